@@ -1,0 +1,35 @@
+"""N-dimensional arrays with automatic differentiation and Apache MXNet's API."""
+
+__version__ = "0.1.0"
+
+try:
+    import ndgrad._core.array
+except ModuleNotFoundError as error:
+    if error.name != "ndgrad._core.array":
+        raise
+    raise ImportError(
+        "ndgrad's compiled modules are not built for this Python. In the checkout, run `make build`, "
+        "or run `pip install .` and import ndgrad from another folder."
+    ) from None
+
+from ndgrad import autograd, base, context, ndarray, runtime
+from ndgrad import ndarray as nd
+from ndgrad.base import MXNetError
+from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
+
+__all__ = [
+    "Context",
+    "MXNetError",
+    "autograd",
+    "base",
+    "context",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "gpu",
+    "nd",
+    "ndarray",
+    "runtime",
+]
+
+del ndgrad

@@ -1,0 +1,1 @@
+"""Arrays, the tape and the backward engine. The sources are in pyx/ndgrad/_core."""

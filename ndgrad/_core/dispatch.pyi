@@ -1,0 +1,27 @@
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._types import DType, Shape
+from ndgrad.context import Context
+
+class Primitive:
+    name: str
+    def __init__(
+        self,
+        name: str,
+        *,
+        shape: Callable[..., Shape | list[Shape]] | None = None,
+        view: Callable[..., NDArray] | None = None,
+        vjp: Mapping[str, Callable[..., Any] | None] | Callable[..., Any] | None = None,
+        composition: Callable[..., Any] | None = None,
+        inputs: tuple[str, ...] | None = None,
+        params: tuple[str, ...] = (),
+        dtype: DType | None = None,
+        updates: bool = False,
+        smooth: bool = False,
+    ) -> None: ...
+    def __call__(self, *args: Any, **params: Any) -> Any: ...
+
+def constant(value: float, dtype: DType, context: Context) -> NDArray: ...
+def tie(array: NDArray, others: tuple[Any, ...]) -> NDArray: ...

@@ -1,0 +1,6 @@
+from ndgrad._types import DType
+
+DTYPES: tuple[DType, ...]
+FLOATS: tuple[DType, ...]
+
+def as_dtype(dtype: object) -> DType: ...

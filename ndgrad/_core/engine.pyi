@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._types import Shape
+
+class Deferred:
+    def __init__(self, prim: Primitive, *rest: Any) -> None: ...
+
+def unbroadcast(gradient: NDArray, shape: Shape) -> NDArray: ...
+def backward(heads: list[NDArray], head_grads: list[Any], retain: bool, training: bool) -> None: ...
+def grad(
+    heads: list[NDArray],
+    variables: list[NDArray],
+    head_grads: list[Any],
+    retain: bool,
+    create_graph: bool,
+    training: bool,
+) -> list[NDArray]: ...
+def mark_variable(array: NDArray, buffer: NDArray | None, adds: bool) -> None: ...
+def record_call(inputs: tuple[Any, ...], outputs: list[NDArray], backward: Callable[..., Any]) -> list[NDArray]: ...
+def frozen(array: NDArray) -> NDArray: ...

@@ -1,0 +1,187 @@
+"""Turns what users pass into the types that an operator's annotations name.
+
+MXNet sends every parameter through text, so programs also pass "(3, 3)", "True" or a NumPy number.
+"""
+
+import ast
+import numbers
+import re
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.operator import Parameter
+from ndgrad._core.views import normalize_axis
+from ndgrad._errors import MXNetError
+from ndgrad._types import DType, Shape
+from ndgrad.context import Context, current_context
+
+Converter = Callable[[Any], Any]
+
+
+def _parsed(value: Any) -> Any:
+    if isinstance(value, NDArray):
+        raise TypeError("got an NDArray, whose gradient would be lost; use asscalar()")
+    if isinstance(value, numpy.generic | numpy.ndarray):
+        return value.tolist()
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval(
+            re.sub(r"(?<=\d)L", "", value.strip().replace("true", "True").replace("false", "False"))
+        )
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
+        return float(value) if value.strip().lstrip("+-") in ("inf", "nan") else value
+
+
+def _array(value: Any) -> NDArray:
+    if not isinstance(value, NDArray):
+        raise TypeError(f"expected an NDArray, got {type(value).__name__}")
+    return value
+
+
+def _integer(value: Any) -> int:
+    value = _parsed(value)
+    if isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise TypeError(f"expected an integer, got {value!r}")
+
+
+def _number(value: Any) -> float:
+    """An integer stays one, so that it reaches an int64 array exactly."""
+    value = _parsed(value)
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"expected a number, got {value!r}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
+def _boolean(value: Any) -> bool:
+    value = _parsed(value)
+    if value not in (0, 1):
+        raise TypeError(f"expected True or False, got {value!r}")
+    return bool(value)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected a string, got {value!r}")
+    return value
+
+
+def as_context(value: Any) -> Context:
+    """A Context, also from its text, such as 'cpu(0)'."""
+    if isinstance(value, str) and (match := re.fullmatch(r"(\w+)\((\d+)\)", value)):
+        return Context(match[1], int(match[2]))
+    if not isinstance(value, Context):
+        raise TypeError(f"expected a Context, got {value!r}")
+    return value
+
+
+def _sequence(item: Converter) -> Converter:
+    def convert(value: Any) -> tuple[Any, ...]:
+        if type(value) is not tuple:
+            value = _parsed(value)
+            if not isinstance(value, list | tuple | range):
+                value = (value,)
+        return tuple([each if type(each) is int else item(each) for each in value])
+
+    return convert
+
+
+def _choice(options: tuple[Any, ...]) -> Converter:
+    def convert(value: Any) -> Any:
+        chosen = value if isinstance(options[0], str) else _parsed(value)
+        if not isinstance(chosen, str | int) or chosen not in options:
+            raise ValueError(f"expected one of {', '.join(map(repr, options))}, got {value!r}")
+        return chosen
+
+    return convert
+
+
+def _union(members: tuple[Any, ...]) -> Converter:
+    converters = [_converter(member) for member in members if member not in (types.NoneType, NDArray)]
+
+    def convert(value: Any) -> Any:
+        if types.NoneType in members and (value is None or (isinstance(value, str) and value == "None")):
+            return None
+        if NDArray in members and (isinstance(value, NDArray) or not converters):
+            return _array(value)
+        for each in converters[:-1]:
+            try:
+                return each(value)
+            except TypeError:
+                continue
+        return converters[-1](value)
+
+    return convert
+
+
+_SIMPLE: dict[Any, Converter] = {
+    NDArray: _array,
+    int: _integer,
+    float: _number,
+    bool: _boolean,
+    str: _text,
+    DType: as_dtype,
+    Context: as_context,
+    Any: lambda value: value,
+}
+as_shape: Callable[[Any], Shape] = _sequence(_integer)
+
+
+def _converter(annotation: Any) -> Converter:
+    if annotation in _SIMPLE:
+        return _SIMPLE[annotation]
+    origin, members = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Literal:
+        return _choice(members)
+    return _sequence(_converter(members[0])) if origin is tuple else _union(members)
+
+
+def parameter(name: str, annotation: Any, default: Any) -> Parameter:
+    """The converter for one parameter. None stands for a default that is a dtype or an empty tuple."""
+    convert = _converter(annotation)
+    none_is_default = default == () or default in (numpy.float32, numpy.int32)
+
+    def named(value: Any) -> Any:
+        try:
+            return default if value is None and none_is_default else convert(value)
+        except (TypeError, ValueError) as error:
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
+
+    candidates = (annotation, *(typing.get_args(annotation) if isinstance(annotation, types.UnionType) else ()))
+    return Parameter(next((each for each in candidates if each in (NDArray, int, float, bool)), None), named)
+
+
+def device(ctx: Context | None) -> Context:
+    """The context for a new array, after checking that arrays can live there."""
+    ctx = current_context() if ctx is None else ctx
+    if ctx.device_type == "gpu":
+        raise MXNetError(f"cannot put an array on {ctx}: this ndgrad has no GPU back end")
+    return ctx
+
+
+def normalize_axes(axes: Shape, ndim: int) -> Shape:
+    """Distinct axes counted from the front, in the order given."""
+    counted = tuple([normalize_axis(axis, ndim) for axis in axes])
+    if len(counted) > 1 and len(set(counted)) != len(counted):
+        raise ValueError(f"axes {axes} name an axis twice")
+    return counted
+
+
+def check_count(name: str, stated: int | None, arrays: tuple[NDArray, ...]) -> None:
+    """Variadic operators need an array, and MXNet lets callers also state how many there are."""
+    if not arrays:
+        raise ValueError("needs at least one array")
+    if stated not in (None, len(arrays)):
+        raise ValueError(f"{name} is {stated}, but {len(arrays)} arrays were given")
+
+
+def check_dense(stype: str | None) -> None:
+    if stype not in (None, "default"):
+        raise ValueError(f"storage type {stype!r} is not supported; all arrays are dense ('default')")

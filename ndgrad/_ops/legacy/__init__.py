@@ -1,0 +1,1 @@
+"""The array operators of `nd`, one family to a module."""

@@ -1,0 +1,143 @@
+"""Reductions and scans."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.views import normalize_axis
+from ndgrad._ops.arguments import check_count, normalize_axes
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives import reduce as prim
+from ndgrad._types import DType, Shape
+
+Axes = int | Shape | None
+Reducer = Callable[[NDArray, Shape], NDArray]
+
+
+def _chosen(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
+    """No axis at all means every axis, even with `exclude`."""
+    if axis is None or axis == ():
+        return tuple(range(ndim))
+    axes = (normalize_axis(axis, ndim),) if isinstance(axis, int) else tuple(sorted(normalize_axes(axis, ndim)))
+    return tuple([each for each in range(ndim) if each not in axes]) if exclude else axes
+
+
+def _shaped(result: NDArray, shape: Shape, axes: Shape, keepdims: bool) -> NDArray:
+    """Give a reduction its public shape, which is (1,) when no axis is left."""
+    if keepdims:
+        kept = [1 if axis in axes else length for axis, length in enumerate(shape)]
+    else:
+        kept = [length for axis, length in enumerate(shape) if axis not in axes]
+    return layout.reshape(result, tuple(kept) or (1,))
+
+
+def _reduction(name: str, reducer: Reducer, meaning: str, *aliases: str) -> None:
+    def reduction(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+        axes = _chosen(axis, data.ndim, exclude)
+        return _shaped(reducer(data, axes), data.shape, axes, keepdims)
+
+    reduction.__doc__ = f"{meaning} over `axis`: by default all axes, and with `exclude` the others."
+    operator(name, *aliases, method=True)(reduction)
+
+
+def _prod(x: NDArray, axes: Shape) -> NDArray:
+    """One product over all the axes, so that no partial result is rounded to zero or infinity."""
+    first = axes[0] if axes else 0
+    others = [axis for axis in range(first, x.ndim) if axis not in axes]
+    gathered = layout.transpose(x, (*range(first), *axes, *others))
+    groups = (x.shape[:first], [x.shape[axis] for axis in axes], [x.shape[axis] for axis in others])
+    return prim.prod(layout.reshape(gathered, tuple(map(math.prod, groups))), 1)
+
+
+def _without_nan(x: NDArray, stand_in: int) -> NDArray:
+    return elementwise.where(elementwise.equal(x, x), x, stand_in)
+
+
+_reduction("sum", prim.sum, "The sum", "sum_axis")
+_reduction("mean", prim.mean, "The mean")
+_reduction("prod", _prod, "The product")
+_reduction("max", prim.max, "The greatest element, whose ties share the gradient,", "max_axis")
+_reduction("min", prim.min, "The least element, whose ties share the gradient,", "min_axis")
+_reduction("nansum", lambda x, axes: prim.sum(_without_nan(x, 0), axes), "The sum, without NaNs,")
+_reduction("nanprod", lambda x, axes: _prod(_without_nan(x, 1), axes), "The product, without NaNs,")
+
+
+@operator("norm", method=True)
+def norm(
+    data: NDArray, ord: Literal[1, 2] = 2, axis: Axes = None, out_dtype: DType | None = None, keepdims: bool = False
+) -> NDArray:
+    """The L2 or L1 norm of the elements along `axis`. Its gradient at the origin is 0."""
+    axes = _chosen(axis, data.ndim)
+    exact = ord == 1 and not layout.is_float(data)
+    wide = numpy.int64 if exact else numpy.float64
+    x = layout.widened(data) if layout.is_float(data) and out_dtype is not wide else layout.astype(data, wide)
+    result = prim.norm(x, axes) if ord == 2 else prim.sum(elementwise.abs(x), axes)
+    return _shaped(layout.astype(result, out_dtype or data.dtype), data.shape, axes, keepdims)
+
+
+@operator("moments")
+def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[NDArray]:
+    """The mean and the biased variance over `axes`."""
+    chosen = _chosen(axes, data.ndim)
+    x = layout.widened(data) if layout.is_float(data) else layout.cast(data, numpy.float64)
+    mean = prim.mean(x, chosen)
+    variance = prim.mean(elementwise.square(x - mean), chosen)
+    return [_shaped(layout.astype(each, data.dtype), data.shape, chosen, keepdims) for each in (mean, variance)]
+
+
+def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:
+    """Positions on an axis as `dtype`, refusing any that it would round or wrap."""
+    kind = numpy.dtype(dtype)
+    highest = 2 ** (numpy.finfo(kind.name).nmant + 1) if kind.kind == "f" else numpy.iinfo(kind.name).max
+    result = layout.astype(index, dtype)
+    if length - 1 > highest and index.size:
+        changed = elementwise.not_equal(layout.astype(result, numpy.int64), index)
+        if prim.max(changed, tuple(range(index.ndim))):
+            raise ValueError(f"{kind.name} cannot hold a position on an axis of length {length} exactly")
+    return result
+
+
+def _search(name: str, search: Callable[[NDArray, int], NDArray], meaning: str) -> Callable[..., NDArray]:
+    def searching(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
+        axes = _chosen(axis, data.ndim)
+        x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
+        dtype = numpy.float64 if data.dtype is numpy.float64 else numpy.float32
+        return _shaped(exact_positions(search(x, along), x.shape[along], dtype), data.shape, axes, keepdims)
+
+    searching.__doc__ = f"The first position of the {meaning} element along `axis`, or in the flattened array."
+    operator(name, method=True)(searching)
+    return searching
+
+
+_argmax = _search("argmax", prim.argmax, "greatest")
+_search("argmin", prim.argmin, "least")
+
+
+@operator("argmax_channel", method=True)
+def argmax_channel(data: NDArray) -> NDArray:
+    """`argmax` along axis 1."""
+    return _argmax(data, 1)
+
+
+@operator("cumsum")
+def cumsum(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> NDArray:
+    """Running sums along `axis`, or of the flattened array."""
+    x = layout.astype(a, dtype or (numpy.int64 if a.dtype is numpy.bool_ else a.dtype))
+    if axis is None:
+        return prim.cumsum(layout.reshape(x, (x.size,)), 0, False)
+    return prim.cumsum(x, normalize_axis(axis, x.ndim), False)
+
+
+def _whole(reducer: Reducer, x: NDArray) -> NDArray:
+    return reducer(layout.reshape(x, (x.size,)), (0,))
+
+
+@operator("multi_sum_sq")
+def multi_sum_sq(*data: NDArray, num_arrays: int | None = None) -> NDArray:
+    """The sum of squares of each array, as a float32 vector."""
+    check_count("num_arrays", num_arrays, data)
+    return layout.concat(*[_whole(prim.sum, elementwise.square(layout.astype(x, numpy.float32))) for x in data], 0)

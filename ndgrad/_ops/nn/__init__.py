@@ -1,0 +1,1 @@
+"""The neural-network operators, one family to a module."""

@@ -1,0 +1,70 @@
+"""The one table of operators, from which `nd` and the array methods are made."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from ndgrad._core import operator as core
+from ndgrad._ops.arguments import parameter
+
+OPERATORS: dict[str, "Operator"] = {}
+METHODS: dict[str, "Operator"] = {}
+
+
+class Operator(core.Operator):
+    """A function whose annotations convert and check its arguments, with `out=` and named errors."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        super().__init__(name, function)
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = function.__doc__
+        self.__wrapped__ = function
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find, (self.name,)
+
+    def describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, dict[str, core.Parameter]]:
+        """The positional, variadic and named parameters. This waits for the first call, to keep import fast."""
+        hints = typing.get_type_hints(self.function)
+        positional, variadic, named = [], None, {}
+        for name, declared in inspect.signature(self.function).parameters.items():
+            converter = parameter(name, hints[name], declared.default)
+            if declared.kind is declared.VAR_POSITIONAL:
+                variadic = converter
+                continue
+            named[name] = converter
+            if declared.kind is not declared.KEYWORD_ONLY:
+                positional.append(converter)
+        return tuple(positional), variadic, named
+
+    def inherit(self, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """An operator that makes an array from nothing takes the shape, dtype and context of `out`."""
+        code = self.function.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        if "ctx" not in names or not hasattr(out, "ctx"):
+            return kwargs
+        unset = [name for name in ("shape", "dtype", "ctx") if name in names[len(args) :] and kwargs.get(name) is None]
+        return kwargs | {name: getattr(out, name) for name in unset}
+
+
+def _find(name: str) -> Operator:
+    return OPERATORS[name]
+
+
+def operator(name: str, *aliases: str, method: bool = False) -> Callable[[Callable[..., Any]], Operator]:
+    """Register a function as `nd.<name>`, and with `method` as `NDArray.<name>` too."""
+
+    def register(function: Callable[..., Any]) -> Operator:
+        made = Operator(name, function)
+        for each in (name, *aliases):
+            if OPERATORS.setdefault(each, made) is not made:
+                raise ValueError(f"operator {each} is defined twice")
+        if method:
+            METHODS[name] = made
+        return made
+
+    return register

@@ -1,0 +1,89 @@
+"""Primitives that follow an index.
+
+Kernels trust an `index` to be in range, so one comes only from `as_index`, `iota`, a sort or a search,
+or from arithmetic on those.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy
+
+import ndgrad._cpu.index  # noqa: F401
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._core.engine import Deferred
+from ndgrad._core.views import same_shape
+from ndgrad._primitives import elementwise, layout
+from ndgrad._types import Shape
+
+# Truncates numbers to positions on an axis. Outside it, `mode` is "clip", "wrap", "raise", or
+# "from_end" for Python's negative indices. NaN is always refused.
+as_index = Primitive("as_index", shape=same_shape, params=("length", "mode"), dtype=numpy.int64, vjp=dict(x=None))
+iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "context"), dtype=numpy.int64, vjp={})
+
+
+def _gather_shape(x: NDArray, index: NDArray, axis: int) -> Shape:
+    shape = x.shape
+    return shape[:axis] + index.shape + shape[axis + 1 :]
+
+
+def _scatter_shape(base: NDArray, index: NDArray, values: NDArray, axis: int) -> Shape:
+    if values.shape != _gather_shape(base, index, axis):
+        raise ValueError(f"values of shape {values.shape} do not fit indices of shape {index.shape}")
+    return base.shape
+
+
+gather = Primitive(
+    "gather",
+    shape=_gather_shape,
+    params=("axis",),
+    vjp=dict(x=lambda g, index, axis: Deferred(scatter_add, index, g, axis), index=None),
+)
+scatter_add = Primitive(
+    "scatter_add",
+    shape=_scatter_shape,
+    updates=True,
+    params=("axis",),
+    vjp=dict(base=lambda g: g, index=None, values=lambda g, index, axis: gather(g, index, axis)),
+)
+
+
+def _put_base_vjp(g: NDArray, index: NDArray, input_shapes: Sequence[Shape]) -> NDArray:
+    return put(g, index, layout.full(input_shapes[2], 0, g.dtype, g.context))
+
+
+def _put_values_vjp(g: NDArray, index: NDArray, input_shape: Shape) -> NDArray:
+    width = math.prod(input_shape[index.ndim :])
+    if index.size * width == 0:
+        return layout.full(input_shape, 0, g.dtype, g.context)
+    # Of the values put in one place, only the last reached the result.
+    places, order = layout.reshape(index, (index.size,)), iota(index.size, g.context)
+    last = put(layout.full((g.size // width,), 0, numpy.int64, g.context), places, order)
+    won = layout.reshape(layout.cast(elementwise.equal(gather(last, places, 0), order), g.dtype), (index.size, 1))
+    rows = gather(layout.reshape(g, (g.size // width, width)), places, 0)
+    return layout.reshape(elementwise.where(won, rows, 0), input_shape)
+
+
+# Replaces rows of `base`, taken as flat rows as wide as the axes that `values` has beyond `index`.
+put = Primitive("put", shape=same_shape, updates=True, vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp))
+
+
+def positions(shape: Shape, axis: int, like: NDArray) -> NDArray:
+    """0, 1, 2, ... along one axis of `shape`, ready to broadcast over the others."""
+    return layout.reshape(iota(shape[axis], like.context), layout.with_length((1,) * len(shape), axis, shape[axis]))
+
+
+def flat_index(shape: Shape, index: NDArray, axis: int) -> NDArray:
+    """Flat positions in `shape` of the elements that `index` picks along `axis`, one for each of its own."""
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    ones = (1,) * (len(shape) - axis)
+    flat = layout.reshape(iota(outer, index.context) * (shape[axis] * inner), shape[:axis] + ones)
+    if inner == 1:
+        return flat + index
+    return flat + index * inner + layout.reshape(iota(inner, index.context), shape[axis + 1 :])
+
+
+def take_along(x: NDArray, index: NDArray, axis: int) -> NDArray:
+    """Like `numpy.take_along_axis`."""
+    return gather(layout.reshape(x, (x.size,)), flat_index(x.shape, index, axis), 0)

@@ -1,0 +1,120 @@
+"""Primitives that rearrange elements. Most only describe a new layout, and copy nothing."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import ndgrad._cpu.elementwise
+import ndgrad._cpu.layout  # noqa: F401
+from ndgrad._core import views
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive, constant
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.engine import Deferred, unbroadcast
+from ndgrad._types import DType, Shape
+from ndgrad.context import Context
+
+reshape = Primitive(
+    "reshape", view=views.reshaped, params=("shape",), vjp=dict(x=lambda g, input_shape: reshape(g, input_shape))
+)
+transpose = Primitive(
+    "transpose",
+    view=views.permuted,
+    params=("axes",),
+    vjp=dict(x=lambda g, axes: transpose(g, tuple(map(axes.index, range(len(axes)))))),
+)
+broadcast_to = Primitive(
+    "broadcast_to",
+    view=views.expanded,
+    params=("shape",),
+    vjp=dict(x=lambda g, input_shape: unbroadcast(g, input_shape)),
+)
+transfer = Primitive(
+    "transfer",
+    view=views.relocated,
+    params=("context",),
+    vjp=dict(x=lambda g, input_context: transfer(g, input_context)),
+)
+stop_gradient = Primitive("stop_gradient", view=lambda x: views.reshaped(x, x.shape), vjp=dict(x=None))
+cast = Primitive(
+    "cast", shape=views.same_shape, params=("dtype",), vjp=dict(x=lambda g, input_dtype: cast(g, input_dtype))
+)
+
+# A window is `shape` elements along each axis, from `starts` on and `steps` apart.
+window = Primitive(
+    "window",
+    view=views.windowed,
+    params=("starts", "steps", "shape"),
+    vjp=dict(x=lambda g, starts, steps: Deferred(add_window, g, starts, steps)),
+)
+
+
+def _window_of(g: NDArray, starts: Shape, steps: Shape, input_shape: Shape) -> NDArray:
+    return window(g, starts, steps, input_shape)
+
+
+def _outside_window(g: NDArray, starts: Shape, steps: Shape, input_shapes: Sequence[Shape]) -> NDArray:
+    return set_window(g, full(input_shapes[1], 0, g.dtype, g.context), starts, steps)
+
+
+add_window = Primitive(
+    "add_window",
+    shape=views.same_shape,
+    updates=True,
+    params=("starts", "steps"),
+    vjp=dict(base=lambda g: g, values=_window_of),
+)
+set_window = Primitive(
+    "set_window",
+    shape=views.same_shape,
+    updates=True,
+    params=("starts", "steps"),
+    vjp=dict(base=_outside_window, values=_window_of),
+)
+
+
+def _concat_shape(*args: NDArray | int) -> Shape:
+    *parts, axis = args
+    shapes: list[Shape] = [part.shape for part in parts]  # type: ignore[union-attr]
+    assert isinstance(axis, int)
+    first = shapes[0]
+    for shape in set(shapes):
+        if len(shape) != len(first) or shape[:axis] != first[:axis] or shape[axis + 1 :] != first[axis + 1 :]:
+            raise ValueError(f"shapes {first} and {shape} differ outside axis {axis}")
+    return with_length(first, axis, sum([shape[axis] for shape in shapes]))
+
+
+def _concat_vjp(g: NDArray, axis: int, input_shapes: Sequence[Shape]) -> list[NDArray]:
+    before, after, steps = (0,) * axis, (0,) * (g.ndim - axis - 1), (1,) * g.ndim
+    starts = accumulate([shape[axis] for shape in input_shapes], initial=0)
+    return [window(g, (*before, at, *after), steps, shape) for shape, at in zip(input_shapes, starts, strict=False)]
+
+
+concat = Primitive("concat", shape=_concat_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
+
+
+def with_length(shape: Shape, axis: int, length: int) -> Shape:
+    return shape[:axis] + (length,) + shape[axis + 1 :]
+
+
+def narrow(x: NDArray, axis: int, start: int, length: int, step: int = 1) -> NDArray:
+    """`length` slices of `x` along one axis."""
+    starts, steps = with_length((0,) * x.ndim, axis, start), with_length((1,) * x.ndim, axis, step)
+    return window(x, starts, steps, with_length(x.shape, axis, length))
+
+
+def full(shape: Shape, value: float, dtype: DType, context: Context) -> NDArray:
+    """One element, repeated: it takes memory only once it is published."""
+    return broadcast_to(constant(value, dtype, context), shape)
+
+
+def astype(x: NDArray, dtype: DType) -> NDArray:
+    return x if x.dtype is dtype else cast(x, dtype)
+
+
+def is_float(x: NDArray) -> bool:
+    return x.dtype in FLOATS
+
+
+def widened(x: NDArray) -> NDArray:
+    """float16 as float32, for compositions that must not round between their steps."""
+    return cast(x, FLOATS[0]) if x.dtype is FLOATS[2] else x

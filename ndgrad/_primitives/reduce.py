@@ -1,0 +1,89 @@
+"""Reductions, which keep each reduced axis with length 1, and running sums."""
+
+import numpy
+
+import ndgrad._cpu.product
+import ndgrad._cpu.reduce  # noqa: F401
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._core.views import same_shape
+from ndgrad._primitives import elementwise, layout
+from ndgrad._types import Shape
+
+
+def _reduced(x: NDArray, axes: Shape) -> Shape:
+    shape = list(x.shape)
+    for axis in axes:
+        shape[axis] = 1
+    return tuple(shape)
+
+
+def _reduced_one(x: NDArray, axis: int) -> Shape:
+    return layout.with_length(x.shape, axis, 1)
+
+
+def _extreme_shape(x: NDArray, axes: Shape) -> Shape:
+    if x.size == 0 and any(x.shape[axis] == 0 for axis in axes):
+        raise ValueError("an axis of length 0 has no extreme")
+    return _reduced(x, axes)
+
+
+def _extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
+    # Ties share the gradient equally. A NaN result equals nothing, and 0 / 0 passes the NaN on.
+    winners = layout.widened(elementwise.equal(x, out))
+    return layout.astype(winners * (layout.widened(g) / sum(winners, axes)), x.dtype)
+
+
+def _prod_vjp(g: NDArray, x: NDArray, axis: int) -> NDArray:
+    # The product of the other factors; out / x would be NaN at a zero.
+    return g * (prod_others if layout.is_float(x) else _others_by_halves)(x, axis)
+
+
+def _others_by_halves(x: NDArray, axis: int) -> NDArray:
+    length = x.shape[axis]
+    one = layout.full(layout.with_length(x.shape, axis, 1 if length else 0), 1, x.dtype, x.context)
+    if length <= 1:
+        return one
+    half = (length + 1) // 2
+    padded = layout.concat(x, one, axis)
+    left, right = layout.narrow(padded, axis, 0, half), layout.narrow(padded, axis, half, half)
+    outside = _others_by_halves(left * right, axis)
+    return layout.narrow(layout.concat(outside * right, outside * left, axis), axis, 0, length)
+
+
+def _prod_others_composed(x: NDArray, axis: int) -> NDArray:
+    # float64 has the range for partial products that float32 lacks.
+    return layout.astype(_others_by_halves(layout.astype(x, numpy.float64), axis), x.dtype)
+
+
+sum = Primitive(
+    "sum", shape=_reduced, params=("axes",), vjp=dict(x=lambda g, input_shape: layout.broadcast_to(g, input_shape))
+)
+max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
+min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
+# The Euclidean norm. Its gradient at the origin is 0.
+norm = Primitive(
+    "norm", shape=_reduced, params=("axes",), vjp=dict(x=lambda g, x, out: g * (x / elementwise.nonzero(out)))
+)
+prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp))
+prod_others = Primitive(
+    "prod_others", shape=same_shape, inputs=("x",), params=("axis",), composition=_prod_others_composed
+)
+argmax, argmin = (
+    Primitive(
+        name, shape=lambda x, axis: _extreme_shape(x, (axis,)), params=("axis",), dtype=numpy.int64, vjp=dict(x=None)
+    )
+    for name in ("argmax", "argmin")
+)
+cumsum = Primitive(
+    "cumsum",
+    shape=same_shape,
+    params=("axis", "reverse"),
+    vjp=dict(x=lambda g, axis, reverse: cumsum(g, axis, not reverse)),
+)
+
+
+def mean(x: NDArray, axes: Shape) -> NDArray:
+    """The mean, in the dtype of `x`; the sum and the count are held in a type that fits them."""
+    total = sum(layout.widened(x) if layout.is_float(x) else layout.astype(x, numpy.int64), axes)
+    return layout.astype(total / (x.size // (total.size or 1)), x.dtype)

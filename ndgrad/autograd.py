@@ -1,0 +1,207 @@
+"""Recording operators, and differentiating what was recorded. Both switches belong to the thread."""
+
+from collections.abc import Sequence as _Sequence
+from typing import Any as _Any
+
+from ndgrad._core import engine as _engine
+from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._core.operator import published as _published
+from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
+from ndgrad._errors import InvalidType as _InvalidType
+from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._errors import MXNetError as _MXNetError
+from ndgrad._primitives import layout as _layout
+
+__all__ = [
+    "Function",
+    "backward",
+    "grad",
+    "is_recording",
+    "is_training",
+    "mark_variables",
+    "pause",
+    "predict_mode",
+    "record",
+    "set_recording",
+    "set_training",
+    "train_mode",
+]
+
+_Arrays = _NDArray | _Sequence[_NDArray]
+_HeadGrads = _NDArray | _Sequence[_NDArray | None] | None
+
+
+class _Scope:
+    def __init__(self, recording: bool | None, training: bool) -> None:
+        self._recording, self._training = recording, training
+        self._outer: list[tuple[bool | None, bool]] = []
+
+    def __enter__(self) -> None:
+        recording = None if self._recording is None else set_recording(self._recording)
+        self._outer.append((recording, set_training(self._training)))
+
+    def __exit__(self, *exception: object) -> None:
+        recording, training = self._outer.pop()
+        set_training(training)
+        if recording is not None:
+            set_recording(recording)
+
+
+def record(train_mode: bool = True) -> _Scope:
+    """A `with` block whose operators are recorded for `backward`."""
+    return _Scope(True, train_mode)
+
+
+def pause(train_mode: bool = False) -> _Scope:
+    """A `with` block whose results are constants."""
+    return _Scope(False, train_mode)
+
+
+def train_mode() -> _Scope:
+    """A `with` block in which Dropout, BatchNorm and their kin act as in training."""
+    return _Scope(None, True)
+
+
+def predict_mode() -> _Scope:
+    """A `with` block in which Dropout, BatchNorm and their kin act as in inference."""
+    return _Scope(None, False)
+
+
+def _listed(name: str, arrays: _Any, optional: bool = False) -> list[_Any]:
+    listed = list(arrays) if isinstance(arrays, list | tuple) else [arrays]
+    for each in listed:
+        if not isinstance(each, _NDArray) and not (optional and each is None):
+            raise _InvalidType(f"{name} must be an NDArray or a list of them, got {type(each).__name__}")
+    return listed
+
+
+def _check_gradients(name: str, gradients: list[_Any], arrays: list[_NDArray]) -> None:
+    if len(gradients) != len(arrays):
+        raise _InvalidValue(f"{name}: got {len(gradients)} gradients for {len(arrays)} arrays")
+    for gradient, array in zip(gradients, arrays, strict=True):
+        if gradient is not None and gradient.shape != array.shape:
+            raise _InvalidValue(f"{name}: a gradient of shape {gradient.shape} for an array of shape {array.shape}")
+
+
+def _heads(name: str, heads: _Arrays, head_grads: _HeadGrads) -> tuple[list[_NDArray], list[_Any]]:
+    arrays = _listed(f"{name}: heads", heads)
+    if not arrays:
+        raise _InvalidValue(f"{name}: there are no heads to differentiate")
+    if head_grads is None:
+        return arrays, [None] * len(arrays)
+    gradients = _listed(f"{name}: head_grads", head_grads, optional=True)
+    _check_gradients(name, gradients, arrays)
+    return arrays, gradients
+
+
+def _adds(grad_req: str) -> bool:
+    if grad_req not in ("write", "add", "null"):
+        raise _InvalidValue(f"grad_req must be 'write', 'add' or 'null', got {grad_req!r}")
+    return grad_req == "add"
+
+
+def mark_variables(variables: _Arrays, gradients: _Arrays, grad_reqs: str | _Sequence[str] = "write") -> None:
+    """Make arrays variables whose gradients go to the given buffers."""
+    arrays, buffers = _listed("mark_variables: variables", variables), _listed("mark_variables: gradients", gradients)
+    _check_gradients("mark_variables", buffers, arrays)
+    reqs = [grad_reqs] * len(arrays) if isinstance(grad_reqs, str) else list(grad_reqs)
+    if len(reqs) != len(arrays):
+        raise _InvalidValue(f"mark_variables: got {len(reqs)} grad_reqs for {len(arrays)} arrays")
+    adds = [_adds(req) for req in reqs]
+    for array, buffer in zip(arrays, buffers, strict=True):
+        if buffer.dtype is not array.dtype:
+            raise _InvalidType(f"mark_variables: a {buffer.dtype.__name__} buffer for a {array.dtype.__name__} array")
+        if buffer is array or not buffer.writable:
+            raise _InvalidValue("mark_variables: a gradient buffer must be a writable array of its own")
+    for array, buffer, req, add in zip(arrays, buffers, reqs, adds, strict=True):
+        _engine.mark_variable(array, None if req == "null" else buffer, add)
+
+
+def backward(
+    heads: _Arrays, head_grads: _HeadGrads = None, retain_graph: bool = False, train_mode: bool = True
+) -> None:
+    """Fill the `grad` of every variable behind `heads`, then free the graph unless `retain_graph`.
+
+    A head's gradient defaults to ones.
+    """
+    _engine.backward(*_heads("backward", heads, head_grads), retain_graph, train_mode)
+
+
+def grad(
+    heads: _Arrays,
+    variables: _Arrays,
+    head_grads: _HeadGrads = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> list[_NDArray]:
+    """The gradients of `heads` for `variables`, as a list of new arrays; no `grad` buffer changes.
+
+    With `create_graph` they are recorded, and can be differentiated in turn.
+    """
+    arrays, gradients = _heads("grad", heads, head_grads)
+    retain = create_graph if retain_graph is None else retain_graph
+    return _engine.grad(arrays, _listed("grad: variables", variables), gradients, retain, create_graph, train_mode)
+
+
+class Function:
+    """An operation with a gradient of your own: subclass it, and define `forward` and `backward`."""
+
+    saved_tensors: tuple[_Any, ...] = ()
+
+    def forward(self, *inputs: _Any) -> _Any:
+        """Return an array or a tuple of arrays. Nothing in here is recorded."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def backward(self, *output_grads: _NDArray) -> _Any:
+        """Given a gradient for each output, return one for each input; None stands for zeros."""
+        raise NotImplementedError(f"{type(self).__name__} must define backward")
+
+    def save_for_backward(self, *args: _Any) -> None:
+        """Keep values, as they are now, for `backward` to find in `saved_tensors`."""
+        self.saved_tensors = tuple(_engine.frozen(each) if isinstance(each, _NDArray) else each for each in args)
+
+    def __call__(self, *inputs: _Any) -> _Any:
+        with pause(is_training()):
+            returned = self.forward(*inputs)
+        if not is_recording():
+            return returned
+        outputs = _listed(f"the result of {type(self).__name__}.forward", returned)
+        results = _engine.record_call(inputs, outputs, _Call(self, inputs, outputs))
+        return results[0] if isinstance(returned, _NDArray) else tuple(results)
+
+
+class _Call:
+    """One recorded call of a Function, with the attributes that its `forward` left."""
+
+    def __init__(self, function: Function, inputs: tuple[_Any, ...], outputs: list[_NDArray]) -> None:
+        self.function = function
+        self.outputs = [(each.shape, each.dtype, each.context) for each in outputs]
+        self.is_array = [isinstance(each, _NDArray) for each in inputs]
+        self.state = {name: _kept(value, inputs) for name, value in vars(function).items()}
+
+    def __repr__(self) -> str:
+        return f"{type(self.function).__name__}.backward"
+
+    def __call__(self, gradients: dict[int, _NDArray], create_graph: bool) -> list[_NDArray | None]:
+        if create_graph:
+            raise _MXNetError(f"create_graph cannot pass through {self}, since its forward was not recorded")
+        heads = [
+            gradients[at] if at in gradients else _published(_layout.full(shape, 0, dtype, context))
+            for at, (shape, dtype, context) in enumerate(self.outputs)
+        ]
+        vars(self.function).update(self.state)
+        returned = _listed(f"the result of {self}", self.function.backward(*heads), optional=True)
+        if len(returned) == sum(self.is_array):
+            remaining = iter(returned)
+            returned = [next(remaining) if is_array else None for is_array in self.is_array]
+        if len(returned) != len(self.is_array):
+            raise _InvalidValue(f"{self} returned {len(returned)} gradients for {len(self.is_array)} inputs")
+        return [None if each is None else _engine.frozen(each) for each in returned]
+
+
+def _kept(value: _Any, inputs: tuple[_Any, ...]) -> _Any:
+    """An input that `forward` stored on `self` must not follow later writes to that input."""
+    if type(value) in (tuple, list) and any(each is given for each in value for given in inputs):
+        return type(value)(_kept(each, inputs) for each in value)
+    return _engine.frozen(value) if isinstance(value, _NDArray) and any(value is each for each in inputs) else value

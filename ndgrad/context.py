@@ -1,0 +1,88 @@
+"""Devices, and each thread's default one."""
+
+import operator as _operator
+import threading as _threading
+from typing import ClassVar as _ClassVar
+
+from ndgrad._core import storage as _storage
+from ndgrad._errors import InvalidValue as _InvalidValue
+
+__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
+
+
+class Context:
+    """A device. Inside `with context:` it is the default for new arrays on this thread."""
+
+    devtype2str: _ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
+    devstr2type: _ClassVar[dict[str, int]] = {name: code for code, name in devtype2str.items()}
+
+    def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
+        if isinstance(device_type, Context):
+            device_id, device_type = device_type.device_id, device_type.device_type
+        if device_type not in self.devstr2type:
+            raise _InvalidValue(f"device type {device_type!r} is not one of {', '.join(self.devstr2type)}")
+        self.device_typeid: int = self.devstr2type[device_type]
+        self.device_id: int = _operator.index(device_id)
+
+    @property
+    def device_type(self) -> str:
+        return self.devtype2str[self.device_typeid]
+
+    @property
+    def default_ctx(self) -> "Context":
+        return current_context()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Context):
+            return NotImplemented
+        return (self.device_typeid, self.device_id) == (other.device_typeid, other.device_id)
+
+    def __hash__(self) -> int:
+        return hash((self.device_typeid, self.device_id))
+
+    def __repr__(self) -> str:
+        return f"{self.device_type}({self.device_id})"
+
+    def __enter__(self) -> "Context":
+        _defaults.stack.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _defaults.stack.pop()
+
+    def empty_cache(self) -> None:
+        """Give memory that no array uses back to the system."""
+        _storage.empty_cache()
+
+
+class _Defaults(_threading.local):
+    def __init__(self) -> None:
+        self.stack = [Context("cpu")]
+
+
+_defaults = _Defaults()
+
+
+def current_context() -> Context:
+    """The context of the innermost `with` on this thread, or `cpu(0)`."""
+    return _defaults.stack[-1]
+
+
+def cpu(device_id: int = 0) -> Context:
+    """The processor. Different ids are different contexts over the same cores and memory."""
+    return Context("cpu", device_id)
+
+
+def cpu_pinned(device_id: int = 0) -> Context:
+    """Host memory for transfers to a GPU; without one it is ordinary memory."""
+    return Context("cpu_pinned", device_id)
+
+
+def gpu(device_id: int = 0) -> Context:
+    """A GPU. Naming one always works; putting an array there needs a GPU back end."""
+    return Context("gpu", device_id)
+
+
+def num_gpus() -> int:
+    """How many GPUs ndgrad can use: none, as it has only a CPU back end."""
+    return 0

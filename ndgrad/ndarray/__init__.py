@@ -1,0 +1,25 @@
+"""MXNet's `nd`: the array class, and every operator as a function."""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
+import ndgrad._ops.registry as _registry
+from ndgrad._core.array import NDArray
+from ndgrad.ndarray import _arithmetic, _indexing, _methods  # noqa: F401
+from ndgrad.ndarray._exchange import (
+    array,
+    from_dlpack,
+    from_numpy,
+    to_dlpack_for_read,
+    to_dlpack_for_write,
+    waitall,
+)
+
+__all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write", "waitall"]
+
+globals().update(_registry.OPERATORS)
+__all__ += list(_registry.OPERATORS)
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _Any: ...

@@ -1,0 +1,74 @@
+"""Python's operators on arrays."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray, define_special
+from ndgrad._core.host import from_host
+from ndgrad._core.operator import Infix
+from ndgrad._ops.legacy.elementwise import power
+from ndgrad._ops.registry import OPERATORS
+from ndgrad._primitives import elementwise as prim
+from ndgrad._primitives import layout
+
+Function = Callable[..., NDArray]
+
+
+def _coerce(value: Any, like: NDArray) -> Any:
+    """NumPy's numbers and arrays take the dtype of the other operand."""
+    if isinstance(value, numpy.generic | numpy.ndarray):
+        if value.ndim == 0:
+            value = value.item()
+        elif numpy.can_cast(value.dtype, like.dtype, "same_kind"):
+            return from_host(value, like.dtype, like.context)
+        else:
+            raise TypeError(f"cannot combine {like.dtype.__name__} with {value.dtype}; use astype")
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    return NotImplemented
+
+
+def _logic(bitwise: Function, logical: Function) -> Function:
+    """Bitwise on integers, as in NumPy. Floats and bools hold the results of comparisons."""
+
+    def combine(*operands: NDArray | float) -> NDArray:
+        array = next(each for each in operands if isinstance(each, NDArray))
+        return (logical if layout.is_float(array) or array.dtype is numpy.bool_ else bitwise)(*operands)
+
+    return combine
+
+
+_COMPARISONS: dict[str, tuple[str, Function]] = {
+    "eq": ("equal", prim.equal),
+    "ne": ("not_equal", prim.not_equal),
+    "lt": ("lesser", prim.less),
+    "le": ("lesser_equal", prim.less_equal),
+    "gt": ("greater", prim.greater),
+    "ge": ("greater_equal", prim.greater_equal),
+}
+_ARITHMETIC: dict[str, tuple[str, Function]] = {
+    "add": ("add", prim.add),
+    "sub": ("subtract", prim.subtract),
+    "mul": ("multiply", prim.multiply),
+    "truediv": ("divide", prim.divide),
+    "floordiv": ("floor_divide", prim.floor_divide),
+    "mod": ("modulo", prim.modulo),
+    "pow": ("power", power),
+    "and": ("and", _logic(prim.bitwise_and, prim.logical_and)),
+    "or": ("or", _logic(prim.bitwise_or, prim.logical_or)),
+    "xor": ("xor", _logic(prim.bitwise_xor, prim.logical_xor)),
+}
+
+for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
+    _infix = Infix(_name, _function, _coerce)
+    define_special(_special, _infix.compute)
+    if _special in _ARITHMETIC:
+        define_special(f"i{_special}", _infix.update)
+
+define_special("neg", prim.negative)
+define_special("abs", prim.abs)
+define_special("pos", OPERATORS["identity"])
+define_special("invert", _logic(prim.invert, prim.logical_not))

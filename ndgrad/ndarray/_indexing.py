@@ -1,0 +1,209 @@
+"""`array[key]` and `array[key] = value`, by NumPy's rules and with MXNet's views."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy
+
+from ndgrad._core import write
+from ndgrad._core.array import NDArray, define_special
+from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.operator import published
+from ndgrad._core.views import broadcast
+from ndgrad._errors import REPORTED, report
+from ndgrad._primitives import index as prim
+from ndgrad._primitives import layout
+from ndgrad._types import Shape
+from ndgrad.ndarray._exchange import array as as_array
+
+
+class _Selection(NamedTuple):
+    """A window on the array, then index arrays on some of its axes."""
+
+    starts: Shape
+    steps: Shape
+    counts: Shape
+    picks: dict[int, NDArray]  # by axis
+    shape: Shape  # of the result, less the axes of the index arrays
+    place: int  # where in `shape` those axes go
+
+
+def _item(item: Any, like: NDArray) -> Any:
+    """One part of a key as an int, a slice, None, Ellipsis, an index array or a NumPy mask."""
+    if type(item) in (int, slice) or item is None or item is Ellipsis:
+        return item
+    if isinstance(item, NDArray):
+        return to_numpy(item) if item.dtype is numpy.bool_ else item
+    host = numpy.asarray(item)
+    if host.dtype.kind not in "biuf" or (host.ndim == 0 and host.dtype.kind in "bf"):
+        raise IndexError(f"{item!r} is not an integer, slice, None, Ellipsis or array of indices")
+    if host.ndim == 0:
+        return int(host)
+    if host.dtype.kind == "b":
+        return host
+    if host.dtype == numpy.uint64 and host.size and host.max() >= 2**63:
+        raise IndexError(f"index {host.max()} is out of range")
+    return from_host(host, numpy.float64 if host.dtype.kind == "f" else numpy.int64, like.context)
+
+
+def _spelled_out(items: list[Any], x: NDArray) -> Iterator[Any]:
+    """Masks become index arrays, and slices fill the axes that the key leaves out."""
+    used = sum([each.ndim if type(each) is numpy.ndarray else each is not None and each is not ... for each in items])
+    ellipses = sum([each is ... for each in items])
+    if used > x.ndim or ellipses > 1:
+        raise IndexError(f"too many indices for shape {x.shape}" if used > x.ndim else "more than one Ellipsis")
+    axis = 0
+    for item in items if ellipses else [*items, ...]:
+        if item is ...:
+            yield from [..., *[slice(None)] * (x.ndim - used)]
+            axis += x.ndim - used
+        elif type(item) is numpy.ndarray:
+            if item.ndim == 0 or item.shape != x.shape[axis : axis + item.ndim]:
+                raise IndexError(f"a mask of shape {item.shape} does not fit axis {axis} of shape {x.shape}")
+            yield from [from_host(each, numpy.int64, x.context) for each in item.nonzero()]
+            axis += item.ndim
+        else:
+            yield item
+            axis += item is not None
+
+
+def _position(index: int, shape: Shape, axis: int) -> int:
+    if not -shape[axis] <= index < shape[axis]:
+        raise IndexError(f"index {index} is out of range for axis {axis} of length {shape[axis]}")
+    return index % shape[axis]
+
+
+def _select(x: NDArray, key: Any) -> _Selection:
+    items = [_item(each, x) for each in (key if isinstance(key, tuple) else (key,))]
+    spans: list[range] = []
+    picks: dict[int, NDArray] = {}
+    shape: list[int] = []
+    places: list[tuple[int, int]] = []
+    for at, item in enumerate(_spelled_out(items, x)):
+        axis = len(spans)
+        if item is None:
+            shape.append(1)
+        elif type(item) is slice:
+            spans.append(range(x.shape[axis])[item])
+            shape.append(len(spans[-1]))
+        elif type(item) is int:
+            start = _position(item, x.shape, axis)
+            spans.append(range(start, start + 1))
+            places.append((at, len(shape)))
+        elif item is not ...:
+            spans.append(range(x.shape[axis]))
+            picks[axis] = prim.as_index(item, x.shape[axis], "from_end")
+            places.append((at, len(shape)))
+    # Index arrays stay where they stand if nothing comes between them, and otherwise go first.
+    adjacent = places and places[-1][0] - places[0][0] == len(places) - 1
+    starts, steps = tuple([span.start for span in spans]), tuple([span.step for span in spans])
+    return _Selection(starts, steps, tuple(map(len, spans)), picks, tuple(shape), places[0][1] if adjacent else 0)
+
+
+def _combined(picks: dict[int, NDArray], strides: list[int]) -> NDArray:
+    try:
+        broadcast(*picks.values())
+    except ValueError as error:
+        raise IndexError(f"index arrays of {error}") from None
+    terms = [index if stride == 1 else index * stride for index, stride in zip(picks.values(), strides, strict=True)]
+    return sum(terms[1:], terms[0])
+
+
+def _strides(shape: Shape) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _gathered(x: NDArray, chosen: _Selection) -> NDArray:
+    others = [axis for axis in range(x.ndim) if axis not in chosen.picks]
+    lengths = tuple([x.shape[axis] for axis in chosen.picks])
+    before, after = chosen.shape[: chosen.place], chosen.shape[chosen.place :]
+    # The picked axes merge into one, among the others at the point where the result wants them.
+    split = sum([axis < min(chosen.picks) for axis in others]) if chosen.place else 0
+    merged = layout.transpose(x, (*others[:split], *chosen.picks, *others[split:]))
+    table = layout.reshape(merged, (*before, math.prod(lengths), *after))
+    return prim.gather(table, _combined(chosen.picks, _strides(lengths)), chosen.place)
+
+
+def _get(x: NDArray, key: Any) -> NDArray:
+    if type(key) is int and x.ndim:
+        part, shape = layout.narrow(x, 0, _position(key, x.shape, 0), 1), x.shape[1:]
+    else:
+        chosen = _select(x, key)
+        part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape
+        if chosen.picks:
+            result = _gathered(part, chosen)
+            return published(layout.reshape(result, result.shape or (1,)))
+    result = layout.reshape(part, shape or (1,)[: x.ndim])
+    return write.as_view(result, x) if write.is_contiguous(part) else published(result)
+
+
+def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
+    """`value` in the dtype of `x`, broadcast to `shape` after dropping spare leading ones."""
+    if type(value) in (int, float):
+        return layout.full(shape, value, x.dtype, x.context)
+    if isinstance(value, NDArray):
+        value = layout.transfer(layout.astype(value, x.dtype), x.context)
+    else:
+        value = as_array(value, x.context, x.dtype)
+    spare = value.ndim - len(shape)
+    if spare > 0 and math.prod(value.shape[:spare]) == 1:
+        value = layout.reshape(value, value.shape[spare:])
+    return layout.broadcast_to(value, shape)
+
+
+def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
+    # Whole trailing axes make rows; every other axis adds its offsets to the index.
+    split = x.ndim
+    while split - 1 > max(chosen.picks) and (chosen.counts[split - 1], chosen.steps[split - 1]) == (
+        x.shape[split - 1],
+        1,
+    ):
+        split -= 1
+    strides = _strides(x.shape[:split])
+    picked = _combined(chosen.picks, [strides[axis] for axis in chosen.picks])
+    before, after = chosen.shape[: chosen.place], chosen.shape[chosen.place :]
+    values = _fitted(value, x, before + picked.shape + after)
+    if values.size == 0:
+        write.update(x, prim.put, layout.full((0,), 0, numpy.int64, x.context), layout.reshape(values, (0,)))
+        return
+    offsets = layout.full((1,), 0, numpy.int64, x.context)
+    for axis in range(split):
+        if axis not in chosen.picks:
+            along = (prim.iota(chosen.counts[axis], x.context) * chosen.steps[axis] + chosen.starts[axis]) * strides[
+                axis
+            ]
+            offsets = layout.reshape(layout.reshape(offsets, (offsets.size, 1)) + along, (offsets.size * along.size,))
+    outer = math.prod(before)
+    index = layout.reshape(offsets, (outer, 1, offsets.size // outer)) + layout.reshape(picked, (picked.size, 1))
+    write.update(x, prim.put, index, layout.reshape(values, (*index.shape, math.prod(x.shape[split:]))))
+
+
+def _set(x: NDArray, key: Any, value: Any) -> None:
+    if type(key) is slice and key == slice(None):
+        write.write(x, _fitted(value, x, x.shape))
+        return
+    chosen = _select(x, key)
+    if chosen.picks:
+        _put(x, chosen, value)
+        return
+    values = layout.reshape(_fitted(value, x, chosen.shape), chosen.counts)
+    write.update(x, layout.set_window, values, chosen.starts, chosen.steps)
+
+
+def getitem(x: NDArray, key: Any) -> NDArray:
+    try:
+        return _get(x, key)
+    except REPORTED as error:
+        raise report(error, "getitem", (x, key), {}) from None
+
+
+def setitem(x: NDArray, key: Any, value: Any) -> None:
+    try:
+        _set(x, key, value)
+    except REPORTED as error:
+        raise report(error, "setitem", (x, key, value), {}) from None
+
+
+define_special("getitem", getitem)
+define_special("setitem", setitem)

@@ -1,0 +1,180 @@
+"""NDArray's methods: its own, and those that are operators."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy
+
+from ndgrad import autograd
+from ndgrad._core import dlpack, engine, write
+from ndgrad._core.array import NDArray, define_member, define_special
+from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.operator import published
+from ndgrad._errors import REPORTED, InvalidType, InvalidValue, report
+from ndgrad._ops.arguments import as_context, check_dense, device
+from ndgrad._ops.registry import METHODS, OPERATORS
+from ndgrad._primitives import layout
+from ndgrad.context import Context
+from ndgrad.ndarray import _exchange, _pickle
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def method(function: Function) -> Function:
+    define_member(function.__name__, function)
+    return function
+
+
+def special(function: Function) -> Function:
+    define_special(function.__name__.strip("_"), function)
+    return function
+
+
+for _name, _operator in METHODS.items():
+    define_member(_name, _operator)
+define_member("to_dlpack_for_read", _exchange.to_dlpack_for_read)
+define_member("to_dlpack_for_write", _exchange.to_dlpack_for_write)
+define_member("stype", "default")
+define_member("__reduce__", _pickle.reduce)
+
+
+@method
+def asnumpy(self: NDArray) -> numpy.ndarray:
+    """A NumPy array with a copy of the elements."""
+    return to_numpy(self)
+
+
+@method
+def asscalar(self: NDArray) -> Any:
+    """The only element, as a NumPy scalar."""
+    if self.size != 1:
+        raise InvalidValue(f"an array of shape {self.shape} is not a scalar")
+    return to_numpy(self).flat[0]
+
+
+@method
+def astype(self: NDArray, dtype: Any, copy: bool = True) -> NDArray:
+    """The elements as `dtype`. With `copy=False`, the array itself if it has that dtype."""
+    result = OPERATORS["cast"](self, dtype)
+    return self if not copy and result.dtype is self.dtype else result
+
+
+@method
+def copy(self: NDArray) -> NDArray:
+    """A copy, which gradients flow through."""
+    return OPERATORS["identity"](self)
+
+
+@method
+def copyto(self: NDArray, other: NDArray | Context) -> NDArray:
+    """Copy into an array of the same shape, casting to its dtype, or into a new one on a context."""
+    try:
+        if not isinstance(other, NDArray):
+            return published(layout.transfer(self, device(as_context(other))))
+        write.write(other, layout.transfer(layout.astype(self, other.dtype), other.context))
+    except REPORTED as error:
+        raise report(error, "copyto", (self, other), {}) from None
+    return other
+
+
+@method
+def as_in_context(self: NDArray, context: Context) -> NDArray:
+    """The array itself if it is on `context`, else a copy there."""
+    return self if isinstance(context, Context) and self.context == context else copyto(self, as_context(context))
+
+
+@method
+def as_nd_ndarray(self: NDArray) -> NDArray:
+    """The array itself."""
+    return self
+
+
+@method
+def tostype(self: NDArray, stype: str) -> NDArray:
+    """A copy in storage type `stype`, of which there is only 'default'."""
+    return OPERATORS["cast_storage"](self, stype)
+
+
+@method
+def wait_to_read(self: NDArray) -> None:
+    """Wait until the elements are computed, which on the CPU they already are."""
+
+
+@method
+def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None) -> None:
+    """Make this a variable, with zeros in `grad`. Backward will 'write' or 'add' there; 'null' undoes it."""
+    try:
+        check_dense(stype)
+        zeros = None if grad_req == "null" else published(layout.full(self.shape, 0, self.dtype, self.context))
+        engine.mark_variable(self, zeros, autograd._adds(grad_req))
+    except REPORTED as error:
+        raise report(error, "attach_grad", (self, grad_req), {}) from None
+
+
+@method
+def backward(self: NDArray, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+    """Fill the `grad` of every variable behind this array. `out_grad` defaults to ones."""
+    autograd.backward([self], [out_grad], retain_graph, train_mode)
+
+
+@method
+def detach(self: NDArray) -> NDArray:
+    """A view of the same memory that the tape takes for a constant."""
+    return write.alias(self)
+
+
+@method
+def __array__(self: NDArray, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
+    if copy is not False:
+        return numpy.asarray(to_numpy(self), dtype)
+    if dtype is not None and numpy.dtype(dtype) != self.dtype:
+        raise InvalidValue(f"cannot turn {self.dtype.__name__} into {numpy.dtype(dtype)} without a copy")
+    return numpy.from_dlpack(self)
+
+
+@method
+def __dlpack__(
+    self: NDArray, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+) -> Any:
+    if stream not in (None, -1) or (dl_device is not None and tuple(dl_device) != dlpack.CPU_DEVICE):
+        raise BufferError(f"the array is on the CPU, but stream {stream} of device {dl_device} was asked for")
+    source = from_host(to_numpy(self), self.dtype, self.context) if copy else self
+    return dlpack.to_capsule(source, max_version is not None and max_version[0] >= 1)
+
+
+@method
+def __dlpack_device__(self: NDArray) -> tuple[int, int]:
+    return dlpack.CPU_DEVICE
+
+
+@special
+def __repr__(self: NDArray) -> str:
+    return f"\n{to_numpy(self)}\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self.context}>"
+
+
+@special
+def __iter__(self: NDArray) -> Iterator[NDArray]:
+    return (self[row] for row in range(len(self)))
+
+
+@special
+def __bool__(self: NDArray) -> bool:
+    if self.size > 1:
+        raise InvalidValue(f"an array of shape {self.shape} is neither true nor false")
+    return self.size == 1 and bool(asscalar(self))
+
+
+def _only_element(array: NDArray) -> Any:
+    if array.size != 1:
+        raise InvalidType(f"an array of shape {array.shape} is not one number")
+    return asscalar(array)
+
+
+@special
+def __int__(self: NDArray) -> int:
+    return int(_only_element(self))
+
+
+@special
+def __float__(self: NDArray) -> float:
+    return float(_only_element(self))

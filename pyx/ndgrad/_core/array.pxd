@@ -1,0 +1,46 @@
+from libc.stdint cimport int64_t
+
+from ndgrad._core.dtypes cimport itemsize
+from ndgrad._core.storage cimport Storage
+from ndgrad._core.tape cimport FREED, Node
+
+cdef enum:
+    MAX_RANK = 32
+
+
+cdef class NDArray:
+    cdef Storage storage
+    cdef int64_t offset     # in elements
+    cdef tuple strides      # in elements; None when contiguous, as every array that users see is
+    cdef Node node
+    cdef int code
+    cdef readonly tuple shape
+    cdef readonly int64_t size
+    cdef readonly object context
+    cdef object __weakref__
+
+
+cdef int64_t size_of(tuple shape) except -1
+cdef NDArray new_array(tuple shape, int code, object context)
+cdef NDArray new_scalar(object value, int code, object context)
+cdef NDArray over(Storage storage, NDArray like)
+cdef NDArray share(NDArray array)
+
+
+cdef inline char* data_of(NDArray array) noexcept:
+    return array.storage.block.data + array.offset * itemsize(array.code)
+
+
+cdef inline bint fills_block(NDArray array) noexcept:
+    return array.strides is None and array.size * itemsize(array.code) == array.storage.block.nbytes
+
+
+cdef inline bint is_tracked(NDArray array) noexcept:
+    return array.node is not None and array.node.kind != FREED
+
+
+cdef inline Node stamp(Node node, NDArray array):
+    """Make `node` the history of `array`."""
+    node.shape, node.code, node.context = array.shape, array.code, array.context
+    array.node = node
+    return node

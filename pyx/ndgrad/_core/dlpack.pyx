@@ -1,0 +1,172 @@
+"""Memory shared with other libraries through DLPack, in its versioned and its older form."""
+
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+
+from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, size_of
+from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
+from ndgrad._core.kernels cimport copy_of
+from ndgrad._core.storage cimport Block, foreign_block, new_storage
+from ndgrad._core.views cimport read_strides
+from ndgrad._core.write cimport own
+
+cdef extern from "Python.h":
+    bint Py_IsInitialized() nogil
+    object PyCapsule_New(void* pointer, const char* name, void (*destructor)(PyObject*) noexcept)
+    bint is_named "PyCapsule_IsValid"(PyObject* capsule, const char* name)
+    void* pointer_of "PyCapsule_GetPointer"(PyObject* capsule, const char* name)
+
+cdef struct Tensor:
+    void* data
+    int32_t device_type, device_id, ndim
+    uint8_t kind, bits
+    uint16_t lanes
+    int64_t* shape
+    int64_t* strides
+    uint64_t byte_offset
+
+cdef struct Managed:
+    Tensor tensor
+    void* manager
+    void (*deleter)(Managed*) noexcept nogil
+
+cdef struct Versioned:
+    uint32_t major, minor
+    void* manager
+    void (*deleter)(Versioned*) noexcept nogil
+    uint64_t flags
+    Tensor tensor
+
+cdef enum:
+    DEVICE_CPU = 1
+    DEVICE_PINNED = 3
+    READ_ONLY = 1
+
+CPU_DEVICE = (<int>DEVICE_CPU, 0)
+
+# DLPack's kind for each dtype code: 0 signed, 1 unsigned, 2 float, 6 bool.
+cdef uint8_t[8] KINDS = [2, 2, 2, 1, 0, 0, 0, 6]
+
+
+cdef class Loan:
+    """Our memory, lent out. It lives until the borrower calls the deleter."""
+
+    cdef Block block
+    cdef Managed managed
+    cdef Versioned versioned
+    cdef int64_t shape[MAX_RANK]
+    cdef int64_t strides[MAX_RANK]
+
+    def __dealloc__(self):
+        if self.block is not None:
+            self.block.exports -= 1
+
+
+cdef void end_loan(void* loan) noexcept nogil:
+    if Py_IsInitialized():
+        with gil:
+            Py_DECREF(<object>loan)
+
+
+cdef void delete_managed(Managed* managed) noexcept nogil:
+    end_loan(managed.manager)
+
+
+cdef void delete_versioned(Versioned* versioned) noexcept nogil:
+    end_loan(versioned.manager)
+
+
+cdef void delete_unused(PyObject* capsule) noexcept:
+    if is_named(capsule, "dltensor"):
+        delete_managed(<Managed*>pointer_of(capsule, "dltensor"))
+    elif is_named(capsule, "dltensor_versioned"):
+        delete_versioned(<Versioned*>pointer_of(capsule, "dltensor_versioned"))
+
+
+def to_capsule(NDArray array not None, bint versioned):
+    cdef Loan loan = Loan.__new__(Loan)
+    cdef Py_ssize_t axis
+    if array.storage.block.readonly and not versioned:
+        raise BufferError("a read-only array needs DLPack 1.0, which can mark it so")
+    own(array, True)
+    loan.block = array.storage.block
+    loan.block.exports += 1
+    read_strides(array, loan.strides)
+    for axis in range(len(array.shape)):
+        loan.shape[axis] = array.shape[axis]
+    cdef Tensor tensor = Tensor(data_of(array), DEVICE_CPU, 0, len(array.shape), KINDS[array.code],
+                                8 * itemsize(array.code), 1, &loan.shape[0], &loan.strides[0], 0)
+    loan.managed = Managed(tensor, <void*>loan, delete_managed)
+    loan.versioned = Versioned(1, 0, <void*>loan, delete_versioned, READ_ONLY * loan.block.readonly, tensor)
+    Py_INCREF(loan)
+    if versioned:
+        return PyCapsule_New(&loan.versioned, "dltensor_versioned", delete_unused)
+    return PyCapsule_New(&loan.managed, "dltensor", delete_unused)
+
+
+cdef class Debt:
+    """Another library's memory, given back when the last array over it dies."""
+
+    cdef Managed* managed
+    cdef Versioned* versioned
+
+    def __dealloc__(self):
+        if self.managed != NULL and self.managed.deleter != NULL:
+            self.managed.deleter(self.managed)
+        if self.versioned != NULL and self.versioned.deleter != NULL:
+            self.versioned.deleter(self.versioned)
+
+
+cdef int code_for(const Tensor* tensor) except -1:
+    cdef int code
+    for code in range(DTYPE_COUNT):
+        if KINDS[code] == tensor.kind and 8 * itemsize(code) == tensor.bits and tensor.lanes == 1:
+            return code
+    raise TypeError(f"DLPack dtype of kind {tensor.kind} and {tensor.bits} bits is not supported")
+
+
+cdef NDArray layout_of(const Tensor* tensor, context):
+    cdef NDArray array = NDArray.__new__(NDArray)
+    cdef int64_t strides[MAX_RANK]
+    cdef int axis
+    if tensor.device_type != DEVICE_CPU and tensor.device_type != DEVICE_PINNED:
+        raise ValueError(f"DLPack device type {tensor.device_type} is not the CPU")
+    array.shape = tuple([tensor.shape[axis] for axis in range(tensor.ndim)])
+    array.size, array.code, array.context = size_of(array.shape), code_for(tensor), context
+    read_strides(array, strides)
+    for axis in range(tensor.ndim if array.size and tensor.strides != NULL else 0):
+        if tensor.shape[axis] != 1 and tensor.strides[axis] != strides[axis]:
+            raise ValueError(f"only contiguous memory can be shared, and axis {axis} of shape {array.shape} "
+                             f"has stride {tensor.strides[axis]}; make it contiguous, or use nd.array")
+    if (<size_t>tensor.data + tensor.byte_offset) % itemsize(array.code):
+        raise ValueError("the memory is not aligned to its dtype; copy it with nd.array")
+    return array
+
+
+def from_capsule(capsule, context):
+    cdef Debt debt = Debt.__new__(Debt)
+    cdef Managed* managed = NULL
+    cdef Versioned* versioned = NULL
+    cdef Tensor* tensor
+    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        versioned = <Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+        if versioned.major != 1:
+            raise ValueError(f"DLPack version {versioned.major} is not supported")
+        tensor = &versioned.tensor
+    elif PyCapsule_IsValid(capsule, "dltensor"):
+        managed = <Managed*>PyCapsule_GetPointer(capsule, "dltensor")
+        tensor = &managed.tensor
+    else:
+        raise ValueError(f"expected an unused DLPack capsule, got {capsule!r}")
+    cdef NDArray array = layout_of(tensor, context)
+    if versioned != NULL:
+        PyCapsule_SetName(capsule, "used_dltensor_versioned")
+    else:
+        PyCapsule_SetName(capsule, "used_dltensor")
+    debt.managed, debt.versioned = managed, versioned
+    array.storage = new_storage(foreign_block(
+        <char*>tensor.data + tensor.byte_offset, array.size * itemsize(array.code), debt,
+        versioned != NULL and versioned.flags & READ_ONLY))
+    return array if array.size else copy_of(array)

@@ -1,0 +1,309 @@
+"""The backward pass. Only this module knows `grad_req`, sums over broadcast axes and adds gradients up."""
+
+cimport cython
+from cpython.object cimport PyObject
+
+from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_scalar, share, stamp
+from ndgrad._core.dispatch cimport Primitive, Rule, apply, apply_into, call_rule, primitive, publish, tie
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
+from ndgrad._core.kernels cimport copy_of, snapshot
+from ndgrad._core.storage cimport references
+from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
+from ndgrad._core.views cimport expanded
+from ndgrad._core.write cimport overwrite
+
+from ndgrad._errors import MXNetError
+
+FREED_MESSAGE = "an earlier backward pass freed this graph; give that pass retain_graph=True"
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(16)
+cdef class Deferred:
+    """The gradient `prim(zeros, *rest)`, for an updating primitive that adds into its first input.
+
+    The engine applies it to the sum so far, which spares a loop over slices a full array at each step.
+    """
+
+    cdef Primitive prim
+    cdef tuple rest
+
+    def __init__(self, Primitive prim not None, *rest):
+        self.prim, self.rest = prim, rest
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Slot:
+    """A node's state during one pass. Passes in other threads may share the node."""
+
+    cdef Node node
+    cdef object gradient
+    cdef int visited    # parents walked so far
+    cdef char wanted    # a target lies at or behind this node
+    cdef char target
+
+
+cdef NDArray filled(Node node, value, int code):
+    return expanded(new_scalar(value, code, node.context), node.shape)
+
+
+cdef object converted(object item, int old, int new):
+    if isinstance(item, NDArray) and (<NDArray>item).code == old != new:
+        return apply(primitive("cast"), (item, type_of(new)))
+    return item
+
+
+cdef bint owns_gradient(Slot slot) noexcept:
+    """Whether nothing but the slot can see its sum, which may then change in place."""
+    return (references(<PyObject*>slot.gradient) == 1
+            and references(<PyObject*>(<NDArray>slot.gradient).storage) == 1
+            and references(<PyObject*>(<NDArray>slot.gradient).storage.block) == 1
+            and (<NDArray>slot.gradient).storage.block.exports == 0 and fills_block(slot.gradient))
+
+
+cpdef NDArray unbroadcast(NDArray gradient, tuple shape):
+    """Sum over the axes along which an array of `shape` was broadcast."""
+    cdef Py_ssize_t added = len(gradient.shape) - len(shape)
+    axes = [axis for axis, length in enumerate(gradient.shape)
+            if length != 1 and (axis < added or shape[axis - added] == 1)]
+    if axes:
+        gradient = apply(primitive("sum"), (gradient, tuple(axes)))
+    return apply(primitive("reshape"), (gradient, shape))
+
+
+@cython.final
+cdef class Pass:
+    cdef dict slots
+    cdef list order     # every node after its parents
+    cdef set targets    # None: all variables
+    cdef bint linked    # the pass is itself recorded
+    cdef Primitive add
+
+    def __init__(self, set targets, bint linked):
+        self.slots, self.order, self.targets, self.linked = {}, [], targets, linked
+        self.add = primitive("add")
+
+    cdef Slot open(self, Node node):
+        cdef Slot slot = Slot.__new__(Slot)
+        slot.node = node
+        slot.target = node.kind == VARIABLE if self.targets is None else node in self.targets
+        # What lay behind a freed node is unknown, so a gradient must get there to raise the error.
+        slot.wanted = slot.target or node.kind == FREED
+        self.slots[node] = slot
+        return slot
+
+    cdef int walk(self, Node head) except -1:
+        cdef list stack = [] if head in self.slots else [self.open(head)]
+        cdef Slot slot, behind
+        while stack:
+            slot = <Slot>stack[-1]
+            if slot.node.parents is None or slot.visited == len(slot.node.parents):
+                self.order.append(stack.pop())
+                if stack:
+                    (<Slot>stack[-1]).wanted |= slot.wanted
+                continue
+            parent = slot.node.parents[slot.visited]
+            slot.visited += 1
+            if parent is not None:
+                behind = <Slot>self.slots.get(parent)
+                if behind is None:
+                    stack.append(self.open(parent))
+                else:
+                    slot.wanted |= behind.wanted
+        return 0
+
+    cdef int accumulate(self, Slot slot, object gradient) except -1:
+        cdef Primitive prim = self.add
+        cdef int code = slot.node.code
+        cdef tuple rest
+        if type(gradient) is Deferred:
+            prim, rest = (<Deferred>gradient).prim, (<Deferred>gradient).rest
+        elif slot.gradient is None:
+            slot.gradient = gradient
+            return 0
+        else:
+            rest = (gradient,)
+        if code == FLOAT16:  # a float16 sum of ones would stop growing at 2048
+            code = FLOAT32
+            slot.gradient = converted(slot.gradient, FLOAT16, code)
+            rest = tuple([converted(each, FLOAT16, code) for each in rest])
+        if slot.gradient is None:
+            slot.gradient = filled(slot.node, 0, code)
+        if not self.linked and owns_gradient(slot):
+            apply_into(prim, slot.gradient, (slot.gradient,) + rest)
+        else:
+            slot.gradient = apply(prim, (slot.gradient,) + rest)
+        return 0
+
+    cdef int deliver(self, Slot slot, object gradient, object source) except -1:
+        cdef Node node = slot.node
+        cdef NDArray array
+        if gradient is None:
+            return 0
+        if type(gradient) is not Deferred:
+            array = gradient
+            if array.shape is not node.shape and array.shape != node.shape:
+                if type(source) is not Primitive or not (<Primitive>source).broadcasts:
+                    raise MXNetError(f"{source} gave a gradient of shape {array.shape} for shape {node.shape}")
+                gradient = unbroadcast(array, node.shape)
+            if array.code != node.code:
+                raise MXNetError(f"{source} gave a {name_of(array.code)} gradient for {name_of(node.code)}")
+        return self.accumulate(slot, gradient)
+
+    cdef Slot receiver(self, object parent):
+        cdef Slot slot = None if parent is None else <Slot>self.slots[parent]
+        return slot if slot is not None and slot.wanted and slot.node.live else None
+
+    cdef int propagate(self, Node node, object gradient) except -1:
+        cdef tuple parents = node.parents
+        cdef Primitive prim = None
+        cdef Slot slot
+        cdef Py_ssize_t at
+        source, gradients = node.origin, None
+        if node.kind == FREED:
+            raise MXNetError(FREED_MESSAGE)
+        if node.kind == PART:
+            slot = self.slots[parents[0]]
+            slot.gradient = slot.gradient or {}
+            slot.gradient[node.origin] = publish(share(gradient))
+            return 0
+        if node.kind == CALL:
+            gradients = source(gradient, self.linked)
+        else:
+            prim = <Primitive>source
+            if prim.smooth and not is_float(node.code):
+                raise MXNetError(f"{prim.name} rounds {name_of(node.code)} values, so it has no gradient")
+            if prim.joint is not None:
+                gradients = call_rule(prim.joint, node, None, gradient, self.linked)
+        for at in range(len(prim.rules if gradients is None else gradients)):
+            slot = self.receiver(parents[at])
+            if slot is None:
+                continue
+            if gradients is not None:
+                self.deliver(slot, gradients[at], source)
+            elif prim.rules[at] is not None:
+                self.deliver(slot, call_rule(<Rule>prim.rules[at], node, slot.node, gradient, self.linked),
+                             source)
+        return 0
+
+    cdef list run(self, list heads, list head_grads, bint retain, bint training):
+        """The slots of the targets that the heads reach, with their gradients."""
+        cdef Mode outer = mode()[0]
+        cdef NDArray head
+        cdef list found = []
+        cdef Slot slot
+        for head in heads:
+            if head.node is None:
+                raise MXNetError("cannot differentiate an array that was not computed under "
+                                 "autograd.record() from an array with attach_grad()")
+            if head.node.kind == FREED:
+                raise MXNetError(FREED_MESSAGE)
+            self.walk(head.node)
+        if self.targets is not None and not self.targets.issubset(self.slots):
+            raise MXNetError("a variable took no part in computing the heads")
+        mode().recording, mode().training = self.linked, training
+        try:
+            for head, gradient in zip(heads, head_grads):
+                if gradient is None:
+                    gradient = filled(head.node, 1, head.code)
+                gradient = converted(gradient, (<NDArray>gradient).code, head.code)
+                self.deliver(self.slots[head.node], gradient, "head_grads")
+            while self.order:
+                slot = <Slot>self.order.pop()
+                if slot.node.code == FLOAT16:
+                    slot.gradient = converted(slot.gradient, FLOAT32, FLOAT16)
+                if slot.target:
+                    found.append(slot)
+                if slot.node.kind == VARIABLE:
+                    continue
+                if slot.gradient is not None and slot.node.live and slot.wanted:
+                    self.propagate(slot.node, slot.gradient)
+                # A graph behind BlockGrad or a comparison got no gradient, and may get one later.
+                if not retain and (slot.gradient is not None or not slot.node.live):
+                    free_node(slot.node)
+                if not slot.target:
+                    slot.gradient = None
+        finally:
+            mode()[0] = outer
+        return found
+
+
+def backward(list heads, list head_grads, bint retain, bint training):
+    """Fill the gradient buffers of the variables behind `heads`."""
+    cdef Slot slot
+    cdef NDArray buffer, gradient
+    cdef list results = []
+    cdef list slots = Pass(None, False).run(heads, head_grads, retain, training)
+    for slot in slots:
+        if slot.node.kind != VARIABLE or slot.node.adds and slot.gradient is None:
+            continue
+        buffer = slot.node.origin
+        gradient = filled(slot.node, 0, slot.node.code) if slot.gradient is None else slot.gradient
+        slot.gradient = None
+        # A gradient may be a view of another buffer that is about to change.
+        results.append((buffer, snapshot(gradient), slot.node.adds))
+    # Buffers change only now, so an error above leaves them all as they were.
+    cdef set written = set()
+    for buffer, gradient, adds in results:
+        if adds or buffer in written:
+            gradient = apply(primitive("add"), (share(buffer), gradient))
+        overwrite(buffer, gradient)
+        written.add(buffer)
+
+
+def grad(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):
+    """The gradients for `variables`, as new arrays."""
+    cdef NDArray variable, gradient
+    cdef Slot slot
+    cdef list nodes = [variable.node for variable in variables], results = []
+    cdef bint recording = mode().recording
+    for variable in variables:
+        if not is_tracked(variable):
+            raise MXNetError("a variable is not on the tape; call attach_grad() on it before recording")
+    cdef list slots = Pass(set(nodes), create_graph).run(heads, head_grads, retain, training)
+    found = {slot.node: slot.gradient for slot in slots}
+    for node in nodes:
+        gradient = filled(node, 0, (<Node>node).code) if found[node] is None else found[node]
+        # The ties give zeros to a variable that the gradient does not depend on.
+        mode().recording = create_graph
+        gradient = tie(gradient, (*heads, *variables))
+        mode().recording = recording
+        results.append(publish(gradient))
+    return results
+
+
+def mark_variable(NDArray array not None, NDArray buffer, bint adds):
+    """Make `array` a variable whose gradient goes to `buffer`; with None, make it a constant."""
+    if buffer is None:
+        array.node = None
+        return
+    # Keeping the node lets a graph that is already recorded fill the new buffer.
+    if array.node is None or array.node.kind != VARIABLE:
+        stamp(new_node(VARIABLE, None, None), array).live = True
+    array.node.origin, array.node.adds = buffer, adds
+
+
+def record_call(tuple inputs, list outputs, backward):
+    """Lazy copies of `outputs`, recorded as the work of a Python function.
+
+    `backward({position: gradient}, create_graph)` returns a gradient or None for each input.
+    """
+    cdef NDArray array
+    cdef Node parent
+    cdef tuple parents = tuple([(<NDArray>each).node if isinstance(each, NDArray) and is_tracked(each) else None
+                                for each in inputs])
+    cdef Node call = new_node(CALL, backward, parents)
+    cdef list results = [frozen(array) for array in outputs]
+    if mode().recording and any([parent is not None for parent in parents]):
+        call.live = any([parent is not None and parent.live for parent in parents])
+        for at, array in enumerate(results):
+            stamp(new_node(PART, at, (call,)), array).live = call.live
+    return results
+
+
+cpdef NDArray frozen(NDArray array):
+    """A copy with no history, made lazily where it can be."""
+    return share(array) if fills_block(array) and not array.storage.block.exports else copy_of(array)

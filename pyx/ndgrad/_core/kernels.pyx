@@ -1,0 +1,96 @@
+"""The interface to a back end: its table of kernels, and how one is called."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+
+from ndgrad._core.array cimport NDArray, new_array, share
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of
+
+from ndgrad._core.dtypes import DTYPES
+
+cdef dict table = {}
+KERNELS = table
+
+
+@cython.final
+cdef class Kernel:
+    pass
+
+
+def kernel(str name, dtypes=DTYPES, bint strided=False):
+    """Register the decorated function as the kernel of the primitive `name`.
+
+    It is called as `function(out, *inputs, *params)`, and writes every element of `out`, which is
+    contiguous and not empty. The inputs are contiguous too, unless the kernel is `strided`.
+    A kernel that lists float32 but not float16 serves float16 arrays as well, in float32.
+    """
+    def register(function):
+        cdef Kernel entry = Kernel.__new__(Kernel)
+        entry.function, entry.strided = function, strided
+        for dtype in dtypes:
+            entry.codes |= 1 << code_of(dtype)
+        table[name] = entry
+        return function
+
+    return register
+
+
+cdef Kernel find_kernel(str name):
+    return table[name]
+
+
+cdef int launch(Kernel kernel, object out, tuple args, int code, bint brief) except -1:
+    """Fill `out`, an array or a tuple of them. A `brief` launch is too small to release the GIL."""
+    cdef tuple call
+    cdef Py_ssize_t at
+    if not kernel.codes & (1 << code):
+        if code != FLOAT16 or not kernel.codes & (1 << FLOAT32):
+            raise TypeError(f"{name_of(code)} arrays are not supported")
+        return launch_widened(kernel, out, args)
+    if type(out) is not tuple and (<NDArray>out).size == 0:
+        return 0
+    call = PyTuple_New(len(args) + 1)
+    for at in range(len(call)):
+        item = args[at - 1] if at else out
+        if not brief and isinstance(item, NDArray):
+            # Holding the block keeps it alive if another thread writes the array meanwhile.
+            item = share(item if kernel.strided else contiguous(item))
+        Py_INCREF(item)
+        PyTuple_SET_ITEM(call, at, item)
+    kernel.function(*call)
+    return 0
+
+
+cdef bint is_half(object item):
+    return isinstance(item, NDArray) and (<NDArray>item).code == FLOAT16
+
+
+cdef int launch_widened(Kernel kernel, object out, tuple args) except -1:
+    cdef tuple outs = out if type(out) is tuple else (out,)
+    cdef tuple wide = tuple([copy_of(item, FLOAT32) if is_half(item) else item for item in outs + args])
+    launch(kernel, wide[:len(outs)] if type(out) is tuple else wide[0], wide[len(outs):], FLOAT32, False)
+    for narrow, result in zip(outs, wide):
+        if narrow is not result:
+            copy_into(narrow, result)
+    return 0
+
+
+cdef int copy_into(NDArray target, NDArray source) except -1:
+    """Broadcast and cast `source` into a contiguous array."""
+    return launch(table["cast"], target, (source,), source.code, target.size < 64)
+
+
+cdef NDArray copy_of(NDArray array, int code=-1):
+    cdef NDArray copy = new_array(array.shape, array.code if code < 0 else code, array.context)
+    copy_into(copy, array)
+    return copy
+
+
+cdef NDArray contiguous(NDArray array):
+    return array if array.strides is None else copy_of(array)
+
+
+cdef NDArray snapshot(NDArray array):
+    """The present values, safe from every later write, also by another library."""
+    return copy_of(array) if array.storage.block.exports else share(array)

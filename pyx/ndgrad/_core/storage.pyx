@@ -1,0 +1,157 @@
+"""Memory. Views of an array share its Storage; lazy copies and the tape share only its Block.
+
+A write swaps a shared Block for a private one, so every view sees the write and no copy does.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+from posix.stdlib cimport posix_memalign
+
+import os
+
+from ndgrad._machine import memory_limit
+
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    #ifdef MADV_HUGEPAGE
+    #define prefer_huge_pages(data, nbytes) madvise(data, nbytes, MADV_HUGEPAGE)
+    #else
+    #define prefer_huge_pages(data, nbytes)
+    #endif
+    """
+    void prefer_huge_pages(void* data, size_t nbytes)
+    int leading_zeros "__builtin_clzll"(unsigned long long)
+
+cdef enum:
+    CACHE_LINE = 64
+    HUGE_PAGE = 2 << 20
+    CLASS_COUNT = 8 * 64
+    CACHE_SLACK = 32 << 20
+
+cdef int64_t limit = memory_limit()
+cdef int64_t cache_limit = min(limit // 8, 1 << 30)
+cdef bint poison = os.environ.get("NDGRAD_POISON") == "1"
+
+# Fresh pages are slow, so freed memory waits in one linked list for each size class. The GIL guards it.
+cdef void* cache[CLASS_COUNT]
+cdef int64_t cached = 0, in_use = 0, peak = 0
+
+
+cdef inline int class_of(int64_t nbytes) noexcept:
+    """Eight classes to each doubling, so that rounding wastes an eighth at most."""
+    cdef int shift = 60 - leading_zeros(nbytes - 1)
+    return 8 * shift + ((nbytes - 1) >> shift) - 8
+
+
+cdef inline int64_t capacity(int size_class) noexcept:
+    return <int64_t>(9 + size_class % 8) << (size_class // 8)
+
+
+cdef inline void* pop(int size_class) noexcept:
+    global cached
+    cdef void* data = cache[size_class]
+    cache[size_class] = (<void**>data)[0]
+    cached -= capacity(size_class)
+    return data
+
+
+cdef void trim(int64_t keep) noexcept:
+    cdef int size_class = CLASS_COUNT - 1
+    while cached > keep and size_class > 0:
+        if cache[size_class] == NULL:
+            size_class -= 1
+        else:
+            free(pop(size_class))
+
+
+cdef void* acquire(int size_class) noexcept:
+    global in_use, peak
+    cdef int64_t nbytes = capacity(size_class)
+    cdef size_t alignment = HUGE_PAGE if nbytes >= HUGE_PAGE else CACHE_LINE
+    cdef void* data = NULL
+    if cache[size_class] != NULL:
+        data = pop(size_class)
+    else:
+        # The cache may raise the process's peak by half, and no more.
+        trim(max(peak, in_use + nbytes) // 2 * 3 + CACHE_SLACK - in_use - nbytes)
+        if posix_memalign(&data, alignment, nbytes) != 0:
+            trim(0)
+            if posix_memalign(&data, alignment, nbytes) != 0:
+                return NULL
+        if nbytes >= HUGE_PAGE:
+            prefer_huge_pages(data, nbytes)
+    in_use += nbytes
+    peak = max(peak, in_use)
+    return data
+
+
+cdef void release(void* data, int size_class) noexcept:
+    global cached, in_use
+    cdef int64_t nbytes = capacity(size_class)
+    in_use -= nbytes
+    if nbytes > cache_limit:
+        free(data)
+        return
+    trim(cache_limit - nbytes)
+    (<void**>data)[0] = cache[size_class]
+    cache[size_class] = data
+    cached += nbytes
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Block:
+    def __dealloc__(self):
+        if self.size_class:
+            release(self.data, self.size_class)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Storage:
+    pass
+
+
+cdef Block new_block(int64_t nbytes):
+    cdef Block block = Block.__new__(Block)
+    block.nbytes = nbytes
+    if nbytes <= <int64_t>sizeof(block.small):
+        block.data = <char*>block.small
+    else:
+        # The system would promise more than it has, and kill the process when the pages are touched.
+        if nbytes <= limit - in_use:
+            block.data = <char*>acquire(class_of(nbytes))
+        if block.data == NULL:
+            raise MemoryError(f"cannot allocate {nbytes} bytes: arrays hold {in_use} of the {limit} available")
+        block.size_class = class_of(nbytes)
+    if poison:
+        memset(block.data, 0xFF, nbytes)  # NaN in every float type
+    return block
+
+
+cdef Block foreign_block(char* data, int64_t nbytes, object owner, bint readonly):
+    cdef Block block = Block.__new__(Block)
+    block.data, block.nbytes, block.owner, block.readonly = data, nbytes, owner, readonly
+    block.exports = 1
+    return block
+
+
+cdef Storage new_storage(Block block):
+    cdef Storage storage = Storage.__new__(Storage)
+    storage.block = block
+    return storage
+
+
+def empty_cache():
+    """Give cached memory back to the system."""
+    trim(0)
+
+
+def memory_stats():
+    """Bytes held by arrays, and bytes waiting in the cache."""
+    return in_use, cached

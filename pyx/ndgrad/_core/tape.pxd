@@ -1,0 +1,30 @@
+cimport cython
+
+cdef struct Mode:
+    bint recording
+    bint training
+
+cdef enum Kind:
+    PRIMITIVE   # `origin` is the Primitive
+    VARIABLE    # `origin` is the gradient buffer
+    CALL        # `origin` is a Python backward function; its outputs are PART nodes
+    PART        # `origin` is the output's position
+    FREED
+
+
+@cython.final
+cdef class Node:
+    cdef object origin
+    cdef tuple parents   # for each input, its Node or None; any further ones get no gradient
+    cdef tuple saved
+    cdef tuple shape
+    cdef object context
+    cdef char code
+    cdef char kind
+    cdef char live       # a gradient can pass from here to a variable
+    cdef char adds       # of a variable: grad_req is 'add'
+    cdef char assigned   # made by a write into an existing array
+
+cdef Mode* mode() noexcept
+cdef Node new_node(Kind kind, object origin, tuple parents)
+cdef void free_node(Node node) noexcept

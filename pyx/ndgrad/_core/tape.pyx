@@ -1,0 +1,72 @@
+"""The tape: one Node for each recorded result, and each thread's recording and training switches.
+
+Nodes point only at their inputs' nodes, and saved arrays carry no node, so there are no cycles.
+"""
+
+cimport cython
+
+cdef extern from *:
+    """
+    static __thread int thread_switches[2];
+    """
+    int thread_switches[2]
+
+cdef list doomed = []
+cdef bint draining = False
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Node:
+    def __dealloc__(self):
+        free_node(self)
+
+
+cdef Mode* mode() noexcept:
+    return <Mode*>thread_switches
+
+
+cdef Node new_node(Kind kind, object origin, tuple parents):
+    cdef Node node = Node.__new__(Node)
+    node.kind, node.origin, node.parents = kind, origin, parents
+    return node
+
+
+cdef void free_node(Node node) noexcept:
+    """Drop what a node holds. A queue stands in for recursion, which a long chain would overflow."""
+    global draining
+    if node.kind == FREED:
+        return
+    doomed.append(node.parents)
+    if node.kind != PRIMITIVE:
+        doomed.append(node.origin)
+    node.kind = FREED
+    node.origin = node.parents = node.saved = None
+    if not draining:
+        draining = True
+        while doomed:
+            doomed.pop()
+        draining = False
+
+
+def is_recording():
+    """Whether this thread records operators for backward."""
+    return mode().recording
+
+
+def is_training():
+    """Whether operators such as Dropout act as in training on this thread."""
+    return mode().training
+
+
+def set_recording(bint is_recording):
+    """Switch recording for this thread, and return the old state."""
+    previous, mode().recording = mode().recording, is_recording
+    return previous
+
+
+def set_training(bint train_mode):
+    """Switch training mode for this thread, and return the old state."""
+    previous, mode().training = mode().training, train_mode
+    return previous

@@ -1,0 +1,8 @@
+from ndgrad._core.array cimport NDArray
+from ndgrad._core.dispatch cimport Primitive
+
+cdef int own(NDArray target, bint keep_values) except -1
+cdef int check_write(NDArray target, NDArray value) except -1
+cpdef overwrite(NDArray target, NDArray value)
+cpdef write(NDArray target, NDArray value)
+cdef int modify(NDArray target, Primitive prim, tuple rest) except -1

@@ -1,0 +1,128 @@
+"""Every change to an existing array, and what the tape makes of it."""
+
+from cpython.object cimport PyObject
+
+from ndgrad._core.array cimport NDArray, fills_block, is_tracked, over, share, stamp
+from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
+from ndgrad._core.dtypes cimport itemsize, name_of
+from ndgrad._core.kernels cimport copy_into, copy_of
+from ndgrad._core.storage cimport is_shared, new_block, references
+from ndgrad._core.tape cimport VARIABLE, Node, mode
+
+from ndgrad._errors import MXNetError
+
+
+cdef int own(NDArray target, bint keep_values) except -1:
+    """Give `target` and its views a block that the tape and lazy copies do not hold."""
+    cdef NDArray whole
+    if not is_shared(target.storage):
+        return 0
+    if fills_block(target) and not keep_values:
+        target.storage.block = new_block(target.storage.block.nbytes)
+        return 0
+    whole = share(target)
+    whole.offset, whole.size = 0, target.storage.block.nbytes // itemsize(target.code)
+    whole.shape = (whole.size,)
+    target.storage.block = copy_of(whole).storage.block
+    return 0
+
+
+cdef bint is_live(object item) noexcept:
+    return isinstance(item, NDArray) and is_tracked(<NDArray>item) and (<NDArray>item).node.live
+
+
+cdef int check_target(NDArray target, tuple sources) except -1:
+    """Refuse a write that the tape could not follow."""
+    if target.storage.block.readonly:
+        raise ValueError("the array is read-only")
+    if not mode().recording:
+        return 0
+    if is_live(target) and not target.node.assigned:
+        what = "an array with attach_grad" if target.node.kind == VARIABLE else "a recorded result"
+        raise MXNetError(f"cannot write into {what} while recording; compute a new array, or write "
+                         "under autograd.pause()")
+    if references(<PyObject*>target.storage) > 1 and any([is_live(each) for each in (target, *sources)]):
+        raise MXNetError("cannot write recorded values into an array that shares memory with a view, "
+                         "which would lose their gradient; assign to an array that has no views")
+    return 0
+
+
+cdef int check_write(NDArray target, NDArray value) except -1:
+    if target.shape != value.shape:
+        raise ValueError(f"cannot write a result of shape {value.shape} into an array of shape {target.shape}")
+    if target.code != value.code:
+        raise TypeError(f"cannot write a {name_of(value.code)} result into a {name_of(target.code)} array")
+    return check_target(target, (value,))
+
+
+cdef object clear_of(NDArray target, object source):
+    """`source`, copied if the write could change it before it is read."""
+    if not isinstance(source, NDArray):
+        return source
+    cdef NDArray array = source
+    cdef bint both_exported = array.storage.block.exports and target.storage.block.exports
+    return copy_of(array) if both_exported or array.storage.block is target.storage.block else array
+
+
+cpdef overwrite(NDArray target, NDArray value):
+    """Replace the elements of `target`, unseen by the tape. The shapes and dtypes are equal."""
+    if target.storage.block.readonly:
+        raise ValueError("the array is read-only")
+    if fills_block(target) and fills_block(value) and target.code == value.code and target.size == value.size:
+        if not target.storage.block.exports and not value.storage.block.exports:
+            target.storage.block = value.storage.block
+            return
+    value = clear_of(target, value)
+    own(target, False)
+    copy_into(target, value)
+
+
+cpdef write(NDArray target, NDArray value):
+    """Replace the elements of `target`. Under `record` it takes over the history of `value`."""
+    cdef Node node = None
+    check_write(target, value)
+    if mode().recording and is_tracked(value):
+        node = record(primitive("reshape"), (value, value.shape), value)
+    overwrite(target, value)
+    if node is not None:
+        stamp(node, target).assigned = True
+    elif target.node is not None and target.node.assigned:
+        target.node = None
+
+
+cdef int modify(NDArray target, Primitive prim, tuple rest) except -1:
+    """Turn `target` into `prim(target, *rest)` in place."""
+    cdef Node node = None
+    check_target(target, rest)
+    if mode().recording and any([is_live(each) for each in (target, *rest)]):
+        if not prim.updates:
+            raise MXNetError("cannot update an array in place with recorded values; write `a = a + b`")
+        node = record(prim, (target, *rest), target)
+    rest = tuple([clear_of(target, each) for each in rest])
+    own(target, True)
+    apply_into(prim, target, (target, *rest))
+    if node is not None:
+        stamp(node, target).assigned = True
+    return 0
+
+
+def update(NDArray target, Primitive prim, *rest):
+    """Apply an updating primitive to `target` in place."""
+    modify(target, prim, rest)
+
+
+def as_view(NDArray result, NDArray base):
+    """Make the result of view primitives on `base` see, and pass on, writes. It must be contiguous."""
+    if result.strides is not None or result.storage.block is not base.storage.block:
+        raise ValueError("not a contiguous part of the base array")
+    result.storage = base.storage
+    return result
+
+
+def alias(NDArray array):
+    """A view of the whole array, with no history."""
+    return over(array.storage, array)
+
+
+def is_contiguous(NDArray array):
+    return array.strides is None

@@ -1,0 +1,102 @@
+"""The kernel of every formula in simd/formulas.hpp."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, new_array
+from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT16, FLOAT32, FLOAT64, UINT8, type_of
+from ndgrad._core.views cimport windowed
+from ndgrad._cpu.iterate cimport MAX_OPERANDS, Layout, Operand, TileLoop, call_loop, describe, for_tiles
+from ndgrad._cpu.layout cimport cast_loop, copy, steady
+from ndgrad._cpu.loops cimport find_loop
+
+from ndgrad._core.kernels import kernel
+
+cdef enum:
+    AREA = 8192
+    CONVERTED_AREA = 512
+
+cdef struct Conversion:
+    TileLoop widen, loop, narrow
+    int count
+
+
+cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil:
+    cdef Conversion* conversion = <Conversion*>job
+    cdef double buffers[MAX_OPERANDS][CONVERTED_AREA]
+    cdef Operand wide[MAX_OPERANDS]
+    cdef Operand pair[2]
+    cdef int k
+    for k in range(conversion.count):
+        wide[k] = Operand(<char*>buffers[k], cols, 1)
+        if k:
+            pair[0], pair[1] = wide[k], operands[k]
+            conversion.widen(rows, cols, pair)
+    conversion.loop(rows, cols, wide)
+    pair[0], pair[1] = operands[0], wide[0]
+    conversion.narrow(rows, cols, pair)
+
+
+@cython.final
+cdef class Formula:
+    cdef void* loops[DTYPE_COUNT]
+    cdef int computed_in[DTYPE_COUNT]
+    cdef double cost
+
+    def __init__(self, str name, double cost):
+        cdef int code, wide
+        self.cost = cost
+        for code in range(DTYPE_COUNT):
+            wide = FLOAT32 if code == FLOAT16 else UINT8 if code == BOOL else code
+            if find_loop(name, wide) == NULL:
+                wide = FLOAT64
+            self.loops[code], self.computed_in[code] = find_loop(name, wide), wide
+
+    cdef int map(self, NDArray out, tuple inputs) except -1:
+        cdef Layout layout
+        cdef Conversion conversion
+        cdef int wide = self.computed_in[out.code]
+        for each in inputs:
+            if (<NDArray>each).strides is not None:
+                steadied = list(inputs)
+                steady(out, steadied)
+                inputs = tuple(steadied)
+                break
+        describe(&layout, out, inputs)
+        if wide == out.code:
+            for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[out.code])
+        else:
+            conversion = Conversion(<TileLoop>cast_loop(wide, out.code), <TileLoop>self.loops[out.code],
+                                    <TileLoop>cast_loop(out.code, wide), layout.count)
+            for_tiles(&layout, CONVERTED_AREA, CONVERTED_AREA, self.cost + 4, convert_and_call, &conversion)
+        return 0
+
+    def __call__(self, *arrays):
+        self.map(arrays[0], arrays[1:])
+
+
+def provide_formula(str name, double cost):
+    """Register the kernel of an elementwise primitive. `cost` is its time per element, in additions."""
+    cdef Formula formula = Formula(name, cost)
+    dtypes = [type_of(code) for code in range(DTYPE_COUNT) if formula.loops[code] != NULL]
+    if not dtypes:
+        raise LookupError(f"simd/formulas.hpp has no formula named {name}")
+    kernel(name, dtypes, strided=True)(formula)
+
+
+cdef Formula add = Formula("add", 1)
+
+
+@kernel("add_window", strided=True)
+def add_window(NDArray out, NDArray values, tuple starts, tuple steps):
+    cdef NDArray window = windowed(out, starts, steps, values.shape), total
+    cdef Layout layout
+    if window.size == 0:
+        return
+    describe(&layout, window, ())
+    if layout.strides[0][layout.rank - 1] == 1:
+        add.map(window, (window, values))
+    else:
+        total = new_array(window.shape, out.code, out.context)
+        add.map(total, (window, values))
+        copy(window, total)

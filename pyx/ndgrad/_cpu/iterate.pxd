@@ -1,0 +1,29 @@
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport MAX_RANK, NDArray
+
+cdef enum:
+    MAX_OPERANDS = 4
+
+# One array's part of a 2-d tile, with strides in elements.
+cdef struct Operand:
+    char* data
+    int64_t row, step
+
+# Arrays broadcast to the shape of operand 0, with axes merged where all allow it. The rank is at least 2.
+cdef struct Layout:
+    int rank, count
+    int64_t size
+    int64_t shape[MAX_RANK]
+    int64_t strides[MAX_OPERANDS][MAX_RANK]
+    int64_t itemsizes[MAX_OPERANDS]
+    char* data[MAX_OPERANDS]
+
+ctypedef void (*TileLoop)(int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
+ctypedef void (*Visit)(void* job, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
+
+cdef int describe(Layout* layout, NDArray out, tuple inputs) except -1
+cdef void for_tiles(const Layout* layout, int64_t area, int64_t widest, double cost, Visit visit,
+                    void* job) noexcept
+cdef void call_loop(void* loop, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
+cdef int64_t span(tuple shape, Py_ssize_t begin, Py_ssize_t end) noexcept

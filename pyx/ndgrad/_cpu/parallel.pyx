@@ -1,0 +1,56 @@
+"""The one OpenMP loop, which every kernel runs through.
+
+A kernel cuts its job into units by shape alone, so results do not depend on the number of threads.
+"""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t
+
+import os
+
+from ndgrad._machine import thread_limit
+
+cdef extern from *:
+    """
+    #ifdef _OPENMP
+    #define HAS_OPENMP 1
+    #else
+    #define HAS_OPENMP 0
+    #endif
+    """
+    bint HAS_OPENMP
+
+cdef enum:
+    WORK_PER_THREAD = 24576  # less than this is done before another thread would have started
+
+OPENMP = HAS_OPENMP
+cdef int threads = thread_limit() if HAS_OPENMP else 1
+
+
+def thread_count():
+    return threads
+
+
+def _stay_on_one_thread():
+    # GNU OpenMP would wait for ever on the parent's threads, which a forked child lacks.
+    global threads
+    threads = 1
+
+
+os.register_at_fork(after_in_child=_stay_on_one_thread)
+
+
+cdef int threads_for(int64_t count, double work) noexcept nogil:
+    return <int>max(1.0, min(<double>threads, <double>count, work / <double>WORK_PER_THREAD))
+
+
+cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcept:
+    cdef int thread, team = threads_for(count, work)
+    if team > 1:
+        for thread in prange(team, nogil=True, num_threads=team, schedule="static"):
+            task(job, count * thread // team, count * (thread + 1) // team, thread)
+    elif work >= 2 * WORK_PER_THREAD and count > 0:
+        with nogil:
+            task(job, 0, count, 0)
+    elif count > 0:
+        task(job, 0, count, 0)

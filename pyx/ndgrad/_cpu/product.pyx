@@ -1,0 +1,163 @@
+"""Products along an axis, and each element's product of the others, by a tree that never divides.
+
+`fold` climbs from the elements to the root. `spread` comes down again, handing each node the product
+of everything outside it.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, data_of, new_array, new_scalar
+from ndgrad._core.dtypes cimport FLOAT64, is_float, itemsize
+from ndgrad._core.kernels cimport contiguous, copy_into, copy_of
+from ndgrad._core.views cimport expanded, permuted, reshaped
+from ndgrad._cpu.iterate cimport span
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
+from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+from ndgrad._cpu.reduce cimport reduce_axes
+
+from ndgrad._core.kernels import kernel
+
+cdef enum:
+    FAN = 6
+    TILE = 256
+
+cdef struct Level:
+    char* values
+    double* exponents
+    int64_t length, spacing
+
+ctypedef void (*Fold)(int64_t, const Level*, double*, double*) noexcept nogil
+ctypedef void (*Spread)(int64_t, const Level*, const double*, const double*, const Level*) noexcept nogil
+ctypedef void (*Finish)(int64_t, const double*, const double*, void*) noexcept nogil
+
+cdef struct Job:
+    void* loop
+    Level children, parents, results
+    int64_t itemsize
+
+
+@cython.final
+cdef class Scaled:
+    """An (outer, n, inner) array of values times two to the exponents, which the elements themselves lack."""
+
+    cdef NDArray values, exponents
+
+    def __init__(self, NDArray values, NDArray exponents):
+        self.values, self.exponents = values, exponents
+
+    cdef Level level(self, int64_t spacing) noexcept:
+        cdef double* exponents = NULL if self.exponents is None else <double*>data_of(self.exponents)
+        return Level(data_of(self.values), exponents, span(self.values.shape, 1, 3), spacing)
+
+    cdef Scaled each(self, function):
+        return Scaled(function(self.values), None if self.exponents is None else function(self.exponents))
+
+
+cdef inline Level shifted(Level level, int64_t slab, int64_t start, int64_t width) noexcept nogil:
+    cdef int64_t offset = slab * level.length + start
+    level.values += offset * width
+    level.length -= start
+    if level.exponents != NULL:
+        level.exponents += offset
+    return level
+
+
+cdef void run_tiles(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef int64_t unit, slab, start, count, tiles = ceil_div(job.parents.length, TILE)
+    cdef Level children, parents, results
+    for unit in range(begin, end):
+        slab, start = unit // tiles, unit % tiles * TILE
+        children, parents = shifted(job.children, slab, start, job.itemsize), shifted(job.parents, slab, start, 8)
+        count = min(<int64_t>TILE, parents.length)
+        if job.results.values == NULL:
+            (<Fold>job.loop)(count, &children, <double*>parents.values, parents.exponents)
+        else:
+            results = shifted(job.results, slab, start, job.itemsize)
+            (<Spread>job.loop)(count, &children, <double*>parents.values, parents.exponents, &results)
+
+
+cdef int run(Scaled children, Scaled parents, Scaled results) except -1:
+    cdef NDArray x = children.values
+    cdef int64_t spacing = span(parents.values.shape, 1, 3)
+    cdef Job job
+    job.loop = find_loop("product_fold" if results is None else "product_spread", x.code)
+    job.children, job.parents, job.itemsize = children.level(spacing), parents.level(0), itemsize(x.code)
+    job.results.values = NULL
+    if results is not None:
+        job.results = results.level(spacing)
+    parallel_for(run_tiles, &job, x.shape[0] * ceil_div(spacing, TILE), x.size * itemsize(x.code))
+    return 0
+
+
+cdef Scaled fold(Scaled children):
+    outer, n, inner = children.values.shape
+    shape, context = (outer, ceil_div(n, FAN), inner), children.values.context
+    parents = Scaled(new_array(shape, FLOAT64, context), new_array(shape, FLOAT64, context))
+    run(children, parents, None)
+    return parents
+
+
+cdef bint too_short(tuple shape):
+    """Whether the slabs would leave the vector loops nearly idle, so that they do better side by side."""
+    return shape[0] > 1 and shape[1] * shape[2] < 16 * FAN
+
+
+def side_by_side(NDArray x):
+    return contiguous(reshaped(permuted(x, (1, 0, 2)), (1, x.shape[1], x.shape[0] * x.shape[2])))
+
+
+cdef Scaled root(Scaled x):
+    while x.exponents is None or x.values.shape[1] > 1:
+        x = fold(x.each(side_by_side) if too_short(x.values.shape) else x)
+    return x
+
+
+cdef Scaled blank(Scaled like):
+    return like.each(lambda each: new_array(each.shape, (<NDArray>each).code, each.context))
+
+
+cdef int spread(Scaled x, Scaled results) except -1:
+    cdef Scaled parents, outside
+    outer, n, inner = x.values.shape
+    if too_short(x.values.shape):
+        x = x.each(side_by_side)
+        outside = blank(x)
+        spread(x, outside)
+        outside = outside.each(lambda each: permuted(reshaped(each, (n, outer, inner)), (1, 0, 2)))
+        copy_into(results.values, outside.values)
+        if results.exponents is not None:
+            copy_into(results.exponents, outside.exponents)
+        return 0
+    if n > FAN:
+        parents = fold(x)
+        outside = blank(parents)
+        spread(parents, outside)
+    else:
+        outside = Scaled(*[copy_of(expanded(new_scalar(value, FLOAT64, x.values.context), (outer, 1, inner)))
+                           for value in (1, 0)])
+    return run(x, outside, results)
+
+
+cdef Scaled around(NDArray x, Py_ssize_t axis):
+    shape = (span(x.shape, 0, axis), x.shape[axis], span(x.shape, axis + 1, len(x.shape)))
+    return Scaled(reshaped(x, shape), None)
+
+
+@kernel("prod", dtypes_with("product_fold") + dtypes_with("prod"))
+def prod(NDArray out, NDArray x, Py_ssize_t axis):
+    cdef Scaled top
+    if not is_float(x.code):
+        reduce_axes("prod", out, x, (axis,))
+    elif x.size == 0:
+        copy_into(out, new_scalar(1, out.code, out.context))
+    else:
+        top = root(around(x, axis))
+        (<Finish>find_loop("product_finish", out.code))(
+            out.size, <double*>data_of(top.values), <double*>data_of(top.exponents), data_of(out))
+
+
+@kernel("prod_others", dtypes_with("product_spread"))
+def prod_others(NDArray out, NDArray x, Py_ssize_t axis):
+    spread(around(x, axis), around(out, axis))

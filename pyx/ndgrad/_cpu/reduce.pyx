@@ -1,0 +1,131 @@
+"""Reductions and scans, each over the middle axis of an (outer, n, inner) array."""
+
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, data_of, new_array
+from ndgrad._core.dtypes cimport BOOL, INT32, UINT8, itemsize
+from ndgrad._core.kernels cimport copy_into, copy_of
+from ndgrad._cpu.iterate cimport span
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
+from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+
+import numpy
+
+from ndgrad._core.kernels import kernel
+
+cdef enum:
+    WIDEST = 2048          # columns that a loop takes at once
+    ROW_BLOCK = 8192       # elements of a row summed before a partial result is set aside
+    COLUMN_BLOCK = 128     # the same for rows, which have no lanes to share the rounding
+    NARROW = 64            # narrower rows are folded into lanes
+
+ctypedef void (*SlabLoop)(void* out, const void* x, int64_t count, int64_t n, int64_t width,
+                          int64_t stride) noexcept nogil
+
+cdef struct Job:
+    SlabLoop loop
+    char* out
+    const char* x
+    int64_t out_itemsize, itemsize, n, inner
+    int64_t block, blocks   # rows in a block, and blocks in a slab
+    int64_t width, tiles    # columns in a tile, and tiles in a row
+    int64_t out_rows        # rows written for each block
+
+
+cdef void run_blocks(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef int64_t unit, block, row, column, count = 1
+    if job.blocks == job.tiles == 1:
+        count, end = end - begin, begin + 1
+    for unit in range(begin, end):
+        block, column = unit // job.tiles, unit % job.tiles * job.width
+        row = block % job.blocks * job.block
+        job.loop(job.out + (block * job.out_rows * job.inner + column) * job.out_itemsize,
+                 job.x + ((block // job.blocks * job.n + row) * job.inner + column) * job.itemsize,
+                 count, min(job.block, job.n - row), min(job.width, job.inner - column), job.inner)
+
+
+cdef void run(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int64_t inner, int64_t block,
+              double cost) noexcept:
+    cdef int64_t blocks = ceil_div(n, block) if n > block else 1, tiles = ceil_div(inner, WIDEST)
+    if outer * blocks < 8:
+        tiles = ceil_div(inner, WIDEST // 8)
+    cdef int64_t width = min(inner, (ceil_div(inner, tiles) + 15) & ~15)
+    cdef Job job = Job(<SlabLoop>loop, data_of(out), data_of(x), itemsize(out.code), itemsize(x.code), n, inner,
+                       block, blocks, width, ceil_div(inner, width), out.size // (outer * blocks * inner))
+    parallel_for(run_blocks, &job, outer * blocks * job.tiles, (x.size + 8 * out.size) * cost)
+
+
+cdef int reduce_middle(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int64_t inner) except -1:
+    cdef int64_t block = ROW_BLOCK if inner == 1 else COLUMN_BLOCK * (16 if inner < NARROW else 1)
+    cdef NDArray partial
+    while n > block:
+        partial = new_array((outer, ceil_div(n, block), inner), x.code, x.context)
+        run(loop, partial, x, outer, n, inner, block, 0.5)
+        x, n = partial, ceil_div(n, block)
+    run(loop, out, x, outer, n, inner, block, 0.5)
+    return 0
+
+
+cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
+    """Reduce each run of adjacent axes in turn, the longest first."""
+    cdef void* loop = find_loop(name, x.code)
+    cdef list lengths = [1]  # of the kept and the reduced runs, alternately
+    cdef Py_ssize_t axis, at
+    cdef NDArray result
+    cdef tuple shape
+    for axis, length in enumerate(x.shape):
+        if length != 1:
+            if (axis in axes) == (len(lengths) % 2 == 1):
+                lengths.append(1)
+            lengths[-1] *= length
+    lengths += [1] if len(lengths) % 2 == 0 else [1, 1] if len(lengths) == 1 else []
+    while True:
+        shape, at = tuple(lengths), 1
+        for axis in range(3, len(shape), 2):
+            at = axis if shape[axis] > shape[at] else at
+        outer, inner = span(shape, 0, at), span(shape, at + 1, len(shape))
+        result = out if len(shape) == 3 else new_array((outer, inner), x.code, x.context)
+        if result.size:
+            reduce_middle(loop, result, x, outer, shape[at], inner)
+        if result is out:
+            return 0
+        x = result
+        lengths[at - 1:at + 2] = [shape[at - 1] * shape[at + 1]]
+
+
+def provide_reduction(str name, tuple dtypes):
+    @kernel(name, dtypes)
+    def reduce(NDArray out, NDArray x, tuple axes):
+        if x.code == BOOL:
+            x = copy_of(x, INT32)
+            total = new_array(out.shape, INT32, out.context)
+            reduce_axes(name, total, x, axes)
+            copy_into(out, total)
+        else:
+            reduce_axes(name, out, x, axes)
+
+
+cdef int whole_axis(str name, NDArray out, NDArray x, Py_ssize_t axis) except -1:
+    cdef int64_t n = x.shape[axis]
+    run(find_loop(name, UINT8 if x.code == BOOL else x.code), out, x, span(x.shape, 0, axis), n,
+        span(x.shape, axis + 1, len(x.shape)), n, 2)
+    return 0
+
+
+def provide_search(str name):
+    @kernel(name, dtypes_with(name) + (numpy.bool_,))
+    def search(NDArray out, NDArray x, Py_ssize_t axis):
+        whole_axis(name, out, x, axis)
+
+
+@kernel("cumsum", dtypes_with("cumsum"))
+def cumsum(NDArray out, NDArray x, Py_ssize_t axis, bint reverse):
+    whole_axis("cumsum_reverse" if reverse else "cumsum", out, x, axis)
+
+
+for each in "sum", "max", "min":
+    provide_reduction(each, dtypes_with(each) + (numpy.bool_,))
+provide_reduction("norm", dtypes_with("norm"))
+provide_search("argmax")
+provide_search("argmin")

@@ -1,0 +1,72 @@
+// What all the vector loops share. This folder is compiled once for each instruction set.
+#pragma once
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#define INLINE inline __attribute__((always_inline))
+#define SIMD _Pragma("omp simd")
+
+using i64 = int64_t;
+
+#if defined(__AVX512F__)
+constexpr int VECTOR_BYTES = 64;
+#elif defined(__AVX2__)
+constexpr int VECTOR_BYTES = 32;
+#else
+constexpr int VECTOR_BYTES = 16;
+#endif
+
+template <class T> constexpr int LANES = VECTOR_BYTES / sizeof(T);
+template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N = LANES<T>> using Vector = typename VectorOf<T, N>::type;
+
+template <class T> INLINE Vector<T> load(const T* from) {
+    Vector<T> value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+template <class T> INLINE void store(T* to, Vector<T> value) { std::memcpy(to, &value, sizeof value); }
+template <class T> INLINE T least(T a, T b) { return b < a ? b : a; }
+
+struct Half { uint16_t bits; };
+struct Bool { uint8_t value; };
+
+// The dtype codes of _core/dtypes.pxd.
+template <class T> constexpr int CODE = -1;
+template <> constexpr int CODE<float> = 0;
+template <> constexpr int CODE<double> = 1;
+template <> constexpr int CODE<Half> = 2;
+template <> constexpr int CODE<uint8_t> = 3;
+template <> constexpr int CODE<int32_t> = 4;
+template <> constexpr int CODE<int8_t> = 5;
+template <> constexpr int CODE<int64_t> = 6;
+template <> constexpr int CODE<Bool> = 7;
+
+// One array's part of a 2-d tile, with strides in elements. Mirrors _cpu/iterate.pxd.
+struct Operand {
+    void* data;
+    i64 row, step;
+};
+
+void register_loop(const char* name, int code, void* loop);
+
+template <class... Types> struct TypeList {
+    // `pick(T{})` gives the loop for T, which the kernels then get from find_loop(name, code).
+    template <class Pick> static bool provide(const char* name, Pick pick) {
+        (register_loop(name, CODE<Types>, reinterpret_cast<void*>(pick(Types{}))), ...);
+        return true;
+    }
+};
+using Floats = TypeList<float, double>;
+using Integers = TypeList<uint8_t, int32_t, int8_t, int64_t>;
+using Numbers = TypeList<float, double, uint8_t, int32_t, int8_t, int64_t>;
+using Everything = TypeList<float, double, Half, uint8_t, int32_t, int8_t, int64_t, Bool>;
+
+// PROVIDE(name, Floats, function<T>) offers function<float> and function<double> under `name`.
+#define PROVIDE(name, Types, ...) \
+    static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
+        using T = decltype(zero); \
+        return &__VA_ARGS__; \
+    })

@@ -1,0 +1,16 @@
+// One loop for each formula and type.
+#include "scalar.hpp"
+#include "tile.hpp"
+
+#define FORMULA(name, Types, arity, parameters, ...) \
+    namespace { \
+    struct name##_formula { \
+        template <class T> static INLINE T of parameters { return __VA_ARGS__; } \
+    }; \
+    } \
+    PROVIDE(name, Types, map_tile<name##_formula, T, T, arity>);
+#define UNARY(name, Types, ...) FORMULA(name, Types, 1, (T a), __VA_ARGS__)
+#define BINARY(name, Types, ...) FORMULA(name, Types, 2, (T a, T b), __VA_ARGS__)
+#define TERNARY(name, Types, ...) FORMULA(name, Types, 3, (T a, T b, T c), __VA_ARGS__)
+
+#include "formulas.hpp"

@@ -1,0 +1,81 @@
+// Copies between any two strided tiles, and casts between dtypes.
+#include "convert.hpp"
+#include "tile.hpp"
+
+namespace {
+
+// Interleaves the low or the high halves of two vectors.
+template <int Offset, class V, size_t... I> INLINE V zip(V a, V b, std::index_sequence<I...>) {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, (Offset + I / 2 + I % 2 * sizeof...(I))...);
+#else
+    return __builtin_shuffle(a, b, V{(Offset + I / 2 + I % 2 * sizeof...(I))...});
+#endif
+}
+
+// log2(N) perfect shuffles of N vectors transpose them.
+template <class T> INLINE void transpose_square(T* out, i64 out_row, const T* in, i64 in_row) {
+    constexpr int N = LANES<T>;
+    Vector<T> rows[N], mixed[N];
+#pragma GCC unroll 16
+    for (int i = 0; i < N; i++) rows[i] = load(in + i * in_row);
+#pragma GCC unroll 4
+    for (int round = 1; round < N; round *= 2) {
+#pragma GCC unroll 8
+        for (int i = 0; i < N / 2; i++) {
+            mixed[2 * i] = zip<0>(rows[i], rows[i + N / 2], std::make_index_sequence<N>{});
+            mixed[2 * i + 1] = zip<N / 2>(rows[i], rows[i + N / 2], std::make_index_sequence<N>{});
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < N; i++) rows[i] = mixed[i];
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < N; i++) store(out + i * out_row, rows[i]);
+}
+
+template <class T> void copy_tile(i64 rows, i64 cols, const Operand* operands) {
+    const Operand to = operands[0], from = operands[1];
+    T* out = static_cast<T*>(to.data);
+    const T* in = static_cast<const T*>(from.data);
+    if (to.step == 1 && (from.step == 0 || from.step == 1))
+        return map_tile<Convert<T, T>, T, T, 1>(rows, cols, operands);
+    if constexpr (sizeof(T) >= 4) {
+        constexpr i64 N = LANES<T>;
+        if (to.step == 1 && from.row == 1 && rows >= N && cols >= N) {
+            // The last square of a row or column overlaps its neighbour, so there is no ragged edge.
+            for (i64 i = 0; i < rows; i += N)
+                for (i64 j = 0; j < cols; j += N) {
+                    const i64 row = least(i, rows - N), col = least(j, cols - N);
+                    transpose_square(out + row * to.row + col, to.row, in + col * from.step + row, from.step);
+                }
+            return;
+        }
+    }
+    if (cols < 8 && rows > cols) {
+        for (i64 j = 0; j < cols; j++)
+            for (i64 i = 0; i < rows; i++) out[i * to.row + j * to.step] = in[i * from.row + j * from.step];
+    } else {
+        for (i64 i = 0; i < rows; i++)
+            for (i64 j = 0; j < cols; j++) out[i * to.row + j * to.step] = in[i * from.row + j * from.step];
+    }
+}
+
+template <class T>
+using Word = std::conditional_t<sizeof(T) >= 4, std::conditional_t<sizeof(T) == 8, int64_t, int32_t>,
+                                std::conditional_t<sizeof(T) == 2, int16_t, int8_t>>;
+
+template <class To, class From> void cast_tile(i64 rows, i64 cols, const Operand* operands) {
+    map_tile<Convert<To, From>, typename Stored<To>::type, typename Stored<From>::type, 1>(rows, cols, operands);
+}
+
+}  // namespace
+
+PROVIDE(copy, Everything, copy_tile<Word<T>>);
+PROVIDE(to_float32, Everything, cast_tile<float, T>);
+PROVIDE(to_float64, Everything, cast_tile<double, T>);
+PROVIDE(to_float16, Everything, cast_tile<Half, T>);
+PROVIDE(to_uint8, Everything, cast_tile<uint8_t, T>);
+PROVIDE(to_int32, Everything, cast_tile<int32_t, T>);
+PROVIDE(to_int8, Everything, cast_tile<int8_t, T>);
+PROVIDE(to_int64, Everything, cast_tile<int64_t, T>);
+PROVIDE(to_bool, Everything, cast_tile<Bool, T>);

@@ -1,0 +1,195 @@
+// Elementary functions without branches or calls, so that loops over them vectorise.
+// tests/core/test_accuracy.py holds each one to its error bound.
+#pragma once
+#include <cmath>
+
+#include "common.hpp"
+
+namespace maths {
+
+template <class T> constexpr bool SINGLE = std::is_same_v<T, float>;
+template <class T> constexpr T INF = std::numeric_limits<T>::infinity();
+template <class T> constexpr T NOT_A_NUMBER = std::numeric_limits<T>::quiet_NaN();
+template <class T> using Bits = std::conditional_t<SINGLE<T>, int32_t, int64_t>;
+template <class T> constexpr int FRACTION_BITS = SINGLE<T> ? 23 : 52;
+template <class T> constexpr int BIAS = SINGLE<T> ? 127 : 1023;
+// Adding this rounds to a whole number, which then sits in the low bits.
+template <class T> constexpr T ROUNDER = T(1.5) * T(Bits<T>(1) << FRACTION_BITS<T>);
+
+constexpr double PI = 3.14159265358979323846;
+constexpr double LN2 = 0.69314718055994530942;
+constexpr double LN10 = 2.30258509299404568402;
+// ln 2 in two parts; the first is short enough to multiply an exponent exactly.
+constexpr double LN2_HIGH = 45426.0 / 65536, LN2_LOW = 1.42860682030941723212e-6;
+
+template <class To, class From> INLINE To reinterpret(From from) {
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+template <class T> INLINE Bits<T> bits(T x) { return reinterpret<Bits<T>>(x); }
+template <class T> INLINE T clamp(T x, T low, T high) {
+    x = low > x ? low : x;
+    return high < x ? high : x;
+}
+
+// 2^k, for a whole k in the normal range.
+template <class T> INLINE T power_of_two(T k) {
+    return reinterpret<T>(std::make_unsigned_t<Bits<T>>(bits(k + (ROUNDER<T> + BIAS<T>))) << FRACTION_BITS<T>);
+}
+
+// A positive finite x as mantissa * 2^exponent, with the mantissa in [1/sqrt 2, sqrt 2).
+template <class T> INLINE T split(T x, T& exponent) {
+    using Unsigned = std::make_unsigned_t<Bits<T>>;
+    const bool subnormal = x < std::numeric_limits<T>::min();
+    const Unsigned low = bits(T(0.70710678118654752)), fraction = (Unsigned(1) << FRACTION_BITS<T>) - 1;
+    const Unsigned shifted = bits(subnormal ? x * T(0x1p60) : x) + (bits(T(1)) - low);
+    exponent = reinterpret<T>(bits(ROUNDER<T>) + (shifted >> FRACTION_BITS<T>)) - (ROUNDER<T> + BIAS<T>);
+    exponent = subnormal ? exponent - 60 : exponent;
+    return reinterpret<T>((shifted & fraction) + low);
+}
+
+template <class T> INLINE T horner(T, double last) { return T(last); }
+template <class T, class... Rest> INLINE T horner(T x, double first, Rest... rest) {
+    return T(first) + x * horner(x, rest...);
+}
+
+constexpr double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+
+// The sum of x^j / (First + j * Step)! up to Last!.
+template <int First, int Last, int Step, class T> INLINE T factorial_series(T x) {
+    constexpr T coefficient = T(1 / factorial(First));
+    if constexpr (First >= Last) return coefficient;
+    else return coefficient + x * factorial_series<First + Step, Last, Step>(x);
+}
+
+// The sum of 2 x^j / (First + 2j) up to 2 / Last.
+template <int First, int Last, class T> INLINE T odd_series(T x) {
+    if constexpr (First >= Last) return T(2.0 / First);
+    else return T(2.0 / First) + x * odd_series<First + 2, Last>(x);
+}
+
+// e^x = 2^k (1 + result). `Like` is the type whose precision is needed.
+template <class Like, class T> INLINE T reduced_expm1(T x, T& k) {
+    k = (x * T(1 / LN2) + ROUNDER<T>) - ROUNDER<T>;
+    const T r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
+    return r + r * r * factorial_series<2, SINGLE<Like> ? 7 : 13, 1>(r);
+}
+
+template <class T> INLINE T exp(T x) {
+    T k;
+    const T near_one = 1 + reduced_expm1<T>(clamp<T>(x, SINGLE<T> ? -105 : -746, SINGLE<T> ? 89 : 710), k);
+    // Two factors reach both the subnormals and infinity.
+    const T half = (k * T(0.5) + ROUNDER<T>) - ROUNDER<T>;
+    return near_one * power_of_two(half) * power_of_two(k - half);
+}
+
+template <class T> INLINE T expm1(T x) {
+    T k;
+    const T rest = reduced_expm1<T>(clamp<T>(x, -40, SINGLE<T> ? 89 : 710), k);
+    const T scale = power_of_two(k - 1);
+    return std::abs(x) < T(0x1p-60) ? x : (rest * scale + (scale - T(0.5))) * 2;
+}
+
+template <class Like, class T> INLINE T log_like(T x) {
+    T exponent;
+    const T f = split(x, exponent) - 1, s = f / (2 + f);
+    // log(1 + f) = 2 atanh(s), and 2s = f - sf keeps the leading term exact.
+    const T series = f - s * (f - s * s * odd_series<3, SINGLE<Like> ? 11 : 21>(s * s));
+    const T finite = exponent * T(LN2_HIGH) + (series + exponent * T(LN2_LOW));
+    const T special = x == 0 ? -INF<T> : x < 0 ? NOT_A_NUMBER<T> : x;
+    return (x > 0) & (x < INF<T>) ? finite : special;
+}
+template <class T> INLINE T log(T x) { return log_like<T>(x); }
+
+template <class T> INLINE T log1p(T x) {
+    const T u = 1 + x, lost = (x - (u - 1)) / u;
+    return log(u) + ((u > 0) & (u < INF<T>) ? lost : 0);
+}
+
+template <class T> INLINE T tanh(T x) {
+    T k;
+    const T rest = reduced_expm1<T>(least<T>(2 * std::abs(x), 40), k), scale = power_of_two(k);
+    const T t = rest * scale + (scale - 1);
+    return std::copysign(t / (t + 2), x);
+}
+
+template <class T> INLINE T sigmoid(T x) {
+    const T e = exp(-std::abs(x));
+    return (x < 0 ? e : 1) / (1 + e);
+}
+
+// Least-squares fits of erf(x) / x - 1 below 0.875, and of log(erfc(x)) / x above.
+INLINE float erf(float x) {
+    const float a = least(std::abs(x), 4.0f);
+    const float near = a + a * horner(a * a, 0.128379163, -0.376125746, 0.112826705, -0.0267986736,
+                                      0.00504235122, -0.00062542932);
+    const float far = 1 - exp(a * horner(a, -1.1286409, -0.635177539, -0.106201842, 0.0237396718,
+                                         -0.00363582929, 0.000322210475, -1.12816438e-05));
+    return std::copysign(a < 0.875f ? near : far, x);
+}
+
+// The float32 functions below work in float64, whose spare digits and range stand in for special care.
+
+// x / pi modulo 2, in [-1, 1]. Each 28-bit piece of 1 / pi multiplies a float exactly.
+INLINE double half_turns(float x) {
+    double turns = 0;
+    const auto add = [&](double piece) __attribute__((always_inline)) {
+        turns += x * (piece / 2);
+        turns -= std::rint(turns);
+    };
+    add(0x517cc1bp-28), add(0x727220ap-56), add(0x94fe13ap-84), add(0xbe8fa9ap-112);
+    add(0x6ee06dbp-140), add(0x14acc9ep-168), add(0x21c820fp-196);
+    return 2 * turns;
+}
+
+// sin(pi t) for t in [-1, 1].
+INLINE double sin_pi(double t) {
+    const double a = std::abs(t), angle = std::copysign(least(a, 1 - a), t) * PI;
+    return angle * factorial_series<1, 13, 2>(-angle * angle);
+}
+INLINE double cos_pi(double t) { return sin_pi(0.5 - std::abs(t)); }
+
+INLINE float sin(float x) { return sin_pi(half_turns(x)); }
+INLINE float cos(float x) { return cos_pi(half_turns(x)); }
+INLINE float tan(float x) {
+    const double t = half_turns(x);
+    return sin_pi(t) / cos_pi(t);
+}
+INLINE float log2(float x) { return log_like<float>(double(x)) * (1 / LN2); }
+INLINE float log10(float x) { return log_like<float>(double(x)) * (1 / LN10); }
+INLINE float sinh(float x) {
+    const double t = expm1(least(std::abs(double(x)), 100.0));
+    return std::copysign((t + t / (t + 1)) / 2, double(x));
+}
+INLINE float cosh(float x) {
+    const double e = exp(double(x));
+    return (e + 1 / e) / 2;
+}
+INLINE float hypot(float a, float b) {
+    const float length = std::sqrt(double(a) * a + double(b) * b);
+    return (std::abs(a) == INF<float>) | (std::abs(b) == INF<float>) ? INF<float> : length;
+}
+INLINE float pow(float a, float b) {
+    double k;
+    const double near_one = 1 + reduced_expm1<double>(clamp(b * log(double(std::abs(a))), -200.0, 200.0), k);
+    const float size = near_one * power_of_two(k);
+    const bool whole = std::rint(b) == b, odd = whole & (std::rint(b / 2) != b / 2);
+    const float magnitude = (b == 0) | (a == 1) | ((a == -1) & whole) ? 1 : size;
+    const float signed_size = std::copysign(magnitude, odd ? a : 1);
+    return (a < 0) & (a > -INF<float>) & !whole ? NOT_A_NUMBER<float> : signed_size;
+}
+
+// In float64 these come from the C library.
+INLINE double erf(double x) { return std::erf(x); }
+INLINE double sin(double x) { return std::sin(x); }
+INLINE double cos(double x) { return std::cos(x); }
+INLINE double tan(double x) { return std::tan(x); }
+INLINE double log2(double x) { return std::log2(x); }
+INLINE double log10(double x) { return std::log10(x); }
+INLINE double sinh(double x) { return std::sinh(x); }
+INLINE double cosh(double x) { return std::cosh(x); }
+INLINE double hypot(double a, double b) { return std::hypot(a, b); }
+INLINE double pow(double a, double b) { return std::pow(a, b); }
+
+}  // namespace maths

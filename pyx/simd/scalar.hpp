@@ -1,0 +1,102 @@
+// The formulas that take more than a line: integer division, and the special functions.
+#pragma once
+#include "maths.hpp"
+
+namespace scalar {
+
+template <class T> constexpr bool REAL = std::is_floating_point_v<T>;
+
+// Integer division by zero gives 0, and by -1 it wraps: the hardware would trap on both.
+template <class T> INLINE T divide(T a, T b) {
+    if constexpr (REAL<T>) return a / b;
+    else return b == 0 ? 0 : std::is_signed_v<T> && b == T(-1) ? T(-a) : T(a / b);
+}
+
+template <class T> INLINE T truncated_remainder(T a, T b) {
+    if constexpr (REAL<T>) return std::fmod(a, b);
+    else return a - divide(a, b) * b;
+}
+
+template <class T> INLINE T modulo(T a, T b) {
+    const T rest = b == 0 ? 0 : truncated_remainder(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
+}
+
+template <class T> INLINE T floor_divide(T a, T b) {
+    if (b == 0) return divide(a, b);
+    const T rest = truncated_remainder(a, b);
+    const T quotient = divide(T(a - rest), b) - (rest != 0 && (rest < 0) != (b < 0));
+    if constexpr (REAL<T>) return std::rint(quotient);
+    else return quotient;
+}
+
+template <class T> INLINE T power(T a, T b) {
+    if constexpr (REAL<T>) {
+        return maths::pow(a, b);
+    } else {
+        if (b < 0) return a == 1 || a == T(-1) ? (b & 1 ? a : 1) : 0;
+        T result = 1;
+        for (; b; b >>= 1, a *= a) result *= b & 1 ? a : 1;
+        return result;
+    }
+}
+
+// Halves go away from zero. Comparing the exact fraction avoids the rounding in x + 0.5.
+template <class T> INLINE T round_away(T x) {
+    const T whole = std::trunc(x);
+    return whole + std::copysign(std::abs(x - whole) >= T(0.5) ? T(1) : T(0), x);
+}
+
+template <class T> INLINE T round_half_down(T x) {
+    const T nearest = std::rint(x);
+    return nearest - x == T(0.5) ? nearest - 1 : nearest;
+}
+
+inline double erfinv(double y) {
+    const double a = std::abs(y);
+    if (!(a < 1)) return a == 1 ? y * maths::INF<double> : maths::NOT_A_NUMBER<double>;
+    // Start from erf(x)^2 ~ 1 - exp(-4 x^2 / pi), then take Newton steps on a nearly straight function.
+    const double slope = 2 / std::sqrt(maths::PI);
+    double x = a < 1e-8 ? a / slope : std::sqrt(-std::log1p(-a * a)) / slope;
+    for (int step = 0; step < 5; step++) {
+        const double density = slope * std::exp(-x * x), tail = std::erfc(x);
+        x += a < 0.5 ? (a - std::erf(x)) / density : std::log(tail / (1 - a)) * tail / density;
+    }
+    return std::copysign(x, y);
+}
+
+// The n-th derivative of cot at the angle whose cotangent is c.
+inline double cot_derivative(int n, double c) {
+    constexpr int MOST = 32;
+    double series[MOST + 1] = {c};  // Taylor coefficients, from cot' = -1 - cot^2
+    if (n > MOST) return maths::NOT_A_NUMBER<double>;
+    for (int k = 0; k < n; k++) {
+        double square = k == 0;
+        for (int j = 0; j <= k; j++) square += series[j] * series[k - j];
+        series[k + 1] = -square / (k + 1);
+    }
+    return series[n] * maths::factorial(n);
+}
+
+// The n-th derivative of digamma: reflect, step up to a large argument, then sum the asymptotic series.
+inline double polygamma(int n, double x) {
+    const double sign = n % 2 ? 1 : -1;
+    if (x <= 0 && x == std::floor(x)) return n % 2 ? maths::INF<double> : maths::NOT_A_NUMBER<double>;
+    if (x < 0) {
+        const double cot = 1 / std::tan(maths::PI * (x - std::rint(x)));
+        return -sign * polygamma(n, 1 - x) - std::pow(maths::PI, n + 1) * cot_derivative(n, cot);
+    }
+    double sum = 0;
+    for (; x < 16 + n; x++) sum += std::pow(x, -n - 1);
+    const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730};
+    double term = std::pow(x, -n - 1);
+    sum += term / 2 + (n ? std::pow(x, -n) / n : -std::log(x));
+    term *= (n + 1) / (2 * x);
+    for (int k = 1; k <= 6; k++) {
+        sum += bernoulli[k - 1] * term;
+        term *= (2. * k + n) * (2 * k + n + 1) / ((2 * k + 1) * (2 * k + 2) * x * x);
+    }
+    return sign * maths::factorial(n) * sum;
+}
+
+}  // namespace scalar

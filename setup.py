@@ -1,0 +1,91 @@
+"""Builds the Cython modules, and the vector loops once for each instruction set."""
+
+import copy
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mprefer-vector-width=512"]
+X86 = {"baseline": [], "avx2": AVX2, "avx512": AVX512}
+ARM = {"neon": []}
+INSTRUCTION_SETS = {"x86_64": X86, "aarch64": ARM, "arm64": ARM}.get(platform.machine(), {"baseline": []})
+
+COMMON_FLAGS = ["-g0", "-fwrapv"]
+# The two -fno flags on maths change no value: they let the compiler vectorise sqrt and selects.
+SIMD_FLAGS = [
+    "-std=c++17", "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
+    "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi",
+]  # fmt: skip
+OPENMP_MODULE = "ndgrad._cpu.parallel"
+JOBS = min(os.cpu_count() or 1, 8)
+
+
+def files(pattern: str) -> list[str]:
+    return sorted(str(path) for path in Path("pyx").glob(pattern))
+
+
+def simd_extensions() -> list[Extension]:
+    return [
+        Extension(
+            f"ndgrad._cpu.simd_{name}",
+            files("simd/*.cpp"),
+            depends=files("simd/*.hpp"),
+            define_macros=[("MODULE_INIT", f"PyInit_simd_{name}")],
+            extra_compile_args=[*COMMON_FLAGS, *SIMD_FLAGS, *flags],
+            language="c++",
+        )
+        for name, flags in INSTRUCTION_SETS.items()
+    ]
+
+
+def cython_extensions() -> list[Extension]:
+    modules = [
+        Extension(
+            ".".join(Path(source).with_suffix("").parts[1:]),
+            [source],
+            extra_compile_args=[*COMMON_FLAGS, "-O2"],
+        )
+        for source in files("ndgrad/*/*.pyx")
+    ]
+    directives = {"language_level": 3, "cdivision": True, "auto_pickle": False}
+    return cythonize(modules, include_path=["pyx"], build_dir="build", compiler_directives=directives)
+
+
+class BuildExtensions(build_ext):
+    def build_extensions(self) -> None:
+        self.parallel = self.parallel or JOBS
+        if self.has_openmp():
+            [module] = [extension for extension in self.extensions if extension.name == OPENMP_MODULE]
+            module.extra_compile_args.append("-fopenmp")
+            module.extra_link_args.append("-fopenmp")
+        else:
+            print("ndgrad: the compiler has no OpenMP; building single-threaded kernels", file=sys.stderr)
+        super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        # The instruction sets share their sources, so each needs its own folder of objects.
+        builder = copy.copy(self)
+        builder.build_temp = os.path.join(self.build_temp, extension.name)
+        build_ext.build_extension(builder, extension)
+
+    def has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+setup(ext_modules=simd_extensions() + cython_extensions(), cmdclass={"build_ext": BuildExtensions})
