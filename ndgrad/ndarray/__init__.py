@@ -5,7 +5,7 @@ from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import NDArray
-from ndgrad.ndarray import _arithmetic, _indexing, _methods  # noqa: F401
+from ndgrad.ndarray import _arithmetic, _indexing, _methods, _reshaping  # noqa: F401
 from ndgrad.ndarray._exchange import (
     array,
     from_dlpack,

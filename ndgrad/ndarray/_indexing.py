@@ -179,7 +179,7 @@ def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
     write.update(x, prim.put, index, layout.reshape(values, (*index.shape, math.prod(x.shape[split:]))))
 
 
-def _set(x: NDArray, key: Any, value: Any) -> None:
+def assign(x: NDArray, key: Any, value: Any) -> None:
     if type(key) is slice and key == slice(None):
         write.write(x, _fitted(value, x, x.shape))
         return
@@ -200,7 +200,7 @@ def getitem(x: NDArray, key: Any) -> NDArray:
 
 def setitem(x: NDArray, key: Any, value: Any) -> None:
     try:
-        _set(x, key, value)
+        assign(x, key, value)
     except REPORTED as error:
         raise report(error, "setitem", (x, key, value), {}) from None
 

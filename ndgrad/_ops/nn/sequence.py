@@ -1,0 +1,85 @@
+"""Operators on a batch of padded sequences. Time runs along `axis`, and the batch along the other of the first two."""
+
+from typing import Literal
+
+from ndgrad._core.array import NDArray
+from ndgrad._ops.legacy.index import as_index
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise, index, layout
+
+_LONGEST = 2**61
+
+
+def _lengths(data: NDArray, given: NDArray | None, used: bool, axis: int, least: int, most: int) -> NDArray | None:
+    """The checked lengths as int64, ready to broadcast over the first two axes."""
+    if used != (given is not None):
+        raise ValueError("sequence_length and use_sequence_length=True must be given together")
+    if given is None:
+        return None
+    batch = data.shape[1 - axis]
+    if given.shape != (batch,):
+        raise ValueError(f"sequence_length must have shape {(batch,)}, got {given.shape}")
+    try:
+        lengths = as_index(given, most + 1, "raise")
+        if least:
+            index.as_index(lengths - least, most + 1 - least, "raise")
+    except IndexError:
+        bounds = f"at least {least}" if most == _LONGEST else f"from {least} to {most}"
+        raise ValueError(f"each sequence_length must be a number {bounds}") from None
+    return layout.reshape(lengths, (batch, 1) if axis else (1, batch))
+
+
+def _steps(data: NDArray, axis: int) -> int:
+    if data.ndim < 2:
+        raise ValueError("data needs a time axis and a batch axis")
+    return data.shape[axis]
+
+
+def _at_times(data: NDArray, times: NDArray, axis: int) -> NDArray:
+    """Each sequence's items at `times`, a matrix that is laid out like the first two axes."""
+    first, second, *rest = data.shape
+    rows = layout.reshape(data, (first * second, *rest))
+    return index.gather(rows, index.flat_index((first, second), times, axis), 0)
+
+
+@operator("SequenceMask")
+def sequence_mask(
+    data: NDArray,
+    sequence_length: NDArray | None = None,
+    use_sequence_length: bool = False,
+    value: float = 0,
+    axis: Literal[0, 1] = 0,
+) -> NDArray:
+    """`data` with `value` past the end of each sequence. A length beyond the time axis masks nothing."""
+    _steps(data, axis)
+    lengths = _lengths(data, sequence_length, use_sequence_length, axis, 0, _LONGEST)
+    if lengths is None:
+        return data
+    inside = layout.astype(index.positions(data.shape[:2], axis, data) < lengths, data.dtype)
+    return elementwise.where(layout.reshape(inside, inside.shape + (1,) * (data.ndim - 2)), data, value)
+
+
+@operator("SequenceLast")
+def sequence_last(
+    data: NDArray, sequence_length: NDArray | None = None, use_sequence_length: bool = False, axis: Literal[0, 1] = 0
+) -> NDArray:
+    """The last item of each sequence."""
+    steps = _steps(data, axis)
+    lengths = _lengths(data, sequence_length, use_sequence_length, axis, 1, steps)
+    if lengths is None and steps == 0:
+        raise ValueError("an empty sequence has no last item")
+    last = layout.narrow(data, axis, steps - 1, 1) if lengths is None else _at_times(data, lengths - 1, axis)
+    return layout.reshape(last, (data.shape[1 - axis], *data.shape[2:]))
+
+
+@operator("SequenceReverse")
+def sequence_reverse(
+    data: NDArray, sequence_length: NDArray | None = None, use_sequence_length: bool = False, axis: Literal[0, 1] = 0
+) -> NDArray:
+    """Each sequence in reverse order, with its padding left in place."""
+    steps = _steps(data, axis)
+    lengths = _lengths(data, sequence_length, use_sequence_length, axis, 0, steps)
+    if lengths is None:
+        return layout.narrow(data, axis, steps - 1, steps, -1)
+    times = index.positions(data.shape[:2], axis, data)
+    return _at_times(data, elementwise.where(times < lengths, lengths - 1 - times, times), axis)
