@@ -10,6 +10,7 @@ from ndgrad._core.array import NDArray, define_special
 from ndgrad._core.host import from_host
 from ndgrad._core.operator import Infix
 from ndgrad._ops.legacy.elementwise import power
+from ndgrad._ops.legacy.matmul import matmul
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
@@ -68,6 +69,7 @@ for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
     if _special in _ARITHMETIC:
         define_special(f"i{_special}", _infix.update)
 
+define_special("matmul", Infix("matmul", matmul, _coerce).compute)
 define_special("neg", prim.negative)
 define_special("abs", prim.abs)
 define_special("pos", OPERATORS["identity"])

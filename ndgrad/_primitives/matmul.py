@@ -1,0 +1,29 @@
+"""The matrix product over the last two axes, with any number of equal batch axes before them."""
+
+import ndgrad._cpu.matmul  # noqa: F401
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._types import Shape
+
+
+def _product_shape(a: NDArray, b: NDArray, transpose_a: bool, transpose_b: bool) -> Shape:
+    left, right = a.shape, b.shape
+    if len(left) < 2 or len(left) != len(right) or left[:-2] != right[:-2]:
+        raise ValueError(f"shapes {left} and {right} are not equal batches of matrices")
+    if left[-1 - transpose_a] != right[transpose_b - 2]:
+        raise ValueError(f"the summed axes have lengths {left[-1 - transpose_a]} and {right[transpose_b - 2]}")
+    return left[:-2] + (left[transpose_a - 2], right[-1 - transpose_b])
+
+
+def _left_vjp(g: NDArray, b: NDArray, transpose_a: bool, transpose_b: bool) -> NDArray:
+    return matmul(b, g, transpose_b, True) if transpose_a else matmul(g, b, False, not transpose_b)
+
+
+def _right_vjp(g: NDArray, a: NDArray, transpose_a: bool, transpose_b: bool) -> NDArray:
+    return matmul(g, a, True, transpose_a) if transpose_b else matmul(a, g, not transpose_a, False)
+
+
+# With the transposes as parameters, each gradient comes out in the layout of its input.
+matmul = Primitive(
+    "matmul", shape=_product_shape, params=("transpose_a", "transpose_b"), vjp=dict(a=_left_vjp, b=_right_vjp)
+)

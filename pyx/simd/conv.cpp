@@ -1,0 +1,365 @@
+// Convolution and its two gradients, as matrix products over a few hundred positions at a time.
+//
+// A box of positions is laid out as (row, slice, column), where a slice is one depth of one image. The image
+// under it is unfolded into a plane for each channel, depth tap and column tap. Row taps share their plane,
+// at a shift of whole rows, so every tap sees a dense run with no position wasted on padding.
+#include <numeric>
+
+#include "gemm.hpp"
+
+namespace {
+
+using namespace gemm;
+
+// These mirror _cpu/conv.pyx.
+struct Axis {
+    i64 image, output, taps, stride, pad, dilate;
+};
+struct Convolution {
+    Schedule schedule;
+    const void *first, *second;  // the primitive's inputs
+    i64 images, groups, channels, filters;  // the last two in each group
+    Axis axes[3];
+};
+enum Pass { FORWARD, INPUT_GRAD, WEIGHT_GRAD };
+
+constexpr i64 AREA = 1024;               // positions in a box
+constexpr i64 PLANE_BYTES = 320 << 10;   // the planes of one block of channels stay in the level 2 cache
+
+// Along one axis, tap t of position p reads the source at `first + p * step + t * gap`, and has the weight at
+// `weight + t * weight_step`. The result goes to `phase + p * phases`.
+struct Walk {
+    i64 length, first, step, gap, taps, weight, weight_step, phase;
+};
+
+Walk forward_walk(const Axis& axis) { return {axis.image, -axis.pad, axis.stride, axis.dilate, axis.taps, 0, 1, 0}; }
+Walk plain_walk(const Axis& axis) { return {axis.output, 0, 1, 1, 1, 0, 1, 0}; }
+
+// The image positions that are `phase` past a multiple of the stride are all reached by the same taps.
+Walk backward_walk(const Axis& axis, i64 phase) {
+    const i64 common = std::gcd(axis.stride, axis.dilate), period = axis.stride / common;
+    for (i64 tap = axis.taps - 1; tap >= most(0, axis.taps - period); tap--) {
+        const i64 reach = phase + axis.pad - tap * axis.dilate;
+        if (reach % axis.stride == 0)
+            return {axis.output, reach / axis.stride, 1, axis.dilate / common, tap / period + 1, tap, -period, phase};
+    }
+    return {axis.output, 0, 1, 1, 0, 0, 0, phase};
+}
+
+struct Range {
+    i64 first, count;
+};
+struct Box {
+    Range slices, rows, cols;
+    i64 area() const { return slices.count * rows.count * cols.count; }
+};
+
+INLINE Range piece(i64 length, i64 pieces, i64 at) {
+    const i64 size = length / pieces, longer = length % pieces;
+    return {at * size + least(at, longer), size + (at < longer)};
+}
+
+// A plane's rows. Taps that are `period` apart form a chain, in which each reads `shift` rows past the last.
+struct Chains {
+    i64 period, shift, rows, taps;
+    Chains(const Walk& walk, i64 rows) : rows(rows), taps(walk.taps) {
+        const i64 common = std::gcd(walk.step, walk.gap);
+        shift = walk.gap / common, period = shift < rows ? least(taps, walk.step / common) : taps;
+    }
+    i64 length(i64 chain) const { return rows + (taps - 1 - chain) / period * shift; }
+    i64 total() const { return period * rows + (taps - period) * shift; }
+};
+
+// Fills `count` lines of `width` elements. Each is zeros if its offset is negative, or else takes every
+// `step`th element from `first` on, with zeros outside [low, high). Step 0 stands for any other step.
+template <int Step, class T>
+NOINLINE void unfold_lines(T* to, const T* source, i64 size, const i64* lines, i64 count, i64 width, i64 first,
+                           i64 step, i64 low, i64 high) {
+    constexpr i64 L = LANES<T>;
+    using Lanes = Vector<std::make_unsigned_t<Lane<T>>>;
+    Lanes start;
+    UNROLL for (int i = 0; i < L; i++) start[i] = i - low;
+    const Lanes inside = Lanes{} + std::make_unsigned_t<Lane<T>>(high - low);
+    const i64 last = size - round_up(width, L) * step;
+    // A line's last vector spills into the next line, which is written after it.
+    for (i64 line = 0; line < count; line++, to += width) {
+        const i64 at = lines[line] + first;
+        if (Step && lines[line] >= 0 && at >= 0 && at <= last) {
+            Lanes lane = start;
+            for (i64 j = 0; j < width; j += L, lane += L) {
+                const T* from = source + at + j * Step;
+                const Vector<T> value = Step == 1 ? load(from) : unzip<0, T>(load(from), load(from + L));
+                store(to + j, lane < inside ? value : Vector<T>{});
+            }
+            continue;
+        }
+        store(to, Vector<T>{});
+        for (i64 j = L; j < width; j += L) store_part(to + j, Vector<T>{}, L);
+        if (lines[line] >= 0)
+            for (i64 j = low; j < high; j++) to[j] = source[at + j * step];
+    }
+    store(to, Vector<T>{});
+}
+
+template <class T> INLINE void put_line(T* to, const T* from, i64 count, i64 step) {
+    i64 j = 0;
+    if (step == 1) {
+        for (; j + LANES<T> < count; j += LANES<T>) store(to + j, load(from + j));
+        store_part(to + j, load(from + j), count - j);
+    } else {
+        for (; j < count; j++) to[j * step] = from[j];
+    }
+}
+
+// An array of shape (images, channels, *the walks' lengths), seen through the walks from one box.
+template <class T> struct Unfolding {
+    const Walk* walks;
+    Box box;
+    i64 volume, count, pitch;  // of a channel; lines in a plane; the distance between planes
+    i64* lines;
+
+    static i64 pitch_for(i64 elements) { return ((ceil_div(elements, LANES<T>) + 1) | 1) * LANES<T>; }
+
+    Unfolding(const Walk* walks, const Box& box, i64 depths, i64 channels, i64* lines)
+        : walks(walks), box(box), lines(lines) {
+        const Walk &z = walks[0], &y = walks[1], &x = walks[2];
+        const Chains chains(y, box.rows.count);
+        volume = z.length * y.length * x.length, count = chains.total() * box.slices.count;
+        pitch = pitch_for(count * box.cols.count);
+        for (i64 tap = 0; tap < z.taps; tap++)
+            for (i64 s = 0; s < box.slices.count; s++) {
+                const i64 slice = box.slices.first + s, depth = z.first + slice % depths * z.step + tap * z.gap;
+                const i64 base = slice / depths * channels * volume + depth * y.length * x.length;
+                i64* line = lines + tap * count + s;
+                for (i64 chain = 0; chain < chains.period; chain++)
+                    for (i64 r = 0, length = chains.length(chain); r < length; r++, line += box.slices.count) {
+                        const i64 row = y.first + (box.rows.first + r) * y.step + chain * y.gap;
+                        *line = depth >= 0 && depth < z.length && row >= 0 && row < y.length ? base + row * x.length : -1;
+                    }
+            }
+    }
+
+    // For each tap of `channels` channels, where it starts in the planes and where its weight is.
+    void list_taps(i64 channels, const Axis* axes, i64 weight_channel, i64* in_planes, i64* in_weights) const {
+        const Walk &z = walks[0], &y = walks[1], &x = walks[2];
+        const Chains chains(y, box.rows.count);
+        const i64 taps = z.taps * y.taps * x.taps, line = box.slices.count * box.cols.count;
+        for (i64 chain = 0, top = 0; chain < chains.period; top += chains.length(chain++))
+            for (i64 j = chain, row = top; j < y.taps; j += chains.period, row += chains.shift)
+                for (i64 i = 0; i < z.taps; i++)
+                    for (i64 k = 0; k < x.taps; k++) {
+                        const i64 at = (i * y.taps + j) * x.taps + k;
+                        const i64 above = (z.weight + i * z.weight_step) * axes[1].taps + y.weight + j * y.weight_step;
+                        in_planes[at] = (i * x.taps + k) * pitch + row * line;
+                        in_weights[at] = above * axes[2].taps + x.weight + k * x.weight_step;
+                    }
+        for (i64 at = taps; at < channels * taps; at++) {
+            in_planes[at] = in_planes[at - taps] + z.taps * x.taps * pitch;
+            in_weights[at] = in_weights[at - taps] + weight_channel;
+        }
+    }
+
+    void unfold(T* planes, const T* source, i64 size, Range channels) const {
+        const Walk &z = walks[0], &x = walks[2];
+        const auto fill = x.step == 1 ? unfold_lines<1, T> : x.step == 2 ? unfold_lines<2, T> : unfold_lines<0, T>;
+        const i64 width = box.cols.count;
+        for (i64 c = channels.first; c < channels.first + channels.count; c++)
+            for (i64 i = 0; i < z.taps; i++)
+                for (i64 k = 0; k < x.taps; k++, planes += pitch) {
+                    const i64 first = x.first + box.cols.first * x.step + k * x.gap;
+                    auto reaching = [&](i64 col) { return col <= first ? 0 : least(width, ceil_div(col - first, x.step)); };
+                    fill(planes, source, size, lines + i * count, count, width, c * volume + first, x.step, reaching(0),
+                         reaching(x.length));
+                }
+    }
+};
+
+// How a pass is cut into units. All that orders a sum (the boxes, `block`, `parts`) ignores the threads.
+template <class T, Pass pass> struct Plan {
+    const Convolution& job;
+    const Axis* axes;
+    i64 reads, writes;  // channels in a group: of the unfolded array, and of the other
+    i64 extent[3], phases[3], target[3];  // positions in a phase; phases; positions in all phases
+    i64 cuts[3], boxes, block, blocks, bands, parts = 1, units, taps;
+    i64 plane_room, result_room, line_room, tap_room;
+
+    explicit Plan(const Convolution& job) : job(job), axes(job.axes) {
+        reads = pass == INPUT_GRAD ? job.filters : job.channels, writes = job.filters + job.channels - reads;
+        Walk widest[3];
+        for (int i = 0; i < 3; i++) {
+            const Axis& axis = axes[i];
+            target[i] = pass == INPUT_GRAD ? axis.image : axis.output;
+            phases[i] = pass == INPUT_GRAD ? axis.stride : 1, extent[i] = ceil_div(target[i], phases[i]);
+            widest[i] = forward_walk(axis);
+            if (pass == INPUT_GRAD) {
+                const i64 common = std::gcd(axis.stride, axis.dilate);
+                widest[i] = {0, 0, 1, axis.dilate / common, ceil_div(axis.taps, axis.stride / common)};
+            }
+        }
+        taps = axes[0].taps * axes[1].taps * axes[2].taps;
+        const i64 planes = widest[0].taps * widest[2].taps, room = PLANE_BYTES / sizeof(T);
+        const i64 area = most(PANEL<T>, least(AREA, room / planes)), slices = job.images * extent[0];
+        cuts[2] = ceil_div(extent[2], area);
+        const i64 cols = ceil_div(extent[2], cuts[2]);
+        cuts[1] = ceil_div(extent[1], area / cols);
+        const i64 rows = ceil_div(extent[1], cuts[1]);
+        cuts[0] = cuts[1] * cuts[2] > 1 ? slices : ceil_div(slices, area / (rows * cols));
+        if (cuts[0] > 1) cuts[0] = least(slices, round_up(cuts[0], 2));
+        boxes = cuts[0] * cuts[1] * cuts[2];
+        const i64 deep = ceil_div(slices, cuts[0]), lines = Chains(widest[1], rows).total() * deep;
+        const i64 pitch = Unfolding<T>::pitch_for(lines * cols), depth = planes * widest[1].taps;
+        block = even_piece(reads, most(1, least(room / (planes * pitch), 512 / depth)));
+        blocks = ceil_div(reads, block);
+
+        i64 whole = job.groups * boxes;
+        if (pass == WEIGHT_GRAD) {
+            // Few channels are too few to share out, so the sum over the boxes is cut as well.
+            const i64 size = job.groups * reads * writes * taps;
+            while (2 * parts <= boxes && parts * job.groups * blocks < 32 && parts * size <= 1 << 17) parts *= 2;
+            whole = job.groups * blocks * parts;
+        }
+        const i64 team = job.schedule.threads;
+        bands = ceil_div(writes, pass == WEIGHT_GRAD ? 128 : 256);
+        while (round_up(whole * bands, team) * 10 > whole * bands * 11 && writes / (bands + 1) >= 8) bands++;
+        units = whole * bands;
+        plane_room = block * planes * pitch;
+        result_room = ceil_div(writes, bands) * Unfolding<T>::pitch_for(deep * rows * cols);
+        line_room = lines * widest[0].taps, tap_room = block * depth;
+    }
+
+    i64 scratch_bytes() const {
+        return round_up((plane_room + result_room) * sizeof(T) + 2 * (line_room + tap_room) * sizeof(i64), 64);
+    }
+
+    Box box_at(i64 at) const {
+        return {piece(job.images * extent[0], cuts[0], at / cuts[2] / cuts[1]),
+                piece(extent[1], cuts[1], at / cuts[2] % cuts[1]), piece(extent[2], cuts[2], at % cuts[2])};
+    }
+
+    // Where a box starts in channel 0 of the target, if it is one dense run there; or else -1.
+    i64 dense_start(const Box& box) const {
+        if (phases[0] * phases[1] * phases[2] > 1 || box.slices.count > 1) return -1;
+        const i64 image = box.slices.first / target[0], depth = box.slices.first % target[0];
+        return ((image * job.groups * writes * target[0] + depth) * target[1] + box.rows.first) * target[2] + box.cols.first;
+    }
+
+    void put_box(T* out, const T* result, i64 pitch, i64 channels, const Box& box, const Walk* walks) const {
+        const i64 volume = target[0] * target[1] * target[2], line = box.slices.count * box.cols.count;
+        const i64 top = walks[1].phase + box.rows.first * phases[1], left = walks[2].phase + box.cols.first * phases[2];
+        const i64 rows = least(box.rows.count, ceil_div(target[1] - top, phases[1]));
+        const i64 cols = least(box.cols.count, ceil_div(target[2] - left, phases[2]));
+        const i64 down = phases[1] * target[2], step = phases[2];
+        for (i64 s = 0; s < box.slices.count; s++) {
+            const i64 slice = box.slices.first + s, depth = walks[0].phase + slice % extent[0] * phases[0];
+            if (depth >= target[0]) continue;
+            T* to = out + slice / extent[0] * job.groups * writes * volume + (depth * target[1] + top) * target[2] + left;
+            for (i64 c = 0; c < channels; c++)
+                for (i64 r = 0; r < rows; r++)
+                    put_line(to + c * volume + r * down, result + c * pitch + r * line + s * box.cols.count, cols, step);
+        }
+    }
+
+    struct Scratch {
+        T *planes, *result;
+        i64 *lines, *head_lines, *in_planes, *in_weights;
+    };
+
+    Scratch scratch_of(int thread) const {
+        T* planes = reinterpret_cast<T*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
+        i64* lists = reinterpret_cast<i64*>(planes + plane_room + result_room);
+        i64* taps = lists + 2 * line_room;
+        return {planes, planes + plane_room, lists, lists + line_room, taps, taps + tap_room};
+    }
+
+    // One phase of a box, for a band of the target's channels.
+    void correlate(const Walk* walks, const Box& box, i64 group, Range band, const Scratch& scratch) const {
+        const i64 volume = target[0] * target[1] * target[2], start = dense_start(box);
+        const i64 depth = walks[0].taps * walks[1].taps * walks[2].taps, filter = job.channels * taps;
+        const i64 weight_read = pass == FORWARD ? taps : filter, weight_write = pass == FORWARD ? filter : taps;
+        const T* weights = static_cast<const T*>(job.second) + group * job.filters * filter + band.first * weight_write;
+        T* out = static_cast<T*>(job.schedule.out) + (group * writes + band.first) * volume;
+        Block<T> product = {weights, scratch.planes, start < 0 ? scratch.result : out + start, weight_write,
+                            start < 0 ? Unfolding<T>::pitch_for(box.area()) : volume, band.count, box.area()};
+        if (depth == 0) {
+            outer<T, Listed>(product, nullptr, nullptr, 0);
+        } else {
+            const Unfolding<T> source(walks, box, extent[0], job.groups * reads, scratch.lines);
+            source.list_taps(block, axes, weight_read, scratch.in_planes, scratch.in_weights);
+            for (i64 c = 0; c < reads; c += block, product.add = true) {
+                const Range channels = {group * reads + c, least(block, reads - c)};
+                source.unfold(scratch.planes, static_cast<const T*>(job.first),
+                              job.images * job.groups * reads * source.volume, channels);
+                product.a = weights + c * weight_read, product.depth = channels.count * depth;
+                outer<T, Listed>(product, scratch.in_weights, scratch.in_planes, PANEL<T>);
+            }
+        }
+        if (start < 0) put_box(out, scratch.result, product.c_row, band.count, box, walks);
+    }
+
+    // One part of the sum over the boxes, for a block of channels and a band of filters.
+    void weigh(const Walk* walks, i64 part, i64 group, i64 c, Range band, const Scratch& scratch) const {
+        const Walk plain[] = {plain_walk(axes[0]), plain_walk(axes[1]), plain_walk(axes[2])};
+        const i64 volume = target[0] * target[1] * target[2], filters = job.groups * writes;
+        const Range channels = {group * reads + c, least(block, reads - c)}, share = piece(boxes, parts, part);
+        const T* head = static_cast<const T*>(job.second);
+        band.first += group * writes;
+        T* out = static_cast<T*>(job.schedule.out) + ((part * filters + band.first) * reads + c) * taps;
+        Block<T> product = {nullptr, scratch.planes, out, 0, reads * taps, band.count, channels.count * taps};
+        for (i64 at = share.first; at < share.first + share.count; at++, product.add = true) {
+            const Box box = box_at(at);
+            const Unfolding<T> source(walks, box, extent[0], job.groups * reads, scratch.lines);
+            source.list_taps(channels.count, axes, 0, scratch.in_planes, scratch.in_weights);
+            source.unfold(scratch.planes, static_cast<const T*>(job.first),
+                          job.images * job.groups * reads * source.volume, channels);
+            if (const i64 start = dense_start(box); start >= 0) {
+                product.a = head + band.first * volume + start, product.a_row = volume;
+            } else {
+                const Unfolding<T> gathered(plain, box, extent[0], filters, scratch.head_lines);
+                gathered.unfold(scratch.result, head, job.images * filters * volume, band);
+                product.a = scratch.result, product.a_row = gathered.pitch;
+            }
+            product.depth = box.area();
+            inner<T, Listed>(product, scratch.in_planes);
+        }
+    }
+
+    void run(i64 unit, const Scratch& scratch) const {
+        auto take = [&unit](i64 count) { return std::exchange(unit, unit / count) % count; };
+        const Range band = piece(writes, bands, take(bands));
+        Walk walks[] = {forward_walk(axes[0]), forward_walk(axes[1]), forward_walk(axes[2])};
+        if constexpr (pass == WEIGHT_GRAD) {
+            const i64 c = take(blocks) * block, group = take(job.groups);
+            weigh(walks, unit, group, c, band, scratch);
+        } else {
+            const i64 inside = take(cuts[1] * cuts[2]), group = take(job.groups);
+            const Box box = box_at(unit * cuts[1] * cuts[2] + inside);
+            if (pass == FORWARD) return correlate(walks, box, group, band, scratch);
+            for (i64 z = 0; z < least(phases[0], target[0]); z++)
+                for (i64 y = 0; y < least(phases[1], target[1]); y++)
+                    for (i64 x = 0; x < least(phases[2], target[2]); x++) {
+                        const Walk phase[] = {backward_walk(axes[0], z), backward_walk(axes[1], y), backward_walk(axes[2], x)};
+                        correlate(phase, box, group, band, scratch);
+                    }
+        }
+    }
+};
+
+template <class T, Pass pass> void plan_pass(Convolution* job) {
+    const Plan<T, pass> plan(*job);
+    job->schedule.units = plan.units, job->schedule.parts = plan.parts;
+    job->schedule.scratch_bytes = plan.scratch_bytes();
+}
+
+template <class T, Pass pass> void run_pass(const Convolution* job, i64 begin, i64 end, int thread) {
+    const Plan<T, pass> plan(*job);
+    for (i64 unit = begin; unit < end; unit++) plan.run(unit, plan.scratch_of(thread));
+}
+
+}  // namespace
+
+PROVIDE(plan_conv, Floats, plan_pass<T, FORWARD>);
+PROVIDE(plan_conv_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
+PROVIDE(plan_conv_weight_grad, Floats, plan_pass<T, WEIGHT_GRAD>);
+PROVIDE(conv, Floats, run_pass<T, FORWARD>);
+PROVIDE(conv_input_grad, Floats, run_pass<T, INPUT_GRAD>);
+PROVIDE(conv_weight_grad, Floats, run_pass<T, WEIGHT_GRAD>);

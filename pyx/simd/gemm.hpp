@@ -1,0 +1,194 @@
+// The register tiles under every matrix product and convolution.
+//
+// An element's sum runs over the depth in one order, whichever tile it falls in.
+#pragma once
+#include <utility>
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#endif
+
+#include "common.hpp"
+
+#define UNROLL _Pragma("GCC unroll 16")
+#define NOINLINE __attribute__((noinline))
+
+namespace gemm {
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int REGISTERS = 32;
+#else
+constexpr int REGISTERS = 16;
+#endif
+// Both tiles give three quarters of the registers to sums.
+constexpr int OUTER_ROWS = 6, OUTER_VECTORS = REGISTERS / 8, INNER_ROWS = 4, INNER_COLS = 3 * REGISTERS / 16;
+template <class T> constexpr i64 PANEL = OUTER_VECTORS * LANES<T>;
+template <class T> using Lane = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+INLINE i64 most(i64 a, i64 b) { return a < b ? b : a; }
+INLINE i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+INLINE i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
+// The size of the fewest equal pieces of `length` that are at most `limit` long.
+INLINE i64 even_piece(i64 length, i64 limit) { return ceil_div(length, ceil_div(length, limit)); }
+
+// What _cpu/matmul.pxd needs to know to run a job. Units that cut a sum short each fill their own
+// copy of the result, one of `parts`.
+struct Schedule {
+    void* out;
+    char* scratch;
+    i64 threads, units, parts, scratch_bytes;
+};
+
+// Lanes First, First + Step, ... of `a` followed by `b`; with Zip, of each in turn.
+template <int First, int Step, bool Zip, class T, int... I>
+INLINE Vector<T> pick(Vector<T> a, Vector<T> b, std::integer_sequence<int, I...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, (First + (Zip ? I / 2 + I % 2 * LANES<T> : I * Step))...);
+#else
+    return __builtin_shuffle(a, b, Vector<Lane<T>>{(First + (Zip ? I / 2 + I % 2 * LANES<T> : I * Step))...});
+#endif
+}
+template <int Odd, class T> INLINE Vector<T> unzip(Vector<T> a, Vector<T> b) {
+    return pick<Odd, 2, false, T>(a, b, std::make_integer_sequence<int, LANES<T>>{});
+}
+template <int High, class T> INLINE Vector<T> zip(Vector<T> a, Vector<T> b) {
+    return pick<High * LANES<T> / 2, 1, true, T>(a, b, std::make_integer_sequence<int, LANES<T>>{});
+}
+
+// The first `count` lanes, touching no memory past them.
+#if defined(__AVX512F__)
+INLINE Vector<float> load_part(const float* from, i64 count) { return _mm512_maskz_loadu_ps((1 << count) - 1, from); }
+INLINE Vector<double> load_part(const double* from, i64 count) { return _mm512_maskz_loadu_pd((1 << count) - 1, from); }
+INLINE void store_part(float* to, Vector<float> v, i64 count) { _mm512_mask_storeu_ps(to, (1 << count) - 1, v); }
+INLINE void store_part(double* to, Vector<double> v, i64 count) { _mm512_mask_storeu_pd(to, (1 << count) - 1, v); }
+#else
+template <class T, int N = LANES<T>> INLINE void copy_part(T* to, const T* from, i64 count) {
+    if (count >= N) {
+        std::memcpy(to, from, N * sizeof(T));
+        std::memcpy(to + count - N, from + count - N, N * sizeof(T));
+    } else if constexpr (N > 1) {
+        copy_part<T, N / 2>(to, from, count);
+    }
+}
+template <class T> INLINE Vector<T> load_part(const T* from, i64 count) {
+    Vector<T> value = {};
+    UNROLL for (int i = 0; i < LANES<T>; i++) value[i] = i < count ? from[i] : 0;
+    return value;
+}
+template <class T> INLINE void store_part(T* to, Vector<T> value, i64 count) {
+    copy_part(to, reinterpret_cast<const T*>(&value), count);
+}
+#endif
+
+template <class T, int N> INLINE T sum_lanes(Vector<T, N> value) {
+    if constexpr (N == 2) {
+        return value[0] + value[1];
+    } else {
+        Vector<T, N / 2> halves[2];
+        std::memcpy(halves, &value, sizeof value);
+        return sum_lanes<T, N / 2>(halves[0] + halves[1]);
+    }
+}
+
+// Offsets into an operand: evenly spaced, or from a list.
+struct Even {
+    i64 step;
+    INLINE i64 operator[](i64 at) const { return at * step; }
+};
+using Listed = const i64*;
+
+// c = a b, or with `add` c += a b. Rows of `a` and `c` lie `a_row` and `c_row` apart.
+template <class T> struct Block {
+    const T *a, *b;
+    T* c;
+    i64 a_row, c_row, rows, cols, depth;
+    bool add;
+};
+
+template <int R, int V, class T, class Offsets>
+NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, const T* a, const T* b, T* c, i64 tail) {
+    constexpr int L = LANES<T>;
+    const i64 a_row = block.a_row, c_row = block.c_row, depth = block.depth;
+    Vector<T> sums[R][V] = {};
+    if (depth >= 32) {
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) __builtin_prefetch(c + r * c_row + v * L);
+    }
+    for (i64 k = 0; k < depth; k++) {
+        const T *column = a + in_a[k], *row = b + in_b[k];
+        Vector<T> right[V];
+        UNROLL for (int v = 0; v < V; v++) right[v] = load(row + v * L);
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
+    }
+    const bool add = block.add;
+    UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) {
+        T* to = c + r * c_row + v * L;
+        if (v < V - 1 || tail == L) store(to, add ? load(to) + sums[r][v] : sums[r][v]);
+        else store_part(to, add ? load_part(to, tail) + sums[r][v] : sums[r][v], tail);
+    }
+}
+
+template <class T, class Offsets, int... I>
+INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel, std::integer_sequence<int, I...>) {
+    static constexpr decltype(&outer_tile<1, 1, T, Offsets>) TILES[] = {
+        outer_tile<I / OUTER_VECTORS + 1, I % OUTER_VECTORS + 1, T, Offsets>...};
+    for (i64 i = 0, rows; i < block.rows; i += rows) {
+        const i64 left = block.rows - i;
+        rows = left <= OUTER_ROWS ? left : least<i64>(OUTER_ROWS, (left + 1) / 2);
+        const T* b = block.b;
+        for (i64 j = 0; j < block.cols; j += PANEL<T>, b += panel) {
+            const i64 cols = least(PANEL<T>, block.cols - j), whole = (cols - 1) / LANES<T>;
+            TILES[(rows - 1) * OUTER_VECTORS + whole](block, in_a, in_b, block.a + i * block.a_row, b,
+                                                      block.c + i * block.c_row + j, cols - whole * LANES<T>);
+        }
+    }
+}
+
+// A sum of outer products. Step k takes the column of `a` at in_a[k] and the dense row of `b` at in_b[k],
+// which goes on `panel` further after every PANEL columns and must be readable up to a whole vector.
+template <class T, class Offsets> void outer(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel) {
+    outer_tiles(block, in_a, in_b, panel, std::make_integer_sequence<int, OUTER_ROWS * OUTER_VECTORS>{});
+}
+
+template <int R, int C, class T, class Offsets>
+NOINLINE void inner_tile(const Block<T>& block, Offsets in_b, i64 i, i64 j) {
+    const i64 a_row = block.a_row, depth = block.depth;
+    const T *a = block.a + i * a_row, *b[C];
+    UNROLL for (int s = 0; s < C; s++) b[s] = block.b + in_b[j + s];
+    Vector<T> sums[R][C] = {};
+    auto step = [&](auto read) __attribute__((always_inline)) {
+        Vector<T> right[C];
+        UNROLL for (int s = 0; s < C; s++) right[s] = read(b[s]);
+        UNROLL for (int r = 0; r < R; r++) {
+            Vector<T> left = read(a + r * a_row);
+#if defined(__x86_64__)
+            asm("" : "+v"(left));  // or the compiler loads it again for every product
+#endif
+            UNROLL for (int s = 0; s < C; s++) sums[r][s] += left * right[s];
+        }
+    };
+    i64 k = 0;
+    for (; k + LANES<T> <= depth; k += LANES<T>) step([k](const T* from) { return load(from + k); });
+    if (k < depth) step([k, depth](const T* from) { return load_part(from + k, depth - k); });
+    const bool add = block.add;
+    const i64 c_row = block.c_row;
+    T* c = block.c + i * c_row + j;
+    UNROLL for (int r = 0; r < R; r++) UNROLL for (int s = 0; s < C; s++)
+        c[r * c_row + s] = sum_lanes<T, LANES<T>>(sums[r][s]) + (add ? c[r * c_row + s] : 0);
+}
+
+template <int R, class T, class Offsets> INLINE void inner_rows(const Block<T>& block, Offsets in_b, i64 i) {
+    i64 j = 0;
+    for (; j + INNER_COLS <= block.cols; j += INNER_COLS) inner_tile<R, INNER_COLS>(block, in_b, i, j);
+    for (; j + 3 <= block.cols; j += 3) inner_tile<R, 3>(block, in_b, i, j);
+    if (block.cols - j == 2) inner_tile<R, 2>(block, in_b, i, j);
+    if (block.cols - j == 1) inner_tile<R, 1>(block, in_b, i, j);
+}
+
+// Inner products of the dense rows of `a` with the dense columns of `b`; column j is at in_b[j].
+template <class T, class Offsets> void inner(const Block<T>& block, Offsets in_b) {
+    i64 i = 0;
+    for (; i + INNER_ROWS <= block.rows; i += INNER_ROWS) inner_rows<INNER_ROWS>(block, in_b, i);
+    for (; i + 2 <= block.rows; i += 2) inner_rows<2>(block, in_b, i);
+    if (i < block.rows) inner_rows<1>(block, in_b, i);
+}
+
+}  // namespace gemm

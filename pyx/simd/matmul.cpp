@@ -1,0 +1,222 @@
+// Batches of matrix products on strided operands.
+#include "gemm.hpp"
+
+namespace {
+
+using namespace gemm;
+
+// Mirrors _cpu/matmul.pyx. `a` is m by k and `b` is k by n.
+struct Product {
+    Schedule schedule;
+    Operand a, b;
+    const void *a_end, *b_end;  // memory can be read up to here
+    i64 m, n, k, batch, rank;
+    const i64 *shape, *a_strides, *b_strides;  // of the batch axes
+};
+
+constexpr i64 PACKED_BYTES = 384 << 10;  // a packed block of `b` stays in the level 2 cache
+constexpr i64 STRIP = 8 * OUTER_ROWS;    // rows of `a` that are packed at once
+
+template <class T> struct Matrix {
+    const T* data;
+    i64 row, step;
+    Matrix from(i64 i, i64 j) const { return {data + i * row + j * step, row, step}; }
+    Matrix transposed() const { return {data, step, row}; }
+};
+
+template <class T> INLINE void transpose_square(T* to, i64 to_row, const T* from, i64 from_row, i64 count) {
+    constexpr int L = LANES<T>;
+    Vector<T> rows[L], zipped[L];
+    UNROLL for (int i = 0; i < L; i++) rows[i] = i < count ? load(from + i * from_row) : Vector<T>{};
+    UNROLL for (int round = 1; round < L; round *= 2) {
+        UNROLL for (int i = 0; i < L / 2; i++) {
+            zipped[2 * i] = zip<0, T>(rows[i], rows[i + L / 2]);
+            zipped[2 * i + 1] = zip<1, T>(rows[i], rows[i + L / 2]);
+        }
+        UNROLL for (int i = 0; i < L; i++) rows[i] = zipped[i];
+    }
+    UNROLL for (int i = 0; i < L; i++) store(to + i * to_row, rows[i]);
+}
+
+// Copies a matrix into dense panels that are `width` columns wide. Zeros fill each row's last vector.
+template <class T> NOINLINE void pack(T* to, Matrix<T> from, i64 rows, i64 cols, i64 width) {
+    constexpr i64 L = LANES<T>, RUN = 8;
+    if (from.step == 1) {
+        for (i64 top = 0; top < rows; top += RUN)
+            for (i64 left = 0; left < cols; left += width)
+                for (i64 i = top, count = least(width, cols - left); i < least(rows, top + RUN); i++) {
+                    const T* source = from.from(i, left).data;
+                    T* target = to + left * rows + i * width;
+                    i64 j = 0;
+                    for (; j + L <= count; j += L) store(target + j, load(source + j));
+                    if (j < count) store(target + j, load_part(source + j, count - j));
+                }
+        return;
+    }
+    for (i64 left = 0; left < cols; left += width)
+        for (i64 j = left; j < least(cols, left + width); j += L) {
+            T* target = to + left * rows + j - left;
+            const i64 count = least(L, cols - j);
+            i64 i = 0;
+            if (from.row == 1)
+                for (; i + L <= rows; i += L)
+                    transpose_square(target + i * width, width, from.from(i, j).data, from.step, count);
+            for (; i < rows; i++) {
+                store(target + i * width, Vector<T>{});
+                for (i64 s = 0; s < count; s++) target[i * width + s] = *from.from(i, j + s).data;
+            }
+        }
+}
+
+// How a product is computed. All that orders a sum (`dots`, `flipped`, `parts`, `depth`) ignores the threads.
+template <class T> struct Plan {
+    Matrix<T> a, b;
+    i64 m, n, k;
+    bool dots;      // inner products, for a narrow result from operands that are dense along k
+    bool flipped;   // the transpose is computed, so that vectors run along a narrow result's long side
+    bool streamed;  // `b` is used too few times to repay packing
+    i64 parts, span, depth;
+    i64 rows, cols, down, across;  // a unit's size, and their number in one product
+    i64 a_room, b_room, c_room;
+
+    explicit Plan(const Product& job) : m(job.m), n(job.n), k(job.k) {
+        constexpr i64 L = LANES<T>;
+        a = {static_cast<const T*>(job.a.data), job.a.row, k == 1 ? 1 : job.a.step};
+        b = {static_cast<const T*>(job.b.data), k == 1 ? 1 : job.b.row, n == 1 ? 1 : job.b.step};
+        const bool a_dense = a.step == 1, b_dense = b.row == 1;
+        dots = k >= 2 * L && ((a_dense && (n <= L / 4 || n == 1 || (n < L && k >= 16 * L))) ||
+                              (b_dense && (m <= 4 || (m <= 16 && k >= 16 * L))));
+        flipped = !dots && n <= L / 2 && m >= 4 * n && (a.row == 1 || n == 1);
+        if (flipped) {
+            std::swap(a, b), std::swap(m, n);
+            a = a.transposed(), b = b.transposed();
+        }
+        streamed = !dots && b.step == 1 && m <= 2 * OUTER_ROWS;
+
+        // A small result has too few tiles to share out, so its long sums are cut instead.
+        const i64 size = job.batch * m * n;
+        parts = 1;
+        while (parts < 256 && 2 * parts * size <= 1 << 17 && k / parts >= 1024 && k / parts * size >= 1 << 16) parts *= 2;
+        span = round_up(ceil_div(k, parts), L), parts = ceil_div(k, span);
+        const i64 deepest = dots ? 4096 : streamed && n > 4 * PANEL<T> ? 16 : 384;
+        depth = least(k, round_up(even_piece(span, deepest), L));
+
+        const i64 room = PACKED_BYTES / sizeof(T) / depth, grain = dots ? INNER_COLS : PANEL<T>;
+        across = ceil_div(n, most(grain, least<i64>(room, 4096) / grain * grain));
+        down = flipped ? ceil_div(m, STRIP) : 1;
+        // Cutting the rows packs `b` again and cutting the columns reads `a` again: cut the longer side.
+        for (const i64 team = job.schedule.threads;;) {
+            cols = round_up(ceil_div(n, across), grain), rows = ceil_div(m, down);
+            const i64 units = job.batch * parts * ceil_div(n, cols) * ceil_div(m, rows);
+            const bool uneven = n % cols && units < 4 * team && ceil_div(n, cols) * cols * 8 > 9 * n && cols < n;
+            if (units % team == 0 && uneven && down % team && rows > STRIP) down++;
+            else if (units % team == 0 || units >= 12 * team || (cols == grain && rows <= OUTER_ROWS)) break;
+            else if (cols > grain && (2 * cols >= rows || rows <= OUTER_ROWS) && (n % (grain * (across + 1)) == 0 || cols >= 2 * rows)) across++;
+            else if (rows > OUTER_ROWS) down++;
+            else across++;
+        }
+        across = ceil_div(n, cols), down = ceil_div(m, rows);
+        a_room = STRIP * round_up(depth, L), b_room = cols * round_up(depth, L);
+        c_room = flipped ? round_up(rows * cols, L) : 0;
+    }
+
+    void by_dots(Block<T> block, Matrix<T> a, Matrix<T> b, T* scratch) const {
+        const i64 pitch = round_up(block.depth, LANES<T>), height = block.rows;
+        if (b.row != 1) {
+            pack(scratch + a_room, b.transposed(), block.cols, block.depth, pitch);
+            b = {scratch + a_room, 1, pitch};
+        }
+        block.a = a.data, block.a_row = a.row, block.b = b.data;
+        if (a.step != 1) {
+            pack(scratch, a, height, block.depth, pitch);
+            block.a = scratch, block.a_row = pitch;
+        }
+        inner(block, Even{b.step});
+    }
+
+    void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, T* scratch) const {
+        const i64 width = round_up(block.cols, LANES<T>), height = block.rows;
+        const bool compact = b.row >= 0 && b.row * block.depth * sizeof(T) <= 32 << 10;
+        i64 panel = PANEL<T>;
+        if (b.step != 1 || b.row < 0 || !(streamed || compact) || b.from(block.depth - 1, width).data > b_end) {
+            pack(scratch + a_room, b, block.depth, block.cols, least(width, panel));
+            b = {scratch + a_room, least(width, panel), 1}, panel *= block.depth;
+        }
+        block.b = b.data;
+        // Rows that are dense along k are read in place.
+        const bool in_place = a.step == 1 || block.cols <= PANEL<T> || a.step * block.depth * sizeof(T) <= 32 << 10;
+        const i64 strip = in_place ? height : STRIP;
+        for (i64 i = 0; i < height; i += strip, block.c += strip * block.c_row) {
+            Matrix<T> left = a.from(i, 0);
+            block.rows = least(strip, height - i);
+            if (!in_place) {
+                pack(scratch, left.transposed(), block.depth, block.rows, STRIP);
+                left = {scratch, 1, STRIP};
+            }
+            block.a = left.data, block.a_row = left.row;
+            outer(block, Even{left.step}, Even{b.row}, panel);
+        }
+    }
+
+    void run(const Product& job, i64 unit, T* scratch) const {
+        // Dividing is slow next to a tiny product.
+        auto take = [&unit](i64 count) { return count == 1 ? 0 : std::exchange(unit, unit / count) % count; };
+        const i64 left = take(across) * cols, top = take(down) * rows, part = take(parts);
+        T* out = static_cast<T*>(job.schedule.out) + (part * job.batch + unit) * m * n;
+        Matrix<T> first = a.from(top, 0), second = b.from(0, left);
+        for (i64 axis = job.rank - 1; axis >= 0; axis--) {
+            const i64 at = axis ? take(job.shape[axis]) : unit;
+            first.data += at * (flipped ? job.b_strides : job.a_strides)[axis];
+            second.data += at * (flipped ? job.a_strides : job.b_strides)[axis];
+        }
+        Block<T> block = {nullptr, nullptr, out + top * n + left, 0, n, least(rows, m - top), least(cols, n - left)};
+        const bool staged = flipped && m > 1;
+        if (staged) block.c = scratch + a_room + b_room, block.c_row = cols;
+        for (i64 at = part * span, end = least(k, at + span); at < end; at += depth, block.add = true) {
+            block.depth = least(depth, end - at);
+            if (dots) by_dots(block, first.from(0, at), second.from(at, 0), scratch);
+            else by_outer(block, first.from(0, at), second.from(at, 0), flipped ? job.a_end : job.b_end, scratch);
+        }
+        if (staged)
+            for (i64 i = 0; i < block.rows; i++)
+                for (i64 j = 0; j < block.cols; j++) out[(left + j) * m + top + i] = block.c[i * cols + j];
+    }
+};
+
+template <class T> void plan_product(Product* job) {
+    const Plan<T> plan(*job);
+    job->schedule.units = job->batch * plan.parts * plan.down * plan.across;
+    job->schedule.parts = plan.parts;
+    job->schedule.scratch_bytes = (plan.a_room + plan.b_room + plan.c_room) * sizeof(T);
+}
+
+template <class T> void run_product(const Product* job, i64 begin, i64 end, int thread) {
+    const Plan<T> plan(*job);
+    T* scratch = reinterpret_cast<T*>(job->schedule.scratch + thread * job->schedule.scratch_bytes);
+    for (i64 unit = begin; unit < end; unit++) plan.run(*job, unit, scratch);
+}
+
+// Mirrors _cpu/matmul.pyx.
+struct Parts {
+    void *out, *parts;
+    i64 count, size;
+};
+
+template <class T> void add_parts(const Parts* job, i64 begin, i64 end, int) {
+    constexpr i64 WIDTH = 256;
+    for (; begin < end; begin += WIDTH) {
+        const i64 width = least(WIDTH, end - begin);
+        double sums[WIDTH] = {};
+        for (i64 part = 0; part < job->count; part++) {
+            const T* from = static_cast<const T*>(job->parts) + part * job->size + begin;
+            SIMD for (i64 i = 0; i < width; i++) sums[i] += from[i];
+        }
+        SIMD for (i64 i = 0; i < width; i++) static_cast<T*>(job->out)[begin + i] = sums[i];
+    }
+}
+
+}  // namespace
+
+PROVIDE(plan_matmul, Floats, plan_product<T>);
+PROVIDE(matmul, Floats, run_product<T>);
+PROVIDE(add_parts, Floats, add_parts<T>);
