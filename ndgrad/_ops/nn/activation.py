@@ -1,0 +1,109 @@
+"""Activation functions. At 0, the leaky ones have the slope of their negative side."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from ndgrad._core.array import NDArray
+from ndgrad._ops.nn._checks import check_float
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives.elementwise import clip, where
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_SATURATED = 2.0**60  # 1 is lost beside it, even in float64
+
+
+def _softsign(data: NDArray) -> NDArray:
+    x = clip(layout.widened(data), -_SATURATED, _SATURATED)
+    size = elementwise.abs(x)
+    share = 1 / (1 + size)
+    # Far from 0, the slope of x * share would be the difference of two nearly equal terms.
+    return layout.astype(where(size < 1, x * share, elementwise.sign(x) * (1 - share)), data.dtype)
+
+
+_ACTIVATIONS: dict[str, Callable[[NDArray], NDArray]] = {
+    "relu": elementwise.relu,
+    "sigmoid": elementwise.sigmoid,
+    "tanh": elementwise.tanh,
+    "softrelu": elementwise.softplus,
+    "softsign": _softsign,
+}
+
+
+@operator("Activation")
+def activation(data: NDArray, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> NDArray:
+    """Apply the function `act_type` to each element. 'softrelu' is `log(1 + exp(data))`."""
+    check_float(data)
+    return _ACTIVATIONS[act_type](data)
+
+
+@operator("softsign")
+def softsign(data: NDArray) -> NDArray:
+    """`data / (1 + abs(data))`."""
+    check_float(data)
+    return _softsign(data)
+
+
+@operator("hard_sigmoid")
+def hard_sigmoid(data: NDArray, alpha: float = 0.2, beta: float = 0.5) -> NDArray:
+    """`alpha * data + beta`, clipped to [0, 1]. The gradient at both corners is 0."""
+    check_float(data)
+    line = elementwise.relu(layout.widened(data) * alpha + beta)
+    return layout.astype(elementwise.minimum(1, line), data.dtype)
+
+
+def _leaky(x: NDArray, slope: NDArray | float) -> NDArray:
+    return x * where(x > 0, 1, slope)
+
+
+def _elu(x: NDArray, alpha: float) -> NDArray:
+    # The exponential never sees a positive number, whose overflow would make the gradient 0 * inf.
+    return elementwise.relu(x) + elementwise.expm1(elementwise.minimum(x, 0)) * alpha
+
+
+def _gelu(x: NDArray) -> NDArray:
+    # Both bounds lie where erf is flat, and keep infinities out of the products.
+    below = elementwise.erf(clip(x, -40, 40) * math.sqrt(0.5)) * 0.5 + 0.5
+    return clip(x, -40, math.inf) * below
+
+
+def _slopes(data: NDArray, gamma: NDArray) -> NDArray:
+    """`gamma` ready to broadcast: a vector lies along axis 1, and any other shape starts at axis 0."""
+    shape = (1, *gamma.shape) if gamma.ndim == 1 < data.ndim else gamma.shape
+    shape += (1,) * (data.ndim - len(shape))
+    if len(shape) != data.ndim or any(ours not in (1, theirs) for ours, theirs in zip(shape, data.shape, strict=True)):
+        raise ValueError(f"gamma of shape {gamma.shape} does not fit data of shape {data.shape}")
+    if gamma.dtype is not data.dtype:
+        raise TypeError(f"gamma must be {data.dtype.__name__}, got {gamma.dtype.__name__}")
+    return layout.reshape(layout.widened(gamma), shape)
+
+
+@operator("LeakyReLU")
+def leaky_relu(
+    data: NDArray,
+    gamma: NDArray | None = None,
+    act_type: Literal["elu", "gelu", "leaky", "prelu", "selu"] = "leaky",
+    slope: float = 0.25,
+    lower_bound: float = 0.125,
+    upper_bound: float = 0.334,
+) -> NDArray:
+    """A rectifier that lets some of each negative element through.
+
+    'leaky' multiplies it by `slope`, and 'prelu' by `gamma`. 'rrelu' draws each factor between the bounds in
+    training, and otherwise takes their mean. 'elu' gives `slope * expm1(data)`, and 'selu' is a scaled 'elu'.
+    'gelu' multiplies every element by the normal distribution function.
+    """
+    check_float(data)
+    if (act_type == "prelu") != (gamma is not None):
+        raise ValueError("gamma and act_type='prelu' must be given together")
+    x = layout.widened(data)
+    if gamma is not None:
+        result = _leaky(x, _slopes(data, gamma))
+    elif act_type == "leaky":
+        result = _leaky(x, slope)
+    elif act_type == "gelu":
+        result = _gelu(x)
+    else:
+        result = _elu(x, slope) if act_type == "elu" else _elu(x, _SELU_ALPHA) * _SELU_SCALE
+    return layout.astype(result, data.dtype)

@@ -1,0 +1,99 @@
+"""Softmax and its relatives. A logit of -inf gets probability 0; a line of nothing else gives NaN."""
+
+import math
+from typing import Literal
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.views import normalize_axis
+from ndgrad._ops.nn._checks import check_float
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise, index, layout, reduce
+from ndgrad._primitives import softmax as prim
+from ndgrad._types import DType
+
+
+def _scale(temperature: float | None) -> float:
+    if temperature is None:
+        return 1.0
+    if temperature == 0 or math.isnan(temperature):
+        raise ValueError(f"temperature must be a number other than 0, got {temperature}")
+    return 1 / temperature
+
+
+def _within(x: NDArray, length: NDArray, axis: int, scale: float) -> NDArray:
+    """The softmax of the first `length` elements of each line, and zeros after them."""
+    expected = x.shape[:axis] + x.shape[axis + 1 :] or (1,)
+    if length.shape != expected:
+        raise ValueError(f"length must have shape {expected}, got {length.shape}")
+    ends = layout.reshape(index.as_index(length, x.shape[axis] + 1, "clip"), layout.with_length(x.shape, axis, 1))
+    inside = layout.cast(elementwise.less(index.positions(x.shape, axis, x), ends), x.dtype)
+    # Zeros stand in for the logits of an empty line, which keeps NaN out of its derivatives.
+    masked = elementwise.where(layout.cast(ends, x.dtype), math.copysign(math.inf, -scale), 0)
+    return elementwise.where(inside, prim.softmax(elementwise.where(inside, x, masked), axis, scale, False), 0)
+
+
+def _softmax(
+    data: NDArray, axis: int, scale: float, log: bool, dtype: DType | None = None, length: NDArray | None = None
+) -> NDArray:
+    check_float(data)
+    if dtype is not None and dtype not in FLOATS:
+        raise TypeError(f"dtype must be floating-point, got {dtype.__name__}")
+    axis = normalize_axis(axis, data.ndim)
+    x = layout.astype(data, dtype) if dtype is numpy.float64 else layout.widened(data)
+    result = prim.softmax(x, axis, scale, log) if length is None else _within(x, length, axis, scale)
+    return layout.astype(result, dtype or data.dtype)
+
+
+@operator("softmax", method=True)
+def softmax(
+    data: NDArray,
+    length: NDArray | None = None,
+    axis: int = -1,
+    temperature: float | None = None,
+    dtype: DType | None = None,
+    use_length: bool | None = False,
+) -> NDArray:
+    """`exp(data / temperature)`, scaled to sum to 1 along `axis`. Elements past a line's `length` become 0."""
+    if bool(use_length) != (length is not None):
+        raise ValueError("length and use_length=True must be given together")
+    return _softmax(data, axis, _scale(temperature), False, dtype, length)
+
+
+def _variant(name: str, sign: int, log: bool, meaning: str) -> None:
+    def variant(
+        data: NDArray,
+        axis: int = -1,
+        temperature: float | None = None,
+        dtype: DType | None = None,
+        use_length: bool | None = False,
+    ) -> NDArray:
+        if use_length:
+            raise ValueError("use_length needs a length, which only softmax takes")
+        return _softmax(data, axis, sign * _scale(temperature), log, dtype)
+
+    variant.__doc__ = meaning
+    operator(name, method=True)(variant)
+
+
+_variant("log_softmax", 1, True, "The logarithm of `softmax`, also where that would round to 0.")
+_variant("softmin", -1, False, "The `softmax` of `-data`.")
+
+
+@operator("SoftmaxActivation")
+def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "instance") -> NDArray:
+    """`softmax` along the last axis, or for 'channel' along axis 1."""
+    return _softmax(data, 1 if mode == "channel" else -1, 1.0, False)
+
+
+@operator("softmax_cross_entropy")
+def softmax_cross_entropy(data: NDArray, label: NDArray) -> NDArray:
+    """Minus the log-probability of each row's class in `label`, summed over the rows."""
+    check_float(data)
+    if data.ndim != 2 or label.shape != data.shape[:1]:
+        raise ValueError(f"needs a matrix and one label for each row, got shapes {data.shape} and {label.shape}")
+    classes = layout.reshape(index.as_index(label, data.shape[1], "raise"), (label.size, 1))
+    picked = index.take_along(prim.softmax(layout.widened(data), 1, 1.0, True), classes, 1)
+    return layout.astype(layout.reshape(reduce.sum(-picked, (0, 1)), (1,)), data.dtype)

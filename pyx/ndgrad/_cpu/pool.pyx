@@ -1,0 +1,72 @@
+"""Pooling kernels. A unit is one plane, so overlapping windows always add up in the same order."""
+
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, data_of, new_array
+from ndgrad._cpu.iterate cimport span
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
+from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
+
+from ndgrad._core.kernels import kernel
+
+cdef enum:
+    SLACK = 32  # a vector past a row's end, and a cache line between threads
+
+# The fields of `Axis` in _primitives/pool.py.
+cdef struct Axis:
+    int64_t length, count, kernel, stride, pad, margin
+
+cdef struct Job:
+    char* out
+    char* x         # what is pooled
+    char* values    # what is picked or spread
+    char* scratch   # for each thread, a row of weights and a row of the plane with a kernel's width added
+    int64_t planes, scratch_size
+    Axis axes[3]
+    int average
+
+
+cdef int run(str name, NDArray out, char* x, char* values, tuple axes, bint average) except -1:
+    cdef Job job
+    cdef Axis* axis
+    cdef int at
+    job.out, job.x, job.values, job.average = data_of(out), x, values, average
+    job.planes = span(out.shape, 0, len(out.shape) - len(axes))
+    cdef double work = job.planes
+    for at in range(3):
+        axis = &job.axes[2 - at]
+        axis[0] = Axis(1, 1, 1, 1, 0, 0)
+        if at < len(axes):
+            axis.length, axis.count, axis.kernel, axis.stride, axis.pad, axis.margin = axes[-1 - at]
+        work *= <double>axis.count * axis.kernel
+    axis = &job.axes[2]
+    job.scratch_size = axis.count + axis.length + axis.kernel + SLACK if name.startswith("sum") else 0
+    cdef NDArray scratch = new_array((threads_for(job.planes, 2 * work), job.scratch_size), out.code, out.context)
+    job.scratch = data_of(scratch)
+    parallel_for(<Task>find_loop(name, out.code), &job, job.planes, 2 * work)
+    return 0
+
+
+@kernel("sum_pool", dtypes_with("sum_pool"))
+def sum_pool(NDArray out, NDArray x, tuple axes, bint average):
+    run("sum_pool", out, data_of(x), NULL, axes, average)
+
+
+@kernel("sum_spread", dtypes_with("sum_spread"))
+def sum_spread(NDArray out, NDArray values, tuple axes, bint average):
+    run("sum_spread", out, NULL, data_of(values), axes, average)
+
+
+@kernel("max_pool", dtypes_with("max_pool"))
+def max_pool(NDArray out, NDArray x, tuple axes):
+    run("max_pool", out, data_of(x), NULL, axes, False)
+
+
+@kernel("max_pick", dtypes_with("max_pick"))
+def max_pick(NDArray out, NDArray values, NDArray x, tuple axes):
+    run("max_pick", out, data_of(x), data_of(values), axes, False)
+
+
+@kernel("max_spread", dtypes_with("max_spread"))
+def max_spread(NDArray out, NDArray values, NDArray x, tuple axes):
+    run("max_spread", out, data_of(x), data_of(values), axes, False)

@@ -1,0 +1,188 @@
+// Pooling over planes of up to three dimensions. A vector holds neighbouring windows of one row.
+#include <utility>
+
+#include "lines.hpp"
+
+namespace {
+
+using namespace lines;
+
+// Both mirror _cpu/pool.pyx, which describes them.
+struct Axis {
+    i64 length, count, kernel, stride, pad, margin;
+
+    INLINE i64 start(i64 window) const { return window * stride - pad; }
+    INLINE i64 begin(i64 window) const { return greatest(start(window), i64(0)); }
+    INLINE i64 end(i64 window) const { return least(start(window) + kernel, length); }
+    // How many elements a mean divides by.
+    INLINE i64 counted(i64 window) const {
+        return greatest(least(start(window) + kernel, length + margin) - greatest(start(window), -margin), i64(1));
+    }
+};
+
+template <class T> struct Job {
+    T* out;
+    const T *x, *values;
+    T* scratch;
+    i64 planes, scratch_size;
+    Axis depth, height, width;
+    int average;
+
+    INLINE i64 area() const { return depth.length * height.length * width.length; }
+};
+
+// Calls `visit(pooled, plane, d, h)` for each row of windows, with the offsets of its results and its plane.
+template <class T, class Visit> INLINE void each_row(const Job<T>& job, i64 begin, i64 end, T* cleared, Visit visit) {
+    i64 pooled = begin * job.depth.count * job.height.count * job.width.count;
+    for (i64 plane = begin; plane < end; plane++) {
+        if (cleared) std::memset(cleared + plane * job.area(), 0, job.area() * sizeof(T));
+        for (i64 d = 0; d < job.depth.count; d++)
+            for (i64 h = 0; h < job.height.count; h++, pooled += job.width.count)
+                visit(pooled, plane * job.area(), d, h);
+    }
+}
+
+// Calls `visit(offset)` for the rows of a plane that a row of windows covers.
+template <class T, class Visit> INLINE void each_covered(const Job<T>& job, i64 d, i64 h, Visit visit) {
+    for (i64 z = job.depth.begin(d); z < job.depth.end(d); z++)
+        for (i64 y = job.height.begin(h); y < job.height.end(h); y++)
+            visit((z * job.height.length + y) * job.width.length);
+}
+
+template <class T, int... Lane> INLINE Vector<T> every_other(const T* from, std::integer_sequence<int, Lane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(load(from), load(from + LANES<T>), 2 * Lane...);
+#else
+    return __builtin_shuffle(load(from), load(from + LANES<T>), Mask<T>{2 * Lane...});
+#endif
+}
+
+// Calls `visit(values, after, before, offset)` for each position in the windows from `w` on, in the order of memory.
+// `offset` is that of lane 0. A lane counts if it is `after` the start of its row and `before` the end.
+// A Stride of 0 means any.
+template <int Stride, class T, class Visit>
+INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit visit) {
+    using Index = maths::Bits<T>;
+    constexpr int L = LANES<T>;
+    const Axis& axis = job.width;
+    const i64 stride = Stride ? Stride : axis.stride, start = axis.start(w), size = job.planes * job.area();
+    const int windows = least<i64>(L, axis.count - w);
+    const i64 first = greatest(-start - (windows - 1) * stride, i64(0)), last = least(axis.kernel, axis.length - start);
+    // Each lane's first and last tap inside the row.
+    const auto bound = [&](i64 at) LAMBDA {
+        return Index(maths::clamp<i64>(at, 0, 1 << 30)) - lane_numbers<T>() * Index(stride);
+    };
+    const Mask<T> low = bound(-start), high = bound(axis.length - start);
+    each_covered(job, d, h, [&](i64 row) LAMBDA {
+        const i64 origin = plane + row + start;
+        const bool readable = origin + first >= 0 && origin + last + L * stride <= size;
+        for (i64 tap = first; tap < last; tap++) {
+            const i64 at = origin + tap;
+            Vector<T> values{};
+            if (Stride == 1 && readable) {
+                values = load(job.x + at);
+            } else if (Stride == 2 && readable) {
+                values = every_other(job.x + at, std::make_integer_sequence<int, L>{});
+            } else if (readable && 4 * windows > L) {
+                for (int lane = 0; lane < L; lane++) values[lane] = job.x[at + lane * stride];
+            } else {
+                for (int lane = 0; lane < windows; lane++) {
+                    const T value = job.x[maths::clamp<i64>(at + lane * stride, 0, size - 1)];
+                    values = lane_numbers<T>() == lane ? splat(value) : values;
+                }
+            }
+            visit(values, low <= Index(tap), high > Index(tap), at);
+        }
+    });
+}
+
+enum Mode { SUM, MAX, PICK, SPREAD };
+
+// A sum is multiplied by the weight of its window within the row, and by the weight of the row.
+template <class T> void fill_weights(const Job<T>& job, T* weights) {
+    for (i64 w = 0; w < job.width.count; w++) weights[w] = job.average ? T(1) / job.width.counted(w) : 1;
+}
+template <class T> INLINE T row_weight(const Job<T>& job, i64 d, i64 h) {
+    return job.average ? T(1) / (job.depth.counted(d) * job.height.counted(h)) : 1;
+}
+
+template <Mode M, int Stride, class T> void pool_planes(const Job<T> job, i64 begin, i64 end, T* weights) {
+    using Index = maths::Bits<T>;
+    constexpr T LOWEST = -maths::INF<T>;
+    if (M == SUM) fill_weights(job, weights);
+    each_row(job, begin, end, M == SPREAD ? job.out : nullptr, [&](i64 pooled, i64 plane, i64 d, i64 h) LAMBDA {
+        for (i64 w = 0; w < job.width.count; w += LANES<T>) {
+            const Part<T> part(least<i64>(LANES<T>, job.width.count - w));
+            if constexpr (M == SUM) {
+                Vector<T> total{};
+                each_tap<Stride>(job, plane, d, h, w, [&](Vector<T> x, Mask<T> after, Mask<T> before, i64) LAMBDA {
+                    total += after ? (before ? x : Vector<T>{}) : Vector<T>{};
+                });
+                part.put(job.out + pooled + w, total * (part.get(weights + w) * row_weight(job, d, h)));
+                continue;
+            }
+            const i64 corner = plane + job.width.start(w) +
+                               (job.depth.begin(d) * job.height.length + job.height.begin(h)) * job.width.length;
+            Vector<T> best = splat(LOWEST);
+            Mask<T> winner = Mask<T>{} - 1;
+            each_tap<Stride>(job, plane, d, h, w, [&](Vector<T> x, Mask<T> after, Mask<T> before, i64 at) LAMBDA {
+                // The first of the greatest wins, or else the last NaN.
+                const Mask<T> here = Mask<T>{} + Index(at - corner), none = Mask<T>{} - 1;
+                const Mask<T> place = after ? (before ? here : none) : none;
+                x = place < 0 ? splat(LOWEST) : x;
+                winner = winner < 0 ? place : winner;
+                if (M != MAX) winner = x > best ? place : winner, winner = x != x ? place : winner;
+                best = x > best ? x : best, best = x != x ? x : best;
+            });
+            if (M == MAX) {
+                part.put(job.out + pooled + w, winner < 0 ? splat(std::numeric_limits<T>::lowest()) : best);
+                continue;
+            }
+            Index winners[LANES<T>];
+            store(winners, winner);
+            for (int lane = 0; lane < part.count; lane++) {
+                const i64 at = corner + lane * job.width.stride + winners[lane];
+                if (M == PICK) job.out[pooled + w + lane] = winners[lane] < 0 ? 0 : job.values[at];
+                else if (winners[lane] >= 0) job.out[at] += job.values[pooled + w + lane];
+            }
+        }
+    });
+}
+
+template <Mode M, class T> void pool(const Job<T>* job, i64 begin, i64 end, int thread) {
+    const i64 stride = M == PICK ? 0 : job->width.stride;
+    const auto loop = stride == 1 ? pool_planes<M, M != PICK, T> : stride == 2 ? pool_planes<M, 2 * (M != PICK), T>
+                                                                               : pool_planes<M, 0, T>;
+    loop(*job, begin, end, job->scratch + thread * job->scratch_size);
+}
+
+// Each window's value is put at its last element, in a row of zeros. An element's share is then a sliding sum.
+template <class T> void spread_sums(const Job<T>* shared, i64 begin, i64 end, int thread) {
+    const Job<T> job = *shared;
+    const Axis& axis = job.width;
+    T *weights = job.scratch + thread * job.scratch_size, *marks = weights + axis.count;
+    fill_weights(job, weights);
+    std::memset(marks, 0, (job.scratch_size - axis.count) * sizeof(T));
+    const i64 first = axis.pad < axis.kernel ? 0 : (axis.pad - axis.kernel) / axis.stride + 1;
+    const i64 last = least(axis.count, (axis.length + axis.pad + axis.stride - 1) / axis.stride);
+    each_row(job, begin, end, job.out, [&](i64 pooled, i64 plane, i64 d, i64 h) LAMBDA {
+        const T weight = row_weight(job, d, h);
+        for (i64 w = first; w < last; w++) marks[axis.start(w) + axis.kernel - 1] = job.values[pooled + w] * weights[w];
+        along<T>(axis.length, [&](i64 at, auto part) LAMBDA {
+            Vector<T> share{};
+            for (i64 tap = 0; tap < axis.kernel; tap++) share += load(marks + at + tap);
+            each_covered(job, d, h, [&](i64 row) LAMBDA {
+                T* to = job.out + plane + row + at;
+                part.put(to, part.get(to) + share * weight);
+            });
+        });
+    });
+}
+
+}  // namespace
+
+PROVIDE(sum_pool, Floats, pool<SUM, T>);
+PROVIDE(sum_spread, Floats, spread_sums<T>);
+PROVIDE(max_pool, Floats, pool<MAX, T>);
+PROVIDE(max_pick, Floats, pool<PICK, T>);
+PROVIDE(max_spread, Floats, pool<SPREAD, T>);

@@ -1,0 +1,140 @@
+// Softmax, its logarithm and their gradients, along the middle axis of (outer, length, inner).
+#include "lines.hpp"
+
+namespace {
+
+using namespace lines;
+
+enum Stage { FUSED, SUMMARISE, MERGE, FINISH };
+
+// Mirrors _cpu/softmax.pyx, which describes it.
+template <class T> struct Job {
+    T* out;
+    const T *x, *head;
+    T *peaks, *totals;
+    i64 outer, length, inner, tile, tiles, segment, segments;
+    double scale;
+    int log, stage;
+};
+
+template <int Power, class T> INLINE Vector<T> exp_series(Vector<T> r) {
+    constexpr T coefficient = T(1 / maths::factorial(Power));
+    if constexpr (Power == (maths::SINGLE<T> ? 7 : 13)) return splat(coefficient);
+    else return coefficient + r * exp_series<Power + 1, T>(r);
+}
+
+// e^x for x <= 0, with zero in place of the subnormals, which are slow.
+template <class T> INLINE Vector<T> decay(Vector<T> x) {
+    using namespace maths;
+    const Vector<T> biased = x * T(1 / LN2) + (ROUNDER<T> + BIAS<T>), k = biased - (ROUNDER<T> + BIAS<T>);
+    const Vector<T> r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
+    const Vector<T> power = Vector<T>(Mask<T>(biased) << FRACTION_BITS<T>);
+    return x < T(SINGLE<T> ? -87 : -708) ? Vector<T>{} : exp_series<0, T>(r) * power;
+}
+
+template <class T> T steepness(const Job<T>& job) {
+    return maths::clamp<double>(std::abs(job.scale), std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+}
+
+// Softmax is e^(logit - peak) times a factor, and its logarithm is logit - peak plus a term.
+template <class T, bool Log> struct Forward {
+    static INLINE T finisher(T total) { return Log ? -maths::log(total) : 1 / total; }
+
+    template <class Walk> static INLINE void run(const Job<T>& job, Walk walk, i64 first, T* peaks, T* totals) {
+        const T* x = job.x + first;
+        T* out = job.out + first;
+        const T sign = job.scale < 0 ? -1 : 1, scale = steepness(job);
+        const auto shifted = [=](i64 at, auto part, auto of) LAMBDA {
+            return (part.get(x + at) * sign - of(peaks)) * scale;
+        };
+        if (job.stage != FINISH) {
+            // A finite peak lets a segment hold nothing but -inf.
+            walk.fold(peaks, std::numeric_limits<T>::lowest(), greatest, [=](i64 at, auto part, auto) LAMBDA {
+                return part.get(x + at) * sign;
+            });
+            walk.fold(totals, 0, plus, [=](i64 at, auto part, auto of) LAMBDA {
+                const Vector<T> e = decay<T>(shifted(at, part, of));
+                if (!Log && part.WHOLE) part.put(out + at, e);
+                return e;
+            });
+            if (job.stage == SUMMARISE) return;
+            for (i64 line = 0; line < walk.lines; line += LANES<T>)
+                SIMD for (int lane = 0; lane < LANES<T>; lane++) totals[line + lane] = finisher(totals[line + lane]);
+        }
+        walk.each([=](i64 at, auto part, auto of) LAMBDA {
+            // Reading back part of a vector would stall for longer than computing it again takes.
+            if constexpr (Log) part.put(out + at, shifted(at, part, of) + of(totals));
+            else part.put(out + at, (part.WHOLE ? part.get(out + at) : decay<T>(shifted(at, part, of))) * of(totals));
+        });
+    }
+
+    static void merge(const Job<T>& job, T* peaks, T* totals) {
+        const i64 end = job.segments * job.inner;
+        const double scale = steepness(job);
+        T peak = peaks[0];
+        double total = 0;
+        for (i64 at = 0; at < end; at += job.inner) peak = greatest(peak, peaks[at]);
+        for (i64 at = 0; at < end; at += job.inner) total += totals[at] * std::exp((peaks[at] - peak) * scale);
+        for (i64 at = 0; at < end; at += job.inner) {
+            if (Log) totals[at] = -std::log(total), peaks[at] = peak;
+            else totals[at] = std::exp((peaks[at] - peak) * scale) / total;
+        }
+    }
+};
+
+// Here `x` is the forward result.
+template <class T, bool Log> struct Backward {
+    template <class Walk> static INLINE void run(const Job<T>& job, Walk walk, i64 first, T*, T* totals) {
+        const T *y = job.x + first, *head = job.head + first, scale = std::copysign(steepness(job), job.scale);
+        T* out = job.out + first;
+        if (job.stage != FINISH)
+            walk.fold(totals, 0, plus, [=](i64 at, auto part, auto) LAMBDA {
+                return Log ? part.get(head + at) : part.get(head + at) * part.get(y + at);
+            });
+        if (job.stage == SUMMARISE) return;
+        walk.each([=](i64 at, auto part, auto of) LAMBDA {
+            const Vector<T> g = part.get(head + at), result = part.get(y + at);
+            part.put(out + at, (Log ? g - decay<T>(result) * of(totals) : result * (g - of(totals))) * scale);
+        });
+    }
+
+    static void merge(const Job<T>& job, T*, T* totals) {
+        double total = 0;
+        for (i64 at = 0; at < job.segments; at++) total += totals[at * job.inner];
+        for (i64 at = 0; at < job.segments; at++) totals[at * job.inner] = total;
+    }
+};
+
+template <class Pass, class T> void run_units(const Job<T>& job, i64 begin, i64 end) {
+    alignas(VECTOR_BYTES) T peaks[MOST_LINES] = {}, totals[MOST_LINES] = {};
+    const bool rows = job.inner == 1;
+    for (i64 unit = begin; unit < end; unit++) {
+        if (job.stage == MERGE) {
+            const i64 kept = unit / job.inner * job.segments * job.inner + unit % job.inner;
+            Pass::merge(job, job.peaks + kept, job.totals + kept);
+            continue;
+        }
+        // Units follow the order of memory.
+        const i64 piece = rows ? unit : unit / job.tiles, segment = piece % job.segments;
+        const i64 slab = piece / job.segments * (rows ? job.tile : 1), column = rows ? 0 : unit % job.tiles * job.tile;
+        const i64 count = least(job.tile, rows ? job.outer - slab : job.inner - column);
+        const i64 length = least(job.segment, job.length - segment * job.segment);
+        const i64 first = (slab * job.length + segment * job.segment) * job.inner + column;
+        const i64 kept = (slab * job.segments + segment) * job.inner + column;
+        if (job.stage == FINISH)
+            for (i64 i = 0; i < count; i++) peaks[i] = job.peaks[kept + i], totals[i] = job.totals[kept + i];
+        if (rows) Pass::run(job, Rows<T>{count, length, job.length}, first, peaks, totals);
+        else Pass::run(job, Columns<T>{count, length, job.inner}, first, peaks, totals);
+        if (job.stage == SUMMARISE)
+            for (i64 i = 0; i < count; i++) job.peaks[kept + i] = peaks[i], job.totals[kept + i] = totals[i];
+    }
+}
+
+template <template <class, bool> class Pass, class T> void task(const Job<T>* job, i64 begin, i64 end, int) {
+    (job->log ? run_units<Pass<T, true>, T> : run_units<Pass<T, false>, T>)(*job, begin, end);
+}
+
+}  // namespace
+
+PROVIDE(softmax, Floats, task<Forward, T>);
+PROVIDE(softmax_grad, Floats, task<Backward, T>);
