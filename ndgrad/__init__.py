@@ -12,8 +12,9 @@ except ModuleNotFoundError as error:
         "or run `pip install .` and import ndgrad from another folder."
     ) from None
 
-from ndgrad import autograd, base, context, ndarray, runtime
+from ndgrad import autograd, base, context, ndarray, random, runtime
 from ndgrad import ndarray as nd
+from ndgrad import random as rnd
 from ndgrad.base import MXNetError
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
 
@@ -29,6 +30,8 @@ __all__ = [
     "gpu",
     "nd",
     "ndarray",
+    "random",
+    "rnd",
     "runtime",
 ]
 

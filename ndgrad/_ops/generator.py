@@ -1,0 +1,112 @@
+"""The state behind random operators: for each context, a key and a count of the calls made with it."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._ops.registry import OPERATORS, Operator
+from ndgrad.context import Context
+
+# Philox needs keys to be distinct, not scrambled. These odd numbers keep derived keys away from small seeds.
+_DEVICE_STEP, _FORK_STEP = 0x9E3779B97F4A7C15, 0xD1342543DE82EF95
+_KEYS = 2**64
+
+
+class _Generator:
+    __slots__ = ("calls", "key")
+
+    def __init__(self, key: int) -> None:
+        self.key, self.calls = key % _KEYS, 0
+
+
+class _Taken(threading.local):
+    """The streams that this thread's present operator has taken."""
+
+    streams: list[tuple[_Generator, int]] | None = None
+
+
+_lock = threading.RLock()
+_taken = _Taken()
+_generators: dict[tuple[int, int], _Generator] = {}
+_root = int.from_bytes(os.urandom(8), "little")
+_forks = 0
+
+
+def seed(value: int, context: Context | None) -> None:
+    """Restart one context's generator, or with None every context's, each on a stream of its own."""
+    global _root, _forks
+    with _lock:
+        _forks = 0
+        if context is None:
+            _root = value
+            _generators.clear()
+        else:
+            _generators[context.device_typeid, context.device_id] = _Generator(value)
+
+
+def next_stream(context: Context) -> tuple[int, int]:
+    """The `key` and `call` for one random primitive."""
+    place = context.device_typeid, context.device_id
+    with _lock:
+        generator = _generators.get(place)
+        if generator is None:
+            generator = _generators[place] = _Generator(_root + _DEVICE_STEP * ((place[0] - 1 << 32) + place[1]))
+        call = generator.calls
+        generator.calls = call + 1
+    if (streams := _taken.streams) is not None:
+        streams.append((generator, call))
+    return generator.key, call
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+def _branch_off() -> None:
+    """A child's keys follow from its parent's and from its rank among the forks since the last `seed`."""
+    global _lock, _root, _forks
+    for generator in _generators.values():
+        generator.key = ((generator.key + 1) * _FORK_STEP + _forks) % _KEYS
+    _lock, _root, _forks = threading.RLock(), ((_root + 1) * _FORK_STEP + _forks) % _KEYS, 0
+
+
+os.register_at_fork(before=_count_fork, after_in_child=_branch_off)
+
+
+class RandomOperator(Operator):
+    """An operator that gives its streams back if it fails, even as late as the write to `out`."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        streams = _taken.streams = []
+        try:
+            return Operator.__call__(self, *args, **kwargs)
+        except Exception:
+            with _lock:
+                for generator, call in reversed(streams):
+                    if generator.calls == call + 1:  # unless another thread has drawn since
+                        generator.calls = call
+            raise
+        finally:
+            _taken.streams = None
+
+    def inherit(self, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """With arrays as parameters, `shape` is only the end of the result's, so `out` gives just the dtype."""
+        if not any(isinstance(each, NDArray) for each in (*args, *kwargs.values())):
+            return super().inherit(out, args, kwargs)
+        code = self.function.__code__
+        unset = "dtype" in code.co_varnames[len(args) : code.co_argcount] and kwargs.get("dtype") is None
+        return kwargs | {"dtype": out.dtype} if unset and isinstance(out, NDArray) else kwargs
+
+
+def random_operator(name: str, *aliases: str) -> Callable[[Callable[..., Any]], Operator]:
+    """Like `operator`, for a function that calls `next_stream`."""
+
+    def register(function: Callable[..., Any]) -> Operator:
+        made = RandomOperator(name, function)
+        OPERATORS.update(dict.fromkeys((name, *aliases), made))
+        return made
+
+    return register

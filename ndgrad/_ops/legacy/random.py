@@ -1,0 +1,110 @@
+"""Random operators: `random_*` take numbers as parameters, and `sample_*` take arrays."""
+
+from ndgrad._core.array import NDArray
+from ndgrad._ops import distributions
+from ndgrad._ops.generator import random_operator
+from ndgrad._types import DType, Shape
+from ndgrad.context import Context
+
+Where = Context | None
+Kind = DType | None
+
+
+@random_operator("random_uniform", "uniform")
+def random_uniform(
+    low: float = 0, high: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
+) -> NDArray:
+    """Uniform draws from `low` up to, but never at, `high`."""
+    return distributions.uniform(low, high, shape, dtype, ctx)
+
+
+@random_operator("random_normal", "normal")
+def random_normal(
+    loc: float = 0, scale: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
+) -> NDArray:
+    """Normal draws with mean `loc` and standard deviation `scale`."""
+    return distributions.normal(loc, scale, shape, dtype, ctx)
+
+
+@random_operator("random_exponential")
+def random_exponential(lam: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None) -> NDArray:
+    """Exponential draws with rate `lam`."""
+    return distributions.exponential_by_rate(lam, shape, dtype, ctx)
+
+
+@random_operator("random_gamma")
+def random_gamma(
+    alpha: float = 1, beta: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
+) -> NDArray:
+    """Gamma draws with shape `alpha` and scale `beta`."""
+    return distributions.gamma(alpha, beta, shape, dtype, ctx)
+
+
+@random_operator("random_poisson")
+def random_poisson(lam: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None) -> NDArray:
+    """Poisson counts with mean `lam`."""
+    return distributions.poisson(lam, shape, dtype, ctx)
+
+
+@random_operator("random_negative_binomial")
+def random_negative_binomial(
+    k: float = 1, p: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
+) -> NDArray:
+    """Counts of failures before `k` successes, each of which has probability `p`."""
+    return distributions.negative_binomial(k, p, shape, dtype, ctx)
+
+
+@random_operator("random_generalized_negative_binomial")
+def random_generalized_negative_binomial(
+    mu: float = 1, alpha: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
+) -> NDArray:
+    """Counts with mean `mu` and variance `mu + alpha * mu ** 2`."""
+    return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, ctx)
+
+
+@random_operator("random_randint")
+def random_randint(low: int, high: int, shape: Shape = (), ctx: Where = None, dtype: Kind = None) -> NDArray:
+    """Equally likely integers from `low` to `high - 1`, as int32 by default."""
+    return distributions.randint(low, high, shape, dtype, ctx)
+
+
+@random_operator("sample_uniform")
+def sample_uniform(low: NDArray, high: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` uniform draws for each range, differentiable in both ends."""
+    return distributions.uniform(low, high, shape, dtype, None)
+
+
+@random_operator("sample_normal")
+def sample_normal(mu: NDArray, sigma: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` normal draws for each mean and standard deviation, differentiable in both."""
+    return distributions.normal(mu, sigma, shape, dtype, None)
+
+
+@random_operator("sample_exponential")
+def sample_exponential(lam: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` exponential draws for each rate, differentiable in it."""
+    return distributions.exponential_by_rate(lam, shape, dtype, None)
+
+
+@random_operator("sample_gamma")
+def sample_gamma(alpha: NDArray, beta: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` gamma draws for each shape `alpha` and scale `beta`. Backward refuses to differentiate `alpha`."""
+    return distributions.gamma(alpha, beta, shape, dtype, None)
+
+
+@random_operator("sample_poisson")
+def sample_poisson(lam: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` Poisson counts for each mean."""
+    return distributions.poisson(lam, shape, dtype, None)
+
+
+@random_operator("sample_negative_binomial")
+def sample_negative_binomial(k: NDArray, p: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` counts of failures before `k` successes of probability `p`, for each pair."""
+    return distributions.negative_binomial(k, p, shape, dtype, None)
+
+
+@random_operator("sample_generalized_negative_binomial")
+def sample_generalized_negative_binomial(mu: NDArray, alpha: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
+    """`shape` counts with mean `mu` and variance `mu + alpha * mu ** 2`, for each pair."""
+    return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, None)

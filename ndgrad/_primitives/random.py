@@ -1,0 +1,39 @@
+"""Random primitives. The params `key` and `call` name a Philox stream, so each is a pure function."""
+
+import ndgrad._cpu.random  # noqa: F401
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._core.views import same_shape
+
+# Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
+# "exponential" (scale,) and "integers" (least, greatest).
+draw = Primitive(
+    "draw",
+    shape=lambda law, numbers, shape, dtype, context, key, call: shape,
+    params=("law", "numbers", "shape", "dtype", "context", "key", "call"),
+    vjp={},
+)
+
+
+def _sample_vjp(g: NDArray) -> NDArray:
+    raise ValueError("a gamma draw has no gradient with respect to alpha; pass alpha.detach()")
+
+
+# "gamma" with scale 1, or "poisson", in float64. The parameter's shape is the start of `shape`.
+sample = Primitive(
+    "sample",
+    shape=lambda parameter, law, shape, key, call: shape,
+    params=("law", "shape", "key", "call"),
+    vjp=dict(parameter=_sample_vjp),
+)
+
+# Backward makes the same mask again, which is cheaper than keeping it.
+dropout = Primitive(
+    "dropout",
+    shape=same_shape,
+    params=("p", "key", "call"),
+    vjp=dict(x=lambda g, p, key, call: dropout(g, p, key, call)),
+)
+
+# A float64 array as it is, or an error that states `demand` if an element is outside [low, high].
+bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))

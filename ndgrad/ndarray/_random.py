@@ -1,0 +1,117 @@
+"""The functions of `nd.random`. Their parameters are numbers or arrays, and `dtype` comes before `ctx`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._ops import distributions
+from ndgrad._ops.distributions import Value
+from ndgrad._ops.generator import RandomOperator
+from ndgrad._ops.legacy.random import Kind, Where
+from ndgrad._primitives import layout
+from ndgrad._types import Shape
+
+
+def _named(function: Callable[..., Any]) -> RandomOperator:
+    return RandomOperator(f"random.{function.__name__}", function)
+
+
+@_named
+def uniform(low: Value = 0, high: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Uniform draws from `low` up to, but never at, `high`."""
+    return distributions.uniform(low, high, shape, dtype, ctx)
+
+
+@_named
+def normal(loc: Value = 0, scale: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Normal draws with mean `loc` and standard deviation `scale`."""
+    return distributions.normal(loc, scale, shape, dtype, ctx)
+
+
+@_named
+def exponential(scale: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Exponential draws with mean `scale`."""
+    return distributions.exponential(scale, shape, dtype, ctx)
+
+
+@_named
+def gamma(alpha: Value = 1, beta: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Gamma draws with shape `alpha` and scale `beta`. Backward refuses to differentiate `alpha`."""
+    return distributions.gamma(alpha, beta, shape, dtype, ctx)
+
+
+@_named
+def poisson(lam: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Poisson counts with mean `lam`."""
+    return distributions.poisson(lam, shape, dtype, ctx)
+
+
+@_named
+def negative_binomial(k: Value = 1, p: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Counts of failures before `k` successes, each of which has probability `p`."""
+    return distributions.negative_binomial(k, p, shape, dtype, ctx)
+
+
+@_named
+def generalized_negative_binomial(
+    mu: Value = 1, alpha: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None
+) -> NDArray:
+    """Counts with mean `mu` and variance `mu + alpha * mu ** 2`."""
+    return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, ctx)
+
+
+@_named
+def randint(low: int, high: int, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Equally likely integers from `low` to `high - 1`, as int32 by default."""
+    return distributions.randint(low, high, shape, dtype, ctx)
+
+
+def randn(*shape: int, **kwargs: Any) -> NDArray:
+    """`normal`, with the shape as separate arguments."""
+    return normal(shape=shape or None, **kwargs)
+
+
+def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArray:
+    return layout.reshape(law(*numbers, data.shape, data.dtype, data.context), data.shape)
+
+
+@_named
+def uniform_like(data: NDArray, low: float = 0, high: float = 1) -> NDArray:
+    """`random_uniform` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.uniform, low, high)
+
+
+@_named
+def normal_like(data: NDArray, loc: float = 0, scale: float = 1) -> NDArray:
+    """`random_normal` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.normal, loc, scale)
+
+
+@_named
+def exponential_like(data: NDArray, lam: float = 1) -> NDArray:
+    """`random_exponential` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.exponential_by_rate, lam)
+
+
+@_named
+def gamma_like(data: NDArray, alpha: float = 1, beta: float = 1) -> NDArray:
+    """`random_gamma` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.gamma, alpha, beta)
+
+
+@_named
+def poisson_like(data: NDArray, lam: float = 1) -> NDArray:
+    """`random_poisson` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.poisson, lam)
+
+
+@_named
+def negative_binomial_like(data: NDArray, k: float = 1, p: float = 1) -> NDArray:
+    """`random_negative_binomial` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.negative_binomial, k, p)
+
+
+@_named
+def generalized_negative_binomial_like(data: NDArray, mu: float = 1, alpha: float = 1) -> NDArray:
+    """`random_generalized_negative_binomial` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.generalized_negative_binomial, mu, alpha)

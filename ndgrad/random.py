@@ -1,0 +1,41 @@
+"""Seeding, and the samplers of `nd.random`."""
+
+import numbers as _numbers
+
+from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._ops import generator as _generator
+from ndgrad.context import Context as _Context
+from ndgrad.ndarray.random import (
+    exponential,
+    gamma,
+    generalized_negative_binomial,
+    negative_binomial,
+    normal,
+    poisson,
+    randint,
+    randn,
+    uniform,
+)
+
+__all__ = [
+    "exponential",
+    "gamma",
+    "generalized_negative_binomial",
+    "negative_binomial",
+    "normal",
+    "poisson",
+    "randint",
+    "randn",
+    "seed",
+    "uniform",
+]
+
+
+def seed(seed_state: int, ctx: _Context | str = "all") -> None:
+    """Make later draws repeatable. Only the low 64 bits of `seed_state` count.
+
+    With "all", each context gets a stream of its own. A context that is named gets the same one whatever its id.
+    """
+    if not isinstance(seed_state, _numbers.Integral):
+        raise _InvalidValue(f"seed_state must be an integer, got {seed_state!r}")
+    _generator.seed(int(seed_state), None if ctx == "all" else _Context(ctx))

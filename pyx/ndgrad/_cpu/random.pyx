@@ -1,0 +1,80 @@
+"""Kernels that draw random numbers. Each is a pure function of its `key` and `call`."""
+
+from libc.stdint cimport int64_t, uint64_t
+
+from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
+from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+
+from ndgrad._core.kernels import kernel
+
+cdef enum:
+    TILE = 512  # as in simd/random.cpp
+
+# Mirrors simd/random.cpp.
+cdef struct Draw:
+    uint64_t key, call
+    void* out
+    const void* input
+    double numbers[4]
+    int64_t low, last, repeats
+
+ctypedef void (*Fill)(const Draw*, int64_t, int64_t) noexcept nogil
+
+cdef struct Job:
+    Draw draw
+    Fill fill
+    int64_t size
+
+
+cdef void fill_tiles(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef int64_t tile
+    for tile in range(begin, end):
+        job.fill(&job.draw, tile * TILE, min(<int64_t>TILE, job.size - tile * TILE))
+
+
+cdef int run(Job* job, str loop, NDArray out, uint64_t key, uint64_t call, double cost) except -1:
+    job.fill, job.size = <Fill>find_loop(loop, out.code), out.size
+    if job.fill == NULL:
+        raise TypeError(f"there is no {loop} for {out.dtype.__name__}")
+    job.draw.key, job.draw.call, job.draw.out = key, call, data_of(out)
+    parallel_for(fill_tiles, job, ceil_div(out.size, TILE), cost * out.size)
+    return 0
+
+
+@kernel("draw", dtypes_with("draw_uniform") + dtypes_with("draw_integers"))
+def draw(NDArray out, str law, tuple numbers, _shape, _dtype, _context, key, call):
+    cdef Job job
+    cdef Py_ssize_t at
+    if law == "integers":
+        job.draw.low, job.draw.last = numbers
+    else:
+        for at in range(min(len(numbers), 4)):
+            job.draw.numbers[at] = numbers[at]
+    run(&job, "draw_" + law, out, key, call, 4 if law == "uniform" else 8)
+
+
+@kernel("sample", dtypes_with("draw_gamma"))
+def sample(NDArray out, NDArray parameter, str law, _shape, key, call):
+    cdef Job job
+    job.draw.input, job.draw.repeats = data_of(parameter), out.size // parameter.size
+    run(&job, "draw_" + law, out, key, call, 200)
+
+
+@kernel("dropout", dtypes_with("dropout"))
+def dropout(NDArray out, NDArray x, double p, key, call):
+    cdef Job job
+    job.draw.input, job.draw.numbers[0] = data_of(x), p
+    run(&job, "dropout", out, key, call, 4)
+
+
+@kernel("bounded", ("float64",))
+def bounded(NDArray out, NDArray x, double low, double high, str demand):
+    cdef const double* values = <double*>data_of(x)
+    cdef double* copy = <double*>data_of(out)
+    cdef int64_t at
+    for at in range(x.size):
+        if not low <= values[at] <= high:
+            raise ValueError(f"{demand}, got {values[at]}")
+        copy[at] = values[at]

@@ -1,0 +1,117 @@
+// The generator and the scalar samplers. Nothing here keeps state between elements or needs the host.
+#pragma once
+#include "maths.hpp"
+
+namespace samplers {
+
+using u32 = uint32_t;
+using u64 = uint64_t;
+
+// One call's randomness: the seed's key, and the number of the call.
+struct Stream {
+    u64 key, call;
+};
+
+// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) of the counter (block, call), as two 64-bit halves.
+// `Wide` is u64 or a vector of them, and `times` multiplies low words; the high words hold junk meanwhile.
+template <class Wide, class Times> INLINE void philox(Stream stream, Wide block, Wide& first, Wide& second, Times times) {
+    Wide a = block, b = block >> 32, c = Wide{} + stream.call, d = c >> 32;
+    u32 low_key = u32(stream.key), high_key = u32(stream.key >> 32);
+#pragma GCC unroll 10
+    for (int round = 0; round < 10; round++, low_key += 0x9E3779B9, high_key += 0xBB67AE85) {
+        const Wide left = times(a, 0xD2511F53), right = times(c, 0xCD9E8D57);
+        a = (right >> 32) ^ (b ^ low_key), b = right;
+        c = (left >> 32) ^ (d ^ high_key), d = left;
+    }
+    first = (a & 0xffffffff) | b << 32, second = (c & 0xffffffff) | d << 32;
+}
+
+// An element of type T takes one of these from the stream's blocks 0, 1, 2, ..., in order.
+template <class T> using Word = std::conditional_t<maths::SINGLE<T>, u32, u64>;
+
+// On an even grid in [0, 1).
+INLINE float unit(u32 word) { return int32_t(word >> 8) * 0x1p-24f; }
+INLINE double unit(u64 word) { return maths::reinterpret<double>(word >> 12 | 0x3ffull << 52) - 1; }
+
+// In (0, 1], and finer near 0, where a logarithm makes the tail.
+INLINE float above_zero(u32 word) { return (float(int32_t(word >> 1)) + 0.5f) * 0x1p-31f; }
+INLINE double above_zero(u64 word) { return unit(word) + 0x1p-53; }
+
+template <class T> INLINE T exponential(Word<T> word) { return 0 - maths::log(above_zero(word)); }
+
+// Box and Muller's pair. The angle lies within an eighth of a turn, and two spare bits pick its quadrant.
+template <class T> INLINE void normal_pair(Word<T> size, Word<T> turn, T& x, T& y) {
+    constexpr int ORDER = maths::SINGLE<T> ? 8 : 16;
+    const T length = std::sqrt(2 * exponential<T>(size)), radius = turn & 1 ? -length : length;
+    const T angle = (unit(turn) - T(0.5)) * T(maths::PI / 2);
+    const T sine = angle * maths::factorial_series<1, ORDER + 1, 2>(-angle * angle);
+    const T cosine = maths::factorial_series<0, ORDER, 2>(-angle * angle);
+    x = radius * (turn & 2 ? -sine : cosine), y = radius * (turn & 2 ? cosine : sine);
+}
+
+// As many words as one element needs: its position is the low 48 bits of a block, and the rest count from 1.
+struct Substream {
+    Stream stream;
+    u64 block, spare = 0;
+    bool has_spare = false;
+
+    INLINE u64 next() {
+        has_spare = !has_spare;
+        if (!has_spare) return spare;
+        u64 word;
+        philox(stream, block += u64(1) << 48, word, spare, [](u64 a, u32 b) { return u64(u32(a)) * b; });
+        return word;
+    }
+    INLINE double uniform() { return above_zero(next()); }
+};
+
+// Uniform in [0, span], by Lemire's multiplication; the few words that would bias it are drawn again.
+INLINE u64 integer(u64 word, u64 span, Substream more) {
+    const u64 count = span + 1;
+    if (count == 0) return word;
+    while (word * count < count && word * count < -count % count) word = more.next();
+    return u64((unsigned __int128)word * count >> 64);
+}
+
+// Marsaglia and Tsang's method. A shape below 1 is raised by 1, and the draw shrunk to match.
+inline double gamma(double shape, Substream words) {
+    const double d = shape + (shape < 1) - 1.0 / 3, c = 1 / std::sqrt(9 * d);
+    const double shrink = shape < 1 ? maths::exp(-exponential<double>(words.next()) / shape) : 1;
+    for (;;) {
+        const u64 size = words.next(), turn = words.next();
+        double normals[2];
+        normal_pair<double>(size, turn, normals[0], normals[1]);
+        for (const double x : normals) {
+            const double root = 1 + c * x, v = root * root * root, u = words.uniform();
+            if (v > 0 && (u < 1 - 0.0331 * (x * x) * (x * x) || maths::log(u) < x * x / 2 + d * (1 - v + maths::log(v))))
+                return d * v * shrink;
+        }
+    }
+}
+
+// Stirling's series, arranged so that nothing cancels at a large rate.
+inline double log_poisson_mass(double k, double rate) {
+    if (k < 16) return k * maths::log(rate) - rate - maths::log(maths::factorial(int(k)));
+    const double rest = maths::horner(1 / (k * k), 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680) / k;
+    return k * maths::log1p((rate - k) / k) + (k - rate) - maths::log(2 * maths::PI * k) / 2 - rest;
+}
+
+// Inversion for a small rate, and otherwise Hoermann's transformed rejection.
+inline double poisson(double rate, Substream words) {
+    if (!(rate < 0x1p120)) return rate;  // the spread is below the spacing of doubles
+    if (rate < 10) {
+        double k = 0, mass = maths::exp(-rate), u = words.uniform();
+        while (u > mass && mass > 0x1p-60) u -= mass, mass *= rate / ++k;
+        return k;
+    }
+    const double b = 0.931 + 2.53 * std::sqrt(rate), a = 0.02483 * b - 0.059;
+    for (;;) {
+        const double u = words.uniform() - 0.5, v = words.uniform(), edge = 0.5 - std::abs(u);
+        const double k = std::floor((2 * a / edge + b) * u + rate + 0.43);
+        if (edge >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
+        if (k < 0 || (edge < 0.013 && v > edge)) continue;
+        if (maths::log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)) <= log_poisson_mass(k, rate)) return k;
+    }
+}
+
+}  // namespace samplers
