@@ -12,6 +12,7 @@ from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
 from ndgrad._core.views import broadcast
 from ndgrad._errors import REPORTED, report
+from ndgrad._ops.legacy.creation import progression
 from ndgrad._primitives import index as prim
 from ndgrad._primitives import layout
 from ndgrad._types import Shape
@@ -126,15 +127,23 @@ def _gathered(x: NDArray, chosen: _Selection) -> NDArray:
 
 
 def _get(x: NDArray, key: Any) -> NDArray:
-    if type(key) is int and x.ndim:
-        part, shape = layout.narrow(x, 0, _position(key, x.shape, 0), 1), x.shape[1:]
+    # Loops mostly index the first axis alone, which needs no parsing.
+    shape = x.shape
+    if shape and type(key) is int:
+        part, shape = layout.narrow(x, 0, _position(key, shape, 0), 1), shape[1:] or (1,)
+    elif shape and type(key) is slice:
+        span = range(shape[0])[key]
+        part = layout.narrow(x, 0, span.start, len(span), span.step)
+        shape = part.shape
+    elif shape and isinstance(key, NDArray) and key.ndim and key.dtype is not numpy.bool_:
+        return prim.gather(x, prim.as_index(key, shape[0], "from_end"), 0)
     else:
         chosen = _select(x, key)
-        part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape
+        part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or (1,)[: x.ndim]
         if chosen.picks:
             result = _gathered(part, chosen)
-            return published(layout.reshape(result, result.shape or (1,)))
-    result = layout.reshape(part, shape or (1,)[: x.ndim])
+            return published(result if result.ndim else layout.reshape(result, (1,)))
+    result = part if part.shape == shape else layout.reshape(part, shape)
     return write.as_view(result, x) if write.is_contiguous(part) else published(result)
 
 
@@ -153,33 +162,26 @@ def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
 
 
 def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
-    # Whole trailing axes make rows; every other axis adds its offsets to the index.
-    split = x.ndim
-    while split - 1 > max(chosen.picks) and (chosen.counts[split - 1], chosen.steps[split - 1]) == (
-        x.shape[split - 1],
-        1,
-    ):
-        split -= 1
+    # The axes from `split` on are taken whole, and make rows. Each earlier one adds to the index of a row.
+    partial = [axis for axis in range(x.ndim) if (chosen.counts[axis], chosen.steps[axis]) != (x.shape[axis], 1)]
+    split = max([*chosen.picks, *partial]) + 1
     strides = _strides(x.shape[:split])
     picked = _combined(chosen.picks, [strides[axis] for axis in chosen.picks])
     before, after = chosen.shape[: chosen.place], chosen.shape[chosen.place :]
     values = _fitted(value, x, before + picked.shape + after)
-    if values.size == 0:
-        write.update(x, prim.put, layout.full((0,), 0, numpy.int64, x.context), layout.reshape(values, (0,)))
-        return
-    offsets = layout.full((1,), 0, numpy.int64, x.context)
-    for axis in range(split):
+    offsets = layout.full((), 0, numpy.int64, x.context)
+    for axis, stride in enumerate(strides):
         if axis not in chosen.picks:
-            along = (prim.iota(chosen.counts[axis], x.context) * chosen.steps[axis] + chosen.starts[axis]) * strides[
-                axis
-            ]
-            offsets = layout.reshape(layout.reshape(offsets, (offsets.size, 1)) + along, (offsets.size * along.size,))
+            along = progression(chosen.starts[axis] * stride, chosen.steps[axis] * stride, chosen.counts[axis], x.ctx)
+            offsets = layout.reshape(offsets, (offsets.size, 1)) + along
     outer = math.prod(before)
-    index = layout.reshape(offsets, (outer, 1, offsets.size // outer)) + layout.reshape(picked, (picked.size, 1))
+    offsets = layout.reshape(offsets, (outer, 1, offsets.size // (outer or 1)))
+    index = offsets + layout.reshape(picked, (picked.size, 1))
     write.update(x, prim.put, index, layout.reshape(values, (*index.shape, math.prod(x.shape[split:]))))
 
 
 def assign(x: NDArray, key: Any, value: Any) -> None:
+    """`x[key] = value`, with errors that do not yet name the call."""
     if type(key) is slice and key == slice(None):
         write.write(x, _fitted(value, x, x.shape))
         return

@@ -1,7 +1,6 @@
 """Arrays made from numbers, or from another array's shape."""
 
 import math
-from typing import Any
 
 import numpy
 
@@ -34,36 +33,23 @@ def ones(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32)
     return layout.full(shape, 1, dtype, device(ctx))
 
 
-def fitted(value: Any, shape: Shape, dtype: DType, context: Context) -> NDArray:
-    """A number or any kind of array as `dtype`, broadcast to `shape` after dropping spare leading ones."""
-    if isinstance(value, numpy.generic):
-        value = value.item()
-    if isinstance(value, int | float):
-        return layout.full(shape, value, dtype, context)
-    if isinstance(value, NDArray):
-        value = layout.transfer(layout.astype(value, dtype), context)
-    else:
-        host = numpy.asarray(value)
-        if host.dtype.kind not in "biuf":
-            raise TypeError(f"expected a number or an array of numbers, got {type(value).__name__}")
-        value = from_host(host, dtype, context)
-    spare = value.ndim - len(shape)
-    if spare > 0 and math.prod(value.shape[:spare]) == 1:
-        value = layout.reshape(value, value.shape[spare:])
-    return layout.broadcast_to(value, shape)
-
-
 @operator("full")
-def full(shape: Shape, val: Any, ctx: Context | None = None, dtype: DType = numpy.float32) -> NDArray:
+def full(shape: Shape, val: float | NDArray, ctx: Context | None = None, dtype: DType = numpy.float32) -> NDArray:
     """An array filled with `val`: a number, or an array that broadcasts to `shape`."""
-    return fitted(val, shape, dtype, device(ctx))
+    if isinstance(val, NDArray):
+        return layout.broadcast_to(layout.transfer(layout.astype(val, dtype), device(ctx)), shape)
+    return layout.full(shape, val, dtype, device(ctx))
 
 
-def _progression(start: float, step: float, count: int, context: Context) -> NDArray:
+def _fit_int64(*numbers: float) -> bool:
+    return min(numbers) >= -(2**63) and max(numbers) < 2**63
+
+
+def progression(start: float, step: float, count: int, context: Context) -> NDArray:
     """`start + i * step`, in int64 if they are integers that fit and otherwise in float64."""
     values = iota(count, context)
-    span = step * max(count - 1, 1)
-    if type(start + step) is not int or not all(-(2**63) <= each < 2**63 for each in (start, step, start + span)):
+    step = step if count > 1 else 1
+    if type(start + step) is not int or not _fit_int64(start, step, start + step * max(count - 1, 0)):
         values = layout.cast(values, numpy.float64)
     if step != 1:
         values = values * step
@@ -102,9 +88,9 @@ def arange(
     count = max(0, int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step))
     if issubclass(dtype, numpy.integer):
         start, step = int(start), int(step)
-        if count and not all(-(2**63) <= each < 2**63 for each in (start, start + step * (count - 1))):
+        if count and not _fit_int64(start, start + step * (count - 1)):
             raise ValueError(f"the range from {start} to {stop} does not fit in int64")
-    values = layout.astype(_progression(start, step if count > 1 else 1, count, device(ctx)), dtype)
+    values = layout.astype(progression(start, step, count, device(ctx)), dtype)
     if repeat == 1:
         return values
     return layout.reshape(layout.broadcast_to(layout.reshape(values, (count, 1)), (count, repeat)), (count * repeat,))
@@ -121,9 +107,9 @@ def linspace(
     gaps = max(num - endpoint, 1)
     step = (stop - start) // gaps if (stop - start) % gaps == 0 else (stop - start) / gaps
     if not endpoint or num < 2:
-        return layout.astype(_progression(start, step, num, context), dtype)
+        return layout.astype(progression(start, step, num, context), dtype)
     # Rounding could leave the last step just short of `stop`.
-    values = _progression(start, step, gaps, context)
+    values = progression(start, step, gaps, context)
     return layout.astype(layout.concat(values, layout.full((1,), stop, values.dtype, context), 0), dtype)
 
 
