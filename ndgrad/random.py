@@ -9,11 +9,13 @@ from ndgrad.ndarray.random import (
     exponential,
     gamma,
     generalized_negative_binomial,
+    multinomial,
     negative_binomial,
     normal,
     poisson,
     randint,
     randn,
+    shuffle,
     uniform,
 )
 
@@ -21,12 +23,14 @@ __all__ = [
     "exponential",
     "gamma",
     "generalized_negative_binomial",
+    "multinomial",
     "negative_binomial",
     "normal",
     "poisson",
     "randint",
     "randn",
     "seed",
+    "shuffle",
     "uniform",
 ]
 

@@ -95,10 +95,11 @@ class RandomOperator(Operator):
     def inherit(self, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """With arrays as parameters, `shape` is only the end of the result's, so `out` gives just the dtype."""
         if not any(isinstance(each, NDArray) for each in (*args, *kwargs.values())):
-            return super().inherit(out, args, kwargs)
+            return super().inherit(out, args, {name: value for name, value in kwargs.items() if value != ()})
         code = self.function.__code__
         unset = "dtype" in code.co_varnames[len(args) : code.co_argcount] and kwargs.get("dtype") is None
-        return kwargs | {"dtype": out.dtype} if unset and isinstance(out, NDArray) else kwargs
+        first = out[0] if isinstance(out, list | tuple) and out else out
+        return kwargs | {"dtype": first.dtype} if unset and isinstance(first, NDArray) else kwargs
 
 
 def random_operator(name: str, *aliases: str) -> Callable[[Callable[..., Any]], Operator]:

@@ -4,6 +4,7 @@ import ndgrad._cpu.random  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.views import same_shape
+from ndgrad._errors import InvalidValue
 
 # Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
 # "exponential" (scale,) and "integers" (least, greatest).
@@ -16,7 +17,7 @@ draw = Primitive(
 
 
 def _sample_vjp(g: NDArray) -> NDArray:
-    raise ValueError("a gamma draw has no gradient with respect to alpha; pass alpha.detach()")
+    raise InvalidValue("a gamma draw has no gradient with respect to alpha; pass alpha.detach()")
 
 
 # "gamma" with scale 1, or "poisson", in float64. The parameter's shape is the start of `shape`.
@@ -35,5 +36,5 @@ dropout = Primitive(
     vjp=dict(x=lambda g, p, key, call: dropout(g, p, key, call)),
 )
 
-# A float64 array as it is, or an error that states `demand` if an element is outside [low, high].
+# A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].
 bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))

@@ -7,7 +7,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops import distributions
 from ndgrad._ops.distributions import Value
 from ndgrad._ops.generator import RandomOperator
-from ndgrad._ops.legacy.random import Kind, Where
+from ndgrad._ops.legacy.random import Kind, Where, sample_multinomial
 from ndgrad._primitives import layout
 from ndgrad._types import Shape
 
@@ -68,7 +68,14 @@ def randint(low: int, high: int, shape: Shape = (), dtype: Kind = None, ctx: Whe
 
 def randn(*shape: int, **kwargs: Any) -> NDArray:
     """`normal`, with the shape as separate arguments."""
-    return normal(shape=shape or None, **kwargs)
+    return normal(shape=shape, **kwargs)
+
+
+def multinomial(
+    data: NDArray, shape: Any = (), get_prob: bool = False, out: Any = None, dtype: Any = None, **kwargs: Any
+) -> Any:
+    """`sample_multinomial`, with `out` before `dtype`."""
+    return sample_multinomial(data, shape, get_prob, out=out, dtype=dtype, **kwargs)
 
 
 def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArray:

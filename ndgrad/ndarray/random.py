@@ -1,5 +1,6 @@
 """Random arrays. With arrays as parameters, each of their elements gets `shape` draws."""
 
+from ndgrad._ops.legacy.random import shuffle
 from ndgrad.ndarray._random import (
     exponential,
     exponential_like,
@@ -7,6 +8,7 @@ from ndgrad.ndarray._random import (
     gamma_like,
     generalized_negative_binomial,
     generalized_negative_binomial_like,
+    multinomial,
     negative_binomial,
     negative_binomial_like,
     normal,
@@ -26,6 +28,7 @@ __all__ = [
     "gamma_like",
     "generalized_negative_binomial",
     "generalized_negative_binomial_like",
+    "multinomial",
     "negative_binomial",
     "negative_binomial_like",
     "normal",
@@ -34,6 +37,7 @@ __all__ = [
     "poisson_like",
     "randint",
     "randn",
+    "shuffle",
     "uniform",
     "uniform_like",
 ]

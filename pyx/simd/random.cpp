@@ -60,7 +60,8 @@ template <class T> void uniform(const Draw* draw, i64 begin, i64 count) {
     const Words<Word<T>> words(draw->stream, begin, count);
     const T centre = draw->numbers[0], radius = draw->numbers[1], low = draw->numbers[2], high = draw->numbers[3];
     T* out = (T*)draw->out + begin;
-    SIMD for (i64 i = 0; i < count; i++) out[i] = maths::clamp(centre + radius * (2 * unit(words.at[i]) - 1), low, high);
+    SIMD for (i64 i = 0; i < count; i++)
+        out[i] = maths::clamp(centre + radius * (2 * unit(words.at[i]) - 1), low, high);
 }
 
 template <class T> void normal(const Draw* draw, i64 begin, i64 count) {
@@ -69,7 +70,8 @@ template <class T> void normal(const Draw* draw, i64 begin, i64 count) {
     // Whole vectors only, so that no element's rounding depends on how many follow it.
     const i64 pairs = (count + 2 * LANES<T> - 1) / (2 * LANES<T>) * LANES<T>;
     alignas(64) T values[TILE];
-    SIMD for (i64 i = 0; i < pairs; i++) normal_pair<T>(words.at[2 * i], words.at[2 * i + 1], values[2 * i], values[2 * i + 1]);
+    SIMD for (i64 i = 0; i < pairs; i++)
+        normal_pair<T>(words.at[2 * i], words.at[2 * i + 1], values[2 * i], values[2 * i + 1]);
     T* out = (T*)draw->out + begin;
     SIMD for (i64 i = 0; i < count; i++) out[i] = mean + deviation * values[i];
 }
@@ -88,10 +90,26 @@ template <class T> void integers(const Draw* draw, i64 begin, i64 count) {
     for (i64 i = 0; i < count; i++) out[i] = T(low + integer(words.at[i], span, {draw->stream, u64(begin + i)}));
 }
 
-// Each of the input's parameters serves `repeats` elements in a row.
-template <class T, T Sampler(T, Substream)> void sample(const Draw* draw, i64 begin, i64 count) {
+// Here and for Poisson draws, each of the input's parameters serves `repeats` elements in a row.
+// Nearly every first attempt succeeds, so those are made together, from four words of the stream each.
+template <class T> void gammas(const Draw* draw, i64 begin, i64 count) {
+    constexpr i64 BATCH = TILE / 4;
+    for (const i64 end = begin + count; begin < end; begin += BATCH) {
+        const i64 size = least(BATCH, end - begin), padded = (size + LANES<T> - 1) / LANES<T> * LANES<T>;
+        const Words<u64> words(draw->stream, 4 * begin, 4 * padded);
+        T shapes[BATCH], values[BATCH];
+        for (i64 i = 0; i < padded; i++) shapes[i] = ((const T*)draw->input)[least(begin + i, end - 1) / draw->repeats];
+        const u64* at = words.at;
+        SIMD for (i64 i = 0; i < padded; i++)
+            values[i] = gamma_attempt(shapes[i], at[4 * i], at[4 * i + 1], at[4 * i + 2], at[4 * i + 3]);
+        for (i64 i = 0; i < size; i++)
+            ((T*)draw->out)[begin + i] = values[i] < 0 ? gamma(shapes[i], {draw->stream, u64(begin + i)}) : values[i];
+    }
+}
+
+template <class T> void poissons(const Draw* draw, i64 begin, i64 count) {
     for (i64 i = begin; i < begin + count; i++)
-        ((T*)draw->out)[i] = Sampler(((const T*)draw->input)[i / draw->repeats], {draw->stream, u64(i)});
+        ((T*)draw->out)[i] = poisson(((const T*)draw->input)[i / draw->repeats], {draw->stream, u64(i)});
 }
 
 // Every dtype takes 32 bits an element, and so drops the same ones.
@@ -113,6 +131,6 @@ PROVIDE(draw_uniform, Floats, uniform<T>);
 PROVIDE(draw_normal, Floats, normal<T>);
 PROVIDE(draw_exponential, Floats, exponentials<T>);
 PROVIDE(draw_integers, Integers, integers<T>);
-PROVIDE(draw_gamma, Doubles, sample<T, samplers::gamma>);
-PROVIDE(draw_poisson, Doubles, sample<T, poisson>);
+PROVIDE(draw_gamma, Doubles, gammas<T>);
+PROVIDE(draw_poisson, Doubles, poissons<T>);
 PROVIDE(dropout, Floats, dropout<T>);

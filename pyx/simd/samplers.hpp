@@ -14,7 +14,8 @@ struct Stream {
 
 // Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) of the counter (block, call), as two 64-bit halves.
 // `Wide` is u64 or a vector of them, and `times` multiplies low words; the high words hold junk meanwhile.
-template <class Wide, class Times> INLINE void philox(Stream stream, Wide block, Wide& first, Wide& second, Times times) {
+template <class Wide, class Times>
+INLINE void philox(Stream stream, Wide block, Wide& first, Wide& second, Times times) {
     Wide a = block, b = block >> 32, c = Wide{} + stream.call, d = c >> 32;
     u32 low_key = u32(stream.key), high_key = u32(stream.key >> 32);
 #pragma GCC unroll 10
@@ -73,19 +74,25 @@ INLINE u64 integer(u64 word, u64 span, Substream more) {
     return u64((unsigned __int128)word * count >> 64);
 }
 
-// Marsaglia and Tsang's method. A shape below 1 is raised by 1, and the draw shrunk to match.
+// One round of Marsaglia and Tsang's method, or -1 if it fails. A shape below 1 is raised by 1, and the
+// draw shrunk to match.
+INLINE double gamma_attempt(double shape, u64 size, u64 turn, u64 trial, u64 shrinkage) {
+    double x, unused;
+    normal_pair<double>(size, turn, x, unused);
+    const double d = (shape < 1 ? shape + 1 : shape) - 1.0 / 3;
+    const double t = x / (3 * std::sqrt(d)), v = (1 + t) * (1 + t) * (1 + t);
+    const double shrink = shape < 1 ? maths::exp(-exponential<double>(shrinkage) / shape) : 1;
+    // For a tiny t the terms cancel, and only the first one left of their series counts.
+    const double log_chance = d > 0x1p30 ? -(x * t) * (x * t) / 12 : x * x / 2 + d * (1 - v + maths::log(v));
+    const bool passes = -exponential<double>(trial) < log_chance;
+    return passes ? d * v * shrink : -1;
+}
+
 inline double gamma(double shape, Substream words) {
-    const double d = shape + (shape < 1) - 1.0 / 3, c = 1 / std::sqrt(9 * d);
-    const double shrink = shape < 1 ? maths::exp(-exponential<double>(words.next()) / shape) : 1;
     for (;;) {
-        const u64 size = words.next(), turn = words.next();
-        double normals[2];
-        normal_pair<double>(size, turn, normals[0], normals[1]);
-        for (const double x : normals) {
-            const double root = 1 + c * x, v = root * root * root, u = words.uniform();
-            if (v > 0 && (u < 1 - 0.0331 * (x * x) * (x * x) || maths::log(u) < x * x / 2 + d * (1 - v + maths::log(v))))
-                return d * v * shrink;
-        }
+        const u64 size = words.next(), turn = words.next(), trial = words.next();
+        const double value = gamma_attempt(shape, size, turn, trial, words.next());
+        if (!(value < 0)) return value;
     }
 }
 
@@ -110,7 +117,8 @@ inline double poisson(double rate, Substream words) {
         const double k = std::floor((2 * a / edge + b) * u + rate + 0.43);
         if (edge >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
         if (k < 0 || (edge < 0.013 && v > edge)) continue;
-        if (maths::log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)) <= log_poisson_mass(k, rate)) return k;
+        if (maths::log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)) <= log_poisson_mass(k, rate))
+            return k;
     }
 }
 

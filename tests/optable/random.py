@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.optable.spec import FLOATS, INTEGERS, Case, Op, Raises, normal, uniform
+from tests.optable.spec import EVERY_DTYPE, FLOATS, INTEGERS, NUMBERS, Case, Op, Raises, normal, spaced, uniform
 
 NAN, INF = np.nan, np.inf
 MANY = 20011
@@ -148,7 +148,64 @@ def check_dropout(outputs, x, p=0.5, mode=None, axes=(), cudnn_off=None):
     assert_follows(kept.astype(float), lambda x: np.select([x < 0, x < 1], [0, p], 1), True)
 
 
+def check_choices(outputs, weights, shape=(), get_prob=False, dtype=None):
+    shape = (shape,) if isinstance(shape, int) else shape
+    assert [each.shape for each in outputs] == [weights.shape[:-1] + shape or (1,)] * (1 + get_prob)
+    for at in np.ndindex(weights.shape[:-1]):
+        row, chosen = weights[at], outputs[0][at].astype(int)
+        assert (row[chosen] > 0).all()
+        sums = np.append(np.cumsum(row) / row.sum(), 0)
+        assert_follows(np.array(chosen, float), lambda x, sums=sums: sums[x.astype(int)], True)
+        if get_prob:
+            np.testing.assert_allclose(outputs[1][at], np.log(row[chosen]), rtol=2e-3)
+
+
+def chances(*shape):
+    weights = uniform(0.1, 1, *shape)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def multinomial(name):
+    cases = [
+        Case(chances(5)),
+        Case(chances(2, 3, 4), get_prob=True),
+        Case(chances(2, 3), shape=(4, 2), get_prob=True, dtype="float64"),
+        Case(chances(3, 201), shape=MANY, dtype="uint8", smooth=False),
+        Case([[0, 0.25, 0, 0.75, 0], [0, 0, 0, 0, 1]], shape=MANY, smooth=False),
+        Case([[1]], shape=3),
+        Case([2, 6], shape=MANY, dtypes=NUMBERS, smooth=False, differs="does not normalise"),
+        Case(np.zeros((0, 3)), shape=2, get_prob=True, differs="refused"),
+    ]
+    errors = [
+        Raises("not negative", [0.5, -0.5, 1]),
+        Raises("got nan", [NAN, 1]),
+        Raises("sum", [[1, 0], [0, 0]]),
+        Raises("at least one", np.zeros((2, 0))),
+        Raises("negative", [1], shape=(-1, -1)),
+        Raises("int8 cannot hold", np.arange(200.0) // 199, dtype="int8"),
+    ]
+
+    def dtypes(tested, get_prob=False, dtype="int32", **_):
+        return [dtype, tested][: 1 + get_prob]
+
+    return Op(name, check=check_choices, cases=cases, errors=errors, result_dtype=dtypes)
+
+
+def check_shuffle(outputs, x):
+    assert outputs[0].shape == x.shape
+    assert sorted(outputs[0].tolist()) == sorted(x.tolist())
+    assert len(np.unique(x)) < 100 or (outputs[0] != x).any()
+
+
 ROWS = [
+    multinomial("sample_multinomial"),
+    multinomial("random.multinomial"),
+    Op(
+        "shuffle random.shuffle",
+        check=check_shuffle,
+        cases=[Case(spaced(*shape)) for shape in [(7,), (5, 2, 2), (1, 3), (0, 2), (3, 0), (1001,)]],
+        dtypes=EVERY_DTYPE,
+    ),
     *family(
         "uniform",
         lambda x, low=0, high=1: np.clip((x - low) / (high - low), 0, 1),

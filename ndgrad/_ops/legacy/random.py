@@ -1,8 +1,14 @@
 """Random operators: `random_*` take numbers as parameters, and `sample_*` take arrays."""
 
+import math
+
+import numpy
+
 from ndgrad._core.array import NDArray
 from ndgrad._ops import distributions
 from ndgrad._ops.generator import random_operator
+from ndgrad._ops.legacy.reduce import exact_positions
+from ndgrad._primitives import elementwise, index, layout, reduce, sort
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
@@ -108,3 +114,41 @@ def sample_negative_binomial(k: NDArray, p: NDArray, shape: Shape = (), dtype: K
 def sample_generalized_negative_binomial(mu: NDArray, alpha: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` counts with mean `mu` and variance `mu + alpha * mu ** 2`, for each pair."""
     return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, None)
+
+
+@random_operator("sample_multinomial")
+def sample_multinomial(
+    data: NDArray, shape: Shape = (), get_prob: bool = False, dtype: DType = numpy.int32
+) -> NDArray | list[NDArray]:
+    """`shape` positions on the last axis of `data`, drawn in proportion to its entries.
+
+    `get_prob` adds the logarithm of each chosen entry, which is differentiable.
+    """
+    if not data.shape or data.shape[-1] == 0:
+        raise ValueError("needs a last axis with at least one probability")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"shape {shape} has a negative length")
+    rows, length, result_shape = math.prod(data.shape[:-1]), data.shape[-1], data.shape[:-1] + shape or (1,)
+    table = layout.reshape(data, (rows, length))
+    weights = distributions.checked("a probability", table, distributions.NOT_NEGATIVE)
+    sums = reduce.cumsum(layout.astype(weights, numpy.float64), 1, False)
+    totals = distributions.checked("a row's sum", layout.narrow(sums, 1, length - 1, 1), distributions.POSITIVE)
+    fractions = distributions.uniform(0, 1, (rows, math.prod(shape)), numpy.float64, data.context)
+    # Leaving out the last sum keeps every position in range, however the sums were rounded.
+    chosen = sort.search(layout.narrow(sums, 1, 0, length - 1), fractions * totals)
+    positions = layout.reshape(exact_positions(chosen, length, dtype), result_shape)
+    if not get_prob:
+        return positions
+    if not layout.is_float(data):
+        raise TypeError(f"get_prob needs floating-point probabilities, got {data.dtype.__name__}")
+    return [positions, layout.reshape(elementwise.log(index.take_along(table, chosen, 1)), result_shape)]
+
+
+@random_operator("shuffle")
+def shuffle(data: NDArray) -> NDArray:
+    """A copy with the slices along the first axis in random order."""
+    if not data.shape:
+        return data
+    # Two of n keys tie, and so keep their order, with a chance of about n ** 2 / 2 ** 65.
+    keys = distributions.randint(-(2**63), 2**63, data.shape[:1], numpy.int64, data.context)
+    return index.gather(data, sort.order(keys, keys.size, False), 0)

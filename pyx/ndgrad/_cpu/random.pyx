@@ -1,8 +1,10 @@
 """Kernels that draw random numbers. Each is a pure function of its `key` and `call`."""
 
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._core.dtypes cimport FLOAT32, itemsize
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_for
 
@@ -69,12 +71,13 @@ def dropout(NDArray out, NDArray x, double p, key, call):
     run(&job, "dropout", out, key, call, 4)
 
 
-@kernel("bounded", ("float64",))
+@kernel("bounded", ("float32", "float64"))
 def bounded(NDArray out, NDArray x, double low, double high, str demand):
-    cdef const double* values = <double*>data_of(x)
-    cdef double* copy = <double*>data_of(out)
+    cdef const char* values = data_of(x)
     cdef int64_t at
+    cdef double value
     for at in range(x.size):
-        if not low <= values[at] <= high:
-            raise ValueError(f"{demand}, got {values[at]}")
-        copy[at] = values[at]
+        value = (<float*>values)[at] if x.code == FLOAT32 else (<double*>values)[at]
+        if not low <= value <= high:
+            raise ValueError(f"{demand}, got {value}")
+    memcpy(data_of(out), values, x.size * itemsize(x.code))

@@ -1,0 +1,26 @@
+"""Primitives that order, and search, along the last axis. Both give int64 positions."""
+
+import numpy
+
+import ndgrad._cpu.sort  # noqa: F401
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._types import Shape
+
+
+def _order_shape(x: NDArray, k: int, descending: bool) -> Shape:
+    if not 0 <= k <= x.shape[-1]:
+        raise ValueError(f"k is {k}, but the axis has length {x.shape[-1]}")
+    return (*x.shape[:-1], k)
+
+
+def _search_shape(table: NDArray, values: NDArray) -> Shape:
+    if table.shape[:-1] != values.shape[:-1]:
+        raise ValueError(f"shapes {table.shape} and {values.shape} differ before the last axis")
+    return values.shape
+
+
+# The positions of each row's first `k` elements in order. Ties keep their order, and NaN is the greatest value.
+order = Primitive("order", shape=_order_shape, params=("k", "descending"), dtype=numpy.int64, vjp=dict(x=None))
+# How many entries in its row of the ascending `table` do not exceed each value; 0 for NaN.
+search = Primitive("search", shape=_search_shape, dtype=numpy.int64, vjp=dict(table=None, values=None))

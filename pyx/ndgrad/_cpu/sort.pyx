@@ -1,0 +1,70 @@
+"""Kernels that order rows, and that search ordered rows."""
+
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._core.dtypes cimport itemsize
+from ndgrad._core.storage cimport Block, new_block
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
+from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
+
+from ndgrad._core.kernels import kernel
+
+cdef enum:
+    LONG_ROW = 16384  # from here on, threads can share one row
+    MOST_PARTS = 16   # each part reads the whole row
+    MOST_LANES = 16
+
+# Mirrors simd/sort.cpp.
+cdef struct Ordering:
+    const char* values
+    int64_t* out
+    int64_t* scratch
+    int64_t length, k, room, parts, descending
+
+ctypedef void (*Search)(int64_t*, const void*, int64_t, const void*, int64_t) noexcept nogil
+
+cdef struct Searching:
+    Search loop
+    int64_t* out
+    const char* table
+    const char* values
+    int64_t length, count, itemsize
+
+
+@kernel("order")
+def order(NDArray out, NDArray x, int64_t k, bint descending):
+    cdef int64_t _row, rows = out.size // k, length = x.size // rows
+    cdef double work = 4.0 * length + 32.0 * k
+    cdef int team = threads_for(rows, rows * work), parts = threads_for(MOST_PARTS, work)
+    # The order is unique, so this choice may depend on the number of threads.
+    cdef bint shared = length >= LONG_ROW and 8 * k >= length and 2 * rows <= parts
+    cdef int64_t room = length + MOST_LANES * (parts if shared else 1)
+    cdef Block scratch = new_block(4 * room * sizeof(int64_t) * (1 if shared else team))
+    cdef Ordering job = Ordering(data_of(x), <int64_t*>data_of(out), <int64_t*>scratch.data,
+                                 length, k, room, parts, descending)
+    if not shared:
+        parallel_for(<Task>find_loop("order_rows", x.code), &job, rows, rows * work)
+        return
+    for _row in range(rows):
+        parallel_for(<Task>find_loop("order_parts", x.code), &job, parts, work)
+        job.values += length * itemsize(x.code)
+        job.out += k
+
+
+cdef void search_values(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Searching* job = <Searching*>data
+    cdef int64_t row, count
+    while begin < end:
+        row = begin // job.count
+        count = min((row + 1) * job.count, end) - begin
+        job.loop(job.out + begin, job.table + row * job.length * job.itemsize, job.length,
+                 job.values + begin * job.itemsize, count)
+        begin += count
+
+
+@kernel("search", dtypes_with("search"))
+def search(NDArray out, NDArray table, NDArray values):
+    cdef Searching job = Searching(<Search>find_loop("search", table.code), <int64_t*>data_of(out), data_of(table),
+                                   data_of(values), table.shape[-1], values.shape[-1], itemsize(table.code))
+    parallel_for(search_values, &job, out.size, 16.0 * out.size)
