@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy
 
@@ -18,8 +19,11 @@ from ndgrad._primitives import layout
 from ndgrad._types import Shape
 from ndgrad.ndarray._exchange import array as as_array
 
+_PLAIN = frozenset((int, slice))
 
-class _Selection(NamedTuple):
+
+@dataclass(slots=True)
+class _Selection:
     """A window on the array, then index arrays on some of its axes."""
 
     starts: Shape
@@ -48,14 +52,16 @@ def _item(item: Any, like: NDArray) -> Any:
     return from_host(host, numpy.float64 if host.dtype.kind == "f" else numpy.int64, like.context)
 
 
-def _spelled_out(items: list[Any], x: NDArray) -> Iterator[Any]:
-    """Masks become index arrays, and slices fill the axes that the key leaves out."""
+def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
+    """Masks become index arrays, and slices follow an Ellipsis for the axes that it stands for."""
+    items = [_item(each, x) for each in key]
     used = sum([each.ndim if type(each) is numpy.ndarray else each is not None and each is not ... for each in items])
-    ellipses = sum([each is ... for each in items])
-    if used > x.ndim or ellipses > 1:
-        raise IndexError(f"too many indices for shape {x.shape}" if used > x.ndim else "more than one Ellipsis")
+    if used > x.ndim:
+        raise IndexError(f"too many indices for shape {x.shape}")
+    if sum([each is ... for each in items]) > 1:
+        raise IndexError("more than one Ellipsis")
     axis = 0
-    for item in items if ellipses else [*items, ...]:
+    for item in items:
         if item is ...:
             yield from [..., *[slice(None)] * (x.ndim - used)]
             axis += x.ndim - used
@@ -69,40 +75,41 @@ def _spelled_out(items: list[Any], x: NDArray) -> Iterator[Any]:
             axis += item is not None
 
 
-def _position(index: int, shape: Shape, axis: int) -> int:
-    if not -shape[axis] <= index < shape[axis]:
-        raise IndexError(f"index {index} is out of range for axis {axis} of length {shape[axis]}")
-    return index % shape[axis]
+def _position(index: int, length: int, axis: int) -> int:
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of range for axis {axis} of length {length}")
+    return index % length
 
 
 def _select(x: NDArray, key: Any) -> _Selection:
-    items = [_item(each, x) for each in (key if isinstance(key, tuple) else (key,))]
-    spans: list[range] = []
+    items = key if isinstance(key, tuple) else (key,)
+    starts, steps, counts = [0] * x.ndim, [1] * x.ndim, list(x.shape)
+    plain = len(items) <= len(counts) and _PLAIN.issuperset(map(type, items))
     picks: dict[int, NDArray] = {}
     shape: list[int] = []
-    places: list[tuple[int, int]] = []
-    for at, item in enumerate(_spelled_out(items, x)):
-        axis = len(spans)
-        if item is None:
+    axis, place, previous = 0, 0, None
+    for at, item in enumerate(items if plain else _spelled_out(items, x)):
+        if type(item) is slice:
+            span = range(counts[axis])[item]
+            starts[axis], steps[axis], counts[axis] = span.start, span.step, len(span)
+            shape.append(counts[axis])
+            axis += 1
+        elif item is None:
             shape.append(1)
-        elif type(item) is slice:
-            spans.append(range(x.shape[axis])[item])
-            shape.append(len(spans[-1]))
-        elif type(item) is int:
-            start = _position(item, x.shape, axis)
-            spans.append(range(start, start + 1))
-            places.append((at, len(shape)))
         elif item is not ...:
-            spans.append(range(x.shape[axis]))
-            picks[axis] = prim.as_index(item, x.shape[axis], "from_end")
-            places.append((at, len(shape)))
-    # Index arrays stay where they stand if nothing comes between them, and otherwise go first.
-    adjacent = places and places[-1][0] - places[0][0] == len(places) - 1
-    starts, steps = tuple([span.start for span in spans]), tuple([span.step for span in spans])
-    return _Selection(starts, steps, tuple(map(len, spans)), picks, tuple(shape), places[0][1] if adjacent else 0)
+            if type(item) is int:
+                starts[axis], counts[axis] = _position(item, counts[axis], axis), 1
+            else:
+                picks[axis] = prim.as_index(item, counts[axis], "from_end")
+            # Index arrays and integers stay where they stand if nothing comes between them, and otherwise go first.
+            place = len(shape) if previous is None else place if previous == at - 1 else 0
+            axis, previous = axis + 1, at
+    return _Selection(tuple(starts), tuple(steps), tuple(counts), picks, (*shape, *counts[axis:]), place)
 
 
 def _combined(picks: dict[int, NDArray], strides: list[int]) -> NDArray:
+    if strides == [1]:
+        return next(iter(picks.values()))
     try:
         broadcast(*picks.values())
     except ValueError as error:
@@ -130,7 +137,7 @@ def _get(x: NDArray, key: Any) -> NDArray:
     # Loops mostly index the first axis alone, which needs no parsing.
     shape = x.shape
     if shape and type(key) is int:
-        part, shape = layout.narrow(x, 0, _position(key, shape, 0), 1), shape[1:] or (1,)
+        part, shape = layout.narrow(x, 0, _position(key, shape[0], 0), 1), shape[1:] or (1,)
     elif shape and type(key) is slice:
         span = range(shape[0])[key]
         part = layout.narrow(x, 0, span.start, len(span), span.step)
@@ -152,13 +159,25 @@ def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
     if type(value) in (int, float):
         return layout.full(shape, value, x.dtype, x.context)
     if isinstance(value, NDArray):
-        value = layout.transfer(layout.astype(value, x.dtype), x.context)
+        value = layout.astype(value if value.context is x.context else layout.transfer(value, x.context), x.dtype)
     else:
         value = as_array(value, x.context, x.dtype)
     spare = value.ndim - len(shape)
     if spare > 0 and math.prod(value.shape[:spare]) == 1:
         value = layout.reshape(value, value.shape[spare:])
-    return layout.broadcast_to(value, shape)
+    return value if value.shape == shape else layout.broadcast_to(value, shape)
+
+
+def _with_slices(picked: NDArray, chosen: _Selection, strides: list[int]) -> NDArray:
+    """The rows that the index arrays and the slices select together, in the order of the result."""
+    offsets = layout.full((), 0, numpy.int64, picked.context)
+    for axis, stride in enumerate(strides):
+        if axis not in chosen.picks:
+            start, step = chosen.starts[axis] * stride, chosen.steps[axis] * stride
+            along = progression(start, step, chosen.counts[axis], picked.context)
+            offsets = layout.reshape(offsets, (offsets.size, 1)) + along
+    outer = math.prod(chosen.shape[: chosen.place])
+    return layout.reshape(offsets, (outer, 1, offsets.size // (outer or 1))) + layout.reshape(picked, (picked.size, 1))
 
 
 def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
@@ -169,14 +188,7 @@ def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
     picked = _combined(chosen.picks, [strides[axis] for axis in chosen.picks])
     before, after = chosen.shape[: chosen.place], chosen.shape[chosen.place :]
     values = _fitted(value, x, before + picked.shape + after)
-    offsets = layout.full((), 0, numpy.int64, x.context)
-    for axis, stride in enumerate(strides):
-        if axis not in chosen.picks:
-            along = progression(chosen.starts[axis] * stride, chosen.steps[axis] * stride, chosen.counts[axis], x.ctx)
-            offsets = layout.reshape(offsets, (offsets.size, 1)) + along
-    outer = math.prod(before)
-    offsets = layout.reshape(offsets, (outer, 1, offsets.size // (outer or 1)))
-    index = offsets + layout.reshape(picked, (picked.size, 1))
+    index = picked if len(chosen.picks) == split else _with_slices(picked, chosen, strides)
     write.update(x, prim.put, index, layout.reshape(values, (*index.shape, math.prod(x.shape[split:]))))
 
 

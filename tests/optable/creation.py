@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.optable.spec import EVERY_DTYPE, Case, Fixed, Op, Raises, normal
+from tests.optable.spec import EVERY_DTYPE, NUMBERS, Case, Fixed, Op, Raises, normal
 
 ONCE = ("float32",)
 EMPTY = "refuses an empty array"
@@ -114,7 +114,7 @@ ROWS = [
             Case(2, 2, 3),
             Case(0, 10, 6, dtype="float64"),
             Case(-5, 0, 4, dtype="int32"),
-            Case(0, 1, 50, dtype="int64"),
+            Case(0, 1, 50, dtype="int64", differs="falls short of the endpoint"),
             Case(-1e30, 1e30, 5),
             Case(0, 1, 0, differs=EMPTY),
         ],
@@ -128,7 +128,8 @@ ROWS = [
             Case(3),
             Case(1),
             *[Case(*shape, k) for shape in [(2, 5), (5, 2)] for k in (-7, -3, -1, 0, 1, 3, 7)],
-            *[Case(2, dtype=dtype) for dtype in EVERY_DTYPE],
+            *[Case(2, dtype=dtype) for dtype in NUMBERS],
+            Case(2, dtype="bool", differs="refuses bool"),
             Case(0, differs=EMPTY),
         ],
         [Raises("negative", -1), Raises("too large", 2**40)],

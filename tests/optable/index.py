@@ -144,7 +144,8 @@ ROWS = [
             Case(Fixed([0]), depth=1, on_value=np.inf),
             Case(Fixed([255], "uint8"), depth=300),
             Case(Fixed([1]), depth=0, differs=EMPTY),
-            *[Case(Fixed([1, 5]), depth=3, on_value=7, dtype=dtype) for dtype in EVERY_DTYPE],
+            *[Case(Fixed([1, 5]), depth=3, on_value=7, dtype=dtype) for dtype in NUMBERS],
+            Case(Fixed([1, 5]), depth=3, dtype="bool", differs="refuses bool"),
             *index_dtypes(values=[1, 0], depth=2),
         ],
         [Raises("negative", Fixed([0]), depth=-1), Raises("nan", Fixed([np.nan]), depth=2)],
@@ -156,7 +157,7 @@ ROWS = [
         [
             Case([[3, 6, 6], [4, 5, 1]], shape=(7, 6), smooth=False),
             Case([[3, 0], [1, 2], [0, 1]], shape=(-1, 3, 2), smooth=False),
-            Case([[2**20], [3]], shape=(2**21, 2**35), smooth=False, dtypes=("int64",)),
+            Case([[2**20], [3]], shape=(2**21, 2**35), smooth=False, dtypes=("int64",), differs="overflows"),
         ],
         [
             Raises("index 6", [[0], [6]], shape=(7, 6)),

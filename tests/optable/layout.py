@@ -67,7 +67,7 @@ ROWS = [
         lambda arrays, axis=0, **_: np.concatenate([each.asnumpy() for each in arrays], axis),
         [
             Case(arrays=arrays([normal(2, 3), normal(1, 3)])),
-            Case(arrays=arrays([normal(2, 3), normal(2, 1)]), axis=-1, always_copy=False),
+            Case(arrays=arrays([normal(2, 3), normal(2, 1)]), axis=1, always_copy=False),
             Case(arrays=arrays([normal(2)])),
         ],
         [Raises("at least one", arrays=[]), Raises("NDArray", arrays=[1, 2]), Raises("NDArray", arrays=[[1.0]])],

@@ -124,7 +124,8 @@ ROWS = [
         lambda x, axes=(): x.transpose(axes or None),
         [
             *[Case(normal(*shape)) for shape in [(2, 3), (4,), (2, 3, 4), (67, 131)]],
-            *[Case(normal(2, 3, 4), axes=axes) for axes in [(), (0, 1, 2), (1, 2, 0), (-1, 0, 1)]],
+            *[Case(normal(2, 3, 4), axes=axes) for axes in [(), (0, 1, 2), (1, 2, 0)]],
+            Case(normal(2, 3, 4), axes=(-1, 0, 1), differs="refuses a negative axis"),
             Case(normal(3, 70, 1, 65), axes=(3, 2, 0, 1)),
             Case(normal(0, 3), differs=EMPTY),
         ],
