@@ -63,6 +63,12 @@ template <class T> struct Part {
 #endif
 };
 
+// Starts loading what a later pass will need, so that memory is not idle while a tile is in the cache.
+// The address may lie past the array.
+template <class T> INLINE void prefetch(const T* base, i64 at) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + at * sizeof(T)), 0, 2);
+}
+
 constexpr auto plus = [](auto a, auto b) LAMBDA { return a + b; };
 constexpr auto greatest = [](auto a, auto b) LAMBDA { return a > b ? a : b; };
 
@@ -107,6 +113,7 @@ constexpr int MOST_LINES = 256;  // in a tile; as in _cpu/softmax.pyx
 template <class T> struct Rows {
     i64 lines, length, stride;
 
+    INLINE i64 next_tile() const { return lines * length; }
     template <class Visit> INLINE void each(Visit visit) const {
         for (i64 line = 0; line < lines; line++) {
             const auto of = [=](const T* values) LAMBDA { return splat(values[line]); };
@@ -127,6 +134,7 @@ template <class T> struct Rows {
 template <class T> struct Columns {
     i64 lines, length, stride;
 
+    INLINE i64 next_tile() const { return lines == stride ? lines * length : lines; }
     template <class Visit> INLINE void each(Visit visit) const {
         for (i64 row = 0; row < length; row++)
             along<T>(lines, [&](i64 line, auto part) LAMBDA {
@@ -134,6 +142,13 @@ template <class T> struct Columns {
             });
     }
     template <class Merge, class Visit> INLINE void fold(T* results, T start, Merge merge, Visit visit) const {
+        if (lines < LANES<T>) {  // one vector, which stays in a register
+            const Part<T> part(lines);
+            const auto of = [](auto* values) LAMBDA { return load(values); };
+            Vector<T> result = splat(start);
+            for (i64 row = 0; row < length; row++) result = merge(result, visit(row * stride, part, of));
+            return store(results, result);
+        }
         for (i64 line = 0; line < lines; line += LANES<T>) store(results + line, splat(start));
         for (i64 row = 0; row < length; row++)
             along<T>(lines, [&](i64 line, auto part) LAMBDA {

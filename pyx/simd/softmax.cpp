@@ -54,6 +54,8 @@ template <class T, bool Log> struct Forward {
             });
             walk.fold(totals, 0, plus, [=](i64 at, auto part, auto of) LAMBDA {
                 const Vector<T> e = decay<T>(shifted(at, part, of));
+                prefetch(x, at + walk.next_tile());
+                prefetch(out, Log ? at : at + walk.next_tile());
                 if (!Log && part.WHOLE) part.put(out + at, e);
                 return e;
             });
@@ -89,11 +91,14 @@ template <class T, bool Log> struct Backward {
         T* out = job.out + first;
         if (job.stage != FINISH)
             walk.fold(totals, 0, plus, [=](i64 at, auto part, auto) LAMBDA {
+                prefetch(out, at);
+                if (Log) prefetch(y, at);
                 return Log ? part.get(head + at) : part.get(head + at) * part.get(y + at);
             });
         if (job.stage == SUMMARISE) return;
         walk.each([=](i64 at, auto part, auto of) LAMBDA {
             const Vector<T> g = part.get(head + at), result = part.get(y + at);
+            prefetch(head, at + walk.next_tile()), prefetch(y, at + walk.next_tile());
             part.put(out + at, (Log ? g - decay<T>(result) * of(totals) : result * (g - of(totals))) * scale);
         });
     }

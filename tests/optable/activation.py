@@ -84,6 +84,8 @@ ROWS = [
             *[Case(spaced(2, 3, 4), normal(*shape), act_type="prelu") for shape in [(3,), (1,), (2, 3), (1, 3, 4)]],
             Case(spaced(5), normal(5), act_type="prelu"),
             *[Case([0], act_type=name, grad=[0.25]) for name in ("leaky", "elu")],
+            Case(spaced(3, 7), act_type="rrelu", lower_bound=0.1, upper_bound=0.7),
+            Case(spaced(3, 7), act_type="rrelu", lower_bound=0.5, upper_bound=0.5, train=True),
             extreme("leaky", 0.25, 1),
             extreme("gelu", 0, 1),
             *[
@@ -93,6 +95,7 @@ ROWS = [
         ],
         [
             Raises("given together", normal(2, 3), act_type="prelu"),
+            Raises("must not exceed", normal(2), act_type="rrelu", lower_bound=1),
             Raises("gamma and", normal(2, 3), normal(3)),
             Raises("does not fit", normal(2, 3), normal(2), act_type="prelu"),
             Raises("gamma must be float32", normal(2, 1), Fixed([1], "float64"), act_type="prelu"),

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.tape import is_training
+from ndgrad._ops import distributions
+from ndgrad._ops.generator import random_operator
 from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout
@@ -79,11 +82,19 @@ def _slopes(data: NDArray, gamma: NDArray) -> NDArray:
     return layout.reshape(layout.widened(gamma), shape)
 
 
-@operator("LeakyReLU")
+def _random_slopes(x: NDArray, low: float, high: float) -> NDArray | float:
+    if not low <= high:
+        raise ValueError(f"lower_bound {low} must not exceed upper_bound {high}")
+    if not is_training():
+        return (low + high) / 2
+    return layout.reshape(distributions.uniform(low, high, (x.size,), x.dtype, x.context), x.shape)
+
+
+@random_operator("LeakyReLU")
 def leaky_relu(
     data: NDArray,
     gamma: NDArray | None = None,
-    act_type: Literal["elu", "gelu", "leaky", "prelu", "selu"] = "leaky",
+    act_type: Literal["elu", "gelu", "leaky", "prelu", "rrelu", "selu"] = "leaky",
     slope: float = 0.25,
     lower_bound: float = 0.125,
     upper_bound: float = 0.334,
@@ -102,6 +113,8 @@ def leaky_relu(
         result = _leaky(x, _slopes(data, gamma))
     elif act_type == "leaky":
         result = _leaky(x, slope)
+    elif act_type == "rrelu":
+        result = _leaky(x, _random_slopes(x, lower_bound, upper_bound))
     elif act_type == "gelu":
         result = _gelu(x)
     else:

@@ -1,0 +1,175 @@
+"""Normalisation layers. Variances are biased, and float16 data may come with float32 parameters."""
+
+import math
+from typing import Literal
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import tie
+from ndgrad._core.tape import is_training
+from ndgrad._core.views import normalize_axis
+from ndgrad._core.write import alias, overwrite
+from ndgrad._ops.nn._checks import check_float, check_rank
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise, layout, pool, reduce
+from ndgrad._primitives import norm as prim
+from ndgrad._primitives.layout import astype, reshape, stop_gradient, widened
+
+
+def _checked(data: NDArray, eps: float) -> NDArray:
+    """The data in the dtype that the work is done in."""
+    check_float(data)
+    if not eps >= 0:
+        raise ValueError(f"eps must not be negative, got {eps}")
+    return widened(data)
+
+
+def _vector(name: str, given: NDArray, length: int, x: NDArray) -> NDArray:
+    if given.shape != (length,):
+        raise ValueError(f"{name} must have shape {(length,)}, got {given.shape}")
+    vector = widened(given)
+    if vector.dtype is not x.dtype:
+        raise TypeError(f"{name} must be {x.dtype.__name__}, got {given.dtype.__name__}")
+    return vector
+
+
+def _mean_and_deviation(x: NDArray, axis: int, eps: float) -> list[NDArray]:
+    mean, rest, variance = prim.moments(x, (axis,))
+    return [mean + rest, elementwise.sqrt(variance + eps)]
+
+
+@operator("LayerNorm")
+def layer_norm(
+    data: NDArray, gamma: NDArray, beta: NDArray, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
+) -> NDArray | list[NDArray]:
+    """Give each line along `axis` mean 0 and variance 1, then multiply by `gamma` and add `beta`.
+
+    `output_mean_var` adds two results: the mean and `sqrt(variance + eps)`.
+    """
+    x = _checked(data, eps)
+    axis = normalize_axis(axis, x.ndim)
+    gamma, beta = _vector("gamma", gamma, x.shape[axis], x), _vector("beta", beta, x.shape[axis], x)
+    result = prim.layer_norm(x, gamma, beta, axis, eps)
+    if output_mean_var:
+        return [astype(each, data.dtype) for each in (result, *_mean_and_deviation(x, axis, eps))]
+    return astype(result, data.dtype)
+
+
+def _move(moving: NDArray, batch: NDArray, momentum: float) -> None:
+    overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
+
+
+@operator("BatchNorm")
+def batch_norm(
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    moving_mean: NDArray,
+    moving_var: NDArray,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    axis: int = 1,
+    cudnn_off: bool = False,
+    min_calib_range: float | None = None,
+    max_calib_range: float | None = None,
+) -> NDArray | list[NDArray]:
+    """Normalise each channel along `axis`, then multiply by `gamma` (by 1 with `fix_gamma`) and add `beta`.
+
+    In training, and without `use_global_stats`, it uses the batch's statistics and moves `moving_mean` and
+    `moving_var` toward them. Otherwise it uses those two. `output_mean_var` adds two results: the mean and
+    `1 / sqrt(variance + eps)`. `cudnn_off` has no effect.
+    """
+    if min_calib_range is not None or max_calib_range is not None:
+        raise ValueError("min_calib_range and max_calib_range belong to quantised models, which are not supported")
+    shape, axis = data.shape, normalize_axis(axis, data.ndim)
+    channels = shape[axis]
+    x = reshape(_checked(data, eps), (math.prod(shape[:axis]), channels, math.prod(shape[axis + 1 :])))
+    gamma, beta = _vector("gamma", gamma, channels, x), _vector("beta", beta, channels, x)
+    mean, variance = _vector("moving_mean", moving_mean, channels, x), _vector("moving_var", moving_var, channels, x)
+    if fix_gamma:
+        gamma = tie(layout.full((channels,), 1, x.dtype, x.context), (gamma,))
+    own = is_training() and not use_global_stats
+    if own:
+        if not (moving_mean.writable and moving_var.writable):
+            raise ValueError("moving_mean and moving_var must be writable in training")
+        mean, rest, variance = prim.channel_moments(alias(x))
+    else:
+        mean, variance = stop_gradient(mean), stop_gradient(variance)
+        rest = layout.full((channels,), 0, x.dtype, x.context)
+    result = astype(reshape(prim.batch_norm(x, gamma, beta, mean, rest, variance, eps, own), shape), data.dtype)
+    if own and x.size:
+        _move(moving_mean, mean + rest, momentum)
+        _move(moving_var, variance, momentum)
+    if not output_mean_var:
+        return result
+    if own:
+        mean, rest, variance = prim.channel_moments(x)
+    return [result, mean + rest, elementwise.rsqrt(variance + eps)]
+
+
+def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, eps: float) -> NDArray:
+    """Normalise `groups` equal parts of each sample, each with its own parameters."""
+    samples = x.shape[0]
+    gamma, beta = (
+        reshape(layout.broadcast_to(_vector(name, given, groups, x), (samples, groups)), (samples * groups,))
+        for name, given in (("gamma", gamma), ("beta", beta))
+    )
+    parts = reshape(x, (1, samples * groups, math.prod(x.shape[1:]) // (groups or 1)))
+    return reshape(prim.batch_norm(parts, gamma, beta, *prim.channel_moments(alias(parts)), eps, True), x.shape)
+
+
+@operator("InstanceNorm")
+def instance_norm(data: NDArray, gamma: NDArray, beta: NDArray, eps: float = 1e-3) -> NDArray:
+    """Normalise each channel of each sample, then multiply by the channel's `gamma` and add its `beta`."""
+    check_rank(data, 3)
+    return astype(_normalize_groups(_checked(data, eps), gamma, beta, data.shape[1], eps), data.dtype)
+
+
+@operator("GroupNorm")
+def group_norm(
+    data: NDArray, gamma: NDArray, beta: NDArray, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
+) -> NDArray | list[NDArray]:
+    """Normalise each group of channels in each sample. `gamma` and `beta` have one value for each group.
+
+    `output_mean_var` adds two results: the mean and `sqrt(variance + eps)`.
+    """
+    check_rank(data, 3)
+    if num_groups < 1 or data.shape[1] % num_groups:
+        raise ValueError(f"cannot divide {data.shape[1]} channels into {num_groups} groups")
+    x = _checked(data, eps)
+    result = astype(_normalize_groups(x, gamma, beta, num_groups, eps), data.dtype)
+    if not output_mean_var:
+        return result
+    shape = (x.shape[0], num_groups)
+    statistics = _mean_and_deviation(reshape(x, (*shape, math.prod(x.shape[1:]) // num_groups)), 2, eps)
+    return [result, *[astype(reshape(each, shape), data.dtype) for each in statistics]]
+
+
+@operator("L2Normalization")
+def l2_normalization(
+    data: NDArray, eps: float = 1e-10, mode: Literal["channel", "instance", "spatial"] = "instance"
+) -> NDArray:
+    """Divide by `sqrt(sum(data ** 2) + eps)`, summed over each sample, over axis 1, or over the axes after it."""
+    check_rank(data, {"instance": 1, "channel": 2, "spatial": 3}[mode])
+    x = _checked(data, eps)
+    axes = (1,) if mode == "channel" else tuple(range(1 if mode == "instance" else 2, x.ndim))
+    return astype(x / elementwise.hypot(reduce.norm(x, axes), math.sqrt(eps)), data.dtype)
+
+
+@operator("LRN")
+def lrn(data: NDArray, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, nsize: int | None = None) -> NDArray:
+    """Divide by `(knorm + alpha / nsize * s) ** beta`, where `s` sums the squares in nearby channels.
+
+    Those are the element's own channel and `(nsize - 1) // 2` on each side.
+    """
+    check_float(data)
+    check_rank(data, 2)
+    if nsize is None or nsize < 1:
+        raise ValueError(f"nsize must be at least 1, got {nsize}")
+    channels, inner = data.shape[1], math.prod(data.shape[2:])
+    x, reach = reshape(widened(data), (data.shape[0], channels, inner)), min((nsize - 1) // 2, channels)
+    axes = pool.Axis(channels, channels, 2 * reach + 1, 1, reach, 0), pool.Axis(inner, inner, 1, 1, 0, 0)
+    energy = pool.sum_pool(elementwise.square(x), axes, False) * (alpha / nsize) + knorm
+    return astype(reshape(x * elementwise.power(energy, -beta), data.shape), data.dtype)
