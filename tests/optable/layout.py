@@ -180,6 +180,8 @@ ROWS = [
         [
             *[Case(normal(2, 3, 2), repeats=3, axis=axis) for axis in (None, 0, 1, -1)],
             Case(normal(2, 3), repeats=1),
+            Case(normal(3, 7, 5), repeats=2, axis=2),
+            Case(normal(17, 3, 1), repeats=3, axis=1),
             Case(normal(2, 3), repeats=0, axis=1, differs=EMPTY),
         ],
         [Raises("negative", normal(2), repeats=-1), Raises("axis 1", normal(2), repeats=2, axis=1)],
