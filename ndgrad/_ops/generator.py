@@ -15,10 +15,10 @@ _KEYS = 2**64
 
 
 class _Generator:
-    __slots__ = ("calls", "key")
+    __slots__ = ("calls", "forks", "key")
 
     def __init__(self, key: int) -> None:
-        self.key, self.calls = key % _KEYS, 0
+        self.key, self.calls, self.forks = key % _KEYS, 0, 0
 
 
 class _Taken(threading.local):
@@ -30,17 +30,15 @@ class _Taken(threading.local):
 _lock = threading.RLock()
 _taken = _Taken()
 _generators: dict[tuple[int, int], _Generator] = {}
-_root = int.from_bytes(os.urandom(8), "little")
-_forks = 0
+_root = _Generator(int.from_bytes(os.urandom(8), "little"))  # for contexts that have not drawn yet
 
 
 def seed(value: int, context: Context | None) -> None:
     """Restart one context's generator, or with None every context's, each on a stream of its own."""
-    global _root, _forks
+    global _root
     with _lock:
-        _forks = 0
         if context is None:
-            _root = value
+            _root = _Generator(value)
             _generators.clear()
         else:
             _generators[context.device_typeid, context.device_id] = _Generator(value)
@@ -52,7 +50,7 @@ def next_stream(context: Context) -> tuple[int, int]:
     with _lock:
         generator = _generators.get(place)
         if generator is None:
-            generator = _generators[place] = _Generator(_root + _DEVICE_STEP * ((place[0] - 1 << 32) + place[1]))
+            generator = _generators[place] = _Generator(_root.key + _DEVICE_STEP * ((place[0] - 1 << 32) + place[1]))
         call = generator.calls
         generator.calls = call + 1
     if (streams := _taken.streams) is not None:
@@ -61,16 +59,16 @@ def next_stream(context: Context) -> tuple[int, int]:
 
 
 def _count_fork() -> None:
-    global _forks
-    _forks += 1
+    for generator in _root, *_generators.values():
+        generator.forks += 1
 
 
 def _branch_off() -> None:
-    """A child's keys follow from its parent's and from its rank among the forks since the last `seed`."""
-    global _lock, _root, _forks
-    for generator in _generators.values():
-        generator.key = ((generator.key + 1) * _FORK_STEP + _forks) % _KEYS
-    _lock, _root, _forks = threading.RLock(), ((_root + 1) * _FORK_STEP + _forks) % _KEYS, 0
+    """A child's keys follow from its parent's, and from its rank among the forks since each was seeded."""
+    global _lock
+    _lock = threading.RLock()
+    for generator in _root, *_generators.values():
+        generator.key, generator.forks = ((generator.key + 1) * _FORK_STEP + generator.forks) % _KEYS, 0
 
 
 os.register_at_fork(before=_count_fork, after_in_child=_branch_off)

@@ -12,47 +12,54 @@ from ndgrad._primitives import layout
 from ndgrad._types import Shape
 
 
-def _named(function: Callable[..., Any]) -> RandomOperator:
-    return RandomOperator(f"random.{function.__name__}", function)
+class _Sampler(RandomOperator):
+    """An operator that lives in this module, and not in the table behind `nd`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(f"random.{function.__name__}", function)
+        self.__name__ = self.__qualname__ = function.__name__
+
+    def __reduce__(self) -> Any:
+        return self.__name__
 
 
-@_named
+@_Sampler
 def uniform(low: Value = 0, high: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Uniform draws from `low` up to, but never at, `high`."""
     return distributions.uniform(low, high, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def normal(loc: Value = 0, scale: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Normal draws with mean `loc` and standard deviation `scale`."""
     return distributions.normal(loc, scale, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def exponential(scale: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Exponential draws with mean `scale`."""
     return distributions.exponential(scale, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def gamma(alpha: Value = 1, beta: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Gamma draws with shape `alpha` and scale `beta`. Backward refuses to differentiate `alpha`."""
     return distributions.gamma(alpha, beta, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def poisson(lam: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Poisson counts with mean `lam`."""
     return distributions.poisson(lam, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def negative_binomial(k: Value = 1, p: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Counts of failures before `k` successes, each of which has probability `p`."""
     return distributions.negative_binomial(k, p, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def generalized_negative_binomial(
     mu: Value = 1, alpha: Value = 1, shape: Shape = (), dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -60,7 +67,7 @@ def generalized_negative_binomial(
     return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, ctx)
 
 
-@_named
+@_Sampler
 def randint(low: int, high: int, shape: Shape = (), dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Equally likely integers from `low` to `high - 1`, as int32 by default."""
     return distributions.randint(low, high, shape, dtype, ctx)
@@ -75,50 +82,52 @@ def multinomial(
     data: NDArray, shape: Any = (), get_prob: bool = False, out: Any = None, dtype: Any = None, **kwargs: Any
 ) -> Any:
     """`sample_multinomial`, with `out` before `dtype`."""
-    return sample_multinomial(data, shape, get_prob, out=out, dtype=dtype, **kwargs)
+    if dtype is not None:
+        kwargs["dtype"] = dtype
+    return sample_multinomial(data, shape, get_prob, out=out, **kwargs)
 
 
 def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArray:
     return layout.reshape(law(*numbers, data.shape, data.dtype, data.context), data.shape)
 
 
-@_named
+@_Sampler
 def uniform_like(data: NDArray, low: float = 0, high: float = 1) -> NDArray:
     """`random_uniform` with the shape, dtype and context of `data`."""
     return _like(data, distributions.uniform, low, high)
 
 
-@_named
+@_Sampler
 def normal_like(data: NDArray, loc: float = 0, scale: float = 1) -> NDArray:
     """`random_normal` with the shape, dtype and context of `data`."""
     return _like(data, distributions.normal, loc, scale)
 
 
-@_named
+@_Sampler
 def exponential_like(data: NDArray, lam: float = 1) -> NDArray:
     """`random_exponential` with the shape, dtype and context of `data`."""
     return _like(data, distributions.exponential_by_rate, lam)
 
 
-@_named
+@_Sampler
 def gamma_like(data: NDArray, alpha: float = 1, beta: float = 1) -> NDArray:
     """`random_gamma` with the shape, dtype and context of `data`."""
     return _like(data, distributions.gamma, alpha, beta)
 
 
-@_named
+@_Sampler
 def poisson_like(data: NDArray, lam: float = 1) -> NDArray:
     """`random_poisson` with the shape, dtype and context of `data`."""
     return _like(data, distributions.poisson, lam)
 
 
-@_named
+@_Sampler
 def negative_binomial_like(data: NDArray, k: float = 1, p: float = 1) -> NDArray:
     """`random_negative_binomial` with the shape, dtype and context of `data`."""
     return _like(data, distributions.negative_binomial, k, p)
 
 
-@_named
+@_Sampler
 def generalized_negative_binomial_like(data: NDArray, mu: float = 1, alpha: float = 1) -> NDArray:
     """`random_generalized_negative_binomial` with the shape, dtype and context of `data`."""
     return _like(data, distributions.generalized_negative_binomial, mu, alpha)

@@ -3,6 +3,7 @@
 import collections
 import hashlib
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -122,6 +123,7 @@ def test_forked_children_differ_repeatably():
 import os
 mx.random.seed(4)
 for _ in range(2):
+    mx.random.seed(0, mx.cpu(1))
     if os.fork() == 0:
         print(mx.random.uniform().asscalar(), flush=True)
         os._exit(0)
@@ -197,6 +199,8 @@ def test_out_gives_the_shape_and_dtype():
     assert out.asnumpy().tolist() == [[5] * 3, [9] * 3]
     mx.random.randn(loc=4, scale=0, out=out)
     assert (out.asnumpy() == 4).all()
+    mx.random.multinomial(nd.array([[0, 1], [1, 0]]), 3, out=out)
+    assert out.asnumpy().tolist() == [[1] * 3, [0] * 3]
 
 
 def test_backward_refuses_the_shape_of_a_gamma():
@@ -206,3 +210,8 @@ def test_backward_refuses_the_shape_of_a_gamma():
         y = mx.random.gamma(alpha, alpha)
     with pytest.raises(mx.MXNetError, match="no gradient with respect to alpha"):
         y.backward()
+
+
+def test_samplers_can_be_sent_to_workers():
+    for name in nd.random.__all__:
+        assert pickle.loads(pickle.dumps(getattr(nd.random, name))) is getattr(nd.random, name)

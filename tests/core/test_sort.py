@@ -59,3 +59,10 @@ def test_the_first_of_a_tie_takes_the_gradient():
 def test_a_value_on_a_rounded_edge_is_in_the_bin_that_starts_there():
     counts, _ = mx.nd.histogram(mx.nd.array(np.arange(1, 10) / 10), 10, (0, 1))
     assert counts.asnumpy().tolist() == [0] + [1] * 9
+
+
+def test_histogram_edges_neither_wrap_nor_overflow():
+    counts, edges = mx.nd.histogram(mx.nd.array([1, 200], dtype="uint8"), 2, (0, 256))
+    assert (counts.asnumpy().tolist(), edges.asnumpy().tolist()) == ([1, 1], [0, 128, 256])
+    with pytest.raises(ValueError, match="width"):
+        mx.nd.histogram(mx.nd.array([1], dtype="float64"), 2, (-1e308, 1e308))

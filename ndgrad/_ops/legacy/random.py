@@ -14,6 +14,8 @@ from ndgrad.context import Context
 
 Where = Context | None
 Kind = DType | None
+# A fraction of a smaller total could round up to the whole.
+_TOTAL = (2.0**-1000, distributions.FINITE[1], "finite and at least 2 ** -1000")
 
 
 @random_operator("random_uniform", "uniform")
@@ -132,7 +134,7 @@ def sample_multinomial(
     table = layout.reshape(data, (rows, length))
     weights = distributions.checked("a probability", table, distributions.NOT_NEGATIVE)
     sums = reduce.cumsum(layout.astype(weights, numpy.float64), 1, False)
-    totals = distributions.checked("a row's sum", layout.narrow(sums, 1, length - 1, 1), distributions.POSITIVE)
+    totals = distributions.checked("a row's sum", layout.narrow(sums, 1, length - 1, 1), _TOTAL)
     fractions = distributions.uniform(0, 1, (rows, math.prod(shape)), numpy.float64, data.context)
     # Leaving out the last sum keeps every position in range, however the sums were rounded.
     chosen = sort.search(layout.narrow(sums, 1, 0, length - 1), fractions * totals)

@@ -79,7 +79,8 @@ def _even_edges(x: NDArray, bins: int, limits: tuple[float, ...] | None) -> NDAr
     margin = elementwise.equal(low, high) * 0.5
     low, high = low - margin, high + margin
     steps = layout.cast(index.iota(bins, x.context), numpy.float64)
-    return layout.concat(steps * (high - low) / bins + low, layout.reshape(high, (1,)), 0)
+    offsets = checked("the range's width times the number of bins", steps * (high - low), FINITE)
+    return layout.concat(offsets / bins + low, layout.reshape(high, (1,)), 0)
 
 
 def _counts(x: NDArray, edges: NDArray) -> NDArray:
@@ -91,12 +92,19 @@ def _counts(x: NDArray, edges: NDArray) -> NDArray:
     return layout.narrow(index.scatter_add(zeros, slots, ones, 0), 0, 1, bins)
 
 
+def _holds(x: NDArray, limits: tuple[float, ...]) -> bool:
+    if layout.is_float(x):
+        return True
+    held = numpy.iinfo(x.dtype.__name__)
+    return held.min <= limits[0] and limits[1] <= held.max
+
+
 @operator("histogram")
 def histogram(a: NDArray, bins: NDArray | int = 10, range: tuple[float, ...] | None = None) -> list[NDArray]:
     """The counts and the edges of equal bins over `range`, or of the bins between given edges.
 
     A bin holds its left edge, and the last also its right. Counts are int64; but when the data's own
-    extremes give the range, both results are float32.
+    extremes give the range, both results are float32. Edges that integer data's dtype would wrap are float64.
     """
     x = layout.reshape(layout.astype(a, numpy.uint8) if a.dtype is numpy.bool_ else a, (a.size,))
     if not isinstance(bins, NDArray):
@@ -105,7 +113,7 @@ def histogram(a: NDArray, bins: NDArray | int = 10, range: tuple[float, ...] | N
         counts = _counts(layout.astype(x, dtype), layout.astype(edges, dtype))
         if range is None:
             return [layout.cast(counts, numpy.float32), layout.cast(edges, numpy.float32)]
-        return [counts, layout.astype(edges, x.dtype)]
+        return [counts, layout.astype(edges, x.dtype) if _holds(x, range) else edges]
     if range is not None:
         raise ValueError("range cannot be given together with edges")
     if bins.ndim != 1 or bins.size < 2:
