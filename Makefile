@@ -1,0 +1,55 @@
+PYTHON ?= python3
+# MXNet 1.9.1 needs an old NumPy, so it gets an environment of its own, on Python 3.11 or older.
+MXNET_PYTHON ?= python3.11
+BIN := .venv/bin
+
+.PHONY: build demo test lint test-compat bench mxnet clean
+
+build: .venv/build.ready
+	@echo "Building ndgrad; the first time takes about two minutes."
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+demo: build .venv/demo.ready
+	$(BIN)/python examples/digits.py
+
+test: build .venv/test.ready
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: .venv/build.ready .venv/lint.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint pyx/ndgrad/*/*.pyx pyx/ndgrad/*/*.pxd
+	$(BIN)/mypy
+
+test-compat: build .venv/test.ready .venv/peers.ready mxnet
+	$(BIN)/python -m pytest -q -rs tests/compat $(ARGS)
+
+bench: build .venv/peers.ready mxnet
+	$(BIN)/python -m bench $(ARGS)
+
+mxnet:
+	@$(MAKE) --no-print-directory .venv-mxnet/ready || echo "MXNet did not install, so it is left out."
+
+clean:
+	rm -rf .venv .venv-mxnet build ndgrad/*/*.so
+
+define new_environment
+	$(1) -m venv $(2)
+	$(2)/bin/python -m pip install --quiet "pip>=25.1"
+endef
+
+.venv/ready:
+	$(call new_environment,$(PYTHON),.venv)
+	pwd > "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/ndgrad.pth"
+	touch $@
+
+# One dependency group of pyproject.toml.
+.venv/%.ready: .venv/ready pyproject.toml
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+.venv-mxnet/ready: pyproject.toml
+	$(call new_environment,$(MXNET_PYTHON),.venv-mxnet)
+	.venv-mxnet/bin/python -m pip install --quiet --group mxnet
+	.venv-mxnet/bin/python -c "import mxnet"
+	touch $@

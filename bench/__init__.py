@@ -1,0 +1,1 @@
+"""Benchmarks of ndgrad beside its peers. Run them with `make bench`."""

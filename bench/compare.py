@@ -1,0 +1,87 @@
+"""Times the libraries in alternating processes, after checking that their results are equal."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.workloads import TINY, WORKLOADS, Workload
+
+ROOT = Path(__file__).parent.parent
+MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
+BUDGET = 0.04  # seconds for one library's turn
+REST = 0.03  # lets the last library's threads stop spinning
+
+
+class Worker:
+    def __init__(self, library: str, threads: int) -> None:
+        python = MXNET_ENVIRONMENT / "bin/python" if library == "mxnet" else sys.executable
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+        self.library = library
+        self.process = subprocess.Popen(
+            [str(python), "-m", "bench.worker", library],
+            cwd=ROOT,
+            env=os.environ | limits,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.version = self.answer()
+
+    def answer(self) -> Any:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        if not line:
+            raise SystemExit(f"the {self.library} process ended with status {self.process.wait()}")
+        return json.loads(line)
+
+    def ask(self, **request: Any) -> Any:
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return self.answer()
+
+    def prepare(self, workload: Workload) -> list[np.ndarray]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.ask(prepare=WORKLOADS.index(workload), save=f"{folder}/results.npz")
+            with np.load(f"{folder}/results.npz") as results:
+                return [np.atleast_1d(each) for each in results.values()]
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+def start(threads: int) -> list[Worker]:
+    libraries = ["ndgrad", "torch", "numpy"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
+    return [Worker(library, threads) for library in libraries]
+
+
+def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
+    return all(
+        a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=1e-3 * np.abs(b).mean())
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
+    """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
+    workers = [each for each in workers if each.library != "numpy" or workload.numpy]
+    ours = workers[0].prepare(workload)
+    for peer in workers[1:]:
+        if not agree(ours, peer.prepare(workload)):
+            raise SystemExit(f"{workload.name}: ndgrad and {peer.library} give different results")
+    times: dict[str, list[float]] = {each.library: [] for each in workers}
+    for _ in range(rounds):
+        for worker in workers:
+            time.sleep(REST)
+            times[worker.library].append(worker.ask(budget=BUDGET))
+    seconds = {library: statistics.median(each) for library, each in times.items()}
+    rivals = ["numpy"] if workload.group == TINY else [each for each in ("torch", "mxnet") if each in seconds]
+    rival = min(rivals, key=seconds.__getitem__)
+    ratio = seconds[rival] / seconds["ndgrad"]
+    return {"group": workload.group, "name": workload.name, "seconds": seconds, "rival": rival, "ratio": ratio}

@@ -1,0 +1,94 @@
+"""Measurements of ndgrad alone: growth in time and memory, and import. Each runs in a fresh process."""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import time
+
+import numpy  # noqa: F401  (so that the import figure is on top of NumPy)
+
+
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def import_seconds() -> float:
+    started = time.perf_counter()
+    import ndgrad  # noqa: F401
+
+    return time.perf_counter() - started
+
+
+def take_loop_growth() -> float:
+    """How much longer a loop of `take` over 20,000 rows takes than one over 2,000, with backward."""
+    from ndgrad import autograd, nd
+
+    def loop(rows: int) -> float:
+        table, row = nd.ones((rows, 64)), nd.zeros(1)
+        table.attach_grad()
+        started = time.perf_counter()
+        with autograd.record():
+            total = nd.zeros((1, 64))
+            for _ in range(rows):
+                total, row = total + nd.take(table, row), row + 1
+        total.backward()
+        elapsed = time.perf_counter() - started
+        assert (table.grad.asnumpy() == 1).all()
+        return elapsed
+
+    return statistics.median(loop(20_000) / loop(2_000) for _ in range(7))
+
+
+def tape_bytes_a_node() -> float:
+    """The peak over recording and differentiating a million products, whose only saved value is a number."""
+    from ndgrad import autograd, nd
+
+    x = nd.ones(2, dtype="float64")
+    x.attach_grad()
+    before = peak_bytes()
+    with autograd.record():
+        y = x
+        for _ in range(1_000_000):
+            y = y * 1.0
+    y.backward()
+    assert (x.grad.asnumpy() == 1).all()
+    return (peak_bytes() - before) / 1_000_000
+
+
+def training_growth_bytes() -> float:
+    """How far the peak rises over 10,000 steps of a small network, after the first 100."""
+    from ndgrad import autograd, nd
+
+    x, weights = nd.random.normal(shape=(32, 64)), [nd.random.normal(0, 0.1, (64, 64)) for _ in range(2)]
+    for weight in weights:
+        weight.attach_grad()
+    for step in range(10_100):
+        with autograd.record():
+            loss = nd.square(nd.dot(nd.tanh(nd.dot(x, weights[0])), weights[1]) - x).mean()
+        loss.backward()
+        for weight in weights:
+            weight -= 0.1 * weight.grad
+        if step == 99:
+            settled = peak_bytes()
+    return peak_bytes() - settled
+
+
+# Each measurement, the most that it may be, and how many processes its median is taken over.
+LIMITS = {
+    "import_seconds": (0.15, 5),
+    "take_loop_growth": (13, 1),
+    "tape_bytes_a_node": (400, 1),
+    "training_growth_bytes": (1 << 20, 1),
+}
+
+
+def measure(name: str) -> float:
+    # The shell forks anew; a direct child would inherit this process's peak memory as its own.
+    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "bench.scaling", name]
+    return statistics.median(json.loads(subprocess.check_output(command)) for _ in range(LIMITS[name][1]))
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]]()))

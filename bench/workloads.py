@@ -1,0 +1,191 @@
+"""What is timed. Each workload is written once for MXNet's API, once for PyTorch and perhaps once for NumPy.
+
+This module also runs in MXNet's environment, so it imports NumPy alone.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+Program = Callable[..., Any]  # takes the library's module, then the inputs
+
+TINY, SMALL, LARGE, DENSE = "8 elements", "small arrays", "large arrays", "dense"
+
+
+@dataclass
+class Indices:
+    count: int
+    length: int
+
+
+@dataclass
+class Workload:
+    group: str
+    name: str
+    inputs: list[Shape | Indices]
+    nd: Program
+    torch: Program
+    numpy: Program | None = None
+    backward: bool = False  # also the gradient of every float input, from a random head
+    centre: float = 0
+    spread: float = 1
+
+    def make_inputs(self) -> list[np.ndarray]:
+        random = np.random.RandomState(0)
+        return [
+            random.randint(0, each.length, each.count, "int64")
+            if isinstance(each, Indices)
+            else random.normal(self.centre, self.spread, each).astype("float32")
+            for each in self.inputs
+        ]
+
+
+def label(*shapes: Shape) -> str:
+    return ", ".join("x".join(map(str, shape)) for shape in shapes)
+
+
+def chain(library: Any, x: Any, w: Any) -> Any:
+    for _ in range(100):
+        x = library.tanh(x * w + 0.5)
+    return x
+
+
+def nested_take_nd(nd: Any, table: Any) -> Any:
+    rows, cols = table.shape
+    row, cells = nd.zeros(1), []
+    for _ in range(rows):
+        col = nd.zeros(1)
+        for _ in range(cols):
+            cells.append(nd.take(nd.take(table, row).reshape((cols,)), col))
+            col = col + 1
+        row = row + 1
+    return nd.concat(*cells, dim=0)
+
+
+def nested_take_torch(torch: Any, table: Any) -> Any:
+    rows, cols = table.shape
+    row, cells = torch.zeros(1, dtype=torch.int64), []
+    for _ in range(rows):
+        col = torch.zeros(1, dtype=torch.int64)
+        for _ in range(cols):
+            cells.append(table.index_select(0, row).reshape(cols).index_select(0, col))
+            col = col + 1
+        row = row + 1
+    return torch.cat(cells)
+
+
+def everywhere(group: str, name: str, shapes: list[Shape], program: Program) -> Workload:
+    return Workload(group, f"{name} {label(*shapes)}", list(shapes), program, program, program)
+
+
+def small() -> Iterator[Workload]:
+    yield everywhere(TINY, "a + b", [(8,), (8,)], lambda _, a, b: a + b)
+    for shape in (8,), (5, 7):
+        yield Workload(SMALL, f"300-operator chain {label(shape)}", [shape, shape], chain, chain, backward=True)
+    for shape in (4, 7), (20, 30):
+        yield Workload(SMALL, f"nested take {label(shape)}", [shape], nested_take_nd, nested_take_torch, backward=True)
+
+
+def summed(shape: Shape, axis: int | Shape | None) -> Workload:
+    def program(_: Any, x: Any) -> Any:
+        return x.sum() if axis is None else x.sum(axis)
+
+    return everywhere(LARGE, f"sum axis={axis}", [shape], program)
+
+
+def transposed(shape: Shape, axes: Shape) -> Workload:
+    return Workload(
+        LARGE,
+        f"transpose {axes} {label(shape)}",
+        [shape],
+        lambda nd, x: nd.transpose(x, axes),
+        lambda _, x: x.permute(axes).contiguous(),
+        lambda _, x: x.transpose(axes).copy(),
+    )
+
+
+def differentiated(shape: Shape, axis: int) -> Iterator[Workload]:
+    def workload(name: str, inputs: list[Any], nd: Program, torch: Program, **values: float) -> Workload:
+        return Workload(LARGE, f"{name} {label(shape)}", [shape, *inputs], nd, torch, backward=True, **values)
+
+    yield workload(f"softmax axis={axis}", [], lambda nd, x: nd.softmax(x, axis=axis), lambda _, x: x.softmax(axis))
+    yield workload(
+        f"take axis={axis}",
+        [Indices(shape[axis], shape[axis])],
+        lambda nd, x, index: nd.take(x, index, axis=axis),
+        lambda _, x, index: x.index_select(axis, index),
+    )
+    yield workload(
+        f"prod axis={axis}", [], lambda nd, x: nd.prod(x, axis=axis), lambda _, x: x.prod(axis), centre=1, spread=0.01
+    )
+    if axis == 1:
+        yield workload(
+            "LayerNorm",
+            [shape[1:], shape[1:]],
+            lambda nd, *inputs: nd.LayerNorm(*inputs),
+            lambda torch, x, *affine: torch.nn.functional.layer_norm(x, shape[1:], *affine),
+        )
+
+
+def large() -> Iterator[Workload]:
+    for shape in (447, 449), (4099, 255), (2048, 2048):
+        yield everywhere(LARGE, "a + b", [shape, shape], lambda _, a, b: a + b)
+        yield everywhere(LARGE, "a * 2.5", [shape], lambda _, a: a * 2.5)
+        yield everywhere(LARGE, "a / b", [shape, shape], lambda _, a, b: a / b)
+        yield everywhere(LARGE, "a + row", [shape, shape[1:]], lambda _, a, b: a + b)
+        yield everywhere(LARGE, "a * column", [shape, (shape[0], 1)], lambda _, a, b: a * b)
+        yield everywhere(LARGE, "tanh", [shape], lambda library, a: library.tanh(a))
+        yield everywhere(LARGE, "exp", [shape], lambda library, a: library.exp(a))
+        yield from (summed(shape, axis) for axis in (None, 0, 1))
+        yield transposed(shape, (1, 0))
+        yield from differentiated(shape, 0)
+        yield from differentiated(shape, 1)
+    volume = (33, 67, 23, 21)
+    yield everywhere(LARGE, "a + channel", [volume, (1, 67, 1, 1)], lambda _, a, b: a + b)
+    yield everywhere(LARGE, "a + row", [(300001, 3), (3,)], lambda _, a, b: a + b)
+    yield from (summed(volume, axis) for axis in (1, 2, 3, (0, 2, 3)))
+    yield from (summed((300001, 3), axis) for axis in (0, 1))
+    yield from (transposed(volume, axes) for axes in ((0, 2, 3, 1), (1, 0, 2, 3), (3, 2, 1, 0)))
+    yield from differentiated((50021, 10), 1)
+
+
+def convolution(x: Shape, w: Shape, stride: int = 1, dilate: int = 1) -> Workload:
+    rank, groups = len(x) - 2, x[1] // w[1]
+    pad = dilate * (w[2] // 2)
+    options = dict(stride=(stride,) * rank, pad=(pad,) * rank, dilate=(dilate,) * rank)
+    return Workload(
+        DENSE,
+        f"convolution {label(x, w)}" + f" stride {stride}" * (stride > 1) + f" dilation {dilate}" * (dilate > 1),
+        [x, w, w[:1]],
+        lambda nd, *inputs: nd.Convolution(*inputs, kernel=w[2:], num_filter=w[0], num_group=groups, **options),
+        lambda torch, *inputs: getattr(torch, f"conv{rank}d")(*inputs, stride, pad, dilate, groups),
+        backward=True,
+    )
+
+
+def dense() -> Iterator[Workload]:
+    def matmul(_: Any, a: Any, b: Any) -> Any:
+        return a @ b
+
+    for m, k, n in (256, 256, 256), (257, 513, 129), (1024, 1024, 1024), (50, 400, 200), (4096, 64, 33):
+        shapes: list[Any] = [(m, k), (k, n)]
+        yield Workload(DENSE, f"dot {label(*shapes)}", shapes, lambda nd, a, b: nd.dot(a, b), matmul, backward=True)
+    for batch, m, k, n in (32, 128, 64, 128), (101, 33, 47, 29):
+        shapes = [(batch, m, k), (batch, k, n)]
+        name = f"batch_dot {label(*shapes)}"
+        yield Workload(DENSE, name, shapes, lambda nd, a, b: nd.batch_dot(a, b), matmul, backward=True)
+    yield convolution((64, 1, 28, 28), (16, 1, 5, 5))
+    yield convolution((32, 16, 8, 8), (32, 16, 3, 3))
+    yield convolution((8, 64, 56, 56), (64, 64, 3, 3))
+    yield convolution((16, 256, 7, 7), (256, 256, 3, 3))
+    yield convolution((7, 33, 29, 31), (45, 33, 3, 3), stride=2)
+    yield convolution((16, 128, 14, 14), (256, 128, 1, 1))
+    yield convolution((4, 3, 224, 224), (64, 3, 7, 7), stride=2)
+    yield convolution((8, 96, 28, 28), (96, 1, 3, 3))
+    yield convolution((16, 32, 501), (48, 32, 3), dilate=4)
+
+
+WORKLOADS = [*small(), *large(), *dense()]

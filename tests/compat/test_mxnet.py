@@ -1,0 +1,70 @@
+"""The operator table against MXNet 1.9.1: what it computes, ndgrad computes too, unless the case says why not."""
+
+import ast
+import subprocess
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from tests.compat.mxnet_worker import decode, encode, evaluate
+from tests.core.support import ROOT
+from tests.optable.test_table import ROWS, assert_close, dtypes_of
+
+ENVIRONMENT = ROOT / ".venv-mxnet"
+pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+
+
+class MXNet:
+    """A process that is started again whenever MXNet crashes it."""
+
+    process = None
+
+    def evaluate(self, *request):
+        if self.process is None:
+            command = [ENVIRONMENT / "bin/python", ROOT / "tests/compat/mxnet_worker.py"]
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        print(request, file=self.process.stdin, flush=True)
+        if line := self.process.stdout.readline():
+            return ast.literal_eval(line)
+        self.close()
+        return []
+
+    def close(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.communicate()
+        self.process = None
+
+
+@pytest.fixture(scope="module")
+def mxnet():
+    worker = MXNet()
+    yield worker
+    worker.close()
+
+
+def comparable(case):
+    """MXNet reads a length of 0 as unknown, and so has no arrays without elements or axes."""
+    arrays = [each for each in case.host_inputs("float32") if isinstance(each, np.ndarray)]
+    return not case.differs and all(each.size and each.ndim for each in arrays)
+
+
+@pytest.mark.parametrize("op", [op for op in ROWS if op.reference], ids=lambda op: op.name)
+def test_same_results(op, mxnet):
+    compared = 0
+    for at, case in enumerate(op.cases):
+        dtypes = dtypes_of(op, case)
+        for dtype in [each for each in ("float32", "int32") if each in dtypes and comparable(case)]:
+            inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs(dtype)]
+            differentiate = case.data if dtype == "float32" and (case.smooth or case.grad is not None) else []
+            request = (op.name, inputs, case.params, case.train, differentiate)
+            stages = zip(["output", "gradient"], mxnet.evaluate(*request), evaluate(mx, *request), strict=False)
+            for stage, theirs, ours in stages:
+                compared += 1
+                for want, got in zip(theirs, ours, strict=True):
+                    note = f"{stage} of case {case.id or at} in {dtype}: {case.params}"
+                    assert got["dtype"] == want["dtype"], note
+                    assert_close(decode(got), decode(want), (2e-3 if got["dtype"] == "float16" else 1e-4), note)
+    if not compared:
+        pytest.skip("MXNet ran none of the cases")

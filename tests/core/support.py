@@ -1,0 +1,37 @@
+"""Helpers for the tests outside the operator table."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+from ndgrad import nd
+
+ROOT = Path(__file__).parents[2]
+
+
+def variable(values, grad_req="write", dtype="float32"):
+    array = nd.array(values, dtype=dtype)
+    array.attach_grad(grad_req)
+    return array
+
+
+def assert_values(array, expected, rtol=1e-5, atol=0):
+    assert array.shape == np.shape(expected)
+    np.testing.assert_allclose(array.asnumpy(), expected, rtol=rtol, atol=atol)
+
+
+def run_python(*arguments, cwd=ROOT, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, text=True, capture_output=True, timeout=900)
+
+
+def run_alone(source, **environment):
+    """What a script prints in an interpreter of its own, so that a crash or a hang fails one test."""
+    imports = "import os, numpy as np, ndgrad as mx\nfrom ndgrad import autograd, nd\n"
+    done = run_python("-c", imports + textwrap.dedent(source), **environment)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()

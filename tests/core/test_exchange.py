@@ -1,0 +1,97 @@
+import gc
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import autograd, nd
+from ndgrad._core.storage import memory_stats
+from tests.core.support import assert_values, variable
+from tests.optable.spec import EVERY_DTYPE
+
+numpy_writes = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.5", reason="its DLPack is read-only")
+
+
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
+def test_memory_is_shared_both_ways(dtype):
+    host = np.zeros((3, 2), dtype)
+    x = nd.from_numpy(host)
+    back = np.from_dlpack(x[1:])
+    x[:] = nd.ones((3, 2))
+    host[2, 1] = 0
+    assert (x.dtype, back.dtype) == (host.dtype, host.dtype)
+    assert x.asnumpy().tolist() == host.tolist() == [[1, 1], [1, 1], [1, 0]]
+    assert back.tolist() == [[1, 1], [1, 0]]
+
+
+def test_asarray_copies_unless_told_not_to():
+    x = nd.array([1, 2])
+    copied, converted, shared = np.asarray(x), np.asarray(x, "int8"), x.__array__(copy=False)
+    x += 1
+    assert (copied.tolist(), converted.dtype, shared.tolist()) == ([1, 2], np.int8, [2, 3])
+
+
+def test_each_side_keeps_the_memory_alive_and_then_frees_it():
+    before = memory_stats()[0]
+    host, x = np.from_dlpack(nd.ones(1000) * 2), nd.from_numpy(np.full(1000, 3.0))
+    nd.zeros(1000).to_dlpack_for_read()
+    gc.collect()
+    assert (host.sum(), float(x.sum())) == (2000, 3000)
+    del host
+    assert memory_stats()[0] == before
+
+
+def test_the_tape_and_copies_are_safe_from_outside_writes():
+    host, x = np.array([3, 4], "float32"), variable([1, 2])
+    shared = nd.from_numpy(host)
+    copies = [shared.copy(), nd.reshape(shared, (2,)), nd.BlockGrad(shared)]
+    with autograd.record():
+        y = x * shared + x
+    host[:] = 9
+    y.backward(retain_graph=True)
+    assert_values(x.grad, [4, 5])
+    with autograd.record():
+        y = x + 1
+    y.backward(shared)
+    host[:] = 0
+    assert_values(x.grad, [9, 9])
+    for each in copies:
+        assert_values(each, [3, 4])
+
+
+@numpy_writes
+def test_an_export_after_forward_does_not_reach_backward():
+    x = variable([1, 2])
+    gradient = np.from_dlpack(x.grad)
+    with autograd.record():
+        y = x * x
+    np.from_dlpack(x)[:] = 0
+    y.backward()
+    assert_values(x, [0, 0])
+    assert gradient.tolist() == [2, 4]
+
+
+def test_two_arrays_over_one_memory_may_overlap():
+    host = np.arange(3000, dtype="float32")
+    nd.from_numpy(host[1:])[:] = nd.from_numpy(host[:-1])
+    assert host.tolist() == [0, *range(2999)]
+
+
+@numpy_writes
+def test_read_only_memory_stays_so():
+    host = np.ones(2, "float32")
+    host.flags.writeable = False
+    x = nd.from_numpy(host)
+    with pytest.raises(ValueError, match="read-only"):
+        x += 1
+    assert not x.writable and not np.from_dlpack(x).flags.writeable
+    assert (x + 1).writable and x.copy().writable
+
+
+def test_what_cannot_be_shared_is_refused():
+    capsule = nd.ones(2).to_dlpack_for_write()
+    assert_values(nd.from_dlpack(capsule), [1, 1])
+    for source, message in (capsule, "unused"), (np.ones((2, 3)).T, "contiguous"), (np.ones(2, "int16"), "16 bits"):
+        with pytest.raises(mx.MXNetError, match=message):
+            nd.from_dlpack(source)
+    assert nd.from_numpy(np.ones((2, 3)).T, zero_copy=False).dtype is np.float64

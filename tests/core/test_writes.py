@@ -1,0 +1,149 @@
+"""Backward sees what forward saw, and a write under `record` is differentiated or refused."""
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import autograd, nd
+from tests.core.support import assert_values, run_alone, variable
+
+WRITES = {
+    "whole": lambda x: x.__setitem__(slice(None), 9),
+    "element": lambda x: x.__setitem__(1, 9),
+    "picked": lambda x: x.__setitem__([0, 1], 9),
+    "in place": lambda x: x.__imul__(9),
+    "power": lambda x: x.__ipow__(2),
+    "view": lambda x: x.reshape((1, 2)).__setitem__((0, 1), 9),
+    "out": lambda x: nd.exp(nd.ones(2), out=x),
+    "copyto": lambda x: nd.zeros(2).copyto(x),
+}
+every_write = pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+
+
+@every_write
+def test_later_writes_do_not_reach_backward(write):
+    x, factor = variable([1, 2]), nd.array([3, 4])
+    with autograd.record():
+        y = nd.exp(x * factor)
+    for array in x, factor, y, y.detach():
+        write(array)
+    y.backward()
+    assert_values(x.grad, [3 * np.exp(3), 4 * np.exp(8)])
+    assert factor.asnumpy().tolist() != [3, 4]
+
+
+@every_write
+def test_views_follow_a_write_and_copies_do_not(write):
+    x = nd.array([3, 4])
+    view, copies = x[1:], [x.copy(), nd.reshape(x, (2,)), nd.array(x), x.astype("float32"), +x]
+    write(x)
+    assert float(view) == x.asnumpy()[1] != 4
+    for copy in copies:
+        assert_values(copy, [3, 4])
+
+
+@every_write
+@pytest.mark.parametrize("target", [lambda x: x, lambda x: x * 1, lambda x: x[:], lambda x: (x * 1).reshape((2,))])
+def test_writes_into_the_graph_are_refused(write, target):
+    x = variable([1, 2])
+    with autograd.record():
+        array = target(x)
+        with pytest.raises(mx.MXNetError, match="while recording"):
+            write(array)
+        assert_values(array, [1, 2])
+        with autograd.pause():
+            write(array)
+    assert array.asnumpy().tolist() != [1, 2]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda buffer, x: buffer.__setitem__(slice(None), x * 2),
+        lambda buffer, x: buffer.__setitem__(..., x * 2),
+        lambda buffer, x: buffer.__setitem__([0, 1], x * 2),
+        lambda buffer, x: nd.broadcast_add(x, x, out=buffer),
+        lambda buffer, x: (x * 2).copyto(buffer),
+    ],
+)
+def test_a_plain_buffer_takes_recorded_values_unless_it_has_a_view(write):
+    x, buffer = variable([1, 2]), nd.zeros(2)
+    view = buffer[1:]
+    with autograd.record():
+        with pytest.raises(mx.MXNetError, match="view"):
+            write(buffer, x)
+        assert_values(buffer, [0, 0])
+        del view
+        write(buffer, x)
+        y = buffer * buffer
+    y.backward()
+    assert_values(x.grad, [8, 16])
+
+
+def test_a_buffer_is_filled_row_by_row():
+    x, rows = variable([2, 3]), nd.ones((4, 2))
+    with autograd.record():
+        for step in range(3):
+            rows[step + 1] = rows[step] * x
+        rows[1, 0] = 0
+    rows.backward()
+    assert_values(x.grad, [0 + 4 + 12, 1 + 6 + 27])
+
+
+def test_a_cleared_buffer_forgets_its_history():
+    x, buffer = variable([2]), nd.zeros(2)
+    with autograd.record():
+        buffer[0] = x * 100
+    buffer[:] = 0
+    with autograd.record():
+        buffer[1] = x
+    buffer.backward()
+    assert_values(x.grad, [1])
+
+
+def test_adding_recorded_values_in_place_is_refused():
+    x, total = variable([1]), nd.zeros(1)
+    with autograd.record():
+        with pytest.raises(mx.MXNetError, match="in place"):
+            total += x
+        total += x.detach()
+    assert_values(total, [1])
+
+
+def test_the_source_is_read_before_it_is_written():
+    x = nd.arange(3000)
+    x[1:] += x[:-1]
+    assert_values(x, np.maximum(2 * np.arange(3000) - 1, 0))
+    grid = nd.array([[1, 2], [3, 4]])
+    grid -= grid[0]
+    assert_values(grid, [[0, 0], [2, 2]])
+
+
+def test_a_bad_target_is_left_as_it_was():
+    x, y = nd.ones(3), nd.zeros((1, 2))
+    with pytest.raises(ValueError, match=r"shape \(2, 3\) into an array of shape \(3,\)"):
+        x += nd.ones((2, 3))
+    with pytest.raises(TypeError, match="float64 result into a float32"):
+        nd.exp(nd.ones(3, dtype="float64"), out=x)
+    with pytest.raises(ValueError, match="split"):
+        nd.split(nd.ones((1, 4)), 2, out=[y, x])
+    assert_values(x, [1, 1, 1])
+    assert_values(y, [[0, 0]])
+
+
+def test_writing_while_another_thread_reads_is_safe():
+    script = """
+        import threading
+        x, stop = nd.ones(1 << 22), False
+        def replace():
+            while not stop:
+                x[:] = nd.ones(1 << 22)
+                mx.cpu().empty_cache()
+        thread = threading.Thread(target=replace)
+        thread.start()
+        totals = {float((x + x).sum()) for _ in range(100)}
+        stop = True
+        thread.join()
+        print(totals)
+    """
+    assert run_alone(script) == str({2.0**23})
