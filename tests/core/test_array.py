@@ -196,10 +196,10 @@ def test_more_than_2_to_the_31_elements():
     assert run_alone(script, NDGRAD_POISON="0") == f"{2**31 + 64} 6 [6 2] 6 6 6 6"
 
 
-def test_a_position_that_float32_would_round_is_refused():
-    x = nd.zeros(2**24 + 2, dtype="int8")
-    x[5] = 1
-    assert int(x.argmax(axis=0)) == 5
+@pytest.mark.parametrize(
+    "length, dtype, result", [(129, "int8", "float32"), (2050, "float16", "float32"), (2**24 + 2, "float32", "float64")]
+)
+def test_argmax_widens_its_dtype_rather_than_round_a_position(length, dtype, result):
+    x = nd.zeros(length, dtype=dtype)
     x[-1] = 2
-    with pytest.raises(ValueError, match="float32 cannot hold"):
-        x.argmax(axis=0)
+    assert (int(x.argmax(axis=0)), x.argmax(axis=0).dtype) == (length - 1, np.dtype(result))

@@ -94,7 +94,6 @@ UNARY = [
     unary("gamma", scalarwise(math.gamma), POSITIVE, special=False, extra=[Case([-0.5, -1.3, -2.6])]),
     unary("gammaln", scalarwise(math.lgamma), (0.2, 40), special=False, extra=[Case([-0.5, -1.3, -20.6])]),
     unary("identity", lambda x: x, dtypes=EVERY_DTYPE),
-    unary("make_loss", lambda x: x),
     Op("BlockGrad stop_gradient", lambda x: x, [Case(normal(2, 3), grad=np.zeros((2, 3)))], dtypes=EVERY_DTYPE),
 ]
 
@@ -225,7 +224,7 @@ OTHERS = [
     Op(
         "Cast cast",
         lambda x, dtype: x,
-        [Case(uniform(0, 100, 3, 23), dtype=dtype) for dtype in EVERY_DTYPE],
+        [Case(uniform(0, 100, 3, 23), dtype=dtype, differs=None if dtype in FLOATS else "slope 1") for dtype in EVERY_DTYPE],
         [Raises("'complex64' is not one of", normal(2), dtype="complex64")],
         EVERY_DTYPE,
     ),

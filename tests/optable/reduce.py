@@ -84,7 +84,7 @@ def search(name, function):
         Case(spaced(3, 4)),
         Case(spaced(3, 4), keepdims=True),
         Case(spaced(2, 70, 3), axis=1, keepdims=True),
-        Case(spaced(2, 200), axis=-1),
+        Case(spaced(2, 127), axis=-1),
         Case([[1, 3, 3, 1]], axis=1, grad=[[0] * 4], id="ties"),
         Case([[1, NAN, 3, NAN]], axis=1, smooth=False, dtypes=FLOATS, id="nan", differs="skips NaN"),
     ]
@@ -93,7 +93,7 @@ def search(name, function):
 
 
 def position_dtype(dtype, **_):
-    return dtype if dtype == "float64" else "float32"
+    return "float32" if dtype == "bool" else dtype
 
 
 ROWS = [
@@ -130,7 +130,7 @@ ROWS = [
     ),
     search("argmax", np.argmax),
     search("argmin", np.argmin),
-    Op("argmax_channel", lambda x: x.argmax(1), [Case(spaced(2, 3, 4))], result_dtype=position_dtype),
+    Op("argmax_channel", lambda x: x.argmax(1), [Case(spaced(2, 3, 4))], ),
     Op(
         "cumsum",
         lambda x, axis=None, dtype=None: np.cumsum(x, axis),

@@ -82,7 +82,6 @@ _unary("erfinv", prim.erfinv, "the inverse of the error function", method=False)
 _unary("gamma", prim.gamma, "the gamma function", method=False)
 _unary("gammaln", prim.gammaln, "log(abs(gamma(x)))", method=False)
 _unary("identity", lambda x: x, "a copy", method=False)
-_unary("make_loss", lambda x: x, "a copy, which marks a loss", method=False)
 _unary("BlockGrad", layout.stop_gradient, "a copy that passes no gradient back", "stop_gradient", method=False)
 
 _SIMPLE_POWERS: dict[float, Function] = {2: prim.square, 3: lambda x: prim.square(x) * x}

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.views import normalize_axis
 from ndgrad._ops.arguments import check_count, normalize_axes
 from ndgrad._ops.registry import operator
@@ -89,15 +90,21 @@ def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[ND
     return [_shaped(layout.astype(each, data.dtype), data.shape, chosen, keepdims) for each in (mean, variance)]
 
 
+def _highest_position(dtype: DType) -> int:
+    kind = numpy.dtype(dtype)
+    return 2 ** (numpy.finfo(kind.name).nmant + 1) if kind.kind == "f" else numpy.iinfo(kind.name).max
+
+
+_HIGHEST_POSITION = {dtype: 0 if dtype is numpy.bool_ else _highest_position(dtype) for dtype in DTYPES}
+
+
 def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:
     """Positions on an axis as `dtype`, refusing any that it would round or wrap."""
-    kind = numpy.dtype(dtype)
-    highest = 2 ** (numpy.finfo(kind.name).nmant + 1) if kind.kind == "f" else numpy.iinfo(kind.name).max
     result = layout.astype(index, dtype)
-    if length - 1 > highest and index.size:
+    if length - 1 > _HIGHEST_POSITION[dtype] and index.size:
         changed = elementwise.not_equal(layout.astype(result, numpy.int64), index)
         if prim.max(changed, tuple(range(index.ndim))):
-            raise ValueError(f"{kind.name} cannot hold a position on an axis of length {length} exactly")
+            raise ValueError(f"{dtype.__name__} cannot hold a position on an axis of length {length} exactly")
     return result
 
 
@@ -105,8 +112,10 @@ def _search(name: str, search: Callable[[NDArray, int], NDArray], meaning: str) 
     def searching(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
         axes = _chosen(axis, data.ndim)
         x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
-        dtype = numpy.float64 if data.dtype is numpy.float64 else numpy.float32
-        return _shaped(exact_positions(search(x, along), x.shape[along], dtype), data.shape, axes, keepdims)
+        # The dtype of the input, as in MXNet, unless that would round or wrap a position.
+        dtypes = (data.dtype, numpy.float32, numpy.float64)
+        dtype = next(each for each in dtypes if x.shape[along] - 1 <= _HIGHEST_POSITION[each])
+        return _shaped(layout.cast(search(x, along), dtype), data.shape, axes, keepdims)
 
     searching.__doc__ = f"The first position of the {meaning} element along `axis`, or in the flattened array."
     operator(name, method=True)(searching)
