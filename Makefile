@@ -8,6 +8,7 @@ BIN := .venv/bin
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes about two minutes."
 	$(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/python -m compileall -q ndgrad
 
 demo: build .venv/demo.ready
 	$(BIN)/python examples/digits.py

@@ -18,7 +18,7 @@ X86 = {"baseline": [], "avx2": AVX2, "avx512": AVX512}
 ARM = {"neon": []}
 INSTRUCTION_SETS = {"x86_64": X86, "aarch64": ARM, "arm64": ARM}.get(platform.machine(), {"baseline": []})
 
-COMMON_FLAGS = ["-g0", "-fwrapv"]
+COMMON_FLAGS = ["-g0", "-fwrapv", *["-fno-plt"] * (sys.platform == "linux")]
 # The two -fno flags on maths change no value: they let the compiler vectorise sqrt and selects.
 SIMD_FLAGS = [
     "-std=c++17", "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",

@@ -74,7 +74,9 @@ def numpy_step(numpy: Any, workload: Workload) -> Step:
 
 
 def on_host(value: Any) -> np.ndarray:
-    return value.asnumpy() if hasattr(value, "asnumpy") else value.detach().numpy() if hasattr(value, "detach") else value
+    return (
+        value.asnumpy() if hasattr(value, "asnumpy") else value.detach().numpy() if hasattr(value, "detach") else value
+    )
 
 
 def seconds(step: Step, count: int) -> float:

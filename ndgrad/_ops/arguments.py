@@ -54,6 +54,8 @@ def _integer(value: Any) -> int:
 
 def _number(value: Any) -> float:
     """An integer stays one, so that it reaches an int64 array exactly."""
+    if type(value) is int:
+        return value
     value = _parsed(value)
     if not isinstance(value, numbers.Real):
         raise TypeError(f"expected a number, got {value!r}")
@@ -84,17 +86,21 @@ def as_context(value: Any) -> Context:
 
 def _sequence(item: Converter) -> Converter:
     def convert(value: Any) -> tuple[Any, ...]:
-        if type(value) is not tuple:
+        if type(value) is int:
+            value = (value,)
+        elif type(value) is not tuple:
             value = _parsed(value)
             if not isinstance(value, list | tuple | range):
                 value = (value,)
-        return tuple([each if type(each) is int else item(each) for each in value])
+        return tuple([each if type(each) is int and item is not _array else item(each) for each in value])
 
     return convert
 
 
 def _choice(options: tuple[Any, ...]) -> Converter:
     def convert(value: Any) -> Any:
+        if type(value) is type(options[0]) and value in options:
+            return value
         chosen = value if isinstance(options[0], str) else _parsed(value)
         if not isinstance(chosen, str | int) or chosen not in options:
             raise ValueError(f"expected one of {', '.join(map(repr, options))}, got {value!r}")

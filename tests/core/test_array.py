@@ -33,7 +33,15 @@ def test_a_source_that_is_no_array_of_numbers_is_refused(source):
 
 def test_attributes_and_repr():
     x = nd.array([[1, 2]], mx.cpu(1))
-    assert (x.shape, x.size, x.ndim, len(x), x.ctx, x.stype, x.writable) == ((1, 2), 2, 2, 1, mx.cpu(1), "default", True)
+    assert (x.shape, x.size, x.ndim, len(x), x.ctx, x.stype, x.writable) == (
+        (1, 2),
+        2,
+        2,
+        1,
+        mx.cpu(1),
+        "default",
+        True,
+    )
     assert repr(x) == str(x) == "\n[[1. 2.]]\n<NDArray 1x2 @cpu(1)>"
     assert {x: 1}[x] == 1
     with pytest.raises(TypeError, match=r"nd\.array"):

@@ -293,3 +293,16 @@ def test_a_deep_tape_is_differentiated_and_freed(step):
         print(x.grad.asnumpy())
     """
     assert run_alone(script) == "[1. 1.]"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_slices_of_reshaped_arrays_add_up_with_other_uses(dtype):
+    x = variable(np.zeros((2, 3)), dtype=dtype)
+    with autograd.record():
+        flat = x.reshape(6)
+        uses = [flat[1:3], flat * 10, nd.take(flat.reshape(3, 2), nd.array([2, 2])), x[0] * 100]
+    of_flat, of_x = autograd.grad(uses, [flat, x], retain_graph=True)
+    autograd.backward(uses)
+    assert_values(of_flat, [10, 11, 11, 10, 12, 12])
+    for gradient in of_x, x.grad:
+        assert_values(gradient, [[110, 111, 111], [10, 12, 12]])

@@ -224,7 +224,10 @@ OTHERS = [
     Op(
         "Cast cast",
         lambda x, dtype: x,
-        [Case(uniform(0, 100, 3, 23), dtype=dtype, differs=None if dtype in FLOATS else "slope 1") for dtype in EVERY_DTYPE],
+        [
+            Case(uniform(0, 100, 3, 23), dtype=dtype, differs=None if dtype in FLOATS else "slope 1")
+            for dtype in EVERY_DTYPE
+        ],
         [Raises("'complex64' is not one of", normal(2), dtype="complex64")],
         EVERY_DTYPE,
     ),

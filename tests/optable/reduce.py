@@ -130,7 +130,11 @@ ROWS = [
     ),
     search("argmax", np.argmax),
     search("argmin", np.argmin),
-    Op("argmax_channel", lambda x: x.argmax(1), [Case(spaced(2, 3, 4))], ),
+    Op(
+        "argmax_channel",
+        lambda x: x.argmax(1),
+        [Case(spaced(2, 3, 4))],
+    ),
     Op(
         "cumsum",
         lambda x, axis=None, dtype=None: np.cumsum(x, axis),

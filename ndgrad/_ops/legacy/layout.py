@@ -29,8 +29,6 @@ def concat(*data: NDArray, dim: int = 1, num_args: int | None = None) -> NDArray
 @operator("concatenate")
 def concatenate(arrays: tuple[NDArray, ...], axis: int = 0, always_copy: bool = True) -> NDArray:
     """A list of arrays joined along `axis`. Without `always_copy`, a list of one gives that very array."""
-    if not all(isinstance(each, NDArray) for each in arrays):
-        raise TypeError("arrays: expected an NDArray, got int")
     return arrays[0] if len(arrays) == 1 and not always_copy else concat.function(*arrays, dim=axis)
 
 

@@ -1,5 +1,6 @@
 """Reductions and scans."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal
@@ -19,6 +20,7 @@ Axes = int | Shape | None
 Reducer = Callable[[NDArray, Shape], NDArray]
 
 
+@functools.lru_cache(maxsize=256)
 def _chosen(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
     """No axis at all means every axis, even with `exclude`."""
     if axis is None or axis == ():
@@ -27,13 +29,16 @@ def _chosen(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
     return tuple([each for each in range(ndim) if each not in axes]) if exclude else axes
 
 
-def _shaped(result: NDArray, shape: Shape, axes: Shape, keepdims: bool) -> NDArray:
-    """Give a reduction its public shape, which is (1,) when no axis is left."""
+@functools.lru_cache(maxsize=256)
+def _public_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+    """The shape of a reduction, which is (1,) when no axis is left."""
     if keepdims:
-        kept = [1 if axis in axes else length for axis, length in enumerate(shape)]
-    else:
-        kept = [length for axis, length in enumerate(shape) if axis not in axes]
-    return layout.reshape(result, tuple(kept) or (1,))
+        return tuple([1 if axis in axes else length for axis, length in enumerate(shape)]) or (1,)
+    return tuple([length for axis, length in enumerate(shape) if axis not in axes]) or (1,)
+
+
+def _shaped(result: NDArray, shape: Shape, axes: Shape, keepdims: bool) -> NDArray:
+    return layout.reshape(result, _public_shape(shape, axes, keepdims))
 
 
 def _reduction(name: str, reducer: Reducer, meaning: str, *aliases: str) -> None:

@@ -8,6 +8,7 @@ from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new
 from ndgrad._core.dtypes cimport INT64, code_of, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_of, find_kernel, launch, snapshot
 from ndgrad._core.tape cimport PRIMITIVE, Node, mode, new_node
+from ndgrad._core.views cimport common_shape
 
 from ndgrad._core.views import broadcast
 
@@ -106,13 +107,18 @@ cdef NDArray leading_input(Primitive prim, tuple args):
 
 cdef tuple with_arrays(Primitive prim, tuple args, NDArray first):
     """Turn the numbers among the inputs into 0-d arrays."""
-    cdef list converted = None
-    cdef Py_ssize_t at
-    for at in range(len(args) - len(prim.params)):
-        if not isinstance(args[at], NDArray):
-            converted = converted or list(args)
-            converted[at] = new_scalar(args[at], INT64 if at == prim.index_at else first.code, first.context)
-    return args if converted is None else tuple(converted)
+    cdef Py_ssize_t at = 0, count = len(args) - len(prim.params)
+    while at < count and isinstance(args[at], NDArray):
+        at += 1
+    if at == count:
+        return args
+    cdef tuple converted = PyTuple_New(len(args))
+    for at in range(len(args)):
+        item = args[at]
+        if at < count and not isinstance(item, NDArray):
+            item = new_scalar(item, INT64 if at == prim.index_at else first.code, first.context)
+        put(converted, at, item)
+    return converted
 
 
 cdef bint any_tracked(tuple args) noexcept:
@@ -142,7 +148,7 @@ cdef object compute(Primitive prim, tuple args, NDArray first):
         code = code_of(args[count + prim.dtype_at])
     elif code < 0:
         code = first.code
-    shape = prim.shape(*args)
+    shape = common_shape(args) if prim.broadcasts else prim.shape(*args)
     if type(shape) is list:
         out = tuple([new_array(each, code, context) for each in shape])
     else:
@@ -152,14 +158,13 @@ cdef object compute(Primitive prim, tuple args, NDArray first):
 
 
 cdef inline int run(Primitive prim, object out, tuple args, int code) except -1:
-    cdef bint brief = prim.broadcasts and prim.kernel.strided and (<NDArray>out).size < 64
-    return launch(prim.kernel, out, args[1:] if prim.updates else args, code, brief)
+    return launch(prim.kernel, out, args[1:] if prim.updates else args, code)
 
 
 cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:
     """Run an elementwise or updating primitive in place, unrecorded. `out` is its first input."""
     args = with_arrays(prim, args, leading_input(prim, args))
-    shape = prim.shape(*args)
+    shape = common_shape(args) if prim.broadcasts else prim.shape(*args)
     if shape is not out.shape and shape != out.shape:
         raise ValueError(f"cannot write a result of shape {shape} into an array of shape {out.shape}")
     return run(prim, out, args, out.code)
@@ -206,9 +211,10 @@ cdef inline void put(tuple fresh, Py_ssize_t at, object item) noexcept:
 
 cdef object call_rule(Rule rule, Node node, Node parent, NDArray gradient, bint linked):
     """Run a rule of `node`. With `linked`, saved arrays regain their history, for higher orders."""
-    cdef list args = [gradient]
+    cdef tuple args = PyTuple_New(len(rule.sources))
     cdef int source
     cdef Py_ssize_t at
+    put(args, 0, gradient)
     for at in range(1, len(rule.sources)):
         source = rule.sources[at]
         if source == INPUT_SHAPE:
@@ -224,7 +230,7 @@ cdef object call_rule(Rule rule, Node node, Node parent, NDArray gradient, bint 
             elif linked and source >= 0 and source != INPUT_SHAPES:
                 item = share(item)
                 (<NDArray>item).node = node if source == OUT else node.parents[source]
-        args.append(item)
+        put(args, at, item)
     return rule.function(*args)
 
 

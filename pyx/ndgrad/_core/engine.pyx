@@ -9,7 +9,7 @@ from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_of, snapshot
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
-from ndgrad._core.views cimport expanded
+from ndgrad._core.views cimport expanded, reshaped
 from ndgrad._core.write cimport overwrite
 
 from ndgrad._errors import MXNetError
@@ -44,6 +44,7 @@ cdef class Slot:
     cdef int visited    # parents walked so far
     cdef char wanted    # a target lies at or behind this node
     cdef char target
+    cdef char reached   # a gradient passed this node without stopping
 
 
 cdef NDArray filled(Node node, value, int code):
@@ -80,11 +81,11 @@ cdef class Pass:
     cdef list order     # every node after its parents
     cdef set targets    # None: all variables
     cdef bint linked    # the pass is itself recorded
-    cdef Primitive add
+    cdef Primitive add, reshape
 
     def __init__(self, set targets, bint linked):
         self.slots, self.order, self.targets, self.linked = {}, [], targets, linked
-        self.add = primitive("add")
+        self.add, self.reshape = primitive("add"), primitive("reshape")
 
     cdef Slot open(self, Node node):
         cdef Slot slot = Slot.__new__(Slot)
@@ -115,12 +116,24 @@ cdef class Pass:
                     slot.wanted |= behind.wanted
         return 0
 
+    cdef Slot behind_reshapes(self, Slot slot):
+        """The slot whose elements this one only reshapes. A loop that reshapes and then slices stays linear."""
+        cdef Slot parent
+        while slot.node.origin is self.reshape and not slot.target:
+            parent = self.receiver(slot.node.parents[0])
+            if parent is None:
+                break
+            slot.reached, slot = True, parent
+        return slot
+
     cdef int accumulate(self, Slot slot, object gradient) except -1:
         cdef Primitive prim = self.add
         cdef int code = slot.node.code
-        cdef tuple rest
+        cdef tuple rest, shape = slot.node.shape
+        cdef NDArray total
         if type(gradient) is Deferred:
             prim, rest = (<Deferred>gradient).prim, (<Deferred>gradient).rest
+            slot = slot if self.linked else self.behind_reshapes(slot)
         elif slot.gradient is None:
             slot.gradient = gradient
             return 0
@@ -132,11 +145,13 @@ cdef class Pass:
             rest = tuple([converted(each, FLOAT16, code) for each in rest])
         if slot.gradient is None:
             slot.gradient = filled(slot.node, 0, code)
-        if not self.linked and owns_gradient(slot):
-            apply_into(prim, slot.gradient, (slot.gradient,) + rest)
-        else:
+        if self.linked or prim is self.add and not owns_gradient(slot):
             slot.gradient = apply(prim, (slot.gradient,) + rest)
-        return 0
+            return 0
+        if not owns_gradient(slot):
+            slot.gradient = copy_of(slot.gradient)
+        total = slot.gradient if shape is slot.node.shape else reshaped(slot.gradient, shape)
+        return apply_into(prim, total, (total,) + rest)
 
     cdef int deliver(self, Slot slot, object gradient, object source) except -1:
         cdef Node node = slot.node
@@ -222,7 +237,7 @@ cdef class Pass:
                 if slot.gradient is not None and slot.node.live and slot.wanted:
                     self.propagate(slot.node, slot.gradient)
                 # A graph behind BlockGrad or a comparison got no gradient, and may get one later.
-                if not retain and (slot.gradient is not None or not slot.node.live):
+                if not retain and (slot.gradient is not None or slot.reached or not slot.node.live):
                     free_node(slot.node)
                 if not slot.target:
                     slot.gradient = None

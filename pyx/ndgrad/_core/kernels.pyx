@@ -1,33 +1,35 @@
 """The interface to a back end: its table of kernels, and how one is called."""
 
-cimport cython
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-
 from ndgrad._core.array cimport NDArray, new_array, share
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of
 
 from ndgrad._core.dtypes import DTYPES
 
+cdef enum:
+    BRIEF_BYTES = 1024  # a kernel on blocks this small is done before it would release the GIL
+
 cdef dict table = {}
 KERNELS = table
 
 
-@cython.final
 cdef class Kernel:
-    pass
+    """Calls a function. The hottest kernels override `run` instead, which spares them a Python call."""
+
+    cdef int run(self, object out, tuple args) except -1:
+        self.function(*(out,) + args)
+        return 0
 
 
 def kernel(str name, dtypes=DTYPES, bint strided=False):
-    """Register the decorated function as the kernel of the primitive `name`.
+    """Register the decorated function, or a Kernel, as the kernel of the primitive `name`.
 
     It is called as `function(out, *inputs, *params)`, and writes every element of `out`, which is
     contiguous and not empty. The inputs are contiguous too, unless the kernel is `strided`.
     A kernel that lists float32 but not float16 serves float16 arrays as well, in float32.
     """
     def register(function):
-        cdef Kernel entry = Kernel.__new__(Kernel)
-        entry.function, entry.strided = function, strided
+        cdef Kernel entry = function if isinstance(function, Kernel) else Kernel()
+        entry.function, entry.strided = None if entry is function else function, strided
         for dtype in dtypes:
             entry.codes |= 1 << code_of(dtype)
         table[name] = entry
@@ -40,26 +42,31 @@ cdef Kernel find_kernel(str name):
     return table[name]
 
 
-cdef int launch(Kernel kernel, object out, tuple args, int code, bint brief) except -1:
-    """Fill `out`, an array or a tuple of them. A `brief` launch is too small to release the GIL."""
-    cdef tuple call
-    cdef Py_ssize_t at
+cdef inline bint is_ready(Kernel kernel, object item) noexcept:
+    if not isinstance(item, NDArray):
+        return True
+    return (<NDArray>item).storage.block.nbytes <= BRIEF_BYTES and (kernel.strided or (<NDArray>item).strides is None)
+
+
+cdef object pinned(Kernel kernel, object item):
+    """Holding the block keeps it alive if another thread writes the array while the kernel runs."""
+    return share(item if kernel.strided else contiguous(item)) if isinstance(item, NDArray) else item
+
+
+cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
+    """Fill `out`, an array or a tuple of them."""
+    cdef bint ready = type(out) is not tuple and is_ready(kernel, out)
     if not kernel.codes & (1 << code):
         if code != FLOAT16 or not kernel.codes & (1 << FLOAT32):
             raise TypeError(f"{name_of(code)} arrays are not supported")
         return launch_widened(kernel, out, args)
     if type(out) is not tuple and (<NDArray>out).size == 0:
         return 0
-    call = PyTuple_New(len(args) + 1)
-    for at in range(len(call)):
-        item = args[at - 1] if at else out
-        if not brief and isinstance(item, NDArray):
-            # Holding the block keeps it alive if another thread writes the array meanwhile.
-            item = share(item if kernel.strided else contiguous(item))
-        Py_INCREF(item)
-        PyTuple_SET_ITEM(call, at, item)
-    kernel.function(*call)
-    return 0
+    for item in args:
+        ready = ready and is_ready(kernel, item)
+    if ready:
+        return kernel.run(out, args)
+    return kernel.run(pinned(kernel, out), tuple([pinned(kernel, item) for item in args]))
 
 
 cdef bint is_half(object item):
@@ -69,7 +76,7 @@ cdef bint is_half(object item):
 cdef int launch_widened(Kernel kernel, object out, tuple args) except -1:
     cdef tuple outs = out if type(out) is tuple else (out,)
     cdef tuple wide = tuple([copy_of(item, FLOAT32) if is_half(item) else item for item in outs + args])
-    launch(kernel, wide[:len(outs)] if type(out) is tuple else wide[0], wide[len(outs):], FLOAT32, False)
+    launch(kernel, wide[:len(outs)] if type(out) is tuple else wide[0], wide[len(outs):], FLOAT32)
     for narrow, result in zip(outs, wide):
         if narrow is not result:
             copy_into(narrow, result)
@@ -78,7 +85,7 @@ cdef int launch_widened(Kernel kernel, object out, tuple args) except -1:
 
 cdef int copy_into(NDArray target, NDArray source) except -1:
     """Broadcast and cast `source` into a contiguous array."""
-    return launch(table["cast"], target, (source,), source.code, target.size < 64)
+    return launch(table["cast"], target, (source,), source.code)
 
 
 cdef NDArray copy_of(NDArray array, int code=-1):

@@ -12,7 +12,7 @@ cdef extern from *:
     int thread_switches[2]
 
 cdef list doomed = []
-cdef bint draining = False
+cdef int depth = 0
 
 
 @cython.final
@@ -34,20 +34,16 @@ cdef Node new_node(Kind kind, object origin, tuple parents):
 
 
 cdef void free_node(Node node) noexcept:
-    """Drop what a node holds. A queue stands in for recursion, which a long chain would overflow."""
-    global draining
-    if node.kind == FREED:
-        return
-    doomed.append(node.parents)
-    if node.kind != PRIMITIVE:
-        doomed.append(node.origin)
+    """Drop what a node holds. Past some depth a queue takes over, since a long chain would overflow the stack."""
+    global depth
+    if depth > 32:
+        doomed.append((node.parents, node.origin))
+    depth += 1
     node.kind = FREED
     node.origin = node.parents = node.saved = None
-    if not draining:
-        draining = True
-        while doomed:
-            doomed.pop()
-        draining = False
+    while depth == 1 and doomed:
+        doomed.pop()
+    depth -= 1
 
 
 def is_recording():

@@ -111,6 +111,10 @@ def same_shape(NDArray x, *_rest):
 
 def broadcast(*arrays):
     """The shape rule of an elementwise primitive."""
+    return common_shape(arrays)
+
+
+cdef tuple common_shape(tuple arrays):
     cdef tuple shape = (<NDArray?>arrays[0]).shape
     cdef NDArray array
     for array in arrays:

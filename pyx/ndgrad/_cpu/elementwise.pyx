@@ -3,8 +3,9 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray, new_array
+from ndgrad._core.array cimport NDArray, data_of, new_array
 from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT16, FLOAT32, FLOAT64, UINT8, type_of
+from ndgrad._core.kernels cimport Kernel
 from ndgrad._core.views cimport windowed
 from ndgrad._cpu.iterate cimport MAX_OPERANDS, Layout, Operand, TileLoop, call_loop, describe, for_tiles
 from ndgrad._cpu.layout cimport cast_loop, copy, steady
@@ -38,7 +39,7 @@ cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand*
 
 
 @cython.final
-cdef class Formula:
+cdef class Formula(Kernel):
     cdef void* loops[DTYPE_COUNT]
     cdef int computed_in[DTYPE_COUNT]
     cdef double cost
@@ -52,10 +53,28 @@ cdef class Formula:
                 wide = FLOAT64
             self.loops[code], self.computed_in[code] = find_loop(name, wide), wide
 
-    cdef int map(self, NDArray out, tuple inputs) except -1:
+    cdef bint run_short(self, NDArray out, tuple inputs) noexcept:
+        """Do it at once if it is one short row, as most calls on small arrays are."""
+        cdef Operand operands[MAX_OPERANDS]
+        cdef NDArray array
+        cdef int k
+        if out.size * self.cost > AREA or self.computed_in[out.code] != out.code:
+            return False
+        for k in range(len(inputs) + 1):
+            array = <NDArray>inputs[k - 1] if k else out
+            if array.strides is not None or array.size != out.size and array.size != 1:
+                return False
+            operands[k] = Operand(data_of(array), 0, array.size == out.size)
+        (<TileLoop>self.loops[out.code])(1, out.size, operands)
+        return True
+
+    cdef int run(self, object result, tuple inputs) except -1:
+        cdef NDArray out = <NDArray>result
         cdef Layout layout
         cdef Conversion conversion
         cdef int wide = self.computed_in[out.code]
+        if self.run_short(out, inputs):
+            return 0
         for each in inputs:
             if (<NDArray>each).strides is not None:
                 steadied = list(inputs)
@@ -70,9 +89,6 @@ cdef class Formula:
                                     <TileLoop>cast_loop(out.code, wide), layout.count)
             for_tiles(&layout, CONVERTED_AREA, CONVERTED_AREA, self.cost + 4, convert_and_call, &conversion)
         return 0
-
-    def __call__(self, *arrays):
-        self.map(arrays[0], arrays[1:])
 
 
 def provide_formula(str name, double cost):
@@ -95,8 +111,8 @@ def add_window(NDArray out, NDArray values, tuple starts, tuple steps):
         return
     describe(&layout, window, ())
     if layout.strides[0][layout.rank - 1] == 1:
-        add.map(window, (window, values))
+        add.run(window, (window, values))
     else:
         total = new_array(window.shape, out.code, out.context)
-        add.map(total, (window, values))
+        add.run(total, (window, values))
         copy(window, total)

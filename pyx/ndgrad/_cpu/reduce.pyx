@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray, data_of, new_array
+from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, new_array
 from ndgrad._core.dtypes cimport BOOL, INT32, UINT8, itemsize
 from ndgrad._core.kernels cimport copy_into, copy_of
 from ndgrad._cpu.iterate cimport span
@@ -70,28 +70,34 @@ cdef int reduce_middle(void* loop, NDArray out, NDArray x, int64_t outer, int64_
 cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
     """Reduce each run of adjacent axes in turn, the longest first."""
     cdef void* loop = find_loop(name, x.code)
-    cdef list lengths = [1]  # of the kept and the reduced runs, alternately
-    cdef Py_ssize_t axis, at
+    cdef int64_t lengths[MAX_RANK + 3]  # of the kept and the reduced runs, alternately
+    cdef int64_t outer, inner
+    cdef int axis, at, count = 1
     cdef NDArray result
-    cdef tuple shape
-    for axis, length in enumerate(x.shape):
-        if length != 1:
-            if (axis in axes) == (len(lengths) % 2 == 1):
-                lengths.append(1)
-            lengths[-1] *= length
-    lengths += [1] if len(lengths) % 2 == 0 else [1, 1] if len(lengths) == 1 else []
+    lengths[0] = 1
+    for axis in range(len(x.shape)):
+        if x.shape[axis] != 1:
+            if (axis in axes) == (count % 2 == 1):
+                lengths[count], count = 1, count + 1
+            lengths[count - 1] *= <int64_t>x.shape[axis]
+    while count % 2 == 0 or count < 3:
+        lengths[count], count = 1, count + 1
     while True:
-        shape, at = tuple(lengths), 1
-        for axis in range(3, len(shape), 2):
-            at = axis if shape[axis] > shape[at] else at
-        outer, inner = span(shape, 0, at), span(shape, at + 1, len(shape))
-        result = out if len(shape) == 3 else new_array((outer, inner), x.code, x.context)
+        at = outer = inner = 1
+        for axis in range(3, count, 2):
+            at = axis if lengths[axis] > lengths[at] else at
+        for axis in range(count):
+            outer *= lengths[axis] if axis < at else 1
+            inner *= lengths[axis] if axis > at else 1
+        result = out if count == 3 else new_array((outer, inner), x.code, x.context)
         if result.size:
-            reduce_middle(loop, result, x, outer, shape[at], inner)
+            reduce_middle(loop, result, x, outer, lengths[at], inner)
         if result is out:
             return 0
-        x = result
-        lengths[at - 1:at + 2] = [shape[at - 1] * shape[at + 1]]
+        x, count = result, count - 2
+        lengths[at - 1] *= lengths[at + 1]
+        for axis in range(at, count):
+            lengths[axis] = lengths[axis + 2]
 
 
 def provide_reduction(str name, tuple dtypes):
