@@ -22,7 +22,7 @@ COMMON_FLAGS = ["-g0", "-fwrapv", *["-fno-plt"] * (sys.platform == "linux")]
 # The two -fno flags on maths change no value: they let the compiler vectorise sqrt and selects.
 SIMD_FLAGS = [
     "-std=c++17", "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
-    "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi",
+    "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi", "-Wno-parentheses",
 ]  # fmt: skip
 OPENMP_MODULE = "ndgrad._cpu.parallel"
 JOBS = min(os.cpu_count() or 1, 8)

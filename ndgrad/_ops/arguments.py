@@ -16,7 +16,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context, current_context

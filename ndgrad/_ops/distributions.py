@@ -13,7 +13,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.views import broadcast_shapes
+from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.arguments import device
 from ndgrad._ops.generator import next_stream
 from ndgrad._primitives import elementwise, layout

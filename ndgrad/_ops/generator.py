@@ -1,12 +1,12 @@
 """The state behind random operators: for each context, a key and a count of the calls made with it."""
 
+import functools
 import os
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.registry import OPERATORS, Operator
+from ndgrad._ops.registry import Keywords, Operator, operator
 from ndgrad.context import Context
 
 # Philox needs keys to be distinct, not scrambled. These odd numbers keep derived keys away from small seeds.
@@ -90,22 +90,11 @@ class RandomOperator(Operator):
         finally:
             _taken.streams = None
 
-    def inherit(self, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
         """With arrays as parameters, `shape` is only the end of the result's, so `out` gives just the dtype."""
-        if not any(isinstance(each, NDArray) for each in (*args, *kwargs.values())):
-            return super().inherit(out, args, {name: value for name, value in kwargs.items() if value != ()})
-        code = self.function.__code__
-        unset = "dtype" in code.co_varnames[len(args) : code.co_argcount] and kwargs.get("dtype") is None
-        first = out[0] if isinstance(out, list | tuple) and out else out
-        return kwargs | {"dtype": first.dtype} if unset and isinstance(first, NDArray) else kwargs
+        has_arrays = any(isinstance(each, NDArray) for each in given.values())
+        return ("dtype",) if has_arrays else super().inherited(names, given)
 
 
-def random_operator(name: str, *aliases: str) -> Callable[[Callable[..., Any]], Operator]:
-    """Like `operator`, for a function that calls `next_stream`."""
-
-    def register(function: Callable[..., Any]) -> Operator:
-        made = RandomOperator(name, function)
-        OPERATORS.update(dict.fromkeys((name, *aliases), made))
-        return made
-
-    return register
+# Like `operator`, for a function that calls `next_stream`.
+random_operator = functools.partial(operator, kind=RandomOperator)

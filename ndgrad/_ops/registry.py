@@ -6,7 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core import operator as core
+from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import parameter
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
 
 OPERATORS: dict[str, "Operator"] = {}
 METHODS: dict[str, "Operator"] = {}
@@ -41,25 +45,31 @@ class Operator(core.Operator):
                 positional.append(converter)
         return tuple(positional), variadic, named
 
-    def inherit(self, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """An operator that makes an array from nothing takes the shape, dtype and context of `out`."""
+    def inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        """An operator that makes an array from nothing takes from `out` the shape, dtype and context it lacks."""
         code = self.function.__code__
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        if "ctx" not in names or not hasattr(out, "ctx"):
-            return kwargs
-        unset = [name for name in ("shape", "dtype", "ctx") if name in names[len(args) :] and kwargs.get(name) is None]
-        return kwargs | {name: getattr(out, name) for name in unset}
+        names = code.co_varnames[: code.co_argcount]
+        first = out[0] if isinstance(out, list | tuple) and out else out
+        given = dict(zip(names, args, strict=False)) | kwargs
+        wanted = self.inherited(names, given) if isinstance(first, NDArray) else ()
+        unset = {name: getattr(first, name) for name in wanted if name in names and given.get(name) in (None, ())}
+        return ((), given | unset) if unset else (args, kwargs)
+
+    def inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
+        return ("shape", "dtype", "ctx") if "ctx" in names else ()
 
 
 def _find(name: str) -> Operator:
     return OPERATORS[name]
 
 
-def operator(name: str, *aliases: str, method: bool = False) -> Callable[[Callable[..., Any]], Operator]:
+def operator(
+    name: str, *aliases: str, method: bool = False, kind: type[Operator] = Operator
+) -> Callable[[Callable[..., Any]], Operator]:
     """Register a function as `nd.<name>`, and with `method` as `NDArray.<name>` too."""
 
     def register(function: Callable[..., Any]) -> Operator:
-        made = Operator(name, function)
+        made = kind(name, function)
         for each in (name, *aliases):
             if OPERATORS.setdefault(each, made) is not made:
                 raise ValueError(f"operator {each} is defined twice")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.views import broadcast
+from ndgrad._core.shapes import broadcast
 from ndgrad._cpu.elementwise import provide_formula
 
 Rule = Callable[..., NDArray] | None

@@ -13,7 +13,7 @@ import ndgrad._cpu.index  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import Deferred
-from ndgrad._core.views import same_shape
+from ndgrad._core.shapes import gathered_shape, same_shape, with_length
 from ndgrad._primitives import elementwise, layout
 from ndgrad._types import Shape
 
@@ -23,20 +23,15 @@ as_index = Primitive("as_index", shape=same_shape, params=("length", "mode"), dt
 iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "context"), dtype=numpy.int64, vjp={})
 
 
-def _gather_shape(x: NDArray, index: NDArray, axis: int) -> Shape:
-    shape = x.shape
-    return shape[:axis] + index.shape + shape[axis + 1 :]
-
-
 def _scatter_shape(base: NDArray, index: NDArray, values: NDArray, axis: int) -> Shape:
-    if values.shape != _gather_shape(base, index, axis):
+    if values.shape != gathered_shape(base, index, axis):
         raise ValueError(f"values of shape {values.shape} do not fit indices of shape {index.shape}")
     return base.shape
 
 
 gather = Primitive(
     "gather",
-    shape=_gather_shape,
+    shape=gathered_shape,
     params=("axis",),
     vjp=dict(x=lambda g, index, axis: Deferred(scatter_add, index, g, axis), index=None),
 )
@@ -47,6 +42,12 @@ scatter_add = Primitive(
     params=("axis",),
     vjp=dict(base=lambda g: g, index=None, values=lambda g, index, axis: gather(g, index, axis)),
 )
+
+
+def _put_shape(base: NDArray, index: NDArray, values: NDArray) -> Shape:
+    if values.shape[: index.ndim] != index.shape:
+        raise ValueError(f"values of shape {values.shape} do not fit indices of shape {index.shape}")
+    return base.shape
 
 
 def _put_base_vjp(g: NDArray, index: NDArray, input_shapes: Sequence[Shape]) -> NDArray:
@@ -66,12 +67,12 @@ def _put_values_vjp(g: NDArray, index: NDArray, input_shape: Shape) -> NDArray:
 
 
 # Replaces rows of `base`, taken as flat rows as wide as the axes that `values` has beyond `index`.
-put = Primitive("put", shape=same_shape, updates=True, vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp))
+put = Primitive("put", shape=_put_shape, updates=True, vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp))
 
 
 def positions(shape: Shape, axis: int, like: NDArray) -> NDArray:
     """0, 1, 2, ... along one axis of `shape`, ready to broadcast over the others."""
-    return layout.reshape(iota(shape[axis], like.context), layout.with_length((1,) * len(shape), axis, shape[axis]))
+    return layout.reshape(iota(shape[axis], like.context), with_length((1,) * len(shape), axis, shape[axis]))
 
 
 def flat_index(shape: Shape, index: NDArray, axis: int) -> NDArray:

@@ -10,6 +10,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, constant
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.engine import Deferred, unbroadcast
+from ndgrad._core.shapes import joined_shape, same_shape, window_along
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
@@ -35,9 +36,7 @@ transfer = Primitive(
     vjp=dict(x=lambda g, input_context: transfer(g, input_context)),
 )
 stop_gradient = Primitive("stop_gradient", view=lambda x: views.reshaped(x, x.shape), vjp=dict(x=None))
-cast = Primitive(
-    "cast", shape=views.same_shape, params=("dtype",), vjp=dict(x=lambda g, input_dtype: cast(g, input_dtype))
-)
+cast = Primitive("cast", shape=same_shape, params=("dtype",), vjp=dict(x=lambda g, input_dtype: cast(g, input_dtype)))
 
 # A window is `shape` elements along each axis, from `starts` on and `steps` apart.
 window = Primitive(
@@ -58,48 +57,31 @@ def _outside_window(g: NDArray, starts: Shape, steps: Shape, input_shapes: Seque
 
 add_window = Primitive(
     "add_window",
-    shape=views.same_shape,
+    shape=same_shape,
     updates=True,
     params=("starts", "steps"),
     vjp=dict(base=lambda g: g, values=_window_of),
 )
 set_window = Primitive(
     "set_window",
-    shape=views.same_shape,
+    shape=same_shape,
     updates=True,
     params=("starts", "steps"),
     vjp=dict(base=_outside_window, values=_window_of),
 )
 
 
-def _concat_shape(*args: NDArray | int) -> Shape:
-    *parts, axis = args
-    shapes: list[Shape] = [part.shape for part in parts]  # type: ignore[union-attr]
-    assert isinstance(axis, int)
-    first = shapes[0]
-    for shape in set(shapes):
-        if len(shape) != len(first) or shape[:axis] != first[:axis] or shape[axis + 1 :] != first[axis + 1 :]:
-            raise ValueError(f"shapes {first} and {shape} differ outside axis {axis}")
-    return with_length(first, axis, sum([shape[axis] for shape in shapes]))
-
-
 def _concat_vjp(g: NDArray, axis: int, input_shapes: Sequence[Shape]) -> list[NDArray]:
-    before, after, steps = (0,) * axis, (0,) * (g.ndim - axis - 1), (1,) * g.ndim
-    starts = accumulate([shape[axis] for shape in input_shapes], initial=0)
-    return [window(g, (*before, at, *after), steps, shape) for shape, at in zip(input_shapes, starts, strict=False)]
+    lengths = [shape[axis] for shape in input_shapes]
+    return [narrow(g, axis, end - length, length) for length, end in zip(lengths, accumulate(lengths), strict=True)]
 
 
-concat = Primitive("concat", shape=_concat_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
-
-
-def with_length(shape: Shape, axis: int, length: int) -> Shape:
-    return shape[:axis] + (length,) + shape[axis + 1 :]
+concat = Primitive("concat", shape=joined_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
 
 
 def narrow(x: NDArray, axis: int, start: int, length: int, step: int = 1) -> NDArray:
     """`length` slices of `x` along one axis."""
-    starts, steps = with_length((0,) * x.ndim, axis, start), with_length((1,) * x.ndim, axis, step)
-    return window(x, starts, steps, with_length(x.shape, axis, length))
+    return window(x, *window_along(x.shape, axis, start, length, step))
 
 
 def full(shape: Shape, value: float, dtype: DType, context: Context) -> NDArray:

@@ -4,7 +4,7 @@ import ndgrad._cpu.norm  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import unbroadcast
-from ndgrad._core.views import same_shape
+from ndgrad._core.shapes import same_shape, with_length
 from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._types import Shape
 
@@ -38,7 +38,7 @@ def _gradient_shapes(_head: NDArray, x: NDArray, gamma: NDArray, *_: object) -> 
 
 
 def _layer_grad_composed(head: NDArray, x: NDArray, gamma: NDArray, axis: int, eps: float) -> Triple:
-    gamma = layout.reshape(gamma, layout.with_length((1,) * x.ndim, axis, gamma.size))
+    gamma = layout.reshape(gamma, with_length((1,) * x.ndim, axis, gamma.size))
     return _gradients(head, x, gamma, moments(x, (axis,)), eps, (axis,))
 
 

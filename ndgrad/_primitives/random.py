@@ -3,7 +3,7 @@
 import ndgrad._cpu.random  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.views import same_shape
+from ndgrad._core.shapes import same_shape
 from ndgrad._errors import InvalidValue
 
 # Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),

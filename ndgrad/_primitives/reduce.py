@@ -6,7 +6,7 @@ import ndgrad._cpu.product
 import ndgrad._cpu.reduce  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.views import same_shape
+from ndgrad._core.shapes import same_shape, with_length
 from ndgrad._primitives import elementwise, layout
 from ndgrad._types import Shape
 
@@ -19,7 +19,7 @@ def _reduced(x: NDArray, axes: Shape) -> Shape:
 
 
 def _reduced_one(x: NDArray, axis: int) -> Shape:
-    return layout.with_length(x.shape, axis, 1)
+    return with_length(x.shape, axis, 1)
 
 
 def _extreme_shape(x: NDArray, axes: Shape) -> Shape:
@@ -41,7 +41,7 @@ def _prod_vjp(g: NDArray, x: NDArray, axis: int) -> NDArray:
 
 def _others_by_halves(x: NDArray, axis: int) -> NDArray:
     length = x.shape[axis]
-    one = layout.full(layout.with_length(x.shape, axis, 1 if length else 0), 1, x.dtype, x.context)
+    one = layout.full(with_length(x.shape, axis, 1 if length else 0), 1, x.dtype, x.context)
     if length <= 1:
         return one
     half = (length + 1) // 2

@@ -3,7 +3,7 @@
 import ndgrad._cpu.softmax  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.views import same_shape
+from ndgrad._core.shapes import same_shape
 from ndgrad._primitives import elementwise, reduce
 
 _PARAMS = ("axis", "scale", "log")

@@ -11,7 +11,7 @@ from ndgrad._core import write
 from ndgrad._core.array import NDArray, define_special
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
-from ndgrad._core.views import broadcast
+from ndgrad._core.shapes import broadcast
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.legacy.creation import progression
 from ndgrad._primitives import index as prim

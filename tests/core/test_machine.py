@@ -3,9 +3,9 @@
 import os
 
 import pytest
+from ndgrad._cpu.loops import SUPPORTED
 
 from ndgrad import _machine, runtime
-from ndgrad._cpu.loops import SUPPORTED
 from tests.core.support import run_alone, run_python
 
 needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build is single-threaded")

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.legacy.reduce import exact_positions
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout
@@ -14,16 +14,11 @@ from ndgrad._primitives import index as prim
 from ndgrad._types import DType, Shape
 
 
-def as_index(indices: NDArray, length: int, mode: str) -> NDArray:
-    """The primitive, for bool arrays too."""
-    return prim.as_index(layout.cast(indices, numpy.uint8) if indices.dtype is numpy.bool_ else indices, length, mode)
-
-
 @operator("take", method=True)
 def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wrap", "raise"] = "clip") -> NDArray:
     """The slices of `a` along `axis` that `indices` names. `mode` says what an index outside the axis does."""
     axis = normalize_axis(axis, a.ndim)
-    return prim.gather(a, as_index(indices, a.shape[axis], mode), axis)
+    return prim.gather(a, prim.as_index(indices, a.shape[axis], mode), axis)
 
 
 @operator("pick", method=True)
@@ -33,10 +28,10 @@ def pick(
     """One element along `axis` for each place on the other axes, whose shape `index` has."""
     shape = data.shape
     axis = normalize_axis(axis, len(shape))
-    kept, dropped = layout.with_length(shape, axis, 1), shape[:axis] + shape[axis + 1 :]
+    kept, dropped = with_length(shape, axis, 1), shape[:axis] + shape[axis + 1 :]
     if index.shape != dropped and index.shape != kept:
         raise ValueError(f"index must have shape {dropped} or {kept}, got {index.shape}")
-    picked = prim.take_along(data, layout.reshape(as_index(index, shape[axis], mode), kept), axis)
+    picked = prim.take_along(data, layout.reshape(prim.as_index(index, shape[axis], mode), kept), axis)
     return picked if keepdims else layout.reshape(picked, dropped or (1,))
 
 
@@ -64,14 +59,14 @@ def embedding(
     """
     if weight.shape != (input_dim, output_dim):
         raise ValueError(f"weight must have shape (input_dim, output_dim) = {input_dim, output_dim}")
-    return prim.gather(weight, as_index(data, input_dim, "clip"), 0)
+    return prim.gather(weight, prim.as_index(data, input_dim, "clip"), 0)
 
 
 def _flat_positions(indices: NDArray, shape: Shape, mode: str) -> NDArray:
     """Positions in the flattened `shape`, from coordinates that lie along the first axis of `indices`."""
     flat = None
     for axis, length in enumerate(shape):
-        along = as_index(layout.narrow(indices, 0, axis, 1), length, mode)
+        along = prim.as_index(layout.narrow(indices, 0, axis, 1), length, mode)
         flat = along if flat is None else flat * length + along
     return layout.reshape(flat, indices.shape[1:])
 
@@ -116,7 +111,7 @@ def one_hot(
     result = layout.full((*indices.shape, depth), off_value, dtype, indices.context)
     if result.size == 0:
         return result
-    nearest = as_index(indices, depth, "clip")
+    nearest = prim.as_index(indices, depth, "clip")
     inside = layout.astype(elementwise.equal(nearest, layout.astype(indices, numpy.int64)), dtype)
     rows = layout.reshape(prim.iota(indices.size, indices.context), indices.shape)
     return prim.put(result, rows * depth + nearest, elementwise.where(inside, on_value, off_value))
@@ -143,7 +138,7 @@ def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
 def unravel_index(data: NDArray, shape: Shape) -> NDArray:
     """Coordinates in `shape`, along a new first axis, for positions in its flattened form. `shape[0]` may be -1."""
     shape = _bounded(shape)
-    rest = layout.reshape(as_index(data, math.prod(shape), "raise"), (1, *data.shape))
+    rest = layout.reshape(prim.as_index(data, math.prod(shape), "raise"), (1, *data.shape))
     coordinates = []
     for length in reversed(shape):
         coordinates.append(elementwise.modulo(rest, length))

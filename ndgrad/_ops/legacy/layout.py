@@ -7,7 +7,7 @@ from typing import Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.arguments import check_count, normalize_axes
 from ndgrad._ops.legacy.creation import diagonal_matrix, diagonal_span
 from ndgrad._ops.registry import operator
@@ -108,16 +108,13 @@ def slice_(data: NDArray, begin: Bounds, end: Bounds, step: Bounds = ()) -> NDAr
 @operator("slice_axis", method=True)
 def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray:
     """A copy of the part from `begin` to `end` along one axis. Negative positions count from its end."""
-    shape = list(data.shape)
-    ndim = len(shape)
-    length = shape[normalize_axis(axis, ndim)]
+    axis = normalize_axis(axis, data.ndim)
+    length = data.shape[axis]
     first = begin + length if begin < 0 else begin
     last = length if end is None else end + length if end < 0 else end
     if not 0 <= first <= last <= length:
         raise IndexError(f"begin={begin} and end={end} are not a range on an axis of length {length}")
-    starts = [0] * ndim
-    starts[axis], shape[axis] = first, last - first
-    return prim.window(data, tuple(starts), (1,) * ndim, tuple(shape))
+    return prim.narrow(data, axis, first, last - first)
 
 
 @operator("slice_like", method=True)
@@ -162,7 +159,7 @@ def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
         # A broadcast would copy rows of only a few elements, while one short index serves every line.
         return index.gather(data, repeat.function(index.iota(shape[axis], data.context), repeats), axis)
     repeated = prim.broadcast_to(prim.reshape(data, (outer, 1, inner)), (outer, repeats, inner))
-    return prim.reshape(repeated, prim.with_length(shape, axis, shape[axis] * repeats))
+    return prim.reshape(repeated, with_length(shape, axis, shape[axis] * repeats))
 
 
 def _bordered(x: NDArray, axis: int, before: int, after: int, mode: str) -> NDArray:
@@ -172,8 +169,8 @@ def _bordered(x: NDArray, axis: int, before: int, after: int, mode: str) -> NDAr
     if mode == "reflect":
         left, right = prim.narrow(x, axis, before, before, -1), prim.narrow(x, axis, length - 2, after, -1)
     else:
-        left = prim.broadcast_to(prim.narrow(x, axis, 0, 1), prim.with_length(x.shape, axis, before))
-        right = prim.broadcast_to(prim.narrow(x, axis, length - 1, 1), prim.with_length(x.shape, axis, after))
+        left = prim.broadcast_to(prim.narrow(x, axis, 0, 1), with_length(x.shape, axis, before))
+        right = prim.broadcast_to(prim.narrow(x, axis, length - 1, 1), with_length(x.shape, axis, after))
     return prim.concat(left, x, right, axis)
 
 

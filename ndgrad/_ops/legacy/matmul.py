@@ -3,7 +3,7 @@
 import math
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.views import broadcast_shapes
+from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.arguments import check_count, check_dense
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout

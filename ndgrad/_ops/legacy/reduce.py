@@ -9,7 +9,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import DTYPES
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.arguments import check_count, normalize_axes
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout

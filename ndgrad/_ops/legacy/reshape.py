@@ -5,7 +5,7 @@ import math
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.arguments import as_shape, normalize_axes
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout

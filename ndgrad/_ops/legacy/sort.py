@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.distributions import FINITE, checked
 from ndgrad._ops.legacy.reduce import exact_positions
 from ndgrad._ops.registry import operator

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
-from ndgrad._core.views import normalize_axis
 from ndgrad._ops.generator import next_stream, random_operator
 from ndgrad._primitives import layout
 from ndgrad._primitives import random as prim

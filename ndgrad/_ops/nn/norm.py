@@ -5,8 +5,8 @@ from typing import Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
-from ndgrad._core.views import normalize_axis
 from ndgrad._core.write import alias, overwrite
 from ndgrad._ops.nn._checks import check_float, check_rank
 from ndgrad._ops.registry import operator

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.legacy.index import as_index
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, layout
 
@@ -20,7 +19,7 @@ def _lengths(data: NDArray, given: NDArray | None, used: bool, axis: int, least:
     if given.shape != (batch,):
         raise ValueError(f"sequence_length must have shape {(batch,)}, got {given.shape}")
     try:
-        lengths = as_index(given, most + 1, "raise")
+        lengths = index.as_index(given, most + 1, "raise")
         if least:
             index.as_index(lengths - least, most + 1 - least, "raise")
     except IndexError:

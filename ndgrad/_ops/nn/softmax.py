@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.views import normalize_axis
+from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, layout, reduce
@@ -28,7 +28,7 @@ def _within(x: NDArray, length: NDArray, axis: int, scale: float) -> NDArray:
     expected = x.shape[:axis] + x.shape[axis + 1 :] or (1,)
     if length.shape != expected:
         raise ValueError(f"length must have shape {expected}, got {length.shape}")
-    ends = layout.reshape(index.as_index(length, x.shape[axis] + 1, "clip"), layout.with_length(x.shape, axis, 1))
+    ends = layout.reshape(index.as_index(length, x.shape[axis] + 1, "clip"), with_length(x.shape, axis, 1))
     inside = layout.cast(elementwise.less(index.positions(x.shape, axis, x), ends), x.dtype)
     # Zeros stand in for the logits of an empty line, which keeps NaN out of its derivatives.
     masked = elementwise.where(layout.cast(ends, x.dtype), math.copysign(math.inf, -scale), 0)

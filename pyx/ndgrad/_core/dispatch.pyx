@@ -7,10 +7,10 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
 from ndgrad._core.dtypes cimport INT64, code_of, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_of, find_kernel, launch, snapshot
+from ndgrad._core.shapes cimport common_shape
 from ndgrad._core.tape cimport PRIMITIVE, Node, mode, new_node
-from ndgrad._core.views cimport common_shape
 
-from ndgrad._core.views import broadcast
+from ndgrad._core.shapes import broadcast
 
 cdef enum Source:
     GRADIENT = 1000, OUT, INPUT_SHAPE, INPUT_DTYPE, INPUT_CONTEXT, INPUT_SHAPES

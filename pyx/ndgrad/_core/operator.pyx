@@ -102,7 +102,8 @@ cdef class Operator:
         if converted is not None:
             args = tuple(converted)
         if out is not None:
-            return deliver(finish(self.function(*args, **self.inherit(out, args, kwargs)), args, kwargs), out)
+            args, kwargs = self.inherit(out, args, kwargs)
+            return deliver(finish(self.function(*args, **kwargs), args, kwargs), out)
         return finish(self.function(*args, **kwargs) if kwargs else self.function(*args), args, kwargs)
 
 

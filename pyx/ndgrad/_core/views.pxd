@@ -3,7 +3,6 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport NDArray
 
 cdef void read_strides(NDArray array, int64_t* strides) noexcept
-cdef tuple common_shape(tuple arrays)
 cpdef NDArray reshaped(NDArray x, tuple shape)
 cpdef NDArray permuted(NDArray x, tuple axes)
 cpdef NDArray expanded(NDArray x, tuple shape)

@@ -1,4 +1,4 @@
-"""Shape arithmetic, and new layouts over an array's block. Nothing here touches an element or the tape."""
+"""New layouts over an array's block. Nothing here touches an element or the tape."""
 
 from libc.stdint cimport int64_t
 
@@ -102,42 +102,3 @@ def relocated(NDArray x, context):
     cdef NDArray view = share(x)
     view.context = context
     return view
-
-
-def same_shape(NDArray x, *_rest):
-    """The shape rule of a primitive whose result is shaped like its first input."""
-    return x.shape
-
-
-def broadcast(*arrays):
-    """The shape rule of an elementwise primitive."""
-    return common_shape(arrays)
-
-
-cdef tuple common_shape(tuple arrays):
-    cdef tuple shape = (<NDArray?>arrays[0]).shape
-    cdef NDArray array
-    for array in arrays:
-        if array.shape is not shape and array.shape:
-            shape = broadcast_shapes(shape, array.shape)
-    return shape
-
-
-cpdef tuple broadcast_shapes(tuple a, tuple b):
-    cdef tuple longer = a if len(a) >= len(b) else b, shorter = b if len(a) >= len(b) else a
-    cdef Py_ssize_t axis, added = len(longer) - len(shorter)
-    cdef list merged = None
-    for axis in range(len(shorter)):
-        if <int64_t>shorter[axis] != <int64_t>longer[added + axis] and shorter[axis] != 1:
-            if longer[added + axis] != 1:
-                raise ValueError(f"shapes {a} and {b} do not broadcast")
-            merged = merged or list(longer)
-            merged[added + axis] = shorter[axis]
-    return longer if merged is None else tuple(merged)
-
-
-def normalize_axis(axis, ndim):
-    """`axis` counted from the front."""
-    if not -ndim <= axis < ndim:
-        raise IndexError(f"axis {axis} is out of range for {ndim} dimensions")
-    return axis + ndim if axis < 0 else axis

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
+from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, UINT8, itemsize
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_for
@@ -24,7 +24,7 @@ cdef void* resolves[DTYPE_COUNT]
 cdef int code
 for code in range(DTYPE_COUNT):
     gathers[code], puts[code] = find_loop("gather", code), find_loop("put", code)
-    adds[code], resolves[code] = find_loop("scatter_add", code), find_loop("as_index", code)
+    adds[code], resolves[code] = find_loop("scatter_add", code), find_loop("as_index", UINT8 if code == BOOL else code)
 
 # A table of (outer, length, inner) elements, and the (outer, count, inner) that the index picks from it.
 cdef struct Job:
@@ -88,7 +88,7 @@ def put(NDArray out, NDArray index, NDArray values):
         scatter(&job)
 
 
-@kernel("as_index", dtypes_with("as_index"))
+@kernel("as_index", dtypes_with("as_index") + ("bool",))
 def as_index(NDArray out, NDArray x, int64_t length, str mode):
     cdef int64_t done = (<Resolve>resolves[x.code])(<int64_t*>data_of(out), data_of(x), x.size, length, MODES[mode])
     if done < x.size:

@@ -1,0 +1,1 @@
+cdef tuple common_shape(tuple arrays)

@@ -1,0 +1,82 @@
+"""Shape arithmetic that small calls would feel if it ran in Python."""
+
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray
+
+
+def same_shape(NDArray x, *_rest):
+    """The shape rule of a primitive whose result is shaped like its first input."""
+    return x.shape
+
+
+def broadcast(*arrays):
+    """The shape rule of an elementwise primitive."""
+    return common_shape(arrays)
+
+
+cdef tuple common_shape(tuple arrays):
+    cdef tuple shape = (<NDArray?>arrays[0]).shape
+    cdef NDArray array
+    for array in arrays:
+        if array.shape is not shape and array.shape:
+            shape = broadcast_shapes(shape, array.shape)
+    return shape
+
+
+cpdef tuple broadcast_shapes(tuple a, tuple b):
+    cdef tuple longer = a if len(a) >= len(b) else b, shorter = b if len(a) >= len(b) else a
+    cdef Py_ssize_t axis, added = len(longer) - len(shorter)
+    cdef list merged = None
+    for axis in range(len(shorter)):
+        if <int64_t>shorter[axis] != <int64_t>longer[added + axis] and shorter[axis] != 1:
+            if longer[added + axis] != 1:
+                raise ValueError(f"shapes {a} and {b} do not broadcast")
+            merged = merged or list(longer)
+            merged[added + axis] = shorter[axis]
+    return longer if merged is None else tuple(merged)
+
+
+def normalize_axis(axis, ndim):
+    """`axis` counted from the front."""
+    if not -ndim <= axis < ndim:
+        raise IndexError(f"axis {axis} is out of range for {ndim} dimensions")
+    return axis + ndim if axis < 0 else axis
+
+
+cpdef tuple spliced(tuple shape, Py_ssize_t axis, tuple lengths):
+    """`shape` with `lengths` in place of one axis."""
+    cdef list result = list(shape)
+    result[axis:axis + 1] = lengths
+    return tuple(result)
+
+
+cpdef tuple with_length(tuple shape, Py_ssize_t axis, length):
+    cdef list result = list(shape)
+    result[axis] = length
+    return tuple(result)
+
+
+def gathered_shape(NDArray x, NDArray index, Py_ssize_t axis):
+    return spliced(x.shape, axis, index.shape)
+
+
+def joined_shape(*args):
+    """The shape rule of `concat(*arrays, axis)`."""
+    cdef Py_ssize_t at, axis = args[-1]
+    cdef tuple first = (<NDArray?>args[0]).shape
+    cdef NDArray part
+    total = 0
+    for part in args[:-1]:
+        for at in range(len(first)):
+            if len(part.shape) != len(first) or at != axis and part.shape[at] != first[at]:
+                raise ValueError(f"shapes {first} and {part.shape} differ outside axis {axis}")
+        total += part.shape[axis]
+    return with_length(first, axis, total)
+
+
+def window_along(tuple shape, Py_ssize_t axis, start, length, step):
+    """The starts, steps and shape of a window that is cut along one axis only."""
+    cdef list starts = [0] * len(shape), steps = [1] * len(shape)
+    starts[axis], steps[axis] = start, step
+    return tuple(starts), tuple(steps), with_length(shape, axis, length)
