@@ -1,5 +1,6 @@
 // Walks over tiles whose lines are each summed up and then rewritten, as softmax and the norms do.
 #pragma once
+#include <utility>
 #if defined(__AVX2__)
 #include <immintrin.h>
 #endif
@@ -72,15 +73,21 @@ template <class T> INLINE void prefetch(const T* base, i64 at) {
 constexpr auto plus = [](auto a, auto b) LAMBDA { return a + b; };
 constexpr auto greatest = [](auto a, auto b) LAMBDA { return a > b ? a : b; };
 
-template <class T, int N = LANES<T>, class Merge> INLINE T across_lanes(Vector<T, N> value, Merge merge) {
-    if constexpr (N == 2) {
-        return merge(value[0], value[1]);
-    } else {
-        Vector<T, N / 2> low, high;
-        std::memcpy(&low, &value, sizeof low);
-        std::memcpy(&high, reinterpret_cast<const char*>(&value) + sizeof low, sizeof high);
-        return across_lanes<T, N / 2>(merge(low, high), merge);
-    }
+template <class T> using LaneList = std::make_integer_sequence<int, LANES<T>>;
+
+// Lane i of the result is lane (i * Step) ^ Flip of `a` followed by `b`.
+template <class T, int Step, int Flip, int... Lane>
+INLINE Vector<T> shuffle(Vector<T> a, Vector<T> b, std::integer_sequence<int, Lane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, ((Lane * Step) ^ Flip)...);
+#else
+    return __builtin_shuffle(a, b, Mask<T>{((Lane * Step) ^ Flip)...});
+#endif
+}
+
+template <class T, int Gap = LANES<T> / 2, class Merge> INLINE T across_lanes(Vector<T> value, Merge merge) {
+    if constexpr (Gap == 0) return value[0];
+    else return across_lanes<T, Gap / 2>(merge(value, shuffle<T, 1, Gap>(value, value, LaneList<T>{})), merge);
 }
 
 // Calls `visit(at, part)` for each vector of a run.

@@ -1,5 +1,5 @@
 // Pooling over planes of up to three dimensions. A vector holds neighbouring windows of one row.
-#include <utility>
+#include <iterator>
 
 #include "lines.hpp"
 
@@ -49,14 +49,6 @@ template <class T, class Visit> INLINE void each_covered(const Job<T>& job, i64 
             visit((z * job.height.length + y) * job.width.length);
 }
 
-template <class T, int... Lane> INLINE Vector<T> every_other(const T* from, std::integer_sequence<int, Lane...>) {
-#if defined(__clang__)
-    return __builtin_shufflevector(load(from), load(from + LANES<T>), 2 * Lane...);
-#else
-    return __builtin_shuffle(load(from), load(from + LANES<T>), Mask<T>{2 * Lane...});
-#endif
-}
-
 // Calls `visit(values, after, before, offset)` for each position in the windows from `w` on, in the order of memory.
 // `offset` is that of lane 0. A lane counts if it is `after` the start of its row and `before` the end.
 // A Stride of 0 means any.
@@ -82,7 +74,7 @@ INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit vi
             if (Stride == 1 && readable) {
                 values = load(job.x + at);
             } else if (Stride == 2 && readable) {
-                values = every_other(job.x + at, std::make_integer_sequence<int, L>{});
+                values = shuffle<T, 2, 0>(load(job.x + at), load(job.x + at + L), LaneList<T>{});
             } else if (readable && 4 * windows > L) {
                 for (int lane = 0; lane < L; lane++) values[lane] = job.x[at + lane * stride];
             } else {
@@ -156,27 +148,69 @@ template <Mode M, class T> void pool(const Job<T>* job, i64 begin, i64 end, int 
     loop(*job, begin, end, job->scratch + thread * job->scratch_size);
 }
 
-// Each window's value is put at its last element, in a row of zeros. An element's share is then a sliding sum.
+// The windows that cover a position, as it moves up an axis.
+struct Cover {
+    i64 begin = 0, end = 0;
+
+    INLINE void move(const Axis& axis, i64 at) {
+        while (begin < axis.count && axis.start(begin) + axis.kernel <= at) begin++;
+        while (end < axis.count && axis.start(end) <= at) end++;
+    }
+};
+
+// Fills a row with what `add(at, vectors)` adds to zeros. Several vectors at a time share the cost of its loops.
+template <class T, class Add> INLINE void in_strips(i64 length, T* out, Add add) {
+    constexpr int L = LANES<T>;
+    i64 at = 0;
+    for (; at + 3 * L <= length; at += 3 * L) {
+        Vector<T> strip[3] = {};
+        add(at, strip);
+        for (int k = 0; k < 3; k++) store(out + at + k * L, strip[k]);
+    }
+    along<T>(length - at, [&](i64 rest, auto part) LAMBDA {
+        Vector<T> strip[1] = {};
+        add(at + rest, strip);
+        part.put(out + at + rest, strip[0]);
+    });
+}
+
+// Each window's value is put at its last column, in a row of zeros. An element's share is then a sliding sum.
 template <class T> void spread_sums(const Job<T>* shared, i64 begin, i64 end, int thread) {
     const Job<T> job = *shared;
     const Axis& axis = job.width;
     T *weights = job.scratch + thread * job.scratch_size, *marks = weights + axis.count;
+    T* out = job.out + begin * job.area();
     fill_weights(job, weights);
     std::memset(marks, 0, (job.scratch_size - axis.count) * sizeof(T));
     const i64 first = axis.pad < axis.kernel ? 0 : (axis.pad - axis.kernel) / axis.stride + 1;
     const i64 last = least(axis.count, (axis.length + axis.pad + axis.stride - 1) / axis.stride);
-    each_row(job, begin, end, job.out, [&](i64 pooled, i64 plane, i64 d, i64 h) LAMBDA {
-        const T weight = row_weight(job, d, h);
-        for (i64 w = first; w < last; w++) marks[axis.start(w) + axis.kernel - 1] = job.values[pooled + w] * weights[w];
-        along<T>(axis.length, [&](i64 at, auto part) LAMBDA {
-            Vector<T> share{};
-            for (i64 tap = 0; tap < axis.kernel; tap++) share += load(marks + at + tap);
-            each_covered(job, d, h, [&](i64 row) LAMBDA {
-                T* to = job.out + plane + row + at;
-                part.put(to, part.get(to) + share * weight);
-            });
+    const auto marks_of = [&](i64 d, i64 h) LAMBDA {
+        return marks + (d * job.height.count + h) * (axis.length + axis.kernel);
+    };
+    for (i64 plane = begin; plane < end; plane++) {
+        each_row<T>(job, plane, plane + 1, nullptr, [&](i64 pooled, i64, i64 d, i64 h) LAMBDA {
+            const T weight = row_weight(job, d, h), *values = job.values + pooled;
+            T* row = marks_of(d, h) + axis.kernel - 1;
+            const auto mark = [&](i64 stride) LAMBDA {
+                SIMD for (i64 w = first; w < last; w++) row[w * stride - axis.pad] = values[w] * (weights[w] * weight);
+            };
+            axis.stride == 1 ? mark(1) : mark(axis.stride);
         });
-    });
+        Cover deep;
+        for (i64 z = 0; z < job.depth.length; z++) {
+            deep.move(job.depth, z);
+            Cover high;
+            for (i64 y = 0; y < job.height.length; y++, out += axis.length) {
+                high.move(job.height, y);
+                in_strips<T>(axis.length, out, [&](i64 at, auto& shares) LAMBDA {
+                    for (i64 d = deep.begin; d < deep.end; d++)
+                        for (i64 h = high.begin; h < high.end; h++)
+                            for (const T *from = marks_of(d, h) + at, *stop = from + axis.kernel; from < stop; from++)
+                                for (size_t k = 0; k < std::size(shares); k++) shares[k] += load(from + k * LANES<T>);
+                });
+            }
+        }
+    }
 }
 
 }  // namespace

@@ -17,10 +17,12 @@ template <class T> struct Job {
     int log, stage;
 };
 
+// Taking the terms in pairs halves the chain of dependent operations, which is what limits short rows.
 template <int Power, class T> INLINE Vector<T> exp_series(Vector<T> r) {
     constexpr T coefficient = T(1 / maths::factorial(Power));
-    if constexpr (Power == (maths::SINGLE<T> ? 7 : 13)) return splat(coefficient);
-    else return coefficient + r * exp_series<Power + 1, T>(r);
+    const Vector<T> pair = coefficient + r * T(1 / maths::factorial(Power + 1));
+    if constexpr (Power == (maths::SINGLE<T> ? 6 : 12)) return pair;
+    else return pair + r * r * exp_series<Power + 2, T>(r);
 }
 
 // e^x for x <= 0, with zero in place of the subnormals, which are slow.

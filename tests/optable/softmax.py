@@ -4,6 +4,8 @@ from tests.optable.spec import Case, Fixed, Op, Raises, normal
 
 WIDE = ("float32", "float64")
 INF = np.inf
+NOT_FINITE = "a line with NaN or +inf is not NaN throughout"
+FLOAT_LENGTH = "takes only integer lengths"
 
 
 def log_softmax(x, axis=-1, temperature=1, dtype=None):
@@ -41,7 +43,9 @@ def cases(sign=1):
         Case(huge.T, axis=0, smooth=False, dtypes=WIDE, id="huge-columns"),
         Case(masked, smooth=False, dtypes=WIDE, id="masked-segments"),
         Case(masked.T, axis=0, smooth=False, dtypes=WIDE, id="masked-column-segments"),
-        Case(sign * np.array([[1, np.nan], [-INF, -INF], [INF, 0], [0, 1]]), smooth=False, id="nan"),
+        Case(
+            sign * np.array([[1, np.nan], [-INF, -INF], [INF, 0], [0, 1]]), smooth=False, id="nan", differs=NOT_FINITE
+        ),
     ]
 
 
@@ -59,8 +63,10 @@ ROWS = [
         softmax,
         [
             *cases(),
-            Case(normal(4, 3), Fixed([2, 0, 3, 7], "int32"), use_length=True),
-            Case(normal(2, 3, 2), Fixed([[1, 2], [3, 2]]), axis=1, temperature=-2, use_length=True),
+            Case(normal(4, 3), Fixed([2, 0, 3, 7], "int32"), use_length=True, differs="writes past a long line"),
+            Case(
+                normal(2, 3, 2), Fixed([[1, 2], [3, 2]]), axis=1, temperature=-2, use_length=True, differs=FLOAT_LENGTH
+            ),
             Case(normal(4), Fixed([3], "int64"), use_length=True),
             Case([[0, -INF, 0]], grad=[[0, 0, 0]]),
         ],

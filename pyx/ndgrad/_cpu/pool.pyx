@@ -10,7 +10,7 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 from ndgrad._core.kernels import kernel
 
 cdef enum:
-    SLACK = 32  # a vector past a row's end, and a cache line between threads
+    SLACK = 256  # a vector past the end, and a gap that keeps threads off each other's cache lines
 
 # The fields of `Axis` in _primitives/pool.py.
 cdef struct Axis:
@@ -20,7 +20,7 @@ cdef struct Job:
     char* out
     char* x         # what is pooled
     char* values    # what is picked or spread
-    char* scratch   # for each thread, a row of weights and a row of the plane with a kernel's width added
+    char* scratch   # for each thread, a row of weights, and in sum_spread a padded row for each row of windows
     int64_t planes, scratch_size
     Axis axes[3]
     int average
@@ -40,7 +40,8 @@ cdef int run(str name, NDArray out, char* x, char* values, tuple axes, bint aver
             axis.length, axis.count, axis.kernel, axis.stride, axis.pad, axis.margin = axes[-1 - at]
         work *= <double>axis.count * axis.kernel
     axis = &job.axes[2]
-    job.scratch_size = axis.count + axis.length + axis.kernel + SLACK if name.startswith("sum") else 0
+    rows = <object>job.axes[0].count * job.axes[1].count if name == "sum_spread" else 0
+    job.scratch_size = axis.count + rows * (axis.length + axis.kernel) + SLACK
     cdef NDArray scratch = new_array((threads_for(job.planes, 2 * work), job.scratch_size), out.code, out.context)
     job.scratch = data_of(scratch)
     parallel_for(<Task>find_loop(name, out.code), &job, job.planes, 2 * work)
