@@ -44,9 +44,9 @@ template <class T, class Visit> INLINE void each_row(const Job<T>& job, i64 begi
 
 // Calls `visit(offset)` for the rows of a plane that a row of windows covers.
 template <class T, class Visit> INLINE void each_covered(const Job<T>& job, i64 d, i64 h, Visit visit) {
-    for (i64 z = job.depth.begin(d); z < job.depth.end(d); z++)
-        for (i64 y = job.height.begin(h); y < job.height.end(h); y++)
-            visit((z * job.height.length + y) * job.width.length);
+    const i64 step = job.width.length, top = job.height.begin(h) * step, bottom = job.height.end(h) * step;
+    for (i64 z = job.depth.begin(d), last = job.depth.end(d); z < last; z++)
+        for (i64 row = top; row < bottom; row += step) visit(z * job.height.length * step + row);
 }
 
 // Calls `visit(values, after, before, offset)` for each position in the windows from `w` on, in the order of memory.
@@ -65,16 +65,29 @@ INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit vi
         return Index(maths::clamp<i64>(at, 0, 1 << 30)) - lane_numbers<T>() * Index(stride);
     };
     const Mask<T> low = bound(-start), high = bound(axis.length - start);
+    const auto read = [&](i64 at) LAMBDA {
+        if (Stride == 1) return load(job.x + at);
+        return shuffle<T, 2, 0>(load(job.x + at), load(job.x + at + L), LaneList<T>{});
+    };
+    const auto unrolled = [&](auto... tap) LAMBDA {
+        each_covered(job, d, h, [&](i64 row) LAMBDA {
+            const i64 origin = plane + row + start;
+            (visit(read(origin + tap), low <= tap, high > tap, origin + tap), ...);
+        });
+    };
+    // The usual widths, in planes that are far enough from both ends of the array to be read freely.
+    if (Stride && plane + start >= 0 && plane + job.area() + start + 3 + L * Stride <= size + axis.length) {
+        if (axis.kernel == 2) return unrolled(0, 1);
+        if (axis.kernel == 3) return unrolled(0, 1, 2);
+    }
     each_covered(job, d, h, [&](i64 row) LAMBDA {
         const i64 origin = plane + row + start;
         const bool readable = origin + first >= 0 && origin + last + L * stride <= size;
         for (i64 tap = first; tap < last; tap++) {
             const i64 at = origin + tap;
             Vector<T> values{};
-            if (Stride == 1 && readable) {
-                values = load(job.x + at);
-            } else if (Stride == 2 && readable) {
-                values = shuffle<T, 2, 0>(load(job.x + at), load(job.x + at + L), LaneList<T>{});
+            if (Stride && readable) {
+                values = read(at);
             } else if (readable && 4 * windows > L) {
                 for (int lane = 0; lane < L; lane++) values[lane] = job.x[at + lane * stride];
             } else {
@@ -175,8 +188,8 @@ template <class T, class Add> INLINE void in_strips(i64 length, T* out, Add add)
 }
 
 // Each window's value is put at its last column, in a row of zeros. An element's share is then a sliding sum.
-template <class T> void spread_sums(const Job<T>* shared, i64 begin, i64 end, int thread) {
-    const Job<T> job = *shared;
+// A Kernel of 0 means any width.
+template <int Kernel, class T> void spread_planes(const Job<T> job, i64 begin, i64 end, int thread) {
     const Axis& axis = job.width;
     T *weights = job.scratch + thread * job.scratch_size, *marks = weights + axis.count;
     T* out = job.out + begin * job.area();
@@ -205,12 +218,23 @@ template <class T> void spread_sums(const Job<T>* shared, i64 begin, i64 end, in
                 in_strips<T>(axis.length, out, [&](i64 at, auto& shares) LAMBDA {
                     for (i64 d = deep.begin; d < deep.end; d++)
                         for (i64 h = high.begin; h < high.end; h++)
-                            for (const T *from = marks_of(d, h) + at, *stop = from + axis.kernel; from < stop; from++)
-                                for (size_t k = 0; k < std::size(shares); k++) shares[k] += load(from + k * LANES<T>);
+                            for (size_t k = 0; k < std::size(shares); k++) {
+                                const T* from = marks_of(d, h) + at + k * LANES<T>;
+                                Vector<T> share = load(from);
+                                for (i64 tap = 1; tap < (Kernel ? Kernel : axis.kernel); tap++)
+                                    share += load(from + tap);
+                                shares[k] += share;
+                            }
                 });
             }
         }
     }
+}
+
+template <class T> void spread_sums(const Job<T>* job, i64 begin, i64 end, int thread) {
+    const i64 width = job->width.kernel;
+    const auto loop = width == 2 ? spread_planes<2, T> : width == 3 ? spread_planes<3, T> : spread_planes<0, T>;
+    loop(*job, begin, end, thread);
 }
 
 }  // namespace

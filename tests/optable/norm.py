@@ -105,7 +105,8 @@ ROWS = [
         "BatchNorm",
         batch_norm,
         [
-            *batch(4, 3, 2, 2, dtypes=(*WIDE, "float16"), output_mean_var=True),
+            *batch(4, 3, 2, 2, output_mean_var=True),
+            *batch(4, 3, 2, dtypes=("float16",), output_mean_var=True, differs="needs float32 parameters"),
             *batch(5, 3, eps=0.1, momentum=0.5, cudnn_off=True),
             *batch(3, 2, 4, axis=-1, fix_gamma=True),
             *batch(3, 2, 4, axis=0),
