@@ -70,33 +70,38 @@ struct Chains {
     i64 total() const { return period * rows + (taps - period) * shift; }
 };
 
-// Fills `count` lines of `width` elements. Each is zeros if its offset is negative, or else takes every
-// `step`th element from `first` on, with zeros outside [low, high). Step 0 stands for any other step.
-template <int Step, class T>
-NOINLINE void unfold_lines(T* to, const T* source, i64 size, const i64* lines, i64 count, i64 width, i64 first,
-                           i64 step, i64 low, i64 high) {
+// What one plane takes from each line: every `step`th element from `first` on, and zeros outside [low, high).
+struct Cut {
+    i64 width, first, step, low, high;
+    i64 ahead;  // from an element to the one that will be wanted next in its place
+};
+
+// A line with a negative offset is all zeros. Step 0 stands for any step, and Short lines fit in one vector.
+template <int Step, bool Short, class T>
+NOINLINE void unfold_lines(T* to, const T* source, i64 size, const i64* lines, i64 count, const Cut& given) {
     constexpr i64 L = LANES<T>;
-    using Lanes = Vector<std::make_unsigned_t<Lane<T>>>;
-    Lanes start;
-    UNROLL for (int i = 0; i < L; i++) start[i] = i - low;
-    const Lanes inside = Lanes{} + std::make_unsigned_t<Lane<T>>(high - low);
-    const i64 last = size - round_up(width, L) * step;
+    using Unsigned = std::make_unsigned_t<Lane<T>>;
+    const Cut cut = given;
+    const i64 width = Short ? 1 : cut.width, last = size - round_up(width, L) * Step;
+    Vector<Unsigned> start;
+    UNROLL for (int i = 0; i < L; i++) start[i] = i;
+    start -= Unsigned(cut.low);
     // A line's last vector spills into the next line, which is written after it.
-    for (i64 line = 0; line < count; line++, to += width) {
-        const i64 at = lines[line] + first;
-        if (Step && lines[line] >= 0 && at >= 0 && at <= last) {
-            Lanes lane = start;
+    for (i64 line = 0; line < count; line++, to += cut.width) {
+        const i64 offset = lines[line], at = offset + cut.first;
+        if (__builtin_expect(Step && (offset | at | (last - at)) >= 0, true)) {
+            Vector<Unsigned> lane = start;
             for (i64 j = 0; j < width; j += L, lane += L) {
                 const T* from = source + at + j * Step;
+                UNROLL for (int i = 0; i < Step; i++) __builtin_prefetch(from + cut.ahead + i * L);
                 const Vector<T> value = Step == 1 ? load(from) : unzip<0, T>(load(from), load(from + L));
-                store(to + j, lane < inside ? value : Vector<T>{});
+                store(to + j, lane < Unsigned(cut.high - cut.low) ? value : Vector<T>{});
             }
             continue;
         }
-        store(to, Vector<T>{});
-        for (i64 j = L; j < width; j += L) store_part(to + j, Vector<T>{}, L);
-        if (lines[line] >= 0)
-            for (i64 j = low; j < high; j++) to[j] = source[at + j * step];
+        for (i64 j = 0; j < width; j += L) store_part(to + j, Vector<T>{}, L);
+        if (offset >= 0)
+            for (i64 j = cut.low; j < cut.high; j++) to[j] = source[at + j * cut.step];
     }
     store(to, Vector<T>{});
 }
@@ -115,7 +120,8 @@ template <class T> INLINE void put_line(T* to, const T* from, i64 count, i64 ste
 template <class T> struct Unfolding {
     const Walk* walks;
     Box box;
-    i64 volume, count, pitch;  // of a channel; lines in a plane; the distance between planes
+    i64 volume, image;  // the sizes of a channel and of an image
+    i64 count, pitch;   // lines in a plane, and the distance between planes
     i64* lines;
 
     static i64 pitch_for(i64 elements) { return ((ceil_div(elements, LANES<T>) + 1) | 1) * LANES<T>; }
@@ -124,17 +130,18 @@ template <class T> struct Unfolding {
         : walks(walks), box(box), lines(lines) {
         const Walk &z = walks[0], &y = walks[1], &x = walks[2];
         const Chains chains(y, box.rows.count);
-        volume = z.length * y.length * x.length, count = chains.total() * box.slices.count;
-        pitch = pitch_for(count * box.cols.count);
+        volume = z.length * y.length * x.length, image = channels * volume;
+        count = chains.total() * box.slices.count, pitch = pitch_for(count * box.cols.count);
         for (i64 tap = 0; tap < z.taps; tap++)
             for (i64 s = 0; s < box.slices.count; s++) {
                 const i64 slice = box.slices.first + s, depth = z.first + slice % depths * z.step + tap * z.gap;
-                const i64 base = slice / depths * channels * volume + depth * y.length * x.length;
+                const i64 base = slice / depths * image + depth * y.length * x.length;
                 i64* line = lines + tap * count + s;
+                const bool inside = depth >= 0 && depth < z.length;
                 for (i64 chain = 0; chain < chains.period; chain++)
                     for (i64 r = 0, length = chains.length(chain); r < length; r++, line += box.slices.count) {
                         const i64 row = y.first + (box.rows.first + r) * y.step + chain * y.gap;
-                        *line = depth >= 0 && depth < z.length && row >= 0 && row < y.length ? base + row * x.length : -1;
+                        *line = inside && row >= 0 && row < y.length ? base + row * x.length : -1;
                     }
             }
     }
@@ -159,17 +166,22 @@ template <class T> struct Unfolding {
         }
     }
 
-    void unfold(T* planes, const T* source, i64 size, Range channels) const {
+    void unfold(T* planes, const T* source, i64 images, Range channels) const {
         const Walk &z = walks[0], &x = walks[2];
-        const auto fill = x.step == 1 ? unfold_lines<1, T> : x.step == 2 ? unfold_lines<2, T> : unfold_lines<0, T>;
         const i64 width = box.cols.count;
+        auto fill = unfold_lines<0, false, T>;
+        if (x.step == 1) fill = width <= LANES<T> ? unfold_lines<1, true, T> : unfold_lines<1, false, T>;
+        if (x.step == 2) fill = width <= LANES<T> ? unfold_lines<2, true, T> : unfold_lines<2, false, T>;
         for (i64 c = channels.first; c < channels.first + channels.count; c++)
             for (i64 i = 0; i < z.taps; i++)
                 for (i64 k = 0; k < x.taps; k++, planes += pitch) {
                     const i64 first = x.first + box.cols.first * x.step + k * x.gap;
-                    auto reaching = [&](i64 col) { return col <= first ? 0 : least(width, ceil_div(col - first, x.step)); };
-                    fill(planes, source, size, lines + i * count, count, width, c * volume + first, x.step, reaching(0),
-                         reaching(x.length));
+                    auto reaching = [&](i64 col) {
+                        const i64 distance = most(0, col - first);
+                        return least(width, x.step == 1 ? distance : ceil_div(distance, x.step));
+                    };
+                    fill(planes, source, images * image, lines + i * count, count,
+                         {width, c * volume + first, x.step, reaching(0), reaching(x.length), k ? 0 : volume});
                 }
     }
 };
@@ -198,7 +210,9 @@ template <class T, Pass pass> struct Plan {
         }
         taps = axes[0].taps * axes[1].taps * axes[2].taps;
         const i64 planes = widest[0].taps * widest[2].taps, room = PLANE_BYTES / sizeof(T);
-        const i64 area = most(PANEL<T>, least(AREA, room / planes)), slices = job.images * extent[0];
+        // Phases can share their planes if all the channels fit at once.
+        const i64 held = phases[2] > widest[2].taps + 1 ? reads * planes * 5 / 4 : planes;
+        const i64 area = most(2 * PANEL<T>, least(AREA, room / held)), slices = job.images * extent[0];
         cuts[2] = ceil_div(extent[2], area);
         const i64 cols = ceil_div(extent[2], cuts[2]);
         cuts[1] = ceil_div(extent[1], area / cols);
@@ -240,7 +254,8 @@ template <class T, Pass pass> struct Plan {
     i64 dense_start(const Box& box) const {
         if (phases[0] * phases[1] * phases[2] > 1 || box.slices.count > 1) return -1;
         const i64 image = box.slices.first / target[0], depth = box.slices.first % target[0];
-        return ((image * job.groups * writes * target[0] + depth) * target[1] + box.rows.first) * target[2] + box.cols.first;
+        const i64 row = (image * job.groups * writes * target[0] + depth) * target[1] + box.rows.first;
+        return row * target[2] + box.cols.first;
     }
 
     void put_box(T* out, const T* result, i64 pitch, i64 channels, const Box& box, const Walk* walks) const {
@@ -248,14 +263,15 @@ template <class T, Pass pass> struct Plan {
         const i64 top = walks[1].phase + box.rows.first * phases[1], left = walks[2].phase + box.cols.first * phases[2];
         const i64 rows = least(box.rows.count, ceil_div(target[1] - top, phases[1]));
         const i64 cols = least(box.cols.count, ceil_div(target[2] - left, phases[2]));
-        const i64 down = phases[1] * target[2], step = phases[2];
+        const i64 down = phases[1] * target[2], step = phases[2], image = job.groups * writes * volume;
         for (i64 s = 0; s < box.slices.count; s++) {
             const i64 slice = box.slices.first + s, depth = walks[0].phase + slice % extent[0] * phases[0];
             if (depth >= target[0]) continue;
-            T* to = out + slice / extent[0] * job.groups * writes * volume + (depth * target[1] + top) * target[2] + left;
+            const T* from = result + s * box.cols.count;
+            T* to = out + slice / extent[0] * image + (depth * target[1] + top) * target[2] + left;
             for (i64 c = 0; c < channels; c++)
                 for (i64 r = 0; r < rows; r++)
-                    put_line(to + c * volume + r * down, result + c * pitch + r * line + s * box.cols.count, cols, step);
+                    put_line(to + c * volume + r * down, from + c * pitch + r * line, cols, step);
         }
     }
 
@@ -271,8 +287,8 @@ template <class T, Pass pass> struct Plan {
         return {planes, planes + plane_room, lists, lists + line_room, taps, taps + tap_room};
     }
 
-    // One phase of a box, for a band of the target's channels.
-    void correlate(const Walk* walks, const Box& box, i64 group, Range band, const Scratch& scratch) const {
+    // One phase of a box, for a band of the target's channels. The planes may be `ready` from the phase before.
+    void correlate(const Walk* walks, const Box& box, i64 group, Range band, const Scratch& scratch, bool ready) const {
         const i64 volume = target[0] * target[1] * target[2], start = dense_start(box);
         const i64 depth = walks[0].taps * walks[1].taps * walks[2].taps, filter = job.channels * taps;
         const i64 weight_read = pass == FORWARD ? taps : filter, weight_write = pass == FORWARD ? filter : taps;
@@ -287,8 +303,7 @@ template <class T, Pass pass> struct Plan {
             source.list_taps(block, axes, weight_read, scratch.in_planes, scratch.in_weights);
             for (i64 c = 0; c < reads; c += block, product.add = true) {
                 const Range channels = {group * reads + c, least(block, reads - c)};
-                source.unfold(scratch.planes, static_cast<const T*>(job.first),
-                              job.images * job.groups * reads * source.volume, channels);
+                if (!ready) source.unfold(scratch.planes, static_cast<const T*>(job.first), job.images, channels);
                 product.a = weights + c * weight_read, product.depth = channels.count * depth;
                 outer<T, Listed>(product, scratch.in_weights, scratch.in_planes, PANEL<T>);
             }
@@ -309,13 +324,12 @@ template <class T, Pass pass> struct Plan {
             const Box box = box_at(at);
             const Unfolding<T> source(walks, box, extent[0], job.groups * reads, scratch.lines);
             source.list_taps(channels.count, axes, 0, scratch.in_planes, scratch.in_weights);
-            source.unfold(scratch.planes, static_cast<const T*>(job.first),
-                          job.images * job.groups * reads * source.volume, channels);
+            source.unfold(scratch.planes, static_cast<const T*>(job.first), job.images, channels);
             if (const i64 start = dense_start(box); start >= 0) {
                 product.a = head + band.first * volume + start, product.a_row = volume;
             } else {
                 const Unfolding<T> gathered(plain, box, extent[0], filters, scratch.head_lines);
-                gathered.unfold(scratch.result, head, job.images * filters * volume, band);
+                gathered.unfold(scratch.result, head, job.images, band);
                 product.a = scratch.result, product.a_row = gathered.pitch;
             }
             product.depth = box.area();
@@ -333,12 +347,18 @@ template <class T, Pass pass> struct Plan {
         } else {
             const i64 inside = take(cuts[1] * cuts[2]), group = take(job.groups);
             const Box box = box_at(unit * cuts[1] * cuts[2] + inside);
-            if (pass == FORWARD) return correlate(walks, box, group, band, scratch);
+            if (pass == FORWARD) return correlate(walks, box, group, band, scratch, false);
+            bool ready = false;
+            auto enter = [&](int axis, i64 phase) {
+                const Walk walk = backward_walk(axes[axis], phase);
+                ready = ready && walk.first == walks[axis].first && walk.taps == walks[axis].taps;
+                walks[axis] = walk;
+            };
             for (i64 z = 0; z < least(phases[0], target[0]); z++)
                 for (i64 y = 0; y < least(phases[1], target[1]); y++)
-                    for (i64 x = 0; x < least(phases[2], target[2]); x++) {
-                        const Walk phase[] = {backward_walk(axes[0], z), backward_walk(axes[1], y), backward_walk(axes[2], x)};
-                        correlate(phase, box, group, band, scratch);
+                    for (i64 x = 0; x < least(phases[2], target[2]); x++, ready = blocks == 1) {
+                        enter(0, z), enter(1, y), enter(2, x);
+                        correlate(walks, box, group, band, scratch, ready);
                     }
         }
     }

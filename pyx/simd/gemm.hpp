@@ -79,14 +79,22 @@ template <class T> INLINE void store_part(T* to, Vector<T> value, i64 count) {
 }
 #endif
 
-template <class T, int N> INLINE T sum_lanes(Vector<T, N> value) {
-    if constexpr (N == 2) {
-        return value[0] + value[1];
+// With N = LANES, lane i of the result is the pairwise sum of the lanes of vectors[First + i].
+template <class T, int First, int N, int Count> INLINE Vector<T> sum_each(const Vector<T> (&vectors)[Count]) {
+    if constexpr (N == 1) {
+        return vectors[First];
     } else {
-        Vector<T, N / 2> halves[2];
-        std::memcpy(halves, &value, sizeof value);
-        return sum_lanes<T, N / 2>(halves[0] + halves[1]);
+        Vector<T> low = sum_each<T, First, N / 2>(vectors), high = low;
+        if constexpr (First + N / 2 < Count) high = sum_each<T, First + N / 2, N / 2>(vectors);
+        return unzip<0, T>(low, high) + unzip<1, T>(low, high);
     }
+}
+
+template <class T, int First = 0, int Count> INLINE void put_sums(T* to, const Vector<T> (&vectors)[Count], bool add) {
+    constexpr int COUNT = Count - First < LANES<T> ? Count - First : LANES<T>;
+    const Vector<T> sums = sum_each<T, First, LANES<T>>(vectors);
+    store_part(to + First, add ? load_part(to + First, COUNT) + sums : sums, COUNT);
+    if constexpr (First + COUNT < Count) put_sums<T, First + COUNT>(to, vectors, add);
 }
 
 // Offsets into an operand: evenly spaced, or from a list.
@@ -116,7 +124,9 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
         const T *column = a + in_a[k], *row = b + in_b[k];
         Vector<T> right[V];
         UNROLL for (int v = 0; v < V; v++) right[v] = load(row + v * L);
-        UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
+        UNROLL for (int r = 0; r < R; r++) {
+            UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
+        }
     }
     const bool add = block.add;
     UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) {
@@ -127,7 +137,8 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
 }
 
 template <class T, class Offsets, int... I>
-INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel, std::integer_sequence<int, I...>) {
+INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel,
+                        std::integer_sequence<int, I...>) {
     static constexpr decltype(&outer_tile<1, 1, T, Offsets>) TILES[] = {
         outer_tile<I / OUTER_VECTORS + 1, I % OUTER_VECTORS + 1, T, Offsets>...};
     for (i64 i = 0, rows; i < block.rows; i += rows) {
@@ -171,8 +182,7 @@ NOINLINE void inner_tile(const Block<T>& block, Offsets in_b, i64 i, i64 j) {
     const bool add = block.add;
     const i64 c_row = block.c_row;
     T* c = block.c + i * c_row + j;
-    UNROLL for (int r = 0; r < R; r++) UNROLL for (int s = 0; s < C; s++)
-        c[r * c_row + s] = sum_lanes<T, LANES<T>>(sums[r][s]) + (add ? c[r * c_row + s] : 0);
+    UNROLL for (int r = 0; r < R; r++) put_sums(c + r * c_row, sums[r], add);
 }
 
 template <int R, class T, class Offsets> INLINE void inner_rows(const Block<T>& block, Offsets in_b, i64 i) {

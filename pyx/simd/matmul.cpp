@@ -1,4 +1,6 @@
 // Batches of matrix products on strided operands.
+#include <numeric>
+
 #include "gemm.hpp"
 
 namespace {
@@ -68,6 +70,22 @@ template <class T> NOINLINE void pack(T* to, Matrix<T> from, i64 rows, i64 cols,
         }
 }
 
+// One sum would wait on itself, so four run side by side.
+template <class T> T vector_dot(const T* a, const T* b, i64 length) {
+    constexpr i64 L = LANES<T>;
+    Vector<T> sums[4] = {};
+    i64 k = 0;
+    for (; k + 4 * L <= length; k += 4 * L) {
+        UNROLL for (int i = 0; i < 4; i++) sums[i] += load(a + k + i * L) * load(b + k + i * L);
+    }
+    for (; k < length; k += L) {
+        const i64 count = least(L, length - k);
+        sums[0] += load_part(a + k, count) * load_part(b + k, count);
+    }
+    const Vector<T> total[] = {(sums[0] + sums[1]) + (sums[2] + sums[3])};
+    return sum_each<T, 0, L>(total)[0];
+}
+
 // How a product is computed. All that orders a sum (`dots`, `flipped`, `parts`, `depth`) ignores the threads.
 template <class T> struct Plan {
     Matrix<T> a, b;
@@ -96,42 +114,45 @@ template <class T> struct Plan {
         // A small result has too few tiles to share out, so its long sums are cut instead.
         const i64 size = job.batch * m * n;
         parts = 1;
-        while (parts < 256 && 2 * parts * size <= 1 << 17 && k / parts >= 1024 && k / parts * size >= 1 << 16) parts *= 2;
+        while (parts < 256 && parts * size <= 1 << 16 && k / parts >= most(1024, (1 << 16) / size)) parts *= 2;
         span = round_up(ceil_div(k, parts), L), parts = ceil_div(k, span);
-        const i64 deepest = dots ? 4096 : streamed && n > 4 * PANEL<T> ? 16 : 384;
+        const i64 deepest = dots ? 256 * L : streamed && n > 4 * PANEL<T> ? 16 : 384;
         depth = least(k, round_up(even_piece(span, deepest), L));
 
-        const i64 room = PACKED_BYTES / sizeof(T) / depth, grain = dots ? INNER_COLS : PANEL<T>;
-        across = ceil_div(n, most(grain, least<i64>(room, 4096) / grain * grain));
-        down = flipped ? ceil_div(m, STRIP) : 1;
-        // Cutting the rows packs `b` again and cutting the columns reads `a` again: cut the longer side.
-        for (const i64 team = job.schedule.threads;;) {
-            cols = round_up(ceil_div(n, across), grain), rows = ceil_div(m, down);
-            const i64 units = job.batch * parts * ceil_div(n, cols) * ceil_div(m, rows);
-            const bool uneven = n % cols && units < 4 * team && ceil_div(n, cols) * cols * 8 > 9 * n && cols < n;
-            if (units % team == 0 && uneven && down % team && rows > STRIP) down++;
-            else if (units % team == 0 || units >= 12 * team || (cols == grain && rows <= OUTER_ROWS)) break;
-            else if (cols > grain && (2 * cols >= rows || rows <= OUTER_ROWS) && (n % (grain * (across + 1)) == 0 || cols >= 2 * rows)) across++;
-            else if (rows > OUTER_ROWS) down++;
-            else across++;
-        }
-        across = ceil_div(n, cols), down = ceil_div(m, rows);
+        cut(job.batch * parts, job.schedule.threads);
         a_room = STRIP * round_up(depth, L), b_room = cols * round_up(depth, L);
         c_room = flipped ? round_up(rows * cols, L) : 0;
     }
 
+    // Picks the units that finish soonest. Cutting the rows packs `b` again, and cutting the columns reads `a` again.
+    void cut(i64 products, i64 team) {
+        const i64 grain = dots ? INNER_COLS : PANEL<T>, room = least<i64>(PACKED_BYTES / sizeof(T) / depth, 4096);
+        const i64 fewest = ceil_div(n, most(grain, room / grain * grain));
+        double best = std::numeric_limits<double>::infinity();
+        for (i64 pieces = fewest; pieces < fewest + team; pieces++) {
+            const i64 width = round_up(ceil_div(n, pieces), grain), count = products * ceil_div(n, width);
+            for (const i64 bands : {i64(1), team / std::gcd(team, count)}) {
+                const i64 height = ceil_div(m, bands);
+                const double time = double(ceil_div(count * bands, team)) * (height + 16) * (least(width, n) + 16);
+                if (time < best) best = time, rows = height, cols = width;
+            }
+        }
+        across = ceil_div(n, cols), down = ceil_div(m, rows);
+    }
+
     void by_dots(Block<T> block, Matrix<T> a, Matrix<T> b, T* scratch) const {
-        const i64 pitch = round_up(block.depth, LANES<T>), height = block.rows;
+        const i64 pitch = round_up(block.depth, LANES<T>);
         if (b.row != 1) {
             pack(scratch + a_room, b.transposed(), block.cols, block.depth, pitch);
             b = {scratch + a_room, 1, pitch};
         }
         block.a = a.data, block.a_row = a.row, block.b = b.data;
         if (a.step != 1) {
-            pack(scratch, a, height, block.depth, pitch);
+            pack(scratch, a, block.rows, block.depth, pitch);
             block.a = scratch, block.a_row = pitch;
         }
-        inner(block, Even{b.step});
+        if (m * n > 1) inner(block, Even{b.step});
+        else *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
     }
 
     void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, T* scratch) const {

@@ -1,5 +1,10 @@
 """The three convolution kernels over many geometries."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -72,3 +77,36 @@ def test_an_infinite_pixel_reaches_only_the_results_that_read_it():
     parts = patches(x, (3, 3), pad=(1, 1))
     np.testing.assert_array_equal(out.asnumpy(), parts.sum(2))
     np.testing.assert_array_equal(w.grad.asnumpy().ravel(), parts.sum((0, 1, 3, 4)))
+
+
+SAME_BITS = """
+import hashlib
+import ndgrad as mx
+from tests.optable.spec import normal
+
+def show(function, *shapes, **params):
+    inputs = [mx.nd.array(normal(*shape, key=key)) for key, shape in enumerate(shapes)]
+    for each in inputs:
+        each.attach_grad()
+    with mx.autograd.record():
+        out = function(*inputs, **params)
+    out.backward(out)
+    print([hashlib.sha1(each.asnumpy()).hexdigest() for each in (out, *[x.grad for x in inputs])])
+
+for m, k, n in (257, 513, 129), (3, 50001, 7), (1, 700, 900), (900, 700, 2), (15, 999, 333), (1, 400001, 1):
+    show(mx.nd.dot, (m, k), (k, n))
+    show(mx.nd.dot, (k, m), (n, k), transpose_a=True, transpose_b=True)
+for batch, channels, filters, side, step in (1, 70, 75, 7, 1), (9, 5, 21, 37, 2), (33, 20, 43, 9, 1):
+    show(mx.nd.Convolution, (batch, channels, side, side), (filters, channels, 3, 3), kernel=(3, 3),
+         stride=(step, step), pad=(1, 1), num_filter=filters, no_bias=True)
+"""
+
+
+def test_products_and_convolutions_give_the_same_bits_on_any_number_of_threads():
+    def run(threads):
+        environment = os.environ | {"OMP_NUM_THREADS": threads}
+        return subprocess.check_output(
+            [sys.executable, "-c", SAME_BITS], env=environment, cwd=Path(__file__).parents[2]
+        )
+
+    assert run("1") == run("2") == run("5") != b""
