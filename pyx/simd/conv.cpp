@@ -222,7 +222,9 @@ template <class T, Pass pass> struct Plan {
         boxes = cuts[0] * cuts[1] * cuts[2];
         const i64 deep = ceil_div(slices, cuts[0]), lines = Chains(widest[1], rows).total() * deep;
         const i64 pitch = Unfolding<T>::pitch_for(lines * cols), depth = planes * widest[1].taps;
-        block = even_piece(reads, most(1, least(room / (planes * pitch), 512 / depth)));
+        // Neighbouring narrow tiles share cache lines, which a shallow block leaves in the level 1 cache.
+        const i64 deepest = pass == WEIGHT_GRAD || VECTOR_BYTES == 64 ? 512 : 160;
+        block = even_piece(reads, most(1, least(room / (planes * pitch), deepest / depth)));
         blocks = ceil_div(reads, block);
 
         i64 whole = job.groups * boxes;

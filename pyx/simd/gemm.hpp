@@ -120,7 +120,7 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
     if (depth >= 32) {
         UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) __builtin_prefetch(c + r * c_row + v * L);
     }
-    for (i64 k = 0; k < depth; k++) {
+    _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++) {
         const T *column = a + in_a[k], *row = b + in_b[k];
         Vector<T> right[V];
         UNROLL for (int v = 0; v < V; v++) right[v] = load(row + v * L);
