@@ -76,44 +76,63 @@ struct Cut {
     i64 ahead;  // from an element to the one that will be wanted next in its place
 };
 
-// A line with a negative offset is all zeros. Step 0 stands for any step, and Short lines fit in one vector.
-template <int Step, bool Short, class T>
+// A line with a negative offset is all zeros. Step 0 stands for any step, and Short lines fit in N lanes.
+template <int Step, int N, bool Short, class T>
 NOINLINE void unfold_lines(T* to, const T* source, i64 size, const i64* lines, i64 count, const Cut& given) {
-    constexpr i64 L = LANES<T>;
-    using Unsigned = std::make_unsigned_t<Lane<T>>;
+    using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
     const Cut cut = given;
-    const i64 width = Short ? 1 : cut.width, last = size - round_up(width, L) * Step;
-    Vector<Unsigned> start;
-    UNROLL for (int i = 0; i < L; i++) start[i] = i;
+    const Vector<T, N> zeros = {};
+    const i64 width = Short ? 1 : cut.width, last = size - round_up(width, N) * Step;
+    Vector<Unsigned, N> start = {};
+    UNROLL for (int i = 0; i < N; i++) start[i] = i;
     start -= Unsigned(cut.low);
     // A line's last vector spills into the next line, which is written after it.
     for (i64 line = 0; line < count; line++, to += cut.width) {
         const i64 offset = lines[line], at = offset + cut.first;
         if (__builtin_expect(Step && (offset | at | (last - at)) >= 0, true)) {
-            Vector<Unsigned> lane = start;
-            for (i64 j = 0; j < width; j += L, lane += L) {
+            Vector<Unsigned, N> lane = start;
+            for (i64 j = 0; j < width; j += N, lane += N) {
                 const T* from = source + at + j * Step;
-                UNROLL for (int i = 0; i < Step; i++) __builtin_prefetch(from + cut.ahead + i * L);
-                const Vector<T> value = Step == 1 ? load(from) : unzip<0, T>(load(from), load(from + L));
-                store(to + j, lane < Unsigned(cut.high - cut.low) ? value : Vector<T>{});
+                Vector<T, N> value, next;
+                __builtin_prefetch(from + cut.ahead);
+                std::memcpy(&value, from, sizeof value);
+                if constexpr (Step == 2) {
+                    __builtin_prefetch(from + cut.ahead + N);
+                    std::memcpy(&next, from + N, sizeof next);
+                    value = unzip<0>(value, next);
+                }
+                value = lane < Unsigned(cut.high - cut.low) ? value : zeros;
+                std::memcpy(to + j, &value, sizeof value);
             }
             continue;
         }
-        for (i64 j = 0; j < width; j += L) store_part(to + j, Vector<T>{}, L);
+        for (i64 j = 0; j < width; j += N) std::memcpy(to + j, &zeros, sizeof zeros);
         if (offset >= 0)
             for (i64 j = cut.low; j < cut.high; j++) to[j] = source[at + j * cut.step];
     }
     store(to, Vector<T>{});
 }
 
+// A store that straddles two cache lines is slow, and nearly every 64-byte one would.
+template <int Step, class T> auto unfolder(i64 width) {
+    constexpr int L = LANES<T>, N = VECTOR_BYTES == 64 ? L / 2 : L;
+    if (width <= L) return width <= N ? unfold_lines<Step, N, true, T> : unfold_lines<Step, L, true, T>;
+    return width % L == N && width < 8 * L ? unfold_lines<Step, N, false, T> : unfold_lines<Step, L, false, T>;
+}
+
 template <class T> INLINE void put_line(T* to, const T* from, i64 count, i64 step) {
+    constexpr i64 L = LANES<T>;
     i64 j = 0;
     if (step == 1) {
-        for (; j + LANES<T> < count; j += LANES<T>) store(to + j, load(from + j));
-        store_part(to + j, load(from + j), count - j);
-    } else {
-        for (; j < count; j++) to[j * step] = from[j];
+        for (; j + L < count; j += L) store(to + j, load(from + j));
+        return store_part(to + j, load(from + j), count - j);
     }
+    if (step == 2)  // the elements between belong to the same box
+        for (; j + L / 2 < count; j += L / 2) {
+            const Vector<T> old = load(to + 2 * j);
+            store(to + 2 * j, zip<0>(load(from + j), unzip<1>(old, old)));
+        }
+    for (; j < count; j++) to[j * step] = from[j];
 }
 
 // An array of shape (images, channels, *the walks' lengths), seen through the walks from one box.
@@ -169,9 +188,8 @@ template <class T> struct Unfolding {
     void unfold(T* planes, const T* source, i64 images, Range channels) const {
         const Walk &z = walks[0], &x = walks[2];
         const i64 width = box.cols.count;
-        auto fill = unfold_lines<0, false, T>;
-        if (x.step == 1) fill = width <= LANES<T> ? unfold_lines<1, true, T> : unfold_lines<1, false, T>;
-        if (x.step == 2) fill = width <= LANES<T> ? unfold_lines<2, true, T> : unfold_lines<2, false, T>;
+        auto fill = unfold_lines<0, LANES<T>, false, T>;
+        if (x.step <= 2) fill = x.step == 1 ? unfolder<1, T>(width) : unfolder<2, T>(width);
         for (i64 c = channels.first; c < channels.first + channels.count; c++)
             for (i64 i = 0; i < z.taps; i++)
                 for (i64 k = 0; k < x.taps; k++, planes += pitch) {
@@ -217,7 +235,9 @@ template <class T, Pass pass> struct Plan {
         const i64 cols = ceil_div(extent[2], cuts[2]);
         cuts[1] = ceil_div(extent[1], area / cols);
         const i64 rows = ceil_div(extent[1], cuts[1]);
-        cuts[0] = cuts[1] * cuts[2] > 1 ? slices : ceil_div(slices, area / (rows * cols));
+        // A slice that fills its vectors goes straight to the result.
+        const bool alone = pass != WEIGHT_GRAD && rows * cols >= AREA / 4 && rows * cols % LANES<T> == 0;
+        cuts[0] = alone || cuts[1] * cuts[2] > 1 ? slices : ceil_div(slices, area / (rows * cols));
         if (cuts[0] > 1) cuts[0] = least(slices, round_up(cuts[0], 2));
         boxes = cuts[0] * cuts[1] * cuts[2];
         const i64 deep = ceil_div(slices, cuts[0]), lines = Chains(widest[1], rows).total() * deep;
@@ -266,14 +286,18 @@ template <class T, Pass pass> struct Plan {
         const i64 rows = least(box.rows.count, ceil_div(target[1] - top, phases[1]));
         const i64 cols = least(box.cols.count, ceil_div(target[2] - left, phases[2]));
         const i64 down = phases[1] * target[2], step = phases[2], image = job.groups * writes * volume;
+        const i64 fresh = walks[2].phase ? 0 : least(cols * step, target[2] - left);  // not yet in the cache
         for (i64 s = 0; s < box.slices.count; s++) {
             const i64 slice = box.slices.first + s, depth = walks[0].phase + slice % extent[0] * phases[0];
             if (depth >= target[0]) continue;
             const T* from = result + s * box.cols.count;
             T* to = out + slice / extent[0] * image + (depth * target[1] + top) * target[2] + left;
             for (i64 c = 0; c < channels; c++)
-                for (i64 r = 0; r < rows; r++)
-                    put_line(to + c * volume + r * down, from + c * pitch + r * line, cols, step);
+                for (i64 r = 0; r < rows; r++) {
+                    T* start = to + c * volume + r * down;
+                    for (i64 j = 0; j < fresh; j += 64 / sizeof(T)) __builtin_prefetch(start + volume + j, 1);
+                    put_line(start, from + c * pitch + r * line, cols, step);
+                }
         }
     }
 

@@ -22,7 +22,6 @@ constexpr int REGISTERS = 16;
 // Both tiles give three quarters of the registers to sums.
 constexpr int OUTER_ROWS = 6, OUTER_VECTORS = REGISTERS / 8, INNER_ROWS = 4, INNER_COLS = 3 * REGISTERS / 16;
 template <class T> constexpr i64 PANEL = OUTER_VECTORS * LANES<T>;
-template <class T> using Lane = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
 INLINE i64 most(i64 a, i64 b) { return a < b ? b : a; }
 INLINE i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
@@ -39,19 +38,20 @@ struct Schedule {
 };
 
 // Lanes First, First + Step, ... of `a` followed by `b`; with Zip, of each in turn.
-template <int First, int Step, bool Zip, class T, int... I>
-INLINE Vector<T> pick(Vector<T> a, Vector<T> b, std::integer_sequence<int, I...>) {
+template <int First, int Step, bool Zip, class V, int... I> INLINE V pick(V a, V b, std::integer_sequence<int, I...>) {
+    constexpr int N = sizeof...(I);
 #if defined(__clang__)
-    return __builtin_shufflevector(a, b, (First + (Zip ? I / 2 + I % 2 * LANES<T> : I * Step))...);
+    return __builtin_shufflevector(a, b, (First + (Zip ? I / 2 + I % 2 * N : I * Step))...);
 #else
-    return __builtin_shuffle(a, b, Vector<Lane<T>>{(First + (Zip ? I / 2 + I % 2 * LANES<T> : I * Step))...});
+    return __builtin_shuffle(a, b, decltype(a < b){(First + (Zip ? I / 2 + I % 2 * N : I * Step))...});
 #endif
 }
-template <int Odd, class T> INLINE Vector<T> unzip(Vector<T> a, Vector<T> b) {
-    return pick<Odd, 2, false, T>(a, b, std::make_integer_sequence<int, LANES<T>>{});
+template <int Odd, class V> INLINE V unzip(V a, V b) {
+    return pick<Odd, 2, false>(a, b, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
 }
-template <int High, class T> INLINE Vector<T> zip(Vector<T> a, Vector<T> b) {
-    return pick<High * LANES<T> / 2, 1, true, T>(a, b, std::make_integer_sequence<int, LANES<T>>{});
+template <int High, class V> INLINE V zip(V a, V b) {
+    constexpr int N = sizeof a / sizeof a[0];
+    return pick<High * N / 2, 1, true>(a, b, std::make_integer_sequence<int, N>{});
 }
 
 // The first `count` lanes, touching no memory past them.
@@ -86,7 +86,7 @@ template <class T, int First, int N, int Count> INLINE Vector<T> sum_each(const 
     } else {
         Vector<T> low = sum_each<T, First, N / 2>(vectors), high = low;
         if constexpr (First + N / 2 < Count) high = sum_each<T, First + N / 2, N / 2>(vectors);
-        return unzip<0, T>(low, high) + unzip<1, T>(low, high);
+        return unzip<0>(low, high) + unzip<1>(low, high);
     }
 }
 

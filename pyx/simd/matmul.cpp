@@ -32,8 +32,8 @@ template <class T> INLINE void transpose_square(T* to, i64 to_row, const T* from
     UNROLL for (int i = 0; i < L; i++) rows[i] = i < count ? load(from + i * from_row) : Vector<T>{};
     UNROLL for (int round = 1; round < L; round *= 2) {
         UNROLL for (int i = 0; i < L / 2; i++) {
-            zipped[2 * i] = zip<0, T>(rows[i], rows[i + L / 2]);
-            zipped[2 * i + 1] = zip<1, T>(rows[i], rows[i + L / 2]);
+            zipped[2 * i] = zip<0>(rows[i], rows[i + L / 2]);
+            zipped[2 * i + 1] = zip<1>(rows[i], rows[i + L / 2]);
         }
         UNROLL for (int i = 0; i < L; i++) rows[i] = zipped[i];
     }

@@ -89,6 +89,7 @@ def refused(text, *args, **params):
 
 
 NO_LAYOUT = "has no channel-last layouts on the CPU"
+ONLY_2D = "works in two dimensions only"
 HINTS = dict(workspace=64, cudnn_tune="off", cudnn_off=True)
 
 ROWS = [
@@ -134,8 +135,16 @@ ROWS = [
             layer((2, 3, 3, 4), (3, 2, 3, 2), 2, False),
             layer((2, 2, 5), (2, 3, 3), 3, stride=(3,), pad=(1,), adj=(2,), **HINTS),
             layer((1, 4, 3, 3), (4, 3, 3, 2), 6, stride=(2, 3), pad=(1, 0), adj=(1, 1), num_group=2),
-            layer((1, 2, 3, 3), (2, 3, 2, 2), 3, stride=(2, 2), dilate=(3, 2), differs="wrong when dilated"),
-            layer((1, 2, 3, 4), (2, 2, 3, 3), 2, stride=(2, 2), pad=(2, 2), target_shape=(6, 7)),
+            layer((1, 2, 3, 3), (2, 3, 2, 2), 3, stride=(2, 2), dilate=(3, 2), differs="wrong in float64"),
+            layer(
+                (1, 2, 3, 4),
+                (2, 2, 3, 3),
+                2,
+                stride=(2, 2),
+                pad=(2, 2),
+                target_shape=(6, 7),
+                differs="fails in float32",
+            ),
             layer((1, 2, 3, 4), (2, 2, 3, 3), 2, pad=(1, 1), target_shape=(0, 0)),
             layer((2, 2, 2, 3, 2), (2, 3, 2, 1, 3), 3, stride=(2, 2, 1), pad=(0, 0, 1)),
             layer((2, 3, 2, 4), (4, 2, 3, 5), 5, stride=(2, 1), layout="NHWC", differs=NO_LAYOUT),
@@ -157,8 +166,8 @@ ROWS = [
         [
             Case(normal(2, 3, 4, 5), kernel=(2, 3)),
             Case(normal(1, 2, 6, 5), kernel=(3, 2), stride=(2, 1), dilate=(1, 3), pad=(1, 2)),
-            Case(normal(2, 2, 5), kernel=(2,), pad=(1,), dtypes=(*FLOATS, "int32"), differs="fails in 1-d"),
-            Case(normal(1, 2, 3, 4, 3), kernel=(2, 2, 2), stride=(1, 2, 1)),
+            Case(normal(2, 2, 5), kernel=(2,), pad=(1,), dtypes=(*FLOATS, "int32"), differs=ONLY_2D),
+            Case(normal(1, 2, 3, 4, 3), kernel=(2, 2, 2), stride=(1, 2, 1), differs=ONLY_2D),
             Case(normal(0, 2, 3, 3), kernel=(2, 2), id="empty"),
         ],
         [Raises("exceeds", normal(1, 1, 2, 2), kernel=(3, 3)), Raises("4 dimensions", normal(3, 3), kernel=(2, 2))],
@@ -169,8 +178,8 @@ ROWS = [
         [
             Case(normal(2, 12, 9), output_size=(4, 5), kernel=(2, 3)),
             Case(normal(1, 12, 18), output_size=(6, 5), kernel=(3, 2), stride=(2, 1), dilate=(1, 3), pad=(1, 2)),
-            Case(normal(2, 4, 6), output_size=(5,), kernel=(2,), pad=(1,)),
-            Case(normal(1, 8, 8), output_size=(3, 4, 3), kernel=(2, 2, 2), stride=(1, 2, 1)),
+            Case(normal(2, 4, 6), output_size=(5,), kernel=(2,), pad=(1,), differs=ONLY_2D),
+            Case(normal(1, 8, 8), output_size=(3, 4, 3), kernel=(2, 2, 2), stride=(1, 2, 1), differs=ONLY_2D),
             Case(normal(0, 4, 4), output_size=(3, 3), kernel=(2, 2), id="empty"),
         ],
         [
