@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import os
+import signal
 import sys
 
 import numpy as np
+
+PATIENCE = 5  # seconds
 
 
 def encode(array):
@@ -30,18 +33,31 @@ def evaluate(mx, name, inputs, params, train, differentiate):
     yield [encode(inputs[at].grad.asnumpy()) for at in differentiate]
 
 
+def answer(mx, line, pipe):
+    signal.alarm(PATIENCE)
+    stages = []
+    with contextlib.suppress(Exception):  # what MXNet refuses is not compared
+        stages.extend(evaluate(mx, *eval(line, {"inf": np.inf, "nan": np.nan, "np": np})))
+    with open(pipe, "w") as file:
+        file.write(repr(stages))
+
+
 def main():
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
+    os.environ.update(MXNET_ENGINE_TYPE="NaiveEngine", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     import mxnet
 
     for line in sys.stdin:
-        stages = []
-        with contextlib.suppress(Exception):  # what MXNet refuses is not compared
-            stages.extend(evaluate(mxnet, *eval(line, {"inf": np.inf, "nan": np.nan, "np": np})))
-        with contextlib.suppress(Exception):
-            mxnet.nd.waitall()
-        print(stages, file=answers)
+        # Some calls crash MXNet, hang it or corrupt its heap, so each gets a process of its own.
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            answer(mxnet, line, writer)
+            os._exit(0)
+        os.close(writer)
+        with open(reader) as file:
+            text = file.read()
+        print(text if os.wait()[1] == 0 else [], file=answers)
 
 
 if __name__ == "__main__":

@@ -15,33 +15,16 @@ ENVIRONMENT = ROOT / ".venv-mxnet"
 pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
 
 
-class MXNet:
-    """A process that is started again whenever MXNet crashes it."""
-
-    process = None
-
-    def evaluate(self, *request):
-        if self.process is None:
-            command = [ENVIRONMENT / "bin/python", ROOT / "tests/compat/mxnet_worker.py"]
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        print(request, file=self.process.stdin, flush=True)
-        if line := self.process.stdout.readline():
-            return ast.literal_eval(line)
-        self.close()
-        return []
-
-    def close(self):
-        if self.process is not None:
-            self.process.kill()
-            self.process.communicate()
-        self.process = None
-
-
 @pytest.fixture(scope="module")
-def mxnet():
-    worker = MXNet()
-    yield worker
-    worker.close()
+def in_mxnet():
+    command = [ENVIRONMENT / "bin/python", ROOT / "tests/compat/mxnet_worker.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+        def ask(*request):
+            print(request, file=worker.stdin, flush=True)
+            return ast.literal_eval(worker.stdout.readline())
+
+        yield ask
 
 
 def comparable(case):
@@ -51,7 +34,7 @@ def comparable(case):
 
 
 @pytest.mark.parametrize("op", [op for op in ROWS if op.reference], ids=lambda op: op.name)
-def test_same_results(op, mxnet):
+def test_same_results(op, in_mxnet):
     compared = 0
     for at, case in enumerate(op.cases):
         dtypes = dtypes_of(op, case)
@@ -59,7 +42,7 @@ def test_same_results(op, mxnet):
             inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs(dtype)]
             differentiate = case.data if dtype == "float32" and (case.smooth or case.grad is not None) else []
             request = (op.name, inputs, case.params, case.train, differentiate)
-            stages = zip(["output", "gradient"], mxnet.evaluate(*request), evaluate(mx, *request), strict=False)
+            stages = zip(["output", "gradient"], in_mxnet(*request), evaluate(mx, *request), strict=False)
             for stage, theirs, ours in stages:
                 compared += 1
                 for want, got in zip(theirs, ours, strict=True):
