@@ -9,7 +9,7 @@ import pytest
 import ndgrad as mx
 from tests.compat.mxnet_worker import decode, encode, evaluate
 from tests.core.support import ROOT
-from tests.optable.test_table import ROWS, assert_close, dtypes_of
+from tests.optable.test_table import ROWS, TOLERANCE, assert_close, dtypes_of
 
 ENVIRONMENT = ROOT / ".venv-mxnet"
 pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
@@ -27,10 +27,10 @@ def in_mxnet():
         yield ask
 
 
-def comparable(case):
+def comparable(case, dtype):
     """MXNet reads a length of 0 as unknown, and so has no arrays without elements or axes."""
     arrays = [each for each in case.host_inputs("float32") if isinstance(each, np.ndarray)]
-    return not case.differs and all(each.size and each.ndim for each in arrays)
+    return not case.differs_in(dtype) and all(each.size and each.ndim for each in arrays)
 
 
 @pytest.mark.parametrize("op", [op for op in ROWS if op.reference], ids=lambda op: op.name)
@@ -38,16 +38,19 @@ def test_same_results(op, in_mxnet):
     compared = 0
     for at, case in enumerate(op.cases):
         dtypes = dtypes_of(op, case)
-        for dtype in [each for each in ("float32", "int32") if each in dtypes and comparable(case)]:
+        for dtype in [each for each in ("float32", "int32") if each in dtypes and comparable(case, each)]:
             inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs(dtype)]
             differentiate = case.data if dtype == "float32" and (case.smooth or case.grad is not None) else []
             request = (op.name, inputs, case.params, case.train, differentiate)
             stages = zip(["output", "gradient"], in_mxnet(*request), evaluate(mx, *request), strict=False)
+            tolerance = TOLERANCE["float16"] if case.params.get("dtype") == "float16" else 1e-4
             for stage, theirs, ours in stages:
+                if case.differs_in(stage):
+                    continue
                 compared += 1
                 for want, got in zip(theirs, ours, strict=True):
                     note = f"{stage} of case {case.id or at} in {dtype}: {case.params}"
                     assert got["dtype"] == want["dtype"], note
-                    assert_close(decode(got), decode(want), (2e-3 if got["dtype"] == "float16" else 1e-4), note)
+                    assert_close(decode(got), decode(want), max(tolerance, TOLERANCE.get(got["dtype"], 0)), note)
     if not compared:
         pytest.skip("MXNet ran none of the cases")

@@ -37,10 +37,13 @@ def leaky_relu(x, gamma=None, act_type="leaky", slope=0.25, lower_bound=0.125, u
     return np.where(x > 0, x, slope * (np.expm1(x) if act_type == "elu" else x))
 
 
-def extreme(act_type, below, above):
+def extreme(act_type, below, above, differs=None):
     grad = [below] * 3 + [above] * 3
-    return Case(EXTREME, act_type=act_type, grad=grad, dtypes=WIDE, id=f"{act_type}-extreme", differs="NaN at inf")
+    return Case(EXTREME, act_type=act_type, grad=grad, dtypes=WIDE, id=f"{act_type}-extreme", differs=differs)
 
+
+RRELU = "also returns a mask, gives a wrong gradient outside training, and can crash in training"
+SELU_SLOPE = dict(differs="wrong below 0", only="gradient")
 
 ROWS = [
     Op(
@@ -80,18 +83,25 @@ ROWS = [
             Case(spaced(3, 7)),
             Case(spaced(0, 2)),
             *[Case(spaced(3, 7), act_type=name, slope=-1.5) for name in ("leaky", "elu")],
-            *[Case(spaced(3, 7), act_type=name) for name in ("elu", "selu", "gelu")],
+            *[Case(spaced(3, 7), act_type=name) for name in ("elu", "gelu")],
+            Case(spaced(3, 7), act_type="selu", **SELU_SLOPE),
             *[Case(spaced(2, 3, 4), normal(*shape), act_type="prelu") for shape in [(3,), (1,), (2, 3)]],
             Case(spaced(2, 3, 4), normal(1, 3, 4), act_type="prelu", differs="refuses this shape"),
             Case(spaced(5), normal(5), act_type="prelu"),
             *[Case([0], act_type=name, grad=[0.25]) for name in ("leaky", "elu")],
-            Case(spaced(3, 7), act_type="rrelu", lower_bound=0.1, upper_bound=0.7),
-            Case(spaced(3, 7), act_type="rrelu", lower_bound=0.5, upper_bound=0.5, train=True),
+            Case(
+                spaced(3, 7),
+                act_type="rrelu",
+                lower_bound=0.1,
+                upper_bound=0.7,
+                differs=RRELU,
+            ),
+            Case(spaced(3, 7), act_type="rrelu", lower_bound=0.5, upper_bound=0.5, train=True, differs=RRELU),
             extreme("leaky", 0.25, 1),
-            extreme("gelu", 0, 1),
+            extreme("gelu", 0, 1, "NaN at -inf"),
             *[
-                Case([-INF, -1e30, 200, INF], act_type=name, grad=[0, 0, scale, scale], dtypes=WIDE)
-                for name, scale in [("elu", 1), ("selu", SELU_SCALE)]
+                Case([-INF, -1e30, 200, INF], act_type=name, grad=[0, 0, scale, scale], dtypes=WIDE, **mark)
+                for name, scale, mark in [("elu", 1, {}), ("selu", SELU_SCALE, SELU_SLOPE)]
             ],
         ],
         [

@@ -135,7 +135,7 @@ ROWS = [
             layer((2, 3, 3, 4), (3, 2, 3, 2), 2, False),
             layer((2, 2, 5), (2, 3, 3), 3, stride=(3,), pad=(1,), adj=(2,), **HINTS),
             layer((1, 4, 3, 3), (4, 3, 3, 2), 6, stride=(2, 3), pad=(1, 0), adj=(1, 1), num_group=2),
-            layer((1, 2, 3, 3), (2, 3, 2, 2), 3, stride=(2, 2), dilate=(3, 2), differs="wrong in float64"),
+            layer((1, 2, 3, 3), (2, 3, 2, 2), 3, stride=(2, 2), dilate=(3, 2), differs="wrong values", only="float64"),
             layer(
                 (1, 2, 3, 4),
                 (2, 2, 3, 3),

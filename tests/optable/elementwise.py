@@ -27,13 +27,13 @@ def erfinv(y):
     return low
 
 
-def unary(names, reference, domain=None, dtypes=FLOATS, special=True, extra=(), **row):
+def unary(names, reference, domain=None, dtypes=FLOATS, special=True, extra=(), differs=None, **row):
     def values(*shape):
         return spaced(*shape) if domain is None else uniform(*domain, *shape)
 
     cases = [Case(values(3, 5)), Case(values(67)), Case(values(2, 0)), Case(values(1, 1, 1)), *extra]
     if special:
-        cases.append(Case(SPECIAL, smooth=False, dtypes=FLOATS, id="special", differs="special values"))
+        cases.append(Case(SPECIAL, smooth=False, dtypes=FLOATS, id="special", differs=differs))
     return Op(names, reference, cases, [Raises("expected an NDArray", 3)], dtypes, **row)
 
 
@@ -53,7 +53,7 @@ POSITIVE, UNIT = (0.2, 4), (-0.9, 0.9)
 UNARY = [
     unary("negative", np.negative, dtypes=NUMBERS),
     unary("abs", np.abs, dtypes=NUMBERS, extra=[Case([-1, 0, 2], grad=[-1, 0, 1]), LARGE]),
-    unary("sign", np.sign, dtypes=NUMBERS),
+    unary("sign", np.sign, dtypes=NUMBERS, differs="gives 0 for NaN"),
     unary("square", np.square, dtypes=NUMBERS),
     unary("reciprocal", lambda x: 1 / x, POSITIVE),
     unary("relu", lambda x: np.maximum(x, 0), dtypes=NUMBERS, extra=[Case([-1, 0, 2], grad=[0, 0, 1])]),
@@ -118,7 +118,7 @@ def binary(name, general, reference, left=None, right=None, dtypes=NUMBERS, extr
 
 
 TIE = Case([1, 2], [1, 3], grad=[1, 0], id="tie")
-WITH_NAN = Case([NAN, 1, NAN], [1, NAN, NAN], smooth=False, dtypes=FLOATS, id="nan", differs="drops a NaN")
+WITH_NAN = Case([NAN, 1, NAN], [1, NAN, NAN], smooth=False, dtypes=FLOATS, id="nan")
 EQUAL = Case([1, 2, 0, 0], [1, 3, 0, 1], grad=[0] * 4, id="equal", dtypes=EVERY_DTYPE)
 GRID = np.array([*SPECIAL, 2, 3, -3, 2.5])
 BINARY = [
@@ -131,7 +131,16 @@ BINARY = [
         "modulo",
         lambda a, b: np.where(b == 0, 0, np.mod(a, b)),
         right=(1, 4),
-        extra=[Case([5, -5, 5, -5, 5], [3, 3, -3, -3, 0], grad=[1, 1, 1, 1, 0], id="signs", differs="slope at 0")],
+        extra=[
+            Case(
+                [5, -5, 5, -5, 5],
+                [3, 3, -3, -3, 0],
+                grad=[1, 1, 1, 1, 0],
+                id="signs",
+                differs="slope at 0",
+                only="gradient",
+            )
+        ],
     ),
     *binary(
         "power",
@@ -140,14 +149,28 @@ BINARY = [
         (1, 3),
         (0.5, 3),
         extra=[
-            Case([0, 0, 0, -2], [0, 1, 2, 3], grad=[0, 1, 0, 12], id="zero", dtypes=FLOATS, differs="NaN at 0"),
+            Case(
+                [0, 0, 0, -2],
+                [0, 1, 2, 3],
+                grad=[0, 1, 0, 12],
+                id="zero",
+                dtypes=FLOATS,
+                differs="NaN at 0",
+                only="gradient",
+            ),
             Case([2, 0.5], [0, 0], id="zeroth", dtypes=FLOATS),
-            Case(GRID[:, None], GRID, smooth=False, id="special", dtypes=FLOATS, differs="special values"),
+            Case(GRID[:, None], GRID, smooth=False, id="special", dtypes=FLOATS),
         ],
     ),
     *binary("maximum", "maximum", np.maximum, extra=[TIE, WITH_NAN]),
     *binary("minimum", "minimum", np.minimum, extra=[Case([1, 4], [1, 3], grad=[1, 0], id="tie"), WITH_NAN]),
-    *binary("hypot", None, np.hypot, dtypes=FLOATS, extra=[Case([0, 3], [0, 4], grad=[0, 0.6], differs="NaN at 0")]),
+    *binary(
+        "hypot",
+        None,
+        np.hypot,
+        dtypes=FLOATS,
+        extra=[Case([0, 3], [0, 4], grad=[0, 0.6], differs="NaN at 0", only="gradient")],
+    ),
     *binary("equal", "equal", np.equal, extra=[EQUAL]),
     *binary("not_equal", "not_equal", np.not_equal, extra=[EQUAL]),
     *binary("greater", "greater", np.greater, extra=[EQUAL]),
@@ -196,7 +219,7 @@ OTHERS = [
         lambda x, a_min, a_max: np.clip(x.astype("float64"), a_min, a_max),
         [
             Case(spaced(4, 5), a_min=1, a_max=2),
-            Case(spaced(7), a_min=-1000, a_max=INF, differs="wraps the bounds"),
+            Case(spaced(7), a_min=-1000, a_max=INF),
             Case([0, 1, 2, 3], a_min=1, a_max=2, grad=[0, 1, 1, 0], id="bounds"),
         ],
         [Raises("a_max: expected a number", normal(2), a_min=0, a_max=None)],
@@ -225,7 +248,7 @@ OTHERS = [
         "Cast cast",
         lambda x, dtype: x,
         [
-            Case(uniform(0, 100, 3, 23), dtype=dtype, differs=None if dtype in FLOATS else "slope 1")
+            Case(uniform(0, 100, 3, 23), dtype=dtype, differs=None if dtype in FLOATS else "slope 1", only="gradient")
             for dtype in EVERY_DTYPE
         ],
         [Raises("'complex64' is not one of", normal(2), dtype="complex64")],

@@ -105,7 +105,12 @@ ROWS = [
         lambda x, indices: np.atleast_1d(x[tuple(whole(indices))]),
         [
             Case(normal(3, 4), Fixed([[2, 0, 2], [1, 3, 1]])),
-            Case(normal(3, 4, 2), Fixed([[[-1, 0]], [[1, -4]]], "int32")),
+            Case(
+                normal(3, 4, 2),
+                Fixed([[[-1, 0]], [[1, -4]]], "int32"),
+                differs="loses negative indices",
+                only="gradient",
+            ),
             Case(normal(3, 2), Fixed([[1, 1]])),
             Case(normal(3, 4), Fixed([2, 1]), differs="needs indices with two axes"),
             *index_dtypes(normal(2, 2), values=[[1, 0], [1, 1]]),
@@ -123,7 +128,13 @@ ROWS = [
         [
             Case(normal(3), Fixed([[2, 0, 2], [1, 3, 0]]), shape=(3, 4)),
             Case(normal(1, 2, 2), Fixed([[[2, 0]], [[1, 3]]], "int64"), shape=(3, 4, 2)),
-            Case(normal(3, 2), Fixed([[1, 0, 1]]), shape=(3, 2), differs="overwritten values get a gradient"),
+            Case(
+                normal(3, 2),
+                Fixed([[1, 0, 1]]),
+                shape=(3, 2),
+                differs="overwritten values get a gradient",
+                only="gradient",
+            ),
             Case(normal(0), Fixed([[]]), shape=(3,), differs=EMPTY),
         ],
         [
@@ -143,7 +154,7 @@ ROWS = [
             Case(Fixed([1, 4]), depth=2, on_value=2.5, off_value=-1.5),
             Case(Fixed([0]), depth=1, on_value=np.inf),
             Case(Fixed([255], "uint8"), depth=300),
-            Case(Fixed([1]), depth=0, differs=EMPTY),
+            Case(Fixed([1]), depth=0),
             *[Case(Fixed([1, 5]), depth=3, on_value=7, dtype=dtype) for dtype in NUMBERS],
             Case(Fixed([1, 5]), depth=3, dtype="bool", differs="refuses bool"),
             *index_dtypes(values=[1, 0], depth=2),
@@ -173,7 +184,7 @@ ROWS = [
         [
             Case([22, 41, 37], shape=(7, 6), smooth=False),
             Case([22, 0], shape=(-1, 3, 2), smooth=False),
-            Case([[5, 1], [0, 3]], shape=(2, 3), smooth=False, differs="needs a vector"),
+            Case([[5, 1], [0, 3]], shape=(2, 3), smooth=False, differs="drops an axis of a matrix"),
         ],
         [Raises("index 42", [42], shape=(7, 6)), Raises("not the shape", [0], shape=())],
         NUMBERS,

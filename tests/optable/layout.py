@@ -32,11 +32,12 @@ def diag(x, k=0, axis1=0, axis2=1):
 
 
 def paddings(mode):
+    crop = dict(differs="reads outside the array", only="gradient") if mode == "constant" else {}
     return [
         Case(normal(2, 1, 3, 4), mode=mode, pad_width=(0, 0, 0, 0, 1, 2, 3, 0)),
         Case(normal(1, 2, 2, 3, 2), mode=mode, pad_width=(0, 0, 0, 0, 1, 1, 0, 2, 1, 1)),
         Case(normal(1, 1, 2, 2), mode=mode, pad_width=(0,) * 8),
-        Case(normal(1, 1, 4, 4), mode=mode, pad_width=(0, 0, 0, 0, -1, 2, 1, -2)),
+        Case(normal(1, 1, 4, 4), mode=mode, pad_width=(0, 0, 0, 0, -1, 2, 1, -2), **crop),
         Case(normal(3, 1), mode=mode, pad_width=(2, 1, 0, 0), differs="needs 4 or 5 axes"),
     ]
 
@@ -121,7 +122,7 @@ ROWS = [
             Case(normal(3, 4, 2), begin=(None, -3), end=(-1, None)),
             Case(normal(5, 4), begin=(None, 3), end=(None, -5), step=(2, -1)),
             Case(normal(5, 7), begin=(4, 1), end=(0, 99), step=(-3, None)),
-            Case(normal(3, 4), begin=(2,), end=(1,), differs=EMPTY),
+            Case(normal(3, 4), begin=(2,), end=(1,)),
         ],
         [
             Raises("too many", normal(3), begin=(0, 0), end=(1, 1)),
@@ -182,7 +183,7 @@ ROWS = [
             Case(normal(2, 3), repeats=1),
             Case(normal(3, 7, 5), repeats=2, axis=2),
             Case(normal(17, 3, 1), repeats=3, axis=1),
-            Case(normal(2, 3), repeats=0, axis=1, differs=EMPTY),
+            Case(normal(2, 3), repeats=0, axis=1, differs="gives shape (0,)"),
         ],
         [Raises("negative", normal(2), repeats=-1), Raises("axis 1", normal(2), repeats=2, axis=1)],
     ),

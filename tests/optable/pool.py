@@ -49,12 +49,12 @@ ROWS = [
         pooling,
         [
             *[
-                Case(spaced(*shape), pool_type=kind, **where)
+                Case(spaced(*shape), pool_type=kind, train=kind == "max", **where)
                 for kind in ("max", "avg", "sum")
                 for shape, where in GEOMETRIES
             ],
             *[
-                Case(spaced(2, 2, 3, 101), pool_type=kind, dtypes=WIDE, **where)
+                Case(spaced(2, 2, 3, 101), pool_type=kind, dtypes=WIDE, train=kind == "max", **where)
                 for kind in ("max", "avg")
                 for where in LONG
             ],
@@ -65,8 +65,9 @@ ROWS = [
                 for shape, where in GEOMETRIES[3:6]
             ],
             *[Case(spaced(1, 2, 5, 6), (3, 2), kind, stride=(2, 1), **SAME) for kind in ("max", "avg")],
+            Case(spaced(2, 2, 7), kernel=(3,), id="predicting", differs="wrong outside training", only="gradient"),
             Case(spaced(1, 1, 5), kernel=(2,), pad=(3,), pool_type="sum", id="only-padding"),
-            Case(np.ones((1, 1, 2, 3)), kernel=(2, 2), grad=[[[[1, 1, 0], [0, 0, 0]]]], id="ties"),
+            Case(np.ones((1, 1, 2, 3)), kernel=(2, 2), grad=[[[[1, 1, 0], [0, 0, 0]]]], train=True, id="ties"),
             Case(np.ones((1, 1, 3)), global_pool=True, grad=[[[1, 0, 0]]], id="global-ties"),
             Case([[[1, NAN, 3, 2]]], kernel=(2,), grad=[[[0, 2, 1, 0]]], id="nan", differs="drops NaN"),
             Case([[[1, NAN, 3]]], global_pool=True, grad=[[[0, 1, 0]]], id="global-nan", differs="drops NaN"),

@@ -49,10 +49,17 @@ WITH_NAN = Case([[1, NAN, 3], [4, 5, 6]], axis=1, smooth=False, dtypes=FLOATS, i
 TINY, HUGE = 2.0**-100, 2.0**100
 PRODUCTS = [
     EMPTY,
-    Case([[4, 0]], axis=1, grad=[[0, 4]], id="zero", differs="NaN at a zero"),
-    Case([[0, 6, 0], [-1, 0, 7]], axis=1, id="two-zeros", differs="NaN at a zero"),
+    Case([[4, 0]], axis=1, grad=[[0, 4]], id="zero", differs="NaN at a zero", only="gradient"),
+    Case([[0, 6, 0], [-1, 0, 7]], axis=1, id="two-zeros", differs="NaN at a zero", only="gradient"),
     Case([2, -3, 4, 1], dtypes=NUMBERS, id="integers"),
-    Case([TINY, TINY, 3], grad=[3 * TINY, 3 * TINY, 0], dtypes=("float32",), id="underflow", differs="loses it"),
+    Case(
+        [TINY, TINY, 3],
+        grad=[3 * TINY, 3 * TINY, 0],
+        dtypes=("float32",),
+        id="underflow",
+        differs="loses it",
+        only="gradient",
+    ),
     Case(
         [TINY, TINY, 3, HUGE, HUGE],
         grad=[3 * HUGE, 3 * HUGE, 1, 3 * TINY, 3 * TINY],
@@ -66,7 +73,14 @@ PRODUCTS = [
 
 
 def extreme(names, function, shares):
-    tied = Case([[2, 2, 2, 2], [1, 5, 5, 1]], axis=1, grad=[[0.25] * 4, shares], id="ties", differs="no sharing")
+    tied = Case(
+        [[2, 2, 2, 2], [1, 5, 5, 1]],
+        axis=1,
+        grad=[[0.25] * 4, shares],
+        id="ties",
+        differs="no sharing",
+        only="gradient",
+    )
     return reduction(names, function, dtypes=EVERY_DTYPE, extra=[tied, WITH_NAN], errors=[NO_EXTREME])
 
 
@@ -86,7 +100,7 @@ def search(name, function):
         Case(spaced(2, 70, 3), axis=1, keepdims=True),
         Case(spaced(2, 127), axis=-1),
         Case([[1, 3, 3, 1]], axis=1, grad=[[0] * 4], id="ties"),
-        Case([[1, NAN, 3, NAN]], axis=1, smooth=False, dtypes=FLOATS, id="nan", differs="skips NaN"),
+        Case([[1, NAN, 3, NAN]], axis=1, smooth=False, dtypes=FLOATS, id="nan"),
     ]
     errors = [NO_EXTREME, Raises("axis -3", normal(2, 2), axis=-3)]
     return Op(name, reference, cases, errors, EVERY_DTYPE, result_dtype=position_dtype)
@@ -95,6 +109,8 @@ def search(name, function):
 def position_dtype(dtype, **_):
     return "float32" if dtype == "bool" else dtype
 
+
+INTEGER_NORM = dict(differs="wrong for integers", only="int32")
 
 ROWS = [
     reduction("sum sum_axis", np.sum, dtypes=EVERY_DTYPE, extra=[EMPTY, WITH_NAN]),
@@ -108,12 +124,19 @@ ROWS = [
         "norm",
         norm,
         [
-            Case(spaced(3, 4)),
-            Case(spaced(2, 3, 4), axis=(0, 2), keepdims=True),
-            Case(spaced(3, 70), axis=0),
+            Case(spaced(3, 4), **INTEGER_NORM),
+            Case(spaced(2, 3, 4), axis=(0, 2), keepdims=True, **INTEGER_NORM),
+            Case(spaced(3, 70), axis=0, **INTEGER_NORM),
             Case(spaced(3, 4), ord=1, axis=1),
             Case(spaced(5), out_dtype="float64"),
-            Case([[0, 0], [3, 4]], axis=1, grad=[[0, 0], [0.6, 0.8]], id="origin", differs="NaN at the origin"),
+            Case(
+                [[0, 0], [3, 4]],
+                axis=1,
+                grad=[[0, 0], [0.6, 0.8]],
+                id="origin",
+                differs="NaN at the origin, and wrong for integers",
+                only="gradient int32",
+            ),
             Case([3e30, 4e30], grad=[0.6, 0.8], dtypes=WIDE, id="huge"),
             Case([3e-200, 4e-200], grad=[0.6, 0.8], dtypes=("float64",), id="tiny"),
         ],

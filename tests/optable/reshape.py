@@ -75,10 +75,7 @@ ROWS = [
     row(
         "reshape Reshape",
         reshape,
-        [
-            Case(normal(*shape), **params, differs=None if all(shape) and result else EMPTY)
-            for shape, params, result in RESHAPES
-        ],
+        [Case(normal(*shape), **params, differs=None if all(shape) else EMPTY) for shape, params, result in RESHAPES],
         [
             Raises("cannot reshape", normal(2, 3), shape=(2, 2)),
             Raises("does not divide", normal(2, 3), shape=(4, -1)),

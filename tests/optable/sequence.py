@@ -31,14 +31,14 @@ def refused(text, lengths):
     return Raises(text, normal(3, 2), Fixed(lengths), use_sequence_length=True)
 
 
-def cases(axis_1_differs=None):
+def cases(axis_1_differs=None, **no_lengths):
     return [
         given(normal(4, 3, 2), [2, 4, 1]),
         given(normal(3, 2), [1.7, 3]),
         given(normal(9, 7, 2, 35), [1, 9, 3, 4, 8, 2, 5], "int32"),
         given(normal(3, 4, 2), [2, 4, 1], "int64", axis=1, differs=axis_1_differs),
-        Case(normal(3, 2, 2)),
-        Case(normal(3, 2), axis=1, differs=axis_1_differs),
+        Case(normal(3, 2, 2), **no_lengths),
+        Case(normal(3, 2), axis=1, **dict(differs=axis_1_differs) | no_lengths),
     ]
 
 
@@ -72,7 +72,10 @@ ROWS = [
     Op(
         "SequenceLast",
         each_sequence(lambda items, length: items[length - 1], keeps_time=False),
-        [*cases(), padded_with_nan([[1, 0], [0, 1], [0, 0]])],
+        [
+            *cases(differs="sometimes gives zeros without lengths", only="gradient"),
+            padded_with_nan([[1, 0], [0, 1], [0, 0]]),
+        ],
         [*ERRORS, refused("from 1 to 3", [0, 1]), refused("from 1 to 3", [1, 4]), Raises("empty", normal(0, 2))],
         EVERY_DTYPE,
     ),

@@ -23,13 +23,17 @@ def softmax(x, length=None, axis=-1, temperature=1, dtype=None, use_length=False
     return np.moveaxis(result, -1, axis)
 
 
-def cases(sign=1):
+def instance_softmax(x):
+    return np.exp(x) / np.exp(x).sum(tuple(range(1, x.ndim)) or 0, keepdims=True)
+
+
+def cases(sign=1, **single):
     masked = normal(2, 40000)
     masked[0, :35000] = masked[1, 100:] = -sign * INF
     huge = sign * np.array([[3e38, -3e38, 3e38], [-1e30, -INF, -1e30], [1000, 999, -INF]])
     return [
         Case(normal(3, 5)),
-        Case(normal(1)),
+        Case(normal(1), **single),
         Case(normal(2, 3, 4), axis=1, temperature=0.7),
         Case(normal(3, 2), axis=-2, temperature=-2),
         *[Case(normal(3, 5), dtype=dtype) for dtype in ("float16", "float32", "float64")],
@@ -44,7 +48,10 @@ def cases(sign=1):
         Case(masked, smooth=False, dtypes=WIDE, id="masked-segments"),
         Case(masked.T, axis=0, smooth=False, dtypes=WIDE, id="masked-column-segments"),
         Case(
-            sign * np.array([[1, np.nan], [-INF, -INF], [INF, 0], [0, 1]]), smooth=False, id="nan", differs=NOT_FINITE
+            sign * np.array([[1, np.nan], [-INF, -INF], [INF, 0], [0, 1]]),
+            smooth=False,
+            id="nan",
+            differs=NOT_FINITE if sign > 0 else None,
         ),
     ]
 
@@ -77,12 +84,24 @@ ROWS = [
         ],
         slack=2,
     ),
-    Op("log_softmax", log_softmax, [*cases(), Case([[0, -INF, -900]], grad=[[-2, 1, 1]])], ERRORS, slack=2),
+    Op(
+        "log_softmax",
+        log_softmax,
+        [*cases(differs="gives 1.4e-6 for 0"), Case([[0, -INF, -900]], grad=[[-2, 1, 1]])],
+        ERRORS,
+        slack=2,
+    ),
     Op("softmin", lambda x, **params: softmax(-x, **params), cases(-1), ERRORS, slack=2),
     Op(
         "SoftmaxActivation",
-        lambda x, mode="instance": softmax(x, axis=1 if mode == "channel" else -1),
-        [Case(normal(3, 4)), Case(normal(2, 3, 4)), Case(normal(2, 3, 2, 2), mode="channel")],
+        lambda x, mode="instance": softmax(x, axis=1) if mode == "channel" else instance_softmax(x),
+        [
+            Case(normal(3, 4)),
+            Case(normal(3)),
+            Case(normal(0, 2, 2)),
+            Case(normal(2, 3, 4), differs="takes the last axis in forward, and instances in backward"),
+            Case(normal(2, 3, 2, 2), mode="channel"),
+        ],
         [Raises("axis 1", normal(3), mode="channel")],
     ),
     Op(

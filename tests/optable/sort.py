@@ -40,18 +40,23 @@ def histogram_dtypes(tested, range=None, bins=None):
 SPECIAL = [2, NAN, -INF, 0.0, -0.0, INF, -NAN, 0.0, -1, 6e-8, -6e-8]
 
 
-def cases(**params):
+UNSTABLE = "puts ties in any order"
+NO_PLACE = "NaN has no place"
+
+
+def cases(ties=None, nan=(NO_PLACE, NO_PLACE), **params):
+    """`ties` and `nan` say why MXNet differs there. The values of `spaced` tie once they are integers."""
     return [
         Case(spaced(3, 5), **params),
         Case(spaced(4, 3, 2), axis=0, is_ascend=False, **params),
         Case(spaced(2, 4, 3), axis=-2, is_ascend=True, **params),
         Case(spaced(2, 3), axis=None, **params),
         Case(spaced(0, 3), **params),
-        Case(spaced(3, 301), smooth=False, **params),
-        Case(np.round(normal(2, 2050) * 9), smooth=False, is_ascend=False, id="ties", **params),
+        Case(spaced(3, 301), smooth=False, differs=ties, only="int32", **params),
+        Case(np.round(normal(2, 2050) * 9), smooth=False, is_ascend=False, id="ties", differs=ties, **params),
         *[
-            Case(SPECIAL * 19, is_ascend=way, smooth=False, dtypes=FLOATS, differs="NaN has no place", **params)
-            for way in (True, False)
+            Case(SPECIAL * 19, is_ascend=way, smooth=False, dtypes=FLOATS, differs=why, **params)
+            for way, why in zip((True, False), nan, strict=True)
         ],
     ]
 
@@ -64,7 +69,7 @@ ROWS = [
     Op(
         "argsort",
         argsort,
-        [*cases(), *[Case(spaced(2, 9), dtype=dtype) for dtype in NUMBERS]],
+        [*cases(UNSTABLE), *[Case(spaced(2, 9), dtype=dtype) for dtype in NUMBERS]],
         [AXIS, TOO_NARROW],
         EVERY_DTYPE,
         result_dtype="float32",
@@ -73,13 +78,13 @@ ROWS = [
         "topk",
         topk,
         [
-            *cases(),
+            *cases(nan=(None, NO_PLACE)),
             *cases(k=2, ret_typ="value"),
-            *cases(k=3, ret_typ="both", dtype="int64"),
+            *cases(UNSTABLE, k=3, ret_typ="both", dtype="int64"),
             *cases(k=2, ret_typ="mask"),
             Case(spaced(2, 4), k=0, ret_typ="value"),
             Case(spaced(2, 4), k=-1, dtype="int32"),
-            Case(spaced(2, 1000), k=70, ret_typ="both", smooth=False),
+            Case(spaced(2, 1000), k=70, ret_typ="both", smooth=False, differs=UNSTABLE, only="int32"),
         ],
         [AXIS, TOO_NARROW, Raises("k is 4", normal(2, 3), k=4), Raises("ret_typ", normal(3), ret_typ="values")],
         EVERY_DTYPE,

@@ -44,12 +44,19 @@ class Case:
     grad: the first input's exact gradient for a head of ones, at a kink where differences would not do.
     smooth: False to skip finite differences. dtypes: overrides the row's.
     train: run in training mode. differs: why MXNet gives another result.
+    only: narrows `differs` to "gradient" or to a tested dtype, or to several of them, separated by spaces.
     """
 
-    def __init__(self, *inputs, id=None, grad=None, smooth=True, dtypes=None, train=False, differs=None, **params):
+    def __init__(
+        self, *inputs, id=None, grad=None, smooth=True, dtypes=None, train=False, differs=None, only="", **params
+    ):
         self.inputs = [np.array(each, "float64") if isinstance(each, list) else each for each in inputs]
         self.params, self.id, self.grad, self.dtypes = params, id, grad, dtypes
-        self.smooth, self.train, self.differs = smooth and grad is None, train, differs
+        self.smooth, self.train = smooth and grad is None, train
+        self.differs, self.only = differs, only.split()
+
+    def differs_in(self, part):
+        return bool(self.differs) and (not self.only or part in self.only)
 
     def host_inputs(self, dtype):
         return [_on_host(each, dtype) for each in self.inputs]

@@ -84,8 +84,11 @@ _variant("softmin", -1, False, "The `softmax` of `-data`.")
 
 @operator("SoftmaxActivation")
 def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "instance") -> NDArray:
-    """`softmax` along the last axis, or for 'channel' along axis 1."""
-    return _softmax(data, 1 if mode == "channel" else -1, 1.0, False)
+    """`softmax` over all axes but the first, or for 'channel' along axis 1. A vector is one instance."""
+    shape = data.shape
+    if mode == "channel" or len(shape) < 3:
+        return _softmax(data, 1 if mode == "channel" else -1, 1.0, False)
+    return layout.reshape(_softmax(layout.reshape(data, (shape[0], math.prod(shape[1:]))), 1, 1.0, False), shape)
 
 
 @operator("softmax_cross_entropy")
