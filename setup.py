@@ -24,6 +24,8 @@ SIMD_FLAGS = [
     "-std=c++17", "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
     "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi", "-Wno-parentheses",
 ]  # fmt: skip
+# GCC would otherwise turn a select between constants into a branch, and leave the loop scalar.
+GCC_SIMD_FLAG = "-fno-tree-pre"
 OPENMP_MODULE = "ndgrad._cpu.parallel"
 JOBS = min(os.cpu_count() or 1, 8)
 
@@ -62,7 +64,11 @@ def cython_extensions() -> list[Extension]:
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.parallel = self.parallel or JOBS
-        if self.has_openmp():
+        if self.accepts(GCC_SIMD_FLAG, "int main(void) { return 0; }"):
+            for extension in self.extensions:
+                if extension.language == "c++":
+                    extension.extra_compile_args.append(GCC_SIMD_FLAG)
+        if self.accepts("-fopenmp", "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"):
             [module] = [extension for extension in self.extensions if extension.name == OPENMP_MODULE]
             module.extra_compile_args.append("-fopenmp")
             module.extra_link_args.append("-fopenmp")
@@ -76,13 +82,13 @@ class BuildExtensions(build_ext):
         builder.build_temp = os.path.join(self.build_temp, extension.name)
         build_ext.build_extension(builder, extension)
 
-    def has_openmp(self) -> bool:
+    def accepts(self, flag: str, program: str) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
-            source.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n")
+            source.write_text(program)
             try:
-                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=[flag])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=[flag])
             except (CompileError, LinkError):
                 return False
         return True

@@ -36,7 +36,7 @@ def _extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
 
 def _prod_vjp(g: NDArray, x: NDArray, axis: int) -> NDArray:
     # The product of the other factors; out / x would be NaN at a zero.
-    return g * (prod_others if layout.is_float(x) else _others_by_halves)(x, axis)
+    return prod_grad(g, x, axis) if layout.is_float(x) else g * _others_by_halves(x, axis)
 
 
 def _others_by_halves(x: NDArray, axis: int) -> NDArray:
@@ -51,9 +51,10 @@ def _others_by_halves(x: NDArray, axis: int) -> NDArray:
     return layout.narrow(layout.concat(outside * right, outside * left, axis), axis, 0, length)
 
 
-def _prod_others_composed(x: NDArray, axis: int) -> NDArray:
+def _prod_grad_composed(head: NDArray, x: NDArray, axis: int) -> NDArray:
     # float64 has the range for partial products that float32 lacks.
-    return layout.astype(_others_by_halves(layout.astype(x, numpy.float64), axis), x.dtype)
+    others = _others_by_halves(layout.astype(x, numpy.float64), axis)
+    return layout.astype(layout.astype(head, numpy.float64) * others, x.dtype)
 
 
 sum = Primitive(
@@ -66,8 +67,12 @@ norm = Primitive(
     "norm", shape=_reduced, params=("axes",), vjp=dict(x=lambda g, x, out: g * (x / elementwise.nonzero(out)))
 )
 prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp))
-prod_others = Primitive(
-    "prod_others", shape=same_shape, inputs=("x",), params=("axis",), composition=_prod_others_composed
+prod_grad = Primitive(
+    "prod_grad",
+    shape=lambda _, x, axis: x.shape,
+    inputs=("head", "x"),
+    params=("axis",),
+    composition=_prod_grad_composed,
 )
 argmax, argmin = (
     Primitive(

@@ -3,29 +3,50 @@
 
 namespace {
 
+#define SCALAR _Pragma("GCC unroll 4")
+
 template <class T> INLINE void copy_row(T* to, const T* from, i64 width) {
     if (width * sizeof(T) >= 256) return void(std::memcpy(to, from, width * sizeof(T)));
     for (i64 j = 0; j < width; j++) to[j] = from[j];
 }
 
-// Rows have `width` elements in use and lie `stride` apart. The index picks rows of `source`.
-template <class T> void gather(T* target, const T* source, const i64* index, i64 count, i64 width, i64 stride) {
-    if (stride == 1)
-        for (i64 i = 0; i < count; i++) target[i] = source[index[i]];
-    else
-        for (i64 i = 0; i < count; i++) copy_row(target + i * stride, source + index[i] * stride, width);
+// `slabs` adjacent tables of `length` rows, and for each of them the `count` rows that the index picks.
+// Mirrors _cpu/index.pyx.
+struct Picks {
+    void *table, *picked;
+    const i64* index;
+    i64 slabs, length, count, width;
+};
+
+template <class T> void gather(const Picks* picks) {
+    const auto [tables, rows, index, slabs, length, count, width] = *picks;
+    for (i64 slab = 0; slab < slabs; slab++) {
+        const T* __restrict table = static_cast<T*>(tables) + slab * length * width;
+        T* __restrict picked = static_cast<T*>(rows) + slab * count * width;
+        if (width == 1)
+            SCALAR for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
+        else
+            for (i64 i = 0; i < count; i++) copy_row(picked + i * width, table + index[i] * width, width);
+    }
 }
 
-// Here the index picks rows of `target`, and only those in [first, last) are this thread's.
-template <bool Add, class T>
-void scatter(T* target, const T* source, const i64* index, i64 count, i64 width, i64 first, i64 last) {
-    for (i64 i = 0; i < count; i++) {
-        if (index[i] < first || index[i] >= last) continue;
-        T* to = target + index[i] * width;
-        const T* from = source + i * width;
-        if constexpr (!Add) copy_row(to, from, width);
-        else if (width == 1) *to += *from;
-        else SIMD for (i64 j = 0; j < width; j++) to[j] += from[j];
+// Only the rows of each table in [first, last) are this thread's.
+template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 last) {
+    const auto [tables, rows, index, slabs, length, count, width] = *picks;
+    for (i64 slab = 0; slab < slabs; slab++) {
+        T* __restrict table = static_cast<T*>(tables) + slab * length * width;
+        const T* __restrict picked = static_cast<T*>(rows) + slab * count * width;
+        const auto place = [](T& to, T from) {
+            if constexpr (Add) to += from;
+            else to = from;
+        };
+        if (width == 1 && first == 0 && last == length) {
+            SCALAR for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
+            continue;
+        }
+        for (i64 i = 0; i < count; i++)
+            if (first <= index[i] && index[i] < last)
+                for (i64 j = 0; j < width; j++) place(table[index[i] * width + j], picked[i * width + j]);
     }
 }
 

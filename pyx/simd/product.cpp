@@ -4,8 +4,8 @@
 
 namespace {
 
-constexpr int FAN = 6;      // six float32 factors cannot leave the range of float64
-constexpr i64 TILE = 256;   // these two, and Level, are mirrored in _cpu/product.pyx
+constexpr int GROUP = 6;   // six float32 factors cannot leave the range of float64
+constexpr i64 TILE = 512;  // this and Level are mirrored in _cpu/product.pyx
 
 // Parent j has the children j, j + spacing, ... below `length`. The leaves have no exponents.
 struct Level {
@@ -31,38 +31,51 @@ template <class T> INLINE T rescale(double x, double exponent) {
     else return x * maths::power_of_two(maths::clamp(exponent - first, -1000.0, 1000.0)) * maths::power_of_two(first);
 }
 
-// The rows of children of `count` parents. A row that runs past the end is read from a padded copy.
-template <class T> struct Children {
-    T* rows[FAN];
-    T padded[FAN][TILE];
-    i64 present[FAN];
+template <class T> struct Filler {
+    T values[TILE];
+    constexpr Filler(T value) : values() {
+        for (T& each : values) each = value;
+    }
+};
+template <class T> constexpr Filler<T> ONES(1);
+template <class T> constexpr Filler<T> ZEROS(0);
 
-    Children(void* data, const Level& level, i64 count, bool read, T missing) {
-        for (int k = 0; k < FAN; k++) {
-            present[k] = data ? maths::clamp<i64>(level.length - k * level.spacing, 0, count) : 0;
-            rows[k] = present[k] ? static_cast<T*>(data) + k * level.spacing : nullptr;
-            if (present[k] == count) continue;
-            for (i64 j = 0; read && j < count; j++) padded[k][j] = j < present[k] ? rows[k][j] : missing;
-            rows[k] = padded[k];
+// One group of children for each of `count` parents, as rows. Only a level's last row can be ragged.
+template <class T> struct Group {
+    T* rows[GROUP];
+    T spare[TILE], ragged[TILE];
+    T* ragged_source = nullptr;
+    i64 ragged_count = 0;
+
+    // Children past the end read as `missing`; without it they are to be written, and go nowhere.
+    INLINE Group(void* data, const Level& level, i64 group, i64 count, const T* missing) {
+        for (int k = 0; k < GROUP; k++) {
+            const i64 start = (group * GROUP + k) * level.spacing, present = data ? level.length - start : 0;
+            rows[k] = present > 0 ? static_cast<T*>(data) + start : missing ? const_cast<T*>(missing) : spare;
+            if (present <= 0 || present >= count) continue;
+            ragged_source = rows[k], ragged_count = present, rows[k] = ragged;
+            if (missing) std::memcpy(ragged, missing, count * sizeof(T)), std::memcpy(ragged, ragged_source, present * sizeof(T));
         }
     }
-
-    void write_back(void* data, const Level& level) {
-        for (int k = 0; k < FAN; k++)
-            if (rows[k] == padded[k] && present[k])
-                std::memcpy(static_cast<T*>(data) + k * level.spacing, padded[k], present[k] * sizeof(T));
+    INLINE void write_back() const {
+        if (ragged_count) std::memcpy(ragged_source, ragged, ragged_count * sizeof(T));
     }
 };
 
-#define EACH_CHILD _Pragma("GCC unroll 6") for (int k = 0; k < FAN; k++)
+#define EACH_CHILD _Pragma("GCC unroll 6") for (int k = 0; k < GROUP; k++)
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
 #define INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 template <class T> struct Factors {
-    Children<T> values;
-    Children<double> exponents;
+    Group<T> values;
+    Group<double> exponents;
 
-    Factors(const Level& level, i64 count)
-        : values(level.values, level, count, true, 1), exponents(level.exponents, level, count, !maths::SINGLE<T>, 0) {}
+    INLINE Factors(const Level& level, i64 group, i64 count)
+        : values(level.values, level, group, count, ONES<T>.values),
+          exponents(maths::SINGLE<T> ? nullptr : level.exponents, level, group, count, ZEROS<double>.values) {}
 
     INLINE double get(int k, i64 j, double& exponent) const {
         exponent = 0;
@@ -73,48 +86,72 @@ template <class T> struct Factors {
     }
 };
 
-// Each parent becomes the product of its children.
-template <class T> void fold(i64 count, const Level* children, double* mantissas, double* exponents) {
-    const Factors<T> factors(*children, count);
-    INDEPENDENT for (i64 j = 0; j < count; j++) {
-        double product = 1, total = 0, exponent;
-        EACH_CHILD product *= factors.get(k, j, exponent), total += exponent;
-        mantissas[j] = normalize(product, exponent);
-        exponents[j] = total + exponent;
+INLINE i64 groups_in(const Level& level) { return (level.length - 1) / (GROUP * level.spacing) + 1; }
+
+// Until a group's results are known, their first three rows note the product up to the group's end: its
+// mantissa, and its exponent in two parts. The last group may lack the room, and needs no note.
+template <class T> INLINE T* note(const Level& results, i64 group) {
+    return static_cast<T*>(results.values) + group * GROUP * results.spacing;
+}
+
+// Each parent becomes the product of its children. With `results`, notes are left there for spread.
+template <class T> void fold(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
+    const i64 groups = groups_in(*children), row = children->spacing;
+    SIMD for (i64 j = 0; j < count; j++) mantissas[j] = 1, exponents[j] = 0;
+    for (i64 group = 0; group < groups; group++) {
+        const Factors<T> factors(*children, group, count);
+        INDEPENDENT for (i64 j = 0; j < count; j++) {
+            double product = 1, total = exponents[j], exponent;
+            EACH_CHILD {
+                product *= factors.get(k, j, exponent);
+                if constexpr (!maths::SINGLE<T>) total += exponent;
+            }
+            mantissas[j] = normalize(product * mantissas[j], exponent);
+            exponents[j] = total + exponent;
+        }
+        if (!results || group == groups - 1) continue;
+        T* noted = note<T>(*results, group);
+        SIMD for (i64 j = 0; j < count; j++)
+            noted[j] = mantissas[j], noted[row + j] = exponents[j], noted[2 * row + j] = exponents[j] - T(exponents[j]);
     }
 }
 
-// Each child's result becomes its parent's outside factor times its siblings.
+// Each child's result becomes what lies outside its parent, times its siblings. The parents are used up.
 template <class T, bool Leaves>
-INLINE void spread_level(i64 count, const Level& children, const double* mantissas, const double* exponents,
-                         const Level& results) {
-    const Factors<T> factors(children, count);
-    Children<T> out(results.values, results, count, false, 0);
-    Children<double> out_exponents(results.exponents, results, count, false, 0);
-    INDEPENDENT for (i64 j = 0; j < count; j++) {
-        double value[FAN], exponent[FAN], before[FAN], total, running = normalize(mantissas[j], total);
-        total += exponents[j];
-        EACH_CHILD {
-            value[k] = factors.get(k, j, exponent[k]);
-            before[k] = running;
-            running *= value[k];
-            if constexpr (!maths::SINGLE<T>) total += exponent[k];
+INLINE void spread_level(i64 count, const Level& children, double* mantissas, double* exponents, const Level& results) {
+    for (i64 group = groups_in(children) - 1; group >= 0; group--) {
+        const Factors<T> factors(children, group, count);
+        const Group<T> out(results.values, results, group, count, nullptr);
+        const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr);
+        const T* earlier = group ? note<T>(results, group - 1) : ONES<T>.values;
+        const T* high = group ? earlier + results.spacing : ZEROS<T>.values;
+        const T* low = group ? high + results.spacing : high;
+        INDEPENDENT for (i64 j = 0; j < count; j++) {
+            double value[GROUP], exponent[GROUP], before[GROUP], later, running = earlier[j];
+            const double outside = normalize(mantissas[j], later);
+            later += exponents[j];
+            EACH_CHILD {
+                value[k] = factors.get(k, j, exponent[k]);
+                before[k] = running;
+                running *= value[k];
+                if constexpr (!maths::SINGLE<T>) later += exponent[k];
+            }
+            const double total = later + high[j] + low[j];
+            running = outside;
+            EACH_CHILD {
+                const int at = GROUP - 1 - k;
+                const double others = before[at] * running, scale = total - exponent[at];
+                running *= value[at];
+                out.rows[at][j] = Leaves ? rescale<T>(others, scale) : others;
+                if constexpr (!Leaves) out_exponents.rows[at][j] = scale;
+            }
+            mantissas[j] = running, exponents[j] = later;
         }
-        running = 1;
-        EACH_CHILD {
-            const int at = FAN - 1 - k;
-            const double others = before[at] * running, scale = total - exponent[at];
-            running *= value[at];
-            out.rows[at][j] = Leaves ? rescale<T>(others, scale) : others;
-            if constexpr (!Leaves) out_exponents.rows[at][j] = scale;
-        }
+        out.write_back(), out_exponents.write_back();
     }
-    out.write_back(results.values, results);
-    out_exponents.write_back(results.exponents, results);
 }
 
-template <class T>
-void spread(i64 count, const Level* children, const double* mantissas, const double* exponents, const Level* results) {
+template <class T> void spread(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
     if (!results->exponents) spread_level<T, true>(count, *children, mantissas, exponents, *results);
     else if constexpr (!maths::SINGLE<T>) spread_level<T, false>(count, *children, mantissas, exponents, *results);
 }

@@ -27,6 +27,7 @@ cdef extern from *:
 
 cdef enum:
     CACHE_LINE = 64
+    PAGE = 4096
     HUGE_PAGE = 2 << 20
     CLASS_COUNT = 8 * 64
     CACHE_SLACK = 32 << 20
@@ -70,7 +71,8 @@ cdef void trim(int64_t keep) noexcept:
 cdef void* acquire(int size_class) noexcept:
     global in_use, peak
     cdef int64_t nbytes = capacity(size_class)
-    cdef size_t alignment = HUGE_PAGE if nbytes >= HUGE_PAGE else CACHE_LINE
+    # An output that starts just past its input within a page would stall loads behind unrelated stores.
+    cdef size_t alignment = HUGE_PAGE if nbytes >= HUGE_PAGE else PAGE if nbytes >= 8 * PAGE else CACHE_LINE
     cdef void* data = NULL
     if cache[size_class] != NULL:
         data = pop(size_class)

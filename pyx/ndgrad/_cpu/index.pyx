@@ -6,13 +6,20 @@ from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, UINT8, itemsize
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
-from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+from ndgrad._cpu.parallel cimport parallel_for
 
 from ndgrad._core.host import to_numpy
 from ndgrad._core.kernels import kernel
 
-ctypedef void (*Gather)(void*, const void*, const int64_t*, int64_t, int64_t, int64_t) noexcept nogil
-ctypedef void (*Scatter)(void*, const void*, const int64_t*, int64_t, int64_t, int64_t, int64_t) noexcept nogil
+# Mirrors simd/index.cpp.
+cdef struct Picks:
+    char* table
+    char* picked
+    const int64_t* index
+    int64_t slabs, length, count, width
+
+ctypedef void (*Gather)(const Picks*) noexcept nogil
+ctypedef void (*Scatter)(const Picks*, int64_t, int64_t) noexcept nogil
 ctypedef int64_t (*Resolve)(int64_t*, const void*, int64_t, int64_t, int) noexcept nogil
 
 cdef dict MODES = {"clip": 0, "wrap": 1, "raise": 2, "from_end": 3}
@@ -26,51 +33,70 @@ for code in range(DTYPE_COUNT):
     gathers[code], puts[code] = find_loop("gather", code), find_loop("put", code)
     adds[code], resolves[code] = find_loop("scatter_add", code), find_loop("as_index", UINT8 if code == BOOL else code)
 
-# A table of (outer, length, inner) elements, and the (outer, count, inner) that the index picks from it.
 cdef struct Job:
     void* loop
-    char* table
-    char* picked
-    const int64_t* index
-    int64_t outer, length, count, inner, itemsize
+    Picks picks
+    int64_t itemsize
+
+
+cdef inline Picks slabs_from(const Job* job, int64_t at, int64_t end, int64_t rows) noexcept nogil:
+    """The slabs of `rows` rows that lie whole in [at, end), or else just the one that holds row `at`."""
+    cdef Picks picks = job.picks
+    cdef int64_t slab = at // rows, row = picks.width * job.itemsize
+    picks.table += slab * picks.length * row
+    picks.picked += slab * picks.count * row
+    picks.slabs = max(1, (end - at) // rows) if at % rows == 0 else 1
+    return picks
 
 
 cdef void gather_rows(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef Job* job = <Job*>data
-    cdef int64_t slab = begin // job.count, first = begin % job.count, count, row = job.inner * job.itemsize
+    cdef Picks picks
+    cdef int64_t first
     while begin < end:
-        count = min(job.count - first, end - begin)
-        (<Gather>job.loop)(job.picked + begin * row, job.table + slab * job.length * row, job.index + first,
-                           count, job.inner, job.inner)
-        begin, slab, first = begin + count, slab + 1, 0
+        picks, first = slabs_from(job, begin, end, job.picks.count), begin % job.picks.count
+        picks.index += first
+        picks.picked += first * picks.width * job.itemsize
+        picks.count = min(picks.count - first, end - begin)
+        (<Gather>job.loop)(&picks)
+        begin += picks.slabs * picks.count
 
 
 cdef void scatter_rows(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     """Each thread owns rows of the table and reads the whole index, so repeats add up in index order."""
     cdef Job* job = <Job*>data
-    cdef int64_t slab, row = job.inner * job.itemsize
-    for slab in range(begin // job.length, ceil_div(end, job.length)):
-        (<Scatter>job.loop)(job.table + slab * job.length * row, job.picked + slab * job.count * row, job.index,
-                            job.count, job.inner, begin - slab * job.length, end - slab * job.length)
+    cdef Picks picks
+    cdef int64_t first, last
+    while begin < end:
+        picks, first = slabs_from(job, begin, end, job.picks.length), begin % job.picks.length
+        last = min(picks.length, first + end - begin)
+        (<Scatter>job.loop)(&picks, first, last)
+        begin += picks.slabs * (last - first)
 
 
 cdef Job along(void* loop, NDArray table, NDArray picked, NDArray index, Py_ssize_t axis) noexcept:
-    return Job(loop, data_of(table), data_of(picked), <int64_t*>data_of(index), span(table.shape, 0, axis),
-               span(table.shape, axis, axis + 1), index.size, span(table.shape, axis + 1, len(table.shape)),
+    cdef tuple shape = table.shape
+    return Job(loop, Picks(data_of(table), data_of(picked), <int64_t*>data_of(index), span(shape, 0, axis),
+                           span(shape, axis, axis + 1), index.size, span(shape, axis + 1, len(shape))),
                itemsize(table.code))
 
 
+cdef inline double work_of(const Picks* picks) noexcept:
+    return picks.slabs * picks.count * (picks.width + 4)
+
+
 cdef void scatter(Job* job) noexcept:
-    cdef double work = job.outer * job.count * (job.inner + 4)
+    cdef Picks* picks = &job.picks
     # Sharing out one slab of single elements would cost each thread a mispredicted branch for each.
-    if job.count and job.inner:
-        parallel_for(scatter_rows, job, job.outer * job.length, 0 if job.outer == job.inner == 1 else work)
+    cdef bint alone = picks.slabs == picks.width == 1
+    if picks.count and picks.width:
+        parallel_for(scatter_rows, job, picks.slabs * picks.length, 0 if alone else work_of(picks))
 
 
 @kernel("gather")
 def gather(NDArray out, NDArray x, NDArray index, Py_ssize_t axis):
     cdef Job job = along(gathers[out.code], x, out, index, axis)
-    parallel_for(gather_rows, &job, job.outer * job.count, job.outer * job.count * (job.inner + 4))
+    parallel_for(gather_rows, &job, job.picks.slabs * job.picks.count, work_of(&job.picks))
 
 
 @kernel("scatter_add", dtypes_with("scatter_add"))
@@ -83,8 +109,8 @@ def scatter_add(NDArray out, NDArray index, NDArray values, Py_ssize_t axis):
 def put(NDArray out, NDArray index, NDArray values):
     cdef Job job = along(puts[out.code], out, values, index, 0)
     if values.size:
-        job.inner = values.size // index.size
-        job.length = out.size // job.inner
+        job.picks.width = values.size // index.size
+        job.picks.length = out.size // job.picks.width
         scatter(&job)
 
 

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
 from ndgrad._core.dtypes cimport itemsize
 from ndgrad._core.views cimport read_strides
-from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+from ndgrad._cpu.parallel cimport ceil_div, parallel_sweep
 
 cdef struct Tiling:
     const Layout* layout
@@ -116,7 +116,7 @@ cdef void for_tiles(const Layout* layout, int64_t area, int64_t widest, double c
         count = ceil_div(rows, tiling.rows) * ceil_div(cols, tiling.cols)
     for axis in range(layout.rank - 2):
         count *= layout.shape[axis]
-    parallel_for(visit_tiles, &tiling, count, layout.size * cost)
+    parallel_sweep(visit_tiles, &tiling, count, layout.size * cost)
 
 
 cdef void call_loop(void* loop, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil:

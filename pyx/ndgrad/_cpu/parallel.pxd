@@ -6,6 +6,7 @@ ctypedef void (*Task)(void* job, int64_t begin, int64_t end, int thread) noexcep
 # `work` is the whole job's cost, counted in elements of a simple pass such as an addition.
 cdef int threads_for(int64_t count, double work) noexcept nogil
 cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcept
+cdef void parallel_sweep(Task task, void* job, int64_t count, double work) noexcept
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:

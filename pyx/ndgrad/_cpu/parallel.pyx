@@ -25,6 +25,7 @@ cdef enum:
 
 OPENMP = HAS_OPENMP
 cdef int threads = thread_limit() if HAS_OPENMP else 1
+cdef bint backwards = False
 
 
 def thread_count():
@@ -54,3 +55,28 @@ cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcep
             task(job, 0, count, 0)
     elif count > 0:
         task(job, 0, count, 0)
+
+
+cdef struct Sweep:
+    Task task
+    void* job
+
+
+cdef void run_backwards(void* data, int64_t begin, int64_t end, int thread) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*>data
+    cdef int64_t piece, pieces = min(end - begin, 16)
+    for piece in range(pieces - 1, -1, -1):
+        sweep.task(sweep.job, begin + (end - begin) * piece // pieces, begin + (end - begin) * (piece + 1) // pieces,
+                   thread)
+
+
+cdef void parallel_sweep(Task task, void* job, int64_t count, double work) noexcept:
+    """`parallel_for` for one pass over memory. Passes alternate in direction, so that each starts on what the
+    one before it left in the cache."""
+    global backwards
+    cdef Sweep sweep = Sweep(task, job)
+    if work >= 2 * WORK_PER_THREAD:
+        backwards = not backwards
+        if backwards:
+            task, job = run_backwards, &sweep
+    parallel_for(task, job, count, work)

@@ -1,4 +1,4 @@
-"""Products along an axis, and each element's product of the others, by a tree that never divides.
+"""Products along an axis, and their gradient, by a tree that never divides.
 
 `fold` climbs from the elements to the root. `spread` comes down again, handing each node the product
 of everything outside it.
@@ -9,8 +9,8 @@ from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of, new_array, new_scalar
 from ndgrad._core.dtypes cimport FLOAT64, is_float, itemsize
-from ndgrad._core.kernels cimport contiguous, copy_into, copy_of
-from ndgrad._core.views cimport expanded, permuted, reshaped
+from ndgrad._core.kernels cimport contiguous, copy_into
+from ndgrad._core.views cimport permuted, reshaped
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_for
@@ -19,22 +19,21 @@ from ndgrad._cpu.reduce cimport reduce_axes
 from ndgrad._core.kernels import kernel
 
 cdef enum:
-    FAN = 6
-    TILE = 256
+    TILE = 512
+    SHORT = 64  # a slab with fewer elements would leave the vector loops nearly idle
 
 cdef struct Level:
     char* values
     double* exponents
     int64_t length, spacing
 
-ctypedef void (*Fold)(int64_t, const Level*, double*, double*) noexcept nogil
-ctypedef void (*Spread)(int64_t, const Level*, const double*, const double*, const Level*) noexcept nogil
+ctypedef void (*Step)(int64_t, const Level*, double*, double*, const Level*) noexcept nogil
 ctypedef void (*Finish)(int64_t, const double*, const double*, void*) noexcept nogil
 
 cdef struct Job:
-    void* loop
+    Step loop
     Level children, parents, results
-    int64_t itemsize
+    int64_t itemsize, width
 
 
 @cython.final
@@ -65,43 +64,45 @@ cdef inline Level shifted(Level level, int64_t slab, int64_t start, int64_t widt
 
 cdef void run_tiles(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef Job* job = <Job*>data
-    cdef int64_t unit, slab, start, count, tiles = ceil_div(job.parents.length, TILE)
+    cdef int64_t unit, slab, start, tiles = ceil_div(job.parents.length, job.width)
     cdef Level children, parents, results
+    cdef Level* wanted = NULL
     for unit in range(begin, end):
-        slab, start = unit // tiles, unit % tiles * TILE
+        slab, start = unit // tiles, unit % tiles * job.width
         children, parents = shifted(job.children, slab, start, job.itemsize), shifted(job.parents, slab, start, 8)
-        count = min(<int64_t>TILE, parents.length)
-        if job.results.values == NULL:
-            (<Fold>job.loop)(count, &children, <double*>parents.values, parents.exponents)
-        else:
-            results = shifted(job.results, slab, start, job.itemsize)
-            (<Spread>job.loop)(count, &children, <double*>parents.values, parents.exponents, &results)
+        if job.results.values != NULL:
+            results, wanted = shifted(job.results, slab, start, job.itemsize), &results
+        job.loop(min(job.width, parents.length), &children, <double*>parents.values, parents.exponents, wanted)
 
 
-cdef int run(Scaled children, Scaled parents, Scaled results) except -1:
+cdef int run(str loop, Scaled children, Scaled parents, Scaled results) except -1:
     cdef NDArray x = children.values
-    cdef int64_t spacing = span(parents.values.shape, 1, 3)
+    cdef int64_t spacing = span(parents.values.shape, 1, 3), tiles = 2 * ceil_div(spacing, 2 * TILE)
     cdef Job job
-    job.loop = find_loop("product_fold" if results is None else "product_spread", x.code)
-    job.children, job.parents, job.itemsize = children.level(spacing), parents.level(0), itemsize(x.code)
+    job.loop, job.itemsize = <Step>find_loop(loop, x.code), itemsize(x.code)
+    job.children, job.parents = children.level(spacing), parents.level(0)
+    job.width = TILE if spacing <= SHORT else (ceil_div(spacing, tiles) + 15) & ~15
     job.results.values = NULL
     if results is not None:
         job.results = results.level(spacing)
-    parallel_for(run_tiles, &job, x.shape[0] * ceil_div(spacing, TILE), x.size * itemsize(x.code))
+    parallel_for(run_tiles, &job, x.shape[0] * ceil_div(spacing, job.width), x.size * itemsize(x.code))
     return 0
 
 
-cdef Scaled fold(Scaled children):
+cdef Scaled fold(Scaled children, Scaled results):
+    """The parents: as few as still fill the vector lanes and, where slabs are few, the threads."""
+    cdef int64_t outer, n, inner
     outer, n, inner = children.values.shape
-    shape, context = (outer, ceil_div(n, FAN), inner), children.values.context
+    cdef int64_t lanes = 16 if n * inner < 2048 else 64 if outer >= 16 or n * inner < 1 << 16 else 8 * TILE
+    cdef int64_t count = 1 if 2 * inner > lanes or n * inner < SHORT else ceil_div(lanes, inner)
+    shape, context = (outer, count, inner), children.values.context
     parents = Scaled(new_array(shape, FLOAT64, context), new_array(shape, FLOAT64, context))
-    run(children, parents, None)
+    run("product_fold", children, parents, results)
     return parents
 
 
 cdef bint too_short(tuple shape):
-    """Whether the slabs would leave the vector loops nearly idle, so that they do better side by side."""
-    return shape[0] > 1 and shape[1] * shape[2] < 16 * FAN
+    return shape[0] > 1 and shape[1] * shape[2] < SHORT
 
 
 def side_by_side(NDArray x):
@@ -110,7 +111,7 @@ def side_by_side(NDArray x):
 
 cdef Scaled root(Scaled x):
     while x.exponents is None or x.values.shape[1] > 1:
-        x = fold(x.each(side_by_side) if too_short(x.values.shape) else x)
+        x = fold(x.each(side_by_side) if too_short(x.values.shape) else x, None)
     return x
 
 
@@ -118,26 +119,26 @@ cdef Scaled blank(Scaled like):
     return like.each(lambda each: new_array(each.shape, (<NDArray>each).code, each.context))
 
 
-cdef int spread(Scaled x, Scaled results) except -1:
+cdef int spread(NDArray head, Scaled x, Scaled results) except -1:
     cdef Scaled parents, outside
     outer, n, inner = x.values.shape
     if too_short(x.values.shape):
         x = x.each(side_by_side)
         outside = blank(x)
-        spread(x, outside)
+        spread(head, x, outside)
         outside = outside.each(lambda each: permuted(reshaped(each, (n, outer, inner)), (1, 0, 2)))
         copy_into(results.values, outside.values)
         if results.exponents is not None:
             copy_into(results.exponents, outside.exponents)
         return 0
-    if n > FAN:
-        parents = fold(x)
-        outside = blank(parents)
-        spread(parents, outside)
+    parents = fold(x, results)
+    outside = blank(parents)
+    if parents.values.shape[1] > 1:
+        spread(head, parents, outside)
     else:
-        outside = Scaled(*[copy_of(expanded(new_scalar(value, FLOAT64, x.values.context), (outer, 1, inner)))
-                           for value in (1, 0)])
-    return run(x, outside, results)
+        copy_into(outside.values, reshaped(head, (outer, 1, inner)))
+        copy_into(outside.exponents, new_scalar(0, FLOAT64, head.context))
+    return run("product_spread", x, outside, results)
 
 
 cdef Scaled around(NDArray x, Py_ssize_t axis):
@@ -158,6 +159,6 @@ def prod(NDArray out, NDArray x, Py_ssize_t axis):
             out.size, <double*>data_of(top.values), <double*>data_of(top.exponents), data_of(out))
 
 
-@kernel("prod_others", dtypes_with("product_spread"))
-def prod_others(NDArray out, NDArray x, Py_ssize_t axis):
-    spread(around(x, axis), around(out, axis))
+@kernel("prod_grad", dtypes_with("product_spread"))
+def prod_grad(NDArray out, NDArray head, NDArray x, Py_ssize_t axis):
+    spread(head, around(x, axis), around(out, axis))

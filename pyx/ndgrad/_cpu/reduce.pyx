@@ -7,7 +7,7 @@ from ndgrad._core.dtypes cimport BOOL, INT32, UINT8, itemsize
 from ndgrad._core.kernels cimport copy_into, copy_of
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
-from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+from ndgrad._cpu.parallel cimport ceil_div, parallel_sweep
 
 import numpy
 
@@ -53,7 +53,7 @@ cdef void run(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int6
     cdef int64_t width = min(inner, (ceil_div(inner, tiles) + 15) & ~15)
     cdef Job job = Job(<SlabLoop>loop, data_of(out), data_of(x), itemsize(out.code), itemsize(x.code), n, inner,
                        block, blocks, width, ceil_div(inner, width), out.size // (outer * blocks * inner))
-    parallel_for(run_blocks, &job, outer * blocks * job.tiles, (x.size + 8 * out.size) * cost)
+    parallel_sweep(run_blocks, &job, outer * blocks * job.tiles, (x.size + 8 * out.size) * cost)
 
 
 cdef int reduce_middle(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int64_t inner) except -1:
