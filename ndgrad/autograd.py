@@ -5,11 +5,10 @@ from typing import Any as _Any
 
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._core.operator import published as _published
 from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import MXNetError as _MXNetError
+from ndgrad._function import Function
 from ndgrad._primitives import layout as _layout
 
 __all__ = [
@@ -83,6 +82,16 @@ def _check_gradients(name: str, gradients: list[_Any], arrays: list[_NDArray]) -
             raise _InvalidValue(f"{name}: a gradient of shape {gradient.shape} for an array of shape {array.shape}")
 
 
+def _shaped_like(gradient: _NDArray | None, head: _NDArray) -> _NDArray | None:
+    """MXNet lets a head gradient differ in its axes of length 1."""
+    if gradient is None or gradient.shape == head.shape:
+        return gradient
+    if [length for length in gradient.shape if length != 1] != [length for length in head.shape if length != 1]:
+        return gradient
+    with _Scope(True, is_training()):  # create_graph may need its history
+        return _layout.reshape(gradient, head.shape)
+
+
 def _heads(name: str, heads: _Arrays, head_grads: _HeadGrads) -> tuple[list[_NDArray], list[_Any]]:
     arrays = _listed(f"{name}: heads", heads)
     if not arrays:
@@ -90,6 +99,8 @@ def _heads(name: str, heads: _Arrays, head_grads: _HeadGrads) -> tuple[list[_NDA
     if head_grads is None:
         return arrays, [None] * len(arrays)
     gradients = _listed(f"{name}: head_grads", head_grads, optional=True)
+    if len(gradients) == len(arrays):
+        gradients = [_shaped_like(*pair) for pair in zip(gradients, arrays, strict=True)]
     _check_gradients(name, gradients, arrays)
     return arrays, gradients
 
@@ -142,66 +153,3 @@ def grad(
     arrays, gradients = _heads("grad", heads, head_grads)
     retain = create_graph if retain_graph is None else retain_graph
     return _engine.grad(arrays, _listed("grad: variables", variables), gradients, retain, create_graph, train_mode)
-
-
-class Function:
-    """An operation with a gradient of your own: subclass it, and define `forward` and `backward`."""
-
-    saved_tensors: tuple[_Any, ...] = ()
-
-    def forward(self, *inputs: _Any) -> _Any:
-        """Return an array or a tuple of arrays. Nothing in here is recorded."""
-        raise NotImplementedError(f"{type(self).__name__} must define forward")
-
-    def backward(self, *output_grads: _NDArray) -> _Any:
-        """Given a gradient for each output, return one for each input; None stands for zeros."""
-        raise NotImplementedError(f"{type(self).__name__} must define backward")
-
-    def save_for_backward(self, *args: _Any) -> None:
-        """Keep values, as they are now, for `backward` to find in `saved_tensors`."""
-        self.saved_tensors = tuple(_engine.frozen(each) if isinstance(each, _NDArray) else each for each in args)
-
-    def __call__(self, *inputs: _Any) -> _Any:
-        with pause(is_training()):
-            returned = self.forward(*inputs)
-        if not is_recording():
-            return returned
-        outputs = _listed(f"the result of {type(self).__name__}.forward", returned)
-        results = _engine.record_call(inputs, outputs, _Call(self, inputs, outputs))
-        return results[0] if isinstance(returned, _NDArray) else tuple(results)
-
-
-class _Call:
-    """One recorded call of a Function, with the attributes that its `forward` left."""
-
-    def __init__(self, function: Function, inputs: tuple[_Any, ...], outputs: list[_NDArray]) -> None:
-        self.function = function
-        self.outputs = [(each.shape, each.dtype, each.context) for each in outputs]
-        self.is_array = [isinstance(each, _NDArray) for each in inputs]
-        self.state = {name: _kept(value, inputs) for name, value in vars(function).items()}
-
-    def __repr__(self) -> str:
-        return f"{type(self.function).__name__}.backward"
-
-    def __call__(self, gradients: dict[int, _NDArray], create_graph: bool) -> list[_NDArray | None]:
-        if create_graph:
-            raise _MXNetError(f"create_graph cannot pass through {self}, since its forward was not recorded")
-        heads = [
-            gradients[at] if at in gradients else _published(_layout.full(shape, 0, dtype, context))
-            for at, (shape, dtype, context) in enumerate(self.outputs)
-        ]
-        vars(self.function).update(self.state)
-        returned = _listed(f"the result of {self}", self.function.backward(*heads), optional=True)
-        if len(returned) == sum(self.is_array):
-            remaining = iter(returned)
-            returned = [next(remaining) if is_array else None for is_array in self.is_array]
-        if len(returned) != len(self.is_array):
-            raise _InvalidValue(f"{self} returned {len(returned)} gradients for {len(self.is_array)} inputs")
-        return [None if each is None else _engine.frozen(each) for each in returned]
-
-
-def _kept(value: _Any, inputs: tuple[_Any, ...]) -> _Any:
-    """An input that `forward` stored on `self` must not follow later writes to that input."""
-    if type(value) in (tuple, list) and any(each is given for each in value for given in inputs):
-        return type(value)(_kept(each, inputs) for each in value)
-    return _engine.frozen(value) if isinstance(value, _NDArray) and any(value is each for each in inputs) else value

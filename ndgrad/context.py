@@ -10,11 +10,17 @@ from ndgrad._errors import InvalidValue as _InvalidValue
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
 
 
+class _Current:
+    def __get__(self, instance: object, owner: object) -> "Context":
+        return current_context()
+
+
 class Context:
     """A device. Inside `with context:` it is the default for new arrays on this thread."""
 
     devtype2str: _ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: _ClassVar[dict[str, int]] = {name: code for code, name in devtype2str.items()}
+    default_ctx = _Current()
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
         if isinstance(device_type, Context):
@@ -27,10 +33,6 @@ class Context:
     @property
     def device_type(self) -> str:
         return self.devtype2str[self.device_typeid]
-
-    @property
-    def default_ctx(self) -> "Context":
-        return current_context()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Context):

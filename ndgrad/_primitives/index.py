@@ -13,7 +13,7 @@ import ndgrad._cpu.index  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import Deferred
-from ndgrad._core.shapes import gathered_shape, same_shape, with_length
+from ndgrad._core.shapes import gathered_shape, same_shape, scattered_shape, with_length
 from ndgrad._primitives import elementwise, layout
 from ndgrad._types import Shape
 
@@ -21,12 +21,6 @@ from ndgrad._types import Shape
 # "from_end" for Python's negative indices. NaN is always refused.
 as_index = Primitive("as_index", shape=same_shape, params=("length", "mode"), dtype=numpy.int64, vjp=dict(x=None))
 iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "context"), dtype=numpy.int64, vjp={})
-
-
-def _scatter_shape(base: NDArray, index: NDArray, values: NDArray, axis: int) -> Shape:
-    if values.shape != gathered_shape(base, index, axis):
-        raise ValueError(f"values of shape {values.shape} do not fit indices of shape {index.shape}")
-    return base.shape
 
 
 gather = Primitive(
@@ -37,7 +31,7 @@ gather = Primitive(
 )
 scatter_add = Primitive(
     "scatter_add",
-    shape=_scatter_shape,
+    shape=scattered_shape,
     updates=True,
     params=("axis",),
     vjp=dict(base=lambda g: g, index=None, values=lambda g, index, axis: gather(g, index, axis)),

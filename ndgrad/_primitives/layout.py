@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy
+
 import ndgrad._cpu.elementwise
 import ndgrad._cpu.layout  # noqa: F401
 from ndgrad._core import views
@@ -11,6 +13,7 @@ from ndgrad._core.dispatch import Primitive, constant
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.engine import Deferred, unbroadcast
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
+from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
@@ -36,7 +39,15 @@ transfer = Primitive(
     vjp=dict(x=lambda g, input_context: transfer(g, input_context)),
 )
 stop_gradient = Primitive("stop_gradient", view=lambda x: views.reshaped(x, x.shape), vjp=dict(x=None))
-cast = Primitive("cast", shape=same_shape, params=("dtype",), vjp=dict(x=lambda g, input_dtype: cast(g, input_dtype)))
+
+
+def _cast_vjp(g: NDArray, input_dtype: DType) -> NDArray:
+    if input_dtype not in FLOATS and (is_float(g) or input_dtype is numpy.bool_):
+        raise MXNetError(f"an array of {input_dtype.__name__} cannot hold a {g.dtype.__name__} gradient")
+    return cast(g, input_dtype)
+
+
+cast = Primitive("cast", shape=same_shape, params=("dtype",), vjp=dict(x=_cast_vjp))
 
 # A window is `shape` elements along each axis, from `starts` on and `steps` apart.
 window = Primitive(
@@ -73,7 +84,8 @@ set_window = Primitive(
 
 def _concat_vjp(g: NDArray, axis: int, input_shapes: Sequence[Shape]) -> list[NDArray]:
     lengths = [shape[axis] for shape in input_shapes]
-    return [narrow(g, axis, end - length, length) for length, end in zip(lengths, accumulate(lengths), strict=True)]
+    shape, starts = g.shape, accumulate(lengths, initial=0)
+    return [window(g, *window_along(shape, axis, at, length, 1)) for length, at in zip(lengths, starts, strict=False)]
 
 
 concat = Primitive("concat", shape=joined_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
@@ -99,4 +111,4 @@ def is_float(x: NDArray) -> bool:
 
 def widened(x: NDArray) -> NDArray:
     """float16 as float32, for compositions that must not round between their steps."""
-    return cast(x, FLOATS[0]) if x.dtype is FLOATS[2] else x
+    return cast(x, numpy.float32) if x.dtype is numpy.float16 else x

@@ -66,7 +66,7 @@ _ARITHMETIC: dict[str, tuple[str, Function]] = {
 for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
     _infix = Infix(_name, _function, _coerce)
     define_special(_special, _infix.compute)
-    if _special in _ARITHMETIC:
+    if _special in _ARITHMETIC and _special != "pow":  # in MXNet, `**=` makes a new array
         define_special(f"i{_special}", _infix.update)
 
 define_special("matmul", Infix("matmul", matmul, _coerce).compute)

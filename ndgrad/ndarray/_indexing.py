@@ -194,6 +194,7 @@ def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
 
 def assign(x: NDArray, key: Any, value: Any) -> None:
     """`x[key] = value`, with errors that do not yet name the call."""
+    value = write.clear_of(x, value)  # before any view of it makes the memory of `x` look shared
     if type(key) is slice and key == slice(None):
         write.write(x, _fitted(value, x, x.shape))
         return
@@ -202,7 +203,10 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
         _put(x, chosen, value)
         return
     values = layout.reshape(_fitted(value, x, chosen.shape), chosen.counts)
-    write.update(x, layout.set_window, values, chosen.starts, chosen.steps)
+    if chosen.counts == x.shape and min(chosen.steps, default=1) > 0:
+        write.write(x, values)
+    else:
+        write.update(x, layout.set_window, values, chosen.starts, chosen.steps)
 
 
 def getitem(x: NDArray, key: Any) -> NDArray:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy
 
 from ndgrad import autograd
-from ndgrad._core import dlpack, engine, write
+from ndgrad._core import dlpack, write
 from ndgrad._core.array import NDArray, define_member, define_special
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
@@ -105,8 +105,8 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
     """Make this a variable, with zeros in `grad`. Backward will 'write' or 'add' there; 'null' undoes it."""
     try:
         check_dense(stype)
-        zeros = None if grad_req == "null" else published(layout.full(self.shape, 0, self.dtype, self.context))
-        engine.mark_variable(self, zeros, autograd._adds(grad_req))
+        zeros = layout.full(self.shape, 0, self.dtype, self.context)
+        autograd.mark_variables(self, zeros if grad_req == "null" else published(zeros), [grad_req])
     except REPORTED as error:
         raise report(error, "attach_grad", (self, grad_req), {}) from None
 
@@ -125,6 +125,8 @@ def detach(self: NDArray) -> NDArray:
 
 @method
 def __array__(self: NDArray, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
+    if autograd.is_recording() and write.is_live(self):
+        raise InvalidType("NumPy would drop this recorded array's gradient; use an nd operator, or asnumpy()")
     if copy is not False:
         return numpy.asarray(to_numpy(self), dtype)
     if dtype is not None and numpy.dtype(dtype) != self.dtype:

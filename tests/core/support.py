@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,11 @@ def variable(values, grad_req="write", dtype="float32"):
 def assert_values(array, expected, rtol=1e-5, atol=0):
     assert array.shape == np.shape(expected)
     np.testing.assert_allclose(array.asnumpy(), expected, rtol=rtol, atol=atol)
+
+
+def in_threads(function, arguments):
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        return list(pool.map(function, arguments))
 
 
 def run_python(*arguments, cwd=ROOT, **environment):

@@ -69,8 +69,9 @@ def test_infix_operators_take_every_kind_of_operand(name):
         assert_values(function(right, nd.array(a)), function(host, a))
     if name in ARITHMETIC:
         x = nd.array(a)
-        assert getattr(operator, f"i{name}")(x, 2) is x
-        assert_values(x, function(a, 2))
+        result = getattr(operator, f"i{name}")(x, 2)
+        assert_values(result, function(a, 2))
+        assert (result is x) == (name != "pow")
 
 
 def test_a_numpy_operand_keeps_the_gradient():
@@ -79,6 +80,8 @@ def test_a_numpy_operand_keeps_the_gradient():
         y = np.array([3.0, 4]) * x * np.float32(2)
     y.backward()
     assert_values(x.grad, [6, 8])
+    with autograd.record(), pytest.raises(TypeError, match="NumPy would drop"):
+        np.exp(x)
 
 
 def test_integer_arithmetic():
@@ -182,6 +185,7 @@ def test_contexts():
     assert len({mx.cpu(), mx.cpu(0), mx.Context(mx.cpu()), pickle.loads(pickle.dumps(mx.cpu())), mx.cpu(1)}) == 2
     with mx.cpu(1) as context, context:
         x = nd.ones(1)
+        assert mx.Context.default_ctx == mx.cpu(1)
     assert (x.context, (x + nd.ones(1)).context, mx.current_context()) == (mx.cpu(1), mx.cpu(1), mx.cpu())
     assert x.as_in_context(mx.cpu(1)) is x is x.astype("float32", copy=False)
     with pytest.raises(ValueError, match="tpu"):

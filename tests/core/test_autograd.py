@@ -6,7 +6,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
-from tests.core.support import assert_values, run_alone, variable
+from tests.core.support import assert_values, in_threads, run_alone, variable
 
 
 def state():
@@ -49,11 +49,7 @@ def test_threads_differentiate_at_once_through_a_shared_variable():
                 loss = (nd.square(weight) * factor).sum()
             results[factor] = set(autograd.grad(loss, weight)[0].asnumpy())
 
-    threads = [threading.Thread(target=work, args=(factor,)) for factor in range(1, 5)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    in_threads(work, range(1, 5))
     assert results == {factor: {2 * factor} for factor in range(1, 5)}
 
 
@@ -185,7 +181,7 @@ def test_bad_head_gradients_change_nothing():
             y.backward(bad)
     with pytest.raises(ValueError, match="2 gradients for 1"):
         autograd.backward([y], [None, None])
-    y.backward(nd.ones((2, 2), dtype="float64"))
+    y.backward(nd.ones((2, 1, 2), dtype="float64"))
     assert_values(x.grad, np.full((2, 2), 2))
 
 
@@ -254,7 +250,11 @@ def test_float16_gradients_add_up_in_float32():
 def test_integer_gradients_are_exact_or_refused():
     x = variable([3, 4], dtype="int32")
     with autograd.record():
-        exact, rounded = x * x, nd.sqrt(x)
+        exact, rounded, halved = x * x, nd.sqrt(x), x.astype("float32") / 2
+    with pytest.raises(mx.MXNetError, match="float32 gradient"):
+        exact.backward(nd.array([0.5, 0.5]))
+    with pytest.raises(mx.MXNetError, match="int32 cannot hold"):
+        halved.backward()
     exact.backward()
     with pytest.raises(mx.MXNetError, match="sqrt rounds int32"):
         rounded.backward()
@@ -306,3 +306,26 @@ def test_slices_of_reshaped_arrays_add_up_with_other_uses(dtype):
     assert_values(of_flat, [10, 11, 11, 10, 12, 12])
     for gradient in of_x, x.grad:
         assert_values(gradient, [[110, 111, 111], [10, 12, 12]])
+
+
+def test_grad_for_an_intermediate_leaves_the_graph_behind_it():
+    x, w = variable([1]), variable([2])
+    with autograd.record():
+        middle = x * 3
+        autograd.grad(middle * w, middle)
+        again = middle * w
+    again.backward()
+    assert_values(x.grad, [6])
+
+
+def test_threads_add_into_one_gradient():
+    x = variable(np.ones(100_000), "add")
+
+    def work(_):
+        for _ in range(100):
+            with autograd.record():
+                y = x * 1
+            y.backward()
+
+    in_threads(work, range(2))
+    assert (x.grad.asnumpy() == 200).all()

@@ -6,7 +6,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
-from tests.core.support import assert_values, variable
+from tests.core.support import assert_values, run_alone, variable
 from tests.optable.spec import EVERY_DTYPE
 
 numpy_writes = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.5", reason="its DLPack is read-only")
@@ -95,3 +95,14 @@ def test_what_cannot_be_shared_is_refused():
         with pytest.raises(mx.MXNetError, match=message):
             nd.from_dlpack(source)
     assert nd.from_numpy(np.ones((2, 3)).T, zero_copy=False).dtype is np.float64
+
+
+def test_a_long_chain_of_loans_is_freed():
+    script = """
+        x = nd.ones(100)
+        for _ in range(200_000):
+            x = nd.from_dlpack(x)
+        del x
+        print(mx._core.storage.memory_stats()[0])
+    """
+    assert run_alone(script) == "0"

@@ -116,3 +116,33 @@ def test_calls_give_their_memory_back(differentiate):
             y.backward()
     del y
     assert memory_stats()[0] == before
+
+
+class Scaled(autograd.Function):
+    factor, passes = 1, 0
+
+    def forward(self, x):
+        self.kept = {"flat": x.reshape(-1)}
+        return [x * x]
+
+    def backward(self, head):
+        self.passes += 1
+        slope = self.kept["flat"]
+        slope *= 2 * self.factor
+        return head * slope
+
+
+def test_backward_sees_what_forward_set_and_the_present_other_attributes():
+    x, function = variable([3]), Scaled()
+    with autograd.record():
+        [y] = result = function(x)
+    x[:], function.factor = 100, 5
+    for _ in range(2):
+        y.backward(retain_graph=True)
+        assert_values(x.grad, [30])
+    assert (type(result), function.factor, function.passes) == (list, 5, 2)
+
+
+def test_arrays_in_a_list_are_refused_rather_than_left_without_a_gradient():
+    with autograd.record(), pytest.raises(TypeError, match="inside a list"):
+        Exp()([variable([1])])

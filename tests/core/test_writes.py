@@ -5,14 +5,14 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from tests.core.support import assert_values, run_alone, variable
+from tests.core.support import assert_values, in_threads, run_alone, variable
 
 WRITES = {
     "whole": lambda x: x.__setitem__(slice(None), 9),
     "element": lambda x: x.__setitem__(1, 9),
     "picked": lambda x: x.__setitem__([0, 1], 9),
     "in place": lambda x: x.__imul__(9),
-    "power": lambda x: x.__ipow__(2),
+    "logic": lambda x: x.__ixor__(1),
     "view": lambda x: x.reshape((1, 2)).__setitem__((0, 1), 9),
     "out": lambda x: nd.exp(nd.ones(2), out=x),
     "copyto": lambda x: nd.zeros(2).copyto(x),
@@ -90,11 +90,12 @@ def test_a_buffer_is_filled_row_by_row():
     assert_values(x.grad, [0 + 4 + 12, 1 + 6 + 27])
 
 
-def test_a_cleared_buffer_forgets_its_history():
+@pytest.mark.parametrize("whole", [slice(None), slice(0, 2), ...])
+def test_a_cleared_buffer_forgets_its_history(whole):
     x, buffer = variable([2]), nd.zeros(2)
     with autograd.record():
         buffer[0] = x * 100
-    buffer[:] = 0
+    buffer[whole] = 0
     with autograd.record():
         buffer[1] = x
     buffer.backward()
@@ -147,3 +148,26 @@ def test_writing_while_another_thread_reads_is_safe():
         print(totals)
     """
     assert run_alone(script) == str({2.0**23})
+
+
+def test_threads_write_different_rows_of_one_array():
+    def fill(first):
+        for row in range(first, 16, 2):
+            x[row] = 1
+
+    for _ in range(20):
+        x = nd.zeros((16, 100_000))
+        in_threads(fill, range(2))
+        assert float(x.min()) == 1
+
+
+def test_a_row_is_written_without_a_copy_of_the_array():
+    script = """
+        import resource
+        x = nd.ones((4096, 8192))
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        x[1] += 1
+        x[2] = x[1]
+        print(float(x[2, 0]), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1.2 * before)
+    """
+    assert run_alone(script) == "2.0 True"

@@ -175,9 +175,6 @@ cdef class NDArray:
     def __rpow__(self, other):
         return special["pow"](other, self)
 
-    def __ipow__(self, other):
-        return special["ipow"](self, other)
-
     def __matmul__(self, other):
         return special["matmul"](self, other)
 

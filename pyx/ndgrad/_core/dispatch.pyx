@@ -5,7 +5,7 @@ from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
-from ndgrad._core.dtypes cimport INT64, code_of, is_float, name_of, type_of
+from ndgrad._core.dtypes cimport BOOL, INT64, code_of, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_of, find_kernel, launch, snapshot
 from ndgrad._core.shapes cimport common_shape
 from ndgrad._core.tape cimport PRIMITIVE, Node, mode, new_node
@@ -176,14 +176,15 @@ cdef Node record(Primitive prim, tuple args, NDArray out):
     cdef Node parent, node = new_node(PRIMITIVE, prim, PyTuple_New(count))
     cdef Rule rule
     cdef unsigned int keeps = 0
-    cdef bint keeps_out = False, keeps_shapes = False, keeps_anything = False
+    cdef bint rounds, keeps_out = False, keeps_shapes = False, keeps_anything = False
     for at in range(count):
         parent = None
         if isinstance(args[at], NDArray) and is_tracked(<NDArray>args[at]):
             parent = (<NDArray>args[at]).node
             rule = prim.joint if prim.rules is None else <Rule>prim.rules[at]
-            # Rounding a float to an integer has slope zero.
-            if parent.live and rule is not None and (is_float(out.code) or not is_float(parent.code)):
+            # Rounding a float to an integer, or anything to bool, has slope zero.
+            rounds = out.code == BOOL or is_float(parent.code) and not is_float(out.code)
+            if parent.live and rule is not None and not rounds:
                 node.live = True
                 keeps |= rule.keeps
                 keeps_out |= rule.keeps_out

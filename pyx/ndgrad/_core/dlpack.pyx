@@ -1,5 +1,6 @@
 """Memory shared with other libraries through DLPack, in its versioned and its older form."""
 
+cimport cython
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
 from cpython.ref cimport Py_DECREF, Py_INCREF
@@ -10,7 +11,7 @@ from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
 from ndgrad._core.kernels cimport copy_of
 from ndgrad._core.storage cimport Block, foreign_block, new_storage
 from ndgrad._core.views cimport read_strides
-from ndgrad._core.write cimport own
+from ndgrad._core.write cimport own, writing
 
 cdef extern from "Python.h":
     bint Py_IsInitialized() nogil
@@ -48,8 +49,10 @@ CPU_DEVICE = (<int>DEVICE_CPU, 0)
 
 # DLPack's kind for each dtype code: 0 signed, 1 unsigned, 2 float, 6 bool.
 cdef uint8_t[8] KINDS = [2, 2, 2, 1, 0, 0, 0, 6]
+cdef list returned = []
 
 
+@cython.no_gc
 cdef class Loan:
     """Our memory, lent out. It lives until the borrower calls the deleter."""
 
@@ -62,6 +65,13 @@ cdef class Loan:
     def __dealloc__(self):
         if self.block is not None:
             self.block.exports -= 1
+            # A block may be borrowed from an earlier loan, and so on; a queue ends the chain without recursion.
+            returned.append(self.block)
+            self.block = None
+            if len(returned) == 1:
+                while returned:
+                    returned[0] = None
+                    del returned[0]
 
 
 cdef void end_loan(void* loan) noexcept nogil:
@@ -90,9 +100,10 @@ def to_capsule(NDArray array not None, bint versioned):
     cdef Py_ssize_t axis
     if array.storage.block.readonly and not versioned:
         raise BufferError("a read-only array needs DLPack 1.0, which can mark it so")
-    own(array, True)
-    loan.block = array.storage.block
-    loan.block.exports += 1
+    with writing():
+        own(array, True)
+        loan.block = array.storage.block
+        loan.block.exports += 1
     read_strides(array, loan.strides)
     for axis in range(len(array.shape)):
         loan.shape[axis] = array.shape[axis]

@@ -51,7 +51,7 @@ cdef int store_scalar(char* target, int code, object value) except -1:
         target[0] = value != 0
     else:
         try:
-            whole = int(value)
+            whole = value if type(value) is int else int(value)
         except (OverflowError, ValueError):
             raise ValueError(f"{value!r} does not fit in {names[code]}") from None
         if code == INT64:

@@ -3,14 +3,14 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_scalar, share, stamp
+from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
 from ndgrad._core.dispatch cimport Primitive, Rule, apply, apply_into, call_rule, primitive, publish, tie
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
-from ndgrad._core.kernels cimport copy_of, snapshot
+from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
 from ndgrad._core.views cimport expanded, reshaped
-from ndgrad._core.write cimport overwrite
+from ndgrad._core.write cimport overwrite, writing
 
 from ndgrad._errors import MXNetError
 
@@ -42,9 +42,13 @@ cdef class Slot:
     cdef Node node
     cdef object gradient
     cdef int visited    # parents walked so far
-    cdef char wanted    # a target lies at or behind this node
     cdef char target
+    cdef char leads_on  # a target lies behind this node
     cdef char reached   # a gradient passed this node without stopping
+
+
+cdef inline bint wanted(Slot slot) noexcept:
+    return slot.target or slot.leads_on
 
 
 cdef NDArray filled(Node node, value, int code):
@@ -92,7 +96,7 @@ cdef class Pass:
         slot.node = node
         slot.target = node.kind == VARIABLE if self.targets is None else node in self.targets
         # What lay behind a freed node is unknown, so a gradient must get there to raise the error.
-        slot.wanted = slot.target or node.kind == FREED
+        slot.leads_on = node.kind == FREED
         self.slots[node] = slot
         return slot
 
@@ -104,7 +108,7 @@ cdef class Pass:
             if slot.node.parents is None or slot.visited == len(slot.node.parents):
                 self.order.append(stack.pop())
                 if stack:
-                    (<Slot>stack[-1]).wanted |= slot.wanted
+                    (<Slot>stack[-1]).leads_on |= wanted(slot)
                 continue
             parent = slot.node.parents[slot.visited]
             slot.visited += 1
@@ -113,7 +117,7 @@ cdef class Pass:
                 if behind is None:
                     stack.append(self.open(parent))
                 else:
-                    slot.wanted |= behind.wanted
+                    slot.leads_on |= wanted(behind)
         return 0
 
     cdef Slot behind_reshapes(self, Slot slot):
@@ -144,7 +148,8 @@ cdef class Pass:
             slot.gradient = converted(slot.gradient, FLOAT16, code)
             rest = tuple([converted(each, FLOAT16, code) for each in rest])
         if slot.gradient is None:
-            slot.gradient = filled(slot.node, 0, code)
+            slot.gradient = new_array(slot.node.shape, code, slot.node.context)
+            copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
         if self.linked or prim is self.add and not owns_gradient(slot):
             slot.gradient = apply(prim, (slot.gradient,) + rest)
             return 0
@@ -170,7 +175,7 @@ cdef class Pass:
 
     cdef Slot receiver(self, object parent):
         cdef Slot slot = None if parent is None else <Slot>self.slots[parent]
-        return slot if slot is not None and slot.wanted and slot.node.live else None
+        return slot if slot is not None and wanted(slot) and slot.node.live else None
 
     cdef int propagate(self, Node node, object gradient) except -1:
         cdef tuple parents = node.parents
@@ -183,7 +188,7 @@ cdef class Pass:
         if node.kind == PART:
             slot = self.slots[parents[0]]
             slot.gradient = slot.gradient or {}
-            slot.gradient[node.origin] = publish(share(gradient))
+            slot.gradient[node.origin] = frozen(gradient)
             return 0
         if node.kind == CALL:
             gradients = source(gradient, self.linked)
@@ -224,7 +229,8 @@ cdef class Pass:
             for head, gradient in zip(heads, head_grads):
                 if gradient is None:
                     gradient = filled(head.node, 1, head.code)
-                gradient = converted(gradient, (<NDArray>gradient).code, head.code)
+                if is_float(head.code):
+                    gradient = converted(gradient, (<NDArray>gradient).code, head.code)
                 self.deliver(self.slots[head.node], gradient, "head_grads")
             while self.order:
                 slot = <Slot>self.order.pop()
@@ -232,9 +238,9 @@ cdef class Pass:
                     slot.gradient = converted(slot.gradient, FLOAT32, FLOAT16)
                 if slot.target:
                     found.append(slot)
-                if slot.node.kind == VARIABLE:
+                if slot.node.kind == VARIABLE or slot.target and not slot.leads_on:
                     continue
-                if slot.gradient is not None and slot.node.live and slot.wanted:
+                if slot.gradient is not None and slot.node.live and slot.leads_on:
                     self.propagate(slot.node, slot.gradient)
                 # A graph behind BlockGrad or a comparison got no gradient, and may get one later.
                 if not retain and (slot.gradient is not None or slot.reached or not slot.node.live):
@@ -262,11 +268,12 @@ def backward(list heads, list head_grads, bint retain, bint training):
         results.append((buffer, snapshot(gradient), slot.node.adds))
     # Buffers change only now, so an error above leaves them all as they were.
     cdef set written = set()
-    for buffer, gradient, adds in results:
-        if adds or buffer in written:
-            gradient = apply(primitive("add"), (share(buffer), gradient))
-        overwrite(buffer, gradient)
-        written.add(buffer)
+    with writing():
+        for buffer, gradient, adds in results:
+            if adds or buffer in written:
+                gradient = apply(primitive("add"), (share(buffer), gradient))
+            overwrite(buffer, gradient)
+            written.add(buffer)
 
 
 def grad(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):
@@ -280,13 +287,15 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
             raise MXNetError("a variable is not on the tape; call attach_grad() on it before recording")
     cdef list slots = Pass(set(nodes), create_graph).run(heads, head_grads, retain, training)
     found = {slot.node: slot.gradient for slot in slots}
-    for node in nodes:
-        gradient = filled(node, 0, (<Node>node).code) if found[node] is None else found[node]
-        # The ties give zeros to a variable that the gradient does not depend on.
-        mode().recording = create_graph
-        gradient = tie(gradient, (*heads, *variables))
+    mode().recording = create_graph
+    try:
+        # The ties give zeros to a variable that a gradient does not depend on.
+        anchor = (tie(new_scalar(0, FLOAT32, variable.context), (*heads, *variables)),) if nodes else ()
+        for node in nodes:
+            gradient = filled(node, 0, (<Node>node).code) if found[node] is None else found[node]
+            results.append(publish(tie(gradient, anchor)))
+    finally:
         mode().recording = recording
-        results.append(publish(gradient))
     return results
 
 
@@ -321,4 +330,4 @@ def record_call(tuple inputs, list outputs, backward):
 
 cpdef NDArray frozen(NDArray array):
     """A copy with no history, made lazily where it can be."""
-    return share(array) if fills_block(array) and not array.storage.block.exports else copy_of(array)
+    return publish(share(array))

@@ -44,11 +44,9 @@ def normalize_axis(axis, ndim):
     return axis + ndim if axis < 0 else axis
 
 
-cpdef tuple spliced(tuple shape, Py_ssize_t axis, tuple lengths):
+cdef tuple spliced(tuple shape, Py_ssize_t axis, tuple lengths):
     """`shape` with `lengths` in place of one axis."""
-    cdef list result = list(shape)
-    result[axis:axis + 1] = lengths
-    return tuple(result)
+    return shape[:axis] + lengths + shape[axis + 1:]
 
 
 cpdef tuple with_length(tuple shape, Py_ssize_t axis, length):
@@ -59,6 +57,12 @@ cpdef tuple with_length(tuple shape, Py_ssize_t axis, length):
 
 def gathered_shape(NDArray x, NDArray index, Py_ssize_t axis):
     return spliced(x.shape, axis, index.shape)
+
+
+def scattered_shape(NDArray base, NDArray index, NDArray values, Py_ssize_t axis):
+    if values.shape != spliced(base.shape, axis, index.shape):
+        raise ValueError(f"values of shape {values.shape} do not fit indices of shape {index.shape}")
+    return base.shape
 
 
 def joined_shape(*args):

@@ -1,6 +1,6 @@
 """The tape: one Node for each recorded result, and each thread's recording and training switches.
 
-Nodes point only at their inputs' nodes, and saved arrays carry no node, so there are no cycles.
+Nodes point at their inputs' nodes and saved arrays carry no node, so the tape needs no cycle collector.
 """
 
 cimport cython

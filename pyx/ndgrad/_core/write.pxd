@@ -1,6 +1,7 @@
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.dispatch cimport Primitive
 
+cdef object writing()
 cdef int own(NDArray target, bint keep_values) except -1
 cdef int check_write(NDArray target, NDArray value) except -1
 cpdef overwrite(NDArray target, NDArray value)

@@ -9,7 +9,25 @@ from ndgrad._core.kernels cimport copy_into, copy_of
 from ndgrad._core.storage cimport is_shared, new_block, references
 from ndgrad._core.tape cimport VARIABLE, Node, mode
 
+import os
+import threading
+
 from ndgrad._errors import MXNetError
+
+# A running kernel holds its output's block, which a second writer would take for shared and copy half-written.
+cdef object lock = threading.RLock()
+
+
+def _renew_lock():
+    global lock
+    lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+cdef object writing():
+    return lock
 
 
 cdef int own(NDArray target, bint keep_values) except -1:
@@ -27,7 +45,8 @@ cdef int own(NDArray target, bint keep_values) except -1:
     return 0
 
 
-cdef bint is_live(object item) noexcept:
+cpdef bint is_live(object item) noexcept:
+    """Whether a gradient can pass through `item` to a variable."""
     return isinstance(item, NDArray) and is_tracked(<NDArray>item) and (<NDArray>item).node.live
 
 
@@ -55,26 +74,31 @@ cdef int check_write(NDArray target, NDArray value) except -1:
     return check_target(target, (value,))
 
 
-cdef object clear_of(NDArray target, object source):
+cpdef object clear_of(NDArray target, object source):
     """`source`, copied if the write could change it before it is read."""
     if not isinstance(source, NDArray):
         return source
-    cdef NDArray array = source
+    cdef NDArray array = source, copy
     cdef bint both_exported = array.storage.block.exports and target.storage.block.exports
-    return copy_of(array) if both_exported or array.storage.block is target.storage.block else array
+    if not both_exported and array.storage.block is not target.storage.block:
+        return array
+    copy = copy_of(array)
+    copy.node = array.node
+    return copy
 
 
 cpdef overwrite(NDArray target, NDArray value):
     """Replace the elements of `target`, unseen by the tape. The shapes and dtypes are equal."""
     if target.storage.block.readonly:
         raise ValueError("the array is read-only")
-    if fills_block(target) and fills_block(value) and target.code == value.code and target.size == value.size:
-        if not target.storage.block.exports and not value.storage.block.exports:
-            target.storage.block = value.storage.block
-            return
-    value = clear_of(target, value)
-    own(target, False)
-    copy_into(target, value)
+    with lock:
+        if fills_block(target) and fills_block(value) and target.code == value.code and target.size == value.size:
+            if not target.storage.block.exports and not value.storage.block.exports:
+                target.storage.block = value.storage.block
+                return
+        value = clear_of(target, value)
+        own(target, False)
+        copy_into(target, value)
 
 
 cpdef write(NDArray target, NDArray value):
@@ -98,20 +122,21 @@ cdef int modify(NDArray target, Primitive prim, tuple rest) except -1:
         if not prim.updates:
             raise MXNetError("cannot update an array in place with recorded values; write `a = a + b`")
         node = record(prim, (target, *rest), target)
-    rest = tuple([clear_of(target, each) for each in rest])
-    own(target, True)
-    apply_into(prim, target, (target, *rest))
+    with lock:
+        rest = tuple([clear_of(target, each) for each in rest])
+        own(target, True)
+        apply_into(prim, target, (target,) + rest)
     if node is not None:
         stamp(node, target).assigned = True
     return 0
 
 
-def update(NDArray target, Primitive prim, *rest):
+def update(NDArray target not None, Primitive prim not None, *rest):
     """Apply an updating primitive to `target` in place."""
     modify(target, prim, rest)
 
 
-def as_view(NDArray result, NDArray base):
+def as_view(NDArray result not None, NDArray base not None):
     """Make the result of view primitives on `base` see, and pass on, writes. It must be contiguous."""
     if result.strides is not None or result.storage.block is not base.storage.block:
         raise ValueError("not a contiguous part of the base array")
@@ -119,10 +144,10 @@ def as_view(NDArray result, NDArray base):
     return result
 
 
-def alias(NDArray array):
+def alias(NDArray array not None):
     """A view of the whole array, with no history."""
     return over(array.storage, array)
 
 
-def is_contiguous(NDArray array):
+def is_contiguous(NDArray array not None):
     return array.strides is None
