@@ -6,6 +6,7 @@ MXNet sends every parameter through text, so programs also pass "(3, 3)", "True"
 import ast
 import numbers
 import re
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -54,12 +55,16 @@ def _integer(value: Any) -> int:
 
 def _number(value: Any) -> float:
     """An integer stays one, so that it reaches an int64 array exactly."""
-    if type(value) is int:
-        return value
-    value = _parsed(value)
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"expected a number, got {value!r}")
-    return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if type(value) is not int:
+        value = _parsed(value)
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"expected a number, got {value!r}")
+        if not isinstance(value, numbers.Integral):
+            return float(value)
+        value = int(value)
+    if value.bit_length() >= sys.float_info.max_exp:
+        raise ValueError("the integer is beyond the range of float64")
+    return value
 
 
 def _boolean(value: Any) -> bool:

@@ -43,7 +43,13 @@ def linspace(start, stop, num, endpoint=True, **_):
     return np.linspace(start, stop, num, endpoint)
 
 
-LIKE = [Case(normal(2, 3)), Case(normal(1)), Case(normal(0, 3), differs=EMPTY)]
+LIKE = [
+    Case(normal(2, 3)),
+    Case(normal(1)),
+    Case(normal(0, 3), differs=EMPTY),
+    Case(normal(2), ctx="cpu(0)"),
+    Case(normal(2), dtype="int32", differs="ignores dtype"),
+]
 
 ROWS = [
     Op("zeros", filled(0), [*SHAPES, Case(2, stype="default")], [*BAD_SHAPES, Raises("csr", 2, stype="csr")], ONCE),
@@ -135,8 +141,8 @@ ROWS = [
         [Raises("negative", -1), Raises("too large", 2**40)],
         ONCE,
     ),
-    Op("zeros_like", np.zeros_like, LIKE, dtypes=EVERY_DTYPE),
-    Op("ones_like", np.ones_like, LIKE, dtypes=EVERY_DTYPE),
+    Op("zeros_like", lambda x, **_: np.zeros_like(x), LIKE, dtypes=EVERY_DTYPE),
+    Op("ones_like", lambda x, **_: np.ones_like(x), LIKE, dtypes=EVERY_DTYPE),
     Op("shape_array", lambda x: np.array(x.shape), [Case(Fixed(normal(2, 3, 1)))], dtypes=ONCE, result_dtype="int64"),
     Op("size_array", lambda x: np.array([x.size]), [Case(Fixed(normal(2, 3, 1)))], dtypes=ONCE, result_dtype="int64"),
 ]

@@ -189,7 +189,7 @@ def same_shape(name, reference):
 
 
 def smooth_l1(x, scalar=1):
-    return np.where(np.abs(x) < scalar**-2, (scalar * x) ** 2 / 2, np.abs(x) - 0.5 / scalar**2)
+    return np.where(np.abs(x) * scalar**2 < 1, (scalar * x) ** 2 / 2, np.abs(x) - np.divide(0.5, scalar**2))
 
 
 def where(condition, x, y):
@@ -228,8 +228,14 @@ OTHERS = [
     Op(
         "smooth_l1",
         smooth_l1,
-        [Case(spaced(4, 5)), Case(spaced(9), scalar=0.7), Case([-1, 0, 1], grad=[-1, 0, 1], id="joints")],
-        [Raises("must not be 0", normal(2), scalar=0)],
+        [
+            Case(spaced(4, 5)),
+            Case(spaced(9), scalar=0.7),
+            Case([-1, 0, 1], grad=[-1, 0, 1], id="joints"),
+            Case(spaced(3), scalar=0),
+            Case(spaced(3), scalar=1e-300),
+        ],
+        [Raises("scalar: the integer is beyond", normal(2), scalar=10**400)],
     ),
     Op(
         "where",

@@ -66,7 +66,7 @@ ROWS = [
         EVERY_DTYPE,
     ),
     Op(
-        "pick",
+        "pick choose_element_0index",
         pick,
         [
             Case(normal(3, 4), Fixed([3, -1, 9])),

@@ -96,6 +96,7 @@ ROWS = [
             Case(normal(2, 0), num_outputs=2, differs=EMPTY),
         ],
         [
+            Raises("at most 65536", normal(2, 0), num_outputs=2**40),
             Raises("equal parts", normal(2, 5), num_outputs=2),
             Raises("equal parts", normal(2, 5), num_outputs=0),
             Raises("squeeze_axis", normal(2, 4), num_outputs=2, squeeze_axis=True),

@@ -52,6 +52,7 @@ PRODUCTS = [
     Case([[4, 0]], axis=1, grad=[[0, 4]], id="zero", differs="NaN at a zero", only="gradient"),
     Case([[0, 6, 0], [-1, 0, 7]], axis=1, id="two-zeros", differs="NaN at a zero", only="gradient"),
     Case([2, -3, 4, 1], dtypes=NUMBERS, id="integers"),
+    Case([[1, 1], [0, 1]], axis=1, dtypes=("bool",), id="bool"),
     Case(
         [TINY, TINY, 3],
         grad=[3 * TINY, 3 * TINY, 0],
@@ -104,6 +105,10 @@ def search(name, function):
     ]
     errors = [NO_EXTREME, Raises("axis -3", normal(2, 2), axis=-3)]
     return Op(name, reference, cases, errors, EVERY_DTYPE, result_dtype=position_dtype)
+
+
+def all_finite(*arrays, num_arrays=1):
+    return np.array([all(np.isfinite(each).all() for each in arrays)])
 
 
 def position_dtype(dtype, **_):
@@ -176,6 +181,26 @@ ROWS = [
         lambda *arrays, num_arrays: np.array([(each**2).sum() for each in arrays]),
         [Case(normal(2, 3), normal(5), num_arrays=2)],
         [Raises("num_arrays is 2", normal(2), num_arrays=2)],
+        result_dtype="float32",
+    ),
+    Op(
+        "all_finite",
+        all_finite,
+        [
+            Case(normal(3, 67)),
+            Case(normal(0, 2)),
+            Case(np.full(9, 6e4), smooth=False, dtypes=FLOATS, id="sum-overflows"),
+            *[Case([1] * 70 + [bad], smooth=False, dtypes=FLOATS) for bad in (NAN, INF, -INF)],
+        ],
+        [Raises("needs an out", normal(2), init_output=False)],
+        EVERY_DTYPE,
+        result_dtype="float32",
+    ),
+    Op(
+        "multi_all_finite",
+        all_finite,
+        [Case(normal(2, 3), normal(5), num_arrays=2), Case([INF], normal(5), num_arrays=2, smooth=False)],
+        [Raises("num_arrays is 2", normal(2), num_arrays=2), Raises("at least one")],
         result_dtype="float32",
     ),
 ]

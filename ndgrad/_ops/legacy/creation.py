@@ -134,15 +134,15 @@ def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DType
 
 
 @operator("zeros_like", method=True)
-def zeros_like(data: NDArray) -> NDArray:
-    """Zeros with the shape, dtype and context of `data`."""
-    return layout.full(data.shape, 0, data.dtype, data.context)
+def zeros_like(data: NDArray, *, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
+    """Zeros with the shape of `data`, and by default its dtype and context."""
+    return layout.full(data.shape, 0, dtype or data.dtype, data.context if ctx is None else device(ctx))
 
 
 @operator("ones_like", method=True)
-def ones_like(data: NDArray) -> NDArray:
-    """Ones with the shape, dtype and context of `data`."""
-    return layout.full(data.shape, 1, data.dtype, data.context)
+def ones_like(data: NDArray, *, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
+    """Ones with the shape of `data`, and by default its dtype and context."""
+    return layout.full(data.shape, 1, dtype or data.dtype, data.context if ctx is None else device(ctx))
 
 
 @operator("shape_array", method=True)

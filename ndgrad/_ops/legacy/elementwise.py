@@ -184,11 +184,11 @@ def clip(data: NDArray, a_min: float, a_max: float) -> NDArray:
 @operator("smooth_l1")
 def smooth_l1(data: NDArray, scalar: float = 1.0) -> NDArray:
     """`(scalar * x) ** 2 / 2` where `abs(x) < 1 / scalar ** 2`, and beyond that its tangent line."""
-    if scalar == 0:
-        raise ValueError("scalar must not be 0")
+    curvature = float(scalar) * scalar
+    joint = 1 / curvature if curvature else math.inf
 
     def smooth(x: NDArray) -> NDArray:
-        near = prim.clip(x, -(scalar**-2), scalar**-2)
+        near = prim.clip(x, -joint, joint)
         return prim.square(near * scalar) * 0.5 + prim.abs(x - near)
 
     return _in_float(smooth)(data)

@@ -21,7 +21,7 @@ def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wra
     return prim.gather(a, prim.as_index(indices, a.shape[axis], mode), axis)
 
 
-@operator("pick", method=True)
+@operator("pick", "choose_element_0index", method=True)
 def pick(
     data: NDArray, index: NDArray, axis: int = -1, keepdims: bool = False, mode: Literal["clip", "wrap"] = "clip"
 ) -> NDArray:

@@ -3,15 +3,16 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.shapes import normalize_axis
+from ndgrad._core.write import alias
 from ndgrad._ops.arguments import check_count, normalize_axes
-from ndgrad._ops.registry import operator
+from ndgrad._ops.registry import Arguments, Keywords, Operator, operator
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import reduce as prim
 from ndgrad._types import DType, Shape
@@ -52,6 +53,8 @@ def _reduction(name: str, reducer: Reducer, meaning: str, *aliases: str) -> None
 
 def _prod(x: NDArray, axes: Shape) -> NDArray:
     """One product over all the axes, so that no partial result is rounded to zero or infinity."""
+    if x.dtype is numpy.bool_:
+        return layout.cast(_prod(layout.cast(x, numpy.uint8), axes), x.dtype)
     first = axes[0] if axes else 0
     others = [axis for axis in range(first, x.ndim) if axis not in axes]
     gathered = layout.transpose(x, (*range(first), *axes, *others))
@@ -155,3 +158,42 @@ def multi_sum_sq(*data: NDArray, num_arrays: int | None = None) -> NDArray:
     """The sum of squares of each array, as a float32 vector."""
     check_count("num_arrays", num_arrays, data)
     return layout.concat(*[_whole(prim.sum, elementwise.square(layout.astype(x, numpy.float32))) for x in data], 0)
+
+
+def _all_finite(arrays: tuple[NDArray, ...], init_output: bool, earlier: Any) -> NDArray:
+    flag = layout.full((1,), 1, numpy.float32, arrays[0].context)
+    if not init_output:
+        if not isinstance(earlier, NDArray) or earlier.shape != (1,):
+            raise ValueError("init_output=False needs an out of shape (1,) that holds the result so far")
+        flag = layout.astype(alias(earlier), numpy.float32)
+    for each in arrays:
+        if layout.is_float(each):
+            x = layout.reshape(alias(each), (each.size,))
+            # x - x is 0 for a finite number, and NaN for any other.
+            flag = elementwise.where(layout.astype(elementwise.equal(prim.sum(x - x, (0,)), 0), numpy.float32), flag, 0)
+    return flag
+
+
+class _Cumulative(Operator):
+    """An operator that can go on from the result that `out` holds."""
+
+    def inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        return args, kwargs | {"_earlier": out[0] if isinstance(out, list | tuple) and out else out}
+
+
+@operator("all_finite", kind=_Cumulative)
+def all_finite(data: NDArray, init_output: bool = True, *, _earlier: Any = None) -> NDArray:
+    """A float32 `[1]` if no element is NaN or infinite, else `[0]`.
+
+    Without `init_output`, finite data leaves `out` as it was, so that one flag can serve many calls.
+    """
+    return _all_finite((data,), init_output, _earlier)
+
+
+@operator("multi_all_finite", kind=_Cumulative)
+def multi_all_finite(
+    *data: NDArray, num_arrays: int | None = None, init_output: bool = True, _earlier: Any = None
+) -> NDArray:
+    """`all_finite` over several arrays."""
+    check_count("num_arrays", num_arrays, data)
+    return _all_finite(data, init_output, _earlier)

@@ -43,9 +43,8 @@ def activation(data: NDArray, act_type: Literal["relu", "sigmoid", "softrelu", "
 
 @operator("softsign")
 def softsign(data: NDArray) -> NDArray:
-    """`data / (1 + abs(data))`."""
-    check_float(data)
-    return _softsign(data)
+    """`data / (1 + abs(data))`, which for integers truncates to 0."""
+    return _softsign(data) if layout.is_float(data) else layout.full(data.shape, 0, data.dtype, data.context)
 
 
 @operator("hard_sigmoid")
