@@ -39,7 +39,7 @@ def simd_extensions() -> list[Extension]:
         Extension(
             f"ndgrad._cpu.simd_{name}",
             files("simd/*.cpp"),
-            depends=files("simd/*.hpp"),
+            depends=["setup.py", *files("simd/*.hpp")],
             define_macros=[("MODULE_INIT", f"PyInit_simd_{name}")],
             extra_compile_args=[*COMMON_FLAGS, *SIMD_FLAGS, *flags],
             language="c++",

@@ -44,9 +44,13 @@ template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 las
             SCALAR for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
             continue;
         }
-        for (i64 i = 0; i < count; i++)
-            if (first <= index[i] && index[i] < last)
-                for (i64 j = 0; j < width; j++) place(table[index[i] * width + j], picked[i * width + j]);
+        for (i64 i = 0; i < count; i++) {
+            if (index[i] < first || index[i] >= last) continue;
+            T* to = table + index[i] * width;
+            const T* from = picked + i * width;
+            if constexpr (Add) SIMD for (i64 j = 0; j < width; j++) to[j] += from[j];
+            else copy_row(to, from, width);
+        }
     }
 }
 

@@ -14,21 +14,27 @@ struct Level {
     i64 length, spacing;
 };
 
-// Zero, infinity and NaN stay as they are.
-INLINE double normalize(double x, double& exponent) {
-    const double size = std::abs(x);
-    double found;
-    const double mantissa = std::copysign(maths::split(size, found), x);
-    const bool ordinary = (size > 0) & (size < maths::INF<double>);
-    exponent = ordinary ? found : 0;
-    return ordinary ? mantissa : x;
+// x as a mantissa in [1, 2) and an exponent. Zero, infinity and NaN stay as they are. Only factors of
+// type T = double can be subnormal. Masks stand in for selects, which GCC would turn into branches.
+template <class T> INLINE double normalize(double x, double& exponent) {
+    using maths::bits, maths::reinterpret;
+    constexpr uint64_t FIELD = uint64_t(0x7ff) << 52;
+    const uint64_t tiny = maths::SINGLE<T> ? 0 : -uint64_t((bits(x) & FIELD) == 0);
+    const uint64_t word = bits(x * reinterpret<double>(bits(1.0) + (tiny & uint64_t(60) << 52))), field = word & FIELD;
+    const uint64_t ordinary = -uint64_t((field != 0) & (field != FIELD));
+    const uint64_t shift = ordinary & ((field >> 52) - 1023 - (tiny & 60));
+    exponent = reinterpret<double>(bits(maths::ROUNDER<double>) + shift) - maths::ROUNDER<double>;
+    return reinterpret<double>(word ^ (ordinary & (field ^ bits(1.0))));
 }
+
+// A whole number held to [-1000, 1000].
+INLINE double limited(double exponent) { return (std::abs(exponent + 1000) - std::abs(exponent - 1000)) / 2; }
 
 // x * 2^exponent, for an x within 2^750 of 1.
 template <class T> INLINE T rescale(double x, double exponent) {
-    const double first = maths::clamp(exponent, -1000.0, 1000.0);
+    const double first = limited(exponent);
     if constexpr (maths::SINGLE<T>) return x * maths::power_of_two(first);
-    else return x * maths::power_of_two(maths::clamp(exponent - first, -1000.0, 1000.0)) * maths::power_of_two(first);
+    else return x * maths::power_of_two(limited(exponent - first)) * maths::power_of_two(first);
 }
 
 template <class T> struct Filler {
@@ -40,18 +46,30 @@ template <class T> struct Filler {
 template <class T> constexpr Filler<T> ONES(1);
 template <class T> constexpr Filler<T> ZEROS(0);
 
+#define EACH_CHILD _Pragma("GCC unroll 6") for (int k = 0; k < GROUP; k++)
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+// Apart from Group, whose pointers then stay in registers while the rows are written.
+template <class T> struct Scratch {
+    T spare[TILE], ragged[TILE];
+};
+
 // One group of children for each of `count` parents, as rows. Only a level's last row can be ragged.
 template <class T> struct Group {
     T* rows[GROUP];
-    T spare[TILE], ragged[TILE];
-    T* ragged_source = nullptr;
+    T *ragged, *ragged_source = nullptr;
     i64 ragged_count = 0;
 
     // Children past the end read as `missing`; without it they are to be written, and go nowhere.
-    INLINE Group(void* data, const Level& level, i64 group, i64 count, const T* missing) {
-        for (int k = 0; k < GROUP; k++) {
+    INLINE Group(void* data, const Level& level, i64 group, i64 count, const T* missing, Scratch<T>& scratch)
+        : ragged(scratch.ragged) {
+        EACH_CHILD {
             const i64 start = (group * GROUP + k) * level.spacing, present = data ? level.length - start : 0;
-            rows[k] = present > 0 ? static_cast<T*>(data) + start : missing ? const_cast<T*>(missing) : spare;
+            rows[k] = present > 0 ? static_cast<T*>(data) + start : missing ? const_cast<T*>(missing) : scratch.spare;
             if (present <= 0 || present >= count) continue;
             ragged_source = rows[k], ragged_count = present, rows[k] = ragged;
             if (missing) std::memcpy(ragged, missing, count * sizeof(T)), std::memcpy(ragged, ragged_source, present * sizeof(T));
@@ -62,25 +80,18 @@ template <class T> struct Group {
     }
 };
 
-#define EACH_CHILD _Pragma("GCC unroll 6") for (int k = 0; k < GROUP; k++)
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#endif
-
 template <class T> struct Factors {
     Group<T> values;
     Group<double> exponents;
 
-    INLINE Factors(const Level& level, i64 group, i64 count)
-        : values(level.values, level, group, count, ONES<T>.values),
-          exponents(maths::SINGLE<T> ? nullptr : level.exponents, level, group, count, ZEROS<double>.values) {}
+    INLINE Factors(const Level& level, i64 group, i64 count, Scratch<T>& first, Scratch<double>& second)
+        : values(level.values, level, group, count, ONES<T>.values, first),
+          exponents(maths::SINGLE<T> ? nullptr : level.exponents, level, group, count, ZEROS<double>.values, second) {}
 
     INLINE double get(int k, i64 j, double& exponent) const {
         exponent = 0;
         if constexpr (maths::SINGLE<T>) return values.rows[k][j];
-        const double mantissa = normalize(values.rows[k][j], exponent);
+        const double mantissa = normalize<T>(values.rows[k][j], exponent);
         exponent += exponents.rows[k][j];
         return mantissa;
     }
@@ -99,14 +110,16 @@ template <class T> void fold(i64 count, const Level* children, double* mantissas
     const i64 groups = groups_in(*children), row = children->spacing;
     SIMD for (i64 j = 0; j < count; j++) mantissas[j] = 1, exponents[j] = 0;
     for (i64 group = 0; group < groups; group++) {
-        const Factors<T> factors(*children, group, count);
+        Scratch<T> values;
+        Scratch<double> scales;
+        const Factors<T> factors(*children, group, count, values, scales);
         INDEPENDENT for (i64 j = 0; j < count; j++) {
             double product = 1, total = exponents[j], exponent;
             EACH_CHILD {
                 product *= factors.get(k, j, exponent);
                 if constexpr (!maths::SINGLE<T>) total += exponent;
             }
-            mantissas[j] = normalize(product * mantissas[j], exponent);
+            mantissas[j] = normalize<T>(product * mantissas[j], exponent);
             exponents[j] = total + exponent;
         }
         if (!results || group == groups - 1) continue;
@@ -120,15 +133,17 @@ template <class T> void fold(i64 count, const Level* children, double* mantissas
 template <class T, bool Leaves>
 INLINE void spread_level(i64 count, const Level& children, double* mantissas, double* exponents, const Level& results) {
     for (i64 group = groups_in(children) - 1; group >= 0; group--) {
-        const Factors<T> factors(children, group, count);
-        const Group<T> out(results.values, results, group, count, nullptr);
-        const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr);
+        Scratch<T> values[2];
+        Scratch<double> scales[2];
+        const Factors<T> factors(children, group, count, values[0], scales[0]);
+        const Group<T> out(results.values, results, group, count, nullptr, values[1]);
+        const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr, scales[1]);
         const T* earlier = group ? note<T>(results, group - 1) : ONES<T>.values;
         const T* high = group ? earlier + results.spacing : ZEROS<T>.values;
         const T* low = group ? high + results.spacing : high;
         INDEPENDENT for (i64 j = 0; j < count; j++) {
             double value[GROUP], exponent[GROUP], before[GROUP], later, running = earlier[j];
-            const double outside = normalize(mantissas[j], later);
+            const double outside = normalize<T>(mantissas[j], later);
             later += exponents[j];
             EACH_CHILD {
                 value[k] = factors.get(k, j, exponent[k]);
