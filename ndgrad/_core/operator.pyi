@@ -7,8 +7,8 @@ class Parameter:
     def __init__(self, plain: object, convert: Callable[[Any], Any]) -> None: ...
 
 class Operator:
-    name: str
-    function: Callable[..., Any]
+    _name: str
+    __wrapped__: Callable[..., Any]
     def __init__(self, name: str, function: Callable[..., Any]) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

@@ -90,10 +90,10 @@ class RandomOperator(Operator):
         finally:
             _taken.streams = None
 
-    def inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
+    def _inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
         """With arrays as parameters, `shape` is only the end of the result's, so `out` gives just the dtype."""
         has_arrays = any(isinstance(each, NDArray) for each in given.values())
-        return ("dtype",) if has_arrays else super().inherited(names, given)
+        return ("dtype",) if has_arrays else super()._inherited(names, given)
 
 
 # Like `operator`, for a function that calls `next_stream`.

@@ -23,19 +23,18 @@ class Operator(core.Operator):
         super().__init__(name, function)
         self.__name__ = self.__qualname__ = name
         self.__doc__ = function.__doc__
-        self.__wrapped__ = function
 
     def __repr__(self) -> str:
-        return f"<operator {self.name}>"
+        return f"<operator {self._name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _find, (self.name,)
+        return _find, (self._name,)
 
-    def describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, dict[str, core.Parameter]]:
+    def _describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, dict[str, core.Parameter]]:
         """The positional, variadic and named parameters. This waits for the first call, to keep import fast."""
-        hints = typing.get_type_hints(self.function)
+        hints = typing.get_type_hints(self.__wrapped__)
         positional, variadic, named = [], None, {}
-        for name, declared in inspect.signature(self.function).parameters.items():
+        for name, declared in inspect.signature(self.__wrapped__).parameters.items():
             converter = parameter(name, hints[name], declared.default)
             if declared.kind is declared.VAR_POSITIONAL:
                 variadic = converter
@@ -45,17 +44,17 @@ class Operator(core.Operator):
                 positional.append(converter)
         return tuple(positional), variadic, named
 
-    def inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    def _inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         """An operator that makes an array from nothing takes from `out` the shape, dtype and context it lacks."""
-        code = self.function.__code__
+        code = self.__wrapped__.__code__
         names = code.co_varnames[: code.co_argcount]
         first = out[0] if isinstance(out, list | tuple) and out else out
         given = dict(zip(names, args, strict=False)) | kwargs
-        wanted = self.inherited(names, given) if isinstance(first, NDArray) else ()
+        wanted = self._inherited(names, given) if isinstance(first, NDArray) else ()
         unset = {name: getattr(first, name) for name in wanted if name in names and given.get(name) in (None, ())}
         return ((), given | unset) if unset else (args, kwargs)
 
-    def inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
+    def _inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
         return ("shape", "dtype", "ctx") if "ctx" in names else ()
 
 

@@ -156,6 +156,7 @@ def test_errors_name_the_cause_and_are_of_two_kinds(call, kind, message):
 def test_operators_have_signatures_and_pickle():
     assert list(inspect.signature(nd.sum).parameters)[:2] == ["data", "axis"]
     assert "sum" in nd.sum.__doc__
+    assert [name for name in dir(nd.sum) if not name.startswith("_")] == []
     assert pickle.loads(pickle.dumps(nd.sum)) is vars(nd)["sum"]
 
 

@@ -24,7 +24,7 @@ def zeros(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32
 @operator("empty")
 def empty(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32, stype: str | None = None) -> NDArray:
     """An array to be filled. It holds zeros, so that no result can depend on what the memory held before."""
-    return zeros.function(shape, ctx, dtype, stype)
+    return zeros.__wrapped__(shape, ctx, dtype, stype)
 
 
 @operator("ones")

@@ -40,7 +40,7 @@ def batch_take(a: NDArray, indices: NDArray) -> NDArray:
     """One element from each row of a matrix. Indices outside a row are clipped."""
     if a.ndim != 2 or indices.size != a.shape[0]:
         raise ValueError("needs a matrix and one index for each of its rows")
-    return layout.reshape(pick.function(a, layout.reshape(indices, (indices.size,))), indices.shape)
+    return layout.reshape(pick.__wrapped__(a, layout.reshape(indices, (indices.size,))), indices.shape)
 
 
 @operator("Embedding")

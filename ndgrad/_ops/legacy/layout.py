@@ -31,7 +31,7 @@ def concat(*data: NDArray, dim: int = 1, num_args: int | None = None) -> NDArray
 @operator("concatenate")
 def concatenate(arrays: tuple[NDArray, ...], axis: int = 0, always_copy: bool = True) -> NDArray:
     """A list of arrays joined along `axis`. Without `always_copy`, a list of one gives that very array."""
-    return arrays[0] if len(arrays) == 1 and not always_copy else concat.function(*arrays, dim=axis)
+    return arrays[0] if len(arrays) == 1 and not always_copy else concat.__wrapped__(*arrays, dim=axis)
 
 
 @operator("stack")
@@ -161,7 +161,7 @@ def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
     outer, inner = math.prod(shape[: axis + 1]), math.prod(shape[axis + 1 :])
     if inner == 1 and 1 < repeats < 16 and outer > 16 * shape[axis]:
         # A broadcast would copy rows of only a few elements, while one short index serves every line.
-        return index.gather(data, repeat.function(index.iota(shape[axis], data.context), repeats), axis)
+        return index.gather(data, repeat.__wrapped__(index.iota(shape[axis], data.context), repeats), axis)
     repeated = prim.broadcast_to(prim.reshape(data, (outer, 1, inner)), (outer, repeats, inner))
     return prim.reshape(repeated, with_length(shape, axis, shape[axis] * repeats))
 

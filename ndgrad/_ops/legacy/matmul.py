@@ -50,7 +50,7 @@ def matmul(a: NDArray | float, b: NDArray | float) -> NDArray:
     if not (isinstance(a, NDArray) and isinstance(b, NDArray) and a.ndim and b.ndim):
         raise ValueError("both operands need at least 1 dimension; use * to scale")
     if b.ndim <= 2:
-        return dot.function(a, b)
+        return dot.__wrapped__(a, b)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     left = layout.broadcast_to(a, batch + (a.shape[-2:] if a.ndim > 1 else (1, a.size)))
     product = prim.matmul(left, layout.broadcast_to(b, batch + b.shape[-2:]), False, False)

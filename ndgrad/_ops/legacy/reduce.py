@@ -177,7 +177,7 @@ def _all_finite(arrays: tuple[NDArray, ...], init_output: bool, earlier: Any) ->
 class _Cumulative(Operator):
     """An operator that can go on from the result that `out` holds."""
 
-    def inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    def _inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         return args, kwargs | {"_earlier": out[0] if isinstance(out, list | tuple) and out else out}
 
 

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.object cimport PyObject
 from cpython.type cimport PyType_Modified
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 
 from ndgrad._core.dtypes cimport itemsize, store_scalar, type_of
 from ndgrad._core.storage cimport Storage, new_block, new_storage
@@ -227,7 +227,10 @@ cdef int64_t size_of(tuple shape) except -1:
     if len(shape) > MAX_RANK:
         raise ValueError(f"an array has at most {<int>MAX_RANK} axes, not {len(shape)}")
     for each in shape:
-        length = each
+        try:
+            length = each
+        except OverflowError:
+            length = INT64_MAX if each > 0 else -1
         if length < 0:
             raise ValueError(f"shape {shape} has a negative length")
         if length == 0:

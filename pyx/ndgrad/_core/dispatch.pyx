@@ -12,6 +12,9 @@ from ndgrad._core.tape cimport PRIMITIVE, Node, mode, new_node
 
 from ndgrad._core.shapes import broadcast
 
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void*)
+
 cdef enum Source:
     GRADIENT = 1000, OUT, INPUT_SHAPE, INPUT_DTYPE, INPUT_CONTEXT, INPUT_SHAPES
 
@@ -173,7 +176,7 @@ cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:
 cdef Node record(Primitive prim, tuple args, NDArray out):
     """The node for `out`, with what the rules of its live inputs will read."""
     cdef Py_ssize_t at, count = len(args) - len(prim.params)
-    cdef Node parent, node = new_node(PRIMITIVE, prim, PyTuple_New(count))
+    cdef Node parent, node = new_node(PRIMITIVE, prim, untracked_tuple(count))
     cdef Rule rule
     cdef unsigned int keeps = 0
     cdef bint rounds, keeps_out = False, keeps_shapes = False, keeps_anything = False
@@ -192,7 +195,7 @@ cdef Node record(Primitive prim, tuple args, NDArray out):
                 keeps_anything |= rule.keeps_anything
         put(node.parents, at, parent)
     if keeps_anything:
-        node.saved = PyTuple_New(len(args) + 1)
+        node.saved = untracked_tuple(len(args) + 1)
         for at in range(len(args)):
             item = args[at]
             if at < count and isinstance(item, NDArray):
@@ -203,6 +206,13 @@ cdef Node record(Primitive prim, tuple args, NDArray out):
         else:
             put(node.saved, len(args), snapshot(out) if keeps_out else None)
     return node
+
+
+cdef inline tuple untracked_tuple(Py_ssize_t length):
+    """The cycle collector does not follow nodes, so it need not walk their tuples either."""
+    cdef tuple fresh = PyTuple_New(length)
+    PyObject_GC_UnTrack(<void*>fresh)
+    return fresh
 
 
 cdef inline void put(tuple fresh, Py_ssize_t at, object item) noexcept:

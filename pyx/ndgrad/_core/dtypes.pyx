@@ -18,6 +18,8 @@ cdef int code_of(object dtype) except -1:
         return codes[dtype]
     except (KeyError, TypeError):
         pass
+    if dtype is None:  # which NumPy would read as float64
+        return FLOAT32
     try:
         return codes[numpy.dtype(dtype).name]
     except (KeyError, TypeError, ValueError, SyntaxError):

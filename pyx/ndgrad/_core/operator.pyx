@@ -55,27 +55,27 @@ cdef object deliver(object result, object out):
 
 
 cdef class Operator:
-    """A function on arrays as users call it. A subclass supplies `describe` and `inherit`."""
+    """A function on arrays as users call it. A subclass supplies `_describe` and `_inherit`."""
 
-    cdef readonly object function
-    cdef readonly str name
+    cdef readonly object __wrapped__
+    cdef readonly str _name
     cdef tuple positional
     cdef Parameter variadic
     cdef dict named
 
     def __init__(self, str name, function):
-        self.name, self.function = name, function
+        self._name, self.__wrapped__ = name, function
 
     def __get__(self, instance, owner):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args, **kwargs):
         if self.named is None:
-            self.positional, self.variadic, self.named = self.describe()
+            self.positional, self.variadic, self.named = self._describe()
         try:
             return self.call(args, kwargs)
         except REPORTED as error:
-            raise report(error, self.name, args, kwargs) from None
+            raise report(error, self._name, args, kwargs) from None
 
     cdef object call(self, tuple args, dict kwargs):
         cdef Py_ssize_t at, count = len(self.positional)
@@ -102,9 +102,9 @@ cdef class Operator:
         if converted is not None:
             args = tuple(converted)
         if out is not None:
-            args, kwargs = self.inherit(out, args, kwargs)
-            return deliver(finish(self.function(*args, **kwargs), args, kwargs), out)
-        return finish(self.function(*args, **kwargs) if kwargs else self.function(*args), args, kwargs)
+            args, kwargs = self._inherit(out, args, kwargs)
+            return deliver(finish(self.__wrapped__(*args, **kwargs), args, kwargs), out)
+        return finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), args, kwargs)
 
 
 @cython.final

@@ -20,7 +20,7 @@ from ndgrad._core.kernels import kernel
 
 cdef enum:
     TILE = 512
-    SHORT = 64  # a slab with fewer elements would leave the vector loops nearly idle
+    SHORT = 96  # a slab with fewer elements would leave the vector loops nearly idle
 
 cdef struct Level:
     char* values
@@ -93,8 +93,9 @@ cdef Scaled fold(Scaled children, Scaled results):
     """The parents: as few as still fill the vector lanes and, where slabs are few, the threads."""
     cdef int64_t outer, n, inner
     outer, n, inner = children.values.shape
-    cdef int64_t lanes = 16 if n * inner < 2048 else 64 if outer >= 16 or n * inner < 1 << 16 else 8 * TILE
-    cdef int64_t count = 1 if 2 * inner > lanes or n * inner < SHORT else ceil_div(lanes, inner)
+    cdef int64_t size = n * inner
+    cdef int64_t lanes = 16 if size < 384 else 32 if size < 2048 else 64 if outer >= 16 or size < 1 << 16 else 8 * TILE
+    cdef int64_t count = 1 if 2 * inner > lanes or size < SHORT else ceil_div(lanes, inner)
     shape, context = (outer, count, inner), children.values.context
     parents = Scaled(new_array(shape, FLOAT64, context), new_array(shape, FLOAT64, context))
     run("product_fold", children, parents, results)
