@@ -6,7 +6,7 @@ BIN := .venv/bin
 .PHONY: build demo test lint test-compat bench mxnet clean
 
 build: .venv/build.ready
-	@echo "Building ndgrad; the first time takes about two minutes."
+	@echo "Building ndgrad; the first time takes a few minutes."
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	$(BIN)/python -m compileall -q ndgrad
 

@@ -185,6 +185,8 @@ def dense() -> Iterator[Workload]:
     yield convolution((16, 128, 14, 14), (256, 128, 1, 1))
     yield convolution((4, 3, 224, 224), (64, 3, 7, 7), stride=2)
     yield convolution((8, 96, 28, 28), (96, 1, 3, 3))
+    yield convolution((8, 96, 56, 56), (96, 1, 3, 3), stride=2)
+    yield convolution((16, 512, 7, 7), (512, 1, 3, 3))
     yield convolution((16, 32, 501), (48, 32, 3), dilate=4)
 
 

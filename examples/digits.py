@@ -83,8 +83,6 @@ def main() -> None:
     options = parser.parse_args()
     runtime = mx.runtime
     print(f"ndgrad {mx.__version__}: instruction set {runtime.instruction_set()}, {runtime.thread_count()} thread(s)")
-    if not runtime.has_openmp():
-        print("This build has no OpenMP, so it is single-threaded.")
     started = time.perf_counter()
     score = train(options.epochs, options.seed)
     print(f"Accuracy on held-out digits: {score:.1%}, after {time.perf_counter() - started:.1f} s")

@@ -5,23 +5,11 @@
 // at a shift of whole rows, so every tap sees a dense run with no position wasted on padding.
 #include <numeric>
 
-#include "gemm.hpp"
+#include "conv.hpp"
 
 namespace {
 
 using namespace gemm;
-
-// These mirror _cpu/conv.pyx.
-struct Axis {
-    i64 image, output, taps, stride, pad, dilate;
-};
-struct Convolution {
-    Schedule schedule;
-    const void *first, *second;  // the primitive's inputs
-    i64 images, groups, channels, filters;  // the last two in each group
-    Axis axes[3];
-};
-enum Pass { FORWARD, INPUT_GRAD, WEIGHT_GRAD };
 
 constexpr i64 AREA = 1024;               // positions in a box
 constexpr i64 PLANE_BYTES = 320 << 10;   // the planes of one block of channels stay in the level 2 cache

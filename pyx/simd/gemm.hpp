@@ -7,9 +7,8 @@
 #include <immintrin.h>
 #endif
 
-#include "common.hpp"
+#include "shuffle.hpp"
 
-#define UNROLL _Pragma("GCC unroll 16")
 #define NOINLINE __attribute__((noinline))
 
 namespace gemm {
@@ -36,23 +35,6 @@ struct Schedule {
     char* scratch;
     i64 threads, units, parts, scratch_bytes;
 };
-
-// Lanes First, First + Step, ... of `a` followed by `b`; with Zip, of each in turn.
-template <int First, int Step, bool Zip, class V, int... I> INLINE V pick(V a, V b, std::integer_sequence<int, I...>) {
-    constexpr int N = sizeof...(I);
-#if defined(__clang__)
-    return __builtin_shufflevector(a, b, (First + (Zip ? I / 2 + I % 2 * N : I * Step))...);
-#else
-    return __builtin_shuffle(a, b, decltype(a < b){(First + (Zip ? I / 2 + I % 2 * N : I * Step))...});
-#endif
-}
-template <int Odd, class V> INLINE V unzip(V a, V b) {
-    return pick<Odd, 2, false>(a, b, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
-}
-template <int High, class V> INLINE V zip(V a, V b) {
-    constexpr int N = sizeof a / sizeof a[0];
-    return pick<High * N / 2, 1, true>(a, b, std::make_integer_sequence<int, N>{});
-}
 
 // The first `count` lanes, touching no memory past them.
 #if defined(__AVX512F__)

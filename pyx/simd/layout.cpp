@@ -1,36 +1,15 @@
 // Copies between any two strided tiles, and casts between dtypes.
 #include "convert.hpp"
+#include "shuffle.hpp"
 #include "tile.hpp"
 
 namespace {
 
-// Interleaves the low or the high halves of two vectors.
-template <int Offset, class V, size_t... I> INLINE V zip(V a, V b, std::index_sequence<I...>) {
-#ifdef __clang__
-    return __builtin_shufflevector(a, b, (Offset + I / 2 + I % 2 * sizeof...(I))...);
-#else
-    return __builtin_shuffle(a, b, V{(Offset + I / 2 + I % 2 * sizeof...(I))...});
-#endif
-}
-
-// log2(N) perfect shuffles of N vectors transpose them.
 template <class T> INLINE void transpose_square(T* out, i64 out_row, const T* in, i64 in_row) {
-    constexpr int N = LANES<T>;
-    Vector<T> rows[N], mixed[N];
-#pragma GCC unroll 16
-    for (int i = 0; i < N; i++) rows[i] = load(in + i * in_row);
-#pragma GCC unroll 4
-    for (int round = 1; round < N; round *= 2) {
-#pragma GCC unroll 8
-        for (int i = 0; i < N / 2; i++) {
-            mixed[2 * i] = zip<0>(rows[i], rows[i + N / 2], std::make_index_sequence<N>{});
-            mixed[2 * i + 1] = zip<N / 2>(rows[i], rows[i + N / 2], std::make_index_sequence<N>{});
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < N; i++) rows[i] = mixed[i];
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < N; i++) store(out + i * out_row, rows[i]);
+    Vector<T> rows[LANES<T>];
+    UNROLL for (int i = 0; i < LANES<T>; i++) rows[i] = load(in + i * in_row);
+    transpose(rows);
+    UNROLL for (int i = 0; i < LANES<T>; i++) store(out + i * out_row, rows[i]);
 }
 
 template <class T> void copy_tile(i64 rows, i64 cols, const Operand* operands) {

@@ -28,15 +28,9 @@ template <class T> struct Matrix {
 
 template <class T> INLINE void transpose_square(T* to, i64 to_row, const T* from, i64 from_row, i64 count) {
     constexpr int L = LANES<T>;
-    Vector<T> rows[L], zipped[L];
+    Vector<T> rows[L];
     UNROLL for (int i = 0; i < L; i++) rows[i] = i < count ? load(from + i * from_row) : Vector<T>{};
-    UNROLL for (int round = 1; round < L; round *= 2) {
-        UNROLL for (int i = 0; i < L / 2; i++) {
-            zipped[2 * i] = zip<0>(rows[i], rows[i + L / 2]);
-            zipped[2 * i + 1] = zip<1>(rows[i], rows[i + L / 2]);
-        }
-        UNROLL for (int i = 0; i < L; i++) rows[i] = zipped[i];
-    }
+    transpose(rows);
     UNROLL for (int i = 0; i < L; i++) store(to + i * to_row, rows[i]);
 }
 

@@ -36,13 +36,14 @@ def check(random, batch, groups, channels, filters, space, dtype="float32", **mo
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("rank, longest", [(1, 40), (1, 2500), (2, 9), (2, 60), (3, 12)])
-def test_random_geometries(rank, longest, dtype):
+@pytest.mark.parametrize("groups", [([1, 1, 3], [1, 2, 7], [1, 3, 17]), ([8, 19, 32], [1], [1])], ids=["", "depthwise"])
+def test_random_geometries(groups, rank, longest, dtype):
     random = np.random.default_rng([rank, longest])
     for _ in range(40):
         kernel, stride, dilate = (random.choice(each, rank) for each in ([1, 2, 3, 5], [1, 1, 2, 3, 4], [1, 1, 2, 3]))
         pad = random.choice([0, 0, 1, 2, 5], rank)
         space = np.maximum(random.integers(1, longest, rank), (kernel - 1) * dilate + 1 - 2 * pad)
-        counts = [int(random.choice(each)) for each in ([1, 2, 7], [1, 1, 3], [1, 2, 7], [1, 3, 17])]
+        counts = [int(random.choice(each)) for each in ([1, 2, 7], *groups)]
         moves = dict(kernel=kernel, stride=stride, dilate=dilate, pad=pad)
         check(random, *counts, space, dtype, **{name: tuple(each.tolist()) for name, each in moves.items()})
 

@@ -69,9 +69,7 @@ cdef class Primitive:
             self.kernel = find_kernel(name)
         table[name] = self
 
-    def __call__(self, *args, **kwargs):
-        if kwargs:
-            args += tuple([kwargs[name] for name in self.params[len(self.params) - len(kwargs):]])
+    def __call__(self, *args):
         if not self.variadic and len(args) != len(self.inputs) + len(self.params):
             raise TypeError(f"{self.name} takes {self.inputs + self.params}, got {len(args)} arguments")
         return apply(self, args)

@@ -1,11 +1,17 @@
 """The interface to a back end: its table of kernels, and how one is called."""
 
+from cpython.object cimport PyObject
+
 from ndgrad._core.array cimport NDArray, new_array, share
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of
 
 from ndgrad._core.dtypes import DTYPES
 
+cdef extern from "Python.h":
+    object PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
+
 cdef enum:
+    MOST_ON_STACK = 12
     BRIEF_BYTES = 1024  # a kernel on blocks this small is done before it would release the GIL
 
 cdef dict table = {}
@@ -16,7 +22,15 @@ cdef class Kernel:
     """Calls a function. The hottest kernels override `run` instead, which spares them a Python call."""
 
     cdef int run(self, object out, tuple args) except -1:
-        self.function(*(out,) + args)
+        cdef PyObject* stack[MOST_ON_STACK]
+        cdef Py_ssize_t at
+        if len(args) >= MOST_ON_STACK:
+            self.function(out, *args)
+            return 0
+        stack[0] = <PyObject*>out
+        for at in range(len(args)):
+            stack[at + 1] = <PyObject*>args[at]
+        PyObject_Vectorcall(self.function, stack, len(args) + 1, NULL)
         return 0
 
 

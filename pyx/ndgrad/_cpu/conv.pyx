@@ -8,7 +8,7 @@ from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
 
 from ndgrad._core.kernels import kernel
 
-# These mirror simd/conv.cpp.
+# These mirror simd/conv.hpp.
 cdef struct Axis:
     int64_t image, output, taps, stride, pad, dilate
 
@@ -19,8 +19,16 @@ cdef struct Convolution:
     int64_t images, groups, channels, filters
     Axis axes[3]
 
-cdef Loops forward_loops = loops_for("conv")
-cdef Loops input_loops = loops_for("conv_input_grad"), weight_loops = loops_for("conv_weight_grad")
+cdef enum Pass:
+    FORWARD, INPUT_GRAD, WEIGHT_GRAD
+
+cdef enum:
+    DEPTHWISE_PIXELS = 4096  # with a vector for each, the padded image stays in the level 2 cache
+
+cdef Loops general[3]
+cdef Loops depthwise[3]
+for at, suffix in enumerate(("", "_input_grad", "_weight_grad")):
+    general[at], depthwise[at] = loops_for("conv" + suffix), loops_for("depthwise" + suffix)
 
 
 cdef inline bint is_pointwise(const Axis* axis) noexcept:
@@ -46,26 +54,35 @@ cdef int describe(Convolution* job, NDArray x, NDArray w, NDArray y, object geom
     return 0
 
 
-cdef int run(const Loops* loops, NDArray out, NDArray first, NDArray second, tuple roles, object geometry) except -1:
+cdef bint is_small_depthwise(const Convolution* job) noexcept:
+    cdef double pixels = 1
+    cdef int at
+    for at in range(3):
+        pixels *= job.axes[at].image + 2 * job.axes[at].pad
+    return job.channels == job.filters == 1 and job.groups >= 8 and pixels <= DEPTHWISE_PIXELS
+
+
+cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles, object geometry) except -1:
     cdef Convolution job
     cdef NDArray x, w, y
     x, w, y = roles
     describe(&job, x, w, y, geometry)
     job.first, job.second = data_of(first), data_of(second)
     cdef double products = <double>y.size * (w.size // (job.groups * job.filters)) if x.size and w.size else 0
+    cdef Loops* loops = &depthwise[<int>which] if is_small_depthwise(&job) else &general[<int>which]
     return run_products(loops, &job.schedule, out, products, 4.0 * x.size + w.size + y.size)
 
 
 @kernel("conv", dtypes_with("conv"))
 def conv(NDArray out, NDArray x, NDArray w, geometry):
-    run(&forward_loops, out, x, w, (x, w, out), geometry)
+    run(FORWARD, out, x, w, (x, w, out), geometry)
 
 
 @kernel("conv_input_grad", dtypes_with("conv"))
 def conv_input_grad(NDArray out, NDArray y, NDArray w, geometry, _shape):
-    run(&input_loops, out, y, w, (out, w, y), geometry)
+    run(INPUT_GRAD, out, y, w, (out, w, y), geometry)
 
 
 @kernel("conv_weight_grad", dtypes_with("conv"))
 def conv_weight_grad(NDArray out, NDArray x, NDArray y, geometry, _shape):
-    run(&weight_loops, out, x, y, (x, out, y), geometry)
+    run(WEIGHT_GRAD, out, x, y, (x, out, y), geometry)

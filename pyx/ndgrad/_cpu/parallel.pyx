@@ -7,6 +7,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 import os
+import warnings
 
 from ndgrad._machine import thread_limit
 
@@ -26,6 +27,9 @@ cdef enum:
 OPENMP = HAS_OPENMP
 cdef int threads = thread_limit() if HAS_OPENMP else 1
 cdef bint backwards = False
+
+if not HAS_OPENMP and thread_limit() > 1:  # pip hides what the build said
+    warnings.warn("ndgrad was built without OpenMP and runs on one thread; OMP_NUM_THREADS=1 silences this")
 
 
 def thread_count():

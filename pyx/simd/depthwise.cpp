@@ -1,0 +1,134 @@
+// Convolution with one channel in each group, on images too small to fill the vectors of conv.cpp.
+// Here each lane holds another channel, so a whole padded image is one array of vectors.
+#include "conv.hpp"
+
+namespace {
+
+using gemm::ceil_div;
+
+template <class T, Pass pass> struct Depthwise {
+    using V = Vector<T>;
+    static constexpr i64 L = LANES<T>;
+    const Convolution& job;
+    i64 pixels = 1, outputs = 1, taps = 1, padded = 1, blocks, parts;
+
+    explicit Depthwise(const Convolution& job) : job(job), blocks(ceil_div(job.groups, L)) {
+        for (const Axis& axis : job.axes)
+            pixels *= axis.image, outputs *= axis.output, taps *= axis.taps, padded *= axis.image + 2 * axis.pad;
+        parts = least(job.images, ceil_div(8, blocks));
+    }
+
+    i64 scratch_bytes() const {
+        return gemm::round_up((padded + outputs + taps) * sizeof(V) + (pixels + outputs + taps) * sizeof(i64), 64);
+    }
+
+    // The places in the padded image of a grid, with `count` points `step` apart from `first` on along each axis.
+    template <class Along> void list_places(i64* places, Along along) const {
+        const Axis* axes = job.axes;
+        const auto z = along(axes[0]), y = along(axes[1]), x = along(axes[2]);
+        const i64 row = axes[2].image + 2 * axes[2].pad, slice = row * (axes[1].image + 2 * axes[1].pad);
+        for (i64 i = 0; i < z.count; i++)
+            for (i64 j = 0; j < y.count; j++)
+                for (i64 k = 0; k < x.count; k++)
+                    *places++ = (z.first + i * z.step) * slice + (y.first + j * y.step) * row + x.first + k * x.step;
+    }
+
+    // Moves `lanes` adjacent planes of `size` elements into vectors, or with Out back again.
+    template <bool Out, class Places> static void exchange(V* vectors, Places places, T* planes, i64 size, i64 lanes) {
+        if (size < L) {
+            for (i64 at = 0; at < size; at++) {
+                V& vector = vectors[places[at]];
+                if (!Out) vector = V{};
+                for (i64 lane = 0; lane < lanes; lane++)
+                    if (Out) planes[lane * size + at] = vector[lane];
+                    else vector[lane] = planes[lane * size + at];
+            }
+            return;
+        }
+        for (i64 next = 0; next < size; next += L) {
+            const i64 at = least(next, size - L);  // the last square overlaps its neighbour
+            V rows[L];
+            UNROLL for (int i = 0; i < L; i++)
+                rows[i] = Out ? vectors[places[at + i]] : load(planes + least<i64>(i, lanes - 1) * size + at);
+            transpose(rows);
+            UNROLL for (int i = 0; i < L; i++)
+                if (!Out) vectors[places[at + i]] = rows[i];
+                else if (i < lanes) store(planes + i * size + at, rows[i]);
+        }
+    }
+
+    // sums[i] = the sum over k of factors[k] * image[outer[i] + inner[k]], or with `add` that much more.
+    static void correlate(V* sums, const V* image, const i64* outer, i64 count, const V* factors, const i64* inner,
+                          i64 depth, bool add) {
+        constexpr int N = 5;
+        for (i64 i = 0; i < count; i += N) {
+            const V* windows[N];
+            V totals[N] = {};
+            UNROLL for (int n = 0; n < N; n++) windows[n] = image + outer[least(i + n, count - 1)];
+            for (i64 k = 0; k < depth; k++) {
+                UNROLL for (int n = 0; n < N; n++) totals[n] += factors[k] * windows[n][inner[k]];
+            }
+            UNROLL for (int n = 0; n < N; n++)
+                if (i + n < count) sums[i + n] = add ? sums[i + n] + totals[n] : totals[n];
+        }
+    }
+
+    void run(i64 begin, i64 end, int thread) const {
+        struct Grid { i64 first, step, count; };
+        const gemm::Even dense = {1};
+        V* image = reinterpret_cast<V*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
+        V *output = image + padded, *weights = output + outputs;
+        i64 *inside = reinterpret_cast<i64*>(weights + taps), *windows = inside + pixels, *offsets = windows + outputs;
+        list_places(inside, [](const Axis& axis) { return Grid{axis.pad, 1, axis.image}; });
+        list_places(windows, [](const Axis& axis) { return Grid{0, axis.stride, axis.output}; });
+        list_places(offsets, [](const Axis& axis) { return Grid{0, axis.dilate, axis.taps}; });
+        std::memset(image, 0, padded * sizeof(V));
+        T *first = (T*)job.first, *second = (T*)job.second, *out = (T*)job.schedule.out;
+        for (i64 unit = begin; unit < end; unit++) {
+            const i64 part = unit / blocks, channel = unit % blocks * L, lanes = least(L, job.groups - channel);
+            const i64 start = job.images * part / parts, stop = job.images * (part + 1) / parts;
+            if (pass != WEIGHT_GRAD) exchange<false>(weights, dense, second + channel * taps, taps, lanes);
+            for (i64 n = start; n < stop; n++) {
+                const i64 plane = n * job.groups + channel;
+                if (pass != INPUT_GRAD) exchange<false>(image, inside, first + plane * pixels, pixels, lanes);
+                if (pass == FORWARD) {
+                    correlate(output, image, windows, outputs, weights, offsets, taps, false);
+                    exchange<true>(output, dense, out + plane * outputs, outputs, lanes);
+                    continue;
+                }
+                exchange<false>(output, dense, (pass == INPUT_GRAD ? first : second) + plane * outputs, outputs, lanes);
+                if (pass == WEIGHT_GRAD) {
+                    correlate(weights, image, offsets, taps, output, windows, outputs, n > start);
+                    continue;
+                }
+                for (i64 at = 0; at < outputs; at++) {
+                    const V head = output[at];
+                    V* window = image + windows[at];
+                    for (i64 tap = 0; tap < taps; tap++) window[offsets[tap]] += weights[tap] * head;
+                }
+                exchange<true>(image, inside, out + plane * pixels, pixels, lanes);
+                std::memset(image, 0, padded * sizeof(V));
+            }
+            if (pass == WEIGHT_GRAD) exchange<true>(weights, dense, out + (part * job.groups + channel) * taps, taps, lanes);
+        }
+    }
+};
+
+template <class T, Pass pass> void plan_pass(Convolution* job) {
+    const Depthwise<T, pass> plan(*job);
+    job->schedule.units = plan.blocks * plan.parts, job->schedule.parts = pass == WEIGHT_GRAD ? plan.parts : 1;
+    job->schedule.scratch_bytes = plan.scratch_bytes();
+}
+
+template <class T, Pass pass> void run_pass(const Convolution* job, i64 begin, i64 end, int thread) {
+    Depthwise<T, pass>(*job).run(begin, end, thread);
+}
+
+}  // namespace
+
+PROVIDE(plan_depthwise, Floats, plan_pass<T, FORWARD>);
+PROVIDE(plan_depthwise_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
+PROVIDE(plan_depthwise_weight_grad, Floats, plan_pass<T, WEIGHT_GRAD>);
+PROVIDE(depthwise, Floats, run_pass<T, FORWARD>);
+PROVIDE(depthwise_input_grad, Floats, run_pass<T, INPUT_GRAD>);
+PROVIDE(depthwise_weight_grad, Floats, run_pass<T, WEIGHT_GRAD>);
