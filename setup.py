@@ -22,7 +22,8 @@ COMMON_FLAGS = ["-g0", "-fwrapv", *["-fno-plt"] * (sys.platform == "linux")]
 # The two -fno flags on maths change no value: they let the compiler vectorise sqrt and selects.
 SIMD_FLAGS = [
     "-std=c++17", "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
-    "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-Wno-psabi", "-Wno-parentheses",
+    "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden",
+    "-Wno-psabi", "-Wno-parentheses", "-Wno-bitwise-instead-of-logical", "-Wno-pass-failed",
 ]  # fmt: skip
 # GCC would otherwise turn a select between constants into a branch, and leave the loop scalar.
 GCC_SIMD_FLAG = "-fno-tree-pre"

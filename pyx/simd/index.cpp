@@ -3,7 +3,7 @@
 
 namespace {
 
-#define SCALAR _Pragma("GCC unroll 4")
+#define UNROLLED _Pragma("GCC unroll 4")
 
 template <class T> INLINE void copy_row(T* to, const T* from, i64 width) {
     if (width * sizeof(T) >= 256) return void(std::memcpy(to, from, width * sizeof(T)));
@@ -19,12 +19,12 @@ struct Picks {
 };
 
 template <class T> void gather(const Picks* picks) {
-    const auto [tables, rows, index, slabs, length, count, width] = *picks;
-    for (i64 slab = 0; slab < slabs; slab++) {
-        const T* __restrict table = static_cast<T*>(tables) + slab * length * width;
-        T* __restrict picked = static_cast<T*>(rows) + slab * count * width;
+    const i64 *index = picks->index, length = picks->length, count = picks->count, width = picks->width;
+    for (i64 slab = 0; slab < picks->slabs; slab++) {
+        const T* __restrict table = static_cast<T*>(picks->table) + slab * length * width;
+        T* __restrict picked = static_cast<T*>(picks->picked) + slab * count * width;
         if (width == 1)
-            SCALAR for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
+            UNROLLED for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
         else
             for (i64 i = 0; i < count; i++) copy_row(picked + i * width, table + index[i] * width, width);
     }
@@ -32,16 +32,16 @@ template <class T> void gather(const Picks* picks) {
 
 // Only the rows of each table in [first, last) are this thread's.
 template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 last) {
-    const auto [tables, rows, index, slabs, length, count, width] = *picks;
-    for (i64 slab = 0; slab < slabs; slab++) {
-        T* __restrict table = static_cast<T*>(tables) + slab * length * width;
-        const T* __restrict picked = static_cast<T*>(rows) + slab * count * width;
+    const i64 *index = picks->index, length = picks->length, count = picks->count, width = picks->width;
+    for (i64 slab = 0; slab < picks->slabs; slab++) {
+        T* __restrict table = static_cast<T*>(picks->table) + slab * length * width;
+        const T* __restrict picked = static_cast<T*>(picks->picked) + slab * count * width;
         const auto place = [](T& to, T from) {
             if constexpr (Add) to += from;
             else to = from;
         };
         if (width == 1 && first == 0 && last == length) {
-            SCALAR for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
+            UNROLLED for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
             continue;
         }
         for (i64 i = 0; i < count; i++) {

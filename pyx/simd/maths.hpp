@@ -119,6 +119,28 @@ template <class T> INLINE T sigmoid(T x) {
     return (x < 0 ? e : 1) / (1 + e);
 }
 
+// The angle of the point (x, y) in the first quadrant, measured from the nearest multiple of pi / 4.
+template <class T> INLINE T angle(T y, T x) {
+    const bool steep = y > x * T(2.41421356237309505), middle = y > x * T(0.41421356237309505);
+    const T z = (steep ? -x : middle ? y - x : y) / (steep ? y : middle ? y + x : x);
+    const T from = steep ? T(PI / 2) : middle ? T(PI / 4) : 0;
+    return from + (z - z * (z * z / 2) * odd_series<3, SINGLE<T> ? 19 : 41>(-z * z));
+}
+template <class T> INLINE T atan(T x) { return std::copysign(angle<T>(std::abs(x), 1), x); }
+template <class T> INLINE T asin(T x) { return std::copysign(angle(std::abs(x), std::sqrt((1 - x) * (1 + x))), x); }
+template <class T> INLINE T acos(T x) { return 2 * angle(std::sqrt(1 - x), std::sqrt(1 + x)); }
+
+// Past 2^60 a square could overflow, and both of these are log(2x).
+template <class T> INLINE T asinh(T x) {
+    const T a = std::abs(x), rest = a * a / (1 + std::sqrt(1 + a * a));
+    return std::copysign(log1p(a + (a > T(0x1p60) ? 0 : rest)) + (a > T(0x1p60) ? T(LN2) : 0), x);
+}
+template <class T> INLINE T acosh(T x) {
+    const T rest = std::sqrt((x - 1) * (x + 1));
+    return log1p(x - 1 + (x > T(0x1p60) ? 0 : rest)) + (x > T(0x1p60) ? T(LN2) : x < 1 ? NOT_A_NUMBER<T> : 0);
+}
+template <class T> INLINE T atanh(T x) { return std::copysign(log1p(2 * std::abs(x) / (1 - std::abs(x))) / 2, x); }
+
 // Least-squares fits of erf(x) / x - 1 below 0.875, and of log(erfc(x)) / x above.
 INLINE float erf(float x) {
     const float a = least(std::abs(x), 4.0f);
@@ -166,6 +188,7 @@ INLINE float cosh(float x) {
     const double e = exp(double(x));
     return (e + 1 / e) / 2;
 }
+INLINE float cbrt(float x) { return std::copysign(exp(log_like<float>(std::abs(double(x))) / 3), double(x)); }
 INLINE float hypot(float a, float b) {
     const float length = std::sqrt(double(a) * a + double(b) * b);
     return (std::abs(a) == INF<float>) | (std::abs(b) == INF<float>) ? INF<float> : length;
@@ -189,6 +212,7 @@ INLINE double log2(double x) { return std::log2(x); }
 INLINE double log10(double x) { return std::log10(x); }
 INLINE double sinh(double x) { return std::sinh(x); }
 INLINE double cosh(double x) { return std::cosh(x); }
+INLINE double cbrt(double x) { return std::cbrt(x); }
 INLINE double hypot(double a, double b) { return std::hypot(a, b); }
 INLINE double pow(double a, double b) { return std::pow(a, b); }
 

@@ -21,6 +21,13 @@ BOUNDS = {
     "sinh": (np.sinh, 2),
     "cosh": (np.cosh, 2),
     "tanh": (np.tanh, 3),
+    "cbrt": (np.cbrt, 4),
+    "arcsin": (np.arcsin, 4),
+    "arccos": (np.arccos, 4),
+    "arctan": (np.arctan, 4),
+    "arcsinh": (np.arcsinh, 4),
+    "arccosh": (np.arccosh, 4),
+    "arctanh": (np.arctanh, 4),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 3),
     "erf": (lambda x: np.vectorize(math.erf)(x.astype("float64")), 2),
 }
