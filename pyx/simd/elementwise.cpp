@@ -4,11 +4,12 @@
 
 #define FORMULA(name, Types, arity, parameters, ...) \
     namespace { \
-    struct name##_formula { \
+    struct name##_of_##Types { \
+        static constexpr bool BRIEF = !std::is_same_v<Types, Floats>; \
         template <class T> static INLINE T of parameters { return __VA_ARGS__; } \
     }; \
     } \
-    PROVIDE(name, Types, map_tile<name##_formula, T, T, arity>);
+    PROVIDE(name, Types, map_tile<name##_of_##Types, T, T, arity>);
 #define UNARY(name, Types, ...) FORMULA(name, Types, 1, (T a), __VA_ARGS__)
 #define BINARY(name, Types, ...) FORMULA(name, Types, 2, (T a, T b), __VA_ARGS__)
 #define TERNARY(name, Types, ...) FORMULA(name, Types, 3, (T a, T b, T c), __VA_ARGS__)

@@ -1,4 +1,8 @@
 // Copies between any two strided tiles, and casts between dtypes.
+#if defined(__F16C__)
+#include <immintrin.h>
+#endif
+
 #include "convert.hpp"
 #include "shuffle.hpp"
 #include "tile.hpp"
@@ -44,6 +48,22 @@ using Word = std::conditional_t<sizeof(T) >= 4, std::conditional_t<sizeof(T) == 
                                 std::conditional_t<sizeof(T) == 2, int16_t, int8_t>>;
 
 template <class To, class From> void cast_tile(i64 rows, i64 cols, const Operand* operands) {
+#if defined(__F16C__)
+    constexpr bool WIDENS = std::is_same_v<From, Half> && std::is_same_v<To, float>;
+    constexpr bool NARROWS = std::is_same_v<From, float> && std::is_same_v<To, Half>;
+    if ((WIDENS || NARROWS) && operands[1].step == 1 && cols >= 8) {
+        const Operand target = operands[0], source = operands[1];
+        for (i64 row = 0; row < rows; row++)
+            for (i64 next = 0; next < cols; next += 8) {
+                const i64 at = least(next, cols - 8);
+                void* to = static_cast<To*>(target.data) + row * target.row + at;
+                const void* from = static_cast<From*>(source.data) + row * source.row + at;
+                if (WIDENS) _mm256_storeu_ps((float*)to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from)));
+                else _mm_storeu_si128((__m128i*)to, _mm256_cvtps_ph(_mm256_loadu_ps((const float*)from), 0));
+            }
+        return;
+    }
+#endif
     map_tile<Convert<To, From>, typename Stored<To>::type, typename Stored<From>::type, 1>(rows, cols, operands);
 }
 

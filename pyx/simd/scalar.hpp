@@ -13,13 +13,16 @@ template <class T> INLINE T divide(T a, T b) {
 }
 
 template <class T> INLINE T truncated_remainder(T a, T b) {
+    if constexpr (maths::SINGLE<T>)  // float64 holds a short quotient times b exactly
+        if (std::abs(a) < std::abs(b) * 0x1p28 && std::abs(b) < maths::INF<T>) return a - std::trunc(double(a) / b) * b;
     if constexpr (REAL<T>) return std::fmod(a, b);
     else return a - divide(a, b) * b;
 }
 
 template <class T> INLINE T modulo(T a, T b) {
     const T rest = b == 0 ? 0 : truncated_remainder(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
+    const T shift[] = {0, b};  // a branch on the signs would be mispredicted half the time
+    return rest + shift[(rest != 0) & ((rest < 0) != (b < 0))];
 }
 
 template <class T> INLINE T floor_divide(T a, T b) {
@@ -31,14 +34,10 @@ template <class T> INLINE T floor_divide(T a, T b) {
 }
 
 template <class T> INLINE T power(T a, T b) {
-    if constexpr (REAL<T>) {
-        return maths::pow(a, b);
-    } else {
-        if (b < 0) return a == 1 || a == T(-1) ? (b & 1 ? a : 1) : 0;
-        T result = 1;
-        for (; b; b >>= 1, a *= a) result *= b & 1 ? a : 1;
-        return result;
-    }
+    if (b < 0) return a == 1 || a == T(-1) ? (b & 1 ? a : 1) : 0;
+    T result = 1;
+    for (; b; b >>= 1, a *= a) result *= b & 1 ? a : 1;
+    return result;
 }
 
 // Halves go away from zero. Comparing the exact fraction avoids the rounding in x + 0.5.
@@ -50,6 +49,34 @@ template <class T> INLINE T round_away(T x) {
 template <class T> INLINE T round_half_down(T x) {
     const T nearest = std::rint(x);
     return nearest - x == T(0.5) ? nearest - 1 : nearest;
+}
+
+// Least-squares fits of erfinv(y) / y, in w = -log(1 - y^2) below 4 and in its root above.
+INLINE float erfinv(float y) {
+    const float w = -maths::log((1 - y) * (1 + y));
+    const float near = maths::horner(w - 2, 1.37721522, 0.249768159, -0.00196819121, -0.00169245718,
+                                     0.000215989664, 7.8682766e-06, -4.88945558e-06, 2.16154298e-07,
+                                     6.9001744e-08);
+    const float far = maths::horner(std::sqrt(w) - 3, 2.83297678, 1.00167496, 0.0094465944, -0.0076373845,
+                                    0.0056746262, -0.00359482555, 0.00152296937, -6.71936561e-05,
+                                    -0.000351559514, 0.000126818937, 1.20492309e-05);
+    return y * (w < 4 ? near : w < maths::INF<float> ? far : w);
+}
+
+// Stirling's series, after stepping a small argument up by 10 and reflecting a negative one.
+INLINE float gammaln(float x) {
+    const double z = x < 0 ? 1.0 - x : x, q = z * (z + 9), w = z < 10 ? z + 10 : z;
+    const double steps = z < 10 ? q * (q + 8) * (q + 14) * (q + 18) * (q + 20) : 1;  // z (z + 1) ... (z + 9)
+    const double series = maths::horner(1 / (w * w), 1. / 12, -1. / 360, 1. / 1260, -1. / 1680, 1. / 1188, -691. / 360360);
+    const double large = (w - 0.5) * maths::log(w) - w + 0.91893853320467274178 + series / w;
+    const double turn = std::abs(x - std::rint(x)), angle = turn * maths::PI;
+    const double sine = turn * maths::factorial_series<1, 19, 2>(-angle * angle);  // |sin(pi x)| / pi
+    const double value = large - maths::log(x < 0 ? steps / sine : steps);
+    return std::abs(x) == maths::INF<float> ? maths::INF<float> : (x == 1) | (x == 2) ? 0 : float(x < 0 ? -value : value);
+}
+INLINE double gammaln(double x) {
+    int sign;
+    return lgamma_r(x, &sign);  // lgamma keeps the sign in a global, which the threads would fight over
 }
 
 inline double erfinv(double y) {

@@ -1,4 +1,5 @@
 // Maps a scalar function over a 2-d tile. Operand 0 is the output; an input's step is 1 or 0.
+// A BRIEF formula waits only for memory, which streams faster in 32-byte pieces than in 64-byte ones.
 #pragma once
 #include <utility>
 
@@ -11,7 +12,9 @@ INLINE void map_rows(i64 rows, i64 cols, const Operand* operands, std::index_seq
         Out* out = static_cast<Out*>(target.data) + row * target.row;
         const In* in[] = {static_cast<const In*>(sources[K].data) + row * sources[K].row...};
         const In first[] = {*in[K]...};
-        SIMD for (i64 i = 0; i < cols; i++) out[i] = Formula::of((Repeated >> K & 1 ? first[K] : in[K][i])...);
+        constexpr int WIDTH = (Formula::BRIEF && VECTOR_BYTES > 32 ? 32 : VECTOR_BYTES) / sizeof(Out);
+#pragma omp simd simdlen(WIDTH)
+        for (i64 i = 0; i < cols; i++) out[i] = Formula::of((Repeated >> K & 1 ? first[K] : in[K][i])...);
     }
 }
 

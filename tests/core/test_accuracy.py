@@ -97,3 +97,21 @@ def test_long_float32_sums_do_not_drift(name, shape, axis):
     x[:1000] = 700
     got = getattr(nd, name)(nd.array(x), axis=axis).asnumpy()
     np.testing.assert_allclose(got, getattr(x.astype("float64"), name)(axis=axis), rtol=2e-6)
+
+
+def test_float32_special_functions_agree_with_float64():
+    x = samples("float32")
+    near_one = (1 - 2.0 ** -np.linspace(1, 24, 5000)).astype("float32")
+    with np.errstate(all="ignore"):
+        for function, values, bound in (nd.erfinv, np.concatenate([x, near_one]), 4), (nd.gammaln, x[~(x < 0)], 1):
+            exact = function(nd.from_numpy(values).astype("float64")).asnumpy()
+            assert_within(function(nd.from_numpy(values)), exact, bound)
+        exact = nd.gammaln(nd.from_numpy(x).astype("float64")).asnumpy().astype("float32")
+    np.testing.assert_allclose(nd.gammaln(nd.from_numpy(x)).asnumpy(), exact, rtol=2e-7, atol=1e-12)
+
+
+def test_remainders_are_exact():
+    a = samples("float32")
+    b = np.random.default_rng(1).permutation(a)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal((nd.from_numpy(a) % nd.from_numpy(b)).asnumpy(), np.where(b == 0, 0, a % b))

@@ -90,6 +90,8 @@ _SIMPLE_POWERS: dict[float, Function] = {2: prim.square, 3: lambda x: prim.squar
 def power(base: NDArray | float, exponent: NDArray | float) -> NDArray:
     if not isinstance(exponent, NDArray) and exponent in _SIMPLE_POWERS:
         return _SIMPLE_POWERS[exponent](base)
+    if isinstance(exponent, float) and exponent == 0.5 and isinstance(base, NDArray) and layout.is_float(base):
+        return prim.sqrt(base)
     return prim.power(base, exponent)
 
 

@@ -15,7 +15,7 @@ from ndgrad._core.kernels import kernel
 
 cdef enum:
     AREA = 8192
-    CONVERTED_AREA = 512
+    BUFFERED_AREA = 1024
 
 cdef struct Conversion:
     TileLoop widen, loop, narrow
@@ -24,7 +24,7 @@ cdef struct Conversion:
 
 cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil:
     cdef Conversion* conversion = <Conversion*>job
-    cdef double buffers[MAX_OPERANDS][CONVERTED_AREA]
+    cdef double buffers[MAX_OPERANDS][BUFFERED_AREA]
     cdef Operand wide[MAX_OPERANDS]
     cdef Operand pair[2]
     cdef int k
@@ -82,12 +82,13 @@ cdef class Formula(Kernel):
                 inputs = tuple(steadied)
                 break
         describe(&layout, out, inputs)
-        if wide == out.code:
-            for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[out.code])
-        else:
+        # A long formula may stay scalar around a repeated operand, which the buffers spell out.
+        if wide != out.code or self.cost >= 16 and len(inputs) > 1:
             conversion = Conversion(<TileLoop>cast_loop(wide, out.code), <TileLoop>self.loops[out.code],
                                     <TileLoop>cast_loop(out.code, wide), layout.count)
-            for_tiles(&layout, CONVERTED_AREA, CONVERTED_AREA, self.cost + 4, convert_and_call, &conversion)
+            for_tiles(&layout, BUFFERED_AREA, BUFFERED_AREA, self.cost + 4, convert_and_call, &conversion)
+        else:
+            for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[out.code])
         return 0
 
 
