@@ -36,8 +36,7 @@ def reshape(self: NDArray, *shape: Any, **kwargs: Any) -> NDArray:
         if kwargs or not shape:
             return _view(self, _requested(self, shape, **kwargs))
         try:
-            codes = shape[0] if len(shape) == 1 else shape
-            target = reshaped_shape(self.shape, codes)
+            target = reshaped_shape(self.shape, shape[0] if len(shape) == 1 else shape)
         except TypeError:  # a list, which the cache cannot hold, or no shape at all
             target = _requested(self, shape)
         return as_view(layout.reshape(self, target), self)

@@ -72,7 +72,9 @@ template <class T> struct Group {
             rows[k] = present > 0 ? static_cast<T*>(data) + start : missing ? const_cast<T*>(missing) : scratch.spare;
             if (present <= 0 || present >= count) continue;
             ragged_source = rows[k], ragged_count = present, rows[k] = ragged;
-            if (missing) std::memcpy(ragged, missing, count * sizeof(T)), std::memcpy(ragged, ragged_source, present * sizeof(T));
+            const T* from = ragged_source;
+            T* to = ragged;
+            if (missing) SIMD for (i64 j = 0; j < count; j++) to[j] = j < present ? from[j] : missing[j];
         }
     }
     INLINE void write_back() const {
@@ -99,6 +101,16 @@ template <class T> struct Factors {
 
 INLINE i64 groups_in(const Level& level) { return (level.length - 1) / (GROUP * level.spacing) + 1; }
 
+// A group of narrow rows is one short run, read out of order, which the processor's prefetcher does not follow.
+// So fetch the same run of the next slab, or in a long slab one a few groups on in the `direction` of travel.
+template <class T> INLINE void fetch_ahead(const Level& level, i64 group, i64 count, int direction) {
+    if (count != level.spacing) return;
+    const i64 run = GROUP * count, start = group * run, ahead = level.length <= 8192 ? level.length : 4 * run * direction;
+    const uintptr_t from = reinterpret_cast<uintptr_t>(level.values) + (start + ahead) * sizeof(T);
+    for (i64 at = 0; at < least(run, level.length - start) * i64(sizeof(T)); at += 64)
+        __builtin_prefetch(reinterpret_cast<const void*>(from + at));
+}
+
 // Until a group's results are known, their first three rows note the product up to the group's end: its
 // mantissa, and its exponent in two parts. The last group may lack the room, and needs no note.
 template <class T> INLINE T* note(const Level& results, i64 group) {
@@ -113,6 +125,8 @@ template <class T> void fold(i64 count, const Level* children, double* mantissas
         Scratch<T> values;
         Scratch<double> scales;
         const Factors<T> factors(*children, group, count, values, scales);
+        fetch_ahead<T>(*children, group, count, 1);
+        if (results) fetch_ahead<T>(*results, group, count, 1);
         INDEPENDENT for (i64 j = 0; j < count; j++) {
             double product = 1, total = exponents[j], exponent;
             EACH_CHILD {
@@ -138,6 +152,7 @@ INLINE void spread_level(i64 count, const Level& children, double* mantissas, do
         const Factors<T> factors(children, group, count, values[0], scales[0]);
         const Group<T> out(results.values, results, group, count, nullptr, values[1]);
         const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr, scales[1]);
+        fetch_ahead<T>(children, group, count, -1), fetch_ahead<T>(results, group, count, -1);
         const T* earlier = group ? note<T>(results, group - 1) : ONES<T>.values;
         const T* high = group ? earlier + results.spacing : ZEROS<T>.values;
         const T* low = group ? high + results.spacing : high;

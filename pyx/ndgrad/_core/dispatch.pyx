@@ -1,14 +1,14 @@
 """Primitives: how one is declared, run and recorded."""
 
 cimport cython
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
 from ndgrad._core.dtypes cimport BOOL, INT64, code_of, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_of, find_kernel, launch, snapshot
 from ndgrad._core.shapes cimport common_shape
 from ndgrad._core.tape cimport PRIMITIVE, Node, mode, new_node
+from ndgrad._core.tuples cimport put
 
 from ndgrad._core.shapes import broadcast
 
@@ -211,11 +211,6 @@ cdef inline tuple untracked_tuple(Py_ssize_t length):
     cdef tuple fresh = PyTuple_New(length)
     PyObject_GC_UnTrack(<void*>fresh)
     return fresh
-
-
-cdef inline void put(tuple fresh, Py_ssize_t at, object item) noexcept:
-    Py_INCREF(item)
-    PyTuple_SET_ITEM(fresh, at, item)
 
 
 cdef object call_rule(Rule rule, Node node, Node parent, NDArray gradient, bint linked):

@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
 from ndgrad._core.dispatch cimport Primitive, Rule, apply, apply_into, call_rule, primitive, publish, tie
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
+from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
@@ -13,6 +13,8 @@ from ndgrad._core.views cimport expanded, reshaped
 from ndgrad._core.write cimport overwrite, writing
 
 from ndgrad._errors import MXNetError
+
+cdef tuple zeros = tuple([new_scalar(0, code, None) for code in range(DTYPE_COUNT)])
 
 FREED_MESSAGE = "an earlier backward pass freed this graph; give that pass retain_graph=True"
 
@@ -149,7 +151,7 @@ cdef class Pass:
             rest = tuple([converted(each, FLOAT16, code) for each in rest])
         if slot.gradient is None:
             slot.gradient = new_array(slot.node.shape, code, slot.node.context)
-            copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
+            copy_into(slot.gradient, zeros[code])
         if self.linked or prim is self.add and not owns_gradient(slot):
             slot.gradient = apply(prim, (slot.gradient,) + rest)
             return 0

@@ -1,9 +1,11 @@
 """The interface to a back end: its table of kernels, and how one is called."""
 
 from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport NDArray, new_array, share
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of
+from ndgrad._core.tuples cimport put
 
 from ndgrad._core.dtypes import DTYPES
 
@@ -62,9 +64,14 @@ cdef inline bint is_ready(Kernel kernel, object item) noexcept:
     return (<NDArray>item).storage.block.nbytes <= BRIEF_BYTES and (kernel.strided or (<NDArray>item).strides is None)
 
 
-cdef object pinned(Kernel kernel, object item):
-    """Holding the block keeps it alive if another thread writes the array while the kernel runs."""
-    return share(item if kernel.strided else contiguous(item)) if isinstance(item, NDArray) else item
+cdef tuple pinned(Kernel kernel, tuple args):
+    """Holding an input's block keeps it alive if another thread writes the array while the kernel runs."""
+    cdef tuple held = PyTuple_New(len(args))
+    cdef Py_ssize_t at
+    for at in range(len(args)):
+        item = args[at]
+        put(held, at, share(item if kernel.strided else contiguous(item)) if isinstance(item, NDArray) else item)
+    return held
 
 
 cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
@@ -78,9 +85,7 @@ cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
         return 0
     for item in args:
         ready = ready and is_ready(kernel, item)
-    if ready:
-        return kernel.run(out, args)
-    return kernel.run(pinned(kernel, out), tuple([pinned(kernel, item) for item in args]))
+    return kernel.run(out, args if ready else pinned(kernel, args))
 
 
 cdef bint is_half(object item):

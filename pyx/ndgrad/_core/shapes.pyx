@@ -1,8 +1,10 @@
 """Shape arithmetic that small calls would feel if it ran in Python."""
 
+from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray
+from ndgrad._core.tuples cimport put
 
 
 def same_shape(NDArray x, *_rest):
@@ -37,7 +39,7 @@ cpdef tuple broadcast_shapes(tuple a, tuple b):
     return longer if merged is None else tuple(merged)
 
 
-def normalize_axis(axis, ndim):
+cpdef normalize_axis(axis, ndim):
     """`axis` counted from the front."""
     if not -ndim <= axis < ndim:
         raise IndexError(f"axis {axis} is out of range for {ndim} dimensions")
@@ -46,13 +48,23 @@ def normalize_axis(axis, ndim):
 
 cdef tuple spliced(tuple shape, Py_ssize_t axis, tuple lengths):
     """`shape` with `lengths` in place of one axis."""
-    return shape[:axis] + lengths + shape[axis + 1:]
+    cdef Py_ssize_t at, end = axis + len(lengths)
+    if not 0 <= axis < len(shape):
+        raise IndexError(f"axis {axis} is out of range for shape {shape}")
+    cdef tuple result = PyTuple_New(len(shape) - 1 + len(lengths))
+    for at in range(len(result)):
+        put(result, at, shape[at] if at < axis else lengths[at - axis] if at < end else shape[at - len(lengths) + 1])
+    return result
 
 
 cpdef tuple with_length(tuple shape, Py_ssize_t axis, length):
-    cdef list result = list(shape)
-    result[axis] = length
-    return tuple(result)
+    cdef Py_ssize_t at
+    cdef tuple result = PyTuple_New(len(shape))
+    if not 0 <= axis < len(shape):
+        axis = normalize_axis(axis, len(shape))
+    for at in range(len(shape)):
+        put(result, at, length if at == axis else shape[at])
+    return result
 
 
 def gathered_shape(NDArray x, NDArray index, Py_ssize_t axis):
@@ -81,6 +93,9 @@ def joined_shape(*args):
 
 def window_along(tuple shape, Py_ssize_t axis, start, length, step):
     """The starts, steps and shape of a window that is cut along one axis only."""
-    cdef list starts = [0] * len(shape), steps = [1] * len(shape)
-    starts[axis], steps[axis] = start, step
-    return tuple(starts), tuple(steps), with_length(shape, axis, length)
+    cdef tuple starts = PyTuple_New(len(shape)), steps = PyTuple_New(len(shape))
+    cdef Py_ssize_t at
+    for at in range(len(shape)):
+        put(starts, at, start if at == axis else 0)
+        put(steps, at, step if at == axis else 1)
+    return starts, steps, with_length(shape, axis, length)

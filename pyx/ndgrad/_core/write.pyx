@@ -14,7 +14,7 @@ import threading
 
 from ndgrad._errors import MXNetError
 
-# A running kernel holds its output's block, which a second writer would take for shared and copy half-written.
+# Kernels release the GIL, and a second writer must not swap out a block that is half written.
 cdef object lock = threading.RLock()
 
 

@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray
+from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport DTYPE_COUNT, name_of
 from ndgrad._core.kernels cimport contiguous
 from ndgrad._core.views cimport windowed
-from ndgrad._cpu.iterate cimport Layout, call_loop, describe, for_tiles
+from ndgrad._cpu.iterate cimport Layout, Operand, call_loop, describe, for_tiles
 from ndgrad._cpu.loops cimport find_loop
 
 from ndgrad._core.kernels import kernel
@@ -58,7 +58,11 @@ cdef int copy(NDArray target, NDArray source) except -1:
     """Broadcast `source` into `target`. Both may be strided, and they have one dtype."""
     cdef Layout layout
     cdef int64_t widest = AREA
+    cdef Operand[2] row = [Operand(data_of(target), 0, 1), Operand(data_of(source), 0, source.size > 1)]
     if target.size == 0:
+        return 0
+    if target.size <= AREA and target.strides is source.strides is None and source.size in (1, target.size):
+        call_loop(loops[target.code][source.code], 1, target.size, row)
         return 0
     describe(&layout, target, (source,))
     if face_source(&layout):

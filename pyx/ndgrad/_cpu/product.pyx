@@ -94,7 +94,7 @@ cdef Scaled fold(Scaled children, Scaled results):
     cdef int64_t outer, n, inner
     outer, n, inner = children.values.shape
     cdef int64_t size = n * inner
-    cdef int64_t lanes = 16 if size < 384 else 32 if size < 2048 else 64 if outer >= 16 or size < 1 << 16 else 8 * TILE
+    cdef int64_t lanes = 16 if size < 1024 else 32 if size < 2048 else 64 if outer >= 16 or size < 1 << 16 else 8 * TILE
     cdef int64_t count = 1 if 2 * inner > lanes or size < SHORT else ceil_div(lanes, inner)
     shape, context = (outer, count, inner), children.values.context
     parents = Scaled(new_array(shape, FLOAT64, context), new_array(shape, FLOAT64, context))
