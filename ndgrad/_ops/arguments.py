@@ -23,6 +23,7 @@ from ndgrad._types import DType, Shape
 from ndgrad.context import Context, current_context
 
 Converter = Callable[[Any], Any]
+_GPU = Context.devstr2type["gpu"]
 
 
 def _parsed(value: Any) -> Any:
@@ -91,9 +92,9 @@ def as_context(value: Any) -> Context:
 
 def _sequence(item: Converter) -> Converter:
     def convert(value: Any) -> tuple[Any, ...]:
-        if type(value) is int:
-            value = (value,)
-        elif type(value) is not tuple:
+        if type(value) is int and item is _integer:
+            return (value,)
+        if type(value) is not tuple:
             value = _parsed(value)
             if not isinstance(value, list | tuple | range):
                 value = (value,)
@@ -172,7 +173,7 @@ def parameter(name: str, annotation: Any, default: Any) -> Parameter:
 def device(ctx: Context | None) -> Context:
     """The context for a new array, after checking that arrays can live there."""
     ctx = current_context() if ctx is None else ctx
-    if ctx.device_type == "gpu":
+    if ctx.device_typeid == _GPU:
         raise MXNetError(f"cannot put an array on {ctx}: this ndgrad has no GPU back end")
     return ctx
 

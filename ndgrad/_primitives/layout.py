@@ -1,7 +1,6 @@
 """Primitives that rearrange elements. Most only describe a new layout, and copy nothing."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy
 
@@ -56,6 +55,13 @@ window = Primitive(
     params=("starts", "steps", "shape"),
     vjp=dict(x=lambda g, starts, steps: Deferred(add_window, g, starts, steps)),
 )
+# The commonest window, `count` adjacent slices along one axis, at less cost for each call.
+part = Primitive(
+    "part",
+    view=views.narrowed,
+    params=("axis", "start", "count"),
+    vjp=dict(x=lambda g, axis, start: Deferred(add_window, g, *window_along(g.shape, axis, start, 1, 1)[:2])),
+)
 
 
 def _window_of(g: NDArray, starts: Shape, steps: Shape, input_shape: Shape) -> NDArray:
@@ -83,9 +89,11 @@ set_window = Primitive(
 
 
 def _concat_vjp(g: NDArray, axis: int, input_shapes: Sequence[Shape]) -> list[NDArray]:
-    lengths = [shape[axis] for shape in input_shapes]
-    shape, starts = g.shape, accumulate(lengths, initial=0)
-    return [window(g, *window_along(shape, axis, at, length, 1)) for length, at in zip(lengths, starts, strict=False)]
+    parts, start = [], 0
+    for shape in input_shapes:
+        parts.append(part(g, axis, start, shape[axis]))
+        start += shape[axis]
+    return parts
 
 
 concat = Primitive("concat", shape=joined_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
@@ -93,6 +101,8 @@ concat = Primitive("concat", shape=joined_shape, inputs=("*",), params=("axis",)
 
 def narrow(x: NDArray, axis: int, start: int, length: int, step: int = 1) -> NDArray:
     """`length` slices of `x` along one axis."""
+    if step == 1 and length:
+        return part(x, axis, start, length)
     return window(x, *window_along(x.shape, axis, start, length, step))
 
 

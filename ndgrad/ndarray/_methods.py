@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy
 
 from ndgrad import autograd
-from ndgrad._core import dlpack, write
+from ndgrad._core import dlpack, engine, write
 from ndgrad._core.array import NDArray, define_member, define_special
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
@@ -114,7 +114,10 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
 @method
 def backward(self: NDArray, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
     """Fill the `grad` of every variable behind this array. `out_grad` defaults to ones."""
-    autograd.backward([self], [out_grad], retain_graph, train_mode)
+    if out_grad is None or (isinstance(out_grad, NDArray) and out_grad.shape == self.shape):
+        engine.backward([self], [out_grad], retain_graph, train_mode)
+    else:
+        autograd.backward(self, out_grad, retain_graph, train_mode)
 
 
 @method

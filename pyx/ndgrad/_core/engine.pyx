@@ -31,7 +31,7 @@ cdef class Deferred:
     cdef Primitive prim
     cdef tuple rest
 
-    def __init__(self, Primitive prim not None, *rest):
+    def __cinit__(self, Primitive prim not None, *rest):
         self.prim, self.rest = prim, rest
 
 

@@ -41,9 +41,11 @@ cpdef tuple broadcast_shapes(tuple a, tuple b):
 
 cpdef normalize_axis(axis, ndim):
     """`axis` counted from the front."""
-    if not -ndim <= axis < ndim:
+    if 0 <= axis < ndim:
+        return axis
+    if not -ndim <= axis < 0:
         raise IndexError(f"axis {axis} is out of range for {ndim} dimensions")
-    return axis + ndim if axis < 0 else axis
+    return axis + ndim
 
 
 cdef tuple spliced(tuple shape, Py_ssize_t axis, tuple lengths):
@@ -60,8 +62,7 @@ cdef tuple spliced(tuple shape, Py_ssize_t axis, tuple lengths):
 cpdef tuple with_length(tuple shape, Py_ssize_t axis, length):
     cdef Py_ssize_t at
     cdef tuple result = PyTuple_New(len(shape))
-    if not 0 <= axis < len(shape):
-        axis = normalize_axis(axis, len(shape))
+    axis = axis if 0 <= axis < len(shape) else normalize_axis(axis, len(shape))
     for at in range(len(shape)):
         put(result, at, length if at == axis else shape[at])
     return result

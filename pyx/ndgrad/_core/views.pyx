@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, share, size_of
 from ndgrad._core.kernels cimport contiguous
+from ndgrad._core.shapes cimport with_length
 
 
 cdef void read_strides(NDArray array, int64_t* strides) noexcept:
@@ -94,6 +95,19 @@ cpdef NDArray windowed(NDArray x, tuple starts, tuple steps, tuple shape):
     cdef NDArray view = laid_out(x, shape, strides)
     if view.size:
         view.offset += offset
+    return view
+
+
+def narrowed(NDArray x, Py_ssize_t axis, int64_t start, count):
+    """`count` adjacent slices along one axis."""
+    cdef int64_t strides[MAX_RANK]
+    cdef tuple shape = with_length(x.shape, axis, count)
+    if not 0 <= start <= <int64_t>x.shape[axis] - <int64_t>count:
+        raise IndexError(f"{count} elements from {start} do not fit axis {axis} of shape {x.shape}")
+    read_strides(x, strides)
+    cdef NDArray view = laid_out(x, shape, strides)
+    if view.size:
+        view.offset += start * strides[axis if axis >= 0 else axis + len(shape)]
     return view
 
 
