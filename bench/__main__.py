@@ -38,7 +38,7 @@ def summarize(results: list[dict[str, Any]]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the names or groups to run")
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each library (default: 5)")
+    parser.add_argument("--rounds", type=int, default=9, help="turns for each library (default: 9)")
     parser.add_argument("--output", type=Path, default=compare.ROOT / "bench/results")
     options = parser.parse_args()
 

@@ -16,8 +16,8 @@ from bench.workloads import TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
-BUDGET = 0.04  # seconds for one library's turn
-REST = 0.03  # lets the last library's threads stop spinning
+BUDGET = 0.02  # seconds for one library's turn
+REST = 0.02  # lets the last library's threads stop spinning
 
 
 class Worker:
@@ -83,5 +83,6 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
     seconds = {library: statistics.median(each) for library, each in times.items()}
     rivals = ["numpy"] if workload.group == TINY else [each for each in ("torch", "mxnet") if each in seconds]
     rival = min(rivals, key=seconds.__getitem__)
-    ratio = seconds[rival] / seconds["ndgrad"]
+    # A shared machine changes speed from second to second, so each ratio is taken within one round.
+    ratio = statistics.median(theirs / own for theirs, own in zip(times[rival], times["ndgrad"], strict=True))
     return {"group": workload.group, "name": workload.name, "seconds": seconds, "rival": rival, "ratio": ratio}

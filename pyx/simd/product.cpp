@@ -67,6 +67,10 @@ template <class T> struct Group {
     // Children past the end read as `missing`; without it they are to be written, and go nowhere.
     INLINE Group(void* data, const Level& level, i64 group, i64 count, const T* missing, Scratch<T>& scratch)
         : ragged(scratch.ragged) {
+        if (data && (group * GROUP + GROUP - 1) * level.spacing + count <= level.length) {
+            EACH_CHILD rows[k] = static_cast<T*>(data) + (group * GROUP + k) * level.spacing;
+            return;
+        }
         EACH_CHILD {
             const i64 start = (group * GROUP + k) * level.spacing, present = data ? level.length - start : 0;
             rows[k] = present > 0 ? static_cast<T*>(data) + start : missing ? const_cast<T*>(missing) : scratch.spare;
@@ -118,7 +122,8 @@ template <class T> INLINE T* note(const Level& results, i64 group) {
 }
 
 // Each parent becomes the product of its children. With `results`, notes are left there for spread.
-template <class T> void fold(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
+template <class T>
+INLINE void fold(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
     const i64 groups = groups_in(*children), row = children->spacing;
     SIMD for (i64 j = 0; j < count; j++) mantissas[j] = 1, exponents[j] = 0;
     for (i64 group = 0; group < groups; group++) {
@@ -126,7 +131,6 @@ template <class T> void fold(i64 count, const Level* children, double* mantissas
         Scratch<double> scales;
         const Factors<T> factors(*children, group, count, values, scales);
         fetch_ahead<T>(*children, group, count, 1);
-        if (results) fetch_ahead<T>(*results, group, count, 1);
         INDEPENDENT for (i64 j = 0; j < count; j++) {
             double product = 1, total = exponents[j], exponent;
             EACH_CHILD {
@@ -152,7 +156,7 @@ INLINE void spread_level(i64 count, const Level& children, double* mantissas, do
         const Factors<T> factors(children, group, count, values[0], scales[0]);
         const Group<T> out(results.values, results, group, count, nullptr, values[1]);
         const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr, scales[1]);
-        fetch_ahead<T>(children, group, count, -1), fetch_ahead<T>(results, group, count, -1);
+        fetch_ahead<T>(results, group, count, -1);
         const T* earlier = group ? note<T>(results, group - 1) : ONES<T>.values;
         const T* high = group ? earlier + results.spacing : ZEROS<T>.values;
         const T* low = group ? high + results.spacing : high;
@@ -190,8 +194,24 @@ template <class T> void finish(i64 count, const double* mantissas, const double*
     SIMD for (i64 j = 0; j < count; j++) out[j] = rescale<T>(mantissas[j], exponents[j]);
 }
 
+// The whole tree over one row while it is in the cache: its product or, given a `head`, its gradient.
+template <class T> void whole_row(T* out, T* x, i64 length, const T* head) {
+    constexpr int N = 16;
+    const Level children = {x, nullptr, length, N}, results = {out, nullptr, length, N};
+    double mantissas[N], exponents[N], outside[N], product = 1, total = 0;
+    fold<T>(N, &children, mantissas, exponents, head ? &results : nullptr);
+    for (int j = 0; j < N; j++) outside[j] = product, product *= mantissas[j], total += exponents[j];
+    if (!head) return void(*out = rescale<T>(product, total));
+    double scale;
+    product = normalize<double>(*head, scale);
+    for (int j = N - 1; j >= 0; j--) outside[j] *= product, product *= mantissas[j];
+    SIMD for (int j = 0; j < N; j++) exponents[j] = total + scale - exponents[j];
+    spread_level<T, true>(N, children, outside, exponents, results);
+}
+
 }  // namespace
 
 PROVIDE(product_fold, Floats, fold<T>);
 PROVIDE(product_spread, Floats, spread<T>);
 PROVIDE(product_finish, Floats, finish<T>);
+PROVIDE(product_row, Floats, whole_row<T>);

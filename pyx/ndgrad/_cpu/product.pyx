@@ -29,6 +29,14 @@ cdef struct Level:
 
 ctypedef void (*Step)(int64_t, const Level*, double*, double*, const Level*) noexcept nogil
 ctypedef void (*Finish)(int64_t, const double*, const double*, void*) noexcept nogil
+ctypedef void (*WholeRow)(void*, const void*, int64_t, const void*) noexcept nogil
+
+cdef struct Rows:
+    WholeRow loop
+    char* out
+    const char* x
+    const char* head
+    int64_t length, itemsize
 
 cdef struct Job:
     Step loop
@@ -94,7 +102,7 @@ cdef Scaled fold(Scaled children, Scaled results):
     cdef int64_t outer, n, inner
     outer, n, inner = children.values.shape
     cdef int64_t size = n * inner
-    cdef int64_t lanes = 16 if size < 1024 else 32 if size < 2048 else 64 if outer >= 16 or size < 1 << 16 else 8 * TILE
+    cdef int64_t lanes = 16 if size < 2048 else 64 if outer >= 16 or size < 1 << 16 else 8 * TILE
     cdef int64_t count = 1 if 2 * inner > lanes or size < SHORT else ceil_div(lanes, inner)
     shape, context = (outer, count, inner), children.values.context
     parents = Scaled(new_array(shape, FLOAT64, context), new_array(shape, FLOAT64, context))
@@ -142,6 +150,29 @@ cdef int spread(NDArray head, Scaled x, Scaled results) except -1:
     return run("product_spread", x, outside, results)
 
 
+cdef void run_rows(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Rows* job = <Rows*>data
+    cdef int64_t row, size = job.length * job.itemsize
+    for row in range(begin, end):
+        if job.head == NULL:
+            job.loop(job.out + row * job.itemsize, job.x + row * size, job.length, NULL)
+        else:
+            job.loop(job.out + row * size, job.x + row * size, job.length, job.head + row * job.itemsize)
+
+
+cdef bint by_rows(NDArray out, NDArray head, NDArray x, Py_ssize_t axis) except -1:
+    """Do it a row at a time, if the axis is the last and the rows fill the lanes and the threads."""
+    cdef int64_t length = x.shape[axis], rows = span(x.shape, 0, axis)
+    if rows * length != x.size or length < SHORT or rows < 16 and length > 1 << 16:
+        return False
+    cdef Rows job = Rows(<WholeRow>find_loop("product_row", x.code), data_of(out), data_of(x), NULL, length,
+                         itemsize(x.code))
+    if head is not None:
+        job.head = data_of(head)
+    parallel_for(run_rows, &job, rows, x.size * itemsize(x.code))
+    return True
+
+
 cdef Scaled around(NDArray x, Py_ssize_t axis):
     shape = (span(x.shape, 0, axis), x.shape[axis], span(x.shape, axis + 1, len(x.shape)))
     return Scaled(reshaped(x, shape), None)
@@ -154,7 +185,7 @@ def prod(NDArray out, NDArray x, Py_ssize_t axis):
         reduce_axes("prod", out, x, (axis,))
     elif x.size == 0:
         copy_into(out, new_scalar(1, out.code, out.context))
-    else:
+    elif not by_rows(out, None, x, axis):
         top = root(around(x, axis))
         (<Finish>find_loop("product_finish", out.code))(
             out.size, <double*>data_of(top.values), <double*>data_of(top.exponents), data_of(out))
@@ -162,4 +193,5 @@ def prod(NDArray out, NDArray x, Py_ssize_t axis):
 
 @kernel("prod_grad", dtypes_with("product_spread"))
 def prod_grad(NDArray out, NDArray head, NDArray x, Py_ssize_t axis):
-    spread(head, around(x, axis), around(out, axis))
+    if not by_rows(out, head, x, axis):
+        spread(head, around(x, axis), around(out, axis))
