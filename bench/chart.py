@@ -24,5 +24,5 @@ def draw(results: list[dict[str, Any]], title: str, path: Path) -> None:
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
     axes.set_xlabel("times faster than the faster of PyTorch and MXNet (8 elements: NumPy)")
-    axes.set_title(title, fontsize="medium")
+    figure.suptitle(title, fontsize="medium")
     figure.savefig(path, dpi=120)
