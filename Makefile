@@ -19,7 +19,7 @@ test: build .venv/test.ready
 lint: .venv/build.ready .venv/lint.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint pyx/ndgrad/*/*.pyx pyx/ndgrad/*/*.pxd
+	PATH="$(BIN):$$PATH" cython-lint pyx/ndgrad/*/*.pyx pyx/ndgrad/*/*.pxd
 	$(BIN)/mypy
 
 test-compat: build .venv/test.ready .venv/peers.ready mxnet

@@ -35,14 +35,14 @@ struct Bool { uint8_t value; };
 
 // The dtype codes of _core/dtypes.pxd.
 template <class T> constexpr int CODE = -1;
-template <> constexpr int CODE<float> = 0;
-template <> constexpr int CODE<double> = 1;
-template <> constexpr int CODE<Half> = 2;
-template <> constexpr int CODE<uint8_t> = 3;
-template <> constexpr int CODE<int32_t> = 4;
-template <> constexpr int CODE<int8_t> = 5;
-template <> constexpr int CODE<int64_t> = 6;
-template <> constexpr int CODE<Bool> = 7;
+template <> inline constexpr int CODE<float> = 0;
+template <> inline constexpr int CODE<double> = 1;
+template <> inline constexpr int CODE<Half> = 2;
+template <> inline constexpr int CODE<uint8_t> = 3;
+template <> inline constexpr int CODE<int32_t> = 4;
+template <> inline constexpr int CODE<int8_t> = 5;
+template <> inline constexpr int CODE<int64_t> = 6;
+template <> inline constexpr int CODE<Bool> = 7;
 
 // One array's part of a 2-d tile, with strides in elements. Mirrors _cpu/iterate.pxd.
 struct Operand {

@@ -1,4 +1,4 @@
-"""Helpers for the tests outside the operator table."""
+"""Shared code for the tests outside the operator table."""
 
 import os
 import subprocess
