@@ -83,6 +83,15 @@ static void push_context(Context& context) {
     context_stack[depth++] = &context;
 }
 
+static void release_context(Context& context) {
+    if (!context.users) throw Error{CUDA_ERROR_INVALID_CONTEXT};
+    if (--context.users) return;
+    free_streams(context);
+    free_modules(context);
+    free_memory(context);
+    context.fault = CUDA_SUCCESS;
+}
+
 }  // namespace cuda_emulator
 
 CUresult cuInit(unsigned flags) {
@@ -117,14 +126,15 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    return api([&] { release_context(context_of(device)); });
+}
+
+// PyCUDA's destructor lets go of a primary context this way, and counts on the pop.
+CUresult cuCtxDetach(CUcontext handle) {
     return api([&] {
-        Context& context = context_of(device);
-        if (!context.users) throw Error{CUDA_ERROR_INVALID_CONTEXT};
-        if (--context.users) return;
-        free_streams(context);
-        free_modules(context);
-        free_memory(context);
-        context.fault = CUDA_SUCCESS;
+        if (&context_of(handle) != &top_context()) throw Error{CUDA_ERROR_INVALID_CONTEXT};
+        release_context(top_context());
+        depth--;
     });
 }
 

@@ -35,7 +35,8 @@ static void upload(Address to, const void* from, size_t size, CUstream handle, b
     } else {
         // Even the synchronous call returns once pageable memory is staged, before the device has it.
         if (!is_async) wait_for(handle);
-        enqueue(stream, [=, staged = std::string(static_cast<const char*>(from), size)] { write(staged.data()); }, size);
+        std::string staged(static_cast<const char*>(from), size);
+        enqueue(stream, [write, staged = std::move(staged)] { write(staged.data()); }, size);
     }
 }
 
@@ -57,17 +58,6 @@ static void copy(Address to, Address from, size_t size, CUstream handle) {
     enqueue(stream, [=] { admit(target, source), memmove(opened(to, size), opened(from, size), size); });
 }
 
-static void require_owner(Address address, size_t size, Context& context) {
-    if (size && device_holding(address, size) != context.device)
-        refuse(CUDA_ERROR_INVALID_VALUE, "%#llx is %s", address, describe_address(address, context.device).c_str());
-}
-
-static void copy_between(Address to, CUcontext target, Address from, CUcontext source, size_t size, CUstream handle) {
-    require_owner(to, size, context_of(target));
-    require_owner(from, size, context_of(source));
-    copy(to, from, size, handle);
-}
-
 template <class T> static CUresult fill(Address to, T value, size_t count, CUstream handle) {
     return api([&] {
         auto stream = stream_of(handle);
@@ -75,8 +65,10 @@ template <class T> static CUresult fill(Address to, T value, size_t count, CUstr
         if (to % sizeof(T) || count > SIZE_MAX / sizeof(T))
             refuse(CUDA_ERROR_INVALID_VALUE, "cannot set %zu values of %zu bytes at %#llx", count, sizeof(T), to);
         size_t size = count * sizeof(T);
-        require_owner(to, size, current_context());
-        enqueue(stream, [=] { admit(device_of(to)), std::fill_n(reinterpret_cast<T*>(opened(to, size)), count, value); });
+        int device = current_context().device;
+        if (device_holding(to, size) != device)
+            refuse(CUDA_ERROR_INVALID_VALUE, "cannot set %#llx: %s", to, describe_address(to, device).c_str());
+        enqueue(stream, [=] { admit(device), std::fill_n(reinterpret_cast<T*>(opened(to, size)), count, value); });
     });
 }
 
@@ -111,17 +103,19 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
     return api([&] { copy_any(to, from, size, stream, true); });
 }
 
-// This one is ordered against all the work of both devices.
+// The addresses say where the memory is: PyCUDA passes the current context for both ends, whichever it is given.
+// Without a stream, the copy is ordered against all the work of both devices.
 CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext target, CUdeviceptr from, CUcontext source, size_t size) {
     return api([&] {
+        context_of(target), context_of(source);
         finish_everything();
-        copy_between(to, target, from, source, size, nullptr);
+        copy(to, from, size, nullptr);
         wait_for(nullptr);
     });
 }
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext target, CUdeviceptr from, CUcontext source, size_t size,
                            CUstream stream) {
-    return api([&] { copy_between(to, target, from, source, size, stream); });
+    return api([&] { context_of(target), context_of(source), copy(to, from, size, stream); });
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, uint8_t value, size_t count) { return fill(to, value, count, nullptr); }

@@ -123,7 +123,7 @@ void free_memory(Context& context);
 // protection.cpp
 
 void start_protection();
-bool map_pages(Allocation& allocation);
+bool map_pages(Allocation& allocation);  // and open them
 void unmap_pages(Allocation& allocation);
 // Lets this thread use the memory of these devices, and of no other, until the API call ends.
 void admit(int device, int other_device = -1);

@@ -91,18 +91,19 @@ static Address allocate(Context& context, size_t size) {
     if (size > capacity || round_up(size, GRANULE) > capacity - bytes_used[device])
         throw Error{CUDA_ERROR_OUT_OF_MEMORY};
     size_t guard = guard_size(size), span = round_up(size, PAGE) + 2 * guard;
-    if (span > ARENA - addresses_used[device]) refuse(CUDA_ERROR_OUT_OF_MEMORY, "device %d has no address left", device);
+    if (span > ARENA - addresses_used[device])
+        refuse(CUDA_ERROR_OUT_OF_MEMORY, "device %d has no address left", device);
     Address end = arenas + device * ARENA + addresses_used[device] + span;
-    Allocation fresh{&context, end - guard - round_up(size, ALIGNMENT), size};
-    if (!map_pages(fresh))
+    Allocation& allocation = allocations[end] = {&context, end - guard - round_up(size, ALIGNMENT), size};
+    if (!map_pages(allocation)) {
+        const char* cause = strerror(errno);
+        allocations.erase(end);
         refuse(CUDA_ERROR_OUT_OF_MEMORY, "cannot map %zu bytes beside %zu live allocations (see vm.max_map_count): %s",
-               size, allocations.size(), strerror(errno));
+               size, allocations.size(), cause);
+    }
     addresses_used[device] += span;
     bytes_used[device] += round_up(size, GRANULE);
 
-    Allocation& allocation = allocations[end] = fresh;
-    admit(device);
-    open_pages(allocation);
     auto mark = [](Address from, Address to) { memcpy(reinterpret_cast<char*>(from), margin_at(from), to - from); };
     mark(allocation.pages(), allocation.start);
     memset(reinterpret_cast<char*>(allocation.start), 0xff, size);
@@ -134,7 +135,8 @@ CUresult cuMemFree(CUdeviceptr address) {
         current_context();
         if (!address) return;
         Allocation& allocation = allocation_holding(address, 1);
-        if (address != allocation.start) refuse(CUDA_ERROR_INVALID_VALUE, "%#llx is not an allocation's start", address);
+        if (address != allocation.start)
+            refuse(CUDA_ERROR_INVALID_VALUE, "%#llx is not an allocation's start", address);
         finish(*allocation.context);  // as CUDA does
         allocation.context->check();
         admit(allocation.context->device);

@@ -22,11 +22,10 @@ void start_protection() {
 }
 
 bool map_pages(Allocation& allocation) {
-    void* pages = pages_of(allocation);
-    size_t length = length_of(allocation);
-    if (has_keys) return !pkey_mprotect(pages, length, PROT_READ | PROT_WRITE, keys[allocation.context->device]);
-    // Opened once now, so that a lack of mappings is this allocation's error.
-    return !mprotect(pages, length, PROT_READ | PROT_WRITE);
+    int device = allocation.context->device;
+    admit(device);
+    if (!has_keys) return open_pages(allocation);
+    return !pkey_mprotect(pages_of(allocation), length_of(allocation), PROT_READ | PROT_WRITE, keys[device]);
 }
 
 void unmap_pages(Allocation& allocation) {

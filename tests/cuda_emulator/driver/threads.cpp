@@ -208,7 +208,8 @@ void run_threads(const Launch& launch, const char* arguments) {
 std::string describe_thread_memory(Address address) {
     if (stacks->holds(address)) return "outside the thread's stack";
     if (address - Address(shared_end - SHARED_AREA - SHARED_GUARD) >= SHARED_AREA + 2 * SHARED_GUARD) return "";
-    return text("offset %lld, outside %zu bytes of dynamic shared memory", address - Address(shared_memory), now.shared);
+    long long offset = address - Address(shared_memory);
+    return text("offset %lld, outside %zu bytes of dynamic shared memory", offset, now.shared);
 }
 
 }  // namespace cuda_emulator
