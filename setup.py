@@ -21,26 +21,29 @@ INSTRUCTION_SETS = {"x86_64": X86, "aarch64": ARM, "arm64": ARM}.get(platform.ma
 COMMON_FLAGS = ["-g0", "-fwrapv", *["-fno-plt"] * (sys.platform == "linux")]
 # The two -fno flags on maths change no value: they let the compiler vectorise sqrt and selects.
 SIMD_FLAGS = [
-    "-std=c++17", "-O3", "-fopenmp-simd", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math",
+    "-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math",
     "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden",
     "-Wno-psabi", "-Wno-parentheses", "-Wno-bitwise-instead-of-logical", "-Wno-pass-failed",
 ]  # fmt: skip
-# GCC would otherwise turn a select between constants into a branch, and leave the loop scalar.
-GCC_SIMD_FLAG = "-fno-tree-pre"
+# The first keeps GCC from turning a select between constants into a branch, which leaves the loop scalar.
+# Clang refuses it, and fuses multiply-adds without the second.
+GCC_SIMD_FLAGS = ["-fno-tree-pre", "-ffp-contract=fast"]
+FORMULAS = "ndgrad/_formulas"
 OPENMP_MODULE = "ndgrad._cpu.parallel"
 JOBS = min(os.cpu_count() or 1, 8)
 
 
 def files(pattern: str) -> list[str]:
-    return sorted(str(path) for path in Path("pyx").glob(pattern))
+    return sorted(str(path) for path in Path().glob(pattern))
 
 
 def simd_extensions() -> list[Extension]:
     return [
         Extension(
             f"ndgrad._cpu.simd_{name}",
-            files("simd/*.cpp"),
-            depends=["setup.py", *files("simd/*.hpp")],
+            files("pyx/simd/*.cpp"),
+            depends=["setup.py", *files("pyx/simd/*.hpp"), *files(f"{FORMULAS}/*.hpp")],
+            include_dirs=[FORMULAS],
             define_macros=[("MODULE_INIT", f"PyInit_simd_{name}")],
             extra_compile_args=[*COMMON_FLAGS, *SIMD_FLAGS, *flags],
             language="c++",
@@ -56,7 +59,7 @@ def cython_extensions() -> list[Extension]:
             [source],
             extra_compile_args=[*COMMON_FLAGS, "-O2"],
         )
-        for source in files("ndgrad/*/*.pyx")
+        for source in files("pyx/ndgrad/*/*.pyx")
     ]
     directives = {"language_level": 3, "cdivision": True, "auto_pickle": False}
     return cythonize(modules, include_path=["pyx"], build_dir="build", compiler_directives=directives)
@@ -65,10 +68,10 @@ def cython_extensions() -> list[Extension]:
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.parallel = self.parallel or JOBS
-        if self.accepts(GCC_SIMD_FLAG, "int main(void) { return 0; }"):
+        if self.accepts(GCC_SIMD_FLAGS[0], "int main(void) { return 0; }"):
             for extension in self.extensions:
                 if extension.language == "c++":
-                    extension.extra_compile_args.append(GCC_SIMD_FLAG)
+                    extension.extra_compile_args.extend(GCC_SIMD_FLAGS)
         if self.accepts("-fopenmp", "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"):
             [module] = [extension for extension in self.extensions if extension.name == OPENMP_MODULE]
             module.extra_compile_args.append("-fopenmp")

@@ -6,6 +6,7 @@ from typing import Any as _Any
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
+from ndgrad._core.device import device_of as _device_of
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._function import Function
@@ -122,6 +123,8 @@ def mark_variables(variables: _Arrays, gradients: _Arrays, grad_reqs: str | _Seq
     for array, buffer in zip(arrays, buffers, strict=True):
         if buffer.dtype is not array.dtype:
             raise _InvalidType(f"mark_variables: a {buffer.dtype.__name__} buffer for a {array.dtype.__name__} array")
+        if _device_of(buffer.context) is not _device_of(array.context):
+            raise _InvalidValue(f"mark_variables: a buffer on {buffer.context} for an array on {array.context}")
         if buffer is array or not buffer.writable:
             raise _InvalidValue("mark_variables: a gradient buffer must be a writable array of its own")
     for array, buffer, req, add in zip(arrays, buffers, reqs, adds, strict=True):

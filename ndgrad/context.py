@@ -4,10 +4,12 @@ import operator as _operator
 import threading as _threading
 from typing import ClassVar as _ClassVar
 
+from ndgrad._core import device as _device
 from ndgrad._core import storage as _storage
+from ndgrad._cuda import driver as _driver
 from ndgrad._errors import InvalidValue as _InvalidValue
 
-__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
+__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
 
 class _Current:
@@ -54,7 +56,10 @@ class Context:
 
     def empty_cache(self) -> None:
         """Give memory that no array uses back to the system."""
-        _storage.empty_cache()
+        if self.device_type != "gpu":
+            _storage.empty_cache()
+        elif self.device_id in _device.OPENED:
+            _device.OPENED[self.device_id].empty_cache()
 
 
 class _Defaults(_threading.local):
@@ -76,15 +81,20 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """Host memory for transfers to a GPU; without one it is ordinary memory."""
+    """MXNet's context for data on its way to a GPU. Here it is ordinary host memory."""
     return Context("cpu_pinned", device_id)
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A GPU. Naming one always works; putting an array there needs a GPU back end."""
+    """A GPU. Naming one always works; putting an array there needs PyCUDA, a driver and nvcc."""
     return Context("gpu", device_id)
 
 
 def num_gpus() -> int:
-    """How many GPUs ndgrad can use: none, as it has only a CPU back end."""
-    return 0
+    """How many GPUs ndgrad can use. Making an array on `gpu()` says why there are none."""
+    return _driver.count()
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """The free and the total bytes of a GPU. Memory that `Context.empty_cache` would give back counts as used."""
+    return _device.device_of(gpu(device_id)).memory_info()

@@ -38,7 +38,8 @@ __all__ = [
 def seed(seed_state: int, ctx: _Context | str = "all") -> None:
     """Make later draws repeatable. Only the low 64 bits of `seed_state` count.
 
-    With "all", each context gets a stream of its own. A context that is named gets the same one whatever its id.
+    With "all", each device number gets a stream of its own, the same on the CPU and on a GPU. A context that is
+    named gets the same one whatever its number.
     """
     if not isinstance(seed_state, _numbers.Integral):
         raise _InvalidValue(f"seed_state must be an integer, got {seed_state!r}")

@@ -2,5 +2,6 @@ from ndgrad._types import DType
 
 DTYPES: tuple[DType, ...]
 FLOATS: tuple[DType, ...]
+NUMBERS: tuple[DType, ...]
 
 def as_dtype(dtype: object) -> DType: ...

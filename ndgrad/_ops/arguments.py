@@ -15,15 +15,14 @@ from typing import Any, Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
 from ndgrad._core.shapes import normalize_axis
-from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context, current_context
 
 Converter = Callable[[Any], Any]
-_GPU = Context.devstr2type["gpu"]
 
 
 def _parsed(value: Any) -> Any:
@@ -173,8 +172,7 @@ def parameter(name: str, annotation: Any, default: Any) -> Parameter:
 def device(ctx: Context | None) -> Context:
     """The context for a new array, after checking that arrays can live there."""
     ctx = current_context() if ctx is None else ctx
-    if ctx.device_typeid == _GPU:
-        raise MXNetError(f"cannot put an array on {ctx}: this ndgrad has no GPU back end")
+    device_of(ctx)
     return ctx
 
 

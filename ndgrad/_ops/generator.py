@@ -34,7 +34,7 @@ _root = _Generator(int.from_bytes(os.urandom(8), "little"))  # for contexts that
 
 
 def seed(value: int, context: Context | None) -> None:
-    """Restart one context's generator, or with None every context's, each on a stream of its own."""
+    """Restart one context's generator, or with None every context's, each device number on a stream of its own."""
     global _root
     with _lock:
         if context is None:
@@ -50,7 +50,9 @@ def next_stream(context: Context) -> tuple[int, int]:
     with _lock:
         generator = _generators.get(place)
         if generator is None:
-            generator = _generators[place] = _Generator(_root.key + _DEVICE_STEP * ((place[0] - 1 << 32) + place[1]))
+            # gpu(i) draws what cpu(i) draws, so that a seeded program can move between them.
+            kind = 0 if context.device_type == "gpu" else place[0] - 1
+            generator = _generators[place] = _Generator(_root.key + _DEVICE_STEP * ((kind << 32) + place[1]))
         call = generator.calls
         generator.calls = call + 1
     if (streams := _taken.streams) is not None:

@@ -1,4 +1,4 @@
-"""Elementwise primitives. Their values are in pyx/simd/formulas.hpp, their gradients here.
+"""Elementwise primitives. Their values are in _formulas/formulas.hpp, their gradients here.
 
 Operands broadcast, and the engine sums a gradient back to its input's shape.
 """

@@ -11,6 +11,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, constant
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.engine import Deferred, unbroadcast
+from ndgrad._core.host import relocated
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
 from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape
@@ -33,7 +34,7 @@ broadcast_to = Primitive(
 )
 transfer = Primitive(
     "transfer",
-    view=views.relocated,
+    view=relocated,
     params=("context",),
     vjp=dict(x=lambda g, input_context: transfer(g, input_context)),
 )

@@ -5,14 +5,15 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dlpack import from_capsule, to_capsule
+from ndgrad._core.device import OPENED, device_of
+from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_context, device
 from ndgrad._primitives import layout
-from ndgrad.context import Context, cpu
+from ndgrad.context import Context, cpu, gpu
 
 
 def _holds_arrays(source: Any) -> bool:
@@ -54,16 +55,19 @@ def _is_complex(source: Any) -> bool:
 def _capsule(source: Any) -> Any:
     if not hasattr(source, "__dlpack__"):
         return source
+    kind, number = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (None, 0)
+    # The producer makes our stream wait for its pending work.
+    options = dict(stream=device_of(gpu(number)).stream_handle) if kind == CUDA else {}
     try:
-        return source.__dlpack__(max_version=(1, 0))
+        return source.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # a producer from before DLPack 1.0
-        return source.__dlpack__()
+        return source.__dlpack__(**options)
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
     """An array over the contiguous memory of a DLPack capsule, or of an object with `__dlpack__`."""
     try:
-        return from_capsule(_capsule(dlpack), cpu())
+        return from_capsule(_capsule(dlpack), Context)
     except REPORTED as error:
         raise report(error, "from_dlpack", (dlpack,), {}) from None
 
@@ -78,9 +82,11 @@ def to_dlpack_for_write(data: NDArray) -> Any:
     return to_capsule(data, False)
 
 
-# Operators finish before they return, so a reader has nothing less to wait for than a writer.
+# A capsule is made once all pending work is done, so it suits readers and writers alike.
 to_dlpack_for_read = to_dlpack_for_write
 
 
 def waitall() -> None:
-    """Wait for all pending work. CPU operators finish before they return, so there is none."""
+    """Wait for the work queued on every GPU. CPU operators finish before they return."""
+    for each in list(OPENED.values()):
+        each.synchronize()

@@ -34,12 +34,17 @@ class _Selection:
     place: int  # where in `shape` those axes go
 
 
+def _beside(array: NDArray, like: NDArray) -> NDArray:
+    """As in MXNet, an index or an assigned value may come from any device."""
+    return array if array.context is like.context else layout.transfer(array, like.context)
+
+
 def _item(item: Any, like: NDArray) -> Any:
     """One part of a key as an int, a slice, None, Ellipsis, an index array or a NumPy mask."""
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
     if isinstance(item, NDArray):
-        return to_numpy(item) if item.dtype is numpy.bool_ else item
+        return to_numpy(item) if item.dtype is numpy.bool_ else _beside(item, like)
     host = numpy.asarray(item)
     if host.dtype.kind not in "biuf" or (host.ndim == 0 and host.dtype.kind in "bf"):
         raise IndexError(f"{item!r} is not an integer, slice, None, Ellipsis or array of indices")
@@ -143,7 +148,7 @@ def _get(x: NDArray, key: Any) -> NDArray:
         part = layout.narrow(x, 0, span.start, len(span), span.step)
         shape = part.shape
     elif shape and isinstance(key, NDArray) and key.ndim and key.dtype is not numpy.bool_:
-        return prim.gather(x, prim.as_index(key, shape[0], "from_end"), 0)
+        return prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0)
     else:
         chosen = _select(x, key)
         part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or (1,)[: x.ndim]
@@ -159,7 +164,7 @@ def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
     if type(value) in (int, float):
         return layout.full(shape, value, x.dtype, x.context)
     if isinstance(value, NDArray):
-        value = layout.astype(value if value.context is x.context else layout.transfer(value, x.context), x.dtype)
+        value = layout.astype(_beside(value, x), x.dtype)
     else:
         value = as_array(value, x.context, x.dtype)
     spare = value.ndim - len(shape)

@@ -8,13 +8,14 @@ import numpy
 from ndgrad import autograd
 from ndgrad._core import dlpack, engine, write
 from ndgrad._core.array import NDArray, define_member, define_special
-from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.device import device_of
+from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
 from ndgrad._errors import REPORTED, InvalidType, InvalidValue, report
 from ndgrad._ops.arguments import as_context, check_dense, device
 from ndgrad._ops.registry import METHODS, OPERATORS
 from ndgrad._primitives import layout
-from ndgrad.context import Context
+from ndgrad.context import Context, cpu
 from ndgrad.ndarray import _exchange, _pickle
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -98,6 +99,7 @@ def tostype(self: NDArray, stype: str) -> NDArray:
 @method
 def wait_to_read(self: NDArray) -> None:
     """Wait until the elements are computed, which on the CPU they already are."""
+    wait_for(self)
 
 
 @method
@@ -126,12 +128,18 @@ def detach(self: NDArray) -> NDArray:
     return write.alias(self)
 
 
+def _check_untracked(array: NDArray, reader: str, remedy: str) -> None:
+    if autograd.is_recording() and write.is_live(array):
+        raise InvalidType(f"{reader} would drop this recorded array's gradient; use an nd operator, or {remedy}")
+
+
 @method
 def __array__(self: NDArray, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
-    if autograd.is_recording() and write.is_live(self):
-        raise InvalidType("NumPy would drop this recorded array's gradient; use an nd operator, or asnumpy()")
+    _check_untracked(self, "NumPy", "asnumpy()")
     if copy is not False:
         return numpy.asarray(to_numpy(self), dtype)
+    if device_of(self.context) is not None:
+        raise InvalidValue(f"NumPy cannot read an array on {self.context} without a copy")
     if dtype is not None and numpy.dtype(dtype) != self.dtype:
         raise InvalidValue(f"cannot turn {self.dtype.__name__} into {numpy.dtype(dtype)} without a copy")
     return numpy.from_dlpack(self)
@@ -141,15 +149,31 @@ def __array__(self: NDArray, dtype: Any = None, copy: bool | None = None) -> num
 def __dlpack__(
     self: NDArray, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
 ) -> Any:
-    if stream not in (None, -1) or (dl_device is not None and tuple(dl_device) != dlpack.CPU_DEVICE):
-        raise BufferError(f"the array is on the CPU, but stream {stream} of device {dl_device} was asked for")
-    source = from_host(to_numpy(self), self.dtype, self.context) if copy else self
+    place = dlpack.place_of(self)
+    wanted = place if dl_device is None else tuple(dl_device)
+    if wanted != place and (wanted != dlpack.HOST or copy is False):
+        raise BufferError(f"the array is on {self.context}, but DLPack device {dl_device} was asked for")
+    if stream not in (None, -1) and wanted[0] != dlpack.CUDA:
+        raise BufferError(f"the CPU has no streams, but stream {stream} was asked for")
+    source = self if wanted == place and not copy else copyto(detach(self), self.context if wanted == place else cpu())
     return dlpack.to_capsule(source, max_version is not None and max_version[0] >= 1)
 
 
 @method
 def __dlpack_device__(self: NDArray) -> tuple[int, int]:
-    return dlpack.CPU_DEVICE
+    return dlpack.place_of(self)
+
+
+def _cuda_array_interface(self: NDArray) -> dict[str, Any]:
+    gpu = device_of(self.context)
+    if gpu is None:
+        raise AttributeError(f"an array on {self.context} has no __cuda_array_interface__")
+    _check_untracked(self, "another library", "detach()")
+    data, typestr = (dlpack.export_address(self), not self.writable), numpy.dtype(self.dtype).str
+    return dict(version=3, shape=self.shape, typestr=typestr, data=data, strides=None, stream=gpu.stream_handle)
+
+
+define_member("__cuda_array_interface__", property(_cuda_array_interface))
 
 
 @special

@@ -1,14 +1,8 @@
 // What all the vector loops share. This folder is compiled once for each instruction set.
 #pragma once
-#include <cstdint>
-#include <cstring>
-#include <limits>
-#include <type_traits>
+#include "types.hpp"
 
-#define INLINE inline __attribute__((always_inline))
 #define SIMD _Pragma("omp simd")
-
-using i64 = int64_t;
 
 #if defined(__AVX512F__)
 constexpr int VECTOR_BYTES = 64;
@@ -28,10 +22,6 @@ template <class T> INLINE Vector<T> load(const T* from) {
     return value;
 }
 template <class T> INLINE void store(T* to, Vector<T> value) { std::memcpy(to, &value, sizeof value); }
-template <class T> INLINE T least(T a, T b) { return b < a ? b : a; }
-
-struct Half { uint16_t bits; };
-struct Bool { uint8_t value; };
 
 // The dtype codes of _core/dtypes.pxd.
 template <class T> constexpr int CODE = -1;

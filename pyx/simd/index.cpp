@@ -1,5 +1,6 @@
 // Loops that follow an int64 index whose entries are known to be in range.
-#include "maths.hpp"
+#include "common.hpp"
+#include "index.hpp"
 
 namespace {
 
@@ -54,25 +55,10 @@ template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 las
     }
 }
 
-enum Mode { CLIP, WRAP, RAISE, FROM_END };  // as in _cpu/index.pyx
-
 // Truncates and bounds indices. Returns how many were done before one had to be refused.
 template <class T> i64 resolve(i64* out, const T* given, i64 count, i64 length, int mode) {
-    for (i64 i = 0; i < count; i++) {
-        const T value = given[i];
-        i64 at;
-        if constexpr (std::is_integral_v<T>) {
-            at = value;
-        } else {
-            if (value != value || (mode == WRAP && !(std::abs(value) < T(0x1p62)))) return i;
-            at = maths::clamp<T>(value, -0x1p62, 0x1p62);
-        }
-        if (at < 0 || at >= length) {
-            if (length == 0 || mode == RAISE || (mode == FROM_END && (at >= length || at < -length))) return i;
-            at = mode == CLIP ? (at < 0 ? 0 : length - 1) : (at % length + length) % length;
-        }
-        out[i] = at;
-    }
+    for (i64 i = 0; i < count; i++)
+        if ((out[i] = position_of(given[i], length, mode)) < 0) return i;
     return count;
 }
 

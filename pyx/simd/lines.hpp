@@ -5,6 +5,7 @@
 #include <immintrin.h>
 #endif
 
+#include "common.hpp"
 #include "maths.hpp"
 
 #define LAMBDA __attribute__((always_inline))

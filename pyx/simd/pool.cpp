@@ -2,30 +2,19 @@
 #include <iterator>
 
 #include "lines.hpp"
+#include "pool.hpp"
 
 namespace {
 
 using namespace lines;
 
-// Both mirror _cpu/pool.pyx, which describes them.
-struct Axis {
-    i64 length, count, kernel, stride, pad, margin;
-
-    INLINE i64 start(i64 window) const { return window * stride - pad; }
-    INLINE i64 begin(i64 window) const { return greatest(start(window), i64(0)); }
-    INLINE i64 end(i64 window) const { return least(start(window) + kernel, length); }
-    // How many elements a mean divides by.
-    INLINE i64 counted(i64 window) const {
-        return greatest(least(start(window) + kernel, length + margin) - greatest(start(window), -margin), i64(1));
-    }
-};
-
+// Mirrors _cpu/pool.pyx, which describes it.
 template <class T> struct Job {
     T* out;
     const T *x, *values;
     T* scratch;
     i64 planes, scratch_size;
-    Axis depth, height, width;
+    Windows depth, height, width;
     int average;
 
     INLINE i64 area() const { return depth.length * height.length * width.length; }
@@ -56,7 +45,7 @@ template <int Stride, class T, class Visit>
 INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit visit) {
     using Index = maths::Bits<T>;
     constexpr int L = LANES<T>;
-    const Axis& axis = job.width;
+    const Windows& axis = job.width;
     const i64 stride = Stride ? Stride : axis.stride, start = axis.start(w), size = job.planes * job.area();
     const int windows = least<i64>(L, axis.count - w);
     const i64 first = greatest(-start - (windows - 1) * stride, i64(0)), last = least(axis.kernel, axis.length - start);
@@ -165,7 +154,7 @@ template <Mode M, class T> void pool(const Job<T>* job, i64 begin, i64 end, int 
 struct Cover {
     i64 begin = 0, end = 0;
 
-    INLINE void move(const Axis& axis, i64 at) {
+    INLINE void move(const Windows& axis, i64 at) {
         while (begin < axis.count && axis.start(begin) + axis.kernel <= at) begin++;
         while (end < axis.count && axis.start(end) <= at) end++;
     }
@@ -190,7 +179,7 @@ template <class T, class Add> INLINE void in_strips(i64 length, T* out, Add add)
 // Each window's value is put at its last column, in a row of zeros. An element's share is then a sliding sum.
 // A Kernel of 0 means any width.
 template <int Kernel, class T> void spread_planes(const Job<T> job, i64 begin, i64 end, int thread) {
-    const Axis& axis = job.width;
+    const Windows& axis = job.width;
     T *weights = job.scratch + thread * job.scratch_size, *marks = weights + axis.count;
     T* out = job.out + begin * job.area();
     fill_weights(job, weights);

@@ -1,5 +1,6 @@
 // One level of a product tree. Inner nodes keep a mantissa and an exponent apart, so no partial product
 // overflows or underflows; only a final result can.
+#include "common.hpp"
 #include "maths.hpp"
 
 namespace {

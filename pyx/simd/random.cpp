@@ -1,4 +1,13 @@
 // Loops that fill elements [begin, begin + count) of a draw. `begin` is a multiple of TILE, and `count` at most that.
+
+// Without fused multiply-adds, every instruction set and the GPU draw the very same bits.
+#ifdef __clang__
+#pragma clang fp contract(off)
+#else
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+#include "common.hpp"
 #include "samplers.hpp"
 
 namespace {
@@ -55,13 +64,11 @@ template <class W> struct Words {
     }
 };
 
-// The centre and half the width, which cannot overflow; then the least and the greatest value allowed.
 template <class T> void uniform(const Draw* draw, i64 begin, i64 count) {
     const Words<Word<T>> words(draw->stream, begin, count);
     const T centre = draw->numbers[0], radius = draw->numbers[1], low = draw->numbers[2], high = draw->numbers[3];
     T* out = (T*)draw->out + begin;
-    SIMD for (i64 i = 0; i < count; i++)
-        out[i] = maths::clamp(centre + radius * (2 * unit(words.at[i]) - 1), low, high);
+    SIMD for (i64 i = 0; i < count; i++) out[i] = between(words.at[i], centre, radius, low, high);
 }
 
 template <class T> void normal(const Draw* draw, i64 begin, i64 count) {
@@ -112,15 +119,12 @@ template <class T> void poissons(const Draw* draw, i64 begin, i64 count) {
         ((T*)draw->out)[i] = poisson(((const T*)draw->input)[i / draw->repeats], {draw->stream, u64(i)});
 }
 
-// Every dtype takes 32 bits an element, and so drops the same ones.
 template <class T> void dropout(const Draw* draw, i64 begin, i64 count) {
     const Words<u32> words(draw->stream, begin, count);
-    const double p = draw->numbers[0];
-    const u32 threshold = u32(least(p * 0x1p32, 0x1p32 - 1));
-    const T scale = p < 1 ? 1 / (1 - p) : 0;
+    const Dropout<T> dropped(draw->numbers[0]);
     const T* x = (const T*)draw->input + begin;
     T* out = (T*)draw->out + begin;
-    SIMD for (i64 i = 0; i < count; i++) out[i] = x[i] * (words.at[i] >= threshold ? scale : 0);
+    SIMD for (i64 i = 0; i < count; i++) out[i] = dropped(x[i], words.at[i]);
 }
 
 using Doubles = TypeList<double>;

@@ -1,26 +1,10 @@
 // Stable ordering. Every dtype is first mapped to unsigned keys that compare as its values should.
 #include <algorithm>
 
-#include "convert.hpp"
+#include "common.hpp"
+#include "index.hpp"
 
 namespace {
-
-template <class T> using Key = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-
-// The two zeros are equal, and every NaN is greatest.
-template <class T> INLINE Key<T> key_of(typename Stored<T>::type x) {
-    using K = Key<T>;
-    constexpr K MIDDLE = K(1) << (8 * sizeof(K) - 1);
-    if constexpr (std::is_same_v<T, Half>) {
-        const K size = x & 0x7fff;
-        return size > 0x7c00 ? MIDDLE + 0x7c01 : x & 0x8000 ? MIDDLE - size : MIDDLE + size;
-    } else if constexpr (std::is_floating_point_v<T>) {
-        const K size = maths::bits(std::abs(x));
-        return x != x ? ~K(0) : x < 0 ? MIDDLE - size : MIDDLE + size;
-    } else {
-        return MIDDLE + (std::is_same_v<T, Bool> ? K(x != 0) : K(x));
-    }
-}
 
 // Keys, and the positions that they came from.
 template <class K> struct Items {

@@ -5,7 +5,7 @@ import pytest
 
 from tests.core.support import ROOT, run_alone, run_python
 
-LAYERS = ["_errors _machine _types", "_core", "_cpu", "context", "_primitives", "_ops"]
+LAYERS = ["_errors _machine _types", "_core", "_cpu", "_cuda", "context", "_primitives", "_ops"]
 
 
 def height(name):

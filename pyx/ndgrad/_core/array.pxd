@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from ndgrad._core.device cimport Device
 from ndgrad._core.dtypes cimport itemsize
 from ndgrad._core.storage cimport Storage
 from ndgrad._core.tape cimport FREED, Node
@@ -25,14 +26,20 @@ cdef NDArray new_array(tuple shape, int code, object context)
 cdef NDArray new_scalar(object value, int code, object context)
 cdef NDArray over(Storage storage, NDArray like)
 cdef NDArray share(NDArray array)
+cdef int check_together(NDArray first, NDArray second) except -1
 
 
 cdef inline char* data_of(NDArray array) noexcept:
     return array.storage.block.data + array.offset * itemsize(array.code)
 
 
+cdef inline Device device_under(NDArray array):
+    return array.storage.block.device
+
+
 cdef inline bint fills_block(NDArray array) noexcept:
-    return array.strides is None and array.size * itemsize(array.code) == array.storage.block.nbytes
+    return (array.strides is None and array.size * itemsize(array.code) == array.storage.block.nbytes
+            and not array.storage.block.literal)
 
 
 cdef inline bint is_tracked(NDArray array) noexcept:

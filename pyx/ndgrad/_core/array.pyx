@@ -5,8 +5,9 @@ from cpython.object cimport PyObject
 from cpython.type cimport PyType_Modified
 from libc.stdint cimport INT64_MAX, int64_t
 
+from ndgrad._core.device cimport device_of
 from ndgrad._core.dtypes cimport itemsize, store_scalar, type_of
-from ndgrad._core.storage cimport Storage, new_block, new_storage
+from ndgrad._core.storage cimport Block, Storage, new_block, new_storage
 from ndgrad._core.tape cimport VARIABLE
 
 cdef extern from *:
@@ -244,14 +245,18 @@ cdef NDArray new_array(tuple shape, int code, object context):
     """A contiguous array with unset elements."""
     cdef NDArray array = NDArray.__new__(NDArray)
     cdef int64_t size = size_of(shape)
-    array.storage = new_storage(new_block(size * itemsize(code)))
+    array.storage = new_storage(new_block(size * itemsize(code), device_of(context)))
     array.shape, array.size, array.code, array.context = shape, size, code, context
     return array
 
 
 cdef NDArray new_scalar(object value, int code, object context):
-    cdef NDArray array = new_array((), code, context)
-    store_scalar(array.storage.block.data, code, value)
+    cdef NDArray array = NDArray.__new__(NDArray)
+    cdef Block block = new_block(itemsize(code))
+    store_scalar(block.data, code, value)
+    block.device = device_of(context)
+    block.literal = block.device is not None
+    array.storage, array.shape, array.size, array.code, array.context = new_storage(block), (), 1, code, context
     return array
 
 
@@ -266,3 +271,10 @@ cdef NDArray over(Storage storage, NDArray like):
 cdef NDArray share(NDArray array):
     """A lazy copy: the same block, until either side is written."""
     return over(new_storage(array.storage.block), array)
+
+
+cdef int check_together(NDArray first, NDArray second) except -1:
+    if first.storage.block.device is not second.storage.block.device:
+        raise ValueError(f"the arrays are on different devices, {first.context} and {second.context}; "
+                         "use as_in_context")
+    return 0

@@ -6,7 +6,8 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsul
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
-from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, size_of
+from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, size_of
+from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
 from ndgrad._core.kernels cimport copy_of
 from ndgrad._core.storage cimport Block, foreign_block, new_storage
@@ -42,10 +43,11 @@ cdef struct Versioned:
 
 cdef enum:
     DEVICE_CPU = 1
+    DEVICE_CUDA = 2
     DEVICE_PINNED = 3
     READ_ONLY = 1
 
-CPU_DEVICE = (<int>DEVICE_CPU, 0)
+HOST, CUDA = (<int>DEVICE_CPU, 0), DEVICE_CUDA
 
 # DLPack's kind for each dtype code: 0 signed, 1 unsigned, 2 float, 6 bool.
 cdef uint8_t[8] KINDS = [2, 2, 2, 1, 0, 0, 0, 6]
@@ -95,19 +97,39 @@ cdef void delete_unused(PyObject* capsule) noexcept:
         delete_versioned(<Versioned*>pointer_of(capsule, "dltensor_versioned"))
 
 
-def to_capsule(NDArray array not None, bint versioned):
+def place_of(NDArray array not None):
+    """DLPack's device type and number."""
+    return HOST if device_under(array) is None else (CUDA, device_under(array).number)
+
+
+cdef Loan lend(NDArray array):
     cdef Loan loan = Loan.__new__(Loan)
-    cdef Py_ssize_t axis
-    if array.storage.block.readonly and not versioned:
-        raise BufferError("a read-only array needs DLPack 1.0, which can mark it so")
     with writing():
         own(array, True)
         loan.block = array.storage.block
         loan.block.exports += 1
+    if loan.block.device is not None:
+        loan.block.device.synchronize()  # the borrower may then use any stream
+    return loan
+
+
+def export_address(NDArray array not None):
+    """For borrowers that never say when they are done: the memory counts as lent for the rest of its life."""
+    cdef Loan loan = lend(array)
+    loan.block = None
+    return <size_t>data_of(array) if array.size else 0
+
+
+def to_capsule(NDArray array not None, bint versioned):
+    cdef Py_ssize_t axis
+    if array.storage.block.readonly and not versioned:
+        raise BufferError("a read-only array needs DLPack 1.0, which can mark it so")
+    cdef Loan loan = lend(array)
+    device_type, number = place_of(array)
     read_strides(array, loan.strides)
     for axis in range(len(array.shape)):
         loan.shape[axis] = array.shape[axis]
-    cdef Tensor tensor = Tensor(data_of(array), DEVICE_CPU, 0, len(array.shape), KINDS[array.code],
+    cdef Tensor tensor = Tensor(data_of(array), device_type, number, len(array.shape), KINDS[array.code],
                                 8 * itemsize(array.code), 1, &loan.shape[0], &loan.strides[0], 0)
     loan.managed = Managed(tensor, <void*>loan, delete_managed)
     loan.versioned = Versioned(1, 0, <void*>loan, delete_versioned, READ_ONLY * loan.block.readonly, tensor)
@@ -117,13 +139,20 @@ def to_capsule(NDArray array not None, bint versioned):
     return PyCapsule_New(&loan.managed, "dltensor", delete_unused)
 
 
+@cython.no_gc
 cdef class Debt:
     """Another library's memory, given back when the last array over it dies."""
 
     cdef Managed* managed
     cdef Versioned* versioned
+    cdef Device device
 
     def __dealloc__(self):
+        if self.device is not None:
+            try:
+                self.device.synchronize()  # the owner may reuse the memory at once, on another stream
+            except (RuntimeError, SystemExit):
+                return
         if self.managed != NULL and self.managed.deleter != NULL:
             self.managed.deleter(self.managed)
         if self.versioned != NULL and self.versioned.deleter != NULL:
@@ -138,12 +167,13 @@ cdef int code_for(const Tensor* tensor) except -1:
     raise TypeError(f"DLPack dtype of kind {tensor.kind} and {tensor.bits} bits is not supported")
 
 
-cdef NDArray layout_of(const Tensor* tensor, context):
+cdef NDArray layout_of(const Tensor* tensor, new_context):
     cdef NDArray array = NDArray.__new__(NDArray)
     cdef int64_t strides[MAX_RANK]
     cdef int axis
-    if tensor.device_type != DEVICE_CPU and tensor.device_type != DEVICE_PINNED:
-        raise ValueError(f"DLPack device type {tensor.device_type} is not the CPU")
+    if tensor.device_type not in (DEVICE_CPU, DEVICE_PINNED, DEVICE_CUDA):
+        raise ValueError(f"DLPack device type {tensor.device_type} is not the CPU or a CUDA GPU")
+    context = new_context("gpu", tensor.device_id) if tensor.device_type == DEVICE_CUDA else new_context("cpu")
     array.shape = tuple([tensor.shape[axis] for axis in range(tensor.ndim)])
     array.size, array.code, array.context = size_of(array.shape), code_for(tensor), context
     read_strides(array, strides)
@@ -156,7 +186,7 @@ cdef NDArray layout_of(const Tensor* tensor, context):
     return array
 
 
-def from_capsule(capsule, context):
+def from_capsule(capsule, new_context):
     cdef Debt debt = Debt.__new__(Debt)
     cdef Managed* managed = NULL
     cdef Versioned* versioned = NULL
@@ -171,13 +201,14 @@ def from_capsule(capsule, context):
         tensor = &managed.tensor
     else:
         raise ValueError(f"expected an unused DLPack capsule, got {capsule!r}")
-    cdef NDArray array = layout_of(tensor, context)
+    cdef NDArray array = layout_of(tensor, new_context)
+    debt.device = device_of(array.context)
     if versioned != NULL:
         PyCapsule_SetName(capsule, "used_dltensor_versioned")
     else:
         PyCapsule_SetName(capsule, "used_dltensor")
     debt.managed, debt.versioned = managed, versioned
     array.storage = new_storage(foreign_block(
-        <char*>tensor.data + tensor.byte_offset, array.size * itemsize(array.code), debt,
+        <char*>tensor.data + tensor.byte_offset, array.size * itemsize(array.code), debt.device, debt,
         versioned != NULL and versioned.flags & READ_ONLY))
     return array if array.size else copy_of(array)

@@ -6,7 +6,7 @@ import numpy
 
 DTYPES = (numpy.float32, numpy.float64, numpy.float16, numpy.uint8,
           numpy.int32, numpy.int8, numpy.int64, numpy.bool_)
-FLOATS = DTYPES[:FLOAT16 + 1]
+FLOATS, NUMBERS = DTYPES[:FLOAT16 + 1], DTYPES[:BOOL]
 
 cdef tuple types = DTYPES
 cdef tuple names = tuple([numpy.dtype(each).name for each in DTYPES])

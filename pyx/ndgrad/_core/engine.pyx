@@ -3,9 +3,10 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
+from ndgrad._core.array cimport NDArray, device_under, fills_block, is_tracked, new_array, new_scalar, share, stamp
+from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport Primitive, Rule, apply, apply_into, call_rule, primitive, publish, tie
-from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, is_float, name_of, type_of
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
@@ -13,8 +14,6 @@ from ndgrad._core.views cimport expanded, reshaped
 from ndgrad._core.write cimport overwrite, writing
 
 from ndgrad._errors import MXNetError
-
-cdef tuple zeros = tuple([new_scalar(0, code, None) for code in range(DTYPE_COUNT)])
 
 FREED_MESSAGE = "an earlier backward pass freed this graph; give that pass retain_graph=True"
 
@@ -151,7 +150,7 @@ cdef class Pass:
             rest = tuple([converted(each, FLOAT16, code) for each in rest])
         if slot.gradient is None:
             slot.gradient = new_array(slot.node.shape, code, slot.node.context)
-            copy_into(slot.gradient, zeros[code])
+            copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
         if self.linked or prim is self.add and not owns_gradient(slot):
             slot.gradient = apply(prim, (slot.gradient,) + rest)
             return 0
@@ -167,6 +166,8 @@ cdef class Pass:
             return 0
         if type(gradient) is not Deferred:
             array = gradient
+            if array.context is not node.context and device_under(array) is not device_of(node.context):
+                raise MXNetError(f"{source} gave a gradient on {array.context} for an array on {node.context}")
             if array.shape is not node.shape and array.shape != node.shape:
                 if type(source) is not Primitive or not (<Primitive>source).broadcasts:
                     raise MXNetError(f"{source} gave a gradient of shape {array.shape} for shape {node.shape}")

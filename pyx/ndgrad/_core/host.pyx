@@ -1,30 +1,47 @@
-"""Copies to and from NumPy."""
+"""Copies to and from NumPy, and between devices."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ndgrad._core.array cimport NDArray, data_of, new_array
-from ndgrad._core.dtypes cimport code_of, type_of
+from ndgrad._core.array cimport NDArray, data_of, device_under, new_array, share
+from ndgrad._core.device cimport Device, device_of
+from ndgrad._core.dtypes cimport code_of, itemsize, type_of
 from ndgrad._core.kernels cimport contiguous
 
 import numpy
 
 
+cdef int move(char* target, Device to, const char* source, Device origin, int64_t nbytes) except -1:
+    if nbytes == 0:
+        return 0
+    if to is not None:
+        return to.upload(target, source, nbytes) if origin is None else to.fetch(target, origin, source, nbytes)
+    if origin is not None:
+        return origin.download(target, source, nbytes)
+    memcpy(target, source, nbytes)
+    return 0
+
+
+cdef inline Device holder(NDArray array):
+    return None if array.storage.block.literal else device_under(array)
+
+
 cdef int exchange(NDArray array, object host, bint outward) except -1:
     cdef Py_buffer buffer
     PyObject_GetBuffer(host, &buffer, PyBUF_WRITABLE if outward else PyBUF_SIMPLE)
-    if outward:
-        memcpy(buffer.buf, data_of(array), buffer.len)
-    else:
-        memcpy(data_of(array), buffer.buf, buffer.len)
-    PyBuffer_Release(&buffer)
-    return 0
+    try:
+        if outward:
+            return move(<char*>buffer.buf, None, data_of(array), holder(array), buffer.len)
+        return move(data_of(array), holder(array), <char*>buffer.buf, None, buffer.len)
+    finally:
+        PyBuffer_Release(&buffer)
 
 
 def to_numpy(NDArray array not None):
     """A NumPy array with a copy of the elements."""
     host = numpy.empty(array.shape, type_of(array.code))
-    exchange(contiguous(array), host, True)
+    exchange(share(contiguous(array)), host, True)
     return host
 
 
@@ -35,3 +52,20 @@ def from_host(source, dtype, context):
     cdef NDArray array = new_array(host.shape, code, context)
     exchange(array, host, False)
     return array
+
+
+def relocated(NDArray x, context):
+    """`x` on `context`. CPU contexts share one memory, so a move between them changes only the label."""
+    cdef NDArray moved
+    if device_of(context) is device_under(x):
+        moved = share(x)
+        moved.context = context
+        return moved
+    x, moved = share(contiguous(x)), new_array(x.shape, x.code, context)
+    move(data_of(moved), holder(moved), data_of(x), holder(x), x.size * itemsize(x.code))
+    return moved
+
+
+def wait_for(NDArray array not None):
+    if device_under(array) is not None:
+        device_under(array).synchronize()

@@ -2,9 +2,10 @@ from ndgrad._core.array cimport NDArray
 
 
 cdef class Kernel:
+    cdef str name
     cdef object function
     cdef unsigned int codes   # a bit for each dtype that it takes
-    cdef bint strided
+    cdef bint strided, takes_literals
 
     cdef int run(self, object out, tuple args) except -1
 

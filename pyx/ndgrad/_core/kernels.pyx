@@ -1,10 +1,10 @@
-"""The interface to a back end: its table of kernels, and how one is called."""
+"""The interface to a back end: its table of kernels, and how one is called. Callers hold the CPU's kernel."""
 
 from cpython.object cimport PyObject
 from cpython.tuple cimport PyTuple_New
 
-from ndgrad._core.array cimport NDArray, new_array, share
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of
+from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share
+from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, code_of, name_of, type_of
 from ndgrad._core.tuples cimport put
 
 from ndgrad._core.dtypes import DTYPES
@@ -16,12 +16,18 @@ cdef enum:
     MOST_ON_STACK = 12
     BRIEF_BYTES = 1024  # a kernel on blocks this small is done before it would release the GIL
 
-cdef dict table = {}
-KERNELS = table
+cdef dict host_table = {}
+KERNELS = host_table
 
 
 cdef class Kernel:
     """Calls a function. The hottest kernels override `run` instead, which spares them a Python call."""
+
+    @property
+    def dtypes(self):
+        """Those that it serves."""
+        cdef unsigned int codes = self.codes | (1 << FLOAT16 if self.codes & (1 << FLOAT32) else 0)
+        return tuple([type_of(code) for code in range(DTYPE_COUNT) if codes & (1 << code)])
 
     cdef int run(self, object out, tuple args) except -1:
         cdef PyObject* stack[MOST_ON_STACK]
@@ -36,16 +42,18 @@ cdef class Kernel:
         return 0
 
 
-def kernel(str name, dtypes=DTYPES, bint strided=False):
-    """Register the decorated function, or a Kernel, as the kernel of the primitive `name`.
+def kernel(str name, dtypes=DTYPES, bint strided=False, bint literals=False, dict table=KERNELS):
+    """Register the decorated function, or a Kernel, in a back end's `table` for the primitive `name`.
 
     It is called as `function(out, *inputs, *params)`, and writes every element of `out`, which is
     contiguous and not empty. The inputs are contiguous too, unless the kernel is `strided`.
     A kernel that lists float32 but not float16 serves float16 arrays as well, in float32.
+    A device's kernel gets constants in its own memory, unless it takes `literals` (see Block).
     """
     def register(function):
         cdef Kernel entry = function if isinstance(function, Kernel) else Kernel()
-        entry.function, entry.strided = None if entry is function else function, strided
+        entry.name, entry.function, entry.strided = name, None if entry is function else function, strided
+        entry.takes_literals = literals
         for dtype in dtypes:
             entry.codes |= 1 << code_of(dtype)
         table[name] = entry
@@ -55,13 +63,11 @@ def kernel(str name, dtypes=DTYPES, bint strided=False):
 
 
 cdef Kernel find_kernel(str name):
-    return table[name]
+    return host_table[name]
 
 
-cdef inline bint is_ready(Kernel kernel, object item) noexcept:
-    if not isinstance(item, NDArray):
-        return True
-    return (<NDArray>item).storage.block.nbytes <= BRIEF_BYTES and (kernel.strided or (<NDArray>item).strides is None)
+cdef inline bint is_ready(Kernel kernel, NDArray array) noexcept:
+    return array.storage.block.nbytes <= BRIEF_BYTES and (kernel.strided or array.strides is None)
 
 
 cdef tuple pinned(Kernel kernel, tuple args):
@@ -70,21 +76,31 @@ cdef tuple pinned(Kernel kernel, tuple args):
     cdef Py_ssize_t at
     for at in range(len(args)):
         item = args[at]
-        put(held, at, share(item if kernel.strided else contiguous(item)) if isinstance(item, NDArray) else item)
+        if isinstance(item, NDArray):
+            if (<NDArray>item).storage.block.literal and not kernel.takes_literals:
+                item = copy_of(item)
+            item = share(item if kernel.strided else contiguous(item))
+        put(held, at, item)
     return held
 
 
 cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
     """Fill `out`, an array or a tuple of them."""
-    cdef bint ready = type(out) is not tuple and is_ready(kernel, out)
+    cdef NDArray first = <NDArray>((<tuple>out)[0] if type(out) is tuple else out)
+    cdef bint ready = first is out and is_ready(kernel, first)
+    for item in args:
+        if isinstance(item, NDArray):
+            ready = ready and is_ready(kernel, <NDArray>item)
+            if (<NDArray>item).storage.block.device is not first.storage.block.device:
+                check_together(first, item)
+    if first.storage.block.device is not None:
+        kernel, ready = device_under(first).kernels[kernel.name], False
     if not kernel.codes & (1 << code):
         if code != FLOAT16 or not kernel.codes & (1 << FLOAT32):
             raise TypeError(f"{name_of(code)} arrays are not supported")
         return launch_widened(kernel, out, args)
-    if type(out) is not tuple and (<NDArray>out).size == 0:
+    if first is out and first.size == 0:
         return 0
-    for item in args:
-        ready = ready and is_ready(kernel, item)
     return kernel.run(out, args if ready else pinned(kernel, args))
 
 
@@ -104,7 +120,7 @@ cdef int launch_widened(Kernel kernel, object out, tuple args) except -1:
 
 cdef int copy_into(NDArray target, NDArray source) except -1:
     """Broadcast and cast `source` into a contiguous array."""
-    return launch(table["cast"], target, (source,), source.code)
+    return launch(host_table["cast"], target, (source,), source.code)
 
 
 cdef NDArray copy_of(NDArray array, int code=-1):

@@ -5,7 +5,7 @@ It is Cython because a small operator's whole cost is about that of two Python c
 
 cimport cython
 
-from ndgrad._core.array cimport NDArray, is_tracked
+from ndgrad._core.array cimport NDArray, check_together, is_tracked
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
 from ndgrad._core.tape cimport mode
 from ndgrad._core.write cimport check_write, modify, write
@@ -29,11 +29,20 @@ cdef inline object accept(Parameter parameter, object value):
     return value if type(value) is parameter.plain else parameter.convert(value)
 
 
-cdef object finish(object result, tuple args, dict kwargs):
+cdef int check_devices(tuple given) except -1:
+    """Before any work, since an operator may write to one input before it reads the next."""
+    cdef NDArray first = None
+    for value in given:
+        if isinstance(value, NDArray):
+            first = <NDArray>value if first is None else first
+            check_together(first, <NDArray>value)
+    return 0
+
+
+cdef object finish(object result, tuple given):
     """Publish what an operator returned, which may be one of its inputs."""
     if not isinstance(result, NDArray):
-        return [finish(each, args, kwargs) for each in result] if type(result) is list else result
-    cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
+        return [finish(each, given) for each in result] if type(result) is list else result
     # A result that depends on no input's values still belongs to the graph, and gives them zeros.
     cdef bint loose = mode().recording and not is_tracked(result)
     for value in given:
@@ -103,8 +112,10 @@ cdef class Operator:
             args = tuple(converted)
         if out is not None:
             args, kwargs = self._inherit(out, args, kwargs)
-            return deliver(finish(self.__wrapped__(*args, **kwargs), args, kwargs), out)
-        return finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), args, kwargs)
+        cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
+        check_devices(given)
+        result = finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), given)
+        return result if out is None else deliver(result, out)
 
 
 @cython.final

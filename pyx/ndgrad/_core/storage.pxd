@@ -2,15 +2,19 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
+from ndgrad._core.device cimport Device
+
 
 @cython.final
 cdef class Block:
     cdef char* data
     cdef int64_t nbytes
+    cdef Device device
     cdef object owner       # keeps foreign memory alive
     cdef int exports        # outsiders that can write here; an exported block is never shared
     cdef short size_class   # 0 unless the memory goes back to the cache
     cdef char readonly
+    cdef char literal       # a device's constant that is still in `small`, so that a kernel can take it by value
     cdef double small[4]
 
 
@@ -19,12 +23,23 @@ cdef class Storage:
     cdef Block block
 
 
-cdef Block new_block(int64_t nbytes)
-cdef Block foreign_block(char* data, int64_t nbytes, object owner, bint readonly)
+cdef Block new_block(int64_t nbytes, Device device=*)
+cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly)
 cdef Storage new_storage(Block block)
 
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)
+    int leading_zeros "__builtin_clzll"(unsigned long long)
+
+
+cdef inline int class_of(int64_t nbytes) noexcept:
+    """The size class of more than 8 bytes. Eight to each doubling waste an eighth at most."""
+    cdef int shift = 60 - leading_zeros(nbytes - 1)
+    return 8 * shift + ((nbytes - 1) >> shift) - 8
+
+
+cdef inline int64_t capacity(int size_class) noexcept:
+    return <int64_t>(9 + size_class % 8) << (size_class // 8)
 
 
 cdef inline bint is_shared(Storage storage) noexcept:

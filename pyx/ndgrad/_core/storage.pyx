@@ -9,6 +9,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 
+from ndgrad._core.device cimport Device
+
 import os
 
 from ndgrad._machine import memory_limit
@@ -23,7 +25,6 @@ cdef extern from *:
     #endif
     """
     void prefer_huge_pages(void* data, size_t nbytes)
-    int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
     CACHE_LINE = 64
@@ -34,21 +35,12 @@ cdef enum:
 
 cdef int64_t limit = memory_limit()
 cdef int64_t cache_limit = min(limit // 8, 1 << 30)
-cdef bint poison = os.environ.get("NDGRAD_POISON") == "1"
+POISON = os.environ.get("NDGRAD_POISON") == "1"
+cdef bint poison = POISON
 
 # Fresh pages are slow, so freed memory waits in one linked list for each size class. The GIL guards it.
 cdef void* cache[CLASS_COUNT]
 cdef int64_t cached = 0, in_use = 0, peak = 0
-
-
-cdef inline int class_of(int64_t nbytes) noexcept:
-    """Eight classes to each doubling, so that rounding wastes an eighth at most."""
-    cdef int shift = 60 - leading_zeros(nbytes - 1)
-    return 8 * shift + ((nbytes - 1) >> shift) - 8
-
-
-cdef inline int64_t capacity(int size_class) noexcept:
-    return <int64_t>(9 + size_class % 8) << (size_class // 8)
 
 
 cdef inline void* pop(int size_class) noexcept:
@@ -110,6 +102,8 @@ cdef class Block:
     def __dealloc__(self):
         if self.size_class:
             release(self.data, self.size_class)
+        elif self.device is not None and self.data != NULL and self.owner is None and not self.literal:
+            self.device.release(self.data, self.nbytes)
 
 
 @cython.final
@@ -119,9 +113,14 @@ cdef class Storage:
     pass
 
 
-cdef Block new_block(int64_t nbytes):
+cdef Block new_block(int64_t nbytes, Device device=None):
     cdef Block block = Block.__new__(Block)
     block.nbytes = nbytes
+    if device is not None:
+        block.device = device
+        if nbytes:
+            block.data = device.allocate(nbytes)
+        return block
     if nbytes <= <int64_t>sizeof(block.small):
         block.data = <char*>block.small
     else:
@@ -136,10 +135,10 @@ cdef Block new_block(int64_t nbytes):
     return block
 
 
-cdef Block foreign_block(char* data, int64_t nbytes, object owner, bint readonly):
+cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly):
     cdef Block block = Block.__new__(Block)
     block.data, block.nbytes, block.owner, block.readonly = data, nbytes, owner, readonly
-    block.exports = 1
+    block.device, block.exports = device, 1
     return block
 
 

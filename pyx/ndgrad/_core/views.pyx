@@ -109,10 +109,3 @@ def narrowed(NDArray x, Py_ssize_t axis, int64_t start, count):
     if view.size:
         view.offset += start * strides[axis if axis >= 0 else axis + len(shape)]
     return view
-
-
-def relocated(NDArray x, context):
-    """CPU contexts share one memory, so a move between them changes only the label."""
-    cdef NDArray view = share(x)
-    view.context = context
-    return view

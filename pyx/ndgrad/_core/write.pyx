@@ -2,7 +2,7 @@
 
 from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, fills_block, is_tracked, over, share, stamp
+from ndgrad._core.array cimport NDArray, check_together, device_under, fills_block, is_tracked, over, share, stamp
 from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
 from ndgrad._core.dtypes cimport itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of
@@ -36,7 +36,7 @@ cdef int own(NDArray target, bint keep_values) except -1:
     if not is_shared(target.storage):
         return 0
     if fills_block(target) and not keep_values:
-        target.storage.block = new_block(target.storage.block.nbytes)
+        target.storage.block = new_block(target.storage.block.nbytes, device_under(target))
         return 0
     whole = share(target)
     whole.offset, whole.size = 0, target.storage.block.nbytes // itemsize(target.code)
@@ -71,6 +71,7 @@ cdef int check_write(NDArray target, NDArray value) except -1:
         raise ValueError(f"cannot write a result of shape {value.shape} into an array of shape {target.shape}")
     if target.code != value.code:
         raise TypeError(f"cannot write a {name_of(value.code)} result into a {name_of(target.code)} array")
+    check_together(target, value)
     return check_target(target, (value,))
 
 
@@ -91,6 +92,7 @@ cpdef overwrite(NDArray target, NDArray value):
     """Replace the elements of `target`, unseen by the tape. The shapes and dtypes are equal."""
     if target.storage.block.readonly:
         raise ValueError("the array is read-only")
+    check_together(target, value)
     with lock:
         if fills_block(target) and fills_block(value) and target.code == value.code and target.size == value.size:
             if not target.storage.block.exports and not value.storage.block.exports:

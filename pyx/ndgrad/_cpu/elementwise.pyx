@@ -1,4 +1,4 @@
-"""The kernel of every formula in simd/formulas.hpp."""
+"""The kernel of every formula in _formulas/formulas.hpp."""
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -97,7 +97,7 @@ def provide_formula(str name, double cost):
     cdef Formula formula = Formula(name, cost)
     dtypes = [type_of(code) for code in range(DTYPE_COUNT) if formula.loops[code] != NULL]
     if not dtypes:
-        raise LookupError(f"simd/formulas.hpp has no formula named {name}")
+        raise LookupError(f"_formulas/formulas.hpp has no formula named {name}")
     kernel(name, dtypes, strided=True)(formula)
 
 

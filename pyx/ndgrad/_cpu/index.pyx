@@ -22,7 +22,7 @@ ctypedef void (*Gather)(const Picks*) noexcept nogil
 ctypedef void (*Scatter)(const Picks*, int64_t, int64_t) noexcept nogil
 ctypedef int64_t (*Resolve)(int64_t*, const void*, int64_t, int64_t, int) noexcept nogil
 
-cdef dict MODES = {"clip": 0, "wrap": 1, "raise": 2, "from_end": 3}
+MODES = {"clip": 0, "wrap": 1, "raise": 2, "from_end": 3}
 
 cdef void* gathers[DTYPE_COUNT]
 cdef void* puts[DTYPE_COUNT]
@@ -118,7 +118,11 @@ def put(NDArray out, NDArray index, NDArray values):
 def as_index(NDArray out, NDArray x, int64_t length, str mode):
     cdef int64_t done = (<Resolve>resolves[x.code])(<int64_t*>data_of(out), data_of(x), x.size, length, MODES[mode])
     if done < x.size:
-        raise IndexError(f"index {to_numpy(x).flat[done]} is out of range for an axis of length {length}")
+        raise refusal(to_numpy(x).flat[done], length)
+
+
+def refusal(index, length):
+    return IndexError(f"index {index} is out of range for an axis of length {length}")
 
 
 cdef void count_up(void* out, int64_t begin, int64_t end, int _thread) noexcept nogil:

@@ -3,7 +3,7 @@
 #pragma once
 #include <cmath>
 
-#include "common.hpp"
+#include "types.hpp"
 
 namespace maths {
 
@@ -54,7 +54,11 @@ template <class T, class... Rest> INLINE T horner(T x, double first, Rest... res
     return T(first) + x * horner(x, rest...);
 }
 
-constexpr double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+constexpr double factorial(int n) {
+    double product = 1;
+    for (int factor = 2; factor <= n; factor++) product *= factor;
+    return product;
+}
 
 // The sum of x^j / (First + j * Step)! up to Last!.
 template <int First, int Last, int Step, class T> INLINE T factorial_series(T x) {
@@ -152,6 +156,8 @@ INLINE float erf(float x) {
 }
 
 // The float32 functions below work in float64, whose spare digits and range stand in for special care.
+// Most GPUs are slow at float64, and have a library that needs no vector form.
+#ifndef __CUDACC__
 
 // x / pi modulo 2, in [-1, 1]. Each 28-bit piece of 1 / pi multiplies a float exactly.
 INLINE double half_turns(float x) {
@@ -202,18 +208,19 @@ INLINE float pow(float a, float b) {
     const float signed_size = std::copysign(magnitude, odd ? a : 1);
     return (a < 0) & (a > -INF<float>) & !whole ? NOT_A_NUMBER<float> : signed_size;
 }
+#endif
 
-// In float64 these come from the C library.
-INLINE double erf(double x) { return std::erf(x); }
-INLINE double sin(double x) { return std::sin(x); }
-INLINE double cos(double x) { return std::cos(x); }
-INLINE double tan(double x) { return std::tan(x); }
-INLINE double log2(double x) { return std::log2(x); }
-INLINE double log10(double x) { return std::log10(x); }
-INLINE double sinh(double x) { return std::sinh(x); }
-INLINE double cosh(double x) { return std::cosh(x); }
-INLINE double cbrt(double x) { return std::cbrt(x); }
-INLINE double hypot(double a, double b) { return std::hypot(a, b); }
-INLINE double pow(double a, double b) { return std::pow(a, b); }
+// The rest comes from the C library.
+template <class T> INLINE T erf(T x) { return std::erf(x); }
+template <class T> INLINE T sin(T x) { return std::sin(x); }
+template <class T> INLINE T cos(T x) { return std::cos(x); }
+template <class T> INLINE T tan(T x) { return std::tan(x); }
+template <class T> INLINE T log2(T x) { return std::log2(x); }
+template <class T> INLINE T log10(T x) { return std::log10(x); }
+template <class T> INLINE T sinh(T x) { return std::sinh(x); }
+template <class T> INLINE T cosh(T x) { return std::cosh(x); }
+template <class T> INLINE T cbrt(T x) { return std::cbrt(x); }
+template <class T> INLINE T hypot(T a, T b) { return std::hypot(a, b); }
+template <class T> INLINE T pow(T a, T b) { return std::pow(a, b); }
 
 }  // namespace maths

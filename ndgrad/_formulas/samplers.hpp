@@ -4,9 +4,6 @@
 
 namespace samplers {
 
-using u32 = uint32_t;
-using u64 = uint64_t;
-
 // One call's randomness: the seed's key, and the number of the call.
 struct Stream {
     u64 key, call;
@@ -18,13 +15,16 @@ template <class Wide, class Times>
 INLINE void philox(Stream stream, Wide block, Wide& first, Wide& second, Times times) {
     Wide a = block, b = block >> 32, c = Wide{} + stream.call, d = c >> 32;
     u32 low_key = u32(stream.key), high_key = u32(stream.key >> 32);
-#pragma GCC unroll 10
-    for (int round = 0; round < 10; round++, low_key += 0x9E3779B9, high_key += 0xBB67AE85) {
+    UNROLL for (int round = 0; round < 10; round++, low_key += 0x9E3779B9, high_key += 0xBB67AE85) {
         const Wide left = times(a, 0xD2511F53), right = times(c, 0xCD9E8D57);
         a = (right >> 32) ^ (b ^ low_key), b = right;
         c = (left >> 32) ^ (d ^ high_key), d = left;
     }
     first = (a & 0xffffffff) | b << 32, second = (c & 0xffffffff) | d << 32;
+}
+
+INLINE void philox(Stream stream, u64 block, u64& first, u64& second) {
+    philox(stream, block, first, second, [](u64 a, u32 b) { return u64(u32(a)) * b; });
 }
 
 // An element of type T takes one of these from the stream's blocks 0, 1, 2, ..., in order.
@@ -37,6 +37,20 @@ INLINE double unit(u64 word) { return maths::reinterpret<double>(word >> 12 | 0x
 // In (0, 1], and finer near 0, where a logarithm makes the tail.
 INLINE float above_zero(u32 word) { return (float(int32_t(word >> 1)) + 0.5f) * 0x1p-31f; }
 INLINE double above_zero(u64 word) { return unit(word) + 0x1p-53; }
+
+// The centre and half the width cannot overflow; `low` and `high` are the least and the greatest value allowed.
+template <class T> INLINE T between(Word<T> word, T centre, T radius, T low, T high) {
+    return maths::clamp(centre + radius * (2 * unit(word) - 1), low, high);
+}
+
+// Every dtype takes 32 bits an element, and so drops the same ones.
+template <class T> struct Dropout {
+    u32 threshold;
+    T scale;
+
+    INLINE Dropout(double p) : threshold(u32(least(p * 0x1p32, 0x1p32 - 1))), scale(p < 1 ? 1 / (1 - p) : 0) {}
+    INLINE T operator()(T x, u32 word) const { return x * (word >= threshold ? scale : 0); }
+};
 
 template <class T> INLINE T exponential(Word<T> word) { return 0 - maths::log(above_zero(word)); }
 
@@ -60,7 +74,7 @@ struct Substream {
         has_spare = !has_spare;
         if (!has_spare) return spare;
         u64 word;
-        philox(stream, block += u64(1) << 48, word, spare, [](u64 a, u32 b) { return u64(u32(a)) * b; });
+        philox(stream, block += u64(1) << 48, word, spare);
         return word;
     }
     INLINE double uniform() { return above_zero(next()); }
@@ -88,7 +102,7 @@ INLINE double gamma_attempt(double shape, u64 size, u64 turn, u64 trial, u64 shr
     return passes ? d * v * shrink : -1;
 }
 
-inline double gamma(double shape, Substream words) {
+OUTLINE double gamma(double shape, Substream words) {
     for (;;) {
         const u64 size = words.next(), turn = words.next(), trial = words.next();
         const double value = gamma_attempt(shape, size, turn, trial, words.next());
@@ -97,14 +111,14 @@ inline double gamma(double shape, Substream words) {
 }
 
 // Stirling's series, arranged so that nothing cancels at a large rate.
-inline double log_poisson_mass(double k, double rate) {
+OUTLINE double log_poisson_mass(double k, double rate) {
     if (k < 16) return k * maths::log(rate) - rate - maths::log(maths::factorial(int(k)));
     const double rest = maths::horner(1 / (k * k), 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680) / k;
     return k * maths::log1p((rate - k) / k) + (k - rate) - maths::log(2 * maths::PI * k) / 2 - rest;
 }
 
 // Inversion for a small rate, and otherwise Hoermann's transformed rejection.
-inline double poisson(double rate, Substream words) {
+OUTLINE double poisson(double rate, Substream words) {
     if (!(rate < 0x1p120)) return rate;  // the spread is below the spacing of doubles
     if (rate < 10) {
         double k = 0, mass = maths::exp(-rate), u = words.uniform();

@@ -6,6 +6,10 @@ template <class T> struct Stored { using type = T; };
 template <> struct Stored<Half> { using type = uint16_t; };
 template <> struct Stored<Bool> { using type = uint8_t; };
 
+#ifdef HARDWARE_HALF
+INLINE float from_half(uint32_t half) { return __half2float(__ushort_as_half(half)); }
+INLINE uint16_t to_half(float x) { return __half_as_ushort(__float2half(x)); }
+#else
 INLINE float from_half(uint32_t half) {
     const int32_t magnitude = (half & 0x7fff) << 13;
     // A subnormal is read with the smallest exponent, whose hidden one is then taken off again.
@@ -21,6 +25,7 @@ INLINE uint16_t to_half(float x) {
     const int32_t finite = magnitude < 113 << 23 ? subnormal : least(normal, 0x7c00);
     return (magnitude > 255 << 23 ? 0x7e00 : finite) | (maths::bits(x) >> 16 & 0x8000);
 }
+#endif
 
 // Rounding to odd on the way through float32 keeps the second rounding exact.
 INLINE uint16_t to_half(double x) {

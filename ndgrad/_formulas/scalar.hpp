@@ -75,11 +75,15 @@ INLINE float gammaln(float x) {
     return std::abs(x) == maths::INF<float> ? maths::INF<float> : (x == 1) | (x == 2) ? 0 : float(x < 0 ? -value : value);
 }
 INLINE double gammaln(double x) {
+#ifdef __CUDACC__
+    return std::lgamma(x);
+#else
     int sign;
     return lgamma_r(x, &sign);  // lgamma keeps the sign in a global, which the threads would fight over
+#endif
 }
 
-inline double erfinv(double y) {
+OUTLINE double erfinv(double y) {
     const double a = std::abs(y);
     if (!(a < 1)) return a == 1 ? y * maths::INF<double> : maths::NOT_A_NUMBER<double>;
     // Start from erf(x)^2 ~ 1 - exp(-4 x^2 / pi), then take Newton steps on a nearly straight function.
@@ -93,7 +97,7 @@ inline double erfinv(double y) {
 }
 
 // The n-th derivative of cot at the angle whose cotangent is c.
-inline double cot_derivative(int n, double c) {
+OUTLINE double cot_derivative(int n, double c) {
     constexpr int MOST = 32;
     double series[MOST + 1] = {c};  // Taylor coefficients, from cot' = -1 - cot^2
     if (n > MOST) return maths::NOT_A_NUMBER<double>;
@@ -105,14 +109,8 @@ inline double cot_derivative(int n, double c) {
     return series[n] * maths::factorial(n);
 }
 
-// The n-th derivative of digamma: reflect, step up to a large argument, then sum the asymptotic series.
-inline double polygamma(int n, double x) {
-    const double sign = n % 2 ? 1 : -1;
-    if (x <= 0 && x == std::floor(x)) return n % 2 ? maths::INF<double> : maths::NOT_A_NUMBER<double>;
-    if (x < 0) {
-        const double cot = 1 / std::tan(maths::PI * (x - std::rint(x)));
-        return -sign * polygamma(n, 1 - x) - std::pow(maths::PI, n + 1) * cot_derivative(n, cot);
-    }
+// The n-th derivative of digamma at a positive x, up to its sign: step up, then sum the asymptotic series.
+OUTLINE double polygamma_size(int n, double x) {
     double sum = 0;
     for (; x < 16 + n; x++) sum += std::pow(x, -n - 1);
     const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730};
@@ -123,7 +121,14 @@ inline double polygamma(int n, double x) {
         sum += bernoulli[k - 1] * term;
         term *= (2. * k + n) * (2 * k + n + 1) / ((2 * k + 1) * (2 * k + 2) * x * x);
     }
-    return sign * maths::factorial(n) * sum;
+    return maths::factorial(n) * sum;
+}
+
+OUTLINE double polygamma(int n, double x) {
+    if (x <= 0 && x == std::floor(x)) return n % 2 ? maths::INF<double> : maths::NOT_A_NUMBER<double>;
+    if (!(x < 0)) return (n % 2 ? 1 : -1) * polygamma_size(n, x);
+    const double cot = 1 / std::tan(maths::PI * (x - std::rint(x)));
+    return -polygamma_size(n, 1 - x) - std::pow(maths::PI, n + 1) * cot_derivative(n, cot);
 }
 
 }  // namespace scalar

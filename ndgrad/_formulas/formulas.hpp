@@ -1,5 +1,6 @@
 // Every elementwise primitive: its name, the types it is compiled for, and its value for operands
-// a, b and c of type T. A back end defines the three macros and includes this table.
+// a, b and c of type T. A back end defines the three macros and includes this table, whose rows
+// _cuda/formulas.py also reads.
 // float16 is computed in float32, bool in uint8, and integers with a Floats formula in float64.
 
 UNARY(negative, Numbers, -a)

@@ -1,0 +1,136 @@
+"""Builds a family's source for one dtype, and compiles it on first use through a cache on disk."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from ndgrad._core.dtypes import DTYPES
+from ndgrad._cuda.gpu import THREADS
+from ndgrad._errors import MXNetError
+
+FORMULAS = Path(__file__).parents[1] / "_formulas"
+_KERNELS = Path(__file__).parent / "kernels"
+_SYSTEM_HEADERS = ("cmath", "cstdint", "cstring", "limits", "type_traits")
+_CACHE_VERSION = 1
+
+C_TYPES = dict(
+    float32="float", float64="double", float16="Half", uint8="uint8_t",
+    int32="int32_t", int8="int8_t", int64="int64_t", bool="Bool",
+)  # fmt: skip
+SOURCES: list["Source"] = []
+_lock = threading.RLock()
+
+
+class Source:
+    """`kernels/<name>.cu`, which is compiled once for each of `dtypes`, as `T`.
+
+    `constants` are defined before it, and `rows(dtype)` follows it. With `exact`, no multiply-add is fused.
+    With `half`, the float16 instructions are there for every dtype.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        dtypes: tuple[Any, ...] = DTYPES,
+        *,
+        rows: Callable[[str], str] = lambda dtype: "",
+        exact: bool = False,
+        half: bool = False,
+        **constants: int,
+    ) -> None:
+        self.name, self.dtypes = name, tuple(numpy.dtype(each).name for each in dtypes)
+        self._rows, self._exact, self._half, self._constants = rows, exact, half, dict(THREADS=THREADS, **constants)
+        SOURCES.append(self)
+
+    def text(self, dtype: str) -> str:
+        constants = "".join(f"constexpr int {name} = {value};\n" for name, value in self._constants.items())
+        body = _inlined(_KERNELS / f"{self.name}.cu", set())
+        return f"#define ELEMENT {C_TYPES[dtype]}\n{constants}{body}{self._rows(dtype)}"
+
+    def options(self, dtype: str) -> list[str]:
+        options = ["-std=c++17", "--expt-relaxed-constexpr", *[f"--pre-include={each}" for each in _SYSTEM_HEADERS]]
+        if self._half or dtype == "float16":  # this header doubles the time that a small module takes
+            options += ["--pre-include=cuda_fp16.h", "-DHARDWARE_HALF"]
+        # A module need not use all that the shared headers declare.
+        return options + ["--diag-suppress=177"] + ["--fmad=false"] * self._exact
+
+
+def _inlined(path: Path, seen: set[str]) -> str:
+    """The file with its headers spelled out. An #include would make PyCUDA run nvcc even for a cached module."""
+
+    def expand(match: re.Match[str]) -> str:
+        name = match["name"]
+        if name is None or name in seen:
+            return ""
+        seen.add(name)
+        return _inlined((_KERNELS if name.endswith(".cuh") else FORMULAS) / name, seen)
+
+    return re.sub(r'^#(?:include "(?P<name>.+)"|include <.+|pragma once)$', expand, path.read_text("utf-8"), flags=re.M)
+
+
+def _cache_root() -> Path:
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ndgrad")
+    return Path(os.environ.get("NDGRAD_CACHE_DIR") or shared, f"cuda-{_CACHE_VERSION}")
+
+
+def _module(gpu: Any, source: Source, dtype: str) -> Any:
+    from pycuda.compiler import SourceModule, get_nvcc_version
+
+    text, options = source.text(dtype), source.options(dtype)
+    build = functools.partial(SourceModule, text, options=options, no_extern_c=True, arch=gpu.architecture)
+    digest = hashlib.sha256(repr((text, options, gpu.architecture, get_nvcc_version("nvcc"))).encode()).hexdigest()
+    folder = _cache_root() / f"{source.name}-{dtype}-{digest[:32]}"
+    if _is_whole(folder):
+        return build(cache_dir=str(folder))
+    # PyCUDA's writes are not atomic, so it fills a private folder, which then takes the shared name.
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        fresh = Path(tempfile.mkdtemp(dir=folder.parent))
+    except OSError:
+        return build(cache_dir=False)
+    try:
+        module = build(cache_dir=str(fresh))
+        with contextlib.suppress(OSError):  # another process was first
+            (fresh / "sha256").write_text(_checksum(fresh))
+            fresh.rename(folder)
+        return module
+    finally:
+        shutil.rmtree(fresh, ignore_errors=True)
+
+
+def _checksum(folder: Path) -> str:
+    return hashlib.sha256(b"".join(each.read_bytes() for each in sorted(folder.glob("*.cubin")))).hexdigest()
+
+
+def _is_whole(folder: Path) -> bool:
+    """The driver is given no length with an image, so a damaged one could crash it."""
+    try:
+        return (folder / "sha256").read_bytes() == _checksum(folder).encode()
+    except OSError:
+        return False
+
+
+def load(gpu: Any, source: Source, dtype: str, name: str) -> Any:
+    """The PyCUDA function `name` on `gpu`."""
+
+    def find() -> Any:
+        with _lock:
+            if (source, dtype) not in gpu.cache:
+                gpu.cache[source, dtype] = _module(gpu, source, dtype)
+            return gpu.cache[source, dtype].get_function(f"ndgrad_{name}")
+
+    try:
+        return gpu.call(find)
+    except OSError as error:
+        raise MXNetError(f"cannot compile the {source.name} kernels with nvcc: {error}") from None

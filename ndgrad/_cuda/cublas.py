@@ -1,0 +1,142 @@
+"""cuBLAS through ctypes. Each dtype's first product on a GPU is checked against ours."""
+
+import ctypes
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from ctypes import c_int, c_longlong, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.views import permuted
+from ndgrad._cuda import gemm
+from ndgrad._cuda.launch import address_of, gpu_under, strides_of
+from ndgrad._errors import MXNetError
+
+_MATRIX = (c_void_p, c_int, c_int, c_longlong)  # address, type, leading dimension, batch stride
+_SIGNATURES = dict(
+    cublasCreate_v2=(c_void_p,),
+    cublasSetStream_v2=(c_void_p, c_void_p),
+    cublasSetMathMode=(c_void_p, c_int),
+    cublasGemmStridedBatchedEx=(c_void_p, *[c_int] * 5, c_void_p, *_MATRIX * 2, c_void_p, *_MATRIX, *[c_int] * 3),
+)
+_NO_REDUCED_PRECISION = 16  # so that float16 adds up in float32 throughout; TF32 is off by default
+_ANY_ALGORITHM, _NOT_SUPPORTED = -1, 15
+_SINGLE, _DOUBLE = (ctypes.c_float * 2)(1, 0), (ctypes.c_double * 2)(1, 0)
+# The storage type, the compute type, and the addresses of a one and a zero of the latter.
+_TYPES = {
+    dtype: (storage, compute, ctypes.addressof(scales), ctypes.addressof(scales) + ctypes.sizeof(scales) // 2)
+    for dtype, storage, compute, scales in [
+        (numpy.float32, 0, 68, _SINGLE),
+        (numpy.float64, 1, 70, _DOUBLE),
+        (numpy.float16, 2, 68, _SINGLE),
+    ]
+}
+_lock = threading.RLock()  # a handle has one workspace, which the calls of two threads would share
+
+
+def _candidates() -> Iterator[str]:
+    for name in "libcublas.so.13", "libcublas.so.12":
+        for folder in sys.path:
+            yield from map(str, sorted(Path(folder, "nvidia").glob(f"*/lib/{name}")))
+        yield name
+
+
+@functools.cache
+def _library() -> Any:
+    chosen = os.environ.get("NDGRAD_CUBLAS")
+    for path in () if chosen == "0" else [chosen] if chosen else _candidates():
+        try:
+            library = ctypes.CDLL(path)
+            for name, types in _SIGNATURES.items():
+                getattr(library, name).argtypes = types
+            return library
+        except (OSError, AttributeError) as error:
+            if chosen:
+                warnings.warn(f"ndgrad cannot load NDGRAD_CUBLAS, and uses its own product: {error}", stacklevel=1)
+    return None
+
+
+def _handle(gpu: Any) -> Any:
+    if "cublas" not in gpu.cache:
+        library, handle = _library(), c_void_p()
+        failed = (
+            library is None
+            or gpu.call(library.cublasCreate_v2, ctypes.byref(handle))
+            or gpu.call(library.cublasSetStream_v2, handle, gpu.stream_handle)
+            or gpu.call(library.cublasSetMathMode, handle, _NO_REDUCED_PRECISION)
+        )
+        gpu.cache["cublas"] = None if failed else handle
+    return gpu.cache["cublas"]
+
+
+def _operand(x: NDArray) -> tuple[int, int, int] | None:
+    """Whether cuBLAS must transpose it, its leading dimension and its batch stride; None if it cannot read it."""
+    *batch_strides, row, column = strides_of(x)
+    *batch, rows, columns = x.shape
+    axes = [(length, stride) for length, stride in zip(batch, batch_strides, strict=True) if length != 1]
+    if any(outer != length * stride for (_, outer), (length, stride) in zip(axes, axes[1:], strict=False)):
+        return None
+    between = axes[-1][1] if axes else 0
+    for transposed, (count, step), (width, within) in (0, (rows, row), (columns, column)), (1, (columns, column), (rows, row)):
+        leading = step if count > 1 else width
+        if (width == 1 or within == 1) and width <= leading < 2**31 and between >= 0:
+            return transposed, leading, between
+    return None
+
+
+def _call(gpu: Any, out: NDArray, a: NDArray, b: NDArray) -> int:
+    """cuBLAS's status. Its matrices are column-major, so it is asked for the transpose, b' a'."""
+    (rows, depth), columns = a.shape[-2:], b.shape[-1]
+    matrices, left, right = out.size // (rows * columns), _operand(b), _operand(a)
+    if left is None or right is None or not depth or max(rows, columns, depth, matrices) >= 2**31:
+        return _NOT_SUPPORTED
+    storage, compute, one, zero = _TYPES[out.dtype]
+    return gpu.call(
+        _library().cublasGemmStridedBatchedEx, gpu.cache["cublas"], left[0], right[0], columns, rows, depth,
+        one, address_of(b), storage, *left[1:], address_of(a), storage, *right[1:],
+        zero, address_of(out), storage, columns, rows * columns, matrices, compute, _ANY_ALGORITHM,
+    )  # fmt: skip
+
+
+def _agrees(gpu: Any, like: NDArray) -> bool:
+    """On small whole numbers, which every order of adding gets exactly."""
+
+    def sample(*shape: int) -> NDArray:
+        return from_host(numpy.arange(numpy.prod(shape)).reshape(shape) ** 2 % 11 - 4, like.dtype, like.context)
+
+    a, b, theirs, ours = sample(2, 3, 5), permuted(sample(2, 7, 5), (0, 2, 1)), sample(2, 3, 7), sample(2, 3, 7)
+    gemm.multiply(ours, a, b)
+    if _call(gpu, theirs, a, b) == 0 and numpy.array_equal(to_numpy(theirs), to_numpy(ours)):
+        return True
+    message = f"cuBLAS differs from ndgrad's own {like.dtype.__name__} product on {like.context}, so ours is used"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return False
+
+
+def is_used(like: NDArray) -> bool:
+    """For the GPU and the dtype of `like`."""
+    gpu, key = gpu_under(like), ("cublas", like.dtype)
+    if key not in gpu.cache:
+        with _lock:
+            if key not in gpu.cache:
+                gpu.cache[key] = _handle(gpu) is not None and _agrees(gpu, like)
+    return gpu.cache[key]
+
+
+def multiply(out: NDArray, a: NDArray, b: NDArray) -> bool:
+    """`out = a @ b`, if cuBLAS is there and takes these layouts."""
+    if not is_used(out):
+        return False
+    with _lock:
+        status = _call(gpu_under(out), out, a, b)
+    if status not in (0, _NOT_SUPPORTED):
+        raise MXNetError(f"cuBLAS failed with status {status} on {out.context}; NDGRAD_CUBLAS=0 turns it off")
+    return status == 0

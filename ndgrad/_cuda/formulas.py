@@ -1,0 +1,32 @@
+"""Reads the table in _formulas/formulas.hpp, and chooses the type that computes each formula for each dtype."""
+
+import functools
+import re
+
+from ndgrad._cuda.compile import C_TYPES, FORMULAS
+
+_ARITY = dict(UNARY=1, BINARY=2, TERNARY=3)
+_ROWS = re.findall(r"^(UNARY|BINARY|TERNARY)\((\w+), (\w+),", (FORMULAS / "formulas.hpp").read_text("utf-8"), re.M)
+NAMES = tuple(dict.fromkeys(name for _, name, _ in _ROWS))
+# They take most of the time to compile, and many programs need none.
+RARE = frozenset(
+    "cbrt log2 log10 sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh erfinv gamma gammaln "
+    "polygamma hypot floor_divide modulo".split()
+)
+
+
+@functools.cache
+def instances(dtype: str) -> dict[str, str]:
+    """The line of CUDA that makes each formula's kernel for `dtype`, for those that take it."""
+    wide = dict(float16="float32", bool="uint8").get(dtype, dtype)
+    kinds = ("Numbers", "Floats" if wide.startswith("float") else "Integers")
+    lines = {}
+    for arity, name, types in _ROWS:
+        if types in kinds or (types == "Floats" and name not in lines):
+            computed = C_TYPES[wide] if types in kinds else "double"
+            lines[name] = f"MAP({name}, {name}_of_{types}, {computed}, {_ARITY[arity]})\n"
+    return lines
+
+
+def rows(dtype: str, rare: bool) -> str:
+    return "".join(line for name, line in instances(dtype).items() if (name in RARE) == rare)

@@ -1,0 +1,53 @@
+// What every kernel file shares. compile.py defines ELEMENT and THREADS, and each family's own constants.
+#pragma once
+#include "convert.hpp"
+
+#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) ndgrad_##name
+#define IN_PLACE const __grid_constant__  // a struct argument that is read where it lies, and never copied
+#define EACH_BLOCK(at, count) for (i64 at = blockIdx.x; at < (count); at += gridDim.x)
+#define EACH_THREAD(at, count) \
+    for (i64 at = i64(blockIdx.x) * THREADS + threadIdx.x; at < (count); at += i64(gridDim.x) * THREADS)
+
+using T = ELEMENT;
+using S = Stored<T>::type;                                   // as it lies in memory
+using W = std::conditional_t<std::is_same_v<T, Half>, float, S>;  // as it is computed with
+
+INLINE W widen(S x) { return Convert<W, T>::of(x); }
+template <class From> INLINE S narrow(From x) { return Convert<T, From>::of(x); }
+
+// Division of a non-negative number by a multiplication and a shift; a GPU has no instruction that divides.
+struct Divider {
+    i64 by;
+    u64 magic;
+    i64 shift;
+
+    // Returns the remainder, and leaves the quotient in `number`.
+    INLINE i64 split(i64& number) const {
+        const i64 whole = number;
+        number = (__umul64hi(whole, magic) + whole) >> shift;
+        return whole - number * by;
+    }
+};
+
+// Adjacent elements that move in one instruction.
+template <class E, int N> struct alignas(N * sizeof(E)) Pack { E at[N]; };
+template <class E> constexpr int PACKED = 16 / sizeof(E);
+
+template <int Bytes> struct Raw;
+template <> struct Raw<1> { using type = uint8_t; };
+template <> struct Raw<2> { using type = uint16_t; };
+template <> struct Raw<4> { using type = u32; };
+template <> struct Raw<8> { using type = u64; };
+template <> struct Raw<16> { using type = uint4; };
+
+template <int N, class E> INLINE Pack<E, N> load(const E* from) {
+    return maths::reinterpret<Pack<E, N>>(*reinterpret_cast<const typename Raw<N * sizeof(E)>::type*>(from));
+}
+template <int N, class E> INLINE void store(E* to, Pack<E, N> pack) {
+    using Bits = typename Raw<N * sizeof(E)>::type;
+    *reinterpret_cast<Bits*>(to) = maths::reinterpret<Bits>(pack);
+}
+template <int N, class E> INLINE bool is_aligned(const E* address) { return u64(address) % (N * sizeof(E)) == 0; }
+
+// Keeps the first position at which a check failed. checks.py reads it.
+INLINE void refuse(unsigned long long* first, i64 at) { atomicMin(first, static_cast<unsigned long long>(at)); }

@@ -1,0 +1,115 @@
+// Kernels that follow an int64 index whose entries are known to be in range, and the conversion that makes one.
+#include "common.cuh"
+#include "index.hpp"
+
+KERNEL(as_index)(i64 count, unsigned long long* refused, i64* out, const S* x, i64 length, i64 mode) {
+    EACH_THREAD(at, count)
+        if ((out[at] = position_of(widen(x[at]), length, mode)) < 0) refuse(refused, at);
+}
+
+KERNEL(iota)(i64 count, i64* out) {
+    EACH_THREAD(at, count) out[at] = at;
+}
+
+// A table of (slabs, length, width), and the (slabs, count, width) that an index picks from it.
+struct Picks {
+    void *table, *picked;
+    const i64* index;
+    i64 length;
+    Divider count, width;
+};
+
+// An element of the picked rows.
+struct Place {
+    i64 slab, column, row;
+
+    INLINE Place(const Picks& picks, i64 at, const Divider& rows) : slab(at), column(picks.width.split(slab)), row(rows.split(slab)) {}
+    template <class E> INLINE E& in_table(const Picks& picks, i64 at) const {
+        return static_cast<E*>(picks.table)[(slab * picks.length + at) * picks.width.by + column];
+    }
+    template <class E> INLINE E& in_picked(const Picks& picks, i64 at) const {
+        return static_cast<E*>(picks.picked)[(slab * picks.count.by + at) * picks.width.by + column];
+    }
+};
+
+// Rows move as the widest words that they are made of, whatever their dtype.
+template <class Word> INLINE void gather(i64 count, const Picks& picks) {
+    EACH_THREAD(at, count) {
+        const Place place(picks, at, picks.count);
+        static_cast<Word*>(picks.picked)[at] = place.in_table<Word>(picks, picks.index[place.row]);
+    }
+}
+
+#define GATHER(bytes) KERNEL(gather_##bytes)(i64 count, Picks picks) { gather<Raw<bytes>::type>(count, picks); }
+GATHER(1)
+GATHER(2)
+GATHER(4)
+GATHER(8)
+GATHER(16)
+
+// No scatter uses an atomic: one thread owns each place in the table, and takes its repeats in the index's order.
+// A short index is simply searched. A long one comes with its stable `order`, in which repeats form runs.
+
+KERNEL(put)(i64 count, Picks picks, const i64* order) {
+    EACH_THREAD(at, count) {
+        const Place place(picks, at, picks.count);
+        const auto source = [&](i64 row) { return order ? order[row] : row; };
+        const i64 target = picks.index[source(place.row)];
+        const i64 end = order ? least(place.row + 2, picks.count.by) : picks.count.by;
+        bool last = true;
+        for (i64 row = place.row + 1; last && row < end; row++) last = picks.index[source(row)] != target;
+        if (last) place.in_table<S>(picks, target) = place.in_picked<S>(picks, source(place.row));
+    }
+}
+
+KERNEL(add_searched)(i64 count, Picks picks) {
+    EACH_THREAD(at, count) {
+        const Place place(picks, at, picks.count);
+        const i64 target = picks.index[place.row];
+        i64 row = 0;
+        while (picks.index[row] != target) row++;
+        if (row < place.row) continue;
+        W total = widen(place.in_table<S>(picks, target));
+        for (; row < picks.count.by; row++)
+            if (picks.index[row] == target) total += widen(place.in_picked<S>(picks, row));
+        place.in_table<S>(picks, target) = narrow(total);
+    }
+}
+
+// The order is cut into chunks, so that many threads share a long run. `carries` is (slabs, chunks, width).
+struct Runs {
+    const i64* order;
+    W* carries;
+    i64 chunk_bits;
+    Divider chunks;
+
+    INLINE i64 target(const Picks& picks, i64 row) const { return picks.index[order[row]]; }
+    INLINE bool continues(const Picks& picks, i64 row) const { return row && target(picks, row) == target(picks, row - 1); }
+    // Adds the run from `row` on, as far as the end of its chunk.
+    INLINE W add(const Picks& picks, const Place& place, i64 row, W total) const {
+        const i64 own = target(picks, row), end = least(((row >> chunk_bits) + 1) << chunk_bits, picks.count.by);
+        for (; row < end && target(picks, row) == own; row++) total += widen(place.in_picked<S>(picks, order[row]));
+        return total;
+    }
+};
+
+KERNEL(add_carries)(i64 count, Picks picks, Runs runs) {
+    EACH_THREAD(at, count) {
+        const Place place(picks, at, runs.chunks);
+        const i64 row = place.row << runs.chunk_bits;
+        if (runs.continues(picks, row)) runs.carries[at] = runs.add(picks, place, row, 0);
+    }
+}
+
+KERNEL(add_runs)(i64 count, Picks picks, Runs runs) {
+    EACH_THREAD(at, count) {
+        const Place place(picks, at, picks.count);
+        if (runs.continues(picks, place.row)) continue;
+        const i64 target = runs.target(picks, place.row);
+        W total = runs.add(picks, place, place.row, widen(place.in_table<S>(picks, target)));
+        for (i64 chunk = (place.row >> runs.chunk_bits) + 1;
+             chunk < runs.chunks.by && runs.target(picks, chunk << runs.chunk_bits) == target; chunk++)
+            total += runs.carries[(place.slab * runs.chunks.by + chunk) * picks.width.by + place.column];
+        place.in_table<S>(picks, target) = narrow(total);
+    }
+}

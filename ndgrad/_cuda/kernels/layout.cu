@@ -1,0 +1,41 @@
+// Copies from this dtype to each other one.
+#include "view.cuh"
+
+template <class To> INLINE void cast(const Map<1>& job) {
+    map<typename Stored<To>::type>(job, [](S x) {
+        if constexpr (std::is_same_v<To, T>) return x;
+        else return Convert<To, T>::of(x);
+    });
+}
+
+#define CAST(name, To) KERNEL(to_##name)(IN_PLACE Map<1> job) { cast<To>(job); }
+CAST(float32, float)
+CAST(float64, double)
+CAST(float16, Half)
+CAST(uint8, uint8_t)
+CAST(int32, int32_t)
+CAST(int8, int8_t)
+CAST(int64, int64_t)
+CAST(bool, Bool)
+
+// The views address whole matrices: those of `x` are dense down their columns, and those of `out` along their rows.
+KERNEL(transpose)(i64 tiles, IN_PLACE View out, IN_PLACE View x, i64 rows, i64 columns, i64 out_row, i64 x_column,
+                  Divider down, Divider along) {
+    __shared__ S tile[TILE][TILE + 1];  // the spare column spreads a column over all the banks
+    constexpr int STEP = THREADS / TILE;
+    const int lane = threadIdx.x % TILE, first = threadIdx.x / TILE;
+    EACH_BLOCK(unit, tiles) {
+        i64 matrix = unit;
+        const i64 left = along.split(matrix) * TILE, top = down.split(matrix) * TILE;
+        const S* from = x.find<S>(matrix) + left * x_column + top;
+        S* to = out.find<S>(matrix) + top * out_row + left;
+        UNROLL for (int k = 0; k < TILE; k += STEP)
+            if (left + first + k < columns && top + lane < rows)
+                tile[first + k][lane] = from[(first + k) * x_column + lane];
+        __syncthreads();
+        UNROLL for (int k = 0; k < TILE; k += STEP)
+            if (top + first + k < rows && left + lane < columns)
+                to[(first + k) * out_row + lane] = tile[lane][first + k];
+        __syncthreads();
+    }
+}

@@ -1,0 +1,93 @@
+"""Plans the kernels of kernels/lines.cuh. A plan depends on shapes alone, so results repeat on any GPU."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._cuda.gpu import THREADS
+from ndgrad._cuda.launch import Family, blocks_for, divider, empty
+from ndgrad._types import Shape
+
+Run = tuple[int, int, int]  # (outer, length, inner)
+
+_FUSED, _SUMMARISE, _FINISH = range(3)
+_SUMMARY_BYTES = 32
+_WARP = 32
+# Elements for one thread. The most bounds the rounding in its sum.
+_FEW, _USUAL, _MOST = 4, 32, 256
+_ENOUGH_BLOCKS = 1024  # to fill the largest GPUs
+
+
+class Plan(NamedTuple):
+    blocks: int
+    segments: int
+    lines: tuple[Any, ...]  # the argument for a `Lines`
+
+
+def family(name: str, *args: Any, **options: Any) -> Family:
+    return Family(name, *args, SUMMARY_BYTES=_SUMMARY_BYTES, **options)
+
+
+def around(shape: Shape, axis: int) -> Run:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _bits_for(count: int) -> int:
+    return max(count - 1, 0).bit_length()
+
+
+@functools.lru_cache(maxsize=1024)
+def plan(outer: int, length: int, inner: int) -> Plan:
+    column_bits = _bits_for(min(inner, _WARP))
+    # A team fills its warp as soon as it can, but grows past it late, since it must then wait at barriers.
+    wanted = max(min(_WARP >> column_bits, -(-length // _FEW)), -(-length // _USUAL))
+    member_bits = _bits_for(min(wanted, THREADS >> column_bits))
+    members = 1 << member_bits
+    for_parallelism = min(_ENOUGH_BLOCKS // max(blocks_for(outer * inner * members), 1), length // (members * _USUAL))
+    pieces = max(1, for_parallelism, -(-length // (members * _MOST)))
+    segment = max(1, -(-length // (pieces * members * _FEW))) * members * _FEW
+    segments = max(1, -(-length // segment))
+    count = outer * segments * inner
+    lines = count, length, segment, divider(inner), divider(segments), column_bits, member_bits
+    return Plan(blocks_for(count * members), segments, lines)
+
+
+def _summaries(like: NDArray, run: Run) -> NDArray:
+    return empty((run[0], plan(*run).segments, run[2], _SUMMARY_BYTES), like, numpy.uint8)
+
+
+def _summarise(kernels: Family, name: str, like: NDArray, runs: Sequence[Run], job: Any, finish: bool) -> Any:
+    """Each later run joins the summaries that the one before left. Returns the last ones, unless it is to `finish`."""
+    run, *later = runs
+    summaries, steps = _summaries(like, run), plan(*run)
+    kernels.run(name, like, steps.blocks, steps.lines, _SUMMARISE, summaries, job)
+    while steps.segments > 1 or later:
+        run = (run[0], steps.segments, run[2]) if steps.segments > 1 else later.pop(0)
+        steps = plan(*run)
+        merged: Any = None if finish and steps.segments == 1 and not later else _summaries(like, run)
+        kernels.run(f"{name}_merge", like, steps.blocks, steps.lines, merged, summaries, job)
+        summaries = merged
+    return summaries
+
+
+def reduce(kernels: Family, name: str, like: NDArray, runs: Sequence[Run], *job: Any) -> None:
+    """Run a job that REDUCES, over the middle axis of each of `runs` in turn."""
+    first = plan(*runs[0])
+    if first.segments == 1 and len(runs) == 1:
+        kernels.run(name, like, first.blocks, first.lines, _FUSED, None, job)
+    else:
+        _summarise(kernels, name, like, runs, job, finish=True)
+
+
+def rewrite(kernels: Family, name: str, like: NDArray, run: Run, *job: Any) -> None:
+    """Run a job that rewrites each line once it has the line's summary."""
+    steps = plan(*run)
+    if steps.segments == 1:
+        kernels.run(name, like, steps.blocks, steps.lines, _FUSED, None, job)
+    else:
+        summaries = _summarise(kernels, name, like, [run], job, finish=False)
+        kernels.run(name, like, steps.blocks, steps.lines, _FINISH, summaries, job)

@@ -1,0 +1,69 @@
+"""Kernels that normalise the lines along an axis, or the channels of (outer, channels, inner)."""
+
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import constant
+from ndgrad._cuda import lines
+from ndgrad._cuda.launch import assign, divider, empty, kernel
+
+_DTYPES = numpy.float32, numpy.float64
+_FAMILY = lines.family("norm", _DTYPES)
+
+
+def _over_channels(outer: int, channels: int, inner: int) -> list[lines.Run]:
+    down = (1, outer if inner else 0, channels)
+    return [(outer * channels, inner, 1), down] if inner > 1 and outer else [down]
+
+
+def _parameter_grads(outs: tuple[NDArray, ...], head: NDArray, x: NDArray, shape: Any, *statistics: Any) -> None:
+    _, gamma_grad, beta_grad = outs
+    if x.size == 0:
+        for each in gamma_grad, beta_grad:
+            assign(each, constant(0, x.dtype, x.context))
+        return
+    lines.reduce(_FAMILY, "parameter_grads", x, _over_channels(*shape), gamma_grad, beta_grad, head, x, *statistics)
+
+
+@kernel("layer_norm", _DTYPES)
+def layer_norm(out: NDArray, x: NDArray, gamma: NDArray, beta: NDArray, axis: int, eps: float) -> None:
+    lines.rewrite(_FAMILY, "layer_norm", x, lines.around(x.shape, axis), out, x, gamma, beta, float(eps))
+
+
+@kernel("layer_norm_grad", _DTYPES)
+def layer_norm_grad(
+    outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, axis: int, eps: float
+) -> None:
+    outer, length, inner = run = lines.around(x.shape, axis)
+    statistics = (*[empty((outer, inner), x) for _ in range(3)], float(eps))
+    if x.size:
+        lines.reduce(_FAMILY, "moments", x, [run], statistics, x)
+        lines.rewrite(_FAMILY, "layer_norm_grad", x, run, outs[0], head, x, gamma, statistics, length)
+    _parameter_grads(outs, head, x, run, statistics, divider(length), inner)
+
+
+@kernel("channel_moments", _DTYPES)
+def channel_moments(outs: tuple[NDArray, ...], x: NDArray) -> None:
+    if x.shape[1]:
+        lines.reduce(_FAMILY, "moments", x, _over_channels(*x.shape), outs, 0.0, x)
+
+
+def _map_channels(name: str, x: NDArray, *args: Any) -> None:
+    steps = lines.plan(*_over_channels(*x.shape)[0])
+    _FAMILY.run(name, x, steps.blocks, steps.lines, divider(x.shape[1]), *args)
+
+
+@kernel("batch_norm", _DTYPES)
+def batch_norm(out: NDArray, x: NDArray, gamma: NDArray, beta: NDArray, *rest: Any) -> None:
+    *statistics, eps, _ = rest
+    _map_channels("batch_norm", x, out, x, gamma, beta, *statistics, float(eps))
+
+
+@kernel("batch_norm_grad", _DTYPES)
+def batch_norm_grad(outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, *rest: Any) -> None:
+    *vectors, eps, own = rest
+    statistics, (outer, channels, inner) = (*vectors, float(eps)), x.shape
+    _parameter_grads(outs, head, x, x.shape, statistics, divider(channels), 0)
+    _map_channels("batch_norm_grad", x, outs[0], head, x, gamma, statistics, *outs[1:], outer * inner if own else 0)

@@ -1,0 +1,43 @@
+"""Kernels that draw random numbers. Each is a pure function of its `key` and `call`."""
+
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS, NUMBERS
+from ndgrad._cuda.checks import first_refused
+from ndgrad._cuda.launch import Family, blocks_for, divider, kernel
+
+# float16 is drawn in float32, as on the CPU.
+_DTYPES = tuple(each for each in NUMBERS if each is not numpy.float16)
+_REALS = numpy.float32, numpy.float64
+_FAMILY = Family("random", _DTYPES, exact=True)
+
+
+def _fill(name: str, out: NDArray, per_thread: int, *args: Any) -> None:
+    _FAMILY.run(name, out, blocks_for(-(-out.size // per_thread)), out.size, out, *args)
+
+
+@kernel("draw", _DTYPES)
+def draw(out: NDArray, law: str, numbers: tuple[float, ...], *rest: Any) -> None:
+    if (law == "integers") == (out.dtype in FLOATS):
+        raise TypeError(f"there is no draw_{law} for {out.dtype.__name__}")
+    numbers = numbers if law == "integers" else tuple(map(float, numbers))
+    _fill(law, out, 4 if out.dtype is numpy.float32 else 2, rest[-2:], numbers)
+
+
+@kernel("sample", (numpy.float64,))
+def sample(out: NDArray, parameter: NDArray, law: str, _shape: Any, key: int, call: int) -> None:
+    _fill(law, out, 1, key, call, parameter, divider(out.size // parameter.size))
+
+
+@kernel("dropout", _REALS)
+def dropout(out: NDArray, x: NDArray, p: float, key: int, call: int) -> None:
+    _fill("dropout", out, 4, key, call, x, float(p))
+
+
+@kernel("bounded", _REALS)
+def bounded(out: NDArray, x: NDArray, low: float, high: float, demand: str) -> None:
+    if (refused := first_refused(_FAMILY, "bounded", x, out, x, float(low), float(high))) is not None:
+        raise ValueError(f"{demand}, got {float(refused)}")

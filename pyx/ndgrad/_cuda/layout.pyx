@@ -1,0 +1,101 @@
+"""Kernels that move elements: casts, strided copies, windows and concatenation."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport MAX_RANK, NDArray, device_under, share
+from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize, name_of
+from ndgrad._core.kernels cimport Kernel, copy_into
+from ndgrad._core.views cimport permuted, windowed
+from ndgrad._cuda.gpu cimport Gpu
+from ndgrad._cuda.launch cimport Family, View, blocks_for, describe, merge_axes
+
+from ndgrad._cuda.launch import Strided, divider, kernel, strides_of
+
+cdef enum:
+    MOST_OPERANDS = 4
+    TILE = 32
+    LEAST_TILED = 8  # a shorter side would leave most of a tile's threads idle
+
+cdef struct Map:
+    int64_t size
+    View views[MOST_OPERANDS]
+
+cdef Family family = Family("layout", half=True, TILE=TILE)
+cdef tuple casts = tuple(["to_" + name_of(code) for code in range(DTYPE_COUNT)])
+
+
+cdef int map_arrays(Family family, str name, int code, NDArray out, tuple inputs) except -1:
+    """Run a kernel that is built on `map` of kernels/view.cuh. The inputs have the dtype `code`."""
+    cdef Gpu gpu = <Gpu>device_under(out)
+    cdef int64_t packed = 16 // max(itemsize(code), itemsize(out.code))
+    cdef list held = []
+    cdef Map job
+    cdef int at
+    function = family.function(gpu, name, code)
+    job.size = out.size
+    describe(&job.views[0], out, out.shape, held)
+    for at in range(len(inputs)):
+        describe(&job.views[at + 1], <NDArray>inputs[at], out.shape, held)
+    arguments = PyBytes_FromStringAndSize(<char*>&job, sizeof(int64_t) + (len(inputs) + 1) * sizeof(View))
+    return gpu.launch(function, blocks_for((out.size + packed - 1) // packed), arguments)
+
+
+cdef int crosswise_axis(NDArray array, tuple shape) noexcept:
+    """The merged axis along which `array` is dense, if it is worth reading in tiles; else 0."""
+    cdef int64_t lengths[MAX_RANK]
+    cdef int64_t strides[MAX_RANK]
+    cdef int axis
+    if array.strides is not None:
+        for axis in range(1, merge_axes(array, shape, lengths, strides)):
+            if strides[axis] == 1 and min(lengths[0], lengths[axis], abs(strides[0])) >= LEAST_TILED:
+                return axis
+    return 0
+
+
+cdef int transpose(NDArray out, NDArray x, int across) except -1:
+    cdef int64_t lengths[MAX_RANK]
+    cdef int64_t strides[MAX_RANK]
+    cdef int axis, rank = merge_axes(x, out.shape, lengths, strides)
+    cdef int64_t rows = lengths[across], columns = lengths[0]
+    x, out = share(x), share(out)
+    x.shape = out.shape = tuple([lengths[axis] for axis in reversed(range(rank))])
+    x.strides = tuple([strides[axis] for axis in reversed(range(rank))])
+    across = rank - 1 - across
+    order = (*[axis for axis in range(rank - 1) if axis != across], across, rank - 1)
+    x, out = permuted(x, order), permuted(out, order)
+    cdef int64_t down = (rows + TILE - 1) // TILE, along = (columns + TILE - 1) // TILE
+    cdef int64_t tiles = out.size // (rows * columns) * down * along
+    family.run("transpose", out, tiles, tiles, Strided(out, rank - 2), Strided(x, rank - 2), rows, columns,
+               strides_of(out)[rank - 2], strides[0], divider(down), divider(along))
+    return 0
+
+
+@cython.final
+cdef class Cast(Kernel):
+    cdef int run(self, object result, tuple args) except -1:
+        cdef NDArray out = <NDArray>result, x = <NDArray>args[0]
+        cdef int across = crosswise_axis(x, out.shape) if x.code == out.code and out.strides is None else 0
+        if across:
+            return transpose(out, x, across)
+        return map_arrays(family, casts[out.code], x.code, out, (x,))
+
+
+kernel("cast", strided=True, literals=True)(Cast())
+
+
+@kernel("set_window", strided=True, literals=True)
+def set_window(NDArray out, NDArray values, tuple starts, tuple steps):
+    copy_into(windowed(out, starts, steps, values.shape), values)
+
+
+@kernel("concat", strided=True, literals=True)
+def concat(NDArray out, *args):
+    cdef NDArray part
+    cdef Py_ssize_t axis = args[-1]
+    cdef list starts = [0] * len(out.shape)
+    cdef tuple steps = (1,) * len(out.shape)
+    for part in args[:-1]:
+        copy_into(windowed(out, tuple(starts), steps, part.shape), part)
+        starts[axis] += part.shape[axis]
