@@ -80,11 +80,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=15)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--gpu", type=int, nargs="?", const=0, metavar="NUMBER", help="train on this GPU (default 0)")
     options = parser.parse_args()
-    runtime = mx.runtime
-    print(f"ndgrad {mx.__version__}: instruction set {runtime.instruction_set()}, {runtime.thread_count()} thread(s)")
+    context = mx.cpu() if options.gpu is None else mx.gpu(options.gpu)
+    cores = f"instruction set {mx.runtime.instruction_set()}, {mx.runtime.thread_count()} thread(s)"
+    print(f"ndgrad {mx.__version__}: {cores if options.gpu is None else context}")
     started = time.perf_counter()
-    score = train(options.epochs, options.seed)
+    with context:
+        score = train(options.epochs, options.seed)
     print(f"Accuracy on held-out digits: {score:.1%}, after {time.perf_counter() - started:.1f} s")
 
 

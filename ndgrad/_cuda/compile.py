@@ -34,7 +34,7 @@ _lock = threading.RLock()
 class Source:
     """`kernels/<name>.cu`, which is compiled once for each of `dtypes`, as `T`.
 
-    `constants` are defined before it, and `rows(dtype)` follows it. With `exact`, no multiply-add is fused.
+    `constants` and the text `preface(dtype)` come before it. With `exact`, no multiply-add is fused.
     With `half`, the float16 instructions are there for every dtype.
     """
 
@@ -43,19 +43,20 @@ class Source:
         name: str,
         dtypes: tuple[Any, ...] = DTYPES,
         *,
-        rows: Callable[[str], str] = lambda dtype: "",
+        preface: Callable[[str], str] = lambda dtype: "",
         exact: bool = False,
         half: bool = False,
         **constants: int,
     ) -> None:
         self.name, self.dtypes = name, tuple(numpy.dtype(each).name for each in dtypes)
-        self._rows, self._exact, self._half, self._constants = rows, exact, half, dict(THREADS=THREADS, **constants)
+        self._preface, self._exact, self._half = preface, exact, half
+        self._constants = dict(THREADS=THREADS, **constants)
         SOURCES.append(self)
 
     def text(self, dtype: str) -> str:
         constants = "".join(f"constexpr int {name} = {value};\n" for name, value in self._constants.items())
         body = _inlined(_KERNELS / f"{self.name}.cu", set())
-        return f"#define ELEMENT {C_TYPES[dtype]}\n{constants}{body}{self._rows(dtype)}"
+        return f"#define ELEMENT {C_TYPES[dtype]}\n{constants}{self._preface(dtype)}{body}"
 
     def options(self, dtype: str) -> list[str]:
         options = ["-std=c++17", "--expt-relaxed-constexpr", *[f"--pre-include={each}" for each in _SYSTEM_HEADERS]]

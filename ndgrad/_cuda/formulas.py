@@ -17,16 +17,17 @@ RARE = frozenset(
 
 @functools.cache
 def instances(dtype: str) -> dict[str, str]:
-    """The line of CUDA that makes each formula's kernel for `dtype`, for those that take it."""
+    """The row for kernels/elementwise.cu of each formula that takes `dtype`."""
     wide = dict(float16="float32", bool="uint8").get(dtype, dtype)
     kinds = ("Numbers", "Floats" if wide.startswith("float") else "Integers")
     lines = {}
     for arity, name, types in _ROWS:
         if types in kinds or (types == "Floats" and name not in lines):
             computed = C_TYPES[wide] if types in kinds else "double"
-            lines[name] = f"MAP({name}, {name}_of_{types}, {computed}, {_ARITY[arity]})\n"
+            lines[name] = f"ROW({NAMES.index(name)}, {name}, {name}_of_{types}, {computed}, {_ARITY[arity]})"
     return lines
 
 
 def rows(dtype: str, rare: bool) -> str:
-    return "".join(line for name, line in instances(dtype).items() if (name in RARE) == rare)
+    chosen = [line for name, line in instances(dtype).items() if (name in RARE) == rare]
+    return f"#define ROWS(ROW) {' '.join(chosen)}\n"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ndgrad import nd
+from ndgrad import current_context, nd
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,7 +26,7 @@ def assert_values(array, expected, rtol=1e-5, atol=0):
 
 
 def in_threads(function, arguments):
-    with ThreadPoolExecutor(len(arguments)) as pool:
+    with ThreadPoolExecutor(len(arguments), initializer=current_context().__enter__) as pool:
         return list(pool.map(function, arguments))
 
 
@@ -38,6 +38,7 @@ def run_python(*arguments, cwd=ROOT, **environment):
 def run_alone(source, **environment):
     """What a script prints in an interpreter of its own, so that a crash or a hang fails one test."""
     imports = "import os, numpy as np, ndgrad as mx\nfrom ndgrad import autograd, nd\n"
+    imports += f"mx.{current_context()}.__enter__()\n"
     done = run_python("-c", imports + textwrap.dedent(source), **environment)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()

@@ -142,8 +142,8 @@ def test_parameters_may_be_text_or_numpy_values():
         (lambda x: nd.zeros((2**40, 2**40)), MemoryError, "too large"),
         (lambda x: nd.zeros((2**22, 1)) + nd.zeros(2**22), MemoryError, "add.*cannot allocate"),
         (lambda x: nd.zeros((1,) * 33), ValueError, "at most 32 axes"),
-        (lambda x: nd.zeros(2, mx.gpu()), RuntimeError, r"gpu\(0\)"),
-        (lambda x: x.as_in_context(mx.gpu(1)), RuntimeError, r"gpu\(1\)"),
+        (lambda x: nd.zeros(2, mx.gpu(98)), RuntimeError, r"gpu\(98\)"),
+        (lambda x: x.as_in_context(mx.gpu(99)), RuntimeError, r"gpu\(99\)"),
     ],
 )
 def test_errors_name_the_cause_and_are_of_two_kinds(call, kind, message):

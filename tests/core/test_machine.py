@@ -8,6 +8,7 @@ from ndgrad._cpu.loops import SUPPORTED
 from ndgrad import _machine, runtime
 from tests.core.support import run_alone, run_python
 
+pytestmark = pytest.mark.cpu_only
 needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build is single-threaded")
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.core.support import ROOT, run_alone, run_python
 
+pytestmark = pytest.mark.cpu_only
 LAYERS = ["_errors _machine _types", "_core", "_cpu", "_cuda", "context", "_primitives", "_ops"]
 
 

@@ -25,7 +25,7 @@ BAD_SHAPES = [
     Raises("too large", (2**40, 2**40)),
     Raises("axes", (1,) * 99),
     Raises("dtype", 2, dtype="complex64"),
-    Raises("gpu(0)", 2, ctx="gpu(0)"),
+    Raises("gpu(99)", 2, ctx="gpu(99)"),
 ]
 
 

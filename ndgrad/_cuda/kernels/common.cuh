@@ -2,8 +2,11 @@
 #pragma once
 #include "convert.hpp"
 
-#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) ndgrad_##name
+// Told that two blocks to a multiprocessor will do, the compiler takes more registers where it would spill a few.
+#define BOUNDED_KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__) ndgrad_##name
+#define KERNEL(name) BOUNDED_KERNEL(name, THREADS, 2)
 #define IN_PLACE const __grid_constant__  // a struct argument that is read where it lies, and never copied
+#define ROLLED _Pragma("unroll 1")
 #define EACH_BLOCK(at, count) for (i64 at = blockIdx.x; at < (count); at += gridDim.x)
 #define EACH_THREAD(at, count) \
     for (i64 at = i64(blockIdx.x) * THREADS + threadIdx.x; at < (count); at += i64(gridDim.x) * THREADS)

@@ -1,14 +1,16 @@
 // Copies from this dtype to each other one.
-#include "view.cuh"
+#include "map.cuh"
 
-template <class To> INLINE void cast(const Map<1>& job) {
-    map<typename Stored<To>::type>(job, [](S x) {
+template <class To> struct Cast {
+    static INLINE typename Stored<To>::type of(S x) {
         if constexpr (std::is_same_v<To, T>) return x;
         else return Convert<To, T>::of(x);
-    });
-}
+    }
+};
 
-#define CAST(name, To) KERNEL(to_##name)(IN_PLACE Map<1> job) { cast<To>(job); }
+#define CAST(name, To) \
+    KERNEL(to_##name)(Flat<1> job) { map<Stored<To>::type>(job, Packwise<Cast<To>>{}); } \
+    KERNEL(strided_to_##name)(IN_PLACE Strided<1> job) { map<Stored<To>::type>(job, Packwise<Cast<To>>{}); }
 CAST(float32, float)
 CAST(float64, double)
 CAST(float16, Half)

@@ -57,7 +57,7 @@ struct Line {
         int done = 0;
         if (step == 1 && is_aligned<N>(out) && (is_aligned<N>(arrays) && ...)) {
             const int head = least<int>(-first & (N - 1), count), packs = (count - head) / N;
-            _Pragma("unroll 1") for (int k = member; k < head; k += members())
+            ROLLED for (int k = member; k < head; k += members())
                 visit(k, first + k, load<1>(arrays + first + k)...);
             const int turns = (packs - member + members() - 1) >> member_bits;
             _Pragma("unroll 4") for (int turn = 0; turn < turns; turn++) {
@@ -116,15 +116,6 @@ template <class Visit> INLINE void each_line(const Lines& lines, Visit visit) {
 // A reduction of _formulas/folds.hpp, in the form that `fold` takes.
 template <class R> struct Started : R {
     static INLINE typename R::Total start() { return R::START; }
-};
-
-// Two sums that are taken in one pass.
-struct Pair {
-    using Total = Pair;
-    W a, b;
-
-    static INLINE Pair start() { return {0, 0}; }
-    static INLINE Pair join(Pair left, Pair right) { return {left.a + right.a, left.b + right.b}; }
 };
 
 // A Job holds a kernel's arguments. It can `summarise` a segment, `join` two summaries, and `finish` with the

@@ -89,5 +89,5 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
     }
 }
 
-KERNEL(multiply_small)(IN_PLACE Product job) { multiply<SMALL_TILE, 16>(job); }
-KERNEL(multiply_large)(IN_PLACE Product job) { multiply<LARGE_ROW_BYTES / sizeof(W), 8>(job); }
+BOUNDED_KERNEL(multiply_small, THREADS)(IN_PLACE Product job) { multiply<SMALL_TILE, 16>(job); }
+BOUNDED_KERNEL(multiply_large, THREADS)(IN_PLACE Product job) { multiply<LARGE_ROW_BYTES / sizeof(W), 8>(job); }

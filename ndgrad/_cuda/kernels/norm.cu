@@ -3,6 +3,16 @@
 #include "folds.hpp"
 #include "lines.cuh"
 
+struct Pair { W a, b; };
+
+// Two sums that are taken in one pass.
+struct SumsPairs {
+    using Total = Pair;
+
+    static INLINE Pair start() { return {0, 0}; }
+    static INLINE Pair join(Pair left, Pair right) { return {left.a + right.a, left.b + right.b}; }
+};
+
 // What takes an element to zero mean and unit variance.
 struct Standard {
     W centre, rest, inverse;
@@ -17,7 +27,7 @@ struct Moments {
     static INLINE Moments of(const Line& line, const S* x) {
         const W first = line.count ? widen(x[line.first]) : 0, count = line.count, share = 1 / most<W>(count, 1);
         const W centre = first + share * line.fold<Started<Sum<W>>>([=](i64, W value) { return value - first; }, x);
-        const Pair sums = line.fold<Pair>([=](i64, W value) {
+        const Pair sums = line.fold<SumsPairs>([=](i64, W value) {
             return Pair{value - centre, (value - centre) * (value - centre)};
         }, x);
         return {count, centre, sums.a * share, most<W>(sums.b - sums.a * sums.a * share, 0)};
@@ -72,13 +82,6 @@ struct LayerNorm : FindsMoments {
     }
 };
 
-struct SumsPairs {
-    using Total = Pair;
-
-    static INLINE Pair start() { return Pair::start(); }
-    static INLINE Pair join(Pair a, Pair b) { return Pair::join(a, b); }
-};
-
 struct LayerNormGrad : SumsPairs {
     static constexpr bool REDUCES = false;
     S* out;
@@ -88,7 +91,7 @@ struct LayerNormGrad : SumsPairs {
 
     INLINE Pair summarise(const Line& line) const {
         const Standard unit = statistics[line.whole];
-        return line.fold<Pair>([&](i64 at, W g, W value) { return Pair{g * gamma[at], g * gamma[at] * unit(value)}; }, head, x);
+        return line.fold<SumsPairs>([&](i64 at, W g, W value) { return Pair{g * gamma[at], g * gamma[at] * unit(value)}; }, head, x);
     }
     INLINE void finish(const Line& line, Pair sums) const {
         const Standard unit = statistics[line.whole];
@@ -114,7 +117,7 @@ struct ParameterGrads : SumsPairs {
         i64 slab;
         const i64 channel = channel_of(line, channels, slab);
         const Standard shared = inner ? Standard{} : statistics[channel];
-        return line.fold<Pair>([&](i64 at, W g, W value) {
+        return line.fold<SumsPairs>([&](i64 at, W g, W value) {
             return Pair{g * (inner ? statistics[slab * inner + at] : shared)(value), g};
         }, head, x);
     }

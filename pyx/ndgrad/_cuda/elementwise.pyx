@@ -12,36 +12,39 @@ from functools import partial
 
 from ndgrad._cuda import formulas
 from ndgrad._cuda.compile import C_TYPES
-from ndgrad._cuda.launch import kernel
+from ndgrad._cuda.launch import KERNELS, kernel
 
 cdef enum:
     LEAST_TRANSPOSED = 1 << 16  # below this, a second launch costs more than scattered reads do
 
-cdef Family common = Family("elementwise", rows=partial(formulas.rows, rare=False))
-cdef Family rare = Family("elementwise", rows=partial(formulas.rows, rare=True))
+cdef Family common = Family("elementwise", preface=partial(formulas.rows, rare=False))
+cdef Family rare = Family("elementwise", preface=partial(formulas.rows, rare=True))
+cdef tuple STRIDED = (None, "strided_1", "strided_2", "strided_3")
 
 
 @cython.final
 cdef class Formula(Kernel):
     cdef Family family
+    cdef int number
 
-    def __init__(self, Family family):
-        self.family = family
+    def __init__(self, str name):
+        self.family, self.number = rare if name in formulas.RARE else common, formulas.NAMES.index(name)
 
     cdef int run(self, object result, tuple inputs) except -1:
         cdef NDArray out = <NDArray>result, x
         if out.size >= LEAST_TRANSPOSED:
             inputs = tuple([contiguous(x) if crosswise_axis(x, x.shape) else x for x in inputs])
-        return map_arrays(self.family, self.name, out.code, out, inputs)
+        return map_arrays(self.family, self.name, STRIDED[len(inputs)], self.number, out, inputs)
 
 
 for name in formulas.NAMES:
     dtypes = [dtype for dtype in C_TYPES if name in formulas.instances(dtype)]
-    kernel(name, dtypes, strided=True, literals=True)(Formula(rare if name in formulas.RARE else common))
+    kernel(name, dtypes, strided=True, literals=True)(Formula(name))
+cdef Formula add = KERNELS["add"]
 
 
 @kernel("add_window", strided=True, literals=True)
 def add_window(NDArray out, NDArray values, tuple starts, tuple steps):
     cdef NDArray window = windowed(out, starts, steps, values.shape)
     if window.size:
-        map_arrays(common, "add", out.code, window, (window, values))
+        add.run(window, (window, values))

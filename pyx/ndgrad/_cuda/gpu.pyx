@@ -28,11 +28,12 @@ cdef enum:
     BLOCKS_PER_MULTIPROCESSOR = 256
 
 THREADS = 256  # in every block of every kernel
+cdef object PIECE = 1 << 30  # some of PyCUDA's calls count bytes in 32 bits
 cdef tuple BLOCK = (THREADS, 1, 1)
 cdef bint pooled = os.environ.get("NDGRAD_GPU_POOL") != "0", poison = POISON
 cdef bint forked = False
-cdef long closer = 0  # the thread that is ending the interpreter
-cdef int busy = 0     # calls that have a context pushed
+cdef size_t closer = 0  # the thread that is ending the interpreter
+cdef int busy = 0       # calls that have a context pushed
 
 
 def _close():
@@ -76,7 +77,7 @@ cdef class Gpu(Device):
         global busy
         if forked:
             raise MXNetError(f"cannot use gpu({self.number}): {FORKED}")
-        if closer and closer != PyThread_get_thread_ident():
+        if closer and closer != <size_t>PyThread_get_thread_ident():
             raise SystemExit  # which ends a thread quietly
         self.push()
         busy += 1
@@ -124,7 +125,8 @@ cdef class Gpu(Device):
         cdef list addresses = self.spare.get(size)
         address = addresses.pop() if addresses and pooled else self.reserve(size)
         if poison:
-            self.call(self.driver.memset_d8_async, address, 0xFF, nbytes, self.stream)
+            for at in range(0, nbytes, PIECE):
+                self.call(self.driver.memset_d8_async, address + at, 0xFF, min(nbytes - at, PIECE), self.stream)
         return <char*><size_t>address
 
     cdef object reserve(self, int64_t size):
@@ -180,8 +182,10 @@ cdef class Gpu(Device):
         return 0
 
     cdef int fetch(self, char* target, Device origin, const char* source, int64_t nbytes) except -1:
+        # Addresses are unique across GPUs. PyCUDA's peer copy ignores the contexts that it is given.
         origin.synchronize()
-        self.call(self.driver.memcpy_peer_async, <size_t>target, <size_t>source, nbytes, self.context,
-                  (<Gpu?>origin).context, self.stream)
+        for at in range(0, nbytes, PIECE):
+            self.call(self.driver.memcpy_dtod_async, <size_t>target + at, <size_t>source + at,
+                      min(nbytes - at, PIECE), self.stream)
         self.synchronize()  # the origin's pool knows nothing of this stream
         return 0

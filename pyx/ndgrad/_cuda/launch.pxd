@@ -7,9 +7,6 @@ from ndgrad._cuda.gpu cimport Gpu
 cdef enum:
     NEAR_AXES = 4
 
-cdef enum Layout:
-    LITERAL, DENSE, STRIDED
-
 cdef struct Divider:
     int64_t by
     uint64_t magic
@@ -21,7 +18,7 @@ cdef struct Axis:
 
 cdef struct View:
     char* data
-    int64_t layout, rank
+    int64_t rank
     char* far
     Axis near[NEAR_AXES]
 

@@ -72,11 +72,9 @@ cdef int describe(View* view, NDArray array, tuple shape, list held) except -1:
     cdef int axis
     memset(view, 0, sizeof(View))
     if array.storage.block.literal:
-        view.layout = LITERAL
         memcpy(&view.data, data_of(array), itemsize(array.code))
         return 0
     view.data, view.rank = data_of(array), merge_axes(array, shape, lengths, strides)
-    view.layout = DENSE if view.rank == 1 and strides[0] == 1 and <size_t>view.data % 16 == 0 else STRIDED
     for axis in range(view.rank):
         axes[axis].length = divider_for(lengths[axis])
         axes[axis].stride = strides[axis]

@@ -3,13 +3,14 @@
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
-from ndgrad._core.array cimport MAX_RANK, NDArray, device_under, share
+from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, share
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize, name_of
 from ndgrad._core.kernels cimport Kernel, copy_into
 from ndgrad._core.views cimport permuted, windowed
 from ndgrad._cuda.gpu cimport Gpu
-from ndgrad._cuda.launch cimport Family, View, blocks_for, describe, merge_axes
+from ndgrad._cuda.launch cimport NEAR_AXES, Family, View, blocks_for, describe, merge_axes
 
 from ndgrad._cuda.launch import Strided, divider, kernel, strides_of
 
@@ -18,28 +19,63 @@ cdef enum:
     TILE = 32
     LEAST_TILED = 8  # a shorter side would leave most of a tile's threads idle
 
-cdef struct Map:
-    int64_t size
-    View views[MOST_OPERANDS]
+# These mirror kernels/map.cuh.
+cdef struct FlatJob:
+    int64_t size, constants
+    char* operands[MOST_OPERANDS]
+
+cdef struct StridedJob:
+    int64_t size, packable, formula
+    View operands[MOST_OPERANDS]
 
 cdef Family family = Family("layout", half=True, TILE=TILE)
-cdef tuple casts = tuple(["to_" + name_of(code) for code in range(DTYPE_COUNT)])
+cdef tuple casts = tuple([(f"to_{name_of(code)}", f"strided_to_{name_of(code)}") for code in range(DTYPE_COUNT)])
 
 
-cdef int map_arrays(Family family, str name, int code, NDArray out, tuple inputs) except -1:
-    """Run a kernel that is built on `map` of kernels/view.cuh. The inputs have the dtype `code`."""
-    cdef Gpu gpu = <Gpu>device_under(out)
-    cdef int64_t packed = 16 // max(itemsize(code), itemsize(out.code))
-    cdef list held = []
-    cdef Map job
+cdef bytes as_flat(tuple operands, int64_t size, int64_t packed):
+    cdef FlatJob job
+    cdef NDArray array
     cdef int at
-    function = family.function(gpu, name, code)
-    job.size = out.size
-    describe(&job.views[0], out, out.shape, held)
-    for at in range(len(inputs)):
-        describe(&job.views[at + 1], <NDArray>inputs[at], out.shape, held)
-    arguments = PyBytes_FromStringAndSize(<char*>&job, sizeof(int64_t) + (len(inputs) + 1) * sizeof(View))
-    return gpu.launch(function, blocks_for((out.size + packed - 1) // packed), arguments)
+    job.size, job.constants = size, 0
+    for at in range(len(operands)):
+        array = <NDArray>operands[at]
+        job.operands[at] = data_of(array)
+        if array.storage.block.literal:
+            job.constants |= 1 << (at - 1)
+            memcpy(&job.operands[at], data_of(array), sizeof(char*))
+        elif array.strides is not None or array.size != size or <size_t>data_of(array) % (packed * itemsize(array.code)):
+            return None
+    return PyBytes_FromStringAndSize(<char*>&job, <char*>&job.operands[len(operands)] - <char*>&job)
+
+
+cdef bint takes_packs(const View* out, int64_t packed, int64_t size) noexcept:
+    cdef int axis
+    if out.rank > NEAR_AXES or out.near[0].stride != 1 or <size_t>out.data % (packed * size):
+        return False
+    for axis in range(1, out.rank):
+        if out.near[0].length.by % packed or out.near[axis].stride % packed:
+            return False
+    return True
+
+
+cdef int map_arrays(Family family, str flat, str strided, int formula, NDArray out, tuple inputs) except -1:
+    """Run whichever of two kernels that are built on kernels/map.cuh suits the operands."""
+    cdef Gpu gpu = <Gpu>device_under(out)
+    cdef int at, code = (<NDArray>inputs[0]).code
+    cdef int64_t packed = 16 // max(itemsize(code), itemsize(out.code)), threads = (out.size + packed - 1) // packed
+    cdef tuple operands = (out,) + inputs
+    cdef bytes arguments = as_flat(operands, out.size, packed)
+    if arguments is not None:
+        return gpu.launch(family.function(gpu, flat, code), blocks_for(threads), arguments)
+    cdef list held = []
+    cdef StridedJob job
+    for at in range(len(operands)):
+        describe(&job.operands[at], <NDArray>operands[at], out.shape, held)
+    job.size, job.packable, job.formula = out.size, takes_packs(&job.operands[0], packed, itemsize(out.code)), formula
+    for at in range(1, len(operands)):
+        job.packable &= job.operands[at].rank == 0 or job.operands[at].near[0].length.by >= packed
+    arguments = PyBytes_FromStringAndSize(<char*>&job, <char*>&job.operands[len(operands)] - <char*>&job)
+    return gpu.launch(family.function(gpu, strided, code), blocks_for(threads if job.packable else out.size), arguments)
 
 
 cdef int crosswise_axis(NDArray array, tuple shape) noexcept:
@@ -79,7 +115,7 @@ cdef class Cast(Kernel):
         cdef int across = crosswise_axis(x, out.shape) if x.code == out.code and out.strides is None else 0
         if across:
             return transpose(out, x, across)
-        return map_arrays(family, casts[out.code], x.code, out, (x,))
+        return map_arrays(family, casts[out.code][0], casts[out.code][1], 0, out, (x,))
 
 
 kernel("cast", strided=True, literals=True)(Cast())

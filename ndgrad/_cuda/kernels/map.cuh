@@ -1,0 +1,74 @@
+// Elementwise kernels. layout.pyx fills in the jobs. A thread reads before it writes, so `out` may be an input.
+#pragma once
+#include "view.cuh"
+
+template <class Out> constexpr int MAPPED = PACKED<Out> < PACKED<S> ? PACKED<Out> : PACKED<S>;
+
+template <int N> INLINE Pack<S, N> repeated(const void* bits) {
+    Pack<S, N> pack;
+    UNROLL for (int k = 0; k < N; k++) pack.at[k] = maths::reinterpret<S>(bits);
+    return pack;
+}
+
+// A function of elements, as one of packs.
+template <class Function> struct Packwise {
+    template <int N, int Inputs> INLINE auto operator()(const Pack<S, N> (&x)[Inputs]) const {
+        const auto of = [&](int k) {
+            if constexpr (Inputs == 1) return Function::of(x[0].at[k]);
+            else if constexpr (Inputs == 2) return Function::of(x[0].at[k], x[1].at[k]);
+            else return Function::of(x[0].at[k], x[1].at[k], x[2].at[k]);
+        };
+        Pack<decltype(of(0)), N> y;
+        UNROLL for (int k = 0; k < N; k++) y.at[k] = of(k);
+        return y;
+    }
+};
+
+// Every operand is contiguous and aligned, or else a constant.
+template <int Inputs> struct Flat {
+    i64 size, constants;  // a bit for each input that holds a value in place of a pointer
+    void* out;
+    const S* in[Inputs];
+
+    INLINE i64 packs(int length) const { return size / length; }
+    template <int N> INLINE Pack<S, N> read(int input, i64 at) const {
+        return constants >> input & 1 ? repeated<N>(in[input]) : load<N>(in[input] + at);
+    }
+    template <class Out> INLINE Out* target(i64 at) const { return static_cast<Out*>(out) + at; }
+};
+
+template <int Inputs> struct Strided {
+    i64 size, packable;  // each pack of `out` is aligned and on one row, and no input's rows are shorter than a pack
+    i64 formula;
+    View out, in[Inputs];
+
+    INLINE i64 packs(int length) const { return packable ? size / length : 0; }
+    template <int N> INLINE Pack<S, N> read(int input, i64 at) const {
+        const View& view = in[input];
+        if (view.rank == 0) return repeated<N>(view.data);
+        i64 column;
+        const S* first = view.find<S>(at, column);
+        const i64 step = view.near[0].stride;
+        const int on_row = least<i64>(view.near[0].length.by - column, N);
+        if (N == 1 || (step == 1 && on_row == N && is_aligned<N>(first))) return load<N>(first);
+        const S* next = on_row < N ? view.find<S>(at + on_row) - on_row * step : first;
+        Pack<S, N> pack;
+        UNROLL for (int k = 0; k < N; k++) pack.at[k] = (k < on_row ? first : next)[k * step];
+        return pack;
+    }
+    template <class Out> INLINE Out* target(i64 at) const { return out.find<Out>(at); }
+};
+
+template <class Out, int N, template <int> class Job, int Inputs, class Function>
+INLINE void map_pack(const Job<Inputs>& job, i64 at, Function function) {
+    Pack<S, N> x[Inputs];
+    UNROLL for (int input = 0; input < Inputs; input++) x[input] = job.template read<N>(input, at);
+    store(job.template target<Out>(at), function(x));
+}
+
+template <class Out, class Job, class Function> INLINE void map(const Job& job, Function function) {
+    constexpr int N = MAPPED<Out>;
+    const i64 packs = job.packs(N);
+    ROLLED EACH_THREAD(pack, packs) map_pack<Out, N>(job, pack * N, function);
+    ROLLED EACH_THREAD(rest, job.size - packs * N) map_pack<Out, 1>(job, packs * N + rest, function);
+}
