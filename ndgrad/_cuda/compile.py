@@ -62,8 +62,8 @@ class Source:
         options = ["-std=c++17", "--expt-relaxed-constexpr", *[f"--pre-include={each}" for each in _SYSTEM_HEADERS]]
         if self._half or dtype == "float16":  # this header doubles the time that a small module takes
             options += ["--pre-include=cuda_fp16.h", "-DHARDWARE_HALF"]
-        # A module need not use all that the shared headers declare.
-        return options + ["--diag-suppress=177"] + ["--fmad=false"] * self._exact
+        # The shared headers declare more than one module uses, and compare unsigned types with zero too.
+        return options + ["--diag-suppress=177,186"] + ["--fmad=false"] * self._exact
 
 
 def _inlined(path: Path, seen: set[str]) -> str:

@@ -104,7 +104,7 @@ def forward(op, case, inputs):
     with mx.autograd.record(train_mode=case.train):
         outputs = [each for each in call(op.name, case, inputs) if each.asnumpy().dtype.kind == "f"]
     heads = [normal(*out.shape, key=at + 1).astype("float16").astype(out.dtype) for at, out in enumerate(outputs)]
-    return outputs, arrays(heads)
+    return outputs, [mx.nd.array(head, out.context, out.dtype) for head, out in zip(heads, outputs, strict=True)]
 
 
 def variables(host, grad_req="write"):

@@ -9,7 +9,7 @@ cdef class Gpu(Device):
     cdef readonly object driver, stream_handle
     cdef readonly str architecture
     cdef readonly dict cache    # whatever is made once for each GPU; it is never freed
-    cdef object context, stream, push, pop
+    cdef object context, stream, push_context, pop_context
     cdef int64_t most_blocks
     cdef dict allocations       # by address
     cdef dict spare             # lists of addresses that no array uses, by size

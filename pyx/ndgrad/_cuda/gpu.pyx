@@ -68,7 +68,7 @@ cdef class Gpu(Device):
         multiprocessors = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
         self.most_blocks = BLOCKS_PER_MULTIPROCESSOR * multiprocessors
         self.context = device.retain_primary_context()
-        self.push, self.pop = self.context.push, driver.Context.pop
+        self.push_context, self.pop_context = self.context.push, driver.Context.pop
         # A blocking stream keeps its order with the default one, which most other libraries use.
         self.stream = self.call(driver.Stream)
         self.stream_handle = self.stream.handle
@@ -79,14 +79,14 @@ cdef class Gpu(Device):
             raise MXNetError(f"cannot use gpu({self.number}): {FORKED}")
         if closer and closer != <size_t>PyThread_get_thread_ident():
             raise SystemExit  # which ends a thread quietly
-        self.push()
+        self.push_context()
         busy += 1
         return 0
 
     cdef int leave(self) except -1:
         global busy
         busy -= 1
-        self.pop()
+        self.pop_context()
         return 0
 
     cdef object failure(self, object error):
