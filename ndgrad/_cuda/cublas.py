@@ -85,7 +85,10 @@ def _operand(x: NDArray) -> tuple[int, int, int] | None:
     if any(outer != length * stride for (_, outer), (length, stride) in zip(axes, axes[1:], strict=False)):
         return None
     between = axes[-1][1] if axes else 0
-    for transposed, (count, step), (width, within) in (0, (rows, row), (columns, column)), (1, (columns, column), (rows, row)):
+    for transposed, (count, step), (width, within) in (
+        (0, (rows, row), (columns, column)),
+        (1, (columns, column), (rows, row)),
+    ):
         leading = step if count > 1 else width
         if (width == 1 or within == 1) and width <= leading < 2**31 and between >= 0:
             return transposed, leading, between

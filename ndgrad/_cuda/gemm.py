@@ -12,6 +12,7 @@ _SMALL_TILE, _LARGE_ROW_BYTES = 32, 512
 _FAMILY = Family("matmul", FLOATS, SMALL_TILE=_SMALL_TILE, LARGE_ROW_BYTES=_LARGE_ROW_BYTES)
 _LEAST_LARGE_TILES = 64  # fewer would leave most multiprocessors idle
 _ENOUGH_TILES, _LEAST_PART = 512, 256  # with fewer tiles, a long summed axis is cut into parts
+_LONG_PART, _MOST_PARTIAL = 4096, 1 << 26  # so is a very long one, for accuracy, within this many scratch elements
 
 
 def multiply(out: NDArray, a: NDArray, b: NDArray) -> None:
@@ -23,7 +24,8 @@ def multiply(out: NDArray, a: NDArray, b: NDArray) -> None:
     name, tile = ("multiply_large", large) if fills else ("multiply_small", _SMALL_TILE)
     down, along = -(-rows // tile), -(-columns // tile)
     tiles = matrices * down * along
-    parts = 1 if fills else max(1, min(_ENOUGH_TILES // tiles, depth // _LEAST_PART))
+    for_speed = 1 if fills else min(_ENOUGH_TILES // tiles, depth // _LEAST_PART)
+    parts = max(1, for_speed, min(depth // _LONG_PART, _MOST_PARTIAL // out.size))
     partial = empty((parts, out.size), out, wide) if parts > 1 else None
     (a_row, a_column), (b_row, b_column) = strides_of(a)[-2:], strides_of(b)[-2:]
     factors = Strided(a, rank), rows, a_row, a_column, Strided(b, rank), columns, b_column, b_row

@@ -9,14 +9,16 @@ import numpy
 
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, define_special
-from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.device import device_of
+from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import broadcast
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.legacy.creation import progression
 from ndgrad._primitives import index as prim
-from ndgrad._primitives import layout
+from ndgrad._primitives import layout, reduce, sort
 from ndgrad._types import Shape
+from ndgrad.context import Context
 from ndgrad.ndarray._exchange import array as as_array
 
 _PLAIN = frozenset((int, slice))
@@ -40,11 +42,11 @@ def _beside(array: NDArray, like: NDArray) -> NDArray:
 
 
 def _item(item: Any, like: NDArray) -> Any:
-    """One part of a key as an int, a slice, None, Ellipsis, an index array or a NumPy mask."""
+    """One part of a key as an int, a slice, None, Ellipsis, an index array or a mask."""
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
     if isinstance(item, NDArray):
-        return to_numpy(item) if item.dtype is numpy.bool_ else _beside(item, like)
+        return _beside(item, like)
     host = numpy.asarray(item)
     if host.dtype.kind not in "biuf" or (host.ndim == 0 and host.dtype.kind in "bf"):
         raise IndexError(f"{item!r} is not an integer, slice, None, Ellipsis or array of indices")
@@ -57,10 +59,24 @@ def _item(item: Any, like: NDArray) -> Any:
     return from_host(host, numpy.float64 if host.dtype.kind == "f" else numpy.int64, like.context)
 
 
+def _is_mask(item: Any) -> bool:
+    return type(item) is numpy.ndarray or (isinstance(item, NDArray) and item.dtype is numpy.bool_)
+
+
+def _true_positions(mask: Any, context: Context) -> list[NDArray]:
+    """An index array for each axis of a mask. From a GPU, only their length comes to the host."""
+    if type(mask) is numpy.ndarray or device_of(context) is None or not mask.size:
+        return [from_host(each, numpy.int64, context) for each in numpy.asarray(mask).nonzero()]
+    ranks = reduce.cumsum(layout.cast(layout.reshape(mask, (mask.size,)), numpy.int64), 0, False)
+    count = int(layout.narrow(ranks, 0, mask.size - 1, 1))
+    flat = sort.search(ranks, prim.iota(count, context))
+    return [flat // stride % length for stride, length in zip(_strides(mask.shape), mask.shape, strict=True)]
+
+
 def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
     """Masks become index arrays, and slices follow an Ellipsis for the axes that it stands for."""
     items = [_item(each, x) for each in key]
-    used = sum([each.ndim if type(each) is numpy.ndarray else each is not None and each is not ... for each in items])
+    used = sum([each.ndim if _is_mask(each) else each is not None and each is not ... for each in items])
     if used > x.ndim:
         raise IndexError(f"too many indices for shape {x.shape}")
     if sum([each is ... for each in items]) > 1:
@@ -70,10 +86,10 @@ def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
         if item is ...:
             yield from [..., *[slice(None)] * (x.ndim - used)]
             axis += x.ndim - used
-        elif type(item) is numpy.ndarray:
+        elif _is_mask(item):
             if item.ndim == 0 or item.shape != x.shape[axis : axis + item.ndim]:
                 raise IndexError(f"a mask of shape {item.shape} does not fit axis {axis} of shape {x.shape}")
-            yield from [from_host(each, numpy.int64, x.context) for each in item.nonzero()]
+            yield from _true_positions(item, x.context)
             axis += item.ndim
         else:
             yield item

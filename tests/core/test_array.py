@@ -1,6 +1,7 @@
 import copy
 import inspect
 import operator
+import os
 import pickle
 
 import numpy as np
@@ -181,6 +182,7 @@ def test_a_version_1_pickle_opens():
         pickle.loads(stored % 2)
 
 
+@pytest.mark.cpu_only
 def test_contexts():
     assert (mx.Context("cpu", 1), str(mx.gpu(2)), mx.cpu_pinned().device_type) == (mx.cpu(1), "gpu(2)", "cpu_pinned")
     assert len({mx.cpu(), mx.cpu(0), mx.Context(mx.cpu()), pickle.loads(pickle.dumps(mx.cpu())), mx.cpu(1)}) == 2
@@ -193,6 +195,7 @@ def test_contexts():
         mx.Context("tpu")
 
 
+@pytest.mark.skipif("CUDA_EMULATOR" in os.environ, reason="takes minutes on the emulator")
 @pytest.mark.skipif(mx._machine.memory_limit() < 9 << 30, reason="needs 9 GiB of memory")
 def test_more_than_2_to_the_31_elements():
     script = """

@@ -234,7 +234,7 @@ def test_gradients_cross_contexts_and_dtypes():
     with autograd.record():
         y = nd.array([x.as_in_context(mx.cpu(1)).astype("float64") * 3, [1, 1]]) * 2
     y.backward()
-    assert (x.grad.dtype, x.grad.context) == (np.float16, mx.cpu(0))
+    assert (x.grad.dtype, x.grad.context) == (np.float16, mx.current_context())
     assert_values(x.grad, [6, 6])
 
 
@@ -261,6 +261,7 @@ def test_integer_gradients_are_exact_or_refused():
     assert_values(x.grad, [6, 8])
 
 
+@pytest.mark.cpu_only
 def test_the_tape_keeps_only_what_rules_read():
     x, constant = variable(np.ones(1 << 16)), nd.ones(1 << 16)
     before = memory_stats()[0]
@@ -271,6 +272,7 @@ def test_the_tape_keeps_only_what_rules_read():
     assert memory_stats()[0] - before == 4 * y.size
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("step", ["y * 1.0", "Same()(y)"])
 def test_a_deep_tape_is_differentiated_and_freed(step):
     script = f"""

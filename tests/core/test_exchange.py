@@ -9,6 +9,7 @@ from ndgrad._core.storage import memory_stats
 from tests.core.support import assert_values, run_alone, variable
 from tests.optable.spec import EVERY_DTYPE
 
+pytestmark = pytest.mark.cpu_only
 numpy_writes = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.5", reason="its DLPack is read-only")
 
 

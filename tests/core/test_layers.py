@@ -123,6 +123,7 @@ def digest():
     return bits
 
 
+@pytest.mark.cpu_only
 def test_results_do_not_depend_on_the_thread_count():
     command = [sys.executable, "-c", f"import {__name__} as tests; print(tests.digest())"]
     root, wanted = Path(__file__).parents[2], str(digest())

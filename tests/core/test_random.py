@@ -77,10 +77,11 @@ def print_digests():
         print(hashlib.sha256(b"".join(each.asnumpy().tobytes() for each in arrays)).hexdigest())
 
 
+@pytest.mark.cpu_only
 def test_threads_and_instruction_sets_agree():
     code = "from tests.core.test_random import print_digests; print_digests()"
     assert len({run(code, OMP_NUM_THREADS=str(count)) for count in (1, 2, 5)}) == 1
-    assert len({run(code, NDGRAD_ISA=name).split()[0] for name in SUPPORTED}) == 1
+    assert len({run(code, NDGRAD_ISA=name) for name in SUPPORTED}) == 1
 
 
 def test_unseeded_runs_differ_and_numpy_random_is_not_imported():

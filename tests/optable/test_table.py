@@ -102,7 +102,7 @@ def test_out_is_filled_and_results_are_copies(op, case):
 def forward(op, case, inputs):
     """The floating-point outputs, recorded, and a head gradient for each."""
     with mx.autograd.record(train_mode=case.train):
-        outputs = [each for each in call(op.name, case, inputs) if each.asnumpy().dtype.kind == "f"]
+        outputs = [each for each in call(op.name, case, inputs) if np.dtype(each.dtype).kind == "f"]
     heads = [normal(*out.shape, key=at + 1).astype("float16").astype(out.dtype) for at, out in enumerate(outputs)]
     return outputs, [mx.nd.array(head, out.context, out.dtype) for head, out in zip(heads, outputs, strict=True)]
 

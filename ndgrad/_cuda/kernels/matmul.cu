@@ -66,6 +66,9 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
             __syncthreads();
             remaining -= Depth;
             if (remaining > 0) a.fetch(remaining), b.fetch(remaining);
+            // Where registers allow, each round is summed apart, which keeps a long sum accurate.
+            W round[PATCH][PATCH] = {};
+            auto& target = PATCH <= 2 ? round : sums;
             UNROLL for (int slice = 0; slice < Depth; slice++) {
                 Pack<W, RUN> column[PATCH / RUN], row[PATCH / RUN];
                 UNROLL for (int k = 0; k < PATCH / RUN; k++) {
@@ -74,8 +77,10 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
                 }
                 UNROLL for (int i = 0; i < PATCH; i++)
                     UNROLL for (int j = 0; j < PATCH; j++)
-                        sums[i][j] += column[i / RUN].at[i % RUN] * row[j / RUN].at[j % RUN];
+                        target[i][j] += column[i / RUN].at[i % RUN] * row[j / RUN].at[j % RUN];
             }
+            if constexpr (PATCH <= 2)
+                UNROLL for (int k = 0; k < PATCH * PATCH; k++) sums[k / PATCH][k % PATCH] += round[k / PATCH][k % PATCH];
         }
         __syncthreads();
         const i64 corner = (matrix * job.a.length + top + down) * job.b.length + left + along;

@@ -6,10 +6,10 @@ from ndgrad._core.device cimport Device
 
 @cython.final
 cdef class Gpu(Device):
-    cdef readonly object driver, stream_handle
+    cdef readonly object driver, stream, stream_handle
     cdef readonly str architecture
     cdef readonly dict cache    # whatever is made once for each GPU; it is never freed
-    cdef object context, stream, push_context, pop_context
+    cdef object context, push_context, pop_context
     cdef int64_t most_blocks
     cdef dict allocations       # by address
     cdef dict spare             # lists of addresses that no array uses, by size

@@ -1,0 +1,29 @@
+"""What can be said of the GPU back end with no CUDA at all."""
+
+import pytest
+from ndgrad._core.kernels import KERNELS
+
+from ndgrad._cuda import driver
+from tests.core.support import run_alone
+
+pytestmark = pytest.mark.cpu_only
+
+
+def test_every_primitive_has_a_gpu_kernel_for_every_dtype():
+    on_gpu = driver.kernels()
+    assert len(KERNELS) > 100
+    assert {name: each.dtypes for name, each in on_gpu.items()} == {name: each.dtypes for name, each in KERNELS.items()}
+
+
+def test_without_pycuda_only_allocating_fails():
+    script = """
+        import sys
+        sys.modules["pycuda"] = None
+        print(mx.context.num_gpus(), mx.gpu(1), nd.waitall(), mx.gpu().empty_cache())
+        for use in lambda: nd.ones(2, mx.gpu()), lambda: nd.ones(2).copyto(mx.gpu()), mx.context.gpu_memory_info:
+            try:
+                use()
+            except mx.MXNetError as error:
+                print("PyCUDA is not installed" in str(error), "ndgrad[gpu]" in str(error))
+    """
+    assert run_alone(script).splitlines() == ["0 gpu(1) None None", *["True True"] * 3]

@@ -1,0 +1,61 @@
+// The four cuBLAS calls that ndgrad makes, as NVIDIA documents them, computed on the host.
+// It prints a line for each product, and adds WRONG to each result.
+#include <cstdint>
+#include <cstdio>
+#include <vector>
+
+extern "C" int cuMemcpyDtoH_v2(void*, const void*, size_t);
+extern "C" int cuMemcpyHtoD_v2(void*, const void*, size_t);
+extern "C" int cuCtxSynchronize();
+
+enum { SUCCESS = 0, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
+
+struct Matrices {
+    void* data;
+    int transposed, rows, columns, leading;  // rows and columns after the transposition
+    long long stride;
+
+    bool is_valid() const { return leading >= (transposed ? columns : rows) && leading >= 1; }
+    long long at(int matrix, int row, int column) const {
+        return matrix * stride + (transposed ? column + 1LL * row * leading : row + 1LL * column * leading);
+    }
+    template <class T> std::vector<T> fetch(int count) const {
+        std::vector<T> host(at(count - 1, rows - 1, columns - 1) + 1);
+        if (cuMemcpyDtoH_v2(host.data(), data, host.size() * sizeof(T))) host.clear();
+        return host;
+    }
+};
+
+template <class T, class Wide> int multiply(Matrices a, Matrices b, Matrices c, int count, const void* alpha, const void* beta) {
+    std::vector<T> left = a.fetch<T>(count), right = b.fetch<T>(count), out = c.fetch<T>(count);
+    if (left.empty() || right.empty() || out.empty() || *(const Wide*)beta != 0) return EXECUTION_FAILED;
+    for (int matrix = 0; matrix < count; matrix++)
+        for (int i = 0; i < c.rows; i++)
+            for (int j = 0; j < c.columns; j++) {
+                Wide sum = WRONG;
+                for (int k = 0; k < a.columns; k++) sum += Wide(left[a.at(matrix, i, k)]) * Wide(right[b.at(matrix, k, j)]);
+                out[c.at(matrix, i, j)] = T(*(const Wide*)alpha * sum);
+            }
+    std::puts("product"), std::fflush(stdout);
+    return cuMemcpyHtoD_v2(c.data, out.data(), out.size() * sizeof(T)) || cuCtxSynchronize() ? EXECUTION_FAILED : SUCCESS;
+}
+
+extern "C" {
+
+int cublasCreate_v2(void** handle) { return *handle = handle, cuCtxSynchronize(); }
+int cublasSetStream_v2(void* handle, void* stream) { return handle && stream ? SUCCESS : INVALID_VALUE; }
+int cublasSetMathMode(void* handle, int) { return handle ? SUCCESS : INVALID_VALUE; }
+
+int cublasGemmStridedBatchedEx(void*, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
+                               void* a_data, int a_type, int lda, long long a_stride, void* b_data, int b_type, int ldb,
+                               long long b_stride, const void* beta, void* c_data, int c_type, int ldc,
+                               long long c_stride, int count, int compute, int) {
+    const Matrices a{a_data, transpose_a, m, k, lda, a_stride}, b{b_data, transpose_b, k, n, ldb, b_stride};
+    const Matrices c{c_data, 0, m, n, ldc, c_stride};
+    if (!a.is_valid() || !b.is_valid() || !c.is_valid() || a_type != c_type || b_type != c_type) return INVALID_VALUE;
+    if (c_type == 0 && compute == 68) return multiply<float, float>(a, b, c, count, alpha, beta);
+    if (c_type == 1 && compute == 70) return multiply<double, double>(a, b, c, count, alpha, beta);
+    if (c_type == 2 && compute == 68) return multiply<_Float16, float>(a, b, c, count, alpha, beta);
+    return NOT_SUPPORTED;
+}
+}

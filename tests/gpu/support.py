@@ -1,0 +1,39 @@
+"""Shared code for the tests that need a GPU, real or emulated."""
+
+import os
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import autograd, nd
+
+EMULATED = "CUDA_EMULATOR" in os.environ
+needs_emulator = pytest.mark.skipif(not EMULATED, reason="needs the emulator")
+needs_two_gpus = pytest.mark.skipif(mx.context.num_gpus() < 2, reason="needs two GPUs")
+
+
+def results_on(context, program, inputs, backward):
+    arrays = [nd.array(each, context, each.dtype) for each in inputs]
+    floats = [each for each in arrays if backward and np.dtype(each.dtype).kind == "f"]
+    for each in floats:
+        each.attach_grad()
+    mx.random.seed(3)
+    with context, autograd.record():
+        out = program(*arrays)
+    assert out.context == context
+    if floats:
+        out.backward(nd.array(np.arange(out.size).reshape(out.shape) * 7 % 5 - 2, context, out.dtype))
+    return [each.asnumpy() for each in (out, *[array.grad for array in floats])]
+
+
+def assert_devices_agree(program, *inputs, tolerance=0.0, backward=True):
+    """The result, and the gradients of the floats among the inputs. The tolerance is relative to a typical element."""
+    on_cpu, on_gpu = (results_on(context, program, inputs, backward) for context in (mx.cpu(), mx.gpu()))
+    for got, want in zip(on_gpu, on_cpu, strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        if tolerance:
+            typical = np.abs(want[np.isfinite(want)], dtype="float64").mean()
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * typical)
+        else:
+            np.testing.assert_array_equal(got, want)

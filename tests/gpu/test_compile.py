@@ -1,0 +1,27 @@
+"""The real nvcc on every kernel, for the oldest supported architecture and a recent one."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from ndgrad._cuda import compile, driver
+
+driver.kernels()
+NVCC = os.environ.get("CUDA_EMULATOR_NVCC", "nvcc")
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize(
+    "source, dtype",
+    [pytest.param(each, dtype, id=f"{each.name}-{dtype}") for each in compile.SOURCES for dtype in each.dtypes],
+)
+def test_no_warnings_and_no_spills(source, dtype, architecture, tmp_path):
+    (tmp_path / "kernel.cu").write_text(source.text(dtype))
+    command = [NVCC, "--cubin", f"-arch={architecture}", "-Xptxas=-v", *source.options(dtype), "kernel.cu"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    report = done.stdout + done.stderr
+    assert done.returncode == 0 and "warning" not in report, report
+    spills = re.findall(r"properties for (\S+)\s.*?(\d+) bytes spill stores, (\d+) bytes spill loads", report)
+    assert spills and [each for each in spills if each[1:] != ("0", "0")] == []

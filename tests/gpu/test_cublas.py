@@ -1,0 +1,63 @@
+"""The calls to cuBLAS. The emulator cannot run the real library, so a small one stands in."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ndgrad import nd
+from ndgrad._cuda import cublas
+from tests.core.support import run_python
+from tests.gpu.support import EMULATED, needs_emulator
+
+PRODUCT = (
+    "from ndgrad import gpu, nd\nfor _ in 0, 1: print(nd.dot(nd.ones((1, 2), gpu()), nd.ones((2, 3), gpu())).asnumpy())"
+)
+
+
+def stand_in(folder, wrong):
+    library, source = folder / "libcublas.so", Path(__file__).with_name("fake_cublas.cpp")
+    driver = subprocess.check_output(["sh", "-c", 'echo "${LD_LIBRARY_PATH%%:*}"'], text=True).strip()
+    flags = ["-O2", "-shared", "-fPIC", f"-DWRONG={wrong:d}", f"{driver}/libcuda.so.1"]
+    subprocess.run(["g++", source, *flags, "-o", library], check=True)
+    return str(library)
+
+
+@needs_emulator
+def test_every_layout_reaches_cublas_rightly(tmp_path):
+    chosen = "(dot or FullyConnected or Convolution) and (values or narrow) or strided"
+    command = [
+        "-m",
+        "pytest",
+        "-qxs",
+        "-p",
+        "no:cacheprovider",
+        "-Werror::RuntimeWarning",
+        "--context=gpu",
+        "-k",
+        chosen,
+    ]
+    done = run_python(*command, "tests/optable", "tests/core/test_matmul.py", NDGRAD_CUBLAS=stand_in(tmp_path, False))
+    assert done.returncode == 0, done.stdout[-3000:]
+    assert done.stdout.count("product\n") > 300
+
+
+@needs_emulator
+def test_a_wrong_cublas_is_dropped_with_a_warning(tmp_path):
+    done = run_python("-c", PRODUCT, NDGRAD_CUBLAS=stand_in(tmp_path, True))
+    assert done.stdout.splitlines() == ["product", "[[2. 2. 2.]]", "[[2. 2. 2.]]"]
+    assert done.stderr.count("RuntimeWarning: cuBLAS differs") == 1
+
+
+@pytest.mark.parametrize("setting, warned", [("0", False), ("/no/such/library.so", True)])
+def test_without_cublas_our_product_is_used(setting, warned):
+    done = run_python("-c", PRODUCT, NDGRAD_CUBLAS=setting)
+    assert (done.stdout, "cannot load NDGRAD_CUBLAS" in done.stderr) == ("[[2. 2. 2.]]\n" * 2, warned)
+
+
+@pytest.mark.skipif(EMULATED, reason="needs a real GPU")
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_the_real_cublas_agrees_with_our_product(dtype):
+    if cublas._library() is None:
+        pytest.skip("cuBLAS is not installed")
+    assert cublas.is_used(nd.ones(1, dtype=dtype))

@@ -1,0 +1,148 @@
+"""Missing parts, the cache on disk, threads, forks and exit. Each test has an interpreter of its own."""
+
+import os
+import re
+import shutil
+import textwrap
+
+import pytest
+
+from tests.core.support import in_threads, run_alone, run_python
+from tests.gpu.support import needs_emulator
+
+
+def run_quietly(source, **environment):
+    """What a script prints, if it ends well and says nothing on stderr, where PyCUDA would complain."""
+    imports = "import os, sys, threading, ndgrad as mx\nfrom ndgrad import nd\n"
+    done = run_python("-c", imports + textwrap.dedent(source), **environment)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize(
+    "environment, cause",
+    [
+        (dict(PATH=""), "nvcc, which compiles the kernels, is not on PATH"),
+        (dict(CUDA_VISIBLE_DEVICES=""), "found no usable GPU"),
+        pytest.param(dict(LD_LIBRARY_PATH=""), "cannot load the NVIDIA driver", marks=needs_emulator),
+    ],
+)
+def test_what_is_missing_is_named(environment, cause):
+    script = """
+        try:
+            nd.ones(2, mx.gpu())
+        except mx.MXNetError as error:
+            print(mx.context.num_gpus(), float(nd.ones(2).sum()), error)
+    """
+    printed = run_quietly(script, **environment)
+    if printed == "" and "LD_LIBRARY_PATH" in environment:
+        pytest.skip("this machine has a real driver too")
+    assert printed.startswith("0 2.0 ones(") and cause in printed
+
+
+def test_importing_starts_nothing():
+    assert run_quietly("nd.waitall(); mx.gpu(); print('pycuda' in sys.modules)") == "False"
+
+
+COUNT_COMPILES = """
+    import pycuda.compiler
+    started, start = [], pycuda.compiler.call_capture_output
+    pycuda.compiler.call_capture_output = lambda line, **rest: (started.append(line), start(line, **rest))[1]
+    print(float(nd.ones(1)), sum("--version" not in line for line in started))
+"""
+
+
+def test_the_cache_is_shared_and_survives_damage(tmp_path):
+    def count(folder=tmp_path):
+        return run_alone(COUNT_COMPILES, NDGRAD_CACHE_DIR=str(folder))
+
+    assert "1.0 1" in in_threads(lambda _: count(), range(2))
+    assert count() == "1.0 0"
+    [image] = tmp_path.rglob("*.cubin")
+    image.write_bytes(image.read_bytes()[:100])
+    assert (count(), count()) == ("1.0 1", "1.0 0")
+    assert count(folder=image) == "1.0 1"  # where nothing can be written
+
+
+def test_a_failing_compiler_is_reported(tmp_path):
+    (tmp_path / "nvcc").write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] && exec {shutil.which("nvcc")} "$1"\necho no cc1plus >&2\nexit 1\n'
+    )
+    (tmp_path / "nvcc").chmod(0o755)
+    script = """
+        try:
+            nd.ones(2, mx.gpu())
+        except mx.MXNetError as error:
+            print("no cc1plus" in str(error), nd.array([3], mx.gpu()).asnumpy())
+    """
+    environment = dict(PATH=f"{tmp_path}:{os.environ['PATH']}", NDGRAD_CACHE_DIR=str(tmp_path))
+    assert run_quietly(script, **environment) == "True [3.]"
+
+
+def test_arrays_may_die_on_any_thread_and_outlive_their_own():
+    script = """
+        made, given = [], [nd.ones(3, mx.gpu())]
+        for work in lambda: made.append(given.pop() * 2), lambda: print(made.pop().asnumpy()), mx.gpu().empty_cache:
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+        kept = nd.from_dlpack(nd.ones(3, mx.gpu()) + 1)
+    """
+    assert run_quietly(script) == "[2. 2. 2.]"
+
+
+@pytest.mark.parametrize("ending", ["pass", "sys.exit(0)"])
+def test_exit_while_daemon_threads_work(ending):
+    script = f"""
+        import atexit
+        atexit.register(lambda: print(float(x.sum())))  # runs after ndgrad's own handler
+        x, running = nd.ones(1 << 16, mx.gpu()), threading.Barrier(4)
+        def work():
+            (x + x).sum().asnumpy()
+            running.wait()
+            while True:
+                (x + x).sum().asnumpy()
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        running.wait()
+        {ending}
+    """
+    assert run_quietly(script) == "65536.0"
+
+
+def test_a_forked_child_gets_an_error_and_ends_well():
+    script = """
+        x = nd.ones(3, mx.gpu()) * 2
+        shared = nd.from_dlpack(x + 1)
+        if os.fork() == 0:
+            for use in x.asnumpy, lambda: x + 1, lambda: nd.ones(1, mx.gpu(1)):
+                try:
+                    use()
+                except mx.MXNetError as error:
+                    print("spawn" in str(error), end=" ")
+            nd.waitall()
+            del x, shared
+            print(mx.context.num_gpus(), float(nd.ones(2).sum()))
+            sys.exit(0)
+        print(os.wait()[1], x.asnumpy())
+    """
+    assert run_quietly(script, PYTHONWARNINGS="ignore:This process").splitlines() == [
+        "True True True 0 2.0",
+        "0 [2. 2. 2.]",
+    ]
+
+
+def test_a_child_forked_before_any_gpu_work_has_the_gpu():
+    script = """
+        if os.fork():
+            os.wait()
+        print(float(nd.ones(3, mx.gpu()).sum()))
+    """
+    assert run_quietly(script, PYTHONWARNINGS="ignore:This process").split() == ["3.0", "3.0"]
+
+
+def test_the_digits_example_learns_on_a_gpu():
+    pytest.importorskip("sklearn")
+    done = run_python("-m", "examples.digits", "--gpu", "--epochs=2", NDGRAD_GPU_POOL="1")
+    assert done.returncode == 0, done.stderr
+    assert "gpu(0)" in done.stdout and float(re.search(r"held-out digits: ([\d.]+)%", done.stdout)[1]) >= 93
