@@ -2,8 +2,11 @@ PYTHON ?= python3
 # MXNet 1.9.1 needs an old NumPy, so it gets an environment of its own, on Python 3.11 or older.
 MXNET_PYTHON ?= python3.11
 BIN := .venv/bin
+PYCUDA_WHEELS ?= build/pycuda
+# Runs a command on a real GPU if there is one, and otherwise on the emulator.
+ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat bench mxnet clean
+.PHONY: build demo test lint test-compat test-gpu bench mxnet clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -24,6 +27,11 @@ lint: .venv/build.ready .venv/lint.ready
 
 test-compat: build .venv/test.ready .venv/peers.ready mxnet
 	$(BIN)/python -m pytest -q -rs tests/compat $(ARGS)
+
+# Without the pool, an overrun meets the end of its allocation.
+test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
+	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
+		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/cuda_emulator $(ARGS)
 
 bench: build .venv/peers.ready mxnet
 	$(BIN)/python -m bench $(ARGS)
@@ -47,6 +55,11 @@ endef
 # One dependency group of pyproject.toml.
 .venv/%.ready: .venv/ready pyproject.toml
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+.venv/pycuda.ready: .venv/build.ready
+	tools/build-pycuda $(BIN)/python $(PYCUDA_WHEELS)
+	$(BIN)/python -m pip install --quiet --no-index --find-links $(PYCUDA_WHEELS) pycuda
 	touch $@
 
 .venv-mxnet/ready: pyproject.toml

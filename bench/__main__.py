@@ -1,7 +1,11 @@
-"""Run ndgrad beside PyTorch, NumPy and MXNet, print the ratios, and write JSON and a chart."""
+"""Run ndgrad beside PyTorch, NumPy and MXNet, or on a GPU beside PyTorch and CuPy.
+
+It prints the ratios, and writes JSON and a chart.
+"""
 
 import argparse
 import json
+import os
 import platform
 import re
 import statistics
@@ -9,23 +13,32 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, compare, scaling
-from bench.workloads import DENSE, LARGE, SMALL, TINY, WORKLOADS
-from ndgrad import runtime
+from bench.workloads import DENSE, LARGE, PRODUCTS, SMALL, STREAMED, TINY, WORKLOADS
+from ndgrad import gpu, nd, runtime
+from ndgrad._core.device import device_of
+from ndgrad._cuda import cublas
 
 # The least geometric mean, and the least single ratio, that each group should show.
-BARS = {TINY: (1, 1), SMALL: (4, 4), LARGE: (1.5, 0.9), DENSE: (0.8, 0.8)}
-LIBRARIES = ("ndgrad", "torch", "mxnet", "numpy")
+BARS = {
+    "cpu": {TINY: (1, 1), SMALL: (4, 4), LARGE: (1.5, 0.9), DENSE: (0.8, 0.8)},
+    "gpu": {SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
+}
+LIBRARIES = {"cpu": ("ndgrad", "torch", "mxnet", "numpy"), "gpu": ("ndgrad", "torch", "cupy", "copy")}
+RIVALS = {
+    "cpu": "the faster of PyTorch and MXNet (8 elements: NumPy)",
+    "gpu": "PyTorch (streamed: a copy of as many bytes)",
+}
 
 
-def show(result: dict[str, Any]) -> None:
+def show(result: dict[str, Any], device: str) -> None:
     seconds = result["seconds"]
-    times = "".join(f"{seconds[each] * 1e6:11.2f}" if each in seconds else " " * 11 for each in LIBRARIES)
+    times = "".join(f"{seconds[each] * 1e6:11.2f}" if each in seconds else " " * 11 for each in LIBRARIES[device])
     print(f"{result['name']:52}{times}{result['ratio']:8.2f}x {result['rival']}", flush=True)
 
 
-def summarize(results: list[dict[str, Any]]) -> dict[str, Any]:
+def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
     summary = {}
-    for group, (mean_bar, least_bar) in BARS.items():
+    for group, (mean_bar, least_bar) in BARS[device].items():
         if ratios := [each["ratio"] for each in results if each["group"] == group]:
             mean, least = statistics.geometric_mean(ratios), min(ratios)
             met = mean >= mean_bar and least >= least_bar
@@ -35,35 +48,47 @@ def summarize(results: list[dict[str, Any]]) -> dict[str, Any]:
     return summary
 
 
+def hardware(device: str) -> str:
+    if device == "cpu":
+        return f"{platform.machine()}, {runtime.instruction_set()}, {runtime.thread_count()} threads"
+    if "CUDA_EMULATOR" in os.environ:
+        return "the CUDA emulator, whose times mean nothing"
+    product = "cuBLAS" if cublas.is_used(nd.ones(1, gpu())) else "own GEMM"
+    return f"{device_of(gpu()).driver.Device(0).name()}, {product}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the names or groups to run")
     parser.add_argument("--rounds", type=int, default=9, help="turns for each library (default: 9)")
     parser.add_argument("--output", type=Path, default=compare.ROOT / "bench/results")
+    parser.add_argument("--gpu", action="store_true", help="run the GPU's workloads on gpu(0)")
     options = parser.parse_args()
 
-    workers = compare.start(runtime.thread_count())
+    device = "gpu" if options.gpu else "cpu"
+    workers = compare.start(device, runtime.thread_count())
     versions = ", ".join(f"{each.library} {each.version}" for each in workers)
-    setting = f"{versions}; {platform.machine()}, {runtime.instruction_set()}, {runtime.thread_count()} threads"
-    print(f"{setting}\n{'microseconds':52}{''.join(f'{each:>11}' for each in LIBRARIES)}    ratio")
+    setting = f"{versions}; {hardware(device)}"
+    print(f"{setting}\n{'microseconds':52}{''.join(f'{each:>11}' for each in LIBRARIES[device])}    ratio")
     results = []
-    for workload in WORKLOADS:
+    for workload in WORKLOADS[device]:
         if re.search(options.only, f"{workload.group}: {workload.name}"):
             results.append(compare.compare(workload, workers, options.rounds))
-            show(results[-1])
+            show(results[-1], device)
     for worker in workers:
         worker.close()
 
-    report = {"version": 1, "setting": setting, "workloads": results, "groups": summarize(results), "scaling": {}}
+    report = {"version": 1, "setting": setting, "workloads": results, "scaling": {}}
+    report["groups"] = summarize(results, device)
     for name, (limit, _) in scaling.LIMITS.items():
-        if re.search(options.only, name):
+        if device == "cpu" and re.search(options.only, name):
             value = report["scaling"][name] = scaling.measure(name)
             print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
 
     options.output.mkdir(parents=True, exist_ok=True)
     (options.output / "results.json").write_text(json.dumps(report, indent=1))
     if results:
-        chart.draw(results, setting, options.output / "ratios.png")
+        chart.draw(results, setting, RIVALS[device], options.output / "ratios.png")
     print(f"The results are in {options.output}")
 
 

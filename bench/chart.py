@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 
-def draw(results: list[dict[str, Any]], title: str, path: Path) -> None:
+def draw(results: list[dict[str, Any]], title: str, rivals: str, path: Path) -> None:
     kinds = defaultdict(list)
     for result in results:
         words = [word for word in result["name"].split() if not word[0].isdigit() or "-" in word]
@@ -23,6 +23,6 @@ def draw(results: list[dict[str, Any]], title: str, path: Path) -> None:
     axes.set_yticks(range(len(kinds)), list(kinds))
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
-    axes.set_xlabel("times faster than the faster of PyTorch and MXNet (8 elements: NumPy)")
+    axes.set_xlabel(f"times faster than {rivals}")
     figure.suptitle(title, fontsize="medium")
     figure.savefig(path, dpi=120)

@@ -1,6 +1,8 @@
 """Times the libraries in alternating processes, after checking that their results are equal."""
 
+import importlib.util
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -12,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.workloads import TINY, WORKLOADS, Workload
+from bench.workloads import STREAMED, TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
@@ -21,12 +23,12 @@ REST = 0.02  # lets the last library's threads stop spinning
 
 
 class Worker:
-    def __init__(self, library: str, threads: int) -> None:
+    def __init__(self, library: str, device: str, threads: int) -> None:
         python = MXNET_ENVIRONMENT / "bin/python" if library == "mxnet" else sys.executable
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-        self.library = library
+        self.library, self.workloads = library, WORKLOADS[device]
         self.process = subprocess.Popen(
-            [str(python), "-m", "bench.worker", library],
+            [str(python), "-m", "bench.worker", library, device],
             cwd=ROOT,
             env=os.environ | limits,
             stdin=subprocess.PIPE,
@@ -48,7 +50,7 @@ class Worker:
 
     def prepare(self, workload: Workload) -> list[np.ndarray]:
         with tempfile.TemporaryDirectory() as folder:
-            self.ask(prepare=WORKLOADS.index(workload), save=f"{folder}/results.npz")
+            self.ask(prepare=self.workloads.index(workload), save=f"{folder}/results.npz")
             with np.load(f"{folder}/results.npz") as results:
                 return [np.atleast_1d(each) for each in results.values()]
 
@@ -56,9 +58,11 @@ class Worker:
         self.process.communicate()
 
 
-def start(threads: int) -> list[Worker]:
+def start(device: str, threads: int) -> list[Worker]:
     libraries = ["ndgrad", "torch", "numpy"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
-    return [Worker(library, threads) for library in libraries]
+    if device == "gpu":
+        libraries = ["ndgrad", "torch"] + ["cupy"] * bool(importlib.util.find_spec("cupy"))
+    return [Worker(library, device, threads) for library in libraries]
 
 
 def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
@@ -70,19 +74,22 @@ def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
 
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
-    workers = [each for each in workers if each.library != "numpy" or workload.numpy]
+    workers = [each for each in workers if each.library not in ("numpy", "cupy") or workload.numpy]
     ours = workers[0].prepare(workload)
     for peer in workers[1:]:
         if not agree(ours, peer.prepare(workload)):
             raise SystemExit(f"{workload.name}: ndgrad and {peer.library} give different results")
     times: dict[str, list[float]] = {each.library: [] for each in workers}
+    traffic = 4 * sum(map(math.prod, workload.inputs)) + ours[0].nbytes if workload.group == STREAMED else 0
     for _ in range(rounds):
+        if traffic:
+            times.setdefault("copy", []).append(workers[0].ask(budget=BUDGET, copy=traffic))
         for worker in workers:
             time.sleep(REST)
             times[worker.library].append(worker.ask(budget=BUDGET))
     seconds = {library: statistics.median(each) for library, each in times.items()}
-    rivals = ["numpy"] if workload.group == TINY else [each for each in ("torch", "mxnet") if each in seconds]
-    rival = min(rivals, key=seconds.__getitem__)
+    fastest = min([each for each in ("torch", "mxnet") if each in seconds], key=seconds.__getitem__)
+    rival = {TINY: "numpy", STREAMED: "copy"}.get(workload.group, fastest)
     # A shared machine changes speed from second to second, so each ratio is taken within one round.
     ratio = statistics.median(theirs / own for theirs, own in zip(times[rival], times["ndgrad"], strict=True))
     return {"group": workload.group, "name": workload.name, "seconds": seconds, "rival": rival, "ratio": ratio}

@@ -1,5 +1,6 @@
 """One library in a process of its own. It answers each JSON request on standard input with a line."""
 
+import functools
 import importlib
 import json
 import os
@@ -49,12 +50,12 @@ def mxnet_step(mx: Any, workload: Workload) -> Step:
     return finished
 
 
-def torch_step(torch: Any, workload: Workload) -> Step:
+def torch_step(torch: Any, workload: Workload, device: str = "cpu") -> Step:
     program = workload.torch
-    inputs = [torch.tensor(each) for each in workload.make_inputs()]
+    inputs = [torch.tensor(each, device=device) for each in workload.make_inputs()]
     if not workload.backward:
         return lambda: [program(torch, *inputs)]
-    head = torch.tensor(head_for(program(torch, *inputs)))
+    head = torch.tensor(head_for(program(torch, *inputs)), device=device)
     floats = [each.requires_grad_() for each in inputs if each.is_floating_point()]
 
     def both() -> list[Any]:
@@ -68,50 +69,75 @@ def torch_step(torch: Any, workload: Workload) -> Step:
 
 
 def numpy_step(numpy: Any, workload: Workload) -> Step:
-    program, inputs = workload.numpy, workload.make_inputs()
+    program, inputs = workload.numpy, [numpy.asarray(each) for each in workload.make_inputs()]
     assert program is not None
     return lambda: [program(numpy, *inputs)]
 
 
+def copy_step(mx: Any, nbytes: int) -> Step:
+    """The driver's own copy within a GPU, which reads and writes `nbytes` in all: the floor for a streamed operator."""
+    gpu = mx._core.device.device_of(mx.gpu())
+    arrays = [mx.nd.ones(nbytes // 8) for _ in range(2)]
+    target, source = (each.__cuda_array_interface__["data"][0] for each in arrays)
+    return lambda: gpu.call(gpu.driver.memcpy_dtod_async, target, source, nbytes // 2, gpu.stream) or arrays
+
+
 def on_host(value: Any) -> np.ndarray:
-    return (
-        value.asnumpy() if hasattr(value, "asnumpy") else value.detach().numpy() if hasattr(value, "detach") else value
-    )
+    if hasattr(value, "detach") and not hasattr(value, "asnumpy"):
+        return value.detach().cpu().numpy()
+    return value.asnumpy() if hasattr(value, "asnumpy") else value.get() if hasattr(value, "get") else value
 
 
-def seconds(step: Step, count: int) -> float:
-    started = time.perf_counter()
-    for _ in range(count):
-        step()
-    return (time.perf_counter() - started) / count
+def move_to_gpu(library: Any) -> Callable[[], Any]:
+    """Returns the library's way to wait for its queued work."""
+    if library.__name__ == "ndgrad":
+        library.gpu().__enter__()
+        return library.nd.waitall
+    if library.__name__ == "cupy":
+        return library.cuda.Device().synchronize
+    library.backends.cudnn.allow_tf32 = False  # ndgrad's products are true float32
+    return library.cuda.synchronize
 
 
-def measure(step: Step, budget: float) -> float:
-    """The median time of a step, from batches of about a millisecond, once the threads are awake."""
-    seconds(step, 2)
-    count = max(1, int(1e-3 / seconds(step, 1)))
+def measure(step: Step, wait: Callable[[], Any], budget: float, batch: float) -> float:
+    """The median time of a step, from batches of about `batch` seconds, once the threads are awake."""
+
+    def seconds(count: int) -> float:
+        started = time.perf_counter()
+        for _ in range(count):
+            step()
+        wait()
+        return (time.perf_counter() - started) / count
+
+    seconds(2)
+    count = max(1, int(batch / seconds(1)))
     times: list[float] = []
     while len(times) < 3 or sum(times) * count < budget:
-        times.append(seconds(step, count))
+        times.append(seconds(count))
     return statistics.median(times)
 
 
-def main(name: str) -> None:
+def main(name: str, device: str) -> None:
     # Libraries print as they like, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     library = importlib.import_module(name)
-    make_step = {"torch": torch_step, "numpy": numpy_step}.get(name, mxnet_step)
+    on_torch = functools.partial(torch_step, device="cuda" if device == "gpu" else "cpu")
+    make_step = {"torch": on_torch, "numpy": numpy_step, "cupy": numpy_step}.get(name, mxnet_step)
+    # On a GPU, a longer batch hides the time that the first launch and the last wait take.
+    wait, batch = (move_to_gpu(library), 5e-3) if device == "gpu" else (lambda: None, 1e-3)
+    wait()
     print(json.dumps(library.__version__), file=answers)
     for line in sys.stdin:
         request, answer = json.loads(line), None
         if "prepare" in request:
-            step = make_step(library, WORKLOADS[request["prepare"]])
+            step = make_step(library, WORKLOADS[device][request["prepare"]])
             np.savez(request["save"], *map(on_host, step()))
         else:
-            answer = measure(step, request["budget"])
+            timed = copy_step(library, request["copy"]) if "copy" in request else step
+            answer = measure(timed, wait, request["budget"], batch)
         print(json.dumps(answer), file=answers)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

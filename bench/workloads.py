@@ -1,10 +1,12 @@
-"""What is timed. Each workload is written once for MXNet's API, once for PyTorch and perhaps once for NumPy.
+"""What is timed. Each workload is written once for MXNet's API, once for PyTorch and perhaps once for NumPy,
+whose form CuPy runs too.
 
 This module also runs in MXNet's environment, so it imports NumPy alone.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
 
 TINY, SMALL, LARGE, DENSE = "8 elements", "small arrays", "large arrays", "dense"
+STREAMED, PRODUCTS, LAYERS = "streamed", "products", "layers"
+MOST_DRAWN = 2**22 + 15  # a larger input repeats, since drawing it would take longer than timing it
 
 
 @dataclass
@@ -38,7 +42,7 @@ class Workload:
         return [
             random.randint(0, each.length, each.count, "int64")
             if isinstance(each, Indices)
-            else random.normal(self.centre, self.spread, each).astype("float32")
+            else np.resize(random.normal(self.centre, self.spread, min(math.prod(each), MOST_DRAWN)), each).astype("f4")
             for each in self.inputs
         ]
 
@@ -66,10 +70,10 @@ def nested_take_nd(nd: Any, table: Any) -> Any:
 
 
 def nested_take_torch(torch: Any, table: Any) -> Any:
-    rows, cols = table.shape
-    row, cells = torch.zeros(1, dtype=torch.int64), []
+    (rows, cols), device = table.shape, table.device
+    row, cells = torch.zeros(1, dtype=torch.int64, device=device), []
     for _ in range(rows):
-        col = torch.zeros(1, dtype=torch.int64)
+        col = torch.zeros(1, dtype=torch.int64, device=device)
         for _ in range(cols):
             cells.append(table.index_select(0, row).reshape(cols).index_select(0, col))
             col = col + 1
@@ -130,16 +134,20 @@ def differentiated(shape: Shape, axis: int) -> Iterator[Workload]:
         )
 
 
+def streamed(shape: Shape) -> Iterator[Workload]:
+    yield everywhere(LARGE, "a + b", [shape, shape], lambda _, a, b: a + b)
+    yield everywhere(LARGE, "a * 2.5", [shape], lambda _, a: a * 2.5)
+    yield everywhere(LARGE, "a / b", [shape, shape], lambda _, a, b: a / b)
+    yield everywhere(LARGE, "a + row", [shape, shape[1:]], lambda _, a, b: a + b)
+    yield everywhere(LARGE, "a * column", [shape, (shape[0], 1)], lambda _, a, b: a * b)
+    yield everywhere(LARGE, "tanh", [shape], lambda library, a: library.tanh(a))
+    yield everywhere(LARGE, "exp", [shape], lambda library, a: library.exp(a))
+    yield from (summed(shape, axis) for axis in (None, 0, 1))
+
+
 def large() -> Iterator[Workload]:
     for shape in (447, 449), (4099, 255), (2048, 2048):
-        yield everywhere(LARGE, "a + b", [shape, shape], lambda _, a, b: a + b)
-        yield everywhere(LARGE, "a * 2.5", [shape], lambda _, a: a * 2.5)
-        yield everywhere(LARGE, "a / b", [shape, shape], lambda _, a, b: a / b)
-        yield everywhere(LARGE, "a + row", [shape, shape[1:]], lambda _, a, b: a + b)
-        yield everywhere(LARGE, "a * column", [shape, (shape[0], 1)], lambda _, a, b: a * b)
-        yield everywhere(LARGE, "tanh", [shape], lambda library, a: library.tanh(a))
-        yield everywhere(LARGE, "exp", [shape], lambda library, a: library.exp(a))
-        yield from (summed(shape, axis) for axis in (None, 0, 1))
+        yield from streamed(shape)
         yield transposed(shape, (1, 0))
         yield from differentiated(shape, 0)
         yield from differentiated(shape, 1)
@@ -166,10 +174,11 @@ def convolution(x: Shape, w: Shape, stride: int = 1, dilate: int = 1) -> Workloa
     )
 
 
-def dense() -> Iterator[Workload]:
-    def matmul(_: Any, a: Any, b: Any) -> Any:
-        return a @ b
+def matmul(_: Any, a: Any, b: Any) -> Any:
+    return a @ b
 
+
+def dense() -> Iterator[Workload]:
     for m, k, n in (256, 256, 256), (257, 513, 129), (1024, 1024, 1024), (50, 400, 200), (4096, 64, 33):
         shapes: list[Any] = [(m, k), (k, n)]
         yield Workload(DENSE, f"dot {label(*shapes)}", shapes, lambda nd, a, b: nd.dot(a, b), matmul, backward=True)
@@ -190,4 +199,17 @@ def dense() -> Iterator[Workload]:
     yield convolution((16, 32, 501), (48, 32, 3), dilate=4)
 
 
-WORKLOADS = [*small(), *large(), *dense()]
+def on_gpu() -> Iterator[Workload]:
+    """The streamed arrays are several times the size of any GPU's cache."""
+    yield from (each for each in small() if each.group == SMALL)
+    for shape in (8192, 8192), (8191, 8193):
+        yield from (replace(each, group=STREAMED) for each in streamed(shape))
+    for m, k, n in (1024, 1024, 1024), (4096, 4096, 4096), (4099, 1023, 2049):
+        shapes: list[Any] = [(m, k), (k, n)]
+        yield Workload(PRODUCTS, f"dot {label(*shapes)}", shapes, lambda nd, a, b: nd.dot(a, b), matmul, matmul)
+    layers = [transposed((8191, 4097), (1, 0)), *differentiated((16384, 1024), 1)]
+    layers += convolution((32, 64, 56, 56), (64, 64, 3, 3)), convolution((32, 96, 28, 28), (96, 1, 3, 3))
+    yield from (replace(each, group=LAYERS) for each in layers)
+
+
+WORKLOADS = {"cpu": [*small(), *large(), *dense()], "gpu": [*on_gpu()]}

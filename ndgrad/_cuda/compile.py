@@ -84,7 +84,7 @@ def _cache_root() -> Path:
     return Path(os.environ.get("NDGRAD_CACHE_DIR") or shared, f"cuda-{_CACHE_VERSION}")
 
 
-def _module(gpu: Any, source: Source, dtype: str) -> Any:
+def _built(gpu: Any, source: Source, dtype: str) -> Any:
     from pycuda.compiler import SourceModule, get_nvcc_version
 
     text, options = source.text(dtype), source.options(dtype)
@@ -101,11 +101,11 @@ def _module(gpu: Any, source: Source, dtype: str) -> Any:
     except OSError:
         return build(cache_dir=False)
     try:
-        module = build(cache_dir=str(fresh))
+        built = build(cache_dir=str(fresh))
         with contextlib.suppress(OSError):  # another process was first
             (fresh / "sha256").write_text(_checksum(fresh))
             fresh.rename(folder)
-        return module
+        return built
     finally:
         shutil.rmtree(fresh, ignore_errors=True)
 
@@ -122,16 +122,17 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
+def module(gpu: Any, source: Source, dtype: str) -> Any:
+    """The SourceModule on `gpu`."""
+    with _lock:
+        if (source, dtype) not in gpu.cache:
+            try:
+                gpu.cache[source, dtype] = gpu.call(_built, gpu, source, dtype)
+            except OSError as error:
+                raise MXNetError(f"cannot compile the {source.name} kernels with nvcc: {error}") from None
+        return gpu.cache[source, dtype]
+
+
 def load(gpu: Any, source: Source, dtype: str, name: str) -> Any:
-    """The PyCUDA function `name` on `gpu`."""
-
-    def find() -> Any:
-        with _lock:
-            if (source, dtype) not in gpu.cache:
-                gpu.cache[source, dtype] = _module(gpu, source, dtype)
-            return gpu.cache[source, dtype].get_function(f"ndgrad_{name}")
-
-    try:
-        return gpu.call(find)
-    except OSError as error:
-        raise MXNetError(f"cannot compile the {source.name} kernels with nvcc: {error}") from None
+    """The PyCUDA function of the kernel `name`."""
+    return gpu.call(module(gpu, source, dtype).get_function, f"ndgrad_{name}")

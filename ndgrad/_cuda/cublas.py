@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -29,14 +30,13 @@ _SIGNATURES = dict(
 )
 _NO_REDUCED_PRECISION = 16  # so that float16 adds up in float32 throughout; TF32 is off by default
 _ANY_ALGORITHM, _NOT_SUPPORTED = -1, 15
-_SINGLE, _DOUBLE = (ctypes.c_float * 2)(1, 0), (ctypes.c_double * 2)(1, 0)
-# The storage type, the compute type, and the addresses of a one and a zero of the latter.
-_TYPES = {
-    dtype: (storage, compute, ctypes.addressof(scales), ctypes.addressof(scales) + ctypes.sizeof(scales) // 2)
-    for dtype, storage, compute, scales in [
-        (numpy.float32, 0, 68, _SINGLE),
-        (numpy.float64, 1, 70, _DOUBLE),
-        (numpy.float16, 2, 68, _SINGLE),
+# The storage type, the compute type, and a one and a zero of the latter.
+_TYPES: dict[type, tuple[int, int, Any, Any]] = {
+    dtype: (storage, compute, ctypes.pointer(scalar(1)), ctypes.pointer(scalar(0)))
+    for dtype, storage, compute, scalar in [
+        (numpy.float32, 0, 68, ctypes.c_float),
+        (numpy.float64, 1, 70, ctypes.c_double),
+        (numpy.float16, 2, 68, ctypes.c_float),
     ]
 }
 _lock = threading.RLock()  # a handle has one workspace, which the calls of two threads would share
@@ -82,13 +82,11 @@ def _operand(x: NDArray) -> tuple[int, int, int] | None:
     *batch_strides, row, column = strides_of(x)
     *batch, rows, columns = x.shape
     axes = [(length, stride) for length, stride in zip(batch, batch_strides, strict=True) if length != 1]
-    if any(outer != length * stride for (_, outer), (length, stride) in zip(axes, axes[1:], strict=False)):
+    if any(outer != length * stride for (_, outer), (length, stride) in itertools.pairwise(axes)):
         return None
     between = axes[-1][1] if axes else 0
-    for transposed, (count, step), (width, within) in (
-        (0, (rows, row), (columns, column)),
-        (1, (columns, column), (rows, row)),
-    ):
+    readings = (rows, row, columns, column), (columns, column, rows, row)
+    for transposed, (count, step, width, within) in enumerate(readings):
         leading = step if count > 1 else width
         if (width == 1 or within == 1) and width <= leading < 2**31 and between >= 0:
             return transposed, leading, between
@@ -136,6 +134,7 @@ def is_used(like: NDArray) -> bool:
 
 def multiply(out: NDArray, a: NDArray, b: NDArray) -> bool:
     """`out = a @ b`, if cuBLAS is there and takes these layouts."""
+    gpu_under(out).check_usable()  # a forked child could wait for ever for the lock
     if not is_used(out):
         return False
     with _lock:

@@ -9,10 +9,10 @@ _ARITY = dict(UNARY=1, BINARY=2, TERNARY=3)
 _ROWS = re.findall(r"^(UNARY|BINARY|TERNARY)\((\w+), (\w+),", (FORMULAS / "formulas.hpp").read_text("utf-8"), re.M)
 NAMES = tuple(dict.fromkeys(name for _, name, _ in _ROWS))
 # They take most of the time to compile, and many programs need none.
-RARE = frozenset(
-    "cbrt log2 log10 sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh erfinv gamma gammaln "
-    "polygamma hypot floor_divide modulo".split()
-)
+RARE = {
+    "cbrt", "log2", "log10", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh",
+    "arctanh", "erfinv", "gamma", "gammaln", "polygamma", "hypot", "floor_divide", "modulo",
+}  # fmt: skip
 
 
 @functools.cache

@@ -29,7 +29,7 @@ class Plan(NamedTuple):
 
 
 def family(name: str, *args: Any, **options: Any) -> Family:
-    return Family(name, *args, SUMMARY_BYTES=_SUMMARY_BYTES, **options)
+    return Family(name, *args, SUMMARY_BYTES=_SUMMARY_BYTES, FEW=_FEW, **options)
 
 
 def around(shape: Shape, axis: int) -> Run:

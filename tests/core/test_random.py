@@ -66,20 +66,18 @@ def test_a_short_draw_is_the_start_of_a_long_one(name, dtype):
         assert np.array_equal(first(count), long[:count])
 
 
-def print_digests():
-    """One for the draws that involve no rounding, and one for the rest."""
+def print_digest():
     mx.random.seed(11)
     size = 150001
     x = mx.random.uniform(shape=size)
     exact = [x, mx.random.randint(0, 3 * 2**61, size, "int64"), nd.Dropout(x, mode="always"), nd.shuffle(x)]
     rounded = [mx.random.normal(1, 3, size), mx.random.gamma(0.5, 1, 5000), mx.random.poisson(40, 5000)]
-    for arrays in exact, rounded:
-        print(hashlib.sha256(b"".join(each.asnumpy().tobytes() for each in arrays)).hexdigest())
+    print(hashlib.sha256(b"".join(each.asnumpy().tobytes() for each in exact + rounded)).hexdigest())
 
 
 @pytest.mark.cpu_only
 def test_threads_and_instruction_sets_agree():
-    code = "from tests.core.test_random import print_digests; print_digests()"
+    code = "from tests.core.test_random import print_digest; print_digest()"
     assert len({run(code, OMP_NUM_THREADS=str(count)) for count in (1, 2, 5)}) == 1
     assert len({run(code, NDGRAD_ISA=name) for name in SUPPORTED}) == 1
 

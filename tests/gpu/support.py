@@ -23,7 +23,7 @@ def results_on(context, program, inputs, backward):
         out = program(*arrays)
     assert out.context == context
     if floats:
-        out.backward(nd.array(np.arange(out.size).reshape(out.shape) * 7 % 5 - 2, context, out.dtype))
+        out.backward(nd.array(np.random.default_rng(1).integers(-2, 3, out.shape), context, out.dtype))
     return [each.asnumpy() for each in (out, *[array.grad for array in floats])]
 
 

@@ -6,17 +6,26 @@ import subprocess
 
 import pytest
 
+import ndgrad as mx
+from ndgrad._core.device import device_of
 from ndgrad._cuda import compile, driver
 
 driver.kernels()
 NVCC = os.environ.get("CUDA_EMULATOR_NVCC", "nvcc")
-
-
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize(
+every_module = pytest.mark.parametrize(
     "source, dtype",
     [pytest.param(each, dtype, id=f"{each.name}-{dtype}") for each in compile.SOURCES for dtype in each.dtypes],
 )
+
+
+@every_module
+def test_it_loads(source, dtype):
+    """Run first and in parallel, this also fills the cache for the other tests."""
+    assert type(compile.module(device_of(mx.gpu()), source, dtype)).__name__ == "SourceModule"
+
+
+@every_module
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_no_warnings_and_no_spills(source, dtype, architecture, tmp_path):
     (tmp_path / "kernel.cu").write_text(source.text(dtype))
     command = [NVCC, "--cubin", f"-arch={architecture}", "-Xptxas=-v", *source.options(dtype), "kernel.cu"]

@@ -6,10 +6,10 @@ import pickle
 
 import numpy as np
 import pytest
-from ndgrad._core.device import device_of
 
 import ndgrad as mx
 from ndgrad import autograd, nd
+from ndgrad._core.device import device_of
 from tests.core.support import assert_values, in_threads, run_alone, variable
 from tests.gpu.support import EMULATED, needs_emulator, needs_two_gpus
 from tests.optable import rows

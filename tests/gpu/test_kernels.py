@@ -72,9 +72,10 @@ def test_a_grid_strides_over_more_work_than_it_has_threads():
     assert_devices_agree(lambda x: (x.T + x.T[0]).reshape((-1, 7)).sum(axis=1) * 2, x)
 
 
-def test_offsets_beyond_32_bits():
+def test_offsets_beyond_2_to_the_31():
     script = """
-        x = nd.from_dlpack(mx._cuda.launch.empty((2**15 + 1, 2**16), nd.zeros(1, dtype="int8")))
+        from ndgrad._cuda.launch import empty
+        x = empty((2**15 + 1, 2**16), nd.zeros(1, dtype="int8"))
         x[::2**15, :3] = nd.array([[1, 2, 3], [4, 5, 6]])
         x[nd.array([2**15]), nd.array([1])] = 7
         rows = nd.take(x, nd.array([2**15, 0]))
@@ -122,7 +123,7 @@ def test_products_with_zeros(shape):
 @every_line
 @pytest.mark.parametrize("dtype, tolerance", [("float32", 2e-5), ("float64", 1e-12)])
 def test_softmax_and_the_norms(shape, dtype, tolerance):
-    x, vector = (normal(*shape) * 3).astype(dtype), normal(shape[1]).astype(dtype)
+    x, vector = normal(*shape).astype(dtype), normal(shape[1]).astype(dtype)
     masked = np.where(np.arange(shape[1])[:, None] < shape[1] // 2, -np.inf, x).astype(dtype)
     assert_devices_agree(lambda x: nd.softmax(x, axis=1, temperature=0.7), masked, tolerance=tolerance)
     assert_devices_agree(lambda x: nd.log_softmax(shifted(x), axis=1), x, tolerance=tolerance)

@@ -32,7 +32,8 @@ KERNEL(unfold)(i64 count, IN_PLACE Unfolding job, S* columns, const S* x) {
         S* to = columns + at + channel * (depth.taps.by * height.taps.by * width.taps.by - 1) * job.row;
         for (i64 i = 0; i < depth.taps.by; i++)
             for (i64 j = 0; j < height.taps.by; j++) {
-                const i64 z = depth.reach(d, i), y = height.reach(h, j), line = (z * height.length.by + y) * width.length.by;
+                const i64 z = depth.reach(d, i), y = height.reach(h, j);
+                const i64 line = (z * height.length.by + y) * width.length.by;
                 for (i64 k = 0; k < width.taps.by; k++, to += job.row) {
                     const i64 across = width.reach(w, k);
                     *to = depth.holds(z) && height.holds(y) && width.holds(across) ? plane[line + across] : 0;
@@ -56,7 +57,8 @@ KERNEL(fold)(i64 count, IN_PLACE Unfolding job, S* x, const S* columns) {
                 const i64 first_tap = ((channel * depth.taps.by + i) * height.taps.by + j) * width.taps.by;
                 const i64 line = ((image * depth.positions.by + d) * height.positions.by + h) * width.positions.by;
                 for (i64 k = 0; k < width.taps.by; k++)
-                    if (const i64 w = width.origin(across, k); w >= 0) total += columns[(first_tap + k) * job.row + line + w];
+                    if (const i64 w = width.origin(across, k); w >= 0)
+                        total += columns[(first_tap + k) * job.row + line + w];
             }
         x[at] = total;
     }

@@ -23,7 +23,8 @@ struct Picks {
 struct Place {
     i64 slab, column, row;
 
-    INLINE Place(const Picks& picks, i64 at, const Divider& rows) : slab(at), column(picks.width.split(slab)), row(rows.split(slab)) {}
+    INLINE Place(const Picks& picks, i64 at, const Divider& rows)
+        : slab(at), column(picks.width.split(slab)), row(rows.split(slab)) {}
     template <class E> INLINE E& in_table(const Picks& picks, i64 at) const {
         return static_cast<E*>(picks.table)[(slab * picks.length + at) * picks.width.by + column];
     }
@@ -84,7 +85,9 @@ struct Runs {
     Divider chunks;
 
     INLINE i64 target(const Picks& picks, i64 row) const { return picks.index[order[row]]; }
-    INLINE bool continues(const Picks& picks, i64 row) const { return row && target(picks, row) == target(picks, row - 1); }
+    INLINE bool continues(const Picks& picks, i64 row) const {
+        return row && target(picks, row) == target(picks, row - 1);
+    }
     // Adds the run from `row` on, as far as the end of its chunk.
     INLINE W add(const Picks& picks, const Place& place, i64 row, W total) const {
         const i64 own = target(picks, row), end = least(((row >> chunk_bits) + 1) << chunk_bits, picks.count.by);

@@ -148,7 +148,9 @@ template <class Job> INLINE void merge_lines(const Lines& lines, void* merged, c
 }
 
 #define LINE_KERNELS(name, ...) \
-    KERNEL(name)(Lines lines, i64 stage, void* summaries, __VA_ARGS__ job) { run_lines(lines, stage, summaries, job); } \
+    KERNEL(name)(Lines lines, i64 stage, void* summaries, __VA_ARGS__ job) { \
+        run_lines(lines, stage, summaries, job); \
+    } \
     KERNEL(name##_merge)(Lines lines, void* merged, const void* parts, __VA_ARGS__ job) { \
         merge_lines(lines, merged, parts, job); \
     }

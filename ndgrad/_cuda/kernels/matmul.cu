@@ -30,7 +30,8 @@ template <int Tile, int Depth> struct Loader {
     INLINE Loader(const Factor& factor, i64 matrix, i64 first, i64 begin) {
         // Neighbouring threads go along whichever axis is dense.
         const bool deep = factor.depth_step == 1;
-        place = deep ? threadIdx.x / Depth : threadIdx.x % Tile, slice = deep ? threadIdx.x % Depth : threadIdx.x / Tile;
+        place = deep ? threadIdx.x / Depth : threadIdx.x % Tile;
+        slice = deep ? threadIdx.x % Depth : threadIdx.x / Tile;
         place_jump = deep ? THREADS / Depth : 0, slice_jump = deep ? 0 : THREADS / Tile;
         from = factor.matrices.find<S>(matrix) + (first + place) * factor.step + (begin + slice) * factor.depth_step;
         jump = place_jump * factor.step + slice_jump * factor.depth_step, advance = Depth * factor.depth_step;
@@ -55,8 +56,8 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
     const auto spot = [](int k) { return k / RUN * RUN * SIDE + k % RUN; };
     EACH_BLOCK(unit, job.units) {
         i64 part = unit;
-        const i64 left = job.along.split(part) * Tile, top = job.down.split(part) * Tile, matrix = job.matrices.split(part);
-        const i64 begin = part * job.part_depth;
+        const i64 left = job.along.split(part) * Tile, top = job.down.split(part) * Tile;
+        const i64 matrix = job.matrices.split(part), begin = part * job.part_depth;
         Loader<Tile, Depth> a(job.a, matrix, top, begin), b(job.b, matrix, left, begin);
         W sums[PATCH][PATCH] = {};
         i64 remaining = least(job.part_depth, job.depth - begin);
@@ -80,7 +81,8 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
                         target[i][j] += column[i / RUN].at[i % RUN] * row[j / RUN].at[j % RUN];
             }
             if constexpr (PATCH <= 2)
-                UNROLL for (int k = 0; k < PATCH * PATCH; k++) sums[k / PATCH][k % PATCH] += round[k / PATCH][k % PATCH];
+                UNROLL for (int k = 0; k < PATCH * PATCH; k++)
+                    sums[k / PATCH][k % PATCH] += round[k / PATCH][k % PATCH];
         }
         __syncthreads();
         const i64 corner = (matrix * job.a.length + top + down) * job.b.length + left + along;

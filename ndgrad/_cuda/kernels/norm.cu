@@ -43,7 +43,8 @@ struct FindsMoments {
         if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
         const W gap = (b.centre - a.centre) + (b.rest - a.rest), share = b.count / (a.count + b.count);
         const W rest = a.rest + gap * share, centre = a.centre + rest;
-        return {a.count + b.count, centre, (a.centre - centre) + rest, a.squares + b.squares + gap * share * gap * a.count};
+        const W squares = a.squares + b.squares + gap * share * gap * a.count;
+        return {a.count + b.count, centre, (a.centre - centre) + rest, squares};
     }
 };
 
@@ -91,18 +92,24 @@ struct LayerNormGrad : SumsPairs {
 
     INLINE Pair summarise(const Line& line) const {
         const Standard unit = statistics[line.whole];
-        return line.fold<SumsPairs>([&](i64 at, W g, W value) { return Pair{g * gamma[at], g * gamma[at] * unit(value)}; }, head, x);
+        return line.fold<SumsPairs>([&](i64 at, W g, W value) {
+            return Pair{g * gamma[at], g * gamma[at] * unit(value)};
+        }, head, x);
     }
     INLINE void finish(const Line& line, Pair sums) const {
         const Standard unit = statistics[line.whole];
         const W mean = sums.a / length, slope = sums.b / length;
         const W gain = length > 1 ? unit.inverse : 0;  // a lone element's terms cancel only up to rounding
-        line.map(out, [&](i64 at, W g, W value) { return (g * gamma[at] - mean - unit(value) * slope) * gain; }, head, x);
+        line.map(out, [&](i64 at, W g, W value) {
+            return (g * gamma[at] - mean - unit(value) * slope) * gain;
+        }, head, x);
     }
 };
 
 // The lines of (outer, channels, inner) run along `inner`, or along `outer` if that is 1.
-INLINE i64 channel_of(const Line& line, const Divider& channels, i64& slab) { return channels.split(slab = line.whole); }
+INLINE i64 channel_of(const Line& line, const Divider& channels, i64& slab) {
+    return channels.split(slab = line.whole);
+}
 
 // The gradients of gamma and beta. In a layer norm the statistics lie as (outer, inner), and `inner` is not 0.
 struct ParameterGrads : SumsPairs {
@@ -131,7 +138,8 @@ LINE_KERNELS(layer_norm, LayerNorm)
 LINE_KERNELS(layer_norm_grad, LayerNormGrad)
 LINE_KERNELS(parameter_grads, ParameterGrads)
 
-KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* gamma, const S* beta, Statistics statistics) {
+KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* gamma, const S* beta,
+                   Statistics statistics) {
     each_line(lines, [&](const Line& line) {
         i64 slab;
         const i64 channel = channel_of(line, channels, slab);

@@ -8,7 +8,8 @@ struct Axis {
 
     // The windows [begin, end) lie over a position.
     INLINE void cover(i64 at, i64& begin, i64& end) const {
-        begin = most<i64>(at + windows.pad - windows.kernel + windows.stride, 0), end = at + windows.pad + windows.stride;
+        begin = most<i64>(at + windows.pad - windows.kernel + windows.stride, 0);
+        end = at + windows.pad + windows.stride;
         stride.split(begin), stride.split(end);
         end = least(end, windows.count);
     }

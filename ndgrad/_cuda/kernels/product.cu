@@ -39,7 +39,8 @@ struct Level {
             const i64 at = first + k * parents.by;
             children[k] = Scaled::start();
             if (within + k * parents.by >= size) continue;
-            children[k] = leaves ? Scaled::lift(widen(static_cast<const S*>(data)[at])) : static_cast<const Scaled*>(data)[at];
+            children[k] = leaves ? Scaled::lift(widen(static_cast<const S*>(data)[at]))
+                                 : static_cast<const Scaled*>(data)[at];
             count++;
         }
         return first;

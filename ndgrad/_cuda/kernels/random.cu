@@ -48,11 +48,15 @@ KERNEL(normal)(i64 size, S* out, Stream stream, double mean, double deviation) {
 }
 
 KERNEL(exponential)(i64 size, S* out, Stream stream, double scale) {
-    fill_each<Word<Real>>(size, out, stream, [&](i64, Word<Real> word) { return Real(scale) * exponential<Real>(word); });
+    fill_each<Word<Real>>(size, out, stream, [&](i64, Word<Real> word) {
+        return Real(scale) * exponential<Real>(word);
+    });
 }
 
 KERNEL(integers)(i64 size, S* out, Stream stream, u64 low, u64 last) {
-    fill_each<u64>(size, out, stream, [&](i64 at, u64 word) { return i64(low + integer(word, last - low, {stream, u64(at)})); });
+    fill_each<u64>(size, out, stream, [&](i64 at, u64 word) {
+        return i64(low + integer(word, last - low, {stream, u64(at)}));
+    });
 }
 
 KERNEL(dropout)(i64 size, S* out, Stream stream, const S* x, double p) {

@@ -18,14 +18,17 @@ struct ScaledNorm {
         const double scaled = x * (small ? 0x1p600 : large ? 0x1p-600 : 1), square = scaled * scaled;
         return {small ? square : 0, small || large ? 0 : square, large ? square : 0};
     }
-    static INLINE Total join(Total a, Total b) { return {a.small + b.small, a.middling + b.middling, a.large + b.large}; }
+    static INLINE Total join(Total a, Total b) {
+        return {a.small + b.small, a.middling + b.middling, a.large + b.large};
+    }
     static INLINE double finish(Total total) {
         const double rest = std::hypot(std::sqrt(total.small) * 0x1p-600, std::sqrt(total.middling));
         return std::hypot(std::sqrt(total.large) * 0x1p600, rest);
     }
 };
 
-using Norm = std::conditional_t<sizeof(S) == 8, ScaledNorm, WideNorm<std::conditional_t<sizeof(S) == 4, double, float>>>;
+using Norm = std::conditional_t<sizeof(S) == 8, ScaledNorm,
+                                WideNorm<std::conditional_t<sizeof(S) == 4, double, float>>>;
 
 // The first position of the extreme, with NaN counting as most extreme.
 template <class R> struct Locate {
@@ -37,7 +40,9 @@ template <class R> struct Locate {
     static INLINE Total start() { return {R::START, HIGHEST<i64>}; }
     static INLINE Total join(Total a, Total b) {
         const W best = R::join(a.value, b.value);
-        const auto place = [=](Total each) { return each.value == best || each.value != each.value ? each.at : HIGHEST<i64>; };
+        const auto place = [=](Total each) {
+            return each.value == best || each.value != each.value ? each.at : HIGHEST<i64>;
+        };
         return {best, least(place(a), place(b))};
     }
     INLINE Total summarise(const Line& line) const {
@@ -61,14 +66,15 @@ using Running = std::conditional_t<std::is_integral_v<W>, W, double>;
 
 // Without `out`, writes each segment's sum to `totals`. With it, `totals` is null or holds their running sums.
 KERNEL(cumsum)(Lines lines, S* out, const S* x, Running* totals, i64 reverse) {
-    constexpr int N = 4;
+    constexpr int N = FEW;  // a segment is a whole number of turns, so no thread misses an exchange
     each_line(lines, [&](const Line& line) {
         const i64 step = reverse ? -line.step : line.step;
         const i64 first = line.first + (reverse ? lines.length - 1 - 2 * line.start : 0) * line.step;
         Running carried = out && line.start ? totals[line.number - line.step] : 0;
         for (int k = line.member * N; k < lines.segment; k += line.members() * N) {
             Running sums[N], total = 0, before = carried;
-            UNROLL for (int j = 0; j < N; j++) sums[j] = total += k + j < line.count ? widen(x[first + (k + j) * step]) : 0;
+            UNROLL for (int j = 0; j < N; j++)
+                sums[j] = total += k + j < line.count ? widen(x[first + (k + j) * step]) : 0;
             for (int bit = 0; bit < line.member_bits; bit++) {
                 const Running other = line.exchange(total, bit);
                 if (line.member >> bit & 1) before += other;

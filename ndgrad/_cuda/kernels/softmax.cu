@@ -19,7 +19,9 @@ struct Softmax {
     static INLINE Total start() { return {std::numeric_limits<W>::lowest(), 0, 0}; }
     static INLINE Total join(Total a, Total b) {
         const W peak = most(a.peak, b.peak), steepness = most(a.steepness, b.steepness);
-        const auto share = [=](Total each) { return each.sum == 0 ? 0 : each.sum * std::exp((each.peak - peak) * steepness); };
+        const auto share = [=](Total each) {
+            return each.sum == 0 ? 0 : each.sum * std::exp((each.peak - peak) * steepness);
+        };
         return {peak, share(a) + share(b), steepness};
     }
     INLINE Total summarise(const Line& line) const {

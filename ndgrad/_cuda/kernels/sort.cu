@@ -72,7 +72,8 @@ KERNEL(merge_runs)(i64 count, Runs merged, Runs halves, i64 length, Divider shar
             else high = middle;
         }
         for (i64 at = begin, a = low, b = begin - low; at < end; at++) {
-            const bool from_left = b == right_count || (a < left_count && halves.keys[left + a] <= halves.keys[right + b]);
+            const bool from_left =
+                b == right_count || (a < left_count && halves.keys[left + a] <= halves.keys[right + b]);
             const i64 source = from_left ? left + a++ : right + b++;
             merged.places[number * merged.width + at] = halves.places[source];
             if (merged.keys) merged.keys[number * merged.width + at] = halves.keys[source];

@@ -14,6 +14,7 @@ cdef class Gpu(Device):
     cdef dict allocations       # by address
     cdef dict spare             # lists of addresses that no array uses, by size
 
+    cpdef check_usable(self)
     cdef int enter(self) except -1
     cdef int leave(self) except -1
     cdef object failure(self, object error)

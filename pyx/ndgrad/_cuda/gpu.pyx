@@ -73,12 +73,15 @@ cdef class Gpu(Device):
         self.stream = self.call(driver.Stream)
         self.stream_handle = self.stream.handle
 
-    cdef int enter(self) except -1:
-        global busy
+    cpdef check_usable(self):
         if forked:
             raise MXNetError(f"cannot use gpu({self.number}): {FORKED}")
         if closer and closer != <size_t>PyThread_get_thread_ident():
             raise SystemExit  # which ends a thread quietly
+
+    cdef int enter(self) except -1:
+        global busy
+        self.check_usable()
         self.push_context()
         busy += 1
         return 0

@@ -136,6 +136,7 @@ cdef class Family:
         key = self, name, code
         function = gpu.cache.get(key)
         if function is None:
+            gpu.check_usable()  # a forked child could wait for ever for the compiler's lock
             function = gpu.cache[key] = load(gpu, self.source, name_of(code), name)
         return function
 

@@ -43,7 +43,8 @@ cdef bytes as_flat(tuple operands, int64_t size, int64_t packed):
         if array.storage.block.literal:
             job.constants |= 1 << (at - 1)
             memcpy(&job.operands[at], data_of(array), sizeof(char*))
-        elif array.strides is not None or array.size != size or <size_t>data_of(array) % (packed * itemsize(array.code)):
+        elif (array.strides is not None or array.size != size
+              or <size_t>data_of(array) % (packed * itemsize(array.code))):
             return None
     return PyBytes_FromStringAndSize(<char*>&job, <char*>&job.operands[len(operands)] - <char*>&job)
 
