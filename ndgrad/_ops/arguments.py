@@ -3,7 +3,6 @@
 MXNet sends every parameter through text, so programs also pass "(3, 3)", "True" or a NumPy number.
 """
 
-import ast
 import numbers
 import re
 import sys
@@ -23,6 +22,7 @@ from ndgrad._types import DType, Shape
 from ndgrad.context import Context, current_context
 
 Converter = Callable[[Any], Any]
+_WORDS = {"true": True, "false": False, "none": None}
 
 
 def _parsed(value: Any) -> Any:
@@ -30,14 +30,32 @@ def _parsed(value: Any) -> Any:
         raise TypeError("got an NDArray, whose gradient would be lost; use asscalar()")
     if isinstance(value, numpy.generic | numpy.ndarray):
         return value.tolist()
-    if not isinstance(value, str):
-        return value
+    return _from_text(value) if isinstance(value, str) else value
+
+
+def _atom(text: str) -> Any:
+    word = text.strip().lower()
+    if word in _WORDS:
+        return _WORDS[word]
+    if re.fullmatch(r"[+-]?\d{1,400}l?", word):
+        return int(word.removesuffix("l"))
+    return float(word.removesuffix("f") if word[-2:-1].isdigit() else word)
+
+
+def _from_text(text: str) -> Any:
+    """A number, a truth value, None or a flat sequence of them. Any other text stays as it is."""
+    bare = text.strip()
     try:
-        return ast.literal_eval(
-            re.sub(r"(?<=\d)L", "", value.strip().replace("true", "True").replace("false", "False"))
-        )
-    except (ValueError, SyntaxError, RecursionError, MemoryError):
-        return float(value) if value.strip().lstrip("+-") in ("inf", "nan") else value
+        if bare[:1] + bare[-1:] not in ("()", "[]"):
+            return _atom(bare)
+        items = bare[1:-1].split(",")
+        return tuple(map(_atom, items if items[-1].strip() else items[:-1]))
+    except ValueError:
+        return text
+
+
+def _is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip() == "None")
 
 
 def _array(value: Any) -> NDArray:
@@ -106,7 +124,7 @@ def _choice(options: tuple[Any, ...]) -> Converter:
     def convert(value: Any) -> Any:
         if type(value) is type(options[0]) and value in options:
             return value
-        chosen = value if isinstance(options[0], str) else _parsed(value)
+        chosen = value.strip() if isinstance(options[0], str) and isinstance(value, str) else _parsed(value)
         if not isinstance(chosen, str | int) or chosen not in options:
             raise ValueError(f"expected one of {', '.join(map(repr, options))}, got {value!r}")
         return chosen
@@ -118,7 +136,7 @@ def _union(members: tuple[Any, ...]) -> Converter:
     converters = [_converter(member) for member in members if member not in (types.NoneType, NDArray)]
 
     def convert(value: Any) -> Any:
-        if types.NoneType in members and (value is None or (isinstance(value, str) and value == "None")):
+        if types.NoneType in members and _is_none(value):
             return None
         if NDArray in members and (isinstance(value, NDArray) or not converters):
             return _array(value)
@@ -154,19 +172,24 @@ def _converter(annotation: Any) -> Converter:
     return _sequence(_converter(members[0])) if origin is tuple else _union(members)
 
 
-def parameter(name: str, annotation: Any, default: Any) -> Parameter:
-    """The converter for one parameter. None stands for a default that is a dtype or an empty tuple."""
+def converter(name: str, annotation: Any, default: Any) -> Converter:
+    """For one parameter. None stands for a default that is a dtype or an empty tuple."""
     convert = _converter(annotation)
     none_is_default = default == () or default in (numpy.float32, numpy.int32)
 
     def named(value: Any) -> Any:
         try:
-            return default if value is None and none_is_default else convert(value)
+            return default if none_is_default and _is_none(value) else convert(value)
         except (TypeError, ValueError) as error:
             raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
 
+    return named
+
+
+def parameter(name: str, annotation: Any, default: Any) -> Parameter:
     candidates = (annotation, *(typing.get_args(annotation) if isinstance(annotation, types.UnionType) else ()))
-    return Parameter(next((each for each in candidates if each in (NDArray, int, float, bool)), None), named)
+    plain = next((each for each in candidates if each in (NDArray, int, float, bool)), None)
+    return Parameter(plain, converter(name, annotation, default))
 
 
 def device(ctx: Context | None) -> Context:

@@ -77,3 +77,12 @@ def operator(
         return made
 
     return register
+
+
+def public() -> dict[str, Operator]:
+    """The others, whose names start with an underscore, are those that only MXNet's graphs name."""
+    return {name: each for name, each in OPERATORS.items() if name[0] != "_"}
+
+
+def internal() -> dict[str, Operator]:
+    return {name: each for name, each in OPERATORS.items() if name[0] == "_"}

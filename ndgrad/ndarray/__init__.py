@@ -5,7 +5,7 @@ from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import NDArray
-from ndgrad.ndarray import _arithmetic, _indexing, _methods, _reshaping, random  # noqa: F401
+from ndgrad.ndarray import _arithmetic, _indexing, _methods, _internal, _reshaping, op, random  # noqa: F401
 from ndgrad.ndarray._exchange import (
     array,
     from_dlpack,
@@ -17,8 +17,8 @@ from ndgrad.ndarray._exchange import (
 
 __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write", "waitall"]
 
-globals().update(_registry.OPERATORS)
-__all__ += ["random", *_registry.OPERATORS]
+globals().update(_registry.public())
+__all__ += ["op", "random", *_registry.public()]
 
 if _TYPE_CHECKING:
 

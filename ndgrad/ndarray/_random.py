@@ -8,7 +8,6 @@ from ndgrad._ops import distributions
 from ndgrad._ops.distributions import Value
 from ndgrad._ops.generator import RandomOperator
 from ndgrad._ops.legacy.random import Kind, Where, sample_multinomial
-from ndgrad._primitives import layout
 from ndgrad._types import Shape
 
 
@@ -85,49 +84,3 @@ def multinomial(
     if dtype is not None:
         kwargs["dtype"] = dtype
     return sample_multinomial(data, shape, get_prob, out=out, **kwargs)
-
-
-def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArray:
-    return layout.reshape(law(*numbers, data.shape, data.dtype, data.context), data.shape)
-
-
-@_Sampler
-def uniform_like(data: NDArray, low: float = 0, high: float = 1) -> NDArray:
-    """`random_uniform` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.uniform, low, high)
-
-
-@_Sampler
-def normal_like(data: NDArray, loc: float = 0, scale: float = 1) -> NDArray:
-    """`random_normal` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.normal, loc, scale)
-
-
-@_Sampler
-def exponential_like(data: NDArray, lam: float = 1) -> NDArray:
-    """`random_exponential` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.exponential_by_rate, lam)
-
-
-@_Sampler
-def gamma_like(data: NDArray, alpha: float = 1, beta: float = 1) -> NDArray:
-    """`random_gamma` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.gamma, alpha, beta)
-
-
-@_Sampler
-def poisson_like(data: NDArray, lam: float = 1) -> NDArray:
-    """`random_poisson` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.poisson, lam)
-
-
-@_Sampler
-def negative_binomial_like(data: NDArray, k: float = 1, p: float = 1) -> NDArray:
-    """`random_negative_binomial` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.negative_binomial, k, p)
-
-
-@_Sampler
-def generalized_negative_binomial_like(data: NDArray, mu: float = 1, alpha: float = 1) -> NDArray:
-    """`random_generalized_negative_binomial` with the shape, dtype and context of `data`."""
-    return _like(data, distributions.generalized_negative_binomial, mu, alpha)

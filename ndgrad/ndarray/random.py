@@ -1,24 +1,17 @@
 """Random arrays. With arrays as parameters, each of their elements gets `shape` draws."""
 
-from ndgrad._ops.legacy.random import shuffle
+from ndgrad._ops.legacy.random import exponential_like, gamma_like, generalized_negative_binomial_like, negative_binomial_like, normal_like, poisson_like, uniform_like, shuffle
 from ndgrad.ndarray._random import (
     exponential,
-    exponential_like,
     gamma,
-    gamma_like,
     generalized_negative_binomial,
-    generalized_negative_binomial_like,
     multinomial,
     negative_binomial,
-    negative_binomial_like,
     normal,
-    normal_like,
     poisson,
-    poisson_like,
     randint,
     randn,
     uniform,
-    uniform_like,
 )
 
 __all__ = [

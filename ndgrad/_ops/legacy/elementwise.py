@@ -140,7 +140,7 @@ def _power(base: NDArray | float, exp: NDArray | float) -> NDArray | float:
     return power(base, exp) if isinstance(base, NDArray) or isinstance(exp, NDArray) else base**exp
 
 
-def _check_same_shape(*arrays: NDArray) -> None:
+def check_same_shape(*arrays: NDArray) -> None:
     for each in arrays:
         if each.shape != arrays[0].shape:
             raise ValueError(f"shapes {arrays[0].shape} and {each.shape} must be equal")
@@ -148,7 +148,7 @@ def _check_same_shape(*arrays: NDArray) -> None:
 
 def _same_shape_binary(name: str, function: Function) -> None:
     def binary(lhs: NDArray, rhs: NDArray) -> NDArray:
-        _check_same_shape(lhs, rhs)
+        check_same_shape(lhs, rhs)
         return function(lhs, rhs)
 
     binary.__doc__ = f"`broadcast_{name}` for two arrays of one shape."
@@ -165,7 +165,7 @@ _same_shape_binary("div", prim.divide)
 def add_n(*args: NDArray, num_args: int | None = None) -> NDArray:
     """The sum of arrays of one shape."""
     check_count("num_args", num_args, args)
-    _check_same_shape(*args)
+    check_same_shape(*args)
     if len({each.dtype for each in args}) > 1:
         raise TypeError("the arrays must have one dtype")
     total = layout.widened(args[0])
@@ -199,7 +199,7 @@ def smooth_l1(data: NDArray, scalar: float = 1.0) -> NDArray:
 @operator("where")
 def where(condition: NDArray, x: NDArray, y: NDArray) -> NDArray:
     """Elements of `x` where `condition` is not 0, else of `y`. A 1-d condition picks whole rows."""
-    _check_same_shape(x, y)
+    check_same_shape(x, y)
     if condition.shape != x.shape:
         if condition.shape != x.shape[:1]:
             raise ValueError(f"condition has shape {condition.shape}, not {x.shape} or {x.shape[:1]}")

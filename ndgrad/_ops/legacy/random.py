@@ -1,6 +1,7 @@
 """Random operators: `random_*` take numbers as parameters, and `sample_*` take arrays."""
 
 import math
+from collections.abc import Callable
 
 import numpy
 
@@ -154,3 +155,49 @@ def shuffle(data: NDArray) -> NDArray:
     # Two of n keys tie, and so keep their order, with a chance of about n ** 2 / 2 ** 65.
     keys = distributions.randint(-(2**63), 2**63, data.shape[:1], numpy.int64, data.context)
     return index.gather(data, sort.order(keys, keys.size, False), 0)
+
+
+def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArray:
+    return layout.reshape(law(*numbers, data.shape, data.dtype, data.context), data.shape)
+
+
+@random_operator("_random_uniform_like")
+def uniform_like(data: NDArray, low: float = 0, high: float = 1) -> NDArray:
+    """`random_uniform` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.uniform, low, high)
+
+
+@random_operator("_random_normal_like")
+def normal_like(data: NDArray, loc: float = 0, scale: float = 1) -> NDArray:
+    """`random_normal` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.normal, loc, scale)
+
+
+@random_operator("_random_exponential_like")
+def exponential_like(data: NDArray, lam: float = 1) -> NDArray:
+    """`random_exponential` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.exponential_by_rate, lam)
+
+
+@random_operator("_random_gamma_like")
+def gamma_like(data: NDArray, alpha: float = 1, beta: float = 1) -> NDArray:
+    """`random_gamma` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.gamma, alpha, beta)
+
+
+@random_operator("_random_poisson_like")
+def poisson_like(data: NDArray, lam: float = 1) -> NDArray:
+    """`random_poisson` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.poisson, lam)
+
+
+@random_operator("_random_negative_binomial_like")
+def negative_binomial_like(data: NDArray, k: float = 1, p: float = 1) -> NDArray:
+    """`random_negative_binomial` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.negative_binomial, k, p)
+
+
+@random_operator("_random_generalized_negative_binomial_like")
+def generalized_negative_binomial_like(data: NDArray, mu: float = 1, alpha: float = 1) -> NDArray:
+    """`random_generalized_negative_binomial` with the shape, dtype and context of `data`."""
+    return _like(data, distributions.generalized_negative_binomial, mu, alpha)

@@ -5,6 +5,7 @@ cdef class Device:
     cdef readonly int number
     cdef dict kernels
 
+    cdef object kernel_for(self, str name)
     cdef char* allocate(self, int64_t nbytes) except NULL
     cdef void release(self, char* data, int64_t nbytes) noexcept
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1

@@ -3,7 +3,8 @@
 from libc.stdint cimport int64_t
 
 cdef enum:
-    GPU = 2  # a Context's device_typeid
+    PRIVATE = 0  # values of a Context's device_typeid; a private one brings its own Device
+    GPU = 2
 
 cdef dict opened = {}
 OPENED = opened
@@ -13,6 +14,9 @@ cdef Device last_device = None
 
 cdef class Device:
     """Memory with its own `kernels`. Work on it runs in order, and may be unfinished when a call returns."""
+
+    cdef object kernel_for(self, str name):
+        return self.kernels[name]
 
     cdef char* allocate(self, int64_t nbytes) except NULL:
         raise NotImplementedError
@@ -46,7 +50,10 @@ cpdef Device device_of(object context):
     cdef Device device = None
     if context is last_context:
         return last_device
-    if context.device_typeid == GPU:
+    cdef int kind = context.device_typeid
+    if kind == PRIVATE:
+        device = context._device
+    elif kind == GPU:
         device = opened.get(context.device_id)
         if device is None:
             device = opened[context.device_id] = open_gpu(context.device_id)

@@ -94,7 +94,7 @@ cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
             if (<NDArray>item).storage.block.device is not first.storage.block.device:
                 check_together(first, item)
     if first.storage.block.device is not None:
-        kernel, ready = device_under(first).kernels[kernel.name], False
+        kernel, ready = device_under(first).kernel_for(kernel.name), False
     if not kernel.codes & (1 << code):
         if code != FLOAT16 or not kernel.codes & (1 << FLOAT32):
             raise TypeError(f"{name_of(code)} arrays are not supported")

@@ -1,0 +1,1 @@
+"""Graphs of operators: what they are made of, what can be inferred about them, and how they run."""

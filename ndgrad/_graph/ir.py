@@ -1,0 +1,131 @@
+"""Nodes, and walks over them. Nothing here recurses, so a graph may be as deep as memory allows."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from ndgrad._errors import MXNetError, restated
+from ndgrad._graph.schema import Call
+
+# MXNet stores these with double underscores, and shows them both ways.
+SHORT_KEYS = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"
+
+
+class Node:
+    """A variable if it has no `call`. Its `notes` are the attributes that are not the operator's parameters."""
+
+    __slots__ = ("call", "inputs", "name", "notes")
+
+    def __init__(self, name: str, notes: dict[str, str], call: Call | None = None, inputs: "Entries" = ()) -> None:
+        self.name, self.notes, self.call, self.inputs = name, notes, call, inputs
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        return self.call.attrs | self.notes if self.call else dict(self.notes)
+
+    @property
+    def output_count(self) -> int:
+        return self.call.output_count if self.call else 1
+
+    def output_name(self, at: int) -> str:
+        return f"{self.name}_{self.call.output_name(at)}" if self.call else self.name
+
+    def outputs(self) -> "Entries":
+        return tuple([(self, at) for at in range(self.output_count)])
+
+    def failure(self, error: Exception) -> MXNetError:
+        """`error`, with this node named."""
+        return restated(error, f"{'node' if self.call else 'variable'} {self.name!r}: {error}")
+
+
+Entry = tuple[Node, int]  # one of a node's outputs
+Entries = tuple[Entry, ...]
+
+
+def is_note(key: str) -> bool:
+    return len(key) > 4 and key.startswith("__") and key.endswith("__")
+
+
+def stored_key(key: str) -> str:
+    return f"__{key}__" if key in SHORT_KEYS else key
+
+
+def connect(name: str, call: Call, notes: dict[str, str], given: Sequence[Entry | None]) -> Node:
+    """An operator's node. Inputs that are None, or missing at the end, become new variables."""
+    schema, count = call.schema, len(call.inputs or given)
+    if len(given) > count or (schema.variadic and not count):
+        raise ValueError(f"takes the inputs {call.inputs}, got {len(given)}" if call.inputs else "has the wrong inputs")
+    inputs = []
+    for at in range(count):
+        entry = given[at] if at < len(given) else None
+        entry = entry or (Node(f"{name}_{call.input_name(at)}", call.attrs | notes), 0)
+        role = call.input_name(at) if call.inputs else ""
+        if role in call.traits.auxiliary and entry[0].call:
+            raise ValueError(f"{role} is written to, so it must be a variable, not {entry[0].name!r}")
+        inputs.append(entry)
+    for role, (node, _) in zip(call.inputs, inputs, strict=False):
+        if role in call.traits.initializers and not node.call:
+            node.notes.setdefault("__init__", call.traits.initializers[role])
+    return Node(name, notes, call, tuple(inputs))
+
+
+def in_order(heads: Iterable[Any], inputs_of: Callable[[Any], Iterable[Any]]) -> list[Any]:
+    """Everything behind `heads`, each item after its inputs, and those from left to right."""
+    order: list[Any] = []
+    finished: dict[Any, bool] = {}
+    stack = [(None, iter(heads))]
+    while stack:
+        item, pending = stack[-1]
+        for each in pending:
+            if each not in finished:
+                finished[each] = False
+                stack.append((each, iter(inputs_of(each))))
+                break
+            if not finished[each]:
+                raise CycleError(each)
+        else:
+            stack.pop()
+            if stack:
+                finished[item] = True
+                order.append(item)
+    return order
+
+
+class CycleError(ValueError):
+    """Its argument lies on the cycle."""
+
+
+class Graph:
+    """The nodes behind some outputs, with a number for each value that they make."""
+
+    def __init__(self, heads: Entries) -> None:
+        self.heads = heads
+        self.nodes: list[Node] = in_order([node for node, _ in heads], lambda node: [each for each, _ in node.inputs])
+        self.first_value: dict[Node, int] = {}
+        self.value_count = 0
+        written = set()
+        for node in self.nodes:
+            self.first_value[node] = self.value_count
+            self.value_count += node.output_count
+            if node.call and node.call.traits.auxiliary:
+                written.update([node.inputs[node.call.inputs.index(role)][0] for role in node.call.traits.auxiliary])
+        self.variables = [node for node in self.nodes if not node.call]
+        self.arguments = [node for node in self.variables if node not in written]
+        self.states = [node for node in self.variables if node in written]
+
+    def values(self, entries: Iterable[Entry]) -> list[int]:
+        return [self.first_value[node] + at for node, at in entries]
+
+    def results(self, node: Node) -> range:
+        return range(self.first_value[node], self.first_value[node] + node.output_count)
+
+    def rebuilt(self, replaced: Mapping[Node, Entry], skipped: Callable[[Node], bool] = lambda _: False) -> Entries:
+        """The heads of a copy. Variables are `replaced`, and a `skipped` node's consumers read its inputs."""
+        copies: dict[Node, Node] = {}
+
+        def copied(node: Node, at: int) -> Entry:
+            return replaced.get(node) or (copies[node], at)
+
+        for node in self.nodes:
+            inputs = [copies[each].inputs[at] if skipped(each) else copied(each, at) for each, at in node.inputs]
+            copies[node] = Node(node.name, dict(node.notes), node.call, tuple(inputs))
+        return tuple([copied(*head) for head in self.heads])

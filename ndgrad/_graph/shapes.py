@@ -1,0 +1,182 @@
+"""Shape inference: operators run on the tracer, and their traits pass shapes sideways and back, to a fixed point.
+
+A shape is None if even its rank is unknown, and holds None for each unknown length.
+"""
+
+import contextlib
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad._core.shapes import normalize_axis, with_length
+from ndgrad._core.tracer import placeholder
+from ndgrad._errors import REPORTED
+from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.schema import Call
+from ndgrad._graph.tracing import TRACING
+from ndgrad._graph.traits import Partial
+from ndgrad._ops.arguments import as_shape
+
+Known = Partial | None
+_STAND_INS = 840, 1320  # for unknown lengths; they have many divisors, so that most reshapes and splits take them
+
+
+def is_complete(shape: Known) -> bool:
+    return shape is not None and None not in shape
+
+
+def from_mxnet(shape: Any) -> Known:
+    """MXNet writes 0 for an unknown length, and () for an unknown rank."""
+    return None if shape is None else tuple([each if each > 0 else None for each in as_shape(shape)]) or None
+
+
+def to_mxnet(shape: Known) -> tuple[int, ...]:
+    return tuple([each or 0 for each in shape or ()])
+
+
+def _merged(old: Known, new: Known) -> Known:
+    if old is None or new is None or old == new:
+        return new if old is None else old
+    pairs = list(zip(old, new, strict=False))
+    if len(old) != len(new) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        raise ValueError(f"shapes {to_mxnet(old)} and {to_mxnet(new)} must be equal")
+    return tuple([b if a is None else a for a, b in pairs])
+
+
+def _traced(call: Call, shapes: Sequence[Any]) -> list[Any]:
+    return [each.shape for each in call.run([placeholder(shape, numpy.float32, TRACING) for shape in shapes])]
+
+
+class _Inference:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.shapes: list[Known] = [None] * graph.value_count
+        self.users: list[list[int]] = [[] for _ in self.shapes]  # the nodes that make or read each value
+        self.inputs = [graph.values(node.inputs) for node in graph.nodes]
+        self.changed: list[int] = []
+        for at, node in enumerate(graph.nodes):
+            for value in (*self.inputs[at], *graph.results(node)) if node.call else ():
+                self.users[value].append(at)
+
+    def learn(self, value: int, shape: Known) -> None:
+        merged = _merged(self.shapes[value], shape)
+        if merged != self.shapes[value]:
+            self.shapes[value] = merged
+            self.changed.append(value)
+
+    def suggest(self, value: int, shape: Known) -> None:
+        """If this does not fit, the operator itself gives the better message, or it accepts both."""
+        with contextlib.suppress(ValueError):
+            self.learn(value, shape)
+
+    def solve(self) -> None:
+        """Sweep forward and backward in turn. A sweep visits each node once at most, and only those that may learn."""
+        waiting, direction = {at for at, node in enumerate(self.graph.nodes) if node.call}, 1
+        finished: set[int] = set()
+        while waiting:
+            sweep = sorted(direction * at for at in waiting)
+            while sweep:
+                at = direction * heapq.heappop(sweep)
+                node = self.graph.nodes[at]
+                try:
+                    if self.visit(node, self.inputs[at]):
+                        finished.add(at)
+                except REPORTED as error:
+                    raise node.failure(error) from None
+                waiting.remove(at)
+                while self.changed:
+                    for user in self.users[self.changed.pop()]:
+                        if user not in waiting and user not in finished:
+                            waiting.add(user)
+                            if direction * user > direction * at:
+                                heapq.heappush(sweep, direction * user)
+            direction = -direction
+
+    def visit(self, node: Node, inputs: list[int]) -> bool:
+        """Whether the node has nothing more to learn."""
+        assert node.call
+        call, outputs, shapes = node.call, self.graph.results(node), self.shapes
+        if call.traits.open_shape and not is_complete(stated := call.traits.open_shape(call.settings)):
+            self.learn(outputs[0], stated)
+            return True
+        if not all(is_complete(shapes[value]) for value in inputs):
+            self.apply_traits(call, inputs, outputs[0])
+        given = [shapes[value] for value in inputs]
+        if all(map(is_complete, given)):
+            for value, shape in zip(outputs, _traced(call, given), strict=True):
+                self.learn(value, shape)
+            return True
+        if None not in given:
+            self.trace_partly(call, inputs, outputs)
+        return False
+
+    def apply_traits(self, call: Call, inputs: list[int], output: int) -> None:
+        traits, shapes = call.traits, self.shapes
+        if alike := inputs[traits.same_shape]:
+            for value in alike:
+                self.learn(output, shapes[value])
+            for value in alike:
+                self.learn(value, shapes[output])
+        if traits.joins_along:
+            self.join(inputs, output, traits.joins_along(call.settings))
+        if traits.input_shapes and (data := shapes[inputs[0]]) is not None:
+            try:
+                wanted = traits.input_shapes(call.settings, data)
+            except (IndexError, ZeroDivisionError):
+                raise ValueError(f"{call.schema.name}{call.attrs} does not fit data of shape {to_mxnet(data)}") from None
+            for name, value in zip(call.inputs, inputs, strict=False):
+                self.suggest(value, wanted.get(name))
+
+    def join(self, inputs: list[int], output: int, axis: int) -> None:
+        common = None
+        for value in *inputs, output:
+            if (shape := self.shapes[value]) is not None:
+                axis = normalize_axis(axis, len(shape))
+                common = _merged(common, with_length(shape, axis, None))  # type: ignore[arg-type]
+        if common is None:
+            return
+        for value in *inputs, output:
+            self.learn(value, common)
+        *lengths, total = [self.shapes[value][axis] for value in (*inputs, output)]  # type: ignore[index]
+        if total is not None and lengths.count(None) == 1 and (rest := total - sum(filter(None, lengths))) > 0:
+            self.learn(inputs[lengths.index(None)], with_length(common, axis, rest))  # type: ignore[arg-type]
+
+    def trace_partly(self, call: Call, inputs: list[int], outputs: range) -> None:
+        """Trace twice, with different stand-ins for the unknown lengths.
+
+        A length of a result that stays the same is known. One that repeats an axis's stand-in is that very axis.
+        """
+        given: list[Any] = [self.shapes[value] for value in inputs]
+        runs = []
+        try:
+            for base in _STAND_INS:
+                filled = [[base * (1 + axis) if n is None else n for axis, n in enumerate(shape)] for shape in given]
+                runs.append(_traced(call, list(map(tuple, filled))))
+        except REPORTED:
+            return
+        found: dict[int, int | None] = {}
+        for value, first, second in zip(outputs, *runs, strict=True):
+            self.suggest(value, tuple([a if a == b else None for a, b in zip(first, second, strict=False)]))
+            for a, b, length in zip(first, second, self.shapes[value] or (), strict=False):
+                multiple = a // _STAND_INS[0]
+                if length is not None and (a, b) == (multiple * _STAND_INS[0], multiple * _STAND_INS[1]):
+                    found[multiple - 1] = length
+        for value, shape in zip(inputs, given, strict=True):
+            self.learn(value, tuple([found.get(axis) if n is None else n for axis, n in enumerate(shape)]))
+
+
+def infer_shapes(graph: Graph, given: Mapping[Node, Known]) -> list[Known]:
+    """What is known of each value. A variable that is not `given` starts from its `__shape__`."""
+    inference = _Inference(graph)
+    for node in graph.variables:
+        try:
+            shape = given.get(node)
+            stated = from_mxnet(node.notes.get("__shape__", "None").replace("None", "()")) if shape is None else shape
+        except REPORTED as error:
+            raise node.failure(error) from None
+        inference.shapes[graph.first_value[node]] = stated
+    with TRACING:
+        inference.solve()
+    return inference.shapes

@@ -1,0 +1,74 @@
+"""Operators that MXNet's graphs name where programs write an infix form, or a function with other arguments."""
+
+from collections.abc import Callable
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._ops.legacy import creation, layout, sort
+from ndgrad._ops.legacy.elementwise import check_same_shape, power
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise as prim
+from ndgrad._types import DType, Shape
+from ndgrad.context import Context
+
+Function = Callable[..., NDArray]
+
+
+def _with_scalar(name: str, function: Function, reflected: bool = False) -> None:
+    def scalar_form(data: NDArray, scalar: float = 1, is_int: bool = True) -> NDArray:
+        """With a number as one operand. It takes the dtype of `data`, whatever `is_int` says."""
+        return function(scalar, data) if reflected else function(data, scalar)
+
+    operator(f"_{'r' * reflected}{name}_scalar")(scalar_form)
+
+
+def _with_array(name: str, function: Function) -> None:
+    def array_form(lhs: NDArray, rhs: NDArray) -> NDArray:
+        """For two arrays of one shape."""
+        check_same_shape(lhs, rhs)
+        return function(lhs, rhs)
+
+    operator(f"_{name}")(array_form)
+
+
+_ARITHMETIC: dict[str, Function] = dict(plus=prim.add, minus=prim.subtract, mul=prim.multiply, div=prim.divide)
+_OTHERS: dict[str, Function] = dict(
+    mod=prim.modulo, power=power, maximum=prim.maximum, minimum=prim.minimum, hypot=prim.hypot,
+    equal=prim.equal, not_equal=prim.not_equal, greater=prim.greater, greater_equal=prim.greater_equal,
+    lesser=prim.less, lesser_equal=prim.less_equal,
+    logical_and=prim.logical_and, logical_or=prim.logical_or, logical_xor=prim.logical_xor,
+)  # fmt: skip
+
+for _name, _function in (_ARITHMETIC | _OTHERS).items():
+    _with_scalar(_name, _function)
+    if _name in ("minus", "div", "mod", "power"):
+        _with_scalar(_name, _function, reflected=True)
+    if _name in _OTHERS:
+        _with_array(_name, _function)
+
+
+@operator("_full")
+def full(shape: Shape = (), ctx: Context | None = None, dtype: DType = numpy.float32, *, value: float) -> NDArray:
+    """`full`, with `value` for `val`."""
+    return creation.full.__wrapped__(shape, value, ctx, dtype)
+
+
+@operator("_split_v2")
+def split_v2(
+    data: NDArray, indices: Shape, axis: int = 1, squeeze_axis: bool = False, sections: int = 0
+) -> NDArray | list[NDArray]:
+    """`split_v2` into `sections` equal parts, or else into parts that begin at `indices`."""
+    if not sections and indices[:1] != (0,):
+        raise ValueError(f"indices must begin with 0, got {indices}")
+    return layout.split_v2.__wrapped__(data, sections or indices[1:], axis, squeeze_axis)
+
+
+@operator("_histogram")
+def histogram(
+    data: NDArray, bins: NDArray | None = None, bin_cnt: int | None = None, range: tuple[float, ...] | None = None
+) -> list[NDArray]:
+    """`histogram`, with the edges and the number of bins as separate arguments."""
+    if (bins is None) == (bin_cnt is None):
+        raise ValueError("needs either bins or bin_cnt")
+    return sort.histogram.__wrapped__(data, bin_cnt if bins is None else bins, range)

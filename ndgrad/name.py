@@ -1,0 +1,30 @@
+"""Automatic names for symbols."""
+
+from ndgrad._scopes import Scope as _Scope
+
+__all__ = ["NameManager", "Prefix"]
+
+
+class NameManager(_Scope):
+    """Numbers the unnamed symbols of each kind. Inside `with NameManager():` the counts start again."""
+
+    def __init__(self) -> None:
+        self._counter: dict[str, int] = {}
+
+    def get(self, name: str | None, hint: str) -> str:
+        """`name`, or if there is none, `hint` and its next number."""
+        if name:
+            return name
+        number = self._counter[hint] = self._counter.get(hint, -1) + 1
+        return f"{hint}{number}"
+
+
+class Prefix(NameManager):
+    """Puts `prefix` before every operator's name, given or automatic."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        self._prefix = prefix
+
+    def get(self, name: str | None, hint: str) -> str:
+        return self._prefix + super().get(name, hint)
