@@ -12,13 +12,17 @@ except ModuleNotFoundError as error:
         "or run `pip install .` and import ndgrad from another folder."
     ) from None
 
-from ndgrad import autograd, base, context, ndarray, random, runtime
+from ndgrad import attribute, autograd, base, context, executor, model, name, ndarray, random, runtime, symbol, visualization
+from ndgrad import symbol as sym
+from ndgrad import visualization as viz
+from ndgrad.attribute import AttrScope
 from ndgrad import ndarray as nd
 from ndgrad import random as rnd
 from ndgrad.base import MXNetError
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
 
 __all__ = [
+    "AttrScope", "attribute", "executor", "model", "name", "sym", "symbol", "visualization", "viz",
     "Context",
     "MXNetError",
     "autograd",

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ndgrad._errors import MXNetError, restated
-from ndgrad._graph.schema import Call
+from ndgrad._errors import MXNetError, report_file
+from ndgrad._graph.schema import Call, Schema
 
 # MXNet stores these with double underscores, and shows them both ways.
 SHORT_KEYS = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"
@@ -34,7 +34,7 @@ class Node:
 
     def failure(self, error: Exception) -> MXNetError:
         """`error`, with this node named."""
-        return restated(error, f"{'node' if self.call else 'variable'} {self.name!r}: {error}")
+        return report_file(error, f"{'node' if self.call else 'variable'} {self.name!r}")
 
 
 Entry = tuple[Node, int]  # one of a node's outputs
@@ -49,17 +49,27 @@ def stored_key(key: str) -> str:
     return f"__{key}__" if key in SHORT_KEYS else key
 
 
+def sort_attributes(schema: Schema, attrs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """An operator's parameters, and its notes. As in MXNet, one without parameters takes any key for a note."""
+    params, notes = {}, {}
+    for key, value in attrs.items():
+        if is_note(stored_key(key)) or not schema.converters:
+            notes[stored_key(key)] = str(value)
+        else:
+            params[key] = value
+    return params, notes
+
+
 def connect(name: str, call: Call, notes: dict[str, str], given: Sequence[Entry | None]) -> Node:
     """An operator's node. Inputs that are None, or missing at the end, become new variables."""
-    schema, count = call.schema, len(call.inputs or given)
-    if len(given) > count or (schema.variadic and not count):
-        raise ValueError(f"takes the inputs {call.inputs}, got {len(given)}" if call.inputs else "has the wrong inputs")
+    count = call.input_count(len(given))
+    if len(given) > count or (call.schema.variadic and not count):
+        raise ValueError(f"takes {count or 'other'} input(s) with these arguments, got {len(given)}")
     inputs = []
     for at in range(count):
         entry = given[at] if at < len(given) else None
         entry = entry or (Node(f"{name}_{call.input_name(at)}", call.attrs | notes), 0)
-        role = call.input_name(at) if call.inputs else ""
-        if role in call.traits.auxiliary and entry[0].call:
+        if (role := call.input_name(at)) in call.traits.auxiliary and entry[0].call:
             raise ValueError(f"{role} is written to, so it must be a variable, not {entry[0].name!r}")
         inputs.append(entry)
     for role, (node, _) in zip(call.inputs, inputs, strict=False):

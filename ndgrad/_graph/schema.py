@@ -72,6 +72,9 @@ class Call:
         if not 1 <= self.output_count <= MOST_OUTPUTS:
             raise ValueError(f"an operator has from 1 to {MOST_OUTPUTS} outputs, not {self.output_count}")
 
+    def input_count(self, given: int) -> int:
+        return len(self.inputs) if self.inputs or not self.schema.variadic else given
+
     def input_name(self, at: int) -> str:
         return self.inputs[at] if self.inputs else f"arg{at}"
 

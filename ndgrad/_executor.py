@@ -1,0 +1,303 @@
+"""The Executor class, and the allocation of its arrays."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad import autograd
+from ndgrad import ndarray as nd
+from ndgrad._core import engine, write
+from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
+from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.tracer import placeholder
+from ndgrad._errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._formats.files import naming
+from ndgrad._graph import queries
+from ndgrad._graph.interpret import Interpreter
+from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.shapes import is_complete
+from ndgrad._graph.tracing import TRACING
+from ndgrad._ops.arguments import as_context, check_dense
+from ndgrad._primitives import layout
+from ndgrad._types import Shape
+from ndgrad.context import Context
+
+Arrays = Sequence[Any] | Mapping[str, Any]
+Requests = str | Sequence[str] | Mapping[str, str]
+Groups = Mapping[str, Context] | None
+
+
+def _listed(role: str, given: Any, names: list[str], optional: bool = False) -> list[Any]:
+    """An array for each name, from a list or a dict."""
+    if not isinstance(given, Mapping | list | tuple):
+        raise InvalidType(f"{role} must be a list or a dict of arrays, got {type(given).__name__}")
+    arrays = [given.get(name) for name in names] if isinstance(given, Mapping) else list(given)
+    if len(arrays) != len(names):
+        raise InvalidValue(f"{role} has {len(arrays)} arrays for the {len(names)} names {queries.some(names)}")
+    if not optional and (missing := [name for name, each in zip(names, arrays, strict=True) if each is None]):
+        raise InvalidValue(f"{role} lacks {queries.some(missing)}")
+    for name, each in zip(names, arrays, strict=True):
+        if each is not None and not isinstance(each, NDArray):
+            raise InvalidType(f"{role}: {name!r} must be an NDArray, got {type(each).__name__}")
+    return arrays
+
+
+def _requests(given: Requests, names: list[str]) -> list[str]:
+    if isinstance(given, str | Mapping):
+        given = [given if isinstance(given, str) else given.get(name, "null") for name in names]
+    if not isinstance(given, list | tuple) or len(given) != len(names):
+        raise InvalidValue(f"grad_req must be a string, a dict, or a list for the {len(names)} arguments")
+    for each in given:
+        if each not in ("write", "add", "null"):
+            raise InvalidValue(f"grad_req must be 'write', 'add' or 'null', got {each!r}")
+    return list(given)
+
+
+def _places(graph: Graph, ctx: Context, groups: Groups) -> dict[Node, Context]:
+    """Empty if everything is on `ctx`. A variable without a group goes with its first consumer."""
+    if not groups:
+        return {}
+    places = {node: as_context(groups.get(node.notes.get("__ctx_group__", ""), ctx)) for node in graph.nodes}
+    for node in reversed(graph.nodes):
+        for each, _ in node.inputs:
+            if not each.call and "__ctx_group__" not in each.notes:
+                places[each] = places[node]
+    return places
+
+
+def _check_fits(role: str, name: str, given: Any, target: NDArray) -> None:
+    if not isinstance(given, NDArray | numpy.ndarray):
+        raise InvalidType(f"{role}: {name!r} must be an NDArray or a NumPy array, got {type(given).__name__}")
+    if given.shape != target.shape:
+        raise InvalidValue(f"{role}: {name!r} has shape {given.shape}, but is bound with {target.shape}")
+
+
+def _copy_all(role: str, pairs: list[tuple[str, Any, NDArray]]) -> None:
+    for name, given, target in pairs:
+        _check_fits(role, name, given, target)
+    with autograd.pause():
+        values = [nd.array(given, target.context, target.dtype) for _, given, target in pairs]
+        for value, (_, _, target) in zip(values, pairs, strict=True):
+            write.overwrite(target, value)
+
+
+class Executor:
+    """Runs a symbol forward and backward. `Symbol.bind` and `simple_bind` make one.
+
+    `arg_arrays`, `grad_arrays`, `aux_arrays` and `outputs` are lists, in the symbol's order, of arrays that stay
+    the same from run to run. `arg_dict`, `grad_dict`, `aux_dict` and `output_dict` hold them by name.
+    """
+
+    __module__ = "ndgrad.executor"
+
+    def __init__(
+        self, symbol: Any, ctx: Context, args: Arrays, grads: Arrays | None, reqs: Requests, aux: Any, groups: Groups
+    ) -> None:
+        self._symbol, self._graph, self._groups = symbol, symbol._graph, groups
+        names, aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+        with naming("bind"):
+            if not isinstance(ctx, Context):
+                raise InvalidType(f"ctx must be a Context, got {type(ctx).__name__}")
+            self._context, self._places = ctx, _places(self._graph, ctx, groups)
+            self.arg_arrays, self.aux_arrays = _listed("args", args, names), _listed("aux_states", aux or {}, aux_names)
+            self.grad_arrays = _listed("args_grad", {} if grads is None else grads, names, optional=True)
+            self._requests = _requests(reqs, names)
+            self._bound = dict(zip(self._graph.arguments + self._graph.states, self.arg_arrays + self.aux_arrays, strict=True))
+            self._buffers = {
+                node: (buffer, request == "add")
+                for node, buffer, request in zip(self._graph.arguments, self.grad_arrays, self._requests, strict=True)
+                if buffer is not None and request != "null"
+            }
+            self._check_arrays()
+            arrays = [self._bound[node] for node in self._graph.variables]
+            self._interpreter = Interpreter(self._graph, [each.shape for each in arrays])
+            traced = self._interpreter.run([placeholder(each.shape, each.dtype, TRACING) for each in arrays], TRACING)
+        self.outputs = [
+            nd.zeros(each.shape, self._places.get(node, ctx), each.dtype)
+            for each, (node, _) in zip(traced, self._graph.heads, strict=True)
+        ]
+        self.arg_dict = dict(zip(names, self.arg_arrays, strict=True))
+        self.grad_dict = dict(zip(names, self.grad_arrays, strict=True))
+        self.aux_dict = dict(zip(aux_names, self.aux_arrays, strict=True))
+        self.output_dict = dict(zip(symbol.list_outputs(), self.outputs, strict=True))
+        self._recorded: tuple[list[NDArray], NDArray] | None = None
+        self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
+
+    def _check_arrays(self) -> None:
+        for node, array in self._bound.items():
+            place = self._places.get(node, self._context)
+            if device_of(array.context) is not device_of(place):
+                raise InvalidValue(f"{node.name!r} is on {array.context}, but must be on {place}")
+        for node, (buffer, _) in self._buffers.items():
+            array = self._bound[node]
+            wanted, given = ((each.shape, each.dtype.__name__, device_of(each.context)) for each in (array, buffer))
+            if wanted != given or buffer is array or not buffer.writable:
+                described = f"a writable array of its own, {array.dtype.__name__}{list(array.shape)} on {array.context}"
+                raise InvalidValue(f"the gradient of {node.name!r} must be {described}")
+
+    def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+        """Copy `kwargs` into the arguments of those names, then fill and return `outputs`."""
+        if unknown := sorted(kwargs.keys() - self.arg_dict.keys()):
+            raise InvalidType(f"forward: no argument is named {queries.some(unknown)}")
+        _copy_all("forward", [(name, given, self.arg_dict[name]) for name, given in kwargs.items()])
+        self._recorded = None
+        variables = {node: write.alias(self._bound[node]) for node in self._graph.variables}
+        for node, (buffer, adds) in self._buffers.items():
+            engine.mark_variable(variables[node], buffer, adds)
+        with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):
+            watch = self._watch if self._monitor else None
+            heads = self._interpreter.run(list(variables.values()), self._context, self._places, watch)
+            heads = [nd.identity(each) for each in heads]  # a head may be a variable, which is a view
+            # This gives zeros to an argument that no gradient reaches.
+            anchor = tie(constant(0, numpy.float32, self._context), tuple([variables[node] for node in self._buffers]))
+        for output, head in zip(self.outputs, heads, strict=True):
+            write.overwrite(output, head)
+        self._recorded = heads, anchor
+        return self.outputs
+
+    def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
+        """Fill the gradient buffers for the last `forward`.
+
+        `out_grads` is an array, a list, or a dict by output name. By default each output's gradient is ones;
+        a loss layer ignores its own, so that may be left out.
+        """
+        if self._recorded is None:
+            raise MXNetError("backward needs a forward pass first")
+        heads, anchor = self._recorded
+        with naming("backward"):
+            gradients = self._head_gradients(out_grads)
+            pairs = [(head, each) for head, each in zip(heads, gradients, strict=True) if write.is_live(head)]
+            if self._buffers:
+                heads, gradients = map(list, zip(*pairs, (anchor, None), strict=True))
+                autograd.backward(heads, gradients, retain_graph=True, train_mode=is_train)
+
+    def _head_gradients(self, given: Any) -> list[Any]:
+        names = self._symbol.list_outputs()
+        given = [given] if isinstance(given, NDArray) else given
+        if given is None or (isinstance(given, list | tuple) and not given):
+            return [None] * len(names)
+        if isinstance(given, list | tuple):
+            given = [*given, *[None] * (len(names) - len(given))]
+        gradients = _listed("out_grads", given, names, optional=True)
+        for name, (node, _), each in zip(names, self._graph.heads, gradients, strict=True):
+            if each is None and (not node.call or node.call.traits.needs_head):
+                raise InvalidValue(f"out_grads lacks {name!r}, which is not a loss layer's")
+        return gradients
+
+    def copy_params_from(
+        self, arg_params: Mapping[str, Any], aux_params: Mapping[str, Any] | None = None, allow_extra_params: bool = False
+    ) -> None:
+        """Copy arrays into the arguments and the auxiliary states of their names. After an error, none has changed."""
+        pairs = []
+        for given, own, role in (arg_params, self.arg_dict, "argument"), (aux_params or {}, self.aux_dict, "auxiliary state"):
+            if not allow_extra_params and (extra := sorted(given.keys() - own.keys())):
+                raise InvalidValue(f"copy_params_from: no {role} is named {queries.some(extra)}")
+            pairs += [(name, array, own[name]) for name, array in given.items() if name in own]
+        _copy_all("copy_params_from", pairs)
+
+    def reshape(self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any) -> "Executor":
+        """An executor for the shapes in `kwargs`, which shares this one's arrays wherever they are large enough.
+
+        Other arrays may change shape only with `partial_shaping`, and any may grow only with `allow_up_sizing`.
+        """
+        graph = self._graph
+
+        def resized(node: Node, old: NDArray | None) -> NDArray | None:
+            shape = shapes[node]
+            if old is None or shape == old.shape:
+                return old
+            change = f"{node.name!r} would change from {old.shape} to {shape}"
+            if node.name not in kwargs and not partial_shaping:
+                raise InvalidValue(f"{change}; give its shape too, or partial_shaping=True")
+            if math.prod(shape) <= old.size:
+                return write.as_view(layout.reshape(old.reshape((-1,))[: math.prod(shape)], shape), old)
+            if not allow_up_sizing:
+                raise InvalidValue(f"{change}, which needs allow_up_sizing=True")
+            return nd.zeros(shape, old.context, old.dtype)
+
+        with naming("reshape"), autograd.pause():
+            shapes = _complete_shapes(graph, kwargs, {node: array.shape for node, array in self._bound.items()})
+            args, grads, aux = (
+                [resized(*pair) for pair in zip(nodes, arrays, strict=True)]
+                for nodes, arrays in [
+                    (graph.arguments, self.arg_arrays),
+                    (graph.arguments, self.grad_arrays),
+                    (graph.states, self.aux_arrays),
+                ]
+            )
+        return Executor(self._symbol, self._context, args, grads, self._requests, aux, self._groups)
+
+    def set_monitor_callback(self, callback: Callable[[str, NDArray], Any], monitor_all: bool = False) -> None:
+        """During `forward`, call `callback(name, array)` for each operator's outputs, or also for its inputs."""
+        self._monitor = callback, monitor_all
+
+    def _watch(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
+        assert self._monitor and node.call
+        callback, with_inputs = self._monitor
+        seen = [(f"{node.name}_{node.call.input_name(at)}", each) for at, each in enumerate(inputs) if with_inputs]
+        for name, array in seen + [(node.output_name(at), each) for at, each in enumerate(outputs)]:
+            with autograd.pause():
+                callback(name, engine.frozen(array))
+
+    def get_optimized_symbol(self) -> Any:
+        """The symbol that runs, which is the one that was bound."""
+        return self._symbol
+
+    def debug_str(self) -> str:
+        return queries.listing(self._graph)
+
+
+def _complete_shapes(graph: Graph, given: Mapping[str, Any], fallback: Mapping[Node, Shape]) -> dict[Node, Any]:
+    """Each variable's shape. One that `given` leaves unknown takes its `fallback`, if it has one."""
+    shapes = queries.shapes(graph, (), given)
+    found = {node: shapes[graph.first_value[node]] for node in graph.variables}
+    missing = [node for node, shape in found.items() if not is_complete(shape)]
+    if missing and not fallback:
+        raise InvalidValue(f"cannot infer the shape of {queries.some([node.name for node in missing])}; give it too")
+    return found | {node: fallback[node] for node in missing}
+
+
+def allocated(
+    symbol: Any,
+    ctx: Context,
+    reqs: Requests,
+    given_shapes: Mapping[str, Any],
+    given_dtypes: Mapping[str, Any],
+    stypes: Mapping[str, str],
+    groups: Groups,
+    shared_names: Sequence[str],
+    shared: Executor | None,
+    buffer: dict[str, NDArray] | None,
+) -> Executor:
+    """What `Symbol.simple_bind` describes."""
+    graph, made = symbol._graph, dict[str, NDArray]()
+
+    def array_for(node: Node, key: str, lent: NDArray | None, spare: dict[str, NDArray] | None) -> NDArray:
+        shape, dtype, place = shapes[node], dtypes[graph.first_value[node]], places.get(node, ctx)
+        if lent is not None and (lent.shape, lent.dtype) != (shape, dtype):
+            raise InvalidValue(f"{node.name!r} needs {dtype.__name__}{list(shape)}, unlike that of shared_exec")
+        for each in lent, made.get(key), (spare or {}).get(key):
+            if each is not None and (each.shape, each.dtype) == (shape, dtype) and each.context == place:
+                return each
+        made[key] = nd.zeros(shape, place, dtype)
+        if spare is not None:
+            spare[key] = made[key]
+        return made[key]
+
+    with naming("simple_bind"):
+        for stype in stypes.values():
+            check_dense(stype)
+        names = {node.name for node in graph.variables}  # MXNet ignores the others here
+        shapes = _complete_shapes(graph, {name: each for name, each in given_shapes.items() if name in names}, {})
+        dtypes = queries.dtypes(graph, (), {name: each for name, each in given_dtypes.items() if name in names}, numpy.float32)
+        places, borrowed = _places(graph, ctx, groups), set(shared_names) if shared else set()
+        args, grads = [], []
+        for node, request in zip(graph.arguments, _requests(reqs, symbol.list_arguments()), strict=True):
+            lent = [each.get(node.name) for each in (shared.arg_dict, shared.grad_dict)] if shared and node.name in borrowed else [None] * 2
+            args.append(array_for(node, node.name, lent[0], buffer))
+            grads.append(None if request == "null" else array_for(node, f"grad of {node.name}", lent[1], buffer))
+        aux = [array_for(node, node.name, shared.aux_dict.get(node.name) if shared else None, None) for node in graph.states]
+    return Executor(symbol, ctx, args, grads, reqs, aux, groups)

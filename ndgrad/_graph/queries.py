@@ -1,0 +1,73 @@
+"""Questions about a graph, asked in MXNet's terms: variables by name or position, and 0 for an unknown length."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ndgrad._core.dtypes import as_dtype
+from ndgrad._errors import REPORTED, InvalidValue
+from ndgrad._graph.dtypes import infer_dtypes
+from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.shapes import Known, from_mxnet, infer_shapes, is_complete
+from ndgrad._types import DType
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:10], *[f"and {len(names) - 10} more"] * (len(names) > 10)])
+
+
+def by_variable(
+    caller: str,
+    graph: Graph,
+    listed: Sequence[Any],
+    named: Mapping[str, Any],
+    convert: Callable[[Any], Any] = lambda value: value,
+) -> dict[Node, Any]:
+    """Values that are given in the order of the arguments, or by name. None gives nothing."""
+    if (listed and named) or len(listed) > len(graph.arguments):
+        raise InvalidValue(f"{caller} takes values by name, or else in order for the {len(graph.arguments)} arguments")
+    names = [node.name for node in graph.variables]
+    if unknown := named.keys() - names:
+        raise InvalidValue(f"{caller}: no variable is named {some(sorted(unknown))}; they are {some(names)}")
+    given = dict(zip(graph.arguments, listed, strict=False)) or {node: named.get(node.name) for node in graph.variables}
+    converted = {}
+    for node, value in given.items():
+        try:
+            if value is not None:
+                converted[node] = convert(value)
+        except REPORTED as error:
+            raise node.failure(error) from None
+    return converted
+
+
+def shapes(graph: Graph, listed: Sequence[Any], named: Mapping[str, Any]) -> list[Known]:
+    return infer_shapes(graph, by_variable("shape inference", graph, listed, named, from_mxnet))
+
+
+def dtypes(graph: Graph, listed: Sequence[Any], named: Mapping[str, Any], default: DType | None = None) -> list[Any]:
+    return infer_dtypes(graph, by_variable("dtype inference", graph, listed, named, as_dtype), default)
+
+
+def unknown(graph: Graph, values: Sequence[Any]) -> list[str]:
+    """The variables whose shapes or dtypes are not known, or if there are none, such outputs."""
+
+    def is_known(node: Node, at: int = 0) -> bool:
+        value = values[graph.first_value[node] + at]
+        return isinstance(value, type) or is_complete(value)
+
+    missing = [node.name for node in graph.variables if not is_known(node)]
+    return missing or [node.output_name(at) for node, at in graph.heads if not is_known(node, at)]
+
+
+def whole(what: str, graph: Graph, values: list[Any]) -> list[Any] | None:
+    if missing := unknown(graph, values):
+        warnings.warn(f"cannot infer the {what} of {some(missing)}; give it too", stacklevel=3)
+    return None if missing else values
+
+
+def listing(graph: Graph) -> str:
+    lines = []
+    for node in graph.nodes:
+        parts = [each.output_name(at) for each, at in node.inputs] + [f"{k}={v}" for k, v in sorted(node.attrs.items())]
+        lines.append(f"{node.name} = {node.call.schema.name if node.call else 'Variable'}({', '.join(parts)})")
+    return "\n".join([*lines, f"outputs: {', '.join(node.output_name(at) for node, at in graph.heads)}", ""])

@@ -1,0 +1,69 @@
+"""Makes the functions of `sym` from the registry's operators."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._errors import REPORTED, report
+from ndgrad._graph.ir import Entry, connect, is_note, sort_attributes, stored_key
+from ndgrad._graph.schema import Schema, schema_of
+from ndgrad._ops.registry import OPERATORS, Operator
+from ndgrad.attribute import AttrScope
+from ndgrad.name import NameManager
+from ndgrad.symbol._symbol import Symbol, only_output
+
+
+def _named(schema: Schema, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    if len(args) > len(schema.positional):
+        raise TypeError(f"takes at most {len(schema.positional)} arguments, got {len(args)}")
+    named = dict(zip(schema.positional, args, strict=False))
+    if twice := named.keys() & kwargs.keys():
+        raise TypeError(f"got two values for {min(twice)!r}")
+    return named | kwargs
+
+
+def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Symbol:
+    name, attr = kwargs.pop("name", None), kwargs.pop("attr", None)
+    if kwargs.pop("out", None) is not None or not isinstance(name, str | None):
+        raise TypeError("a symbol takes no out, and its name must be a string")
+    listed, given = (args, kwargs) if schema.variadic else ((), _named(schema, args, kwargs))
+    inputs = {key: given.pop(key) for key in list(given) if key in schema.slots or isinstance(given[key], Symbol | NDArray)}
+    for key in given:
+        if key not in schema.converters and not is_note(stored_key(key)):
+            schema.convert(key, None)  # which refuses it
+    params, notes = sort_attributes(schema, AttrScope.current.get(attr) | given)
+    if schema.count:
+        params.setdefault(schema.count, len(listed) + len(inputs))
+    call = schema.call(params)
+    entries: list[Entry | None] = [only_output(call.input_name(at), each) for at, each in enumerate(listed[: call.input_count(len(listed))])]
+    entries += [None] * (len(listed) - len(entries))
+    for role in map(call.input_name, range(len(entries), call.input_count(len(listed) + len(inputs)))):
+        symbol = inputs.pop(role, None)
+        entries.append(None if symbol is None else only_output(role, symbol))
+    if unused := [role for role, symbol in inputs.items() if symbol is not None]:
+        raise TypeError(f"with these arguments its inputs are {', '.join(call.inputs) or 'unnamed'}, and not {unused[0]}")
+    return Symbol(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
+
+
+def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:
+    """MXNet names a node after the spelling that made it."""
+
+    def function(*args: Any, **kwargs: Any) -> Symbol:
+        try:
+            return _compose(schema_of(operator), name.lower(), args, dict(kwargs))
+        except REPORTED as error:
+            raise report(error, name, args, kwargs) from None
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.__module__ = operator.__doc__, "ndgrad.symbol"
+    function.__wrapped__ = operator.__wrapped__  # type: ignore[attr-defined]
+    return function
+
+
+def functions(operators: Mapping[str, Operator]) -> dict[str, Callable[..., Symbol]]:
+    return {name: function_for(name, operator) for name, operator in operators.items()}
+
+
+def make(operator: str, hint: str, /, *args: Any, **kwargs: Any) -> Symbol:
+    """A node of the registry's `operator`, named after `hint`."""
+    return function_for(hint, OPERATORS[operator])(*args, **kwargs)
