@@ -1,5 +1,6 @@
 """The errors that users see. Inner code raises plain ones, and `report` names the operator."""
 
+from errno import EACCES, ENOENT, EPERM
 from typing import Any
 
 
@@ -25,6 +26,19 @@ class OutOfMemory(MXNetError, MemoryError):
     pass
 
 
+class FileError(OSError, MXNetError):
+    def __str__(self) -> str:
+        return str(self.args[0])  # OSError would show `errno` and `filename` in its place
+
+
+class MissingFile(FileError, FileNotFoundError):
+    pass
+
+
+class ForbiddenFile(FileError, PermissionError):
+    pass
+
+
 _KINDS: dict[type[Exception], type[MXNetError]] = {
     ValueError: InvalidValue,
     OverflowError: InvalidValue,
@@ -34,6 +48,7 @@ _KINDS: dict[type[Exception], type[MXNetError]] = {
     MXNetError: MXNetError,
 }
 REPORTED = tuple(_KINDS)
+_FILE_KINDS: dict[int | None, type[FileError]] = {ENOENT: MissingFile, EACCES: ForbiddenFile, EPERM: ForbiddenFile}
 
 
 def _show(value: Any) -> str:
@@ -46,12 +61,25 @@ def _show(value: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def _kind_of(error: Exception) -> type[MXNetError]:
+    return next(ours for theirs, ours in _KINDS.items() if isinstance(error, theirs))
+
+
 def report(error: Exception, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> MXNetError:
     """`error` as an MXNetError of the same kind, which names the call."""
-    kind = next(ours for theirs, ours in _KINDS.items() if isinstance(error, theirs))
     cause = getattr(error, "_cause", str(error))  # an operator that calls another reports only itself
     shown = [*map(_show, args[:8]), *["..."] * (len(args) > 8)]
     shown += [f"{key}={_show(value)}" for key, value in kwargs.items()]
-    reported = kind(f"{name}({', '.join(shown)}): {cause}")
+    reported = _kind_of(error)(f"{name}({', '.join(shown)}): {cause}")
     reported._cause = cause  # type: ignore[attr-defined]
+    return reported.with_traceback(error.__traceback__)
+
+
+def report_file(error: Exception, name: str) -> MXNetError:
+    """`error` as an MXNetError of the same kind, which starts with the file's name."""
+    if not isinstance(error, OSError):
+        return _kind_of(error)(f"{name}: {str(error) or type(error).__name__}").with_traceback(error.__traceback__)
+    kind = _FILE_KINDS.get(error.errno, FileError)
+    reported = kind(f"{name}: {error.strerror or error}")
+    reported.errno, reported.strerror, reported.filename = error.errno, error.strerror, name
     return reported.with_traceback(error.__traceback__)

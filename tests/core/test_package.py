@@ -6,7 +6,7 @@ import pytest
 from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
-LAYERS = ["_errors _machine _types", "_core", "_cpu", "_cuda", "context", "_primitives", "_ops"]
+LAYERS = ["_errors _machine _types", "_core", "_cpu", "_cuda", "context", "_primitives", "_ops", "_formats"]
 
 
 def height(name):

@@ -1,0 +1,1 @@
+"""File formats. Inner code raises plain errors, and `files` names the file."""

@@ -1,0 +1,111 @@
+"""What every format needs of a file: an atomic save, errors that name it, and a guess at what it holds."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from ndgrad._errors import InvalidType, MXNetError, report_file
+
+Path = str | bytes | os.PathLike
+
+_SIGNATURES = [
+    (rb"\Z", "an empty file"),
+    (rb"\x12\x01\0{6}", "an MXNet array file"),
+    (rb"\x0a\x23\xd7\xce", "a RecordIO file"),
+    (rb".{5}\0\0\0\{", "a safetensors file"),
+    (rb"\x93NUMPY", "a NumPy .npy file"),
+    (rb"PK\x03\x04.{26}[^\0]*?data\.pkl", "a PyTorch checkpoint"),
+    (rb"PK(\x03\x04|\x05\x06)", "a zip archive"),
+    (rb"\x80\x02\x8a\x0a", "a PyTorch checkpoint"),
+    (rb"\x80[\x02-\x05][\x95(\]}c]", "a pickle"),
+    (rb"\x1f\x8b", "gzip data"),
+    (rb"BZh[1-9]", "bzip2 data"),
+    (rb"\xfd7zXZ", "xz data"),
+    (rb"\x28\xb5\x2f\xfd", "Zstandard data"),
+    (rb".{257}ustar", "a tar archive"),
+    (rb"\x89HDF", "an HDF5 file"),
+    (rb"GGUF", "a GGUF file"),
+    (rb"version https://git-lfs", "a Git LFS pointer"),
+    (rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z][ -~]{3}", "HTML or XML"),
+    (rb"(\xef\xbb\xbf)?\s*[{\[][^\0]*\Z", "JSON"),
+]
+
+
+def looks_like(head: bytes) -> str | None:
+    """A phrase for the format of a file that starts with `head`, if it is a known one. 512 bytes are enough."""
+    return next((phrase for pattern, phrase in _SIGNATURES if re.match(pattern, head[:512], re.DOTALL)), None)
+
+
+def name_of(path: Path) -> str:
+    try:
+        return os.fsdecode(path)
+    except TypeError:
+        raise InvalidType(f"a file name must be a str, bytes or a path, not {type(path).__name__}") from None
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Turns the faults of a file or of its contents into MXNetErrors that start with `name`."""
+    try:
+        yield
+    except (OSError, ValueError, MemoryError, MXNetError) as error:
+        raise report_file(error, name) from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    """The open file, which may be a pipe."""
+    name = name_of(path)
+    with naming(name), open(name, "rb") as file:
+        yield file
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if the block ends well. A pipe is written directly."""
+    name = name_of(path)
+    with naming(name):
+        target = os.path.realpath(name)
+        try:
+            old = os.stat(name)
+        except FileNotFoundError:
+            old = None
+            if not os.path.basename(name):
+                raise
+        # /dev/fd/N can lead to a regular file that has no name to replace.
+        direct = old is not None and not (stat.S_ISREG(old.st_mode) and os.path.exists(target))
+        with open(name, "wb") if direct else _beside(target, old) as file:
+            yield file
+
+
+@contextmanager
+def _beside(target: str, old: os.stat_result | None) -> Iterator[BinaryIO]:
+    if old is not None and not os.access(target, os.W_OK):  # a rename would pass over the protection
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    temporary = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
+    mode = 0o666 if old is None else 0o600
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if old is not None:
+                _take_after(file.fileno(), old)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+def _take_after(descriptor: int, old: os.stat_result) -> None:
+    """Each of group, owner and mode that this user may set and the file system can hold."""
+    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
