@@ -12,15 +12,18 @@ from ndgrad._errors import InvalidType, MXNetError, report_file
 
 Path = str | bytes | os.PathLike
 
+HEAD = 512  # the bytes that tell a format
+PARAMS, SAFETENSORS, NPY, ZIP = "an MXNet array file", "a safetensors file", "a NumPy .npy file", "a zip archive"
+PYTORCH = "a PyTorch checkpoint"
 _SIGNATURES = [
     (rb"\Z", "an empty file"),
-    (rb"\x12\x01\0{6}", "an MXNet array file"),
+    (rb".{4}\0{4}\{", SAFETENSORS),  # first, as the length that it starts with can equal any magic number
+    (rb"\x12\x01\0{6}", PARAMS),
     (rb"\x0a\x23\xd7\xce", "a RecordIO file"),
-    (rb".{5}\0\0\0\{", "a safetensors file"),
-    (rb"\x93NUMPY", "a NumPy .npy file"),
-    (rb"PK\x03\x04.{26}[^\0]*?data\.pkl", "a PyTorch checkpoint"),
-    (rb"PK(\x03\x04|\x05\x06)", "a zip archive"),
-    (rb"\x80\x02\x8a\x0a", "a PyTorch checkpoint"),
+    (rb"\x93NUMPY", NPY),
+    (rb"PK\x03\x04.{26}[^\0]*/data\.pklFB", PYTORCH),
+    (rb"PK(\x03\x04|\x05\x06)", ZIP),
+    (rb"\x80\x02\x8a\x0a", PYTORCH),
     (rb"\x80[\x02-\x05][\x95(\]}c]", "a pickle"),
     (rb"\x1f\x8b", "gzip data"),
     (rb"BZh[1-9]", "bzip2 data"),
@@ -36,8 +39,15 @@ _SIGNATURES = [
 
 
 def looks_like(head: bytes) -> str | None:
-    """A phrase for the format of a file that starts with `head`, if it is a known one. 512 bytes are enough."""
-    return next((phrase for pattern, phrase in _SIGNATURES if re.match(pattern, head[:512], re.DOTALL)), None)
+    """A phrase for the format of a file that starts with `head`, if it is a known one."""
+    return next((phrase for pattern, phrase in _SIGNATURES if re.match(pattern, head[:HEAD], re.DOTALL)), None)
+
+
+def wrong_format(phrase: str | None) -> ValueError:
+    """The error for a file that `looks_like` `phrase` and should have held arrays."""
+    found = f"it looks like {phrase}" if phrase else "its first bytes are of no known format"
+    advice = "; that is a pickle, which could run code, so save its tensors as safetensors" * (phrase == PYTORCH)
+    return ValueError(f"this is not an MXNet array file, safetensors, .npz or .npy: {found}{advice}")
 
 
 def name_of(path: Path) -> str:

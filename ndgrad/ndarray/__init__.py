@@ -14,8 +14,10 @@ from ndgrad.ndarray._exchange import (
     to_dlpack_for_write,
     waitall,
 )
+from ndgrad.ndarray._files import load, load_frombuffer, save
 
 __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write", "waitall"]
+__all__ += ["load", "load_frombuffer", "save"]
 
 globals().update(_registry.OPERATORS)
 __all__ += ["random", *_registry.OPERATORS]

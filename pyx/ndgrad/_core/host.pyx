@@ -1,6 +1,6 @@
-"""Copies to and from NumPy, and between devices."""
+"""Copies to and from NumPy and between devices, and the views that files are read and written through."""
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -52,6 +52,37 @@ def from_host(source, dtype, context):
     cdef NDArray array = new_array(host.shape, code, context)
     exchange(array, host, False)
     return array
+
+
+cdef class Bytes:
+    """An array's host memory as a buffer. It holds the block as a lazy copy does, so nothing is exported."""
+
+    cdef NDArray array
+    cdef bint readonly
+
+    def __cinit__(self, NDArray array not None, bint readonly):
+        self.array, self.readonly = share(array), readonly
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        cdef int64_t nbytes = self.array.size * itemsize(self.array.code)
+        PyBuffer_FillInfo(buffer, self, data_of(self.array), nbytes, self.readonly, flags)
+
+
+cdef object numpy_over(NDArray array, bint readonly):
+    return numpy.frombuffer(Bytes(array, readonly), type_of(array.code)).reshape(array.shape)
+
+
+def host_view(NDArray array not None):
+    """The elements as a NumPy array to read from. Only those on a device are copied."""
+    return numpy_over(contiguous(array), True) if device_under(array) is None else to_numpy(array)
+
+
+def unfilled(tuple shape not None, dtype, context):
+    """A new array on the host, and a NumPy array over it: fill that and drop it before the array is used."""
+    if device_of(context) is not None:
+        raise ValueError(f"{context} is not the host")
+    cdef NDArray array = new_array(shape, code_of(dtype), context)
+    return array, numpy_over(array, False)
 
 
 def relocated(NDArray x, context):
