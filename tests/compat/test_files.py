@@ -1,0 +1,92 @@
+"""Array files both ways with MXNet 1.9.1 and PyTorch."""
+
+import subprocess
+import textwrap
+
+import numpy as np
+import pytest
+
+from ndgrad import nd
+from ndgrad.base import MXNetError
+from tests.compat.test_mxnet import ENVIRONMENT
+from tests.formats.support import DTYPES, NAMES, assert_same, ours, sample
+
+with_mxnet = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+
+
+def in_mxnet(folder, source):
+    prelude = "import numpy as np, mxnet as mx\nfrom mxnet import nd\n"
+    command = [ENVIRONMENT / "bin/python", "-c", prelude + textwrap.dedent(source)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@with_mxnet
+@pytest.mark.parametrize("numpy_mode", [False, True])
+def test_both_ways_with_mxnet(tmp_path, numpy_mode):
+    shapes = [(1,), (2, 3, 4), (0,), (3, 0)] + [()] * numpy_mode
+    values = [sample(dtype, shape) for dtype in DTYPES for shape in shapes]
+    named = dict(zip(NAMES, values, strict=False))
+    np.savez(tmp_path / "values.npz", *values)
+    nd.save(tmp_path / "our.list", ours(values))
+    nd.save(tmp_path / "our.dict", ours(named))
+    in_mxnet(
+        tmp_path,
+        f"""
+        with mx.np_shape({numpy_mode}):
+            named = nd.load("our.dict")
+            assert list(named) == {NAMES!a}
+            np.savez("seen.npz", *[each.asnumpy() for each in [*nd.load("our.list"), *named.values()]])
+            arrays = [nd.array(each, dtype=each.dtype) for each in np.load("values.npz").values()]
+            nd.save("their.list", arrays)
+            nd.save("their.dict", dict(zip({NAMES!a}, arrays)))
+        """,
+    )
+    with np.load(tmp_path / "seen.npz") as seen:
+        assert_same(list(seen.values()), [*values, *named.values()])
+    for kind, expected in ("list", values), ("dict", named):
+        assert_same(nd.load(tmp_path / f"their.{kind}"), expected)
+        assert (tmp_path / f"their.{kind}").read_bytes() == (tmp_path / f"our.{kind}").read_bytes()
+
+
+@with_mxnet
+def test_mxnet_s_unusual_records(tmp_path):
+    dense = np.float32([[0, 0, 0], [1, 0, 2], [0, 0, 0], [0, 3, 0]])
+    np.save(tmp_path / "dense.npy", dense)
+    nd.save(tmp_path / "empty", {})
+    in_mxnet(
+        tmp_path,
+        """
+        assert nd.load("empty") == []
+        x, kinds = nd.array(np.load("dense.npy")), ["row_sparse", "csr"]
+        sparse = [each.tostype(kind) for each in (x, x.astype("float64"), x * 0) for kind in kinds]
+        nd.save("sparse", sparse + [nd.sparse.zeros(kind, x.shape) for kind in kinds])
+        nd.save("bfloat16", nd.amp_cast(x, dtype=np.dtype([("bfloat16", np.uint16)])))
+        nd.save("scalar", {"a": nd.array(3.0), "b": x})
+        """,
+    )
+    with pytest.warns(UserWarning, match="sparse"):
+        assert_same(nd.load(tmp_path / "sparse"), [dense] * 2 + [dense.astype("float64")] * 2 + [dense * 0] * 4)
+    with pytest.warns(UserWarning, match="bfloat16"):
+        assert_same(nd.load(tmp_path / "bfloat16"), [dense])
+    assert_same(nd.load(tmp_path / "scalar"), {"a": np.array(3, "float32"), "b": dense})
+
+
+def test_both_ways_with_pytorch(tmp_path):
+    torch, files = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
+    path = tmp_path / "x.safetensors"
+    data = {f"{dtype}{shape}": sample(dtype, shape) for dtype in DTYPES for shape in [(), (0, 2), (2, 3)]}
+    nd.save(path, ours(data))
+    assert_same({name: each.numpy() for name, each in files.load_file(path).items()}, data)
+    half = torch.randn(5, 3).bfloat16()
+    files.save_file({"half": half} | {name: torch.tensor(each) for name, each in data.items()}, path)
+    with pytest.warns(UserWarning, match="bfloat16"):
+        assert_same(nd.load(path), data | {"half": half.float().numpy()})
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_pytorch_checkpoint_is_named(tmp_path, zipped):
+    torch = pytest.importorskip("torch")
+    torch.save({"w": torch.ones(2)}, tmp_path / "x.pt", _use_new_zipfile_serialization=zipped)
+    with pytest.raises(MXNetError, match=r"PyTorch checkpoint.*safetensors"):
+        nd.load(tmp_path / "x.pt")
