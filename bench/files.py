@@ -2,7 +2,6 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -61,9 +60,10 @@ def saved() -> Iterator[Path]:
 def load_time_ratio() -> float:
     """The time of `nd.load` over that of `numpy.load`, from the page cache."""
     with saved() as folder:
-        return statistics.median(
-            alone("load", folder, "ndgrad")[0] / alone("load", folder, "numpy")[0] for _ in range(5)
-        )
+        rounds = [[alone("load", folder, library)[0] for library in ("ndgrad", "numpy")] for _ in range(7)]
+    # The best of each, as the system's time to supply fresh pages varies several times over.
+    ours, theirs = map(min, zip(*rounds, strict=True))
+    return ours / theirs
 
 
 def load_memory_ratio() -> float:

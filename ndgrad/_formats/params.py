@@ -82,7 +82,8 @@ class _Scanner:
         (storage,) = self.numbers("i", "a record") if version in (_V2, _V3) else (_DENSE,)
         if storage not in _INDEX_ARRAYS:
             raise ValueError(f"{storage} is not a storage type")
-        stored = (self.shape() or (0,)) if _INDEX_ARRAYS[storage] else None
+        if _INDEX_ARRAYS[storage]:
+            self.shape()  # of the values, but MXNet writes it before they are computed; the indices tell it truly
         if version in (_V1, _V2, _V3):
             shape = self.shape()
         elif version <= _MOST_AXES:  # the oldest records start with their rank
@@ -96,7 +97,9 @@ class _Scanner:
             raise ValueError(f"{device_type} is not a device type")
         kind = self.dtype()
         kind.bytes_of(shape)
-        parts = [(kind, stored or shape), *[self.index_array() for _ in range(_INDEX_ARRAYS[storage])]]
+        indices = [self.index_array() for _ in range(_INDEX_ARRAYS[storage])]
+        stored = indices[-1][1] + (shape[1:] if storage == _ROW_SPARSE else ()) if indices else shape
+        parts = [(kind, stored), *indices]
         offset, count = self.size - self.left, sum(each.bytes_of(lengths) for each, lengths in parts)
         self.need(count, f"{kind.name} of shape {shape}")
         self.left -= count

@@ -31,10 +31,6 @@ def _zeros(shape: Shape, dtype: numpy.dtype) -> tuple[NDArray, numpy.ndarray]:
 
 
 def from_rows(shape: Shape, values: numpy.ndarray, rows: numpy.ndarray) -> NDArray:
-    if rows.size == values.size == 0:  # MXNet leaves the stored shape of such an array unset
-        return _zeros(shape, values.dtype)[0]
-    if values.shape != (rows.size, *shape[1:]):
-        raise ValueError(f"{rows.size} sparse rows of an array of shape {shape} cannot have shape {values.shape}")
     _check_range("row", rows, shape[0])
     _check_distinct("row", rows)
     array, dense = _zeros(shape, values.dtype)
@@ -43,8 +39,8 @@ def from_rows(shape: Shape, values: numpy.ndarray, rows: numpy.ndarray) -> NDArr
 
 
 def from_csr(shape: Shape, values: numpy.ndarray, starts: numpy.ndarray, columns: numpy.ndarray) -> NDArray:
-    if len(shape) != 2 or values.shape != columns.shape:
-        raise ValueError(f"a csr array of shape {shape} cannot have {columns.size} columns for values {values.shape}")
+    if len(shape) != 2:
+        raise ValueError(f"a csr array has 2 axes, not shape {shape}")
     if not values.size:  # MXNet may leave the row pointers of such an array out, or unset
         return _zeros(shape, values.dtype)[0]
     if starts.size != shape[0] + 1 or starts[0] != 0 or starts[-1] != values.size or (starts[1:] < starts[:-1]).any():

@@ -55,9 +55,10 @@ def record(values, version=V2, device=(1, 0), shape=None, code=None):
     return start + struct.pack("<iii", *device, CODES[values.dtype.name] if code is None else code) + values.tobytes()
 
 
-def sparse_record(shape, values, *indices):
+def sparse_record(shape, values, *indices, stored=None):
     values, indices = np.array(values, "float32"), [np.array(each, "int64") for each in indices]
-    start = struct.pack("<Ii", V2, len(indices)) + packed(values.shape) + packed(shape) + struct.pack("<iii", 1, 0, 0)
+    start = struct.pack("<Ii", V2, len(indices)) + packed(stored or values.shape)
+    start += packed(shape) + struct.pack("<iii", 1, 0, 0)
     start += b"".join(struct.pack("<i", CODES["int64"]) + packed(each.shape) for each in indices)
     return start + b"".join(each.tobytes() for each in [values, *indices])
 

@@ -98,6 +98,12 @@ def test_sparse_arrays_become_dense():
     warned(content, list(np.float32(dense)), "sparse")
 
 
+def test_a_sparse_array_that_was_saved_before_it_was_computed():
+    rows = sparse_record((2, 2), [[1, 2]], [1], stored=(0, 2))
+    csr = sparse_record((2, 2), [1, 2], [0, 0, 2], [0, 1], stored=(0,))
+    warned(params(rows, csr), [np.float32([[0, 0], [1, 2]])] * 2, "sparse")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -122,12 +128,12 @@ def test_sparse_arrays_become_dense():
         (params(sparse_record((3, 1), [[1]], [3]), names=[b"w"]), "array 'w': sparse row 3 is outside"),
         (params(sparse_record((3, 1), [[1]], [-1])), "row -1 is outside"),
         (params(sparse_record((3, 1), [[1], [2]], [1, 1])), "row is stored twice"),
-        (params(sparse_record((3, 2), [[1]], [1])), "cannot have shape"),
+        (params(sparse_record((3, 2), [[1]], [1])), "truncated"),
         (params(sparse_record((1, 2), [1], [0, 1], [2])), "column 2 is outside"),
         (params(sparse_record((1, 2), [1, 2], [0, 2], [1, 1])), "element is stored twice"),
         (params(sparse_record((2, 2), [1], [0, 2, 1], [0])), "row pointers"),
         (params(sparse_record((2, 2), [1], [0, 1], [0])), "row pointers"),
-        (params(sparse_record((2,), [1], [0, 1, 1], [0])), "csr array of shape"),
+        (params(sparse_record((2,), [1], [0, 1, 1], [0])), "csr array has 2 axes"),
         (params(sparse_record((1 << 29, 1), [[1]], [0])), "when dense"),
         (params(*[sparse_record((1 << 26, 1), [[1]], [0])] * 5), "when dense"),
     ],
