@@ -189,7 +189,7 @@ _set(
     initializers=dict(weight='["bilinear", {}]'),
     input_shapes=lambda p, data: dict(weight=(data[1], 1, *[2 * p.scale - p.scale % 2] * 2)),
 )
-_set("Crop", inputs=lambda p: ("data", "crop_like")[: p.num_args], apart=("crop_like",))
+_set("Crop", apart=("arg1",))
 
 # Labels, lengths and indices.
 

@@ -1,0 +1,143 @@
+"""MXNet's `-symbol.json`, in every spelling since 0.8. We write that of 1.9.1."""
+
+import json
+from typing import Any
+
+from ndgrad._errors import REPORTED, report_file
+from ndgrad._formats.files import looks_like
+from ndgrad._graph import schema
+from ndgrad._graph.ir import SHORT_KEYS, CycleError, Entries, Graph, Node, connect, in_order, sort_attributes, stored_key
+
+_VERSION, _OLDEST = 10901, 800
+_ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
+
+
+def write(graph: Graph) -> str:
+    numbers = {node: at for at, node in enumerate(graph.nodes)}
+    states, rows, lines = set(graph.states), [0], []
+
+    def entries(listed: Entries) -> list[list[int]]:
+        return [[numbers[node], at, int(node in states)] for node, at in listed]
+
+    encode = json.JSONEncoder(ensure_ascii=False).encode  # MXNet cannot read \u escapes
+    for node in graph.nodes:
+        described: dict[str, Any] = dict(op=node.call.schema.name if node.call else "null", name=node.name)
+        if attrs := node.attrs:
+            described["attrs"] = dict(sorted(attrs.items()))
+        lines.append(encode(described | dict(inputs=entries(node.inputs))))
+        rows.append(rows[-1] + max(node.output_count, node.call.traits.hidden if node.call else 0))
+    rest = dict(
+        arg_nodes=[numbers[node] for node in graph.variables],
+        node_row_ptr=rows,
+        heads=entries(graph.heads),
+        attrs=dict(mxnet_version=["int", _VERSION]),
+    )
+    parts = ['"nodes": [\n    ' + ",\n    ".join(lines) + "\n  ]", *[f'"{key}": {encode(rest[key])}' for key in rest]]
+    return "{\n  " + ",\n  ".join(parts) + "\n}"
+
+
+def _field(holder: Any, key: str, kind: type, default: Any = None) -> Any:
+    if not isinstance(holder, dict):
+        raise ValueError(f"expected an object with {key!r}, got a {type(holder).__name__}")
+    value = holder.get(key, default)
+    if not isinstance(value, kind):
+        raise ValueError(f"{key!r} must be a {kind.__name__}" if key in holder else f"{key!r} is missing")
+    return value
+
+
+def _references(listed: list[Any], count: int) -> list[tuple[int, int]]:
+    for each in listed:
+        if type(each) is not list or len(each) not in (2, 3) or any(type(part) is not int for part in each):
+            raise ValueError("a reference must be two or three integers, as in [node, output, version]")
+        if not 0 <= each[0] < count:
+            raise ValueError(f"it refers to node {each[0]}, but there are {count}")
+    return [(each[0], each[1]) for each in listed]
+
+
+def _resolved(references: list[tuple[int, int]], nodes: dict[int, Node]) -> Entries:
+    for number, at in references:
+        if not 0 <= at < nodes[number].output_count:
+            raise ValueError(f"it uses output {at} of {nodes[number].name!r}, which has {nodes[number].output_count}")
+    return tuple([(nodes[number], at) for number, at in references])
+
+
+def _attributes(described: Any) -> dict[str, str]:
+    attrs = {key: each for part in ("param", "attr", "attrs") for key, each in _field(described, part, dict, {}).items()}
+    for key, value in attrs.items():
+        if any(isinstance(each, dict | list) for each in (value if isinstance(value, list) else [value])):
+            raise ValueError(f"the attribute {key!r} must be a string")
+    return {key: str(value) for key, value in attrs.items()}
+
+
+def _node(described: Any, inputs: Entries, version: int) -> Node:
+    name, op, attrs = _field(described, "name", str), _field(described, "op", str), _attributes(described)
+    if op == "null":
+        if inputs:
+            raise ValueError("a variable has no inputs")
+        return Node(name, {stored_key(key): value for key, value in attrs.items()})
+    found = schema.find(op)
+    # Old files set an input's multipliers on its operator, as in "weight_lr_mult".
+    passed = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_KEYS) and key not in SHORT_KEYS}
+    if version < _ARGMAX_CHANGED and op in ("argmax", "argmin") and attrs.get("axis", "").strip() == "-1":
+        del attrs["axis"]
+    params, notes = sort_attributes(found, attrs)
+    call = found.call(params)
+    if len(inputs) < call.input_count(len(inputs)) - len(call.traits.auxiliary):  # old files list no auxiliary inputs
+        raise ValueError(f"{op} needs the inputs {', '.join(call.inputs)}, but has {len(inputs)}")
+    node = connect(name, call, notes, inputs)
+    for role, (source, _) in zip(call.inputs if passed else (), node.inputs, strict=False):
+        for key in SHORT_KEYS:
+            if f"{role}_{key}" in passed and not source.call:
+                source.notes[stored_key(key)] = passed.pop(f"{role}_{key}")
+    node.notes |= passed
+    return node
+
+
+def check_start(head: bytes) -> None:
+    """Refuse a file of another format, which may be huge, from its first bytes."""
+    text = head.decode(json.detect_encoding(head), "replace").lstrip()
+    if not head or text[:1] not in ("", "{"):
+        raise ValueError(f"this is not a symbol's JSON: it looks like {looks_like(head) or 'no known format'}")
+
+
+def _parsed(text: str | bytes) -> Any:
+    try:
+        return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text, strict=False)
+    except RecursionError:
+        raise ValueError("this is not a symbol's JSON: it is nested too deeply") from None
+    except UnicodeError as error:
+        raise ValueError(f"the text must be Unicode, such as UTF-8: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"this is not valid JSON, or it is cut short: {error}") from None
+
+
+def read(text: str | bytes) -> Entries:
+    """The heads. The nodes may come in any order."""
+    top = _parsed(text)
+    try:
+        described, heads = _field(top, "nodes", list), _field(top, "heads", list)
+        version = _field(_field(top, "attrs", dict, {}), "mxnet_version", list, ["int", _OLDEST])[1:]
+        if not heads or not version or type(version[0]) is not int:
+            raise ValueError("'mxnet_version' must hold a number" if heads else "it has no heads")
+    except ValueError as error:
+        raise ValueError(f"this is not a symbol's JSON: {error}") from None
+
+    def failure(error: Exception, number: int) -> Exception:
+        name = described[number].get("name") if isinstance(described[number], dict) else None
+        return report_file(error, f"node {name[:200]!r}" if isinstance(name, str) else f"node {number}")
+
+    references: list[list[tuple[int, int]]] = []
+    nodes: dict[int, Node] = {}
+    try:
+        for number in range(len(described)):
+            references.append(_references(_field(described[number], "inputs", list), len(described)))
+        for number in in_order(range(len(described)), lambda at: [source for source, _ in references[at]]):
+            nodes[number] = _node(described[number], _resolved(references[number], nodes), version[0])
+    except CycleError as error:
+        raise failure(ValueError("it depends on itself, so the graph has a cycle"), error.args[0]) from None
+    except REPORTED as error:
+        raise failure(error, number) from None
+    try:
+        return _resolved(_references(heads, len(described)), nodes)
+    except ValueError as error:
+        raise ValueError(f"a head: {error}") from None
