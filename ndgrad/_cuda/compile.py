@@ -6,8 +6,8 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 import threading
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -85,21 +85,25 @@ def _cache_root() -> Path:
 
 
 def _built(gpu: Any, source: Source, dtype: str) -> Any:
-    from pycuda.compiler import SourceModule, get_nvcc_version
+    from pycuda import compiler
 
     text, options = source.text(dtype), source.options(dtype)
-    build = functools.partial(SourceModule, text, options=options, no_extern_c=True, arch=gpu.architecture)
-    digest = hashlib.sha256(repr((text, options, gpu.architecture, get_nvcc_version("nvcc"))).encode()).hexdigest()
-    folder = _cache_root() / f"{source.name}-{dtype}-{digest[:32]}"
-    if _is_whole(folder):
-        return build(cache_dir=str(folder))
-    # PyCUDA's writes are not atomic, so it fills a private folder, which then takes the shared name.
+    build = functools.partial(compiler.SourceModule, text, options=options, no_extern_c=True, arch=gpu.architecture)
+    # PyCUDA's own key holds its path, so another environment's image would be a miss.
+    key = text, options, gpu.architecture, compiler.get_nvcc_version("nvcc"), os.path.abspath(compiler.__file__)
+    folder = _cache_root() / f"{source.name}-{dtype}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
     try:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        fresh = Path(tempfile.mkdtemp(dir=folder.parent))
-    except OSError:
+        return build(cache_dir=str(folder)) if _is_whole(folder) else _built_into(folder, build)
+    except OSError:  # the cache is read-only or full, or was deleted meanwhile
         return build(cache_dir=False)
+
+
+def _built_into(folder: Path, build: Callable[..., Any]) -> Any:
+    """PyCUDA's writes are not atomic, so it fills a private folder, which then takes the shared name."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    fresh = folder.with_name(uuid.uuid4().hex)
+    fresh.mkdir()  # mkdtemp would keep other users out
     try:
         built = build(cache_dir=str(fresh))
         with contextlib.suppress(OSError):  # another process was first

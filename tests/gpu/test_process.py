@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import textwrap
+from pathlib import Path
 
+import pycuda
 import pytest
 
 from tests.core.support import in_threads, run_alone, run_python
@@ -62,6 +64,25 @@ def test_the_cache_is_shared_and_survives_damage(tmp_path):
     image.write_bytes(image.read_bytes()[:100])
     assert (count(), count()) == ("1.0 1", "1.0 0")
     assert count(folder=image) == "1.0 1"  # where nothing can be written
+
+
+def test_two_environments_share_a_cache(tmp_path):
+    (tmp_path / "pycuda").symlink_to(Path(pycuda.__file__).parent)
+    scripts = COUNT_COMPILES, f"\n    import sys; sys.path.insert(0, {str(tmp_path)!r}){COUNT_COMPILES}"
+    counts = [run_alone(each, NDGRAD_CACHE_DIR=str(tmp_path)) for each in scripts * 2]
+    assert counts[2:] == ["1.0 0", "1.0 0"]
+    [cache] = tmp_path.glob("cuda-*")
+    assert {each.stat().st_mode for each in cache.iterdir()} == {cache.stat().st_mode}
+
+
+def test_the_cache_may_be_deleted_during_a_compilation(tmp_path):
+    script = f"""
+        import shutil, pycuda.compiler as compiler
+        start = compiler.call_capture_output
+        compiler.call_capture_output = lambda *a, **k: shutil.rmtree({str(tmp_path)!r}, True) or start(*a, **k)
+        print(float(nd.ones(1)))
+    """
+    assert run_alone(script, NDGRAD_CACHE_DIR=str(tmp_path)) == "1.0"
 
 
 def test_a_failing_compiler_is_reported(tmp_path):
