@@ -64,12 +64,21 @@ def _library() -> Any:
     return None
 
 
+def _status(gpu: Any, function: Any, *args: Any) -> int:
+    """cuBLAS needs memory that the pool may hold, and has several statuses for the lack of it."""
+    status = gpu.call(function, *args)
+    if status in (0, _NOT_SUPPORTED):
+        return status
+    gpu.empty_cache()
+    return gpu.call(function, *args)
+
+
 def _handle(gpu: Any) -> Any:
     if "cublas" not in gpu.cache:
         library, handle = _library(), c_void_p()
         failed = (
             library is None
-            or gpu.call(library.cublasCreate_v2, ctypes.byref(handle))
+            or _status(gpu, library.cublasCreate_v2, ctypes.byref(handle))
             or gpu.call(library.cublasSetStream_v2, handle, gpu.stream_handle)
             or gpu.call(library.cublasSetMathMode, handle, _NO_REDUCED_PRECISION)
         )
@@ -100,8 +109,8 @@ def _call(gpu: Any, out: NDArray, a: NDArray, b: NDArray) -> int:
     if left is None or right is None or not depth or max(rows, columns, depth, matrices) >= 2**31:
         return _NOT_SUPPORTED
     storage, compute, one, zero = _TYPES[out.dtype]
-    return gpu.call(
-        _library().cublasGemmStridedBatchedEx, gpu.cache["cublas"], left[0], right[0], columns, rows, depth,
+    return _status(
+        gpu, _library().cublasGemmStridedBatchedEx, gpu.cache["cublas"], left[0], right[0], columns, rows, depth,
         one, address_of(b), storage, *left[1:], address_of(a), storage, *right[1:],
         zero, address_of(out), storage, columns, rows * columns, matrices, compute, _ANY_ALGORITHM,
     )  # fmt: skip

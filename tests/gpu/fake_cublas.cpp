@@ -6,9 +6,10 @@
 
 extern "C" int cuMemcpyDtoH_v2(void*, const void*, size_t);
 extern "C" int cuMemcpyHtoD_v2(void*, const void*, size_t);
+extern "C" int cuMemAlloc_v2(void**, size_t);
 extern "C" int cuCtxSynchronize();
 
-enum { SUCCESS = 0, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
+enum { SUCCESS = 0, ALLOC_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
 
 struct Matrices {
     void* data;
@@ -42,7 +43,7 @@ template <class T, class Wide> int multiply(Matrices a, Matrices b, Matrices c, 
 
 extern "C" {
 
-int cublasCreate_v2(void** handle) { return *handle = handle, cuCtxSynchronize(); }
+int cublasCreate_v2(void** handle) { return cuMemAlloc_v2(handle, 8 << 20) ? ALLOC_FAILED : SUCCESS; }  // a workspace
 int cublasSetStream_v2(void* handle, void* stream) { return handle && stream ? SUCCESS : INVALID_VALUE; }
 int cublasSetMathMode(void* handle, int) { return handle ? SUCCESS : INVALID_VALUE; }
 

@@ -49,6 +49,14 @@ def test_a_wrong_cublas_is_dropped_with_a_warning(tmp_path):
     assert done.stderr.count("RuntimeWarning: cuBLAS differs") == 1
 
 
+@needs_emulator
+def test_cublas_gets_its_workspace_from_a_full_pool(tmp_path):
+    script = f"from ndgrad import gpu, nd\nnd.zeros(3 << 20, gpu())\n{PRODUCT}"
+    small = dict(NDGRAD_GPU_POOL="1", CUDA_EMULATOR_MEMORY=str(16 << 20))
+    done = run_python("-c", script, NDGRAD_CUBLAS=stand_in(tmp_path, False), **small)
+    assert done.stdout.splitlines() == ["product", *["product", "[[2. 2. 2.]]"] * 2]
+
+
 @pytest.mark.parametrize("setting, warned", [("0", False), ("/no/such/library.so", True)])
 def test_without_cublas_our_product_is_used(setting, warned):
     done = run_python("-c", PRODUCT, NDGRAD_CUBLAS=setting)

@@ -125,6 +125,17 @@ def test_the_pool_reuses_memory_and_gives_it_back():
     assert run_alone(script, NDGRAD_GPU_POOL="1", CUDA_EMULATOR_MEMORY=str(16 << 20)).split() == ["8", "14", "0"]
 
 
+@needs_emulator
+def test_the_pool_gives_way_to_the_drivers_own_needs():
+    script = """
+        gpu = mx._core.device.device_of(mx.gpu())
+        nd.zeros(3 << 20)
+        gpu.call(lambda: gpu.driver.mem_alloc(8 << 20).free())  # as loading a module would
+        print(float(nd.ones(1)))
+    """
+    assert run_alone(script, NDGRAD_GPU_POOL="1", CUDA_EMULATOR_MEMORY=str(16 << 20)) == "1.0"
+
+
 def test_launches_do_not_wait_and_waits_do():
     x, gpu = nd.ones(8), device_of(mx.gpu())
     for wait in nd.waitall, x.wait_to_read:

@@ -17,6 +17,6 @@ cdef class Gpu(Device):
     cpdef check_usable(self)
     cdef int enter(self) except -1
     cdef int leave(self) except -1
-    cdef object failure(self, object error)
+    cdef object attempt(self, object function, tuple args)
     cdef int launch(self, object function, int64_t blocks, bytes arguments) except -1
     cdef object reserve(self, int64_t size)

@@ -92,30 +92,28 @@ cdef class Gpu(Device):
         self.pop_context()
         return 0
 
-    cdef object failure(self, object error):
-        kind = OutOfMemory if isinstance(error, self.driver.MemoryError) else MXNetError
-        return kind(f"gpu({self.number}): {error}")
-
     def call(self, function, *args):
-        """`function(*args)` with this GPU's context current."""
+        """`function(*args)` with this GPU's context current. If memory runs out, it is tried again with the pool's."""
+        return self.attempt(function, args)
+
+    cdef object attempt(self, object function, tuple args):
         self.enter()
         try:
-            return function(*args)
+            try:
+                return function(*args)
+            except self.driver.MemoryError:  # loading a module or starting a kernel takes memory too
+                self._free_spare()
+                return function(*args)
         except self.driver.Error as error:
-            raise self.failure(error) from None
+            kind = OutOfMemory if isinstance(error, self.driver.MemoryError) else MXNetError
+            raise kind(f"gpu({self.number}): {error}") from None
         finally:
             self.leave()
 
     cdef int launch(self, object function, int64_t blocks, bytes arguments) except -1:
         """Every kernel strides over its work, so it may get fewer blocks than it asks for."""
-        self.enter()
-        try:
-            # The public ways to launch cost 2 to 5 times as much.
-            function._launch_kernel((min(blocks, self.most_blocks), 1), BLOCK, arguments, 0, self.stream)
-        except self.driver.Error as error:
-            raise self.failure(error) from None
-        finally:
-            self.leave()
+        # The public ways to launch cost 2 to 5 times as much.
+        self.attempt(function._launch_kernel, ((min(blocks, self.most_blocks), 1), BLOCK, arguments, 0, self.stream))
         return 0
 
     cpdef synchronize(self):
@@ -141,7 +139,6 @@ cdef class Gpu(Device):
             except OutOfMemory:
                 if not retried and size <= self.memory_info()[1]:
                     gc.collect()
-                    self.empty_cache()
         free, total = self.memory_info()
         raise OutOfMemory(f"out of memory on gpu({self.number}): cannot allocate {size} bytes, with {free} of "
                           f"{total} free")
@@ -164,7 +161,8 @@ cdef class Gpu(Device):
         for addresses in list(self.spare.values()):
             while addresses:
                 doomed.append(addresses.pop())
-        self.stream.synchronize()
+        if doomed:
+            self.stream.synchronize()
         for address in doomed:
             self.allocations.pop(address).free()
 
