@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +76,11 @@ def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
     workers = [each for each in workers if each.library not in ("numpy", "cupy") or workload.numpy]
-    ours = workers[0].prepare(workload)
-    for peer in workers[1:]:
-        if not agree(ours, peer.prepare(workload)):
-            raise SystemExit(f"{workload.name}: ndgrad and {peer.library} give different results")
+    with ThreadPoolExecutor(len(workers)) as pool:  # preparing large arrays takes longer than timing them
+        ours, *others = pool.map(lambda worker: worker.prepare(workload), workers)
+        for peer, same in zip(workers[1:], pool.map(lambda each: agree(ours, each), others), strict=True):
+            if not same:
+                raise SystemExit(f"{workload.name}: ndgrad and {peer.library} give different results")
     times: dict[str, list[float]] = {each.library: [] for each in workers}
     traffic = 4 * sum(map(math.prod, workload.inputs)) + ours[0].nbytes if workload.group == STREAMED else 0
     for _ in range(rounds):

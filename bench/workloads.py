@@ -42,7 +42,7 @@ class Workload:
         return [
             random.randint(0, each.length, each.count, "int64")
             if isinstance(each, Indices)
-            else np.resize(random.normal(self.centre, self.spread, min(math.prod(each), MOST_DRAWN)), each).astype("f4")
+            else np.resize(random.normal(self.centre, self.spread, min(math.prod(each), MOST_DRAWN)).astype("f4"), each)
             for each in self.inputs
         ]
 
