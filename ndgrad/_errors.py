@@ -81,8 +81,8 @@ def report(error: Exception, name: str, args: tuple[Any, ...], kwargs: dict[str,
     return reported.with_traceback(error.__traceback__)
 
 
-def report_file(error: Exception, name: str) -> MXNetError:
-    """`error` as an MXNetError of the same kind, which starts with the file's name."""
+def located(error: Exception, name: str) -> MXNetError:
+    """`error` as an MXNetError of the same kind, which starts with the `name` of a file or a node."""
     if not isinstance(error, OSError):
         return _kind_of(error)(f"{name}: {str(error) or type(error).__name__}").with_traceback(error.__traceback__)
     kind = _FILE_KINDS.get(error.errno, FileError)

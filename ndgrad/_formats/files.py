@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from ndgrad._errors import InvalidType, MXNetError, report_file
+from ndgrad._errors import InvalidType, MXNetError, located
 
 Path = str | bytes | os.PathLike
 
@@ -63,7 +63,7 @@ def naming(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, MemoryError, MXNetError) as error:
-        raise report_file(error, name) from None
+        raise located(error, name) from None
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ndgrad._errors import REPORTED, report_file
+from ndgrad._errors import REPORTED, located
 from ndgrad._formats.files import looks_like
 from ndgrad._graph import schema
 from ndgrad._graph.ir import SHORT_KEYS, CycleError, Entries, Graph, Node, connect, in_order, sort_attributes, stored_key
@@ -124,7 +124,7 @@ def read(text: str | bytes) -> Entries:
 
     def failure(error: Exception, number: int) -> Exception:
         name = described[number].get("name") if isinstance(described[number], dict) else None
-        return report_file(error, f"node {name[:200]!r}" if isinstance(name, str) else f"node {number}")
+        return located(error, f"node {name[:200]!r}" if isinstance(name, str) else f"node {number}")
 
     references: list[list[tuple[int, int]]] = []
     nodes: dict[int, Node] = {}

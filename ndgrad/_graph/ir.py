@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ndgrad._errors import MXNetError, report_file
+from ndgrad._errors import MXNetError, located
 from ndgrad._graph.schema import Call, Schema
 
 # MXNet stores these with double underscores, and shows them both ways.
@@ -34,7 +34,7 @@ class Node:
 
     def failure(self, error: Exception) -> MXNetError:
         """`error`, with this node named."""
-        return report_file(error, f"{'node' if self.call else 'variable'} {self.name!r}")
+        return located(error, f"{'node' if self.call else 'variable'} {self.name!r}")
 
 
 Entry = tuple[Node, int]  # one of a node's outputs

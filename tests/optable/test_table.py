@@ -41,7 +41,7 @@ def assert_close(got, want, tolerance, note=""):
 
 
 def test_every_operator_has_a_row():
-    named = [name for op in ROWS for name in op.names.split()]
+    named = [name.removeprefix("_internal.") for op in ROWS for name in op.names.split()]
     assert sorted(set(OPERATORS) - set(named)) == []
     assert [op.name for op in ROWS if not op.cases] == []
 
