@@ -69,7 +69,7 @@ def print_summary(
             line = f"{line}{cell}"[: end - 1].ljust(end)
         print(line.rstrip())
 
-    hidden, counted, total = _weights(graph), set[_Node](), 0
+    hidden, counted, counts = _weights(graph), set[_Node](), list[_Any]()
     print("_" * line_length)
     show("Layer (type)", "Output Shape", "Param #", "Previous Layer")
     print("=" * line_length)
@@ -78,13 +78,14 @@ def print_summary(
             continue
         own = [shapes[graph.first_value[each]] for each in dict.fromkeys(_parameters(node)) if each not in counted]
         counted.update(_parameters(node))
-        total += (count := sum(_math.prod(each) for each in own if _is_complete(each)))
+        counts.append(sum(map(_math.prod, own)) if all(map(_is_complete, own)) else None)
         first, *others = [each.name for each, _ in node.inputs if each not in hidden] or [""]
         kind = node.call.schema.name if node.call else "null"
-        show(f"{node.name}({kind})", _without_batch(shapes[graph.first_value[node]]), count, first)
+        show(f"{node.name}({kind})", _without_batch(shapes[graph.first_value[node]]), "?" if counts[-1] is None else counts[-1], first)
         for name in others:
             show("", "", "", name)
         print(("=" if node is graph.nodes[-1] else "_") * line_length)
+    total = "unknown without the inputs' shapes" if None in counts else sum(counts)
     print(f"Total params: {total}\n{'_' * line_length}")
 
 

@@ -249,11 +249,13 @@ _set(
     "_histogram",
     uses=dict(bins=lambda p: p.bin_cnt is None),
     outputs=lambda p: 2,
-    result_dtypes=lambda p, _: [numpy.float32] * 2 if p.bin_cnt and not p.range else [numpy.int64, None],
+    apart=("bins",),
+    result_dtypes=lambda p, given: [numpy.float32] * 2 if p.bin_cnt and not p.range else [numpy.int64, given[-1]],
 )
 _set("amp_multicast", outputs=lambda p: p.num_outputs, apart=None, result_dtypes=_multicast)
 _set("amp_cast", result_dtypes=lambda p, given: given[0] and [p.dtype if given[0] in FLOATS else None])
 _set("norm", result_dtypes=lambda p, _: [p.out_dtype])
 _set("cumsum", result_dtypes=lambda p, given: [p.dtype or (numpy.int64 if given[0] is numpy.bool_ else None)])
+_set("argmax argmin", result_dtypes=lambda p, given: [numpy.float32 if given[0] is numpy.bool_ else None])
 _set("shape_array size_array", result_dtypes=lambda p, _: [numpy.int64])
 _set("multi_sum_sq all_finite multi_all_finite", apart=None, result_dtypes=lambda p, _: [numpy.float32])

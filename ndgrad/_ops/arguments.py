@@ -39,7 +39,7 @@ def _atom(text: str) -> Any:
         return _WORDS[word]
     if re.fullmatch(r"[+-]?\d{1,400}l?", word):
         return int(word.removesuffix("l"))
-    return float(word.removesuffix("f") if word[-2:-1].isdigit() else word)
+    return float(word.removesuffix("f") if re.search(r"[\d.]f$", word) else word)
 
 
 def _from_text(text: str) -> Any:

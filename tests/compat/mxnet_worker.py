@@ -1,4 +1,4 @@
-"""Runs calls of `nd` in MXNet's own environment. Requests and answers are lines of Python literals."""
+"""Runs calls of `nd` and `sym` in MXNet's own environment. Requests and answers are lines of Python literals."""
 
 import contextlib
 import functools
@@ -7,6 +7,8 @@ import signal
 import sys
 
 import numpy as np
+
+from tests.optable.symbols import as_symbol
 
 PATIENCE = 5  # seconds
 
@@ -33,11 +35,26 @@ def evaluate(mx, name, inputs, params, train, differentiate):
     yield [encode(inputs[at].grad.asnumpy()) for at in differentiate]
 
 
+def compose(mx, name, inputs, params):
+    """Yield the JSON of a call as a symbol, and the names of its arguments, states and outputs."""
+    with mx.name.NameManager():
+        symbol = as_symbol(mx, name, [decode(x) if isinstance(x, dict) else x for x in inputs], params)[0]
+    yield symbol.tojson(False), symbol.list_arguments(), symbol.list_auxiliary_states(), symbol.list_outputs()
+
+
+def run_json(mx, text, inputs, train):
+    """Yield the outputs of a graph."""
+    symbol = mx.sym.load_json(text)
+    named = {f"x{at}": mx.nd.array(decode(x), dtype=x["dtype"]) for at, x in enumerate(inputs) if isinstance(x, dict)}
+    yield [encode(each.asnumpy()) for each in symbol.bind(mx.cpu(), named, aux_states=named).forward(train)]
+
+
 def answer(mx, line, pipe):
     signal.alarm(PATIENCE)
     stages = []
     with contextlib.suppress(Exception):  # what MXNet refuses is not compared
-        stages.extend(evaluate(mx, *eval(line, {"inf": np.inf, "nan": np.nan, "np": np})))
+        function, *arguments = eval(line, {"inf": np.inf, "nan": np.nan, "np": np})
+        stages.extend(globals()[function](mx, *arguments))
     with open(pipe, "w") as file:
         file.write(repr(stages))
 

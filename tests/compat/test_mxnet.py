@@ -1,13 +1,14 @@
 """The operator table against MXNet 1.9.1: what it computes, ndgrad computes too, unless the case says why not."""
 
 import ast
+import json
 import subprocess
 
 import numpy as np
 import pytest
 
 import ndgrad as mx
-from tests.compat.mxnet_worker import decode, encode, evaluate
+from tests.compat.mxnet_worker import compose, decode, encode, evaluate, run_json
 from tests.core.support import ROOT
 from tests.optable.test_table import ROWS, TOLERANCE, assert_close, dtypes_of
 
@@ -17,8 +18,8 @@ pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MX
 
 @pytest.fixture(scope="module")
 def in_mxnet():
-    command = [ENVIRONMENT / "bin/python", ROOT / "tests/compat/mxnet_worker.py"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+    command = [ENVIRONMENT / "bin/python", "-m", "tests.compat.mxnet_worker"]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
 
         def ask(*request):
             print(request, file=worker.stdin, flush=True)
@@ -42,7 +43,7 @@ def test_same_results(op, in_mxnet):
             inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs(dtype)]
             differentiate = case.data if dtype == "float32" and (case.smooth or case.grad is not None) else []
             request = (op.name, inputs, case.params, case.train, differentiate)
-            stages = zip(["output", "gradient"], in_mxnet(*request), evaluate(mx, *request), strict=False)
+            stages = zip(["output", "gradient"], in_mxnet("evaluate", *request), evaluate(mx, *request), strict=False)
             tolerance = TOLERANCE["float16"] if case.params.get("dtype") == "float16" else 1e-4
             for stage, theirs, ours in stages:
                 if case.differs_in(stage):
@@ -52,5 +53,28 @@ def test_same_results(op, in_mxnet):
                     note = f"{stage} of case {case.id or at} in {dtype}: {case.params}"
                     assert got["dtype"] == want["dtype"], note
                     assert_close(decode(got), decode(want), max(tolerance, TOLERANCE.get(got["dtype"], 0)), note)
+    if not compared:
+        pytest.skip("MXNet ran none of the cases")
+
+
+@pytest.mark.parametrize("op", [op for op in ROWS if op.name != "concatenate"], ids=lambda op: op.name)
+def test_each_runs_the_others_graphs(op, in_mxnet):
+    compared = 0
+    for case in [each for each in op.cases if comparable(each, "float32") and "float32" in dtypes_of(op, each)][:6]:
+        inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs("float32")]
+        for theirs, *their_names in in_mxnet("compose", op.name, inputs, case.params):
+            wanted = in_mxnet("run_json", theirs, inputs, case.train)
+            if not wanted or case.params.get("act_type") == "rrelu":
+                continue
+            [(ours, *our_names)] = compose(mx, op.name, inputs, case.params)
+            assert our_names == their_names
+            assert json.loads(ours)["nodes"][-1]["op"] == json.loads(theirs)["nodes"][-1]["op"]
+            for got in in_mxnet("run_json", ours, inputs, case.train), list(run_json(mx, theirs, inputs, case.train)):
+                assert got, f"MXNet cannot run {ours}"
+                for result, want in zip(got[0], wanted[0], strict=True):
+                    assert (result["dtype"], result["shape"]) == (want["dtype"], want["shape"]) or case.differs
+                    if op.reference and not case.differs:
+                        assert_close(decode(result), decode(want), max(1e-4, TOLERANCE.get(want["dtype"], 0)), ours)
+            compared += 1
     if not compared:
         pytest.skip("MXNet ran none of the cases")

@@ -93,7 +93,7 @@ def family(name, cdf, settings, refused, discrete=False, aliases="", slopes=True
     rows = [
         Op(f"random_{name} {aliases}", check=check, cases=numbers, errors=errors, dtypes=ONCE),
         Op(f"sample_{name}", check=check, cases=arrays, errors=in_arrays, result_dtype="float32"),
-        Op(f"random.{name}_like", check=like(check), cases=likes, dtypes=FLOATS),
+        Op(f"random.{name}_like _internal._random_{name}_like", check=like(check), cases=likes, dtypes=FLOATS),
     ]
     if name != "exponential":
         rows.append(

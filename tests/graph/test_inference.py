@@ -1,0 +1,95 @@
+"""Shapes and dtypes."""
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import nd, sym
+from tests.core.support import assert_values
+from tests.graph.support import filled, network, unrolled_lstm
+
+A, B = sym.Variable("a"), sym.Variable("b")
+PARAMETERS = [(4, 2, 3, 3), (4,), (4,), (4,), (3, 48), (3,)]
+
+
+def test_parameter_shapes_follow_from_the_data():
+    wanted = [(7, 2, 5, 6), *PARAMETERS, (7,)], [(7, 3)], [(4,), (4,)]
+    assert network().infer_shape(data=(7, 2, 5, 6)) == network().infer_shape((7, 2, 5, 6)) == wanted
+
+
+def test_partial_shapes():
+    assert network().infer_shape_partial(data=(0, 2, 5, 6))[:2] == ([(0, 2, 5, 6), *PARAMETERS, (0,)], [(0, 3)])
+    assert network().infer_shape_partial(data=(7, 2, 0, 6))[0][5] == (3, 0)
+    assert network().infer_shape_partial()[:2] == ([()] * 8, [()])
+    with pytest.warns(UserWarning, match="shape of data, softmax_label"):
+        assert network().infer_shape(data=(0, 2, 5, 6)) == (None, None, None)
+
+
+def test_a_variables_own_shape_counts_unless_another_is_given():
+    x = sym.FullyConnected(sym.Variable("x", shape=(2, 3)), sym.Variable("w", shape=(4, 0)), num_hidden=4, no_bias=True)
+    assert (x.infer_shape()[0], x.infer_shape(x=(5, 6))[0]) == ([(2, 3), (4, 3)], [(5, 6), (4, 6)])
+
+
+@pytest.mark.parametrize(
+    "symbol, shape",
+    [
+        (sym.exp(A * 2) + B, (2, 3)),
+        (sym.add_n(sym.Dropout(A), B, B), (2, 3)),
+        (sym.concat(A, B, dim=0) * sym.ones((7, 3)), (5, 3)),
+        (sym.FullyConnected(A + sym.zeros((0, 9)), num_hidden=3) + B, (2, 9)),
+        (sym.split(sym.transpose(A + sym.zeros((6, 0))), 2)[1] + B, (6, 2)),
+    ],
+)
+def test_shapes_flow_backward(symbol, shape):
+    assert symbol.infer_shape(b=(2, 3))[0][0] == shape
+
+
+def test_an_rnn_state_gets_its_batch_size():
+    lstm = sym.load_json(unrolled_lstm(3).tojson())
+    assert lstm.infer_shape(data=(2, 3, 4))[1] == [(2, 5)]
+    bound = filled(lstm, data=(2, 3, 4))
+    single = bound.reshape(data=(1, 3, 4))
+    assert_values(single.forward()[0], bound.forward()[0][:1].asnumpy(), atol=1e-6)
+    assert sym.concat(A, sym.zeros((0, 2))).infer_shape(a=(3, 1))[1] == [(3, 3)]
+
+
+def test_ranges_and_draws_take_their_consumers_shape():
+    assert_values((A + sym.arange(1, step=0.1, repeat=2, infer_range=True)).eval(a=nd.zeros(6))[0], [1, 1, 1.1, 1.1, 1.2, 1.2])
+    assert len(set((A + sym.random.uniform()).eval(a=nd.zeros(5))[0].asnumpy())) == 5
+
+
+def test_inference_allocates_nothing_and_draws_nothing():
+    mx.random.seed(1)
+    wanted = nd.random.uniform().asscalar()
+    mx.random.seed(1)
+    assert sym.Dropout(sym.dot(A, A), mode="always").infer_shape(a=(10**7, 10**7))[1] == [(10**7, 10**7)]
+    assert nd.random.uniform().asscalar() == wanted
+
+
+@pytest.mark.parametrize(
+    "symbol, shapes, texts",
+    [
+        (network(), dict(data=(7, 2, 5, 6), fc_weight=(3, 47)), ["node 'fc'", "(3, 48)", "(3, 47)"]),
+        (network(), dict(data=(7,)), ["node 'conv'", "(7,)"]),
+        (sym.elemwise_add(A, B, name="sum"), dict(a=(2, 0), b=(3, 4)), ["node 'sum'", "(2, 0)", "(3, 4)"]),
+        (sym.concat(A, B, name="join"), dict(a=(2, 0), b=(3, 4)), ["node 'join'", "(2, 0)", "(3, "]),
+        (A, dict(c=(1,)), ["no variable is named c"]),
+        (A, dict(a="big"), ["variable 'a'"]),
+    ],
+)
+def test_a_clash_names_the_node_and_the_shapes(symbol, shapes, texts):
+    with pytest.raises(mx.MXNetError) as raised:
+        symbol.infer_shape(**shapes)
+    assert [text for text in texts if text not in str(raised.value)] == []
+
+
+def test_dtypes():
+    half, single = np.float16, np.float32
+    assert network().infer_type(data="float16") == ([*[half] * 3, single, single, *[half] * 3], [half], [single] * 2)
+    assert network().infer_type(fc_bias=np.float64)[0] == [np.float64] * 8
+    assert sym.Embedding(A, input_dim=2, output_dim=2).infer_type("int32")[:2] == ([np.int32, single], [single])
+    assert (sym.cast(A, "int8") + B).infer_type_partial() == ([None, np.int8], [np.int8], [])
+    with pytest.warns(UserWarning, match="dtype of a, b"):
+        assert (A + B).infer_type() == (None, None, None)
+    with pytest.raises(mx.MXNetError, match="node 'sum': dtypes float16 and int32"):
+        sym.elemwise_add(A, B, name="sum").infer_type(a="float16", b="int32")

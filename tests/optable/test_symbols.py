@@ -1,0 +1,110 @@
+"""Every row again, as a symbol that has been through JSON: it must do just what the eager call does."""
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad._graph.traits import OLD_NAMES, TRAITS
+from ndgrad._ops.registry import METHODS, OPERATORS
+from tests.optable.spec import arrays, call, normal
+from tests.optable.symbols import as_symbol
+from tests.optable.test_table import ROWS, dtypes_of, each_case, has_gradient
+
+
+def test_traits_name_operators():
+    assert [name for name in [*TRAITS, *OLD_NAMES.values()] if getattr(OPERATORS.get(name), "_name", "") != name] == []
+
+
+def test_sym_has_every_operator_and_method():
+    assert [name for name in OPERATORS if not hasattr(mx.sym._internal if name[0] == "_" else mx.sym, name)] == []
+    assert [name for name in METHODS if not hasattr(mx.sym.Symbol, name)] == []
+
+
+def assert_same(op, got, want):
+    rounding = 2e-3 if got.dtype is np.float16 else 1e-6  # a graph holds the rate, which is 1 / scale
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), rtol=rounding * (op.name == "random.exponential"))
+
+
+def is_refused(op, case):
+    """As in MXNet: `sym.maximum` and its kin do not broadcast, a length of 0 is unknown, and draws take like operands."""
+    shapes = [np.shape(getattr(each, "values", each)) for each in case.inputs]
+    if op.name in ("maximum", "minimum", "power"):
+        return () not in shapes and len(set(shapes)) > 1
+    if op.name.startswith("random.") and len({shape == () for shape in shapes}) > 1:
+        return True
+    makes_array = not any(isinstance(each, np.ndarray) for each in case.host_inputs("float32"))
+    return makes_array and op.name not in ("arange", "linspace", "eye") and not call(op.name, case, case.inputs)[0].size
+
+
+def is_same(op, case):
+    """`concatenate` hides its arrays in a list, and in a symbol `infer_range` needs a consumer."""
+    return op.name != "concatenate" and not case.params.get("infer_range") and not is_refused(op, case)
+
+
+@each_case(lambda op, case: op.name != "concatenate" and is_refused(op, case))
+def test_what_mxnet_cannot_hold_in_a_graph_is_refused(op, case):
+    with pytest.raises(mx.MXNetError, match=r"must be equal|unknown lengths|must all be symbols"):
+        symbol, named = as_symbol(mx, op.name, case.host_inputs("float32"), case.params)
+        symbol.eval(**dict(zip(named, arrays(named.values()), strict=True)))
+
+
+@each_case(is_same)
+def test_a_loaded_symbol_gives_the_eager_results(op, case):
+    for dtype in dtypes_of(op, case):
+        host = case.host_inputs(dtype)
+        symbol, named = as_symbol(mx, op.name, host, case.params)
+        loaded = mx.sym.load_json(symbol.tojson(remove_amp_cast=False))
+        assert loaded.tojson(remove_amp_cast=False) == symbol.tojson(remove_amp_cast=False)
+        inputs = dict(zip(named, arrays(named.values()), strict=True))
+        bound = loaded.bind(mx.current_context(), inputs, aux_states=inputs)
+        mx.random.seed(7)
+        got, wanted = bound.forward(case.train), call(op.name, case, arrays(host))
+        for result, want in zip(got, wanted, strict=True):
+            assert_same(op, result, want)
+        assert loaded.infer_type(**{name: each.dtype for name, each in named.items()})[1] == [each.dtype for each in got]
+        shapeless = not named and got[0].shape == (1,)  # a draw without a shape leaves it to its consumers
+        if all(each.size and each.ndim for each in [*named.values(), *got]) and not shapeless:
+            shapes = loaded.infer_shape(**{name: each.shape for name, each in named.items()})[1]
+            assert shapes == [each.shape for each in got]
+
+
+@each_case(lambda op, case: has_gradient(op, case) and is_same(op, case))
+def test_an_executor_gives_the_eager_gradients(op, case):
+    host = case.host_inputs("float64")
+    inputs = arrays(host)
+    for at in case.data:
+        inputs[at].attach_grad()
+    with mx.autograd.record(case.train):
+        outputs = call(op.name, case, inputs)
+        anchors = [mx.nd.BlockGrad(inputs[at]) for at in case.data]
+    heads = [mx.nd.array(normal(*out.shape), dtype=out.dtype) for out in outputs]
+    moved = [mx.nd.array(head, out.context) for head, out in zip(heads, outputs, strict=True)]
+    mx.autograd.backward(outputs + anchors, moved + [None] * len(anchors), train_mode=case.train)
+
+    symbol, named = as_symbol(mx, op.name, host, case.params)
+    bound_inputs = dict(zip(named, arrays(named.values()), strict=True))
+    buffers = {f"x{at}": mx.nd.full(host[at].shape, np.nan, dtype="float64") for at in case.data}
+    bound = symbol.bind(mx.current_context(), bound_inputs, buffers, aux_states=bound_inputs)
+    mx.random.seed(7)
+    bound.forward(case.train)
+    bound.backward(heads, case.train)
+    for at in case.data:
+        if f"x{at}" in bound.arg_dict:
+            assert_same(op, buffers[f"x{at}"], inputs[at].grad)
+
+
+@each_case(lambda op, case: op.name in TRAITS and TRAITS[op.name].input_shapes and case.params.get("sample_type") != "nearest")
+def test_the_other_shapes_follow_from_the_first(op, case):
+    host = case.host_inputs(dtypes_of(op, case)[0])
+    if host[0].size and host[0].ndim:
+        outputs = as_symbol(mx, op.name, host, case.params)[0].infer_shape(x0=host[0].shape)[1]
+        assert outputs == [each.shape for each in call(op.name, case, arrays(host))]
+
+
+@pytest.mark.parametrize("op", [op for op in ROWS if op.name in TRAITS], ids=lambda op: op.name)
+def test_same_shape_holds(op):
+    for case in op.cases:
+        host = case.host_inputs(dtypes_of(op, case)[0])
+        alike = [each.shape for each in host if isinstance(each, np.ndarray)][TRAITS[op.name].same_shape]
+        assert set(alike) <= {call(op.name, case, arrays(host))[0].shape}
