@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -57,16 +58,15 @@ def saved() -> Iterator[Path]:
         yield Path(folder)
 
 
-def load_time_ratio() -> float:
+def time_ratio() -> float:
     """The time of `nd.load` over that of `numpy.load`, from the page cache."""
     with saved() as folder:
         rounds = [[alone("load", folder, library)[0] for library in ("ndgrad", "numpy")] for _ in range(7)]
-    # The best of each, as the system's time to supply fresh pages varies several times over.
-    ours, theirs = map(min, zip(*rounds, strict=True))
-    return ours / theirs
+    print("seconds for ndgrad and NumPy:", *[f"{ours:.2f} {theirs:.2f}," for ours, theirs in rounds], file=sys.stderr)
+    return statistics.median(ours / theirs for ours, theirs in rounds)
 
 
-def load_memory_ratio() -> float:
+def memory_ratio() -> float:
     """The rise of the peak over the size of the file."""
     with saved() as folder:
         return alone("load", folder, "ndgrad")[1] / (folder / PARAMS).stat().st_size

@@ -1,10 +1,12 @@
 """Measurements of ndgrad alone: growth in time and memory, and import. Each runs in a fresh process."""
 
+import itertools
 import json
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy  # noqa: F401  (so that the import figure is on top of NumPy)
@@ -75,12 +77,60 @@ def training_growth_bytes() -> float:
     return peak_bytes() - settled
 
 
+def graph_growth() -> float:
+    """How much longer a 100,000-node graph takes than one of 10,000, at the worst of its five stages."""
+    from ndgrad import cpu, sym
+
+    def stages(nodes: int) -> list[float]:
+        times = [time.perf_counter()]
+        x, weight = sym.Variable("x"), sym.Variable("weight")
+        for _ in range(nodes // 4):  # with its own bias, each round adds four nodes
+            x = x + sym.tanh(sym.FullyConnected(x, weight, num_hidden=4))
+        times.append(time.perf_counter())
+        x.infer_shape(x=(2, 4))
+        times.append(time.perf_counter())
+        with tempfile.TemporaryDirectory() as folder:
+            x.save(f"{folder}/graph.json")
+            times.append(time.perf_counter())
+            x = sym.load(f"{folder}/graph.json")
+        times.append(time.perf_counter())
+        bound = x.simple_bind(cpu(), x=(2, 4))
+        bound.forward(is_train=True)
+        bound.backward()
+        return [later - earlier for earlier, later in itertools.pairwise([*times, time.perf_counter()])]
+
+    small, large = (
+        [statistics.median(each) for each in zip(*map(stages, [nodes] * 3), strict=True)] for nodes in (10_000, 100_000)
+    )
+    print(
+        "build, infer, save, load, differentiate:",
+        *[f"{a:.3f} s -> {b:.2f} s," for a, b in zip(small, large, strict=True)],
+        file=sys.stderr,
+    )
+    return max(b / a for a, b in zip(small, large, strict=True))
+
+
+def load_time_ratio() -> float:
+    from bench import files
+
+    return files.time_ratio()
+
+
+def load_memory_ratio() -> float:
+    from bench import files
+
+    return files.memory_ratio()
+
+
 # Each measurement, the most that it may be, and how many processes its median is taken over.
 LIMITS = {
     "import_seconds": (0.15, 5),
     "take_loop_growth": (13, 1),
     "tape_bytes_a_node": (400, 1),
     "training_growth_bytes": (1 << 20, 1),
+    "graph_growth": (15, 1),
+    "load_time_ratio": (1.3, 1),
+    "load_memory_ratio": (1.1, 1),
 }
 
 

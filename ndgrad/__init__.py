@@ -12,31 +12,52 @@ except ModuleNotFoundError as error:
         "or run `pip install .` and import ndgrad from another folder."
     ) from None
 
-from ndgrad import attribute, autograd, base, context, executor, model, name, ndarray, random, runtime, symbol, visualization
+from ndgrad import (
+    attribute,
+    autograd,
+    base,
+    context,
+    executor,
+    model,
+    name,
+    ndarray,
+    random,
+    runtime,
+    symbol,
+    visualization,
+)
+from ndgrad import ndarray as nd
+from ndgrad import random as rnd
 from ndgrad import symbol as sym
 from ndgrad import visualization as viz
 from ndgrad.attribute import AttrScope
-from ndgrad import ndarray as nd
-from ndgrad import random as rnd
 from ndgrad.base import MXNetError
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
 
 __all__ = [
-    "AttrScope", "attribute", "executor", "model", "name", "sym", "symbol", "visualization", "viz",
+    "AttrScope",
     "Context",
     "MXNetError",
+    "attribute",
     "autograd",
     "base",
     "context",
     "cpu",
     "cpu_pinned",
     "current_context",
+    "executor",
     "gpu",
+    "model",
+    "name",
     "nd",
     "ndarray",
     "random",
     "rnd",
     "runtime",
+    "sym",
+    "symbol",
+    "visualization",
+    "viz",
 ]
 
 del ndgrad

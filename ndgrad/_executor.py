@@ -105,7 +105,9 @@ class Executor:
             self.arg_arrays, self.aux_arrays = _listed("args", args, names), _listed("aux_states", aux or {}, aux_names)
             self.grad_arrays = _listed("args_grad", {} if grads is None else grads, names, optional=True)
             self._requests = _requests(reqs, names)
-            self._bound = dict(zip(self._graph.arguments + self._graph.states, self.arg_arrays + self.aux_arrays, strict=True))
+            self._bound = dict(
+                zip(self._graph.arguments + self._graph.states, self.arg_arrays + self.aux_arrays, strict=True)
+            )
             self._buffers = {
                 node: (buffer, request == "add")
                 for node, buffer, request in zip(self._graph.arguments, self.grad_arrays, self._requests, strict=True)
@@ -188,11 +190,17 @@ class Executor:
         return gradients
 
     def copy_params_from(
-        self, arg_params: Mapping[str, Any], aux_params: Mapping[str, Any] | None = None, allow_extra_params: bool = False
+        self,
+        arg_params: Mapping[str, Any],
+        aux_params: Mapping[str, Any] | None = None,
+        allow_extra_params: bool = False,
     ) -> None:
         """Copy arrays into the arguments and the auxiliary states of their names. After an error, none has changed."""
         pairs = []
-        for given, own, role in (arg_params, self.arg_dict, "argument"), (aux_params or {}, self.aux_dict, "auxiliary state"):
+        for given, own, role in (
+            (arg_params, self.arg_dict, "argument"),
+            (aux_params or {}, self.aux_dict, "auxiliary state"),
+        ):
             if not allow_extra_params and (extra := sorted(given.keys() - own.keys())):
                 raise InvalidValue(f"copy_params_from: no {role} is named {queries.some(extra)}")
             pairs += [(name, array, own[name]) for name, array in given.items() if name in own]
@@ -292,12 +300,21 @@ def allocated(
             check_dense(stype)
         names = {node.name for node in graph.variables}  # MXNet ignores the others here
         shapes = _complete_shapes(graph, {name: each for name, each in given_shapes.items() if name in names}, {})
-        dtypes = queries.dtypes(graph, (), {name: each for name, each in given_dtypes.items() if name in names}, numpy.float32)
+        dtypes = queries.dtypes(
+            graph, (), {name: each for name, each in given_dtypes.items() if name in names}, numpy.float32
+        )
         places, borrowed = _places(graph, ctx, groups), set(shared_names) if shared else set()
         args, grads = [], []
         for node, request in zip(graph.arguments, _requests(reqs, symbol.list_arguments()), strict=True):
-            lent = [each.get(node.name) for each in (shared.arg_dict, shared.grad_dict)] if shared and node.name in borrowed else [None] * 2
+            lent = (
+                [each.get(node.name) for each in (shared.arg_dict, shared.grad_dict)]
+                if shared and node.name in borrowed
+                else [None] * 2
+            )
             args.append(array_for(node, node.name, lent[0], buffer))
             grads.append(None if request == "null" else array_for(node, f"grad of {node.name}", lent[1], buffer))
-        aux = [array_for(node, node.name, shared.aux_dict.get(node.name) if shared else None, None) for node in graph.states]
+        aux = [
+            array_for(node, node.name, shared.aux_dict.get(node.name) if shared else None, None)
+            for node in graph.states
+        ]
     return Executor(symbol, ctx, args, grads, reqs, aux, groups)

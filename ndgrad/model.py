@@ -29,7 +29,11 @@ def save_checkpoint(
     remove_amp_cast: bool = True,
 ) -> None:
     """Save the parameters, and the symbol unless it is None. If either fails, both old files stay as they were."""
-    named = {f"{kind}:{name}": each for kind, given in (("arg", arg_params), ("aux", aux_params)) for name, each in (given or {}).items()}
+    named = {
+        f"{kind}:{name}": each
+        for kind, given in (("arg", arg_params), ("aux", aux_params))
+        for name, each in (given or {}).items()
+    }
     if symbol is None:
         _nd.save(_params_file(prefix, epoch), named)
         return
@@ -43,11 +47,13 @@ def load_params(prefix: _files.Path, epoch: int) -> tuple[_Parameters, _Paramete
     """The arguments and the auxiliary states of a checkpoint."""
     path = _params_file(prefix, epoch)
     loaded, found = _nd.load(path) or {}, dict[str, _Parameters](arg={}, aux={})
-    for key in loaded if isinstance(loaded, dict) else ["(no name)"]:
+    for key, array in loaded.items() if isinstance(loaded, dict) else [("(no name)", loaded[0])]:
         kind, colon, name = key.partition(":")
         if not colon or kind not in found:
-            raise _InvalidValue(f"{path}: a checkpoint's names start with 'arg:' or 'aux:', unlike {key!r}; use nd.load")
-        found[kind][name] = loaded[key]
+            raise _InvalidValue(
+                f"{path}: a checkpoint's names start with 'arg:' or 'aux:', unlike {key!r}; use nd.load"
+            )
+        found[kind][name] = array
     return found["arg"], found["aux"]
 
 

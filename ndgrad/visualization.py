@@ -17,7 +17,13 @@ __all__ = ["plot_network", "print_summary"]
 
 _LEARNED = "weight", "bias", "gamma", "beta", "parameters"
 _DETAILS = "act_type", "pool_type", "kernel", "stride", "num_filter", "num_hidden"
-_COLOURS = "#cfe8d5", "#f6c9b8", "#fdf0b5", "#c5d9ee", "#e3e3e3"  # variables, with weights, activations, pooling, others
+_COLOURS = (
+    "#cfe8d5",
+    "#f6c9b8",
+    "#fdf0b5",
+    "#c5d9ee",
+    "#e3e3e3",
+)  # variables, with weights, activations, pooling, others
 
 
 def _graph_of(symbol: _Symbol) -> _Graph:
@@ -81,7 +87,12 @@ def print_summary(
         counts.append(sum(map(_math.prod, own)) if all(map(_is_complete, own)) else None)
         first, *others = [each.name for each, _ in node.inputs if each not in hidden] or [""]
         kind = node.call.schema.name if node.call else "null"
-        show(f"{node.name}({kind})", _without_batch(shapes[graph.first_value[node]]), "?" if counts[-1] is None else counts[-1], first)
+        show(
+            f"{node.name}({kind})",
+            _without_batch(shapes[graph.first_value[node]]),
+            "?" if counts[-1] is None else counts[-1],
+            first,
+        )
         for name in others:
             show("", "", "", name)
         print(("=" if node is graph.nodes[-1] else "_") * line_length)
@@ -122,13 +133,17 @@ def plot_network(
     shapes = shape and _inferred("shape", graph, _queries.shapes(graph, (), shape), shape)
     dtypes = dtype and _queries.dtypes(graph, (), dtype)
     hidden = _weights(graph) if hide_weights else set()
-    drawing = graphviz.Digraph(graphviz.nohtml(title.replace("\\", "/")), format=save_format, graph_attr=dict(rankdir="BT"))
+    drawing = graphviz.Digraph(
+        graphviz.nohtml(title.replace("\\", "/")), format=save_format, graph_attr=dict(rankdir="BT")
+    )
     for node in graph.nodes:
         if node in hidden:
             continue
         attrs = node.call.attrs if node.call else {}
         kind = [node.call.schema.name, ", ".join(attrs[key] for key in _DETAILS if key in attrs)] if node.call else []
-        style = dict(shape="box" if node.call else "oval", style="filled", fillcolor=_colour(node)) | dict(node_attrs or {})
+        style = dict(shape="box" if node.call else "oval", style="filled", fillcolor=_colour(node)) | dict(
+            node_attrs or {}
+        )
         drawing.node(f"n{graph.first_value[node]}", text(node.name, *filter(None, kind)), **style)
         for (each, _), value in zip(node.inputs, graph.values(node.inputs), strict=True):
             if each not in hidden:

@@ -9,7 +9,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import DTYPES, FLOATS, NUMBERS
 from ndgrad._cuda import lines
-from ndgrad._cuda.launch import empty, kernel
+from ndgrad._cuda.launch import address_of, empty, itemsize_of, kernel
 from ndgrad._types import Shape
 
 _FAMILY = lines.family("reduce")
@@ -30,7 +30,11 @@ def _runs(shape: Shape, axes: Shape) -> tuple[lines.Run, ...]:
 
 
 def reduce_axes(name: str, out: NDArray, x: NDArray, axes: Shape) -> None:
-    lines.reduce(_FAMILY, name, x, _runs(x.shape, axes), out, x)
+    runs, packed = _runs(x.shape, axes), 16 // itemsize_of(x)
+    outer, length, inner = runs[0]
+    if name != "norm" and len(runs) == 1 and inner % packed == address_of(x) % 16 == 0:
+        name, runs = f"{name}_columns", ((outer, length, inner // packed),)
+    lines.reduce(_FAMILY, name, x, runs, out, x)
 
 
 def _locate(name: str, out: NDArray, x: NDArray, axis: int) -> None:

@@ -6,7 +6,17 @@ from typing import Any
 from ndgrad._errors import REPORTED, located
 from ndgrad._formats.files import looks_like
 from ndgrad._graph import schema
-from ndgrad._graph.ir import SHORT_KEYS, CycleError, Entries, Graph, Node, connect, in_order, sort_attributes, stored_key
+from ndgrad._graph.ir import (
+    SHORT_KEYS,
+    CycleError,
+    Entries,
+    Graph,
+    Node,
+    connect,
+    in_order,
+    sort_attributes,
+    stored_key,
+)
 
 _VERSION, _OLDEST = 10901, 800
 _ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
@@ -62,7 +72,9 @@ def _resolved(references: list[tuple[int, int]], nodes: dict[int, Node]) -> Entr
 
 
 def _attributes(described: Any) -> dict[str, str]:
-    attrs = {key: each for part in ("param", "attr", "attrs") for key, each in _field(described, part, dict, {}).items()}
+    attrs = {
+        key: each for part in ("param", "attr", "attrs") for key, each in _field(described, part, dict, {}).items()
+    }
     for key, value in attrs.items():
         if any(isinstance(each, dict | list) for each in (value if isinstance(value, list) else [value])):
             raise ValueError(f"the attribute {key!r} must be a string")

@@ -57,7 +57,9 @@ def _results(call: Call, given: list[Any]) -> list[Any] | None:
 
 def _visit(sets: _Sets, call: Call, inputs: list[int], outputs: range) -> None:
     traits = call.traits
-    shared = [] if traits.apart is None else [v for at, v in enumerate(inputs) if call.input_name(at) not in traits.apart]
+    shared = (
+        [] if traits.apart is None else [v for at, v in enumerate(inputs) if call.input_name(at) not in traits.apart]
+    )
     for value in shared[1:]:
         sets.join(shared[0], value)
     results = _results(call, [sets[value] for value in inputs])

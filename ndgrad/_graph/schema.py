@@ -37,7 +37,9 @@ class Schema:
 
     def convert(self, name: str, value: Any) -> Any:
         if name not in self.converters:
-            raise TypeError(f"unknown argument {name!r}; the arguments are {', '.join([*self.slots, *self.converters])}")
+            raise TypeError(
+                f"unknown argument {name!r}; the arguments are {', '.join([*self.slots, *self.converters])}"
+            )
         return self.converters[name](value)
 
     def call(self, arguments: Mapping[str, Any]) -> "Call":
@@ -109,7 +111,9 @@ def _plain(name: str) -> str:
 def find(name: str) -> Schema:
     """By any name that a file may hold."""
     stored = {traits.stored_as: own for own, traits in TRAITS.items() if traits.stored_as}
-    names = {_plain(each): own for each, own in (dict(zip(OPERATORS, OPERATORS, strict=True)) | stored | OLD_NAMES).items()}
+    names = {
+        _plain(each): own for each, own in (dict(zip(OPERATORS, OPERATORS, strict=True)) | stored | OLD_NAMES).items()
+    }
     own = names.get(_plain(name))
     if own is None or not schema_of(OPERATORS[own]).storable:
         raise ValueError(f"ndgrad has no operator {name[:100]!r}")

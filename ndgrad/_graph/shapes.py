@@ -125,7 +125,9 @@ class _Inference:
             try:
                 wanted = traits.input_shapes(call.settings, data)
             except (IndexError, ZeroDivisionError):
-                raise ValueError(f"{call.schema.name}{call.attrs} does not fit data of shape {to_mxnet(data)}") from None
+                raise ValueError(
+                    f"{call.schema.name}{call.attrs} does not fit data of shape {to_mxnet(data)}"
+                ) from None
             for name, value in zip(call.inputs, inputs, strict=False):
                 self.suggest(value, wanted.get(name))
 

@@ -59,7 +59,7 @@ def _set(names: str, **traits: Any) -> None:
 
 # Names in files.
 
-_LAWS = "uniform normal exponential gamma poisson negative_binomial generalized_negative_binomial".split()
+_LAWS = ["uniform", "normal", "exponential", "gamma", "poisson", "negative_binomial", "generalized_negative_binomial"]
 _DRAWS = " ".join(f"random_{law}" for law in [*_LAWS, "randint"])
 _SAMPLES = " ".join(f"sample_{law}" for law in _LAWS)
 _RENAMED = dict(
@@ -82,7 +82,19 @@ OLD_NAMES = dict(
 
 # Elementwise operators, and others that keep a shape.
 
-_BINARY = "mod power maximum minimum hypot equal not_equal greater greater_equal lesser lesser_equal".split()
+_BINARY = [
+    "mod",
+    "power",
+    "maximum",
+    "minimum",
+    "hypot",
+    "equal",
+    "not_equal",
+    "greater",
+    "greater_equal",
+    "lesser",
+    "lesser_equal",
+]
 _BINARY += "logical_and", "logical_or", "logical_xor"
 _SCALAR = [*_BINARY, "plus", "minus", "mul", "div", "rminus", "rdiv", "rmod", "rpower"]
 _set(" ".join(f"_{name}" for name in _BINARY), same_shape=slice(None))
@@ -236,7 +248,7 @@ def _multicast(p: Any, given: list[Any]) -> list[Any] | None:
 
 
 _set("split", outputs=lambda p: p.num_outputs)
-_set("_split_v2", outputs=lambda p: p.sections or len(p.indices))
+_set("_split_v2", outputs=lambda p: count if (count := p.sections or len(p.indices)) != 1 else ["output"])
 _set("moments", outputs=lambda p: 2)
 _set("sort", outputs=lambda p: 1)
 _set(
@@ -244,7 +256,9 @@ _set(
     outputs=lambda p: dict(both=2, value=1).get(p.ret_typ) or ["output"],
     result_dtypes=lambda p, _: dict(indices=[p.dtype], both=[None, p.dtype]).get(p.ret_typ, [None]),
 )
-_set("sample_multinomial", outputs=lambda p: 2 if p.get_prob else ["output"], result_dtypes=lambda p, _: [p.dtype, None])
+_set(
+    "sample_multinomial", outputs=lambda p: 2 if p.get_prob else ["output"], result_dtypes=lambda p, _: [p.dtype, None]
+)
 _set(
     "_histogram",
     uses=dict(bins=lambda p: p.bin_cnt is None),

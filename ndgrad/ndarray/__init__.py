@@ -5,7 +5,7 @@ from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import NDArray
-from ndgrad.ndarray import _arithmetic, _indexing, _methods, _internal, _reshaping, op, random  # noqa: F401
+from ndgrad.ndarray import _arithmetic, _indexing, _internal, _methods, _reshaping, op, random  # noqa: F401
 from ndgrad.ndarray._exchange import (
     array,
     from_dlpack,

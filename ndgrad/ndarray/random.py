@@ -1,6 +1,15 @@
 """Random arrays. With arrays as parameters, each of their elements gets `shape` draws."""
 
-from ndgrad._ops.legacy.random import exponential_like, gamma_like, generalized_negative_binomial_like, negative_binomial_like, normal_like, poisson_like, uniform_like, shuffle
+from ndgrad._ops.legacy.random import (
+    exponential_like,
+    gamma_like,
+    generalized_negative_binomial_like,
+    negative_binomial_like,
+    normal_like,
+    poisson_like,
+    shuffle,
+    uniform_like,
+)
 from ndgrad.ndarray._random import (
     exponential,
     gamma,

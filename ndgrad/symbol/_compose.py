@@ -27,7 +27,9 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
     if kwargs.pop("out", None) is not None or not isinstance(name, str | None):
         raise TypeError("a symbol takes no out, and its name must be a string")
     listed, given = (args, kwargs) if schema.variadic else ((), _named(schema, args, kwargs))
-    inputs = {key: given.pop(key) for key in list(given) if key in schema.slots or isinstance(given[key], Symbol | NDArray)}
+    inputs = {
+        key: given.pop(key) for key in list(given) if key in schema.slots or isinstance(given[key], Symbol | NDArray)
+    }
     for key in given:
         if key not in schema.converters and not is_note(stored_key(key)):
             schema.convert(key, None)  # which refuses it
@@ -35,13 +37,17 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
     if schema.count:
         params.setdefault(schema.count, len(listed) + len(inputs))
     call = schema.call(params)
-    entries: list[Entry | None] = [only_output(call.input_name(at), each) for at, each in enumerate(listed[: call.input_count(len(listed))])]
+    entries: list[Entry | None] = [
+        only_output(call.input_name(at), each) for at, each in enumerate(listed[: call.input_count(len(listed))])
+    ]
     entries += [None] * (len(listed) - len(entries))
     for role in map(call.input_name, range(len(entries), call.input_count(len(listed) + len(inputs)))):
         symbol = inputs.pop(role, None)
         entries.append(None if symbol is None else only_output(role, symbol))
     if unused := [role for role, symbol in inputs.items() if symbol is not None]:
-        raise TypeError(f"with these arguments its inputs are {', '.join(call.inputs) or 'unnamed'}, and not {unused[0]}")
+        raise TypeError(
+            f"with these arguments its inputs are {', '.join(call.inputs) or 'unnamed'}, and not {unused[0]}"
+        )
     return Symbol(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
 
 

@@ -107,7 +107,13 @@ def arange(
 
 @_export
 def linspace(
-    start: float, stop: float, num: int, endpoint: bool = True, name: str | None = None, dtype: Any = None, **kwargs: Any
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    name: str | None = None,
+    dtype: Any = None,
+    **kwargs: Any,
 ) -> Symbol:
     return make("linspace", "_linspace", start, stop, num, endpoint, dtype=dtype, name=name, **kwargs)
 
@@ -158,7 +164,7 @@ _MIRRORED = dict(
 )  # fmt: skip
 _ELEMENTWISE = dict(plus="elemwise_add", minus="elemwise_sub", mul="elemwise_mul", div="elemwise_div")
 # MXNet's automatic names for these scalar forms have no inner underscore.
-_RUN_TOGETHER = {*_ELEMENTWISE, "rminus", "rdiv", "mod", "rmod", "power", "maximum", "minimum", "hypot"}
+_RUN_TOGETHER = {*_ELEMENTWISE, "rminus", "rdiv", "mod", "rmod", "power", "rpower", "maximum", "minimum", "hypot"}
 
 
 def combine(kind: str, left: Any, right: Any, broadcasting: str | None = None, **kwargs: Any) -> Any:
@@ -198,5 +204,15 @@ _binary("subtract", "minus", "broadcast_sub")
 _binary("multiply", "mul", "broadcast_mul")
 _binary("divide true_divide", "div", "broadcast_div")
 _binary("modulo", "mod", "broadcast_mod")
-for _name in "equal not_equal greater greater_equal lesser lesser_equal logical_and logical_or logical_xor".split():
+for _name in [
+    "equal",
+    "not_equal",
+    "greater",
+    "greater_equal",
+    "lesser",
+    "lesser_equal",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+]:
     _binary(_name, _name, f"broadcast_{_name}")

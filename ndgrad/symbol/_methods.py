@@ -3,6 +3,7 @@
 from typing import Any
 
 from ndgrad._ops.registry import METHODS
+from ndgrad.symbol._compose import make
 from ndgrad.symbol._functions import combine
 from ndgrad.symbol._symbol import Symbol
 from ndgrad.symbol.op import _ALL
@@ -24,5 +25,7 @@ for _special, _kind in _COMPARISONS.items():
     _infix(_special, _kind, reflected=False)
 
 _OTHERS: dict[str, Any] = dict(astype=_ALL["cast"], __abs__=_ALL["abs"], __neg__=lambda self: self * -1.0)
+# MXNet names this node unlike that of `sym.power`.
+_OTHERS["__rpow__"] = lambda self, other: make("_rpower_scalar", "_rpower_scalar", self, scalar=other)
 for _name, _method in _OTHERS.items():
     setattr(Symbol, _name, _method)

@@ -42,6 +42,7 @@ class Symbol:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+        def __rtruediv__(self, other: float) -> "Symbol": ...
 
     @functools.cached_property
     def _graph(self) -> Graph:
@@ -55,7 +56,7 @@ class Symbol:
     @property
     def name(self) -> str | None:
         """None for a group of different nodes."""
-        return self._node and self._node.name
+        return self._node.name if self._node else None
 
     def __repr__(self) -> str:
         group = f"group [{', '.join(node.name for node, _ in self._heads)}]"
@@ -143,7 +144,7 @@ class Symbol:
     # Attributes.
 
     def attr(self, key: str) -> str | None:
-        return self._node and _shown(self._node).get(key)
+        return _shown(self._node).get(key) if self._node else None
 
     def list_attr(self, recursive: bool = False) -> dict[str, str]:
         if recursive:
@@ -186,7 +187,9 @@ class Symbol:
         if values is None:
             return None, None, None
         graph = self._graph
-        arguments, states = ([values[graph.first_value[node]] for node in each] for each in (graph.arguments, graph.states))
+        arguments, states = (
+            [values[graph.first_value[node]] for node in each] for each in (graph.arguments, graph.states)
+        )
         return arguments, [values[value] for value in graph.values(graph.heads)], states
 
     # Running.

@@ -14,7 +14,9 @@ def _draw(law: str, parameters: tuple[_Any, ...], shape: _Any, dtype: _Any, kwar
     if len(kinds) > 1:
         raise _InvalidType(f"random.{law}: the parameters must all be symbols, or all be numbers")
     name = f"{kinds.pop()}_{law}"
-    return _make(name, f"_{name}", *parameters, dtype=dtype, **({} if shape in ((), None) else dict(shape=shape)), **kwargs)
+    return _make(
+        name, f"_{name}", *parameters, dtype=dtype, **({} if shape in ((), None) else dict(shape=shape)), **kwargs
+    )
 
 
 def uniform(low: _Any = 0, high: _Any = 1, shape: _Any = (), dtype: _Any = None, **kwargs: _Any) -> _Symbol:
@@ -65,7 +67,9 @@ def randint(low: int, high: int, shape: _Any = (), dtype: _Any = None, **kwargs:
     return _draw("randint", (low, high), shape, dtype, kwargs)
 
 
-def multinomial(data: _Symbol, shape: _Any = (), get_prob: bool = True, dtype: _Any = "int32", **kwargs: _Any) -> _Symbol:
+def multinomial(
+    data: _Symbol, shape: _Any = (), get_prob: bool = True, dtype: _Any = "int32", **kwargs: _Any
+) -> _Symbol:
     """See `nd.random.multinomial`. As in MXNet, here `get_prob` is on by default."""
     return _make("sample_multinomial", "_sample_multinomial", data, shape, get_prob, dtype, **kwargs)
 

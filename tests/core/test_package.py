@@ -6,7 +6,17 @@ import pytest
 from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
-LAYERS = ["_errors _machine _scopes _types", "_core", "_cpu", "_cuda", "context", "_primitives", "_ops", "_graph", "_formats"]
+LAYERS = [
+    "_errors _machine _scopes _types",
+    "_core",
+    "_cpu",
+    "_cuda",
+    "context",
+    "_primitives",
+    "_ops",
+    "_graph",
+    "_formats",
+]
 
 
 def height(name):
@@ -42,6 +52,7 @@ def test_the_digits_example_learns():
     assert float(re.search(r"held-out digits: ([\d.]+)%", done.stdout)[1]) >= 97
 
 
-def test_the_readme_example_prints_what_it_says():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+@pytest.mark.parametrize("page", ["README.md", "docs/symbols.md"])
+def test_the_first_example_prints_what_it_says(page):
+    code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
     assert run_alone(code).splitlines() == re.findall(r"print\(.*# (.*)", code)

@@ -11,7 +11,17 @@ from tests.gpu.support import assert_devices_agree, needs_emulator
 from tests.optable.spec import EVERY_DTYPE, FLOATS, normal
 
 # (outer, length, inner): a team for each line, teams that span warps, segments, and segments of segments.
-LINES = [(70, 3, 1), (9, 131, 1), (3, 4099, 1), (2, 70001, 1), (5, 7, 33), (2, 300, 40), (1, 30011, 3), (3, 2100, 35)]
+LINES = [
+    (70, 3, 1),
+    (9, 131, 1),
+    (3, 4099, 1),
+    (2, 70001, 1),
+    (5, 7, 33),
+    (2, 300, 40),
+    (1, 30011, 3),
+    (3, 2100, 35),
+    (2, 1500, 48),
+]
 every_line = pytest.mark.parametrize("shape", LINES, ids=str)
 every_dtype = pytest.mark.parametrize("dtype", EVERY_DTYPE)
 

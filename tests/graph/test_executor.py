@@ -25,7 +25,9 @@ def test_transpose_take_transpose_flatten(req, index_req):
     bound.grad_dict["a"][:] = 7
     once = np.array([[0, 2, 0, 4], [0, 5, 0, 10]])
     for turn in 1, 2, 3:
-        assert_values(bound.forward(True, a=np.arange(8).reshape(2, 4), b=nd.array([3, 1, 3]))[0], [[3, 1, 3], [7, 5, 7]])
+        assert_values(
+            bound.forward(True, a=np.arange(8).reshape(2, 4), b=nd.array([3, 1, 3]))[0], [[3, 1, 3], [7, 5, 7]]
+        )
         bound.backward(nd.array([[1, 2, 3], [4, 5, 6]]))
         assert_values(bound.grad_dict["a"], once if req == "write" else 7 + turn * once)
 
@@ -108,11 +110,17 @@ def test_an_executor_keeps_out_of_the_users_tape():
 
 def test_heads_that_are_variables_constants_blocked_or_repeated():
     twice = A * 2
-    bound = sym.Group([A, twice, twice, sym.ones(2), sym.BlockGrad(B), sym.MakeLoss(A)]).simple_bind(here(), a=(2,), b=(2,))
+    bound = sym.Group([A, twice, twice, sym.ones(2), sym.BlockGrad(B), sym.MakeLoss(A)]).simple_bind(
+        here(), a=(2,), b=(2,)
+    )
     bound.grad_dict["b"][:] = 7
     bound.forward(True, a=nd.array([1, 2]))[0][:] = 5
     bound.backward([nd.full(2, each) for each in (1, 10, 100, 1000)])
-    assert [each.asnumpy().tolist() for each in (*bound.grad_arrays, bound.arg_arrays[0])] == [[222, 222], [0, 0], [1, 2]]
+    assert [each.asnumpy().tolist() for each in (*bound.grad_arrays, bound.arg_arrays[0])] == [
+        [222, 222],
+        [0, 0],
+        [1, 2],
+    ]
 
 
 def test_variables_of_one_name_share_their_arrays():

@@ -54,7 +54,9 @@ def test_an_rnn_state_gets_its_batch_size():
 
 
 def test_ranges_and_draws_take_their_consumers_shape():
-    assert_values((A + sym.arange(1, step=0.1, repeat=2, infer_range=True)).eval(a=nd.zeros(6))[0], [1, 1, 1.1, 1.1, 1.2, 1.2])
+    assert_values(
+        (A + sym.arange(1, step=0.1, repeat=2, infer_range=True)).eval(a=nd.zeros(6))[0], [1, 1, 1.1, 1.1, 1.2, 1.2]
+    )
     assert len(set((A + sym.random.uniform()).eval(a=nd.zeros(5))[0].asnumpy())) == 5
 
 

@@ -66,14 +66,19 @@ def test_every_spelling_of_an_attribute_gives_the_same_graph(key, spellings):
     assert len({sym.load_json(graph(("Pooling", dict(attrs={key: each})))).tojson() for each in spellings}) == 1
 
 
-@pytest.mark.parametrize("text, value", [("1e-05", 1e-5), (".5", 0.5), ("2.f", 2), ("-Infinity", -np.inf), ("1E+2", 100)])
+@pytest.mark.parametrize(
+    "text, value", [("1e-05", 1e-5), (".5", 0.5), ("2.f", 2), ("-Infinity", -np.inf), ("1E+2", 100)]
+)
 def test_spellings_of_numbers(text, value):
     assert_values(sym.load_json(graph(("_plus_scalar", dict(attrs=dict(scalar=text))))).eval(a=nd.zeros(1))[0], [value])
 
 
 def test_the_oldest_spelling():
     text = graph(
-        ("_RMinusScalar", dict(param=dict(scalar="1"), attr=dict(ctx_group="g", data_lr_mult="2"), backward_source_id=-1)),
+        (
+            "_RMinusScalar",
+            dict(param=dict(scalar="1"), attr=dict(ctx_group="g", data_lr_mult="2"), backward_source_id=-1),
+        ),
         ("_Plus", dict(inputs=[[0, 0], [1, 0]])),
         ("BatchNorm", dict(inputs=[[2, 0], [0, 0], [0, 0]])),
         ("argmax", dict(param=dict(axis="-1"))),
@@ -147,13 +152,13 @@ def test_a_checkpoint_returns_whole_and_survives_a_failed_save(tmp_path):
     mx.model.save_checkpoint(prefix, 7, network(), bound.arg_dict, bound.aux_dict)
     with pytest.raises(mx.MXNetError):
         mx.model.save_checkpoint(prefix, 7, A, dict(a="no array"), {})
-    with pytest.raises(mx.MXNetError, match="net-symbol.json"):
+    with pytest.raises(mx.MXNetError, match=r"net-symbol\.json"):
         sym.Variable("\ud800").save(tmp_path / "net-symbol.json")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["net-0007.params", "net-symbol.json"]
     symbol, arguments, states = mx.model.load_checkpoint(str(prefix), 7)
     assert_values(symbol.eval(**arguments, **states)[0], bound.forward()[0].asnumpy(), rtol=0)
     nd.save(tmp_path / "net-0008.params", dict(weight=nd.ones(1)))
-    with pytest.raises(mx.MXNetError, match="net-0008.params.*'weight'"):
+    with pytest.raises(mx.MXNetError, match=r"net-0008\.params.*'weight'"):
         mx.model.load_params(prefix, 8)
 
 

@@ -49,7 +49,13 @@ def test_attributes():
     with mx.AttrScope(ctx_group="one", __tag__="x"), mx.AttrScope(__tag__="y"):
         data = sym.Variable("data", attr=dict(mood="glad"), lr_mult=2, shape=(0, 3), dtype="float16", init="ones")
         dense = sym.FullyConnected(data, num_hidden=2, name="fc", wd_mult=0.5)
-    assert [data.attr(key) for key in ("mood", "lr_mult", "__lr_mult__", "__tag__", "no")] == ["glad", "2", "2", "y", None]
+    assert [data.attr(key) for key in ("mood", "lr_mult", "__lr_mult__", "__tag__", "no")] == [
+        "glad",
+        "2",
+        "2",
+        "y",
+        None,
+    ]
     assert [data.attr(f"__{key}__") for key in ("shape", "dtype", "init")] == ["(0, 3)", "2", "ones"]
     assert dense.attr_dict()["fc_bias"] == dense.list_attr()
     assert (dense.attr("num_hidden"), dense.attr("ctx_group"), dense.attr("__wd_mult__")) == ("2", "one", "0.5")
@@ -66,9 +72,9 @@ def test_groups_are_indexed():
 
 def test_composition_and_copies_leave_the_original():
     square = A * A + B
-    composed = square(a=B + 1, name="top")
-    assert (square.list_arguments(), composed.list_arguments(), composed.name) == (["a", "b"], ["b"], "top")
-    assert_values(composed.eval(b=nd.array([2]))[0], [11])
+    composed = square(a=sym.Variable("c") + 1, name="top")
+    assert (square.list_arguments(), composed.list_arguments(), composed.name) == (["a", "b"], ["c", "b"], "top")
+    assert_values(composed.eval(b=nd.array([2]), c=nd.array([2]))[0], [11])
     for twin in copy.copy(square), copy.deepcopy(square), pickle.loads(pickle.dumps(square)):
         assert twin.tojson() == square.tojson()
         twin.get_internals()["a"]._set_attr(lr_mult="3")

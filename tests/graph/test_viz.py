@@ -40,7 +40,9 @@ def test_unknown_shapes(capsys):
 
 def test_the_drawing():
     pytest.importorskip("graphviz")
-    source = mx.viz.plot_network(network(), shape=SHAPE, dtype=dict(data="float16"), node_attrs=dict(shape="egg")).source
+    source = mx.viz.plot_network(
+        network(), shape=SHAPE, dtype=dict(data="float16"), node_attrs=dict(shape="egg")
+    ).source
     assert (source.count("->"), source.count("shape=egg"), source.count("4x3x4(float16)")) == (6, 7, 3)
     assert "conv_weight" not in source and "conv_weight" in mx.viz.plot_network(network(), hide_weights=False).source
 

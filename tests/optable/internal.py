@@ -27,7 +27,12 @@ def rows_for(name, function):
 
 ROWS = [
     *[row for name, function in FUNCTIONS.items() for row in rows_for(name, function)],
-    Op("_internal._full", lambda shape, value: np.full(shape, value), [Case(shape=(2, 3), value=1.5)], dtypes=["float32"]),
+    Op(
+        "_internal._full",
+        lambda shape, value: np.full(shape, value),
+        [Case(shape=(2, 3), value=1.5)],
+        dtypes=["float32"],
+    ),
     Op(
         "_internal._split_v2",
         lambda x, indices, sections=0: np.split(x, sections or indices[1:], 1),

@@ -21,13 +21,13 @@ def test_sym_has_every_operator_and_method():
 
 
 def assert_same(op, got, want):
-    rounding = 2e-3 if got.dtype is np.float16 else 1e-6  # a graph holds the rate, which is 1 / scale
+    rounding = 2e-3  # a graph holds the rate, which is 1 / scale in the dtype of the scale, perhaps float16
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), rtol=rounding * (op.name == "random.exponential"))
 
 
 def is_refused(op, case):
-    """As in MXNet: `sym.maximum` and its kin do not broadcast, a length of 0 is unknown, and draws take like operands."""
+    """As in MXNet: `sym.maximum` does not broadcast, a length of 0 is unknown, and draws take like operands."""
     shapes = [np.shape(getattr(each, "values", each)) for each in case.inputs]
     if op.name in ("maximum", "minimum", "power"):
         return () not in shapes and len(set(shapes)) > 1
@@ -62,7 +62,9 @@ def test_a_loaded_symbol_gives_the_eager_results(op, case):
         got, wanted = bound.forward(case.train), call(op.name, case, arrays(host))
         for result, want in zip(got, wanted, strict=True):
             assert_same(op, result, want)
-        assert loaded.infer_type(**{name: each.dtype for name, each in named.items()})[1] == [each.dtype for each in got]
+        assert loaded.infer_type(**{name: each.dtype for name, each in named.items()})[1] == [
+            each.dtype for each in got
+        ]
         shapeless = not named and got[0].shape == (1,)  # a draw without a shape leaves it to its consumers
         if all(each.size and each.ndim for each in [*named.values(), *got]) and not shapeless:
             shapes = loaded.infer_shape(**{name: each.shape for name, each in named.items()})[1]
@@ -94,7 +96,9 @@ def test_an_executor_gives_the_eager_gradients(op, case):
             assert_same(op, buffers[f"x{at}"], inputs[at].grad)
 
 
-@each_case(lambda op, case: op.name in TRAITS and TRAITS[op.name].input_shapes and case.params.get("sample_type") != "nearest")
+@each_case(
+    lambda op, case: op.name in TRAITS and TRAITS[op.name].input_shapes and case.params.get("sample_type") != "nearest"
+)
 def test_the_other_shapes_follow_from_the_first(op, case):
     host = case.host_inputs(dtypes_of(op, case)[0])
     if host[0].size and host[0].ndim:

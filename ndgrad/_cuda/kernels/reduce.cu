@@ -53,10 +53,41 @@ template <class R> struct Locate {
     }
 };
 
-// A sum of bool is true if any element is.
-LINE_KERNELS(sum, Reduction<Started<std::conditional_t<std::is_same_v<T, Bool>, Max<W>, Sum<W>>>>)
-LINE_KERNELS(max, Reduction<Started<Max<W>>>)
-LINE_KERNELS(min, Reduction<Started<Min<W>>>)
+// A reduction down aligned columns, a pack of them to each line.
+template <class R> struct Columns {
+    static constexpr bool REDUCES = true;
+    static constexpr int N = PACKED<S>;
+    struct Total { W at[N]; };
+    S* out;
+    const S* x;
+
+    template <class Make> static INLINE Total each(Make make) {
+        Total total;
+        UNROLL for (int j = 0; j < N; j++) total.at[j] = make(j);
+        return total;
+    }
+    static INLINE Total start() { return each([](int) { return R::START; }); }
+    static INLINE Total join(Total a, Total b) { return each([&](int j) { return R::join(a.at[j], b.at[j]); }); }
+    INLINE Total summarise(const Line& line) const {
+        Total total = start();
+        const int turns = (line.count - line.member + line.members() - 1) >> line.member_bits;
+        _Pragma("unroll 4") for (int turn = 0; turn < turns; turn++) {
+            const auto pack = load<N>(x + (line.first + (line.member + (turn << line.member_bits)) * line.step) * N);
+            total = join(total, each([&](int j) { return widen(pack.at[j]); }));
+        }
+        return line.across_team<Columns>(total);
+    }
+    INLINE void finish(const Line& line, Total total) const {
+        UNROLL for (int j = 0; j < N; j++)
+            if (line.leads()) out[line.whole * N + j] = narrow(total.at[j]);
+    }
+};
+
+#define PLAIN(name, ...) \
+    LINE_KERNELS(name, Reduction<Started<__VA_ARGS__>>) LINE_KERNELS(name##_columns, Columns<__VA_ARGS__>)
+PLAIN(sum, std::conditional_t<std::is_same_v<T, Bool>, Max<W>, Sum<W>>)  // a sum of bool is true if any element is
+PLAIN(max, Max<W>)
+PLAIN(min, Min<W>)
 LINE_KERNELS(norm, Reduction<Norm>)
 LINE_KERNELS(argmax, Locate<Max<W>>)
 LINE_KERNELS(argmin, Locate<Min<W>>)

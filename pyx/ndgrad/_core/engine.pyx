@@ -15,7 +15,7 @@ from ndgrad._core.write cimport overwrite, writing
 
 from ndgrad._errors import MXNetError
 
-FREED_MESSAGE = "an earlier backward pass freed this graph; give that pass retain_graph=True"
+FREED_MESSAGE = "an earlier backward pass freed this graph, whether or not it finished; give it retain_graph=True"
 
 
 @cython.final
