@@ -1,5 +1,8 @@
 """N-dimensional arrays with automatic differentiation and Apache MXNet's API."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 __version__ = "0.1.0"
 
 try:
@@ -61,3 +64,20 @@ __all__ = [
 ]
 
 del ndgrad
+
+# These wait for their first use, which keeps `import ndgrad` fast.
+_LATER = dict(init="initializer") | {
+    each: each for each in ["gluon", "initializer", "lr_scheduler", "metric", "optimizer"]
+}
+__all__ += list(_LATER)
+
+
+def __getattr__(attribute: str) -> _Any:
+    if attribute not in _LATER:
+        raise AttributeError(f"module 'ndgrad' has no attribute {attribute!r}")
+    globals()[attribute] = module = _import_module(f"ndgrad.{_LATER[attribute]}")
+    return module
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LATER})

@@ -14,6 +14,10 @@ class InvalidValue(MXNetError, ValueError):
     pass
 
 
+class Mismatch(InvalidValue, AssertionError):
+    """Where MXNet asserts."""
+
+
 class InvalidType(MXNetError, TypeError):
     pass
 

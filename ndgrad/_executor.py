@@ -115,7 +115,7 @@ class Executor:
             }
             self._check_arrays()
             arrays = [self._bound[node] for node in self._graph.variables]
-            self._interpreter = Interpreter(self._graph, [each.shape for each in arrays])
+            self._interpreter = Interpreter(self._graph)
             traced = self._interpreter.run([placeholder(each.shape, each.dtype, TRACING) for each in arrays], TRACING)
         self.outputs = [
             nd.zeros(each.shape, self._places.get(node, ctx), each.dtype)
@@ -243,11 +243,10 @@ class Executor:
         self._monitor = callback, monitor_all
 
     def _watch(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
-        assert self._monitor and node.call
+        assert self._monitor
         callback, with_inputs = self._monitor
-        seen = [(f"{node.name}_{node.call.input_name(at)}", each) for at, each in enumerate(inputs) if with_inputs]
-        for name, array in seen + [(node.output_name(at), each) for at, each in enumerate(outputs)]:
-            with autograd.pause():
+        with autograd.pause():
+            for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
                 callback(name, engine.frozen(array))
 
     def get_optimized_symbol(self) -> Any:

@@ -77,8 +77,10 @@ def _suggest(sets: _Sets, call: Call, inputs: list[int]) -> None:
             sets.assign(value, sets[value] or wanted.get(name))
 
 
-def infer_dtypes(graph: Graph, given: Mapping[Node, DType | None], default: DType | None = None) -> list[DType | None]:
-    """What is known of each value. A variable that is not `given` starts from its `__dtype__`."""
+def infer_dtypes(
+    graph: Graph, given: Mapping[Node, DType | None], default: DType | None = None, stated: bool = True
+) -> list[DType | None]:
+    """What is known of each value. A variable that is not `given` starts from its `stated` `__dtype__`."""
     sets = _Sets(graph.value_count)
     # The first pass only joins, so that no suggestion or default gets in before a dtype that is needed further on.
     for guessing in False, True:
@@ -86,7 +88,7 @@ def infer_dtypes(graph: Graph, given: Mapping[Node, DType | None], default: DTyp
             inputs, outputs = graph.values(node.inputs), graph.results(node)
             try:
                 if not node.call:
-                    sets.assign(outputs[0], given.get(node) or _stated(node))
+                    sets.assign(outputs[0], given.get(node) or (_stated(node) if stated else None))
                     continue
                 if guessing:
                     for value in inputs[:1]:

@@ -32,6 +32,11 @@ class Node:
     def outputs(self) -> "Entries":
         return tuple([(self, at) for at in range(self.output_count)])
 
+    def named_arrays(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[tuple[str, Any]]:
+        """As a monitor sees them."""
+        given = [(f"{self.name}_{self.call.input_name(at)}", each) for at, each in enumerate(inputs) if self.call]
+        return given + [(self.output_name(at), each) for at, each in enumerate(outputs)]
+
     def failure(self, error: Exception) -> MXNetError:
         """`error`, with this node named."""
         return located(error, f"{'node' if self.call else 'variable'} {self.name!r}")

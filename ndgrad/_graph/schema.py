@@ -68,6 +68,7 @@ class Call:
         self.inputs = [name for name in schema.slots if name not in self.traits.uses or self.traits.uses[name](p)]
         if schema.variadic:
             self.inputs = list(self.traits.inputs(p) or ())  # or none, where any number will do
+        self._in_order = schema.variadic or self.inputs == schema.positional[: len(self.inputs)]
         outputs = self.traits.outputs(p)
         self.output_count = outputs if isinstance(outputs, int) else len(outputs)
         self._outputs = None if isinstance(outputs, int) else outputs
@@ -83,13 +84,12 @@ class Call:
     def output_name(self, at: int) -> str:
         return self._outputs[at] if self._outputs else f"output{at}"
 
-    def run(self, arrays: list[NDArray], **params: Any) -> list[NDArray]:
-        """`params` replace the call's own."""
-        operator, params = self.schema.operator, self.params | params
-        if self.schema.variadic:
-            result = operator(*arrays, **params)
+    def run(self, arrays: list[NDArray], changes: dict[str, Any] | None = None) -> list[NDArray]:
+        params = self.params | changes if changes else self.params
+        if self._in_order:
+            result = self.schema.operator(*arrays, **params)
         else:
-            result = operator(**dict(zip(self.inputs, arrays, strict=True)), **params)
+            result = self.schema.operator(**dict(zip(self.inputs, arrays, strict=True)), **params)
         return result if type(result) is list else [result]
 
 

@@ -57,6 +57,15 @@ cdef class NDArray:
         """The buffer that backward fills; None before `attach_grad`."""
         return self.node.origin if self.node is not None and self.node.kind == VARIABLE else None
 
+    @property
+    def _fresh_grad(self):
+        return self.node is not None and self.node.fresh != 0
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, bint fresh):
+        if self.node is not None:
+            self.node.fresh = fresh
+
     def __hash__(self):
         return id(self) >> 4
 

@@ -277,6 +277,8 @@ def backward(list heads, list head_grads, bint retain, bint training):
                 gradient = apply(primitive("add"), (share(buffer), gradient))
             overwrite(buffer, gradient)
             written.add(buffer)
+    for slot in slots:
+        slot.node.fresh = True
 
 
 def grad(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):

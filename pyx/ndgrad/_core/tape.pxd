@@ -23,6 +23,7 @@ cdef class Node:
     cdef char kind
     cdef char live       # a gradient can pass from here to a variable
     cdef char adds       # of a variable: grad_req is 'add'
+    cdef char fresh      # of a variable: a backward pass has reached it since this was last cleared
     cdef char assigned   # made by a write into an existing array
 
 cdef Mode* mode() noexcept

@@ -1,61 +1,14 @@
-"""What a graph must know about an operator beyond its signature. Most operators need no entry.
+"""The traits of the array operators and the common layers."""
 
-Each function takes `p`, which has the operator's parameters as attributes. In a shape, None is an unknown length.
-"""
-
-import collections
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis
-from ndgrad._types import DType
-
-Partial = tuple[int | None, ...]
-
-
-@dataclass
-class Traits:
-    stored_as: str | None = None  # MXNet's registered name, which files hold
-    required: tuple[str, ...] = ()  # parameters that only an array could stand in for
-
-    # Inputs. `uses` says when each optional one is there, and `inputs` names all those of a variadic operator.
-    uses: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
-    inputs: Callable[[Any], Sequence[str] | None] = lambda p: None
-    auxiliary: tuple[str, ...] = ()  # states that the operator writes
-    initializers: dict[str, str] = field(default_factory=dict)
-
-    # Outputs: their names, or their number. MXNet counts at least `hidden` of them in a file's node_row_ptr.
-    outputs: Callable[[Any], Sequence[str] | int] = lambda p: ["output"]
-    hidden: int = 0
-    needs_head: bool = True  # its gradient depends on that of its output
-
-    # Shapes.
-    same_shape: slice = field(default_factory=lambda: slice(0))  # the inputs that are shaped like the first output
-    input_shapes: Callable[[Any, Partial], dict[str, Partial]] | None = None  # given that of the first input
-    joins_along: Callable[[Any], int] | None = None  # on every other axis, all inputs are like the output
-    open_shape: Callable[[Any], Partial | None] | None = None  # of a result that its consumers may complete
-    completed: Callable[[Any, Any], dict[str, Any]] = lambda p, shape: dict(shape=shape)
-
-    # Dtypes. Inputs and outputs share one, unless these or a `dtype` parameter say otherwise.
-    apart: tuple[str, ...] | None = ()  # None: every input
-    input_dtypes: Callable[[Any, Any], dict[str, DType]] | None = None  # defaults, given that of the first input
-    result_dtypes: Callable[[Any, list[Any]], list[Any] | None] | None = None  # None for one that is shared
-
-
-TRAITS: dict[str, Traits] = collections.defaultdict(Traits)
-
-
-def _set(names: str, **traits: Any) -> None:
-    for name in names.split():
-        for trait, value in traits.items():
-            getattr(TRAITS[name], trait)
-            setattr(TRAITS[name], trait, value)
-
+from ndgrad._graph.traits import OLD_NAMES, Partial, describe
 
 # Names in files.
 
@@ -71,10 +24,9 @@ for _name in f"{_DRAWS} {_SAMPLES} sample_multinomial shuffle ravel_multi_index 
 for _name in "zeros", "ones", "arange", "linspace", "eye":
     _RENAMED[_name] = f"_{_name}"
 for _name, _stored in _RENAMED.items():
-    _set(_name, stored_as=_stored)
+    describe(_name, stored_as=_stored)
 
-# Other names that files may hold. Case and inner underscores do not count in those that start with an underscore.
-OLD_NAMES = dict(
+OLD_NAMES.update(
     _plus="elemwise_add", _add="elemwise_add", _grad_add="elemwise_add", _minus="elemwise_sub", _sub="elemwise_sub",
     _mul="elemwise_mul", _div="elemwise_div", _copyto="identity", _CrossDeviceCopy="identity",
     CuDNNBatchNorm="BatchNorm",
@@ -97,10 +49,12 @@ _BINARY = [
 ]
 _BINARY += "logical_and", "logical_or", "logical_xor"
 _SCALAR = [*_BINARY, "plus", "minus", "mul", "div", "rminus", "rdiv", "rmod", "rpower"]
-_set(" ".join(f"_{name}" for name in _BINARY), same_shape=slice(None))
-_set("elemwise_add elemwise_sub elemwise_mul elemwise_div add_n", same_shape=slice(None))
-_set(" ".join([f"_{name}_scalar" for name in _SCALAR] + [f"_random_{law}_like" for law in _LAWS]), same_shape=slice(1))
-_set(
+describe(" ".join(f"_{name}" for name in _BINARY), same_shape=slice(None))
+describe("elemwise_add elemwise_sub elemwise_mul elemwise_div add_n", same_shape=slice(None))
+describe(
+    " ".join([f"_{name}_scalar" for name in _SCALAR] + [f"_random_{law}_like" for law in _LAWS]), same_shape=slice(1)
+)
+describe(
     """negative abs sign square reciprocal relu logical_not floor ceil trunc fix round rint sqrt rsqrt cbrt rcbrt exp
     expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh degrees radians
     sigmoid erf erfinv gamma gammaln identity BlockGrad clip smooth_l1 Cast amp_cast cast_storage zeros_like ones_like
@@ -109,8 +63,8 @@ _set(
     SoftmaxOutput SVMOutput LinearRegressionOutput LogisticRegressionOutput MAERegressionOutput MakeLoss make_loss""",
     same_shape=slice(1),
 )
-_set("where", same_shape=slice(1, 3), apart=("condition",))
-_set("concat", joins_along=lambda p: p.dim)
+describe("where", same_shape=slice(1, 3), apart=("condition",))
+describe("concat", joins_along=lambda p: p.dim)
 
 # Arrays from nothing. A length of 0, or no shape at all, is to be inferred.
 
@@ -119,14 +73,14 @@ def _open(p: Any) -> Partial | None:
     return tuple([length if length > 0 else None for length in p.shape]) or None
 
 
-_set(f"zeros ones _full {_DRAWS}", open_shape=_open)
-_set(
+describe(f"zeros ones _full {_DRAWS}", open_shape=_open)
+describe(
     "arange",
     open_shape=lambda p: (None,) if p.infer_range and p.stop is None else (),
     completed=lambda p, shape: dict(stop=p.start + (shape[0] // p.repeat - 0.5) * p.step),
 )
-_set("random_randint", result_dtypes=lambda p, _: [p.dtype or numpy.int32])
-_set(_SAMPLES, apart=None, result_dtypes=lambda p, _: [p.dtype or numpy.float32])
+describe("random_randint", result_dtypes=lambda p, _: [p.dtype or numpy.int32])
+describe(_SAMPLES, apart=None, result_dtypes=lambda p, _: [p.dtype or numpy.float32])
 
 # Layers with parameters.
 
@@ -161,18 +115,18 @@ def _statistics(*names: str) -> Callable[[Any], list[str]]:
 
 
 _STATISTICS = "gamma", "beta", "moving_mean", "moving_var"
-_set("FullyConnected Convolution Convolution_v1 Deconvolution", uses=dict(bias=lambda p: not p.no_bias))
-_set("FullyConnected", required=("num_hidden",), input_shapes=_dense)
-_set("Convolution Convolution_v1", required=("kernel", "num_filter"), input_shapes=_filters)
-_set("Deconvolution", required=("kernel", "num_filter"), input_shapes=lambda p, data: _filters(p, data, True))
-_set(
+describe("FullyConnected Convolution Convolution_v1 Deconvolution", uses=dict(bias=lambda p: not p.no_bias))
+describe("FullyConnected", required=("num_hidden",), input_shapes=_dense)
+describe("Convolution Convolution_v1", required=("kernel", "num_filter"), input_shapes=_filters)
+describe("Deconvolution", required=("kernel", "num_filter"), input_shapes=lambda p, data: _filters(p, data, True))
+describe(
     "Embedding",
     input_shapes=lambda p, _: dict(weight=(p.input_dim, p.output_dim)),
     apart=("data",),
     input_dtypes=lambda p, _: dict(weight=p.dtype),
     result_dtypes=lambda p, _: [None],
 )
-_set(
+describe(
     "BatchNorm BatchNorm_v1",
     auxiliary=_STATISTICS[2:],
     initializers=dict(moving_mean='["zero", {}]', moving_var='["one", {}]'),
@@ -181,27 +135,27 @@ _set(
     input_dtypes=lambda p, data: dict.fromkeys(_STATISTICS, numpy.float32 if data is numpy.float16 else data),
     result_dtypes=lambda p, given: [None, *[numpy.float32 if given[0] is numpy.float16 else None] * 2],
 )
-_set("LayerNorm GroupNorm", outputs=_statistics("mean", "std"))
-_set("LayerNorm", input_shapes=_vectors(lambda p, data: data[p.axis]))
-_set("GroupNorm", input_shapes=_vectors(lambda p, data: p.num_groups))
-_set("InstanceNorm", input_shapes=_vectors(lambda p, data: data[1]))
-_set("BatchNorm BatchNorm_v1 LayerNorm GroupNorm InstanceNorm", hidden=3, apart=_STATISTICS)
-_set("LayerNorm GroupNorm InstanceNorm", input_dtypes=lambda p, data: dict(gamma=data, beta=data))
-_set("Dropout L2Normalization LRN sort", hidden=2)
-_set("LRN", required=("nsize",))
-_set(
+describe("LayerNorm GroupNorm", outputs=_statistics("mean", "std"))
+describe("LayerNorm", input_shapes=_vectors(lambda p, data: data[p.axis]))
+describe("GroupNorm", input_shapes=_vectors(lambda p, data: p.num_groups))
+describe("InstanceNorm", input_shapes=_vectors(lambda p, data: data[1]))
+describe("BatchNorm BatchNorm_v1 LayerNorm GroupNorm InstanceNorm", hidden=3, apart=_STATISTICS)
+describe("LayerNorm GroupNorm InstanceNorm", input_dtypes=lambda p, data: dict(gamma=data, beta=data))
+describe("Dropout L2Normalization LRN sort", hidden=2)
+describe("LRN", required=("nsize",))
+describe(
     "LeakyReLU",
     uses=dict(gamma=lambda p: p.act_type == "prelu"),
     initializers=dict(gamma='["Constant", {"value": 0.25}]'),
     input_shapes=lambda p, data: dict(gamma=data[1:2] or data),
 )
-_set(
+describe(
     "UpSampling",
     inputs=lambda p: ("data", "weight") if p.sample_type == "bilinear" else None,
     initializers=dict(weight='["bilinear", {}]'),
     input_shapes=lambda p, data: dict(weight=(data[1], 1, *[2 * p.scale - p.scale % 2] * 2)),
 )
-_set("Crop", apart=("arg1",))
+describe("Crop", apart=("arg1",))
 
 # Labels, lengths and indices.
 
@@ -212,30 +166,30 @@ def _softmax_label(p: Any, data: Partial) -> dict[str, Partial]:
 
 _REGRESSIONS = "LinearRegressionOutput LogisticRegressionOutput MAERegressionOutput"
 _SEQUENCES = "SequenceMask SequenceLast SequenceReverse"
-_set(f"{_REGRESSIONS} SoftmaxOutput SVMOutput MakeLoss make_loss BlockGrad", needs_head=False)
-_set("make_loss", outputs=lambda p: ["loss"])
-_set("SoftmaxOutput", input_shapes=_softmax_label)
-_set("SVMOutput softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]))
-_set(_REGRESSIONS, input_shapes=lambda p, data: dict(label=data[:1] if data[1:] == (1,) else data))
-_set(
+describe(f"{_REGRESSIONS} SoftmaxOutput SVMOutput MakeLoss make_loss BlockGrad", needs_head=False)
+describe("make_loss", outputs=lambda p: ["loss"])
+describe("SoftmaxOutput", input_shapes=_softmax_label)
+describe("SVMOutput softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]))
+describe(_REGRESSIONS, input_shapes=lambda p, data: dict(label=data[:1] if data[1:] == (1,) else data))
+describe(
     _SEQUENCES,
     uses=dict(sequence_length=lambda p: p.use_sequence_length),
     input_shapes=lambda p, data: dict(sequence_length=(data[1 - p.axis],)),
 )
-_set(
+describe(
     f"{_REGRESSIONS} {_SEQUENCES} SoftmaxOutput SVMOutput softmax_cross_entropy",
     apart=("label", "sequence_length"),
     input_dtypes=lambda p, data: dict(label=data, sequence_length=data),
 )
-_set(
+describe(
     "softmax",
     uses=dict(length=lambda p: p.use_length),
     input_shapes=lambda p, data: dict(length=_without(data, p.axis) or (1,)),
     apart=("length",),
 )
-_set("pick", input_shapes=lambda p, data: dict(index=_without(data, p.axis)), apart=("index",))
-_set("take batch_take gather_nd scatter_nd", apart=("indices",))
-_set("reshape_like broadcast_like slice_like", apart=("rhs", "shape_like"))
+describe("pick", input_shapes=lambda p, data: dict(index=_without(data, p.axis)), apart=("index",))
+describe("take batch_take gather_nd scatter_nd", apart=("indices",))
+describe("reshape_like broadcast_like slice_like", apart=("rhs", "shape_like"))
 
 # Several outputs, and results of another dtype.
 
@@ -247,29 +201,29 @@ def _multicast(p: Any, given: list[Any]) -> list[Any] | None:
     return [floats[0 if p.cast_narrow else -1] if each in FLOATS else each for each in given]
 
 
-_set("split", outputs=lambda p: p.num_outputs)
-_set("_split_v2", outputs=lambda p: count if (count := p.sections or len(p.indices)) != 1 else ["output"])
-_set("moments", outputs=lambda p: 2)
-_set("sort", outputs=lambda p: 1)
-_set(
+describe("split", outputs=lambda p: p.num_outputs)
+describe("_split_v2", outputs=lambda p: count if (count := p.sections or len(p.indices)) != 1 else ["output"])
+describe("moments", outputs=lambda p: 2)
+describe("sort", outputs=lambda p: 1)
+describe(
     "topk",
     outputs=lambda p: dict(both=2, value=1).get(p.ret_typ) or ["output"],
     result_dtypes=lambda p, _: dict(indices=[p.dtype], both=[None, p.dtype]).get(p.ret_typ, [None]),
 )
-_set(
+describe(
     "sample_multinomial", outputs=lambda p: 2 if p.get_prob else ["output"], result_dtypes=lambda p, _: [p.dtype, None]
 )
-_set(
+describe(
     "_histogram",
     uses=dict(bins=lambda p: p.bin_cnt is None),
     outputs=lambda p: 2,
     apart=("bins",),
     result_dtypes=lambda p, given: [numpy.float32] * 2 if p.bin_cnt and not p.range else [numpy.int64, given[-1]],
 )
-_set("amp_multicast", outputs=lambda p: p.num_outputs, apart=None, result_dtypes=_multicast)
-_set("amp_cast", result_dtypes=lambda p, given: given[0] and [p.dtype if given[0] in FLOATS else None])
-_set("norm", result_dtypes=lambda p, _: [p.out_dtype])
-_set("cumsum", result_dtypes=lambda p, given: [p.dtype or (numpy.int64 if given[0] is numpy.bool_ else None)])
-_set("argmax argmin", result_dtypes=lambda p, given: [numpy.float32 if given[0] is numpy.bool_ else None])
-_set("shape_array size_array", result_dtypes=lambda p, _: [numpy.int64])
-_set("multi_sum_sq all_finite multi_all_finite", apart=None, result_dtypes=lambda p, _: [numpy.float32])
+describe("amp_multicast", outputs=lambda p: p.num_outputs, apart=None, result_dtypes=_multicast)
+describe("amp_cast", result_dtypes=lambda p, given: given[0] and [p.dtype if given[0] in FLOATS else None])
+describe("norm", result_dtypes=lambda p, _: [p.out_dtype])
+describe("cumsum", result_dtypes=lambda p, given: [p.dtype or (numpy.int64 if given[0] is numpy.bool_ else None)])
+describe("argmax argmin", result_dtypes=lambda p, given: [numpy.float32 if given[0] is numpy.bool_ else None])
+describe("shape_array size_array", result_dtypes=lambda p, _: [numpy.int64])
+describe("multi_sum_sq all_finite multi_all_finite", apart=None, result_dtypes=lambda p, _: [numpy.float32])

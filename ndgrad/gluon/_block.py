@@ -1,0 +1,275 @@
+"""The Block class: names, children, parameters, hooks and files."""
+
+import re
+import threading
+import warnings
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ndgrad import ndarray as nd
+from ndgrad._errors import InvalidType
+from ndgrad._formats import files
+from ndgrad.gluon._parameter import Contexts, Parameter
+from ndgrad.gluon._parameter_dict import ParameterDict, load_all, read_named
+from ndgrad.name import NameManager, Prefix
+
+Hook = Callable[..., Any]
+
+
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.entered: list[Block] = []
+
+
+_scopes = _Scopes()
+
+
+class HookHandle:
+    """Removes a hook: by `detach`, or at the end of a `with` block."""
+
+    def attach(self, hooks_dict: "OrderedDict[int, Hook]", hook: Hook) -> None:
+        self._hooks: Any = weakref.ref(hooks_dict)
+        self._id = max(hooks_dict, default=0) + id(self)
+        hooks_dict[self._id] = hook
+
+    def detach(self) -> None:
+        (self._hooks() or {}).pop(self._id, None)
+
+    def __getstate__(self) -> tuple[Any, int]:
+        return self._hooks(), self._id
+
+    def __setstate__(self, state: tuple[Any, int]) -> None:
+        self._hooks, self._id = weakref.ref(OrderedDict() if state[0] is None else state[0]), state[1]
+
+    def __enter__(self) -> "HookHandle":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.detach()
+
+
+def _blocks_within(value: Any, depth: int = 4) -> list["Block"]:
+    if isinstance(value, Block):
+        return [value]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [block for each in items for block in _blocks_within(each, depth - 1)] if depth else []
+
+
+class Block:
+    """A part of a network. A subclass assigns blocks and parameters to attributes, and defines `forward`.
+
+    `prefix` starts the names of its parameters; by default it is the class's name and a number. With the `params` of
+    another block, it shares that one's parameters.
+    """
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        parent = _scopes.entered[-1] if _scopes.entered else None
+        self._empty_prefix = prefix == ""
+        if prefix is None:
+            prefix = (parent._names if parent else NameManager.current).get(None, self._alias()) + "_"
+        if params is not None:
+            self._params = ParameterDict(params.prefix, params)
+        else:
+            self._params = (
+                ParameterDict(parent.params.prefix + prefix, parent.params._shared) if parent else ParameterDict(prefix)
+            )
+        self._prefix: str = parent.prefix + prefix if parent else prefix
+        self._name, self._names = self._prefix.removesuffix("_"), NameManager()
+        self._children: OrderedDict[str, Block] = OrderedDict()
+        self._reg_params: dict[str, Parameter] = {}
+        self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
+        self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+
+    def _alias(self) -> str:
+        return type(self).__name__.lower()
+
+    def __bool__(self) -> bool:
+        return True  # also for a container with no children
+
+    def __repr__(self) -> str:
+        lines = [f"  ({key}): " + repr(child).replace("\n", "\n  ") for key, child in self._children.items()]
+        return f"{type(self).__name__}(\n" + "\n".join(lines) + "\n)"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Blocks become children, and parameters are passed to `hybrid_forward` under their attributes' names."""
+        old = vars(self).get(name)
+        for kind in Block, Parameter:
+            if isinstance(old, kind) and not isinstance(value, kind):
+                raise InvalidType(
+                    f"{self.name}.{name} is a {kind.__name__}, and cannot become a {type(value).__name__}"
+                )
+        if isinstance(value, Block | Parameter):
+            if "_children" not in vars(self):
+                raise InvalidType(f"{type(self).__name__} must call super().__init__() before it sets {name!r}")
+            self.register_child(value, name) if isinstance(value, Block) else self._register_parameter(name, value)
+        super().__setattr__(name, value)
+
+    def _register_parameter(self, name: str, parameter: Parameter) -> None:
+        if (old := self._reg_params.get(name)) is not None:
+            self._params._params.pop(old.name, None)
+        self._params.update({parameter.name: parameter})
+        self._reg_params[name] = parameter
+
+    def register_child(self, block: "Block", name: str | None = None) -> None:
+        """Make `block` a child without assigning it to an attribute. Its name is by default its position."""
+        if not isinstance(block, Block):
+            raise InvalidType(f"a child of {self.name} must be a Block, got {type(block).__name__}")
+        self._children[str(len(self._children)) if name is None else name] = block
+
+    @property
+    def prefix(self) -> str:
+        return self._prefix
+
+    @property
+    def name(self) -> str:
+        """The prefix without its last underscore."""
+        return self._name
+
+    @property
+    def params(self) -> ParameterDict:
+        """Its own parameters, without its children's."""
+        return self._params
+
+    @contextmanager
+    def name_scope(self) -> Iterator["Block"]:
+        """A `with` block in which the names of new blocks and symbols start with this one's prefix."""
+        if self._empty_prefix:
+            yield self
+            return
+        _scopes.entered.append(self)
+        try:
+            with Prefix(self._prefix):
+                yield self
+        finally:
+            _scopes.entered.pop()
+
+    def collect_params(self, select: str | None = None) -> ParameterDict:
+        """Its own parameters and all its descendants', or those whose names start with a match of `select`."""
+        children = set(map(id, self._children.values()))
+        for key, value in vars(self).items():
+            if (
+                key != "_children"
+                and not isinstance(value, Block)
+                and not children.issuperset(map(id, _blocks_within(value)))
+            ):
+                warnings.warn(f"the blocks in {self.name}.{key} are not its children; use register_child", stacklevel=2)
+        collected = ParameterDict(self._params.prefix)
+        collected.update({name: each for name, each in self._params.items() if not select or re.match(select, name)})
+        for child in self._children.values():
+            collected.update(child.collect_params(select))
+        return collected
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        """By the path of attributes, as `save_parameters` names them."""
+        start = prefix and f"{prefix}."
+        collected = {start + name: each for name, each in self._reg_params.items()}
+        for name, child in self._children.items():
+            collected |= child._collect_params_with_prefix(start + name)
+        return collected
+
+    # Running.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._forward_pre_hooks:
+            for hook in list(self._forward_pre_hooks.values()):
+                hook(self, args)
+        result = self.forward(*args, **kwargs)
+        if self._forward_hooks:
+            for hook in list(self._forward_hooks.values()):
+                hook(self, args, result)
+        return result
+
+    def forward(self, *args: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def register_forward_pre_hook(self, hook: Hook) -> HookHandle:
+        """Call `hook(block, inputs)` before each forward pass. Inside a hybridized block, only the trace calls it."""
+        handle = HookHandle()
+        handle.attach(self._forward_pre_hooks, hook)
+        return handle
+
+    def register_forward_hook(self, hook: Hook) -> HookHandle:
+        """Likewise, `hook(block, inputs, result)` after it."""
+        handle = HookHandle()
+        handle.attach(self._forward_hooks, hook)
+        return handle
+
+    def register_op_hook(self, callback: Hook, monitor_all: bool = False) -> None:
+        """In hybridized blocks, call `callback(name, operator, array)` for each operator's outputs, or also inputs."""
+        for child in self._children.values():
+            child.register_op_hook(callback, monitor_all)
+
+    def summary(self, *inputs: Any) -> None:
+        """Run `inputs` through it, and print each block's output shape and number of parameters."""
+        from ndgrad.gluon._summary import print_summary
+
+        print_summary(self, inputs)
+
+    # The whole tree.
+
+    def apply(self, fn: Callable[["Block"], Any]) -> "Block":
+        """Call `fn` on every descendant, children first, and then on this block, which it returns."""
+        for child in self._children.values():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def initialize(
+        self, init: Any = None, ctx: Contexts = None, verbose: bool = False, force_reinit: bool = False
+    ) -> None:
+        """See `ParameterDict.initialize`."""
+        self.collect_params().initialize(init, ctx, verbose, force_reinit)
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Have the HybridBlocks within it run as graphs."""
+        for child in self._children.values():
+            child.hybridize(active, **kwargs)
+
+    def cast(self, dtype: Any) -> None:
+        """Give every parameter another dtype."""
+        for each in *self._children.values(), *self._params.values():
+            each.cast(dtype)
+
+    # Files.
+
+    def save_parameters(self, filename: files.Path, deduplicate: bool = False) -> None:
+        """Save the values under their paths of attributes. With `deduplicate`, a shared one is saved once."""
+        named = self._collect_params_with_prefix()
+        if deduplicate:
+            named = {name: each for each, name in {each: name for name, each in named.items()}.items()}
+        nd.save(filename, {name: each._reduce() for name, each in named.items()})
+
+    def save_params(self, filename: files.Path) -> None:
+        """The older form, which saves full names less this block's prefix."""
+        self.collect_params().save(filename, self.prefix)
+
+    def load_parameters(
+        self,
+        filename: files.Path,
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """Load what `save_parameters`, `save_params` or `export` wrote. After an error, nothing has changed.
+
+        With `cast_dtype`, a parameter keeps its 'current' dtype or takes the 'saved' one, as `dtype_source` says.
+        """
+        arrays, full = read_named(filename), dict(self.collect_params().items())
+        namings = (
+            self._collect_params_with_prefix(),
+            {name.removeprefix(self.prefix): full[name] for name in full},
+            full,
+        )
+        named = max(namings, key=lambda each: len(each.keys() & arrays.keys()))
+        load_all(named, arrays, files.name_of(filename), ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def load_params(
+        self, filename: files.Path, ctx: Contexts = None, allow_missing: bool = False, ignore_extra: bool = False
+    ) -> None:
+        """The older name of `load_parameters`."""
+        self.load_parameters(filename, ctx, allow_missing, ignore_extra)

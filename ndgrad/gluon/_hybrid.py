@@ -1,0 +1,256 @@
+"""Blocks that can run as graphs."""
+
+import copy
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad import autograd, model
+from ndgrad import ndarray as nd
+from ndgrad import symbol as sym
+from ndgrad._core.array import NDArray
+from ndgrad._core.engine import frozen
+from ndgrad._errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._formats import files
+from ndgrad._graph.dtypes import infer_dtypes
+from ndgrad._graph.ir import Node
+from ndgrad._graph.shapes import from_mxnet, to_mxnet
+from ndgrad.gluon._block import Block, Hook
+from ndgrad.gluon._nesting import _flatten, _regroup
+from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter
+from ndgrad.gluon._parameter_dict import ParameterDict
+from ndgrad.gluon._trace import Trace
+
+_HINTS = "clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"
+
+
+def _first_tensor(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return next((found for each in value if (found := _first_tensor(each)) is not None), None)
+    return value if isinstance(value, NDArray | sym.Symbol) else None
+
+
+class HybridBlock(Block):
+    """A block that defines `hybrid_forward(F, x, ..., **parameters)`, with `F` as either `nd` or `sym`.
+
+    After `hybridize()`, its first call traces that into a graph, which later calls run.
+    """
+
+    _active = False
+    _monitor: tuple[Hook, bool] | None = None
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix, params)
+        self._traces: dict[str, Trace] = {}  # by the nesting of the arguments, the newest last
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict(_traces={})
+
+    def _clear_cached_op(self) -> None:
+        self._traces = {}
+
+    def _register_parameter(self, name: str, parameter: Parameter) -> None:
+        super()._register_parameter(name, parameter)
+        self._clear_cached_op()
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        if not isinstance(block, HybridBlock):
+            kind = type(block).__name__
+            raise InvalidValue(f"the children of a HybridBlock must be HybridBlocks, not {kind}; see HybridSequential")
+        super().register_child(block, name)
+        self._clear_cached_op()
+
+    def hybridize(self, active: bool = True, backend: str | None = None, **kwargs: Any) -> None:
+        """Run as a graph from now on, or with `active=False` eagerly. MXNet's tuning hints have no effect."""
+        if unknown := [key for key in kwargs if key not in _HINTS] + ["backend"] * (backend is not None):
+            raise InvalidType(
+                f"hybridize does not take {unknown[0]!r}; it takes active and the hints {', '.join(_HINTS)}"
+            )
+        self._active = active
+        self._clear_cached_op()
+        super().hybridize(active, **kwargs)
+
+    def cast(self, dtype: Any) -> None:
+        self._clear_cached_op()
+        super().cast(dtype)
+
+    def register_op_hook(self, callback: Hook, monitor_all: bool = False) -> None:
+        self._monitor = callback, monitor_all
+        super().register_op_hook(callback, monitor_all)
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
+
+    def forward(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
+        first = x if type(x) is NDArray else _first_tensor((x, *args))
+        if first is None:
+            raise InvalidValue(f"{self.name} needs an NDArray or a Symbol, got {type(x).__name__}")
+        if isinstance(first, sym.Symbol):
+            with self.name_scope():
+                return self.hybrid_forward(sym, x, *args, **{key: each.var() for key, each in self._reg_params.items()})
+        if self._active:
+            return self._run_graph((x, *args), first)
+        with first.context as context:
+            try:
+                arrays = {key: each.data(context) for key, each in self._reg_params.items()}
+            except DeferredInitializationError:
+                self._finish_parameters((x, *args), self._reg_params.values())
+                arrays = {key: each.data(context) for key, each in self._reg_params.items()}
+            return self.hybrid_forward(nd, x, *args, **arrays)
+
+    def _traced(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
+        """The graph for arguments that are nested like these, and the flat arguments."""
+        flat, form = _flatten(args, "arguments")
+        trace = self._traces.get(repr(form))
+        if trace is None:
+            present = [at for at, each in enumerate(flat) if each is not None]
+            names = {at: f"data{rank if len(present) > 1 else ''}" for rank, at in enumerate(present)}
+            inputs = [sym.var(names[at]) if at in names else None for at in range(len(flat))]
+            result = HybridBlock.forward(self, *_regroup(inputs, form))
+            trace = self._traces[repr(form)] = Trace(inputs, result, dict(self.collect_params().items()))
+        return trace, flat
+
+    def _finish_parameters(self, args: Sequence[Any], parameters: Any) -> None:
+        self.infer_shape(*args)
+        for each in parameters:
+            each._finish_deferred_init()
+
+    def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
+        trace, flat = self._traced(args)
+        watch = self._watch if self._monitor else None
+        try:
+            return trace.run(flat, first.context, watch)
+        except DeferredInitializationError:
+            pass
+        self._finish_parameters(args, trace.parameters.values())
+        return trace.run(flat, first.context, watch)
+
+    def _watch(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
+        assert self._monitor and node.call
+        callback, with_inputs = self._monitor
+        with autograd.pause():
+            for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
+                callback(name, node.call.schema.name, frozen(array))
+
+    def infer_shape(self, *args: Any) -> None:
+        """Complete the shapes of the parameters from those of the inputs. A subclass may do it by hand instead."""
+        trace, flat = self._traced(args)
+        trace.infer_shapes(flat)
+
+    def infer_type(self, *args: Any) -> None:
+        """Give the parameters the dtypes that suit the inputs."""
+        trace, flat = self._traced(args)
+        trace.infer_dtypes(flat)
+        self._clear_cached_op()
+
+    def export(self, path: files.Path, epoch: int = 0, remove_amp_cast: bool = True) -> None:
+        """Write the graph and its parameters as a checkpoint, for `SymbolBlock.imports`. The inputs are named
+        'data', or 'data0', 'data1' and so on."""
+        if not self._traces:
+            raise MXNetError(f"{self.name} has no graph to export yet; call hybridize(), and then run it once")
+        trace = next(reversed(self._traces.values()))
+        arguments, states = (
+            {node.name: trace.parameters[node]._reduce() for node in nodes if node in trace.parameters}
+            for nodes in (trace.graph.arguments, trace.graph.states)
+        )
+        model.save_checkpoint(path, epoch, trace.symbol, arguments, states, remove_amp_cast)
+
+
+class SymbolBlock(HybridBlock):
+    """A block that runs a graph. Its variables are the `inputs`, and parameters; those in `params` are shared."""
+
+    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix="")
+        self._prefix, self._params = "", ParameterDict("", params)
+        variables = [each for given in _flatten(inputs, "inputs")[0] for each in given]
+        if not all(isinstance(each, sym.Symbol) and not each._heads[0][0].call for each in variables):
+            raise InvalidValue("the inputs of a SymbolBlock must be variables")
+        self._input_names = [each.name for each in variables]
+        flat, self._form = _flatten(
+            outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs, "outputs"
+        )
+        self._outputs = copy.copy(sym.Group(flat))  # as one symbol, so that a pickle keeps the nodes that they share
+        graph = self._outputs._graph
+        stated = {each.name: each.infer_type_partial()[1][0] for each in variables}
+        dtypes = infer_dtypes(graph, {node: stated.get(node.name) for node in graph.variables}, numpy.float32)
+        states = set(graph.states)
+        for node in graph.variables:
+            if node.name not in stated and self._params._find(node.name) is None:
+                self._params.get(
+                    node.name,
+                    grad_req="null" if node in states else "write",
+                    shape=to_mxnet(from_mxnet(node.notes.get("__shape__"))) or None,
+                    dtype=dtypes[graph.first_value[node]],
+                    init=node.notes.get("__init__"),
+                    allow_deferred_init=True,
+                )
+        common = len(os.path.commonprefix(list(self._params)))
+        self._reg_params = {name[common:]: each for name, each in self._params.items()}
+        self._clear_cached_op()
+
+    @staticmethod
+    def imports(
+        symbol_file: files.Path,
+        input_names: str | Sequence[str],
+        param_file: files.Path | None = None,
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> "SymbolBlock":
+        """The block in the files that `export` wrote."""
+        graph, names = sym.load(symbol_file), [input_names] if isinstance(input_names, str) else list(input_names)
+        if len(names) and not set(names) & set(graph.list_inputs()):
+            found = ", ".join(graph.list_arguments()[:3])
+            raise InvalidValue(f"{files.name_of(symbol_file)}: no input is named {names[0]!r}; its first are {found}")
+        block = SymbolBlock(graph, [sym.var(name) for name in names])
+        if param_file is not None:
+            block.collect_params().load(param_file, ctx, allow_missing, ignore_extra, "", True, "saved")
+        return block
+
+    def __repr__(self) -> str:
+        return f"SymbolBlock({self._traces[''].symbol!r} : {len(self._input_names)} -> {len(self._traces[''].symbol)})"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._clear_cached_op()
+
+    def _clear_cached_op(self) -> None:
+        """Its one graph can always be made again."""
+        if "_outputs" in vars(self):
+            inputs = [sym.var(name) for name in self._input_names]
+            self._traces = {"": Trace(inputs, _regroup(self._outputs, self._form), dict(self._params.items()))}
+
+    def _traced(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
+        flat = _flatten(args, "arguments")[0]
+        if len(flat) != len(self._input_names) or any(each is None for each in flat):
+            raise InvalidValue(f"this SymbolBlock takes the inputs {', '.join(self._input_names)}, got {len(flat)}")
+        return self._traces[""], flat
+
+    def forward(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
+        first = _first_tensor((x, *args))
+        if isinstance(first, NDArray):
+            return self._run_graph((x, *args), first)
+        trace, flat = self._traced((x, *args))
+        return trace.applied_to(flat)
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(x, *args)
+
+    def cast(self, dtype: Any) -> None:
+        """As in the layer, BatchNorm's parameters stay float32 under float16."""
+        graph = self._traces[""].graph
+        norms = [node for node in graph.nodes if node.call and node.call.schema.name.startswith("BatchNorm")]
+        kept = (
+            {each.name for node in norms for each, _ in node.inputs[1:]} if numpy.dtype(dtype) == "float16" else set()
+        )
+        for name, parameter in self._params.items():
+            parameter.cast("float32" if name in kept else dtype)
+        for node in graph.variables:
+            if node.name in self._params and "__dtype__" in node.notes:
+                node.notes["__dtype__"] = self._params[node.name].var().attr("__dtype__") or ""
+
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Move the parameters to other contexts."""
+        self.collect_params().reset_ctx(ctx)

@@ -1,0 +1,33 @@
+"""Nested lists of arrays, as a flat list and its form. Other libraries call these under MXNet's names."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidValue
+from ndgrad.symbol import Group, Symbol
+
+_ARRAY, _NONE = 0, -1  # a number above 1 stands for a symbol with that many outputs
+
+
+def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Any]:
+    if args is None or isinstance(args, NDArray | Symbol):
+        return [args], _NONE if args is None else len(args) if isinstance(args, Symbol) and len(args) > 1 else _ARRAY
+    if not isinstance(args, list | tuple):
+        raise InvalidValue(f"a traced block's {inout_str} must be arrays, None or lists of them, not {args!r}")
+    parts = [_flatten(each, inout_str) for each in args]
+    return [item for flat, _ in parts for item in flat], [form for _, form in parts]
+
+
+def _regroup(args: Any, fmt: Any) -> Any:
+    """The inverse of `_flatten`, once each symbol has been split into its outputs."""
+
+    def take(items: Iterator[Any], form: Any) -> Any:
+        if isinstance(form, list):
+            return [take(items, each) for each in form]
+        if form <= _ARRAY:
+            return next(items)
+        several = [next(items) for _ in range(form)]
+        return Group(several) if isinstance(several[0], Symbol) else several
+
+    return take(iter(args), fmt)

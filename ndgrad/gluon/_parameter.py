@@ -1,0 +1,322 @@
+"""A parameter: an array on each of its contexts, with a gradient buffer, whose shape may wait for the first input."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad import autograd, initializer
+from ndgrad import ndarray as nd
+from ndgrad import symbol as sym
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import as_dtype
+from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
+from ndgrad._ops.arguments import as_context, as_shape, device
+from ndgrad._types import Shape
+from ndgrad.context import Context, cpu, current_context
+
+Contexts = Context | Sequence[Context] | None
+
+_lock = threading.RLock()  # threads may race to make a block's first call
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
+
+
+class DeferredInitializationError(MXNetError):
+    """The parameter waits for the first forward pass to give its shape."""
+
+
+def contexts(ctx: Contexts) -> list[Context]:
+    listed = [current_context()] if ctx is None else list(ctx) if isinstance(ctx, list | tuple) else [ctx]
+    if not listed:
+        raise InvalidValue("the list of contexts is empty")
+    return list(dict.fromkeys(device(as_context(each)) for each in listed))
+
+
+def is_known(shape: Shape | None) -> bool:
+    return shape is not None and len(shape) > 0 and min(shape) > 0
+
+
+class Parameter:
+    """An array that training changes. `initialize` gives it values; a length of 0 in `shape` is inferred later.
+
+    `grad_req` is 'write', 'add' or 'null'. An optimizer multiplies its rate by `lr_mult` and its weight decay by
+    `wd_mult`. `init` overrides the initializer that the block is given. The gradient is dense, whatever `grad_stype`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        grad_req: str = "write",
+        shape: Any = None,
+        dtype: Any = numpy.float32,
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        if stype != "default" or grad_stype not in ("default", "row_sparse", "csr"):
+            raise InvalidValue(f"parameter {name!r}: all arrays are dense, so stype must be 'default'")
+        self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
+        self._shape: Shape | None = None if shape is None else as_shape(shape)
+        self._dtype = numpy.dtype(as_dtype(dtype))
+        self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
+        self._data: list[NDArray] | None = None
+        self._deferred_init: tuple[Any, ...] = ()  # the initializer, the contexts, the default, and any values
+        self._var: sym.Symbol | None = None
+        self._grad_req = "null"
+        self.grad_req = grad_req
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict(_var=None, _saved=(1, [each.grad for each in self._data or ()]))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        version, buffers = vars(self).pop("_saved")
+        if version != 1:
+            raise InvalidValue(f"this parameter was pickled in format {version} by a newer ndgrad; this one reads 1")
+        if self._data and self._grad_req != "null":
+            autograd.mark_variables(self._data, buffers, self._grad_req)
+
+    @property
+    def grad_req(self) -> str:
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, req: str) -> None:
+        if req not in ("write", "add", "null"):
+            raise Mismatch(f"parameter {self.name!r}: grad_req must be 'write', 'add' or 'null', got {req!r}")
+        req = req if self._differentiable else "null"
+        if req != self._grad_req:
+            self._grad_req = req
+            for each in self._data or ():
+                each.attach_grad(req)
+
+    @property
+    def dtype(self) -> Any:
+        """Setting it casts the values."""
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self.cast(dtype)
+
+    @property
+    def shape(self) -> Shape | None:
+        """Setting it can only fill in unknown lengths."""
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._shape = self._merged(as_shape(shape))
+
+    def _merged(self, new: Shape) -> Shape:
+        old = self._shape or new
+        if len(old) != len(new) or any(a > 0 and b > 0 and a != b for a, b in zip(old, new, strict=True)):
+            raise Mismatch(f"parameter {self.name!r} has shape {old}, which does not fit {new}")
+        return tuple(map(max, old, new))
+
+    # Getting values.
+
+    def initialize(
+        self, init: Any = None, ctx: Contexts = None, default_init: Any = None, force_reinit: bool = False
+    ) -> None:
+        """Give it values on each context, by `init`, its own, or else `default_init`. A second call does nothing."""
+        with _lock:
+            if self._data is not None and not force_reinit:
+                return
+            if not (is_known(self._shape) or self._allow_deferred_init):
+                raise InvalidValue(
+                    f"parameter {self.name!r} cannot be initialized with the unknown shape {self._shape}"
+                )
+            default = initializer.Uniform() if default_init is None else default_init
+            plan = next(each for each in (init, self.init, default) if each is not None), contexts(ctx), default, None
+            if is_known(self._shape):
+                self._create(*plan)
+            else:
+                self._deferred_init = plan
+
+    def _finish_deferred_init(self) -> None:
+        with _lock:
+            if self._deferred_init:
+                if not is_known(self._shape):
+                    raise Mismatch(f"the inputs do not give the shape of parameter {self.name!r}, so far {self._shape}")
+                self._create(*self._deferred_init)
+
+    def _create(self, init: Any, places: list[Context], default: Any, values: NDArray | None) -> None:
+        with autograd.pause(), cpu():
+            if values is None:
+                values = nd.zeros(self._shape, dtype=self._dtype)
+                if isinstance(init, str | initializer.Initializer):
+                    caller = default if isinstance(default, initializer.Initializer) else initializer.Initializer()
+                    caller(initializer.InitDesc(self.name, {"__init__": init}), values)
+                else:  # such as Mixed or Load, which choose by the name
+                    init(initializer.InitDesc(self.name), values)
+            self._place(values, places)
+
+    def _place(self, values: NDArray, places: list[Context]) -> None:
+        with autograd.pause():
+            data = [nd.array(values, place, self._dtype) for place in places]
+        for each in data:
+            each.attach_grad(self._grad_req)
+        self._data, self._deferred_init = data, ()
+
+    def set_data(self, data: Any) -> None:
+        """Copy values to every context, in this parameter's dtype."""
+        if not isinstance(data, NDArray | numpy.ndarray):
+            raise InvalidType(f"parameter {self.name!r}: set_data needs an array, got {type(data).__name__}")
+        if not self._deferred_init:
+            self._arrays()
+        self.shape = data.shape
+        with autograd.pause():
+            if self._deferred_init:
+                self._create(*self._deferred_init[:3], nd.array(data, cpu(), self._dtype))
+            for each in self._arrays():
+                each[:] = data
+
+    def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool) -> None:
+        self._merged(data.shape)
+        if not cast_dtype and data.dtype != self._dtype:
+            found = data.dtype.__name__
+            raise Mismatch(f"parameter {self.name!r} is {self._dtype}, but the file has {found}; use cast_dtype=True")
+        if ctx is not None and set(places := contexts(ctx)) != set(own := self._contexts() or places):
+            raise Mismatch(f"parameter {self.name!r} is on {own}, so it cannot load on {places}; use reset_ctx")
+
+    def _load_init(self, data: NDArray, ctx: Contexts, cast_dtype: bool = False, dtype_source: str = "current") -> None:
+        self._check_loadable(data, ctx, cast_dtype)
+        if cast_dtype and dtype_source == "saved":
+            self.cast(data.dtype)
+        if self._data is None:
+            self._shape = data.shape
+            self._place(data, self._contexts() or contexts(ctx))
+        else:
+            self.set_data(data)
+
+    # Reading them.
+
+    def _arrays(self) -> list[NDArray]:
+        if self._data is not None:
+            return self._data
+        if self._deferred_init:
+            raise DeferredInitializationError(
+                f"parameter {self.name!r} gets its shape and values in the first forward pass; run one, or give its "
+                "layer the number of inputs"
+            )
+        raise MXNetError(f"parameter {self.name!r} has not been initialized; call initialize() on its block")
+
+    def _contexts(self) -> list[Context]:
+        return (
+            [each.context for each in self._data]
+            if self._data
+            else self._deferred_init[1]
+            if self._deferred_init
+            else []
+        )
+
+    def data(self, ctx: Context | None = None) -> NDArray:
+        """The array on `ctx`; by default the only one, or that on the current context."""
+        arrays = self._data or self._arrays()
+        if ctx is None:
+            if len(arrays) == 1:
+                return arrays[0]
+            ctx = current_context()
+        for each in arrays:
+            if each.context is ctx or each.context == ctx:
+                return each
+        raise MXNetError(f"parameter {self.name!r} is not on {ctx}, only on {self._contexts()}")
+
+    def list_data(self) -> list[NDArray]:
+        """The array on each context."""
+        return list(self._arrays())
+
+    def _buffer(self, array: NDArray) -> NDArray:
+        if array.grad is None:
+            raise MXNetError(f"parameter {self.name!r} has no gradient, since its grad_req is 'null'")
+        return array.grad
+
+    def grad(self, ctx: Context | None = None) -> NDArray:
+        """The gradient buffer of `data(ctx)`."""
+        return self._buffer(self.data(ctx))
+
+    def list_grad(self) -> list[NDArray]:
+        return [self._buffer(each) for each in self._arrays()]
+
+    def list_ctx(self) -> list[Context]:
+        return list(self._contexts()) or [each.context for each in self._arrays()]
+
+    def _reduce(self) -> NDArray:
+        """The mean over the contexts, on the CPU. Running statistics differ between them."""
+        with autograd.pause():
+            first, *others = [each.copyto(cpu()) for each in self._arrays()]
+            if others and first.dtype in (numpy.float16, numpy.float32, numpy.float64):
+                return first + nd.add_n(*[each - first for each in others]) / (len(others) + 1)  # exact if they agree
+        return first
+
+    def var(self) -> sym.Symbol:
+        """The variable that stands for it in a graph."""
+        with _lock:
+            if self._var is None:
+                init = self.init if isinstance(self.init, str | initializer.Initializer) else None
+                self._var = sym.var(
+                    self.name, None, self._shape, self.lr_mult, self.wd_mult, self._dtype, init, "default"
+                )
+            return self._var
+
+    # Changing them.
+
+    def zero_grad(self) -> None:
+        with autograd.pause():
+            for each in self._data or ():
+                if each.grad is not None:
+                    each.grad[:] = 0
+
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Move it to other contexts."""
+        if self._deferred_init:
+            init, _, *rest = self._deferred_init
+            self._deferred_init = init, contexts(ctx), *rest
+        elif self._data is None:
+            raise InvalidValue(f"parameter {self.name!r} has not been initialized, so it has no context to reset")
+        else:
+            self._place(self._reduce(), contexts(ctx))
+
+    def cast(self, dtype: Any) -> None:
+        """Give the values and the gradients another dtype."""
+        dtype = numpy.dtype(as_dtype(dtype))
+        if dtype == self._dtype:
+            return
+        self._dtype, self._var, old = dtype, None, self._data
+        if old:
+            with autograd.pause():
+                self._data = [each.astype(dtype) for each in old]
+                if self._grad_req != "null":
+                    autograd.mark_variables(
+                        self._data, [self._buffer(each).astype(dtype) for each in old], self._grad_req
+                    )
+
+
+class Constant(Parameter):
+    """A parameter that holds `value`, and that training leaves alone."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        super().__init__(
+            name, "null", self.value.shape, self.value.dtype, init=_Value(self.value), differentiable=False
+        )
+
+
+class _Value:
+    """Not an Initializer, whose values would be written into every exported graph."""
+
+    def __init__(self, value: NDArray) -> None:
+        self.value = value
+
+    def __call__(self, name: str, array: NDArray) -> None:
+        array[:] = self.value

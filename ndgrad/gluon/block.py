@@ -1,0 +1,10 @@
+"""Blocks: the parts that networks are made of."""
+
+from ndgrad.gluon._block import Block
+from ndgrad.gluon._hybrid import HybridBlock, SymbolBlock
+from ndgrad.gluon._nesting import _flatten, _regroup
+
+__all__ = ["Block", "HybridBlock", "SymbolBlock", "_flatten", "_regroup"]
+
+for _class in Block, HybridBlock, SymbolBlock:
+    _class.__module__ = __name__  # pickles name this
