@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.models import Model
 from bench.workloads import WORKLOADS, Workload
 
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
@@ -131,7 +132,8 @@ def main(name: str, device: str) -> None:
     for line in sys.stdin:
         request, answer = json.loads(line), None
         if "prepare" in request:
-            step = make_step(library, WORKLOADS[device][request["prepare"]])
+            workload = WORKLOADS[device][request["prepare"]]
+            step = workload.step(library, device) if isinstance(workload, Model) else make_step(library, workload)
             np.savez(request["save"], *map(on_host, step()))
         else:
             timed = copy_step(library, request["copy"]) if "copy" in request else step

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import uuid
 import warnings
 import weakref
 from collections import OrderedDict
@@ -32,7 +33,7 @@ class HookHandle:
 
     def attach(self, hooks_dict: "OrderedDict[int, Hook]", hook: Hook) -> None:
         self._hooks: Any = weakref.ref(hooks_dict)
-        self._id = max(hooks_dict, default=0) + id(self)
+        self._id = uuid.uuid4().int  # unlike a count, this stays unique in a block that is unpickled
         hooks_dict[self._id] = hook
 
     def detach(self) -> None:
@@ -64,6 +65,8 @@ class Block:
     `prefix` starts the names of its parameters; by default it is the class's name and a number. With the `params` of
     another block, it shares that one's parameters.
     """
+
+    _names: NameManager
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         parent = _scopes.entered[-1] if _scopes.entered else None
@@ -230,8 +233,10 @@ class Block:
 
     def cast(self, dtype: Any) -> None:
         """Give every parameter another dtype."""
-        for each in *self._children.values(), *self._params.values():
-            each.cast(dtype)
+        for child in self._children.values():
+            child.cast(dtype)
+        for parameter in self._params.values():
+            parameter.cast(dtype)
 
     # Files.
 

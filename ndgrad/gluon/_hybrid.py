@@ -83,7 +83,7 @@ class HybridBlock(Block):
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
 
-    def forward(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
+    def forward(self, x: Any, *args: Any) -> Any:
         first = x if type(x) is NDArray else _first_tensor((x, *args))
         if first is None:
             raise InvalidValue(f"{self.name} needs an NDArray or a Symbol, got {type(x).__name__}")
@@ -228,7 +228,7 @@ class SymbolBlock(HybridBlock):
             raise InvalidValue(f"this SymbolBlock takes the inputs {', '.join(self._input_names)}, got {len(flat)}")
         return self._traces[""], flat
 
-    def forward(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
+    def forward(self, x: Any, *args: Any) -> Any:
         first = _first_tensor((x, *args))
         if isinstance(first, NDArray):
             return self._run_graph((x, *args), first)

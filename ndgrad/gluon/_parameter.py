@@ -66,7 +66,7 @@ class Parameter:
         self._dtype = numpy.dtype(as_dtype(dtype))
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._data: list[NDArray] | None = None
-        self._deferred_init: tuple[Any, ...] = ()  # the initializer, the contexts, the default, and any values
+        self._deferred_init: tuple[Any, ...] = ()  # the initializer, the contexts and the default
         self._var: sym.Symbol | None = None
         self._grad_req = "null"
         self.grad_req = grad_req
@@ -137,7 +137,7 @@ class Parameter:
                     f"parameter {self.name!r} cannot be initialized with the unknown shape {self._shape}"
                 )
             default = initializer.Uniform() if default_init is None else default_init
-            plan = next(each for each in (init, self.init, default) if each is not None), contexts(ctx), default, None
+            plan = next(each for each in (init, self.init, default) if each is not None), contexts(ctx), default
             if is_known(self._shape):
                 self._create(*plan)
             else:
@@ -150,16 +150,15 @@ class Parameter:
                     raise Mismatch(f"the inputs do not give the shape of parameter {self.name!r}, so far {self._shape}")
                 self._create(*self._deferred_init)
 
-    def _create(self, init: Any, places: list[Context], default: Any, values: NDArray | None) -> None:
-        with autograd.pause(), cpu():
-            if values is None:
-                values = nd.zeros(self._shape, dtype=self._dtype)
-                if isinstance(init, str | initializer.Initializer):
-                    caller = default if isinstance(default, initializer.Initializer) else initializer.Initializer()
-                    caller(initializer.InitDesc(self.name, {"__init__": init}), values)
-                else:  # such as Mixed or Load, which choose by the name
-                    init(initializer.InitDesc(self.name), values)
-            self._place(values, places)
+    def _create(self, init: Any, places: list[Context], default: Any) -> None:
+        with autograd.pause(), cpu():  # so that a seed gives the same weights on every device
+            values = nd.zeros(self._shape, dtype=self._dtype)
+            if isinstance(init, str | initializer.Initializer):
+                caller = default if isinstance(default, initializer.Initializer) else initializer.Initializer()
+                caller(initializer.InitDesc(self.name, {"__init__": init}), values)
+            else:  # such as Mixed or Load, which choose by the name
+                init(initializer.InitDesc(self.name), values)
+        self._place(values, places)
 
     def _place(self, values: NDArray, places: list[Context]) -> None:
         with autograd.pause():
@@ -177,7 +176,7 @@ class Parameter:
         self.shape = data.shape
         with autograd.pause():
             if self._deferred_init:
-                self._create(*self._deferred_init[:3], nd.array(data, cpu(), self._dtype))
+                self._place(nd.array(data, cpu(), self._dtype), self._contexts())
             for each in self._arrays():
                 each[:] = data
 
