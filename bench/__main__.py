@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, compare, scaling
+from bench.models import MODELS
 from bench.workloads import DENSE, LARGE, PRODUCTS, SMALL, STREAMED, TINY, WORKLOADS
 from ndgrad import gpu, nd, runtime
 from ndgrad._core.device import device_of
@@ -20,7 +21,7 @@ from ndgrad._cuda import cublas
 
 # The least geometric mean, and the least single ratio, that each group should show.
 BARS = {
-    "cpu": {TINY: (1, 1), SMALL: (4, 4), LARGE: (1.5, 0.9), DENSE: (0.8, 0.8)},
+    "cpu": {TINY: (1, 1), SMALL: (4, 4), LARGE: (1.5, 0.9), DENSE: (0.8, 0.8), MODELS: (1, 0)},
     "gpu": {SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
 }
 LIBRARIES = {"cpu": ("ndgrad", "torch", "mxnet", "numpy"), "gpu": ("ndgrad", "torch", "cupy", "copy")}
@@ -34,6 +35,10 @@ def show(result: dict[str, Any], device: str) -> None:
     seconds = result["seconds"]
     times = "".join(f"{seconds[each] * 1e6:11.2f}" if each in seconds else " " * 11 for each in LIBRARIES[device])
     print(f"{result['name']:52}{times}{result['ratio']:8.2f}x {result['rival']}", flush=True)
+    if peaks := result.get("peak_megabytes"):
+        print(
+            f"{'    peak megabytes':52}{''.join(f'{peaks[each]:11.0f}' for each in LIBRARIES[device] if each in peaks)}"
+        )
 
 
 def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
@@ -74,6 +79,11 @@ def main() -> None:
     for workload in WORKLOADS[device]:
         if re.search(options.only, f"{workload.group}: {workload.name}"):
             results.append(compare.compare(workload, workers, options.rounds))
+            if workload.group == MODELS and device == "cpu":
+                libraries, threads = results[-1]["seconds"], runtime.thread_count()
+                results[-1]["peak_megabytes"] = {
+                    each: compare.peak_megabytes(workload, each, threads) for each in libraries
+                }
             show(results[-1], device)
     for worker in workers:
         worker.close()

@@ -73,6 +73,16 @@ def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
     )
 
 
+def peak_megabytes(workload: Workload, library: str, threads: int) -> float:
+    """How far making a model and taking four steps raises the peak of a fresh process that has imported its library."""
+    worker = Worker(library, "cpu", threads)
+    before = worker.ask(peak=True)
+    worker.prepare(workload)
+    rise = worker.ask(peak=True) - before
+    worker.close()
+    return rise / 1e6
+
+
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
     workers = [each for each in workers if each.library not in ("numpy", "cupy") or workload.numpy]

@@ -70,7 +70,11 @@ class Model:
         def train() -> Any:
             optimizer.zero_grad()
             out = net(x)
-            mean = functional.cross_entropy(out.flatten(0, -2), y.flatten()) if self.classes else functional.mse_loss(out, y) / 2
+            mean = (
+                functional.cross_entropy(out.flatten(0, -2), y.flatten())
+                if self.classes
+                else functional.mse_loss(out, y) / 2
+            )
             mean.backward()
             optimizer.step()
             return mean
@@ -153,7 +157,9 @@ LENGTH, WIDTH, HEADS = 64, 128, 4
 
 
 def attention_gluon(mx: Any) -> Any:
-    def block(F: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any) -> Any:
+    def block(
+        F: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any
+    ) -> Any:
         heads = project(x).reshape((0, 0, 3, HEADS, -1)).transpose((2, 0, 3, 1, 4)).reshape((3, -3, 0, 0))
         q, k, v = F.split(heads, 3, axis=0, squeeze_axis=True)
         weights = F.softmax(F.batch_dot(q, k, transpose_b=True), temperature=math.sqrt(WIDTH // HEADS))
@@ -165,11 +171,15 @@ def attention_gluon(mx: Any) -> Any:
         return mx.gluon.nn.Dense(units, activation, flatten=False)
 
     norm = mx.gluon.nn.LayerNorm
-    return joined(mx, block, dense(3 * WIDTH), dense(WIDTH), norm(), dense(4 * WIDTH, "relu"), dense(WIDTH), norm(), dense(10))
+    return joined(
+        mx, block, dense(3 * WIDTH), dense(WIDTH), norm(), dense(4 * WIDTH, "relu"), dense(WIDTH), norm(), dense(10)
+    )
 
 
 def attention_torch(torch: Any) -> Any:
-    def block(_: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any) -> Any:
+    def block(
+        _: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any
+    ) -> Any:
         q, k, v = project(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         x = norm(x + mix(torch.nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)))
         return scores(last_norm(x + down(up(x).relu())))
@@ -211,7 +221,9 @@ def resnet_torch(torch: Any) -> Any:
 
     widths = 64, 64, 64, 128, 128, 256, 256, 512, 512
     stem = *normed(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
-    return nn.Sequential(*stem, *map(residual, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
+    return nn.Sequential(
+        *stem, *map(residual, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
+    )
 
 
 def resnet_gluon(mx: Any) -> Any:

@@ -8,10 +8,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bench import scaling
 from bench.models import Model
 from bench.workloads import WORKLOADS, Workload
 
@@ -118,6 +120,12 @@ def measure(step: Step, wait: Callable[[], Any], budget: float, batch: float) ->
     return statistics.median(times)
 
 
+def peak_bytes() -> int:
+    """On Linux, `getrusage` would report the parent's peak if that were higher."""
+    status = Path("/proc/self/status")
+    return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else scaling.peak_bytes()
+
+
 def main(name: str, device: str) -> None:
     # Libraries print as they like, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
@@ -135,6 +143,8 @@ def main(name: str, device: str) -> None:
             workload = WORKLOADS[device][request["prepare"]]
             step = workload.step(library, device) if isinstance(workload, Model) else make_step(library, workload)
             np.savez(request["save"], *map(on_host, step()))
+        elif "peak" in request:
+            answer = peak_bytes()
         else:
             timed = copy_step(library, request["copy"]) if "copy" in request else step
             answer = measure(timed, wait, request["budget"], batch)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from bench.models import EVERY_MODEL
+
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
 
@@ -212,4 +214,7 @@ def on_gpu() -> Iterator[Workload]:
     yield from (replace(each, group=LAYERS) for each in layers)
 
 
-WORKLOADS = {"cpu": [*small(), *large(), *dense()], "gpu": [*on_gpu()]}
+WORKLOADS: dict[str, list[Any]] = {
+    "cpu": [*small(), *large(), *dense(), *EVERY_MODEL],
+    "gpu": [*on_gpu(), *EVERY_MODEL],
+}

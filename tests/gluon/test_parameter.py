@@ -31,7 +31,11 @@ def test_a_deferred_shape():
     with pytest.raises(AssertionError, match=r"\(2, 0\).*\(3, 1\)"):
         parameter.set_data(nd.ones((3, 1)))
     parameter.set_data(nd.ones((2, 1), dtype="float64"))
-    assert (parameter.shape, parameter.data().dtype, parameter.list_ctx()) == ((2, 1), np.float32, [mx.current_context()])
+    assert (parameter.shape, parameter.data().dtype, parameter.list_ctx()) == (
+        (2, 1),
+        np.float32,
+        [mx.current_context()],
+    )
     with pytest.raises(ValueError, match="unknown shape"):
         gluon.Parameter("w", shape=(2, 0)).initialize()
 
