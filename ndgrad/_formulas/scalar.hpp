@@ -21,8 +21,9 @@ template <class T> INLINE T truncated_remainder(T a, T b) {
 
 template <class T> INLINE T modulo(T a, T b) {
     const T rest = b == 0 ? 0 : truncated_remainder(a, b);
-    const T shift[] = {0, b};  // a branch on the signs would be mispredicted half the time
-    return rest + shift[(rest != 0) & ((rest < 0) != (b < 0))];
+    const bool shifts = (rest != 0) & ((rest < 0) != (b < 0));  // a branch on it would be mispredicted half the time
+    if constexpr (REAL<T>) return rest + maths::reinterpret<T>(maths::bits(b) & -maths::Bits<T>(shifts));
+    else return rest + b * shifts;
 }
 
 template <class T> INLINE T floor_divide(T a, T b) {

@@ -2,6 +2,8 @@
 #pragma once
 #include "types.hpp"
 
+// Clang gives all lanes one copy of an array that is local to such a loop, or to a function inlined in it.
+// So the body must not write to one, unless every index is a constant.
 #define SIMD _Pragma("omp simd")
 
 #if defined(__AVX512F__)
