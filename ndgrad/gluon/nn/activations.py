@@ -1,0 +1,5 @@
+"""Activation functions as layers."""
+
+from ndgrad.gluon.nn._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
+
+__all__ = ["Activation", "ELU", "GELU", "LeakyReLU", "PReLU", "SELU", "Swish"]
