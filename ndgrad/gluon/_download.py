@@ -1,0 +1,115 @@
+"""Fetching files, and checking them."""
+
+import hashlib
+import os
+import time
+import warnings
+from typing import BinaryIO
+
+from ndgrad._errors import FileError, InvalidValue
+from ndgrad._formats import files
+
+_CHUNK = 1 << 20
+_PATIENCE = 60  # seconds of silence from the server
+_PAUSE = 0.1  # seconds before the first retry; it doubles, up to 32 times as long
+_WORTH_RETRYING = 408, 429  # among the statuses that blame the client
+
+
+class _Failed(Exception):
+    """One attempt's failure, which is not the local file's."""
+
+    def __init__(self, reason: object, final: bool = False) -> None:
+        super().__init__(str(reason) or type(reason).__name__)
+        self.final = final
+
+
+def check_sha1(filename: files.Path, sha1_hash: str) -> bool:
+    """Whether the file's SHA-1 is `sha1_hash`, in hexadecimal."""
+    digest = hashlib.sha1(usedforsecurity=False)
+    with files.reading(filename) as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest() == sha1_hash.lower()
+
+
+def replace_file(src: files.Path, dst: files.Path) -> None:
+    """Move `src` to `dst` in one step. After an error, both are as they were."""
+    with files.naming(f"{files.name_of(src)} -> {files.name_of(dst)}"):
+        os.replace(src, dst)
+
+
+def _fetch(url: str, file: BinaryIO, sha1_hash: str | None, verify_ssl: bool) -> None:
+    import http.client  # these take as long to import as the rest of Gluon
+    import ssl
+    import urllib.error
+    import urllib.request
+
+    context = None
+    if not verify_ssl:
+        context = ssl.create_default_context()
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    digest, size = hashlib.sha1(usedforsecurity=False), 0
+    try:
+        request = urllib.request.Request(url, headers={"User-Agent": "ndgrad"})
+        with urllib.request.urlopen(request, timeout=_PATIENCE, context=context) as response:
+            promised = response.length
+            while chunk := response.read(_CHUNK):
+                size += file.write(chunk)
+                digest.update(chunk)
+    except urllib.error.HTTPError as error:
+        error.close()
+        raise _Failed(error, final=error.code < 500 and error.code not in _WORTH_RETRYING) from None
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise _Failed(error, final=isinstance(error, ValueError | http.client.InvalidURL)) from None
+    if promised not in (None, size):
+        raise _Failed(f"the connection ended after {size} of {promised} bytes")
+    if sha1_hash and digest.hexdigest() != sha1_hash.lower():
+        raise _Failed(f"its SHA-1 is {digest.hexdigest()}, not {sha1_hash}")
+
+
+def _destination(url: str, path: files.Path | None) -> str:
+    given = "" if path is None else os.path.expanduser(files.name_of(path))
+    if os.path.basename(given) and not os.path.isdir(given):
+        return given
+    name = url.rpartition("/")[2]
+    if name in ("", ".", ".."):
+        raise InvalidValue(f"{url} does not end in a file name; give one as `path`")
+    return os.path.join(given, name)
+
+
+def download(
+    url: str,
+    path: files.Path | None = None,
+    overwrite: bool = False,
+    sha1_hash: str | None = None,
+    retries: int = 5,
+    verify_ssl: bool = True,
+) -> str:
+    """Save `url` as the file `path`, or in that folder, and return the file's name. It appears whole or not at all.
+
+    A file that is there already is kept, unless `overwrite` is set or it does not match `sha1_hash`.
+    """
+    if retries < 0:
+        raise InvalidValue(f"retries must be at least 0, got {retries}")
+    name = _destination(url, path)
+    if not overwrite and os.path.exists(name) and (not sha1_hash or check_sha1(name, sha1_hash)):
+        return name
+    whole = os.path.abspath(name)
+    advice = f"fetch it by hand and save it as {whole}"
+    if not url.lower().startswith(("http://", "https://")):
+        raise InvalidValue(f"cannot download {url}, which is not an http or https URL; {advice}")
+    if not verify_ssl:
+        warnings.warn(f"the certificate of {url} is not verified", stacklevel=2)
+    with files.naming(name):
+        os.makedirs(os.path.dirname(whole), exist_ok=True)
+    print(f"Downloading {url} to {name}")
+    for attempt in range(retries + 1):
+        try:
+            with files.replacing(name) as file:
+                _fetch(url, file, sha1_hash, verify_ssl)
+            break
+        except _Failed as failure:
+            if failure.final or attempt == retries:
+                raise FileError(f"cannot download {url} ({failure}); {advice}") from None
+        time.sleep(_PAUSE * 2 ** min(attempt, 5))
+    return name

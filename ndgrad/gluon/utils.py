@@ -1,0 +1,84 @@
+"""Splitting batches, clipping gradients and fetching files."""
+
+import warnings as _warnings
+from collections.abc import Iterable as _Iterable
+from collections.abc import Sequence as _Sequence
+from typing import Any as _Any
+
+import numpy as _numpy
+
+from ndgrad import autograd as _autograd
+from ndgrad import ndarray as _nd
+from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._errors import InvalidType as _InvalidType
+from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._primitives.layout import is_float as _is_float
+from ndgrad._primitives.layout import widened as _widened
+from ndgrad.context import Context as _Context
+from ndgrad.gluon._block import HookHandle
+from ndgrad.gluon._download import check_sha1, download, replace_file
+
+__all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
+__all__ += ["split_and_load", "split_data"]
+
+
+def split_data(data: _NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[_NDArray]:
+    """`num_slice` consecutive parts. Without `even_split`, the first ones may be longer by one."""
+    if num_slice < 1:
+        raise _InvalidValue(f"num_slice must be at least 1, got {num_slice}")
+    if not -data.ndim <= batch_axis < data.ndim:
+        raise _InvalidValue(f"data of shape {data.shape} has no batch_axis {batch_axis}")
+    length, spare = divmod(data.shape[batch_axis], num_slice)
+    if spare and even_split:
+        raise _InvalidValue(
+            f"data of shape {data.shape} cannot be split evenly into {num_slice} parts along axis {batch_axis}; "
+            f"use a multiple of {num_slice} samples, or even_split=False"
+        )
+    edges = [at * length + min(at, spare) for at in range(num_slice + 1)]
+    before = (slice(None),) * (batch_axis % data.ndim)
+    return [data[(*before, slice(*edges[at : at + 2]))] for at in range(num_slice)]
+
+
+def split_and_load(
+    data: _Any, ctx_list: _Sequence[_Context], batch_axis: int = 0, even_split: bool = True
+) -> list[_NDArray]:
+    """One part of `data` on each context; see `split_data`."""
+    if isinstance(ctx_list, _Context) or not ctx_list:
+        raise _InvalidValue(f"ctx_list must be a list of at least one context, got {ctx_list!r}")
+    if not isinstance(data, _NDArray):
+        data = _nd.array(data, ctx=ctx_list[0])
+    parts = split_data(data, len(ctx_list), batch_axis, even_split) if len(ctx_list) > 1 else [data]
+    return [part.as_in_context(context) for part, context in zip(parts, ctx_list, strict=True)]
+
+
+def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinite: bool = True) -> _Any:
+    """Scale the arrays in place so that their joint 2-norm is at most `max_norm`, and return the norm they had.
+
+    With `check_isfinite` that is a number, and one that is not finite gives a warning and changes nothing.
+    Without, it is an array, and nothing waits for the device.
+    """
+    arrays = list(arrays)
+    if not arrays or not max_norm >= 0:
+        raise _InvalidValue(f"needs arrays and a max_norm of at least 0, got {len(arrays)} arrays and {max_norm!r}")
+    if not all(isinstance(each, _NDArray) and _is_float(each) for each in arrays):
+        raise _InvalidType("clip_global_norm needs floating-point NDArrays, such as each parameter's grad()")
+    dtype = _numpy.result_type("float32", *{each.dtype for each in arrays})
+    with _autograd.pause():
+        norms = [_widened(each).norm().astype(dtype, copy=False).as_in_context(arrays[0].context) for each in arrays]
+        total = _nd.concat(*norms, dim=0).norm()
+        result = total.asscalar() if check_isfinite else total
+        if check_isfinite and not _numpy.isfinite(result):
+            _warnings.warn(f"the norm of the arrays is {result}, so they were not clipped", stacklevel=2)
+        elif not check_isfinite or result > max_norm:
+            scale = _nd.minimum(max_norm / (total + 1e-8), 1)
+            for each in arrays:
+                wide = _widened(each)  # float16 cannot hold a small scale
+                wide *= scale.as_in_context(each.context).astype(wide.dtype, copy=False).reshape(())
+                if wide is not each:
+                    each[:] = wide
+    return result
+
+
+def shape_is_known(shape: _Sequence[int] | None) -> bool:
+    """Whether `shape` has axes, and none of the unknown length 0."""
+    return shape is not None and len(shape) > 0 and all(length > 0 for length in shape)
