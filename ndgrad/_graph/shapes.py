@@ -49,6 +49,24 @@ def _traced(call: Call, shapes: Sequence[Any]) -> list[Any]:
     return [each.shape for each in call.run([placeholder(shape, numpy.float32, TRACING) for shape in shapes])]
 
 
+def _attempt(call: Call, shapes: Sequence[Any]) -> list[Any] | None:
+    try:
+        return _traced(call, shapes)
+    except REPORTED:
+        return None
+
+
+def _filled(shape: Partial, base: int) -> tuple[int, ...]:
+    return tuple([base * (1 + axis) if length is None else length for axis, length in enumerate(shape)])
+
+
+def _decides(call: Call, shapes: list[Any], source: tuple[int, int], result: tuple[int, int], length: int) -> bool:
+    """Whether an axis of a result has its `length` from an axis of an input, which may instead broadcast or vanish."""
+    (place, axis), (at, echo) = source, result
+    probe = _attempt(call, [*shapes[:place], with_length(shapes[place], axis, 1), *shapes[place + 1 :]])
+    return probe is None or probe[at][echo : echo + 1] != (length,)
+
+
 class _Inference:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -146,27 +164,33 @@ class _Inference:
             self.learn(inputs[lengths.index(None)], with_length(common, axis, rest))  # type: ignore[arg-type]
 
     def trace_partly(self, call: Call, inputs: list[int], outputs: range) -> None:
-        """Trace twice, with different stand-ins for the unknown lengths.
+        """Trace with different stand-ins for the unknown lengths.
 
-        A length of a result that stays the same is known. One that repeats an axis's stand-in is that very axis.
+        A length of a result that stays the same is known. One that repeats an axis's stand-in may be that very axis.
         """
         given: list[Any] = [self.shapes[value] for value in inputs]
-        runs = []
-        try:
-            for base in _STAND_INS:
-                filled = [[base * (1 + axis) if n is None else n for axis, n in enumerate(shape)] for shape in given]
-                runs.append(_traced(call, list(map(tuple, filled))))
-        except REPORTED:
+        filled = [[_filled(shape, base) for shape in given] for base in _STAND_INS]
+        first, second = (_attempt(call, each) for each in filled)
+        if not first or not second:
             return
-        found: dict[int, int | None] = {}
-        for value, first, second in zip(outputs, *runs, strict=True):
-            self.suggest(value, tuple([a if a == b else None for a, b in zip(first, second, strict=False)]))
-            for a, b, length in zip(first, second, self.shapes[value] or (), strict=False):
+        # A slice ends with its axis, which only a short one shows.
+        short = _attempt(call, [tuple([1 if n is None else n for n in shape]) for shape in given]) or first
+        echoes: dict[int, tuple[int, int]] = {}  # for an axis of the inputs, an output and an axis of that
+        for at, (value, *runs) in enumerate(zip(outputs, first, second, short, strict=True)):
+            runs = [each for each in runs if len(each) == len(runs[0])]
+            self.suggest(value, tuple([each[0] if len(set(each)) == 1 else None for each in zip(*runs, strict=True)]))
+            for axis, (length, a, b) in enumerate(zip(self.shapes[value] or (), first[at], second[at], strict=False)):
                 multiple = a // _STAND_INS[0]
                 if length is not None and (a, b) == (multiple * _STAND_INS[0], multiple * _STAND_INS[1]):
-                    found[multiple - 1] = length
-        for value, shape in zip(inputs, given, strict=True):
-            self.learn(value, tuple([found.get(axis) if n is None else n for axis, n in enumerate(shape)]))
+                    echoes[multiple - 1] = at, axis
+        if call.traits.joins_along:  # `join` has done the rest
+            return
+        for place, (value, shape) in enumerate(zip(inputs, given, strict=True)):
+            for axis in [axis for axis in echoes if 0 <= axis < len(shape) and shape[axis] is None]:
+                at, echo = echoes[axis]
+                if call.schema.variadic or _decides(call, filled[0], (place, axis), (at, echo), first[at][echo]):
+                    length = self.shapes[outputs[at]][echo]  # type: ignore[index]
+                    self.learn(value, with_length(shape, axis, length))  # type: ignore[arg-type]
 
 
 def infer_shapes(graph: Graph, given: Mapping[Node, Known]) -> list[Known]:

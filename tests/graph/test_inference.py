@@ -95,3 +95,17 @@ def test_dtypes():
         assert (A + B).infer_type() == (None, None, None)
     with pytest.raises(mx.MXNetError, match="node 'sum': dtypes float16 and int32"):
         sym.elemwise_add(A, B, name="sum").infer_type(a="float16", b="int32")
+
+
+def test_an_unknown_length_is_taken_only_from_an_axis_that_it_decides():
+    rows, target = sym.Variable("rows", shape=(0, 5)), sym.Variable("target", shape=(3, 5))
+    assert (sym.take(rows, A) + target).infer_shape_partial(a=(0,))[0] == [(0, 5), (3,), (3, 5)]
+    assert (sym.broadcast_add(rows, A) + target).infer_shape_partial(a=(0, 5))[0][:2] == [(0, 5), (0, 5)]
+    assert (A.repeat(2, axis=0).sum(1) + B).infer_shape_partial(a=(0, 0), b=(6,))[0][0] == (0, 0)
+    assert (sym.stack(rows, A, axis=1).sum(1) + target).infer_shape(a=(0, 5))[0] == [(3, 5)] * 3
+
+
+def test_a_slice_of_an_unknown_length_may_end_early():
+    part = A.slice(begin=(0, 0), end=(10, 2))
+    assert part.infer_shape_partial(a=(0, 4))[1] == [(0, 2)]
+    assert (part + B).infer_shape_partial(a=(0, 4), b=(3, 2))[1] == [(3, 2)]
