@@ -5,6 +5,7 @@ A shape is None if even its rank is unknown, and holds None for each unknown len
 
 import contextlib
 import heapq
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,12 @@ def _merged(old: Known, new: Known) -> Known:
     if len(old) != len(new) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
         raise ValueError(f"shapes {to_mxnet(old)} and {to_mxnet(new)} must be equal")
     return tuple([b if a is None else a for a, b in pairs])
+
+
+def _broadcast(shapes: Sequence[Any]) -> Partial:
+    """A known length other than 1 is the result's, whatever the unknown ones turn out to be."""
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple([max(set(each) - {None, 1}, default=None if None in each else 1) for each in columns])[::-1]
 
 
 def _traced(call: Call, shapes: Sequence[Any]) -> list[Any]:
@@ -137,6 +144,8 @@ class _Inference:
                 self.learn(output, shapes[value])
             for value in alike:
                 self.learn(value, shapes[output])
+        if traits.broadcasts and None not in (operands := [shapes[value] for value in inputs]):
+            self.suggest(output, _broadcast(operands))
         if traits.joins_along:
             self.join(inputs, output, traits.joins_along(call.settings))
         if traits.input_shapes and (data := shapes[inputs[0]]) is not None:

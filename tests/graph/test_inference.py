@@ -109,3 +109,11 @@ def test_a_slice_of_an_unknown_length_may_end_early():
     part = A.slice(begin=(0, 0), end=(10, 2))
     assert part.infer_shape_partial(a=(0, 4))[1] == [(0, 2)]
     assert (part + B).infer_shape_partial(a=(0, 4), b=(3, 2))[1] == [(3, 2)]
+
+
+def test_a_first_state_takes_its_batch_size_through_attention():
+    state = sym.zeros((0, 4), name="state")
+    scores = sym.broadcast_mul(A, state.expand_dims(1)).sum(2, keepdims=True)
+    seen = sym.broadcast_mul(A, scores.softmax(axis=1)).sum(1)
+    assert_values((seen + state).eval(a=nd.ones((3, 2, 4)))[0], np.ones((3, 4)))
+    assert sym.broadcast_add(A, B).infer_shape_partial(a=(0, 0, 1, 1), b=(3, 0, 1))[1] == [(0, 3, 0, 1)]

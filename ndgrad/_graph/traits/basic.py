@@ -63,6 +63,7 @@ describe(
     SoftmaxOutput SVMOutput LinearRegressionOutput LogisticRegressionOutput MAERegressionOutput MakeLoss make_loss""",
     same_shape=slice(1),
 )
+describe(" ".join(f"broadcast_{name}" for name in [*_BINARY, "add", "sub", "mul", "div"]), broadcasts=True)
 describe("where", same_shape=slice(1, 3), apart=("condition",))
 describe("concat", joins_along=lambda p: p.dim)
 
