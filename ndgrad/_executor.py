@@ -1,7 +1,7 @@
-"""The Executor class, and the allocation of its arrays."""
+"""The Executor class."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy
@@ -16,56 +16,12 @@ from ndgrad._core.tracer import placeholder
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
+from ndgrad._graph.binding import Arrays, Groups, Requests, complete_shapes, listed_arrays, listed_requests, placement
 from ndgrad._graph.interpret import Interpreter
-from ndgrad._graph.ir import Graph, Node
-from ndgrad._graph.shapes import is_complete
+from ndgrad._graph.ir import Node
 from ndgrad._graph.tracing import TRACING
-from ndgrad._ops.arguments import as_context, check_dense
 from ndgrad._primitives import layout
-from ndgrad._types import Shape
 from ndgrad.context import Context
-
-Arrays = Sequence[Any] | Mapping[str, Any]
-Requests = str | Sequence[str] | Mapping[str, str]
-Groups = Mapping[str, Context] | None
-
-
-def _listed(role: str, given: Any, names: list[str], optional: bool = False) -> list[Any]:
-    """An array for each name, from a list or a dict."""
-    if not isinstance(given, Mapping | list | tuple):
-        raise InvalidType(f"{role} must be a list or a dict of arrays, got {type(given).__name__}")
-    arrays = [given.get(name) for name in names] if isinstance(given, Mapping) else list(given)
-    if len(arrays) != len(names):
-        raise InvalidValue(f"{role} has {len(arrays)} arrays for the {len(names)} names {queries.some(names)}")
-    if not optional and (missing := [name for name, each in zip(names, arrays, strict=True) if each is None]):
-        raise InvalidValue(f"{role} lacks {queries.some(missing)}")
-    for name, each in zip(names, arrays, strict=True):
-        if each is not None and not isinstance(each, NDArray):
-            raise InvalidType(f"{role}: {name!r} must be an NDArray, got {type(each).__name__}")
-    return arrays
-
-
-def _requests(given: Requests, names: list[str]) -> list[str]:
-    if isinstance(given, str | Mapping):
-        given = [given if isinstance(given, str) else given.get(name, "null") for name in names]
-    if not isinstance(given, list | tuple) or len(given) != len(names):
-        raise InvalidValue(f"grad_req must be a string, a dict, or a list for the {len(names)} arguments")
-    for each in given:
-        if each not in ("write", "add", "null"):
-            raise InvalidValue(f"grad_req must be 'write', 'add' or 'null', got {each!r}")
-    return list(given)
-
-
-def _places(graph: Graph, ctx: Context, groups: Groups) -> dict[Node, Context]:
-    """Empty if everything is on `ctx`. A variable without a group goes with its first consumer."""
-    if not groups:
-        return {}
-    places = {node: as_context(groups.get(node.notes.get("__ctx_group__", ""), ctx)) for node in graph.nodes}
-    for node in reversed(graph.nodes):
-        for each, _ in node.inputs:
-            if not each.call and "__ctx_group__" not in each.notes:
-                places[each] = places[node]
-    return places
 
 
 def _check_fits(role: str, name: str, given: Any, target: NDArray) -> None:
@@ -101,10 +57,13 @@ class Executor:
         with naming("bind"):
             if not isinstance(ctx, Context):
                 raise InvalidType(f"ctx must be a Context, got {type(ctx).__name__}")
-            self._context, self._places = ctx, _places(self._graph, ctx, groups)
-            self.arg_arrays, self.aux_arrays = _listed("args", args, names), _listed("aux_states", aux or {}, aux_names)
-            self.grad_arrays = _listed("args_grad", {} if grads is None else grads, names, optional=True)
-            self._requests = _requests(reqs, names)
+            self._context, self._places = ctx, placement(self._graph, ctx, groups)
+            self.arg_arrays, self.aux_arrays = (
+                listed_arrays("args", args, names),
+                listed_arrays("aux_states", aux or {}, aux_names),
+            )
+            self.grad_arrays = listed_arrays("args_grad", {} if grads is None else grads, names, optional=True)
+            self._requests = listed_requests(reqs, names)
             self._bound = dict(
                 zip(self._graph.arguments + self._graph.states, self.arg_arrays + self.aux_arrays, strict=True)
             )
@@ -183,7 +142,7 @@ class Executor:
             return [None] * len(names)
         if isinstance(given, list | tuple):
             given = [*given, *[None] * (len(names) - len(given))]
-        gradients = _listed("out_grads", given, names, optional=True)
+        gradients = listed_arrays("out_grads", given, names, optional=True)
         for name, (node, _), each in zip(names, self._graph.heads, gradients, strict=True):
             if each is None and (not node.call or node.call.traits.needs_head):
                 raise InvalidValue(f"out_grads lacks {name!r}, which is not a loss layer's")
@@ -227,7 +186,7 @@ class Executor:
             return nd.zeros(shape, old.context, old.dtype)
 
         with naming("reshape"), autograd.pause():
-            shapes = _complete_shapes(graph, kwargs, {node: array.shape for node, array in self._bound.items()})
+            shapes = complete_shapes(graph, kwargs, {node: array.shape for node, array in self._bound.items()})
             args, grads, aux = (
                 [resized(*pair) for pair in zip(nodes, arrays, strict=True)]
                 for nodes, arrays in [
@@ -255,65 +214,3 @@ class Executor:
 
     def debug_str(self) -> str:
         return queries.listing(self._graph)
-
-
-def _complete_shapes(graph: Graph, given: Mapping[str, Any], fallback: Mapping[Node, Shape]) -> dict[Node, Any]:
-    """Each variable's shape. One that `given` leaves unknown takes its `fallback`, if it has one."""
-    shapes = queries.shapes(graph, (), given)
-    found = {node: shapes[graph.first_value[node]] for node in graph.variables}
-    missing = [node for node, shape in found.items() if not is_complete(shape)]
-    if missing and not fallback:
-        raise InvalidValue(f"cannot infer the shape of {queries.some([node.name for node in missing])}; give it too")
-    return found | {node: fallback[node] for node in missing}
-
-
-def allocated(
-    symbol: Any,
-    ctx: Context,
-    reqs: Requests,
-    given_shapes: Mapping[str, Any],
-    given_dtypes: Mapping[str, Any],
-    stypes: Mapping[str, str],
-    groups: Groups,
-    shared_names: Sequence[str],
-    shared: Executor | None,
-    buffer: dict[str, NDArray] | None,
-) -> Executor:
-    """What `Symbol.simple_bind` describes."""
-    graph, made = symbol._graph, dict[str, NDArray]()
-
-    def array_for(node: Node, key: str, lent: NDArray | None, spare: dict[str, NDArray] | None) -> NDArray:
-        shape, dtype, place = shapes[node], dtypes[graph.first_value[node]], places.get(node, ctx)
-        if lent is not None and (lent.shape, lent.dtype) != (shape, dtype):
-            raise InvalidValue(f"{node.name!r} needs {dtype.__name__}{list(shape)}, unlike that of shared_exec")
-        for each in lent, made.get(key), (spare or {}).get(key):
-            if each is not None and (each.shape, each.dtype) == (shape, dtype) and each.context == place:
-                return each
-        made[key] = nd.zeros(shape, place, dtype)
-        if spare is not None:
-            spare[key] = made[key]
-        return made[key]
-
-    with naming("simple_bind"):
-        for stype in stypes.values():
-            check_dense(stype)
-        names = {node.name for node in graph.variables}  # MXNet ignores the others here
-        shapes = _complete_shapes(graph, {name: each for name, each in given_shapes.items() if name in names}, {})
-        dtypes = queries.dtypes(
-            graph, (), {name: each for name, each in given_dtypes.items() if name in names}, numpy.float32
-        )
-        places, borrowed = _places(graph, ctx, groups), set(shared_names) if shared else set()
-        args, grads = [], []
-        for node, request in zip(graph.arguments, _requests(reqs, symbol.list_arguments()), strict=True):
-            lent = (
-                [each.get(node.name) for each in (shared.arg_dict, shared.grad_dict)]
-                if shared and node.name in borrowed
-                else [None] * 2
-            )
-            args.append(array_for(node, node.name, lent[0], buffer))
-            grads.append(None if request == "null" else array_for(node, f"grad of {node.name}", lent[1], buffer))
-        aux = [
-            array_for(node, node.name, shared.aux_dict.get(node.name) if shared else None, None)
-            for node in graph.states
-        ]
-    return Executor(symbol, ctx, args, grads, reqs, aux, groups)

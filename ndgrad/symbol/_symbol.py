@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidIndex, InvalidType, InvalidValue, NotImplementedForSymbol
-from ndgrad._executor import Arrays, Executor, Requests, allocated
+from ndgrad._executor import Executor
 from ndgrad._formats import files, symbol_json
 from ndgrad._graph import queries
+from ndgrad._graph.binding import Arrays, Requests
 from ndgrad._graph.ir import SHORT_KEYS, Entries, Entry, Graph, Node, stored_key
 from ndgrad._graph.shapes import to_mxnet
 from ndgrad.attribute import _checked
 from ndgrad.context import Context, current_context
+from ndgrad.symbol._allocate import allocated
 
 Lists = tuple[Any, Any, Any]  # for the arguments, the outputs and the auxiliary states
 

@@ -1,0 +1,65 @@
+"""Reads what `bind`, `simple_bind` and `reshape` are given for the variables of a graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidType, InvalidValue
+from ndgrad._graph import queries
+from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.shapes import is_complete
+from ndgrad._ops.arguments import as_context
+from ndgrad._types import Shape
+from ndgrad.context import Context
+
+Arrays = Sequence[Any] | Mapping[str, Any]
+Requests = str | Sequence[str] | Mapping[str, str]
+Groups = Mapping[str, Context] | None
+
+
+def listed_arrays(role: str, given: Any, names: list[str], optional: bool = False) -> list[Any]:
+    """An array for each name, from a list or a dict."""
+    if not isinstance(given, Mapping | list | tuple):
+        raise InvalidType(f"{role} must be a list or a dict of arrays, got {type(given).__name__}")
+    arrays = [given.get(name) for name in names] if isinstance(given, Mapping) else list(given)
+    if len(arrays) != len(names):
+        raise InvalidValue(f"{role} has {len(arrays)} arrays for the {len(names)} names {queries.some(names)}")
+    if not optional and (missing := [name for name, each in zip(names, arrays, strict=True) if each is None]):
+        raise InvalidValue(f"{role} lacks {queries.some(missing)}")
+    for name, each in zip(names, arrays, strict=True):
+        if each is not None and not isinstance(each, NDArray):
+            raise InvalidType(f"{role}: {name!r} must be an NDArray, got {type(each).__name__}")
+    return arrays
+
+
+def listed_requests(given: Requests, names: list[str]) -> list[str]:
+    if isinstance(given, str | Mapping):
+        given = [given if isinstance(given, str) else given.get(name, "null") for name in names]
+    if not isinstance(given, list | tuple) or len(given) != len(names):
+        raise InvalidValue(f"grad_req must be a string, a dict, or a list for the {len(names)} arguments")
+    for each in given:
+        if each not in ("write", "add", "null"):
+            raise InvalidValue(f"grad_req must be 'write', 'add' or 'null', got {each!r}")
+    return list(given)
+
+
+def placement(graph: Graph, ctx: Context, groups: Groups) -> dict[Node, Context]:
+    """Empty if everything is on `ctx`. A variable without a group goes with its first consumer."""
+    if not groups:
+        return {}
+    places = {node: as_context(groups.get(node.notes.get("__ctx_group__", ""), ctx)) for node in graph.nodes}
+    for node in reversed(graph.nodes):
+        for each, _ in node.inputs:
+            if not each.call and "__ctx_group__" not in each.notes:
+                places[each] = places[node]
+    return places
+
+
+def complete_shapes(graph: Graph, given: Mapping[str, Any], fallback: Mapping[Node, Shape]) -> dict[Node, Any]:
+    """Each variable's shape. One that `given` leaves unknown takes its `fallback`, if it has one."""
+    shapes = queries.shapes(graph, (), given)
+    found = {node: shapes[graph.first_value[node]] for node in graph.variables}
+    missing = [node for node, shape in found.items() if not is_complete(shape)]
+    if missing and not fallback:
+        raise InvalidValue(f"cannot infer the shape of {queries.some([node.name for node in missing])}; give it too")
+    return found | {node: fallback[node] for node in missing}
