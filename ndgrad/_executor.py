@@ -130,10 +130,10 @@ class Executor:
         heads, anchor = self._recorded
         with naming("backward"):
             gradients = self._head_gradients(out_grads)
-            pairs = [(head, each) for head, each in zip(heads, gradients, strict=True) if write.is_live(head)]
-            if self._buffers:
-                heads, gradients = map(list, zip(*pairs, (anchor, None), strict=True))
-                autograd.backward(heads, gradients, retain_graph=True, train_mode=is_train)
+        pairs = [(head, each) for head, each in zip(heads, gradients, strict=True) if write.is_live(head)]
+        if self._buffers:
+            heads, gradients = map(list, zip(*pairs, (anchor, None), strict=True))
+            autograd.backward(heads, gradients, retain_graph=True, train_mode=is_train)
 
     def _head_gradients(self, given: Any) -> list[Any]:
         names = self._symbol.list_outputs()
@@ -143,8 +143,10 @@ class Executor:
         if isinstance(given, list | tuple):
             given = [*given, *[None] * (len(names) - len(given))]
         gradients = listed_arrays("out_grads", given, names, optional=True)
-        for name, (node, _), each in zip(names, self._graph.heads, gradients, strict=True):
-            if each is None and (not node.call or node.call.traits.needs_head):
+        for at, (name, (node, _)) in enumerate(zip(names, self._graph.heads, strict=True)):
+            if node.call and not node.call.traits.needs_head(node.call.settings):
+                gradients[at] = None
+            elif gradients[at] is None:
                 raise InvalidValue(f"out_grads lacks {name!r}, which is not a loss layer's")
         return gradients
 

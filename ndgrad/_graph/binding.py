@@ -55,9 +55,14 @@ def placement(graph: Graph, ctx: Context, groups: Groups) -> dict[Node, Context]
     return places
 
 
+def of_variables(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
+    """MXNet ignores other names here, and programs pass a label's shape to a graph that has none."""
+    return {node.name: given[node.name] for node in graph.variables if node.name in given}
+
+
 def complete_shapes(graph: Graph, given: Mapping[str, Any], fallback: Mapping[Node, Shape]) -> dict[Node, Any]:
     """Each variable's shape. One that `given` leaves unknown takes its `fallback`, if it has one."""
-    shapes = queries.shapes(graph, (), given)
+    shapes = queries.shapes(graph, (), of_variables(graph, given))
     found = {node: shapes[graph.first_value[node]] for node in graph.variables}
     missing = [node for node, shape in found.items() if not is_complete(shape)]
     if missing and not fallback:

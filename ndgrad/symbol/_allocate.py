@@ -7,14 +7,25 @@ import numpy
 
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
 from ndgrad._errors import InvalidValue
 from ndgrad._executor import Executor
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
-from ndgrad._graph.binding import Groups, Requests, complete_shapes, listed_requests, placement
-from ndgrad._graph.ir import Node
+from ndgrad._graph.binding import Groups, Requests, complete_shapes, listed_requests, of_variables, placement
+from ndgrad._graph.ir import Graph, Node
 from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context
+
+
+def _converted_integers(graph: Graph, dtypes: Sequence[Any]) -> set[Node]:
+    """The integer nodes behind a cast to floats, such as an image of bytes. They could not hold their gradients."""
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        is_cast = node.call is not None and node.call.schema.name == "Cast"
+        if node in found or (is_cast and dtypes[graph.first_value[node]] in FLOATS):
+            found.update([each for each, at in node.inputs if dtypes[graph.first_value[each] + at] not in FLOATS])
+    return found
 
 
 def allocated(
@@ -47,23 +58,20 @@ def allocated(
     with naming("simple_bind"):
         for stype in stypes.values():
             check_dense(stype)
-        names = {node.name for node in graph.variables}  # MXNet ignores the others here
-        shapes = complete_shapes(graph, {name: each for name, each in given_shapes.items() if name in names}, {})
-        dtypes = queries.dtypes(
-            graph, (), {name: each for name, each in given_dtypes.items() if name in names}, numpy.float32
-        )
-        places, borrowed = placement(graph, ctx, groups), set(shared_names) if shared else set()
+        shapes = complete_shapes(graph, given_shapes, {})
+        dtypes = queries.dtypes(graph, (), of_variables(graph, given_dtypes), numpy.float32)
+        exempt = _converted_integers(graph, dtypes) if isinstance(reqs, str) else set()
+        asked = zip(graph.arguments, listed_requests(reqs, symbol.list_arguments()), strict=True)
+        requests = {node: "null" if node in exempt else request for node, request in asked}
+        places, borrowed = placement(graph, ctx, groups), set(shared_names)
         args, grads = [], []
-        for node, request in zip(graph.arguments, listed_requests(reqs, symbol.list_arguments()), strict=True):
-            lent = (
-                [each.get(node.name) for each in (shared.arg_dict, shared.grad_dict)]
-                if shared and node.name in borrowed
-                else [None] * 2
-            )
+        for node, request in requests.items():
+            lender = shared if node.name in borrowed else None
+            lent = (lender.arg_dict.get(node.name), lender.grad_dict.get(node.name)) if lender else (None, None)
             args.append(array_for(node, node.name, lent[0], buffer))
             grads.append(None if request == "null" else array_for(node, f"grad of {node.name}", lent[1], buffer))
         aux = [
             array_for(node, node.name, shared.aux_dict.get(node.name) if shared else None, None)
             for node in graph.states
         ]
-    return Executor(symbol, ctx, args, grads, reqs, aux, groups)
+    return Executor(symbol, ctx, args, grads, list(requests.values()), aux, groups)

@@ -229,3 +229,33 @@ def test_a_deep_graph_needs_no_recursion():
     bound.forward(True)
     bound.backward()
     assert_values(bound.grad_dict["a"], [20_001])
+
+
+def test_an_image_of_bytes_does_not_stop_training():
+    net = sym.FullyConnected(A.transpose().astype("float32"), num_hidden=1, name="fc")
+    bound = net.simple_bind(here(), type_dict=dict(a="uint8"), a=(2, 3))
+    bound.forward(is_train=True, a=np.full((2, 3), 200))
+    bound.backward()
+    assert bound.grad_dict["a"] is None
+    assert_values(bound.grad_dict["fc_weight"], [[600, 600]])
+    assert net.simple_bind(here(), dict(a="write"), dict(a="uint8"), a=(2, 3)).grad_dict["a"].dtype is np.uint8
+
+
+def test_reshape_ignores_the_label_of_a_graph_that_has_none():
+    assert (A * 2).simple_bind(here(), a=(4, 2)).reshape(a=(3, 2), softmax_label=(3,)).forward()[0].shape == (3, 2)
+
+
+def test_a_loss_layer_ignores_a_head_gradient_of_any_shape():
+    bound = sym.MakeLoss(A * 3).simple_bind(here(), a=(2,))
+    bound.forward(is_train=True)
+    bound.backward(nd.zeros((1,)))
+    assert_values(bound.grad_dict["a"], [3, 3])
+
+
+def test_softmax_output_that_uses_its_head_gradient_needs_one():
+    bound = sym.Group([B * 2, sym.SoftmaxOutput(A, out_grad=True, name="s")]).simple_bind(here(), a=(1, 2), b=(1,))
+    bound.forward(is_train=True)
+    bound.backward([nd.ones((1,)), nd.full((1, 2), 4)])
+    assert_values(bound.grad_dict["a"], [[-2, 2]])
+    with pytest.raises(mx.MXNetError, match="lacks 's_output'"):
+        bound.backward([nd.ones((1,))])

@@ -29,7 +29,7 @@ class Traits:
     # Outputs: their names, or their number. MXNet counts at least `hidden` of them in a file's node_row_ptr.
     outputs: Callable[[Any], Sequence[str] | int] = lambda p: ["output"]
     hidden: int = 0
-    needs_head: bool = True  # its gradient depends on that of its output
+    needs_head: Callable[[Any], bool] = lambda p: True  # its gradient depends on that of its output
 
     # Shapes.
     same_shape: slice = field(default_factory=lambda: slice(0))  # the inputs that are shaped like the first output

@@ -93,9 +93,9 @@ def _softmax_label(p: Any, data: Partial) -> dict[str, Partial]:
 
 _REGRESSIONS = "LinearRegressionOutput LogisticRegressionOutput MAERegressionOutput"
 _SEQUENCES = "SequenceMask SequenceLast SequenceReverse"
-describe(f"{_REGRESSIONS} SoftmaxOutput SVMOutput MakeLoss make_loss BlockGrad", needs_head=False)
+describe(f"{_REGRESSIONS} SVMOutput MakeLoss make_loss BlockGrad", needs_head=lambda p: False)
 describe("make_loss", outputs=lambda p: ["loss"])
-describe("SoftmaxOutput", input_shapes=_softmax_label)
+describe("SoftmaxOutput", needs_head=lambda p: p.out_grad, input_shapes=_softmax_label)
 describe("SVMOutput softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]))
 describe(_REGRESSIONS, input_shapes=lambda p, data: dict(label=data[:1] if data[1:] == (1,) else data))
 describe(
