@@ -144,6 +144,8 @@ class _Inference:
                 self.learn(output, shapes[value])
             for value in alike:
                 self.learn(value, shapes[output])
+        if traits.from_output and (result := shapes[output]) is not None:
+            self.suggest(inputs[0], traits.from_output(call.settings, shapes[inputs[0]], result))
         if traits.broadcasts and None not in (operands := [shapes[value] for value in inputs]):
             self.suggest(output, _broadcast(operands))
         if traits.joins_along:

@@ -117,3 +117,9 @@ def test_a_first_state_takes_its_batch_size_through_attention():
     seen = sym.broadcast_mul(A, scores.softmax(axis=1)).sum(1)
     assert_values((seen + state).eval(a=nd.ones((3, 2, 4)))[0], np.ones((3, 4)))
     assert sym.broadcast_add(A, B).infer_shape_partial(a=(0, 0, 1, 1), b=(3, 0, 1))[1] == [(0, 3, 0, 1)]
+
+
+def test_a_rearranged_label_takes_its_shape_from_the_loss():
+    assert sym.SoftmaxOutput(A, B.reshape((-1,))).infer_shape(a=(6, 5), b=(0, 2))[0] == [(6, 5), (3, 2)]
+    assert sym.SoftmaxOutput(A, B.reshape((-1,))).infer_shape_partial(a=(7, 5), b=(0, 2))[0][1] == (0, 2)
+    assert (A - B.expand_dims(-1)).infer_shape(a=(4, 1))[0] == [(4, 1), (4,)]

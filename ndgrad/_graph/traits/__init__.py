@@ -34,6 +34,7 @@ class Traits:
     # Shapes.
     same_shape: slice = field(default_factory=lambda: slice(0))  # the inputs that are shaped like the first output
     input_shapes: Callable[[Any, Partial], dict[str, Partial]] | None = None  # given that of the first input
+    from_output: Callable[[Any, Partial | None, Partial], Partial | None] | None = None  # refines the first input
     broadcasts: bool = False  # the output is shaped by broadcasting the inputs
     joins_along: Callable[[Any], int] | None = None  # on every other axis, all inputs are like the output
     open_shape: Callable[[Any], Partial | None] | None = None  # of a result that its consumers may complete

@@ -1,10 +1,12 @@
 """The traits of the operators that make, combine and rearrange arrays."""
 
+import math
 from typing import Any
 
 import numpy
 
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._graph.traits import Partial, describe
 from ndgrad._graph.traits.aliases import DRAWS, LAWS, SAMPLES
 
@@ -42,6 +44,24 @@ describe(
 describe(" ".join(f"broadcast_{name}" for name in [*_BINARY, "add", "sub", "mul", "div"]), broadcasts=True)
 describe("where", same_shape=slice(1, 3), apart=("condition",))
 describe("concat", joins_along=lambda p: p.dim)
+
+# Rearrangements, whose input may follow from their output.
+
+
+def _of_same_size(p: Any, data: Partial | None, output: Partial) -> Partial | None:
+    if data is None or data.count(None) != 1 or not all(output):
+        return None
+    length, rest = divmod(math.prod(filter(None, output)), math.prod(filter(None, data)))
+    return None if rest else tuple([length if each is None else each for each in data])
+
+
+def _before_expansion(p: Any, data: Partial | None, output: Partial) -> Partial | None:
+    axis = normalize_axis(p.axis, len(output))
+    return output[:axis] + output[axis + 1 :] or None
+
+
+describe("reshape flatten squeeze", from_output=_of_same_size)
+describe("expand_dims", from_output=_before_expansion)
 
 # Arrays from nothing. A length of 0, or no shape at all, is to be inferred.
 
