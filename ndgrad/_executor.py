@@ -21,6 +21,7 @@ from ndgrad._graph.interpret import Interpreter
 from ndgrad._graph.ir import Node
 from ndgrad._graph.tracing import TRACING
 from ndgrad._primitives import layout
+from ndgrad._types import Shape
 from ndgrad.context import Context
 
 
@@ -38,6 +39,12 @@ def _copy_all(role: str, pairs: list[tuple[str, Any, NDArray]]) -> None:
         values = [nd.array(given, target.context, target.dtype) for _, given, target in pairs]
         for value, (_, _, target) in zip(values, pairs, strict=True):
             write.overwrite(target, value)
+
+
+def leading_view(array: NDArray, shape: Shape) -> NDArray:
+    """The first elements of `array`, in another shape."""
+    with autograd.pause():
+        return write.as_view(layout.reshape(array.reshape((-1,))[: math.prod(shape)], shape), array)
 
 
 class Executor:
@@ -182,12 +189,12 @@ class Executor:
             if node.name not in kwargs and not partial_shaping:
                 raise InvalidValue(f"{change}; give its shape too, or partial_shaping=True")
             if math.prod(shape) <= old.size:
-                return write.as_view(layout.reshape(old.reshape((-1,))[: math.prod(shape)], shape), old)
+                return leading_view(old, shape)
             if not allow_up_sizing:
                 raise InvalidValue(f"{change}, which needs allow_up_sizing=True")
             return nd.zeros(shape, old.context, old.dtype)
 
-        with naming("reshape"), autograd.pause():
+        with naming("reshape"):
             shapes = complete_shapes(graph, kwargs, {node: array.shape for node, array in self._bound.items()})
             args, grads, aux = (
                 [resized(*pair) for pair in zip(nodes, arrays, strict=True)]

@@ -1,5 +1,6 @@
 """The arrays that `simple_bind` makes, or borrows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._errors import InvalidValue
-from ndgrad._executor import Executor
+from ndgrad._executor import Executor, leading_view
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Groups, Requests, complete_shapes, listed_requests, of_variables, placement
@@ -50,6 +51,10 @@ def allocated(
         for each in lent, made.get(key), (spare or {}).get(key):
             if each is not None and (each.shape, each.dtype) == (shape, dtype) and each.context == place:
                 return each
+        larger = (spare or {}).get(key)
+        if larger is not None and (larger.dtype, larger.context) == (dtype, place) and larger.size >= math.prod(shape):
+            made[key] = leading_view(larger, shape)
+            return made[key]
         made[key] = nd.zeros(shape, place, dtype)
         if spare is not None:
             spare[key] = made[key]

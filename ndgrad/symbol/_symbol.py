@@ -229,7 +229,7 @@ class Symbol:
         """An executor over new arrays of zeros, whose shapes are inferred from those in `kwargs`.
 
         From `shared_exec` it takes the auxiliary states, and the arguments in `shared_arg_names` with their
-        gradients. Other arguments come from `shared_buffer` where they fit, and are added to it.
+        gradients. Other arguments come from `shared_buffer` where that has one large enough, or are added to it.
         """
         sharing = shared_arg_names or (), shared_exec, shared_buffer
         return allocated(self, ctx, grad_req, kwargs, type_dict or {}, stype_dict or {}, group2ctx, *sharing)

@@ -259,3 +259,14 @@ def test_softmax_output_that_uses_its_head_gradient_needs_one():
     assert_values(bound.grad_dict["a"], [[-2, 2]])
     with pytest.raises(mx.MXNetError, match="lacks 's_output'"):
         bound.backward([nd.ones((1,))])
+
+
+def test_a_smaller_bucket_uses_the_memory_of_a_larger_one():
+    buffer = {}
+    large = (A * 2).simple_bind(here(), shared_buffer=buffer, a=(3, 2))
+    small = (A * 2).simple_bind(here(), shared_buffer=buffer, a=(1, 2))
+    small.forward(is_train=True, a=nd.ones((1, 2)))
+    small.backward()
+    assert buffer["a"] is large.arg_dict["a"]
+    assert_values(buffer["a"], [[1, 1], [0, 0], [0, 0]])
+    assert_values(large.grad_dict["a"], [[2, 2], [0, 0], [0, 0]])
