@@ -1,0 +1,82 @@
+"""The arrays that `simple_bind` makes, or borrows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad import ndarray as nd
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._errors import InvalidValue
+from ndgrad._executor import Executor, leading_view
+from ndgrad._formats.files import naming
+from ndgrad._graph import queries
+from ndgrad._graph.binding import Groups, Requests, complete_shapes, listed_requests, of_variables, placement
+from ndgrad._graph.ir import Graph, Node
+from ndgrad._ops.arguments import check_dense
+from ndgrad.context import Context
+
+
+def _converted_integers(graph: Graph, dtypes: Sequence[Any]) -> set[Node]:
+    """The integer nodes behind a cast to floats, such as an image of bytes. They could not hold their gradients."""
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        is_cast = node.call is not None and node.call.schema.name == "Cast"
+        if node in found or (is_cast and dtypes[graph.first_value[node]] in FLOATS):
+            found.update([each for each, at in node.inputs if dtypes[graph.first_value[each] + at] not in FLOATS])
+    return found
+
+
+def allocated(
+    symbol: Any,
+    ctx: Context,
+    reqs: Requests,
+    given_shapes: Mapping[str, Any],
+    given_dtypes: Mapping[str, Any],
+    stypes: Mapping[str, str],
+    groups: Groups,
+    shared_names: Sequence[str],
+    shared: Executor | None,
+    buffer: dict[str, NDArray] | None,
+) -> Executor:
+    """What `Symbol.simple_bind` describes."""
+    graph, made = symbol._graph, dict[str, NDArray]()
+
+    def array_for(node: Node, key: str, lent: NDArray | None, spare: dict[str, NDArray] | None) -> NDArray:
+        shape, dtype, place = shapes[node], dtypes[graph.first_value[node]], places.get(node, ctx)
+        if lent is not None and (lent.shape, lent.dtype) != (shape, dtype):
+            raise InvalidValue(f"{node.name!r} needs {dtype.__name__}{list(shape)}, unlike that of shared_exec")
+        for each in lent, made.get(key), (spare or {}).get(key):
+            if each is not None and (each.shape, each.dtype) == (shape, dtype) and each.context == place:
+                return each
+        larger = (spare or {}).get(key)
+        if larger is not None and (larger.dtype, larger.context) == (dtype, place) and larger.size >= math.prod(shape):
+            made[key] = leading_view(larger, shape)
+            return made[key]
+        made[key] = nd.zeros(shape, place, dtype)
+        if spare is not None:
+            spare[key] = made[key]
+        return made[key]
+
+    with naming("simple_bind"):
+        for stype in stypes.values():
+            check_dense(stype)
+        shapes = complete_shapes(graph, given_shapes, {})
+        dtypes = queries.dtypes(graph, (), of_variables(graph, given_dtypes), numpy.float32)
+        exempt = _converted_integers(graph, dtypes) if isinstance(reqs, str) else set()
+        asked = zip(graph.arguments, listed_requests(reqs, symbol.list_arguments()), strict=True)
+        requests = {node: "null" if node in exempt else request for node, request in asked}
+        places, borrowed = placement(graph, ctx, groups), set(shared_names)
+        args, grads = [], []
+        for node, request in requests.items():
+            lender = shared if node.name in borrowed else None
+            lent = (lender.arg_dict.get(node.name), lender.grad_dict.get(node.name)) if lender else (None, None)
+            args.append(array_for(node, node.name, lent[0], buffer))
+            grads.append(None if request == "null" else array_for(node, f"grad of {node.name}", lent[1], buffer))
+        aux = [
+            array_for(node, node.name, shared.aux_dict.get(node.name) if shared else None, None)
+            for node in graph.states
+        ]
+    return Executor(symbol, ctx, args, grads, list(requests.values()), aux, groups)
