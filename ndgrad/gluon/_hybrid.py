@@ -186,7 +186,7 @@ class SymbolBlock(HybridBlock):
                     init=node.notes.get("__init__"),
                     allow_deferred_init=True,
                 )
-        common = len(os.path.commonprefix(list(self._params)))
+        common = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (names, not paths)
         self._reg_params = {name[common:]: each for name, each in self._params.items()}
         self._clear_cached_op()
 
