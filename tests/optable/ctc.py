@@ -35,7 +35,7 @@ ROWS = [
             Case(DATA, LABEL),
             Case(DATA, Fixed([[0, 0, -1], [1, -1, 0]], "int32"), blank_label="last", id="repeat"),
             Case(DATA, LABEL, Fixed([3, 2]), **TIMED),
-            Case(DATA, Fixed([[1, 9], [2, 2]]), Fixed([1, 2]), **SIZED),
+            Case(DATA, Fixed([[1, 9], [2, 2]]), None, Fixed([1, 2]), **SIZED),
             Case(DATA, Fixed([[1, 0], [0, 1]]), Fixed([4, 2]), Fixed([2, 1]), blank_label="last", **TIMED, **SIZED),
             Case(DATA, Fixed([[0, 0], [1, 0]]), id="empty", differs="reads outside its memory"),
             Case(DATA, Fixed([[1, 1, 1], [1, 2, 1]]), id="cannot-fit", differs="leaves it unset", only="gradient"),
