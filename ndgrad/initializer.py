@@ -11,7 +11,9 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad import ndarray as _nd
+from ndgrad._choices import check_choice as _check_choice
 from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._errors import Mismatch as _Mismatch
 from ndgrad._registry import Registry as _Registry
@@ -19,7 +21,16 @@ from ndgrad._registry import Registry as _Registry
 _ROLES = dict(
     weight="weight", parameters="weight", bias="bias", gamma="gamma", beta="beta", min="zero", max="one",
     moving_mean="zero", moving_var="one", moving_inv_var="zero", moving_avg="zero",
+    weight_quantize="quantized_weight", bias_quantize="zero",
 )  # fmt: skip
+# For a name that is a plain string, as MXNet's oldest programs pass, its start can also say what it is.
+_OLD_ROLES = {"upsampling": "bilinear", "stn_loc.*weight$": "zero", "stn_loc.*bias$": "loc_bias"}
+
+
+def _role(name: str) -> str:
+    old = {} if isinstance(name, InitDesc) else _OLD_ROLES
+    roles = [role for start, role in old.items() if _re.match(start, name)]
+    return next(iter(roles + [role for ending, role in _ROLES.items() if name.endswith(ending)]), "default")
 
 
 class InitDesc(str):
@@ -37,41 +48,50 @@ class InitDesc(str):
 class Initializer:
     """A subclass defines `_init_weight(name, array)`, and passes its arguments up so that `dumps` can state them."""
 
-    _verbose, _print_func = False, None
+    _verbose = False
+    _print_func: _Callable[[_NDArray], _Any] | None = None
 
     def __init__(self, **kwargs: _Any) -> None:
         self._kwargs = kwargs
 
     def set_verbosity(self, verbose: bool = False, print_func: _Callable[[_NDArray], _Any] | None = None) -> _Any:
         """Log each array's `print_func`, by default its root mean square. Returns the initializer."""
-        self._verbose, self._print_func = verbose, print_func  # type: ignore[assignment]
+        self._verbose, self._print_func = verbose, print_func
         return self
+
+    def _arguments(self) -> dict[str, _Any]:
+        def plain(value: _Any) -> _Any:
+            value = value.asnumpy() if isinstance(value, _NDArray) else value
+            return value.tolist() if isinstance(value, _numpy.ndarray | _numpy.generic) else value
+
+        return {key: plain(value) for key, value in getattr(self, "_kwargs", {}).items()}
 
     def dumps(self) -> str:
         """JSON from which `create` makes the same initializer."""
-
-        def plain(value: _Any) -> _Any:
-            return _numpy.asarray(value.asnumpy() if isinstance(value, _NDArray) else value).tolist()
-
-        return _json.dumps([type(self).__name__.lower(), getattr(self, "_kwargs", {})], default=plain)
+        return _json.dumps([type(self).__name__.lower(), self._arguments()])
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and self.dumps() == other.dumps()  # type: ignore[attr-defined]
+        return type(other) is type(self) and self._arguments() == other._arguments()
 
     def __hash__(self) -> int:
         return hash(type(self))
 
     def __call__(self, desc: str, arr: _NDArray) -> None:
         """Fill `arr` by the `__init__` attribute of `desc`, or else by what the end of its name says that it is."""
+        if not isinstance(desc, str):
+            raise _InvalidType(f"an initializer takes a name and then an array, got {type(desc).__name__} first")
         if isinstance(desc, InitDesc):
             desc.global_init = desc.global_init or self
         if own := getattr(desc, "attrs", {}).get("__init__"):
             create(own)._init_weight(desc, arr)
         else:
-            role = next((role for ending, role in _ROLES.items() if desc.endswith(ending)), "default")
-            getattr(self, f"_init_{role}")(desc, arr)
+            getattr(self, f"_init_{_role(desc)}")(desc, arr)
         if self._verbose:
-            shown = self._print_func(arr) if self._print_func else float(arr.norm()) / _math.sqrt(arr.size or 1)
+            shown = (
+                self._print_func(arr)
+                if self._print_func
+                else arr.astype("float64").norm().asscalar() / _math.sqrt(arr.size or 1)
+            )
             _logging.info("Initialized %s: %s", desc, shown)
 
     def _init_weight(self, name: str, arr: _NDArray) -> None:
@@ -86,6 +106,17 @@ class Initializer:
     _init_bias = _init_beta = _init_zero
     _init_gamma = _init_one
 
+    def _init_bilinear(self, name: str, arr: _NDArray) -> None:
+        Bilinear()._init_weight(name, arr)
+
+    def _init_loc_bias(self, name: str, arr: _NDArray) -> None:
+        if arr.shape != (6,):
+            raise _Mismatch(f"{name!r} is named like an affine transform, but has shape {arr.shape} and not (6,)")
+        arr[:] = _numpy.eye(2, 3).ravel()
+
+    def _init_quantized_weight(self, name: str, arr: _NDArray) -> None:
+        arr[:] = _nd.random.randint(-127, 127, arr.shape, ctx=arr.context)
+
     def _init_default(self, name: str, arr: _NDArray) -> None:
         raise _InvalidValue(f"the name {name!r} does not end in {', '.join(_ROLES)}; give that variable its own init")
 
@@ -94,18 +125,19 @@ _REGISTRY = _Registry(Initializer, "initializer")
 register, alias, create = _REGISTRY.register, _REGISTRY.alias, _REGISTRY.create
 
 
+def _draw(law: _Callable[..., _NDArray], first: float, second: float, arr: _NDArray) -> None:
+    if not issubclass(arr.dtype, _numpy.floating):
+        raise _InvalidType(f"random values need a floating-point array, not {arr.dtype.__name__}; use init='zeros'")
+    dtype = _numpy.promote_types(arr.dtype, "float32")
+    arr[:] = law(first, second, arr.shape, dtype=dtype, ctx=arr.context).reshape(arr.shape)
+
+
 def _uniform(arr: _NDArray, scale: float) -> None:
-    arr[:] = _nd.random.uniform(-scale, scale, arr.shape, ctx=arr.context).reshape(arr.shape)
+    _draw(_nd.random.uniform, -scale, scale, arr)
 
 
 def _normal(arr: _NDArray, sigma: float) -> None:
-    arr[:] = _nd.random.normal(0, sigma, arr.shape, ctx=arr.context).reshape(arr.shape)
-
-
-def _chosen(name: str, value: str, *options: str) -> str:
-    if value not in options:
-        raise _InvalidValue(f"{name} must be one of {', '.join(options)}, got {value!r}")
-    return value
+    _draw(_nd.random.normal, 0, sigma, arr)
 
 
 @register
@@ -168,7 +200,7 @@ class Orthogonal(Initializer):
 
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
         super().__init__(scale=scale, rand_type=rand_type)
-        self.scale, self.rand_type = scale, _chosen("rand_type", rand_type, "uniform", "normal")
+        self.scale, self.rand_type = scale, _check_choice("rand_type", rand_type, "uniform", "normal")
 
     def _init_weight(self, name: str, arr: _NDArray) -> None:
         draw = _nd.zeros((arr.shape[0], _math.prod(arr.shape[1:])), dtype="float64")
@@ -183,8 +215,11 @@ class Xavier(Initializer):
 
     def __init__(self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3) -> None:
         super().__init__(rnd_type=rnd_type, factor_type=factor_type, magnitude=magnitude)
-        self.rnd_type = _chosen("rnd_type", rnd_type, "uniform", "gaussian")
-        self.factor_type, self.magnitude = _chosen("factor_type", factor_type, "avg", "in", "out"), float(magnitude)
+        self.rnd_type = _check_choice("rnd_type", rnd_type, "uniform", "gaussian")
+        self.factor_type, self.magnitude = (
+            _check_choice("factor_type", factor_type, "avg", "in", "out"),
+            float(magnitude),
+        )
 
     def _init_weight(self, name: str, arr: _NDArray) -> None:
         if arr.ndim < 2:
@@ -228,7 +263,9 @@ class LSTMBias(Initializer):
         self.forget_bias = forget_bias
 
     def _init_weight(self, name: str, arr: _NDArray) -> None:
-        hidden = arr.shape[0] // 4
+        hidden, spare = divmod(arr.shape[0], 4)
+        if spare:
+            raise _Mismatch(f"{name!r} has shape {arr.shape}, which does not divide among an LSTM's 4 gates")
         arr[:] = 0
         arr[hidden : 2 * hidden] = self.forget_bias
 
@@ -249,7 +286,7 @@ class FusedRNN(Initializer):
         self._init = init and create(init)
         super().__init__(
             init=self._init and self._init.dumps(), num_hidden=num_hidden, num_layers=num_layers,
-            mode=_chosen("mode", mode, "rnn_relu", "rnn_tanh", "lstm", "gru"), bidirectional=bidirectional,
+            mode=_check_choice("mode", mode, "rnn_relu", "rnn_tanh", "lstm", "gru"), bidirectional=bidirectional,
             forget_bias=forget_bias,
         )  # fmt: skip
 
@@ -257,6 +294,8 @@ class FusedRNN(Initializer):
         hidden, layers, mode = (self._kwargs[key] for key in ("num_hidden", "num_layers", "mode"))
         gates, ways = dict(lstm=4, gru=3).get(mode, 1), 1 + self._kwargs["bidirectional"]
         inputs = arr.size // (ways * gates * hidden) - (hidden + 2) - (layers - 1) * (ways * hidden + hidden + 2)
+        if arr.ndim != 1 or inputs < 1 or arr.size % (ways * gates * hidden):
+            raise _Mismatch(f"{name!r} has shape {arr.shape}, which fits no {layers}-layer {mode} of {hidden} units")
         fill, start = self._init or getattr(name, "global_init", None) or Uniform(), 0
         for layer in range(layers):
             for width in [ways * hidden if layer else inputs, hidden] * ways:

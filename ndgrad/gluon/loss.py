@@ -161,7 +161,10 @@ class SoftmaxCrossEntropyLoss(Loss):
 
 
 class KLDivLoss(Loss):
-    """`label * (log(label) - pred)` for log-probabilities; without `from_logits`, `pred` gets a log-softmax first."""
+    """Each sample's sum, not mean, of `label * (log(label) - pred)`.
+
+    `pred` holds log-probabilities; without `from_logits`, it gets a log-softmax along `axis` first.
+    """
 
     def __init__(
         self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: _Any
@@ -171,7 +174,8 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: _Any, pred: _Tensor, label: _Tensor, sample_weight: _Tensor = None) -> _Tensor:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._per_sample(F, _divergence(F, label, logs), sample_weight)
+        terms = _apply_weighting(F, _divergence(F, label, logs), self._weight, sample_weight)
+        return F.sum(terms, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):

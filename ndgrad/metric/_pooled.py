@@ -9,6 +9,9 @@ from ndgrad.metric._base import Host, Names, Summed, pairs
 class Pooled(Summed):
     """With `average='micro'` it scores all batches as one; with 'macro' it averages their scores."""
 
+    _local: Any
+    _global: Any
+
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str, **kwargs: Any) -> None:
         self.average = check_choice("average", average, "macro", "micro")
         super().__init__(name, output_names, label_names, **kwargs)
@@ -40,8 +43,7 @@ class Pooled(Summed):
 
     def reset(self) -> None:
         super().reset()
-        self._local: Any = None
-        self._global: Any = None
+        self._local = self._global = None
 
     def reset_local(self) -> None:
         super().reset_local()
