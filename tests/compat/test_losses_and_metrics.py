@@ -27,7 +27,7 @@ def theirs():
 @pytest.mark.parametrize("hybrid", [False, True])
 @pytest.mark.parametrize("at", [at for at, call in enumerate(CALLS) if call.like_mxnet], ids=lambda at: CALLS[at].name)
 def test_losses(at, hybrid, theirs):
-    for got, want in zip(CALLS[at].run(mx, hybrid), theirs["losses"][at], strict=True):
+    for got, want in zip(scores.of_loss(mx, CALLS[at], hybrid), theirs["losses"][at], strict=True):
         assert_allclose(got, np.array(want, "float32"), rtol=1e-4, atol=1e-5, strict=True)
 
 

@@ -65,11 +65,13 @@ class Call:
     options: dict = field(default_factory=dict)
     like_mxnet: bool = True
 
-    def run(self, mx, hybrid=False, dtype="float32"):
+    def run(self, mx, hybrid=False, dtype="float32", record=True):
         """The loss, and the gradient of its sum for the first input."""
         block = getattr(mx.gluon.loss, self.name)(**self.options)
         block.hybridize(hybrid)
         arrays = [each if each is None else mx.nd.array(each, dtype=dtype) for each in self.inputs]
+        if not record:
+            return (block(*arrays).asnumpy(),)
         arrays[0].attach_grad()
         with mx.autograd.record():
             loss = block(*arrays)

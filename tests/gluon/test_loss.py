@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad.gluon import loss as losses
+from tests.core.support import ROOT, run_alone
 from tests.gluon.loss_cases import BCE, CALLS, CE, Call, X
 
 both_modes = pytest.mark.parametrize("hybrid", [False, True], ids=["eager", "hybridized"])
@@ -133,3 +135,15 @@ def test_ctc_loads_under_its_old_names(old):
 def test_refusals(make, text):
     with pytest.raises(mx.MXNetError, match=text):
         make()
+
+
+@pytest.mark.parametrize(("steps", "batch", "width"), [(0, 2, 1), (3, 0, 1), (3, 2, 0)])
+def test_ctc_with_an_empty_axis(steps, batch, width):
+    loss = nd.CTCLoss(nd.zeros((steps, batch, 4)), nd.zeros((batch, width)))
+    assert_allclose(loss.asnumpy(), np.full(batch, steps * np.log(4), "float32"), rtol=1e-6, strict=True)
+
+
+@pytest.mark.cpu_only
+def test_the_manuals_example_prints_what_it_says():
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/losses.md").read_text(), re.S)[1]
+    assert run_alone(code).splitlines() == re.findall(r"print\(.*# (.*)", code)
