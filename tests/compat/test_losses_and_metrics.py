@@ -36,8 +36,9 @@ def test_metrics(at, theirs):
     case = CASES[at]
     (config, *got), (their_config, *want) = scores.of_metric(mx, case), theirs["metrics"][at]
     assert config == their_config | {key: case.options[key] for key in case.options if key == "average"}
-    kept = -1 if case.name == "pearsonr" and case.pooled else None  # MXNet's global score is then always 0
-    assert_allclose(got[:kept], want[:kept], rtol=1e-6)
+    if case.name == "pearsonr" and case.pooled:  # MXNet gives the global score as the local one, and 0 as the global
+        del got[2], want[3]
+    assert_allclose(got, want, rtol=1e-6)
 
 
 def test_signatures(theirs):
