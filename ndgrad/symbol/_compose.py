@@ -1,6 +1,6 @@
 """Makes the functions of `sym` from the registry's operators."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ndgrad._core.array import NDArray
@@ -22,6 +22,14 @@ def _named(schema: Schema, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dic
     return named | kwargs
 
 
+def _close_up(inputs: dict[str, Any], last: str, slots: list[str], present: Sequence[str]) -> None:
+    """By position an absent input takes no place, so the `last` positional argument may be for a later input."""
+    if last not in present and inputs.get(last) is not None and last in slots:
+        free = [role for role in slots[slots.index(last) :] if role in present and inputs.get(role) is None]
+        if free:
+            inputs[free[0]] = inputs.pop(last)
+
+
 def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Symbol:
     name, attr = kwargs.pop("name", None), kwargs.pop("attr", None)
     if kwargs.pop("out", None) is not None or not isinstance(name, str | None):
@@ -37,6 +45,8 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
     if schema.count:
         params.setdefault(schema.count, len(listed) + len(inputs))
     call = schema.call(params)
+    if args and not schema.variadic:
+        _close_up(inputs, schema.positional[len(args) - 1], schema.slots, call.inputs)
     entries: list[Entry | None] = [
         only_output(call.input_name(at), each) for at, each in enumerate(listed[: call.input_count(len(listed))])
     ]

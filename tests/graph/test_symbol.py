@@ -119,3 +119,8 @@ def test_every_infix_form():
 def test_mistakes_are_named(make, text):
     with pytest.raises(mx.MXNetError, match=text):
         make()
+
+
+def test_an_absent_input_takes_no_position():
+    loss = sym.CTCLoss(sym.var("x"), sym.var("label"), sym.var("sizes"), use_label_lengths=True)
+    assert loss.list_arguments() == ["x", "label", "sizes"]
