@@ -2,4 +2,4 @@
 
 from ndgrad.gluon.nn._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
 
-__all__ = ["Activation", "ELU", "GELU", "LeakyReLU", "PReLU", "SELU", "Swish"]
+__all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
