@@ -1,0 +1,135 @@
+"""RecordIO: a file of byte strings, its `.idx` of keys and offsets, and the header that gives a record labels."""
+
+import codecs
+import numbers
+import os
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy
+
+from ndgrad._formats import files
+
+_MAGIC = struct.pack("<I", 0xCED7230A)
+_LENGTH_BITS = 29
+_WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+_HEADER = struct.Struct("<IfQQ")
+_ENTRY = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,18})"?[\s,;]*')
+
+
+class Header(NamedTuple):
+    flag: int  # the number of labels if `label` is an array, and otherwise 0
+    label: Any
+    id: int
+    id2: int
+
+
+def pack(header: Iterable[Any], data: bytes) -> bytes:
+    _, label, *ids = header
+    if isinstance(label, numbers.Real):
+        return _HEADER.pack(0, label, *ids) + data
+    labels = numpy.asarray(label, "<f4")
+    return _HEADER.pack(labels.size, 0, *ids) + labels.tobytes() + data
+
+
+def unpack(record: bytes) -> tuple[Header, bytes]:
+    end = _HEADER.size + 4 * int.from_bytes(record[:4], "little")
+    if len(record) < end:
+        raise ValueError(f"a record of {len(record)} bytes is too short for its header and labels")
+    header = Header(*_HEADER.unpack_from(record))
+    if header.flag:
+        header = header._replace(label=numpy.frombuffer(record, "<f4", header.flag, _HEADER.size).copy())
+    return header, record[end:]
+
+
+def write_record(file: BinaryIO, record: bytes) -> None:
+    """The record is cut wherever it holds the magic number at a multiple of four bytes."""
+    if len(record) >> _LENGTH_BITS:
+        raise ValueError(f"a record must be under {2**_LENGTH_BITS} bytes, got {len(record)}")
+    cuts = [found.start() for found in re.finditer(re.escape(_MAGIC), record) if found.start() % 4 == 0]
+    flags = [_FIRST, *[_MIDDLE] * (len(cuts) - 1), _LAST] if cuts else [_WHOLE]
+    for flag, start, stop in zip(flags, [0, *[at + 4 for at in cuts]], [*cuts, len(record)], strict=True):
+        file.write(_MAGIC + struct.pack("<I", flag << _LENGTH_BITS | stop - start))
+        file.write(record[start:stop] + bytes(-stop % 4))
+
+
+def read_record(file: BinaryIO) -> bytes | None:
+    """The record at the file's position, or None at its end."""
+    start = file.tell()
+    parts: list[bytes] = []
+    while (head := file.read(8)) or parts:
+        flag, length = divmod(int.from_bytes(head[4:], "little"), 2**_LENGTH_BITS)
+        if len(head) == 8 and (head[:4] != _MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST))):
+            raise ValueError(f"no RecordIO record starts at byte {start}; the file or its index is damaged")
+        parts.append(file.read(length))
+        if len(head) < 8 or len(parts[-1]) < length:
+            raise ValueError(f"the file ends inside the record at byte {start}")
+        file.read(-length % 4)
+        if flag in (_WHOLE, _LAST):
+            return _MAGIC.join(parts)
+    return None
+
+
+def index_name(name: str) -> str:
+    return os.path.splitext(name)[0] + ".idx"
+
+
+def write(path: files.Path, records: Iterable[tuple[int, bytes]]) -> None:
+    """Save pairs of a key and a record, with their index."""
+    with files.replacing(index_name(files.name_of(path))) as index, files.replacing(path) as file:
+        for key, record in records:
+            index.write(b"%d\t%d\n" % (key, file.tell()))
+            write_record(file, record)
+
+
+def _text(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-le" if data[0] else "utf-16-be")
+    return data.decode("utf-8-sig", "replace")
+
+
+def read_index(path: files.Path) -> Iterator[tuple[str, int]]:
+    """Each line's key and offset."""
+    with files.reading(path) as file:
+        for number, line in enumerate(_text(file.read()).splitlines(), 1):
+            if found := _ENTRY.fullmatch(line.strip()):
+                yield found[1], int(found[2])
+            elif line.strip(" \t,;\x1a"):
+                raise ValueError(f"line {number} should be a key, a tab and a byte offset, but is {line[:60]!r}")
+
+
+def _scan(path: files.Path) -> Iterator[int]:
+    with files.reading(path) as file:
+        start = 0
+        while read_record(file) is not None:
+            yield start
+            start = file.tell()
+
+
+class Records:
+    """A file's records by position. Every read opens the file, so threads, forks and pickles share nothing."""
+
+    def __init__(self, path: files.Path) -> None:
+        self._name = os.path.abspath(files.name_of(path))
+        with files.reading(self._name) as file:
+            if (head := file.read(files.HEAD)) and not head.startswith(_MAGIC):
+                found = files.looks_like(head)
+                raise ValueError("this is not a RecordIO file" + f": it looks like {found}" * bool(found))
+        index = index_name(self._name)
+        offsets = (offset for _, offset in read_index(index)) if os.path.exists(index) else _scan(self._name)
+        self._offsets = numpy.fromiter(offsets, numpy.int64)
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, position: int) -> bytes:
+        offset = int(self._offsets[position])
+        with files.reading(self._name) as file:
+            file.seek(offset)
+            if (record := read_record(file)) is None:
+                raise ValueError(f"the file ends before byte {offset}, where its index puts record {position}")
+            return record

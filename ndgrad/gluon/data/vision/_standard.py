@@ -1,0 +1,112 @@
+"""Finding, fetching and reading the files of MNIST and CIFAR."""
+
+import gzip
+import math
+import os
+import struct
+import tarfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+import numpy
+
+from ndgrad._errors import MissingFile
+from ndgrad._formats import files
+
+_REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
+_PIXELS = 3 * 32 * 32
+
+
+def default_root(dataset: str) -> str:
+    return os.path.join(os.environ.get("MXNET_HOME") or os.path.join("~", ".mxnet"), "datasets", dataset)
+
+
+def _existing(root: str, names: Sequence[str]) -> str | None:
+    return next((path for name in names if os.path.isfile(path := os.path.join(root, name))), None)
+
+
+def _downloaded(root: str, dataset: str, name: str) -> str:
+    from ndgrad.gluon import utils
+
+    url = f"{(os.environ.get('MXNET_GLUON_REPO') or _REPOSITORY).rstrip('/')}/gluon/dataset/{dataset}/{name}"
+    try:
+        return utils.download(url, os.path.join(root, name), retries=1)
+    except Exception as error:
+        raise MissingFile(f"put {name} in {root}; it is not there, and downloading it failed: {error}") from error
+
+
+@contextmanager
+def _unzipped(path: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    """Browsers unpack a file and keep its name, so the contents decide."""
+    with files.reading(path) as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        try:
+            yield gzip.GzipFile(fileobj=file) if zipped else file
+        except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError) as error:
+            raise ValueError(f"the file is damaged ({error}); delete it, or replace it with a good copy") from None
+
+
+def _read_idx(path: str, ndim: int) -> numpy.ndarray:
+    with _unzipped(path) as file:
+        head = file.read(4 + 4 * ndim)
+        if head[:4] != bytes([0, 0, 8, ndim]) or len(head) < 4 + 4 * ndim:
+            found = files.looks_like(head)
+            raise ValueError(f"this is not an idx file of bytes with {ndim} axes" + f": it is {found}" * bool(found))
+        shape, data = struct.unpack(f">{ndim}I", head[4:]), bytearray()
+        while len(data) <= math.prod(shape) and (chunk := file.read(2**20)):
+            data += chunk
+        if len(data) != math.prod(shape):
+            raise ValueError(f"the file is damaged: its length does not fit the shape {shape} in its header")
+        return numpy.frombuffer(data, numpy.uint8).reshape(shape)
+
+
+def read_mnist(root: str, dataset: str, train: bool) -> tuple[numpy.ndarray, numpy.ndarray]:
+    def find(part: str, ndim: int) -> str:
+        names = [f"{'train' if train else 't10k'}-{part}{dot}idx{ndim}-ubyte{gz}" for dot in "-." for gz in (".gz", "")]
+        return _existing(root, names) or _downloaded(root, dataset, names[0])
+
+    images, label_path = _read_idx(find("images", 3), 3), find("labels", 1)
+    labels = _read_idx(label_path, 1)
+    with files.naming(label_path):
+        if len(labels) != len(images):
+            raise ValueError(f"it has {len(labels)} labels, for {len(images)} images")
+    return images[..., None], labels
+
+
+def _cifar_rows(data: bytes, classes: Sequence[int]) -> numpy.ndarray:
+    width = len(classes) + _PIXELS
+    if not data or len(data) % width:
+        raise ValueError(f"the file is damaged, or not the binary version: its length is no multiple of {width}")
+    rows = numpy.frombuffer(data, numpy.uint8).reshape(-1, width)
+    if (rows[:, : len(classes)] >= classes).any():
+        raise ValueError("the file is damaged: a label is out of range")
+    return rows
+
+
+def read_cifar(
+    root: str, dataset: str, archive: str, folder: str, names: Sequence[str], classes: Sequence[int]
+) -> tuple[numpy.ndarray, numpy.ndarray]:
+    """The images, and a column of labels for each count in `classes`."""
+    parts = {}
+    paths = [path for name in names if (path := _existing(root, [name, os.path.join(folder, name)]))]
+    if len(paths) == len(names):
+        for name, path in zip(names, paths, strict=True):
+            with files.reading(path) as file:
+                parts[name] = _cifar_rows(file.read(), classes)
+    else:
+        path = _existing(root, [archive, archive.removesuffix(".gz")]) or _downloaded(root, dataset, archive)
+        with _unzipped(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+            for member in tar:
+                name = os.path.basename(member.name)
+                if name in names and member.isfile() and (inner := tar.extractfile(member)):
+                    with files.naming(name):
+                        parts[name] = _cifar_rows(inner.read(), classes)
+            while stream.read(2**20):  # gzip's checksum comes last
+                pass
+            if missing := [name for name in names if name not in parts]:
+                raise ValueError(f"the archive has no {missing[0]}; it must be the binary version")
+    rows = numpy.concatenate([parts[name] for name in names])
+    return rows[:, len(classes) :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), rows[:, : len(classes)]
