@@ -1,4 +1,4 @@
-"""Decoding image files with Pillow, to the pixels that OpenCV gives."""
+"""Decoding image files with Pillow."""
 
 import io
 import struct

@@ -89,7 +89,9 @@ def test_prefetch_is_bounded(threads):
 
 
 def test_random_streams_are_distinct_and_repeatable():
-    noise = TWELVE.transform(lambda _: [nd.random.uniform(dtype="float64").asscalar(), np.random.rand(), random.random()])
+    noise = TWELVE.transform(
+        lambda _: [nd.random.uniform(dtype="float64").asscalar(), np.random.rand(), random.random()]
+    )
 
     def epochs(seed, count):
         mx.random.seed(seed)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -90,9 +91,12 @@ def _serve(pipe: Connection, fetch: Fetch, seeds: Seeds) -> None:
             try:
                 number, indices = pickle.loads(tasks.get())
                 seed_batch(seeds, number)
-                answers.put(pickle.dumps(fetch(indices), pickle.HIGHEST_PROTOCOL))
+                answer = pickle.dumps(fetch(indices), pickle.HIGHEST_PROTOCOL)
             except Exception as error:
-                answers.put(pickle.dumps(_Failure(error)))
+                answer = pickle.dumps(_Failure(error))
+            with suppress(AttributeError, OSError, ValueError):
+                sys.stdout.flush()  # a worker is killed, so it has no later chance
+            answers.put(answer)
 
 
 _parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
