@@ -28,7 +28,7 @@ def fresh_generator() -> numpy.random.Generator:
 
 def _numpy_is_seeded() -> bool:
     # numpy.random.seed discards the sequence that NumPy took from the system.
-    return getattr(numpy.random.get_bit_generator(), "seed_seq", None) is None
+    return getattr(numpy.random.get_bit_generator(), "seed_seq", None) is None  # type: ignore[attr-defined]
 
 
 def _numpy_state() -> int:

@@ -56,7 +56,7 @@ class _Function(_Block):
         super().__init__()
         self._function = function
 
-    def forward(self, x: _Any) -> _Any:  # type: ignore[override]
+    def forward(self, x: _Any) -> _Any:
         return self._function(x)
 
 
@@ -82,7 +82,7 @@ class RandomApply(Compose):
         super().__init__([transforms] if callable(transforms) else transforms)
         self.p = _checks.within("p", p, 0, 1)
 
-    def forward(self, x: _Any) -> _Any:  # type: ignore[override]
+    def forward(self, x: _Any) -> _Any:
         return super().forward(x) if _seeds.fresh_generator().random() < self.p else x
 
 
@@ -93,7 +93,7 @@ class Cast(_HybridBlock):
         super().__init__()
         self._dtype = dtype
 
-    def hybrid_forward(self, F: _Any, x: _Any) -> _Any:  # type: ignore[override]
+    def hybrid_forward(self, F: _Any, x: _Any) -> _Any:
         return F.cast(x, dtype=self._dtype)
 
 
@@ -104,7 +104,7 @@ class _Operator(_HybridBlock):
         super().__init__()
         self._operator, self._arguments = f"_image_{operator}", arguments
 
-    def hybrid_forward(self, F: _Any, x: _Any) -> _Any:  # type: ignore[override]
+    def hybrid_forward(self, F: _Any, x: _Any) -> _Any:
         return getattr(F._internal, self._operator)(x, **self._arguments)
 
 
@@ -145,7 +145,7 @@ class CropResize(_Operator):
         self._size = None if size is None else _size(size)
         self._interpolation = _image.LINEAR if interpolation is None else _interpolation(interpolation)
 
-    def hybrid_forward(self, F: _Any, x: _Any) -> _Any:  # type: ignore[override]
+    def hybrid_forward(self, F: _Any, x: _Any) -> _Any:
         x = super().hybrid_forward(F, x)
         return x if self._size is None else F._internal._image_resize(x, size=self._size, interp=self._interpolation)
 
@@ -168,7 +168,7 @@ class CenterCrop(_Block):
             width, height = max(1, min(columns, wide * rows // tall)), max(1, min(rows, tall * columns // wide))
         return (columns - width) // 2, (rows - height) // 2, width, height
 
-    def forward(self, x: _Any) -> _Any:  # type: ignore[override]
+    def forward(self, x: _Any) -> _Any:
         if not isinstance(x, _NDArray) or x.ndim not in (3, 4):
             found = f"shape {x.shape}" if isinstance(x, _NDArray) else type(x).__name__
             raise _InvalidValue(f"{self.name} needs an NDArray of shape (height, width, channels), got {found}")
@@ -197,7 +197,8 @@ class RandomResizedCrop(CenterCrop):
     ) -> None:
         super().__init__(size, interpolation)
         self._scale = _interval("scale", (scale, 1) if isinstance(scale, _numbers.Real) else scale, 0)
-        self._log_ratio = [_math.log(each) for each in _interval("ratio", ratio, 1e-9)]
+        low, high = _interval("ratio", ratio, 1e-9)
+        self._log_ratio = _math.log(low), _math.log(high)
 
     def _rectangle(self, columns: int, rows: int) -> tuple[int, int, int, int]:
         draw = _seeds.fresh_generator()
@@ -287,7 +288,7 @@ class Rotate(_Turning):
         super().__init__(zoom_in, zoom_out)
         self._degrees = _checks.within("rotation_degrees", rotation_degrees, -_math.inf)
 
-    def forward(self, x: _Any) -> _Any:  # type: ignore[override]
+    def forward(self, x: _Any) -> _Any:
         _rotation.check(x)
         return _rotation.rotated(x, self._degrees, *self._zooms)
 
@@ -306,7 +307,7 @@ class RandomRotation(_Turning):
         self._limits = _interval("angle_limits", angle_limits, -_math.inf)
         self._chance = _checks.within("rotate_with_proba", rotate_with_proba, 0, 1)
 
-    def forward(self, x: _Any) -> _Any:  # type: ignore[override]
+    def forward(self, x: _Any) -> _Any:
         _rotation.check(x)
         draw = _seeds.fresh_generator()
         if draw.random() >= self._chance:
