@@ -16,7 +16,7 @@ _MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _HEADER = struct.Struct("<IfQQ")
-_ENTRY = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,18})"?[\s,;]*')
+_ENTRY = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
 
 
 class Header(NamedTuple):
@@ -96,6 +96,8 @@ def read_index(path: files.Path) -> Iterator[tuple[str, int]]:
     """Each line's key and offset."""
     with files.reading(path) as file:
         for number, line in enumerate(_text(file.read()).splitlines(), 1):
+            if line.startswith("#"):
+                continue
             if found := _ENTRY.fullmatch(line.strip()):
                 yield found[1], int(found[2])
             elif line.strip(" \t,;\x1a"):
@@ -122,6 +124,9 @@ class Records:
         index = index_name(self._name)
         offsets = (offset for _, offset in read_index(index)) if os.path.exists(index) else _scan(self._name)
         self._offsets = numpy.fromiter(offsets, numpy.int64)
+        if head and not len(self._offsets):
+            with files.naming(index):
+                raise ValueError("the index is empty and its RecordIO file is not; delete it to read every record")
 
     def __len__(self) -> int:
         return len(self._offsets)

@@ -60,6 +60,10 @@ def test_shuffling_follows_numpy_once_it_is_seeded_and_until_then_mx_random():
         first, second = orders(1)
         assert first != second and sorted(first) == list(range(30))
         assert orders(1) == [first, second] != orders(2)
+        noise = mx.gluon.data.SimpleDataset(range(4)).transform(lambda _: np.random.rand())
+        loader = mx.gluon.data.DataLoader(noise, 4, batchify_fn=tuple, num_workers=1)
+        draws = [(mx.random.seed(1), *loader, *loader) for _ in range(2)]
+        assert draws[0] == draws[1] and draws[0][1] != draws[0][2]
         expected = np.random.RandomState(4)
         np.random.seed(4)
         assert orders(1) == [expected.permutation(30).tolist() for _ in range(2)]
@@ -124,7 +128,7 @@ def test_records_from_threads_forks_and_pickles(rec):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("end, gap", [("\r\n", "\t"), ("\r", "  "), (" \n\n", ",")])
+@pytest.mark.parametrize("end, gap", [("\r\n", "\t"), ("\r", "  "), (" \n\n", ","), (".0\n# 1\n", ";")])
 def test_an_index_however_it_was_saved(rec, encoding, end, gap):
     index = rec.with_suffix(".idx")
     index.write_bytes(end.join(index.read_text().replace("\t", gap).splitlines()[::-1]).encode(encoding))
@@ -135,6 +139,7 @@ def test_an_index_however_it_was_saved(rec, encoding, end, gap):
     "suffix, damage, text",
     [
         (".idx", lambda _: b"0\t0\n1\tx\n", r"a\.idx: line 2"),
+        (".idx", lambda _: b"", r"a\.idx: the index is empty"),
         (".idx", lambda _: b"0\t4\n", r"a\.rec: no RecordIO record starts at byte 4"),
         (".idx", lambda _: b"0\t999999\n", r"a\.rec: the file ends before"),
         (".rec", lambda old: old[:-9], r"a\.rec: the file ends inside"),
