@@ -4,8 +4,8 @@ from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, fills_block, is_tracked, over, share, stamp
 from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
-from ndgrad._core.dtypes cimport itemsize, name_of
-from ndgrad._core.kernels cimport copy_into, copy_of
+from ndgrad._core.dtypes cimport FLOAT32, is_float, itemsize, name_of
+from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
 from ndgrad._core.storage cimport is_shared, new_block, references
 from ndgrad._core.tape cimport VARIABLE, Node, mode
 
@@ -136,6 +136,56 @@ cdef int modify(NDArray target, Primitive prim, tuple rest) except -1:
 def update(NDArray target not None, Primitive prim not None, *rest):
     """Apply an updating primitive to `target` in place."""
     modify(target, prim, rest)
+
+
+cpdef check_step(NDArray weight, NDArray grad, tuple states, bint mastered):
+    """Refuse arrays that do not make an optimizer's step. The states of a `mastered` weight are float32."""
+    cdef NDArray state, other
+    cdef Py_ssize_t at, before
+    if not is_float(weight.code):
+        raise TypeError(f"{name_of(weight.code)} weights are not supported")
+    check_fits("the gradient", grad, weight, weight.code)
+    for at in range(len(states)):
+        if states[at] is None:
+            continue
+        state = states[at]
+        check_fits("a state", state, weight, FLOAT32 if mastered else weight.code)
+        check_target(state, ())
+        for before in range(-1, at):
+            other = weight if before < 0 else states[before]
+            if other is not None and other.storage is state.storage and abs(other.offset - state.offset) < state.size:
+                raise ValueError("the weight and its states must be different arrays")
+    if mode().recording and any([is_live(each) for each in (weight, grad, *states)]):
+        raise MXNetError("an optimizer's step has no gradient; take it outside autograd.record()")
+
+
+cdef int check_fits(str role, NDArray array, NDArray weight, int code) except -1:
+    if array is None:
+        raise TypeError(f"{role} must be an NDArray, not None")
+    if array.shape != weight.shape:
+        raise ValueError(f"{role} has shape {array.shape}, but the weight has {weight.shape}")
+    if array.code != code:
+        raise TypeError(f"{role} must be {name_of(code)}, not {name_of(array.code)}")
+    check_together(weight, array)
+    return 0
+
+
+def descend(NDArray weight not None, NDArray grad not None, master, first, second, tuple rates):
+    """A fused optimizer step, in place. _formulas/updates.hpp names the `rates`; unused states are None."""
+    cdef tuple targets = (weight, master, first, second)
+    check_step(weight, grad, targets[1:], master is not None)
+    check_target(weight, ())
+    if weight.size == 0:
+        return
+    with lock:
+        for target in targets:
+            if target is not None:
+                own(target, True)
+                grad = clear_of(target, grad)
+        launch(find_kernel("descend"), targets, (grad, rates), weight.code)
+    for target in targets:
+        if target is not None and (<NDArray>target).node is not None and (<NDArray>target).node.assigned:
+            (<NDArray>target).node = None
 
 
 def as_view(NDArray result not None, NDArray base not None):

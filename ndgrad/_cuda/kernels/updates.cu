@@ -1,0 +1,36 @@
+// The fused optimizer steps.
+#include "common.cuh"
+#include "updates.hpp"
+
+template <bool Master, int States, int N> INLINE void descend_pack(const DescentJob& job, i64 at) {
+    using Step = Descent<T, Master>;
+    using State = typename Step::State;
+    const auto rates = rounded<typename Step::Real>(job.rates);
+    State* const exact = static_cast<State*>(Master ? job.master : job.weight) + at;
+    Pack<S, N> grad = load<N>(static_cast<const S*>(job.grad) + at), weight;
+    Pack<State, N> value = load<N>(exact), first{}, second{};
+    if constexpr (States > 0) first = load<N>(static_cast<State*>(job.first) + at);
+    if constexpr (States > 1) second = load<N>(static_cast<State*>(job.second) + at);
+    UNROLL for (int k = 0; k < N; k++)
+        weight.at[k] = Step::template step<States>(value.at[k], grad.at[k], first.at[k], second.at[k], rates);
+    store(exact, value);
+    if constexpr (Master) store(static_cast<S*>(job.weight) + at, weight);
+    if constexpr (States > 0) store(static_cast<State*>(job.first) + at, first);
+    if constexpr (States > 1) store(static_cast<State*>(job.second) + at, second);
+}
+
+// A pack of the widest array is 16 bytes. A view may start anywhere, and then goes element by element.
+template <bool Master, int States> INLINE void descend(const DescentJob& job) {
+    constexpr int N = Master && PACKED<float> < PACKED<S> ? PACKED<float> : PACKED<S>;
+    const u64 addresses = u64(job.weight) | u64(job.master) | u64(job.first) | u64(job.second) | u64(job.grad);
+    const i64 packs = addresses % 16 ? 0 : job.size / N;
+    ROLLED EACH_THREAD(pack, packs) descend_pack<Master, States, N>(job, pack * N);
+    ROLLED EACH_THREAD(rest, job.size - packs * N) descend_pack<Master, States, 1>(job, packs * N + rest);
+}
+
+#define RULE(name, States) \
+    KERNEL(name)(DescentJob job) { descend<false, States>(job); } \
+    KERNEL(master_##name)(DescentJob job) { descend<true, States>(job); }
+RULE(sgd, 0)
+RULE(momentum, 1)
+RULE(adam, 2)

@@ -1,0 +1,186 @@
+"""The Trainer. It steps a parameter once, on its first context, and copies the result to the others."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ndgrad import autograd
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidValue, Mismatch
+from ndgrad._formats import files
+from ndgrad.gluon._parameter import Parameter
+from ndgrad.gluon._parameter_dict import ParameterDict
+from ndgrad.optimizer import Optimizer, Updater, create
+
+_STORES = None, "device", "local"
+_NUMBER = re.compile(r"([0-9]+)")
+
+
+def _by_name(name: str) -> list[Any]:
+    """Numbers count by value, so that the order does not depend on where the automatic names began."""
+    return [int(part) if at % 2 else part for at, part in enumerate(_NUMBER.split(name))]
+
+
+def _listed(params: Any) -> list[Parameter]:
+    if isinstance(params, Mapping | ParameterDict):
+        params = [params[name] for name in sorted(params.keys(), key=lambda name: _by_name(str(name)))]
+    if not isinstance(params, list | tuple):
+        raise InvalidValue(f"params must be a list or dict of Parameters, got {type(params).__name__}")
+    for each in params:
+        if not isinstance(each, Parameter):
+            raise InvalidValue(f"params must be a list or dict of Parameters, but holds a {type(each).__name__}")
+    return list(dict.fromkeys(params))  # a shared parameter steps once
+
+
+def _summed(arrays: list[Any]) -> NDArray:
+    """The gradients that backward has written, or else all, added up on the first array's context."""
+    first, *others = [each.grad.as_in_context(arrays[0].context) for each in _fresh(arrays) or arrays]
+    return sum(others, first)
+
+
+def _fresh(arrays: list[NDArray]) -> list[NDArray]:
+    return [each for each in arrays if each._fresh_grad]
+
+
+class Trainer:
+    """Steps `params` with `optimizer`, which is an Optimizer, or a name that takes `optimizer_params`.
+
+    The gradients of a parameter on several contexts are summed, for each `kvstore` of 'device', 'local' and None.
+    With `update_on_kvstore=False`, `step` also leaves that sum in every gradient buffer.
+    """
+
+    def __init__(
+        self, params: Any, optimizer: str | Optimizer, optimizer_params: Mapping[str, Any] | None = None,
+        kvstore: str | None = "device", compression_params: Any = None, update_on_kvstore: bool | None = None,
+    ) -> None:  # fmt: skip
+        self._params = _listed(params)
+        if kvstore not in _STORES:
+            raise InvalidValue(f"kvstore {kvstore!r} is not supported: training is in one process, with {_STORES}")
+        if compression_params and dict(compression_params) != dict(type="none"):
+            raise InvalidValue(f"gradient compression is not supported, got compression_params={compression_params}")
+        if not isinstance(optimizer, Optimizer):
+            optimizer = create(optimizer, **optimizer_params or {})
+        elif optimizer_params:
+            raise Mismatch("optimizer_params must be None when the optimizer is an Optimizer already")
+        optimizer.param_dict = dict(enumerate(self._params))
+        self._optimizer, self._updaters = optimizer, [Updater(optimizer)]
+        self._scale = optimizer.rescale_grad
+        self._shares_sums, self._reduced = update_on_kvstore is not None and not update_on_kvstore, False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._optimizer.param_dict = dict(enumerate(self._params))
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self._optimizer
+
+    @property
+    def learning_rate(self) -> float:
+        return self._optimizer.learning_rate
+
+    def set_learning_rate(self, lr: float) -> None:
+        """This raises if the optimizer has a scheduler."""
+        self._optimizer.set_learning_rate(lr)
+
+    # Steps.
+
+    def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """Update every parameter by its gradient over `batch_size`.
+
+        If backward has not written some gradient since the last step, this raises UserWarning and changes nothing.
+        With `ignore_stale_grad` it leaves such gradients out.
+        """
+        self._step(batch_size, ignore_stale_grad, reduced=False)
+
+    def allreduce_grads(self) -> None:
+        """Put the sum over the contexts in every gradient buffer, where it can be changed before `update`."""
+        with autograd.pause():
+            for arrays in [param._arrays() for param in self._params if param.grad_req != "null"]:
+                if len(arrays) > 1:
+                    self._share(_summed(arrays), arrays)
+        self._reduced = True
+
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """The rest of `step`, after `allreduce_grads`. It reads the gradients on each parameter's first context."""
+        self._step(batch_size, ignore_stale_grad, self._reduced)
+
+    def _share(self, total: NDArray, arrays: list[Any]) -> None:
+        for each in arrays:
+            each.grad[:] = total
+
+    def _due(self, ignore_stale_grad: bool) -> list[tuple[int, list[Any]]]:
+        due = []
+        for index, param in enumerate(self._params):
+            if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
+                continue
+            arrays = param._data or param._arrays()
+            for each in arrays:
+                if each._fresh_grad:
+                    continue
+                if not ignore_stale_grad:
+                    raise UserWarning(
+                        f"backward has not written the gradient of parameter {param.name!r} on {each.context} since "
+                        "the last step. If the model leaves it out on purpose, pass ignore_stale_grad=True"
+                    )
+                if not _fresh(arrays):
+                    break
+            else:
+                due.append((index, arrays))
+        return due
+
+    def _step(self, batch_size: float, ignore_stale_grad: bool, reduced: bool) -> None:
+        if autograd.is_recording():
+            with autograd.pause():
+                return self._step(batch_size, ignore_stale_grad, reduced)
+        if not batch_size > 0:
+            raise InvalidValue(f"batch_size must be positive, got {batch_size}")
+        due, updater = self._due(ignore_stale_grad), self._updaters[0]
+        self._optimizer.rescale_grad, self._reduced = self._scale / batch_size, False
+        for index, arrays in due:
+            first = arrays[0]
+            if len(arrays) == 1:
+                updater(index, first.grad, first)
+                first._fresh_grad = False
+                continue
+            total = first.grad if reduced else _summed(arrays)
+            if self._shares_sums and not reduced:
+                self._share(total, arrays)
+            updater(index, total, first)
+            for each in arrays[1:]:
+                first.copyto(each)
+            for each in arrays:
+                each._fresh_grad = False
+        return None
+
+    # Files.
+
+    def save_states(self, fname: files.Path) -> None:
+        """Save the optimizer's states, settings, counts and scheduler. If that fails, an earlier file is intact."""
+        described = [[each.name, each.shape, each.dtype.name] for each in self._params]
+        with files.replacing(fname) as file:
+            self._updaters[0]._write(file, True, described)
+
+    def load_states(self, fname: files.Path) -> None:
+        """Continue from `save_states`, for like parameters and the same class of optimizer. An error changes nothing."""
+        with files.reading(fname) as file:
+            self._updaters[0]._read(file, self._check_params)
+
+    def _check_params(self, described: Any) -> None:
+        if described is None:  # from a bare Updater
+            return
+        for (name, shape, dtype), own in zip(described, self._params, strict=False):
+            # Automatic names count up within a process, so a second copy of a model has other numbers.
+            if _NUMBER.sub("", name) != _NUMBER.sub("", own.name):
+                raise ValueError(f"these are the states of other parameters: {name!r} stands for {own.name!r}")
+            if shape is not None:
+                own._merged(tuple(shape))
+            if dtype != own.dtype.name:
+                raise ValueError(f"parameter {own.name!r} is {own.dtype}, but its states were saved for {dtype}")
+        saved, names = [name for name, *_ in described], [each.name for each in self._params]
+        if len(saved) != len(names):
+            odd = max(saved, names, key=len)[min(len(saved), len(names))]
+            raise ValueError(f"these are the states of {len(saved)} parameters, not {len(names)}: {odd!r} has no match")
+        if saved != names and sorted(saved) == sorted(names):
+            moved = next(own for own, name in zip(names, saved, strict=True) if own != name)
+            raise ValueError(f"the parameters were saved in another order, starting at {moved!r}")

@@ -1,0 +1,180 @@
+"""Optimizers that give each element its own rate, from the history of its gradient."""
+
+import math
+from typing import Any
+
+from ndgrad import ndarray as nd
+from ndgrad._core.array import NDArray
+from ndgrad._primitives.updates import descend
+from ndgrad.optimizer._base import Fused, Optimizer, decay_rate, zeros
+
+
+class WithMoments(Optimizer):
+    """Its state is two running means, which decay at `beta1` and `beta2`."""
+
+    def __init__(self, beta1: float, beta2: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.beta1, self.beta2 = decay_rate("beta1", beta1), decay_rate("beta2", beta2)
+
+    def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
+        return zeros(weight), zeros(weight)
+
+
+def _average(mean: NDArray, new: NDArray, kept: float) -> NDArray:
+    mean *= kept
+    mean += (1 - kept) * new
+    return mean
+
+
+@Optimizer.register
+class Adam(WithMoments, Fused):
+    """`nd.adam_update`, with the bias correction in the rate. `lazy_update` concerns sparse gradients only."""
+
+    def __init__(
+        self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
+        lazy_update: bool = True, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
+        self.epsilon, self.lazy_update = epsilon, lazy_update
+
+    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        lr, wd, scale, clip = self._begin(index)
+        t, beta1, beta2 = self._index_update_count[index], self.beta1, self.beta2
+        lr *= math.sqrt(1 - beta2**t) / (1 - beta1**t)
+        descend(weight, grad, master, state[0], state[1], (lr, wd, scale, clip, beta1, beta2, self.epsilon))
+
+
+@Optimizer.register
+class Adamax(WithMoments):
+    """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
+
+    def __init__(self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
+        super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr, wd, scale, _ = self._begin(index)
+        mean, peak = state
+        slope = self._clipped(grad * scale + wd * weight)
+        nd.maximum(self.beta2 * peak, slope.abs()).copyto(peak)
+        divisor = peak + (peak == 0)  # an element that has had no gradient stays where it is
+        weight -= lr / (1 - self.beta1 ** self._index_update_count[index]) * _average(mean, slope, self.beta1) / divisor
+
+
+@Optimizer.register
+class Nadam(WithMoments):
+    """Adam with Nesterov's momentum, which warms up from half of `beta1` at a pace set by `schedule_decay`."""
+
+    def __init__(
+        self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
+        schedule_decay: float = 0.004, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
+        self.epsilon, self.schedule_decay = epsilon, schedule_decay
+        self.m_schedule = 1.0  # the product of the momenta; as in MXNet, all weights share it
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr, wd, scale, _ = self._begin(index)
+        t = self._index_update_count[index]
+        now, ahead = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
+        self.m_schedule *= now
+        slope = self._clipped(grad * scale + wd * weight)
+        mean, squares = _average(state[0], slope, self.beta1), _average(state[1], slope * slope, self.beta2)
+        direction = (1 - now) / (1 - self.m_schedule) * slope + ahead / (1 - self.m_schedule * ahead) * mean
+        weight -= lr * direction / ((squares / (1 - self.beta2**t)).sqrt() + self.epsilon)
+
+
+@Optimizer.register
+class FTML(WithMoments):
+    """Follow the Moving Leader; see `nd.ftml_update`."""
+
+    def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
+        super().__init__(beta1, beta2, **kwargs)
+        self.epsilon = epsilon
+
+    def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
+        return zeros(weight), zeros(weight), zeros(weight)
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr, *rest = self._begin(index)
+        t = self._index_update_count[index]
+        if lr:  # the rule divides by the rate
+            nd.ftml_update(weight, grad, *state, lr, self.beta1, self.beta2, self.epsilon, t, *rest, out=weight)
+
+
+@Optimizer.register
+class Ftrl(Optimizer):
+    """Follow the Regularized Leader, whose L1 penalty `lamda1` makes weights exactly zero; see `nd.ftrl_update`."""
+
+    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.lamda1, self.lr, self.beta = lamda1, learning_rate, beta  # as in MXNet, a scheduler keeps its base_lr
+
+    def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
+        return zeros(weight), zeros(weight)
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        rates = self._begin_named(index)
+        if rates["lr"]:  # the rule divides by the rate
+            nd.ftrl_update(weight, grad, *state, lamda1=self.lamda1, beta=self.beta, out=weight, **rates)
+
+
+@Optimizer.register
+class AdaGrad(Optimizer):
+    """Divides the gradient by the root of `eps` plus the sum of all its squares so far."""
+
+    def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.float_stable_eps = eps
+
+    def create_state(self, index: Any, weight: NDArray) -> NDArray:
+        return zeros(weight)
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr, wd, scale, _ = self._begin(index)
+        slope = self._clipped(grad * scale)
+        state += slope * slope
+        nd.sgd_update(weight, slope / (state + self.float_stable_eps).sqrt(), lr, wd, out=weight)
+
+
+@Optimizer.register
+class AdaDelta(Optimizer):
+    """Scales the gradient by the root mean square of past steps over its own. It uses no learning rate."""
+
+    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rho, self.epsilon = rho, epsilon
+
+    def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
+        return zeros(weight), zeros(weight)
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        _, wd, scale, _ = self._begin(index)
+        slopes, steps = state
+        slope = self._clipped(grad * scale)
+        step = slope * ((steps + self.epsilon) / (_average(slopes, slope * slope, self.rho) + self.epsilon)).sqrt()
+        _average(steps, step * step, self.rho)
+        nd.sgd_update(weight, step, 1.0, wd, out=weight)
+
+
+@Optimizer.register
+class RMSProp(Optimizer):
+    """`nd.rmsprop_update`, or if `centered`, `nd.rmspropalex_update`, which alone uses `gamma2`."""
+
+    def __init__(
+        self, learning_rate: float = 0.001, gamma1: float = 0.9, gamma2: float = 0.9, epsilon: float = 1e-8,
+        centered: bool = False, clip_weights: float | None = None, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.gamma1, self.gamma2, self.epsilon = gamma1, gamma2, epsilon
+        self.centered, self.clip_weights = centered, clip_weights
+
+    def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
+        return tuple(zeros(weight) for _ in range(3 if self.centered else 1))
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        settings = dict(gamma1=self.gamma1, epsilon=self.epsilon, clip_weights=self.clip_weights or -1.0)
+        settings |= self._begin_named(index)
+        if self.centered:
+            nd.rmspropalex_update(weight, grad, *state, gamma2=self.gamma2, out=weight, **settings)
+        else:
+            nd.rmsprop_update(weight, grad, *state, out=weight, **settings)

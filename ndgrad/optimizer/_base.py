@@ -1,0 +1,202 @@
+"""What every optimizer shares: rates and their multipliers, counts of updates, and float32 master weights."""
+
+import numbers
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy
+
+from ndgrad import ndarray as nd
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._registry import Class, Registry
+
+
+class Optimizer:
+    """A subclass defines `create_state` and `update`. A weight is known by its index.
+
+    Gradients are multiplied by `rescale_grad`, and clipped to ±`clip_gradient`. `learning_rate`, by default 0.01,
+    replaces the `base_lr` of an `lr_scheduler`. With `multi_precision`, a float16 weight is stepped in a float32 copy.
+    Multipliers come from the Parameters in `param_dict`, or else by index or by name from `set_lr_mult` and
+    `set_wd_mult`, which start from the attributes of `sym`. `param_idx2name` gives the names.
+    """
+
+    opt_registry: ClassVar[dict[str, type]]
+    _DECAYED: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+
+    def __init__(
+        self, rescale_grad: float = 1.0, param_idx2name: Mapping[Any, str] | None = None, wd: float = 0.0,
+        clip_gradient: float | None = None, learning_rate: float | None = None,
+        lr_scheduler: Callable[[int], float] | None = None, sym: Any = None, begin_num_update: int = 0,
+        multi_precision: bool = False, param_dict: Mapping[Any, Any] | None = None,
+    ) -> None:  # fmt: skip
+        given = dict(rescale_grad=rescale_grad, wd=wd, clip_gradient=clip_gradient, learning_rate=learning_rate)
+        for name, value in given.items():
+            if not isinstance(value, numbers.Real) and (value is not None or name in ("rescale_grad", "wd")):
+                raise InvalidType(f"{name} must be a number, got {value!r}")
+        if lr_scheduler is not None and not callable(lr_scheduler):
+            raise InvalidType(f"lr_scheduler must be callable, got {lr_scheduler!r}")
+        if not isinstance(param_idx2name, Mapping | None):
+            raise Mismatch(f"param_idx2name must be a dict of names by index, got {type(param_idx2name).__name__}")
+        self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
+        self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
+        self.lr_scheduler: Any = lr_scheduler
+        if lr_scheduler is not None and learning_rate is not None:
+            self.lr_scheduler.base_lr = learning_rate
+        self.begin_num_update = self.num_update = begin_num_update
+        self._index_update_count: dict[Hashable, int] = {}
+        self.multi_precision = multi_precision
+        self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
+        self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
+        self.set_lr_mult({})
+        self.set_wd_mult({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict(param_dict={})  # the weights are saved apart
+
+    @staticmethod
+    def register(klass: Class) -> Class:
+        """Let `create` and `Trainer` find a subclass by its name, in any case. This can decorate the class."""
+        return _registry.register(klass)
+
+    @staticmethod
+    def create_optimizer(name: str, **kwargs: Any) -> "Optimizer":
+        """The optimizer that is registered as `name`, with these arguments."""
+        return _registry.create(name, **kwargs)
+
+    # Steps.
+
+    def create_state(self, index: Any, weight: NDArray) -> Any:
+        """What `update` keeps between the steps of one weight."""
+        return None
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """Change `weight` and `state` in place."""
+        raise NotImplementedError(f"{type(self).__name__} must define update")
+
+    def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
+        """Like `create_state`, and paired with the master copy if the weight gets one."""
+        if weight.dtype is not numpy.float16:
+            return self.create_state(index, weight)
+        if not self.multi_precision:
+            warnings.warn("float16 weights lose small steps; give the optimizer multi_precision=True", stacklevel=2)
+            return self.create_state(index, weight)
+        master = weight.astype(numpy.float32)
+        return self._ordered((master, self.create_state(index, master)))
+
+    def update_multi_precision(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """Like `update`, with a state from `create_state_multi_precision`."""
+        if self.multi_precision and weight.dtype is numpy.float16:
+            self._update_master(index, weight, grad, *self._ordered(state))
+        else:
+            self.update(index, weight, grad, state)
+
+    def _ordered(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+        """Turns (master copy, state) into the order in which this class keeps them, and back."""
+        return pair
+
+    def _update_master(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray, state: Any) -> None:
+        self.update(index, master, grad.astype(numpy.float32), state)
+        weight[:] = master
+
+    # Rates.
+
+    @property
+    def learning_rate(self) -> float:
+        """The present rate, before any multiplier."""
+        return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
+
+    def set_learning_rate(self, lr: float) -> None:
+        if self.lr_scheduler is not None:
+            raise UserWarning("the learning rate cannot be set, since the optimizer's lr_scheduler gives it")
+        if not isinstance(lr, numbers.Real):
+            raise InvalidType(f"the learning rate must be a number, got {lr!r}")
+        self.lr = lr
+
+    def set_lr_scale(self, args_lrscale: Any) -> None:
+        """Withdrawn in MXNet, where it also raises."""
+        raise DeprecationWarning("set_lr_scale was withdrawn; use set_lr_mult")
+
+    def _stated(self, attribute: str) -> dict[Any, float]:
+        attributes, names = self.sym_info or ({}, ())
+        return {name: float(attributes[name][attribute]) for name in names if attribute in attributes.get(name, ())}
+
+    def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
+        """Replace the multipliers of the learning rate, which are by name or by index."""
+        self.lr_mult = self._stated("__lr_mult__") | dict(args_lr_mult)
+
+    def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
+        """Replace those of the weight decay. A name that ends in neither `_weight` nor `_gamma` starts from 0."""
+        exempt: dict[Any, float] = {name: 0.0 for name in self.idx2name.values() if not name.endswith(self._DECAYED)}
+        self.wd_mult = exempt | self._stated("__wd_mult__") | dict(args_wd_mult)
+
+    def _multiplier(self, table: Mapping[Any, float], index: Any) -> float:
+        return table[index] if index in table else table.get(self.idx2name.get(index), 1.0)
+
+    def _get_lr(self, index: Any) -> float:
+        param = self.param_dict.get(index)
+        return self.learning_rate * (self._multiplier(self.lr_mult, index) if param is None else param.lr_mult)
+
+    def _get_wd(self, index: Any) -> float:
+        param = self.param_dict.get(index)
+        return self.wd * (self._multiplier(self.wd_mult, index) if param is None else param.wd_mult)
+
+    def _get_lrs(self, indices: Sequence[Any]) -> list[float]:
+        return [self._get_lr(index) for index in indices]
+
+    def _get_wds(self, indices: Sequence[Any]) -> list[float]:
+        return [self._get_wd(index) for index in indices]
+
+    def _update_count(self, index: Any) -> None:
+        """Count a step of one weight, or of a list of them. `num_update` is the highest count."""
+        counts = self._index_update_count
+        for each in index if type(index) is list or type(index) is tuple else (index,):
+            count = counts[each] = counts.get(each, self.begin_num_update) + 1
+            if count > self.num_update:
+                self.num_update = count
+
+    # For the built-in subclasses.
+
+    def _begin(self, index: Any) -> tuple[float, float, float, float]:
+        """Count a step. Gives its rate, decay, scale and clipping bound, as the operators take them."""
+        self._update_count(index)
+        return self._get_lr(index), self._get_wd(index), self.rescale_grad, self.clip_gradient or -1.0
+
+    def _begin_named(self, index: Any) -> dict[str, float]:
+        return dict(zip(("lr", "wd", "rescale_grad", "clip_gradient"), self._begin(index), strict=True))
+
+    def _clipped(self, grad: NDArray) -> NDArray:
+        bound = self.clip_gradient
+        return nd.clip(grad, -bound, bound) if bound and bound > 0 else grad
+
+
+class Fused(Optimizer):
+    """An optimizer whose `_step` writes the weight and its master copy in one pass."""
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        self._step(index, weight, grad, None, state)
+
+    def _update_master(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray, state: Any) -> None:
+        if type(self).update is Fused.update:
+            self._step(index, weight, grad, master, state)
+        else:  # a user's subclass has its own step
+            super()._update_master(index, weight, grad, master, state)
+
+    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        raise NotImplementedError
+
+
+def zeros(weight: NDArray) -> NDArray:
+    return nd.zeros(weight.shape, weight.context, weight.dtype)
+
+
+def decay_rate(name: str, value: float) -> float:
+    """A rate for which the bias correction `1 - value ** t` is not zero."""
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < 1):
+        raise InvalidValue(f"{name} must be at least 0 and below 1, got {value!r}")
+    return value
+
+
+_registry = Registry(Optimizer, "optimizer")
+Optimizer.opt_registry = _registry.classes

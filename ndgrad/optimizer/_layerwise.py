@@ -1,0 +1,114 @@
+"""Optimizers for large batches, which scale the rate of a whole layer."""
+
+import math
+from typing import Any
+
+import numpy
+
+from ndgrad import ndarray as nd
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidValue
+from ndgrad._primitives.updates import descend
+from ndgrad.optimizer._adaptive import WithMoments
+from ndgrad.optimizer._base import Fused, Optimizer
+from ndgrad.optimizer._sgd import WithMomentum
+
+_RAMPS = dict(linear=1, power2=2, sqrt=0.5)  # the power of the warm-up's progress
+
+
+def _norm(array: NDArray) -> NDArray:
+    return (array.astype(numpy.float32) if array.dtype is numpy.float16 else array).norm()
+
+
+@Optimizer.register
+class LAMB(WithMoments):
+    """Adam's direction, scaled to the norm of the weight, which `lower_bound` and `upper_bound` may limit."""
+
+    def __init__(
+        self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-6,
+        lower_bound: float | None = None, upper_bound: float | None = None, bias_correction: bool = True,
+        **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
+        self.epsilon, self.bias_correction = epsilon, bias_correction
+        self.lower_bound, self.upper_bound = lower_bound, upper_bound
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr, *rest = self._begin(index)
+        settings = self.beta1, self.beta2, self.epsilon, self._index_update_count[index], self.bias_correction
+        direction = nd.lamb_update_phase1(weight, grad, *state, *settings, *rest)
+        bounds = self.lower_bound or -1.0, self.upper_bound or -1.0
+        nd.lamb_update_phase2(weight, direction, _norm(weight), _norm(direction), lr, *bounds, out=weight)
+
+
+@Optimizer.register
+class LARS(WithMomentum, Fused):
+    """SGD whose rate is scaled as in `nd.multi_lars`, except where `param_idx2name` names a bias, gamma or beta.
+
+    With `momentum_correction`, the velocity follows a change of the learning rate at once.
+    """
+
+    _DECAYED = ("_weight",)
+
+    def __init__(
+        self, momentum: float = 0.0, lazy_update: bool = True, eta: float = 0.001, eps: float = 0,
+        momentum_correction: bool = True, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(**kwargs)
+        self.momentum, self.lazy_update, self.eta, self.eps = momentum, lazy_update, eta, eps
+        self.momentum_correction = momentum_correction
+        self._last_rates: dict[Any, float] = {}
+
+    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        lr, wd, scale, clip = self._begin(index)
+        momentum, rate, last = self.momentum, self.learning_rate, self._last_rates.get(index)
+        self._last_rates[index] = rate
+        if self.momentum_correction and last:
+            momentum *= rate / last
+        if not self.idx2name.get(index, "").endswith(("bias", "gamma", "beta")):
+            w, g = float(_norm(weight).asscalar()), float(_norm(grad).asscalar()) * abs(scale)
+            if w > 0 and g > 0:
+                lr *= self.eta * w / (g + wd * w + self.eps)
+        descend(weight, grad, master, state, None, (lr, wd, scale, clip, momentum, 0, 0))
+
+
+@Optimizer.register
+class LBSGD(WithMomentum):
+    """SGD on the mean of every `batch_scale` gradients, at a rate that warms up to `batch_scale` times its own.
+
+    `warmup_strategy` is 'linear', 'power2' or 'sqrt'; or 'lars', which scales by the norms of each layer instead.
+    """
+
+    def __init__(
+        self, momentum: float = 0.0, multi_precision: bool = False, warmup_strategy: str = "linear",
+        warmup_epochs: int = 5, batch_scale: int = 1, updates_per_epoch: int = 32, begin_epoch: int = 0,
+        num_epochs: int = 60, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(multi_precision=multi_precision, **kwargs)
+        if warmup_strategy not in (*_RAMPS, "lars"):
+            raise InvalidValue(f"warmup_strategy must be {', '.join(_RAMPS)} or lars, got {warmup_strategy!r}")
+        if batch_scale < 1:
+            raise InvalidValue(f"batch_scale must be at least 1, got {batch_scale}")
+        self.momentum, self.warmup_strategy, self.warmup_epochs = momentum, warmup_strategy, warmup_epochs
+        self.batch_scale, self.updates_per_epoch, self.num_epochs = batch_scale, updates_per_epoch, num_epochs
+        self.init_updates = begin_epoch * updates_per_epoch
+        self._sums: dict[Any, NDArray] = {}
+
+    def _boost(self, seen: int, weight: NDArray, grad: NDArray, wd: float) -> float:
+        if self.warmup_strategy == "lars":
+            w, g = (float(_norm(each).asscalar()) ** 2 for each in (weight, grad))
+            return min(max(math.sqrt(w / (g + wd * w + 1e-18)), 0.01), 100)
+        progress = min(seen / max(self.warmup_epochs * self.updates_per_epoch, 1), 1)
+        return 1 + (self.batch_scale - 1) * progress ** _RAMPS[self.warmup_strategy]
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr = self._get_lr(index)  # as in MXNet, a scheduler is asked before the step is counted
+        _, wd, scale, clip = self._begin(index)
+        seen = self.init_updates + self._index_update_count[index] - self.begin_num_update
+        total = self._sums.pop(index).as_in_context(grad.context) + grad if index in self._sums else grad
+        if seen % self.batch_scale:
+            self._sums[index] = total.copy()
+            return
+        mean = total / self.batch_scale
+        lr *= self._boost(seen, weight, mean, wd)
+        descend(weight, mean, None, state, None, (lr, wd, scale, clip, self.momentum, 0, 0))
