@@ -42,10 +42,14 @@ class NAG(WithMomentum):
         self.momentum = momentum
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        rates = self._begin_named(index)
         if state is None:
-            nd.sgd_update(weight, grad, out=weight, **self._begin_named(index))
-        else:
-            nd.nag_mom_update(weight, grad, state, momentum=self.momentum, out=weight, **self._begin_named(index))
+            nd.sgd_update(weight, grad, out=weight, **rates)
+            return
+        moved = nd.nag_mom_update(weight, grad, state, momentum=self.momentum, **rates)
+        if rates["wd"]:  # as in MXNet, the decay that the velocity keeps is that of the new weight
+            state -= rates["lr"] * rates["wd"] * (moved - weight)
+        moved.copyto(weight)
 
 
 @Optimizer.register
