@@ -38,7 +38,7 @@ def _summed(arrays: list[Any]) -> NDArray:
     return sum(others, first)
 
 
-def _fresh(arrays: list[NDArray]) -> list[NDArray]:
+def _fresh(arrays: list[Any]) -> list[Any]:
     return [each for each in arrays if each._fresh_grad]
 
 
@@ -162,7 +162,7 @@ class Trainer:
             self._updaters[0]._write(file, True, described)
 
     def load_states(self, fname: files.Path) -> None:
-        """Continue from `save_states`, for like parameters and the same class of optimizer. An error changes nothing."""
+        """Continue from `save_states`, for like parameters and a like optimizer. An error changes nothing."""
         with files.reading(fname) as file:
             self._updaters[0]._read(file, self._check_params)
 

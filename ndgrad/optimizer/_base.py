@@ -42,7 +42,7 @@ class Optimizer:
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
         self.lr_scheduler: Any = lr_scheduler
-        if lr_scheduler is not None and learning_rate is not None:
+        if self.lr_scheduler is not None and learning_rate is not None:
             self.lr_scheduler.base_lr = learning_rate
         self.begin_num_update = self.num_update = begin_num_update
         self._index_update_count: dict[Hashable, int] = {}

@@ -85,7 +85,9 @@ def test_refused_steps_change_nothing():
     with pytest.raises(MXNetError, match="different arrays"):
         nd.adam_update(weight, weight, state, state, lr=1, out=weight)
     with pytest.raises(MXNetError, match="shape"):
-        nd.multi_sgd_update(weight, weight, state, nd.ones(3), lrs=(1, 1), wds=(0, 0), num_weights=2, out=[weight, state])
+        nd.multi_sgd_update(
+            weight, weight, state, nd.ones(3), lrs=(1, 1), wds=(0, 0), num_weights=2, out=[weight, state]
+        )
     weight.attach_grad()
     for step in nd.sgd_mom_update, nd.nag_mom_update:
         with autograd.record(), pytest.raises(MXNetError, match="no gradient"):

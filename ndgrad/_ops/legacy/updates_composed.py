@@ -167,7 +167,7 @@ def lamb_update_phase2(
     weight: NDArray, g: NDArray, r1: NDArray, r2: NDArray, lr: float, lower_bound: float = -1.0,
     upper_bound: float = -1.0,
 ) -> NDArray:  # fmt: skip
-    """`weight - lr * r1 / r2 * g`, for the norms of the weight and of `g`. The bounds hold `r1`; a zero norm gives 1."""
+    """`weight - lr * r1 / r2 * g`, for the norms of weight and `g`. The bounds hold `r1`; 0 makes the ratio 1."""
     w, direction = _read(weight, g)
     if r1.size != 1 or r2.size != 1:
         raise ValueError(f"r1 and r2 must have one element each, got shapes {r1.shape} and {r2.shape}")
