@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy
@@ -28,7 +28,7 @@ class Optimizer:
     def __init__(
         self, rescale_grad: float = 1.0, param_idx2name: Mapping[Any, str] | None = None, wd: float = 0.0,
         clip_gradient: float | None = None, learning_rate: float | None = None,
-        lr_scheduler: Callable[[int], float] | None = None, sym: Any = None, begin_num_update: int = 0,
+        lr_scheduler: Any = None, sym: Any = None, begin_num_update: int = 0,
         multi_precision: bool = False, param_dict: Mapping[Any, Any] | None = None,
     ) -> None:  # fmt: skip
         given = dict(rescale_grad=rescale_grad, wd=wd, clip_gradient=clip_gradient, learning_rate=learning_rate)
@@ -42,7 +42,7 @@ class Optimizer:
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
         self.lr_scheduler: Any = lr_scheduler
-        if self.lr_scheduler is not None and learning_rate is not None:
+        if lr_scheduler is not None and learning_rate is not None:
             self.lr_scheduler.base_lr = learning_rate
         self.begin_num_update = self.num_update = begin_num_update
         self._index_update_count: dict[Hashable, int] = {}
