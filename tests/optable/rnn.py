@@ -55,7 +55,7 @@ def inputs(mode, steps=3, batch=2, width=3, size=2, layers=1, sides=1, projectio
 def case(mode, lengths=None, shape=(3, 2, 3), size=2, layers=1, sides=1, **params):
     given = inputs(mode, *shape, size, layers, sides, params.get("projection_size"))
     if lengths:
-        given.append(Fixed(lengths, "int32"))
+        given += [None] * (mode != "lstm") + [Fixed(lengths, "int32")]
         params |= dict(use_sequence_length=True, differs="ignores the lengths on a CPU")
     return Case(*given, mode=mode, state_size=size, num_layers=layers, bidirectional=sides == 2, **params)
 
