@@ -10,7 +10,7 @@ from typing import Any
 
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import tie
+from ndgrad._core.dispatch import Primitive, tie
 from ndgrad._core.tape import is_recording, set_recording
 from ndgrad._primitives import layout
 from ndgrad._primitives.elementwise import relu, relu_grad, sigmoid, sigmoid_grad, tanh, tanh_grad, where
@@ -99,32 +99,28 @@ CELLS = dict(
 
 
 class Sweep:
-    """A cell's run over `steps` steps. Time and batch are merged into rows; a sequence rests where `inside` is 0."""
+    """A cell's one run over `steps` steps. Time and batch are merged into rows; a sequence rests where `inside` is 0."""
 
     def __init__(self, cell: Cell, steps: int, reverse: bool, inside: NDArray | None) -> None:
-        self.cell, self.times = cell, range(steps)[:: -1 if reverse else 1]
-        self.inside = None if inside is None else engine.frozen(inside)
+        self.cell, self.times, self.inside = cell, range(steps)[:: -1 if reverse else 1], inside
+        self.history: list[Any] = []
 
     def __call__(self, fed: NDArray, weight: NDArray, bias: NDArray | None, states: Arrays) -> Arrays:
         """The first state after every step, and then each last state. `bias` goes with the recurrent product."""
-        inputs = fed, weight, bias, *states
         if not (is_recording() and self.cell.back):
-            return self._forward(inputs, None)
-        # Lazy copies, which later writes leave alone. Only higher orders need `fed`, and the history.
-        saved = [None if each is None else tie(each, ()) for each in inputs]
-        history: list[Any] = []
-        set_recording(False)
-        try:
-            results = self._forward(saved, history)
-        finally:
-            set_recording(True)
+            outputs, lasts = self._steps((fed, weight, bias, *states), False)
+            return concat(*outputs, 0), *lasts
+        rows = _recorded(fed, weight, 0 if bias is None else bias, *[*states, 0][:2], self)
+        return part(rows, 0, 0, fed.shape[0]), *self._lasts(rows, states)
 
-        def backward(heads: dict[int, NDArray], linked: bool) -> Arrays:
-            return self._backward_composed(saved, heads) if linked else self._backward(saved, history, heads)
+    def _lasts(self, rows: NDArray, states: Arrays) -> list[NDArray]:
+        batch = states[0].shape[0]
+        return [part(rows, 0, (len(self.times) + at) * batch, batch) for at in range(len(states))]
 
-        return engine.record_call(inputs, results, backward)
+    def _mask(self, time: int, batch: int) -> NDArray | None:
+        return None if self.inside is None else part(self.inside, 0, time * batch, batch)
 
-    def _forward(self, inputs: Arrays, history: list[Any] | None) -> list[NDArray]:
+    def _steps(self, inputs: Arrays, keep: bool) -> tuple[Arrays, Arrays]:
         fed, weight, bias, *states = inputs
         batch, outputs = states[0].shape[0], list[Any](self.times)
         # The product reads the weight faster this way round, which repays a copy over several steps.
@@ -134,31 +130,37 @@ class Sweep:
             recurrent = matmul(states[0], weight, False, False)
             recurrent = recurrent if bias is None else recurrent + bias
             new, kept = self.cell.step(part(fed, 0, time * batch, batch), recurrent, states)
-            if history is not None:
-                history.append((states[0], kept))
-            if self.inside is not None:
-                mask = part(self.inside, 0, time * batch, batch)
-                new = [where(mask, *pair) for pair in zip(new, states, strict=True)]
-            states, outputs[time] = list(new), new[0]
-        return [concat(*outputs, 0), *states]
+            if keep:
+                self.history.append((states[0], kept))
+            states = _chosen(self._mask(time, batch), new, states)
+            outputs[time] = states[0]
+        return outputs, states
 
-    def _backward(self, inputs: Arrays, history: list[Any], heads: dict[int, NDArray]) -> Arrays:
+    def _rows(self, inputs: Arrays, keep: bool) -> NDArray:
+        outputs, lasts = self._steps(inputs, keep)
+        return concat(*outputs, *lasts, 0)
+
+    def forward(self, inputs: Arrays) -> NDArray:
+        """The outputs above the last states, as one matrix, with the steps off the tape."""
+        set_recording(False)
+        try:
+            # The history holds the first states, which their owner may overwrite.
+            return self._rows((*inputs[:3], *map(engine.frozen, inputs[3:])), True)
+        finally:
+            set_recording(True)
+
+    def backward(self, head: NDArray, inputs: Arrays) -> Arrays:
+        if is_recording():
+            return self._backward_composed(head, inputs)
         assert self.cell.back
-        _, weight, bias, *first = inputs
-        batch = first[0].shape[0]
-        states = [
-            heads[at] if at in heads else layout.full(each.shape, 0, each.dtype, each.context)
-            for at, each in enumerate(first, 1)
-        ]
-        rows: list[Any] = list(self.times)
-        for time, (before, kept) in zip(reversed(self.times), reversed(history), strict=True):
-            if 0 in heads:
-                states[0] = states[0] + part(heads[0], 0, time * batch, batch)
-            mask = None if self.inside is None else part(self.inside, 0, time * batch, batch)
-            fed, recurrent, direct = self.cell.back(states if mask is None else [where(mask, g, 0) for g in states], kept)
+        _, weight, bias, *firsts = inputs
+        batch, states, rows = firsts[0].shape[0], self._lasts(head, firsts), list[Any](self.times)
+        for time, (before, kept) in zip(reversed(self.times), reversed(self.history), strict=True):
+            states[0] = states[0] + part(head, 0, time * batch, batch)
+            mask = self._mask(time, batch)
+            fed, recurrent, direct = self.cell.back(_chosen(mask, states, (0, 0)), kept)
             through = matmul(recurrent, weight, False, False)
-            older = [through if direct[0] is None else through + direct[0], *direct[1:]]
-            states = older if mask is None else [where(mask, *pair) for pair in zip(older, states, strict=True)]
+            states = _chosen(mask, [through if direct[0] is None else through + direct[0], *direct[1:]], states)
             rows[time] = fed, recurrent, before
         feds, recurrents, befores = zip(*rows, strict=True)
         fed = concat(*feds, 0)
@@ -166,9 +168,28 @@ class Sweep:
         of_bias = None if bias is None else engine.unbroadcast(recurrent, bias.shape)
         return fed, matmul(recurrent, concat(*befores, 0), True, False), of_bias, *states
 
-    def _backward_composed(self, inputs: Arrays, heads: dict[int, NDArray]) -> Arrays:
+    def _backward_composed(self, head: NDArray, inputs: Arrays) -> Arrays:
         # Ties put constants on the tape too, and keep the inputs apart although one may derive from another.
         tied = [None if each is None else tie(each, tuple(inputs)) for each in inputs]
-        results, variables = self._forward(tied, None), [each for each in tied if each is not None]
-        found = iter(engine.grad([results[at] for at in heads], variables, list(heads.values()), True, True, False))
+        variables = [each for each in tied if each is not None]
+        found = iter(engine.grad([self._rows(tied, False)], variables, [head], True, True, False))
         return [None if each is None else next(found) for each in tied]
+
+
+def _chosen(mask: NDArray | None, inside: Arrays, outside: Arrays) -> list[NDArray]:
+    return list(inside) if mask is None else [where(mask, *pair) for pair in zip(inside, outside, strict=False)]
+
+
+def _present(fed: NDArray, weight: NDArray, bias: NDArray, h: NDArray, c: NDArray) -> Arrays:
+    """A number stands for an input that the cell lacks."""
+    return fed, weight, bias if bias.ndim else None, *[h, c][: 1 + bool(c.ndim)]
+
+
+# It has no kernel, so it is declared as a view is: by a function that gives its result.
+_recorded = Primitive(
+    "recurrent_sweep",
+    view=lambda fed, weight, bias, h, c, sweep: sweep.forward(_present(fed, weight, bias, h, c)),
+    inputs=("fed", "weight", "bias", "h", "c"),
+    params=("sweep",),
+    vjp=lambda g, fed, weight, bias, h, c, sweep: sweep.backward(g, _present(fed, weight, bias, h, c)),
+)

@@ -243,7 +243,11 @@ def test_a_graph_infers_a_deferred_input_size(options, tmp_path):
     assert net[1].l0_i2h_weight.shape == (12, 6)
     net.export(tmp_path / "net")
     files = tmp_path / "net-symbol.json", "data", tmp_path / "net-0000.params"
-    for twin in gluon.SymbolBlock.imports(*files, mx.current_context()), copy.deepcopy(net), pickle.loads(pickle.dumps(net)):
+    for twin in (
+        gluon.SymbolBlock.imports(*files, mx.current_context()),
+        copy.deepcopy(net),
+        pickle.loads(pickle.dumps(net)),
+    ):
         close(twin(x), want)
     shorter = net(x[:2, :3])
     net.hybridize(False)

@@ -148,7 +148,9 @@ def rnn(
         for at in range(layer * directions, (layer + 1) * directions):
             own = pieces[at]
             # Only the GRU's reset gate comes between the two biases.
-            bias, inner = (own["i2h_bias"], own["h2h_bias"]) if mode == "gru" else (own["i2h_bias"] + own["h2h_bias"], None)
+            bias, inner = (
+                (own["i2h_bias"], own["h2h_bias"]) if mode == "gru" else (own["i2h_bias"] + own["h2h_bias"], None)
+            )
             sweep = Sweep(_cell(mode, own.get("h2r_weight"), clipping), steps, at % directions == 1, inside)
             states = [layout.reshape(layout.part(each, 0, at, 1), each.shape[1:]) for each in firsts]
             output, *last = sweep(matmul(x, own["i2h_weight"], False, True) + bias, own["h2h_weight"], inner, states)

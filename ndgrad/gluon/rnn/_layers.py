@@ -48,7 +48,9 @@ class _Layer(HybridBlock):
         self._sweeps = [f"{side}{layer}_" for layer in range(num_layers) for side in "lr"[: self._dir]]
         for at, start in enumerate(self._sweeps):
             width = input_size if at < self._dir else self._dir * (projection_size or hidden_size)
-            add_parameters(self, start, piece_shapes(mode, width, hidden_size, projection_size), initializers, dtype=dtype)
+            add_parameters(
+                self, start, piece_shapes(mode, width, hidden_size, projection_size), initializers, dtype=dtype
+            )
 
     def __repr__(self) -> str:
         parts = [f"{self.l0_i2h_weight.shape[1] or None} -> {self._hidden_size}", self._layout]
@@ -196,7 +198,9 @@ class LSTM(_Layer):
         clipping = dict(
             lstm_state_clip_min=state_clip_min, lstm_state_clip_max=state_clip_max, lstm_state_clip_nan=state_clip_nan
         )
-        super().__init__("lstm", *sizes, (*initializers, h2r_weight_initializer), dtype, projection_size, clipping, **kwargs)
+        super().__init__(
+            "lstm", *sizes, (*initializers, h2r_weight_initializer), dtype, projection_size, clipping, **kwargs
+        )
 
 
 class GRU(_Layer):
