@@ -99,7 +99,7 @@ CELLS = dict(
 
 
 class Sweep:
-    """A cell's one run over `steps` steps. Time and batch are merged into rows; a sequence rests where `inside` is 0."""
+    """One run of a cell over `steps` steps. Time and batch share the rows; a sequence rests where `inside` is 0."""
 
     def __init__(self, cell: Cell, steps: int, reverse: bool, inside: NDArray | None) -> None:
         self.cell, self.times, self.inside = cell, range(steps)[:: -1 if reverse else 1], inside
