@@ -66,7 +66,7 @@ class Model(gluon.HybridBlock):
             self.lstm = gluon.rnn.LSTM(hidden, LAYERS, dropout=0.1, input_size=EMBEDDING)
             self.scores = gluon.nn.Dense(characters, flatten=False)
 
-    def hybrid_forward(self, F: Any, codes: Any, states: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, codes: Any, states: Any) -> Any:
         outputs, states = self.lstm(self.embedding(codes), states)
         return self.scores(outputs), states
 

@@ -123,7 +123,7 @@ class Sweep:
     def _steps(self, inputs: Arrays, keep: bool) -> tuple[Arrays, Arrays]:
         fed, weight, bias, *states = inputs
         batch, outputs = states[0].shape[0], list[Any](self.times)
-        # The product reads the weight faster this way round, which repays a copy over several steps.
+        # Transposed once here, or else by the product at every step.
         weight = layout.transpose(weight, (1, 0))
         weight = concat(weight, 0) if len(self.times) > 4 else weight
         for time in self.times:

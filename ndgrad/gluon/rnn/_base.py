@@ -101,12 +101,12 @@ class RecurrentCell(Block):
         """Whether it carries more than its states from step to step."""
         return any(each._remembers() for each in self._cells())
 
-    def forward(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         return super().forward(inputs, states)
 
 
-class HybridRecurrentCell(RecurrentCell, HybridBlock):  # type: ignore[misc]
+class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell that defines `hybrid_forward(F, inputs, states, **parameters)`."""
 
     def hybridize(self, active: bool = True, backend: str | None = None, **kwargs: Any) -> None:

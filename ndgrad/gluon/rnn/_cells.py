@@ -86,7 +86,7 @@ class RNNCell(_WeightedCell):
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, {self._activation})"
 
-    def hybrid_forward(  # type: ignore[override]
+    def hybrid_forward(
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Step:
         fed, recurrent = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -116,7 +116,7 @@ class LSTMCell(_WeightedCell):
         super().__init__(hidden_size, input_size, initializers, prefix, params)
         self._activation, self._recurrent_activation = activation, recurrent_activation
 
-    def hybrid_forward(  # type: ignore[override]
+    def hybrid_forward(
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Step:
         terms = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -150,7 +150,7 @@ class GRUCell(_WeightedCell):
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         super().__init__(hidden_size, input_size, initializers, prefix, params)
 
-    def hybrid_forward(  # type: ignore[override]
+    def hybrid_forward(
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Step:
         terms = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
@@ -180,7 +180,7 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         if self._rate:
             inputs = F.Dropout(inputs, p=self._rate, axes=self._axes, name=f"t{self._counter}_fwd")
         return inputs, states

@@ -65,16 +65,16 @@ class _Stack(_Group):
 class SequentialRNNCell(_Stack):
     """A stack of cells, each of which takes the output of the one before."""
 
-    def forward(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         return self.hybrid_forward(None, inputs, states)
 
 
-class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):  # type: ignore[misc]
+class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A stack of hybrid cells, each of which takes the output of the one before."""
 
 
-class BidirectionalCell(_Group, HybridRecurrentCell):  # type: ignore[misc]
+class BidirectionalCell(_Group, HybridRecurrentCell):
     """Unrolls `l_cell` forward and `r_cell` backward, and joins their outputs. It cannot take a single step."""
 
     def __init__(self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_") -> None:
@@ -87,7 +87,7 @@ class BidirectionalCell(_Group, HybridRecurrentCell):  # type: ignore[misc]
     def __repr__(self) -> str:
         return "{}(forward={}, backward={})".format(type(self).__name__, *self._cells())
 
-    def forward(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: Any) -> Any:
         raise NotImplementedError("a BidirectionalCell needs the whole sequence; use unroll")
 
     def _unroll(self, time: Timeline, inputs: Any, states: Any, layout: str, merge: bool | None) -> tuple[Any, Any]:

@@ -79,7 +79,7 @@ class _Layer(HybridBlock):
         infos = enumerate(self.state_info(batch_size))
         return [make_state(func, f"{self.prefix}h0_{at}", info, kwargs) for at, info in infos]
 
-    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
         """The outputs; or, if `states` are given, the outputs and the last states."""
         if not is_merged(inputs):
             raise InvalidType(f"{self.name} needs an NDArray or a Symbol, got {type(inputs).__name__}")

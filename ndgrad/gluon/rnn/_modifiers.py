@@ -61,7 +61,7 @@ class ZoneoutCell(ModifierCell):
         super().reset()
         self._previous = None
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         def mixed(rate: float, new: Any, old: Any) -> Any:
             return F.where(F.Dropout(F.ones_like(new), p=rate), new, old) if rate else new
 
@@ -76,7 +76,7 @@ class ZoneoutCell(ModifierCell):
 class ResidualCell(ModifierCell):
     """Adds the input to the output of `base_cell`."""
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         output, states = self.base_cell(inputs, states)
         return F.elemwise_add(output, inputs, name=f"t{self._counter}_fwd"), states
 
