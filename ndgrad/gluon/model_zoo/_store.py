@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 from ndgrad._errors import InvalidValue, MissingFile
+from ndgrad.gluon.utils import download
 
 Root = str | os.PathLike[str] | None
 
@@ -84,16 +85,15 @@ def get_model_file(name: str, root: Root = None) -> str:
     try:
         _fetch(url, published, SHORT_HASHES[name])
     except (OSError, RuntimeError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = str(error).partition("; fetch it")[0]  # `download`'s own advice names the scratch folder
         raise MissingFile(
-            f"the weights of {name!r} could not be downloaded ({error}). Take {published.name} from {url}, or from "
+            f"the weights of {name!r} could not be downloaded: {cause}. Take {published.name} from {url}, or from "
             f"an MXNet installation's models folder, and put it in {folder}"
         ) from error
     return str(published)
 
 
 def _fetch(url: str, target: Path, digits: str) -> None:
-    from ndgrad.gluon.utils import download
-
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # beside the target, so that it appears whole
         unpacked = Path(scratch, target.name)

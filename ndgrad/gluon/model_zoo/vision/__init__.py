@@ -59,7 +59,7 @@ vgg19_bn = _model("vgg19_bn", get_vgg, 19, batch_norm=True)
 
 
 def get_model(name: str, **kwargs: _Any) -> _Any:
-    """The model with a name such as 'resnet18_v1' or 'mobilenet1.0'. It takes `pretrained`, `ctx`, `root`, `classes`."""
+    """The model with a name such as 'resnet18_v1' or 'mobilenet1.0'. Its function takes `kwargs`."""
     return _parts.choose(_parts.MODELS, name.lower(), "the model's name")(**kwargs)
 
 
