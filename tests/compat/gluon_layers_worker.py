@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -65,17 +66,25 @@ def write(mx, source, shape, stem):
     return net(x).asnumpy()
 
 
-def read(mx, source, shape, stem):
-    """The outputs from both kinds of file."""
+def loaded(mx, source, stem):
     net = make(mx, source)
     if net.collect_params().keys():  # MXNet cannot load a file with no arrays
         net.load_parameters(f"{stem}.params")
-    values = f"{stem}-0000.params" if net.collect_params().keys() else None
-    imported = mx.gluon.SymbolBlock.imports(f"{stem}-symbol.json", "data", values)
-    return np.stack([each(mx.nd.array(sample(shape))).asnumpy() for each in (net, imported)])
+    return net
+
+
+def imported(mx, source, stem):
+    values = f"{stem}-0000.params" if make(mx, source).collect_params().keys() else None
+    return mx.gluon.SymbolBlock.imports(f"{stem}-symbol.json", "data", values)
+
+
+def read(mx, source, shape, stem, readers=(loaded, imported)):
+    """The output from each kind of file."""
+    return [reader(mx, source, stem)(mx.nd.array(sample(shape))).asnumpy() for reader in readers]
 
 
 def main():
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     import mxnet as mx
 
     job = json.loads(Path(sys.argv[1]).read_text())

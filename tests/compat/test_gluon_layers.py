@@ -77,6 +77,11 @@ def test_names_shapes_and_nodes(exchange, source, shape):
 def test_files_cross_both_ways(exchange, at):
     folder, outputs, _ = exchange
     with np.load(folder / f"seen{at}.npz") as seen:
-        results = [*seen["read"], seen["written"], *worker.read(mx, *CROSSED[at], folder / f"their{at}")]
+        results = [*seen["read"], seen["written"]]
+    readers, stem = [worker.loaded, worker.imported], folder / f"their{at}"
+    if CROSSED[at][0].startswith("BatchNormReLU"):  # MXNet exports it as an operator of its contrib package
+        with pytest.raises(mx.MXNetError, match="no operator '_contrib_BatchNormWithReLU'"):
+            worker.read(mx, *CROSSED[at], stem, [readers.pop()])
+    results += worker.read(mx, *CROSSED[at], stem, readers)
     for each in results:
         np.testing.assert_allclose(each, outputs[at], rtol=1e-4, atol=2e-5 * np.abs(outputs[at]).max())

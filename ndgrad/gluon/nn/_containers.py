@@ -40,7 +40,7 @@ class _Chain(Block):
 class Sequential(_Chain):
     """Runs its blocks in the order in which they were added, each on the result of the one before."""
 
-    def forward(self, x: Any) -> Any:  # type: ignore[override]
+    def forward(self, x: Any) -> Any:
         for block in self._children.values():
             x = block(x)
         return x
@@ -49,7 +49,7 @@ class Sequential(_Chain):
 class HybridSequential(_Chain, HybridBlock):
     """A `Sequential` of HybridBlocks, which `hybridize` makes into one graph."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         for block in self._children.values():
             x = block(x)
         return x
@@ -90,5 +90,5 @@ class HybridLambda(HybridBlock):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._func_name})"
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         return getattr(F, self._func)(x, *args) if isinstance(self._func, str) else self._func(F, x, *args)

@@ -22,7 +22,7 @@ class ReflectionPad2D(HybridBlock):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(padding={self._padding})"
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.pad(x, mode="reflect", pad_width=self._padding)
 
 
@@ -48,7 +48,7 @@ class _Conv(Affine):
                 f"of groups={groups}"
             )
         self._channels, self._in_channels = channels, in_channels
-        self._kwargs = window | dict(num_filter=channels, num_group=groups, no_bias=not use_bias)
+        self._kwargs: dict[str, Any] = window | dict(num_filter=channels, num_group=groups, no_bias=not use_bias)
         if "adj" in window:
             self._op_name, self.outpad = "Deconvolution", window["adj"]
             shape = [in_channels, *window["kernel"]]
@@ -74,7 +74,7 @@ class _Conv(Affine):
         parts += ["bias=False"] * (self.bias is None) + [repr(self.act)] * (self.act is not None)
         return f"{type(self).__name__}({', '.join(parts)})"
 
-    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
         y = getattr(F, self._op_name)(x, weight, bias, name="fwd", **self._kwargs)
         return y if self.act is None else self.act(y)
 

@@ -68,7 +68,7 @@ class _BatchNorm(_Norm):
         """Its parameters stay float32 under float16, which is too coarse for running statistics."""
         super().cast("float32" if numpy.dtype(as_dtype(dtype)) == numpy.float16 else dtype)
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         y = F.BatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
         return F.Activation(y, act_type="relu", name="relu") if self.fuse_relu else y
 
@@ -105,7 +105,7 @@ class InstanceNorm(_Norm):
         self._kwargs = dict(eps=epsilon, axis=axis, center=center, scale=scale)
         self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
 
-    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
         def channels_swapped(value: Any) -> Any:
             return value if self._axis == 1 else F.swapaxes(value, dim1=1, dim2=self._axis)
 
@@ -132,7 +132,7 @@ class LayerNorm(_Norm):
         self._kwargs = dict(eps=epsilon, axis=axis, center=center, scale=scale)
         self._add_affine(in_channels, center, scale, beta_initializer, gamma_initializer)
 
-    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
         return F.LayerNorm(data, gamma, beta, axis=self._axis, eps=self._epsilon)
 
 
@@ -155,5 +155,5 @@ class GroupNorm(_Norm):
         self._kwargs = dict(eps=epsilon, num_groups=num_groups, center=center, scale=scale)
         self._add_affine(num_groups, center, scale, beta_initializer, gamma_initializer)
 
-    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
         return F.GroupNorm(data, gamma, beta, num_groups=self._num_groups, eps=self._epsilon)

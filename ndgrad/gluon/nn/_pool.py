@@ -38,7 +38,7 @@ class _Pooling(HybridBlock):
             f"pool_type={given['pool_type']}, layout={given['layout']})"
         )
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Pooling(x, name="fwd", **self._kwargs)
 
 

@@ -13,7 +13,7 @@ class Identity(HybridBlock):
     def __repr__(self) -> str:
         return type(self).__name__
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x
 
 

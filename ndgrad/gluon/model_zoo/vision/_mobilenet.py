@@ -43,7 +43,7 @@ class RELU6(HybridBlock):
     def __repr__(self) -> str:
         return type(self).__name__
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.clip(x, 0, 6, name="relu6")
 
 
@@ -62,8 +62,8 @@ class LinearBottleneck(HybridBlock):
             self.out.add(*_clipped(conv(wide, 1)), *_clipped(conv(wide, 3, stride, groups=wide)))
             self.out.add(conv(outputs, 1), BatchNorm())
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
-        return self.out(x) + x if self.use_shortcut else self.out(x)
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return F.elemwise_add(self.out(x), x) if self.use_shortcut else self.out(x)
 
 
 class MobileNetV2(Classifier):

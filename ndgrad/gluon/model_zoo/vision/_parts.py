@@ -24,14 +24,14 @@ class Classifier(HybridBlock):
     features: HybridBlock
     output: HybridBlock
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return self.output(self.features(x))
 
 
 class Branches(HybridSequential):
     """Gives its input to every child, and joins the channels of their results."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.concat(*[branch(x) for branch in self._children.values()], dim=1)
 
 

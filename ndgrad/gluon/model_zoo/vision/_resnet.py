@@ -18,6 +18,7 @@ _DEPTHS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23,
 
 class _UnitV1(HybridBlock):
     _body: Callable[[int, int, int], Layers]
+    _input_first = False  # the order of the sum is that of the arguments of an exported graph
 
     def __init__(
         self, channels: int, stride: int, downsample: bool = False, in_channels: int = 0, **kwargs: Any
@@ -28,13 +29,15 @@ class _UnitV1(HybridBlock):
             chain([conv(channels, 1, stride, in_channels=in_channels), BatchNorm()]) if downsample else None
         )
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
-        change = self.body(x)
-        return F.Activation((self.downsample(x) if self.downsample else x) + change, act_type="relu")
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        change, kept = self.body(x), self.downsample(x) if self.downsample else x
+        return F.Activation(kept + change if self._input_first else change + kept, act_type="relu")
 
 
 class BasicBlockV1(_UnitV1):
     """Adds two 3 x 3 convolutions to its input, or with `downsample` to a projection of it."""
+
+    _input_first = True
 
     def _body(self, channels: int, stride: int, inputs: int) -> Layers:
         return conv(channels, 3, stride, in_channels=inputs), *norm_relu(), conv(channels, 3, in_channels=channels)
@@ -66,7 +69,7 @@ class _UnitV2(HybridBlock):
             setattr(self, f"conv{number}", layer)
         self.downsample = conv(channels, 1, stride, in_channels=in_channels) if downsample else None
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         change = x
         for at, (norm, layer) in enumerate(self._steps):
             active = F.Activation(getattr(self, norm)(change), act_type="relu")
