@@ -28,7 +28,7 @@ def stripes(tmp_path):
     random = np.random.default_rng(0)
     for name, shape in ("level", (40, 1, 3)), ("upright", (1, 40, 3)):
         (tmp_path / name).mkdir()
-        for number in range(40):
+        for number in range(120):
             pixels = random.integers(0, 200, shape) + random.integers(0, 50, (40, 40, 3))
             Image.fromarray(pixels.astype(np.uint8)).save(
                 tmp_path / name / f"{number}.{'JPG' if number % 2 else 'png'}"
@@ -43,9 +43,9 @@ def run(*arguments):
 
 def test_it_matches_pytorch_and_learns(weights, stripes):
     pytest.importorskip("torch")
-    done = run("--weights", weights, "--images", stripes, "--size", "32", "--epochs", "12")
+    done = run("--weights", weights, "--images", stripes, "--size", "32", "--epochs", "8")
     assert done.returncode == 0, done.stderr
-    assert "80 images of 2 classes" in done.stdout and "epoch 12/12" in done.stdout
+    assert "240 images of 2 classes" in done.stdout and "epoch 8/8" in done.stdout
     assert float(re.search(r"logits: (\S+)", done.stdout)[1]) < 1e-3
     assert float(re.search(r"held-out images: (\S+)%", done.stdout)[1]) > 90
 

@@ -39,6 +39,7 @@ ROWS = [
     ("BatchNormReLU(in_channels=4)", IMAGE, lambda x, *rest: batch_norm(x, *map(per_channel, rest)).relu()),
     ("InstanceNorm()", IMAGE, lambda x, g, b: standardized(x, (2, 3)) * per_channel(g) + per_channel(b)),
     ("InstanceNorm(axis=3, scale=True)", IMAGE, lambda x, g, b: standardized(x, (1, 2)) * g + b),
+    ("InstanceNorm(axis=-1)", IMAGE, lambda x, g, b: standardized(x, (1, 2)) * g + b),
     ("LayerNorm()", IMAGE, lambda x, g, b: standardized(x, 3) * g + b),
     ("LayerNorm(1, 0.1, False)", IMAGE, lambda x, g, b: standardized(x, 1, 0.1) * per_channel(g) + per_channel(b)),
     (
