@@ -30,6 +30,7 @@ class Model:
     torch: Callable[[Any], Any]
     classes: int = 10  # 0 for regression
     tokens: bool = False
+    hybrid_in_mxnet: bool = True
     group: str = MODELS
     numpy: None = None
 
@@ -39,13 +40,14 @@ class Model:
         labels = random.randint(self.classes, size=self.labels) if self.classes else random.standard_normal(self.labels)
         return data.astype("float32"), np.asarray(labels, "float32")
 
-    def in_gluon(self, mx: Any, hybrid: bool) -> tuple[Any, Callable[[], Any]]:
+    def in_gluon(self, mx: Any, hybrid: bool, dtype: str = "float32") -> tuple[Any, Callable[[], Any]]:
         """The network, and a function that takes a step and returns the mean loss, or else the output."""
-        net, (x, y) = self.gluon(mx), map(mx.nd.array, self.batch())
+        net, (x, y) = self.gluon(mx), (mx.nd.array(each, dtype=dtype) for each in self.batch())
+        net.cast(dtype)
         net.initialize()
         net(x)
         for at, each in enumerate(each for each in net.collect_params().values() if each.grad_req != "null"):
-            each.set_data(mx.nd.array(values_for(at, each.shape)))
+            each.set_data(mx.nd.array(values_for(at, each.shape), dtype=dtype))
         loss = mx.gluon.loss.SoftmaxCrossEntropyLoss() if self.classes else mx.gluon.loss.L2Loss()
         for block in (net, loss) if hybrid else ():
             block.hybridize(static_alloc=True, static_shape=True)
@@ -86,7 +88,7 @@ class Model:
         if library.__name__ == "torch":
             run = self.in_torch(library, "cuda" if device == "gpu" else "cpu")
         else:
-            run = self.in_gluon(library, hybrid=library.__name__ == "mxnet")[1]
+            run = self.in_gluon(library, hybrid=library.__name__ == "mxnet" and self.hybrid_in_mxnet)[1]
         wait = library.nd.waitall if library.__name__ == "mxnet" else lambda: None  # MXNet only queues its work
         for _ in range(WARM_UP):
             run()
@@ -235,6 +237,7 @@ TRAINED = [
     Model("CNN step 32x3x32x32", (32, 3, 32, 32), (32,), cnn_gluon, cnn_torch),
     Model("LSTM step 35x32", (35, 32), (35, 32), lstm_gluon, lstm_torch, classes=100, tokens=True),
     Model("attention step 16x64x128", (16, LENGTH, WIDTH), (16, LENGTH), attention_gluon, attention_torch),
-    Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), conv1d_gluon, conv1d_torch, classes=0),
+    # Hybridized, MXNet fails an internal check on this one.
+    Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), conv1d_gluon, conv1d_torch, classes=0, hybrid_in_mxnet=False),
 ]
 EVERY_MODEL = [*TRAINED, Model("ResNet-18 inference 8x3x224x224", (8, 3, 224, 224), None, resnet_gluon, resnet_torch)]

@@ -149,15 +149,16 @@ class Block:
         finally:
             _scopes.entered.pop()
 
+    def _tree(self) -> Iterator["Block"]:
+        for child in self._children.values():
+            yield from child._tree()
+        yield self
+
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """Its own parameters and all its descendants', or those whose names start with a match of `select`."""
-        children = set(map(id, self._children.values()))
         for key, value in vars(self).items():
-            if (
-                key != "_children"
-                and not isinstance(value, Block)
-                and not children.issuperset(map(id, _blocks_within(value)))
-            ):
+            held = [] if key == "_children" or isinstance(value, Block) else _blocks_within(value)
+            if held and not set(map(id, self._tree())).issuperset(map(id, held)):
                 warnings.warn(f"the blocks in {self.name}.{key} are not its children; use register_child", stacklevel=2)
         collected = ParameterDict(self._params.prefix)
         collected.update({name: each for name, each in self._params.items() if not select or re.match(select, name)})

@@ -1,18 +1,33 @@
 """Twenty steps of whole models from the same weights, here and in MXNet 1.9.1."""
 
+import dataclasses
 import subprocess
 import sys
 
 import numpy as np
 
-from bench.models import TRAINED
+from bench.models import TRAINED, chained
 
 STEPS = 20
 
 
-def history(mx, model, hybrid):
+def smooth_cnn(mx):
+    nn, layers = mx.gluon.nn, []
+    for width in 8, 16:
+        layers += nn.Conv2D(width, 3, padding=1, use_bias=False), nn.BatchNorm(), nn.Activation("tanh"), nn.AvgPool2D()
+    return chained(mx, *layers, nn.Dense(10))
+
+
+MODELS = {model.name.split()[0]: model for model in TRAINED}
+# The benchmark's CNN has millions of relus and maxima. In float32, rounding soon tips one over, and from then on even
+# MXNet drifts from its own float64 run. So that CNN runs in float64, and one without kinks in float32.
+MODELS["smooth"] = dataclasses.replace(MODELS["CNN"], gluon=smooth_cnn)
+RUNS = [(name, "float64" if name == "CNN" else "float32") for name in MODELS]
+
+
+def history(mx, hybrid, name, dtype):
     """The losses, and then the last value of each parameter."""
-    net, step = model.in_gluon(mx, hybrid)
+    net, step = MODELS[name].in_gluon(mx, hybrid, dtype)
     losses = np.array([step().asscalar() for _ in range(STEPS)])
     return [losses, *[each.data().asnumpy() for each in net.collect_params().values()]]
 
@@ -20,7 +35,8 @@ def history(mx, model, hybrid):
 if __name__ == "__main__":
     import mxnet
 
-    np.savez(sys.argv[2], *history(mxnet, TRAINED[int(sys.argv[1])], hybrid=True))
+    run = RUNS[int(sys.argv[1])]
+    np.savez(sys.argv[2], *history(mxnet, MODELS[run[0]].hybrid_in_mxnet, *run))
 else:
     import pytest
 
@@ -28,12 +44,12 @@ else:
     from tests.compat.test_mxnet import ENVIRONMENT, pytestmark  # noqa: F401
     from tests.core.support import ROOT
 
-    @pytest.mark.parametrize("model", TRAINED, ids=lambda model: model.name.split()[0])
-    def test_losses_and_weights_match(model, tmp_path):
-        command = [ENVIRONMENT / "bin/python", "-m", __name__, str(TRAINED.index(model)), tmp_path / "theirs.npz"]
+    @pytest.mark.parametrize("run", RUNS, ids="-".join)
+    def test_losses_and_weights_match(run, tmp_path):
+        command = [ENVIRONMENT / "bin/python", "-m", __name__, str(RUNS.index(run)), tmp_path / "theirs.npz"]
         subprocess.run(command, cwd=ROOT, check=True, timeout=600)
         theirs = list(np.load(tmp_path / "theirs.npz").values())
-        eager, hybrid = (history(ndgrad, model, each) for each in (False, True))
+        eager, hybrid = (history(ndgrad, each, *run) for each in (False, True))
         assert theirs[0][-1] < theirs[0][0]
         for got, traced, want in zip(eager, hybrid, theirs, strict=True):
             np.testing.assert_array_equal(traced, got)
