@@ -30,7 +30,6 @@ class Model:
     torch: Callable[[Any], Any]
     classes: int = 10  # 0 for regression
     tokens: bool = False
-    hybrid_in_mxnet: bool = True
     group: str = MODELS
     numpy: None = None
 
@@ -88,7 +87,7 @@ class Model:
         if library.__name__ == "torch":
             run = self.in_torch(library, "cuda" if device == "gpu" else "cpu")
         else:
-            run = self.in_gluon(library, hybrid=library.__name__ == "mxnet" and self.hybrid_in_mxnet)[1]
+            run = self.in_gluon(library, hybrid=library.__name__ == "mxnet")[1]
         wait = library.nd.waitall if library.__name__ == "mxnet" else lambda: None  # MXNet only queues its work
         for _ in range(WARM_UP):
             run()
@@ -192,13 +191,13 @@ def attention_torch(torch: Any) -> Any:
 
 
 def conv1d_gluon(mx: Any) -> Any:
-    """The model in which the first founding fault was found."""
+    """The model in which the first founding fault was found. With 16 channels, MXNet fails an internal check."""
 
     def model(F: Any, x: Any, conv: Any, dense: Any) -> Any:
         hidden = conv(x.transpose((0, 2, 1))).transpose((0, 2, 1))
         return dense(F.take(hidden, F.arange(40, 48), axis=1))
 
-    return joined(mx, model, mx.gluon.nn.Conv1D(16, 3, padding=2, dilation=2), mx.gluon.nn.Dense(4))
+    return joined(mx, model, mx.gluon.nn.Conv1D(12, 3, padding=2, dilation=2), mx.gluon.nn.Dense(4))
 
 
 def conv1d_torch(torch: Any) -> Any:
@@ -206,7 +205,7 @@ def conv1d_torch(torch: Any) -> Any:
         hidden = conv(x.transpose(1, 2)).transpose(1, 2)
         return dense(hidden.index_select(1, torch.arange(40, 48, device=x.device)).flatten(1))
 
-    return joined(torch, model, torch.nn.Conv1d(8, 16, 3, padding=2, dilation=2), torch.nn.Linear(128, 4))
+    return joined(torch, model, torch.nn.Conv1d(8, 12, 3, padding=2, dilation=2), torch.nn.Linear(96, 4))
 
 
 def resnet_torch(torch: Any) -> Any:
@@ -237,7 +236,6 @@ TRAINED = [
     Model("CNN step 32x3x32x32", (32, 3, 32, 32), (32,), cnn_gluon, cnn_torch),
     Model("LSTM step 35x32", (35, 32), (35, 32), lstm_gluon, lstm_torch, classes=100, tokens=True),
     Model("attention step 16x64x128", (16, LENGTH, WIDTH), (16, LENGTH), attention_gluon, attention_torch),
-    # Hybridized, MXNet fails an internal check on this one.
-    Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), conv1d_gluon, conv1d_torch, classes=0, hybrid_in_mxnet=False),
+    Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), conv1d_gluon, conv1d_torch, classes=0),
 ]
 EVERY_MODEL = [*TRAINED, Model("ResNet-18 inference 8x3x224x224", (8, 3, 224, 224), None, resnet_gluon, resnet_torch)]

@@ -35,8 +35,7 @@ def history(mx, hybrid, name, dtype):
 if __name__ == "__main__":
     import mxnet
 
-    run = RUNS[int(sys.argv[1])]
-    np.savez(sys.argv[2], *history(mxnet, MODELS[run[0]].hybrid_in_mxnet, *run))
+    np.savez(sys.argv[2], *history(mxnet, True, *RUNS[int(sys.argv[1])]))
 else:
     import pytest
 
