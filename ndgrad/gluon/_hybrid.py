@@ -241,7 +241,7 @@ class SymbolBlock(HybridBlock):
     def cast(self, dtype: Any) -> None:
         """As in the layer, BatchNorm's parameters stay float32 under float16."""
         graph = self._traces[""].graph
-        norms = [node for node in graph.nodes if node.call and node.call.schema.name.startswith("BatchNorm")]
+        norms = [node for node in graph.nodes if node.call and "BatchNorm" in node.call.schema.name]
         kept = (
             {each.name for node in norms for each, _ in node.inputs[1:]} if numpy.dtype(dtype) == "float16" else set()
         )

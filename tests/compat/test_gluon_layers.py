@@ -65,12 +65,8 @@ def test_the_names_of_published_files(exchange):
 @pytest.mark.parametrize("source, shape", DESCRIBED, ids=[row[0] for row in DESCRIBED])
 def test_names_shapes_and_nodes(exchange, source, shape):
     ours, theirs = worker.describe(mx, source, shape), exchange[2]["described"][source]
-    for key in "parameters", "order", "shapes":
+    for key in "parameters", "order", "shapes", "nodes":
         assert ours[key] == theirs[key]
-    if source.startswith("BatchNormReLU"):  # one operator of MXNet's is two of ours
-        assert [node[0] for node in ours["nodes"][-2:]] == ["BatchNorm", "Activation"]
-    else:
-        assert ours["nodes"] == theirs["nodes"]
 
 
 @pytest.mark.parametrize("at", range(len(CROSSED)), ids=[row[0] for row in CROSSED])
@@ -79,9 +75,6 @@ def test_files_cross_both_ways(exchange, at):
     with np.load(folder / f"seen{at}.npz") as seen:
         results = [*seen["read"], seen["written"]]
     readers, stem = [worker.loaded, worker.imported], folder / f"their{at}"
-    if CROSSED[at][0].startswith("BatchNormReLU"):  # MXNet exports it as an operator of its contrib package
-        with pytest.raises(mx.MXNetError, match="no operator '_contrib_BatchNormWithReLU'"):
-            worker.read(mx, *CROSSED[at], stem, [readers.pop()])
     results += worker.read(mx, *CROSSED[at], stem, readers)
     for each in results:
         np.testing.assert_allclose(each, outputs[at], rtol=1e-4, atol=2e-5 * np.abs(outputs[at]).max())

@@ -38,7 +38,7 @@ def _vectors(length: Callable[[Any, Partial], int | None]) -> Callable[[Any, Par
 
 
 def _statistics(*names: str) -> Callable[[Any], list[str]]:
-    return lambda p: ["output", *names * p.output_mean_var]
+    return lambda p: ["output", *names * getattr(p, "output_mean_var", False)]
 
 
 _STATISTICS = "gamma", "beta", "moving_mean", "moving_var"
@@ -54,7 +54,7 @@ describe(
     result_dtypes=lambda p, _: [None],
 )
 describe(
-    "BatchNorm BatchNorm_v1",
+    "BatchNorm BatchNorm_v1 _contrib_BatchNormWithReLU",
     auxiliary=_STATISTICS[2:],
     initializers=dict(moving_mean='["zero", {}]', moving_var='["one", {}]'),
     outputs=_statistics("mean", "var"),
@@ -67,6 +67,7 @@ describe("LayerNorm", input_shapes=_vectors(lambda p, data: data[p.axis]))
 describe("GroupNorm", input_shapes=_vectors(lambda p, data: p.num_groups))
 describe("InstanceNorm", input_shapes=_vectors(lambda p, data: data[1]))
 describe("BatchNorm BatchNorm_v1 LayerNorm GroupNorm InstanceNorm", hidden=3, apart=_STATISTICS)
+describe("_contrib_BatchNormWithReLU", hidden=4, apart=_STATISTICS, same_shape=slice(1))
 describe("LayerNorm GroupNorm InstanceNorm", input_dtypes=lambda p, data: dict(gamma=data, beta=data))
 describe("Dropout L2Normalization LRN sort", hidden=2)
 describe("LRN", required=("nsize",))

@@ -69,8 +69,8 @@ class _BatchNorm(_Norm):
         super().cast("float32" if numpy.dtype(as_dtype(dtype)) == numpy.float16 else dtype)
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
-        y = F.BatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
-        return F.Activation(y, act_type="relu", name="relu") if self.fuse_relu else y
+        norm = F._internal._contrib_BatchNormWithReLU if self.fuse_relu else F.BatchNorm
+        return norm(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
 
 
 class BatchNorm(_BatchNorm):
