@@ -27,6 +27,7 @@ from ndgrad import (
     random,
     runtime,
     symbol,
+    util,
     visualization,
 )
 from ndgrad import ndarray as nd
@@ -36,6 +37,7 @@ from ndgrad import visualization as viz
 from ndgrad.attribute import AttrScope
 from ndgrad.base import MXNetError
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
+from ndgrad.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
 
 __all__ = [
     "AttrScope",
@@ -59,15 +61,15 @@ __all__ = [
     "runtime",
     "sym",
     "symbol",
-    "visualization",
+    "visualization", "util", "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np", "use_np_array", "use_np_shape",
     "viz",
 ]
 
 del ndgrad
 
 # These wait for their first use, which keeps `import ndgrad` fast.
-_LATER = dict(init="initializer") | {
-    each: each for each in ["gluon", "initializer", "lr_scheduler", "metric", "optimizer"]
+_LATER = dict(init="initializer", np="numpy", npx="numpy_extension") | {
+    each: each for each in ["gluon", "initializer", "lr_scheduler", "metric", "numpy", "numpy_extension", "optimizer"]
 }
 __all__ += list(_LATER)
 

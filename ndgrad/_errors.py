@@ -3,6 +3,8 @@
 from errno import EACCES, ENOENT, EPERM
 from typing import Any
 
+import numpy
+
 
 class MXNetError(RuntimeError):
     """The base of every error that an operator or a backward pass raises."""
@@ -24,6 +26,26 @@ class InvalidType(MXNetError, TypeError):
 
 class InvalidIndex(MXNetError, IndexError):
     pass
+
+
+class InvalidAxis(InvalidIndex, numpy.exceptions.AxisError):
+    pass
+
+
+class OutOfRange(InvalidValue, OverflowError):
+    pass
+
+
+class InvalidMatrix(InvalidValue, numpy.linalg.LinAlgError):
+    pass
+
+
+class ZeroDivisor(MXNetError, ZeroDivisionError):
+    pass
+
+
+class NeedsValues(Exception):
+    """An operator met the tracer's arrays, but its result's shape depends on their values."""
 
 
 class NotImplementedForSymbol(MXNetError):
@@ -50,8 +72,11 @@ class ForbiddenFile(FileError, PermissionError):
 
 
 _KINDS: dict[type[Exception], type[MXNetError]] = {
+    numpy.exceptions.AxisError: InvalidAxis,
+    numpy.linalg.LinAlgError: InvalidMatrix,
     ValueError: InvalidValue,
-    OverflowError: InvalidValue,
+    OverflowError: OutOfRange,
+    ZeroDivisor: ZeroDivisor,
     TypeError: InvalidType,
     IndexError: InvalidIndex,
     MemoryError: OutOfMemory,

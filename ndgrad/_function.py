@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.engine import frozen, record_call
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_recording, set_recording
@@ -94,6 +94,7 @@ class _Call:
     def __init__(self, function: Function, state: State, inputs: tuple[Any, ...], outputs: list[NDArray]) -> None:
         self.function, self.state = function, state
         self.outputs = [(each.shape, each.dtype, each.context) for each in outputs]
+        self.is_numpy = any(isinstance(each, ndarray) for each in outputs)
         self.is_array = [isinstance(each, NDArray) for each in inputs]
 
     def __repr__(self) -> str:
@@ -106,6 +107,7 @@ class _Call:
             gradients[at] if at in gradients else published(layout.full(shape, 0, dtype, context))
             for at, (shape, dtype, context) in enumerate(self.outputs)
         ]
+        heads = [as_numpy(each) if self.is_numpy else each for each in heads]
         returned = _arrays(repr(self), _run(self.function, "backward", heads, self.state)[0], NDArray | None)
         if len(returned) == sum(self.is_array):
             remaining = iter(returned)

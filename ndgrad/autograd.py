@@ -121,8 +121,8 @@ def mark_variables(variables: _Arrays, gradients: _Arrays, grad_reqs: str | _Seq
         raise _InvalidValue(f"mark_variables: got {len(reqs)} grad_reqs for {len(arrays)} arrays")
     adds = [_adds(req) for req in reqs]
     for array, buffer in zip(arrays, buffers, strict=True):
-        if buffer.dtype is not array.dtype:
-            raise _InvalidType(f"mark_variables: a {buffer.dtype.__name__} buffer for a {array.dtype.__name__} array")
+        if buffer._type is not array._type:
+            raise _InvalidType(f"mark_variables: a {buffer._type.__name__} buffer for a {array._type.__name__} array")
         if _device_of(buffer.context) is not _device_of(array.context):
             raise _InvalidValue(f"mark_variables: a buffer on {buffer.context} for an array on {array.context}")
         if buffer is array or not buffer.writable:

@@ -11,7 +11,8 @@ NAMES = tuple(dict.fromkeys(name for _, name, _ in _ROWS))
 # They take most of the time to compile, and many programs need none.
 RARE = {
     "cbrt", "log2", "log10", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh",
-    "arctanh", "erfinv", "gamma", "gammaln", "polygamma", "hypot", "floor_divide", "modulo",
+    "arctanh", "erfinv", "gamma", "gammaln", "polygamma", "hypot", "floor_divide", "modulo", "remainder", "fmod", "gcd",
+    "exponent", "arctan2", "bessel_i", "left_shift", "right_shift",
 }  # fmt: skip
 
 

@@ -131,6 +131,11 @@ template <class T> INLINE T angle(T y, T x) {
     return from + (z - z * (z * z / 2) * odd_series<3, SINGLE<T> ? 19 : 41>(-z * z));
 }
 template <class T> INLINE T atan(T x) { return std::copysign(angle<T>(std::abs(x), 1), x); }
+template <class T> INLINE T atan2(T y, T x) {
+    const T a = std::abs(y), b = std::abs(x), scale = (a > 4) | (b > 4) ? T(0.25) : 1;  // `angle` adds them
+    const T first = a == b ? (a == 0 ? T(0) : T(PI / 4)) : angle(a * scale, b * scale);
+    return std::copysign(std::copysign(T(1), x) < 0 ? T(PI) - first : first, y);
+}
 template <class T> INLINE T asin(T x) { return std::copysign(angle(std::abs(x), std::sqrt((1 - x) * (1 + x))), x); }
 template <class T> INLINE T acos(T x) { return 2 * angle(std::sqrt(1 - x), std::sqrt(1 + x)); }
 

@@ -26,6 +26,27 @@ template <class T> INLINE T modulo(T a, T b) {
     else return rest + b * shifts;
 }
 
+template <class T> INLINE T fmod(T a, T b) {
+    if constexpr (REAL<T>) return std::copysign(truncated_remainder(a, b), a);
+    else return b == 0 ? 0 : truncated_remainder(a, b);
+}
+
+template <class T> INLINE T gcd(T a, T b) {
+    u64 x = a < 0 ? -u64(a) : a, y = b < 0 ? -u64(b) : b;
+    while (y) {
+        const u64 rest = x % y;
+        x = y, y = rest;
+    }
+    return T(x);
+}
+
+// As frexp gives it: 0 for zero, infinity and NaN.
+OUTLINE double exponent(double x) {
+    int power = 0;
+    if (std::abs(x) < maths::INF<double>) std::frexp(x, &power);
+    return power;
+}
+
 template <class T> INLINE T floor_divide(T a, T b) {
     if (b == 0) return divide(a, b);
     const T rest = truncated_remainder(a, b);
@@ -95,6 +116,15 @@ OUTLINE double erfinv(double y) {
         x += a < 0.5 ? (a - std::erf(x)) / density : std::log(tail / (1 - a)) * tail / density;
     }
     return std::copysign(x, y);
+}
+
+// The modified Bessel function of the first kind. Its series has terms of one sign, so it loses no digits.
+OUTLINE double bessel_i(int n, double x) {
+    double term = 1;
+    for (int k = 1; k <= n; k++) term *= x / (2 * k);
+    double sum = term;
+    for (int k = 1; std::abs(term) > 1e-17 * std::abs(sum); k++) sum += term *= x * x / (4. * k * (k + n));
+    return x == x ? sum : x;
 }
 
 // The n-th derivative of cot at the angle whose cotangent is c.

@@ -3,6 +3,7 @@
 MXNet sends every parameter through text, so programs also pass "(3, 3)", "True" or a NumPy number.
 """
 
+import json
 import numbers
 import re
 import sys
@@ -13,21 +14,26 @@ from typing import Any, Literal
 
 import numpy
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
 from ndgrad._core.shapes import normalize_axis
+from ndgrad._ops.conversion import values_of
+from ndgrad._primitives.layout import is_float
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context, current_context
 
 Converter = Callable[[Any], Any]
 _WORDS = {"true": True, "false": False, "none": None}
+_IN_JSON = {"(": "[", ")": "]", "True": "true", "False": "false", "None": "null", "nan": "NaN", "inf": "Infinity"}
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
     if isinstance(value, NDArray):
-        raise TypeError("got an NDArray, whose gradient would be lost; use asscalar()")
+        if is_float(value):
+            raise TypeError("got an NDArray, whose gradient would be lost; use asscalar()")
+        value = values_of(value)
     if isinstance(value, numpy.generic | numpy.ndarray):
         return value.tolist()
     return _from_text(value) if isinstance(value, str) else value
@@ -42,15 +48,22 @@ def _atom(text: str) -> Any:
     return float(word.removesuffix("f") if re.search(r"[\d.]f$", word) else word)
 
 
+def _nested(text: str) -> Any:
+    spelled = re.sub(r"[A-Za-z]{3,}|[()]", lambda match: _IN_JSON.get(match[0], match[0]), text)
+    return json.loads(re.sub(r",\s*]", "]", spelled))
+
+
 def _from_text(text: str) -> Any:
-    """A number, a truth value, None or a flat sequence of them. Any other text stays as it is."""
+    """A number, a truth value, None or sequences of them. Any other text stays as it is."""
     bare = text.strip()
     try:
         if bare[:1] + bare[-1:] not in ("()", "[]"):
             return _atom(bare)
+        if "(" in bare[1:] or "[" in bare[1:]:
+            return _nested(bare)
         items = bare[1:-1].split(",")
         return tuple(map(_atom, items if items[-1].strip() else items[:-1]))
-    except ValueError:
+    except (ValueError, RecursionError):
         return text
 
 
@@ -61,11 +74,11 @@ def _is_none(value: Any) -> bool:
 def _array(value: Any) -> NDArray:
     if not isinstance(value, NDArray):
         raise TypeError(f"expected an NDArray, got {type(value).__name__}")
-    return value
+    return as_legacy(value)
 
 
 def _integer(value: Any) -> int:
-    value = _parsed(value)
+    value = parsed(value)
     if isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer()):
         return int(value)
     raise TypeError(f"expected an integer, got {value!r}")
@@ -74,7 +87,7 @@ def _integer(value: Any) -> int:
 def _number(value: Any) -> float:
     """An integer stays one, so that it reaches an int64 array exactly."""
     if type(value) is not int:
-        value = _parsed(value)
+        value = parsed(value)
         if not isinstance(value, numbers.Real):
             raise TypeError(f"expected a number, got {value!r}")
         if not isinstance(value, numbers.Integral):
@@ -86,7 +99,7 @@ def _number(value: Any) -> float:
 
 
 def _boolean(value: Any) -> bool:
-    value = _parsed(value)
+    value = parsed(value)
     if value not in (0, 1):
         raise TypeError(f"expected True or False, got {value!r}")
     return bool(value)
@@ -112,7 +125,7 @@ def _sequence(item: Converter) -> Converter:
         if type(value) is int and item is _integer:
             return (value,)
         if type(value) is not tuple:
-            value = _parsed(value)
+            value = parsed(value)
             if not isinstance(value, list | tuple | range):
                 value = (value,)
         return tuple([each if type(each) is int and item is not _array else item(each) for each in value])
@@ -124,7 +137,7 @@ def _choice(options: tuple[Any, ...]) -> Converter:
     def convert(value: Any) -> Any:
         if type(value) is type(options[0]) and value in options:
             return value
-        chosen = value.strip() if isinstance(options[0], str) and isinstance(value, str) else _parsed(value)
+        chosen = value.strip() if isinstance(options[0], str) and isinstance(value, str) else parsed(value)
         if not isinstance(chosen, str | int) or chosen not in options:
             raise ValueError(f"expected one of {', '.join(map(repr, options))}, got {value!r}")
         return chosen
@@ -159,6 +172,7 @@ _SIMPLE: dict[Any, Converter] = {
     DType: as_dtype,
     Context: as_context,
     Any: lambda value: value,
+    types.NoneType: lambda value: None,  # the place of `out` in a signature
 }
 as_shape: Callable[[Any], Shape] = _sequence(_integer)
 

@@ -1,8 +1,9 @@
 """The one table of operators, from which `nd` and the array methods are made."""
 
+import importlib
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ndgrad._core import operator as core
@@ -19,9 +20,11 @@ METHODS: dict[str, "Operator"] = {}
 class Operator(core.Operator):
     """A function whose annotations convert and check its arguments, with `out=` and named errors."""
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        super().__init__(name, function)
-        self.__name__ = self.__qualname__ = name
+    _parameter = staticmethod(parameter)
+
+    def __init__(self, name: str, function: Callable[..., Any], *options: Any) -> None:
+        super().__init__(name, function, *options)
+        self.__name__ = self.__qualname__ = name.rpartition(".")[2]
         self.__doc__ = function.__doc__
 
     def __repr__(self) -> str:
@@ -30,19 +33,29 @@ class Operator(core.Operator):
     def __reduce__(self) -> tuple[Any, ...]:
         return _find, (self._name,)
 
-    def _describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, dict[str, core.Parameter]]:
-        """The positional, variadic and named parameters. This waits for the first call, to keep import fast."""
+    def _describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, int, dict[str, core.Parameter]]:
+        """The positional and variadic parameters, the place of `out`, and the parameters by name.
+
+        This waits for the first call, to keep import fast.
+        """
         hints = typing.get_type_hints(self.__wrapped__)
         positional, variadic, named = [], None, {}
         for name, declared in inspect.signature(self.__wrapped__).parameters.items():
-            converter = parameter(name, hints[name], declared.default)
+            converter = self._parameter(name, hints[name], declared.default)
             if declared.kind is declared.VAR_POSITIONAL:
                 variadic = converter
                 continue
             named[name] = converter
             if declared.kind is not declared.KEYWORD_ONLY:
                 positional.append(converter)
-        return tuple(positional), variadic, named
+        out_at = -1 if variadic else list(named).index("out") if "out" in named else len(positional)
+        return tuple(positional), variadic, out_at, named
+
+    def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
+        """For an `out` that is given by position, after the function's own arguments."""
+        if len(args) > at + 1 or out is not None:
+            raise TypeError(f"takes at most {at} arguments and out, got {len(args)}")
+        return args[:at], kwargs, args[at]
 
     def _inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         """An operator that makes an array from nothing takes from `out` the shape, dtype and context it lacks."""
@@ -59,7 +72,16 @@ class Operator(core.Operator):
 
 
 def _find(name: str) -> Operator:
+    if name not in OPERATORS:
+        importlib.import_module("ndgrad._ops.numpy")
     return OPERATORS[name]
+
+
+def enter(made: Operator, aliases: Iterable[str]) -> Operator:
+    for each in (made._name, *aliases):
+        if OPERATORS.setdefault(each, made) is not made:
+            raise ValueError(f"operator {each} is defined twice")
+    return made
 
 
 def operator(
@@ -68,10 +90,7 @@ def operator(
     """Register a function as `nd.<name>`, and with `method` as `NDArray.<name>` too."""
 
     def register(function: Callable[..., Any]) -> Operator:
-        made = kind(name, function)
-        for each in (name, *aliases):
-            if OPERATORS.setdefault(each, made) is not made:
-                raise ValueError(f"operator {each} is defined twice")
+        made = enter(kind(name, function), aliases)
         if method:
             METHODS[name] = made
         return made
@@ -79,9 +98,10 @@ def operator(
     return register
 
 
-def public() -> dict[str, Operator]:
-    """The others, whose names start with an underscore, are those that only MXNet's graphs name."""
-    return {name: each for name, each in OPERATORS.items() if name[0] != "_"}
+def public(module: str = "") -> dict[str, Operator]:
+    """Those of `nd`, or of a module under it. Only graphs name the others, whose names start with an underscore."""
+    parts = [(name.rpartition("."), each) for name, each in OPERATORS.items()]
+    return {name: each for (where, _, name), each in parts if where == module and name[0] != "_"}
 
 
 def internal() -> dict[str, Operator]:

@@ -6,6 +6,8 @@ Operands broadcast, and the engine sums a gradient back to its input's shape.
 import math
 from collections.abc import Callable
 
+import numpy
+
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import broadcast
@@ -26,6 +28,11 @@ def _smooth(name: str, cost: float = 4, **vjp: Rule) -> Primitive:
     return Primitive(name, shape=broadcast, vjp=vjp, smooth=True)
 
 
+def _predicate(name: str) -> Primitive:
+    provide_formula(name, 1, True)
+    return Primitive(name, shape=broadcast, vjp=dict(a=None, b=None), dtype=numpy.bool_)
+
+
 def nonzero(x: NDArray) -> NDArray:
     """`x` with ones for zeros: a safe divisor where the quotient is then masked or multiplied by zero."""
     return where(x, x, 1)
@@ -38,6 +45,11 @@ def _unit_root(x: NDArray) -> NDArray:
 def _power_base(g: NDArray, a: NDArray, b: NDArray) -> NDArray:
     # x ** 0 is constant, but b * a ** (b - 1) would be 0 * inf at a = 0.
     return g * b * power(a, where(logical_or(a, b), b - 1, 0))
+
+
+def _over_radius_squared(x: NDArray, a: NDArray, b: NDArray) -> NDArray:
+    radius = nonzero(hypot(a, b))
+    return x / radius / radius
 
 
 negative = _exact("negative", x=lambda g: -g)
@@ -53,6 +65,8 @@ floor = _smooth("floor", 1, x=None)
 ceil = _smooth("ceil", 1, x=None)
 trunc = _smooth("trunc", 1, x=None)
 round_away = _smooth("round_away", 1, x=None)
+round_even = _smooth("round_even", 1, x=None)
+exponent = _smooth("exponent", 16, x=None)
 round_half_down = _smooth("round_half_down", 1, x=None)
 
 sqrt = _smooth("sqrt", 2, x=lambda g, out: g / (out + out))
@@ -82,6 +96,7 @@ erf = _smooth("erf", 8, x=lambda g, x: g * exp(-square(x)) * (2 / math.sqrt(math
 erfinv = _smooth("erfinv", 16, x=lambda g, out: g * exp(square(out)) * (math.sqrt(math.pi) / 2))
 gamma = _smooth("gamma", 256, x=lambda g, x, out: g * out * polygamma(0, x))
 gammaln = _smooth("gammaln", 32, x=lambda g, x: g * polygamma(0, x))
+bessel_i = _smooth("bessel_i", 256, n=None, x=lambda g, n, x: g * (bessel_i(n - 1, x) + bessel_i(n + 1, x)) * 0.5)
 polygamma = _smooth("polygamma", 256, n=None, x=lambda g, n, x: g * polygamma(n + 1, x))
 
 add = _exact("add", a=lambda g: g, b=lambda g: g)
@@ -92,6 +107,17 @@ floor_divide = _exact("floor_divide", 64, a=None, b=None)
 # x % 0 is the constant 0.
 modulo = _exact(
     "modulo", 64, a=lambda g, b: where(b, g, 0), b=lambda g, a, b: where(b, -g * floor_divide(a, nonzero(b)), 0)
+)
+remainder = _smooth("remainder", 64, a=lambda g: g, b=lambda g, a, b: -g * floor_divide(a, b))
+fmod = _exact("fmod", 64, a=lambda g: g, b=lambda g, a, b, out: g * round_even((out - a) / b))
+gcd = _exact("gcd", 64, a=None, b=None)
+copysign = _smooth("copysign", 1, a=lambda g, a, b: g * sign(a) * copysign(1, b), b=None)
+# The gradient at the origin is 0.
+arctan2 = _smooth(
+    "arctan2",
+    8,
+    a=lambda g, a, b: g * _over_radius_squared(b, a, b),
+    b=lambda g, a, b: -g * _over_radius_squared(a, a, b),
 )
 power = _smooth("power", 16, a=_power_base, b=lambda g, a, out: g * out * log(nonzero(a)))
 # At a tie the left operand takes the whole gradient.
@@ -111,6 +137,9 @@ logical_xor = _exact("logical_xor", a=None, b=None)
 bitwise_and = _exact("bitwise_and", a=None, b=None)
 bitwise_or = _exact("bitwise_or", a=None, b=None)
 bitwise_xor = _exact("bitwise_xor", a=None, b=None)
+left_shift = _exact("left_shift", a=None, b=None)
+right_shift = _exact("right_shift", a=None, b=None)
+is_equal, is_not_equal, is_less, is_less_equal = map(_predicate, ["is_equal", "is_not_equal", "is_less", "is_less_equal"])
 
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None)
 tanh_grad = _smooth("tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: -2 * g * head * y)

@@ -113,13 +113,13 @@ def full(shape: Shape, value: float, dtype: DType, context: Context) -> NDArray:
 
 
 def astype(x: NDArray, dtype: DType) -> NDArray:
-    return x if x.dtype is dtype else cast(x, dtype)
+    return x if x._type is dtype else cast(x, dtype)
 
 
 def is_float(x: NDArray) -> bool:
-    return x.dtype in FLOATS
+    return x._type in FLOATS
 
 
 def widened(x: NDArray) -> NDArray:
     """float16 as float32, for compositions that must not round between their steps."""
-    return cast(x, numpy.float32) if x.dtype is numpy.float16 else x
+    return cast(x, numpy.float32) if x._type is numpy.float16 else x

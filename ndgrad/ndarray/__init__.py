@@ -1,11 +1,11 @@
 """MXNet's `nd`: the array class, and every operator as a function."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from importlib import import_module as _import_module
 from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import NDArray
-from ndgrad.ndarray import _arithmetic, _indexing, _internal, _methods, _reshaping, op, random  # noqa: F401
+from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, op, random  # noqa: F401
 from ndgrad.ndarray._exchange import (
     array,
     from_dlpack,
@@ -22,6 +22,12 @@ __all__ += ["load", "load_frombuffer", "save"]
 globals().update(_registry.public())
 __all__ += ["op", "random", *_registry.public()]
 
-if _TYPE_CHECKING:
+# These wait for their first use, which keeps `import ndgrad` fast.
+_LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")
 
-    def __getattr__(name: str) -> _Any: ...
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LATER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = module = _import_module(f"ndgrad.{_LATER[name]}")
+    return module

@@ -8,48 +8,22 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import OPENED, device_of
 from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
 from ndgrad._core.dtypes import as_dtype
-from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_context, device
-from ndgrad._primitives import layout
+from ndgrad._ops.conversion import assemble
 from ndgrad.context import Context, cpu, gpu
-
-
-def _holds_arrays(source: Any) -> bool:
-    if not isinstance(source, list | tuple) or not source:
-        return isinstance(source, NDArray)
-    kinds = set(map(type, source))
-    if any(issubclass(kind, NDArray) for kind in kinds):
-        return True
-    return not kinds.isdisjoint((list, tuple)) and any(map(_holds_arrays, source))
-
-
-def _assemble(source: Any, dtype: Any, ctx: Context) -> NDArray:
-    """Arrays among the lists stay on the tape, where NumPy would drop their gradients."""
-    if isinstance(source, NDArray):
-        return layout.transfer(layout.astype(source, dtype), ctx)
-    if not _holds_arrays(source):
-        return from_host(source, dtype, ctx)
-    rows = [_assemble(row, dtype, ctx) for row in source]
-    return layout.concat(*[layout.reshape(row, (1, *row.shape)) for row in rows], 0)
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of nested lists, a NumPy array or an NDArray. Only an NDArray keeps its dtype by default;
     everything else becomes float32."""
     try:
-        if source_array is None or isinstance(source_array, str | bytes) or _is_complex(source_array):
-            raise TypeError("the source must hold real numbers")
         if dtype is None:
             dtype = source_array.dtype if isinstance(source_array, NDArray) else numpy.float32
-        return published(_assemble(source_array, as_dtype(dtype), device(ctx if ctx is None else as_context(ctx))))
+        return published(assemble(source_array, as_dtype(dtype), device(ctx if ctx is None else as_context(ctx))))
     except REPORTED as error:
         raise report(error, "array", (source_array,), {}) from None
-
-
-def _is_complex(source: Any) -> bool:
-    return isinstance(source, numpy.ndarray | numpy.generic) and source.dtype.kind == "c"
 
 
 def _capsule(source: Any) -> Any:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from ndgrad._core.array import NDArray
+from ndgrad._modes import is_np_shape
 
 
 def save(fname: str | bytes | os.PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
@@ -11,7 +12,7 @@ def save(fname: str | bytes | os.PathLike, data: NDArray | Sequence[NDArray] | M
     otherwise in MXNet's format. If the save fails, an earlier file of that name is intact."""
     from ndgrad._formats import arrays
 
-    arrays.save(fname, data)
+    arrays.save(fname, data, is_np_shape())
 
 
 def load(fname: str | bytes | os.PathLike) -> list[NDArray] | dict[str, NDArray]:

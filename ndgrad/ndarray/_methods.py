@@ -1,5 +1,6 @@
 """NDArray's methods: its own, and those that are operators."""
 
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -7,11 +8,12 @@ import numpy
 
 from ndgrad import autograd
 from ndgrad._core import dlpack, engine, write
-from ndgrad._core.array import NDArray, define_member, define_special
+from ndgrad._core.array import NDArray, as_legacy, as_numpy, define_member, define_special
 from ndgrad._core.device import device_of
 from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
 from ndgrad._errors import REPORTED, InvalidType, InvalidValue, report
+from ndgrad._ops import indexing
 from ndgrad._ops.arguments import as_context, check_dense, device
 from ndgrad._ops.registry import METHODS, OPERATORS
 from ndgrad._primitives import layout
@@ -35,6 +37,8 @@ for _name, _operator in METHODS.items():
     define_member(_name, _operator)
 define_member("to_dlpack_for_read", _exchange.to_dlpack_for_read)
 define_member("to_dlpack_for_write", _exchange.to_dlpack_for_write)
+define_special("getitem", indexing.getitem((1,)))
+define_special("setitem", indexing.setitem)
 define_member("stype", "default")
 define_member("__reduce__", _pickle.reduce)
 
@@ -71,8 +75,8 @@ def copyto(self: NDArray, other: NDArray | Context) -> NDArray:
     """Copy into an array of the same shape, casting to its dtype, or into a new one on a context."""
     try:
         if not isinstance(other, NDArray):
-            return published(layout.transfer(self, device(as_context(other))))
-        write.write(other, layout.transfer(layout.astype(self, other.dtype), other.context))
+            return published(layout.transfer(self, device(as_context(other))), self)
+        write.write(other, layout.transfer(layout.astype(self, other._type), other.context))
     except REPORTED as error:
         raise report(error, "copyto", (self, other), {}) from None
     return other
@@ -86,8 +90,15 @@ def as_in_context(self: NDArray, context: Context) -> NDArray:
 
 @method
 def as_nd_ndarray(self: NDArray) -> NDArray:
-    """The array itself."""
-    return self
+    """The same memory and history as an `nd` array."""
+    return as_legacy(self)
+
+
+@method
+def as_np_ndarray(self: NDArray) -> NDArray:
+    """The same memory and history as an `np` array."""
+    importlib.import_module("ndgrad.numpy")  # which gives that class its methods
+    return as_numpy(self)
 
 
 @method
@@ -108,7 +119,7 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
     try:
         check_dense(stype)
         zeros = layout.full(self.shape, 0, self.dtype, self.context)
-        autograd.mark_variables(self, zeros if grad_req == "null" else published(zeros), [grad_req])
+        autograd.mark_variables(self, zeros if grad_req == "null" else published(zeros, self), [grad_req])
     except REPORTED as error:
         raise report(error, "attach_grad", (self, grad_req), {}) from None
 
@@ -130,7 +141,7 @@ def detach(self: NDArray) -> NDArray:
 
 def _check_untracked(array: NDArray, reader: str, remedy: str) -> None:
     if autograd.is_recording() and write.is_live(array):
-        raise InvalidType(f"{reader} would drop this recorded array's gradient; use an nd operator, or {remedy}")
+        raise InvalidType(f"{reader} would drop this recorded array's gradient; use an ndgrad operator, or {remedy}")
 
 
 @method
@@ -141,7 +152,7 @@ def __array__(self: NDArray, dtype: Any = None, copy: bool | None = None) -> num
     if device_of(self.context) is not None:
         raise InvalidValue(f"NumPy cannot read an array on {self.context} without a copy")
     if dtype is not None and numpy.dtype(dtype) != self.dtype:
-        raise InvalidValue(f"cannot turn {self.dtype.__name__} into {numpy.dtype(dtype)} without a copy")
+        raise InvalidValue(f"cannot turn {self._type.__name__} into {numpy.dtype(dtype)} without a copy")
     return numpy.from_dlpack(self)
 
 

@@ -1,10 +1,10 @@
-"""The pickled form of an array. Stored pickles name `restore`, so it stays here and reads every version."""
+"""The pickled form of an array. Stored pickles name the `restore` functions, so they stay and read every version."""
 
 from typing import Any
 
 import numpy
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, ndarray
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._errors import InvalidValue
 from ndgrad._ops.arguments import as_context, device
@@ -15,7 +15,7 @@ _VERSION = 1
 def reduce(array: NDArray) -> tuple[Any, ...]:
     """Values, shape, dtype and context are kept; the gradient and the history are not."""
     host = to_numpy(array)
-    return restore, (_VERSION, host.tobytes(), host.dtype.str, array.shape, str(array.context))
+    return restore_numpy if isinstance(array, ndarray) else restore, (_VERSION, host.tobytes(), host.dtype.str, array.shape, str(array.context))
 
 
 def restore(version: int, *fields: Any) -> NDArray:
@@ -23,3 +23,7 @@ def restore(version: int, *fields: Any) -> NDArray:
         raise InvalidValue(f"this array was pickled in format {version} by a newer ndgrad; this one reads {_VERSION}")
     data, dtype, shape, context = fields
     return from_host(numpy.frombuffer(data, dtype).reshape(shape), dtype, device(as_context(context)))
+
+
+def restore_numpy(version: int, *fields: Any) -> NDArray:
+    return restore(version, *fields).as_np_ndarray()

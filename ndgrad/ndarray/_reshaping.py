@@ -7,12 +7,12 @@ from ndgrad._core.operator import published
 from ndgrad._core.write import as_view
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_shape
+from ndgrad._ops.indexing import assign
 from ndgrad._ops.legacy import reshape as operators
 from ndgrad._ops.legacy.layout import Bounds, as_slices
 from ndgrad._ops.legacy.reshape import reshaped_shape
 from ndgrad._primitives import layout
 from ndgrad._types import Shape
-from ndgrad.ndarray._indexing import assign
 from ndgrad.ndarray._methods import method
 
 

@@ -1,6 +1,6 @@
 """MXNet's `sym`: graphs of the operators that `nd` has."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from ndgrad.symbol import _functions, _internal, _methods, op, random  # noqa: F401
@@ -12,6 +12,12 @@ globals().update(op._ALL | _functions.FUNCTIONS)
 __all__ += [*op._ALL | _functions.FUNCTIONS]
 Symbol.__module__ = load.__module__ = load_json.__module__ = __name__  # pickles name `load_json`
 
-if _TYPE_CHECKING:
+# These wait for their first use, which keeps `import ndgrad` fast.
+_LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")
 
-    def __getattr__(name: str) -> _Any: ...
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LATER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = module = _import_module(f"ndgrad.symbol.{_LATER[name]}")
+    return module

@@ -15,3 +15,10 @@
 #define TERNARY(name, Types, ...) FORMULA(name, Types, 3, (T a, T b, T c), __VA_ARGS__)
 
 #include "formulas.hpp"
+
+// The comparisons again, giving bools.
+#define PREDICATE(name) PROVIDE(is_##name, Numbers, map_tile<name##_of_Numbers, uint8_t, T, 2>)
+PREDICATE(equal);
+PREDICATE(not_equal);
+PREDICATE(less);
+PREDICATE(less_equal);

@@ -17,7 +17,7 @@ from ndgrad._types import Shape
 
 Bounds = tuple[int | None, ...]
 
-_MOST_EMPTY_PARTS = 2**16  # any number divides 0, and each part costs an array
+MOST_EMPTY_PARTS = 2**16  # any number divides 0, and each part costs an array
 
 
 @operator("concat", "Concat")
@@ -51,8 +51,8 @@ def stack(*data: NDArray, axis: int = 0, num_args: int | None = None) -> NDArray
 def _equal_cuts(length: int, parts: int) -> Iterable[int]:
     if parts < 1 or length % parts:
         raise ValueError(f"an axis of length {length} does not split into {parts} equal parts")
-    if not length and parts > _MOST_EMPTY_PARTS:
-        raise ValueError(f"an empty axis splits into at most {_MOST_EMPTY_PARTS} parts, got {parts}")
+    if not length and parts > MOST_EMPTY_PARTS:
+        raise ValueError(f"an empty axis splits into at most {MOST_EMPTY_PARTS} parts, got {parts}")
     return range(0, length + 1, length // parts) if length else [0] * (parts + 1)
 
 

@@ -51,10 +51,10 @@ def _reduction(name: str, reducer: Reducer, meaning: str, *aliases: str) -> None
     operator(name, *aliases, method=True)(reduction)
 
 
-def _prod(x: NDArray, axes: Shape) -> NDArray:
+def product(x: NDArray, axes: Shape) -> NDArray:
     """One product over all the axes, so that no partial result is rounded to zero or infinity."""
     if x.dtype is numpy.bool_:
-        return layout.cast(_prod(layout.cast(x, numpy.uint8), axes), x.dtype)
+        return layout.cast(product(layout.cast(x, numpy.uint8), axes), x.dtype)
     first = axes[0] if axes else 0
     others = [axis for axis in range(first, x.ndim) if axis not in axes]
     gathered = layout.transpose(x, (*range(first), *axes, *others))
@@ -68,11 +68,11 @@ def _without_nan(x: NDArray, stand_in: int) -> NDArray:
 
 _reduction("sum", prim.sum, "The sum", "sum_axis")
 _reduction("mean", prim.mean, "The mean")
-_reduction("prod", _prod, "The product")
+_reduction("prod", product, "The product")
 _reduction("max", prim.max, "The greatest element, whose ties share the gradient,", "max_axis")
 _reduction("min", prim.min, "The least element, whose ties share the gradient,", "min_axis")
 _reduction("nansum", lambda x, axes: prim.sum(_without_nan(x, 0), axes), "The sum, without NaNs,")
-_reduction("nanprod", lambda x, axes: _prod(_without_nan(x, 1), axes), "The product, without NaNs,")
+_reduction("nanprod", lambda x, axes: product(_without_nan(x, 1), axes), "The product, without NaNs,")
 
 
 @operator("norm", method=True)

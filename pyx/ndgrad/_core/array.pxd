@@ -21,11 +21,17 @@ cdef class NDArray:
     cdef object __weakref__
 
 
+cdef class ndarray(NDArray):
+    pass
+
+
 cdef int64_t size_of(tuple shape) except -1
 cdef NDArray new_array(tuple shape, int code, object context)
 cdef NDArray new_scalar(object value, int code, object context)
 cdef NDArray over(Storage storage, NDArray like)
 cdef NDArray share(NDArray array)
+cdef NDArray turned_numpy(NDArray fresh)
+cdef NDArray twin(NDArray array, bint numpy)
 cdef int check_together(NDArray first, NDArray second) except -1
 
 
@@ -44,6 +50,10 @@ cdef inline bint fills_block(NDArray array) noexcept:
 
 cdef inline bint is_tracked(NDArray array) noexcept:
     return array.node is not None and array.node.kind != FREED
+
+
+cdef inline NDArray classed_like(NDArray fresh, NDArray model):
+    return turned_numpy(fresh) if isinstance(model, ndarray) else fresh
 
 
 cdef inline Node stamp(Node node, NDArray array):

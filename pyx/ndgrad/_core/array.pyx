@@ -1,4 +1,4 @@
-"""The array class: its fields, and the Python protocols, which the layers above fill in."""
+"""The array classes: their fields, and the Python protocols, which the layers above fill in."""
 
 cimport cython
 from cpython.object cimport PyObject
@@ -6,18 +6,20 @@ from cpython.type cimport PyType_Modified
 from libc.stdint cimport INT64_MAX, int64_t
 
 from ndgrad._core.device cimport device_of
-from ndgrad._core.dtypes cimport itemsize, store_scalar, type_of
+from ndgrad._core.dtypes cimport descriptor_of, itemsize, store_scalar, type_of
 from ndgrad._core.storage cimport Block, Storage, new_block, new_storage
 from ndgrad._core.tape cimport VARIABLE
 
 cdef extern from *:
     """
     #define namespace_of(type) (((PyTypeObject*)(type))->tp_dict)
+    #define set_type(array, type) Py_SET_TYPE(array, (PyTypeObject*)(type))
     """
     PyObject* namespace_of(object)
+    void set_type(object, object)
     bint overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
 
-cdef dict special = {}
+cdef dict legacy_specials = {}, numpy_specials = {}
 cdef Storage nothing = new_storage(new_block(0))
 
 
@@ -44,6 +46,11 @@ cdef class NDArray:
         return type_of(self.code)
 
     @property
+    def _type(self):
+        """The same for both classes."""
+        return type_of(self.code)
+
+    @property
     def ctx(self):
         return self.context
 
@@ -55,7 +62,9 @@ cdef class NDArray:
     @property
     def grad(self):
         """The buffer that backward fills; None before `attach_grad`."""
-        return self.node.origin if self.node is not None and self.node.kind == VARIABLE else None
+        if self.node is None or self.node.kind != VARIABLE:
+            return None
+        return like(self.node.origin, self)
 
     @property
     def _fresh_grad(self):
@@ -75,159 +84,242 @@ cdef class NDArray:
         return self.shape[0]
 
     def __getitem__(self, key):
-        return special["getitem"](self, key)
+        return specials(self)["getitem"](self, key)
 
     def __setitem__(self, key, value):
-        special["setitem"](self, key, value)
+        specials(self)["setitem"](self, key, value)
 
     def __repr__(self):
-        return special["repr"](self)
+        return specials(self)["repr"](self)
 
     def __iter__(self):
-        return special["iter"](self)
+        return specials(self)["iter"](self)
 
     def __bool__(self):
-        return special["bool"](self)
+        return specials(self)["bool"](self)
 
     def __int__(self):
-        return special["int"](self)
+        return specials(self)["int"](self)
 
     def __float__(self):
-        return special["float"](self)
+        return specials(self)["float"](self)
 
     def __neg__(self):
-        return special["neg"](self)
+        return specials(self)["neg"](self)
 
     def __pos__(self):
-        return special["pos"](self)
+        return specials(self)["pos"](self)
 
     def __abs__(self):
-        return special["abs"](self)
+        return specials(self)["abs"](self)
 
     def __invert__(self):
-        return special["invert"](self)
+        return specials(self)["invert"](self)
 
     def __eq__(self, other):
-        return special["eq"](self, other)
+        return specials(self)["eq"](self, other)
 
     def __ne__(self, other):
-        return special["ne"](self, other)
+        return specials(self)["ne"](self, other)
 
     def __lt__(self, other):
-        return special["lt"](self, other)
+        return specials(self)["lt"](self, other)
 
     def __le__(self, other):
-        return special["le"](self, other)
+        return specials(self)["le"](self, other)
 
     def __gt__(self, other):
-        return special["gt"](self, other)
+        return specials(self)["gt"](self, other)
 
     def __ge__(self, other):
-        return special["ge"](self, other)
+        return specials(self)["ge"](self, other)
 
     def __add__(self, other):
-        return special["add"](self, other)
+        return specials(self)["add"](self, other)
 
     def __radd__(self, other):
-        return special["add"](other, self)
+        return specials(self)["add"](other, self)
 
     def __iadd__(self, other):
-        return special["iadd"](self, other)
+        return specials(self)["iadd"](self, other)
 
     def __sub__(self, other):
-        return special["sub"](self, other)
+        return specials(self)["sub"](self, other)
 
     def __rsub__(self, other):
-        return special["sub"](other, self)
+        return specials(self)["sub"](other, self)
 
     def __isub__(self, other):
-        return special["isub"](self, other)
+        return specials(self)["isub"](self, other)
 
     def __mul__(self, other):
-        return special["mul"](self, other)
+        return specials(self)["mul"](self, other)
 
     def __rmul__(self, other):
-        return special["mul"](other, self)
+        return specials(self)["mul"](other, self)
 
     def __imul__(self, other):
-        return special["imul"](self, other)
+        return specials(self)["imul"](self, other)
 
     def __truediv__(self, other):
-        return special["truediv"](self, other)
+        return specials(self)["truediv"](self, other)
 
     def __rtruediv__(self, other):
-        return special["truediv"](other, self)
+        return specials(self)["truediv"](other, self)
 
     def __itruediv__(self, other):
-        return special["itruediv"](self, other)
+        return specials(self)["itruediv"](self, other)
 
     def __floordiv__(self, other):
-        return special["floordiv"](self, other)
+        return specials(self)["floordiv"](self, other)
 
     def __rfloordiv__(self, other):
-        return special["floordiv"](other, self)
+        return specials(self)["floordiv"](other, self)
 
     def __ifloordiv__(self, other):
-        return special["ifloordiv"](self, other)
+        return specials(self)["ifloordiv"](self, other)
 
     def __mod__(self, other):
-        return special["mod"](self, other)
+        return specials(self)["mod"](self, other)
 
     def __rmod__(self, other):
-        return special["mod"](other, self)
+        return specials(self)["mod"](other, self)
 
     def __imod__(self, other):
-        return special["imod"](self, other)
+        return specials(self)["imod"](self, other)
 
     def __pow__(self, other):
-        return special["pow"](self, other)
+        return specials(self)["pow"](self, other)
 
     def __rpow__(self, other):
-        return special["pow"](other, self)
+        return specials(self)["pow"](other, self)
 
     def __matmul__(self, other):
-        return special["matmul"](self, other)
+        return specials(self)["matmul"](self, other)
 
     def __rmatmul__(self, other):
-        return special["matmul"](other, self)
+        return specials(self)["matmul"](other, self)
 
     def __and__(self, other):
-        return special["and"](self, other)
+        return specials(self)["and"](self, other)
 
     def __rand__(self, other):
-        return special["and"](other, self)
+        return specials(self)["and"](other, self)
 
     def __iand__(self, other):
-        return special["iand"](self, other)
+        return specials(self)["iand"](self, other)
 
     def __or__(self, other):
-        return special["or"](self, other)
+        return specials(self)["or"](self, other)
 
     def __ror__(self, other):
-        return special["or"](other, self)
+        return specials(self)["or"](other, self)
 
     def __ior__(self, other):
-        return special["ior"](self, other)
+        return specials(self)["ior"](self, other)
 
     def __xor__(self, other):
-        return special["xor"](self, other)
+        return specials(self)["xor"](self, other)
 
     def __rxor__(self, other):
-        return special["xor"](other, self)
+        return specials(self)["xor"](other, self)
 
     def __ixor__(self, other):
-        return special["ixor"](self, other)
+        return specials(self)["ixor"](self, other)
 
 
-def define_special(str name, function):
-    """Supply the behaviour of NDArray's `__<name>__`."""
-    special[name] = function
+@cython.no_gc
+cdef class ndarray(NDArray):
+    """An array that behaves as NumPy's do. Make one with `np.array`, `np.zeros` or their kin."""
+
+    # It has no fields of its own, so that a fresh NDArray can become one where it lies.
+
+    def __init__(self, *args, **kwargs):
+        raise TypeError("ndarray cannot be constructed directly; use np.array")
+
+    @property
+    def dtype(self):
+        """The element type, as a `numpy.dtype`."""
+        return descriptor_of(self.code)
+
+    def __index__(self):
+        return numpy_specials["index"](self)
+
+    def __contains__(self, value):
+        return numpy_specials["contains"](self, value)
+
+    def __imatmul__(self, other):
+        return numpy_specials["imatmul"](self, other)
+
+    def __divmod__(self, other):
+        return numpy_specials["divmod"](self, other)
+
+    def __rdivmod__(self, other):
+        return numpy_specials["divmod"](other, self)
+
+    def __lshift__(self, other):
+        return numpy_specials["lshift"](self, other)
+
+    def __rlshift__(self, other):
+        return numpy_specials["lshift"](other, self)
+
+    def __ilshift__(self, other):
+        return numpy_specials["ilshift"](self, other)
+
+    def __rshift__(self, other):
+        return numpy_specials["rshift"](self, other)
+
+    def __rrshift__(self, other):
+        return numpy_specials["rshift"](other, self)
+
+    def __irshift__(self, other):
+        return numpy_specials["irshift"](self, other)
 
 
-def define_member(str name, member):
-    """Add a method or property to NDArray, which as an extension type refuses `setattr`."""
-    (<dict>namespace_of(NDArray))[name] = member
-    PyType_Modified(NDArray)
+cdef inline dict specials(NDArray array):
+    return numpy_specials if isinstance(array, ndarray) else legacy_specials
+
+
+def define_special(str name, function, kind=NDArray):
+    """Supply the behaviour of `__<name>__`. That of NDArray also serves ndarray, until it gets its own."""
+    numpy_specials[name] = function
+    if kind is NDArray:
+        legacy_specials[name] = function
+
+
+def define_member(str name, member, kind=NDArray):
+    """Add a method or property to an array class, which as an extension type refuses `setattr`."""
+    (<dict>namespace_of(kind))[name] = member
+    PyType_Modified(kind)
+
+
+cdef NDArray turned_numpy(NDArray fresh):
+    """Change the class of an array that no one else holds yet."""
+    set_type(fresh, ndarray)
+    return fresh
+
+
+cdef NDArray twin(NDArray array, bint numpy):
+    """The same memory and history, in the class that `numpy` chooses."""
+    if isinstance(array, ndarray) == numpy:
+        return array
+    cdef NDArray other = over(array.storage, array)
+    other.node = array.node
+    return turned_numpy(other) if numpy else other
+
+
+def as_legacy(NDArray array not None):
+    """`array` as a plain NDArray, which is what operators, rules and formats work on."""
+    return twin(array, False)
+
+
+def as_numpy(NDArray array not None):
+    return twin(array, True)
+
+
+def like(NDArray array not None, model):
+    """`array` in the class of `model`."""
+    return twin(array, isinstance(model, ndarray))
 
 
 cdef int64_t size_of(tuple shape) except -1:

@@ -6,6 +6,7 @@ cdef enum:
 
 cdef int code_of(object dtype) except -1
 cdef object type_of(int code)
+cdef object descriptor_of(int code)
 cdef str name_of(int code)
 cdef int store_scalar(char* target, int code, object value) except -1
 

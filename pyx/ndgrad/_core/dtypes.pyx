@@ -10,7 +10,8 @@ FLOATS, NUMBERS = DTYPES[:FLOAT16 + 1], DTYPES[:BOOL]
 
 cdef tuple types = DTYPES
 cdef tuple names = tuple([numpy.dtype(each).name for each in DTYPES])
-cdef dict codes = {key: code for keys in (types, names) for code, key in enumerate(keys)}
+cdef tuple descriptors = tuple([numpy.dtype(each) for each in DTYPES])
+cdef dict codes = {key: code for keys in (types, names, descriptors) for code, key in enumerate(keys)}
 
 
 cdef int code_of(object dtype) except -1:
@@ -28,6 +29,10 @@ cdef int code_of(object dtype) except -1:
 
 cdef object type_of(int code):
     return types[code]
+
+
+cdef object descriptor_of(int code):
+    return descriptors[code]
 
 
 cdef str name_of(int code):

@@ -3,7 +3,9 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, device_under, fills_block, is_tracked, new_array, new_scalar, share, stamp
+from ndgrad._core.array cimport (
+    NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_array, new_scalar, share, stamp, twin
+)
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport Primitive, Rule, apply, apply_into, call_rule, primitive, publish, tie
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
@@ -165,6 +167,8 @@ cdef class Pass:
         if gradient is None:
             return 0
         if type(gradient) is not Deferred:
+            if isinstance(gradient, ndarray):  # from a user
+                gradient = twin(gradient, False)
             array = gradient
             if array.context is not node.context and device_under(array) is not device_of(node.context):
                 raise MXNetError(f"{source} gave a gradient on {array.context} for an array on {node.context}")
@@ -296,9 +300,9 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
     try:
         # The ties give zeros to a variable that a gradient does not depend on.
         anchor = (tie(new_scalar(0, FLOAT32, variable.context), (*heads, *variables)),) if nodes else ()
-        for node in nodes:
+        for node, variable in zip(nodes, variables):
             gradient = filled(node, 0, (<Node>node).code) if found[node] is None else found[node]
-            results.append(publish(tie(gradient, anchor)))
+            results.append(classed_like(publish(tie(gradient, anchor)), variable))
     finally:
         mode().recording = recording
     return results
@@ -335,4 +339,4 @@ def record_call(tuple inputs, list outputs, backward):
 
 cpdef NDArray frozen(NDArray array):
     """A copy with no history, made lazily where it can be."""
-    return publish(share(array))
+    return classed_like(publish(share(array)), array)

@@ -1,12 +1,16 @@
-"""The boundary between users and operators: arguments, `out=`, error messages and infix forms.
+"""The boundary between users and operators: arguments, array classes, `out=`, error messages and infix forms.
 
-It is Cython because a small operator's whole cost is about that of two Python calls.
+It is Cython because a small operator's whole cost is about that of two Python calls. An operator's function sees only
+plain NDArrays. Its results are of class ndarray if it is one of NumPy's, or if it was given such an array.
 """
 
 cimport cython
+from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, check_together, is_tracked
+from ndgrad._core.array cimport NDArray, check_together, classed_like, is_tracked, ndarray, turned_numpy, twin
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
+from ndgrad._core.dtypes cimport is_float
+from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.write cimport check_write, modify, write
 
@@ -17,16 +21,48 @@ from ndgrad._errors import REPORTED, report
 
 @cython.final
 cdef class Parameter:
-    """Converts one argument. Values whose type is exactly `plain` need no conversion."""
+    """Converts one argument. Values whose type is exactly `plain` need no conversion.
+
+    If it is `placed`, it may make arrays, and `convert` also gets the call's arguments, to put them beside those.
+    With `several`, it takes a sequence of arrays.
+    """
 
     cdef object plain, convert
+    cdef bint placed, several
 
-    def __init__(self, plain, convert):
-        self.plain, self.convert = plain, convert
+    def __init__(self, plain, convert, bint placed=False, bint several=False):
+        self.plain, self.convert, self.placed, self.several = plain, convert, placed, several
+
+    cdef object accept(self, object value, tuple args, dict kwargs, bint* numpy):
+        if isinstance(value, ndarray):
+            numpy[0], value = True, twin(value, False)
+            if self.plain is NDArray:
+                return value
+        if not self.placed:
+            return self.convert(value)
+        if self.several and type(value) in (list, tuple) and are_arrays(value):
+            return tuple([twin(each, False) for each in value])
+        return self.convert(value, (*args, *kwargs.values()) if kwargs else args)
 
 
-cdef inline object accept(Parameter parameter, object value):
-    return value if type(value) is parameter.plain else parameter.convert(value)
+cdef bint are_arrays(object items) except -1:
+    for item in items:
+        if not isinstance(item, NDArray):
+            return False
+    return True
+
+
+cdef bint need_no_promotion(tuple operands) noexcept:
+    """Whether they are floating-point arrays of one dtype, perhaps with numbers."""
+    cdef int code = -1
+    for operand in operands:
+        if isinstance(operand, NDArray):
+            if not is_float((<NDArray>operand).code) or code not in (-1, (<NDArray>operand).code):
+                return False
+            code = (<NDArray>operand).code
+        elif type(operand) is not float and type(operand) is not int:
+            return False
+    return code >= 0
 
 
 cdef int check_devices(tuple given) except -1:
@@ -39,103 +75,138 @@ cdef int check_devices(tuple given) except -1:
     return 0
 
 
-cdef object finish(object result, tuple given):
+cdef object finish(object result, tuple given, bint numpy):
     """Publish what an operator returned, which may be one of its inputs."""
     if not isinstance(result, NDArray):
-        return [finish(each, given) for each in result] if type(result) is list else result
+        if type(result) is list or type(result) is tuple:
+            return type(result)([finish(each, given, numpy) for each in result])
+        return result
     # A result that depends on no input's values still belongs to the graph, and gives them zeros.
     cdef bint loose = mode().recording and not is_tracked(result)
+    cdef bint borrowed = numpy and references(<PyObject*>(<NDArray>result).storage) > 1
     for value in given:
-        if value is result or loose and isinstance(value, NDArray) and is_tracked(value):
-            return publish(tie(result, given if loose else ()))
-    return publish(result)
-
-
-cdef object deliver(object result, object out):
-    results = result if type(result) is list else [result]
-    targets = out if isinstance(out, (list, tuple)) else [out]
-    if len(targets) != len(results) or not all([isinstance(each, NDArray) for each in targets]):
-        raise TypeError(f"out must be {len(results)} NDArray(s), got {type(out).__name__}")
-    for target, value in zip(targets, results):
-        check_write(target, value)
-    for target, value in zip(targets, results):
-        write(target, value)
-    return out
+        borrowed = borrowed or value is result or loose and isinstance(value, NDArray) and is_tracked(value)
+    if borrowed or numpy and isinstance(result, ndarray):
+        result = tie(result, given if loose else ())
+    return turned_numpy(publish(result)) if numpy else publish(result)
 
 
 cdef class Operator:
-    """A function on arrays as users call it. A subclass supplies `_describe` and `_inherit`."""
+    """A function on arrays as users call it. A subclass supplies `_describe`, `_inherit` and `_fit`.
+
+    `direct` is a primitive or a function that does the same for operands that need no promotion.
+    """
 
     cdef readonly object __wrapped__
     cdef readonly str _name
     cdef tuple positional
     cdef Parameter variadic
     cdef dict named
+    cdef Py_ssize_t out_at, arity
+    cdef bint numpy
+    cdef object direct
 
-    def __init__(self, str name, function):
-        self._name, self.__wrapped__ = name, function
+    def __init__(self, str name, function, bint numpy=False, direct=None):
+        self._name, self.__wrapped__, self.numpy, self.direct = name, function, numpy, direct
+        self.arity = -1 if direct is None else function.__code__.co_argcount
 
     def __get__(self, instance, owner):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args, **kwargs):
-        if self.named is None:
-            self.positional, self.variadic, self.named = self._describe()
         try:
             return self.call(args, kwargs)
         except REPORTED as error:
             raise report(error, self._name, args, kwargs) from None
 
     cdef object call(self, tuple args, dict kwargs):
-        cdef Py_ssize_t at, count = len(self.positional)
-        cdef list converted = None
-        cdef Parameter parameter
+        if len(args) == self.arity and not kwargs and need_no_promotion(args):
+            if type(self.direct) is Primitive:
+                return turned_numpy(apply(<Primitive>self.direct, args))
+            args = tuple([twin(each, False) if isinstance(each, ndarray) else each for each in args])
+            return turned_numpy(publish(self.direct(*args)))
+        if self.named is None:
+            self.positional, self.variadic, self.out_at, self.named = self._describe()
         out = None
         if kwargs:
             out = kwargs.pop("out", None)
             kwargs.pop("name", None)  # only a symbol has one
-            for key, value in kwargs.items():
+        if 0 <= self.out_at < len(args):
+            args, kwargs, out = self._take_out(args, kwargs or {}, out, self.out_at)
+        result = self.evaluate(args, kwargs, out)
+        return result if out is None else self.deliver(result, out)
+
+    cdef object evaluate(self, tuple args, dict keywords, object out):
+        cdef Py_ssize_t at, count = len(self.positional)
+        cdef list converted = None
+        cdef dict kwargs = keywords
+        cdef Parameter parameter
+        cdef bint numpy = self.numpy
+        if keywords:
+            for key, value in keywords.items():
                 parameter = self.named.get(key)
                 if parameter is None:
                     raise TypeError(f"unknown argument {key!r}; the arguments are {', '.join(self.named)}")
-                kwargs[key] = accept(parameter, value)
-        if len(args) > count and self.variadic is None:
-            if len(args) > count + 1 or out is not None:
-                raise TypeError(f"takes at most {count} arguments and out, got {len(args)}")
-            args, out = args[:count], args[count]
+                if type(value) is not parameter.plain:
+                    kwargs = keywords.copy() if kwargs is keywords else kwargs
+                    kwargs[key] = parameter.accept(value, args, keywords, &numpy)
         for at in range(len(args)):
-            value = accept(<Parameter>self.positional[at] if at < count else self.variadic, args[at])
-            if value is not args[at]:
-                converted = converted or list(args)
-                converted[at] = value
+            parameter = <Parameter>self.positional[at] if at < count else self.variadic
+            if parameter is None:
+                raise TypeError(f"takes at most {count} arguments and out, got {len(args)}")
+            if type(args[at]) is not parameter.plain:
+                value = parameter.accept(args[at], args, keywords, &numpy)
+                if value is not args[at]:
+                    converted = converted or list(args)
+                    converted[at] = value
         if converted is not None:
             args = tuple(converted)
         if out is not None:
-            args, kwargs = self._inherit(out, args, kwargs)
+            args, kwargs = self._inherit(out, args, kwargs or {})
         cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
         check_devices(given)
-        result = finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), given)
-        return result if out is None else deliver(result, out)
+        return finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), given, numpy)
+
+    cdef object deliver(self, object result, object out):
+        results = result if type(result) is list or type(result) is tuple else [result]
+        targets = out if isinstance(out, (list, tuple)) else [out]
+        if len(targets) != len(results) or not are_arrays(targets):
+            raise TypeError(f"out must be {len(results)} NDArray(s), got {type(out).__name__}")
+        if self.numpy:
+            results = [self._fit(value, target) for target, value in zip(targets, results)]
+        for target, value in zip(targets, results):
+            check_write(target, value)
+        for target, value in zip(targets, results):
+            write(target, value)
+        return out[0] if self.numpy and type(out) is tuple and len(out) == 1 else out
 
 
 @cython.final
 cdef class Infix:
-    """A binary Python operator. `coerce(other, array)` handles an operand that is no array or number."""
+    """A binary Python operator of one class of arrays. `coerce(other, array)` handles an operand that is not of that
+    class, nor a number. For ndarray, `function` is an Operator."""
 
     cdef str name
-    cdef object function, coerce
+    cdef object function, coerce, kind
 
     def __init__(self, str name, function, coerce):
         self.name, self.function, self.coerce = name, function, coerce
+        self.kind = ndarray if isinstance(function, Operator) else NDArray
 
     cdef inline object operand(self, object value, object other):
-        if isinstance(value, NDArray) or type(value) is float or type(value) is int:
+        if type(value) is self.kind or type(value) is float or type(value) is int:
+            return value
+        if isinstance(value, NDArray):
+            if isinstance(value, ndarray) != (self.kind is ndarray):
+                raise TypeError("an nd array and an np array do not combine; use as_np_ndarray() or as_nd_ndarray()")
             return value
         return self.coerce(value, other)
 
     cdef inline object evaluate(self, object a, object b):
         if type(self.function) is Primitive:
             return apply(<Primitive>self.function, (a, b))
+        if self.kind is ndarray:
+            return (<Operator>self.function).call((a, b), None)
         return publish(self.function(a, b))
 
     def compute(self, a, b):
@@ -152,8 +223,13 @@ cdef class Infix:
             right = self.operand(b, target)
             if right is NotImplemented:
                 return NotImplemented
-            if type(self.function) is Primitive:
-                modify(target, self.function, (right,))
+            function = self.function
+            if self.kind is ndarray and need_no_promotion((target, right)):
+                function = (<Operator>function).direct
+            if type(function) is Primitive:
+                modify(target, function, (right,))
+            elif self.kind is ndarray:
+                (<Operator>self.function).deliver(self.evaluate(target, right), target)
             else:
                 write(target, self.evaluate(target, right))
             return target
@@ -161,6 +237,6 @@ cdef class Infix:
             raise report(error, f"in-place {self.name}", (target, b), {}) from None
 
 
-def published(NDArray array not None):
-    """A primitive's result as users may hold it."""
-    return publish(array)
+def published(NDArray array not None, NDArray like=None):
+    """A primitive's result as users may hold it, in the class of `like`."""
+    return classed_like(publish(array), like)

@@ -6,6 +6,8 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.tuples cimport put
 
+from numpy.exceptions import AxisError
+
 
 def same_shape(NDArray x, *_rest):
     """The shape rule of a primitive whose result is shaped like its first input."""
@@ -44,7 +46,7 @@ cpdef normalize_axis(axis, ndim):
     if 0 <= axis < ndim:
         return axis
     if not -ndim <= axis < 0:
-        raise IndexError(f"axis {axis} is out of range for {ndim} dimensions")
+        raise AxisError(f"axis {axis} is out of range for {ndim} dimensions")
     return axis + ndim
 
 

@@ -2,7 +2,9 @@
 
 from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, check_together, device_under, fills_block, is_tracked, over, share, stamp
+from ndgrad._core.array cimport (
+    NDArray, check_together, classed_like, device_under, fills_block, is_tracked, over, share, stamp
+)
 from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
 from ndgrad._core.dtypes cimport FLOAT32, is_float, itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
@@ -193,12 +195,12 @@ def as_view(NDArray result not None, NDArray base not None):
     if result.strides is not None or result.storage.block is not base.storage.block:
         raise ValueError("not a contiguous part of the base array")
     result.storage = base.storage
-    return result
+    return classed_like(result, base)
 
 
 def alias(NDArray array not None):
     """A view of the whole array, with no history."""
-    return over(array.storage, array)
+    return classed_like(over(array.storage, array), array)
 
 
 def is_contiguous(NDArray array not None):

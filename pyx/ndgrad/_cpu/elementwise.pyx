@@ -44,36 +44,38 @@ cdef class Formula(Kernel):
     cdef int computed_in[DTYPE_COUNT]
     cdef double cost
 
-    def __init__(self, str name, double cost):
+    def __init__(self, str name, double cost, bint predicate=False):
         cdef int code, wide
         self.cost = cost
         for code in range(DTYPE_COUNT):
             wide = FLOAT32 if code == FLOAT16 else UINT8 if code == BOOL else code
             if find_loop(name, wide) == NULL:
                 wide = FLOAT64
-            self.loops[code], self.computed_in[code] = find_loop(name, wide), wide
+            self.loops[code], self.computed_in[code] = find_loop(name, wide), code if predicate else wide
+        if predicate:  # its results must not be narrowed, so the core widens its inputs instead
+            self.loops[FLOAT16] = NULL
 
-    cdef bint run_short(self, NDArray out, tuple inputs) noexcept:
+    cdef bint run_short(self, NDArray out, tuple inputs, int code) noexcept:
         """Do it at once if it is one short row, as most calls on small arrays are."""
         cdef Operand operands[MAX_OPERANDS]
         cdef NDArray array
         cdef int k
-        if out.size * self.cost > AREA or self.computed_in[out.code] != out.code:
+        if out.size * self.cost > AREA or self.computed_in[code] != code:
             return False
         for k in range(len(inputs) + 1):
             array = <NDArray>inputs[k - 1] if k else out
             if array.strides is not None or array.size != out.size and array.size != 1:
                 return False
             operands[k] = Operand(data_of(array), 0, array.size == out.size)
-        (<TileLoop>self.loops[out.code])(1, out.size, operands)
+        (<TileLoop>self.loops[code])(1, out.size, operands)
         return True
 
     cdef int run(self, object result, tuple inputs) except -1:
         cdef NDArray out = <NDArray>result
         cdef Layout layout
         cdef Conversion conversion
-        cdef int wide = self.computed_in[out.code]
-        if self.run_short(out, inputs):
+        cdef int code = (<NDArray>inputs[0]).code, wide = self.computed_in[code]
+        if self.run_short(out, inputs, code):
             return 0
         for each in inputs:
             if (<NDArray>each).strides is not None:
@@ -83,18 +85,18 @@ cdef class Formula(Kernel):
                 break
         describe(&layout, out, inputs)
         # A long formula may stay scalar around a repeated operand, which the buffers spell out.
-        if wide != out.code or self.cost >= 16 and len(inputs) > 1:
-            conversion = Conversion(<TileLoop>cast_loop(wide, out.code), <TileLoop>self.loops[out.code],
-                                    <TileLoop>cast_loop(out.code, wide), layout.count)
+        if wide != code or self.cost >= 16 and len(inputs) > 1:
+            conversion = Conversion(<TileLoop>cast_loop(wide, code), <TileLoop>self.loops[code],
+                                    <TileLoop>cast_loop(code, wide), layout.count)
             for_tiles(&layout, BUFFERED_AREA, BUFFERED_AREA, self.cost + 4, convert_and_call, &conversion)
         else:
-            for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[out.code])
+            for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[code])
         return 0
 
 
-def provide_formula(str name, double cost):
+def provide_formula(str name, double cost, bint predicate=False):
     """Register the kernel of an elementwise primitive. `cost` is its time per element, in additions."""
-    cdef Formula formula = Formula(name, cost)
+    cdef Formula formula = Formula(name, cost, predicate)
     dtypes = [type_of(code) for code in range(DTYPE_COUNT) if formula.loops[code] != NULL]
     if not dtypes:
         raise LookupError(f"_formulas/formulas.hpp has no formula named {name}")

@@ -2,8 +2,8 @@
 
 cimport cython
 
-from ndgrad._core.array cimport NDArray
-from ndgrad._core.kernels cimport Kernel, contiguous
+from ndgrad._core.array cimport NDArray, new_array
+from ndgrad._core.kernels cimport Kernel, contiguous, copy_into
 from ndgrad._core.views cimport windowed
 from ndgrad._cuda.launch cimport Family
 from ndgrad._cuda.layout cimport crosswise_axis, map_arrays
@@ -41,6 +41,16 @@ for name in formulas.NAMES:
     dtypes = [dtype for dtype in C_TYPES if name in formulas.instances(dtype)]
     kernel(name, dtypes, strided=True, literals=True)(Formula(name))
 cdef Formula add = KERNELS["add"]
+
+
+def compare(Formula formula, NDArray out, NDArray a, NDArray b):
+    cdef NDArray flags = new_array(out.shape, a.code, out.context)
+    formula.run(flags, (a, b))
+    copy_into(out, flags)
+
+
+for name in "equal", "not_equal", "less", "less_equal":
+    kernel(f"is_{name}", strided=True, literals=True)(partial(compare, KERNELS[name]))
 
 
 @kernel("add_window", strided=True, literals=True)

@@ -1,25 +1,25 @@
-"""`array[key]` and `array[key] = value`, by NumPy's rules and with MXNet's views."""
+"""`array[key]` and `array[key] = value`, by NumPy's rules and with MXNet's views. It serves both array classes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy
 
 from ndgrad._core import write
-from ndgrad._core.array import NDArray, define_special
+from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import broadcast
 from ndgrad._errors import REPORTED, report
+from ndgrad._ops.conversion import assemble, holds_arrays, values_of
 from ndgrad._ops.legacy.creation import progression
 from ndgrad._primitives import index as prim
 from ndgrad._primitives import layout, reduce, sort
 from ndgrad._types import Shape
 from ndgrad.context import Context
-from ndgrad.ndarray._exchange import array as as_array
 
 _PLAIN = frozenset((int, slice))
 
@@ -46,14 +46,17 @@ def _item(item: Any, like: NDArray) -> Any:
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
     if isinstance(item, NDArray):
-        return _beside(item, like)
+        return _beside(as_legacy(item), like)
+    if holds_arrays(item):
+        return assemble(item, numpy.int64, like.context)
     host = numpy.asarray(item)
-    if host.dtype.kind not in "biuf" or (host.ndim == 0 and host.dtype.kind in "bf"):
+    refused = "bf" if type(like) is NDArray else "f"  # MXNet's nd reads True as 1, and NumPy as a mask
+    if host.dtype.kind not in "biuf" or (host.ndim == 0 and host.dtype.kind in refused):
         raise IndexError(f"{item!r} is not an integer, slice, None, Ellipsis or array of indices")
-    if host.ndim == 0:
-        return int(host)
     if host.dtype.kind == "b":
         return host
+    if host.ndim == 0:
+        return int(host)
     if host.dtype == numpy.uint64 and host.size and host.max() >= 2**63:
         raise IndexError(f"index {host.max()} is out of range")
     return from_host(host, numpy.float64 if host.dtype.kind == "f" else numpy.int64, like.context)
@@ -63,18 +66,19 @@ def _is_mask(item: Any) -> bool:
     return type(item) is numpy.ndarray or (isinstance(item, NDArray) and item.dtype is numpy.bool_)
 
 
-def _true_positions(mask: Any, context: Context) -> list[NDArray]:
+def true_positions(mask: Any, context: Context) -> list[NDArray]:
     """An index array for each axis of a mask. From a GPU, only their length comes to the host."""
     if type(mask) is numpy.ndarray or device_of(context) is None or not mask.size:
-        return [from_host(each, numpy.int64, context) for each in numpy.asarray(mask).nonzero()]
+        host = mask if type(mask) is numpy.ndarray else values_of(mask)
+        return [from_host(each, numpy.int64, context) for each in host.nonzero()]
     ranks = reduce.cumsum(layout.cast(layout.reshape(mask, (mask.size,)), numpy.int64), 0, False)
-    count = int(layout.narrow(ranks, 0, mask.size - 1, 1))
+    count = values_of(layout.narrow(ranks, 0, mask.size - 1, 1)).item()
     flat = sort.search(ranks, prim.iota(count, context))
     return [flat // stride % length for stride, length in zip(_strides(mask.shape), mask.shape, strict=True)]
 
 
 def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
-    """Masks become index arrays, and slices follow an Ellipsis for the axes that it stands for."""
+    """Masks become index arrays, or bools if they are 0-d, and slices follow an Ellipsis for its axes."""
     items = [_item(each, x) for each in key]
     used = sum([each.ndim if _is_mask(each) else each is not None and each is not ... for each in items])
     if used > x.ndim:
@@ -87,9 +91,9 @@ def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
             yield from [..., *[slice(None)] * (x.ndim - used)]
             axis += x.ndim - used
         elif _is_mask(item):
-            if item.ndim == 0 or item.shape != x.shape[axis : axis + item.ndim]:
+            if item.shape != x.shape[axis : axis + item.ndim]:
                 raise IndexError(f"a mask of shape {item.shape} does not fit axis {axis} of shape {x.shape}")
-            yield from _true_positions(item, x.context)
+            yield from true_positions(item, x.context) if item.ndim else [bool(item)]
             axis += item.ndim
         else:
             yield item
@@ -102,13 +106,17 @@ def _position(index: int, length: int, axis: int) -> int:
     return index % length
 
 
+def _emptied(counts: list[int], truth: bool) -> Shape:
+    return tuple(counts) if truth else (0,) * len(counts)
+
+
 def _select(x: NDArray, key: Any) -> _Selection:
     items = key if isinstance(key, tuple) else (key,)
     starts, steps, counts = [0] * x.ndim, [1] * x.ndim, list(x.shape)
     plain = len(items) <= len(counts) and _PLAIN.issuperset(map(type, items))
     picks: dict[int, NDArray] = {}
     shape: list[int] = []
-    axis, place, previous = 0, 0, None
+    axis, place, previous, truth = 0, 0, None, None
     for at, item in enumerate(items if plain else _spelled_out(items, x)):
         if type(item) is slice:
             span = range(counts[axis])[item]
@@ -118,13 +126,23 @@ def _select(x: NDArray, key: Any) -> _Selection:
         elif item is None:
             shape.append(1)
         elif item is not ...:
-            if type(item) is int:
+            if type(item) is bool:
+                truth = item and truth is not False
+            elif type(item) is int:
                 starts[axis], counts[axis] = _position(item, counts[axis], axis), 1
             else:
                 picks[axis] = prim.as_index(item, counts[axis], "from_end")
             # Index arrays and integers stay where they stand if nothing comes between them, and otherwise go first.
             place = len(shape) if previous is None else place if previous == at - 1 else 0
-            axis, previous = axis + 1, at
+            axis, previous = axis + (type(item) is not bool), at
+    if truth is not None:  # a 0-d mask acts as an index array of length 1 or 0 on a new axis
+        if picks:
+            picks[min(picks)] = picks[min(picks)] + layout.full((int(truth),), 0, numpy.int64, x.context)
+        else:
+            shape.insert(place, int(truth))
+            if not truth and not counts:
+                raise IndexError("False cannot index a 0-d array; reshape it to (1,) first")
+            return _Selection(tuple(starts), tuple(steps), _emptied(counts, truth), {}, (*shape, *counts[axis:]), 0)
     return _Selection(tuple(starts), tuple(steps), tuple(counts), picks, (*shape, *counts[axis:]), place)
 
 
@@ -154,35 +172,36 @@ def _gathered(x: NDArray, chosen: _Selection) -> NDArray:
     return prim.gather(table, _combined(chosen.picks, _strides(lengths)), chosen.place)
 
 
-def _get(x: NDArray, key: Any) -> NDArray:
+def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
+    """`x[key]`, with errors that do not yet name the call. `lone` is the shape of a single element."""
     # Loops mostly index the first axis alone, which needs no parsing.
     shape = x.shape
     if shape and type(key) is int:
-        part, shape = layout.narrow(x, 0, _position(key, shape[0], 0), 1), shape[1:] or (1,)
+        part, shape = layout.narrow(x, 0, _position(key, shape[0], 0), 1), shape[1:] or lone
     elif shape and type(key) is slice:
         span = range(shape[0])[key]
         part = layout.narrow(x, 0, span.start, len(span), span.step)
         shape = part.shape
-    elif shape and isinstance(key, NDArray) and key.ndim and key.dtype is not numpy.bool_:
-        return prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0)
+    elif shape and isinstance(key, NDArray) and key.ndim and key._type is not numpy.bool_:
+        return published(prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0), x)
     else:
         chosen = _select(x, key)
-        part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or (1,)[: x.ndim]
+        part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or lone[: x.ndim]
         if chosen.picks:
             result = _gathered(part, chosen)
-            return published(result if result.ndim else layout.reshape(result, (1,)))
+            return published(result if result.ndim else layout.reshape(result, lone), x)
     result = part if part.shape == shape else layout.reshape(part, shape)
-    return write.as_view(result, x) if write.is_contiguous(part) else published(result)
+    return write.as_view(result, x) if write.is_contiguous(part) else published(result, x)
 
 
 def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
     """`value` in the dtype of `x`, broadcast to `shape` after dropping spare leading ones."""
     if type(value) in (int, float):
-        return layout.full(shape, value, x.dtype, x.context)
+        return layout.full(shape, value, x._type, x.context)
     if isinstance(value, NDArray):
-        value = layout.astype(_beside(value, x), x.dtype)
+        value = layout.astype(_beside(value, x), x._type)
     else:
-        value = as_array(value, x.context, x.dtype)
+        value = assemble(value, x._type, x.context)
     spare = value.ndim - len(shape)
     if spare > 0 and math.prod(value.shape[:spare]) == 1:
         value = layout.reshape(value, value.shape[spare:])
@@ -230,11 +249,14 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
         write.update(x, layout.set_window, values, chosen.starts, chosen.steps)
 
 
-def getitem(x: NDArray, key: Any) -> NDArray:
-    try:
-        return _get(x, key)
-    except REPORTED as error:
-        raise report(error, "getitem", (x, key), {}) from None
+def getitem(lone: Shape) -> Callable[[NDArray, Any], NDArray]:
+    def get(x: NDArray, key: Any) -> NDArray:
+        try:
+            return read(x, key, lone)
+        except REPORTED as error:
+            raise report(error, "getitem", (x, key), {}) from None
+
+    return get
 
 
 def setitem(x: NDArray, key: Any, value: Any) -> None:
@@ -242,7 +264,3 @@ def setitem(x: NDArray, key: Any, value: Any) -> None:
         assign(x, key, value)
     except REPORTED as error:
         raise report(error, "setitem", (x, key, value), {}) from None
-
-
-define_special("getitem", getitem)
-define_special("setitem", setitem)

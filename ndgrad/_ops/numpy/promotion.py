@@ -1,0 +1,137 @@
+"""Which dtype a result has, and how lists and numbers become operands.
+
+As in NumPy 2, a Python number takes the dtype of the array beside it. As in MXNet, a float with an integer stays that
+float, and float32 stands wherever NumPy would fall back on float64.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.dispatch import constant
+from ndgrad._core.dtypes import DTYPES, FLOATS, as_dtype
+from ndgrad._ops.conversion import assemble, check_real, holds_arrays
+from ndgrad._primitives import layout
+from ndgrad._types import DType
+from ndgrad.context import Context, current_context
+
+Operand = NDArray | float
+BOOL = numpy.bool_
+RANGES = {each: (int(numpy.iinfo(each).min), int(numpy.iinfo(each).max)) for each in DTYPES[3:-1]}  # type: ignore[type-var]
+_WIDER: dict[str, DType] = dict(int16=numpy.int32, uint16=numpy.int32, uint32=numpy.int64, uint64=numpy.int64)
+
+
+def nearest_dtype(dtype: Any) -> DType:
+    """One of ours that holds the values of a NumPy dtype."""
+    return _WIDER.get(numpy.dtype(dtype).name) or as_dtype(dtype)
+
+
+@functools.cache
+def promote(a: DType, b: DType) -> DType:
+    if (a in FLOATS) != (b in FLOATS):
+        return a if a in FLOATS else b
+    return nearest_dtype(numpy.promote_types(a, b))
+
+
+def result_dtype(operands: Iterable[Operand]) -> DType:
+    dtype: DType = BOOL
+    kinds = set()
+    for each in operands:
+        if isinstance(each, NDArray):
+            dtype = promote(dtype, each.dtype)
+        else:
+            kinds.add(type(each))
+    if float in kinds and dtype not in FLOATS:
+        return numpy.float32
+    return numpy.int64 if int in kinds and dtype is BOOL else dtype
+
+
+def float_dtype(dtype: DType) -> DType:
+    return dtype if dtype in FLOATS else numpy.float32
+
+
+def fits(number: float, dtype: DType) -> bool:
+    return dtype not in RANGES or RANGES[dtype][0] <= number <= RANGES[dtype][1]
+
+
+def converted(operand: Operand, dtype: DType) -> Any:
+    """An array cast to `dtype`, or a number that is known to fit it."""
+    if isinstance(operand, NDArray):
+        return layout.astype(operand, dtype)
+    if type(operand) is int and not fits(operand, dtype):
+        raise OverflowError(f"the integer {operand} is out of range for {dtype.__name__}")
+    return operand
+
+
+def promoted(*operands: Operand) -> list[Any]:
+    """The operands in their common dtype. Numbers stay numbers, which primitives take."""
+    dtype = result_dtype(operands)
+    return [converted(each, dtype) for each in operands]
+
+
+def floating(x: NDArray) -> NDArray:
+    """`x` itself, or an array of integers as float32."""
+    return x if x.dtype in FLOATS else layout.cast(x, numpy.float32)
+
+
+def precise(x: NDArray) -> NDArray:
+    """For work of several steps: float16 as float32, and integers as float64. Cast the result to `float_dtype`."""
+    return layout.widened(x) if x.dtype in FLOATS else layout.cast(x, numpy.float64)
+
+
+def truth(x: NDArray) -> NDArray:
+    return layout.astype(x, BOOL)
+
+
+def as_array(operand: Operand, dtype: DType, context: Context) -> NDArray:
+    operand = converted(operand, dtype)
+    return operand if isinstance(operand, NDArray) else constant(operand, dtype, context)
+
+
+def arrays_among(values: Iterable[Any]) -> Iterator[NDArray]:
+    for each in values:
+        if isinstance(each, NDArray):
+            yield as_legacy(each)
+        elif holds_arrays(each):
+            yield from arrays_among(each)
+
+
+def checked_source(value: Any) -> numpy.ndarray:
+    """Nested lists of numbers, or anything else that NumPy reads, as a NumPy array whose values we can hold."""
+    check_real(value)
+    host = numpy.asarray(value)
+    if host.dtype.kind not in "biuf":
+        raise TypeError(f"expected real numbers, got {type(value).__name__} of dtype {host.dtype}")
+    if host.dtype == numpy.uint64 and host.size and host.max() > RANGES[numpy.int64][1]:
+        raise OverflowError(f"the integer {host.max()} is out of range for int64")
+    return host
+
+
+def _leaves(value: Any) -> Iterator[Operand]:
+    if isinstance(value, NDArray):
+        yield as_legacy(value)
+    elif holds_arrays(value):
+        for each in value:
+            yield from _leaves(each)
+    else:
+        yield dict(b=True, f=1.0).get(checked_source(value).dtype.kind, 1)
+
+
+def array_like(value: Any, siblings: Iterable[Any] = ()) -> NDArray:
+    """An operand from lists, a number or a NumPy array, beside the arrays among the call's other arguments.
+
+    Integers stay exact, and floats take the precision of those arrays.
+    """
+    if isinstance(value, NDArray):
+        return as_legacy(value)
+    others = list(arrays_among(siblings))
+    context = others[0].context if others else current_context()
+    if holds_arrays(value):
+        return assemble(value, result_dtype(_leaves(value)), context)
+    host = checked_source(value)
+    if host.dtype.kind == "f" and (others or not isinstance(value, numpy.ndarray)):
+        return assemble(host, float_dtype(result_dtype(others)), context)
+    return assemble(host, nearest_dtype(host.dtype), context)

@@ -1,0 +1,100 @@
+"""How a function of `np` is declared.
+
+Annotations convert its arguments, as in `nd`, with these additions. `NDArray` also takes lists, numbers and NumPy
+arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A parameter `out: None` only holds the place of
+`out` among the positional arguments.
+"""
+
+import numbers
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.operator import Parameter
+from ndgrad._ops import arguments
+from ndgrad._ops.numpy.promotion import array_like
+from ndgrad._ops.registry import Arguments, Keywords, Operator, enter
+from ndgrad._primitives import layout
+
+Arrays = tuple[NDArray, ...]
+METHODS: dict[str, Operator] = {}
+
+
+def members(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
+def _arrays(value: Any, siblings: Arguments) -> Arrays:
+    if not isinstance(value, list | tuple | NDArray | numpy.ndarray):
+        raise TypeError(f"expected a list of arrays, got {type(value).__name__}")
+    siblings = tuple([each for each in siblings if each is value or isinstance(each, NDArray)])
+    return tuple([array_like(each, siblings) for each in value])
+
+
+def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Arguments], Any]:
+    options = members(annotation)
+    others = [each for each in options if each not in (NDArray, Arrays, types.NoneType)]
+    otherwise = arguments.converter(name, annotation, default)
+
+    def convert(value: Any, siblings: Arguments) -> Any:
+        if value is None and types.NoneType in options:
+            return None
+        if isinstance(value, numpy.generic) or (isinstance(value, numpy.ndarray) and not value.ndim):
+            value = value.item() if others else value
+        if others and isinstance(value, numbers.Real | str):
+            return value if type(value) in (bool, float) and float in others else otherwise(value)
+        try:
+            return _arrays(value, siblings) if Arrays in options else array_like(value, siblings)
+        except (TypeError, ValueError) as error:
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
+
+    return convert
+
+
+class NumPyOperator(Operator):
+    def __init__(self, name: str, function: Callable[..., Any], direct: Any = None) -> None:
+        super().__init__(name, function, True, direct)
+
+    @staticmethod
+    def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
+        options = members(annotation)
+        if NDArray in options or Arrays in options:
+            plain = NDArray if NDArray in options else None
+            return Parameter(plain, _placed(name, annotation, default), True, Arrays in options)
+        return arguments.parameter(name, annotation, default)
+
+    def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
+        code = self.__wrapped__.__code__
+        if at >= code.co_argcount:
+            return super()._take_out(args, kwargs, out, at)
+        if type(args[at]) is bool and len(args) == at + 1:  # MXNet's reductions have keepdims here
+            return args[:at], kwargs | dict(keepdims=args[at]), out
+        if out is not None:
+            raise TypeError("got two values for out")
+        return (*args[:at], None, *args[at + 1 :]), kwargs, args[at]
+
+    def _fit(self, result: Any, target: NDArray) -> NDArray:
+        """As in NumPy, a result may change its precision on the way into `out`, but not its kind."""
+        result = array_like(result, (target,))
+        if not numpy.can_cast(result.dtype, target.dtype, "same_kind"):
+            raise TypeError(f"cannot write a {result.dtype.__name__} result into a {target._type.__name__} array")
+        return layout.astype(result, target._type)
+
+
+def function(
+    name: str, *aliases: str, method: bool = False, direct: Any = None, module: str = "np"
+) -> Callable[[Callable[..., Any]], Operator]:
+    """Register `<module>.<name>`, and with `method` also `ndarray.<name>`. Other operators call its `__wrapped__`."""
+
+    def register(body: Callable[..., Any]) -> Operator:
+        made = enter(NumPyOperator(f"{module}.{name}", body, direct), [f"{module}.{each}" for each in aliases])
+        if method:
+            METHODS[name] = made
+        return made
+
+    return register
