@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy
+
 from ndgrad import autograd
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidValue, Mismatch
@@ -42,6 +44,16 @@ def _fresh(arrays: list[Any]) -> list[Any]:
     return [each for each in arrays if each._fresh_grad]
 
 
+def _check_reduced(param: Parameter, arrays: list[Any]) -> None:
+    """Otherwise `update` would silently drop the gradients of all contexts but the first."""
+    for each in arrays[1:]:
+        if not numpy.array_equal(each.grad.asnumpy(), arrays[0].grad.asnumpy(), equal_nan=True):
+            raise InvalidValue(
+                f"the gradients of parameter {param.name!r} differ between {arrays[0].context} and {each.context}; "
+                "call allreduce_grads() before update(), or use step()"
+            )
+
+
 class Trainer:
     """Steps `params` with `optimizer`, which is an Optimizer, or a name that takes `optimizer_params`.
 
@@ -65,7 +77,7 @@ class Trainer:
         optimizer.param_dict = dict(enumerate(self._params))
         self._optimizer, self._updaters = optimizer, [Updater(optimizer)]
         self._scale = optimizer.rescale_grad
-        self._shares_sums, self._reduced = update_on_kvstore is not None and not update_on_kvstore, False
+        self._shares_sums, self._was_reduced = update_on_kvstore is not None and not update_on_kvstore, False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -91,25 +103,25 @@ class Trainer:
         If backward has not written some gradient since the last step, this raises UserWarning and changes nothing.
         With `ignore_stale_grad` it leaves such gradients out.
         """
-        self._step(batch_size, ignore_stale_grad, reduced=False)
+        self._step_params(batch_size, ignore_stale_grad, reduced=False)
 
     def allreduce_grads(self) -> None:
         """Put the sum over the contexts in every gradient buffer, where it can be changed before `update`."""
         with autograd.pause():
             for arrays in [param._arrays() for param in self._params if param.grad_req != "null"]:
                 if len(arrays) > 1:
-                    self._share(_summed(arrays), arrays)
-        self._reduced = True
+                    self._share_sum(_summed(arrays), arrays)
+        self._was_reduced = True
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """The rest of `step`, after `allreduce_grads`. It reads the gradients on each parameter's first context."""
-        self._step(batch_size, ignore_stale_grad, self._reduced)
+        """The rest of `step`, after `allreduce_grads` or a reduction of your own. It reads the first context."""
+        self._step_params(batch_size, ignore_stale_grad, reduced=True)
 
-    def _share(self, total: NDArray, arrays: list[Any]) -> None:
+    def _share_sum(self, total: NDArray, arrays: list[Any]) -> None:
         for each in arrays:
             each.grad[:] = total
 
-    def _due(self, ignore_stale_grad: bool) -> list[tuple[int, list[Any]]]:
+    def _due_params(self, ignore_stale_grad: bool) -> list[tuple[int, list[Any]]]:
         due = []
         for index, param in enumerate(self._params):
             if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
@@ -129,14 +141,17 @@ class Trainer:
                 due.append((index, arrays))
         return due
 
-    def _step(self, batch_size: float, ignore_stale_grad: bool, reduced: bool) -> None:
+    def _step_params(self, batch_size: float, ignore_stale_grad: bool, reduced: bool) -> None:
         if autograd.is_recording():
             with autograd.pause():
-                return self._step(batch_size, ignore_stale_grad, reduced)
+                return self._step_params(batch_size, ignore_stale_grad, reduced)
         if not batch_size > 0:
             raise InvalidValue(f"batch_size must be positive, got {batch_size}")
-        due, updater = self._due(ignore_stale_grad), self._updaters[0]
-        self._optimizer.rescale_grad, self._reduced = self._scale / batch_size, False
+        due, updater = self._due_params(ignore_stale_grad), self._updaters[0]
+        if reduced and not self._was_reduced:
+            for index, arrays in due:
+                _check_reduced(self._params[index], arrays)
+        self._optimizer.rescale_grad, self._was_reduced = self._scale / batch_size, False
         for index, arrays in due:
             first = arrays[0]
             if len(arrays) == 1:
@@ -145,7 +160,7 @@ class Trainer:
                 continue
             total = first.grad if reduced else _summed(arrays)
             if self._shares_sums and not reduced:
-                self._share(total, arrays)
+                self._share_sum(total, arrays)
             updater(index, total, first)
             for each in arrays[1:]:
                 first.copyto(each)

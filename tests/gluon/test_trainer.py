@@ -198,3 +198,16 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path):
     with pytest.raises(MXNetError, match="cannot save"):
         trainer.save_states(path)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"earlier", [path])
+
+
+def test_update_takes_a_reduction_made_by_hand_once():
+    [param] = params = parameters(["a"], (1,), [mx.current_context(), mx.cpu(1)])
+    trainer = gluon.Trainer(params, "sgd", dict(learning_rate=1), update_on_kvstore=False)
+    backward(params)
+    with pytest.raises(ValueError, match=r"'a' differ between .* call allreduce_grads"):
+        trainer.update(1)
+    assert weights(params) == [[1]] * 2
+    for each in param.list_grad():
+        each[:] = 3
+    trainer.update(1)
+    assert weights(params) == [[-2]] * 2
