@@ -59,7 +59,7 @@ class Initializer:
         self._verbose, self._print_func = verbose, print_func
         return self
 
-    def _arguments(self) -> dict[str, _Any]:
+    def _plain_kwargs(self) -> dict[str, _Any]:
         def plain(value: _Any) -> _Any:
             value = value.asnumpy() if isinstance(value, _NDArray) else value
             return value.tolist() if isinstance(value, _numpy.ndarray | _numpy.generic) else value
@@ -68,10 +68,10 @@ class Initializer:
 
     def dumps(self) -> str:
         """JSON from which `create` makes the same initializer."""
-        return _json.dumps([type(self).__name__.lower(), self._arguments()])
+        return _json.dumps([type(self).__name__.lower(), self._plain_kwargs()])
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._arguments() == other._arguments()
+        return type(other) is type(self) and self._plain_kwargs() == other._plain_kwargs()
 
     def __hash__(self) -> int:
         return hash(type(self))

@@ -102,11 +102,15 @@ class _Annealing(LRScheduler):
         self.base_lr_orig, self.final_lr = base_lr, final_lr
 
     def _after_warmup(self, num_update: int) -> float:
-        left = 0.0 if num_update >= self.max_update else self._left((num_update - self.warmup_steps) / self.max_steps)
+        left = (
+            0.0
+            if num_update >= self.max_update
+            else self._share_left((num_update - self.warmup_steps) / self.max_steps)
+        )
         self.base_lr = self.final_lr + (self.base_lr_orig - self.final_lr) * left
         return self.base_lr
 
-    def _left(self, progress: float) -> float:
+    def _share_left(self, progress: float) -> float:
         raise NotImplementedError
 
 
@@ -120,12 +124,12 @@ class PolyScheduler(_Annealing):
         super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         self.power = pwr
 
-    def _left(self, progress: float) -> float:
+    def _share_left(self, progress: float) -> float:
         return (1 - progress) ** self.power
 
 
 class CosineScheduler(_Annealing):
     """Falls from `base_lr` to `final_lr` at `max_update`, along half a period of a cosine."""
 
-    def _left(self, progress: float) -> float:
+    def _share_left(self, progress: float) -> float:
         return (1 + _math.cos(_math.pi * progress)) / 2

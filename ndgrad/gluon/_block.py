@@ -66,13 +66,13 @@ class Block:
     another block, it shares that one's parameters.
     """
 
-    _names: NameManager
+    _child_names: NameManager
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         parent = _scopes.entered[-1] if _scopes.entered else None
         self._empty_prefix = prefix == ""
         if prefix is None:
-            prefix = (parent._names if parent else NameManager.current).get(None, self._alias()) + "_"
+            prefix = (parent._child_names if parent else NameManager.current).get(None, self._alias()) + "_"
         if params is not None:
             self._params = ParameterDict(params.prefix, params)
         else:
@@ -80,7 +80,7 @@ class Block:
                 ParameterDict(parent.params.prefix + prefix, parent.params._shared) if parent else ParameterDict(prefix)
             )
         self._prefix: str = parent.prefix + prefix if parent else prefix
-        self._name, self._names = self._prefix.removesuffix("_"), NameManager()
+        self._name, self._child_names = self._prefix.removesuffix("_"), NameManager()
         self._children: OrderedDict[str, Block] = OrderedDict()
         self._reg_params: dict[str, Parameter] = {}
         self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
@@ -149,16 +149,16 @@ class Block:
         finally:
             _scopes.entered.pop()
 
-    def _tree(self) -> Iterator["Block"]:
+    def _blocks_in_tree(self) -> Iterator["Block"]:
         for child in self._children.values():
-            yield from child._tree()
+            yield from child._blocks_in_tree()
         yield self
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """Its own parameters and all its descendants', or those whose names start with a match of `select`."""
         for key, value in vars(self).items():
             held = [] if key == "_children" or isinstance(value, Block) else _blocks_within(value)
-            if held and not set(map(id, self._tree())).issuperset(map(id, held)):
+            if held and not set(map(id, self._blocks_in_tree())).issuperset(map(id, held)):
                 warnings.warn(f"the blocks in {self.name}.{key} are not its children; use register_child", stacklevel=2)
         collected = ParameterDict(self._params.prefix)
         collected.update({name: each for name, each in self._params.items() if not select or re.match(select, name)})

@@ -92,18 +92,18 @@ class EvalMetric:
         """Start `get` afresh, but not `get_global`."""
         self.sum_metric, self.num_inst = 0.0, 0
 
-    def _score(self, total: float, count: int) -> float:
+    def _score_of_totals(self, total: float, count: int) -> float:
         return total / count if count else math.nan
 
     def get(self) -> tuple[Any, Any]:
         """The name, and the score since the last reset of either kind: NaN before any batch."""
-        return self.name, self._score(self.sum_metric, self.num_inst)
+        return self.name, self._score_of_totals(self.sum_metric, self.num_inst)
 
     def get_global(self) -> tuple[Any, Any]:
         """The name, and the score since the last `reset`."""
         if not self._has_global_stats:
             return self.get()
-        return self.name, self._score(self.global_sum_metric, self.global_num_inst)
+        return self.name, self._score_of_totals(self.global_sum_metric, self.global_num_inst)
 
     def get_name_value(self) -> list[tuple[str, Any]]:
         return _named_values(*self.get())
@@ -118,10 +118,10 @@ class Summed(EvalMetric):
     def __init__(self, name: str, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
         super().__init__(name, output_names, label_names, **{"has_global_stats": True, **kwargs})
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         raise NotImplementedError
 
-    def _add(self, measures: Iterable[tuple[Any, Any]]) -> None:
+    def _add_measures(self, measures: Iterable[tuple[Any, Any]]) -> None:
         # All are taken first, so that a refused pair changes nothing.
         plain = [(total + 0.0, count) for total, count in (map(_plain, each) for each in measures)]
         for total, count in plain:
@@ -129,7 +129,7 @@ class Summed(EvalMetric):
             self.num_inst, self.global_num_inst = self.num_inst + count, self.global_num_inst + count
 
     def update(self, labels: Any, preds: Any) -> None:
-        self._add(self._measure(*pair) for pair in pairs(labels, preds))
+        self._add_measures(self._measure_pair(*pair) for pair in pairs(labels, preds))
 
 
 def _plain(value: Any) -> Any:
@@ -225,7 +225,7 @@ class CustomMetric(Summed):
         super().__init__(str(name), output_names, label_names)
         self._feval, self._allow_extra_outputs = feval, allow_extra_outputs
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         result = self._feval(label, pred)
         return result if isinstance(result, tuple) else (result, 1)
 

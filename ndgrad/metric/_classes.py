@@ -48,7 +48,7 @@ class Accuracy(Summed):
         super().__init__(name, output_names, label_names, axis=axis)
         self.axis = axis
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         true, predicted = _classes(label, pred, self.axis)
         return numpy.count_nonzero(true == predicted), true.size
 
@@ -66,7 +66,7 @@ class TopKAccuracy(Summed):
         super().__init__(name.removesuffix(f"_{top_k}") + f"_{top_k}", output_names, label_names, top_k=top_k)
         self.top_k = top_k
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         if pred.ndim != 2 or label.size != len(pred):
             raise Mismatch(f"needs a row of scores for each label, got shapes {pred.shape} and {label.shape}")
         rest = max(pred.shape[1] - self.top_k, 0)
@@ -75,7 +75,7 @@ class TopKAccuracy(Summed):
 
 
 class _Binary(Pooled):
-    def _statistics(self, label: Host, pred: Host) -> Confusion:
+    def _pool_of_pair(self, label: Host, pred: Host) -> Confusion:
         if pred.ndim < 2:
             raise Mismatch(f"{type(self).__name__} needs a score for each of two classes, got shape {pred.shape}")
         true, predicted = _classes(label.ravel(), pred, 1)
@@ -83,7 +83,7 @@ class _Binary(Pooled):
             raise InvalidValue(f"{type(self).__name__} is for two classes, but the labels have {len(found)}")
         return _confusion((true == 1).astype(int), (predicted == 1).astype(int))
 
-    def _weight(self, statistics: Confusion) -> int:
+    def _instances_in(self, statistics: Confusion) -> int:
         return statistics.total()
 
 
@@ -97,7 +97,7 @@ class F1(_Binary):
         super().__init__(name, output_names, label_names, average)
         self._kwargs |= stated(average)
 
-    def _rate(self, statistics: Confusion) -> float:
+    def _score_of_pool(self, statistics: Confusion) -> float:
         return 2 * statistics[1, 1] / (2 * statistics[1, 1] + statistics[0, 1] + statistics[1, 0] or 1)
 
 
@@ -111,7 +111,7 @@ class MCC(_Binary):
         super().__init__(name, output_names, label_names, average)
         self._kwargs |= stated(average)
 
-    def _rate(self, statistics: Confusion) -> float:
+    def _score_of_pool(self, statistics: Confusion) -> float:
         return _correlation(statistics, 0.0)
 
 
@@ -124,8 +124,8 @@ class PCC(Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, "micro", has_global_stats=has_global_stats)
 
-    def _statistics(self, label: Host, pred: Host) -> Confusion:
+    def _pool_of_pair(self, label: Host, pred: Host) -> Confusion:
         return _confusion(*_classes(label, pred, 1))
 
-    def _rate(self, statistics: Confusion) -> float:
+    def _score_of_pool(self, statistics: Confusion) -> float:
         return _correlation(statistics, math.nan)

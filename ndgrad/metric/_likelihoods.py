@@ -27,7 +27,7 @@ class _Surprise(Summed):
         super().__init__(name, output_names, label_names, eps=eps)
         self.eps = eps
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         return -numpy.log(_chances(label, pred, 1) + self.eps).sum(), label.size
 
 
@@ -70,9 +70,9 @@ class Perplexity(Summed):
         if axis != -1:
             self._kwargs["axis"] = axis
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         chances = _chances(label, pred, self.axis, self.ignore_label)
         return -numpy.log(numpy.maximum(chances, 1e-10)).sum(), chances.size
 
-    def _score(self, total: float, count: int) -> float:
-        return math.exp(super()._score(total, count))
+    def _score_of_totals(self, total: float, count: int) -> float:
+        return math.exp(super()._score_of_totals(total, count))

@@ -9,45 +9,47 @@ from ndgrad.metric._base import Host, Names, Summed, pairs
 class Pooled(Summed):
     """With `average='micro'` it scores all batches as one; with 'macro' it averages their scores."""
 
-    _local: Any
-    _global: Any
+    _local_pool: Any
+    _global_pool: Any
 
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str, **kwargs: Any) -> None:
         self.average = check_choice("average", average, "macro", "micro")
         super().__init__(name, output_names, label_names, **kwargs)
 
-    def _statistics(self, label: Host, pred: Host) -> Any:
+    def _pool_of_pair(self, label: Host, pred: Host) -> Any:
         """A summary of the pair, which `+` joins to another."""
         raise NotImplementedError
 
-    def _rate(self, statistics: Any) -> float:
+    def _score_of_pool(self, statistics: Any) -> float:
         raise NotImplementedError
 
-    def _batches(self, summaries: list[Any]) -> list[Any]:
+    def _as_batches(self, summaries: list[Any]) -> list[Any]:
         """What counts as a batch: here, all the pairs of one update."""
         return [sum(summaries[1:], summaries[0])] if summaries else []
 
-    def _weight(self, statistics: Any) -> int:
+    def _instances_in(self, statistics: Any) -> int:
         """What a batch adds to `num_inst` under 'micro'."""
         return 1
 
     def update(self, labels: Any, preds: Any) -> None:
-        for batch in self._batches([self._statistics(*pair) for pair in pairs(labels, preds)]):
+        for batch in self._as_batches([self._pool_of_pair(*pair) for pair in pairs(labels, preds)]):
             if self.average == "macro":
-                self._add([(self._rate(batch), 1)])
+                self._add_measures([(self._score_of_pool(batch), 1)])
                 continue
-            self._add([(0, self._weight(batch))])
-            self._local, self._global = (batch if old is None else old + batch for old in (self._local, self._global))
-            self.sum_metric = self._rate(self._local) * self.num_inst
-            self.global_sum_metric = self._rate(self._global) * self.global_num_inst
+            self._add_measures([(0, self._instances_in(batch))])
+            self._local_pool, self._global_pool = (
+                batch if old is None else old + batch for old in (self._local_pool, self._global_pool)
+            )
+            self.sum_metric = self._score_of_pool(self._local_pool) * self.num_inst
+            self.global_sum_metric = self._score_of_pool(self._global_pool) * self.global_num_inst
 
     def reset(self) -> None:
         super().reset()
-        self._local = self._global = None
+        self._local_pool = self._global_pool = None
 
     def reset_local(self) -> None:
         super().reset_local()
-        self._local = None
+        self._local_pool = None
 
 
 def stated(average: str) -> dict[str, str]:

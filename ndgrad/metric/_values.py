@@ -27,7 +27,7 @@ class MAE(Summed):
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         return (abs(_errors(label, pred)).mean(), 1) if label.size else (0, 0)
 
 
@@ -38,7 +38,7 @@ class MSE(Summed):
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         return (numpy.square(_errors(label, pred)).mean(), 1) if label.size else (0, 0)
 
 
@@ -49,8 +49,8 @@ class RMSE(MSE):
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _measure(self, label: Host, pred: Host) -> tuple[Any, Any]:
-        square, count = super()._measure(label, pred)
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
+        square, count = super()._measure_pair(label, pred)
         return math.sqrt(square), count
 
 
@@ -79,17 +79,17 @@ class PearsonCorrelation(Pooled):
         super().__init__(name, output_names, label_names, average)
         self._kwargs |= stated(average)
 
-    def _statistics(self, label: Host, pred: Host) -> _Moments:
+    def _pool_of_pair(self, label: Host, pred: Host) -> _Moments:
         check_label_shapes(label, pred, shape=True)
         values = numpy.array([label.ravel(), pred.ravel()], numpy.float64)
         means = values.sum(1) / max(label.size, 1)
         values -= means[:, None]
         return _Moments(label.size, means, numpy.einsum("in,jn->ij", values, values))
 
-    def _batches(self, summaries: list[_Moments]) -> list[_Moments]:
+    def _as_batches(self, summaries: list[_Moments]) -> list[_Moments]:
         return [each for each in summaries if each.count]
 
-    def _rate(self, statistics: _Moments) -> float:
+    def _score_of_pool(self, statistics: _Moments) -> float:
         spread = math.prod(map(math.sqrt, statistics.products.diagonal()))
         return float(statistics.products[0, 1]) / spread if spread else math.nan
 
@@ -102,7 +102,7 @@ class Loss(Summed):
         super().__init__(name, output_names, label_names)
 
     def update(self, _: Any, preds: Any) -> None:
-        self._add((each.sum(dtype=numpy.float64), each.size) for each in map(on_host, listed(preds)))
+        self._add_measures((each.sum(dtype=numpy.float64), each.size) for each in map(on_host, listed(preds)))
 
 
 @register

@@ -1,16 +1,6 @@
 """Rules that turn gradients into changes of weights."""
 
-from ndgrad.optimizer._adaptive import FTML, AdaDelta, AdaGrad, Adam, Adamax, Ftrl, Nadam, RMSProp
-from ndgrad.optimizer._base import Optimizer
-from ndgrad.optimizer._layerwise import LAMB, LARS, LBSGD
-from ndgrad.optimizer._sgd import DCASGD, NAG, SGD, SGLD, Signum
-from ndgrad.optimizer._updater import Updater, get_updater
+from ndgrad.optimizer import optimizer
+from ndgrad.optimizer.optimizer import *  # noqa: F403
 
-__all__ = ["DCASGD", "FTML", "LAMB", "LARS", "LBSGD", "NAG", "SGD", "SGLD", "AdaDelta", "AdaGrad", "Adam", "Adamax"]
-__all__ += ["Ftrl", "Nadam", "Optimizer", "RMSProp", "Signum", "Updater"]
-for _name in __all__:
-    globals()[_name].__module__ = __name__  # pickles name this
-__all__ += ["create", "get_updater", "register"]
-
-create = Optimizer.create_optimizer
-register = Optimizer.register
+__all__ = list(optimizer.__all__)

@@ -37,8 +37,8 @@ class Adam(WithMoments, Fused):
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.lazy_update = epsilon, lazy_update
 
-    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        lr, wd, scale, clip = self._begin(index)
+    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        lr, wd, scale, clip = self._begin_step(index)
         t, beta1, beta2 = self._index_update_count[index], self.beta1, self.beta2
         lr *= math.sqrt(1 - beta2**t) / (1 - beta1**t)
         descend(weight, grad, master, state[0], state[1], (lr, wd, scale, clip, beta1, beta2, self.epsilon))
@@ -52,9 +52,9 @@ class Adamax(WithMoments):
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin(index)
+        lr, wd, scale, _ = self._begin_step(index)
         mean, peak = state
-        slope = self._clipped(grad * scale + wd * weight)
+        slope = self._within_bound(grad * scale + wd * weight)
         nd.maximum(self.beta2 * peak, slope.abs()).copyto(peak)
         divisor = peak + (peak == 0)  # an element that has had no gradient stays where it is
         weight -= lr / (1 - self.beta1 ** self._index_update_count[index]) * _average(mean, slope, self.beta1) / divisor
@@ -73,11 +73,11 @@ class Nadam(WithMoments):
         self.m_schedule = 1.0  # the product of the momenta; as in MXNet, all weights share it
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin(index)
+        lr, wd, scale, _ = self._begin_step(index)
         t = self._index_update_count[index]
         now, ahead = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
         self.m_schedule *= now
-        slope = self._clipped(grad * scale + wd * weight)
+        slope = self._within_bound(grad * scale + wd * weight)
         mean, squares = _average(state[0], slope, self.beta1), _average(state[1], slope * slope, self.beta2)
         direction = (1 - now) / (1 - self.m_schedule) * slope + ahead / (1 - self.m_schedule * ahead) * mean
         weight -= lr * direction / ((squares / (1 - self.beta2**t)).sqrt() + self.epsilon)
@@ -95,7 +95,7 @@ class FTML(WithMoments):
         return zeros(weight), zeros(weight), zeros(weight)
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, *rest = self._begin(index)
+        lr, *rest = self._begin_step(index)
         t = self._index_update_count[index]
         if lr:  # the rule divides by the rate
             nd.ftml_update(weight, grad, *state, lr, self.beta1, self.beta2, self.epsilon, t, *rest, out=weight)
@@ -130,8 +130,8 @@ class AdaGrad(Optimizer):
         return zeros(weight)
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin(index)
-        slope = self._clipped(grad * scale)
+        lr, wd, scale, _ = self._begin_step(index)
+        slope = self._within_bound(grad * scale)
         state += slope * slope
         nd.sgd_update(weight, slope / (state + self.float_stable_eps).sqrt(), lr, wd, out=weight)
 
@@ -148,9 +148,9 @@ class AdaDelta(Optimizer):
         return zeros(weight), zeros(weight)
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        _, wd, scale, _ = self._begin(index)
+        _, wd, scale, _ = self._begin_step(index)
         slopes, steps = state
-        slope = self._clipped(grad * scale)
+        slope = self._within_bound(grad * scale)
         step = slope * ((steps + self.epsilon) / (_average(slopes, slope * slope, self.rho) + self.epsilon)).sqrt()
         _average(steps, step * step, self.rho)
         nd.sgd_update(weight, step, 1.0, wd, out=weight)

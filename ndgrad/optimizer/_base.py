@@ -83,16 +83,16 @@ class Optimizer:
             warnings.warn("float16 weights lose small steps; give the optimizer multi_precision=True", stacklevel=2)
             return self.create_state(index, weight)
         master = weight.astype(numpy.float32)
-        return self._ordered((master, self.create_state(index, master)))
+        return self._in_state_order((master, self.create_state(index, master)))
 
     def update_multi_precision(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Like `update`, with a state from `create_state_multi_precision`."""
         if self.multi_precision and weight.dtype is numpy.float16:
-            self._update_master(index, weight, grad, *self._ordered(state))
+            self._update_master(index, weight, grad, *self._in_state_order(state))
         else:
             self.update(index, weight, grad, state)
 
-    def _ordered(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    def _in_state_order(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
         """Turns (master copy, state) into the order in which this class keeps them, and back."""
         return pair
 
@@ -118,29 +118,29 @@ class Optimizer:
         """Withdrawn in MXNet, where it also raises."""
         raise DeprecationWarning("set_lr_scale was withdrawn; use set_lr_mult")
 
-    def _stated(self, attribute: str) -> dict[Any, float]:
+    def _mults_in_symbol(self, attribute: str) -> dict[Any, float]:
         attributes, names = self.sym_info or ({}, ())
         return {name: float(attributes[name][attribute]) for name in names if attribute in attributes.get(name, ())}
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
         """Replace the multipliers of the learning rate, which are by name or by index."""
-        self.lr_mult = self._stated("__lr_mult__") | dict(args_lr_mult)
+        self.lr_mult = self._mults_in_symbol("__lr_mult__") | dict(args_lr_mult)
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """Replace those of the weight decay. A name that ends in neither `_weight` nor `_gamma` starts from 0."""
         exempt: dict[Any, float] = {name: 0.0 for name in self.idx2name.values() if not name.endswith(self._DECAYED)}
-        self.wd_mult = exempt | self._stated("__wd_mult__") | dict(args_wd_mult)
+        self.wd_mult = exempt | self._mults_in_symbol("__wd_mult__") | dict(args_wd_mult)
 
-    def _multiplier(self, table: Mapping[Any, float], index: Any) -> float:
+    def _look_up_mult(self, table: Mapping[Any, float], index: Any) -> float:
         return table[index] if index in table else table.get(self.idx2name.get(index), 1.0)
 
     def _get_lr(self, index: Any) -> float:
         param = self.param_dict.get(index)
-        return self.learning_rate * (self._multiplier(self.lr_mult, index) if param is None else param.lr_mult)
+        return self.learning_rate * (self._look_up_mult(self.lr_mult, index) if param is None else param.lr_mult)
 
     def _get_wd(self, index: Any) -> float:
         param = self.param_dict.get(index)
-        return self.wd * (self._multiplier(self.wd_mult, index) if param is None else param.wd_mult)
+        return self.wd * (self._look_up_mult(self.wd_mult, index) if param is None else param.wd_mult)
 
     def _get_lrs(self, indices: Sequence[Any]) -> list[float]:
         return [self._get_lr(index) for index in indices]
@@ -158,32 +158,32 @@ class Optimizer:
 
     # For the built-in subclasses.
 
-    def _begin(self, index: Any) -> tuple[float, float, float, float]:
+    def _begin_step(self, index: Any) -> tuple[float, float, float, float]:
         """Count a step. Gives its rate, decay, scale and clipping bound, as the operators take them."""
         self._update_count(index)
         return self._get_lr(index), self._get_wd(index), self.rescale_grad, self.clip_gradient or -1.0
 
     def _begin_named(self, index: Any) -> dict[str, float]:
-        return dict(zip(("lr", "wd", "rescale_grad", "clip_gradient"), self._begin(index), strict=True))
+        return dict(zip(("lr", "wd", "rescale_grad", "clip_gradient"), self._begin_step(index), strict=True))
 
-    def _clipped(self, grad: NDArray) -> NDArray:
+    def _within_bound(self, grad: NDArray) -> NDArray:
         bound = self.clip_gradient
         return nd.clip(grad, -bound, bound) if bound and bound > 0 else grad
 
 
 class Fused(Optimizer):
-    """An optimizer whose `_step` writes the weight and its master copy in one pass."""
+    """An optimizer whose `_fused_step` writes the weight and its master copy in one pass."""
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        self._step(index, weight, grad, None, state)
+        self._fused_step(index, weight, grad, None, state)
 
     def _update_master(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray, state: Any) -> None:
         if type(self).update is Fused.update:
-            self._step(index, weight, grad, master, state)
+            self._fused_step(index, weight, grad, master, state)
         else:  # a user's subclass has its own step
             super()._update_master(index, weight, grad, master, state)
 
-    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         raise NotImplementedError
 
 

@@ -34,7 +34,7 @@ class LAMB(WithMoments):
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, *rest = self._begin(index)
+        lr, *rest = self._begin_step(index)
         settings = self.beta1, self.beta2, self.epsilon, self._index_update_count[index], self.bias_correction
         direction = nd.lamb_update_phase1(weight, grad, *state, *settings, *rest)
         bounds = self.lower_bound or -1.0, self.upper_bound or -1.0
@@ -59,8 +59,8 @@ class LARS(WithMomentum, Fused):
         self.momentum_correction = momentum_correction
         self._last_rates: dict[Any, float] = {}
 
-    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        lr, wd, scale, clip = self._begin(index)
+    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        lr, wd, scale, clip = self._begin_step(index)
         momentum, rate, last = self.momentum, self.learning_rate, self._last_rates.get(index)
         self._last_rates[index] = rate
         if self.momentum_correction and last:
@@ -103,7 +103,7 @@ class LBSGD(WithMomentum):
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr = self._get_lr(index)  # as in MXNet, a scheduler is asked before the step is counted
-        _, wd, scale, clip = self._begin(index)
+        _, wd, scale, clip = self._begin_step(index)
         seen = self.init_updates + self._index_update_count[index] - self.begin_num_update
         total = self._sums.pop(index).as_in_context(grad.context) + grad if index in self._sums else grad
         if seen % self.batch_scale:

@@ -17,7 +17,7 @@ class WithMomentum(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> NDArray | None:
         return zeros(weight) if self.momentum else None
 
-    def _ordered(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    def _in_state_order(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
         return pair[1], pair[0]
 
 
@@ -29,8 +29,8 @@ class SGD(WithMomentum, Fused):
         super().__init__(**kwargs)
         self.momentum, self.lazy_update = momentum, lazy_update
 
-    def _step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        descend(weight, grad, master, state, None, (*self._begin(index), self.momentum, 0, 0))
+    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        descend(weight, grad, master, state, None, (*self._begin_step(index), self.momentum, 0, 0))
 
 
 @Optimizer.register
@@ -80,7 +80,7 @@ class SGLD(Optimizer):
         super().__init__(**kwargs)
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, *rest = self._begin(index)
+        lr, *rest = self._begin_step(index)
         noise = nd.random.normal(0, math.sqrt(lr), weight.shape, weight.dtype, weight.context)
         descend(weight, grad, None, None, None, (lr / 2, *rest, 0, 0, 0))
         weight += noise
@@ -98,9 +98,9 @@ class DCASGD(Optimizer):
         return zeros(weight) if self.momentum else None, weight.copy()
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin(index)
+        lr, wd, scale, _ = self._begin_step(index)
         velocity, earlier = state
-        slope = self._clipped(grad * scale)
+        slope = self._within_bound(grad * scale)
         compensated = slope + self.lamda * slope * slope * (weight - earlier)
         earlier[:] = weight
         descend(weight, compensated, None, velocity, None, (lr, wd, 1, -1, self.momentum, 0, 0))

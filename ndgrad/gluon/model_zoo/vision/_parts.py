@@ -79,3 +79,11 @@ def named_model(model: str, build: Callable[..., Classifier], *args: Any, **fixe
     make.__doc__ = f"The model {model!r}, if `pretrained` with the weights from `root`. Its class takes `kwargs`."
     MODELS[model] = make
     return make
+
+
+def published(namespace: dict[str, Any]) -> list[str]:
+    """The names under which a module holds functions from `named_model`, which take those names."""
+    names = [name for name, value in namespace.items() if value in MODELS.values()]
+    for name in names:
+        namespace[name].__name__ = namespace[name].__qualname__ = name
+    return names
