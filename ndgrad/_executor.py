@@ -9,11 +9,11 @@ import numpy
 from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._core import engine, write
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._errors import InvalidType, InvalidValue, MXNetError, NeedsValues
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Groups, Requests, complete_shapes, listed_arrays, listed_requests, placement
@@ -82,17 +82,25 @@ class Executor:
             self._check_arrays()
             arrays = [self._bound[node] for node in self._graph.variables]
             self._interpreter = Interpreter(self._graph)
-            traced = self._interpreter.run([placeholder(each.shape, each.dtype, TRACING) for each in arrays], TRACING)
+            traced = self._traced([placeholder(each.shape, each.dtype, TRACING) for each in arrays])
         self.outputs = [
             nd.zeros(each.shape, self._places.get(node, ctx), each.dtype)
             for each, (node, _) in zip(traced, self._graph.heads, strict=True)
         ]
+        if hasattr(symbol, "num_outputs"):
+            self.outputs = [each.as_np_ndarray() for each in self.outputs]
         self.arg_dict = dict(zip(names, self.arg_arrays, strict=True))
         self.grad_dict = dict(zip(names, self.grad_arrays, strict=True))
         self.aux_dict = dict(zip(aux_names, self.aux_arrays, strict=True))
         self.output_dict = dict(zip(symbol.list_outputs(), self.outputs, strict=True))
         self._recorded: tuple[list[NDArray], NDArray] | None = None
         self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
+
+    def _traced(self, arrays: list[NDArray]) -> list[NDArray]:
+        try:
+            return self._interpreter.run(arrays, TRACING)
+        except NeedsValues:
+            raise InvalidValue("a shape in this graph depends on values; run it as a SymbolBlock instead") from None
 
     def _check_arrays(self) -> None:
         for node, array in self._bound.items():
@@ -101,9 +109,9 @@ class Executor:
                 raise InvalidValue(f"{node.name!r} is on {array.context}, but must be on {place}")
         for node, (buffer, _) in self._buffers.items():
             array = self._bound[node]
-            wanted, given = ((each.shape, each.dtype.__name__, device_of(each.context)) for each in (array, buffer))
+            wanted, given = ((each.shape, each._type, device_of(each.context)) for each in (array, buffer))
             if wanted != given or buffer is array or not buffer.writable:
-                described = f"a writable array of its own, {array.dtype.__name__}{list(array.shape)} on {array.context}"
+                described = f"a writable array of its own, {array._type.__name__}{list(array.shape)} on {array.context}"
                 raise InvalidValue(f"the gradient of {node.name!r} must be {described}")
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
@@ -112,7 +120,7 @@ class Executor:
             raise InvalidType(f"forward: no argument is named {queries.some(unknown)}")
         _copy_all("forward", [(name, given, self.arg_dict[name]) for name, given in kwargs.items()])
         self._recorded = None
-        variables = {node: write.alias(self._bound[node]) for node in self._graph.variables}
+        variables = {node: write.alias(as_legacy(self._bound[node])) for node in self._graph.variables}
         for node, (buffer, adds) in self._buffers.items():
             engine.mark_variable(variables[node], buffer, adds)
         with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):

@@ -98,10 +98,10 @@ class Initializer:
         raise NotImplementedError(f"{type(self).__name__} must define _init_weight")
 
     def _init_zero(self, name: str, arr: _NDArray) -> None:
-        arr[:] = 0
+        arr[...] = 0
 
     def _init_one(self, name: str, arr: _NDArray) -> None:
-        arr[:] = 1
+        arr[...] = 1
 
     _init_bias = _init_beta = _init_zero
     _init_gamma = _init_one
@@ -112,10 +112,10 @@ class Initializer:
     def _init_loc_bias(self, name: str, arr: _NDArray) -> None:
         if arr.shape != (6,):
             raise _Mismatch(f"{name!r} is named like an affine transform, but has shape {arr.shape} and not (6,)")
-        arr[:] = _numpy.eye(2, 3).ravel()
+        arr[...] = _numpy.eye(2, 3).ravel()
 
     def _init_quantized_weight(self, name: str, arr: _NDArray) -> None:
-        arr[:] = _nd.random.randint(-127, 127, arr.shape, ctx=arr.context)
+        arr[...] = _nd.random.randint(-127, 127, arr.shape, ctx=arr.context)
 
     def _init_default(self, name: str, arr: _NDArray) -> None:
         raise _InvalidValue(f"the name {name!r} does not end in {', '.join(_ROLES)}; give that variable its own init")
@@ -126,10 +126,10 @@ register, alias, create = _REGISTRY.register, _REGISTRY.alias, _REGISTRY.create
 
 
 def _draw(law: _Callable[..., _NDArray], first: float, second: float, arr: _NDArray) -> None:
-    if not issubclass(arr.dtype, _numpy.floating):
-        raise _InvalidType(f"random values need a floating-point array, not {arr.dtype.__name__}; use init='zeros'")
+    if not issubclass(arr._type, _numpy.floating):
+        raise _InvalidType(f"random values need a floating-point array, not {arr._type.__name__}; use init='zeros'")
     dtype = _numpy.promote_types(arr.dtype, "float32")
-    arr[:] = law(first, second, arr.shape, dtype=dtype, ctx=arr.context).reshape(arr.shape)
+    arr[...] = law(first, second, arr.shape, dtype=dtype, ctx=arr.context).reshape(arr.shape)
 
 
 def _uniform(arr: _NDArray, scale: float) -> None:
@@ -167,7 +167,7 @@ class Constant(Initializer):
         self.value = value
 
     def _init_weight(self, name: str, arr: _NDArray) -> None:
-        arr[:] = self.value
+        arr[...] = self.value
 
 
 @register
@@ -206,7 +206,7 @@ class Orthogonal(Initializer):
         draw = _nd.zeros((arr.shape[0], _math.prod(arr.shape[1:])), dtype="float64")
         (_uniform if self.rand_type == "uniform" else _normal)(draw, 1)
         left, _, right = _numpy.linalg.svd(draw.asnumpy(), full_matrices=False)
-        arr[:] = (self.scale * left @ right).reshape(arr.shape)
+        arr[...] = (self.scale * left @ right).reshape(arr.shape)
 
 
 @register
@@ -251,7 +251,7 @@ class Bilinear(Initializer):
         factor = (arr.shape[3] + 1) // 2
         centre = factor - (1 + factor % 2) / 2
         down, across = (1 - abs(_numpy.arange(length) - centre) / factor for length in arr.shape[2:])
-        arr[:] = _numpy.outer(down, across)
+        arr[...] = _numpy.outer(down, across)
 
 
 @register
@@ -266,7 +266,7 @@ class LSTMBias(Initializer):
         hidden, spare = divmod(arr.shape[0], 4)
         if spare:
             raise _Mismatch(f"{name!r} has shape {arr.shape}, which does not divide among an LSTM's 4 gates")
-        arr[:] = 0
+        arr[...] = 0
         arr[hidden : 2 * hidden] = self.forget_bias
 
 
@@ -324,7 +324,7 @@ class Load:
         elif self.param[name].shape != arr.shape:
             raise _Mismatch(f"{name!r} has shape {arr.shape}, but the loaded value has {self.param[name].shape}")
         else:
-            arr[:] = self.param[name]
+            arr[...] = self.param[name]
         if self.verbose:
             _logging.info("Initialized %s %s", name, "from the loaded values" if name in self.param else "by default")
 

@@ -17,6 +17,7 @@ from ndgrad._graph.ir import (
     sort_attributes,
     stored_key,
 )
+from ndgrad._modes import is_np_shape
 
 _VERSION, _OLDEST = 10901, 800
 _ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
@@ -40,7 +41,7 @@ def write(graph: Graph) -> str:
         arg_nodes=[numbers[node] for node in graph.variables],
         node_row_ptr=rows,
         heads=entries(graph.heads),
-        attrs=dict(mxnet_version=["int", _VERSION]),
+        attrs=(dict(is_np_shape=["int", 1]) if is_np_shape() else {}) | dict(mxnet_version=["int", _VERSION]),
     )
     parts = ['"nodes": [\n    ' + ",\n    ".join(lines) + "\n  ]", *[f'"{key}": {encode(rest[key])}' for key in rest]]
     return "{\n  " + ",\n  ".join(parts) + "\n}"
@@ -81,13 +82,13 @@ def _attributes(described: Any) -> dict[str, str]:
     return {key: str(value) for key, value in attrs.items()}
 
 
-def _node(described: Any, inputs: Entries, version: int) -> Node:
+def _node(described: Any, inputs: Entries, version: int, is_numpy: bool) -> Node:
     name, op, attrs = _field(described, "name", str), _field(described, "op", str), _attributes(described)
     if op == "null":
         if inputs:
             raise ValueError("a variable has no inputs")
         return Node(name, {stored_key(key): value for key, value in attrs.items()})
-    found = schema.find(op)
+    found = schema.find(op, is_numpy)
     # Old files set an input's multipliers on its operator, as in "weight_lr_mult".
     passed = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_KEYS) and key not in SHORT_KEYS}
     if version < _ARGMAX_CHANGED and op in ("argmax", "argmin") and attrs.get("axis", "").strip() == "-1":
@@ -140,11 +141,12 @@ def read(text: str | bytes) -> Entries:
 
     references: list[list[tuple[int, int]]] = []
     nodes: dict[int, Node] = {}
+    is_numpy = top.get("attrs", {}).get("is_np_shape") == ["int", 1]
     try:
         for number in range(len(described)):
             references.append(_references(_field(described[number], "inputs", list), len(described)))
         for number in in_order(range(len(described)), lambda at: [source for source, _ in references[at]]):
-            nodes[number] = _node(described[number], _resolved(references[number], nodes), version[0])
+            nodes[number] = _node(described[number], _resolved(references[number], nodes), version[0], is_numpy)
     except CycleError as error:
         raise failure(ValueError("it depends on itself, so the graph has a cycle"), error.args[0]) from None
     except REPORTED as error:

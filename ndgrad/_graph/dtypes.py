@@ -66,12 +66,12 @@ def _visit(sets: _Sets, call: Call, inputs: list[int], outputs: range) -> None:
     for value, dtype in zip(outputs, results or (), strict=False):
         if dtype:
             sets.assign(value, dtype)
-        elif not traits.result_dtypes or sets[inputs[0]] or value == outputs[0]:
+        elif shared and (not traits.result_dtypes or sets[inputs[0]] or value == outputs[0]):
             sets.join(shared[0], value)
 
 
 def _suggest(sets: _Sets, call: Call, inputs: list[int]) -> None:
-    if call.traits.input_dtypes:
+    if call.traits.input_dtypes and inputs:
         wanted = call.traits.input_dtypes(call.settings, sets[inputs[0]])
         for name, value in zip(call.inputs, inputs, strict=True):
             sets.assign(value, sets[value] or wanted.get(name))

@@ -1,6 +1,7 @@
 """An operator as a graph sees it: arrays are its inputs, and every other argument is an attribute in text."""
 
 import functools
+import importlib
 import inspect
 import types
 import typing
@@ -58,6 +59,8 @@ class Schema:
 class Call:
     """An operator with its parameters. They are read from text, so a graph is the same once it is saved and loaded."""
 
+    promotes = False  # its inputs may differ in dtype, as in `np`
+
     def __init__(self, schema: Schema, attrs: dict[str, str]) -> None:
         if missing := [name for name in schema.required if name not in attrs]:
             raise TypeError(f"needs the argument {missing[0]!r}")
@@ -108,13 +111,21 @@ def _plain(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def find(name: str) -> Schema:
-    """By any name that a file may hold."""
+def find(name: str, numpy_first: bool = False) -> Schema:
+    """By any name that a file may hold. A few serve both interfaces, and `numpy_first` chooses."""
+    found = None if numpy_first and name.startswith("_np") else _legacy(name)
+    if found is None and name.startswith(("_np", "_ndgrad")):
+        importlib.import_module("ndgrad._graph.spellings")
+        found = importlib.import_module("ndgrad._graph.spelling").find(name) or _legacy(name)
+    if found is None:
+        raise ValueError(f"ndgrad has no operator {name[:100]!r}")
+    return found
+
+
+def _legacy(name: str) -> Schema | None:
     stored = {traits.stored_as: own for own, traits in TRAITS.items() if traits.stored_as}
     names = {
         _plain(each): own for each, own in (dict(zip(OPERATORS, OPERATORS, strict=True)) | stored | OLD_NAMES).items()
     }
     own = names.get(_plain(name))
-    if own is None or not schema_of(OPERATORS[own]).storable:
-        raise ValueError(f"ndgrad has no operator {name[:100]!r}")
-    return schema_of(OPERATORS[own])
+    return None if own is None or "." in own or not schema_of(OPERATORS[own]).storable else schema_of(OPERATORS[own])

@@ -11,14 +11,17 @@ from typing import Any
 
 import numpy
 
+from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import REPORTED
+from ndgrad._errors import REPORTED, NeedsValues
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.schema import Call
 from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import Partial
+from ndgrad._modes import is_np_shape
 from ndgrad._ops.arguments import as_shape
+from ndgrad._types import DType
 
 Known = Partial | None
 _STAND_INS = 840, 1320  # for unknown lengths; they have many divisors, so that most reshapes and splits take them
@@ -28,12 +31,25 @@ def is_complete(shape: Known) -> bool:
     return shape is not None and None not in shape
 
 
-def from_mxnet(shape: Any) -> Known:
-    """MXNet writes 0 for an unknown length, and () for an unknown rank."""
+def _stated(shape: Any) -> Known:
     return None if shape is None else tuple([each if each > 0 else None for each in as_shape(shape)]) or None
 
 
-def to_mxnet(shape: Known) -> tuple[int, ...]:
+def stated_shape(node: Node) -> Known:
+    """What a variable's `__shape__` says, in the notation of either mode."""
+    return _stated(node.notes.get("__shape__", "None").replace("None", "()"))
+
+
+def from_mxnet(shape: Any) -> Known:
+    """MXNet writes 0 for an unknown length and () for an unknown rank; with NumPy shapes, -1 and None."""
+    if shape is None or not is_np_shape():
+        return _stated(shape)
+    return tuple([each if each >= 0 else None for each in as_shape(shape)])
+
+
+def to_mxnet(shape: Known) -> Any:
+    if is_np_shape():
+        return shape and tuple([-1 if each is None else each for each in shape])
     return tuple([each or 0 for each in shape or ()])
 
 
@@ -52,14 +68,21 @@ def _broadcast(shapes: Sequence[Any]) -> Partial:
     return tuple([max(set(each) - {None, 1}, default=None if None in each else 1) for each in columns])[::-1]
 
 
-def _traced(call: Call, shapes: Sequence[Any]) -> list[Any]:
-    return [each.shape for each in call.run([placeholder(shape, numpy.float32, TRACING) for shape in shapes])]
+def _traced(call: Call, shapes: Sequence[Any], dtypes: Sequence[DType | None] = ()) -> list[NDArray]:
+    """Only `np` looks at `dtypes`, where a mask picks other elements than an index, and some functions refuse floats."""
+    if not call.promotes:
+        return call.run([placeholder(shape, numpy.float32, TRACING) for shape in shapes])
+    pairs = list(itertools.zip_longest(shapes, dtypes))
+    try:
+        return call.run([placeholder(shape, dtype or numpy.float32, TRACING) for shape, dtype in pairs])
+    except TypeError:
+        return call.run([placeholder(shape, dtype or numpy.int64, TRACING) for shape, dtype in pairs])
 
 
 def _attempt(call: Call, shapes: Sequence[Any]) -> list[Any] | None:
     try:
-        return _traced(call, shapes)
-    except REPORTED:
+        return [each.shape for each in _traced(call, shapes)]
+    except (NeedsValues, *REPORTED):
         return None
 
 
@@ -78,6 +101,7 @@ class _Inference:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.shapes: list[Known] = [None] * graph.value_count
+        self.dtypes: list[DType | None] = [None] * graph.value_count  # where a trace has shown more than float32
         self.users: list[list[int]] = [[] for _ in self.shapes]  # the nodes that make or read each value
         self.inputs = [graph.values(node.inputs) for node in graph.nodes]
         self.changed: list[int] = []
@@ -130,8 +154,10 @@ class _Inference:
             self.apply_traits(call, inputs, outputs[0])
         given = [shapes[value] for value in inputs]
         if all(map(is_complete, given)):
-            for value, shape in zip(outputs, _traced(call, given), strict=True):
-                self.learn(value, shape)
+            with contextlib.suppress(NeedsValues):
+                for value, result in zip(outputs, _traced(call, given, [self.dtypes[x] for x in inputs]), strict=True):
+                    self.learn(value, result.shape)
+                    self.dtypes[value] = None if result._type is numpy.float32 else result._type
             return True
         if None not in given:
             self.trace_partly(call, inputs, outputs)
@@ -179,6 +205,8 @@ class _Inference:
 
         A length of a result that stays the same is known. One that repeats an axis's stand-in may be that very axis.
         """
+        if call.promotes and call.schema.operator._name == "np._getitem" and len(inputs) > 1:
+            return  # its key may turn out to hold a mask
         given: list[Any] = [self.shapes[value] for value in inputs]
         filled = [[_filled(shape, base) for shape in given] for base in _STAND_INS]
         first, second = (_attempt(call, each) for each in filled)
@@ -204,16 +232,17 @@ class _Inference:
                     self.learn(value, with_length(shape, axis, length))  # type: ignore[arg-type]
 
 
-def infer_shapes(graph: Graph, given: Mapping[Node, Known]) -> list[Known]:
+def infer_shapes(graph: Graph, given: Mapping[Node, Known], dtypes: Mapping[Node, DType] | None = None) -> list[Known]:
     """What is known of each value. A variable that is not `given` starts from its `__shape__`."""
     inference = _Inference(graph)
     for node in graph.variables:
         try:
             shape = given.get(node)
-            stated = from_mxnet(node.notes.get("__shape__", "None").replace("None", "()")) if shape is None else shape
+            stated = stated_shape(node) if shape is None else shape
         except REPORTED as error:
             raise node.failure(error) from None
         inference.shapes[graph.first_value[node]] = stated
+        inference.dtypes[graph.first_value[node]] = (dtypes or {}).get(node)
     with TRACING:
         inference.solve()
     return inference.shapes

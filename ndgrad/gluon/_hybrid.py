@@ -10,13 +10,13 @@ import numpy
 from ndgrad import autograd, model
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, like
 from ndgrad._core.engine import frozen
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._formats import files
 from ndgrad._graph.dtypes import infer_dtypes
 from ndgrad._graph.ir import Node
-from ndgrad._graph.shapes import from_mxnet, to_mxnet
+from ndgrad._graph.shapes import stated_shape, to_mxnet
 from ndgrad.gluon._block import Block, Hook
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter
@@ -39,17 +39,17 @@ class HybridBlock(Block):
     """
 
     _active = False
-    _monitor: tuple[Hook, bool] | None = None
+    _op_hook: tuple[Hook, bool] | None = None
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
-        self._traces: dict[str, Trace] = {}  # by the nesting of the arguments, the newest last
+        self._traces_by_form: dict[Any, Trace] = {}  # by the nesting and the classes of the arguments, the newest last
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict(_traces={})
+        return vars(self) | dict(_traces_by_form={})
 
     def _clear_cached_op(self) -> None:
-        self._traces = {}
+        self._traces_by_form = {}
 
     def _register_parameter(self, name: str, parameter: Parameter) -> None:
         super()._register_parameter(name, parameter)
@@ -77,7 +77,7 @@ class HybridBlock(Block):
         super().cast(dtype)
 
     def register_op_hook(self, callback: Hook, monitor_all: bool = False) -> None:
-        self._monitor = callback, monitor_all
+        self._op_hook = callback, monitor_all
         super().register_op_hook(callback, monitor_all)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -89,27 +89,31 @@ class HybridBlock(Block):
             raise InvalidValue(f"{self.name} needs an NDArray or a Symbol, got {type(x).__name__}")
         if isinstance(first, sym.Symbol):
             with self.name_scope():
-                return self.hybrid_forward(sym, x, *args, **{key: each.var() for key, each in self._reg_params.items()})
+                variables = {key: type(first)(each.var()._heads) for key, each in self._reg_params.items()}
+                return self.hybrid_forward(sym, x, *args, **variables)
         if self._active:
             return self._run_graph((x, *args), first)
         with first.context as context:
             try:
-                arrays = {key: each.data(context) for key, each in self._reg_params.items()}
+                arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
             except DeferredInitializationError:
                 self._finish_parameters((x, *args), self._reg_params.values())
-                arrays = {key: each.data(context) for key, each in self._reg_params.items()}
+                arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
             return self.hybrid_forward(nd, x, *args, **arrays)
 
-    def _traced(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
+    def _trace_for(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
         """The graph for arguments that are nested like these, and the flat arguments."""
         flat, form = _flatten(args, "arguments")
-        trace = self._traces.get(repr(form))
+        in_numpy = [type(each) not in (NDArray, sym.Symbol) for each in flat]
+        key = repr(form), *in_numpy
+        trace = self._traces_by_form.get(key)
         if trace is None:
             present = [at for at, each in enumerate(flat) if each is not None]
             names = {at: f"data{rank if len(present) > 1 else ''}" for rank, at in enumerate(present)}
             inputs = [sym.var(names[at]) if at in names else None for at in range(len(flat))]
+            inputs = [x if x is None or not is_np else x.as_np_ndarray() for x, is_np in zip(inputs, in_numpy, strict=True)]
             result = HybridBlock.forward(self, *_regroup(inputs, form))
-            trace = self._traces[repr(form)] = Trace(inputs, result, dict(self.collect_params().items()))
+            trace = self._traces_by_form[key] = Trace(inputs, result, dict(self.collect_params().items()))
         return trace, flat
 
     def _finish_parameters(self, args: Sequence[Any], parameters: Any) -> None:
@@ -118,8 +122,8 @@ class HybridBlock(Block):
             each._finish_deferred_init()
 
     def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
-        trace, flat = self._traced(args)
-        watch = self._watch if self._monitor else None
+        trace, flat = self._trace_for(args)
+        watch = self._call_op_hook if self._op_hook else None
         try:
             return trace.run(flat, first.context, watch)
         except DeferredInitializationError:
@@ -127,30 +131,30 @@ class HybridBlock(Block):
         self._finish_parameters(args, trace.parameters.values())
         return trace.run(flat, first.context, watch)
 
-    def _watch(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
-        assert self._monitor and node.call
-        callback, with_inputs = self._monitor
+    def _call_op_hook(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
+        assert self._op_hook and node.call
+        callback, with_inputs = self._op_hook
         with autograd.pause():
             for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
                 callback(name, node.call.schema.name, frozen(array))
 
     def infer_shape(self, *args: Any) -> None:
         """Complete the shapes of the parameters from those of the inputs. A subclass may do it by hand instead."""
-        trace, flat = self._traced(args)
+        trace, flat = self._trace_for(args)
         trace.infer_shapes(flat)
 
     def infer_type(self, *args: Any) -> None:
         """Give the parameters the dtypes that suit the inputs."""
-        trace, flat = self._traced(args)
+        trace, flat = self._trace_for(args)
         trace.infer_dtypes(flat)
         self._clear_cached_op()
 
     def export(self, path: files.Path, epoch: int = 0, remove_amp_cast: bool = True) -> None:
         """Write the graph and its parameters as a checkpoint, for `SymbolBlock.imports`. The inputs are named
         'data', or 'data0', 'data1' and so on."""
-        if not self._traces:
+        if not self._traces_by_form:
             raise MXNetError(f"{self.name} has no graph to export yet; call hybridize(), and then run it once")
-        trace = next(reversed(self._traces.values()))
+        trace = next(reversed(self._traces_by_form.values()))
         arguments, states = (
             {node.name: trace.parameters[node]._reduce() for node in nodes if node in trace.parameters}
             for nodes in (trace.graph.arguments, trace.graph.states)
@@ -171,7 +175,7 @@ class SymbolBlock(HybridBlock):
         flat, self._form = _flatten(
             outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs, "outputs"
         )
-        self._outputs = copy.copy(sym.Group(flat))  # as one symbol, so that a pickle keeps the nodes that they share
+        self._outputs = copy.copy(sym.Group(flat, sym.Symbol))  # as one symbol, so that a pickle keeps the nodes that they share
         graph = self._outputs._graph
         stated = {each.name: each.infer_type_partial()[1][0] for each in variables}
         dtypes = infer_dtypes(graph, {node: stated.get(node.name) for node in graph.variables}, numpy.float32)
@@ -181,7 +185,7 @@ class SymbolBlock(HybridBlock):
                 self._params.get(
                     node.name,
                     grad_req="null" if node in states else "write",
-                    shape=to_mxnet(from_mxnet(node.notes.get("__shape__"))) or None,
+                    shape=to_mxnet(stated_shape(node)) or None,
                     dtype=dtypes[graph.first_value[node]],
                     init=node.notes.get("__init__"),
                     allow_deferred_init=True,
@@ -210,7 +214,7 @@ class SymbolBlock(HybridBlock):
         return block
 
     def __repr__(self) -> str:
-        return f"SymbolBlock({self._traces[''].symbol!r} : {len(self._input_names)} -> {len(self._traces[''].symbol)})"
+        return f"SymbolBlock({self._outputs!r} : {len(self._input_names)} -> {len(self._outputs)})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -220,27 +224,28 @@ class SymbolBlock(HybridBlock):
         """Its one graph can always be made again."""
         if "_outputs" in vars(self):
             inputs = [sym.var(name) for name in self._input_names]
-            self._traces = {"": Trace(inputs, _regroup(self._outputs, self._form), dict(self._params.items()))}
+            self._traces_by_form = {"": Trace(inputs, _regroup(self._outputs, self._form), dict(self._params.items()))}
 
-    def _traced(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
+    def _trace_for(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
         flat = _flatten(args, "arguments")[0]
         if len(flat) != len(self._input_names) or any(each is None for each in flat):
             raise InvalidValue(f"this SymbolBlock takes the inputs {', '.join(self._input_names)}, got {len(flat)}")
-        return self._traces[""], flat
+        return self._traces_by_form[""], flat
 
     def forward(self, x: Any, *args: Any) -> Any:
         first = _first_tensor((x, *args))
         if isinstance(first, NDArray):
-            return self._run_graph((x, *args), first)
-        trace, flat = self._traced((x, *args))
-        return trace.applied_to(flat)
+            flat, form = _flatten(self._run_graph((x, *args), first), "results")
+            return _regroup([like(each, first) for each in flat], form)
+        trace, flat = self._trace_for((x, *args))
+        return trace.applied_to(flat, type(first))
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         return self.forward(x, *args)
 
     def cast(self, dtype: Any) -> None:
         """As in the layer, BatchNorm's parameters stay float32 under float16."""
-        graph = self._traces[""].graph
+        graph = self._traces_by_form[""].graph
         norms = [node for node in graph.nodes if node.call and "BatchNorm" in node.call.schema.name]
         kept = (
             {each.name for node in norms for each, _ in node.inputs[1:]} if numpy.dtype(dtype) == "float16" else set()

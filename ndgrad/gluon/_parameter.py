@@ -10,9 +10,10 @@ import numpy
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
+from ndgrad._modes import is_np_array, is_np_shape
 from ndgrad._ops.arguments import as_context, as_shape, device
 from ndgrad._types import Shape
 from ndgrad.context import Context, cpu, current_context
@@ -35,7 +36,11 @@ def contexts(ctx: Contexts) -> list[Context]:
 
 
 def is_known(shape: Shape | None) -> bool:
-    return shape is not None and len(shape) > 0 and min(shape) > 0
+    return shape is not None and min(shape, default=is_np_shape()) > 0
+
+
+def in_current_class(array: NDArray) -> NDArray:
+    return array.as_np_ndarray() if is_np_array() else array
 
 
 class Parameter:
@@ -68,6 +73,7 @@ class Parameter:
         self._data: list[NDArray] | None = None
         self._deferred_init: tuple[Any, ...] = ()  # the initializer, the contexts and the default
         self._var: sym.Symbol | None = None
+        self._is_numpy = is_np_array()
         self._grad_req = "null"
         self.grad_req = grad_req
 
@@ -110,8 +116,10 @@ class Parameter:
 
     @property
     def shape(self) -> Shape | None:
-        """Setting it can only fill in unknown lengths."""
-        return self._shape
+        """Setting it can only fill in unknown lengths. Those read as 0, or with NumPy shapes as -1."""
+        if self._shape is None or min(self._shape, default=1) > 0:
+            return self._shape
+        return tuple([length if length > 0 else -is_np_shape() for length in self._shape])
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -152,7 +160,7 @@ class Parameter:
 
     def _create(self, init: Any, places: list[Context], default: Any) -> None:
         with autograd.pause(), cpu():  # so that a seed gives the same weights on every device
-            values = nd.zeros(self._shape, dtype=self._dtype)
+            values = in_current_class(nd.zeros(self._shape, dtype=self._dtype))
             if isinstance(init, str | initializer.Initializer):
                 caller = default if isinstance(default, initializer.Initializer) else initializer.Initializer()
                 caller(initializer.InitDesc(self.name, {"__init__": init}), values)
@@ -163,6 +171,8 @@ class Parameter:
     def _place(self, values: NDArray, places: list[Context]) -> None:
         with autograd.pause():
             data = [nd.array(values, place, self._dtype) for place in places]
+        if self._is_numpy or is_np_array():
+            self._is_numpy, data = True, [each.as_np_ndarray() for each in data]
         for each in data:
             each.attach_grad(self._grad_req)
         self._data, self._deferred_init = data, ()
@@ -178,12 +188,12 @@ class Parameter:
             if self._deferred_init:
                 self._place(nd.array(data, cpu(), self._dtype), self._contexts())
             for each in self._arrays():
-                each[:] = data
+                each[...] = data
 
     def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool) -> None:
         self._merged(data.shape)
         if not cast_dtype and data.dtype != self._dtype:
-            found = data.dtype.__name__
+            found = data._type.__name__
             raise Mismatch(f"parameter {self.name!r} is {self._dtype}, but the file has {found}; use cast_dtype=True")
         if ctx is not None and set(places := contexts(ctx)) != set(own := self._contexts() or places):
             raise Mismatch(f"parameter {self.name!r} is on {own}, so it cannot load on {places}; use reset_ctx")
@@ -253,7 +263,7 @@ class Parameter:
     def _reduce(self) -> NDArray:
         """The mean over the contexts, on the CPU. Running statistics differ between them."""
         with autograd.pause():
-            first, *others = [each.copyto(cpu()) for each in self._arrays()]
+            first, *others = [as_legacy(each.copyto(cpu())) for each in self._arrays()]
             if others and first.dtype in (numpy.float16, numpy.float32, numpy.float64):
                 return first + nd.add_n(*[each - first for each in others]) / (len(others) + 1)  # exact if they agree
         return first
@@ -264,9 +274,9 @@ class Parameter:
             if self._var is None:
                 init = self.init if isinstance(self.init, str | initializer.Initializer) else None
                 self._var = sym.var(
-                    self.name, None, self._shape, self.lr_mult, self.wd_mult, self._dtype, init, "default"
+                    self.name, None, self.shape, self.lr_mult, self.wd_mult, self._dtype, init, "default"
                 )
-            return self._var
+            return self._var.as_np_ndarray() if is_np_array() else self._var
 
     # Changing them.
 
@@ -274,7 +284,7 @@ class Parameter:
         with autograd.pause():
             for each in self._data or ():
                 if each.grad is not None:
-                    each.grad[:] = 0
+                    each.grad[...] = 0
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Move it to other contexts."""
@@ -318,4 +328,4 @@ class _Value:
         self.value = value
 
     def __call__(self, name: str, array: NDArray) -> None:
-        array[:] = self.value
+        array[...] = self.value

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ndgrad import ndarray as nd
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy, as_numpy
 from ndgrad._errors import InvalidValue
 from ndgrad._graph.dtypes import infer_dtypes
 from ndgrad._graph.interpret import Interpreter, Watcher
@@ -24,6 +24,7 @@ class Trace:
             raise InvalidValue("hybrid_forward must compute its results with F, so that they are symbols in a trace")
         self.inputs = inputs
         self.symbol = Group([each for each in flat if each is not None])
+        self.classes = [as_legacy if type(x) is Symbol else as_numpy for x in flat if x is not None for _ in x._heads]
         self.present = [each is not None for each in flat for _ in range(1 if each is None else len(each))]
         graph = self.graph = self.symbol._graph
         positions = {each._heads[0][0].name: at for at, each in enumerate(inputs) if each is not None}
@@ -48,27 +49,28 @@ class Trace:
             for node, each in self.parameters.items()
             if each.shape
         }
-        shapes = infer_shapes(self.graph, known | self._given(flat, "shape"))
+        shapes = infer_shapes(self.graph, known | self._given(flat, "shape"), self._given(flat, "_type"))
         for node, parameter in self.parameters.items():
             if (shape := shapes[self.graph.first_value[node]]) is not None:
                 parameter.shape = to_mxnet(shape)
 
     def infer_dtypes(self, flat: Sequence[Any]) -> None:
         """Cast the parameters to suit the inputs."""
-        dtypes = infer_dtypes(self.graph, self._given(flat, "dtype"), stated=False)
+        dtypes = infer_dtypes(self.graph, self._given(flat, "_type"), stated=False)
         for node, parameter in self.parameters.items():
             parameter.cast(dtypes[self.graph.first_value[node]] or parameter.dtype)
 
     def run(self, flat: Sequence[Any], context: Context, watch: Watcher | None) -> Any:
         arrays = [flat[each] if type(each) is int else each.data(context) for each in self.sources]
         heads = self.interpreter.run(arrays, context, None, watch)
-        results = iter([nd.identity(head) if copied else head for head, copied in zip(heads, self.copied, strict=True)])
+        heads = [nd.identity(head) if copied else head for head, copied in zip(heads, self.copied, strict=True)]
+        results = iter([classed(head) for classed, head in zip(self.classes, heads, strict=True)])
         return _regroup([next(results) if present else None for present in self.present], self.form)
 
-    def applied_to(self, flat: Sequence[Any]) -> Any:
+    def applied_to(self, flat: Sequence[Any], kind: type[Symbol]) -> Any:
         """A copy of the graph on other symbols."""
         pairs = zip(self.graph.variables, self.sources, strict=True)
         heads = self.graph.rebuilt(
             {node: (flat[each] if type(each) is int else each.var())._heads[0] for node, each in pairs}
         )
-        return _regroup(Symbol(heads), self.form)
+        return _regroup(kind(heads), self.form)

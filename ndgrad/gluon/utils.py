@@ -12,11 +12,14 @@ from ndgrad import ndarray as _nd
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._modes import is_np_shape as _is_np_shape
 from ndgrad._primitives.layout import is_float as _is_float
 from ndgrad._primitives.layout import widened as _widened
 from ndgrad.context import Context as _Context
 from ndgrad.gluon._block import HookHandle
 from ndgrad.gluon._download import check_sha1, download, replace_file
+from ndgrad.gluon._parameter import in_current_class as _in_current_class
+from ndgrad.gluon._parameter import is_known as _is_known
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
 __all__ += ["split_and_load", "split_data"]
@@ -46,7 +49,7 @@ def split_and_load(
     if isinstance(ctx_list, _Context) or not ctx_list:
         raise _InvalidValue(f"ctx_list must be a list of at least one context, got {ctx_list!r}")
     if not isinstance(data, _NDArray):
-        data = _nd.array(data, ctx=ctx_list[0])
+        data = _in_current_class(_nd.array(data, ctx=ctx_list[0]))
     parts = split_data(data, len(ctx_list), batch_axis, even_split) if len(ctx_list) > 1 else [data]
     return [part.as_in_context(context) for part, context in zip(parts, ctx_list, strict=True)]
 
@@ -62,6 +65,7 @@ def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinit
         raise _InvalidValue(f"needs arrays and a max_norm of at least 0, got {len(arrays)} arrays and {max_norm!r}")
     if not all(isinstance(each, _NDArray) and _is_float(each) for each in arrays):
         raise _InvalidType("clip_global_norm needs floating-point NDArrays, such as each parameter's grad()")
+    first, arrays = arrays[0], [each.as_nd_ndarray() for each in arrays]
     dtype = _numpy.result_type("float32", *{each.dtype for each in arrays})
     with _autograd.pause():
         norms = [_widened(each).norm().astype(dtype, copy=False).as_in_context(arrays[0].context) for each in arrays]
@@ -75,10 +79,12 @@ def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinit
                 wide = _widened(each)  # float16 cannot hold a small scale
                 wide *= scale.as_in_context(each.context).astype(wide.dtype, copy=False).reshape(())
                 if wide is not each:
-                    each[:] = wide
-    return result
+                    each[...] = wide
+    return result if check_isfinite or type(first) is _NDArray else result.as_np_ndarray().reshape(())
 
 
 def shape_is_known(shape: _Sequence[int] | None) -> bool:
-    """Whether `shape` has axes, and none of the unknown length 0."""
-    return shape is not None and len(shape) > 0 and all(length > 0 for length in shape)
+    """Whether its rank and all its lengths are known. With NumPy shapes that may include () and a length of 0."""
+    if shape is not None and _is_np_shape():
+        return min(shape, default=0) >= 0
+    return _is_known(shape and tuple(shape))

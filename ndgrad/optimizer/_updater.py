@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidType
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
@@ -29,6 +29,8 @@ class Updater:
             for each in list(zip(index, grad, weight, strict=True)):
                 self(*each)
             return
+        if type(weight) is not NDArray and not getattr(self.optimizer, "allow_np_array", False):
+            grad, weight = as_legacy(grad), as_legacy(weight)
         if index not in self.states:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
         if self._places.get(index) is not weight.context:

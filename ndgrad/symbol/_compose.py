@@ -38,6 +38,7 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
     inputs = {
         key: given.pop(key) for key in list(given) if key in schema.slots or isinstance(given[key], Symbol | NDArray)
     }
+    kinds = {type(each) for each in (*listed, *inputs.values()) if isinstance(each, Symbol)} - {Symbol}
     for key in given:
         if key not in schema.converters and not is_note(stored_key(key)):
             schema.convert(key, None)  # which refuses it
@@ -58,7 +59,8 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
         raise TypeError(
             f"with these arguments its inputs are {', '.join(call.inputs) or 'unnamed'}, and not {unused[0]}"
         )
-    return Symbol(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
+    kind = kinds.pop() if kinds else Symbol  # as with arrays, an input of `np` makes the result one
+    return kind(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
 
 
 def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:

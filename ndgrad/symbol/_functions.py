@@ -61,12 +61,13 @@ FUNCTIONS["Variable"] = var
 
 
 @_export
-def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
+def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] | None = None) -> Symbol:
     """One symbol with the outputs of all."""
     symbols = list(symbols) if isinstance(symbols, Iterable) else []
     if not symbols or not all(isinstance(each, Symbol) for each in symbols):
         raise InvalidType("Group needs a list of at least one Symbol, and nothing else")
-    return create_fn(tuple([head for each in symbols for head in each._heads]))
+    kinds = {type(each) for each in symbols}
+    return (create_fn or (kinds.pop() if len(kinds) == 1 else Symbol))(tuple([head for each in symbols for head in each._heads]))
 
 
 @_export

@@ -1,6 +1,7 @@
 """The Symbol class. `_methods` adds the methods that are operators."""
 
 import functools
+import importlib
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -137,7 +138,12 @@ class Symbol:
         return type(self)(children) if children else None
 
     def as_nd_ndarray(self) -> "Symbol":
-        return self
+        """The same outputs, with the methods and infix forms of `sym`."""
+        return self if type(self) is Symbol else Symbol(self._heads)
+
+    def as_np_ndarray(self) -> "Symbol":
+        """The same outputs, with those of `sym.np`."""
+        return importlib.import_module("ndgrad.symbol._numpy")._Symbol(self._heads)
 
     def debug_str(self) -> str:
         """A line for each node."""

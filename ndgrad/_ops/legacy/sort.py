@@ -17,7 +17,7 @@ from ndgrad._primitives.random import bounded
 from ndgrad._types import DType
 
 
-def _ordered(data: NDArray, axis: int | None, k: int, is_ascend: bool) -> tuple[NDArray, NDArray, int]:
+def ordered(data: NDArray, axis: int | None, k: int, is_ascend: bool) -> tuple[NDArray, NDArray, int]:
     """The array that is ordered, the positions of its first `k` elements (all if `k <= 0`), and the axis."""
     x = layout.reshape(data, (data.size,)) if axis is None or not data.shape else data
     axis, last = normalize_axis(axis or 0, x.ndim), x.ndim - 1
@@ -31,13 +31,13 @@ def _ordered(data: NDArray, axis: int | None, k: int, is_ascend: bool) -> tuple[
 @operator("sort", method=True)
 def sort(data: NDArray, axis: int | None = -1, is_ascend: bool = True) -> NDArray:
     """The elements in order along `axis`, or with None those of the flattened array."""
-    return index.take_along(*_ordered(data, axis, 0, is_ascend))
+    return index.take_along(*ordered(data, axis, 0, is_ascend))
 
 
 @operator("argsort", method=True)
 def argsort(data: NDArray, axis: int | None = -1, is_ascend: bool = True, dtype: DType = numpy.float32) -> NDArray:
     """The positions of the elements that `sort` gives."""
-    x, positions, axis = _ordered(data, axis, 0, is_ascend)
+    x, positions, axis = ordered(data, axis, 0, is_ascend)
     return exact_positions(positions, x.shape[axis], dtype)
 
 
@@ -54,7 +54,7 @@ def topk(
 
     `ret_typ` asks for their positions as `dtype`, their values, values and positions, or ones in their places.
     """
-    x, positions, axis = _ordered(data, axis, k, is_ascend)
+    x, positions, axis = ordered(data, axis, k, is_ascend)
     if ret_typ == "value":
         return index.take_along(x, positions, axis)
     if ret_typ == "mask":

@@ -1,13 +1,14 @@
 """Arrays made from numbers, or from another array's shape. The default dtype is float32, as in MXNet."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast, with_length
 from ndgrad._errors import ZeroDivisor
-from ndgrad._ops.arguments import device
+from ndgrad._ops.arguments import device, parsed
+from ndgrad._ops.conversion import assemble
 from ndgrad._ops.legacy import creation as legacy
 from ndgrad._ops.numpy.promotion import BOOL, Operand, as_array, converted, float_dtype, result_dtype
 from ndgrad._ops.numpy.registry import function
@@ -50,7 +51,13 @@ def full_like(
     return _filled(a.shape if shape is None else shape, fill_value, dtype or a.dtype, device(ctx or a.context))
 
 
-def _constant(name: str, value: int, meaning: str) -> None:
+@function("_constant")
+def constant(values: Any, dtype: DType) -> NDArray:
+    """`np.array` as a graph holds it."""
+    return assemble(parsed(values), dtype, device(None))
+
+
+def _of_one_value(name: str, value: int, meaning: str) -> None:
     def plain(shape: Shape, dtype: DType = numpy.float32, order: Order = "C", ctx: Context | None = None) -> NDArray:
         return layout.full(shape, value, dtype, device(ctx))
 
@@ -69,9 +76,9 @@ def _constant(name: str, value: int, meaning: str) -> None:
     function(f"{name}_like")(like)
 
 
-_constant("zeros", 0, "An array of zeros.")
-_constant("ones", 1, "An array of ones.")
-_constant("empty", 0, "An array to be filled. It holds zeros, so no result can depend on what the memory held.")
+_of_one_value("zeros", 0, "An array of zeros.")
+_of_one_value("ones", 1, "An array of ones.")
+_of_one_value("empty", 0, "An array to be filled. It holds zeros, so no result can depend on what the memory held.")
 
 
 @function("arange")

@@ -203,8 +203,8 @@ def diag_indices(n: int, ndim: int = 2, ctx: Context | None = None) -> tuple[NDA
 
 
 @function("diag_indices_from")
-def diag_indices_from(arr: NDArray) -> NDArray:
-    """`diag_indices` for the shape of `arr`, as the rows of one array, as in MXNet."""
+def diag_indices_from(arr: NDArray) -> tuple[NDArray, ...]:
+    """`diag_indices` for the shape of `arr`."""
     if arr.ndim < 2 or len(set(arr.shape)) != 1:
         raise ValueError("needs at least 2 axes, all of one length")
-    return layout.broadcast_to(prim.iota(arr.shape[0], arr.context), (arr.ndim, arr.shape[0]))
+    return diag_indices.__wrapped__(arr.shape[0], arr.ndim, arr.context)

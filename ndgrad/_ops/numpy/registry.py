@@ -57,6 +57,8 @@ def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Argument
 
 
 class NumPyOperator(Operator):
+    _takes_numbers = False  # given only numbers, it returns one
+
     def __init__(self, name: str, function: Callable[..., Any], direct: Any = None) -> None:
         super().__init__(name, function, True, direct)
 
@@ -88,11 +90,12 @@ class NumPyOperator(Operator):
 
 def function(
     name: str, *aliases: str, method: bool = False, direct: Any = None, module: str = "np"
-) -> Callable[[Callable[..., Any]], Operator]:
+) -> Callable[[Callable[..., Any]], NumPyOperator]:
     """Register `<module>.<name>`, and with `method` also `ndarray.<name>`. Other operators call its `__wrapped__`."""
 
-    def register(body: Callable[..., Any]) -> Operator:
-        made = enter(NumPyOperator(f"{module}.{name}", body, direct), [f"{module}.{each}" for each in aliases])
+    def register(body: Callable[..., Any]) -> NumPyOperator:
+        made = NumPyOperator(f"{module}.{name}", body, direct)
+        enter(made, [f"{module}.{each}" for each in aliases])
         if method:
             METHODS[name] = made
         return made

@@ -91,7 +91,7 @@ def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: 
 
     body = unary if arity == 1 else binary
     body.__doc__ = f"For each {'element' if arity == 1 else 'pair of elements, after broadcasting'}: {meaning}."
-    function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(body)
+    function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(body)._takes_numbers = True
 
 
 def _pair(a: Operand, b: Operand) -> tuple[NDArray, NDArray]:

@@ -16,6 +16,7 @@ from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._errors import MXNetError as _MXNetError
 from ndgrad.gluon.data import _checks, _seeds, _workers
 from ndgrad.gluon.data import sampler as _sampler
+from ndgrad.gluon._parameter import in_current_class as _in_current_class
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
 
@@ -33,14 +34,14 @@ def default_batchify_fn(data: _Any) -> _Any:
             shown = " and ".join(map(str, sorted(shapes)[:2]))
             raise _InvalidValue(f"samples of shapes {shown} do not stack; resize or pad them, or pass a batchify_fn")
         if isinstance(data[0], _nd.NDArray):
-            return _nd.stack(*data)
+            return _in_current_class(_nd.stack(*data))
     try:
         host = _numpy.asarray(data)
     except ValueError:
         raise _InvalidValue("samples of different lengths do not stack; pad them, or pass a batchify_fn") from None
     if host.dtype.kind not in "biuf":
         raise _InvalidType(f"samples of type {type(data[0]).__name__} do not make an array; pass a batchify_fn")
-    return _nd.array(host, dtype=host.dtype.name)
+    return _in_current_class(_nd.array(host, dtype=host.dtype.name))
 
 
 def default_mp_batchify_fn(data: _Any) -> _Any:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad import ndarray as nd
+from ndgrad import symbol as sym
 from ndgrad._errors import Mismatch
+from ndgrad._modes import is_np_array, is_np_shape
 from ndgrad.gluon._block import Block
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter_dict import ParameterDict
@@ -15,7 +17,16 @@ Maker = Callable[..., Any]
 
 
 def make_state(func: Maker, name: str, info: dict[str, Any] | None, options: dict[str, Any]) -> Any:
-    return func(name=name, **{key: each for key, each in (info or {}).items() if key != "__layout__"} | options)
+    given = {key: each for key, each in (info or {}).items() if key != "__layout__"} | options
+    if is_np_shape() and "shape" in given:
+        given["shape"] = tuple([length or -1 for length in given["shape"]])
+    state = func(name=name, **given)
+    return state.as_np_ndarray() if is_np_array() else state
+
+
+def classed_like(states: list[Any], inputs: Any) -> list[Any]:
+    is_legacy = type(inputs) in (nd.NDArray, sym.Symbol)
+    return [each.as_nd_ndarray() if is_legacy else each.as_np_ndarray() for each in states]
 
 
 class RecurrentCell(Block):
@@ -26,13 +37,13 @@ class RecurrentCell(Block):
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
 
-    def _cells(self) -> list["RecurrentCell"]:
+    def _child_cells(self) -> list["RecurrentCell"]:
         return [each for each in self._children.values() if isinstance(each, RecurrentCell)]
 
     def reset(self) -> None:
         """Get ready for another sequence."""
         self._init_counter = self._counter = -1
-        for each in self._cells():
+        for each in self._child_cells():
             each.reset()
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
@@ -64,7 +75,7 @@ class RecurrentCell(Block):
         self.reset()
         time = Timeline(length, inputs, layout, valid_length)
         if begin_state is None:
-            begin_state = self._zero_states(time)
+            begin_state = classed_like(self._zero_states(time), time.first)
         states = [begin_state] if is_merged(begin_state) else list(begin_state)
         outputs, states = self._unroll(time, inputs, states, layout, merge_outputs)
         return time.formed(outputs, merge_outputs), states
@@ -99,7 +110,7 @@ class RecurrentCell(Block):
 
     def _remembers(self) -> bool:
         """Whether it carries more than its states from step to step."""
-        return any(each._remembers() for each in self._cells())
+        return any(each._remembers() for each in self._child_cells())
 
     def forward(self, inputs: Any, states: Any) -> Any:
         self._counter += 1

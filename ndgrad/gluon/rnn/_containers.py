@@ -16,16 +16,16 @@ def check_cell(cell: Any) -> None:
 
 class _Group(RecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
-        return [info for cell in self._cells() for info in cell.state_info(batch_size)]
+        return [info for cell in self._child_cells() for info in cell.state_info(batch_size)]
 
     def begin_state(self, batch_size: int = 0, func: Maker = nd.zeros, **kwargs: Any) -> list[Any]:
-        return [each for cell in self._cells() for each in cell.begin_state(batch_size=batch_size, func=func, **kwargs)]
+        return [each for cell in self._child_cells() for each in cell.begin_state(batch_size=batch_size, func=func, **kwargs)]
 
     def _shares(self, states: Any) -> Iterator[tuple[RecurrentCell, list[Any]]]:
         """Each cell with its own states."""
         self._check_states(states)
         rest = iter(states)
-        for cell in self._cells():
+        for cell in self._child_cells():
             yield cell, [next(rest) for _ in cell.state_info()]
 
 
@@ -39,7 +39,7 @@ class _Stack(_Group):
         return len(self._children)
 
     def __getitem__(self, i: int) -> RecurrentCell:
-        return self._cells()[i]
+        return self._child_cells()[i]
 
     def __repr__(self) -> str:
         lines = [f"({key}): " + repr(cell).replace("\n", "\n  ") for key, cell in self._children.items()]
@@ -85,7 +85,7 @@ class BidirectionalCell(_Group, HybridRecurrentCell):
         self._output_prefix = output_prefix
 
     def __repr__(self) -> str:
-        return "{}(forward={}, backward={})".format(type(self).__name__, *self._cells())
+        return "{}(forward={}, backward={})".format(type(self).__name__, *self._child_cells())
 
     def forward(self, inputs: Any, states: Any) -> Any:
         raise NotImplementedError("a BidirectionalCell needs the whole sequence; use unroll")

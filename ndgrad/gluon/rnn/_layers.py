@@ -10,7 +10,7 @@ from ndgrad._errors import InvalidType, Mismatch
 from ndgrad._ops.nn.rnn import flat_order, piece_shapes, state_shapes
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter
-from ndgrad.gluon.rnn._base import Maker, StateInfo, make_state
+from ndgrad.gluon.rnn._base import Maker, StateInfo, classed_like, make_state
 from ndgrad.gluon.rnn._cells import add_parameters, check_rate, check_size
 from ndgrad.gluon.rnn._sequences import is_merged
 
@@ -89,14 +89,14 @@ class _Layer(HybridBlock):
         if isinstance(inputs, nd.NDArray):
             self._fit(inputs.shape)
         if states is None:
-            return super().__call__(inputs, self._zero_states(inputs), *lengths)[0]
+            return super().__call__(inputs, classed_like(self._zero_states(inputs), inputs), *lengths)[0]
         states = [states] if is_merged(states) else list(states)
         if len(states) != len(self.state_info()):
             raise Mismatch(f"{self.name} takes {len(self.state_info())} states, got {len(states)}")
         return super().__call__(inputs, states, *lengths)
 
     def _fit(self, shape: tuple[int, ...]) -> None:
-        width = self.l0_i2h_weight.shape[1]
+        width = max(self.l0_i2h_weight.shape[1], 0)
         if len(shape) != 3 or width not in (0, shape[2]):
             features = f" with C = {width}" if width else ""
             raise Mismatch(f"{self.name} needs inputs in layout {self._layout}{features}, got shape {shape}")
@@ -117,7 +117,7 @@ class _Layer(HybridBlock):
             inputs = F.swapaxes(inputs, dim1=0, dim2=1)
         rows, width = self.l0_i2h_weight.shape
         # Inference cannot see through the flat vector, so a product with one row, whose values go unused, sizes these.
-        for start in () if width else self._sweeps[: self._dir]:
+        for start in () if width > 0 else self._sweeps[: self._dir]:
             row = F.slice(inputs, begin=(0, 0), end=(1, 1))
             sizer = F.FullyConnected(row, kwargs[f"{start}i2h_weight"], num_hidden=rows, no_bias=True)
             kwargs[f"{start}i2h_bias"] = F.reshape_like(kwargs[f"{start}i2h_bias"], sizer)

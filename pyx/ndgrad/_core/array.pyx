@@ -242,6 +242,9 @@ cdef class ndarray(NDArray):
         """The element type, as a `numpy.dtype`."""
         return descriptor_of(self.code)
 
+    def __str__(self):
+        return numpy_specials["str"](self)
+
     def __index__(self):
         return numpy_specials["index"](self)
 

@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport (
-    NDArray, check_together, classed_like, device_under, fills_block, is_tracked, over, share, stamp
+    NDArray, check_together, classed_like, data_of, device_under, fills_block, is_tracked, over, share, stamp
 )
 from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
 from ndgrad._core.dtypes cimport FLOAT32, is_float, itemsize, name_of
@@ -201,6 +201,14 @@ def as_view(NDArray result not None, NDArray base not None):
 def alias(NDArray array not None):
     """A view of the whole array, with no history."""
     return classed_like(over(array.storage, array), array)
+
+
+def overlaps(NDArray a not None, NDArray b not None):
+    """Whether a write to one could show in the other. Lazy copies share only until then."""
+    cdef bint both_exported = a.storage.block.exports and b.storage.block.exports
+    if a.size == 0 or b.size == 0 or a.storage is not b.storage and not both_exported:
+        return False
+    return data_of(a) < data_of(b) + b.size * itemsize(b.code) and data_of(b) < data_of(a) + a.size * itemsize(a.code)
 
 
 def is_contiguous(NDArray array not None):

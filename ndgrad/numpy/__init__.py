@@ -1,0 +1,16 @@
+"""MXNet's `np`: NumPy's interface, with gradients, devices, and float32 as the default. See docs/numpy.md."""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
+import ndgrad._ops.numpy as _operators  # noqa: F401
+import ndgrad._ops.registry as _registry
+from ndgrad._core.array import ndarray
+from ndgrad.numpy import _methods, _plain, _protocols, linalg, random  # noqa: F401
+
+globals().update(_registry.public("np") | _plain.NAMES)
+__all__ = ["linalg", "ndarray", "random", *_registry.public("np"), *_plain.NAMES]
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _Any: ...

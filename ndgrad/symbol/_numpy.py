@@ -1,0 +1,147 @@
+"""The symbols of `sym.np`, and its functions, which are made from those of `np`."""
+
+import numbers
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+
+import ndgrad._graph.spellings  # noqa: F401
+from ndgrad._errors import REPORTED, InvalidType, report
+from ndgrad._graph.ir import Entry, connect, is_note, stored_key
+from ndgrad._graph.spelling import INPUT, signature_of, spelled
+from ndgrad._ops.numpy import methods
+from ndgrad._ops.numpy.index import key_text
+from ndgrad._ops.numpy.registry import METHODS
+from ndgrad._ops.registry import OPERATORS, Operator, public
+from ndgrad.attribute import AttrScope
+from ndgrad.name import NameManager
+from ndgrad.symbol._compose import make
+from ndgrad.symbol._symbol import Symbol, load_json, only_output
+
+
+class _Symbol(Symbol):
+    """A symbol that behaves as an `np` array does. With one output, indexing picks elements and not that output."""
+
+    __array_ufunc__ = None  # NumPy's operators then defer to ours
+
+    def __getitem__(self, index: Any) -> Any:
+        if len(self._heads) > 1 or isinstance(index, str):
+            return super().__getitem__(index)
+        items = index if isinstance(index, tuple) else (index,)
+        if items and all(type(each) in (int, slice) for each in items):  # as MXNet's graphs spell it
+            spans = [slice(each, each + 1 or None) if type(each) is int else each for each in items]
+            part = make("slice", "slice", self, *zip(*[(x.start, x.stop, x.step) for x in spans], strict=True))
+            codes = [-3 if type(each) is int else -2 for each in items]
+            return find("reshape", "npx")(part, (*codes, -4)) if -3 in codes else part
+        key = key_text(items)
+        arrays = [each for each in items if key_text((each,)) == '["index"]']
+        return find("_getitem")(self, arrays, key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_json, super().__reduce__()[1]
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self._heads)
+
+    def astype(self, dtype: Any) -> Symbol:
+        return make("Cast", "cast", self, dtype)
+
+    def detach(self) -> Symbol:
+        return make("BlockGrad", "blockgrad", self)
+
+
+def _load_json(text: str) -> Symbol:
+    return load_json(text).as_np_ndarray()
+
+
+def _as_symbols(items: Any) -> list[Any]:
+    """The constants in a list of arrays become nodes, beside its symbols."""
+    return [each if isinstance(each, Symbol) else find("copy")(each) for each in items]
+
+
+def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name, attr, signature = kwargs.pop("name", None), kwargs.pop("attr", None), signature_of(operator)
+    notes = {stored_key(key): str(kwargs.pop(key)) for key in list(kwargs) if is_note(stored_key(key))}
+    out = kwargs.pop("out", None)
+    given = signature.python.bind(*args, **kwargs).arguments
+    if type(given.get("out")) is bool:  # MXNet's reductions have keepdims there
+        given["keepdims"] = given.pop("out")
+    if given.pop("out", out) is not None:
+        raise TypeError("a symbol takes no out")
+    given.pop("ctx", None)  # a graph runs wherever it is bound
+    entries: dict[str, Iterator[Entry]] = {}
+    for key, value in given.items():
+        several = isinstance(value, list | tuple) and any(isinstance(each, Symbol) for each in value)
+        if not (several or isinstance(value, Symbol)):
+            continue
+        if key not in signature.arrays:
+            raise TypeError(f"{key} cannot be a symbol")
+        if several and key not in signature.lists:
+            value, several = find("stack")(value), False
+        symbols = _as_symbols(value) if key in signature.lists else [value]
+        entries[key] = iter([only_output(key, each) for each in symbols])
+        given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
+    call = spelled(operator, given)
+    hint = operator.__name__.lstrip("_") if "ndgrad" in call.schema.name else call.schema.name.split("_", 2)[-1]
+    scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
+    node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
+    return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())
+
+
+def function_for(operator: Operator) -> Callable[..., Any]:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if getattr(operator, "_takes_numbers", False) and args and not kwargs and all(isinstance(x, numbers.Real) for x in args):
+            return operator(*args)
+        if len(args) == 2 and operator._name in _SWAPPED and isinstance(args[0], numbers.Real) and not kwargs:
+            return find(_SWAPPED[operator._name])(*args[::-1])
+        try:
+            return _compose(operator, args, dict(kwargs))
+        except REPORTED as error:
+            raise report(error, operator._name, args, kwargs) from None
+
+    function.__name__ = function.__qualname__ = operator.__name__
+    function.__doc__, function.__wrapped__ = operator.__doc__, operator.__wrapped__  # type: ignore[attr-defined]
+    return function
+
+
+# MXNet has no node for a number on the left of these.
+_SWAPPED = dict(less="greater", less_equal="greater_equal", greater="less", greater_equal="less_equal") | {
+    name: name for name in "add multiply equal not_equal hypot lcm bitwise_and bitwise_or bitwise_xor".split()  # noqa: SIM905
+}
+_SWAPPED = {f"np.{name}": other for name, other in _SWAPPED.items()}
+
+
+def find(name: str, module: str = "np") -> Callable[..., Any]:
+    return function_for(OPERATORS[f"{module}.{name}"])
+
+
+def functions(module: str) -> dict[str, Callable[..., Any]]:
+    return {name: function_for(operator) for name, operator in public(module).items()}
+
+
+def namespace(module: str) -> types.SimpleNamespace:
+    return types.SimpleNamespace(**functions(module))
+
+
+def _infix(function: Callable[..., Any], reflected: bool) -> Callable[[Any, Any], Any]:
+    def infix(self: Any, other: Any) -> Any:
+        if type(other) is Symbol:
+            raise InvalidType("a sym symbol and an np symbol do not combine; use as_np_ndarray() or as_nd_ndarray()")
+        if not isinstance(other, Symbol | int | float | list | tuple | numpy.generic | numpy.ndarray):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return infix
+
+
+for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
+    setattr(_Symbol, f"__{_special}__", _infix(find(_name), False))
+    if _special in methods.ARITHMETIC:
+        setattr(_Symbol, f"__r{_special}__", _infix(find(_name), True))
+_MEMBERS = {name: function_for(each) for name, each in METHODS.items()} | methods.shared_methods(find)
+for _name, _member in (_MEMBERS | {f"__{key}__": find(name) for key, name in methods.UNARY.items()}).items():
+    setattr(_Symbol, _name, _member)
+_Symbol.sort = find("sort")  # type: ignore[attr-defined]

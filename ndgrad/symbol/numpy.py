@@ -1,0 +1,45 @@
+"""The functions of `np`, on symbols."""
+
+from typing import Any as _Any
+
+import numpy as _numpy
+
+from ndgrad._ops.numpy.einsum import arguments as _einsum_arguments
+from ndgrad.numpy._plain import NAMES as _PLAIN
+from ndgrad.symbol import _numpy as _symbols
+from ndgrad.symbol._numpy import _Symbol
+
+globals().update({name: each for name, each in _PLAIN.items() if isinstance(each, type) or not callable(each)})
+globals().update(_symbols.functions("np"))
+linalg, random = _symbols.namespace("np.linalg"), _symbols.namespace("np.random")
+
+
+def nan_to_num(x: _Symbol, copy: bool = True, *args: _Any, **kwargs: _Any) -> _Symbol:
+    """See `np.nan_to_num`. A graph changes nothing in place, so it always copies."""
+    return _symbols.find("_nan_to_num")(x, *args, **kwargs)
+
+
+def einsum(*operands: _Any, optimize: _Any = False, **kwargs: _Any) -> _Symbol:
+    """See `np.einsum`."""
+    return _symbols.find("_einsum")(*_einsum_arguments(operands, optimize), **kwargs)
+
+
+def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Symbol:
+    """See `np.array`. The graph holds the values as text, so this is for small constants."""
+    if dtype is None and isinstance(object, _Symbol):
+        return object.copy()
+    typed = object.dtype if isinstance(object, _numpy.ndarray) else _numpy.float32
+    return _symbols.find("_constant")(_numpy.asarray(object).tolist(), typed if dtype is None else dtype)
+
+
+# MXNet has no nodes of their own for these.
+
+
+def zeros_like(a: _Symbol, *args: _Any, **kwargs: _Any) -> _Symbol:
+    """See `np.zeros_like`."""
+    return _symbols.find("full_like")(a, 0, *args, **kwargs)
+
+
+def ones_like(a: _Symbol, *args: _Any, **kwargs: _Any) -> _Symbol:
+    """See `np.ones_like`."""
+    return _symbols.find("full_like")(a, 1, *args, **kwargs)

@@ -1,0 +1,8 @@
+"""The operators of `npx`, on symbols."""
+
+from ndgrad._ops.numpy.extension import FROM_LEGACY as _FROM_LEGACY
+from ndgrad._ops.registry import OPERATORS as _OPERATORS
+from ndgrad.symbol import _compose, _numpy
+
+globals().update({name: _compose.function_for(name, _OPERATORS[legacy]) for name, legacy in _FROM_LEGACY.items()})
+globals().update(_numpy.functions("npx"))
