@@ -29,7 +29,8 @@ class InvalidIndex(MXNetError, IndexError):
 
 
 class InvalidAxis(InvalidIndex, numpy.exceptions.AxisError):
-    pass
+    def __init__(self, message: str) -> None:
+        numpy.exceptions.AxisError.__init__(self, message)
 
 
 class OutOfRange(InvalidValue, OverflowError):
@@ -83,6 +84,7 @@ _KINDS: dict[type[Exception], type[MXNetError]] = {
     MXNetError: MXNetError,
 }
 REPORTED = tuple(_KINDS)
+UNTRACEABLE = (NeedsValues, *REPORTED)
 _FILE_KINDS: dict[int | None, type[FileError]] = {ENOENT: MissingFile, EACCES: ForbiddenFile, EPERM: ForbiddenFile}
 
 

@@ -51,7 +51,8 @@ class Executor:
     """Runs a symbol forward and backward. `Symbol.bind` and `simple_bind` make one.
 
     `arg_arrays`, `grad_arrays`, `aux_arrays` and `outputs` are lists, in the symbol's order, of arrays that stay
-    the same from run to run. `arg_dict`, `grad_dict`, `aux_dict` and `output_dict` hold them by name.
+    the same from run to run. `arg_dict`, `grad_dict`, `aux_dict` and `output_dict` hold them by name. If a shape
+    depends on values, each `forward` makes new outputs, and there are none before the first.
     """
 
     __module__ = "ndgrad.executor"
@@ -83,24 +84,28 @@ class Executor:
             arrays = [self._bound[node] for node in self._graph.variables]
             self._interpreter = Interpreter(self._graph)
             traced = self._traced([placeholder(each.shape, each.dtype, TRACING) for each in arrays])
-        self.outputs = [
-            nd.zeros(each.shape, self._places.get(node, ctx), each.dtype)
-            for each, (node, _) in zip(traced, self._graph.heads, strict=True)
-        ]
-        if hasattr(symbol, "num_outputs"):
-            self.outputs = [each.as_np_ndarray() for each in self.outputs]
+        self._shapes_vary = traced is None
+        self._make_outputs(traced or [])
         self.arg_dict = dict(zip(names, self.arg_arrays, strict=True))
         self.grad_dict = dict(zip(names, self.grad_arrays, strict=True))
         self.aux_dict = dict(zip(aux_names, self.aux_arrays, strict=True))
-        self.output_dict = dict(zip(symbol.list_outputs(), self.outputs, strict=True))
         self._recorded: tuple[list[NDArray], NDArray] | None = None
         self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
 
-    def _traced(self, arrays: list[NDArray]) -> list[NDArray]:
+    def _traced(self, arrays: list[NDArray]) -> list[NDArray] | None:
         try:
             return self._interpreter.run(arrays, TRACING)
         except NeedsValues:
-            raise InvalidValue("a shape in this graph depends on values; run it as a SymbolBlock instead") from None
+            return None
+
+    def _make_outputs(self, like: list[NDArray]) -> None:
+        self.outputs = [
+            nd.zeros(each.shape, self._places.get(node, self._context), each.dtype)
+            for each, (node, _) in zip(like, self._graph.heads, strict=False)
+        ]
+        if hasattr(self._symbol, "num_outputs"):
+            self.outputs = [each.as_np_ndarray() for each in self.outputs]
+        self.output_dict = dict(zip(self._symbol.list_outputs(), self.outputs, strict=False))
 
     def _check_arrays(self) -> None:
         for node, array in self._bound.items():
@@ -129,6 +134,8 @@ class Executor:
             heads = [nd.identity(each) for each in heads]  # a head may be a variable, which is a view
             # This gives zeros to an argument that no gradient reaches.
             anchor = tie(constant(0, numpy.float32, self._context), tuple([variables[node] for node in self._buffers]))
+        if self._shapes_vary:
+            self._make_outputs(heads)
         for output, head in zip(self.outputs, heads, strict=True):
             write.overwrite(output, head)
         self._recorded = heads, anchor

@@ -45,8 +45,8 @@ def np_array(active: bool = True) -> _modes.Setting:
 
 def _wrapped_member(member: _Any, switch: _modes.Switch) -> _Any:
     if isinstance(member, property):
-        parts = [each and _under(each, switch) for each in (member.fget, member.fset, member.fdel)]
-        return property(*parts, doc=member.__doc__)
+        get, put, delete = [each and _under(each, switch) for each in (member.fget, member.fset, member.fdel)]
+        return property(get, put, delete, member.__doc__)
     if isinstance(member, staticmethod | classmethod):
         return type(member)(_under(member.__func__, switch))
     return _under(member, switch) if _inspect.isfunction(member) else None

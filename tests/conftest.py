@@ -21,3 +21,16 @@ def default_context(request):
 
     with ndgrad.Context(request.config.getoption("context")):
         yield
+
+
+@pytest.fixture(autouse=True)
+def numpy_mode(request):
+    """On for the table's rows under `np` and `npx`, and for tests that are marked so. Off again after every test."""
+    import ndgrad
+    from tests.optable.symbols import is_numpy
+
+    row = getattr(getattr(request.node, "callspec", None), "params", {}).get("op")
+    if request.node.get_closest_marker("numpy_mode") or is_numpy(getattr(row, "name", "")):
+        ndgrad.npx.set_np()
+    yield
+    ndgrad.util.reset_np()

@@ -4,7 +4,9 @@ from typing import Any
 from ndgrad._core.array import NDArray
 
 class Parameter:
-    def __init__(self, plain: object, convert: Callable[..., Any], placed: bool = False, several: bool = False) -> None: ...
+    def __init__(
+        self, plain: object, convert: Callable[..., Any], placed: bool = False, several: bool = False
+    ) -> None: ...
 
 class Operator:
     _name: str

@@ -14,7 +14,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import REPORTED, NeedsValues
+from ndgrad._errors import REPORTED, UNTRACEABLE, NeedsValues
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.schema import Call
 from ndgrad._graph.tracing import TRACING
@@ -69,7 +69,7 @@ def _broadcast(shapes: Sequence[Any]) -> Partial:
 
 
 def _traced(call: Call, shapes: Sequence[Any], dtypes: Sequence[DType | None] = ()) -> list[NDArray]:
-    """Only `np` looks at `dtypes`, where a mask picks other elements than an index, and some functions refuse floats."""
+    """Only `np` looks at `dtypes`: a mask picks other elements than an index, and some functions refuse floats."""
     if not call.promotes:
         return call.run([placeholder(shape, numpy.float32, TRACING) for shape in shapes])
     pairs = list(itertools.zip_longest(shapes, dtypes))
@@ -82,7 +82,7 @@ def _traced(call: Call, shapes: Sequence[Any], dtypes: Sequence[DType | None] = 
 def _attempt(call: Call, shapes: Sequence[Any]) -> list[Any] | None:
     try:
         return [each.shape for each in _traced(call, shapes)]
-    except (NeedsValues, *REPORTED):
+    except UNTRACEABLE:
         return None
 
 

@@ -17,7 +17,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import REPORTED, NeedsValues
+from ndgrad._errors import REPORTED, UNTRACEABLE
 from ndgrad._graph.schema import MOST_OUTPUTS, Call, Schema
 from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import TRAITS, Traits
@@ -104,7 +104,9 @@ class SpelledCall(Call):
         signature = spelling.signature
         values = spelling.read(**{key: parsed(text) for key, text in attrs.items() if key != "ctx"})
         self.schema, self.attrs = spelling, attrs
-        self.inputs = sorted(signature.inputs(values), key=lambda name: name in spelling.order and spelling.order.index(name))
+        self.inputs = sorted(
+            signature.inputs(values), key=lambda name: name in spelling.order and spelling.order.index(name)
+        )
         if unknown := values.keys() - signature.converters.keys():
             raise TypeError(f"unknown argument {min(unknown)!r}")
         if missing := signature.converters.keys() - values.keys() - signature.defaults.keys() - {signature.star}:
@@ -143,7 +145,7 @@ class SpelledCall(Call):
                 with TRACING:
                     results = self.run([placeholder((2,) * rank, dtype, TRACING) for dtype in given])
                 return [each._type for each in results[: self.output_count]]
-            except (NeedsValues, *REPORTED):
+            except UNTRACEABLE:
                 continue
         stated = TRAITS.get(self.schema.operator._name, Traits()).result_dtypes
         if stated:
@@ -168,7 +170,9 @@ def own_spelling(operator: Operator) -> Spelling:
 
     def write(p: Any) -> Values:
         names = signature.inputs(vars(p))
-        given = {key: x for key, x in vars(p).items() if key not in names and x is not signature.defaults.get(key, INPUT)}
+        given = {
+            key: x for key, x in vars(p).items() if key not in names and x is not signature.defaults.get(key, INPUT)
+        }
         return {key: f"'{x}" if isinstance(x, str) else x for key, x in given.items()} | dict(inputs=" ".join(names))
 
     def read(inputs: str = "", **attrs: Any) -> Values:
@@ -185,14 +189,23 @@ STORED: dict[str, Spelling] = {}
 _BY_FUNCTION: dict[str, list[Spelling]] = {}
 
 
-def spell(stored_as: str, function: str, write: Callable[[Any], Values | None], read: Callable[..., Values], order: str = "") -> None:
+def spell(
+    stored_as: str, function: str, write: Callable[[Any], Values | None], read: Callable[..., Values], order: str = ""
+) -> None:
     """`stored_as` may list further names that files hold. The first spelling of a function that fits is written."""
     spelling = Spelling(stored_as.split()[0], OPERATORS[function], write, read, order.split())
     STORED.update(dict.fromkeys(stored_as.split(), spelling))
     _BY_FUNCTION.setdefault(spelling.operator._name, []).append(spelling)
 
 
-def alike(stored_as: str, function: str, arrays: str, attrs: str = "", only: Callable[[Any], bool] = lambda p: True, **fixed: Any) -> None:
+def alike(
+    stored_as: str,
+    function: str,
+    arrays: str,
+    attrs: str = "",
+    only: Callable[[Any], bool] = lambda p: True,
+    **fixed: Any,
+) -> None:
     """A spelling whose inputs are `arrays`, or with a star one list, and whose `attrs` are 'name' or 'theirs=ours'.
 
     It is written `only` for settings that MXNet can read. `fixed` attributes may not be anything else.

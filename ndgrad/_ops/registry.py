@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ndgrad._core import operator as core
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._ops.arguments import parameter
 
 Arguments = tuple[Any, ...]
@@ -64,7 +64,9 @@ class Operator(core.Operator):
         first = out[0] if isinstance(out, list | tuple) and out else out
         given = dict(zip(names, args, strict=False)) | kwargs
         wanted = self._inherited(names, given) if isinstance(first, NDArray) else ()
-        unset = {name: getattr(first, name) for name in wanted if name in names and given.get(name) in (None, ())}
+        unset = {
+            name: getattr(as_legacy(first), name) for name in wanted if name in names and given.get(name) in (None, ())
+        }
         return ((), given | unset) if unset else (args, kwargs)
 
     def _inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:

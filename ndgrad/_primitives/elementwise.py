@@ -139,7 +139,9 @@ bitwise_or = _exact("bitwise_or", a=None, b=None)
 bitwise_xor = _exact("bitwise_xor", a=None, b=None)
 left_shift = _exact("left_shift", a=None, b=None)
 right_shift = _exact("right_shift", a=None, b=None)
-is_equal, is_not_equal, is_less, is_less_equal = map(_predicate, ["is_equal", "is_not_equal", "is_less", "is_less_equal"])
+is_equal, is_not_equal, is_less, is_less_equal = map(
+    _predicate, ["is_equal", "is_not_equal", "is_less", "is_less_equal"]
+)
 
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None)
 tanh_grad = _smooth("tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: -2 * g * head * y)

@@ -6,7 +6,7 @@ from ndgrad._core.dispatch import Primitive
 from ndgrad._types import Shape
 
 
-def _product_shape(a: NDArray, b: NDArray, transpose_a: bool, transpose_b: bool) -> Shape:
+def product_shape(a: NDArray, b: NDArray, transpose_a: bool, transpose_b: bool) -> Shape:
     left, right = a.shape, b.shape
     if len(left) < 2 or len(left) != len(right) or left[:-2] != right[:-2]:
         raise ValueError(f"shapes {left} and {right} are not equal batches of matrices")
@@ -25,5 +25,5 @@ def _right_vjp(g: NDArray, a: NDArray, transpose_a: bool, transpose_b: bool) -> 
 
 # With the transposes as parameters, each gradient comes out in the layout of its input.
 matmul = Primitive(
-    "matmul", shape=_product_shape, params=("transpose_a", "transpose_b"), vjp=dict(a=_left_vjp, b=_right_vjp)
+    "matmul", shape=product_shape, params=("transpose_a", "transpose_b"), vjp=dict(a=_left_vjp, b=_right_vjp)
 )

@@ -111,7 +111,9 @@ class HybridBlock(Block):
             present = [at for at, each in enumerate(flat) if each is not None]
             names = {at: f"data{rank if len(present) > 1 else ''}" for rank, at in enumerate(present)}
             inputs = [sym.var(names[at]) if at in names else None for at in range(len(flat))]
-            inputs = [x if x is None or not is_np else x.as_np_ndarray() for x, is_np in zip(inputs, in_numpy, strict=True)]
+            inputs = [
+                x if x is None or not is_np else x.as_np_ndarray() for x, is_np in zip(inputs, in_numpy, strict=True)
+            ]
             result = HybridBlock.forward(self, *_regroup(inputs, form))
             trace = self._traces_by_form[key] = Trace(inputs, result, dict(self.collect_params().items()))
         return trace, flat
@@ -175,7 +177,9 @@ class SymbolBlock(HybridBlock):
         flat, self._form = _flatten(
             outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs, "outputs"
         )
-        self._outputs = copy.copy(sym.Group(flat, sym.Symbol))  # as one symbol, so that a pickle keeps the nodes that they share
+        self._outputs = copy.copy(
+            sym.Group(flat, sym.Symbol)
+        )  # as one symbol, so that a pickle keeps the nodes that they share
         graph = self._outputs._graph
         stated = {each.name: each.infer_type_partial()[1][0] for each in variables}
         dtypes = infer_dtypes(graph, {node: stated.get(node.name) for node in graph.variables}, numpy.float32)

@@ -87,4 +87,4 @@ def shape_is_known(shape: _Sequence[int] | None) -> bool:
     """Whether its rank and all its lengths are known. With NumPy shapes that may include () and a length of 0."""
     if shape is not None and _is_np_shape():
         return min(shape, default=0) >= 0
-    return _is_known(shape and tuple(shape))
+    return _is_known(None if shape is None else tuple(shape))

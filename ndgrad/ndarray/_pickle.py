@@ -15,7 +15,13 @@ _VERSION = 1
 def reduce(array: NDArray) -> tuple[Any, ...]:
     """Values, shape, dtype and context are kept; the gradient and the history are not."""
     host = to_numpy(array)
-    return restore_numpy if isinstance(array, ndarray) else restore, (_VERSION, host.tobytes(), host.dtype.str, array.shape, str(array.context))
+    return restore_numpy if isinstance(array, ndarray) else restore, (
+        _VERSION,
+        host.tobytes(),
+        host.dtype.str,
+        array.shape,
+        str(array.context),
+    )
 
 
 def restore(version: int, *fields: Any) -> NDArray:

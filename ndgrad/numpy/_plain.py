@@ -29,7 +29,9 @@ NAMES: dict[str, Any] = dict(
 )  # fmt: skip
 NAMES |= {each.__name__: each for each in DTYPES[:-1]}
 _NUMPYS_OWN = "dtype finfo iinfo floating integer number issubdtype broadcast_shapes ndindex s_"
-NAMES |= {name: getattr(numpy, name) for name in f"{_NUMPYS_OWN} set_printoptions get_printoptions printoptions".split()}
+NAMES |= {
+    name: getattr(numpy, name) for name in f"{_NUMPYS_OWN} set_printoptions get_printoptions printoptions".split()
+}
 
 
 def export(function: Function) -> Function:
@@ -124,7 +126,11 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if shape(a1) != shape(a2):
         return False
     equal, is_nan = OPERATORS["np.equal"](a1, a2), OPERATORS["np.isnan"]
-    return _all(equal | (is_nan(promotion.array_like(a1, [a2])) & is_nan(promotion.array_like(a2, [a1]))) if equal_nan else equal)
+    return _all(
+        equal | (is_nan(promotion.array_like(a1, [a2])) & is_nan(promotion.array_like(a2, [a1])))
+        if equal_nan
+        else equal
+    )
 
 
 @export
@@ -149,7 +155,7 @@ NAMES["may_share_memory"] = shares_memory
 @export
 def promote_types(type1: Any, type2: Any) -> numpy.dtype:
     """The dtype of a sum of arrays of these dtypes."""
-    return numpy.dtype(promotion.promote(*map(promotion.nearest_dtype, (type1, type2))))
+    return result_type(numpy.dtype(type1), numpy.dtype(type2))
 
 
 @export
@@ -158,7 +164,9 @@ def result_type(*arrays_and_dtypes: Any) -> numpy.dtype:
     if not arrays_and_dtypes:
         raise InvalidType("np.result_type needs at least one array or dtype")
     stand_ins = [
-        each if type(each) in (bool, int, float) else OPERATORS["np.zeros"]((), promotion.nearest_dtype(_dtype_of(each)))
+        each
+        if type(each) in (bool, int, float)
+        else OPERATORS["np.zeros"]((), promotion.nearest_dtype(_dtype_of(each)))
         for each in arrays_and_dtypes
     ]
     return numpy.dtype(promotion.result_dtype(stand_ins))

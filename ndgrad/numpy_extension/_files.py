@@ -14,4 +14,6 @@ def save(file: files.Path, arr: NDArray | Sequence[NDArray] | Mapping[str, NDArr
 def load(file: files.Path) -> list[ndarray] | dict[str, ndarray]:
     """Like `nd.load`, giving `np` arrays."""
     loaded = arrays.load(file)
-    return {name: as_numpy(x) for name, x in loaded.items()} if isinstance(loaded, dict) else list(map(as_numpy, loaded))
+    return (
+        {name: as_numpy(x) for name, x in loaded.items()} if isinstance(loaded, dict) else list(map(as_numpy, loaded))
+    )

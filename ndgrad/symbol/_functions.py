@@ -67,7 +67,9 @@ def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] | None = None) -> S
     if not symbols or not all(isinstance(each, Symbol) for each in symbols):
         raise InvalidType("Group needs a list of at least one Symbol, and nothing else")
     kinds = {type(each) for each in symbols}
-    return (create_fn or (kinds.pop() if len(kinds) == 1 else Symbol))(tuple([head for each in symbols for head in each._heads]))
+    return (create_fn or (kinds.pop() if len(kinds) == 1 else Symbol))(
+        tuple([head for each in symbols for head in each._heads])
+    )
 
 
 @_export

@@ -93,7 +93,12 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 def function_for(operator: Operator) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
-        if getattr(operator, "_takes_numbers", False) and args and not kwargs and all(isinstance(x, numbers.Real) for x in args):
+        if (
+            getattr(operator, "_takes_numbers", False)
+            and args
+            and not kwargs
+            and all(isinstance(x, numbers.Real) for x in args)
+        ):
             return operator(*args)
         if len(args) == 2 and operator._name in _SWAPPED and isinstance(args[0], numbers.Real) and not kwargs:
             return find(_SWAPPED[operator._name])(*args[::-1])
@@ -109,7 +114,8 @@ def function_for(operator: Operator) -> Callable[..., Any]:
 
 # MXNet has no node for a number on the left of these.
 _SWAPPED = dict(less="greater", less_equal="greater_equal", greater="less", greater_equal="less_equal") | {
-    name: name for name in "add multiply equal not_equal hypot lcm bitwise_and bitwise_or bitwise_xor".split()  # noqa: SIM905
+    name: name
+    for name in "add multiply equal not_equal hypot lcm bitwise_and bitwise_or bitwise_xor".split()  # noqa: SIM905
 }
 _SWAPPED = {f"np.{name}": other for name, other in _SWAPPED.items()}
 

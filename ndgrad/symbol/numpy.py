@@ -24,13 +24,15 @@ def einsum(*operands: _Any, optimize: _Any = False, **kwargs: _Any) -> _Symbol:
     return _symbols.find("_einsum")(*_einsum_arguments(operands, optimize), **kwargs)
 
 
-def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Symbol:
+def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
     """See `np.array`. The graph holds the values as text, so this is for small constants."""
-    if dtype is None and isinstance(object, _Symbol):
-        return object.copy()
+    if isinstance(object, _Symbol):
+        return object.copy() if dtype is None else object.astype(dtype)
     typed = object.dtype if isinstance(object, _numpy.ndarray) else _numpy.float32
     return _symbols.find("_constant")(_numpy.asarray(object).tolist(), typed if dtype is None else dtype)
 
+
+asarray = asanyarray = ascontiguousarray = array
 
 # MXNet has no nodes of their own for these.
 

@@ -29,9 +29,9 @@ def in_mxnet():
 
 
 def comparable(case, dtype):
-    """MXNet reads a length of 0 as unknown, and so has no arrays without elements or axes."""
+    """Outside its NumPy mode, MXNet reads a length of 0 as unknown, and so has no arrays without elements or axes."""
     arrays = [each for each in case.host_inputs("float32") if isinstance(each, np.ndarray)]
-    return not case.differs_in(dtype) and all(each.size and each.ndim for each in arrays)
+    return not case.differs_in(dtype) and (mx.is_np_shape() or all(each.size and each.ndim for each in arrays))
 
 
 @pytest.mark.parametrize("op", [op for op in ROWS if op.reference], ids=lambda op: op.name)
@@ -42,7 +42,7 @@ def test_same_results(op, in_mxnet):
         for dtype in [each for each in ("float32", "int32") if each in dtypes and comparable(case, each)]:
             inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs(dtype)]
             differentiate = case.data if dtype == "float32" and (case.smooth or case.grad is not None) else []
-            request = (op.name, inputs, case.params, case.train, differentiate)
+            request = (op.name, inputs, case.params, case.groups, case.train, differentiate)
             stages = zip(["output", "gradient"], in_mxnet("evaluate", *request), evaluate(mx, *request), strict=False)
             tolerance = TOLERANCE["float16"] if case.params.get("dtype") == "float16" else 1e-4
             for stage, theirs, ours in stages:
@@ -62,14 +62,17 @@ def test_each_runs_the_others_graphs(op, in_mxnet):
     compared = 0
     for case in [each for each in op.cases if comparable(each, "float32") and "float32" in dtypes_of(op, each)][:6]:
         inputs = [encode(x) if isinstance(x, np.ndarray) else x for x in case.host_inputs("float32")]
-        for theirs, *their_names in in_mxnet("compose", op.name, inputs, case.params):
-            wanted = in_mxnet("run_json", theirs, inputs, case.train)
+        for theirs, *their_names in in_mxnet("compose", op.name, inputs, case.params, case.groups):
+            wanted = in_mxnet("run_json", op.name, theirs, inputs, case.train)
             if not wanted or case.params.get("act_type") == "rrelu":
                 continue
-            [(ours, *our_names)] = compose(mx, op.name, inputs, case.params)
+            [(ours, *our_names)] = compose(mx, op.name, inputs, case.params, case.groups)
             assert our_names == their_names
             assert json.loads(ours)["nodes"][-1]["op"] == json.loads(theirs)["nodes"][-1]["op"]
-            for got in in_mxnet("run_json", ours, inputs, case.train), list(run_json(mx, theirs, inputs, case.train)):
+            for got in (
+                in_mxnet("run_json", op.name, ours, inputs, case.train),
+                list(run_json(mx, op.name, theirs, inputs, case.train)),
+            ):
                 assert got, f"MXNet cannot run {ours}"
                 for result, want in zip(got[0], wanted[0], strict=True):
                     assert (result["dtype"], result["shape"]) == (want["dtype"], want["shape"]) or case.differs

@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 
 
-def rows():
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("test_")]
-    modules = [importlib.import_module(f"{__name__}.{name}") for name in names]
-    return [row for module in modules for row in getattr(module, "ROWS", ())]
+def rows(nested=True):
+    """Without `nested`, only those of `nd`."""
+    modules = (pkgutil.walk_packages if nested else pkgutil.iter_modules)(__path__, f"{__name__}.")
+    names = [module.name for module in modules if ".test_" not in module.name]
+    return [row for name in names for row in getattr(importlib.import_module(name), "ROWS", ())]

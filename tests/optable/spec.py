@@ -1,13 +1,16 @@
 """What a row of the operator table is made of, and how one is run."""
 
 import contextlib
+import copy
 import functools
+import warnings
 import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
 
 import ndgrad as mx
+from tests.optable.symbols import grouped, is_numpy
 
 FLOATS = ("float32", "float64", "float16")
 INTEGERS = ("int32", "int64", "int8", "uint8")
@@ -38,6 +41,13 @@ class Fixed:
     dtype: str = "float32"
 
 
+class Several(tuple):
+    """Inputs that the function takes as one list."""
+
+    def __new__(cls, *inputs):
+        return super().__new__(cls, inputs)
+
+
 class Case:
     """One call. A list or NumPy array among the inputs becomes an NDArray of the dtype under test.
 
@@ -50,6 +60,8 @@ class Case:
     def __init__(
         self, *inputs, id=None, grad=None, smooth=True, dtypes=None, train=False, differs=None, only="", **params
     ):
+        self.groups = [len(each) if isinstance(each, Several) else None for each in inputs]
+        inputs = [x for each in inputs for x in (each if isinstance(each, Several) else [each])]
         self.inputs = [np.array(each, "float64") if isinstance(each, list) else each for each in inputs]
         self.params, self.id, self.grad, self.dtypes = params, id, grad, dtypes
         self.smooth, self.train = smooth and grad is None, train
@@ -68,11 +80,14 @@ class Case:
 
 
 class Raises(Case):
-    """A float32 call that must fail with a message that holds `text`."""
+    """A float32 call that must fail with a message that holds `text`.
 
-    def __init__(self, text, *inputs, **params):
+    Under `np` it must also raise what NumPy raises, or `kind` if NumPy accepts the call.
+    """
+
+    def __init__(self, text, *inputs, kind=None, **params):
         super().__init__(*inputs, **params)
-        self.text = text
+        self.text, self.kind = text, kind
 
 
 @dataclass
@@ -85,6 +100,7 @@ class Op:
     result_dtype: one dtype or a function of the tested dtype and the parameters, which may give a list.
         By default the case's `dtype` parameter, or else the tested dtype.
     slack: multiplies the tolerances, for long sums.
+    in_graphs: False if a symbol refuses it, and "no shape" if its result's shape depends on values.
     """
 
     names: str
@@ -95,15 +111,53 @@ class Op:
     check: object = None
     result_dtype: object = None
     slack: float = 1
+    in_graphs: object = True
 
     @property
     def name(self):
         return self.names.split()[0]
 
-    def expected_dtype(self, dtype, params):
+    def expected_dtype(self, dtype, case):
         if callable(self.result_dtype):
-            return self.result_dtype(dtype, **params)
-        return params.get("dtype") or self.result_dtype or dtype
+            return self.result_dtype(dtype, **case.params)
+        return case.params.get("dtype") or self.result_dtype or dtype
+
+
+class Like(Op):
+    """A row for a function of `np`, by its names there. NumPy's own is the default reference, also for the dtypes,
+    except that a float result has the widest float dtype among the inputs, or else float32."""
+
+    def __init__(self, names, cases, errors=(), dtypes=EVERY_DTYPE, reference=None, **others):
+        if not others.get("check"):
+            reference = reference or functools.reduce(getattr, names.split()[0].split("."), np)
+        super().__init__(" ".join(f"np.{x}" for x in names.split()), reference, cases, errors, dtypes, **others)
+
+    def expected_dtype(self, dtype, case):
+        if self.result_dtype or self.check or case.params.get("dtype"):
+            return super().expected_dtype(dtype, case)
+        host = case.host_inputs(dtype)
+        floats = [each.dtype for each in host if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+        widest = max(floats, default="float32")
+        theirs = [np.asarray(each).dtype for each in reference_results(self, case, host, widen=False)]
+        return [widest if each.kind == "f" else _NEAREST.get(each.name, each) for each in theirs]
+
+
+_NEAREST = dict(int16="int32", uint16="int32", uint32="int64", uint64="int64")
+
+
+def widened(host_inputs):
+    return [x.astype("float64") if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x for x in host_inputs]
+
+
+def reference_results(op, case, host_inputs, widen=True):
+    inputs = grouped(widened(host_inputs) if widen else copy.deepcopy(host_inputs), case.groups)
+    with (
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(),
+        mx.autograd.train_mode() if case.train else mx.autograd.predict_mode(),
+    ):
+        warnings.simplefilter("ignore")
+        return listed(op.reference(*inputs, **case.params))
 
 
 def _on_host(value, dtype):
@@ -111,14 +165,17 @@ def _on_host(value, dtype):
         return np.array(value.values, value.dtype)
     if not isinstance(value, np.ndarray):
         return value
+    if dtype == "bool" and value.dtype.kind == "f" and mx.is_np_array():
+        return np.asarray(value > 0)
     if dtype in INTEGERS and value.dtype.kind == "f":
-        value = np.abs(value) if dtype == "uint8" else value
+        value = np.asarray(np.abs(value)) if dtype == "uint8" else value
         return value.astype("int64").astype(dtype)
     return value.astype(dtype)
 
 
 def arrays(host_inputs):
-    return [mx.nd.array(each, dtype=each.dtype) if isinstance(each, np.ndarray) else each for each in host_inputs]
+    make = mx.np.array if mx.is_np_array() else mx.nd.array
+    return [make(each, dtype=each.dtype) if isinstance(each, np.ndarray) else each for each in host_inputs]
 
 
 def listed(result):
@@ -127,8 +184,7 @@ def listed(result):
 
 def call(name, case, inputs, **extra):
     """The outputs, as a list. Every call makes the same random draws."""
-    if hasattr(mx, "random"):
-        mx.random.seed(7)
-    function = functools.reduce(getattr, name.split("."), mx.nd)
+    mx.random.seed(7)
+    function = functools.reduce(getattr, name.split("."), mx if is_numpy(name) else mx.nd)
     with mx.autograd.train_mode() if case.train else contextlib.nullcontext():
-        return listed(function(*inputs, **case.params, **extra))
+        return listed(function(*grouped(inputs, case.groups), **case.params, **extra))

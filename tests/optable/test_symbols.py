@@ -1,5 +1,7 @@
 """Every row again, as a symbol that has been through JSON: it must do just what the eager call does."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import ndgrad as mx
 from ndgrad._graph.traits import OLD_NAMES, TRAITS
 from ndgrad._ops.registry import METHODS, OPERATORS
 from tests.optable.spec import arrays, call, normal
-from tests.optable.symbols import as_symbol
+from tests.optable.symbols import as_symbol, is_numpy
 from tests.optable.test_table import ROWS, dtypes_of, each_case, has_gradient
 
 
@@ -16,7 +18,9 @@ def test_traits_name_operators():
 
 
 def test_sym_has_every_operator_and_method():
-    assert [name for name in OPERATORS if not hasattr(mx.sym._internal if name[0] == "_" else mx.sym, name)] == []
+    for name in OPERATORS:
+        if "._" not in name:
+            assert functools.reduce(getattr, name.split("."), mx.sym._internal if name[0] == "_" else mx.sym)
     assert [name for name in METHODS if not hasattr(mx.sym.Symbol, name)] == []
 
 
@@ -28,6 +32,8 @@ def assert_same(op, got, want):
 
 def is_refused(op, case):
     """As in MXNet: `sym.maximum` does not broadcast, a length of 0 is unknown, and draws take like operands."""
+    if is_numpy(op.name):
+        return False
     shapes = [np.shape(getattr(each, "values", each)) for each in case.inputs]
     if op.name in ("maximum", "minimum", "power"):
         return () not in shapes and len(set(shapes)) > 1
@@ -39,13 +45,22 @@ def is_refused(op, case):
 
 def is_same(op, case):
     """`concatenate` hides its arrays in a list, and in a symbol `infer_range` needs a consumer."""
-    return op.name != "concatenate" and not case.params.get("infer_range") and not is_refused(op, case)
+    if op.name == "concatenate" or case.params.get("infer_range"):
+        return False
+    return op.in_graphs and not is_refused(op, case)
+
+
+@pytest.mark.parametrize("op", [op for op in ROWS if not op.in_graphs], ids=lambda op: op.name)
+def test_a_function_that_no_graph_can_hold_is_refused(op):
+    case = op.cases[0]
+    with pytest.raises((mx.MXNetError, AttributeError), match=op.name.split(".")[-1]):
+        as_symbol(mx, op.name, case.host_inputs(dtypes_of(op, case)[0]), case.params, case.groups)
 
 
 @each_case(lambda op, case: op.name != "concatenate" and is_refused(op, case))
 def test_what_mxnet_cannot_hold_in_a_graph_is_refused(op, case):
     with pytest.raises(mx.MXNetError, match=r"must be equal|unknown lengths|must all be symbols"):
-        symbol, named = as_symbol(mx, op.name, case.host_inputs("float32"), case.params)
+        symbol, named = as_symbol(mx, op.name, case.host_inputs("float32"), case.params, case.groups)
         symbol.eval(**dict(zip(named, arrays(named.values()), strict=True)))
 
 
@@ -53,7 +68,7 @@ def test_what_mxnet_cannot_hold_in_a_graph_is_refused(op, case):
 def test_a_loaded_symbol_gives_the_eager_results(op, case):
     for dtype in dtypes_of(op, case):
         host = case.host_inputs(dtype)
-        symbol, named = as_symbol(mx, op.name, host, case.params)
+        symbol, named = as_symbol(mx, op.name, host, case.params, case.groups)
         loaded = mx.sym.load_json(symbol.tojson(remove_amp_cast=False))
         assert loaded.tojson(remove_amp_cast=False) == symbol.tojson(remove_amp_cast=False)
         inputs = dict(zip(named, arrays(named.values()), strict=True))
@@ -66,7 +81,8 @@ def test_a_loaded_symbol_gives_the_eager_results(op, case):
             each.dtype for each in got
         ]
         shapeless = not named and got[0].shape == (1,)  # a draw without a shape leaves it to its consumers
-        if all(each.size and each.ndim for each in [*named.values(), *got]) and not shapeless:
+        known = all(each.size and each.ndim for each in [*named.values(), *got]) and not shapeless
+        if op.in_graphs is True and (known or is_numpy(op.name)):
             shapes = loaded.infer_shape(**{name: each.shape for name, each in named.items()})[1]
             assert shapes == [each.shape for each in got]
 
@@ -80,13 +96,13 @@ def test_an_executor_gives_the_eager_gradients(op, case):
     with mx.autograd.record(case.train):
         outputs = call(op.name, case, inputs)
         anchors = [mx.nd.BlockGrad(inputs[at]) for at in case.data]
-    heads = [mx.nd.array(normal(*out.shape), dtype=out.dtype) for out in outputs]
-    moved = [mx.nd.array(head, out.context) for head, out in zip(heads, outputs, strict=True)]
+    heads = arrays([normal(*out.shape).astype(out.dtype) for out in outputs])
+    moved = [head.as_in_context(out.context) for head, out in zip(heads, outputs, strict=True)]
     mx.autograd.backward(outputs + anchors, moved + [None] * len(anchors), train_mode=case.train)
 
-    symbol, named = as_symbol(mx, op.name, host, case.params)
+    symbol, named = as_symbol(mx, op.name, host, case.params, case.groups)
     bound_inputs = dict(zip(named, arrays(named.values()), strict=True))
-    buffers = {f"x{at}": mx.nd.full(host[at].shape, np.nan, dtype="float64") for at in case.data}
+    buffers = {f"x{at}": arrays([np.full(host[at].shape, np.nan)])[0] for at in case.data}
     bound = symbol.bind(mx.current_context(), bound_inputs, buffers, aux_states=bound_inputs)
     mx.random.seed(7)
     bound.forward(case.train)
@@ -102,7 +118,7 @@ def test_an_executor_gives_the_eager_gradients(op, case):
 def test_the_other_shapes_follow_from_the_first(op, case):
     host = case.host_inputs(dtypes_of(op, case)[0])
     if host[0].size and host[0].ndim:
-        outputs = as_symbol(mx, op.name, host, case.params)[0].infer_shape(x0=host[0].shape)[1]
+        outputs = as_symbol(mx, op.name, host, case.params, case.groups)[0].infer_shape(x0=host[0].shape)[1]
         assert outputs == [each.shape for each in call(op.name, case, arrays(host))]
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._ops.registry import METHODS, OPERATORS
+from ndgrad._ops.numpy.registry import METHODS as NUMPY_METHODS
+from ndgrad._ops.registry import METHODS, OPERATORS, Operator
 from tests.optable import rows
-from tests.optable.spec import FLOATS, Fixed, arrays, call, listed, normal
+from tests.optable.spec import FLOATS, Fixed, Like, arrays, call, listed, normal, reference_results, widened
+from tests.optable.symbols import grouped, is_numpy
 
 ROWS = rows()
 TOLERANCE = {"float64": 1e-12, "float32": 4e-6, "float16": 3e-3}
@@ -42,7 +44,9 @@ def assert_close(got, want, tolerance, note=""):
 
 def test_every_operator_has_a_row():
     named = [name.removeprefix("_internal.") for op in ROWS for name in op.names.split()]
-    assert sorted(set(OPERATORS) - set(named)) == []
+    extension = [f"npx.{name}" for name in mx.npx.__all__ if isinstance(getattr(mx.npx, name), Operator)]
+    # A private function of np is reached through a public one.
+    assert sorted({name for name in [*OPERATORS, *extension] if "._" not in name} - set(named)) == []
     assert [op.name for op in ROWS if not op.cases] == []
 
 
@@ -53,7 +57,9 @@ def test_aliases_and_methods_agree(op):
     first, *others = [call(name, case, arrays(host)) for name in op.names.split()]
     if op.name in METHODS:
         others.append(call(f"NDArray.{op.name}", case, arrays(host)))
-    assert all(isinstance(each, mx.nd.NDArray) for each in first)
+    if op.name.startswith("np.") and op.name[3:] in NUMPY_METHODS:
+        others.append(call(f"np.ndarray.{op.name[3:]}", case, arrays(host)))
+    assert {type(each) for each in first} == {mx.np.ndarray if is_numpy(op.name) else mx.nd.NDArray}
     for other in others:
         for got, want in zip(other, first, strict=True):
             np.testing.assert_array_equal(got.asnumpy(), want.asnumpy())
@@ -64,16 +70,14 @@ def test_values(op, case):
     for dtype in dtypes_of(op, case):
         host = case.host_inputs(dtype)
         got = [each.asnumpy() for each in call(op.name, case, arrays(host))]
-        expected = op.expected_dtype(dtype, case.params)
+        expected = op.expected_dtype(dtype, case)
         expected = expected if isinstance(expected, list) else [expected] * len(got)
         assert [each.dtype for each in got] == [np.dtype(each) for each in expected], dtype
-        wide = [x.astype("float64") if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x for x in host]
         if op.check:
-            op.check(got, *wide, **case.params)
+            op.check(got, *grouped(widened(host), case.groups), **case.params)
             continue
-        with np.errstate(all="ignore"), mx.autograd.train_mode() if case.train else mx.autograd.predict_mode():
-            wanted = listed(op.reference(*wide, **case.params))
-            for result, want in zip(got, wanted, strict=True):
+        with np.errstate(all="ignore"):
+            for result, want in zip(got, reference_results(op, case, host), strict=True):
                 want = np.asarray(want).astype(result.dtype)
                 if result.dtype.kind == "f":
                     tolerance = max(TOLERANCE[result.dtype.name], TOLERANCE.get(dtype, 0))
@@ -90,7 +94,7 @@ def test_out_is_filled_and_results_are_copies(op, case):
     wanted = [each.asnumpy() for each in results]
     after_call = [each.asnumpy() for each in inputs if isinstance(each, mx.nd.NDArray)]
     for result in results:
-        result[:] = 1
+        result[...] = 1
     for array, values in zip([x for x in inputs if isinstance(x, mx.nd.NDArray)], after_call, strict=True):
         np.testing.assert_array_equal(array.asnumpy(), values)
     filled = call(op.name, case, arrays(host), out=results if len(results) > 1 else results[0])
@@ -104,13 +108,14 @@ def forward(op, case, inputs):
     with mx.autograd.record(train_mode=case.train):
         outputs = [each for each in call(op.name, case, inputs) if np.dtype(each.dtype).kind == "f"]
     heads = [normal(*out.shape, key=at + 1).astype("float16").astype(out.dtype) for at, out in enumerate(outputs)]
-    return outputs, [mx.nd.array(head, out.context, out.dtype) for head, out in zip(heads, outputs, strict=True)]
+    return outputs, [arrays([head])[0].as_in_context(out.context) for head, out in zip(heads, outputs, strict=True)]
 
 
 def variables(host, grad_req="write"):
     inputs = arrays(host)
     for each in inputs:
-        if isinstance(each, mx.nd.NDArray):
+        # np promotes an integer operand, which could not hold the gradient that it then gets.
+        if type(each) is mx.nd.NDArray or (isinstance(each, mx.np.ndarray) and each.dtype.kind == "f"):
             each.attach_grad(grad_req)
     return inputs
 
@@ -137,12 +142,14 @@ def directions(shape):
 
 def difference(function, host, moves):
     """The central difference of `function` along `moves`, a direction for each of some inputs."""
-    above, below = ([x + sign * moves[at] if at in moves else x for at, x in enumerate(host)] for sign in (STEP, -STEP))
+    above, below = (
+        [np.asarray(x + sign * moves[at]) if at in moves else x for at, x in enumerate(host)] for sign in (STEP, -STEP)
+    )
     return [(high - low) / (2 * STEP) for high, low in zip(function(above), function(below), strict=True)]
 
 
 def only_float64(op, case):
-    expected = op.expected_dtype("float64", case.params)
+    expected = op.expected_dtype("float64", case)
     return all(np.dtype(each).name not in ("float32", "float16") for each in listed(expected))
 
 
@@ -208,7 +215,7 @@ def test_grad_req_on_dirty_buffers(op, case):
         inputs = variables(host, grad_req)
         for each in inputs:
             if isinstance(each, mx.nd.NDArray) and each.asnumpy().dtype.kind == "f":
-                each.grad[:] = dirt
+                each.grad[...] = dirt
         for _ in range(times):
             backward(op, case, inputs)
         start = np.float32(0 if grad_req == "write" else dirt)
@@ -218,7 +225,7 @@ def test_grad_req_on_dirty_buffers(op, case):
             if isinstance(given, Fixed) and given.dtype in FLOATS:
                 assert (each.grad.asnumpy() == start).all()
     for silent in case.data if len(case.data) > 1 else ():
-        inputs, buffer = variables(host), mx.nd.array(np.full(host[silent].shape, 3))
+        inputs, buffer = variables(host), arrays([np.full(host[silent].shape, 3, "float32")])[0]
         mx.autograd.mark_variables(inputs[silent], buffer, "null")
         backward(op, case, inputs)
         assert (buffer.asnumpy() == 3).all()
@@ -237,6 +244,12 @@ def test_errors(op, error):
         call(op.name, error, inputs)
     assert op.name.split(".")[-1] in str(raised.value)
     assert error.text in str(raised.value).partition("): ")[2]
+    if isinstance(op, Like) and not error.kind:
+        with pytest.raises(Exception) as theirs:
+            reference_results(op, error, host, widen=False)
+        kinds = [kind for kind in type(theirs.value).__mro__ if "._" not in kind.__module__ and kind.__name__[0] != "_"]
+        assert isinstance(raised.value, kinds[0])
+    assert isinstance(raised.value, error.kind or Exception)
     for array, values in zip(inputs, host, strict=True):
         if isinstance(values, np.ndarray):
             np.testing.assert_array_equal(array.asnumpy(), values)

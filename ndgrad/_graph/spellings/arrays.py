@@ -85,6 +85,10 @@ describe("np.broadcast_arrays np.ix_", outputs=lambda p: len(p.args))
 describe("np.unravel_index", outputs=lambda p: len(p.shape))
 describe("np.diag_indices", outputs=lambda p: p.ndim)
 describe("np.argwhere np.flatnonzero", result_dtypes=lambda p, given: [numpy.int64])
+describe(
+    "np.tril_indices np.triu_indices np.tril_indices_from np.triu_indices_from",
+    result_dtypes=lambda p, given: [numpy.int64] * 2,
+)
 describe("np.compress np.extract", result_dtypes=lambda p, given: given[-1:])
 
 # Joining and splitting.

@@ -7,8 +7,8 @@ from ndgrad._graph.spelling import INPUT, Values, alike, spell
 from ndgrad._graph.traits import describe
 
 _UNARY = """absolute arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh degrees exp expm1 floor isfinite
-isinf isnan isneginf isposinf log log10 log1p log2 logical_not negative radians reciprocal rint sign sin sinh sqrt square
-tan tanh""".split()  # noqa: SIM905
+isinf isnan isneginf isposinf log log10 log1p log2 logical_not negative radians reciprocal rint sign sin sinh sqrt
+square tan tanh""".split()  # noqa: SIM905
 for _name in _UNARY:
     alike(f"_npi_{_name}" + " _npi_abs" * (_name == "absolute"), f"np.{_name}", "x")
 alike("_npi_trunc _npi_fix", "np.trunc", "x")

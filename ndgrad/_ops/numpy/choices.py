@@ -57,7 +57,7 @@ def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None)
 def around(a: Operand, decimals: int = 0) -> NDArray:
     """Round to `decimals` places, or for a negative number to tens, hundreds and so on. Halves go to even."""
     if not isinstance(a, NDArray):
-        return numpy.around(a, decimals)  # type: ignore[return-value]
+        return numpy.around(a, decimals)
     if decimals >= 0 and a.dtype not in FLOATS:
         return layout.stop_gradient(a)
     if decimals == 0:

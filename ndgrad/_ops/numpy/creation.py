@@ -144,7 +144,12 @@ def logspace(
 
 @function("eye")
 def eye(
-    N: int, M: int | None = None, k: int = 0, dtype: DType = numpy.float32, order: Order = "C", ctx: Context | None = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DType = numpy.float32,
+    order: Order = "C",
+    ctx: Context | None = None,
 ) -> NDArray:
     """An `N` by `M` matrix, by default square, with ones on the diagonal `k` places above the main one."""
     return legacy.diagonal_matrix(layout.full((), 1, dtype, device(ctx)), N, N if M is None else M, k)
@@ -165,7 +170,9 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: DType = numpy.float32, 
 
 
 @function("meshgrid")
-def meshgrid(*xi: NDArray, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True) -> list[NDArray]:
+def meshgrid(
+    *xi: NDArray, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True
+) -> list[NDArray]:
     """Each vector along an axis of its own, and unless `sparse` repeated along the others.
 
     With 'xy' the first two axes change places. The results are copies, whatever `copy` says.

@@ -124,7 +124,9 @@ def unravel_index(indices: NDArray, shape: Shape, order: Literal["C", "F"] = "C"
 
 
 @function("ravel_multi_index")
-def ravel_multi_index(multi_index: Arrays, dims: Shape, mode: Mode = "raise", order: Literal["C", "F"] = "C") -> NDArray:
+def ravel_multi_index(
+    multi_index: Arrays, dims: Shape, mode: Mode = "raise", order: Literal["C", "F"] = "C"
+) -> NDArray:
     """Positions in the flattened array, from the coordinates on each axis."""
     if len(multi_index) != len(dims) or not dims or math.prod(dims) >= 2**63:
         raise ValueError(f"{len(multi_index)} arrays of coordinates do not fit shape {dims}")

@@ -1,5 +1,6 @@
 """Sums of products, all on the one matrix kernel."""
 
+import itertools
 import math
 from typing import Any
 
@@ -7,18 +8,51 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast_shapes
+from ndgrad._core.tape import is_recording
+from ndgrad._core.write import is_live
 from ndgrad._ops.arguments import as_shape, normalize_axes, parsed
 from ndgrad._ops.numpy.promotion import BOOL, promoted, truth
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.numpy.reshape import moveaxis
-from ndgrad._primitives import layout
+from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._primitives import matmul as prim
 from ndgrad._types import Shape
 
 
+def _limbs(x: NDArray, shifts: range) -> list[NDArray]:
+    wide = layout.astype(x, numpy.int64)
+    masked = [elementwise.bitwise_and(elementwise.right_shift(wide, at), (1 << shifts.step) - 1) for at in shifts]
+    return [layout.cast(each, numpy.float64) for each in masked]
+
+
+def _integer_product(a: NDArray, b: NDArray) -> NDArray:
+    """The kernel takes floats, so it gets a few bits at a time: so few that no sum is rounded."""
+    if is_recording() and (is_live(a) or is_live(b)):  # bits carry no gradient
+        terms = layout.reshape(a, (*a.shape, 1)) * layout.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
+        return layout.reshape(reduce.sum(terms, (a.ndim - 1,)), (*a.shape[:-1], b.shape[-1]))
+    shifts = range(0, 8 * numpy.dtype(a.dtype).itemsize, (53 - a.shape[-1].bit_length()) // 2)
+    left, right = _limbs(a, shifts), _limbs(b, shifts)
+    total: Any = 0
+    for i, j in itertools.product(range(len(shifts)), repeat=2):
+        if i + j < len(shifts):
+            part = layout.cast(prim.matmul(left[i], right[j], False, False), numpy.int64)
+            total = total + elementwise.left_shift(part, shifts[i + j])
+    return layout.astype(total, a.dtype)
+
+
+def _product(a: NDArray, b: NDArray) -> NDArray:
+    """Of equal batches of matrices, in any one dtype."""
+    if layout.is_float(a):
+        return prim.matmul(a, b, False, False)
+    if a.dtype is BOOL:
+        return truth(prim.matmul(layout.cast(a, numpy.float32), layout.cast(b, numpy.float32), False, False))
+    prim.product_shape(a, b, False, False)
+    return _integer_product(a, b)
+
+
 def _matrices(x: NDArray, batch: Shape, rows: Shape, columns: Shape) -> tuple[NDArray, bool]:
     """`x` as a batch of matrices, and whether they are transposed, which spares a copy."""
-    flipped = bool(rows and columns) and (*batch, *columns, *rows) == tuple(range(x.ndim))
+    flipped = bool(rows and columns) and layout.is_float(x) and (*batch, *columns, *rows) == tuple(range(x.ndim))
     groups = (batch, columns, rows) if flipped else (batch, rows, columns)
     shape = tuple([math.prod([x.shape[axis] for axis in group]) for group in groups])
     return layout.reshape(layout.transpose(x, sum(groups, ())), shape if batch else shape[1:]), flipped
@@ -26,16 +60,18 @@ def _matrices(x: NDArray, batch: Shape, rows: Shape, columns: Shape) -> tuple[ND
 
 def contract(a: NDArray, b: NDArray, summed: tuple[Shape, Shape], batch: tuple[Shape, Shape] = ((), ())) -> NDArray:
     """Sum over pairs of axes. The result has the `batch` axes, then the others of `a`, then those of `b`."""
-    if a.dtype is BOOL:
-        return truth(contract(layout.cast(a, numpy.float32), layout.cast(b, numpy.float32), summed, batch))
     if [a.shape[axis] for axis in summed[0]] != [b.shape[axis] for axis in summed[1]]:
         raise ValueError(f"axes {summed[0]} of shape {a.shape} do not match axes {summed[1]} of shape {b.shape}")
     rows, columns = (
         tuple([axis for axis in range(x.ndim) if axis not in summed[at] + batch[at]]) for at, x in enumerate((a, b))
     )
-    (left, flip_left), (right, flip_right) = _matrices(a, batch[0], rows, summed[0]), _matrices(b, batch[1], summed[1], columns)
+    (left, flip_left), (right, flip_right) = (
+        _matrices(a, batch[0], rows, summed[0]),
+        _matrices(b, batch[1], summed[1], columns),
+    )
     shape = (*[a.shape[axis] for axis in batch[0] + rows], *[b.shape[axis] for axis in columns])
-    return layout.reshape(prim.matmul(left, right, flip_left, flip_right), shape)
+    result = prim.matmul(left, right, flip_left, flip_right) if flip_left or flip_right else _product(left, right)
+    return layout.reshape(result, shape)
 
 
 @function("dot", method=True)
@@ -43,8 +79,8 @@ def dot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of products over the last axis of `a`, and the last but one of `b`, or its only one."""
     if a.dtype is not b.dtype:
         a, b = promoted(a, b)
-    if a.ndim == b.ndim == 2 and a.dtype is not BOOL:
-        return prim.matmul(a, b, False, False)
+    if a.ndim == b.ndim == 2:
+        return _product(a, b)
     return contract(a, b, ((a.ndim - 1,), (max(b.ndim - 2, 0),))) if a.ndim and b.ndim else a * b
 
 
@@ -56,12 +92,10 @@ def matmul(a: NDArray, b: NDArray) -> NDArray:
     if b.ndim <= 2 or a.ndim == 1:
         return dot.__wrapped__(a, b)
     a, b = promoted(a, b)
-    if a.dtype is BOOL:
-        return truth(matmul.__wrapped__(layout.cast(a, numpy.float32), layout.cast(b, numpy.float32)))
     if a.shape[:-2] != b.shape[:-2]:
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = layout.broadcast_to(a, batch + a.shape[-2:]), layout.broadcast_to(b, batch + b.shape[-2:])
-    return prim.matmul(a, b, False, False)
+    return _product(a, b)
 
 
 @function("tensordot")
@@ -109,7 +143,9 @@ def kron(a: NDArray, b: NDArray) -> NDArray:
 
 
 @function("cross")
-def cross(a: NDArray, b: NDArray, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> NDArray:
+def cross(
+    a: NDArray, b: NDArray, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> NDArray:
     """The cross products of vectors of length 3. `axis` stands for all three other arguments."""
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     a, b = (moveaxis.__wrapped__(x, (at,), (-1,)) for x, at in zip(promoted(a, b), (axisa, axisb), strict=True))

@@ -5,7 +5,7 @@ float, and float32 stands wherever NumPy would fall back on float64.
 """
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy
@@ -29,11 +29,13 @@ def nearest_dtype(dtype: Any) -> DType:
     return _WIDER.get(numpy.dtype(dtype).name) or as_dtype(dtype)
 
 
-@functools.cache
-def promote(a: DType, b: DType) -> DType:
+def _promote(a: DType, b: DType) -> DType:
     if (a in FLOATS) != (b in FLOATS):
         return a if a in FLOATS else b
     return nearest_dtype(numpy.promote_types(a, b))
+
+
+promote: Callable[[DType, DType], DType] = functools.cache(_promote)  # type: ignore[assignment]
 
 
 def result_dtype(operands: Iterable[Operand]) -> DType:

@@ -267,7 +267,9 @@ def average(
         if any_.__wrapped__(elementwise.is_equal(total, 0)):
             raise ZeroDivisor("the weights sum to zero")
         result = prim.sum(x * weights, axes) / total
-    pair = [layout.reshape(layout.astype(layout.broadcast_to(each, result.shape), dtype), shape) for each in (result, total)]
+    pair = [
+        layout.reshape(layout.astype(layout.broadcast_to(each, result.shape), dtype), shape) for each in (result, total)
+    ]
     return (pair[0], pair[1]) if returned else pair[0]
 
 

@@ -60,7 +60,7 @@ def transpose(a: NDArray, axes: Shape | None = None) -> NDArray:
         return _reversed_axes(a)
     if len(axes) != a.ndim:
         raise ValueError(f"axes {axes} do not fit shape {a.shape}")
-    return layout.transpose(a, normalize_axes(axes, a.ndim) if axes and min(axes) < 0 or a.ndim in axes else axes)
+    return layout.transpose(a, normalize_axes(axes, a.ndim) if (axes and min(axes) < 0) or a.ndim in axes else axes)
 
 
 @function("swapaxes", method=True)
@@ -189,7 +189,9 @@ def roll(a: NDArray, shift: Shape, axis: Shape | None = None) -> NDArray:
         each = normalize_axis(each, a.ndim)
         length = a.shape[each]
         if length and (moved := amount % length):
-            a = layout.concat(layout.narrow(a, each, length - moved, moved), layout.narrow(a, each, 0, length - moved), each)
+            a = layout.concat(
+                layout.narrow(a, each, length - moved, moved), layout.narrow(a, each, 0, length - moved), each
+            )
     return a
 
 

@@ -77,7 +77,7 @@ def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: 
         common = result_dtype(operands)
         if dtype is None or choose in (_exactly, _bools):
             if dtype not in (None, BOOL):
-                raise TypeError(f"gives bools, not {dtype.__name__}")  # type: ignore[union-attr]
+                raise TypeError(f"gives bools, not {dtype.__name__}")
             dtype = choose(common, operands)
         elif choose(dtype, operands) is not dtype or not numpy.can_cast(common, dtype, "same_kind"):
             raise TypeError(f"cannot compute on {common.__name__} in {dtype.__name__}")
@@ -91,7 +91,9 @@ def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: 
 
     body = unary if arity == 1 else binary
     body.__doc__ = f"For each {'element' if arity == 1 else 'pair of elements, after broadcasting'}: {meaning}."
-    function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(body)._takes_numbers = True
+    function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(
+        body
+    )._takes_numbers = True
 
 
 def _pair(a: Operand, b: Operand) -> tuple[NDArray, NDArray]:

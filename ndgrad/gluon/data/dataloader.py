@@ -14,9 +14,9 @@ from ndgrad import ndarray as _nd
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._errors import MXNetError as _MXNetError
+from ndgrad.gluon._parameter import in_current_class as _in_current_class
 from ndgrad.gluon.data import _checks, _seeds, _workers
 from ndgrad.gluon.data import sampler as _sampler
-from ndgrad.gluon._parameter import in_current_class as _in_current_class
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
 

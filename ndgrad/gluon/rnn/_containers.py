@@ -19,7 +19,11 @@ class _Group(RecurrentCell):
         return [info for cell in self._child_cells() for info in cell.state_info(batch_size)]
 
     def begin_state(self, batch_size: int = 0, func: Maker = nd.zeros, **kwargs: Any) -> list[Any]:
-        return [each for cell in self._child_cells() for each in cell.begin_state(batch_size=batch_size, func=func, **kwargs)]
+        return [
+            each
+            for cell in self._child_cells()
+            for each in cell.begin_state(batch_size=batch_size, func=func, **kwargs)
+        ]
 
     def _shares(self, states: Any) -> Iterator[tuple[RecurrentCell, list[Any]]]:
         """Each cell with its own states."""

@@ -1,0 +1,1 @@
+"""The rows for `np` and `npx`."""

@@ -1,0 +1,52 @@
+import dataclasses
+
+import numpy as np
+
+from ndgrad._ops.numpy.extension import FROM_LEGACY
+from ndgrad._ops.registry import OPERATORS
+from tests.optable import rows
+from tests.optable.spec import EVERY_DTYPE, Case, Fixed, Op, Raises, normal
+
+X = normal(2, 1, 3, 4)
+SHAPES = {
+    (-2, -3, -4): (2, 3, 4),
+    (-5, -5): (2, 12),
+    (-2, -2, -2, -6, 2, -1): (2, 1, 3, 2, 2),
+    (4, -1): (4, 6),
+    (-1, -2): (6, 4),
+}
+
+
+def legacy_rows():
+    """These are the operators of `nd`, so two of their cases show that they work on `np` arrays."""
+    by_operator = {OPERATORS.get(row.name): row for row in rows(nested=False)}
+    for name, legacy in FROM_LEGACY.items():
+        row = by_operator[OPERATORS[legacy]]
+        yield dataclasses.replace(row, names=f"npx.{name}", cases=row.cases[:2], errors=[])
+
+
+ROWS = [
+    *legacy_rows(),
+    Op(
+        "npx.reshape",
+        lambda x, codes, reverse: x.reshape(SHAPES[codes]),
+        [Case(X, codes, reverse=codes == (-1, -2)) for codes in SHAPES],
+        [Raises("the code -3", X, (-3, -4)), Raises("does not split", X, (-6, 3, 1, -4))],
+        EVERY_DTYPE,
+    ),
+    Op(
+        "npx.nonzero",
+        np.argwhere,
+        [Case([[0, 2], [3, 0]], smooth=False)],
+        dtypes=EVERY_DTYPE,
+        result_dtype="int64",
+        in_graphs="no shape",
+    ),
+    Op(
+        "npx.constraint_check",
+        lambda x, msg: True,
+        [Case(Fixed([1, 1], "bool"), msg='must be "positive"')],
+        [Raises("must be positive", Fixed([1, 0], "bool"), msg="must be positive")],
+        result_dtype="bool",
+    ),
+]
