@@ -84,7 +84,7 @@ _KINDS: dict[type[Exception], type[MXNetError]] = {
     MXNetError: MXNetError,
 }
 REPORTED = tuple(_KINDS)
-UNTRACEABLE = (NeedsValues, *REPORTED)
+UNTRACEABLE: tuple[type[Exception], ...] = (NeedsValues, *REPORTED)
 _FILE_KINDS: dict[int | None, type[FileError]] = {ENOENT: MissingFile, EACCES: ForbiddenFile, EPERM: ForbiddenFile}
 
 
