@@ -14,19 +14,27 @@ from typing import Any
 
 from bench import chart, compare, scaling
 from bench.models import MODELS
-from bench.workloads import DENSE, LARGE, PRODUCTS, SMALL, STREAMED, TINY, WORKLOADS
+from bench.workloads import DENSE, LARGE, NP_CALLS, NP_LARGE, PRODUCTS, SMALL, STREAMED, TINY, WORKLOADS
 from ndgrad import gpu, nd, runtime
 from ndgrad._core.device import device_of
 from ndgrad._cuda import cublas
 
 # The least geometric mean, and the least single ratio, that each group should show.
 BARS = {
-    "cpu": {TINY: (1, 1), SMALL: (4, 4), LARGE: (1.5, 0.9), DENSE: (0.8, 0.8), MODELS: (1, 0)},
+    "cpu": {
+        TINY: (1, 1),
+        SMALL: (4, 4),
+        LARGE: (1.5, 0.9),
+        DENSE: (0.8, 0.8),
+        NP_CALLS: (1 / 1.1, 1 / 1.1),
+        NP_LARGE: (2, 0.9),
+        MODELS: (1, 0),
+    },
     "gpu": {SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
 }
-LIBRARIES = {"cpu": ("ndgrad", "torch", "mxnet", "numpy"), "gpu": ("ndgrad", "torch", "cupy", "copy")}
+LIBRARIES = {"cpu": ("ndgrad", "torch", "mxnet", "numpy", "nd"), "gpu": ("ndgrad", "torch", "cupy", "copy")}
 RIVALS = {
-    "cpu": "the faster of PyTorch and MXNet (8 elements: NumPy)",
+    "cpu": "the faster of PyTorch and MXNet (8 elements, np functions: NumPy; np calls: nd)",
     "gpu": "PyTorch (streamed: a copy of as many bytes)",
 }
 
@@ -48,7 +56,7 @@ def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
             mean, least = statistics.geometric_mean(ratios), min(ratios)
             met = mean >= mean_bar and least >= least_bar
             summary[group] = {"geometric_mean": mean, "least": least, "met": met}
-            bars = f"geometric mean {mean:.2f}x (bar {mean_bar}), least {least:.2f}x (bar {least_bar})"
+            bars = f"geometric mean {mean:.2f}x (bar {mean_bar:.2g}), least {least:.2f}x (bar {least_bar:.2g})"
             print(f"{group:22} {bars}: {'met' if met else 'MISSED'}")
     return summary
 
@@ -72,7 +80,7 @@ def main() -> None:
 
     device = "gpu" if options.gpu else "cpu"
     workers = compare.start(device, runtime.thread_count())
-    versions = ", ".join(f"{each.library} {each.version}" for each in workers)
+    versions = ", ".join(f"{each.library} {each.version}" for each in workers if each.library != "nd")
     setting = f"{versions}; {hardware(device)}"
     print(f"{setting}\n{'microseconds':52}{''.join(f'{each:>11}' for each in LIBRARIES[device])}    ratio")
     results = []

@@ -12,7 +12,8 @@ def draw(results: list[dict[str, Any]], title: str, rivals: str, path: Path) -> 
     for result in results:
         words = [word for word in result["name"].split() if not word[0].isdigit() or "-" in word]
         kind = " ".join(words[:2]) if result["group"] == "small arrays" else words[0]
-        kinds[f"{'arithmetic' if kind == 'a' else kind} ({result['group']})"].append(result["ratio"])
+        row = f"{'arithmetic' if kind == 'a' else kind} ({result['group']})"
+        kinds[result["group"] if result["group"].startswith("np ") else row].append(result["ratio"])
     figure = Figure(figsize=(8, 1.5 + 0.3 * len(kinds)), layout="constrained")
     axes = figure.subplots()
     for row, ratios in enumerate(kinds.values()):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.workloads import STREAMED, TINY, WORKLOADS, Workload
+from bench.workloads import NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
@@ -60,7 +60,7 @@ class Worker:
 
 
 def start(device: str, threads: int) -> list[Worker]:
-    libraries = ["ndgrad", "torch", "numpy"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
+    libraries = ["ndgrad", "torch", "numpy", "nd"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
     if device == "gpu":
         libraries = ["ndgrad", "torch"] + ["cupy"] * bool(importlib.util.find_spec("cupy"))
     return [Worker(library, device, threads) for library in libraries]
@@ -85,7 +85,8 @@ def peak_megabytes(workload: Workload, library: str, threads: int) -> float:
 
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
-    workers = [each for each in workers if each.library not in ("numpy", "cupy") or workload.numpy]
+    usual = ["ndgrad", "torch", "mxnet", *["numpy", "cupy"] * bool(workload.numpy)]
+    workers = [each for each in workers if each.library in NP_WORKERS.get(workload.group, usual)]
     with ThreadPoolExecutor(len(workers)) as pool:  # preparing large arrays takes longer than timing them
         ours, *others = pool.map(lambda worker: worker.prepare(workload), workers)
         for peer, same in zip(workers[1:], pool.map(lambda each: agree(ours, each), others), strict=True):
@@ -100,7 +101,8 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
             time.sleep(REST)
             times[worker.library].append(worker.ask(budget=BUDGET))
     seconds = {library: statistics.median(each) for library, each in times.items()}
-    fastest = min([each for each in ("torch", "mxnet") if each in seconds], key=seconds.__getitem__)
+    peers = [each for each in ("torch", "mxnet") if each in seconds] or [workers[1].library]
+    fastest = min(peers, key=seconds.__getitem__)
     rival = {TINY: "numpy", STREAMED: "copy"}.get(workload.group, fastest)
     # A shared machine changes speed from second to second, so each ratio is taken within one round.
     ratio = statistics.median(theirs / own for theirs, own in zip(times[rival], times["ndgrad"], strict=True))

@@ -15,7 +15,7 @@ import numpy as np
 
 from bench import scaling
 from bench.models import Model
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import NP_WORKERS, WORKLOADS, Workload
 
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
 
@@ -24,10 +24,11 @@ def head_for(output: Any) -> np.ndarray:
     return np.random.RandomState(1).standard_normal(tuple(output.shape)).astype("float32")
 
 
-def mxnet_step(mx: Any, workload: Workload) -> Step:
-    program, nd = workload.nd, mx.nd
+def mxnet_step(mx: Any, workload: Workload, legacy: bool = False) -> Step:
+    program: Any
+    program, nd = (workload.numpy, mx.np) if workload.group in NP_WORKERS and not legacy else (workload.nd, mx.nd)
     inputs = [nd.array(each, dtype=each.dtype) for each in workload.make_inputs()]
-    floats = [each for each in inputs if each.dtype is np.float32] if workload.backward else []
+    floats = [each for each in inputs if each.dtype == np.float32] if workload.backward else []
     head = nd.array(head_for(program(nd, *inputs)))
     for each in floats:
         each.attach_grad()
@@ -130,9 +131,10 @@ def main(name: str, device: str) -> None:
     # Libraries print as they like, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    library = importlib.import_module(name)
+    library = importlib.import_module("ndgrad" if name == "nd" else name)
     on_torch = functools.partial(torch_step, device="cuda" if device == "gpu" else "cpu")
-    make_step = {"torch": on_torch, "numpy": numpy_step, "cupy": numpy_step}.get(name, mxnet_step)
+    on_nd = functools.partial(mxnet_step, legacy=True)
+    make_step = {"torch": on_torch, "nd": on_nd, "numpy": numpy_step, "cupy": numpy_step}.get(name, mxnet_step)
     # On a GPU, a longer batch hides the time that the first launch and the last wait take.
     wait, batch = (move_to_gpu(library), 5e-3) if device == "gpu" else (lambda: None, 1e-3)
     wait()

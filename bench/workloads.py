@@ -17,6 +17,8 @@ Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
 
 TINY, SMALL, LARGE, DENSE = "8 elements", "small arrays", "large arrays", "dense"
+NP_CALLS, NP_LARGE = "np calls", "np functions"
+NP_WORKERS = {NP_CALLS: ("ndgrad", "nd"), NP_LARGE: ("ndgrad", "numpy")}  # ours, and its rival
 STREAMED, PRODUCTS, LAYERS = "streamed", "products", "layers"
 MOST_DRAWN = 2**22 + 15  # a larger input repeats, since drawing it would take longer than timing it
 
@@ -201,6 +203,48 @@ def dense() -> Iterator[Workload]:
     yield convolution((16, 32, 501), (48, 32, 3), dilate=4)
 
 
+def np_calls() -> Iterator[Workload]:
+    """The same small call through `np` and through `nd`."""
+    calls: dict[str, Program] = {
+        "a + b": lambda m, a, b: a + b,
+        "a * 2": lambda m, a, b: a * 2,
+        "a[1]": lambda m, a, b: a[1],
+        "exp": lambda m, a, b: m.exp(a),
+        "maximum": lambda m, a, b: m.maximum(a, b),
+        "dot": lambda m, a, b: m.dot(a, b),
+        "sum": lambda m, a, b: m.sum(a, axis=1),
+        "mean": lambda m, a, b: a.mean(axis=0),
+        "reshape": lambda m, a, b: m.reshape(a, (2, 8)),
+        "transpose": lambda m, a, b: m.transpose(a),
+        "expand_dims": lambda m, a, b: m.expand_dims(a, 0),
+        "clip": lambda m, a, b: m.clip(a, -1, 1),
+        "where": lambda m, a, b: m.where(a, a, b),
+        "zeros": lambda m, a, b: m.zeros((4, 4)),
+    }
+    yield from (everywhere(NP_CALLS, name, [(4, 4)] * 2, program) for name, program in calls.items())
+    joined = everywhere(NP_CALLS, "concatenate", [(4, 4)] * 2, lambda np, a, b: np.concatenate([a, b]))
+    yield replace(joined, nd=lambda nd, a, b: nd.concat(a, b, dim=0))
+    yield replace(everywhere(NP_CALLS, "100-step chain", [(8,)] * 2, chain), backward=True)
+
+
+def np_functions() -> Iterator[Workload]:
+    """Twenty of the most used that compute something, on a million elements."""
+    calls: dict[str, Program] = {
+        "add": lambda np, a, b: np.add(a, b),
+        "multiply": lambda np, a, b: np.multiply(a, b),
+        "maximum": lambda np, a, b: np.maximum(a, 0),
+        "power": lambda np, a, b: np.power(a, 2),
+        "where": lambda np, a, b: np.where(a > 5, a, b),
+        "dot": lambda np, a, b: np.dot(a, b),
+        "concatenate": lambda np, a, b: np.concatenate([a, b]),
+        "cumsum": lambda np, a, b: np.cumsum(a, axis=1),
+    }
+    for name in "abs", "sqrt", "exp", "log", "sin", "tanh", "sum", "mean", "std", "max", "argmax", "sort":
+        calls[name] = lambda np, a, b, name=name: getattr(np, name)(a)
+    for name, program in calls.items():
+        yield replace(everywhere(NP_LARGE, name, [(1000, 1000)] * 2, program), centre=5, spread=0.8)
+
+
 def on_gpu() -> Iterator[Workload]:
     """The streamed arrays are several times the size of any GPU's cache."""
     yield from (each for each in small() if each.group == SMALL)
@@ -215,6 +259,6 @@ def on_gpu() -> Iterator[Workload]:
 
 
 WORKLOADS: dict[str, list[Any]] = {
-    "cpu": [*small(), *large(), *dense(), *EVERY_MODEL],
+    "cpu": [*small(), *large(), *dense(), *np_calls(), *np_functions(), *EVERY_MODEL],
     "gpu": [*on_gpu(), *EVERY_MODEL],
 }

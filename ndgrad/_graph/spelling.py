@@ -1,7 +1,7 @@
 """A function of `np` as a graph holds it.
 
 Where MXNet has a node for a call, that is its spelling, and `spellings` lists those. Any other call is stored as
-`_ndgrad_<function>`, with its arguments as attributes, and the names of those that are inputs under `inputs`.
+`_ndgrad_v1_<function>`, with its arguments as attributes, and the names of those that are inputs under `inputs`.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ from ndgrad._ops.numpy.registry import Arrays, members
 from ndgrad._ops.registry import OPERATORS, Operator
 
 Values = dict[str, Any]
-OWN_PREFIX = "_ndgrad_"
+OWN_PREFIX = "_ndgrad_v1_"
 INPUT = object()  # stands for a symbol among a call's arguments; a tuple of them, for a list
 
 

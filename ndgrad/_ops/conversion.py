@@ -6,12 +6,25 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
+from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.host import from_host, host_view
 from ndgrad._core.tracer import Tracer
 from ndgrad._errors import NeedsValues
 from ndgrad._primitives import layout
 from ndgrad._types import DType
 from ndgrad.context import Context
+
+RANGES = {each: (int(numpy.iinfo(each).min), int(numpy.iinfo(each).max)) for each in DTYPES[3:-1]}  # type: ignore[type-var]
+
+
+def fits(number: float, dtype: DType) -> bool:
+    return dtype not in RANGES or RANGES[dtype][0] <= number <= RANGES[dtype][1]
+
+
+def check_range(number: float, dtype: DType) -> None:
+    """For `np`, where a Python integer never wraps."""
+    if type(number) is int and not fits(number, dtype):
+        raise OverflowError(f"the integer {number} is out of range for {dtype.__name__}")
 
 
 def holds_arrays(source: Any) -> bool:

@@ -14,7 +14,7 @@ from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import broadcast
 from ndgrad._errors import REPORTED, report
-from ndgrad._ops.conversion import assemble, holds_arrays, values_of
+from ndgrad._ops.conversion import assemble, check_range, holds_arrays, values_of
 from ndgrad._ops.legacy.creation import progression
 from ndgrad._primitives import index as prim
 from ndgrad._primitives import layout, reduce, sort
@@ -197,6 +197,8 @@ def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
 def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
     """`value` in the dtype of `x`, broadcast to `shape` after dropping spare leading ones."""
     if type(value) in (int, float):
+        if type(x) is not NDArray:
+            check_range(value, x._type)
         return layout.full(shape, value, x._type, x.context)
     if isinstance(value, NDArray):
         value = layout.astype(_beside(value, x), x._type)

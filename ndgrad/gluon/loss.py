@@ -295,8 +295,8 @@ class CosineEmbeddingLoss(Loss):
             return None if values is None else F.reshape(values, (-1, 1))
 
         cosine = column(F.sum(direction(_reshape_like(F, input1, input2)) * direction(input2), axis=-1))
-        label = column(label)
-        loss = F.broadcast_mul(label == 1, 1 - cosine) + F.broadcast_mul(label == -1, F.relu(cosine - self._margin))
+        alike, unlike = (F.logical_not(column(label) - each) for each in (1, -1))  # == would give bools under np
+        loss = F.broadcast_mul(alike, 1 - cosine) + F.broadcast_mul(unlike, F.relu(cosine - self._margin))
         return _apply_weighting(F, loss, self._weight, column(sample_weight))
 
 

@@ -10,7 +10,7 @@ import numpy
 import ndgrad._graph.spellings  # noqa: F401
 from ndgrad._errors import REPORTED, InvalidType, report
 from ndgrad._graph.ir import Entry, connect, is_note, stored_key
-from ndgrad._graph.spelling import INPUT, signature_of, spelled
+from ndgrad._graph.spelling import INPUT, OWN_PREFIX, signature_of, spelled
 from ndgrad._ops.numpy import methods
 from ndgrad._ops.numpy.index import key_text
 from ndgrad._ops.numpy.registry import METHODS
@@ -18,6 +18,7 @@ from ndgrad._ops.registry import OPERATORS, Operator, public
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._compose import make
+from ndgrad.symbol._rewrites import REWRITES
 from ndgrad.symbol._symbol import Symbol, load_json, only_output
 
 
@@ -72,6 +73,9 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if given.pop("out", out) is not None:
         raise TypeError("a symbol takes no out")
     given.pop("ctx", None)  # a graph runs wherever it is bound
+    rewrite = REWRITES.get(operator._name.removeprefix("np.")) if not (name or attr or notes) else None
+    if rewrite and (other := rewrite(_NP, types.SimpleNamespace(**signature.defaults | given))) is not None:
+        return other
     entries: dict[str, Iterator[Entry]] = {}
     for key, value in given.items():
         several = isinstance(value, list | tuple) and any(isinstance(each, Symbol) for each in value)
@@ -85,7 +89,9 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         entries[key] = iter([only_output(key, each) for each in symbols])
         given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
     call = spelled(operator, given)
-    hint = operator.__name__.lstrip("_") if "ndgrad" in call.schema.name else call.schema.name.split("_", 2)[-1]
+    hint = (
+        operator.__name__.lstrip("_") if call.schema.name.startswith(OWN_PREFIX) else call.schema.name.split("_", 2)[-1]
+    )
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
     node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
     return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())
@@ -100,8 +106,6 @@ def function_for(operator: Operator) -> Callable[..., Any]:
             and all(isinstance(x, numbers.Real) for x in args)
         ):
             return operator(*args)
-        if len(args) == 2 and operator._name in _SWAPPED and isinstance(args[0], numbers.Real) and not kwargs:
-            return find(_SWAPPED[operator._name])(*args[::-1])
         try:
             return _compose(operator, args, dict(kwargs))
         except REPORTED as error:
@@ -110,14 +114,6 @@ def function_for(operator: Operator) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = operator.__name__
     function.__doc__, function.__wrapped__ = operator.__doc__, operator.__wrapped__  # type: ignore[attr-defined]
     return function
-
-
-# MXNet has no node for a number on the left of these.
-_SWAPPED = dict(less="greater", less_equal="greater_equal", greater="less", greater_equal="less_equal") | {
-    name: name
-    for name in "add multiply equal not_equal hypot lcm bitwise_and bitwise_or bitwise_xor".split()  # noqa: SIM905
-}
-_SWAPPED = {f"np.{name}": other for name, other in _SWAPPED.items()}
 
 
 def find(name: str, module: str = "np") -> Callable[..., Any]:
@@ -143,6 +139,7 @@ def _infix(function: Callable[..., Any], reflected: bool) -> Callable[[Any, Any]
     return infix
 
 
+_NP = namespace("np")
 for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
     setattr(_Symbol, f"__{_special}__", _infix(find(_name), False))
     if _special in methods.ARITHMETIC:

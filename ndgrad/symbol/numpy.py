@@ -33,15 +33,3 @@ def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
 
 
 asarray = asanyarray = ascontiguousarray = array
-
-# MXNet has no nodes of their own for these.
-
-
-def zeros_like(a: _Symbol, *args: _Any, **kwargs: _Any) -> _Symbol:
-    """See `np.zeros_like`."""
-    return _symbols.find("full_like")(a, 0, *args, **kwargs)
-
-
-def ones_like(a: _Symbol, *args: _Any, **kwargs: _Any) -> _Symbol:
-    """See `np.ones_like`."""
-    return _symbols.find("full_like")(a, 1, *args, **kwargs)

@@ -79,6 +79,14 @@ class Case:
         return [at for at, each in enumerate(self.inputs) if isinstance(each, np.ndarray)]
 
 
+def differing(cases, why, only=""):
+    """The cases, marked as ones where MXNet differs."""
+    marked = copy.deepcopy(cases)
+    for case in marked:
+        case.differs, case.only = why, only.split()
+    return marked
+
+
 class Raises(Case):
     """A float32 call that must fail with a message that holds `text`.
 

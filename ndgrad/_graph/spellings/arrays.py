@@ -12,8 +12,8 @@ from ndgrad._graph.traits import describe
 for _name in "zeros", "ones":
     alike(f"_npi_{_name}", f"np.{_name}", "", "shape dtype")
 describe("np.zeros np.ones", open_shape=lambda p: tuple([None if length == -1 else length for length in p.shape]))
-alike("_npi_full", "np.full", "", "shape value=fill_value dtype")
-alike("_npi_full_like", "np.full_like", "a", "fill_value dtype")
+alike("_npi_full", "np.full", "", "shape value=fill_value dtype", only=lambda p: type(p.fill_value) is not bool)
+alike("_npi_full_like", "np.full_like", "a", "fill_value dtype", only=lambda p: type(p.fill_value) is not bool)
 alike("_npi_arange", "np.arange", "", "start stop step dtype")
 alike("_npi_eye", "np.eye", "", "N M k dtype")
 alike("_npi_indices", "np.indices", "", "dimensions dtype")
@@ -40,6 +40,8 @@ alike("_npi_mean", "np.mean", "a", "axis dtype keepdims")
 alike("_np_cumsum", "np.cumsum", "a", "axis dtype")
 for _name in "var", "std":
     alike(f"_npi_{_name}", f"np.{_name}", "a", "axis dtype ddof keepdims")
+describe("np.var", outputs=lambda p: ["var"])
+describe("np.std", outputs=lambda p: ["std"])
 for _name in "argmax", "argmin":
     alike(f"_npi_{_name}", f"np.{_name}", "a", "axis keepdims")
 spell(
@@ -50,7 +52,7 @@ spell(
         a=INPUT, weights=INPUT if weighted else None, axis=axis, returned=returned
     ),
 )
-describe("np.average", outputs=lambda p: 2 if p.returned else ["output"], hidden=2)
+describe("np.average", outputs=lambda p: 2 if p.returned else ["output0"], hidden=2)
 
 # Rearrangements.
 
@@ -103,6 +105,7 @@ spell(
     lambda p: None,
     lambda num_args, dim=1: dict(seq=inputs(num_args), axis=dim),
 )
+describe("np.concatenate np.hstack np.dstack np.matmul", outputs=lambda p: ["out"])
 
 
 def _split(stored_as: str, function: str, axis: int | None) -> None:

@@ -95,6 +95,11 @@ def power(base: NDArray | float, exponent: NDArray | float) -> NDArray:
     return prim.power(base, exponent)
 
 
+def array_first(extreme: Function) -> Function:
+    """As in MXNet, a tie with a number leaves the gradient to the array, as for `maximum(0, x)`."""
+    return lambda a, b: extreme(a, b) if isinstance(a, NDArray) else extreme(b, a)
+
+
 def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str, *aliases: str) -> None:
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
 
@@ -120,8 +125,12 @@ _binary("mul", prim.multiply, python.mul, "the product", "multiply")
 _binary("div", prim.divide, python.truediv, "the quotient, truncated for integers", "divide", "true_divide")
 _binary("mod", prim.modulo, python.mod, "the remainder, with the divisor's sign; x % 0 is 0", "modulo")
 _binary("power", power, python.pow, "lhs ** rhs")
-_binary("maximum", prim.maximum, builtins.max, "the greater; the left one takes a tie's gradient", "maximum")
-_binary("minimum", prim.minimum, builtins.min, "the lesser; the left one takes a tie's gradient", "minimum")
+_binary(
+    "maximum", array_first(prim.maximum), builtins.max, "the greater; the first array takes a tie's gradient", "maximum"
+)
+_binary(
+    "minimum", array_first(prim.minimum), builtins.min, "the lesser; the first array takes a tie's gradient", "minimum"
+)
 _binary("hypot", prim.hypot, math.hypot, "sqrt(lhs ** 2 + rhs ** 2)")
 _binary("equal", prim.equal, python.eq, "1 if equal, else 0", "equal")
 _binary("not_equal", prim.not_equal, python.ne, "1 if unequal, else 0", "not_equal")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.legacy import creation, layout, sort
 from ndgrad._ops.legacy.elementwise import check_same_shape, power
 from ndgrad._ops.registry import operator
@@ -58,10 +59,11 @@ def full(shape: Shape = (), ctx: Context | None = None, dtype: DType = numpy.flo
 def split_v2(
     data: NDArray, indices: Shape, axis: int = 1, squeeze_axis: bool = False, sections: int = 0
 ) -> NDArray | list[NDArray]:
-    """`split_v2` into `sections` equal parts, or else into parts that begin at `indices`."""
+    """`split_v2` into `sections` nearly equal parts, or else into parts that begin at `indices`."""
     if not sections and indices[:1] != (0,):
         raise ValueError(f"indices must begin with 0, got {indices}")
-    return layout.split_v2.__wrapped__(data, sections or indices[1:], axis, squeeze_axis)
+    cuts = layout.near_equal_cuts(data.shape[normalize_axis(axis, data.ndim)], sections) if sections else indices[1:]
+    return layout.split_v2.__wrapped__(data, cuts, axis, squeeze_axis)
 
 
 @operator("_histogram")

@@ -87,6 +87,14 @@ def split_v2(
     return _pieces(ary, axis, cuts, squeeze_axis)
 
 
+def near_equal_cuts(length: int, parts: int) -> Shape:
+    """The positions between so many parts, of which the first ones may be longer by one."""
+    if not 1 <= parts <= max(length, MOST_EMPTY_PARTS):
+        raise ValueError(f"cannot split an axis of length {length} into {parts} parts")
+    each, spare = divmod(length, parts)
+    return tuple([at * each + min(at, spare) for at in range(1, parts)])
+
+
 def as_slices(begin: Bounds, end: Bounds, step: Bounds) -> tuple[slice, ...]:
     if len(begin) != len(end) or len(step) not in (0, len(begin)):
         raise ValueError(f"begin {begin}, end {end} and step {step} differ in length")

@@ -6,8 +6,9 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.conversion import RANGES
 from ndgrad._ops.indexing import true_positions
-from ndgrad._ops.numpy.promotion import RANGES, Operand, as_array, converted, precise, promoted, result_dtype, truth
+from ndgrad._ops.numpy.promotion import Operand, as_array, converted, precise, promoted, result_dtype, truth
 from ndgrad._ops.numpy.registry import function
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout

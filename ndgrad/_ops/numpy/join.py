@@ -84,10 +84,7 @@ def array_split(ary: NDArray, indices_or_sections: int | Shape, axis: int = 0) -
     axis = normalize_axis(axis, ary.ndim)
     length = ary.shape[axis]
     if isinstance(indices_or_sections, int):
-        if not 1 <= indices_or_sections <= max(length, legacy.MOST_EMPTY_PARTS):
-            raise ValueError(f"cannot split an axis of length {length} into {indices_or_sections} parts")
-        each, spare = divmod(length, indices_or_sections)
-        indices_or_sections = tuple([at * each + min(at, spare) for at in range(1, indices_or_sections)])
+        indices_or_sections = legacy.near_equal_cuts(length, indices_or_sections)
     spans = [range(length)[begin:end] for begin, end in itertools.pairwise([0, *indices_or_sections, length])]
     return [layout.narrow(ary, axis, span.start, len(span)) for span in spans]
 

@@ -12,15 +12,14 @@ import numpy
 
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.dispatch import constant
-from ndgrad._core.dtypes import DTYPES, FLOATS, as_dtype
-from ndgrad._ops.conversion import assemble, check_real, holds_arrays
+from ndgrad._core.dtypes import FLOATS, as_dtype
+from ndgrad._ops.conversion import RANGES, assemble, check_range, check_real, holds_arrays
 from ndgrad._primitives import layout
 from ndgrad._types import DType
 from ndgrad.context import Context, current_context
 
 Operand = NDArray | float
 BOOL = numpy.bool_
-RANGES = {each: (int(numpy.iinfo(each).min), int(numpy.iinfo(each).max)) for each in DTYPES[3:-1]}  # type: ignore[type-var]
 _WIDER: dict[str, DType] = dict(int16=numpy.int32, uint16=numpy.int32, uint32=numpy.int64, uint64=numpy.int64)
 
 
@@ -55,16 +54,11 @@ def float_dtype(dtype: DType) -> DType:
     return dtype if dtype in FLOATS else numpy.float32
 
 
-def fits(number: float, dtype: DType) -> bool:
-    return dtype not in RANGES or RANGES[dtype][0] <= number <= RANGES[dtype][1]
-
-
 def converted(operand: Operand, dtype: DType) -> Any:
     """An array cast to `dtype`, or a number that is known to fit it."""
     if isinstance(operand, NDArray):
         return layout.astype(operand, dtype)
-    if type(operand) is int and not fits(operand, dtype):
-        raise OverflowError(f"the integer {operand} is out of range for {dtype.__name__}")
+    check_range(operand, dtype)
     return operand
 
 

@@ -9,8 +9,9 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._ops.legacy.elementwise import power
-from ndgrad._ops.numpy.promotion import BOOL, Operand, as_array, converted, fits, float_dtype, result_dtype
+from ndgrad._ops.conversion import fits
+from ndgrad._ops.legacy.elementwise import array_first, power
+from ndgrad._ops.numpy.promotion import BOOL, Operand, as_array, converted, float_dtype, result_dtype
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import elementwise as prim
@@ -242,8 +243,8 @@ _ufunc("floor_divide", 2, prim.floor_divide, _numbers, "the quotient, rounded do
 _ufunc("mod remainder", 2, _by_kind(prim.remainder, prim.modulo), _numbers, "the remainder, with the divisor's sign")
 _ufunc("fmod", 2, prim.fmod, _numbers, "the remainder, with the dividend's sign")
 _ufunc("power", 2, _power, _numbers, "x1 ** x2")
-_ufunc("maximum", 2, prim.maximum, _any, "the greater; the left one takes a tie's gradient")
-_ufunc("minimum", 2, prim.minimum, _any, "the lesser; the left one takes a tie's gradient")
+_ufunc("maximum", 2, array_first(prim.maximum), _any, "the greater; the first array takes a tie's gradient")
+_ufunc("minimum", 2, array_first(prim.minimum), _any, "the lesser; the first array takes a tie's gradient")
 _ufunc("fmax", 2, _ignoring_nan(prim.maximum), _any, "`maximum`, but a number rather than NaN")
 _ufunc("fmin", 2, _ignoring_nan(prim.minimum), _any, "`minimum`, but a number rather than NaN")
 _ufunc("hypot", 2, prim.hypot, _floats, "sqrt(x1 ** 2 + x2 ** 2)")

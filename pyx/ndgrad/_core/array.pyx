@@ -251,6 +251,9 @@ cdef class ndarray(NDArray):
     def __contains__(self, value):
         return numpy_specials["contains"](self, value)
 
+    def __ipow__(self, other):
+        return numpy_specials["ipow"](self, other)
+
     def __imatmul__(self, other):
         return numpy_specials["imatmul"](self, other)
 

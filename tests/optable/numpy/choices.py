@@ -4,6 +4,7 @@ from tests.optable.spec import FLOATS, NUMBERS, Case, Fixed, Like, Raises, norma
 
 NAN, INF = np.nan, np.inf
 MASK = Fixed([[1, 0, 1], [0, 0, 1]], "bool")
+INVERTED = dict(differs="beside a number, the elements that were not chosen get the gradient", only="gradient")
 
 ROWS = [
     Like("nonzero", [Case([[0, 2], [3, 0]], smooth=False), Case(spaced(0))], in_graphs=False),
@@ -11,10 +12,10 @@ ROWS = [
         "where",
         [
             Case(MASK, spaced(2, 3), spaced(3)),
-            Case(Fixed([0.5, 0, NAN], "float16"), spaced(2, 3), 1, dtypes=NUMBERS),
-            Case(MASK, -1.5, spaced(2, 1)),
+            Case(Fixed([0.5, 0, NAN], "float16"), spaced(2, 3), 1, dtypes=NUMBERS, **INVERTED),
+            Case(MASK, -1.5, spaced(2, 1), **INVERTED),
             Case(MASK, 1.0, 0.0),
-            Case(MASK, [[1, NAN, 2], [INF, 1, 3]], 0, dtypes=FLOATS, id="what is not chosen has no effect"),
+            Case(MASK, [[1, NAN, 2], [INF, 1, 3]], 0, dtypes=FLOATS, id="unchosen", **INVERTED),
         ],
         [Raises("both x and y", MASK, normal(3)), Raises("broadcast", MASK, normal(2), normal(2))],
     ),
@@ -25,7 +26,7 @@ ROWS = [
             Case(spaced(5), None, 1.5),
             Case(spaced(5), 0, None),
             Case(spaced(2, 3), normal(3) - 1, normal(2, 1) + 2),
-            Case(spaced(4), 2, 1, id="crossed"),
+            Case(spaced(4), 2, 1, id="crossed", differs="the lower bound wins"),
             Case([0, 1, 2, 3], 1, 2, grad=[0, 1, 1, 0]),
         ],
         dtypes=NUMBERS,
@@ -35,7 +36,7 @@ ROWS = [
         [
             Case(spaced(5)),
             Case(spaced(5), 1, dtypes=("float64", "int32")),
-            Case(spaced(5) * 30, decimals=-1),
+            Case(spaced(5) * 30, decimals=-1, differs="rounds integers toward zero", only="int32"),
             Case([0.5, 1.5, 2.5, NAN, INF], smooth=False, dtypes=FLOATS),
         ],
         dtypes=NUMBERS,

@@ -1,10 +1,11 @@
 import numpy as np
 
-from tests.optable.spec import EVERY_DTYPE, FLOATS, Case, Like, Raises, normal
+from tests.optable.spec import EVERY_DTYPE, FLOATS, Case, Like, Raises, differing, normal
 
 X = normal(2, 3)
 SHAPES = [Case((2, 3)), Case(3, dtype="int32"), Case(()), Case((0, 2), dtype="bool")]
 LIKE = [Case(X), Case(X, dtype="int64"), Case(normal()), Case(X, shape=(4,))]
+UNSET = "leaves the memory as it was"
 NEGATIVE = Raises("negative", (2, -3))
 
 
@@ -15,10 +16,10 @@ def maker(names, cases, errors=(), default="float32", **others):
 ROWS = [
     maker("zeros", SHAPES, [NEGATIVE, Raises("integer", (2.5,)), Raises("dtype", 2, dtype="nonsense")]),
     maker("ones", SHAPES, [NEGATIVE]),
-    maker("empty", SHAPES, [NEGATIVE], reference=np.zeros),
+    maker("empty", differing(SHAPES, UNSET), [NEGATIVE], reference=np.zeros),
     Like("zeros_like", LIKE),
     Like("ones_like", LIKE),
-    Like("empty_like", LIKE, reference=np.zeros_like),
+    Like("empty_like", differing(LIKE, UNSET), reference=np.zeros_like),
     Like(
         "full",
         [Case((2, 3), 1.5), Case(2, 2**40 + 1, dtype="int64"), Case((2, 3), normal(3)), Case((), True)],

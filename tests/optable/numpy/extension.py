@@ -37,7 +37,7 @@ ROWS = [
     Op(
         "npx.nonzero",
         np.argwhere,
-        [Case([[0, 2], [3, 0]], smooth=False)],
+        [Case([[0, 2], [3, 0]], smooth=False, differs="an executor gives no rows", only="graph")],
         dtypes=EVERY_DTYPE,
         result_dtype="int64",
         in_graphs="no shape",

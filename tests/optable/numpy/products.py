@@ -2,6 +2,7 @@ from tests.optable.spec import NUMBERS, Case, Fixed, Like, Raises, normal
 
 V, W, A, B, CUBE = normal(3) * 3, normal(3, key=5) * 3, normal(2, 3) * 3, normal(3, 4) * 3, normal(2, 3, 2) * 3
 BEYOND_FLOATS = Case(Fixed([[2**40 + 1, 3]], "int64"), Fixed([[2**20 + 1], [5]], "int64"), id="exact")
+BROADCAST = dict(differs="wrong for an axis that broadcasts", only="gradient")
 
 ROWS = [
     Like(
@@ -21,7 +22,14 @@ ROWS = [
     ),
     Like(
         "matmul",
-        [Case(A, B), Case(V, W), Case(V, CUBE), Case(CUBE, A), Case(normal(3, 1, 2, 3), CUBE), BEYOND_FLOATS],
+        [
+            Case(A, B),
+            Case(V, W),
+            Case(V, CUBE),
+            Case(CUBE, A),
+            Case(normal(3, 1, 2, 3), CUBE, **BROADCAST),
+            BEYOND_FLOATS,
+        ],
         [Raises("at least 1", normal(), A), Raises("broadcast", normal(3, 2, 3), CUBE)],
     ),
     Like(
@@ -45,7 +53,7 @@ ROWS = [
             Case("ij,jk->ik", A, B),
             Case("ij,jk,kl", A, B, normal(4, 2)),
             Case("iji->j", CUBE),
-            Case("...j,j...->...", A, normal(3, 1)),
+            Case("...j,j...->...", A, normal(3, 1), **BROADCAST),
             Case("bij,bjk->bki", CUBE, normal(2, 2, 2)),
             Case("i,j->ji", V, normal(2)),
             Case("ij->", A),

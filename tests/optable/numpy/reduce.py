@@ -1,6 +1,18 @@
 import numpy as np
 
-from tests.optable.spec import EVERY_DTYPE, FLOATS, NUMBERS, Case, Fixed, Like, Raises, normal, spaced, uniform
+from tests.optable.spec import (
+    EVERY_DTYPE,
+    FLOATS,
+    NUMBERS,
+    Case,
+    Fixed,
+    Like,
+    Raises,
+    differing,
+    normal,
+    spaced,
+    uniform,
+)
 
 NAN = np.nan
 HOLES = [[1.5, NAN, -2], [NAN, 3.25, 0.5], [4, 1, NAN]]
@@ -17,7 +29,7 @@ def over_axes(values=spaced, several=True, empty=True):
         Case(values(), id="0-d"),
         Case(values(0, 3), axis=1, id="no rows"),
         *[Case(values(2, 3, 2), axis=(2, 0)), Case(values(2, 3), axis=())] * several,
-        *[Case(values(0, 3), axis=0, id="empty", smooth=False)] * empty,
+        *[Case(values(0, 3), axis=0, id="empty", smooth=False, differs="gives 0 for no elements")] * empty,
     ]
 
 
@@ -48,6 +60,10 @@ def scans(values):
     ]
 
 
+AT_ZERO = dict(differs="NaN at a zero", only="gradient")
+SPREADS = differing(
+    [*over_axes(empty=False), Case(spaced(2, 4), axis=1, ddof=1)], "its gradient is always 0", "gradient"
+)
 ALL_NAN = Case([[NAN, NAN], [1, 2]], axis=1, dtypes=FLOATS, smooth=False, id="all NaN")
 EMPTY = Raises("length 0", normal(0, 3), axis=0)
 ROWS = [
@@ -67,8 +83,8 @@ ROWS = [
         [
             *over_axes(small),
             Case(small(3), initial=2),
-            Case([1, 0], grad=[0, 1], id="mxnet-18078"),
-            Case([[0, 0, 2], [3, 0, 2]], axis=1, grad=[[0, 0, 0], [0, 6, 0]]),
+            Case([1, 0], grad=[0, 1], id="mxnet-18078", **AT_ZERO),
+            Case([[0, 0, 2], [3, 0, 2]], axis=1, grad=[[0, 0, 0], [0, 6, 0]], **AT_ZERO),
         ],
         [BAD_AXIS, TWICE],
         result_dtype=totals,
@@ -85,7 +101,9 @@ ROWS = [
                     *over_axes(empty=False),
                     Case(spaced(2, 3), axis=0, initial=1),
                     Case(spaced(0, 3), axis=0, initial=1),
-                    Case([0, 2, 2], grad=tie, id="tie"),
+                    Case(
+                        [0, 2, 2], grad=tie, id="tie", differs="gives each of a tie the whole gradient", only="gradient"
+                    ),
                     Case(HOLES, dtypes=FLOATS, smooth=False),
                 ],
                 [BAD_AXIS, EMPTY],
@@ -100,12 +118,11 @@ ROWS = [
     Like("any sometrue", [*over_axes(), Case([[0, 0], [0, 3]], axis=1)], [BAD_AXIS]),
     Like("count_nonzero", [*over_axes(), Case([[0, 0], [0, 3]], axis=1)], [BAD_AXIS]),
     Like("mean", [*over_axes(), Case(spaced(3), dtype="float64")], [BAD_AXIS, TWICE]),
-    Like("var", [*over_axes(), Case(spaced(2, 4), axis=1, ddof=1)], [BAD_AXIS]),
+    Like("var", [*SPREADS, over_axes()[-1]], [BAD_AXIS]),
     Like(
         "std",
         [
-            *[case for case in over_axes() if case.id != "0-d" and case.params.get("axis") != ()],
-            Case(spaced(2, 4), axis=1, ddof=1),
+            *[case for case in SPREADS if case.id != "0-d" and case.params.get("axis") != ()],
             Case([2, 2, 2], grad=[0, 0, 0], id="all equal"),
         ],
         [BAD_AXIS],
@@ -119,7 +136,7 @@ ROWS = [
             Case(spaced(2, 3)),
             Case(spaced(2, 3), 1, uniform(1, 3, 3)),
             Case(spaced(2, 3), None, uniform(1, 3, 2, 3), True),
-            Case(spaced(2, 3), axis=0, returned=True),
+            Case(spaced(2, 3), axis=0, returned=True, differs="gives one count for all"),
             Case(spaced(2, 3), 0, Fixed([1, 3], "int32"), keepdims=True),
         ],
         [

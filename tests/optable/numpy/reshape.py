@@ -1,14 +1,21 @@
 import numpy as np
 
-from tests.optable.spec import Case, Like, Raises, normal
+from tests.optable.spec import Case, Like, Raises, differing, normal
 
 X, CUBE, ONE = normal(2, 3), normal(2, 3, 4), normal()
+RANKS = [Case(ONE), Case(normal(3)), Case(X), Case(ONE, CUBE)]
 BAD_AXIS = Raises("axis 3", X, 3)
 
 ROWS = [
     Like(
         "reshape",
-        [Case(X, (3, 2)), Case(X, -1), Case(CUBE, (4, -1), order="F"), Case(normal(1), ()), Case(normal(0, 2), (3, 0))],
+        [
+            Case(X, (3, 2)),
+            Case(X, -1),
+            Case(CUBE, (4, -1), order="F", differs="ignores the order"),
+            Case(normal(1), ()),
+            Case(normal(0, 2), (3, 0)),
+        ],
         [
             Raises("cannot reshape", X, (4, 2)),
             Raises("one length of -1", X, (-1, -1)),
@@ -31,7 +38,7 @@ ROWS = [
         [Case(normal(1, 3, 1)), Case(normal(1, 3, 1), -1), Case(normal(1, 1), (0, 1))],
         [Raises("length 1", X, 0), BAD_AXIS],
     ),
-    *[Like(f"atleast_{n}d", [Case(ONE), Case(normal(3)), Case(X), Case(ONE, CUBE)]) for n in (1, 2, 3)],
+    *[Like(f"atleast_{n}d", differing(RANKS, "its gradient is always 0", "gradient")) for n in (1, 2, 3)],
     Like(
         "broadcast_to",
         [Case(normal(3), (2, 3)), Case(normal(2, 1), (2, 2, 3)), Case(ONE, 2), Case(normal(1), (0,))],
@@ -41,7 +48,11 @@ ROWS = [
     Like("flip", [Case(CUBE), Case(CUBE, 1), Case(CUBE, (0, -1)), Case(ONE), Case(normal(0, 2))], [BAD_AXIS]),
     Like("flipud", [Case(X)], [Raises("at least 1", ONE)]),
     Like("fliplr", [Case(CUBE)], [Raises("at least 2", normal(3))]),
-    Like("rot90", [Case(X), Case(X, 2), Case(CUBE, -1, (2, 0)), Case(X, 4)], [Raises("twice", X, 1, (0, 0))]),
+    Like(
+        "rot90",
+        [*differing([Case(X), Case(CUBE, -1, (2, 0))], "turns it the wrong way", "gradient"), Case(X, 2), Case(X, 4)],
+        [Raises("twice", X, 1, (0, 0))],
+    ),
     Like(
         "roll",
         [Case(X, 1), Case(X, -4, 1), Case(CUBE, (1, 2), (0, -1)), Case(CUBE, 1, (0, 1)), Case(normal(0), 1)],

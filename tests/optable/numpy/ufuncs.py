@@ -17,6 +17,12 @@ from tests.optable.spec import (
 NAN, INF = np.nan, np.inf
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -2.5, INF, -INF, NAN]
 BITS = (*INTEGERS, "bool")
+NOT_IEEE = {
+    "sign": "gives 0 for NaN",
+    "rint": "rounds halves down",
+    "mod remainder": "x % 0 is 0",
+    "copysign": "takes -0.0 for positive",
+}
 MISMATCH = Raises("broadcast", normal(2, 3), normal(4))
 
 
@@ -25,7 +31,9 @@ def unary(names, low=None, high=None, dtypes=EVERY_DTYPE, extra=(), **others):
         return spaced(*shape) if low is None else uniform(low, high, *shape)
 
     cases = [Case(values(2, 5)), Case(values()), Case(values(0, 2)), *extra]
-    cases += [Case(SPECIAL, smooth=False, dtypes=FLOATS, id="special")] * ("float32" in dtypes)
+    cases += [Case(SPECIAL, smooth=False, dtypes=FLOATS, id="special", differs=NOT_IEEE.get(names))] * (
+        "float32" in dtypes
+    )
     return Like(names, cases, dtypes=dtypes, **others)
 
 
@@ -46,11 +54,20 @@ def binary(
         Case(left(), right()),
         Case(left(0, 3), right(3)),
         Case(left(4), number, dtypes=numbers),
-        Case(number, right(4), dtypes=numbers),
+        Case(number, right(4), dtypes=numbers, differs="wrong" * (names == "arctan2"), only="gradient"),
         *extra,
     ]
     if special and "float32" in dtypes:
-        cases.append(Case([[each] for each in SPECIAL], SPECIAL, smooth=False, dtypes=FLOATS, id="special"))
+        cases.append(
+            Case(
+                [[each] for each in SPECIAL],
+                SPECIAL,
+                smooth=False,
+                dtypes=FLOATS,
+                id="special",
+                differs=NOT_IEEE.get(names),
+            )
+        )
     if in_floats:
         theirs = getattr(np, names.split()[0])
         others["reference"] = lambda a, b: theirs(a * np.float64(1), b * np.float64(1))
@@ -87,7 +104,7 @@ ROWS = [
     unary("square"),
     unary("reciprocal", 1, 3, dtypes=NUMBERS),
     *[unary(names, result_dtype=same) for names in ("floor", "ceil", "trunc fix")],
-    unary("rint", extra=[Case([0.5, 1.5, 2.5, -0.5], smooth=False)], result_dtype=same),
+    unary("rint", extra=[Case([0.5, 1.5, 2.5, -0.5], smooth=False, differs=NOT_IEEE["rint"])], result_dtype=same),
     *[unary(name) for name in ("isnan", "isinf", "isposinf", "isneginf", "isfinite", "signbit", "logical_not")],
     Like("invert bitwise_not", [Case(spaced(5)), Case(spaced())], [Raises("integers or bools", normal(2))], BITS),
     unary("modf"),
