@@ -19,6 +19,8 @@ from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
 from ndgrad._core.shapes import normalize_axis
+from ndgrad._core.tape import is_recording
+from ndgrad._core.write import is_live
 from ndgrad._ops.conversion import values_of
 from ndgrad._primitives.layout import is_float
 from ndgrad._types import DType, Shape
@@ -31,7 +33,7 @@ _IN_JSON = {"(": "[", ")": "]", "True": "true", "False": "false", "None": "null"
 
 def parsed(value: Any) -> Any:
     if isinstance(value, NDArray):
-        if is_float(value):
+        if is_float(value) and (value.ndim or (is_recording() and is_live(value))):
             raise TypeError("got an NDArray, whose gradient would be lost; use asscalar()")
         value = values_of(value)
     if isinstance(value, numpy.generic | numpy.ndarray):

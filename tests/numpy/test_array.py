@@ -164,6 +164,13 @@ def test_out_by_position_and_in_another_precision():
     assert np.add(x[0], 2, out) is out and out.tolist() == [3] * 3
 
 
+def test_an_array_without_axes_serves_as_a_number_unless_that_drops_a_gradient():
+    stop = variable(2)
+    assert np.arange(stop).tolist() == [0, 1]
+    with autograd.record(), pytest.raises(TypeError, match="gradient"):
+        np.arange(stop)
+
+
 def test_numbers_alone_give_a_number():
     assert (np.add(1, 2), np.sqrt(4), np.maximum(1.5, 2)) == (3, 2, 2)
 
