@@ -23,7 +23,7 @@ REWRITES: dict[str, Rewrite] = {name: _swapped(other) for name, other in _MIRROR
     fliplr=lambda np, p: np.flip(p.m, 1),
     flipud=lambda np, p: np.flip(p.m, 0),
     ones_like=lambda np, p: np.full_like(p.a, 1, p.dtype, shape=p.shape),
-    outer=lambda np, p: np.tensordot(np.ravel(p.a), np.ravel(p.b), 0),
+    outer=lambda np, p: np.reshape(p.a, (-1, 1)) * np.reshape(p.b, (1, -1)),
     ravel=lambda np, p: None if p.order == "F" else np.reshape(p.a, -1),
     take=lambda np, p: np.take(np.ravel(p.a), p.indices, 0, mode=p.mode) if p.axis is None else None,
     vdot=lambda np, p: np.dot(np.ravel(p.a), np.ravel(p.b)),
