@@ -16,6 +16,7 @@ from ndgrad._ops.arguments import converter
 from ndgrad._ops.registry import OPERATORS, Operator
 
 MOST_OUTPUTS = 2**20
+_NUMPY_NAMES = "_np", "_random_randint"  # how the nodes of `np` begin
 _COUNTS = "num_args", "num_arrays", "num_outputs"  # what MXNet calls the number of a variadic operator's inputs
 
 
@@ -113,8 +114,8 @@ def _plain(name: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def find(name: str, numpy_first: bool = False) -> Schema:
     """By any name that a file may hold. A few serve both interfaces, and `numpy_first` chooses."""
-    found = None if numpy_first and name.startswith("_np") else _legacy(name)
-    if found is None and name.startswith(("_np", "_ndgrad")):
+    found = None if numpy_first and name.startswith(_NUMPY_NAMES) else _legacy(name)
+    if found is None and name.startswith((*_NUMPY_NAMES, "_ndgrad")):
         importlib.import_module("ndgrad._graph.spellings")
         found = importlib.import_module("ndgrad._graph.spelling").find(name) or _legacy(name)
     if found is None:

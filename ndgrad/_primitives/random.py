@@ -4,6 +4,7 @@ import ndgrad._cpu.random  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape
+from ndgrad._core.views import reshaped
 from ndgrad._errors import InvalidValue
 
 # Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
@@ -38,3 +39,19 @@ dropout = Primitive(
 
 # A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].
 bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))
+
+
+def _refuse(g: NDArray, why: str) -> NDArray:
+    raise InvalidValue(why)
+
+
+def _unchanged(x: NDArray, why: str) -> NDArray:
+    return reshaped(x, x.shape)
+
+
+# An array as it is, through which backward refuses to pass.
+without_gradient = Primitive("without_gradient", view=_unchanged, params=("why",), vjp=dict(x=_refuse))
+# The same, except that a gradient of zeros may pass.
+only_zero_gradient = Primitive(
+    "only_zero_gradient", view=_unchanged, params=("why",), vjp=dict(x=lambda g, why: bounded(g, 0, 0, why))
+)

@@ -6,3 +6,4 @@ from ndgrad.symbol import _compose, _numpy
 
 globals().update({name: _compose.function_for(name, _OPERATORS[legacy]) for name, legacy in _FROM_LEGACY.items()})
 globals().update(_numpy.functions("npx"))
+random = _numpy.namespace("npx.random")

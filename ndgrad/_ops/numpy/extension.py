@@ -20,6 +20,10 @@ FROM_LEGACY = dict(
     pooling="Pooling", rnn="RNN", sequence_last="SequenceLast", sequence_mask="SequenceMask",
     sequence_reverse="SequenceReverse", stop_gradient="BlockGrad",
 )  # fmt: skip
+FROM_LEGACY |= dict(
+    arange_like="_contrib_arange_like", multibox_detection="_contrib_MultiBoxDetection",
+    multibox_prior="_contrib_MultiBoxPrior", multibox_target="_contrib_MultiBoxTarget", roi_pooling="ROIPooling",
+)  # fmt: skip
 _SAME_NAMES = """batch_dot erf erfinv gamma gammaln gather_nd log_softmax one_hot pick relu reshape_like shape_array
 sigmoid slice smooth_l1 softmax topk"""
 FROM_LEGACY |= {name: name for name in _SAME_NAMES.split()}

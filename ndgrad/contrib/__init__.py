@@ -1,0 +1,8 @@
+"""MXNet's other names for `nd.contrib` and `sym.contrib`."""
+
+from ndgrad.ndarray import contrib as nd
+from ndgrad.ndarray import contrib as ndarray
+from ndgrad.symbol import contrib as sym
+from ndgrad.symbol import contrib as symbol
+
+__all__ = ["nd", "ndarray", "sym", "symbol"]
