@@ -24,7 +24,7 @@ def select(mask: NDArray, a: NDArray, b: NDArray | float) -> NDArray:
 
 
 def fields(x: NDArray) -> list[NDArray]:
-    """The entries of the last axis, each as a contiguous array without that axis."""
+    """The entries of the last axis, each as an array without that axis."""
     return [layout.reshape(layout.narrow(x, x.ndim - 1, at, 1), x.shape[:-1]) for at in range(x.shape[-1])]
 
 

@@ -40,18 +40,10 @@ dropout = Primitive(
 # A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].
 bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))
 
-
-def _refuse(g: NDArray, why: str) -> NDArray:
-    raise InvalidValue(why)
-
-
-def _unchanged(x: NDArray, why: str) -> NDArray:
-    return reshaped(x, x.shape)
-
-
-# An array as it is, through which backward refuses to pass.
-without_gradient = Primitive("without_gradient", view=_unchanged, params=("why",), vjp=dict(x=_refuse))
-# The same, except that a gradient of zeros may pass.
+# An array as it is. Backward gives an error that states `demand`, unless the gradient is all zeros.
 only_zero_gradient = Primitive(
-    "only_zero_gradient", view=_unchanged, params=("why",), vjp=dict(x=lambda g, why: bounded(g, 0, 0, why))
+    "only_zero_gradient",
+    view=lambda x, demand: reshaped(x, x.shape),
+    params=("demand",),
+    vjp=dict(x=lambda g, demand: bounded(g, 0, 0, demand)),
 )

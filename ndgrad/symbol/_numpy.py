@@ -1,6 +1,7 @@
 """The symbols of `sym.np`, and its functions, which are made from those of `np`."""
 
 import numbers
+import re
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -89,9 +90,8 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         entries[key] = iter([only_output(key, each) for each in symbols])
         given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
     call = spelled(operator, given)
-    hint = (
-        operator.__name__.lstrip("_") if call.schema.name.startswith(OWN_PREFIX) else call.schema.name.split("_", 2)[-1]
-    )
+    is_own = call.schema.name.startswith(OWN_PREFIX)
+    hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if is_own else call.schema.name)
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
     node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
     return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())
@@ -140,6 +140,7 @@ def _infix(function: Callable[..., Any], reflected: bool) -> Callable[[Any, Any]
 
 
 _NP = namespace("np")
+_NP.random = types.SimpleNamespace(**functions("np.random"), positions=find("_positions", "np.random"))
 for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
     setattr(_Symbol, f"__{_special}__", _infix(find(_name), False))
     if _special in methods.ARITHMETIC:

@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from ndgrad.symbol._symbol import Symbol
+
 Rewrite = Callable[[Any, Any], Any]
 
 
@@ -30,3 +32,29 @@ REWRITES: dict[str, Rewrite] = {name: _swapped(other) for name, other in _MIRROR
     vsplit=lambda np, p: np.split(p.ary, p.indices_or_sections, 0),
     zeros_like=lambda np, p: np.full_like(p.a, 0, p.dtype, shape=p.shape),
 )
+
+
+def _randint(np: Any, p: Any) -> Any:
+    if p.high is not None and p.size is not None and p.dtype is not None:
+        return None
+    ends = (0, p.low) if p.high is None else (p.low, p.high)
+    return np.random.randint(*ends, () if p.size is None else p.size, "int64" if p.dtype is None else p.dtype)
+
+
+def _choice(np: Any, p: Any) -> Any:
+    # Behind `take`, backward would give an input `p` zeros and not refuse it.
+    if not (isinstance(p.a, int) or (isinstance(p.a, Symbol) and not isinstance(p.p, Symbol))):
+        return None
+    positions = np.random.positions(p.a, p.size, p.replace, p.p)
+    return positions if isinstance(p.a, int) else np.take(p.a, positions, 0, mode="clip")
+
+
+REWRITES |= {
+    "random.choice": _choice,
+    "random.lognormal": lambda np, p: np.exp(np.random.normal(p.mean, p.sigma, p.size, p.dtype)),
+    "random.rand": lambda np, p: np.random.uniform(0, 1, getattr(p, "size", None), p.dtype),
+    "random.randint": _randint,
+    "random.randn": lambda np, p: np.random.normal(0, 1, getattr(p, "size", None), p.dtype),
+    "random.random": lambda np, p: np.random.uniform(0, 1, p.size, p.dtype),
+    "random.standard_normal": lambda np, p: np.random.normal(0, 1, p.size, p.dtype),
+}

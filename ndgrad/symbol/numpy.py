@@ -8,11 +8,10 @@ from ndgrad._ops.numpy.einsum import arguments as _einsum_arguments
 from ndgrad.numpy._plain import NAMES as _PLAIN
 from ndgrad.symbol import _numpy as _symbols
 from ndgrad.symbol._numpy import _Symbol
-from ndgrad.symbol._numpy_random import NAMESPACE as _RANDOM
 
 globals().update({name: each for name, each in _PLAIN.items() if isinstance(each, type) or not callable(each)})
 globals().update(_symbols.functions("np"))
-linalg, random = _symbols.namespace("np.linalg"), _RANDOM
+linalg, random = _symbols.namespace("np.linalg"), _symbols.namespace("np.random")
 
 
 def nan_to_num(x: _Symbol, copy: bool = True, *args: _Any, **kwargs: _Any) -> _Symbol:

@@ -97,7 +97,7 @@ def roi_pooling(data, rois, pooled_size, spatial_scale):
     result = np.zeros((len(rois), data.shape[1], *pooled_size))
     for (image, *corners), out in zip(rois, result, strict=True):
         left, top, right, bottom = (int(x * spatial_scale + math.copysign(0.5, x)) for x in corners)
-        for at in np.ndindex(pooled_size) if 0 <= image < len(data) else ():
+        for at in np.ndindex(pooled_size) if 0 <= int(image) < len(data) else ():
             spans = zip(at, (top, left), (max(bottom - top, 0) + 1, max(right - left, 0) + 1), pooled_size, strict=True)
             key = [slice(max(x + i * n // bins, 0), max(x - (-(i + 1) * n // bins), 0)) for i, x, n, bins in spans]
             part = data[int(image), :, key[0], key[1]]
@@ -122,6 +122,7 @@ TWINS = np.array([[[1, 0, 0, 0.5, 0.5]] * 3])
 TILES = np.array([[[0, 0, 0.5, 0.5], [0, 0, 0.5, 0.25], [0, 0, 0.25, 0.5], [0.5, 0.5, 1, 1], [0, 0, 0.5, 0.5]]])
 CHANCES, MOVES = uniform(0, 1, 2, 3, 30), normal(2, 120)
 ROIS = [[0, 0, 0, 8, 6], [1, 2.5, 1, 5, 4.4], [1, -3, -2, 3, 20], [0, 5, 5, 2, 2], [0, 30, 0, 40, 3], [-1, 0, 0, 3, 3]]
+ROIS += [[-2, 0, 0, 3, 3], [2, 0, 0, 3, 3]]
 
 
 class Roi(Case):

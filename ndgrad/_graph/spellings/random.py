@@ -100,3 +100,10 @@ describe(
     "np.random.multivariate_normal",
     result_dtypes=lambda p, given: [float_dtype(promote(given[0], given[-1])) if given else numpy.float32],
 )
+# MXNet's nodes for these also give their noise.
+describe(
+    "np.random.normal np.random.gumbel np.random.logistic np.random.exponential np.random.rayleigh np.random.weibull "
+    "np.random.pareto npx.random.normal_n",
+    outputs=lambda p: ["output0"],
+    hidden=2,
+)

@@ -50,7 +50,8 @@ def multibox_prior(
     A pixel gets each size at the first ratio, then the first size at each other ratio. `steps`, the distances between
     centres, and `offsets`, a centre's place in its pixel, are (y, x). Steps that are not positive cover the image.
     """
-    boxes.floats(data=layout.full((), 0, data.dtype, data.context))
+    if not layout.is_float(data):
+        raise TypeError(f"data must be floating-point, got {data.dtype.__name__}")
     _check_lengths(2, steps=steps, offsets=offsets)
     if data.ndim < 4 or not data.shape[2] * data.shape[3]:
         raise ValueError(f"data must be (batch, channels, height, width) with at least one pixel, got {data.shape}")

@@ -30,7 +30,7 @@ def roi_pooling(data: NDArray, rois: NDArray, pooled_size: Shape, spatial_scale:
     data, rois = boxes.floats(data=data, rois=layout.stop_gradient(rois))
     if data.ndim != 4 or rois.ndim != 2 or rois.shape[1] != 5:
         raise ValueError(
-            f"needs data of (batch, channels, height, width) and rois of (regions, 5), got {data.shape} and {rois.shape}"
+            f"data must be (batch, channels, height, width) and rois (regions, 5), got {data.shape} and {rois.shape}"
         )
     if len(pooled_size) != 2 or min(pooled_size) < 1:
         raise ValueError(f"pooled_size must be two positive lengths, got {pooled_size}")
@@ -40,7 +40,7 @@ def roi_pooling(data: NDArray, rois: NDArray, pooled_size: Shape, spatial_scale:
     grid = (rois.shape[0], *pooled_size)
     image, *corners = boxes.fields(layout.reshape(rois, (grid[0], 1, 1, 5)))
     left, top, right, bottom = (elementwise.round_away(each * float(numpy.float32(spatial_scale))) for each in corners)
-    present = elementwise.greater(image, -1) * elementwise.less(image, images)
+    present = elementwise.greater(image, -1) * elementwise.less(elementwise.trunc(image), images)
     (top, bottom), (left, right) = _bins(top, bottom, grid, 1, height), _bins(left, right, grid, 2, width)
     edges = index.as_index(image, max(images, 1), "clip"), top, boxes.select(present, bottom, 0), left, right
     regions = boxes.joined(*[layout.broadcast_to(each, grid) for each in edges])

@@ -69,7 +69,13 @@ def positions(
 def choice(a: Operand, size: Size = None, replace: bool = True, p: NDArray | None = None, ctx: Where = None) -> NDArray:
     """Draws from the slices along the first axis of `a`, or from `range(a)`, with probabilities `p`."""
     chosen = positions.__wrapped__(a, size, replace, p, ctx)
-    return index.gather(layout.transfer(a, chosen.context), chosen, 0) if isinstance(a, NDArray) and a.ndim else chosen
+    if not isinstance(a, NDArray) or not a.ndim:
+        return chosen
+    picked = index.gather(layout.transfer(a, chosen.context), chosen, 0)
+    if p is None:
+        return picked
+    # An index is never asked for a gradient, so the refusal needs a path of its own.
+    return elementwise.where(1, picked, undifferentiable(layout.full((), 0, a.dtype, chosen.context), p=p))
 
 
 @sampler("permutation")

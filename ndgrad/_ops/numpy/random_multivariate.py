@@ -45,7 +45,7 @@ def _root(cov: NDArray, noise: float) -> NDArray:
         flat = index.flat_index((batch, length), layout.reshape(at, (batch, 1)), 1)
         row = layout.reshape(index.gather(layout.reshape(rest, (batch * length, length)), flat, 0), (batch, length))
         # Like a square root at 0, a direction without variance has no finite slope.
-        nothing = prim.only_zero_gradient(row, "a draw has no gradient with respect to a singular cov") * 0
+        nothing = prim.only_zero_gradient(row * 0, "a draw has no gradient with respect to a singular cov")
         row = where(usable, row * elementwise.rsqrt(where(usable, index.take_along(row, at, 1), 1)), nothing)
         rows.append(layout.reshape(row, (batch, 1, length)))
         rest = rest - _transposed(rows[-1]) * rows[-1]
@@ -78,7 +78,7 @@ def multivariate_normal(
     dtype, length = float_dtype(result_dtype((mean, cov))), mean.shape[-1]
     precision = float(numpy.finfo(float_dtype(cov.dtype).__name__).eps)
     batch = broadcast_shapes(mean.shape[:-1], cov.shape[:-2])
-    draw = Draw((*(size or ()), *batch, length), dtype, mean.context, wide=True)
+    draw = Draw((*(size or ()), *batch, length), numpy.float64, mean.context)
 
     matrices = layout.astype(checked("cov", cov, FINITE), numpy.float64)
     matrices = layout.reshape(matrices, (cov.size // length**2, length, length))
@@ -98,4 +98,4 @@ def multivariate_normal(
         roots = layout.broadcast_to(layout.reshape(root, cov.shape), (*batch, length, length))
         noise = layout.transpose(layout.reshape(draw.normal(), stacked), (1, 0, 2))
         values = layout.transpose(matmul(noise, layout.reshape(roots, (*stacked[1:], length)), False, False), (1, 0, 2))
-    return draw.result(layout.reshape(values, draw.shape) + layout.astype(mean, numpy.float64))
+    return layout.astype(layout.reshape(values, draw.shape) + layout.astype(mean, numpy.float64), dtype)

@@ -2,15 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.engine import record_call
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.tape import is_recording
+from ndgrad._errors import InvalidValue
 from ndgrad._ops.arguments import device
 from ndgrad._ops.generator import RandomOperator, next_stream
 from ndgrad._ops.numpy.promotion import Operand
@@ -97,10 +99,12 @@ class Draw:
 
 def undifferentiable(draws: NDArray, **parameters: Operand | None) -> NDArray:
     """`draws`, such that backward from them to any of `parameters` is an error, where it would otherwise give zeros."""
-    for name, each in parameters.items():
-        if isinstance(each, NDArray) and each.size and is_recording():
-            why = f"this random draw has no gradient with respect to {name}; pass {name}.detach()"
-            link = layout.narrow(layout.reshape(prim.without_gradient(each, why), (each.size,)), 0, 0, 1)
-            link = layout.astype(layout.transfer(layout.reshape(link, ()), draws.context), draws.dtype)
-            draws = elementwise.where(1, draws, link)
-    return draws
+    arrays = {name: each for name, each in parameters.items() if isinstance(each, NDArray)}
+    if not arrays or not is_recording():
+        return draws
+
+    def refuse(*_: Any) -> NoReturn:
+        raise InvalidValue(f"this random draw has no gradient with respect to {' or '.join(arrays)}; use detach()")
+
+    # Unlike a primitive, a call stays on the tape when its result is of integers.
+    return record_call(tuple(arrays.values()), [draws], refuse)[0]

@@ -144,6 +144,13 @@ def batched(name, cdf):
     return Op(f"npx.random.{name}", None, cases, check=follows(cdf), result_dtype="float32")
 
 
+class Picks(Like):
+    """The result has the dtype of the first input, or int64 if that is a number."""
+
+    def expected_dtype(self, dtype, case):
+        return getattr(case.host_inputs(dtype)[0], "dtype", "int64")
+
+
 SHIFTS, NEGATIVE_SCALE = [(1, 2), (-30, 0.5)], [("scale", 0, -1)]
 SHAPES = [(2,), (0.7,), (9,)]
 COV = np.array([[2, 0.5, -1], [0.5, 2, 0], [-1, 0, 3]])
@@ -185,7 +192,7 @@ ROWS = [
             Case(0.3, size=MANY, dtype="int32"),
             Case(None, -1.5, size=MANY),
             Case([0, 0.9, 1], size=(MANY, 3), **ROUGH),
-            Case(None, [-np.inf, 0.5], size=(MANY, 2), dtype="uint8", **ROUGH),
+            Case(None, [-np.inf, 0.5], size=(MANY, 2), dtype="int8", **ROUGH),
         ],
         errors=[Raises("either"), Raises("not both", 0.5, 0.5), Raises("from 0 to 1", [1.5])],
         check=follows(coin_cdf, True),
@@ -237,7 +244,7 @@ ROWS = [
         check=check_multinomial,
         result_dtype="int64",
     ),
-    Like(
+    Picks(
         "random.choice",
         [
             Case(5),
@@ -262,7 +269,7 @@ ROWS = [
         ONCE,
         check=check_choice,
     ),
-    Like(
+    Picks(
         "random.permutation",
         [Case(spaced(5, 2), dtypes=EVERY_DTYPE), Case(spaced(40)), Case(50), Case(0), Case(np.zeros((0, 2)))],
         [Raises("at least one axis", 2.5, kind=IndexError)],
@@ -272,12 +279,12 @@ ROWS = [
     Like(
         "random.multivariate_normal",
         [
-            Case(normal(3), COV, differs="MXNet's graph calls Python"),
-            Case(normal(3), COV, size=MANY, smooth=False, differs="as above"),
-            Case(normal(2, 1, 3), np.array([COV, np.eye(3)]), size=2, differs="as above"),
-            Case(normal(2, 1, 3), np.array([COV, np.eye(3)]), size=MANY, smooth=False, differs="as above"),
+            Case(normal(3), COV),
+            Case(normal(3), COV, size=MANY, smooth=False),
+            Case(normal(2, 1, 3), np.array([COV, np.eye(3)]), size=2),
+            Case(normal(2, 1, 3), np.array([COV, np.eye(3)]), size=MANY, smooth=False),
             Case(normal(3), np.outer([1, 2, -1], [1, 2, -1]) + np.diag([0.0, 0, 1]), size=MANY, **ROUGH),
-            Case(normal(3), COV, size=(0, 2), differs="as above"),
+            Case(normal(3), COV, size=(0, 2)),
         ],
         [
             Raises("(n, n)", normal(2), COV),
