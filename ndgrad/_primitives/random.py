@@ -40,10 +40,15 @@ dropout = Primitive(
 # A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].
 bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))
 
-# An array as it is. Backward gives an error that states `demand`, unless the gradient is all zeros.
+
+def _zeros_or_error(g: NDArray, why: str) -> NDArray:
+    try:
+        return bounded(g, 0, 0, why)
+    except ValueError:
+        raise InvalidValue(why) from None
+
+
+# An array as it is. Backward gives the error `why`, unless the gradient is all zeros.
 only_zero_gradient = Primitive(
-    "only_zero_gradient",
-    view=lambda x, demand: reshaped(x, x.shape),
-    params=("demand",),
-    vjp=dict(x=lambda g, demand: bounded(g, 0, 0, demand)),
+    "only_zero_gradient", view=lambda x, why: reshaped(x, x.shape), params=("why",), vjp=dict(x=_zeros_or_error)
 )

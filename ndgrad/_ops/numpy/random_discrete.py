@@ -30,6 +30,8 @@ def randint(
     draw, dtype = Draw(size, None, ctx, low, high), dtype or numpy.int64
     if dtype in FLOATS:
         raise TypeError(f"dtype must be an integer type, got {dtype.__name__}")
+    if 0 in draw.shape:  # as in NumPy, the range may then be empty too
+        return layout.full(draw.shape, 0, dtype, draw.context)
     least, most = RANGES.get(dtype, (0, 1))
     if not (isinstance(low, NDArray) or isinstance(high, NDArray)):
         if dtype is BOOL and (low < least or high > most + 1):

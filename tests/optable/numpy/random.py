@@ -81,7 +81,7 @@ def standard(cdf):
 def check_randint(outputs, low, high=None, size=None, dtype=None):
     low, high = np.broadcast_arrays(*((0, low) if high is None else (low, high)))
     assert outputs[0].shape == (as_shape(size) or low.shape)
-    for at in np.ndindex(low.shape):
+    for at in np.ndindex(low.shape) if outputs[0].size else ():
         draws = np.asarray(outputs[0][(..., *at)])
         check_integers([draws], int(low[at]), int(high[at]), draws.shape)
 
@@ -205,6 +205,7 @@ ROWS = [
             Case(-3, 4, size=(MANY,)),
             Case(-(2**62), 2**62, size=MANY),
             Case(1, 7, size=(2, 3), dtype="int32"),
+            Case(0, size=(0, 2)),
             Case(256, size=MANY, dtype="uint8"),
             Case(2, size=MANY, dtype="bool"),
             Case(Fixed([0, -5], "int64"), Fixed([[3], [2**35]], "int64"), size=(MANY, 2, 2)),
