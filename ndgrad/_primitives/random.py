@@ -4,6 +4,7 @@ import ndgrad._cpu.random  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape
+from ndgrad._core.views import reshaped
 from ndgrad._errors import InvalidValue
 
 # Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
@@ -38,3 +39,16 @@ dropout = Primitive(
 
 # A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].
 bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))
+
+
+def _zeros_or_error(g: NDArray, why: str) -> NDArray:
+    try:
+        return bounded(g, 0, 0, why)
+    except ValueError:
+        raise InvalidValue(why) from None
+
+
+# An array as it is. Backward gives the error `why`, unless the gradient is all zeros.
+only_zero_gradient = Primitive(
+    "only_zero_gradient", view=lambda x, why: reshaped(x, x.shape), params=("why",), vjp=dict(x=_zeros_or_error)
+)
