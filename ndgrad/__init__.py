@@ -77,7 +77,7 @@ __all__ = [
 del ndgrad
 
 # These wait for their first use, which keeps `import ndgrad` fast.
-_LATER = dict(init="initializer", np="numpy", npx="numpy_extension") | {
+_LATER = dict(image="image", img="image", init="initializer", np="numpy", npx="numpy_extension") | {
     each: each for each in ["gluon", "initializer", "lr_scheduler", "metric", "numpy", "numpy_extension", "optimizer"]
 }
 __all__ += list(_LATER)

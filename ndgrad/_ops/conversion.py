@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_numpy
 from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host, host_view
 from ndgrad._core.tracer import Tracer
 from ndgrad._errors import NeedsValues
+from ndgrad._modes import is_np_array
 from ndgrad._primitives import layout
 from ndgrad._types import DType
 from ndgrad.context import Context
@@ -45,3 +46,7 @@ def values_of(x: NDArray) -> numpy.ndarray:
     if isinstance(device_of(x.context), Tracer):
         raise NeedsValues
     return host_view(x)
+
+
+def in_current_class(array: NDArray) -> NDArray:
+    return as_numpy(array) if is_np_array() else array

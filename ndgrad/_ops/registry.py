@@ -108,3 +108,8 @@ def public(module: str = "") -> dict[str, Operator]:
 
 def internal() -> dict[str, Operator]:
     return {name: each for name, each in OPERATORS.items() if name[0] == "_"}
+
+
+def images() -> dict[str, Operator]:
+    """Those of `nd.image`."""
+    return {name.removeprefix("_image_"): each for name, each in OPERATORS.items() if name.startswith("_image_")}

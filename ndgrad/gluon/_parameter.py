@@ -15,6 +15,7 @@ from ndgrad._core.dtypes import as_dtype
 from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._modes import is_np_array, is_np_shape
 from ndgrad._ops.arguments import as_context, as_shape, device
+from ndgrad._ops.conversion import in_current_class
 from ndgrad._types import Shape
 from ndgrad.context import Context, cpu, current_context
 
@@ -37,10 +38,6 @@ def contexts(ctx: Contexts) -> list[Context]:
 
 def is_known(shape: Shape | None) -> bool:
     return shape is not None and min(shape, default=is_np_shape()) > 0
-
-
-def in_current_class(array: NDArray) -> NDArray:
-    return array.as_np_ndarray() if is_np_array() else array
 
 
 class Parameter:

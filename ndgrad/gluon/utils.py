@@ -13,12 +13,12 @@ from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._modes import is_np_shape as _is_np_shape
+from ndgrad._ops.conversion import in_current_class as _in_current_class
 from ndgrad._primitives.layout import is_float as _is_float
 from ndgrad._primitives.layout import widened as _widened
 from ndgrad.context import Context as _Context
 from ndgrad.gluon._block import HookHandle
 from ndgrad.gluon._download import check_sha1, download, replace_file
-from ndgrad.gluon._parameter import in_current_class as _in_current_class
 from ndgrad.gluon._parameter import is_known as _is_known
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]

@@ -9,6 +9,7 @@ from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad._ops.registry import public as _public
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
 from ndgrad.ndarray import waitall
+from ndgrad.numpy_extension import image
 from ndgrad.numpy_extension._files import load, save
 from ndgrad.util import is_np_array, is_np_shape, reset_np, set_np, use_np, use_np_array, use_np_shape
 
@@ -16,7 +17,7 @@ _FUNCTIONS = {name: _OPERATORS[legacy] for name, legacy in _FROM_LEGACY.items()}
 globals().update(_FUNCTIONS)
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus", "waitall"]
 __all__ += ["is_np_array", "is_np_shape", "reset_np", "set_np", "use_np", "use_np_array", "use_np_shape"]
-__all__ += ["load", "save", *_FUNCTIONS]
+__all__ += ["image", "load", "save", *_FUNCTIONS]
 
 if _TYPE_CHECKING:
 

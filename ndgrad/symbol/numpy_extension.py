@@ -2,7 +2,7 @@
 
 from ndgrad._ops.numpy.extension import FROM_LEGACY as _FROM_LEGACY
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
-from ndgrad.symbol import _compose, _numpy
+from ndgrad.symbol import _compose, _numpy, image  # noqa: F401
 
 globals().update({name: _compose.function_for(name, _OPERATORS[legacy]) for name, legacy in _FROM_LEGACY.items()})
 globals().update(_numpy.functions("npx"))

@@ -2,17 +2,10 @@
 
 import numpy
 
-from ndgrad._graph.traits import describe
+from ndgrad._graph.traits import OLD_NAMES, describe
+from ndgrad._ops.registry import images
 
-_RANDOM = (
-    "flip_left_right",
-    "flip_top_bottom",
-    "brightness",
-    "contrast",
-    "saturation",
-    "hue",
-    "color_jitter",
-    "lighting",
-)
-describe(" ".join(["_image_normalize", *[f"_image_random_{name}" for name in _RANDOM]]), same_shape=slice(1))
+_RESHAPING = "crop", "resize", "to_tensor"
+describe(" ".join(f"_image_{name}" for name in images() if name not in _RESHAPING), same_shape=slice(1))
 describe("_image_to_tensor", result_dtypes=lambda p, _: [numpy.float32])
+OLD_NAMES.update({f"_npx__image_{name}": f"_image_{name}" for name in images()})

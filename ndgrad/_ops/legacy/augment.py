@@ -1,20 +1,25 @@
-"""MXNet's random changes to images. Each image of a batch gets draws of its own. Pixels run from 0 to 255."""
+"""MXNet's changes to images, mostly random. Each image of a batch gets draws of its own. Pixels run from 0 to 255."""
 
 from collections.abc import Callable
+
+import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._ops.generator import random_operator
 from ndgrad._ops.legacy.image import as_float, as_pixels, check_image, constant
 from ndgrad._ops.legacy.layout import flip
 from ndgrad._ops.legacy.random import random_normal, random_uniform
+from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout, reduce
 
 Change = Callable[[NDArray, NDArray], NDArray]
 
-_LUMA = 0.299, 0.587, 0.114
-# The principal components of ImageNet's colours, each times its eigenvalue.
-_LIGHTS = (-31.47355, -32.211166, -32.366455), (3.4478447, -0.021573, -3.330871), (0.4602332, -0.934472, 0.4825044)
+LUMA = 0.299, 0.587, 0.114
+# The principal components of ImageNet's colours, one in each column.
+EIGENVALUES = 55.46, 4.794, 1.148
+EIGENVECTORS = (-0.5675, 0.7192, 0.4009), (-0.5808, -0.0045, -0.814), (-0.5836, -0.6948, 0.4203)
+_LIGHTS = numpy.multiply(EIGENVECTORS, EIGENVALUES).T
 
 
 def _draw(data: NDArray, low: float, high: float) -> NDArray:
@@ -41,27 +46,27 @@ def random_flip_top_bottom(data: NDArray) -> NDArray:
     return _flipped(data, -3)
 
 
-def _is_grey(x: NDArray) -> bool:
+def is_grey(x: NDArray) -> bool:
     if x.shape[-1] not in (1, 3):
         raise ValueError(f"the last axis must have 1 or 3 channels, got shape {x.shape}; apply this before ToTensor")
     return x.shape[-1] == 1
 
 
 def _luma(x: NDArray) -> NDArray:
-    return x if _is_grey(x) else reduce.sum(x * constant(_LUMA, x), (x.ndim - 1,))
+    return x if is_grey(x) else reduce.sum(x * constant(LUMA, x), (x.ndim - 1,))
 
 
-def _contrast(x: NDArray, factor: NDArray) -> NDArray:
+def with_contrast(x: NDArray, factor: NDArray | float) -> NDArray:
     return x * factor + _luma(reduce.mean(x, (x.ndim - 3, x.ndim - 2))) * (1 - factor)
 
 
-def _saturation(x: NDArray, factor: NDArray) -> NDArray:
-    return x * 1 if _is_grey(x) else x * factor + _luma(x) * (1 - factor)
+def with_saturation(x: NDArray, factor: NDArray | float) -> NDArray:
+    return x * 1 if is_grey(x) else x * factor + _luma(x) * (1 - factor)
 
 
 def _hue(x: NDArray, turns: NDArray) -> NDArray:
     """Each pixel moves round the colour hexagon, which keeps its largest and smallest channels."""
-    if _is_grey(x):
+    if is_grey(x):
         return x * 1
     red, green, blue = (layout.narrow(x, x.ndim - 1, at, 1) for at in range(3))
     top = prim.maximum(prim.maximum(red, green), blue)
@@ -78,7 +83,9 @@ def _changed(data: NDArray, change: Change, low: float, high: float) -> NDArray:
     return as_pixels(change(x, layout.astype(_draw(data, low, high), x.dtype)), data, rounded=True)
 
 
-_CHANGES: dict[str, Change] = dict(brightness=prim.multiply, contrast=_contrast, saturation=_saturation, hue=_hue)
+_CHANGES: dict[str, Change] = dict(
+    brightness=prim.multiply, contrast=with_contrast, saturation=with_saturation, hue=_hue
+)
 
 
 def _register(name: str, change: Change) -> None:
@@ -103,12 +110,22 @@ def random_color_jitter(data: NDArray, brightness: float, contrast: float, satur
     return data
 
 
+@operator("_image_adjust_lighting")
+def adjust_lighting(data: NDArray, alpha: tuple[float, ...]) -> NDArray:
+    """Add one colour to every pixel: `alpha` of each of the three principal components of natural images."""
+    check_image(data)
+    if len(alpha) != 3:
+        raise ValueError(f"alpha must have 3 values, got {len(alpha)}")
+    x = as_float(data)
+    return data if is_grey(x) else as_pixels(x + constant(numpy.dot(alpha, _LIGHTS), x), data, rounded=True)
+
+
 @random_operator("_image_random_lighting")
 def random_lighting(data: NDArray, alpha_std: float = 0.05) -> NDArray:
     """Add one colour to every pixel: a normal draw along the principal components of natural images."""
     check_image(data)
     x = as_float(data)
-    if _is_grey(x):
+    if is_grey(x):
         return data
     alphas = random_normal.__wrapped__(0, alpha_std, x.shape[:-3] + (1, 3, 1), x.context)
     shift = reduce.sum(layout.astype(alphas, x.dtype) * constant(_LIGHTS, x), (x.ndim - 2,))

@@ -7,7 +7,9 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host
+from ndgrad._core.shapes import with_length
 from ndgrad._ops.legacy.index import take
+from ndgrad._ops.legacy.layout import flip
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
@@ -65,6 +67,59 @@ def crop(data: NDArray, x: int, y: int, width: int, height: int) -> NDArray:
     if not (0 <= x < x + width <= columns and 0 <= y < y + height <= rows):
         raise ValueError(f"the rectangle does not lie inside an image of width {columns} and height {rows}")
     return layout.narrow(layout.narrow(data, data.ndim - 3, y, height), data.ndim - 2, x, width)
+
+
+@operator("_image_flip_left_right")
+def flip_left_right(data: NDArray) -> NDArray:
+    """The mirror image."""
+    check_image(data)
+    return flip.__wrapped__(data, (-2,))
+
+
+@operator("_image_flip_top_bottom")
+def flip_top_bottom(data: NDArray) -> NDArray:
+    """An image with its rows in reverse."""
+    check_image(data)
+    return flip.__wrapped__(data, (-3,))
+
+
+_BORDERS = {1: "edge", 2: "symmetric", 3: "wrap", 4: "reflect"}  # OpenCV's codes, and NumPy's names
+
+
+@operator("_cvcopyMakeBorder")
+def make_border(
+    src: NDArray,
+    top: int,
+    bot: int,
+    left: int,
+    right: int,
+    type: int = 0,
+    value: float = 0,
+    values: tuple[float, ...] = (),
+) -> NDArray:
+    """An image with a border of so many pixels on each side.
+
+    `type` 0 fills it with `value`, or each channel with its entry of `values`. 1 repeats the edge, 2 mirrors the image,
+    3 wraps it round, and 4 mirrors it without repeating the edge.
+    """
+    check_image(src)
+    if min(top, bot, left, right) < 0:
+        raise ValueError(f"a border cannot be negative, got {top, bot, left, right}")
+    if type and type not in _BORDERS:
+        raise ValueError(f"type must be from 0 to 4, got {type}")
+    channels = src.shape[-1]
+    if 1 < len(values) < channels:
+        raise ValueError(f"values has {len(values)} entries, for {channels} channels")
+    colour = numpy.array(values[:channels] or (value,), float)
+    fill = as_pixels(from_host(colour, numpy.float64, src.context), src, rounded=True)
+    for axis, widths in (src.ndim - 3, (top, bot)), (src.ndim - 2, (left, right)):
+        if type:
+            sources = numpy.pad(numpy.arange(src.shape[axis]), widths, _BORDERS[type])  # type: ignore[call-overload]
+            src = take.__wrapped__(src, from_host(sources, numpy.int64, src.context), axis)
+        else:
+            before, after = (layout.broadcast_to(fill, with_length(src.shape, axis, each)) for each in widths)
+            src = layout.concat(before, src, after, axis)
+    return src
 
 
 def _cubic(d: numpy.ndarray) -> numpy.ndarray:

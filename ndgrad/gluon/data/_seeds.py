@@ -22,8 +22,8 @@ def fresh_seed() -> int:
     return _digest(*generator.next_stream(cpu()))
 
 
-def fresh_generator() -> numpy.random.Generator:
-    return numpy.random.default_rng(fresh_seed())
+def fresh_generator() -> random.Random:
+    return random.Random(fresh_seed())
 
 
 def _numpy_is_seeded() -> bool:
@@ -37,7 +37,8 @@ def _numpy_state() -> int:
 
 def permutation(length: int) -> list[int]:
     """MXNet's order if NumPy has been seeded, and otherwise one that follows from `mx.random.seed`."""
-    return (numpy.random.permutation if _numpy_is_seeded() else fresh_generator().permutation)(length).tolist()
+    shuffled = numpy.random.permutation if _numpy_is_seeded() else numpy.random.default_rng(fresh_seed()).permutation
+    return shuffled(length).tolist()
 
 
 def epoch_seeds(start_sampling: Callable[[], None]) -> Seeds:

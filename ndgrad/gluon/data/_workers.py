@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ndgrad import autograd
+from ndgrad import autograd, util
 from ndgrad._errors import MXNetError
 from ndgrad.context import cpu
 from ndgrad.gluon.data._seeds import Seeds, seed_batch
@@ -155,15 +155,17 @@ class ThreadWorker:
         self._tasks: SimpleQueue = SimpleQueue()
         self._answers: SimpleQueue = SimpleQueue()
         self._stopped = False
-        threading.Thread(target=self._serve, args=(fetch,), name="DataLoader worker", daemon=True).start()
+        modes = util.is_np_shape(), util.is_np_array()  # which a `with` block sets for this thread alone
+        threading.Thread(target=self._serve, args=(fetch, *modes), name="DataLoader worker", daemon=True).start()
 
-    def _serve(self, fetch: Fetch) -> None:
+    def _serve(self, fetch: Fetch, np_shape: bool, np_array: bool) -> None:
         while True:
             indices = self._tasks.get()
             if self._stopped:
                 return
             try:
-                self._answers.put((fetch(indices), None))
+                with util.np_shape(np_shape), util.np_array(np_array):
+                    self._answers.put((fetch(indices), None))
             except BaseException as error:
                 self._answers.put((None, error))
 

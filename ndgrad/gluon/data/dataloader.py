@@ -9,13 +9,14 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
+from ndgrad import _checks
 from ndgrad import context as _context
 from ndgrad import ndarray as _nd
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._errors import MXNetError as _MXNetError
-from ndgrad.gluon._parameter import in_current_class as _in_current_class
-from ndgrad.gluon.data import _checks, _seeds, _workers
+from ndgrad._ops.conversion import in_current_class as _in_current_class
+from ndgrad.gluon.data import _seeds, _workers
 from ndgrad.gluon.data import sampler as _sampler
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]

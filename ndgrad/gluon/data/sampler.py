@@ -4,8 +4,9 @@ from collections.abc import Callable as _Callable
 from collections.abc import Iterator as _Iterator
 from typing import Any as _Any
 
+from ndgrad import _checks
 from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad.gluon.data import _checks, _seeds
+from ndgrad.gluon.data import _seeds
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
 

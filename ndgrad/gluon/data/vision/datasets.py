@@ -11,14 +11,14 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._core.host import from_host as _from_host
-from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._formats import files as _files
 from ndgrad._formats import images as _images
 from ndgrad._formats import recordio as _recordio
-from ndgrad.context import cpu as _cpu
+from ndgrad._modes import is_np_array as _is_np_array
 from ndgrad.gluon.data import dataset as _dataset
 from ndgrad.gluon.data.vision import _standard
+from ndgrad.image._reading import as_array as _array
+from ndgrad.image._reading import is_colour as _is_colour
 
 __all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset"]
 
@@ -31,23 +31,16 @@ def _expanded(root: _files.Path) -> str:
     return _os.path.expanduser(_files.name_of(root))
 
 
-def _array(pixels: _numpy.ndarray) -> _NDArray:
-    return _from_host(_numpy.ascontiguousarray(pixels), _numpy.uint8, _cpu())
-
-
 def _sample(transform: _Transform, image: _NDArray, label: _Any) -> _Any:
     return (image, label) if transform is None else transform(image, label)
 
 
-def _is_colour(flag: int) -> bool:
-    if flag not in (0, 1):
-        raise _InvalidValue(f"flag must be 0 for grey or 1 for colour, got {flag!r}")
-    return bool(flag)
-
-
 class _InMemory(_dataset.Dataset):
     def __init__(self, images: _numpy.ndarray, labels: _numpy.ndarray, transform: _Transform) -> None:
-        self._data, self._label, self._transform = _array(images), labels.astype(_numpy.int32), transform
+        labels = labels.astype(_numpy.int32)
+        # An item of an `nd` vector would have shape (1,).
+        self._data, self._label = _array(images), _array(labels) if _is_np_array() else labels
+        self._transform = transform
 
     def __getitem__(self, idx: _Any) -> _Any:
         return _sample(self._transform, self._data[idx], self._label[idx])

@@ -5,13 +5,12 @@ the rotations need. Each also takes a batch. A size is one number, or (width, he
 """
 
 import math as _math
-import numbers as _numbers
 from collections.abc import Iterable as _Iterable
 from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad import ndarray as _nd
+from ndgrad import _checks
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
@@ -19,34 +18,18 @@ from ndgrad._ops.legacy import image as _image
 from ndgrad.gluon import nn as _nn
 from ndgrad.gluon.block import Block as _Block
 from ndgrad.gluon.block import HybridBlock as _HybridBlock
-from ndgrad.gluon.data import _checks, _seeds
-from ndgrad.gluon.data.vision import _rotation
+from ndgrad.gluon.data import _seeds
+from ndgrad.image import _rectangles, _rotation
 
 __all__ = ["Cast", "CenterCrop", "Compose", "CropResize", "Normalize", "RandomApply", "RandomBrightness"]
 __all__ += ["RandomColorJitter", "RandomContrast", "RandomFlipLeftRight", "RandomFlipTopBottom", "RandomHue"]
 __all__ += ["RandomLighting", "RandomResizedCrop", "RandomRotation", "RandomSaturation", "Resize", "Rotate", "ToTensor"]
 
 _Size = int | tuple[int, int]
-_AUTOMATIC, _ANY = 9, 10  # interpolations that only the crops take
 
 
-def _size(size: _Any) -> tuple[int, ...]:
-    lengths = tuple(size) if isinstance(size, _Iterable) else (size,)
-    if len(lengths) not in (1, 2):
-        raise _InvalidValue(f"size must be a number or (width, height), got {size!r}")
-    return tuple(_checks.whole("size", each, 1) for each in lengths)
-
-
-def _interpolation(code: int, *others: int) -> int:
-    if code not in (known := (*range(5), *others)):
-        raise _InvalidValue(f"interpolation must be one of {known}, got {code!r}")
-    return code
-
-
-def _interval(name: str, pair: _Any, least: float) -> tuple[float, float]:
-    if not isinstance(pair, _Iterable) or len(ends := tuple(pair)) != 2 or not least < ends[1] >= ends[0] >= least:
-        raise _InvalidValue(f"{name} must be a pair (low, high) in that order, from {least} up, got {pair!r}")
-    return ends[0], ends[1]
+def _interpolation(code: int) -> int:
+    return _rectangles.known_interp(code, _rectangles.PLAIN)
 
 
 class _Function(_Block):
@@ -98,14 +81,14 @@ class Cast(_HybridBlock):
 
 
 class _Operator(_HybridBlock):
-    """One of the `_image_` operators, with its arguments."""
+    """One of the operators of `nd.image`, with its arguments."""
 
     def __init__(self, operator: str, **arguments: _Any) -> None:
         super().__init__()
-        self._operator, self._arguments = f"_image_{operator}", arguments
+        self._operator, self._arguments = operator, arguments
 
     def hybrid_forward(self, F: _Any, x: _Any) -> _Any:
-        return getattr(F._internal, self._operator)(x, **self._arguments)
+        return getattr(F.image, self._operator)(x, **self._arguments)
 
 
 class ToTensor(_Operator):
@@ -132,7 +115,9 @@ class Resize(_Operator):
     """
 
     def __init__(self, size: _Size, keep_ratio: bool = False, interpolation: int = 1) -> None:
-        super().__init__("resize", size=_size(size), keep_ratio=keep_ratio, interp=_interpolation(interpolation))
+        super().__init__(
+            "resize", size=_rectangles.lengths(size), keep_ratio=keep_ratio, interp=_interpolation(interpolation)
+        )
 
 
 class CropResize(_Operator):
@@ -142,12 +127,12 @@ class CropResize(_Operator):
         self, x: int, y: int, width: int, height: int, size: _Size | None = None, interpolation: int | None = None
     ) -> None:
         super().__init__("crop", x=x, y=y, width=width, height=height)
-        self._size = None if size is None else _size(size)
+        self._size = None if size is None else _rectangles.lengths(size)
         self._interpolation = _image.LINEAR if interpolation is None else _interpolation(interpolation)
 
     def hybrid_forward(self, F: _Any, x: _Any) -> _Any:
         x = super().hybrid_forward(F, x)
-        return x if self._size is None else F._internal._image_resize(x, size=self._size, interp=self._interpolation)
+        return x if self._size is None else F.image.resize(x, size=self._size, interp=self._interpolation)
 
 
 class CenterCrop(_Block):
@@ -158,28 +143,21 @@ class CenterCrop(_Block):
 
     def __init__(self, size: _Size, interpolation: int = 1) -> None:
         super().__init__()
-        self._size, self._interpolation = (_size(size) * 2)[:2], _interpolation(interpolation, _AUTOMATIC, _ANY)
+        self._size, self._interpolation = _rectangles.pair(size), _rectangles.known_interp(interpolation)
 
-    def _rectangle(self, columns: int, rows: int) -> tuple[int, int, int, int]:
-        wide, tall = self._size
-        if wide <= columns and tall <= rows:
-            width, height = wide, tall
-        else:
-            width, height = max(1, min(columns, wide * rows // tall)), max(1, min(rows, tall * columns // wide))
-        return (columns - width) // 2, (rows - height) // 2, width, height
+    def _rectangle(self, whole: _rectangles.Size) -> _rectangles.Rectangle:
+        return _rectangles.central(whole, self._size)
 
     def forward(self, x: _Any) -> _Any:
         if not isinstance(x, _NDArray) or x.ndim not in (3, 4):
             found = f"shape {x.shape}" if isinstance(x, _NDArray) else type(x).__name__
             raise _InvalidValue(f"{self.name} needs an NDArray of shape (height, width, channels), got {found}")
-        left, top, width, height = self._rectangle(x.shape[-2], x.shape[-3])
-        interp, wider, taller = self._interpolation, self._size[0] - width, self._size[1] - height
-        if interp == _ANY:
-            interp = int(_seeds.fresh_generator().integers(5))
-        elif interp == _AUTOMATIC:
-            interp = _image.LINEAR if wider * taller <= 0 else _image.CUBIC if wider > 0 else _image.AREA
+        left, top, width, height = self._rectangle((x.shape[-2], x.shape[-3]))
         x = _image.crop(x, left, top, width, height)
-        return _image.resize(x, self._size, interp=interp) if wider or taller else x
+        if (width, height) == self._size:
+            return x
+        interp = _rectangles.chosen_interp(self._interpolation, (width, height, *self._size), _seeds.fresh_generator)
+        return _image.resize(x, self._size, interp=interp)
 
 
 class RandomResizedCrop(CenterCrop):
@@ -196,18 +174,10 @@ class RandomResizedCrop(CenterCrop):
         interpolation: int = 1,
     ) -> None:
         super().__init__(size, interpolation)
-        self._scale = _interval("scale", (scale, 1) if isinstance(scale, _numbers.Real) else scale, 0)
-        low, high = _interval("ratio", ratio, 1e-9)
-        self._log_ratio = _math.log(low), _math.log(high)
+        self._scale, self._ratio = _rectangles.areas("scale", scale), _rectangles.ratios("ratio", ratio)
 
-    def _rectangle(self, columns: int, rows: int) -> tuple[int, int, int, int]:
-        draw = _seeds.fresh_generator()
-        for _ in range(10):
-            area, ratio = columns * rows * draw.uniform(*self._scale), _math.exp(draw.uniform(*self._log_ratio))
-            width, height = round(_math.sqrt(area * ratio)), round(_math.sqrt(area / ratio))
-            if 0 < width <= columns and 0 < height <= rows:
-                return int(draw.integers(columns - width + 1)), int(draw.integers(rows - height + 1)), width, height
-        return super()._rectangle(columns, rows)
+    def _rectangle(self, whole: _rectangles.Size) -> _rectangles.Rectangle:
+        return _rectangles.drawn(whole, self._scale, self._ratio, _seeds.fresh_generator()) or super()._rectangle(whole)
 
 
 class RandomFlipLeftRight(_Operator):
@@ -275,22 +245,20 @@ class RandomLighting(_Operator):
 
 class _Turning(_Block):
     def __init__(self, zoom_in: bool, zoom_out: bool) -> None:
-        if zoom_in and zoom_out:
-            raise _InvalidValue("zoom_in and zoom_out exclude each other")
+        _rotation.check_zooms(zoom_in, zoom_out)
         super().__init__()
         self._zooms = zoom_in, zoom_out
 
 
 class Rotate(_Turning):
-    """Turns a float32 tensor anticlockwise. `zoom_in` leaves no empty corners, and `zoom_out` cuts nothing off."""
+    """Turns a tensor of floats anticlockwise. `zoom_in` leaves no empty corners, and `zoom_out` cuts nothing off."""
 
     def __init__(self, rotation_degrees: float, zoom_in: bool = False, zoom_out: bool = False) -> None:
         super().__init__(zoom_in, zoom_out)
         self._degrees = _checks.within("rotation_degrees", rotation_degrees, -_math.inf)
 
     def forward(self, x: _Any) -> _Any:
-        _rotation.check(x)
-        return _rotation.rotated(x, self._degrees, *self._zooms)
+        return _rotation.imrotate(x, self._degrees, *self._zooms)
 
 
 class RandomRotation(_Turning):
@@ -304,7 +272,7 @@ class RandomRotation(_Turning):
         rotate_with_proba: float = 1.0,
     ) -> None:
         super().__init__(zoom_in, zoom_out)
-        self._limits = _interval("angle_limits", angle_limits, -_math.inf)
+        self._limits = _checks.interval("angle_limits", angle_limits, -_math.inf)
         self._chance = _checks.within("rotate_with_proba", rotate_with_proba, 0, 1)
 
     def forward(self, x: _Any) -> _Any:
@@ -312,6 +280,5 @@ class RandomRotation(_Turning):
         draw = _seeds.fresh_generator()
         if draw.random() >= self._chance:
             return x
-        batch = x if x.ndim == 4 else [x]
-        images = [_rotation.rotated(each, draw.uniform(*self._limits), *self._zooms) for each in batch]
-        return _nd.stack(*images).reshape(x.shape)
+        angles = [draw.uniform(*self._limits) for _ in range(_math.prod(x.shape[:-3]))]
+        return _rotation.imrotate(x, angles if x.ndim == 4 else angles[0], *self._zooms)

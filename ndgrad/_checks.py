@@ -1,6 +1,7 @@
-"""Checks of arguments."""
+"""Checks of the arguments of datasets, loaders and image functions."""
 
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 from ndgrad._errors import InvalidValue
@@ -16,3 +17,10 @@ def within(name: str, value: Any, low: float = 0, high: float = float("inf")) ->
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         raise InvalidValue(f"{name} must be a number from {low} to {high}, got {value!r}")
     return float(value)
+
+
+def interval(name: str, pair: Any, least: float) -> tuple[float, float]:
+    ends = tuple(pair) if isinstance(pair, Iterable) else ()
+    if len(ends) != 2 or not all(isinstance(x, numbers.Real) for x in ends) or not least < ends[1] >= ends[0] >= least:
+        raise InvalidValue(f"{name} must be a pair (low, high) in that order, from {least} up, got {pair!r}")
+    return ends[0], ends[1]

@@ -1,0 +1,8 @@
+"""Everything in `mx.image` and in `nd.image`. Each gives `np` arrays when it gets one."""
+
+from ndgrad import image as _functions
+from ndgrad.ndarray import image as _operators
+
+_ALL = {name: getattr(module, name) for module in (_functions, _operators) for name in module.__all__}
+globals().update(_ALL)
+__all__ = list(_ALL)
