@@ -35,5 +35,10 @@ def order(out: NDArray, x: NDArray, k: int, descending: bool) -> None:
 
 
 @kernel("search", NUMBERS)
-def search(out: NDArray, table: NDArray, values: NDArray) -> None:
-    _FAMILY.each("search", values, out.size, out, table, values, table.shape[-1], divider(values.shape[-1]))
+def search(out: NDArray, table: NDArray, values: NDArray, left: bool = False) -> None:
+    _FAMILY.each("search", values, out.size, out, table, values, table.shape[-1], divider(values.shape[-1]), left)
+
+
+@kernel("search_left", NUMBERS)
+def search_left(out: NDArray, table: NDArray, values: NDArray) -> None:
+    search(out, table, values, True)

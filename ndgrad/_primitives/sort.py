@@ -1,4 +1,4 @@
-"""Primitives that order, and search, along the last axis. Both give int64 positions."""
+"""Primitives that order, and search, along the last axis. All give int64 positions."""
 
 import numpy
 
@@ -24,3 +24,5 @@ def _search_shape(table: NDArray, values: NDArray) -> Shape:
 order = Primitive("order", shape=_order_shape, params=("k", "descending"), dtype=numpy.int64, vjp=dict(x=None))
 # How many entries in its row of the ascending `table` do not exceed each value; 0 for NaN.
 search = Primitive("search", shape=_search_shape, dtype=numpy.int64, vjp=dict(table=None, values=None))
+# How many are less.
+search_left = Primitive("search_left", shape=_search_shape, dtype=numpy.int64, vjp=dict(table=None, values=None))

@@ -199,14 +199,17 @@ template <class T> void order_parts(const Ordering* job, i64 begin, i64 end, int
 }
 
 // For each value, how many entries of an ascending table do not exceed it; 0 for NaN.
-template <class T> void search(i64* out, const T* table, i64 length, const T* values, i64 count) {
+template <class T, bool LEFT> void search(i64* out, const T* table, i64 length, const T* values, i64 count) {
     constexpr i64 BATCH = 64;  // searches that advance together, so that none waits for its own last step
     for (; count > 0; count -= BATCH, out += BATCH, values += BATCH) {
         const i64 size = least(BATCH, count);
         std::fill_n(out, size, 0);
         for (i64 left = length; left > 0; left /= 2) {
             const i64 probe = (left - 1) / 2, step = left - left / 2;
-            for (i64 i = 0; i < size; i++) out[i] += step & -i64(table[out[i] + probe] <= values[i]);
+            for (i64 i = 0; i < size; i++) {
+                const T entry = table[out[i] + probe];
+                out[i] += step & -i64(LEFT ? entry < values[i] : entry <= values[i]);
+            }
         }
     }
 }
@@ -215,4 +218,5 @@ template <class T> void search(i64* out, const T* table, i64 length, const T* va
 
 PROVIDE(order_rows, Everything, order_rows<T>);
 PROVIDE(order_parts, Everything, order_parts<T>);
-PROVIDE(search, Numbers, search<T>);
+PROVIDE(search, Numbers, (search<T, false>));
+PROVIDE(search_left, Numbers, (search<T, true>));

@@ -81,15 +81,16 @@ KERNEL(merge_runs)(i64 count, Runs merged, Runs halves, i64 length, Divider shar
     }
 }
 
-// For each value, how many entries of its row of the ascending table do not exceed it; 0 for NaN.
-KERNEL(search)(i64 count, i64* out, const S* table, const S* values, i64 length, Divider row_values) {
+// For each value, how many entries of its row of the ascending table do not exceed it, or are less; 0 for NaN.
+KERNEL(search)(i64 count, i64* out, const S* table, const S* values, i64 length, Divider row_values, i64 left) {
     EACH_THREAD(at, count) {
         i64 row = at, low = 0, high = length;
         row_values.split(row);
         const W value = widen(values[at]);
         while (low < high) {
             const i64 middle = (low + high) / 2;
-            if (widen(table[row * length + middle]) <= value) low = middle + 1;
+            const W entry = widen(table[row * length + middle]);
+            if (left ? entry < value : entry <= value) low = middle + 1;
             else high = middle;
         }
         out[at] = low;

@@ -63,8 +63,18 @@ cdef void search_values(void* data, int64_t begin, int64_t end, int _thread) noe
         begin += count
 
 
-@kernel("search", dtypes_with("search"))
-def search(NDArray out, NDArray table, NDArray values):
-    cdef Searching job = Searching(<Search>find_loop("search", table.code), <int64_t*>data_of(out), data_of(table),
+cdef int run_search(Search loop, NDArray out, NDArray table, NDArray values) except -1:
+    cdef Searching job = Searching(loop, <int64_t*>data_of(out), data_of(table),
                                    data_of(values), table.shape[-1], values.shape[-1], itemsize(table.code))
     parallel_for(search_values, &job, out.size, 16.0 * out.size)
+    return 0
+
+
+@kernel("search", dtypes_with("search"))
+def search(NDArray out, NDArray table, NDArray values):
+    run_search(<Search>find_loop("search", table.code), out, table, values)
+
+
+@kernel("search_left", dtypes_with("search_left"))
+def search_left(NDArray out, NDArray table, NDArray values):
+    run_search(<Search>find_loop("search_left", table.code), out, table, values)
