@@ -22,6 +22,7 @@ from ndgrad._graph.schema import MOST_OUTPUTS, Call, Schema
 from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import TRAITS, Traits
 from ndgrad._ops.arguments import converter, parsed
+from ndgrad._ops.numpy.edit import slice_text
 from ndgrad._ops.numpy.promotion import checked_source
 from ndgrad._ops.numpy.registry import Arrays, members
 from ndgrad._ops.registry import OPERATORS, Operator
@@ -35,7 +36,7 @@ def _constant(value: Any) -> Any:
     """An operand that is no symbol, as nested lists. The operator converts it each time it runs."""
     if isinstance(value, NDArray):
         raise TypeError("a graph cannot hold an array; make it an input or a Constant")
-    value = parsed(value)
+    value = slice_text(value) if isinstance(value, slice) else parsed(value)
     if isinstance(value, list | tuple):
         return [_constant(each) for each in value]
     return value if value is None or isinstance(value, str) else checked_source(value).tolist()

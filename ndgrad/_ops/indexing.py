@@ -194,7 +194,7 @@ def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
     return write.as_view(result, x) if write.is_contiguous(part) else published(result, x)
 
 
-def _fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
+def fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
     """`value` in the dtype of `x`, broadcast to `shape` after dropping spare leading ones."""
     if type(value) in (int, float):
         return layout.full(shape, value, x._type, x.context)
@@ -227,7 +227,7 @@ def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
     strides = _strides(x.shape[:split])
     picked = _combined(chosen.picks, [strides[axis] for axis in chosen.picks])
     before, after = chosen.shape[: chosen.place], chosen.shape[chosen.place :]
-    values = _fitted(value, x, before + picked.shape + after)
+    values = fitted(value, x, before + picked.shape + after)
     index = picked if len(chosen.picks) == split else _with_slices(picked, chosen, strides)
     write.update(x, prim.put, index, layout.reshape(values, (*index.shape, math.prod(x.shape[split:]))))
 
@@ -236,13 +236,13 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
     """`x[key] = value`, with errors that do not yet name the call."""
     value = write.clear_of(x, value)  # before any view of it makes the memory of `x` look shared
     if type(key) is slice and key == slice(None):
-        write.write(x, _fitted(value, x, x.shape))
+        write.write(x, fitted(value, x, x.shape))
         return
     chosen = _select(x, key)
     if chosen.picks:
         _put(x, chosen, value)
         return
-    values = layout.reshape(_fitted(value, x, chosen.shape), chosen.counts)
+    values = layout.reshape(fitted(value, x, chosen.shape), chosen.counts)
     if chosen.counts == x.shape and min(chosen.steps, default=1) > 0:
         write.write(x, values)
     else:

@@ -6,7 +6,7 @@ from typing import Any as _Any
 import ndgrad._ops.numpy as _operators  # noqa: F401
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import ndarray
-from ndgrad.numpy import _methods, _plain, _protocols, linalg, random  # noqa: F401
+from ndgrad.numpy import _calls, _in_place, _methods, _plain, _protocols, linalg, random  # noqa: F401
 
 globals().update(_registry.public("np") | _plain.NAMES)
 __all__ = ["linalg", "ndarray", "random", *_registry.public("np"), *_plain.NAMES]

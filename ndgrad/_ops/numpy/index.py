@@ -106,7 +106,7 @@ def ix_(*args: NDArray) -> tuple[NDArray, ...]:
     return tuple([layout.reshape(x, with_length((1,) * len(args), axis, x.size)) for axis, x in enumerate(lines)])
 
 
-def _inside(positions: NDArray, length: int, mode: str) -> NDArray:
+def inside(positions: NDArray, length: int, mode: str) -> NDArray:
     try:
         return prim.as_index(positions, length, mode)
     except IndexError as error:  # NumPy's choice of error, here
@@ -116,7 +116,7 @@ def _inside(positions: NDArray, length: int, mode: str) -> NDArray:
 @function("unravel_index")
 def unravel_index(indices: NDArray, shape: Shape, order: Literal["C", "F"] = "C") -> tuple[NDArray, ...]:
     """For each axis of `shape`, the coordinates of positions in the flattened array."""
-    rest, coordinates = _inside(indices, math.prod(shape), "raise"), []
+    rest, coordinates = inside(indices, math.prod(shape), "raise"), []
     for length in shape if order == "F" else reversed(shape):
         coordinates.append(elementwise.modulo(rest, length))
         rest = elementwise.floor_divide(rest, length)
@@ -133,7 +133,7 @@ def ravel_multi_index(
     broadcast(*multi_index)
     flat: Any = 0
     for each, length in list(zip(multi_index, dims, strict=True))[:: -1 if order == "F" else 1]:
-        flat = flat * length + _inside(each, length, mode)
+        flat = flat * length + inside(each, length, mode)
     return flat
 
 

@@ -2,7 +2,7 @@
 
 Annotations convert its arguments, as in `nd`, with these additions. `NDArray` also takes lists, numbers and NumPy
 arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A parameter `out: None` only holds the place of
-`out` among the positional arguments.
+`out` among the positional arguments. `NDArray | Any` may be an input of a graph, but converts nothing.
 """
 
 import numbers
@@ -42,8 +42,8 @@ def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Argument
     otherwise = arguments.converter(name, annotation, default)
 
     def convert(value: Any, siblings: Arguments) -> Any:
-        if value is None and types.NoneType in options:
-            return None
+        if Any in options or (value is None and types.NoneType in options):
+            return value
         if isinstance(value, numpy.generic) or (isinstance(value, numpy.ndarray) and not value.ndim):
             value = value.item() if others else value
         if others and isinstance(value, numbers.Real | str):

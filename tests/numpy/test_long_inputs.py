@@ -1,0 +1,38 @@
+"""Functions whose work is cut into pieces or rounds, on inputs that take several."""
+
+import numpy
+import pytest
+
+import ndgrad as mx
+from ndgrad import np
+from ndgrad._ops.numpy import convolution
+from tests.optable.spec import normal
+
+pytestmark = pytest.mark.numpy_mode
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_convolution_in_blocks(mode, monkeypatch):
+    monkeypatch.setattr(convolution, "_MOST_OUTPUTS", 100)
+    monkeypatch.setattr(convolution, "_MOST_UNFOLDED", 500)
+    a, v = normal(350), normal(123)
+    x, taps = np.array(a), np.array(v)
+    x.attach_grad()
+    with mx.autograd.record():
+        result = np.convolve(x, taps, mode)
+    result.backward()
+    numpy.testing.assert_allclose(result.asnumpy(), numpy.convolve(a, v, mode), atol=1e-12)
+    slopes = [numpy.convolve(unit, v, mode).sum() for unit in numpy.eye(350)]
+    numpy.testing.assert_allclose(x.grad.asnumpy(), slopes, atol=1e-12)
+
+
+def test_unique_rows_that_differ_late():
+    rows = numpy.zeros((6, 37), "int32")
+    rows[[0, 2, 3, 5], [36, 36, 17, 35]] = 1, 1, -1, 2
+    for got, want in zip(np.unique(np.array(rows), True, axis=0), numpy.unique(rows, True, axis=0), strict=True):
+        numpy.testing.assert_array_equal(got.asnumpy(), want)
+
+
+def test_small_weights_are_not_lost_beside_a_large_one():
+    weights = np.array([2**24] + [1] * 1000)
+    assert np.bincount(np.zeros(1001, dtype="int64"), weights).tolist() == [2**24 + 1000]
