@@ -73,10 +73,10 @@ def _traced(call: Call, shapes: Sequence[Any], dtypes: Sequence[DType | None] = 
     if not call.promotes:
         return call.run([placeholder(shape, numpy.float32, TRACING) for shape in shapes])
     pairs = list(itertools.zip_longest(shapes, dtypes))
-    try:
-        return call.run([placeholder(shape, dtype or numpy.float32, TRACING) for shape, dtype in pairs])
-    except TypeError:
-        return call.run([placeholder(shape, dtype or numpy.int64, TRACING) for shape, dtype in pairs])
+    for guess in numpy.float32, numpy.int64, numpy.uint8, numpy.bool_:
+        with contextlib.suppress(TypeError):
+            return call.run([placeholder(shape, dtype or guess, TRACING) for shape, dtype in pairs])
+    return call.run([placeholder(shape, dtype or numpy.float32, TRACING) for shape, dtype in pairs])
 
 
 def _attempt(call: Call, shapes: Sequence[Any]) -> list[Any] | None:

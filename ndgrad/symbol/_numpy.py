@@ -83,6 +83,8 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
             continue
         if key not in signature.arrays:
             raise TypeError(f"{key} cannot be a symbol")
+        if key in signature.lists and not several:
+            raise TypeError(f"{key} must be a list, since a graph does not know how many rows a symbol has")
         if several and key not in signature.lists:
             value, several = find("stack")(value), False
         symbols = _as_symbols(value) if key in signature.lists else [value]

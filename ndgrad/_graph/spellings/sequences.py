@@ -3,6 +3,7 @@
 from typing import Any
 
 from ndgrad._graph.spelling import INPUT, Values, alike, spell
+from ndgrad._graph.spellings.statistics import floats_of
 from ndgrad._graph.traits import describe
 from ndgrad._ops.arguments import parsed
 
@@ -23,7 +24,7 @@ def _pad(states_default: bool) -> None:
         if not has_pairs or p.reflect_type == "odd" or not (p.constant_values is None or _is_number(p.constant_values)):
             return None
         value, mirror = dict(constant_value=p.constant_values or 0), dict(reflect_type="even")
-        options = dict(constant=value, reflect=mirror, symmetric=mirror, edge={}, maximum={}, minimum={})
+        options: Values = dict(constant=value, reflect=mirror, symmetric=mirror, edge={}, maximum={}, minimum={})
         return dict(mode=p.mode, pad_width=p.pad_width, **options[p.mode]) if p.mode in options else None
 
     def read(pad_width: Any, mode: str = "constant", constant_value: float = 0, reflect_type: str = "even") -> Values:
@@ -72,7 +73,13 @@ def _gradient_outputs(p: Any) -> int | list[str]:
     return ["output"] if count == 1 else count
 
 
-describe("np.gradient", outputs=_gradient_outputs)
+def _gradient_dtypes(p: Any, given: list[Any]) -> list[Any]:
+    return floats_of("f")(p, given) * (len(p.varargs) if p.axis is None else len(p.axis))
+
+
+describe("np.gradient", outputs=_gradient_outputs, result_dtypes=_gradient_dtypes)
+describe("np.interp", result_dtypes=floats_of("x xp fp"))
+describe("np.trapezoid", result_dtypes=floats_of("y x"))
 
 # Inserting and deleting.
 

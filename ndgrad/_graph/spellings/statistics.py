@@ -1,12 +1,14 @@
-"""Quantiles and histograms."""
+"""Quantiles, histograms and covariances."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 from ndgrad._graph.spelling import INPUT, Values, spell
 from ndgrad._graph.traits import describe
-from ndgrad._ops.numpy.promotion import float_dtype
+from ndgrad._ops.numpy.promotion import BOOL, float_dtype, promote
 
 _MXNET_METHODS = "linear", "lower", "higher", "midpoint", "nearest"
 
@@ -63,13 +65,22 @@ spell(
 )
 
 
-def _edges_dtype(given: list[Any]) -> Any:
-    return float_dtype(given[0]) if given else numpy.float32
+def floats_of(names: str, count: int = 1) -> Callable[[Any, list[Any]], list[Any]]:
+    """For `result_dtypes`: `count` times the float dtype that the first arrays, which have these names, promote to."""
+
+    def dtypes(p: Any, given: list[Any]) -> list[Any]:
+        first = given[: sum([getattr(p, name) is INPUT for name in names.split()])]
+        return [float_dtype(functools.reduce(promote, [BOOL, *first]))] * count
+
+    return dtypes
 
 
-# For bins that a rule counts.
-describe("np.histogram_bin_edges", result_dtypes=lambda p, given: [_edges_dtype(given)])
-describe(
-    "np.histogram",
-    result_dtypes=lambda p, given: [_edges_dtype(given) if p.density else numpy.int64, _edges_dtype(given)],
-)
+def _histogram_dtypes(p: Any, given: list[Any]) -> list[Any]:
+    [edges] = floats_of("a")(p, given)
+    return [edges if p.density or p.weights is not None else numpy.int64, edges]
+
+
+describe("np.histogram", result_dtypes=_histogram_dtypes)
+describe("np.histogram_bin_edges", result_dtypes=floats_of("a"))
+describe("np.histogram2d", result_dtypes=floats_of("x y", 3))
+describe("np.cov", result_dtypes=lambda p, given: [p.dtype] if p.dtype else floats_of("m y")(p, given))

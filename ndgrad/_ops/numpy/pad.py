@@ -93,7 +93,7 @@ def _border(x: NDArray, axis: int, width: int, after: bool, mode: str, option: A
         return _statistic(layout.narrow(x, axis, length - count if after else 0, count), axis, mode)
     if mode in ("reflect", "symmetric"):
         turned = () if after else (axis,)
-        source = layout.cast(x, numpy.int64) if option and x.dtype is BOOL else x
+        source = x if not option else layout.cast(x, numpy.int64) if x.dtype is BOOL else layout.widened(x)
         border = _mirrored(flip.__wrapped__(source, turned), axis, width, int(mode == "reflect"), option)
         return layout.astype(flip.__wrapped__(border, turned), x.dtype)
     edge = layout.narrow(x, axis, length - 1 if after else 0, 1)

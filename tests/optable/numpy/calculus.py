@@ -37,7 +37,7 @@ ROWS = [
             Case(spaced(5), axis=0),
             Case(spaced(2), 0.3, axis=0),
             Case(spaced(3, 4), 2, axis=(1, 0), edge_order=2),
-            Case(spaced(4, 2), KNOTS, spaced() + 5),
+            Case(spaced(4, 2), KNOTS, np.asarray(spaced() + 5)),
             Case(spaced(2, 4), KNOTS, axis=-1, edge_order=2),
         ],
         [

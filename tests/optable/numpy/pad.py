@@ -16,7 +16,8 @@ ROWS = [
     Like(
         "pad",
         [
-            *[Case(spaced(3, 4), WIDTHS, mode) for mode in ("constant", "edge", "reflect", "symmetric", *STATISTICS)],
+            Case(spaced(3, 4), WIDTHS, differs="MXNet makes the node twice, and so numbers it otherwise"),
+            *[Case(spaced(3, 4), WIDTHS, mode) for mode in ("edge", "reflect", "symmetric", *STATISTICS)],
             *[Case(spaced(3, 4), WIDTHS, mode) for mode in ("wrap", "linear_ramp", "empty")],
             *[Case(spaced(3), (7, 11), mode) for mode in ("reflect", "symmetric", "wrap")],
             *[Case(spaced(2, 1), 3, mode) for mode in ("reflect", "symmetric", "wrap")],
@@ -27,7 +28,7 @@ ROWS = [
             ],
             *[Case(spaced(3, 4), 1, mode, stat_length=((1, 2), (3, 9))) for mode in STATISTICS],
             Case(spaced(4), 2, "mean", stat_length=2),
-            Case(spaced(2, 3), WIDTHS, constant_values=3),
+            Case(spaced(2, 3), WIDTHS, constant_values=3, differs="MXNet pads with 0"),
             Case(spaced(2, 3), 1, constant_values=(1, 2)),
             Case(spaced(2, 3), ((1,), (2,)), constant_values=((1, 2), (3, 4))),
             Case(spaced(2, 3), 2, "linear_ramp", end_values=((1, 2), (3, 4))),

@@ -18,8 +18,8 @@ ROWS = [
         [
             Case(Fixed([1, 0, 1], "int32"), CHOICES),
             Case(Fixed([[[-1]], [[2]]], "int64"), CHOICES, mode="wrap"),
-            Case(Fixed([-1, 5], "int8"), spaced(3), mode="clip"),
-            Case(Fixed(True, "bool"), spaced(2, 2)),
+            Case(Fixed([-1, 5, 0], "int8"), CHOICES, mode="clip"),
+            Case(Fixed(True, "bool"), CHOICES),
         ],
         [
             Raises("out of range", Fixed([2, 0, 0], "int32"), CHOICES),
@@ -27,4 +27,5 @@ ROWS = [
             Raises("broadcast", Fixed([0, 0], "int32"), CHOICES),
         ],
     ),
+    Like("choose", [Case(Fixed([1, 0], "int32"), spaced(3, 2))], in_graphs=False),
 ]

@@ -2,14 +2,14 @@ import functools
 
 import numpy as np
 
-from tests.optable.spec import FLOATS, Case, Fixed, Like, Raises, normal, spaced
+from tests.optable.spec import FLOATS, NUMBERS, Case, Fixed, Like, Raises, differing, normal, spaced
 
 Tied = functools.partial(Case, smooth=False)
 SOME, OTHERS, HOLES = [[3, 0, 2], [3, 7, 0]], [5, 2, 3, 2], [np.nan, 1, np.nan, 2]
 TABLE = [[1, 0, 2], [0, 3, 1], [1, 0, 2], [1, 0, 0]]
 PAIRS = [
     Tied(SOME, OTHERS),
-    Tied([7, 2, 0], [2, 5], assume_unique=True),
+    Tied([7, 2, 0], [2, 5], assume_unique=True, dtypes=NUMBERS),
     Tied(HOLES, HOLES[:2], dtypes=FLOATS),
     Case(spaced(0), spaced(2)),
     Case(spaced(3), spaced(0)),
@@ -27,18 +27,24 @@ def unique(ar, *flags, **options):
 ROWS = [
     Like(
         "unique",
-        [
-            Tied(SOME),
-            Tied(SOME, True, True, True),
-            Tied(TABLE, True, True, True, 0),
-            Tied(TABLE, return_counts=True, axis=-1),
-            Case(spaced(2, 3), return_inverse=True),
-            Case(spaced(0), True, True, True),
-            Case(spaced(2, 0), axis=0),
-            Case(spaced()),
+        differing(
+            [
+                Tied(SOME),
+                Tied(SOME, True, True, True),
+                Tied(TABLE, True, True, True, 0),
+                Tied(TABLE, return_counts=True, axis=-1),
+                Case(spaced(2, 3), return_inverse=True),
+                Case(spaced(0), True, True, True),
+                Case(spaced(2, 0), axis=0),
+                Case(spaced()),
+                Case([2, 1, 2], grad=[1, 1, 0], id="tie"),
+            ],
+            "MXNet has no gradient, and its executor loses the shape",
+            "gradient",
+        )
+        + [
             Tied(HOLES, True, True, True, dtypes=FLOATS, differs="MXNet cannot order NaN"),
             Tied(HOLES, equal_nan=False, dtypes=FLOATS),
-            Case([2, 1, 2], grad=[1, 1, 0], id="tie", differs="MXNet has no gradient", only="gradient"),
         ],
         [Raises("axis 2", normal(2, 2), axis=2)],
         reference=unique,

@@ -41,12 +41,13 @@ ROWS = [
         "lexsort",
         [
             Case(Several([4, 3, 2, 1, 3], [1, 0, 1, 0, 0])),
-            Case(spaced(3, 2, 4) // 2, axis=0, smooth=False),
+            Case(Several(*spaced(3, 2, 4) // 2), axis=0, smooth=False),
             Case(Several(Fixed([2**53 + 1, 2**53, 0], "int64"), [1, 1, 2])),
             Case(Several(spaced(0))),
         ],
         [Raises("one shape", Several(normal(2), normal(3))), Raises("at least one", Several())],
     ),
+    Like("lexsort", [Case(spaced(2, 5) // 2, smooth=False)], in_graphs=False),
     Like(
         "searchsorted",
         [

@@ -3,7 +3,7 @@ import functools
 import numpy as np
 
 from tests.optable.numpy.reduce import ALL_NAN, BAD_AXIS, HOLES, NAN, TWICE, over_axes, with_holes
-from tests.optable.spec import FLOATS, INTEGERS, NUMBERS, Case, Fixed, Like, Raises, normal, spaced, uniform
+from tests.optable.spec import FLOATS, INTEGERS, NUMBERS, Case, Fixed, Like, Raises, differing, normal, spaced, uniform
 
 PICKING = "lower", "higher", "nearest", "inverted_cdf", "closest_observation"
 MIXING = "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull"
@@ -16,22 +16,27 @@ def quantile_row(name, whole):
     def reference(*args, interpolation=None, **options):
         return getattr(np, name)(*args, **options, **{"method": interpolation} if interpolation else {})
 
-    picked = dict(differs="MXNet turns the integers that it picks into floats", only="int32")
+    cases = [
+        Case(spaced(2, 4), 0.25 * whole),
+        Case(spaced(3, 4), 0.375 * whole, 1, keepdims=True),
+        *[Case(spaced(6), 0.5 * whole, interpolation=method) for method in PICKING[:3]],
+        Case(spaced(2, 3, 2), 0.125 * whole, (2, 0), method="midpoint"),
+        Case(spaced(3, 4), np.array([0.23, 0.61]) * whole, 0, dtypes=("float32", "float64")),
+        Case(spaced(2, 3), ((0.0,), (whole,)), -1, keepdims=True),
+        *[
+            Case(spaced(8), tuple(whole * q for q in (0, 0.25, 0.3, 0.4375, 1)), method=method)
+            for method in (*PICKING, *MIXING, *UNBIASED)
+        ],
+        Case(spaced(11), (0.7 * whole,), method="lower", id="q is not rounded"),
+        Case(spaced(), 0.5 * whole),
+    ]
+    for case in cases:
+        case.differs = "MXNet has no gradient, and turns the integers that it picks into floats"
+        case.only = ["gradient", *["int32"] * bool(set(case.params.values()) & set(PICKING))]
     return Like(
         name,
         [
-            Case(spaced(2, 4), 0.25 * whole),
-            Case(spaced(3, 4), 0.375 * whole, 1, keepdims=True),
-            *[Case(spaced(6), 0.5 * whole, interpolation=method, **picked) for method in PICKING[:3]],
-            Case(spaced(2, 3, 2), 0.125 * whole, (2, 0), method="midpoint"),
-            Case(spaced(3, 4), np.array([0.23, 0.61]) * whole, 0, dtypes=("float32", "float64")),
-            Case(spaced(2, 3), ((0,), (whole,)), -1, keepdims=True),
-            *[
-                Case(spaced(8), tuple(whole * q for q in (0, 0.25, 0.3, 0.4375, 1)), method=method)
-                for method in (*PICKING, *MIXING, *UNBIASED)
-            ],
-            Case(spaced(11), (0.7 * whole,), method="lower", id="q is not rounded"),
-            Case(spaced(), 0.5 * whole),
+            *cases,
             Case(HOLES, 0.25 * whole, 0, dtypes=FLOATS, smooth="nan" in name, differs="MXNet cannot order NaN"),
             Rough([[NAN, NAN], [1, 2]], 0.5 * whole, 1, dtypes=FLOATS, differs="MXNet cannot order NaN"),
         ],
@@ -57,16 +62,15 @@ MIDDLES = [
     Case([4, 1, 3, 2], grad=[0, 0, 0.5, 0.5]),
 ]
 SLOTS = Fixed([1, 4, 1, 0], "int64")
-ALIAS = "MXNet names the node _histogram; see test_histogram_graphs.py"
 EDGES = Fixed([0, 1, 3, 4], "int32")
 BINNED = [
-    Case(spaced(2, 5), 4, (-2, 2), differs=ALIAS),
-    Rough([0, 1, 1, 3, 4, 5], [0, 1, 3, 4], differs=ALIAS),
-    Case(spaced(7), 3, dtypes=WIDE),
-    Case(spaced(7), (-3, 0, 1), dtypes=FLOATS),
+    Case(spaced(2, 5), 4, (-2, 2)),
+    Rough([0, 1, 1, 3, 4, 5], [0, 1, 3, 4]),
+    Case(spaced(8), 3, dtypes=WIDE),
+    Case(spaced(8), (-3, 0, 1), dtypes=FLOATS),
     Rough([2, 2], 2),
     Case(spaced(0), 2),
-    Rough([NAN, np.inf, 1, -np.inf], 2, (0, 2), dtypes=FLOATS, differs=ALIAS),
+    Rough([NAN, np.inf, 1, -np.inf], 2, (0, 2), dtypes=FLOATS),
 ]
 RULES = "auto", "fd", "doane", "scott", "rice", "sturges", "sqrt"
 RULED = [Rough(spaced(40) ** 3, rule, dtypes=("float64",)) for rule in RULES]
@@ -81,7 +85,7 @@ BAD_BINS = [
     Raises("do not fit", normal(3), 2, weights=(1, 2)),
     Raises("too narrow", [1, 1 + 2e-7], 10, kind=ValueError),
 ]
-POINTS = spaced(9), spaced(9, key=1)
+POINTS = spaced(8), spaced(8, key=1)
 OBSERVED = [
     Case(spaced(3, 5)),
     Case(spaced(5)),
@@ -109,13 +113,17 @@ ROWS = [
     ],
     Like(
         "bincount",
-        [
-            Case(SLOTS),
-            Case(SLOTS, spaced(4), 7, dtypes=FLOATS),
-            Case(SLOTS, minlength=2),
-            Case(Fixed([], "int64"), minlength=2),
-            Case(Fixed([1] * 300, "uint8"), differs="MXNet's counts wrap"),
-        ],
+        differing(
+            [
+                Case(SLOTS),
+                Case(SLOTS, spaced(4), 7, dtypes=FLOATS),
+                Case(SLOTS, minlength=2),
+                Case(Fixed([], "int64"), minlength=2),
+            ],
+            "MXNet has no gradient, and its executor loses the shape",
+            "gradient",
+        )
+        + [Case(Fixed([1] * 300, "uint8"), differs="MXNet's counts wrap")],
         [
             Raises("integers, not", normal(2)),
             Raises("got -1", Fixed([1, -1], "int32")),
@@ -125,14 +133,19 @@ ROWS = [
         ],
         in_graphs="no shape",
     ),
-    Like("bincount", [Case(Fixed([2, 0, 2], "int32"))], result_dtype="int32", in_graphs="no shape"),
+    Like(
+        "bincount",
+        [Case(Fixed([2, 0, 2], "int32"), differs="MXNet's executor loses the shape", only="graph")],
+        result_dtype="int32",
+        in_graphs="no shape",
+    ),
     Like(
         "histogram",
         [
             *BINNED,
-            Case(spaced(7), 3, None, None, uniform(1, 3, 7), dtypes=("float32", "float64", "int32")),
-            Case(spaced(7), [-3, 0.1, 3.5], None, True, uniform(1, 3, 7), dtypes=FLOATS),
-            Case(spaced(7), 3, density=True, dtypes=WIDE),
+            Case(spaced(8), 3, None, None, uniform(1, 3, 8), dtypes=("float32", "float64", "int32")),
+            Case(spaced(8), [-3, 0.1, 3.5], None, True, uniform(1, 3, 8), dtypes=FLOATS),
+            Case(spaced(8), 3, density=True, dtypes=WIDE),
         ],
         [*BAD_BINS, Raises("use density", normal(3), normed=True)],
     ),
@@ -144,7 +157,7 @@ ROWS = [
         [
             Case(*POINTS, 3),
             Case(*POINTS, (2, 3), ((-3, 3), (0, 4)), True),
-            Case(*POINTS, EDGES, None, None, uniform(1, 3, 9), dtypes=FLOATS),
+            Case(*POINTS, EDGES, None, None, uniform(1, 3, 8), dtypes=FLOATS),
             Case(*POINTS, (2, (-4.0, 0.0, 1.0))),
         ],
         [Raises("one length", normal(2), normal(3)), Raises("positive", normal(2), normal(2), (0, 2))],
