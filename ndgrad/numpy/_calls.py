@@ -11,9 +11,9 @@ from ndgrad._core.dispatch import tie
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._errors import REPORTED, report
-from ndgrad._ops.arguments import as_shape, converter
+from ndgrad._ops.arguments import as_shape
 from ndgrad._ops.indexing import fitted
-from ndgrad._ops.numpy.histograms import Range, joint_histogram
+from ndgrad._ops.numpy.histograms import joint_histogram
 from ndgrad._ops.numpy.index import flatnonzero
 from ndgrad._ops.numpy.promotion import array_like, truth
 from ndgrad._ops.numpy.reshape import moveaxis, ravel
@@ -126,7 +126,6 @@ def histogramdd(
             if points.ndim > 2:
                 raise ValueError(f"needs a row for each point, got shape {points.shape}")
             columns = list(map(array_like, _public(points).T)) if points.ndim == 2 else [ravel.__wrapped__(points)]
-        ranges = converter("range", tuple[Range, ...] | None, None)(range)
         weights = None if weights is None else array_like(weights, columns)
-        counts, edges = joint_histogram(columns, bins, ranges, density, weights)
+        counts, edges = joint_histogram(columns, bins, range, density, weights)
         return _public(counts, *columns), [_public(each, *columns) for each in edges]

@@ -36,6 +36,7 @@ PROGRAMS = {
     "weights": lambda space, x: space.histogramdd(x[:, :3], (2, 1, 3), weights=x[:, 3])[0],
     "density": lambda space, x: space.histogramdd([x[0], x[1]], [2, (-4, 0, 4)], density=True)[0],
     "edges": lambda space, x: space.histogramdd(x[:, :2], 3, [None, (0, 1)])[1][0],
+    "range": lambda space, x: space.histogram(x, 2, (-5, x.max() + 1), density=True)[0],
     "put": put_along_axis,
     "diagonal": lambda space, x: fill_diagonal(space, x, (3, 3, 3)),
     "tall": lambda space, x: fill_diagonal(space, x, (7, 2)),

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.numpy_mode
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 def test_convolution_in_blocks(mode, monkeypatch):
     monkeypatch.setattr(convolution, "_MOST_OUTPUTS", 100)
-    monkeypatch.setattr(convolution, "_MOST_UNFOLDED", 500)
+    monkeypatch.setattr(convolution, "_MOST_DEPTH", 4)
     a, v = normal(350), normal(123)
     x, taps = np.array(a), np.array(v)
     x.attach_grad()

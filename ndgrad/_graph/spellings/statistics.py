@@ -53,7 +53,7 @@ describe("np.bincount", result_dtypes=_bincount_dtypes)
 def _write_histogram(p: Any) -> Values | None:
     if p.bins is INPUT:
         return {}
-    return dict(bin_cnt=p.bins, range=p.range) if type(p.bins) is int and p.range else None
+    return dict(bin_cnt=p.bins, range=tuple(p.range)) if type(p.bins) is int and type(p.range) is list else None
 
 
 # MXNet reads this name too, but writes `_histogram`. That is `nd.histogram`, which cuts edges to the data's dtype.

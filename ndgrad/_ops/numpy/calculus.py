@@ -1,6 +1,7 @@
 """Differences, integrals and interpolation of sampled values."""
 
 import math
+from typing import Any
 
 import numpy
 
@@ -10,6 +11,7 @@ from ndgrad._ops.arguments import normalize_axes
 from ndgrad._ops.numpy.promotion import (
     BOOL,
     Operand,
+    array_like,
     as_array,
     float_dtype,
     precise,
@@ -18,7 +20,7 @@ from ndgrad._ops.numpy.promotion import (
 )
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.numpy.reshape import ravel
-from ndgrad._ops.numpy.sort import neighbours
+from ndgrad._ops.numpy.sort import neighbours, unrounded
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
 from ndgrad._primitives.elementwise import where
 from ndgrad._types import Shape
@@ -157,7 +159,7 @@ def _one_period(xp: NDArray, fp: NDArray, period: float) -> tuple[NDArray, NDArr
 
 @function("interp")
 def interp(
-    x: NDArray,
+    x: NDArray | Any,
     xp: NDArray,
     fp: NDArray,
     left: Operand | None = None,
@@ -175,7 +177,9 @@ def interp(
         raise ValueError("period must not be 0")
     if any(isinstance(each, NDArray) and each.ndim for each in (left, right)):
         raise TypeError("left and right must be single numbers")
-    shape, dtype = x.shape, float_dtype(result_dtype((x, xp, fp)))
+    dtype = float_dtype(result_dtype((array_like(x, (xp, fp)), xp, fp)))
+    x = unrounded(x, xp)[0]
+    shape = x.shape
     x, xp, fp = (layout.astype(ravel.__wrapped__(each), numpy.float64) for each in (x, xp, fp))
     if period is not None:
         x, (xp, fp) = elementwise.remainder(x, abs(period)), _one_period(xp, fp, abs(period))

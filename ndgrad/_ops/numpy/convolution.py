@@ -14,10 +14,10 @@ from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._primitives.conv import Geometry, conv
 
 Mode = Literal["valid", "same", "full"]
-_FEW_TAPS = 8
+_FEW = 8
 _MOST_FILTERS = 32
 _MOST_OUTPUTS = 1 << 14  # at once, so that the filters' results stay in the cache
-_MOST_UNFOLDED = 1 << 24  # a GPU lays out each tap's view of the input
+_MOST_DEPTH = 1 << 10  # taps of one filter, for each of which a GPU lays out the input anew
 
 
 def _term_by_term(x: NDArray, taps: NDArray, first: int, count: int) -> NDArray:
@@ -51,7 +51,7 @@ def _in_blocks(x: NDArray, taps: NDArray) -> NDArray:
         outputs, done, total = min(_MOST_OUTPUTS, count - start), 0, None
         while left := taps.size - done:
             filters = min(math.isqrt(left), _MOST_FILTERS, outputs) if left >= _MOST_FILTERS else 1
-            taken = filters * min(left // filters, _MOST_UNFOLDED // (outputs + filters))
+            taken = filters * min(left // filters, _MOST_DEPTH)
             part = _interleaved(
                 layout.narrow(x, 0, start + done, outputs + taken - 1), layout.narrow(taps, 0, done, taken), filters
             )
@@ -70,7 +70,7 @@ def _slid(x: NDArray, taps: NDArray, mode: str) -> NDArray:
     )
     # The kernel has no integers, and its padding would turn an infinite tap into NaN.
     if (
-        taps.size <= _FEW_TAPS
+        min(taps.size, count) <= _FEW
         or not layout.is_float(x)
         or (before and any_.__wrapped__(elementwise.logical_not(elementwise.is_finite(taps))))
     ):

@@ -65,9 +65,10 @@ def delete(arr: NDArray, obj: NDArray | Any, axis: int | None = None) -> NDArray
 
 def _gaps(places: NDArray | numpy.ndarray, length: int, like: NDArray) -> NDArray:
     """Positions before which to insert. Unlike an index, one may be the length."""
-    given = ravel.__wrapped__(assemble(places, numpy.int64, like.context))
+    given = ravel.__wrapped__(assemble(places, numpy.float64, like.context))  # which keeps a NaN
     if any_.__wrapped__(elementwise.not_equal(given, elementwise.clip(given, -length, length))):
         raise IndexError(f"a position is out of range for an axis of length {length}")
+    given = layout.cast(given, numpy.int64)
     return choose(given < 0, given + length, given)
 
 

@@ -4,6 +4,7 @@ Weights have gradients, and so have edges, also those that come from the data's 
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import with_length
 from ndgrad._ops.arguments import parsed
-from ndgrad._ops.conversion import holds_arrays, values_of
+from ndgrad._ops.conversion import assemble, holds_arrays, values_of
 from ndgrad._ops.numpy.calculus import steps
 from ndgrad._ops.numpy.choices import choose
 from ndgrad._ops.numpy.creation import linspace
@@ -21,12 +22,11 @@ from ndgrad._ops.numpy.promotion import BOOL, array_like, float_dtype, result_dt
 from ndgrad._ops.numpy.reduce import any_
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.numpy.reshape import ravel
-from ndgrad._ops.numpy.sort import comparable, neighbours
+from ndgrad._ops.numpy.sort import comparable, neighbours, unrounded
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
 from ndgrad._types import DType
 
-Range = tuple[float, ...] | None
 _RULES = "auto", "fd", "doane", "scott", "rice", "sturges", "sqrt"
 
 
@@ -67,16 +67,18 @@ def bincount(x: NDArray, weights: NDArray | None = None, minlength: int = 0) -> 
     return layout.astype(_totals(slots, minlength, weights), counts if weights is None else float_dtype(weights.dtype))
 
 
-def _ends(x: NDArray, limits: Range) -> tuple[NDArray, NDArray]:
+def _ends(x: NDArray, limits: Any) -> tuple[NDArray, NDArray]:
     if limits is None and x.size:
         low, high = (layout.reshape(layout.astype(f(x, (0,)), numpy.float64), ()) for f in (reduce.min, reduce.max))
         if elementwise.logical_not(elementwise.is_finite(high - low)):
             raise ValueError("the data's range is not finite")
     else:
-        limits = (0, 1) if limits is None else limits
-        if len(limits) != 2 or not 0 <= limits[1] - limits[0] < math.inf:
-            raise ValueError(f"range must be a finite low and high end, got {limits}")
-        low, high = (layout.full((), end, numpy.float64, x.context) for end in limits)
+        ends = assemble((0, 1) if limits is None else limits, numpy.float64, x.context)
+        if ends.shape != (2,) or elementwise.not_equal(
+            steps(ends), elementwise.clip(steps(ends), 0, sys.float_info.max)
+        ):
+            raise ValueError("range must be a finite low and high end")
+        low, high = (layout.reshape(end, ()) for end in neighbours(ends))
     margin = elementwise.equal(low, high) * 0.5
     return low - margin, high + margin
 
@@ -117,10 +119,10 @@ def _are_edges(bins: Any) -> bool:
     return bins.ndim > 0 if isinstance(bins, NDArray | numpy.ndarray) else isinstance(bins, list | tuple | range)
 
 
-def _edges(x: NDArray, bins: Any, limits: Range) -> NDArray:
+def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
     """Equal bins for integers have float64 edges, which count them exactly."""
     if _are_edges(bins):
-        edges = array_like(bins, (x,))
+        edges = unrounded(bins, x)[0]
         if edges.ndim != 1 or not edges.size:
             raise ValueError(f"bins must be a vector of edges, got shape {edges.shape}")
         earlier, later = neighbours(edges)
@@ -147,7 +149,7 @@ def _slots(x: NDArray, edges: NDArray) -> NDArray:
 
 
 def _shown(edges: NDArray, bins: Any, x: NDArray) -> NDArray:
-    return edges if _are_edges(bins) else layout.astype(edges, float_dtype(x.dtype))
+    return array_like(bins, (x,)) if _are_edges(bins) else layout.astype(edges, float_dtype(x.dtype))
 
 
 def _counted(columns: Sequence[NDArray], edges: Sequence[NDArray], weights: NDArray | None, density: Any) -> NDArray:
@@ -166,7 +168,7 @@ def _counted(columns: Sequence[NDArray], edges: Sequence[NDArray], weights: NDAr
     return counts
 
 
-def _one_axis(a: NDArray, bins: Any, limits: Range, weights: NDArray | None) -> tuple[NDArray, NDArray]:
+def _one_axis(a: NDArray, bins: Any, limits: Any, weights: NDArray | None) -> tuple[NDArray, NDArray]:
     if weights is not None and isinstance(bins, str):
         raise TypeError("a rule for the number of bins takes no weights")
     x = ravel.__wrapped__(a)
@@ -175,7 +177,7 @@ def _one_axis(a: NDArray, bins: Any, limits: Range, weights: NDArray | None) -> 
 
 @function("histogram_bin_edges")
 def histogram_bin_edges(
-    a: NDArray, bins: NDArray | Any = 10, range: Range = None, weights: NDArray | None = None
+    a: NDArray, bins: NDArray | Any = 10, range: NDArray | Any = None, weights: NDArray | None = None
 ) -> NDArray:
     """The edges that `histogram` gives."""
     return _shown(_one_axis(a, bins, range, _flat_weights(weights, a))[1], bins, a)
@@ -185,7 +187,7 @@ def histogram_bin_edges(
 def histogram(
     a: NDArray,
     bins: NDArray | Any = 10,
-    range: Range = None,
+    range: NDArray | Any = None,
     density: bool | None = None,
     weights: NDArray | None = None,
     *,
@@ -207,17 +209,18 @@ def histogram(
 
 
 def joint_histogram(
-    columns: Sequence[NDArray], bins: Any, ranges: Sequence[Range] | None, density: Any, weights: NDArray | None
+    columns: Sequence[NDArray], bins: Any, ranges: Any, density: Any, weights: NDArray | None
 ) -> tuple[NDArray, list[NDArray]]:
     """Of points, with a vector for each coordinate. `bins` is one number, or has an entry for each coordinate."""
     if not columns or any(each.shape != (columns[0].size,) for each in columns):
         raise ValueError("the coordinates must be vectors of one length")
     bins = list(bins) if _are_edges(bins) else [bins] * len(columns)
-    if len(bins) != len(columns) or (ranges is not None and len(ranges) != len(columns)):
+    ranges = [None] * len(columns) if ranges is None else list(ranges)
+    if not len(bins) == len(ranges) == len(columns):
         raise ValueError(f"bins and range need an entry for each of {len(columns)} coordinates")
     if any(isinstance(each, str) for each in bins):
         raise TypeError("a rule for the number of bins serves only one coordinate")
-    edges = [_edges(*each) for each in zip(columns, bins, ranges or [None] * len(columns), strict=True)]
+    edges = [_edges(*each) for each in zip(columns, bins, ranges, strict=True)]
     counts = _counted(columns, edges, _flat_weights(weights, columns[0]), density)
     dtype = float_dtype(result_dtype([*columns, 0 if weights is None else weights]))
     return layout.astype(counts, dtype), [_shown(*each) for each in zip(edges, bins, columns, strict=True)]
@@ -228,7 +231,7 @@ def histogram2d(
     x: NDArray,
     y: NDArray,
     bins: NDArray | Any = 10,
-    range: tuple[Range, ...] | None = None,
+    range: NDArray | Any = None,
     density: bool | None = None,
     weights: NDArray | None = None,
 ) -> tuple[NDArray, NDArray, NDArray]:

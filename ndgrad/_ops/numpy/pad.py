@@ -135,7 +135,9 @@ def pad(
         options = _lengths("stat_length", max(x.shape, default=0) if stat_length is None else stat_length, x.ndim)
     elif mode in ("constant", "empty"):
         shape = tuple([length + sum(pair) for length, pair in zip(x.shape, widths, strict=True)])
-        ground = layout.full(shape, converted(constant_values or 0, x.dtype), x.dtype, x.context)
+        ground = layout.full(
+            shape, converted(0 if constant_values is None else constant_values, x.dtype), x.dtype, x.context
+        )
         return layout.set_window(ground, x, tuple([before for before, _ in widths]), (1,) * x.ndim)
     for axis, pair in enumerate(widths):
         if not any(pair):

@@ -1,6 +1,6 @@
 """Distinct elements, and arrays as sets. Of equal elements, the first is kept and takes the gradient."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
@@ -12,7 +12,7 @@ from ndgrad._ops.numpy.promotion import BOOL, promote
 from ndgrad._ops.numpy.reduce import any_
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.numpy.reshape import moveaxis, ravel
-from ndgrad._ops.numpy.sort import argsort, comparable, neighbours, places, searchsorted, sort
+from ndgrad._ops.numpy.sort import argsort, comparable, neighbours, places, searchsorted, sort, unrounded
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import sort as prim
 
@@ -72,14 +72,15 @@ def unique(
 
 @function("isin")
 def isin(
-    element: NDArray,
-    test_elements: NDArray,
+    element: NDArray | Any,
+    test_elements: NDArray | Any,
     assume_unique: bool = False,
     invert: bool = False,
     *,
     kind: Literal["sort", "table"] | None = None,
 ) -> NDArray:
     """Whether each element is among the others, or with `invert` is not. One search serves all hints for speed."""
+    element, test_elements = unrounded(element, test_elements)
     if not test_elements.size:
         return layout.full(element.shape, invert, BOOL, element.context)
     table, values = comparable(sort.__wrapped__(test_elements, None), ravel.__wrapped__(element))
@@ -91,15 +92,15 @@ def isin(
 
 @function("in1d")
 def in1d(
-    ar1: NDArray,
-    ar2: NDArray,
+    ar1: NDArray | Any,
+    ar2: NDArray | Any,
     assume_unique: bool = False,
     invert: bool = False,
     *,
     kind: Literal["sort", "table"] | None = None,
 ) -> NDArray:
     """`isin`, flattened."""
-    return isin.__wrapped__(ravel.__wrapped__(ar1), ar2, assume_unique, invert, kind=kind)
+    return ravel.__wrapped__(isin.__wrapped__(ar1, ar2, assume_unique, invert, kind=kind))
 
 
 @function("intersect1d")

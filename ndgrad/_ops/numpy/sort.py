@@ -1,16 +1,17 @@
 """Sorting and searching. Every sort is stable, and puts NaN last."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.conversion import assemble
 from ndgrad._ops.legacy.sort import ordered
 from ndgrad._ops.numpy.choices import choose
 from ndgrad._ops.numpy.index import inside
-from ndgrad._ops.numpy.promotion import BOOL, promote
+from ndgrad._ops.numpy.promotion import BOOL, array_like, promote
 from ndgrad._ops.numpy.reduce import along, any_
 from ndgrad._ops.numpy.registry import Arrays, function
 from ndgrad._ops.numpy.ufuncs import is_nan
@@ -90,6 +91,16 @@ def lexsort(keys: Arrays, axis: int = -1) -> NDArray:
     return layout.reshape(positions, keys[0].shape)
 
 
+def unrounded(a: Any, b: Any) -> tuple[NDArray, NDArray]:
+    """Two operands that are to be compared. Beside integers, floats that are not yet in an array stay in float64."""
+    first, second = array_like(a, (b,)), array_like(b, (a,))
+    if layout.is_float(first) and not layout.is_float(second) and not isinstance(a, NDArray):
+        return assemble(a, numpy.float64, first.context), second
+    if layout.is_float(second) and not layout.is_float(first) and not isinstance(b, NDArray):
+        return first, assemble(b, numpy.float64, second.context)
+    return first, second
+
+
 def comparable(a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
     """Both in one dtype that can be searched, and in which a float32 rounds no integer."""
     dtype = promote(a.dtype, b.dtype)
@@ -111,10 +122,11 @@ def places(table: NDArray, values: NDArray, left: bool) -> NDArray:
 
 @function("searchsorted", method=True)
 def searchsorted(
-    a: NDArray, v: NDArray, side: Literal["left", "right"] = "left", sorter: NDArray | None = None
+    a: NDArray | Any, v: NDArray | Any, side: Literal["left", "right"] = "left", sorter: NDArray | None = None
 ) -> NDArray:
     """Where each of `v` belongs in a sorted vector, on one `side` of its equals. `sorter` is the order of one that is
     not sorted."""
+    a, v = unrounded(a, v)
     if a.ndim != 1:
         raise ValueError(f"needs a vector to search, got shape {a.shape}")
     if sorter is not None:
@@ -137,9 +149,10 @@ def _precedes(a: NDArray, b: NDArray) -> NDArray:
 
 
 @function("digitize")
-def digitize(x: NDArray, bins: NDArray, right: bool = False) -> NDArray:
+def digitize(x: NDArray | Any, bins: NDArray | Any, right: bool = False) -> NDArray:
     """The number of the bin that holds each element. The edges rise or fall, and a bin holds its greater one if
     `right`, else its lesser one."""
+    x, bins = unrounded(x, bins)
     if bins.ndim != 1:
         raise ValueError(f"bins must be a vector, got shape {bins.shape}")
     earlier, later = neighbours(bins)

@@ -72,6 +72,7 @@ ROWS = [
             Case(spaced(6), [5.1, 0.2, 1.9], spaced(3), period=3.5),
             Case(spaced(3), [1], [2]),
             Case(2.5, KNOTS, spaced(4)),
+            Case(2**30 + 0.5, Fixed([2**30, 2**30 + 1], "int64"), spaced(2), id="no rounding"),
             Case([0, 1, 7], KNOTS, [0, 2, 3, 7], grad=[2, 0.5, 1], id="at the points"),
             Case([np.nan, np.inf, -np.inf, 0, 1], [0, 0, 1, 1], [1, 2, 3, 4], dtypes=FLOATS, smooth=False),
             Case([0, 0.5, 1], [0, 1], [1, np.inf], dtypes=FLOATS, smooth=False),

@@ -49,6 +49,7 @@ ROWS = [
         ],
         [
             Raises("out of range", normal(3), 4, 1),
+            Raises("length 3", normal(3), [np.nan], 1, kind=IndexError),
             Raises("length 2", normal(2), (0, 3), 1),
             Raises("broadcast", normal(3), (0, 1), normal(3)),
             Raises("vector", normal(3), ((0,),), 1),

@@ -35,7 +35,6 @@ ROWS = [
                 Tied(TABLE, return_counts=True, axis=-1),
                 Case(spaced(2, 3), return_inverse=True),
                 Case(spaced(0), True, True, True),
-                Case(spaced(2, 0), axis=0),
                 Case(spaced()),
                 Case([2, 1, 2], grad=[1, 1, 0], id="tie"),
             ],
@@ -44,6 +43,7 @@ ROWS = [
         )
         + [
             Tied(HOLES, True, True, True, dtypes=FLOATS, differs="MXNet cannot order NaN"),
+            Case(spaced(2, 0), axis=0, differs="MXNet gives a vector"),
             Tied(HOLES, equal_nan=False, dtypes=FLOATS),
         ],
         [Raises("axis 2", normal(2, 2), axis=2)],

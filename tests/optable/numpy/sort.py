@@ -57,6 +57,7 @@ ROWS = [
             *[Case(ENDS, ENDS, side, dtypes=FLOATS, smooth=False) for side in ("left", "right")],
             Case(spaced(0), spaced(2)),
             Case([0, 1, 3], 2),
+            Case(Fixed([2**30, 2**30 + 1], "int64"), 2**30 + 0.5),
             Case(Fixed([2**24, 2**24 + 1], "int32"), Fixed([2**24]), "right", id="no rounding"),
         ],
         [

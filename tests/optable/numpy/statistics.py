@@ -19,7 +19,7 @@ def quantile_row(name, whole):
     cases = [
         Case(spaced(2, 4), 0.25 * whole),
         Case(spaced(3, 4), 0.375 * whole, 1, keepdims=True),
-        *[Case(spaced(6), 0.5 * whole, interpolation=method) for method in PICKING[:3]],
+        *[Case(spaced(6), 0.25 * whole, interpolation=method) for method in PICKING[:3]],
         Case(spaced(2, 3, 2), 0.125 * whole, (2, 0), method="midpoint"),
         Case(spaced(3, 4), np.array([0.23, 0.61]) * whole, 0, dtypes=("float32", "float64")),
         Case(spaced(2, 3), ((0.0,), (whole,)), -1, keepdims=True),
@@ -37,6 +37,7 @@ def quantile_row(name, whole):
         name,
         [
             *cases,
+            Case(spaced(6), 0.5 * whole, interpolation="nearest", differs="MXNet rounds a half up, NumPy to even"),
             Case(HOLES, 0.25 * whole, 0, dtypes=FLOATS, smooth="nan" in name, differs="MXNet cannot order NaN"),
             Rough([[NAN, NAN], [1, 2]], 0.5 * whole, 1, dtypes=FLOATS, differs="MXNet cannot order NaN"),
         ],
@@ -69,6 +70,7 @@ BINNED = [
     Case(spaced(8), 3, dtypes=WIDE),
     Case(spaced(8), (-3, 0, 1), dtypes=FLOATS),
     Rough([2, 2], 2),
+    Case(spaced(8), 3, [-2.5, 3], dtypes=FLOATS),
     Case(spaced(0), 2),
     Rough([NAN, np.inf, 1, -np.inf], 2, (0, 2), dtypes=FLOATS),
 ]
@@ -156,6 +158,7 @@ ROWS = [
         "histogram2d",
         [
             Case(*POINTS, 3),
+            Case(*POINTS, 2, [[-3, 3], [0, 4]], dtypes=FLOATS[:2]),
             Case(*POINTS, (2, 3), ((-3, 3), (0, 4)), True),
             Case(*POINTS, EDGES, None, None, uniform(1, 3, 8), dtypes=FLOATS),
             Case(*POINTS, (2, (-4.0, 0.0, 1.0))),
