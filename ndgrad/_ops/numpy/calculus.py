@@ -11,7 +11,7 @@ from ndgrad._ops.arguments import normalize_axes
 from ndgrad._ops.numpy.promotion import (
     BOOL,
     Operand,
-    array_like,
+    arrays_among,
     as_array,
     float_dtype,
     precise,
@@ -177,7 +177,7 @@ def interp(
         raise ValueError("period must not be 0")
     if any(isinstance(each, NDArray) and each.ndim for each in (left, right)):
         raise TypeError("left and right must be single numbers")
-    dtype = float_dtype(result_dtype((array_like(x, (xp, fp)), xp, fp)))
+    dtype = float_dtype(result_dtype(arrays_among((x, xp, fp))))
     x = unrounded(x, xp)[0]
     shape = x.shape
     x, xp, fp = (layout.astype(ravel.__wrapped__(each), numpy.float64) for each in (x, xp, fp))
