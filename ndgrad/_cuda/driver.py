@@ -10,7 +10,7 @@ from ndgrad._core.device import Device, provide_gpus
 from ndgrad._errors import MXNetError
 
 FORKED = "CUDA cannot be used in a process that was forked after its parent used CUDA; use the 'spawn' start method"
-_FAMILIES = "elementwise layout reduce product index sort random matmul conv pool softmax norm updates"
+_FAMILIES = "elementwise layout reduce product index sort random matmul linalg conv pool softmax norm updates"
 
 _lock = threading.RLock()
 _owner: int | None = None  # the process that started CUDA

@@ -113,8 +113,8 @@ def _plain(name: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def find(name: str, numpy_first: bool = False) -> Schema:
     """By any name that a file may hold. A few serve both interfaces, and `numpy_first` chooses."""
-    found = None if numpy_first and name.startswith("_np") else _legacy(name)
-    if found is None and name.startswith(("_np", "_ndgrad")):
+    found = None if numpy_first and name.startswith(("_np", "_linalg")) else _legacy(name)
+    if found is None and name.startswith(("_np", "_linalg", "_ndgrad")):
         importlib.import_module("ndgrad._graph.spellings")
         found = importlib.import_module("ndgrad._graph.spelling").find(name) or _legacy(name)
     if found is None:

@@ -5,7 +5,7 @@ from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import NDArray
-from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, op, random  # noqa: F401
+from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, linalg, op, random  # noqa: F401
 from ndgrad.ndarray._exchange import (
     array,
     from_dlpack,
@@ -20,7 +20,7 @@ __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read"
 __all__ += ["load", "load_frombuffer", "save"]
 
 globals().update(_registry.public())
-__all__ += ["op", "random", *_registry.public()]
+__all__ += ["linalg", "op", "random", *_registry.public()]
 
 # These wait for their first use, which keeps `import ndgrad` fast.
 _LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")

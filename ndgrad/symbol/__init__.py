@@ -3,10 +3,10 @@
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-from ndgrad.symbol import _functions, _internal, _methods, op, random  # noqa: F401
+from ndgrad.symbol import _functions, _internal, _methods, linalg, op, random  # noqa: F401
 from ndgrad.symbol._symbol import Symbol, load, load_json
 
-__all__ = ["Symbol", "load", "load_json", "op", "random"]
+__all__ = ["Symbol", "linalg", "load", "load_json", "op", "random"]
 
 globals().update(op._ALL | _functions.FUNCTIONS)
 __all__ += [*op._ALL | _functions.FUNCTIONS]

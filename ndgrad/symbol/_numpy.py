@@ -85,7 +85,7 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         entries[key] = iter([only_output(key, each) for each in symbols])
         given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
     call = spelled(operator, given)
-    hint = operator.__name__.lstrip("_") if "ndgrad" in call.schema.name else call.schema.name.split("_", 2)[-1]
+    hint = call.schema.name.split("_", 2)[-1] if call.schema.name[:3] == "_np" else operator.__name__.lstrip("_")
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
     node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
     return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())

@@ -1,8 +1,8 @@
 """What can be said of the GPU back end with no CUDA at all."""
 
 import pytest
-from ndgrad._core.kernels import KERNELS
 
+from ndgrad._core.kernels import KERNELS
 from ndgrad._cuda import driver
 from tests.core.support import run_alone
 

@@ -195,7 +195,7 @@ cdef class Pass:
         if node.kind == PART:
             slot = self.slots[parents[0]]
             slot.gradient = slot.gradient or {}
-            slot.gradient[node.origin] = frozen(gradient)
+            slot.gradient[node.origin] = gradient if self.linked else frozen(gradient)
             return 0
         if node.kind == CALL:
             gradients = source(gradient, self.linked)

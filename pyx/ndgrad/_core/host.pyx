@@ -54,6 +54,11 @@ def from_host(source, dtype, context):
     return array
 
 
+def fill(NDArray out not None, source):
+    """For a kernel: copy as many elements as its `out` has into it."""
+    exchange(out, numpy.asarray(source, type_of(out.code), order="C").reshape(out.shape), False)
+
+
 cdef class Bytes:
     """An array's host memory as a buffer. It holds the block as a lazy copy does, so nothing is exported."""
 

@@ -1,0 +1,168 @@
+"""Kernels that hand batches of matrices to NumPy's LAPACK, in float64. They take arrays on any device."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from numpy.linalg import LinAlgError
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.host import fill, host_view
+from ndgrad._core.kernels import kernel
+
+Host = numpy.ndarray
+LAPACK: dict[str, Callable[..., None]] = {}
+_EPSILON = 2.0**-52
+_WELL_CONDITIONED = 1e6
+
+
+def _lapack(function: Callable[..., Any]) -> Callable[..., Any]:
+    def run(out: NDArray | tuple[NDArray, ...], *args: Any) -> None:
+        hosts = [numpy.asarray(host_view(x), numpy.float64) if isinstance(x, NDArray) else x for x in args]
+        with numpy.errstate(all="ignore"):
+            results = function(*hosts)
+            for target, result in zip(out, results, strict=True) if isinstance(out, tuple) else [(out, results)]:
+                fill(target, result)
+
+    LAPACK[function.__name__] = kernel(function.__name__, FLOATS)(run)
+    return function
+
+
+def _only_where(fit: Host, function: Callable[[Host], Any], a: Host) -> list[Host]:
+    """The results of `function`, which are NaN for each matrix that is not `fit` to be shown to LAPACK."""
+    if fit.all():
+        return list(function(a))
+    results = function(numpy.where(fit[..., None, None], a, numpy.eye(*a.shape[-2:])))
+    return [numpy.where(fit.reshape(fit.shape + (1,) * (x.ndim - fit.ndim)), x, numpy.nan) for x in results]
+
+
+def _finite(a: Host) -> Host:
+    return numpy.asarray(numpy.isfinite(a).all((-2, -1)))
+
+
+@_lapack
+def solve(a: Host, b: Host) -> Host:
+    return numpy.linalg.solve(a, b)
+
+
+@_lapack
+def inverse(a: Host, strict: bool) -> Host:
+    try:
+        return numpy.linalg.inv(a)
+    except LinAlgError:
+        if strict:
+            raise
+    return _only_where(numpy.asarray(numpy.linalg.slogdet(a)[0] != 0), lambda x: [numpy.linalg.inv(x)], a)[0]
+
+
+@_lapack
+def cholesky(a: Host) -> Host:
+    return numpy.linalg.cholesky(a)
+
+
+@_lapack
+def det(a: Host) -> Host:
+    return numpy.linalg.det(a)
+
+
+@_lapack
+def slogdet(a: Host) -> Any:
+    return numpy.linalg.slogdet(a)
+
+
+@_lapack
+def characteristic(a: Host) -> Host:
+    return numpy.poly(a).real
+
+
+@_lapack
+def qr(a: Host, complete: bool) -> Any:
+    return numpy.linalg.qr(a, "complete" if complete else "reduced")
+
+
+@_lapack
+def eigh(a: Host, vectors: bool) -> list[Host]:
+    if not (vectors and a.size):
+        return [*_only_where(_finite(a), lambda x: [numpy.linalg.eigvalsh(x)], a), *[a] * vectors]
+    w, v = _only_where(_finite(a), numpy.linalg.eigh, a)
+    # As in MXNet, the first of a vector's largest elements is positive. Rounding must not decide which that is.
+    largest = (abs(v) >= abs(v).max(-2, keepdims=True) * (1 - 64 * _EPSILON)).argmax(-2, keepdims=True)
+    return [w, v * numpy.sign(numpy.take_along_axis(v, largest, -2))]
+
+
+@_lapack
+def eig(a: Host) -> Any:
+    w, v = numpy.linalg.eig(a)
+    if not numpy.iscomplexobj(w):
+        return w, v
+    unreal = abs(w.imag) > 8 * _EPSILON * abs(a).sum(-1).max(-1, keepdims=True)
+    if unreal.any():
+        raise LinAlgError(f"the result holds {w[unreal][0]:.6g}, but complex numbers are not supported")
+    # Rounding made a conjugate pair of a repeated value. The two parts of its vector span the same plane.
+    v = numpy.where(w.imag[..., None, :] < 0, v.imag, v.real)
+    return w.real, v / numpy.linalg.norm(v, axis=-2, keepdims=True)
+
+
+@_lapack
+def svd(a: Host, vectors: bool, complete: bool) -> list[Host]:
+    if numpy.isnan(a).any():
+        raise LinAlgError("SVD did not converge: the matrix holds NaN")
+    if not vectors:
+        return _only_where(_finite(a), lambda x: [numpy.linalg.svd(x, compute_uv=False)], a)
+    u, s, vt = _only_where(_finite(a), lambda x: numpy.linalg.svd(x, complete), a)
+    return [s, u, vt.swapaxes(-1, -2)]
+
+
+def _products_without(s: Host, count: int, log_scale: Host) -> Host:
+    """For every `count` different places in a row of `s`, the product of the other elements; 0 if places repeat."""
+    places: Any = numpy.ix_(*[range(s.shape[1])] * count)
+    logs, zeros = numpy.log(numpy.where(s == 0, 1, s)), (s == 0).astype(int)
+    spread = (-1,) + (1,) * count
+    total = (logs.sum(1) + log_scale).reshape(spread) - sum(logs[:, at] for at in places)
+    vanishes = zeros.sum(1).reshape(spread) > sum(zeros[:, at] for at in places)
+    for first, second in itertools.combinations(places, 2):
+        vanishes = vanishes | (first == second)
+    return numpy.where(vanishes, 0, numpy.exp(total))
+
+
+def _cofactors_by_svd(a: Host, directions: Host, log_scale: Host) -> Host:
+    """In the basis where a matrix is diagonal, each derivative of Leibniz's formula has few terms, and no quotient."""
+    u, s, vt = numpy.linalg.svd(a)
+    turned = u.swapaxes(1, 2)[:, None] @ directions @ vt.swapaxes(1, 2)[:, None]
+    count = directions.shape[1] + 1
+    weights, total = _products_without(s, count, log_scale), numpy.zeros_like(a)
+    for order in itertools.permutations(range(count)):
+        sign = (-1) ** sum(first > second for first, second in itertools.combinations(order, 2))
+        terms: list[Any] = [weights, [..., *range(count)]]
+        for at in range(1, count):
+            terms += [turned[:, at - 1], [..., at, order[at]]]
+        if order[0]:
+            total += sign * numpy.einsum(*terms, [..., 0, order[0]])
+        else:
+            total += sign * numpy.einsum(*terms, [..., 0])[:, None] * numpy.eye(a.shape[1])
+    return (numpy.linalg.slogdet(u)[0] * numpy.linalg.slogdet(vt)[0])[:, None, None] * (u @ total @ vt)
+
+
+def _balanced_cofactors(a: Host, directions: Host) -> list[Host]:
+    # An SVD would lose a row or a column that is far smaller than the others, so they are brought to one size.
+    rows = numpy.frexp(abs(a).max(2, keepdims=True))[1]
+    columns = numpy.frexp(abs(numpy.ldexp(a, -rows)).max(1, keepdims=True))[1]
+    shifts, log_scale = -rows - columns, (rows.sum((1, 2)) + columns.sum((1, 2))) * numpy.log(2)
+    a, directions = numpy.ldexp(a, shifts), numpy.ldexp(directions, shifts[:, None])
+    result, hard = numpy.empty_like(a), numpy.ones(len(a), bool)
+    if not directions.shape[1]:
+        inverted, (sign, log) = inverse(a, False), numpy.linalg.slogdet(a)
+        result = (sign * numpy.exp(log + log_scale))[:, None, None] * inverted.swapaxes(1, 2)
+        hard = ~(abs(inverted).max((1, 2)) < _WELL_CONDITIONED)
+    if hard.any():
+        result[hard] = _cofactors_by_svd(a[hard], directions[hard], log_scale[hard])
+    return [numpy.ldexp(result, shifts)]
+
+
+@_lapack
+def cofactors(a: Host, directions: Host) -> Host:
+    a = a.reshape(-1, *a.shape[-2:])
+    directions = directions.reshape(len(a), *directions.shape[-3:])
+    return _only_where(_finite(a), lambda x: _balanced_cofactors(x, directions), a)[0]
