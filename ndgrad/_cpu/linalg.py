@@ -14,7 +14,7 @@ from ndgrad._core.kernels import kernel
 
 Host = numpy.ndarray
 LAPACK: dict[str, Callable[..., None]] = {}
-_EPSILON = 2.0**-52
+DOUBLE_EPSILON = 2.0**-52
 _WELL_CONDITIONED = 1e6
 
 
@@ -88,7 +88,7 @@ def eigh(a: Host, vectors: bool) -> list[Host]:
         return [*_only_where(_finite(a), lambda x: [numpy.linalg.eigvalsh(x)], a), *[a] * vectors]
     w, v = _only_where(_finite(a), numpy.linalg.eigh, a)
     # As in MXNet, the first of a vector's largest elements is positive. Rounding must not decide which that is.
-    largest = (abs(v) >= abs(v).max(-2, keepdims=True) * (1 - 64 * _EPSILON)).argmax(-2, keepdims=True)
+    largest = (abs(v) >= abs(v).max(-2, keepdims=True) * (1 - 64 * DOUBLE_EPSILON)).argmax(-2, keepdims=True)
     return [w, v * numpy.sign(numpy.take_along_axis(v, largest, -2))]
 
 
@@ -97,7 +97,7 @@ def eig(a: Host) -> Any:
     w, v = numpy.linalg.eig(a)
     if not numpy.iscomplexobj(w):
         return w, v
-    unreal = abs(w.imag) > 8 * _EPSILON * abs(a).sum(-1).max(-1, keepdims=True)
+    unreal = abs(w.imag) > 8 * DOUBLE_EPSILON * abs(a).sum(-1).max(-1, keepdims=True)
     if unreal.any():
         raise LinAlgError(f"the result holds {w[unreal][0]:.6g}, but complex numbers are not supported")
     # Rounding made a conjugate pair of a repeated value. The two parts of its vector span the same plane.

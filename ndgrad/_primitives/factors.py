@@ -9,6 +9,7 @@ import math
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import frozen
+from ndgrad._cpu.linalg import DOUBLE_EPSILON
 from ndgrad._primitives import layout, reduce
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import equal, logical_and, logical_not, nonzero, not_equal, where
@@ -17,6 +18,7 @@ from ndgrad._primitives.matrices import as_column, as_row, columns, times, total
 from ndgrad._types import Shape
 
 _NOISE = 8  # in units of the last place: what is smaller than this may be nothing but rounding
+_TOLERATED = 0.003  # the share of a gradient that may be rounding error
 
 
 def _qr_shapes(a: NDArray, complete: bool) -> list[Shape]:
@@ -58,11 +60,21 @@ def _noise(values: NDArray) -> NDArray:
     return as_row(mat.largest(values, -1)) * (_NOISE * mat.epsilon(values))
 
 
-def _over_gaps(x: NDArray, values: NDArray, used: NDArray) -> NDArray:
-    """`x[i, j] / (values[j] - values[i])` off the diagonal. No value that is `used` may be repeated."""
-    gaps = as_row(values) - as_column(values)
-    tied = abs(gaps) <= _noise(values)
-    return _unless(logical_and(tied - mat.identity(gaps), used), where(tied, 0, x / where(tied, 1, gaps)))
+def _over_gaps(x: NDArray, values: NDArray, g_values: NDArray, *g_vectors: NDArray) -> NDArray:
+    """`x[i, j] / (values[j] - values[i])` off the diagonal, for an `x` that was computed from `g_vectors`."""
+    row, column, epsilon = as_row(values), as_column(values), mat.epsilon(values)
+    gaps, reach = row - column, mat.largest(row, -1)
+    # LAPACK errs in proportion to the greatest value, and rounding its results in proportion to each.
+    tied = abs(gaps) <= (abs(row) + abs(column)) * (_NOISE * epsilon / 2) + reach * (
+        (_NOISE + row.shape[-1]) * DOUBLE_EPSILON
+    )
+    result = where(tied, 0, x / where(tied, 1, gaps))
+    # Over a gap that is real but narrow, the rounding errors of `x` may still swamp the result.
+    errors = sum([mat.largest(g, -2) for g in g_vectors]) * epsilon
+    tolerated = (mat.largest(result, -2, -1) + mat.largest(as_row(g_values), -1)) * _TOLERATED
+    blurred = logical_and(abs(gaps) <= reach * (epsilon / _TOLERATED), errors > tolerated * abs(gaps))
+    undetermined = logical_and(tied - mat.identity(gaps), _used(as_row(g_values), *g_vectors))
+    return _unless(where(tied, undetermined, blurred), result)
 
 
 def _shared(g: NDArray, values: NDArray) -> NDArray:
@@ -109,7 +121,7 @@ def _eigh_rule(gradients: Gradients, _: NDArray, results: list[NDArray]) -> NDAr
     if 1 not in gradients:
         return times(v * _shared(gw, w), transposed(v))
     turn = times(transposed(v), gv)
-    middle = _over_gaps((turn - transposed(turn)) * 0.5, w, _used(gv, as_row(gw)))
+    middle = _over_gaps((turn - transposed(turn)) * 0.5, w, gw, gv)
     return times(v, middle + mat.on_diagonal(gw), transposed(v))
 
 
@@ -123,7 +135,7 @@ def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray]) -> NDArr
     left, middle = transposed(inverse(v, False)), mat.on_diagonal(gw)
     if 1 in gradients:
         along = gv - v * total(v * gv, -2)  # the vectors keep their length
-        middle = middle + _over_gaps(times(transposed(v), along), w, _used(gv, as_row(gw)))
+        middle = middle + _over_gaps(times(transposed(v), along), w, gw, gv)
     else:
         # A repeated value may split into complex ones, so only a loss that treats its copies alike is smooth.
         tied = abs(as_row(w) - as_column(w)) <= _noise(w)
@@ -143,9 +155,9 @@ def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArr
         weights = _shared(gs, s) * as_row(not_equal(s, 0))
         return times(columns(u, 0, least) * weights, transposed(columns(v, 0, least)))
     (u, gu), (v, gv) = _leading(u, gu, least), _leading(v, gv, least)
-    left, right, used = times(transposed(u), gu), times(transposed(v), gv), _used(gu, gv, as_row(gs))
+    left, right = times(transposed(u), gu), times(transposed(v), gv)
     together, apart = ((x - transposed(x)) * 0.5 for x in (left + right, left - right))
-    middle = _over_gaps(together, s, used) + apart / nonzero(as_row(s) + as_column(s)) + mat.on_diagonal(gs)
+    middle = _over_gaps(together, s, gs, gu, gv) + apart / nonzero(as_row(s) + as_column(s)) + mat.on_diagonal(gs)
     result = times(u, middle, transposed(v))
     if a.shape[-2] == a.shape[-1]:
         return result

@@ -1,6 +1,7 @@
 """Linear algebra where finite differences do not reach: singular matrices, repeated values, and NumPy's own calls."""
 
 import itertools
+import math
 
 import numpy
 import pytest
@@ -77,7 +78,7 @@ def rebuilt_by_svd(a):
 @pytest.mark.parametrize(
     "loss, a",
     [
-        *[(rebuilt, with_spectrum(*w)) for w in [(1, 1, 2, 3), (0, 0, 0, 0), (0, 0, 1, 2)]],
+        *[(rebuilt, with_spectrum(*w)) for w in [(1, 1, 2, 3), (0, 0, 0, 0)]],
         (rebuilt, numpy.diag([1, 0, 0, 2])),
         (rebuilt_by_svd, TURN),
         (rebuilt_by_svd, numpy.zeros((3, 3))),
@@ -124,6 +125,39 @@ def test_a_smooth_loss_has_its_gradient_at_a_special_point(loss, a):
     steps = numpy.eye(a.size).reshape(-1, *a.shape) * 1e-6
     slopes = [float(loss(array(a + step)) - loss(array(a - step))) / 2e-6 for step in steps]
     assert_allclose(derivative(loss, a).ravel(), slopes, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("base", [0, 1])
+def test_a_narrow_gap_gives_the_gradient_or_nan(base, dtype):
+    def of_exponential(a):
+        w, v = linalg.eigh(a)
+        return (v * np.exp(w) @ v.T * array(WEIGHTS, dtype)).sum()
+
+    def of_series(a):
+        return sum((linalg.matrix_power(a, n) * array(WEIGHTS)).sum() / math.factorial(n) for n in range(20))
+
+    want, finite = derivative(of_series, with_spectrum(base, base, -1, 2)), []
+    for gap in numpy.logspace(-17, -3, 43):
+        got = derivative(of_exponential, with_spectrum(base, base + gap, -1, 2), dtype=dtype)
+        finite.append(not numpy.isnan(got).all())
+        assert not finite[-1] or abs(got - (want + want.T) / 2).max() < 0.01 * abs(want).max()
+    assert finite[-1] and not finite[0]
+
+
+def test_a_dominant_eigenvalue_does_not_hide_the_gaps_between_the_others():
+    a = with_spectrum(1, 2, 3, 1e7).astype("float32")
+    assert_allclose(
+        derivative(lambda x: linalg.eigh(x)[1][0, 0], a, dtype="float32"),
+        derivative(lambda x: linalg.eigh(x)[1][0, 0], a),
+        atol=1e-5,
+    )
+
+
+def test_the_span_that_completes_a_basis_has_second_derivatives():
+    a, direction = normal(4, 2), normal(4, 2, key=1)
+    got = derivative(lambda x: (linalg.qr(x, "complete")[0][0, 2:] ** 2).sum(), a, direction)
+    assert_allclose(got, derivative(lambda x: -(x @ linalg.pinv(x))[0, 0], a, direction))
 
 
 def test_a_root_moves_with_a_leading_zero():

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy
 from numpy.linalg import LinAlgError
@@ -21,7 +21,6 @@ from ndgrad._types import Shape
 MODULE = "np.linalg"
 Triangle = Literal["L", "U", "l", "u"]
 Pair = tuple[NDArray, NDArray]
-_EPSILON = 2.0**-52
 
 
 def double(x: NDArray) -> NDArray:
@@ -192,7 +191,7 @@ def least_squares(a: NDArray, b: NDArray, rcond: float) -> list[NDArray]:
     """For float64 arrays: the solution, the singular values and the rank."""
     if b.ndim < 1 or mat.sides(a)[0] != b.shape[-2:][0]:
         raise LinAlgError(f"matrices of shape {a.shape} do not fit right-hand sides of shape {b.shape}")
-    inverted, s, rank = factors.pinv(a, rcond if 0 < rcond < 1 else _EPSILON / 2)  # LAPACK's meaning of rcond
+    inverted, s, rank = factors.pinv(a, rcond if 0 < rcond < 1 else mat.epsilon(a) / 2)  # LAPACK's meaning of rcond
     return [matmul.__wrapped__(inverted, b), s, layout.cast(rank, numpy.int32)]
 
 
@@ -214,8 +213,8 @@ def lstsq(
     a: NDArray, b: NDArray, rcond: float | Literal["warn"] | None = None
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """The shortest x that brings `a @ x` closest to `b`, the squared errors, the rank, and the singular values."""
-    cutoff = _EPSILON * max(mat.sides(a)) if rcond is None else -1 if isinstance(rcond, str) else rcond
     left, right = double(a), double(b)
+    cutoff = mat.epsilon(left) * max(mat.sides(a)) if rcond is None else -1 if isinstance(rcond, str) else rcond
     x, s, rank = least_squares(left, right, cutoff)
     return rounded(x, a, b), rounded(stated_residuals(left, right, x, rank), a, b), rank, rounded(s, a, b)
 
@@ -268,7 +267,7 @@ def multi_dot(arrays: Arrays) -> NDArray:
         raise ValueError(f"the shapes {[each.shape for each in arrays]} do not form a chain")
     cuts = _cheapest_cuts([len(chain[0]), *[each.shape[1] for each in chain]])
 
-    def product(start: int, stop: int) -> Any:
+    def product(start: int, stop: int) -> NDArray:
         at = cuts.get((start, stop))
         return chain[start] if at is None else dot.__wrapped__(product(start, at), product(at, stop))
 
