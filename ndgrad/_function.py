@@ -100,8 +100,8 @@ class _Call:
     def __repr__(self) -> str:
         return f"{type(self.function).__name__}.backward"
 
-    def __call__(self, gradients: dict[int, NDArray], create_graph: bool) -> list[NDArray | None]:
-        if create_graph:
+    def __call__(self, gradients: dict[int, NDArray], link: object) -> list[NDArray | None]:
+        if link:
             raise MXNetError(f"create_graph cannot pass through {self}, since its forward was not recorded")
         heads = [
             gradients[at] if at in gradients else published(layout.full(shape, 0, dtype, context))

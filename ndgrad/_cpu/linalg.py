@@ -93,11 +93,11 @@ def eigh(a: Host, vectors: bool) -> list[Host]:
 
 
 @_lapack
-def eig(a: Host) -> Any:
+def eig(a: Host, split: float) -> Any:
     w, v = numpy.linalg.eig(a)
     if not numpy.iscomplexobj(w):
         return w, v
-    unreal = abs(w.imag) > 8 * DOUBLE_EPSILON * abs(a).sum(-1).max(-1, keepdims=True)
+    unreal = abs(w.imag) > split * abs(w) + 8 * DOUBLE_EPSILON * abs(a).sum(-1).max(-1, keepdims=True)
     if unreal.any():
         raise LinAlgError(f"the result holds {w[unreal][0]:.6g}, but complex numbers are not supported")
     # Rounding made a conjugate pair of a repeated value. The two parts of its vector span the same plane.

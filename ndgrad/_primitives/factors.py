@@ -38,7 +38,7 @@ def _svd_shapes(a: NDArray, vectors: bool, complete: bool) -> list[Shape]:
 
 _qr = Primitive("qr", shape=_qr_shapes, params=("complete",), vjp=dict(a=None))
 _eigh = Primitive("eigh", shape=_eigen_shapes, params=("vectors",), vjp=dict(a=None))
-_eig = Primitive("eig", shape=_eigen_shapes, vjp=dict(a=None))
+_eig = Primitive("eig", shape=lambda a, _: _eigen_shapes(a), params=("split",), vjp=dict(a=None))
 _svd = Primitive("svd", shape=_svd_shapes, params=("vectors", "complete"), vjp=dict(a=None))
 
 
@@ -46,7 +46,7 @@ def _filled(gradients: Gradients, results: list[NDArray]) -> list[NDArray]:
     return [gradients[at] if at in gradients else mat.zeros(x.shape, x) for at, x in enumerate(results)]
 
 
-def _unless(undefined: NDArray, gradient: NDArray) -> NDArray:
+def unless(undefined: NDArray, gradient: NDArray) -> NDArray:
     """NaN throughout each matrix for which `undefined` holds anywhere. As a factor, it reaches higher orders too."""
     return gradient * where(total(undefined, -2, -1), math.nan, 1)
 
@@ -74,7 +74,7 @@ def _over_gaps(x: NDArray, values: NDArray, g_values: NDArray, *g_vectors: NDArr
     tolerated = (mat.largest(result, -2, -1) + mat.largest(as_row(g_values), -1)) * _TOLERATED
     blurred = logical_and(abs(gaps) <= reach * (epsilon / _TOLERATED), errors > tolerated * abs(gaps))
     undetermined = logical_and(tied - mat.identity(gaps), _used(as_row(g_values), *g_vectors))
-    return _unless(where(tied, undetermined, blurred), result)
+    return unless(where(tied, undetermined, blurred), result)
 
 
 def _shared(g: NDArray, values: NDArray) -> NDArray:
@@ -94,7 +94,7 @@ def _leading(q: NDArray, g: NDArray, count: int) -> tuple[NDArray, NDArray]:
     first, rest, g_rest = columns(q, 0, count), columns(q, count, width), columns(g, count, width)
     inside = times(transposed(rest), g_rest)
     turns = abs(inside - transposed(inside)) > mat.largest(g_rest, -2, -1) * (_NOISE * width * mat.epsilon(q))
-    return first, _unless(turns, columns(g, 0, count) - times(rest, times(transposed(g_rest), first)))
+    return first, unless(turns, columns(g, 0, count) - times(rest, times(transposed(g_rest), first)))
 
 
 def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
@@ -109,7 +109,7 @@ def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArra
     gq = gq + times(columns(a, least, width), transposed(g_beyond))
     middle = mat.mirrored(times(square, transposed(columns(gr, 0, least))) - times(transposed(gq), q), True)
     solved = solve_triangle(where(lost, mat.identity(square), square), transposed(gq + times(q, middle)), False)
-    return _unless(logical_and(lost, used), layout.concat(transposed(solved), times(q, g_beyond), a.ndim - 1))
+    return unless(logical_and(lost, used), layout.concat(transposed(solved), times(q, g_beyond), a.ndim - 1))
 
 
 def qr(a: NDArray, complete: bool) -> list[NDArray]:
@@ -139,20 +139,22 @@ def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray]) -> NDArr
     else:
         # A repeated value may split into complex ones, so only a loss that treats its copies alike is smooth.
         tied = abs(as_row(w) - as_column(w)) <= _noise(w)
-        middle = _unless(logical_and(tied, abs(as_row(gw) - as_column(gw)) > _noise(gw)), middle)
+        middle = unless(logical_and(tied, abs(as_row(gw) - as_column(gw)) > _noise(gw)), middle)
     defective = abs(left) > mat.epsilon(v) ** -0.75
-    return _unless(defective, times(left, middle, transposed(v)))
+    return unless(defective, times(left, middle, transposed(v)))
 
 
-def eig(a: NDArray) -> list[NDArray]:
-    """Real eigenvalues, and vectors of length 1 as columns."""
-    return attached(a, _eig(frozen(a)), _eig_rule)
+def eig(a: NDArray, split: float = 0) -> list[NDArray]:
+    """Real eigenvalues, and unit vectors as columns. An imaginary part up to `split` times the value is dropped."""
+    return attached(a, _eig(frozen(a), split), _eig_rule)
 
 
 def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
     (s, u, v), (gs, gu, gv), least = results, _filled(gradients, results), min(a.shape[-2:])
-    if list(gradients) == [0]:  # a singular value has a kink at 0, as `abs` has
-        weights = _shared(gs, s) * as_row(not_equal(s, 0))
+    if list(gradients) == [0]:
+        # A singular value of 0 is at a kink, and gets nothing. A smooth loss still has a second derivative there.
+        weights = _shared(gs, s)
+        weights = weights - where(as_row(s), 0, layout.stop_gradient(weights))
         return times(columns(u, 0, least) * weights, transposed(columns(v, 0, least)))
     (u, gu), (v, gv) = _leading(u, gu, least), _leading(v, gv, least)
     left, right = times(transposed(u), gu), times(transposed(v), gv)
@@ -165,9 +167,9 @@ def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArr
     lost = as_row(s) <= _noise(s)
     if a.shape[-2] > a.shape[-1]:
         outward = times((gu - times(u, left)) / where(lost, 1, as_row(s)), transposed(v))
-        return _unless(logical_and(lost, _used(gu, as_row(gs))), result + outward)
+        return unless(logical_and(lost, _used(gu, as_row(gs))), result + outward)
     outward = times(u, transposed((gv - times(v, right)) / where(lost, 1, as_row(s))))
-    return _unless(logical_and(lost, _used(gv, as_row(gs))), result + outward)
+    return unless(logical_and(lost, _used(gv, as_row(gs))), result + outward)
 
 
 def svd(a: NDArray, vectors: bool, complete: bool = False) -> list[NDArray]:

@@ -21,7 +21,7 @@ def is_differentiated(*arrays: NDArray) -> bool:
 
 
 def attached(
-    a: NDArray, results: Sequence[NDArray], rule: Callable[[Gradients, NDArray, list[NDArray]], NDArray | None]
+    a: NDArray, results: Sequence[NDArray], rule: Callable[[Gradients, NDArray, list[NDArray]], NDArray]
 ) -> list[NDArray]:
     """Constant `results`, recorded as functions of `a` with one `rule(gradients, a, results)`.
 
@@ -31,8 +31,8 @@ def attached(
         return list(results)
     kept, constants = layout.cast(a, a.dtype), [frozen(each) for each in results]
 
-    def backward(gradients: Gradients, _: bool) -> list[NDArray | None]:
-        return [rule(gradients, kept, attached(kept, constants, rule))]
+    def backward(gradients: Gradients, link: Callable[[list[NDArray]], list[NDArray]] | None) -> list[NDArray]:
+        return [rule(gradients, kept, link(constants) if link else constants)]
 
     return record_call((kept,), constants, backward)
 
@@ -124,11 +124,8 @@ det = Primitive("det", shape=lambda a: _square(a)[:-2], vjp=dict(a=_det_vjp))
 _slogdet = Primitive("slogdet", shape=lambda a: [_square(a)[:-2]] * 2, vjp=dict(a=None))
 
 
-def _logarithm_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
-    # A singular matrix whose logarithm the loss leaves out must not bring in NaN.
-    g = _for_each_matrix(gradients[0])
-    left_out = elementwise.logical_not(elementwise.logical_or(g, _for_each_matrix(elementwise.is_finite(results[0]))))
-    return g * transposed(inverse(elementwise.where(left_out, mat.identity(a), a), False))
+def _logarithm_rule(gradients: Gradients, a: NDArray, _: list[NDArray]) -> NDArray:
+    return _for_each_matrix(gradients[0]) * transposed(inverse(a, False))
 
 
 def slogdet(a: NDArray) -> list[NDArray]:

@@ -10,7 +10,7 @@ import numpy
 import ndgrad._graph.spellings  # noqa: F401
 from ndgrad._errors import REPORTED, InvalidType, report
 from ndgrad._graph.ir import Entry, connect, is_note, stored_key
-from ndgrad._graph.spelling import INPUT, OWN_PREFIX, signature_of, spelled
+from ndgrad._graph.spelling import INPUT, signature_of, spelled
 from ndgrad._ops.numpy import methods
 from ndgrad._ops.numpy.index import key_text
 from ndgrad._ops.numpy.registry import METHODS

@@ -59,9 +59,8 @@ def test_one_bad_matrix_leaves_the_rest_of_its_batch_alone():
     batch = [numpy.zeros((2, 2)), [[numpy.nan, 0], [0, 1]], [[2, 0], [0, 4]]]
     assert_allclose(derivative(linalg.det, batch), [[[0, 0]] * 2, [[numpy.nan] * 2] * 2, [[4, 0], [0, 2]]])
     assert_allclose(linalg.eigvalsh(array(batch)).asnumpy(), [[0, 0], [numpy.nan] * 2, [2, 4]])
-    wanted = [numpy.zeros((2, 2)), numpy.diag([0.5, 0.25])]
-    assert_allclose(derivative(lambda a: linalg.slogdet(a)[1][1], batch[::2]), wanted)
-    assert numpy.isnan(derivative(lambda a: linalg.slogdet(a)[1], batch[::2])[0]).all()
+    wanted = [[[numpy.nan] * 2] * 2, numpy.diag([0.5, 0.25])]
+    assert_allclose(derivative(lambda a: np.exp(linalg.slogdet(a)[1]) / 8, batch[::2]), wanted)
 
 
 def rebuilt(a):
@@ -88,6 +87,7 @@ def rebuilt_by_svd(a):
         (lambda a: linalg.eig(a)[1].sum(), numpy.eye(3)),
         (lambda a: linalg.eigvals(a)[0], numpy.eye(2)),
         (lambda a: (linalg.eigvals(a) ** 2).sum(), [[1, 1], [0, 1]]),
+        *[(lambda p: (np.roots(p) ** 2).sum(), p) for p in ([1, 0, 0], [1, -2, 1], [1, -4, 5, -2])],
         (lambda a: linalg.qr(a)[0].sum(), [[1, 2], [2, 4], [3, 6]]),
         (lambda a: linalg.qr(a, "complete")[0][0, 3], normal(4, 2)),
         (lambda a: linalg.svd(a, True)[0][0, 3], normal(4, 2)),
@@ -158,6 +158,17 @@ def test_the_span_that_completes_a_basis_has_second_derivatives():
     a, direction = normal(4, 2), normal(4, 2, key=1)
     got = derivative(lambda x: (linalg.qr(x, "complete")[0][0, 2:] ** 2).sum(), a, direction)
     assert_allclose(got, derivative(lambda x: -(x @ linalg.pinv(x))[0, 0], a, direction))
+
+
+@pytest.mark.parametrize("values", [(0, 0, 0, 0), (0, 0, 1, 2), (1, 1, 2, 3)])
+def test_a_second_derivative_of_repeated_values_is_nan(values):
+    a = numpy.diag(values)
+    assert numpy.isnan(derivative(lambda x: (linalg.eigvalsh(x) ** 2).sum(), a, WEIGHTS)).all()
+    assert numpy.isnan(derivative(lambda x: (linalg.svd(x)[1] ** 2).sum(), a, WEIGHTS)).all()
+
+
+def test_a_second_derivative_passes_through_a_singular_value_of_zero():
+    assert_allclose(derivative(lambda x: (linalg.svd(x)[1] ** 2).sum(), numpy.diag([0, 1, 2, 3]), WEIGHTS), 2 * WEIGHTS)
 
 
 def test_a_root_moves_with_a_leading_zero():

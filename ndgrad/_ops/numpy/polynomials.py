@@ -11,7 +11,6 @@ from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._errors import NeedsValues
 from ndgrad._ops.conversion import values_of
 from ndgrad._ops.numpy.linalg import double, least_squares, residuals, rounded, stated_residuals
-from ndgrad._ops.numpy.products import dot
 from ndgrad._ops.numpy.promotion import precise, promote, promoted, result_dtype
 from ndgrad._ops.numpy.reduce import cumprod
 from ndgrad._ops.numpy.registry import function
@@ -21,6 +20,7 @@ from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.matrices import as_column, columns
 
 _RankWarning = getattr(numpy.exceptions, "RankWarning", None) or vars(numpy)["RankWarning"]
+_SPLIT = 1e-6  # how far rounding may move the copies of a double root apart, relative to its size
 
 
 def _vector(p: NDArray) -> NDArray:
@@ -156,10 +156,10 @@ def poly(seq_of_zeros: NDArray) -> NDArray:
 
 def _roots_rule(gradients: prim.Gradients, p: NDArray, results: list[NDArray]) -> NDArray:
     # p(root) stays 0 as p changes. That also holds for the zero coefficients that were left out.
-    g, slopes = gradients[0], _horner(_derivative(p), results[0])
-    return dot.__wrapped__(
-        -g / elementwise.where(elementwise.logical_or(g, slopes), slopes, 1), _powers(results[0], len(p))
-    )
+    row = mat.as_row(results[0])
+    repeated = (abs(row - mat.transposed(row)) <= abs(row) * _SPLIT) - mat.identity(mat.zeros((row.size,) * 2, row))
+    gradient = mat.times(-gradients[0] / _horner(_derivative(p), row), _powers(results[0], len(p)))
+    return layout.reshape(factors.unless(repeated, gradient), p.shape)
 
 
 @function("roots")
@@ -171,7 +171,7 @@ def roots(p: NDArray) -> NDArray:
     if degree:
         core = columns(layout.stop_gradient(x), places[0], places[-1] + 1)
         top = mat.as_row(-columns(core, 1, degree + 1) / columns(core, 0, 1))
-        found = factors.eig(layout.concat(top, mat.identity(mat.zeros((degree - 1, degree), x)), 0))[0]
+        found = factors.eig(layout.concat(top, mat.identity(mat.zeros((degree - 1, degree), x)), 0), _SPLIT / 2)[0]
     return rounded(prim.attached(x, [_padded(found, 0, x.size - 1 - places[-1])], _roots_rule)[0], p)
 
 

@@ -15,6 +15,8 @@ from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_nod
 from ndgrad._core.views cimport expanded, reshaped
 from ndgrad._core.write cimport overwrite, writing
 
+from functools import partial
+
 from ndgrad._errors import MXNetError
 
 FREED_MESSAGE = "an earlier backward pass freed this graph, whether or not it finished; give it retain_graph=True"
@@ -195,10 +197,12 @@ cdef class Pass:
         if node.kind == PART:
             slot = self.slots[parents[0]]
             slot.gradient = slot.gradient or {}
+            if node.origin in slot.gradient:  # a result that was linked again has several nodes
+                gradient = apply(self.add, (slot.gradient[node.origin], gradient))
             slot.gradient[node.origin] = gradient if self.linked else frozen(gradient)
             return 0
         if node.kind == CALL:
-            gradients = source(gradient, self.linked)
+            gradients = source(gradient, partial(results_of, node) if self.linked else None)
         else:
             prim = <Primitive>source
             if prim.smooth and not is_float(node.code):
@@ -322,18 +326,23 @@ def mark_variable(NDArray array not None, NDArray buffer, bint adds):
 def record_call(tuple inputs, list outputs, backward):
     """Lazy copies of `outputs`, recorded as the work of a Python function.
 
-    `backward({position: gradient}, create_graph)` returns a gradient or None for each input.
+    `backward({position: gradient}, link)` returns a gradient or None for each input. `link` is None unless the pass is
+    itself recorded, and then gives the outputs' values their history back.
     """
-    cdef NDArray array
     cdef Node parent
     cdef tuple parents = tuple([(<NDArray>each).node if isinstance(each, NDArray) and is_tracked(each) else None
                                 for each in inputs])
+    if not (mode().recording and any([parent is not None for parent in parents])):
+        return [frozen(each) for each in outputs]
     cdef Node call = new_node(CALL, backward, parents)
-    cdef list results = [frozen(array) for array in outputs]
-    if mode().recording and any([parent is not None for parent in parents]):
-        call.live = any([parent is not None and parent.live for parent in parents])
-        for at, array in enumerate(results):
-            stamp(new_node(PART, at, (call,)), array).live = call.live
+    call.live = any([parent is not None and parent.live for parent in parents])
+    return results_of(call, outputs)
+
+
+def results_of(Node call, list outputs):
+    cdef list results = [frozen(each) for each in outputs]
+    for at, array in enumerate(results):
+        stamp(new_node(PART, at, (call,)), array).live = call.live
     return results
 
 

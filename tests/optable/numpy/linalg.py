@@ -25,6 +25,7 @@ REAL = regular(2, 3, 3, key=1)  # the gaps on its diagonal keep the eigenvalues 
 V, M, CUBE = spaced(5), spaced(3, 4), normal(2, 3, 2) * 3
 SYMMETRIC = [Case(SQUARE, **ONE_TRIANGLE), Case(BATCH, "U", **ONE_TRIANGLE), Case(EMPTY), Case(NO_BATCH)]
 NO_GRADIENT = dict(differs="MXNet gives it no gradient", only="gradient")
+HEAD_TWICE = dict(differs="MXNet multiplies by the head gradient twice", only="gradient")
 SIGNS = dict(differs="MXNet calls another LAPACK routine, which chooses other signs")
 OTHER_DTYPE = "solve", "tensorsolve", "eigh", "eigvalsh", "eig", "eigvals", "pinv", "norm"  # in MXNet, for integers
 NOTHING = dict(differs="MXNet leaves the result for an empty matrix unwritten")
@@ -230,10 +231,12 @@ ROWS = [
             Case(M, None, 1, True),
             Case(M, "nuc"),
             Case(V, 3),
-            Case(CUBE, 2, (2, 1), differs="MXNet scales the gradient wrongly", only="gradient"),
+            Case(CUBE, 2, (2, 1), **HEAD_TWICE),
             *[Case(V, order) for order in (1, 2, np.inf, -np.inf, 0.5, -1.5)],
-            *[Case(M, order) for order in ("fro", "inf", 1, -1, 2, -2)],
-            *[Case(CUBE, order, (-1, 1), True) for order in (None, "nuc", 1, -1, np.inf, -np.inf)],
+            *[Case(M, order) for order in ("fro", "inf")],
+            *[Case(M, order, **HEAD_TWICE) for order in (1, -1, 2, -2)],
+            Case(CUBE, None, (-1, 1), True),
+            *[Case(CUBE, order, (-1, 1), True, **HEAD_TWICE) for order in ("nuc", 1, -1, np.inf, -np.inf)],
             Case(CUBE, 0, 1),
             Case(normal()),
             Case(normal(2, 0), 3, 1),
