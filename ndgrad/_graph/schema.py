@@ -16,7 +16,7 @@ from ndgrad._ops.arguments import converter
 from ndgrad._ops.registry import OPERATORS, Operator
 
 MOST_OUTPUTS = 2**20
-_NUMPY_NAMES = "_np", "_random_randint"  # how the nodes of `np` begin
+_NUMPY_NAMES = "_np", "_linalg", "_random_randint"  # how the nodes of `np` begin
 _COUNTS = "num_args", "num_arrays", "num_outputs"  # what MXNet calls the number of a variadic operator's inputs
 
 

@@ -92,8 +92,8 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         entries[key] = iter([only_output(key, each) for each in symbols])
         given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
     call = spelled(operator, given)
-    is_own = call.schema.name.startswith(OWN_PREFIX)
-    hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if is_own else call.schema.name)
+    by_function = call.schema.name.startswith((OWN_PREFIX, "_linalg"))
+    hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if by_function else call.schema.name)
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
     node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
     return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())
