@@ -5,7 +5,12 @@ from ndgrad._core.array import NDArray
 
 class Parameter:
     def __init__(
-        self, plain: object, convert: Callable[..., Any], placed: bool = False, several: bool = False
+        self,
+        plain: object,
+        convert: Callable[..., Any],
+        placed: bool = False,
+        several: bool = False,
+        numbers: bool = False,
     ) -> None: ...
 
 class Operator:

@@ -164,7 +164,7 @@ INLINE float erf(float x) {
 // Most GPUs are slow at float64, and have a library that needs no vector form.
 #ifndef __CUDACC__
 
-// x / pi modulo 2, in [-1, 1]. Each 28-bit piece of 1 / pi multiplies a float exactly.
+// x / pi modulo 2, within 0.001 of [-1, 1]. Each 28-bit piece of 1 / pi multiplies a float exactly.
 INLINE double half_turns(float x) {
     double turns = 0;
     const auto add = [&](double piece) __attribute__((always_inline)) {
@@ -172,13 +172,13 @@ INLINE double half_turns(float x) {
         turns -= std::rint(turns);
     };
     add(0x517cc1bp-28), add(0x727220ap-56), add(0x94fe13ap-84), add(0xbe8fa9ap-112);
-    add(0x6ee06dbp-140), add(0x14acc9ep-168), add(0x21c820fp-196);
-    return 2 * turns;
+    add(0x6ee06dbp-140);
+    return 2 * turns + x * (0x14acc9ep-168 + 0x21c820fp-196);  // the rest is too small to need reducing
 }
 
-// sin(pi t) for t in [-1, 1].
+// sin(pi t) for t in [-1.5, 1.5].
 INLINE double sin_pi(double t) {
-    const double a = std::abs(t), angle = std::copysign(least(a, 1 - a), t) * PI;
+    const double a = std::abs(t), angle = least(a, 1 - a) * std::copysign(PI, t);
     return angle * factorial_series<1, 13, 2>(-angle * angle);
 }
 INLINE double cos_pi(double t) { return sin_pi(0.5 - std::abs(t)); }

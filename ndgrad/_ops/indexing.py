@@ -66,15 +66,23 @@ def _is_mask(item: Any) -> bool:
     return type(item) is numpy.ndarray or (isinstance(item, NDArray) and item.dtype is numpy.bool_)
 
 
-def true_positions(mask: Any, context: Context) -> list[NDArray]:
-    """An index array for each axis of a mask. From a GPU, only their length comes to the host."""
+def _flat_positions(mask: Any, context: Context) -> NDArray:
+    """From a GPU, only their number comes to the host."""
     if type(mask) is numpy.ndarray or device_of(context) is None or not mask.size:
         host = mask if type(mask) is numpy.ndarray else values_of(mask)
-        return [from_host(each, numpy.int64, context) for each in host.nonzero()]
+        return from_host(numpy.flatnonzero(host), numpy.int64, context)
     ranks = reduce.cumsum(layout.cast(layout.reshape(mask, (mask.size,)), numpy.int64), 0, False)
     count = values_of(layout.narrow(ranks, 0, mask.size - 1, 1)).item()
-    flat = sort.search(ranks, prim.iota(count, context))
-    return [flat // stride % length for stride, length in zip(_strides(mask.shape), mask.shape, strict=True)]
+    return sort.search(ranks, prim.iota(count, context))
+
+
+def true_positions(mask: Any, context: Context) -> list[NDArray]:
+    """An index array for each axis of a mask."""
+    rest, positions = _flat_positions(mask, context), []
+    for stride in _strides(mask.shape)[:-1]:
+        positions.append(rest // stride)
+        rest = rest - positions[-1] * stride
+    return [*positions, rest]
 
 
 def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
@@ -184,6 +192,9 @@ def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
         shape = part.shape
     elif shape and isinstance(key, NDArray) and key.ndim and key._type is not numpy.bool_:
         return published(prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0), x)
+    elif shape and isinstance(key, NDArray) and key.shape == shape:  # a mask for every element
+        flat = layout.reshape(x, (x.size,))
+        return published(prim.gather(flat, _flat_positions(_beside(key, x), x.context), 0), x)
     else:
         chosen = _select(x, key)
         part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or lone[: x.ndim]

@@ -20,8 +20,6 @@ METHODS: dict[str, "Operator"] = {}
 class Operator(core.Operator):
     """A function whose annotations convert and check its arguments, with `out=` and named errors."""
 
-    _parameter = staticmethod(parameter)
-
     def __init__(self, name: str, function: Callable[..., Any], *options: Any) -> None:
         super().__init__(name, function, *options)
         self.__name__ = self.__qualname__ = name.rpartition(".")[2]
@@ -32,6 +30,9 @@ class Operator(core.Operator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _find, (self._name,)
+
+    def _parameter(self, name: str, annotation: Any, default: Any) -> core.Parameter:
+        return parameter(name, annotation, default)
 
     def _describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, int, dict[str, core.Parameter]]:
         """The positional and variadic parameters, the place of `out`, and the parameters by name.

@@ -2,9 +2,13 @@
 
 import numpy
 
-import ndgrad._cpu.sort  # noqa: F401
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.tape import is_recording
+from ndgrad._core.write import is_live
+from ndgrad._cpu.sort import sorted_rows
+from ndgrad._primitives.index import take_along
 from ndgrad._types import Shape
 
 
@@ -26,3 +30,10 @@ order = Primitive("order", shape=_order_shape, params=("k", "descending"), dtype
 search = Primitive("search", shape=_search_shape, dtype=numpy.int64, vjp=dict(table=None, values=None))
 # How many are less.
 search_left = Primitive("search_left", shape=_search_shape, dtype=numpy.int64, vjp=dict(table=None, values=None))
+
+
+def ascending(x: NDArray) -> NDArray:
+    """The elements of each row in order. Unless that is differentiated, 0.0 and -0.0 may come either way round."""
+    if device_of(x.context) is None and not (is_recording() and is_live(x)):
+        return sorted_rows(x)
+    return take_along(x, order(x, x.shape[-1], False), x.ndim - 1)

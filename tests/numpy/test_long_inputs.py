@@ -36,3 +36,14 @@ def test_unique_rows_that_differ_late():
 def test_small_weights_are_not_lost_beside_a_large_one():
     weights = np.array([2**24] + [1] * 1000)
     assert np.bincount(np.zeros(1001, dtype="int64"), weights).tolist() == [2**24 + 1000]
+
+
+@pytest.mark.parametrize("shape", [(40_001,), (3, 20_000), (900, 50)])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "bool"])
+def test_sorting_and_extremes_where_threads_share_the_work(shape, dtype):
+    host = numpy.random.default_rng(0).normal(0, 30, shape).astype("int8" if dtype == "bool" else dtype).astype(dtype)
+    for _ in range(2):
+        x = np.array(host)
+        for name in "sort", "argmax", "argmin", "any", "all":
+            numpy.testing.assert_array_equal(getattr(np, name)(x).asnumpy(), getattr(numpy, name)(host), name)
+        host.flat[[-1, 30_000]] = numpy.nan if host.dtype.kind == "f" else 127

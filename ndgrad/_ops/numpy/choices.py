@@ -13,6 +13,8 @@ from ndgrad._ops.numpy.registry import function
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 
+_NUMBERS = int, float
+
 
 def choose(condition: NDArray, x: Operand, y: Operand) -> NDArray:
     """`where`, for operands of one dtype and a condition of any."""
@@ -43,7 +45,7 @@ def where(condition: NDArray, x: Operand | None = None, y: Operand | None = None
 @function("clip")
 def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None) -> NDArray:
     """Limit the elements to [a_min, a_max], where None is no limit. At a bound, `a` takes the gradient."""
-    if a.dtype in FLOATS and type(a_min) in (int, float) and type(a_max) in (int, float) and a_min <= a_max:  # type: ignore[operator]
+    if type(a_min) in _NUMBERS and type(a_max) in _NUMBERS and a.dtype in FLOATS and a_min <= a_max:  # type: ignore[operator]
         return prim.clip(a, a_min, a_max)
     dtype = result_dtype([each for each in (a, a_min, a_max) if each is not None])
     a = layout.astype(a, dtype)

@@ -102,7 +102,8 @@ def _spaced(start: Operand, stop: Operand, num: int, endpoint: bool, axis: int, 
     counts = layout.reshape(layout.cast(index.iota(num, context), numpy.float64), (num,) + (1,) * len(shape))
     values = counts * step + first
     if endpoint and num > 1:  # rounding could leave the last step just short
-        values = elementwise.where(elementwise.equal(counts, gaps), last, values)
+        corner = (gaps,) + (0,) * len(shape)
+        values = layout.set_window(values, layout.broadcast_to(last, (1, *shape)), corner, (1,) * len(corner))
     return [moveaxis.__wrapped__(values, (0,), (axis,)), step if gaps > 0 else step * numpy.nan]
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
 from ndgrad._ops.arguments import as_shape, normalize_axes, parsed
 from ndgrad._ops.numpy.promotion import BOOL, promoted, truth
-from ndgrad._ops.numpy.registry import function
+from ndgrad._ops.numpy.registry import either_class, function
 from ndgrad._ops.numpy.reshape import moveaxis
 from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._primitives import matmul as prim
@@ -74,13 +75,13 @@ def contract(a: NDArray, b: NDArray, summed: tuple[Shape, Shape], batch: tuple[S
     return layout.reshape(result, shape)
 
 
+@either_class
 @function("dot", method=True)
 def dot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of products over the last axis of `a`, and the last but one of `b`, or its only one."""
-    if a.dtype is not b.dtype:
-        a, b = promoted(a, b)
-    if a.ndim == b.ndim == 2:
-        return _product(a, b)
+    if a.ndim == b.ndim == 2 and a._type is b._type in FLOATS:
+        return prim.matmul(a, b, False, False)
+    a, b = promoted(as_legacy(a), as_legacy(b))
     return contract(a, b, ((a.ndim - 1,), (max(b.ndim - 2, 0),))) if a.ndim and b.ndim else a * b
 
 

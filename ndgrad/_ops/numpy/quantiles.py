@@ -66,10 +66,10 @@ def _quantiles(a: NDArray, q: NDArray, axis: Axes, method: str, keepdims: bool, 
         return layout.full(q.shape + shape, math.nan, float_dtype(a.dtype), a.context)
     kept = [each for each in range(a.ndim) if each not in axes]
     x = layout.reshape(layout.transpose(a, (*kept, *axes)), (rows, length))
-    order = sort.order(x, length, False)
+    ordered = sort.ascending(x)
 
     def ranked(ranks: NDArray) -> NDArray:
-        return index.take_along(x, index.take_along(order, ranks, 1), 1)
+        return index.take_along(ordered, ranks, 1)
 
     last = layout.full((1, 1), length - 1, numpy.int64, a.context)
     if skip_nan and a.dtype in FLOATS:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, ndarray
 from ndgrad._core.operator import Parameter
 from ndgrad._ops import arguments
 from ndgrad._ops.numpy.promotion import array_like
@@ -58,16 +58,16 @@ def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Argument
 
 class NumPyOperator(Operator):
     _takes_numbers = False  # given only numbers, it returns one
+    _either_class = False
 
     def __init__(self, name: str, function: Callable[..., Any], direct: Any = None) -> None:
         super().__init__(name, function, True, direct)
 
-    @staticmethod
-    def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
+    def _parameter(self, name: str, annotation: Any, default: Any) -> Parameter:
         options = members(annotation)
         if NDArray in options or Arrays in options:
-            plain = NDArray if NDArray in options else None
-            return Parameter(plain, _placed(name, annotation, default), True, Arrays in options)
+            plain = (ndarray if self._either_class else NDArray) if NDArray in options else None
+            return Parameter(plain, _placed(name, annotation, default), True, Arrays in options, float in options)
         return arguments.parameter(name, annotation, default)
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
@@ -101,3 +101,9 @@ def function(
         return made
 
     return register
+
+
+def either_class(made: NumPyOperator) -> NumPyOperator:
+    """For a function so short that making plain NDArrays of its arguments would show. It must work on both classes."""
+    made._either_class = True
+    return made

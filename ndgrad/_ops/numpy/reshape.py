@@ -8,7 +8,7 @@ from typing import Literal
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast, normalize_axis
 from ndgrad._ops.arguments import normalize_axes
-from ndgrad._ops.numpy.registry import function
+from ndgrad._ops.numpy.registry import either_class, function
 from ndgrad._primitives import layout
 from ndgrad._types import Shape
 
@@ -53,11 +53,12 @@ def copy(a: NDArray, order: Literal["C", "A", "K"] = "K") -> NDArray:
     return a
 
 
+@either_class
 @function("transpose")
 def transpose(a: NDArray, axes: Shape | None = None) -> NDArray:
     """The axes in the given order, by default reversed."""
     if axes is None:
-        return _reversed_axes(a)
+        return layout.transpose(a, (1, 0)) if a.ndim == 2 else _reversed_axes(a)
     if len(axes) != a.ndim:
         raise ValueError(f"axes {axes} do not fit shape {a.shape}")
     return layout.transpose(a, normalize_axes(axes, a.ndim) if (axes and min(axes) < 0) or a.ndim in axes else axes)
@@ -89,13 +90,14 @@ def rollaxis(a: NDArray, axis: int, start: int = 0) -> NDArray:
     return moveaxis.__wrapped__(a, (axis,), (start - (axis < start),))
 
 
+@either_class
 @function("expand_dims")
 def expand_dims(a: NDArray, axis: int | Shape) -> NDArray:
     """New axes of length 1, at these places in the result."""
     shape = a.shape
     if isinstance(axis, int):
         axis = normalize_axis(axis, len(shape) + 1)
-        return layout.reshape(a, (*shape[:axis], 1, *shape[axis:]))
+        return layout.reshape(a, shape[:axis] + (1,) + shape[axis:])
     axes, lengths = normalize_axes(axis, len(shape) + len(axis)), iter(shape)
     return layout.reshape(a, tuple([1 if at in axes else next(lengths) for at in range(len(shape) + len(axes))]))
 

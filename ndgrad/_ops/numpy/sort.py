@@ -1,4 +1,4 @@
-"""Sorting and searching. Every sort is stable, and puts NaN last."""
+"""Sorting and searching. Positions come from a stable sort, which puts NaN last."""
 
 import math
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from ndgrad._ops.numpy.index import inside
 from ndgrad._ops.numpy.promotion import BOOL, array_like, promote
 from ndgrad._ops.numpy.reduce import along, any_
 from ndgrad._ops.numpy.registry import Arrays, function
+from ndgrad._ops.numpy.reshape import swapaxes
 from ndgrad._ops.numpy.ufuncs import is_nan
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad._primitives import sort as prim
@@ -38,7 +39,8 @@ def argsort(a: NDArray, axis: int | None = -1, kind: Kind = None, order: str | N
 def sort(a: NDArray, axis: int | None = -1, kind: Kind = None, order: str | None = None) -> NDArray:
     """The elements in ascending order along `axis`, or flattened. Each keeps its gradient."""
     _no_fields(order)
-    return index.take_along(*ordered(*along(a, axis), 0, True))
+    a, axis = along(a, axis)
+    return swapaxes.__wrapped__(prim.ascending(swapaxes.__wrapped__(a, axis, -1)), axis, -1)
 
 
 @function("msort")

@@ -24,14 +24,14 @@ cdef class Parameter:
     """Converts one argument. Values whose type is exactly `plain` need no conversion.
 
     If it is `placed`, it may make arrays, and `convert` also gets the call's arguments, to put them beside those.
-    With `several`, it takes a sequence of arrays.
+    With `several`, it takes a sequence of arrays, and with `numbers`, Python's floats and small integers as they are.
     """
 
     cdef object plain, convert
-    cdef bint placed, several
+    cdef bint placed, several, numbers
 
-    def __init__(self, plain, convert, bint placed=False, bint several=False):
-        self.plain, self.convert, self.placed, self.several = plain, convert, placed, several
+    def __init__(self, plain, convert, bint placed=False, bint several=False, bint numbers=False):
+        self.plain, self.convert, self.placed, self.several, self.numbers = plain, convert, placed, several, numbers
 
     cdef object accept(self, object value, tuple args, dict kwargs, bint* numpy):
         if isinstance(value, ndarray):
@@ -40,6 +40,8 @@ cdef class Parameter:
                 return value
         if not self.placed:
             return self.convert(value)
+        if self.numbers and (type(value) is float or type(value) is int and value.bit_length() < 64):
+            return value
         if self.several and type(value) in (list, tuple) and are_arrays(value):
             return tuple([twin(each, False) for each in value])
         return self.convert(value, (*args, *kwargs.values()) if kwargs else args)

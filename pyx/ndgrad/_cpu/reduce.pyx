@@ -69,7 +69,7 @@ cdef int reduce_middle(void* loop, NDArray out, NDArray x, int64_t outer, int64_
 
 cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
     """Reduce each run of adjacent axes in turn, the longest first."""
-    cdef void* loop = find_loop(name, x.code)
+    cdef void* loop = find_loop(name, UINT8 if x.code == BOOL else x.code)
     cdef int64_t lengths[MAX_RANK + 3]  # of the kept and the reduced runs, alternately
     cdef int64_t outer, inner
     cdef int axis, at, count = 1
@@ -103,7 +103,7 @@ cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
 def provide_reduction(str name, tuple dtypes):
     @kernel(name, dtypes)
     def reduce(NDArray out, NDArray x, tuple axes):
-        if x.code == BOOL:
+        if x.code == BOOL and name == "sum":
             x = copy_of(x, INT32)
             total = new_array(out.shape, INT32, out.context)
             reduce_axes(name, total, x, axes)
@@ -119,10 +119,27 @@ cdef int whole_axis(str name, NDArray out, NDArray x, Py_ssize_t axis) except -1
     return 0
 
 
+cdef int search_vector(str name, NDArray out, NDArray x) except -1:
+    """In one pass that threads share: each block's extreme, then the first block with the best, then its element."""
+    cdef int code = UINT8 if x.code == BOOL else x.code
+    cdef NDArray extremes = new_array((ceil_div(x.size, ROW_BLOCK),), code, x.context)
+    cdef SlabLoop locate = <SlabLoop>find_loop(name, code)
+    cdef int64_t block, at
+    run(find_loop(name[3:], code), extremes, x, 1, x.size, 1, ROW_BLOCK, 0.5)
+    locate(&block, data_of(extremes), 1, extremes.size, 1, 1)
+    cdef int64_t start = block * ROW_BLOCK
+    locate(&at, data_of(x) + start * itemsize(code), 1, min(ROW_BLOCK, x.size - start), 1, 1)
+    (<int64_t*>data_of(out))[0] = start + at
+    return 0
+
+
 def provide_search(str name):
     @kernel(name, dtypes_with(name) + (numpy.bool_,))
     def search(NDArray out, NDArray x, Py_ssize_t axis):
-        whole_axis(name, out, x, axis)
+        if out.size == 1 and x.size > 2 * ROW_BLOCK:
+            search_vector(name, out, x)
+        else:
+            whole_axis(name, out, x, axis)
 
 
 @kernel("cumsum", dtypes_with("cumsum"))

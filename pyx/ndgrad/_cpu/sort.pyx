@@ -4,10 +4,12 @@ from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport itemsize
+from ndgrad._core.kernels cimport copy_into
 from ndgrad._core.storage cimport Block, new_block
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 
+from ndgrad._core.host import unfilled
 from ndgrad._core.kernels import kernel
 
 cdef enum:
@@ -50,6 +52,32 @@ def order(NDArray out, NDArray x, int64_t k, bint descending):
         parallel_for(<Task>find_loop("order_parts", x.code), &job, parts, work)
         job.values += length * itemsize(x.code)
         job.out += k
+
+
+cdef void sort_rows(void* rows, int64_t begin, int64_t end, int _thread) noexcept with gil:
+    (<object>rows)[begin:end].sort()  # which releases the GIL
+
+
+cdef void sort_parts(void* parts, int64_t begin, int64_t end, int _thread) noexcept with gil:
+    for part in (<list>parts)[begin:end]:
+        part.sort()
+
+
+def sorted_rows(NDArray x not None):
+    """Without positions to carry along, NumPy's vectorised sort is the faster one. Here it gets our threads."""
+    out, values = unfilled(x.shape, x._type, x.context)
+    copy_into(out, x)
+    if not x.size:
+        return out
+    rows = values.reshape(-1, x.shape[-1])
+    if len(rows) > 1 or x.size < LONG_ROW:
+        parallel_for(sort_rows, <void*>rows, len(rows), 16.0 * x.size)
+        return out
+    middle = x.size // 2
+    rows.partition(middle)
+    halves = [rows[0, :middle], rows[0, middle:]]
+    parallel_for(sort_parts, <void*>halves, 2, 16.0 * x.size)
+    return out
 
 
 cdef void search_values(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
