@@ -50,6 +50,15 @@ def test_every_operator_has_a_row():
     assert [op.name for op in ROWS if not op.cases] == []
 
 
+def test_every_function_of_np_that_gives_arrays_has_a_row():
+    """The others give Python values or nested lists, read a file or write in place. `tests/numpy` has those."""
+    others = """allclose array_equal array_equiv fill_diagonal genfromtxt histogramdd isscalar may_share_memory
+    min_scalar_type ndim promote_types put_along_axis result_type shape shares_memory size"""
+    named = {name for op in ROWS for name in op.names.split()}
+    own = [name for name in mx.np.__all__ if getattr(getattr(mx.np, name), "__module__", "") == "ndgrad.numpy"]
+    assert sorted(name for name in own if f"np.{name}" not in named and name != "ndarray") == others.split()
+
+
 @pytest.mark.parametrize("op", ROWS, ids=lambda op: op.name)
 def test_aliases_and_methods_agree(op):
     case = op.cases[0]
