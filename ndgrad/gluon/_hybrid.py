@@ -170,16 +170,16 @@ class SymbolBlock(HybridBlock):
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__(prefix="")
         self._prefix, self._params = "", ParameterDict("", params)
-        variables = [each for given in _flatten(inputs, "inputs")[0] for each in given]
-        if not all(isinstance(each, sym.Symbol) and not each._heads[0][0].call for each in variables):
+        given = _flatten(inputs, "inputs")[0]
+        if not all(isinstance(each, sym.Symbol) and not any(node.call for node, _ in each._heads) for each in given):
             raise InvalidValue("the inputs of a SymbolBlock must be variables")
+        variables = [each for symbol in given for each in symbol._apart()]
         self._input_names = [each.name for each in variables]
         flat, self._form = _flatten(
             outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs, "outputs"
         )
-        self._outputs = copy.copy(
-            sym.Group(flat, sym.Symbol)
-        )  # as one symbol, so that a pickle keeps the nodes that they share
+        # As one symbol, so that a pickle keeps the nodes that they share.
+        self._outputs = copy.copy(sym.Group(flat, sym.Symbol))
         graph = self._outputs._graph
         stated = {each.name: each.infer_type_partial()[1][0] for each in variables}
         dtypes = infer_dtypes(graph, {node: stated.get(node.name) for node in graph.variables}, numpy.float32)

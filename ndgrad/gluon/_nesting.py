@@ -12,7 +12,8 @@ _ARRAY, _NONE = 0, -1  # a number above 1 stands for a symbol with that many out
 
 def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Any]:
     if args is None or isinstance(args, NDArray | Symbol):
-        return [args], _NONE if args is None else len(args) if isinstance(args, Symbol) and len(args) > 1 else _ARRAY
+        count = len(args._heads) if isinstance(args, Symbol) else 1
+        return [args], _NONE if args is None else count if count > 1 else _ARRAY
     if not isinstance(args, list | tuple):
         raise InvalidValue(f"a traced block's {inout_str} must be arrays, None or lists of them, not {args!r}")
     parts = [_flatten(each, inout_str) for each in args]
@@ -30,4 +31,4 @@ def _regroup(args: Any, fmt: Any) -> Any:
         several = [next(items) for _ in range(form)]
         return Group(several) if isinstance(several[0], Symbol) else several
 
-    return take(iter(args), fmt)
+    return take(iter(args._apart() if isinstance(args, Symbol) else args), fmt)

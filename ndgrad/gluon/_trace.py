@@ -25,7 +25,7 @@ class Trace:
         self.inputs = inputs
         self.symbol = Group([each for each in flat if each is not None])
         self.classes = [as_legacy if type(x) is Symbol else as_numpy for x in flat if x is not None for _ in x._heads]
-        self.present = [each is not None for each in flat for _ in range(1 if each is None else len(each))]
+        self.present = [each is not None for each in flat for _ in range(1 if each is None else len(each._heads))]
         graph = self.graph = self.symbol._graph
         positions = {each._heads[0][0].name: at for at, each in enumerate(inputs) if each is not None}
         self.sources: list[Any] = [positions.get(node.name, parameters.get(node.name)) for node in graph.variables]

@@ -63,7 +63,7 @@ FUNCTIONS["Variable"] = var
 @_export
 def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] | None = None) -> Symbol:
     """One symbol with the outputs of all."""
-    symbols = list(symbols) if isinstance(symbols, Iterable) else []
+    symbols = [symbols] if isinstance(symbols, Symbol) else list(symbols) if isinstance(symbols, Iterable) else []
     if not symbols or not all(isinstance(each, Symbol) for each in symbols):
         raise InvalidType("Group needs a list of at least one Symbol, and nothing else")
     kinds = {type(each) for each in symbols}

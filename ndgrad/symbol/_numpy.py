@@ -41,6 +41,16 @@ class _Symbol(Symbol):
         arrays = [each for each in items if key_text((each,)) == '["index"]']
         return find("_getitem")(self, arrays, key)
 
+    def __len__(self) -> int:
+        """Refused for one output, since an array's length and items are its rows."""
+        if len(self._heads) == 1:
+            raise InvalidType(f"{self!r} has no length or items, since a graph does not know its rows; use np.split")
+        return len(self._heads)
+
+    def __iter__(self) -> Iterator[Symbol]:
+        len(self)
+        return super().__iter__()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_json, super().__reduce__()[1]
 
@@ -48,7 +58,11 @@ class _Symbol(Symbol):
     def num_outputs(self) -> int:
         return len(self._heads)
 
-    def astype(self, dtype: Any) -> Symbol:
+    def astype(
+        self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Symbol:
+        if order not in ("C", "A", "K") or casting != "unsafe" or not subok:
+            raise InvalidType("astype: a symbol takes only C's order, casting='unsafe' and subok=True")
         return make("Cast", "cast", self, dtype)
 
     def detach(self) -> Symbol:
@@ -96,7 +110,7 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if by_function else call.schema.name)
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
     node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
-    return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())
+    return _Symbol(node.outputs())._apart() if call.gives_list else _Symbol(node.outputs())
 
 
 def function_for(operator: Operator) -> Callable[..., Any]:

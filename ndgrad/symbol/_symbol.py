@@ -72,7 +72,10 @@ class Symbol:
         return len(self._heads)
 
     def __iter__(self) -> Iterator["Symbol"]:
-        return (type(self)((head,)) for head in self._heads)
+        return iter(self._apart())
+
+    def _apart(self) -> list["Symbol"]:
+        return [type(self)((head,)) for head in self._heads]
 
     @functools.cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -92,7 +95,7 @@ class Symbol:
         except IndexError:
             heads = ()
         if not heads:
-            raise InvalidIndex(f"{index} chooses none of the {len(self)} outputs")
+            raise InvalidIndex(f"{index} chooses none of the {len(self._heads)} outputs")
         return type(self)(heads)
 
     def __copy__(self, _memo: Any = None) -> "Symbol":

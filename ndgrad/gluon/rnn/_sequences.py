@@ -37,7 +37,7 @@ class Timeline:
         if not is_merged(sequence):
             return list(sequence)
         parts = self.F.split(sequence, num_outputs=self.length, axis=self.axis, squeeze_axis=True)
-        return [parts] if isinstance(parts, nd.NDArray) else list(parts)
+        return [parts] if self.length == 1 else list(parts)
 
     def merged(self, sequence: Any) -> Any:
         return sequence if is_merged(sequence) else self.F.stack(*sequence, axis=self.axis)
