@@ -29,13 +29,14 @@ from ndgrad._ops.registry import OPERATORS, Operator
 
 Values = dict[str, Any]
 OWN_PREFIX = "_ndgrad_v1_"
+NO_ARRAYS = "a graph cannot hold an array; make it an input or a Constant"
 INPUT = object()  # stands for a symbol among a call's arguments; a tuple of them, for a list
 
 
 def _constant(value: Any) -> Any:
     """An operand that is no symbol, as nested lists. The operator converts it each time it runs."""
     if isinstance(value, NDArray):
-        raise TypeError("a graph cannot hold an array; make it an input or a Constant")
+        raise TypeError(NO_ARRAYS)
     value = slice_text(value) if isinstance(value, slice) else parsed(value)
     if isinstance(value, list | tuple):
         return [_constant(each) for each in value]

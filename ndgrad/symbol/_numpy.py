@@ -3,17 +3,19 @@
 import numbers
 import re
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy
 
 import ndgrad._graph.spellings  # noqa: F401
+from ndgrad._core.array import NDArray
 from ndgrad._errors import REPORTED, InvalidType, report
 from ndgrad._graph.ir import Entry, connect, is_note, stored_key
-from ndgrad._graph.spelling import INPUT, OWN_PREFIX, signature_of, spelled
+from ndgrad._graph.spelling import INPUT, NO_ARRAYS, OWN_PREFIX, signature_of, spelled
 from ndgrad._ops.numpy import methods
 from ndgrad._ops.numpy.index import key_text
+from ndgrad._ops.numpy.promotion import checked_source, nearest_dtype
 from ndgrad._ops.numpy.registry import METHODS
 from ndgrad._ops.registry import OPERATORS, Operator, public
 from ndgrad.attribute import AttrScope
@@ -73,9 +75,37 @@ def _load_json(text: str) -> Symbol:
     return load_json(text).as_np_ndarray()
 
 
-def _as_symbols(items: Any) -> list[Any]:
-    """The constants in a list of arrays become nodes, beside its symbols."""
-    return [each if isinstance(each, Symbol) else find("copy")(each) for each in items]
+def symbols_among(value: Any) -> list[Symbol]:
+    if isinstance(value, list | tuple):
+        return [found for each in value if not isinstance(each, float | int) for found in symbols_among(each)]
+    return [value] if isinstance(value, Symbol) else []
+
+
+def constant(host: numpy.ndarray, dtype: Any, beside: Sequence[Symbol] = ()) -> Symbol:
+    made = find("_constant")(host.tolist(), dtype, *[beside] * bool(beside))
+    return made if host.size else made.reshape(host.shape)
+
+
+def as_symbol(value: Any, beside: Sequence[Symbol]) -> Symbol:
+    """What `array_like` is to arrays."""
+    if isinstance(value, Symbol):
+        return value
+    if inside := symbols_among(value):
+        return find("stack")([as_symbol(each, inside) for each in value])
+    if isinstance(value, NDArray):
+        raise TypeError(NO_ARRAYS)
+    host = checked_source(value)
+    if host.dtype.kind == "f" and (beside or not isinstance(value, numpy.ndarray)):
+        return constant(host, numpy.float32, beside)
+    return constant(host, nearest_dtype(host.dtype))
+
+
+def _needs_node(value: Any, beside: Sequence[Symbol]) -> bool:
+    """Whether the nested lists of an attribute would lose a NumPy array's dtype or shape."""
+    if not isinstance(value, numpy.ndarray) or not value.ndim:
+        return False
+    implied = bool(beside) if value.dtype.kind == "f" else value.dtype in (numpy.int64, numpy.bool_)
+    return not (implied and value.size)
 
 
 def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -92,19 +122,18 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if rewrite and (other := rewrite(_NP, types.SimpleNamespace(**signature.defaults | given))) is not None:
         return other
     entries: dict[str, Iterator[Entry]] = {}
+    beside = symbols_among(list(given.values()))
     for key, value in given.items():
-        several = isinstance(value, list | tuple) and any(isinstance(each, Symbol) for each in value)
-        if not (several or isinstance(value, Symbol)):
-            continue
         if key not in signature.arrays:
-            raise TypeError(f"{key} cannot be a symbol")
-        if key in signature.lists and not several:
+            if symbols_among(value):
+                raise TypeError(f"{key} cannot be a symbol")
+            continue
+        if key in signature.lists and isinstance(value, Symbol):
             raise TypeError(f"{key} must be a list, since a graph does not know how many rows a symbol has")
-        if several and key not in signature.lists:
-            value, several = find("stack")(value), False
-        symbols = _as_symbols(value) if key in signature.lists else [value]
-        entries[key] = iter([only_output(key, each) for each in symbols])
-        given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
+        items = value if key in signature.lists and isinstance(value, list | tuple | numpy.ndarray) else [value]
+        if symbols_among(value) or any(_needs_node(each, beside) for each in items):
+            entries[key] = iter([only_output(key, as_symbol(each, beside)) for each in items])
+            given[key] = (INPUT,) * len(items) if key in signature.lists else INPUT
     call = spelled(operator, given)
     by_function = call.schema.name.startswith((OWN_PREFIX, "_linalg"))
     hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if by_function else call.schema.name)

@@ -5,6 +5,7 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad._ops.numpy.einsum import arguments as _einsum_arguments
+from ndgrad._ops.numpy.promotion import checked_source as _checked_source
 from ndgrad.numpy._plain import NAMES as _PLAIN
 from ndgrad.symbol import _numpy as _symbols
 from ndgrad.symbol._numpy import _Symbol
@@ -28,8 +29,11 @@ def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
     """See `np.array`. The graph holds the values as text, so this is for small constants."""
     if isinstance(object, _Symbol):
         return object.copy() if dtype is None else object.astype(dtype)
-    typed = object.dtype if isinstance(object, _numpy.ndarray) else _numpy.float32
-    return _symbols.find("_constant")(_numpy.asarray(object).tolist(), typed if dtype is None else dtype)
+    if isinstance(object, list | tuple) and _symbols.symbols_among(object) and dtype is not None:
+        return _symbols.find("stack")([array(each, dtype) for each in object])
+    if dtype is None and (isinstance(object, _numpy.ndarray) or _symbols.symbols_among(object)):
+        return _symbols.as_symbol(object, ())
+    return _symbols.constant(_checked_source(object), _numpy.float32 if dtype is None else dtype)
 
 
 asarray = asanyarray = ascontiguousarray = array

@@ -55,3 +55,28 @@ def test_astype_takes_the_arguments_of_the_method():
     assert_graph_is_like_eager(lambda F, x: x.astype("int32", copy=False), np.array([1.5]))
     with pytest.raises(TypeError, match="casting"):
         var().astype("int32", casting="safe")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int32"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x + onp.array([200, 200], 'uint8')",
+        "x * onp.array([1, 2], 'int16')",
+        "x * onp.array([0.1, 0.2])",
+        "x * onp.zeros((0, 3, 2))",
+        "F.np.concatenate([x, [0.1]])",
+        "F.np.concatenate([x, onp.array([0.1]), onp.array([1], 'int8'), onp.zeros(0)])",
+        "F.np.concatenate([onp.ones(1, 'int8')] * 2) * x",
+        "F.np.stack([x.max(), 0.1])",
+        "F.np.add(x, [[x[0], x[1]], [x[1], 0.5]])",
+        "F.np.negative(onp.array([0.1])) * x",
+        "F.np.array([x, x])",
+        "F.np.array([[x[0], 0.1]], dtype='float64')",
+        "F.np.array(onp.zeros((0, 2), 'int16')) + x",
+        "x[onp.array([1, 1], 'int32')]",
+        "x[onp.zeros((0, 2), 'int64')]",
+    ],
+)
+def test_constants_keep_their_dtype_precision_and_shape(source, dtype):
+    assert_graph_is_like_eager(eval(f"lambda F, x: {source}"), np.array([100, 3], dtype=dtype))
