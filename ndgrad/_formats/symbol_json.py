@@ -7,6 +7,7 @@ from ndgrad._errors import REPORTED, located
 from ndgrad._formats.files import looks_like
 from ndgrad._graph import schema
 from ndgrad._graph.ir import (
+    INTERFACE,
     SHORT_KEYS,
     CycleError,
     Entries,
@@ -17,10 +18,20 @@ from ndgrad._graph.ir import (
     sort_attributes,
     stored_key,
 )
+from ndgrad._graph.shapes import has_ambiguous_shape
 from ndgrad._modes import is_np_shape
 
 _VERSION, _OLDEST = 10901, 800
 _ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
+
+
+def _interface(node: Node) -> dict[str, str]:
+    """The note for a node that would be misread in a file of the current mode."""
+    if node.call:
+        own, ambiguous = "np" if node.call.promotes else "nd", schema.serves_both(node.call.schema.name)
+    else:
+        own, ambiguous = node.notes.get(INTERFACE, "nd"), has_ambiguous_shape(node.notes)
+    return {INTERFACE: own} if ambiguous and (own == "np") != is_np_shape() else {}
 
 
 def write(graph: Graph) -> str:
@@ -33,7 +44,7 @@ def write(graph: Graph) -> str:
     encode = json.JSONEncoder(ensure_ascii=False).encode  # MXNet cannot read \u escapes
     for node in graph.nodes:
         described: dict[str, Any] = dict(op=node.call.schema.name if node.call else "null", name=node.name)
-        if attrs := node.attrs:
+        if attrs := node.attrs | _interface(node):
             described["attrs"] = dict(sorted(attrs.items()))
         lines.append(encode(described | dict(inputs=entries(node.inputs))))
         rows.append(rows[-1] + max(node.output_count, node.call.traits.hidden if node.call else 0))
@@ -84,9 +95,12 @@ def _attributes(described: Any) -> dict[str, str]:
 
 def _node(described: Any, inputs: Entries, version: int, is_numpy: bool) -> Node:
     name, op, attrs = _field(described, "name", str), _field(described, "op", str), _attributes(described)
+    is_numpy = attrs.pop(INTERFACE) == "np" if INTERFACE in attrs else is_numpy
     if op == "null":
         if inputs:
             raise ValueError("a variable has no inputs")
+        if is_numpy and has_ambiguous_shape(attrs):
+            attrs[INTERFACE] = "np"
         return Node(name, {stored_key(key): value for key, value in attrs.items()})
     found = schema.find(op, is_numpy)
     # Old files set an input's multipliers on its operator, as in "weight_lr_mult".

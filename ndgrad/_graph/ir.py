@@ -9,6 +9,9 @@ from ndgrad._graph.schema import Call, Schema
 # MXNet stores these with double underscores, and shows them both ways.
 SHORT_KEYS = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"
 
+# A note, 'np' or 'nd', on a node that the two would read differently. It overrides a file's is_np_shape.
+INTERFACE = "__ndgrad_v1_interface__"
+
 
 class Node:
     """A variable if it has no `call`. Its `notes` are the attributes that are not the operator's parameters."""

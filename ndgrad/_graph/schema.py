@@ -123,6 +123,10 @@ def find(name: str, numpy_first: bool = False) -> Schema:
     return found
 
 
+def serves_both(name: str) -> bool:
+    return name.startswith(_NUMPY_NAMES) and find(name, True) is not find(name, False)
+
+
 def _legacy(name: str) -> Schema | None:
     stored = {traits.stored_as: own for own, traits in TRAITS.items() if traits.stored_as}
     names = {

@@ -6,6 +6,7 @@ A shape is None if even its rank is unknown, and holds None for each unknown len
 import contextlib
 import heapq
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
 from ndgrad._errors import REPORTED, UNTRACEABLE, NeedsValues
-from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.ir import INTERFACE, Graph, Node
 from ndgrad._graph.schema import Call
 from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import Partial
@@ -35,16 +36,25 @@ def _stated(shape: Any) -> Known:
     return None if shape is None else tuple([each if each > 0 else None for each in as_shape(shape)]) or None
 
 
+def _stated_for_numpy(shape: Any) -> Known:
+    return tuple([each if each >= 0 else None for each in as_shape(shape)])
+
+
+def has_ambiguous_shape(notes: Mapping[str, str]) -> bool:
+    """Whether `__shape__` has no axes or a 0, which only with NumPy shapes mean what they say."""
+    return bool(re.search(r"[(\[]\s*[)\]]|\b0", notes.get("__shape__", "")))
+
+
 def stated_shape(node: Node) -> Known:
-    """What a variable's `__shape__` says, in the notation of either mode."""
+    """What a variable's `__shape__` says."""
+    if node.notes.get(INTERFACE) == "np" and has_ambiguous_shape(node.notes):
+        return _stated_for_numpy(node.notes["__shape__"])
     return _stated(node.notes.get("__shape__", "None").replace("None", "()"))
 
 
 def from_mxnet(shape: Any) -> Known:
     """MXNet writes 0 for an unknown length and () for an unknown rank; with NumPy shapes, -1 and None."""
-    if shape is None or not is_np_shape():
-        return _stated(shape)
-    return tuple([each if each >= 0 else None for each in as_shape(shape)])
+    return _stated_for_numpy(shape) if shape is not None and is_np_shape() else _stated(shape)
 
 
 def to_mxnet(shape: Known) -> Any:

@@ -123,7 +123,7 @@ class Parameter:
         self._shape = self._merged(as_shape(shape))
 
     def _merged(self, new: Shape) -> Shape:
-        old = self._shape or new
+        old = self._shape or (() if self._shape == () and (self._is_numpy or is_np_shape()) else new)
         if len(old) != len(new) or any(a > 0 and b > 0 and a != b for a, b in zip(old, new, strict=True)):
             raise Mismatch(f"parameter {self.name!r} has shape {old}, which does not fit {new}")
         return tuple(map(max, old, new))

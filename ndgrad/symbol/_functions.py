@@ -9,7 +9,9 @@ import numpy
 from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._formats.files import naming
-from ndgrad._graph.ir import Node, is_note, stored_key
+from ndgrad._graph.shapes import has_ambiguous_shape
+from ndgrad._modes import is_np_shape
+from ndgrad._graph.ir import INTERFACE, Node, is_note, stored_key
 from ndgrad._ops.arguments import as_shape, check_dense
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.attribute import AttrScope
@@ -54,7 +56,10 @@ def var(
             __wd_mult__=wd_mult,
         )
         notes = AttrScope.current.get(attr) | {key: each for key, each in (stated | kwargs).items() if each is not None}
-    return Symbol(Node(name, {stored_key(key): str(each) for key, each in notes.items()}).outputs())
+    texts = {stored_key(key): str(each) for key, each in notes.items()}
+    if is_np_shape() and has_ambiguous_shape(texts):
+        texts[INTERFACE] = "np"
+    return Symbol(Node(name, texts).outputs())
 
 
 FUNCTIONS["Variable"] = var

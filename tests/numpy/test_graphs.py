@@ -80,3 +80,45 @@ def test_astype_takes_the_arguments_of_the_method():
 )
 def test_constants_keep_their_dtype_precision_and_shape(source, dtype):
     assert_graph_is_like_eager(eval(f"lambda F, x: {source}"), np.array([100, 3], dtype=dtype))
+
+
+@pytest.mark.parametrize("written, read", [(False, False), (False, True), (True, False), (True, True)])
+def test_a_node_keeps_its_meaning_in_every_mode(written, read):
+    with mx.np_shape(False):
+        unknown = sym.var("u", shape=(0, 3))
+    x = sym.var("x")
+    parts = [sym.np.linalg.det(x), sym.linalg.det(x), var("s", shape=()), var("e", shape=(0, 3)), unknown]
+    graph = sym.Group(parts)
+    with mx.np_shape(written):
+        text = graph.tojson()
+    with mx.np_shape(read):
+        loaded = sym.load_json(text)
+    for each in graph, loaded:
+        assert each.infer_shape_partial(x=(2, 2))[1] == [(), (1,), (), (0, 3), (-1, 3)]
+
+
+def test_a_file_of_mxnet_may_state_a_shape_without_axes():
+    node = dict(op="null", name="x", attrs=dict(__shape__="()"), inputs=[])
+    text = json.dumps(dict(nodes=[node], heads=[[0, 0]], attrs=dict(is_np_shape=["int", 1])))
+    assert sym.load_json(text).infer_shape()[1] == [()]
+
+
+class Weighted(gluon.HybridBlock):
+    def __init__(self, function, shape):
+        super().__init__()
+        self.function = function
+        self.w = self.params.get("w", shape=shape, init="ones", allow_deferred_init=True)
+
+    def hybrid_forward(self, F, x, w):
+        return self.function(F, x, w)
+
+
+def test_a_parameter_without_axes_has_a_known_shape():
+    net = nn.HybridSequential()
+    net.add(Weighted(lambda F, x, w: x * w, ()), nn.Dense(2))
+    net.initialize()
+    net.infer_shape(np.ones((1, 3)))
+    assert net[1].weight.shape == (2, 3)
+    with pytest.raises(mx.MXNetError, match=r"has shape \(\)"):
+        net[0].w.set_data(np.ones(3))
+    assert net[0].w.shape == ()
