@@ -184,8 +184,10 @@ class _Inference:
             self.suggest(inputs[0], traits.from_output(call.settings, shapes[inputs[0]], result))
         if traits.broadcasts and None not in (operands := [shapes[value] for value in inputs]):
             self.suggest(output, _broadcast(operands))
-        if traits.joins_along:
-            self.join(inputs, output, traits.joins_along(call.settings))
+        if traits.joins_along and (axis := traits.joins_along(call.settings)) is not None:
+            self.join(inputs, output, axis)
+        if traits.summed_axes and len(inputs) == 2 and all(shapes[value] for value in inputs):
+            self.match(inputs, traits.summed_axes(call.settings, len(shapes[inputs[1]] or ())))
         if traits.input_shapes and (data := shapes[inputs[0]]) is not None:
             try:
                 wanted = traits.input_shapes(call.settings, data)
@@ -195,6 +197,17 @@ class _Inference:
                 ) from None
             for name, value in zip(call.inputs, inputs, strict=False):
                 self.suggest(value, wanted.get(name))
+
+    def match(self, inputs: list[int], axes: tuple[Any, Any]) -> None:
+        """Give the pairs of `axes` equal lengths. The operator itself reports any that do not fit."""
+        shapes: list[Any] = [self.shapes[value] for value in inputs]
+        for pair in zip(*map(as_shape, axes), strict=False):
+            if all(-len(shape) <= axis < len(shape) for shape, axis in zip(shapes, pair, strict=True)):
+                length = max(
+                    [shape[axis] for shape, axis in zip(shapes, pair, strict=True)], key=lambda n: n is not None
+                )
+                for value, shape, axis in zip(inputs, shapes, pair, strict=True):
+                    self.suggest(value, with_length(shape, axis % len(shape), length))
 
     def join(self, inputs: list[int], output: int, axis: int) -> None:
         common = None

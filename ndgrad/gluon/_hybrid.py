@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy
@@ -19,7 +19,7 @@ from ndgrad._graph.ir import Node
 from ndgrad._graph.shapes import stated_shape, to_mxnet
 from ndgrad.gluon._block import Block, Hook
 from ndgrad.gluon._nesting import _flatten, _regroup
-from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter
+from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._trace import Trace
 
@@ -30,6 +30,11 @@ def _first_tensor(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return next((found for each in value if (found := _first_tensor(each)) is not None), None)
     return value if isinstance(value, NDArray | sym.Symbol) else None
+
+
+def _finish(parameters: Iterable[Parameter]) -> None:
+    for each in parameters:
+        each._finish_deferred_init()
 
 
 class HybridBlock(Block):
@@ -91,13 +96,14 @@ class HybridBlock(Block):
             with self.name_scope():
                 variables = {key: type(first)(each.var()._heads) for key, each in self._reg_params.items()}
                 return self.hybrid_forward(sym, x, *args, **variables)
-        if self._active:
-            return self._run_graph((x, *args), first)
+        if self._active and (result := self._run_graph((x, *args), first)) is not None:
+            return result
         with first.context as context:
             try:
                 arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
             except DeferredInitializationError:
-                self._finish_parameters((x, *args), self._reg_params.values())
+                self.infer_shape(x, *args)
+                _finish(self._reg_params.values())
                 arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
             return self.hybrid_forward(nd, x, *args, **arrays)
 
@@ -118,19 +124,18 @@ class HybridBlock(Block):
             trace = self._traces_by_form[key] = Trace(inputs, result, dict(self.collect_params().items()))
         return trace, flat
 
-    def _finish_parameters(self, args: Sequence[Any], parameters: Any) -> None:
-        self.infer_shape(*args)
-        for each in parameters:
-            each._finish_deferred_init()
-
     def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
+        """None if this call must run eagerly: behind a mask, only a child's real input gives its shapes."""
         trace, flat = self._trace_for(args)
         watch = self._call_op_hook if self._op_hook else None
         try:
             return trace.run(flat, first.context, watch)
         except DeferredInitializationError:
             pass
-        self._finish_parameters(args, trace.parameters.values())
+        self.infer_shape(*args)
+        if not isinstance(self, SymbolBlock) and not all(is_known(each.shape) for each in trace.parameters.values()):
+            return None
+        _finish(trace.parameters.values())
         return trace.run(flat, first.context, watch)
 
     def _call_op_hook(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:

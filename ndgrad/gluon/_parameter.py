@@ -138,9 +138,7 @@ class Parameter:
             if self._data is not None and not force_reinit:
                 return
             if not (is_known(self._shape) or self._allow_deferred_init):
-                raise InvalidValue(
-                    f"parameter {self.name!r} cannot be initialized with the unknown shape {self._shape}"
-                )
+                raise InvalidValue(f"parameter {self.name!r} cannot be initialized with the unknown shape {self.shape}")
             default = initializer.Uniform() if default_init is None else default_init
             plan = next(each for each in (init, self.init, default) if each is not None), contexts(ctx), default
             if is_known(self._shape):
@@ -152,7 +150,7 @@ class Parameter:
         with _lock:
             if self._deferred_init:
                 if not is_known(self._shape):
-                    raise Mismatch(f"the inputs do not give the shape of parameter {self.name!r}, so far {self._shape}")
+                    raise Mismatch(f"the inputs do not give the shape of parameter {self.name!r}, so far {self.shape}")
                 self._create(*self._deferred_init)
 
     def _create(self, init: Any, places: list[Context], default: Any) -> None:

@@ -122,3 +122,55 @@ def test_a_parameter_without_axes_has_a_known_shape():
     with pytest.raises(mx.MXNetError, match=r"has shape \(\)"):
         net[0].w.set_data(np.ones(3))
     assert net[0].w.shape == ()
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize(
+    "source, stated, found",
+    [
+        ("F.np.dot(x, w)", (-1, 4), (3, 4)),
+        ("F.np.dot(x, w)", (-1,), (3,)),
+        ("F.np.dot(w, x)", (4, -1), (4, 2)),
+        ("F.np.dot(x, F.np.tanh(w).T)", (4, -1), (4, 3)),
+        ("x @ w", (5, -1, 4), (5, 3, 4)),
+        ("F.np.inner(x, w)", (4, -1), (4, 3)),
+        ("F.np.tensordot(x, w)", (-1, -1, 4), (2, 3, 4)),
+        ("F.np.tensordot(x, w, ([1], [1]))", (4, -1), (4, 3)),
+        ("F.np.tensordot(x, w, (0, -1))", (4, -1), (4, 2)),
+        ("F.np.concatenate([x, w], 1)", (5, 1, -1), (5, 1, 3)),
+    ],
+)
+def test_products_and_joins_give_a_parameter_its_shape(source, stated, found, hybrid):
+    block = Weighted(eval(f"lambda F, x, w: {source}"), stated)
+    block.initialize()
+    block.hybridize(hybrid)
+    block(np.ones((5, 2, 3)))
+    assert block.w.shape == found
+
+
+def test_an_error_names_a_shape_that_nothing_gives():
+    block = Weighted(lambda F, x, w: x * w, (1, -1))
+    block.initialize()
+    block.hybridize()
+    with pytest.raises(mx.MXNetError, match=r"so far \(1, -1\)"):
+        block(np.ones((2, 3)))
+
+
+def test_a_hybridized_layer_behind_a_mask_finds_its_shapes(tmp_path):
+    def trained(hybrid):
+        net = nn.HybridSequential()
+        net.add(nn.HybridLambda(lambda F, x: x[x[:, 0] > 0]), nn.BatchNorm(), nn.Dense(2))
+        net.initialize(mx.init.One())
+        net.hybridize(hybrid)
+        for rows in 3, 4:
+            with mx.autograd.record():
+                out = net(np.arange(rows * 3).reshape(-1, 3))
+            out.backward()
+        return net, [out, net[1].running_mean.data(), net[2].weight.grad()]
+
+    net, results = trained(True)
+    for got, want in zip(results, trained(False)[1], strict=True):
+        assert_same(got, want)
+    net.export(str(tmp_path / "net"))
+    loaded = gluon.SymbolBlock.imports(tmp_path / "net-symbol.json", "data", tmp_path / "net-0000.params")
+    assert_same(loaded(np.eye(3)), net(np.eye(3)))

@@ -105,6 +105,7 @@ spell(
     lambda p: None,
     lambda num_args, dim=1: dict(seq=inputs(num_args), axis=dim),
 )
+describe("np.concatenate", joins_along=lambda p: p.axis if all(each is INPUT for each in p.seq) else None)
 describe("np.concatenate np.hstack np.dstack np.matmul", outputs=lambda p: ["out"])
 
 

@@ -3,11 +3,24 @@
 from typing import Any
 
 from ndgrad._graph.spelling import INPUT, Values, alike, inputs, spell
+from ndgrad._graph.traits import describe
 from ndgrad._ops.arguments import as_shape
 
 alike("_np_dot", "np.dot", "a b")
 alike("_npi_matmul", "np.matmul", "a b")
 alike("_npi_tensordot_int_axes", "np.tensordot", "a b", "axes", only=lambda p: isinstance(p.axes, int))
+
+
+def _tensordot_axes(p: Any, rank: int) -> tuple[Any, Any]:
+    if not isinstance(p.axes, int):
+        return p.axes[:1] and p.axes[0], p.axes[1:] and p.axes[1]
+    count = min(p.axes, rank)
+    return tuple(range(-count, 0)), tuple(range(count))
+
+
+describe("np.dot np.matmul", summed_axes=lambda p, rank: (-1, max(rank - 2, 0)))
+describe("np.inner", summed_axes=lambda p, rank: (-1, -1))
+describe("np.tensordot", summed_axes=_tensordot_axes)
 
 
 def _write_tensordot(p: Any) -> Values:

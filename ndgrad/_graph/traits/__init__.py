@@ -36,7 +36,8 @@ class Traits:
     input_shapes: Callable[[Any, Partial], dict[str, Partial]] | None = None  # given that of the first input
     from_output: Callable[[Any, Partial | None, Partial], Partial | None] | None = None  # refines the first input
     broadcasts: bool = False  # the output is shaped by broadcasting the inputs
-    joins_along: Callable[[Any], int] | None = None  # on every other axis, all inputs are like the output
+    joins_along: Callable[[Any], int | None] | None = None  # on every other axis, all inputs are like the output
+    summed_axes: Callable[[Any, int], tuple[Any, Any]] | None = None  # of two factors, given the second one's rank
     open_shape: Callable[[Any], Partial | None] | None = None  # of a result that its consumers may complete
     completed: Callable[[Any, Any], dict[str, Any]] = lambda p, shape: dict(shape=shape)
 
