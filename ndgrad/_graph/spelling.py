@@ -87,6 +87,14 @@ class Spelling(Schema):
         self.signature = signature_of(operator)
         self.converters = self.signature.converters
 
+    def values(self, attrs: Mapping[str, str]) -> Values:
+        given = {key: parsed(text) for key, text in attrs.items() if key != "ctx"}
+        try:
+            return self.read(**given)
+        except TypeError:
+            inspect.signature(self.read).bind(**given)  # its message names the attribute, and not our function
+            raise
+
     def call(self, arguments: Mapping[str, Any]) -> "SpelledCall":
         texts = {key: numpy.dtype(x).name if isinstance(x, type) else str(x) for key, x in arguments.items()}
         return SpelledCall(self, texts)
@@ -104,7 +112,7 @@ class SpelledCall(Call):
 
     def __init__(self, spelling: Spelling, attrs: dict[str, str]) -> None:
         signature = spelling.signature
-        values = spelling.read(**{key: parsed(text) for key, text in attrs.items() if key != "ctx"})
+        values = spelling.values(attrs)
         self.schema, self.attrs = spelling, attrs
         self.inputs = sorted(
             signature.inputs(values), key=lambda name: name in spelling.order and spelling.order.index(name)
@@ -259,6 +267,8 @@ def _same(a: Values, b: Values) -> bool:
 
 
 def _bare(value: Any) -> str:
+    if isinstance(value, str):
+        return repr(value)
     return re.sub(r"[\[(]([^,\[(]*?),?[])]", r"\1", repr(value)).translate(str.maketrans("()", "[]"))
 
 

@@ -174,3 +174,22 @@ def test_a_hybridized_layer_behind_a_mask_finds_its_shapes(tmp_path):
     net.export(str(tmp_path / "net"))
     loaded = gluon.SymbolBlock.imports(tmp_path / "net-symbol.json", "data", tmp_path / "net-0000.params")
     assert_same(loaded(np.eye(3)), net(np.eye(3)))
+
+
+@pytest.mark.parametrize("text", ['a"b\n\\ é', "1e3", "None", " x ", "[1, 2]", "(1,)", "'q'", "", "007"])
+def test_a_message_stays_as_it_was_written(text):
+    graph = sym.load_json(sym.npx.constraint_check(var(), text).tojson())
+    with pytest.raises(ValueError) as caught:
+        graph.eval(x=np.zeros(1))
+    assert str(caught.value).endswith(f": {text}")
+
+
+@pytest.mark.parametrize(
+    "attrs, message",
+    [(dict(a_min="0"), "missing a required argument: 'a_max'"), (dict(a_min="0", a_max="1", z="1"), "got an .* 'z'")],
+)
+def test_a_damaged_node_names_its_attribute(attrs, message):
+    graph = json.loads(sym.np.clip(var(), 0, 1, name="c").tojson())
+    graph["nodes"][1]["attrs"] = attrs
+    with pytest.raises(mx.MXNetError, match=f"node 'c': {message}"):
+        sym.load_json(json.dumps(graph))
