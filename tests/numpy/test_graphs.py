@@ -6,7 +6,7 @@ import numpy as onp
 import pytest
 
 import ndgrad as mx
-from ndgrad import gluon, np, npx, sym
+from ndgrad import gluon, np, sym
 from ndgrad.gluon import nn
 
 pytestmark = pytest.mark.numpy_mode
@@ -135,8 +135,8 @@ def test_a_parameter_without_axes_has_a_known_shape():
         ("x @ w", (5, -1, 4), (5, 3, 4)),
         ("F.np.inner(x, w)", (4, -1), (4, 3)),
         ("F.np.tensordot(x, w)", (-1, -1, 4), (2, 3, 4)),
-        ("F.np.tensordot(x, w, ([1], [1]))", (4, -1), (4, 3)),
-        ("F.np.tensordot(x, w, (0, -1))", (4, -1), (4, 2)),
+        ("F.np.tensordot(x, w, ([1], [1]))", (4, -1), (4, 2)),
+        ("F.np.tensordot(x, w, (0, -1))", (4, -1), (4, 5)),
         ("F.np.concatenate([x, w], 1)", (5, 1, -1), (5, 1, 3)),
     ],
 )

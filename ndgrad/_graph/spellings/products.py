@@ -13,7 +13,7 @@ alike("_npi_tensordot_int_axes", "np.tensordot", "a b", "axes", only=lambda p: i
 
 def _tensordot_axes(p: Any, rank: int) -> tuple[Any, Any]:
     if not isinstance(p.axes, int):
-        return p.axes[:1] and p.axes[0], p.axes[1:] and p.axes[1]
+        return tuple(p.axes) if len(p.axes) == 2 else ((), ())
     count = min(p.axes, rank)
     return tuple(range(-count, 0)), tuple(range(count))
 
