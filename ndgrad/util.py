@@ -30,6 +30,8 @@ def reset_np() -> None:
 
 def set_np_shape(active: bool) -> bool:
     """Set the switch that `is_np_shape` reads, and return its old state."""
+    if not active and is_np_array():
+        raise _InvalidValue("NumPy arrays need NumPy shapes; use reset_np() to turn both off")
     return _modes.SHAPE.set(active)
 
 

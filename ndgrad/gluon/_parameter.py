@@ -40,6 +40,11 @@ def is_known(shape: Shape | None) -> bool:
     return shape is not None and min(shape, default=is_np_shape()) > 0
 
 
+def current_array(value: Any, ctx: Context | None = None) -> NDArray:
+    """`array` of the current mode. Only that of `np` keeps a NumPy array's dtype."""
+    return (nd.np if is_np_array() else nd).array(value, ctx=ctx)
+
+
 class Parameter:
     """An array that training changes. `initialize` gives it values; a length of 0 in `shape` is inferred later.
 
@@ -310,7 +315,7 @@ class Constant(Parameter):
     """A parameter that holds `value`, and that training leaves alone."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        self.value = value if isinstance(value, NDArray) else current_array(value)
         super().__init__(
             name, "null", self.value.shape, self.value.dtype, init=_Value(self.value), differentiable=False
         )

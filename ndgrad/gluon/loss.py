@@ -9,9 +9,11 @@ import numbers as _numbers
 from typing import Any as _Any
 
 from ndgrad._choices import check_choice as _check_choice
+from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
+from ndgrad.symbol import Symbol as _Symbol
 
 _Tensor = _Any  # an NDArray or a Symbol
 
@@ -21,7 +23,8 @@ def _apply_weighting(F: _Any, loss: _Tensor, weight: _Any = None, sample_weight:
     if weight is not None and not isinstance(weight, _numbers.Real):
         raise _InvalidType(f"weight must be a number, got {type(weight).__name__}; an array is a sample_weight")
     if sample_weight is not None:
-        loss = F.broadcast_mul(loss, sample_weight)
+        is_legacy = type(loss) in (_NDArray, _Symbol)  # np also takes masks, and weights of other dtypes
+        loss = F.broadcast_mul(loss, sample_weight) if is_legacy else F.np.multiply(loss, sample_weight)
     return loss if weight is None or weight == 1 else loss * weight
 
 
@@ -59,7 +62,10 @@ class Loss(_HybridBlock):
         return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
 
     def _per_sample(self, F: _Any, terms: _Tensor, sample_weight: _Tensor) -> _Tensor:
-        return F.mean(_apply_weighting(F, terms, self._weight, sample_weight), axis=self._batch_axis, exclude=True)
+        terms = _apply_weighting(F, terms, self._weight, sample_weight)
+        if isinstance(terms, _NDArray) and not terms.ndim:
+            return terms
+        return F.mean(terms, axis=self._batch_axis, exclude=True)
 
 
 class L2Loss(Loss):

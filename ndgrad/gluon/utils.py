@@ -13,12 +13,12 @@ from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._modes import is_np_shape as _is_np_shape
-from ndgrad._ops.conversion import in_current_class as _in_current_class
 from ndgrad._primitives.layout import is_float as _is_float
 from ndgrad._primitives.layout import widened as _widened
 from ndgrad.context import Context as _Context
 from ndgrad.gluon._block import HookHandle
 from ndgrad.gluon._download import check_sha1, download, replace_file
+from ndgrad.gluon._parameter import current_array as _current_array
 from ndgrad.gluon._parameter import is_known as _is_known
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known"]
@@ -49,7 +49,7 @@ def split_and_load(
     if isinstance(ctx_list, _Context) or not ctx_list:
         raise _InvalidValue(f"ctx_list must be a list of at least one context, got {ctx_list!r}")
     if not isinstance(data, _NDArray):
-        data = _in_current_class(_nd.array(data, ctx=ctx_list[0]))
+        data = _current_array(data, ctx_list[0])
     parts = split_data(data, len(ctx_list), batch_axis, even_split) if len(ctx_list) > 1 else [data]
     return [part.as_in_context(context) for part, context in zip(parts, ctx_list, strict=True)]
 

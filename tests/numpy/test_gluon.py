@@ -197,3 +197,33 @@ def test_clipping_by_the_global_norm():
     arrays = [np.array([3]), np.array(4)]
     assert gluon.utils.clip_global_norm(arrays, 1) == pytest.approx(5)
     assert [each.item() for each in arrays] == pytest.approx([0.6, 0.8])
+
+
+@pytest.mark.numpy_mode
+@hybrid_or_not
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float64"])
+def test_a_mask_of_any_dtype_weighs_a_loss(dtype, hybrid):
+    mask = np.array([[1], [0]], dtype=dtype)
+    loss, gradient = forward_and_back(gluon.loss.L2Loss(), hybrid, np.full((2, 2), 2), np.zeros((2, 2)), mask)
+    assert (loss.tolist(), gradient.tolist()) == ([2, 0], [[1, 1], [0, 0]])
+
+
+@pytest.mark.numpy_mode
+def test_a_loss_takes_one_number():
+    loss, gradient = forward_and_back(gluon.loss.L2Loss(), False, np.array(1), np.array(3))
+    assert (loss.tolist(), gradient.tolist()) == (2, -2)
+
+
+@pytest.mark.numpy_mode
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_constants_and_loaded_parts_keep_a_dtype_of_numpy(dtype):
+    host = onp.array([2**24 + 1], dtype)
+    for made in gluon.Constant("c", host).value, gluon.utils.split_and_load(host, [mx.current_context()])[0]:
+        assert (type(made), made.dtype, made.item()) == (np.ndarray, dtype, 2**24 + 1)
+
+
+@pytest.mark.numpy_mode
+def test_np_arrays_keep_np_shapes_on():
+    with pytest.raises(ValueError, match="reset_np"):
+        mx.set_np_shape(False)
+    assert npx.is_np_shape()
