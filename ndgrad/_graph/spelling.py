@@ -40,7 +40,7 @@ def _constant(value: Any) -> Any:
     value = slice_text(value) if isinstance(value, slice) else parsed(value)
     if isinstance(value, list | tuple):
         return [_constant(each) for each in value]
-    return value if value is None or isinstance(value, str) else checked_source(value).tolist()
+    return value if value is None or type(value) is int or isinstance(value, str) else checked_source(value).tolist()
 
 
 class Signature:

@@ -16,6 +16,11 @@ def _swapped(other: str) -> Rewrite:
     return lambda np, p: getattr(np, other)(p.x2, p.x1) if isinstance(p.x1, numbers.Real) and not p.dtype else None
 
 
+def _of_symbols(names: str, rewrite: Rewrite) -> Rewrite:
+    """A constant must stay in the call, where it takes its precision from the other arguments."""
+    return lambda np, p: rewrite(np, p) if all(isinstance(getattr(p, x), Symbol) for x in names.split()) else None
+
+
 _MIRRORS = dict(less="greater", less_equal="greater_equal", greater="less", greater_equal="less_equal")
 _SYMMETRIC = "add multiply maximum minimum equal not_equal hypot lcm bitwise_and bitwise_or bitwise_xor"
 _MIRRORS |= {name: name for name in _SYMMETRIC.split()}
@@ -25,10 +30,10 @@ REWRITES: dict[str, Rewrite] = {name: _swapped(other) for name, other in _MIRROR
     fliplr=lambda np, p: np.flip(p.m, 1),
     flipud=lambda np, p: np.flip(p.m, 0),
     ones_like=lambda np, p: np.full_like(p.a, 1, p.dtype, shape=p.shape),
-    outer=lambda np, p: np.reshape(p.a, (-1, 1)) * np.reshape(p.b, (1, -1)),
+    outer=_of_symbols("a b", lambda np, p: np.reshape(p.a, (-1, 1)) * np.reshape(p.b, (1, -1))),
     ravel=lambda np, p: None if p.order == "F" else np.reshape(p.a, -1),
-    take=lambda np, p: np.take(np.ravel(p.a), p.indices, 0, mode=p.mode) if p.axis is None else None,
-    vdot=lambda np, p: np.dot(np.ravel(p.a), np.ravel(p.b)),
+    take=_of_symbols("a", lambda np, p: np.take(np.ravel(p.a), p.indices, 0, mode=p.mode) if p.axis is None else None),
+    vdot=_of_symbols("a b", lambda np, p: np.dot(np.ravel(p.a), np.ravel(p.b))),
     vsplit=lambda np, p: np.split(p.ary, p.indices_or_sections, 0),
     zeros_like=lambda np, p: np.full_like(p.a, 0, p.dtype, shape=p.shape),
 )
