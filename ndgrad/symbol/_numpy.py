@@ -70,6 +70,9 @@ class _Symbol(Symbol):
     def detach(self) -> Symbol:
         return make("BlockGrad", "blockgrad", self)
 
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        raise InvalidType("an array's sort works in place, which a graph cannot; use np.sort")
+
 
 def _load_json(text: str) -> Symbol:
     return load_json(text).as_np_ndarray()
@@ -193,4 +196,3 @@ for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
 _MEMBERS = {name: function_for(each) for name, each in METHODS.items()} | methods.shared_methods(find)
 for _name, _member in (_MEMBERS | {f"__{key}__": find(name) for key, name in methods.UNARY.items()}).items():
     setattr(_Symbol, _name, _member)
-_Symbol.sort = find("sort")  # type: ignore[attr-defined]

@@ -197,3 +197,8 @@ def test_a_damaged_node_names_its_attribute(attrs, message):
     graph["nodes"][1]["attrs"] = attrs
     with pytest.raises(mx.MXNetError, match=f"node 'c': {message}"):
         sym.load_json(json.dumps(graph))
+
+
+def test_a_symbol_does_not_pretend_to_sort_in_place():
+    with pytest.raises(TypeError, match=r"use np\.sort"):
+        var().sort()
