@@ -202,3 +202,7 @@ def test_a_damaged_node_names_its_attribute(attrs, message):
 def test_a_symbol_does_not_pretend_to_sort_in_place():
     with pytest.raises(TypeError, match=r"use np\.sort"):
         var().sort()
+
+
+def test_mxnet_is_not_given_an_integer_that_it_would_wrap():
+    assert ["_npi_multiply_scalar" in (var() * each).tojson() for each in (10**18, 10**30)] == [True, False]

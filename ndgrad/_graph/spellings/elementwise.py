@@ -21,7 +21,8 @@ describe(" ".join(f"np.{name}" for name in [*_UNARY, "trunc", "invert", "around"
 def _with_number(stored_as: str, function: str, array: str, number: str) -> None:
     def write(p: Any) -> Values | None:
         value = getattr(p, number)
-        return dict(scalar=value, is_int=type(value) is int) if type(value) in (int, float) else None
+        fits = type(value) is float or (type(value) is int and abs(value) < 2**63)  # MXNet would wrap a larger one
+        return dict(scalar=value, is_int=type(value) is int) if fits else None
 
     def read(scalar: float = 1, is_int: bool = True) -> Values:
         return {array: INPUT, number: int(scalar) if is_int and float(scalar).is_integer() else float(scalar)}
