@@ -6,6 +6,7 @@ A shape is None if even its rank is unknown, and holds None for each unknown len
 import contextlib
 import heapq
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
 from ndgrad._errors import REPORTED, UNTRACEABLE, NeedsValues
-from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.ir import INTERFACE, Graph, Node
 from ndgrad._graph.schema import Call
 from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import Partial
@@ -35,16 +36,25 @@ def _stated(shape: Any) -> Known:
     return None if shape is None else tuple([each if each > 0 else None for each in as_shape(shape)]) or None
 
 
+def _stated_for_numpy(shape: Any) -> Known:
+    return tuple([each if each >= 0 else None for each in as_shape(shape)])
+
+
+def has_ambiguous_shape(notes: Mapping[str, str]) -> bool:
+    """Whether `__shape__` has no axes or a 0, which only with NumPy shapes mean what they say."""
+    return bool(re.search(r"[(\[]\s*[)\]]|\b0", notes.get("__shape__", "")))
+
+
 def stated_shape(node: Node) -> Known:
-    """What a variable's `__shape__` says, in the notation of either mode."""
+    """What a variable's `__shape__` says."""
+    if node.notes.get(INTERFACE) == "np" and has_ambiguous_shape(node.notes):
+        return _stated_for_numpy(node.notes["__shape__"])
     return _stated(node.notes.get("__shape__", "None").replace("None", "()"))
 
 
 def from_mxnet(shape: Any) -> Known:
     """MXNet writes 0 for an unknown length and () for an unknown rank; with NumPy shapes, -1 and None."""
-    if shape is None or not is_np_shape():
-        return _stated(shape)
-    return tuple([each if each >= 0 else None for each in as_shape(shape)])
+    return _stated_for_numpy(shape) if shape is not None and is_np_shape() else _stated(shape)
 
 
 def to_mxnet(shape: Known) -> Any:
@@ -174,8 +184,10 @@ class _Inference:
             self.suggest(inputs[0], traits.from_output(call.settings, shapes[inputs[0]], result))
         if traits.broadcasts and None not in (operands := [shapes[value] for value in inputs]):
             self.suggest(output, _broadcast(operands))
-        if traits.joins_along:
-            self.join(inputs, output, traits.joins_along(call.settings))
+        if traits.joins_along and (axis := traits.joins_along(call.settings)) is not None:
+            self.join(inputs, output, axis)
+        if traits.summed_axes and len(inputs) == 2 and all(shapes[value] for value in inputs):
+            self.match(inputs, traits.summed_axes(call.settings, len(shapes[inputs[1]] or ())))
         if traits.input_shapes and (data := shapes[inputs[0]]) is not None:
             try:
                 wanted = traits.input_shapes(call.settings, data)
@@ -185,6 +197,17 @@ class _Inference:
                 ) from None
             for name, value in zip(call.inputs, inputs, strict=False):
                 self.suggest(value, wanted.get(name))
+
+    def match(self, inputs: list[int], axes: tuple[Any, Any]) -> None:
+        """Give the pairs of `axes` equal lengths. The operator itself reports any that do not fit."""
+        shapes: list[Any] = [self.shapes[value] for value in inputs]
+        for pair in zip(*map(as_shape, axes), strict=False):
+            if all(-len(shape) <= axis < len(shape) for shape, axis in zip(shapes, pair, strict=True)):
+                length = max(
+                    [shape[axis] for shape, axis in zip(shapes, pair, strict=True)], key=lambda n: n is not None
+                )
+                for value, shape, axis in zip(inputs, shapes, pair, strict=True):
+                    self.suggest(value, with_length(shape, axis % len(shape), length))
 
     def join(self, inputs: list[int], output: int, axis: int) -> None:
         common = None

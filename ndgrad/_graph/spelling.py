@@ -29,17 +29,18 @@ from ndgrad._ops.registry import OPERATORS, Operator
 
 Values = dict[str, Any]
 OWN_PREFIX = "_ndgrad_v1_"
+NO_ARRAYS = "a graph cannot hold an array; make it an input or a Constant"
 INPUT = object()  # stands for a symbol among a call's arguments; a tuple of them, for a list
 
 
 def _constant(value: Any) -> Any:
     """An operand that is no symbol, as nested lists. The operator converts it each time it runs."""
     if isinstance(value, NDArray):
-        raise TypeError("a graph cannot hold an array; make it an input or a Constant")
+        raise TypeError(NO_ARRAYS)
     value = slice_text(value) if isinstance(value, slice) else parsed(value)
     if isinstance(value, list | tuple):
         return [_constant(each) for each in value]
-    return value if value is None or isinstance(value, str) else checked_source(value).tolist()
+    return value if value is None or type(value) is int or isinstance(value, str) else checked_source(value).tolist()
 
 
 class Signature:
@@ -86,6 +87,14 @@ class Spelling(Schema):
         self.signature = signature_of(operator)
         self.converters = self.signature.converters
 
+    def values(self, attrs: Mapping[str, str]) -> Values:
+        given = {key: parsed(text) for key, text in attrs.items() if key != "ctx"}
+        try:
+            return self.read(**given)
+        except TypeError:
+            inspect.signature(self.read).bind(**given)  # its message names the attribute, and not our function
+            raise
+
     def call(self, arguments: Mapping[str, Any]) -> "SpelledCall":
         texts = {key: numpy.dtype(x).name if isinstance(x, type) else str(x) for key, x in arguments.items()}
         return SpelledCall(self, texts)
@@ -103,7 +112,7 @@ class SpelledCall(Call):
 
     def __init__(self, spelling: Spelling, attrs: dict[str, str]) -> None:
         signature = spelling.signature
-        values = spelling.read(**{key: parsed(text) for key, text in attrs.items() if key != "ctx"})
+        values = spelling.values(attrs)
         self.schema, self.attrs = spelling, attrs
         self.inputs = sorted(
             signature.inputs(values), key=lambda name: name in spelling.order and spelling.order.index(name)
@@ -258,6 +267,8 @@ def _same(a: Values, b: Values) -> bool:
 
 
 def _bare(value: Any) -> str:
+    if isinstance(value, str):
+        return repr(value)
     return re.sub(r"[\[(]([^,\[(]*?),?[])]", r"\1", repr(value)).translate(str.maketrans("()", "[]"))
 
 

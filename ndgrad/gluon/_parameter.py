@@ -40,6 +40,11 @@ def is_known(shape: Shape | None) -> bool:
     return shape is not None and min(shape, default=is_np_shape()) > 0
 
 
+def current_array(value: Any, ctx: Context | None = None) -> NDArray:
+    """`array` of the current mode. Only that of `np` keeps a NumPy array's dtype."""
+    return (nd.np if is_np_array() else nd).array(value, ctx=ctx)
+
+
 class Parameter:
     """An array that training changes. `initialize` gives it values; a length of 0 in `shape` is inferred later.
 
@@ -123,7 +128,7 @@ class Parameter:
         self._shape = self._merged(as_shape(shape))
 
     def _merged(self, new: Shape) -> Shape:
-        old = self._shape or new
+        old = self._shape or (() if self._shape == () and (self._is_numpy or is_np_shape()) else new)
         if len(old) != len(new) or any(a > 0 and b > 0 and a != b for a, b in zip(old, new, strict=True)):
             raise Mismatch(f"parameter {self.name!r} has shape {old}, which does not fit {new}")
         return tuple(map(max, old, new))
@@ -138,9 +143,7 @@ class Parameter:
             if self._data is not None and not force_reinit:
                 return
             if not (is_known(self._shape) or self._allow_deferred_init):
-                raise InvalidValue(
-                    f"parameter {self.name!r} cannot be initialized with the unknown shape {self._shape}"
-                )
+                raise InvalidValue(f"parameter {self.name!r} cannot be initialized with the unknown shape {self.shape}")
             default = initializer.Uniform() if default_init is None else default_init
             plan = next(each for each in (init, self.init, default) if each is not None), contexts(ctx), default
             if is_known(self._shape):
@@ -152,7 +155,7 @@ class Parameter:
         with _lock:
             if self._deferred_init:
                 if not is_known(self._shape):
-                    raise Mismatch(f"the inputs do not give the shape of parameter {self.name!r}, so far {self._shape}")
+                    raise Mismatch(f"the inputs do not give the shape of parameter {self.name!r}, so far {self.shape}")
                 self._create(*self._deferred_init)
 
     def _create(self, init: Any, places: list[Context], default: Any) -> None:
@@ -312,7 +315,7 @@ class Constant(Parameter):
     """A parameter that holds `value`, and that training leaves alone."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        self.value = value if isinstance(value, NDArray) else current_array(value)
         super().__init__(
             name, "null", self.value.shape, self.value.dtype, init=_Value(self.value), differentiable=False
         )

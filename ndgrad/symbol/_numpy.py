@@ -3,17 +3,19 @@
 import numbers
 import re
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy
 
 import ndgrad._graph.spellings  # noqa: F401
+from ndgrad._core.array import NDArray
 from ndgrad._errors import REPORTED, InvalidType, report
 from ndgrad._graph.ir import Entry, connect, is_note, stored_key
-from ndgrad._graph.spelling import INPUT, OWN_PREFIX, signature_of, spelled
+from ndgrad._graph.spelling import INPUT, NO_ARRAYS, OWN_PREFIX, signature_of, spelled
 from ndgrad._ops.numpy import methods
 from ndgrad._ops.numpy.index import key_text
+from ndgrad._ops.numpy.promotion import checked_source, nearest_dtype
 from ndgrad._ops.numpy.registry import METHODS
 from ndgrad._ops.registry import OPERATORS, Operator, public
 from ndgrad.attribute import AttrScope
@@ -41,6 +43,16 @@ class _Symbol(Symbol):
         arrays = [each for each in items if key_text((each,)) == '["index"]']
         return find("_getitem")(self, arrays, key)
 
+    def __len__(self) -> int:
+        """Refused for one output, since an array's length and items are its rows."""
+        if len(self._heads) == 1:
+            raise InvalidType(f"{self!r} has no length or items, since a graph does not know its rows; use np.split")
+        return len(self._heads)
+
+    def __iter__(self) -> Iterator[Symbol]:
+        len(self)
+        return super().__iter__()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_json, super().__reduce__()[1]
 
@@ -48,20 +60,55 @@ class _Symbol(Symbol):
     def num_outputs(self) -> int:
         return len(self._heads)
 
-    def astype(self, dtype: Any) -> Symbol:
+    def astype(
+        self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Symbol:
+        if order not in ("C", "A", "K") or casting != "unsafe" or not subok:
+            raise InvalidType("astype: a symbol takes only C's order, casting='unsafe' and subok=True")
         return make("Cast", "cast", self, dtype)
 
     def detach(self) -> Symbol:
         return make("BlockGrad", "blockgrad", self)
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        raise InvalidType("an array's sort works in place, which a graph cannot; use np.sort")
 
 
 def _load_json(text: str) -> Symbol:
     return load_json(text).as_np_ndarray()
 
 
-def _as_symbols(items: Any) -> list[Any]:
-    """The constants in a list of arrays become nodes, beside its symbols."""
-    return [each if isinstance(each, Symbol) else find("copy")(each) for each in items]
+def symbols_among(value: Any) -> list[Symbol]:
+    if isinstance(value, list | tuple):
+        return [found for each in value if not isinstance(each, float | int) for found in symbols_among(each)]
+    return [value] if isinstance(value, Symbol) else []
+
+
+def constant(host: numpy.ndarray, dtype: Any, beside: Sequence[Symbol] = ()) -> Symbol:
+    made = find("_constant")(host.tolist(), dtype, *[beside] * bool(beside))
+    return made if host.size else made.reshape(host.shape)
+
+
+def as_symbol(value: Any, beside: Sequence[Symbol]) -> Symbol:
+    """What `array_like` is to arrays."""
+    if isinstance(value, Symbol):
+        return value
+    if inside := symbols_among(value):
+        return find("stack")([as_symbol(each, inside) for each in value])
+    if isinstance(value, NDArray):
+        raise TypeError(NO_ARRAYS)
+    host = checked_source(value)
+    if host.dtype.kind == "f" and (beside or not isinstance(value, numpy.ndarray)):
+        return constant(host, numpy.float32, beside)
+    return constant(host, nearest_dtype(host.dtype))
+
+
+def _needs_node(value: Any, beside: Sequence[Symbol]) -> bool:
+    """Whether the nested lists of an attribute would lose a NumPy array's dtype or shape."""
+    if not isinstance(value, numpy.ndarray) or not value.ndim:
+        return False
+    implied = bool(beside) if value.dtype.kind == "f" else value.dtype in (numpy.int64, numpy.bool_)
+    return not (implied and value.size)
 
 
 def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -78,25 +125,24 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if rewrite and (other := rewrite(_NP, types.SimpleNamespace(**signature.defaults | given))) is not None:
         return other
     entries: dict[str, Iterator[Entry]] = {}
+    beside = symbols_among(list(given.values()))
     for key, value in given.items():
-        several = isinstance(value, list | tuple) and any(isinstance(each, Symbol) for each in value)
-        if not (several or isinstance(value, Symbol)):
-            continue
         if key not in signature.arrays:
-            raise TypeError(f"{key} cannot be a symbol")
-        if key in signature.lists and not several:
+            if symbols_among(value):
+                raise TypeError(f"{key} cannot be a symbol")
+            continue
+        if key in signature.lists and isinstance(value, Symbol):
             raise TypeError(f"{key} must be a list, since a graph does not know how many rows a symbol has")
-        if several and key not in signature.lists:
-            value, several = find("stack")(value), False
-        symbols = _as_symbols(value) if key in signature.lists else [value]
-        entries[key] = iter([only_output(key, each) for each in symbols])
-        given[key] = (INPUT,) * len(symbols) if key in signature.lists else INPUT
+        items = value if key in signature.lists and isinstance(value, list | tuple | numpy.ndarray) else [value]
+        if symbols_among(value) or any(_needs_node(each, beside) for each in items):
+            entries[key] = iter([only_output(key, as_symbol(each, beside)) for each in items])
+            given[key] = (INPUT,) * len(items) if key in signature.lists else INPUT
     call = spelled(operator, given)
     by_function = call.schema.name.startswith((OWN_PREFIX, "_linalg"))
     hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if by_function else call.schema.name)
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
     node = connect(NameManager.current.get(name, hint), call, scoped | notes, [next(entries[x]) for x in call.inputs])
-    return list(_Symbol(node.outputs())) if call.gives_list else _Symbol(node.outputs())
+    return _Symbol(node.outputs())._apart() if call.gives_list else _Symbol(node.outputs())
 
 
 def function_for(operator: Operator) -> Callable[..., Any]:
@@ -150,4 +196,3 @@ for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
 _MEMBERS = {name: function_for(each) for name, each in METHODS.items()} | methods.shared_methods(find)
 for _name, _member in (_MEMBERS | {f"__{key}__": find(name) for key, name in methods.UNARY.items()}).items():
     setattr(_Symbol, _name, _member)
-_Symbol.sort = find("sort")  # type: ignore[attr-defined]
