@@ -52,7 +52,9 @@ def row(name, cases, errors=(), reference=None, dtypes=NUMBERS, **others):
 
 def solve(a, b):
     vectors = b.ndim == 1 or b.shape == a.shape[:-1]
-    return np.linalg.solve(a, b[..., None])[..., 0] if vectors else np.linalg.solve(a, b)
+    b = b[..., None] if vectors else b
+    x = np.linalg.solve(a, b[(None,) * (a.ndim - b.ndim)])  # with one axis less, NumPy 1 would see vectors
+    return x[..., 0] if vectors else x
 
 
 def eigh(a, UPLO="L"):
