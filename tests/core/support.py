@@ -25,6 +25,12 @@ def assert_values(array, expected, rtol=1e-5, atol=0):
     np.testing.assert_allclose(array.asnumpy(), expected, rtol=rtol, atol=atol)
 
 
+def assert_strictly_close(got, expected, rtol=1e-7, atol=0):
+    """For NumPy arrays, with shapes and dtypes too. NumPy 1 lacks `strict`."""
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(got, expected, rtol, atol)
+
+
 def in_threads(function, arguments):
     with ThreadPoolExecutor(len(arguments), initializer=current_context().__enter__) as pool:
         return list(pool.map(function, arguments))

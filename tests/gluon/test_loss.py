@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad.gluon import loss as losses
-from tests.core.support import ROOT, run_alone
+from tests.core.support import ROOT, assert_strictly_close, run_alone
 from tests.gluon.loss_cases import BCE, CALLS, CE, Call, X
 
 both_modes = pytest.mark.parametrize("hybrid", [False, True], ids=["eager", "hybridized"])
@@ -30,7 +30,7 @@ def test_every_loss_has_a_case_and_nothing_else_is_public():
 def test_values_and_gradients(call, hybrid):
     first, *rest = call.inputs
     value, gradient = call.run(mx, hybrid, "float64")
-    assert_allclose(value, np.array(call.formula(*call.inputs)), rtol=1e-8, atol=1e-10, strict=True)
+    assert_strictly_close(value, np.array(call.formula(*call.inputs)), rtol=1e-8, atol=1e-10)
     for step in np.random.default_rng(0).standard_normal((3, *first.shape)) * 1e-6:
         change = np.sum(call.formula(first + step, *rest)) - np.sum(call.formula(first - step, *rest))
         assert_allclose((gradient * step).sum(), change / 2, rtol=1e-5, atol=1e-13)
@@ -140,7 +140,7 @@ def test_refusals(make, text):
 @pytest.mark.parametrize(("steps", "batch", "width"), [(0, 2, 1), (3, 0, 1), (3, 2, 0)])
 def test_ctc_with_an_empty_axis(steps, batch, width):
     loss = nd.CTCLoss(nd.zeros((steps, batch, 4)), nd.zeros((batch, width)))
-    assert_allclose(loss.asnumpy(), np.full(batch, steps * np.log(4), "float32"), rtol=1e-6, strict=True)
+    assert_strictly_close(loss.asnumpy(), np.full(batch, steps * np.log(4), "float32"), rtol=1e-6)
 
 
 @pytest.mark.cpu_only

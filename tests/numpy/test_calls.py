@@ -5,6 +5,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import np
+from tests.core.support import assert_strictly_close
 from tests.optable.spec import spaced
 
 pytestmark = pytest.mark.numpy_mode
@@ -56,7 +57,7 @@ def test_values_and_gradients_are_numpys(program):
     head = spaced(*want.shape, key=1)
     got.backward(np.array(head))
     assert type(got) is np.ndarray
-    numpy.testing.assert_allclose(got.asnumpy(), want, strict=True)
+    assert_strictly_close(got.asnumpy(), want)
     moves = numpy.eye(12).reshape(12, 3, 4) * 1e-6
     slopes = [((program(numpy, host + move) - program(numpy, host - move)) * head).sum() / 2e-6 for move in moves]
     numpy.testing.assert_allclose(x.grad.asnumpy().ravel(), slopes, rtol=1e-5, atol=1e-6)

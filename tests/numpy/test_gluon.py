@@ -9,7 +9,7 @@ import ndgrad as mx
 from ndgrad import autograd, gluon, np, npx
 from tests.compat import rnn_models
 from tests.compat.optimizer_runs import OPTIMIZERS
-from tests.core.support import ROOT, assert_values
+from tests.core.support import ROOT, assert_strictly_close, assert_values
 from tests.gluon import layer_table, loss_cases, metric_cases
 from tests.numpy import programs
 
@@ -27,7 +27,7 @@ def assert_same_in_both_modes(program):
         assert {type(each) for each in arrays} == {kind}
         results.append([each.asnumpy() for each in arrays])
     for want, got in zip(*results, strict=True):
-        onp.testing.assert_allclose(got, want, 1e-5, 1e-6, strict=True)
+        assert_strictly_close(got, want, 1e-5, 1e-6)
 
 
 def forward_and_back(net, hybrid, x, *others):

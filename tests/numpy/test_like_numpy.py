@@ -126,7 +126,8 @@ def test_broadcasting_and_promotion(name, fitting, first, second):
     hosts = values(fitting.input_shapes[0], first), values(fitting.input_shapes[1], second, key=1)
     got, want = assert_agree(getattr(onp, name), getattr(np, name), *hosts)
     if got is not None and (first in FLOATS) == (second in FLOATS) and (first in FLOATS or want.dtype.kind != "f"):
-        assert got.dtype == dict(int16="int32").get(want.dtype.name, want.dtype)
+        dtype = getattr(onp, name)(onp.ones(1, first), onp.ones(1, second)).dtype  # NumPy 1 treats 0-d as a number
+        assert got.dtype == dict(int16="int32").get(dtype.name, dtype)
 
 
 @seeded

@@ -9,12 +9,20 @@ PICKING = "lower", "higher", "nearest", "inverted_cdf", "closest_observation"
 MIXING = "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull"
 UNBIASED = "median_unbiased", "normal_unbiased"
 Rough = functools.partial(Case, smooth=False)
+# We follow the rules of later releases, for which earlier ones are no reference.
+OUTDATED = {
+    rule
+    for rule, since in dict(closest_observation="2.0.1", auto="2.3.0").items()
+    if np.lib.NumpyVersion(np.__version__) < since
+}
 WIDE = ("float32", "float64", *INTEGERS)
 
 
 def quantile_row(name, whole):
-    def reference(*args, interpolation=None, **options):
-        return getattr(np, name)(*args, **options, **{"method": interpolation} if interpolation else {})
+    def reference(a, q, *args, interpolation=None, **options):
+        if np.ndim(q) > 1:  # NumPy 1's nanquantile misplaces the axes of q
+            return np.stack([reference(a, row, *args, interpolation=interpolation, **options) for row in q])
+        return getattr(np, name)(a, q, *args, **options, **{"method": interpolation} if interpolation else {})
 
     cases = [
         Case(spaced(2, 4), 0.25 * whole),
@@ -26,6 +34,7 @@ def quantile_row(name, whole):
         *[
             Case(spaced(8), tuple(whole * q for q in (0, 0.25, 0.3, 0.4375, 1)), method=method)
             for method in (*PICKING, *MIXING, *UNBIASED)
+            if method not in OUTDATED
         ],
         Case(spaced(11), (0.7 * whole,), method="lower", id="q is not rounded"),
         Case(spaced(), 0.5 * whole),
@@ -75,7 +84,7 @@ BINNED = [
     Rough([NAN, np.inf, 1, -np.inf], 2, (0, 2), dtypes=FLOATS),
 ]
 RULES = "auto", "fd", "doane", "scott", "rice", "sturges", "sqrt"
-RULED = [Rough(spaced(40) ** 3, rule, dtypes=("float64",)) for rule in RULES]
+RULED = [Rough(spaced(40) ** 3, rule, dtypes=("float64",)) for rule in RULES if rule not in OUTDATED]
 BAD_BINS = [
     Raises("positive", normal(3), 0),
     Raises("integer", normal(3), 2.5),
