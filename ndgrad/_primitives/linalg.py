@@ -75,7 +75,11 @@ def symmetric(a: NDArray, lower: bool) -> NDArray:
 
     def rule(gradients: Gradients, a: NDArray, _: list[NDArray]) -> NDArray:
         shared = (gradients[0] + transposed(gradients[0])) * 0.5
-        alike = mat.largest(a - transposed(a), -2, -1) <= mat.largest(a, -2, -1) * mat.epsilon(a) ** 0.5
+        # Each pair has its own scale, so that a large element elsewhere hides no difference.
+        sizes, roots = abs(a), elementwise.sqrt(abs(mat.diagonal(a)))
+        scales = elementwise.minimum(sizes, transposed(sizes)) + mat.as_column(roots) * mat.as_row(roots)
+        close = abs(a - transposed(a)) <= scales * mat.epsilon(a) ** 0.5
+        alike = 1 - mat.largest(1 - close, -2, -1)
         return elementwise.where(alike, shared, mat.triangle(shared, lower) * (2 - mat.identity(a)))
 
     mat.side(a)

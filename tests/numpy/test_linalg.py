@@ -233,3 +233,13 @@ def test_a_hybridized_block_has_the_eager_gradient():
     eager = derivative(net, WEIGHTS)
     net.hybridize()
     assert_allclose(derivative(net, WEIGHTS), eager)
+
+
+@pytest.mark.parametrize("corner, unread", [(1e8, 7), (9, numpy.inf), (9, numpy.nan)])
+def test_a_large_element_makes_no_matrix_symmetric(corner, unread):
+    a = np.array([[corner, 0, 0], [0, 2, unread], [0, 1, 2]])
+    a.attach_grad()
+    with autograd.record():
+        least = np.linalg.eigvalsh(a)[0]
+    least.backward()
+    numpy.testing.assert_allclose(a.grad.asnumpy(), [[0, 0, 0], [0, 0.5, 0], [0, -1, 0.5]], atol=1e-6)
