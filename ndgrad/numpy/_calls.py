@@ -1,16 +1,14 @@
 """Functions that no graph can hold, since they call users' functions or nest their results. All stay on the tape."""
 
-import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import normalize_axis
-from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_shape
 from ndgrad._ops.indexing import fitted
 from ndgrad._ops.numpy.histograms import joint_histogram
@@ -18,16 +16,7 @@ from ndgrad._ops.numpy.index import flatnonzero
 from ndgrad._ops.numpy.promotion import array_like, truth
 from ndgrad._ops.numpy.reshape import moveaxis, ravel
 from ndgrad._primitives import elementwise, index, layout
-from ndgrad.numpy._plain import export, shape
-
-
-@contextlib.contextmanager
-def reporting(name: str, *args: Any) -> Iterator[None]:
-    """Name the call in our own errors. Users' functions run outside it, so that theirs stay as they are."""
-    try:
-        yield
-    except REPORTED as error:
-        raise report(error, f"np.{name}", args, {}) from None
+from ndgrad.numpy._plain import export, reporting, shape
 
 
 def _public(result: NDArray, *sources: NDArray) -> ndarray:

@@ -13,9 +13,8 @@ from ndgrad._ops.numpy.promotion import BOOL, array_like
 from ndgrad._ops.numpy.reshape import resize
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import index, layout
-from ndgrad.numpy._calls import reporting
 from ndgrad.numpy._methods import method
-from ndgrad.numpy._plain import export
+from ndgrad.numpy._plain import export, reporting
 
 
 def _check_target(target: Any) -> None:

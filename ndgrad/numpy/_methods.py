@@ -1,7 +1,7 @@
 """The methods of `ndarray`. It inherits those that are about gradients, devices and memory."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy
@@ -38,7 +38,8 @@ def special(function: Function) -> Function:
 
 def _coerce(value: Any, like: NDArray) -> Any:
     """The operator converts these itself. Anything else gets its own turn."""
-    return value if isinstance(value, int | float | list | tuple | numpy.generic | numpy.ndarray) else NotImplemented
+    is_operand = isinstance(value, int | float | numpy.generic | numpy.ndarray | Sequence)
+    return value if is_operand and not isinstance(value, str | bytes) else NotImplemented
 
 
 for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():

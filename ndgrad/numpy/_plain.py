@@ -1,7 +1,9 @@
 """The names in `np` that are no operators: they read users' data, give Python values, or are NumPy's own."""
 
+import contextlib
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy
@@ -11,11 +13,12 @@ from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import published
-from ndgrad._errors import REPORTED, InvalidType, report
-from ndgrad._ops.arguments import as_context, device
+from ndgrad._errors import REPORTED, report
+from ndgrad._ops.arguments import as_context, as_shape, device, normalize_axes
 from ndgrad._ops.conversion import assemble, holds_arrays
 from ndgrad._ops.numpy import promotion
 from ndgrad._ops.numpy.einsum import arguments as einsum_arguments
+from ndgrad._ops.numpy.reshape import checked_ndim
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import layout
 from ndgrad.context import Context
@@ -40,11 +43,20 @@ def export(function: Function) -> Function:
     return function
 
 
+@contextlib.contextmanager
+def reporting(name: str, *args: Any) -> Iterator[None]:
+    """Name the call in our own errors. Users' functions run outside it, so that theirs stay as they are."""
+    try:
+        yield
+    except REPORTED as error:
+        raise report(error, f"np.{name}", args, {}) from None
+
+
 def _default_dtype(source: Any) -> Any:
     if isinstance(source, NDArray):
         return source.dtype
     if holds_arrays(source):
-        return promotion.result_dtype(promotion.arrays_among(source))
+        return promotion.dtype_of_lists(source)
     is_typed = hasattr(source, "__array__") or hasattr(source, "__array_interface__")
     return promotion.nearest_dtype(promotion.checked_source(source).dtype) if is_typed else numpy.float32
 
@@ -57,7 +69,7 @@ def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, ndmin: 
         context = device(given.context if given is not None else ctx if ctx is None else as_context(ctx))
         result = assemble(object, as_dtype(_default_dtype(object) if dtype is None else dtype), context)
         if result.ndim < ndmin:
-            result = layout.reshape(result, (1,) * (ndmin - result.ndim) + result.shape)
+            result = layout.reshape(result, (1,) * (checked_ndim(ndmin) - result.ndim) + result.shape)
         return as_numpy(published(result))
     except REPORTED as error:
         raise report(error, "np.array", (object,), {}) from None
@@ -66,8 +78,12 @@ def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, ndmin: 
 @export
 def asarray(a: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
     """Like `array`, but with no copy of an array that already has this dtype and context."""
-    if isinstance(a, NDArray) and (dtype is None or as_dtype(dtype) is a._type) and ctx in (None, a.context):
-        return as_numpy(a)
+    if isinstance(a, NDArray) and ctx in (None, a.context):
+        try:
+            if dtype is None or as_dtype(dtype) is a._type:
+                return as_numpy(a)
+        except REPORTED as error:
+            raise report(error, "np.asarray", (a, dtype), {}) from None
     return array(a, dtype, ctx)
 
 
@@ -77,20 +93,32 @@ NAMES.update(asanyarray=asarray, ascontiguousarray=asarray)
 @export
 def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> ndarray:
     """Sums of products, in Einstein's notation. It always looks for the cheapest order, whatever `optimize` says."""
-    return OPERATORS["np._einsum"](*einsum_arguments(operands, optimize), dtype=dtype, out=out)
+    try:
+        return OPERATORS["np._einsum"](*einsum_arguments(operands, optimize), dtype=dtype, out=out)
+    except REPORTED as error:
+        raise report(error, "np.einsum", operands, {}) from None
 
 
 @export
-def genfromtxt(*args: Any, ctx: Context | None = None, **kwargs: Any) -> ndarray:
+def genfromtxt(fname: Any, *args: Any, ctx: Context | None = None, **kwargs: Any) -> ndarray:
     """The table that `numpy.genfromtxt` reads. As in MXNet, it is float64 by default."""
     kwargs.setdefault("encoding", "utf-8-sig")
-    return array(numpy.genfromtxt(*args, **kwargs), ctx=ctx)
+    if not isinstance(fname, str | os.PathLike):  # lines that someone else decoded may still have a byte order mark
+        fname = (line.removeprefix("\ufeff") if isinstance(line, str) else line for line in fname)
+    with reporting("genfromtxt", fname):
+        table = numpy.genfromtxt(fname, *args, **kwargs)
+        if type(table) is not numpy.ndarray:
+            raise TypeError("there are no masked arrays; use filling_values in place of usemask")
+        return array(table, ctx=ctx)
 
 
 @export
 def shape(a: Any) -> tuple[int, ...]:
     """The length of each axis, also of nested lists."""
-    return a.shape if isinstance(a, NDArray) else promotion.array_like(a).shape
+    if isinstance(a, NDArray):
+        return a.shape
+    with reporting("shape", a):
+        return promotion.array_like(a).shape
 
 
 @export
@@ -99,9 +127,13 @@ def ndim(a: Any) -> int:
 
 
 @export
-def size(a: Any, axis: int | None = None) -> int:
+def size(a: Any, axis: Any = None) -> int:
     """The number of elements, in all or along `axis`."""
-    return math.prod(shape(a)) if axis is None else shape(a)[axis]
+    lengths = shape(a)
+    if axis is None:
+        return math.prod(lengths)
+    with reporting("size", a, axis):
+        return math.prod([lengths[each] for each in normalize_axes(as_shape(axis), len(lengths))])
 
 
 @export
@@ -155,25 +187,24 @@ NAMES["may_share_memory"] = shares_memory
 @export
 def promote_types(type1: Any, type2: Any) -> numpy.dtype:
     """The dtype of a sum of arrays of these dtypes."""
-    return result_type(numpy.dtype(type1), numpy.dtype(type2))
+    with reporting("promote_types", type1, type2):
+        return result_type(numpy.dtype(type1), numpy.dtype(type2))
 
 
 @export
 def result_type(*arrays_and_dtypes: Any) -> numpy.dtype:
     """The dtype of a sum of these arrays, numbers and arrays of these dtypes."""
-    if not arrays_and_dtypes:
-        raise InvalidType("np.result_type needs at least one array or dtype")
-    stand_ins = [
-        each
-        if type(each) in (bool, int, float)
-        else OPERATORS["np.zeros"]((), promotion.nearest_dtype(_dtype_of(each)))
-        for each in arrays_and_dtypes
-    ]
-    return numpy.dtype(promotion.result_dtype(stand_ins))
+    with reporting("result_type", *arrays_and_dtypes):
+        if not arrays_and_dtypes:
+            raise ValueError("needs at least one array or dtype")
+        return numpy.dtype(promotion.result_dtype(map(_stand_in, arrays_and_dtypes)))
 
 
-def _dtype_of(given: Any) -> Any:
-    return given.dtype if isinstance(given, NDArray | numpy.ndarray | numpy.generic) else given
+def _stand_in(given: Any) -> promotion.Operand:
+    if type(given) in (bool, int, float):
+        return given
+    dtype = given.dtype if isinstance(given, NDArray | numpy.ndarray | numpy.generic) else given
+    return layout.full((), 0, promotion.nearest_dtype(dtype), device(None))
 
 
 @export

@@ -116,18 +116,29 @@ def _leaves(value: Any) -> Iterator[Operand]:
         yield dict(b=True, f=1.0).get(checked_source(value).dtype.kind, 1)
 
 
-def array_like(value: Any, siblings: Iterable[Any] = ()) -> NDArray:
+def dtype_of_lists(value: Any) -> DType:
+    """For lists that hold arrays, and perhaps numbers too."""
+    return result_dtype(_leaves(value))
+
+
+def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.float32) -> NDArray:
     """An operand from lists, a number or a NumPy array, beside the arrays among the call's other arguments.
 
-    Integers stay exact, and floats take the precision of those arrays.
+    Integers stay exact. Floats take the precision of the floats there, though a NumPy array is never narrowed to
+    float16. If there are none, a NumPy array keeps its dtype, and anything else becomes `floats`.
     """
     if isinstance(value, NDArray):
         return as_legacy(value)
     others = list(arrays_among(siblings))
     context = others[0].context if others else current_context()
     if holds_arrays(value):
-        return assemble(value, result_dtype(_leaves(value)), context)
+        return assemble(value, dtype_of_lists(value), context)
     host = checked_source(value)
-    if host.dtype.kind == "f" and (others or not isinstance(value, numpy.ndarray)):
-        return assemble(host, float_dtype(result_dtype(others)), context)
-    return assemble(host, nearest_dtype(host.dtype), context)
+    if host.dtype.kind != "f":
+        return assemble(host, nearest_dtype(host.dtype), context)
+    dtype, is_typed = result_dtype(others), isinstance(value, numpy.ndarray)
+    if dtype not in FLOATS:
+        dtype = nearest_dtype(host.dtype) if is_typed else floats
+    elif dtype is numpy.float16 and is_typed and host.dtype != numpy.float16:
+        dtype = numpy.float32
+    return assemble(host, dtype, context)

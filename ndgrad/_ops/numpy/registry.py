@@ -5,6 +5,7 @@ arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A paramet
 `out` among the positional arguments. `NDArray | Any` may be an input of a graph, but converts nothing.
 """
 
+import contextlib
 import numbers
 import types
 import typing
@@ -13,12 +14,13 @@ from typing import Any
 
 import numpy
 
-from ndgrad._core.array import NDArray, ndarray
+from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.operator import Parameter
 from ndgrad._ops import arguments
 from ndgrad._ops.numpy.promotion import array_like
 from ndgrad._ops.registry import Arguments, Keywords, Operator, enter
 from ndgrad._primitives import layout
+from ndgrad._types import DType
 
 Arrays = tuple[NDArray, ...]
 METHODS: dict[str, Operator] = {}
@@ -30,13 +32,14 @@ def members(annotation: Any) -> tuple[Any, ...]:
 
 
 def _arrays(value: Any, siblings: Arguments) -> Arrays:
-    if not isinstance(value, list | tuple | NDArray | numpy.ndarray):
+    if not isinstance(value, list | tuple | range | NDArray | numpy.ndarray):
         raise TypeError(f"expected a list of arrays, got {type(value).__name__}")
     siblings = tuple([each for each in siblings if each is value or isinstance(each, NDArray)])
-    return tuple([array_like(each, siblings) for each in value])
+    # An element of a plain NDArray would keep an axis.
+    return tuple([array_like(each, siblings) for each in (as_numpy(value) if isinstance(value, NDArray) else value)])
 
 
-def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Arguments], Any]:
+def _placed(name: str, annotation: Any, default: Any, floats: DType) -> Callable[[Any, Arguments], Any]:
     options = members(annotation)
     others = [each for each in options if each not in (NDArray, Arrays, types.NoneType)]
     otherwise = arguments.converter(name, annotation, default)
@@ -49,7 +52,7 @@ def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Argument
         if others and isinstance(value, numbers.Real | str):
             return value if type(value) in (bool, float) and float in others else otherwise(value)
         try:
-            return _arrays(value, siblings) if Arrays in options else array_like(value, siblings)
+            return _arrays(value, siblings) if Arrays in options else array_like(value, siblings, floats)
         except (TypeError, ValueError) as error:
             raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
 
@@ -57,7 +60,8 @@ def _placed(name: str, annotation: Any, default: Any) -> Callable[[Any, Argument
 
 
 class NumPyOperator(Operator):
-    _takes_numbers = False  # given only numbers, it returns one
+    _takes_numbers = False  # it is elementwise, and given only numbers it returns one
+    _floats: DType = numpy.float32  # for `array_like`
     _either_class = False
 
     def __init__(self, name: str, function: Callable[..., Any], direct: Any = None) -> None:
@@ -67,7 +71,8 @@ class NumPyOperator(Operator):
         options = members(annotation)
         if NDArray in options or Arrays in options:
             plain = (ndarray if self._either_class else NDArray) if NDArray in options else None
-            return Parameter(plain, _placed(name, annotation, default), True, Arrays in options, float in options)
+            convert = _placed(name, annotation, default, self._floats)
+            return Parameter(plain, convert, True, Arrays in options, float in options)
         return arguments.parameter(name, annotation, default)
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
@@ -81,8 +86,12 @@ class NumPyOperator(Operator):
         return (*args[:at], None, *args[at + 1 :]), kwargs, args[at]
 
     def _fit(self, result: Any, target: NDArray) -> NDArray:
-        """As in NumPy, a result may change its precision on the way into `out`, but not its kind."""
+        """As in NumPy, a result may change its precision on the way into `out`, but not its kind. An elementwise
+        one also broadcasts."""
         result = array_like(result, (target,))
+        if self._takes_numbers and result.shape != target.shape:
+            with contextlib.suppress(ValueError):  # the write names the shapes
+                result = layout.broadcast_to(result, target.shape)
         if not numpy.can_cast(result.dtype, target.dtype, "same_kind"):
             raise TypeError(f"cannot write a {result.dtype.__name__} result into a {target._type.__name__} array")
         return layout.astype(result, target._type)

@@ -113,6 +113,13 @@ def squeeze(a: NDArray, axis: Shape | None = None) -> NDArray:
     return layout.reshape(a, tuple([length for at, length in enumerate(a.shape) if at not in axes]))
 
 
+def checked_ndim(ndim: int) -> int:
+    """For a number of axes that users give, before anything of that length is built."""
+    if ndim > 32:
+        raise ValueError(f"an array has at most 32 axes, not {ndim}")
+    return ndim
+
+
 def at_least(a: NDArray, ndim: int) -> NDArray:
     if a.ndim >= ndim:
         return a

@@ -7,7 +7,6 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._ops.conversion import assemble
 from ndgrad._ops.legacy.sort import ordered
 from ndgrad._ops.numpy.choices import choose
 from ndgrad._ops.numpy.index import inside
@@ -94,13 +93,8 @@ def lexsort(keys: Arrays, axis: int = -1) -> NDArray:
 
 
 def unrounded(a: Any, b: Any) -> tuple[NDArray, NDArray]:
-    """Two operands that are to be compared. Beside integers, floats that are not yet in an array stay in float64."""
-    first, second = array_like(a, (b,)), array_like(b, (a,))
-    if layout.is_float(first) and not layout.is_float(second) and not isinstance(a, NDArray):
-        return assemble(a, numpy.float64, first.context), second
-    if layout.is_float(second) and not layout.is_float(first) and not isinstance(b, NDArray):
-        return first, assemble(b, numpy.float64, second.context)
-    return first, second
+    """Two operands that are to be compared. Beside integers, Python's floats stay in float64."""
+    return array_like(a, (b,), numpy.float64), array_like(b, (a,), numpy.float64)
 
 
 def comparable(a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:

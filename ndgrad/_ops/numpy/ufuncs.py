@@ -69,11 +69,15 @@ def _bools(dtype: DType, operands: tuple[Operand, ...]) -> DType:
     return BOOL
 
 
+def _are_numbers(*operands: Operand) -> bool:
+    return not any(isinstance(each, NDArray) for each in operands)
+
+
 def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: str) -> None:
     name, *aliases = names.split()
 
     def run(dtype: DType | None, *operands: Operand) -> Any:
-        if not any(isinstance(each, NDArray) for each in operands):
+        if _are_numbers(*operands):
             return getattr(numpy, name)(*operands, **{} if dtype is None else dict(dtype=dtype))
         common = result_dtype(operands)
         if dtype is None or choose in (_exactly, _bools):
@@ -92,9 +96,10 @@ def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: 
 
     body = unary if arity == 1 else binary
     body.__doc__ = f"For each {'element' if arity == 1 else 'pair of elements, after broadcasting'}: {meaning}."
-    function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(
-        body
-    )._takes_numbers = True
+    made = function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(body)
+    made._takes_numbers = True
+    if choose is _exactly:
+        made._floats = numpy.float64
 
 
 def _pair(a: Operand, b: Operand) -> tuple[NDArray, NDArray]:
@@ -275,16 +280,14 @@ for _name in "and", "or", "xor":
 
 
 def _in_float64(*operands: Operand) -> list[NDArray]:
-    context = next((each.context for each in operands if isinstance(each, NDArray)), None)
-    if context is None:
-        raise TypeError("needs at least one array")
+    context = next(each.context for each in operands if isinstance(each, NDArray))
     return [as_array(each, numpy.float64, context) for each in operands]
 
 
 @function("float_power")
-def float_power(x1: Operand, x2: Operand) -> NDArray:
+def float_power(x1: Operand, x2: Operand) -> Any:
     """`x1 ** x2` in float64."""
-    return prim.power(*_in_float64(x1, x2))
+    return numpy.float_power(x1, x2) if _are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))
 
 
 def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
@@ -295,9 +298,14 @@ def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
 
 
 @function("ldexp")
-def ldexp(x1: Operand, x2: Operand) -> NDArray:
+def ldexp(x1: Operand, x2: Operand) -> Any:
     """`x1 * 2 ** x2`. As in MXNet, `x2` may be a float."""
+    if _are_numbers(x1, x2):
+        return numpy.ldexp(x1, x2) if isinstance(x2, int) else x1 * numpy.exp2(x2)
     return layout.astype(_times_power_of_two(*_in_float64(x1, x2)), float_dtype(result_dtype((x1, x2))))
+
+
+float_power._takes_numbers = ldexp._takes_numbers = True
 
 
 @function("frexp")
