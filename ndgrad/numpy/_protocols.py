@@ -18,7 +18,7 @@ from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
 from ndgrad._errors import InvalidType
 from ndgrad._ops.numpy.promotion import arrays_among
-from ndgrad.numpy import _numpy_linalg
+from ndgrad.numpy import _numpy_meanings
 from ndgrad.numpy._methods import method
 from ndgrad.numpy._plain import array
 
@@ -61,8 +61,7 @@ _signature = functools.cache(inspect.signature)
 def _ours(module: str, name: str | None, args: Any, kwargs: dict[str, Any]) -> Callable[..., Any] | None:
     """Our function of that name, if it takes these arguments."""
     function = getattr(sys.modules.get(_MODULES.get(module, "")), name or "", None)
-    if module == "numpy.linalg":
-        function = _numpy_linalg.FUNCTIONS.get(name or "", function)
+    function = _numpy_meanings.FUNCTIONS.get(module, {}).get(name or "", function)
     out = kwargs.get("out")
     if function is None or not (out is None or list(arrays_among([out]))):
         return None

@@ -107,6 +107,14 @@ def test_text():
 def test_genfromtxt_reads_a_file_with_a_byte_order_mark(tmp_path):
     (tmp_path / "table").write_bytes(b"\xef\xbb\xbf1,2\r\n\r\n3,4\r\n")
     assert np.genfromtxt(tmp_path / "table", delimiter=",").tolist() == [[1, 2], [3, 4]]
+    for options in dict(mode="rb"), dict(encoding="utf-8"):
+        with open(tmp_path / "table", **options) as file:
+            assert np.genfromtxt(file, delimiter=",").tolist() == [[1, 2], [3, 4]]
+
+
+def test_genfromtxt_drops_no_mask():
+    with pytest.raises(TypeError, match="usemask"):
+        np.genfromtxt(["1,,2"], int, delimiter=",", usemask=True)
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
@@ -173,6 +181,41 @@ def test_an_array_without_axes_serves_as_a_number_unless_that_drops_a_gradient()
 
 def test_numbers_alone_give_a_number():
     assert (np.add(1, 2), np.sqrt(4), np.maximum(1.5, 2)) == (3, 2, 2)
+    assert (np.float_power(2, -1), np.ldexp(1.5, 2), np.ldexp(1.5, 2.0)) == (0.5, 6, 6)
+
+
+@pytest.mark.parametrize(
+    "kind, name, arguments",
+    [
+        (IndexError, "size", ([1], 1)),
+        (ValueError, "shape", ([[1], [1, 2]],)),
+        (ValueError, "einsum", ()),
+        (ValueError, "result_type", ()),
+        (TypeError, "promote_types", ("complex64", "int8")),
+        (ValueError, "genfromtxt", (["1 2", "3"],)),
+        (ValueError, "diag_indices", (2, 10**12)),
+        (ValueError, "polyint", ([1], 10**12)),
+    ],
+)
+def test_an_error_names_the_call(kind, name, arguments):
+    with pytest.raises(kind, match=rf"np\.{name}\(") as raised:
+        getattr(np, name)(*arguments)
+    assert isinstance(raised.value, mx.MXNetError)
+
+
+def test_huge_counts_cost_nothing():
+    assert np.diff(np.ones((10**12, 0)), 10**12 - 1, 0).shape == (1, 0)
+    with pytest.raises(ValueError, match="32 axes"):
+        np.array(1, ndmin=10**12)
+
+
+@pytest.mark.parametrize("spread, gradient", [(np.nanvar, 2), (np.nanstd, 0.5**0.5)])
+def test_a_slice_too_short_for_a_spread_leaves_the_gradient_finite(spread, gradient):
+    x = variable([[1, 3], [np.nan, 5]])
+    with autograd.record():
+        y = np.nanmean(spread(x, 1, ddof=1))
+    y.backward()
+    assert_values(x.grad, [[-gradient, gradient], [0, 0]])
 
 
 def test_a_product_of_integers_has_a_gradient():
@@ -208,6 +251,35 @@ def test_a_function_of_numpy_stays_on_the_tape(function, gradient):
     y.backward()
     assert type(y) is np.ndarray
     assert_values(x.grad, gradient)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        onp.sum,
+        onp.add.reduce,
+        onp.trace,
+        lambda x: onp.cumprod(x, axis=0),
+        lambda x: onp.nansum(x, dtype="int32"),
+        lambda x: onp.where(x > 5, 2**24 + 1, 0),
+        lambda x: onp.where(x > 5, True, False),
+        lambda x: onp.unique(x, return_inverse=True)[1],
+        lambda x: onp.unique(x, True, True, True)[2],
+        lambda x: onp.unique(x, return_inverse=True, axis=1)[0],
+    ],
+)
+def test_a_function_of_numpy_keeps_its_meaning(function):
+    host = onp.array([[2**30, 3], [2**30, 2**30]], "int32")
+    onp.testing.assert_array_equal(function(np.array(host)).asnumpy(), function(host), strict=True)
+
+
+def test_a_widened_total_has_a_gradient():
+    x = np.array([2, 3], "int32")
+    x.attach_grad()
+    with autograd.record():
+        y = onp.sum(x * x)
+    y.backward()
+    assert x.grad.tolist() == [4, 6]
 
 
 @pytest.mark.parametrize(

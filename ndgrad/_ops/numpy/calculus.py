@@ -48,7 +48,9 @@ def diff(
         a = layout.concat(
             *[x if x.ndim else layout.broadcast_to(x, with_length(a.shape, axis, 1)) for x in parts], axis
         )
-    for _ in range(min(n, a.shape[axis])):
+    if not a.size or n >= a.shape[axis]:
+        return layout.narrow(a, axis, 0, max(a.shape[axis] - n, 0))
+    for _ in range(n):
         a = steps(a, axis)
     return a
 

@@ -17,6 +17,7 @@ from ndgrad._ops.numpy.creation import tri
 from ndgrad._ops.numpy.promotion import BOOL
 from ndgrad._ops.numpy.reduce import along
 from ndgrad._ops.numpy.registry import Arrays, function
+from ndgrad._ops.numpy.reshape import checked_ndim
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import index as prim
@@ -201,7 +202,7 @@ _triangle("triu", False)
 @function("diag_indices")
 def diag_indices(n: int, ndim: int = 2, ctx: Context | None = None) -> tuple[NDArray, ...]:
     """A key for the main diagonal of an array with `ndim` axes of length `n`."""
-    return tuple([prim.iota(n, device(ctx)) for _ in range(min(ndim, 32))])
+    return tuple([prim.iota(n, device(ctx)) for _ in range(checked_ndim(ndim))])
 
 
 @function("diag_indices_from")

@@ -20,6 +20,7 @@ from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.matrices import as_column, columns
 
 _RankWarning = getattr(numpy.exceptions, "RankWarning", None) or vars(numpy)["RankWarning"]
+_MOST_INTEGRALS = 1024  # each is a pass, and long before that many the coefficients underflow
 _SPLIT = 1e-6  # how far rounding may move the copies of a double root apart, relative to its size
 
 
@@ -115,6 +116,8 @@ def polyder(p: NDArray, m: int = 1) -> NDArray:
 def polyint(p: NDArray, m: int = 1, k: NDArray | None = None) -> NDArray:
     """The `m`-th antiderivative of a polynomial. `k` has the constant of each step, or one for all; by default 0."""
     _check_order(m)
+    if m > _MOST_INTEGRALS:
+        raise ValueError(f"the order m must be at most {_MOST_INTEGRALS}, got {m}")
     result = precise(_vector(p))
     constants = mat.zeros((1,), result) if k is None else layout.astype(_vector(k), result.dtype)
     if constants.size < m and constants.size != 1:

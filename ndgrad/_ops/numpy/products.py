@@ -106,7 +106,7 @@ def tensordot(a: NDArray, b: NDArray, axes: Any = 2) -> NDArray:
     if isinstance(axes, int):
         if axes < 0:
             raise ValueError(f"axes must not be negative, got {axes}")
-        axes = range(-min(axes, 33), 0), range(min(axes, 33))
+        axes = range(-min(axes, a.ndim + 1), 0), range(min(axes, b.ndim + 1))
     if len(axes) != 2:
         raise ValueError(f"axes must be a number or two lists, got {axes}")
     a, b = promoted(a, b)

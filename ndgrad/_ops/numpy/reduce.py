@@ -213,15 +213,15 @@ def _statistics(prefix: str) -> None:
         ) -> NDArray:
             axes, shape = plan(a.shape, axis, keepdims)
             x = _working(a, dtype)
-            count = _count(x, axes, skip_nan) - ddof
-            if isinstance(count, NDArray):
-                count = elementwise.where(elementwise.greater(count, 0), count, math.nan)
-                count = elementwise.sqrt(count) if root else count
-            else:
-                count = max(count, 0) ** (0.5 if root else 1)
-            deviations = _deviations(x, axes, skip_nan)
+            count, deviations = _count(x, axes, skip_nan) - ddof, _deviations(x, axes, skip_nan)
             total = prim.norm(deviations, axes) if root else prim.sum(elementwise.square(deviations), axes)
-            return layout.reshape(layout.astype(total / count, dtype or float_dtype(a.dtype)), shape)
+            if isinstance(count, NDArray):  # NaN is chosen, since dividing by it would reach the gradient
+                enough = elementwise.greater(count, 0)
+                count = elementwise.where(enough, count, 1)
+                result = elementwise.where(enough, total / (elementwise.sqrt(count) if root else count), math.nan)
+            else:
+                result = total / max(count, 0) ** (0.5 if root else 1)
+            return layout.reshape(layout.astype(result, dtype or float_dtype(a.dtype)), shape)
 
         return body
 

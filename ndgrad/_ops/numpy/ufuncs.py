@@ -285,9 +285,9 @@ def _in_float64(*operands: Operand) -> list[NDArray]:
 
 
 @function("float_power")
-def float_power(x1: Operand, x2: Operand) -> Any:
+def float_power(x1: Operand, x2: Operand) -> NDArray:
     """`x1 ** x2` in float64."""
-    return numpy.float_power(x1, x2) if _are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))
+    return numpy.float_power(x1, x2) if _are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))  # type: ignore[return-value]
 
 
 def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
@@ -298,10 +298,10 @@ def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
 
 
 @function("ldexp")
-def ldexp(x1: Operand, x2: Operand) -> Any:
+def ldexp(x1: Operand, x2: Operand) -> NDArray:
     """`x1 * 2 ** x2`. As in MXNet, `x2` may be a float."""
     if _are_numbers(x1, x2):
-        return numpy.ldexp(x1, x2) if isinstance(x2, int) else x1 * numpy.exp2(x2)
+        return numpy.ldexp(x1, x2) if isinstance(x2, int) else x1 * numpy.exp2(x2)  # type: ignore[return-value]
     return layout.astype(_times_power_of_two(*_in_float64(x1, x2)), float_dtype(result_dtype((x1, x2))))
 
 
