@@ -154,6 +154,7 @@ def test_changes_in_place():
         (lambda x: operator.setitem(x, [0, 2], 1), IndexError),
         (lambda x: operator.setitem(x, 0.5, 1), IndexError),
         (lambda x: operator.setitem(x, slice(None), [1, 2, 3]), ValueError),
+        (lambda x: operator.iadd(x, onp.ma.masked_equal([1, 2], 1)), TypeError),
         (lambda x: np.sqrt(x, out=x), TypeError),
         (lambda x: np.sum(x, out=x), ValueError),
         (lambda x: x.astype("float32").astype("int8", casting="safe"), TypeError),

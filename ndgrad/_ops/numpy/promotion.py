@@ -129,6 +129,8 @@ def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.f
     """
     if isinstance(value, NDArray):
         return as_legacy(value)
+    if isinstance(value, numpy.ndarray) and hasattr(value, "mask"):
+        raise TypeError("a masked array would lose its mask; use its filled()")
     others = list(arrays_among(siblings))
     context = others[0].context if others else current_context()
     if holds_arrays(value):
