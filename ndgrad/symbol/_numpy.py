@@ -98,17 +98,16 @@ def as_symbol(value: Any, beside: Sequence[Symbol]) -> Symbol:
     if isinstance(value, NDArray):
         raise TypeError(NO_ARRAYS)
     host = checked_source(value)
-    if host.dtype.kind == "f" and (beside or not isinstance(value, numpy.ndarray)):
-        return constant(host, numpy.float32, beside)
-    return constant(host, nearest_dtype(host.dtype))
+    if host.dtype.kind != "f":
+        return constant(host, nearest_dtype(host.dtype))
+    return constant(host, nearest_dtype(host.dtype) if isinstance(value, numpy.ndarray) else None, beside)
 
 
-def _needs_node(value: Any, beside: Sequence[Symbol]) -> bool:
+def _needs_node(value: Any) -> bool:
     """Whether the nested lists of an attribute would lose a NumPy array's dtype or shape."""
     if not isinstance(value, numpy.ndarray) or not value.ndim:
         return False
-    implied = bool(beside) if value.dtype.kind == "f" else value.dtype in (numpy.int64, numpy.bool_)
-    return not (implied and value.size)
+    return not (value.dtype in (numpy.int64, numpy.bool_) and value.size)
 
 
 def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -134,7 +133,7 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         if key in signature.lists and isinstance(value, Symbol):
             raise TypeError(f"{key} must be a list, since a graph does not know how many rows a symbol has")
         items = value if key in signature.lists and isinstance(value, list | tuple | numpy.ndarray) else [value]
-        if symbols_among(value) or any(_needs_node(each, beside) for each in items):
+        if symbols_among(value) or any(map(_needs_node, items)):
             entries[key] = iter([only_output(key, as_symbol(each, beside)) for each in items])
             given[key] = (INPUT,) * len(items) if key in signature.lists else INPUT
     call = spelled(operator, given)

@@ -10,7 +10,7 @@ from ndgrad._errors import ZeroDivisor
 from ndgrad._ops.arguments import device, parsed
 from ndgrad._ops.conversion import assemble
 from ndgrad._ops.legacy import creation as legacy
-from ndgrad._ops.numpy.promotion import BOOL, Operand, as_array, converted, float_dtype, result_dtype
+from ndgrad._ops.numpy.promotion import BOOL, Operand, as_array, converted, float_dtype, precision_beside, result_dtype
 from ndgrad._ops.numpy.registry import Arrays, function
 from ndgrad._ops.numpy.reshape import moveaxis
 from ndgrad._primitives import elementwise, index, layout
@@ -52,9 +52,9 @@ def full_like(
 
 
 @function("_constant")
-def constant(values: Any, dtype: DType, beside: Arrays = ()) -> NDArray:
+def constant(values: Any, dtype: DType | None = None, beside: Arrays = ()) -> NDArray:
     """`np.array` as a graph holds it. Floats take their precision from any arrays `beside` them."""
-    return assemble(parsed(values), float_dtype(result_dtype(beside)) if beside else dtype, device(None))
+    return assemble(parsed(values), precision_beside(beside, dtype), device(None))
 
 
 def _of_one_value(name: str, value: int, meaning: str) -> None:

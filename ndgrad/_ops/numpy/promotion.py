@@ -121,11 +121,19 @@ def dtype_of_lists(value: Any) -> DType:
     return result_dtype(_leaves(value))
 
 
+def precision_beside(others: Iterable[NDArray], own: DType | None, default: DType = numpy.float32) -> DType:
+    """Floats take the precision of the float arrays beside them, though a NumPy array, which has its `own` dtype, is
+    never narrowed to float16. If there are none, that keeps its dtype."""
+    dtype = result_dtype(others)
+    if dtype not in FLOATS:
+        return own or default
+    return numpy.float32 if dtype is numpy.float16 and own not in (None, dtype) else dtype
+
+
 def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.float32) -> NDArray:
     """An operand from lists, a number or a NumPy array, beside the arrays among the call's other arguments.
 
-    Integers stay exact. Floats take the precision of the floats there, though a NumPy array is never narrowed to
-    float16. If there are none, a NumPy array keeps its dtype, and anything else becomes `floats`.
+    Integers stay exact. `floats` is the default for `precision_beside`.
     """
     if isinstance(value, NDArray):
         return as_legacy(value)
@@ -138,9 +146,5 @@ def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.f
     host = checked_source(value)
     if host.dtype.kind != "f":
         return assemble(host, nearest_dtype(host.dtype), context)
-    dtype, is_typed = result_dtype(others), isinstance(value, numpy.ndarray)
-    if dtype not in FLOATS:
-        dtype = nearest_dtype(host.dtype) if is_typed else floats
-    elif dtype is numpy.float16 and is_typed and host.dtype != numpy.float16:
-        dtype = numpy.float32
-    return assemble(host, dtype, context)
+    own = nearest_dtype(host.dtype) if isinstance(value, numpy.ndarray) else None
+    return assemble(host, precision_beside(others, own, floats), context)
