@@ -165,6 +165,11 @@ INLINE float erf(float x) {
 #ifndef __CUDACC__
 
 // x / pi modulo 2, within 0.001 of [-1, 1]. Each 28-bit piece of 1 / pi multiplies a float exactly.
+constexpr float MODERATE_ANGLE = 0x1p16f;
+INLINE double moderate_half_turns(float x) {
+    const double turns = x * 0x517cc1bp-29;
+    return 2 * (turns - std::rint(turns)) + x * (0x727220ap-56 + 0x94fe13ap-84);
+}
 INLINE double half_turns(float x) {
     double turns = 0;
     const auto add = [&](double piece) __attribute__((always_inline)) {
@@ -173,7 +178,8 @@ INLINE double half_turns(float x) {
     };
     add(0x517cc1bp-28), add(0x727220ap-56), add(0x94fe13ap-84), add(0xbe8fa9ap-112);
     add(0x6ee06dbp-140);
-    return 2 * turns + x * (0x14acc9ep-168 + 0x21c820fp-196);  // the rest is too small to need reducing
+    const double any = 2 * turns + x * (0x14acc9ep-168 + 0x21c820fp-196);  // the rest is too small to need reducing
+    return std::abs(x) <= MODERATE_ANGLE ? moderate_half_turns(x) : any;
 }
 
 // sin(pi t) for t in [-1.5, 1.5].

@@ -22,3 +22,24 @@ PREDICATE(equal);
 PREDICATE(not_equal);
 PREDICATE(less);
 PREDICATE(less_equal);
+
+// A tile that holds only moderate angles gets the same results in half the steps.
+namespace {
+template <double (*Wave)(double)> struct OfModerateAngle {
+    static constexpr bool BRIEF = false;
+    static INLINE float of(float a) { return Wave(maths::moderate_half_turns(a)); }
+};
+
+template <class Formula, double (*Wave)(double), class T> void wave_tile(i64 rows, i64 cols, const Operand* operands) {
+    int wide = operands[1].step == 0;
+    for (i64 row = 0; row < rows && !wide; row++) {
+        const T* in = static_cast<const T*>(operands[1].data) + row * operands[1].row;
+        for (i64 i = 0; i < cols; i++) wide |= !(std::abs(in[i]) <= maths::MODERATE_ANGLE);
+    }
+    (wide ? map_tile<Formula, T, T, 1> : map_tile<OfModerateAngle<Wave>, T, T, 1>)(rows, cols, operands);
+}
+}  // namespace
+
+using Singles = TypeList<float>;  // these replace the loops above
+PROVIDE(sin, Singles, wave_tile<sin_of_Floats, maths::sin_pi, T>);
+PROVIDE(cos, Singles, wave_tile<cos_of_Floats, maths::cos_pi, T>);

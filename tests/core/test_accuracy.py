@@ -57,6 +57,15 @@ def test_error_bound(name, dtype):
         assert_within(getattr(nd, name)(nd.from_numpy(x)), function(x.astype(np.longdouble)), bound)
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_a_huge_angle_does_not_change_the_results_beside_it(name):
+    x = (np.arange(-41_000, 41_000) * (np.pi / 2)).astype("float32")  # where most digits cancel
+    alone = getattr(nd, name)(nd.array(x))
+    assert_within(alone, BOUNDS[name][0](x.astype(np.longdouble)), 1)
+    mixed = getattr(nd, name)(nd.array(np.stack([x, np.full_like(x, 1e30)], 1)))
+    np.testing.assert_array_equal(mixed.asnumpy()[:, 0], alone.asnumpy())
+
+
 def test_power_is_correctly_rounded_or_next_to_it():
     a = samples("float32")
     b = np.random.default_rng(1).permutation(a)

@@ -190,10 +190,13 @@ cdef class Infix:
 
     cdef str name
     cdef object function, coerce, kind
+    cdef Primitive direct  # the Operator's
 
     def __init__(self, str name, function, coerce):
         self.name, self.function, self.coerce = name, function, coerce
         self.kind = ndarray if isinstance(function, Operator) else NDArray
+        if self.kind is ndarray and type((<Operator>function).direct) is Primitive:
+            self.direct = (<Operator>function).direct
 
     cdef inline object operand(self, object value, object other):
         if type(value) is self.kind or type(value) is float or type(value) is int:
@@ -213,6 +216,9 @@ cdef class Infix:
 
     def compute(self, a, b):
         try:
+            if self.direct is not None and type(a) is ndarray and is_float((<NDArray>a).code):
+                if type(b) is float or type(b) is int or type(b) is ndarray and (<NDArray>b).code == (<NDArray>a).code:
+                    return turned_numpy(apply(self.direct, (a, b)))
             left, right = self.operand(a, b), self.operand(b, a)
             if left is NotImplemented or right is NotImplemented:
                 return NotImplemented
