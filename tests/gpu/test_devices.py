@@ -149,20 +149,37 @@ def test_launches_do_not_wait_and_waits_do():
         )
 
 
-def test_no_operator_takes_its_data_through_the_host(monkeypatch):
+@pytest.fixture
+def downloads(monkeypatch):
+    """The bytes in each copy to the host."""
     driver, sizes = device_of(mx.gpu()).driver, []
+    nd.dot(nd.ones(2), nd.ones(2))  # cuBLAS's first use is checked on the host
     download = driver.memcpy_dtoh_async
     monkeypatch.setattr(driver, "memcpy_dtoh_async", lambda to, *rest: (sizes.append(to.nbytes), download(to, *rest)))
-    nd.dot(nd.ones(2), nd.ones(2))  # cuBLAS's first use is checked on the host
-    sizes.clear()
-    for op in rows():
-        for case in op.cases:
-            if "float32" in (case.dtypes or op.dtypes):
-                host = case.host_inputs("float32")
-                backward(op, case, variables(host)) if case.data else call(op.name, case, arrays(host))
+    return sizes
+
+
+def calls_lapack(name):
+    """As docs/linalg.md lists them."""
+    legacy = "trsm", "potrf", "potri", "inverse", "det", "slogdet", "gelqf", "syevd"
+    if name.startswith("np.linalg."):
+        return name != "np.linalg.multi_dot"
+    return name in (*[f"linalg.{each}" for each in legacy], "np.poly", "np.roots", "np.polyfit")
+
+
+@pytest.mark.parametrize("op", [op for op in rows() if not calls_lapack(op.name)], ids=lambda op: op.name)
+def test_no_operator_takes_its_data_through_the_host(op, downloads):
+    for case in op.cases:
+        if "float32" in (case.dtypes or op.dtypes):
+            host = case.host_inputs("float32")
+            backward(op, case, variables(host)) if case.data else call(op.name, case, arrays(host))
+    assert max(downloads, default=0) <= 8  # one number: a count, or the flag of a check
+
+
+def test_only_the_count_of_a_mask_comes_to_the_host(downloads):
     x = nd.arange(50)
     x[(x > 20).astype("bool")] = 1
-    assert set(sizes) == {8}  # a count, or the flag of a check
+    assert set(downloads) == {8}
 
 
 def test_threads_share_a_gpu():

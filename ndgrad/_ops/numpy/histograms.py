@@ -59,7 +59,7 @@ def bincount(x: NDArray, weights: NDArray | None = None, minlength: int = 0) -> 
         raise ValueError(f"minlength must not be negative, got {minlength}")
     slots, weights = layout.astype(x, numpy.int64), _flat_weights(weights, x)
     if x.size:
-        least, most = values_of(layout.concat(reduce.min(slots, (0,)), reduce.max(slots, (0,)), 0)).tolist()
+        least, most = (values_of(extreme(slots, (0,))).item() for extreme in (reduce.min, reduce.max))
         if least < 0:
             raise ValueError(f"the integers must not be negative, got {least}")
         minlength = max(minlength, most + 1)

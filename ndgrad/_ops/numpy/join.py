@@ -126,8 +126,8 @@ def repeat(a: NDArray, repeats: NDArray | int, axis: int | None = None) -> NDArr
     if isinstance(repeats, int):
         return legacy.repeat.__wrapped__(a, repeats, axis)
     counts = layout.broadcast_to(layout.astype(repeats, numpy.int64), (a.shape[axis],))
-    host = values_of(counts)
-    if host.size and host.min() < 0:
+    if counts.size and values_of(reduce.min(counts, (0,))).item() < 0:
         raise ValueError("repeats must not be negative")
-    positions = index.iota(sum(host.tolist()), a.context)
+    total = reduce.sum(layout.cast(counts, numpy.float64), (0,))  # exact for any that fits in memory, and cannot wrap
+    positions = index.iota(int(values_of(total).item()), a.context)
     return index.gather(a, sort.search(reduce.cumsum(counts, 0, False), positions), axis)

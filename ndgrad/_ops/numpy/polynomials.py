@@ -40,8 +40,9 @@ def _trimmed(p: NDArray, negligible: float = 0) -> NDArray:
         return _padded(p, 1)
     if prim.is_differentiated(p):
         return p
-    kept = numpy.flatnonzero(~(abs(values_of(p).astype(numpy.float64)) <= negligible))
-    return columns(p, int(kept[0]) if kept.size else p.size - 1, p.size)
+    small = elementwise.less_equal(elementwise.abs(layout.astype(p, numpy.float64)), negligible)
+    first = reduce.argmin(layout.concat(columns(small, 0, p.size - 1), mat.zeros((1,), small), 0), 0)
+    return columns(p, values_of(first).item(), p.size)
 
 
 def _aligned(*polynomials: NDArray) -> list[NDArray]:
