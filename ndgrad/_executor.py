@@ -41,6 +41,10 @@ def _copy_all(role: str, pairs: list[tuple[str, Any, NDArray]]) -> None:
             write.overwrite(target, value)
 
 
+def _on_device(array: NDArray, place: Context) -> NDArray:
+    return array if device_of(array.context) is device_of(place) else array.as_in_context(place)
+
+
 def leading_view(array: NDArray, shape: Shape) -> NDArray:
     """The first elements of `array`, in another shape."""
     with autograd.pause():
@@ -108,7 +112,7 @@ class Executor:
         self.output_dict = dict(zip(self._symbol.list_outputs(), self.outputs, strict=False))
 
     def _check_arrays(self) -> None:
-        for node, array in self._bound.items():
+        for node, array in zip(self._graph.states, self.aux_arrays, strict=True):  # a copy would lose their updates
             place = self._places.get(node, self._context)
             if device_of(array.context) is not device_of(place):
                 raise InvalidValue(f"{node.name!r} is on {array.context}, but must be on {place}")
@@ -130,7 +134,8 @@ class Executor:
             engine.mark_variable(variables[node], buffer, adds)
         with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):
             watch = self._watch if self._monitor else None
-            heads = self._interpreter.run(list(variables.values()), self._context, self._places, watch)
+            inputs = [_on_device(x, self._places.get(node, self._context)) for node, x in variables.items()]
+            heads = self._interpreter.run(inputs, self._context, self._places, watch)
             heads = [nd.identity(each) for each in heads]  # a head may be a variable, which is a view
             # This gives zeros to an argument that no gradient reaches.
             anchor = tie(constant(0, numpy.float32, self._context), tuple([variables[node] for node in self._buffers]))
@@ -153,6 +158,7 @@ class Executor:
         with naming("backward"):
             gradients = self._head_gradients(out_grads)
         pairs = [(head, each) for head, each in zip(heads, gradients, strict=True) if write.is_live(head)]
+        pairs = [(head, each if each is None else _on_device(each, head.context)) for head, each in pairs]
         if self._buffers:
             heads, gradients = map(list, zip(*pairs, (anchor, None), strict=True))
             autograd.backward(heads, gradients, retain_graph=True, train_mode=is_train)

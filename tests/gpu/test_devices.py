@@ -182,6 +182,20 @@ def test_only_the_count_of_a_mask_comes_to_the_host(downloads):
     assert set(downloads) == {8}
 
 
+@pytest.mark.parametrize("runs_on, held_on", [(mx.cpu(), mx.gpu()), (mx.gpu(), mx.cpu())])
+def test_an_executor_takes_arrays_from_another_device(runs_on, held_on):
+    x, gradient = nd.array([1, 2], held_on), nd.zeros(2, held_on)
+    bound = mx.sym.square(mx.sym.var("x")).bind(runs_on, [x], [gradient])
+    x += 1
+    assert_values(bound.forward(True)[0], [4, 9])
+    bound.backward(nd.array([1, 10], held_on))
+    assert_values(gradient, [4, 60])
+    assert bound.outputs[0].context == runs_on
+    ones = [nd.ones(1, held_on) for _ in range(4)]
+    with pytest.raises(mx.MXNetError, match="moving_mean' is on"):
+        mx.sym.BatchNorm(mx.sym.var("x")).bind(runs_on, [x.reshape(2, 1), *ones[:2]], aux_states=ones[2:])
+
+
 def test_threads_share_a_gpu():
     def train(seed):
         x = variable(np.full((40, 30), seed))
