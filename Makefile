@@ -33,7 +33,7 @@ test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
 		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/graph tests/formats tests/gluon tests/numpy tests/cuda_emulator $(ARGS)
 
-bench: build .venv/peers.ready mxnet
+bench: build .venv/peers.ready .venv/compilers.ready mxnet
 	$(BIN)/python -m bench $(ARGS)
 
 mxnet:

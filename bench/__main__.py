@@ -13,8 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, compare, scaling
-from bench.models import MODELS
-from bench.workloads import DENSE, LARGE, NP_CALLS, NP_LARGE, PRODUCTS, SMALL, STREAMED, TINY, WORKLOADS
+from bench.models import LARGE_STEP, MODELS, SMALL_STEP, Model
+from bench.workloads import (
+    CHAINS,
+    DENSE,
+    LARGE,
+    LARGE_DOT,
+    NP_CALLS,
+    NP_LARGE,
+    PRODUCTS,
+    SMALL,
+    STREAMED,
+    TINY,
+    WORKLOADS,
+)
 from ndgrad import gpu, nd, runtime
 from ndgrad._core.device import device_of
 from ndgrad._cuda import cublas
@@ -25,28 +37,39 @@ BARS = {
         TINY: (1, 1),
         SMALL: (4, 4),
         LARGE: (1.5, 0.9),
-        DENSE: (0.8, 0.8),
+        DENSE: (1, 0.9),
+        LARGE_DOT: (0.9, 0.9),
+        CHAINS: (3, 3),
         NP_CALLS: (1 / 1.1, 1 / 1.1),
         NP_LARGE: (2, 0.9),
-        MODELS: (1, 0),
+        MODELS: (1.5, 1),
+        SMALL_STEP: (2.5, 2.5),
     },
     "gpu": {SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
 }
-LIBRARIES = {"cpu": ("ndgrad", "torch", "mxnet", "numpy", "nd"), "gpu": ("ndgrad", "torch", "cupy", "copy")}
+LIBRARIES = {
+    "cpu": ("ndgrad", "torch", "mxnet", "compiled", "jax", "numpy", "nd"),
+    "gpu": ("ndgrad", "torch", "cupy", "copy"),
+}
 RIVALS = {
-    "cpu": "the faster of PyTorch and MXNet (8 elements, np functions: NumPy; np calls: nd)",
+    "cpu": "the faster of PyTorch and MXNet, or the rival that the group's bar names",
     "gpu": "PyTorch (streamed: a copy of as many bytes)",
 }
 
 
 def show(result: dict[str, Any], device: str) -> None:
-    seconds = result["seconds"]
-    times = "".join(f"{seconds[each] * 1e6:11.2f}" if each in seconds else " " * 11 for each in LIBRARIES[device])
-    print(f"{result['name']:52}{times}{result['ratio']:8.2f}x {result['rival']}", flush=True)
-    if peaks := result.get("peak_megabytes"):
-        print(
-            f"{'    peak megabytes':52}{''.join(f'{peaks[each]:11.0f}' for each in LIBRARIES[device] if each in peaks)}"
-        )
+    def row(title: str, key: str, scale: float, digits: int) -> str:
+        values = result[key]
+        cells = [f"{values[each] * scale:11.{digits}f}" if each in values else " " * 11 for each in LIBRARIES[device]]
+        return f"{title:52}{''.join(cells)}"
+
+    print(f"{row(result['name'], 'seconds', 1e6, 2)}{result['ratio']:8.2f}x {result['rival']}", flush=True)
+    for title, key, digits in (
+        ("    seconds to compile", "compile_seconds", 3),
+        ("    peak megabytes", "peak_megabytes", 0),
+    ):
+        if key in result:
+            print(row(title, key, 1, digits))
 
 
 def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
@@ -58,6 +81,13 @@ def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
             summary[group] = {"geometric_mean": mean, "least": least, "met": met}
             bars = f"geometric mean {mean:.2f}x (bar {mean_bar:.2g}), least {least:.2f}x (bar {least_bar:.2g})"
             print(f"{group:22} {bars}: {'met' if met else 'MISSED'}")
+    for each in results:
+        ahead, peaks = each["ratios"].get("jax"), each.get("peak_megabytes")
+        if each["group"] == SMALL_STEP and ahead:
+            print(f"{SMALL_STEP:22} {ahead:.2f}x JAX (bar 1): {'met' if ahead >= 1 else 'MISSED'}")
+        if each["group"] == LARGE_STEP and peaks:
+            share = peaks["ndgrad"] / peaks["torch"]
+            print(f"{LARGE_STEP:22} {share:.2f} of PyTorch's peak (limit 1): {'met' if share <= 1 else 'MISSED'}")
     return summary
 
 
@@ -76,19 +106,21 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9, help="turns for each library (default: 9)")
     parser.add_argument("--output", type=Path, default=compare.ROOT / "bench/results")
     parser.add_argument("--gpu", action="store_true", help="run the GPU's workloads on gpu(0)")
+    parser.add_argument("--quick", action="store_true", help="leave out torch.compile and JAX, and peak memory")
     options = parser.parse_args()
 
     device = "gpu" if options.gpu else "cpu"
-    workers = compare.start(device, runtime.thread_count())
-    versions = ", ".join(f"{each.library} {each.version}" for each in workers if each.library != "nd")
+    workers = compare.start(device, runtime.thread_count(), not options.quick)
+    versions = ", ".join(f"{each.library} {each.version}" for each in workers if each.library not in ("nd", "compiled"))
     setting = f"{versions}; {hardware(device)}"
     print(f"{setting}\n{'microseconds':52}{''.join(f'{each:>11}' for each in LIBRARIES[device])}    ratio")
     results = []
     for workload in WORKLOADS[device]:
         if re.search(options.only, f"{workload.group}: {workload.name}"):
             results.append(compare.compare(workload, workers, options.rounds))
-            if workload.group == MODELS and device == "cpu":
-                libraries, threads = results[-1]["seconds"], runtime.thread_count()
+            if isinstance(workload, Model) and device == "cpu" and not options.quick:
+                libraries = [each for each in ("ndgrad", "torch", "mxnet") if each in results[-1]["seconds"]]
+                threads = runtime.thread_count()
                 results[-1]["peak_megabytes"] = {
                     each: compare.peak_megabytes(workload, each, threads) for each in libraries
                 }

@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.workloads import NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
+from bench.models import SMALL_STEP
+from bench.workloads import CHAINS, COMPILED, LARGE_DOT, NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
@@ -27,11 +28,12 @@ class Worker:
     def __init__(self, library: str, device: str, threads: int) -> None:
         python = MXNET_ENVIRONMENT / "bin/python" if library == "mxnet" else sys.executable
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-        self.library, self.workloads = library, WORKLOADS[device]
+        self.library, self.workloads, self.first_step = library, WORKLOADS[device], 0.0
+        self.cache = tempfile.TemporaryDirectory()  # so that torch.compile starts from nothing
         self.process = subprocess.Popen(
             [str(python), "-m", "bench.worker", library, device],
             cwd=ROOT,
-            env=os.environ | limits,
+            env=os.environ | limits | dict(TORCHINDUCTOR_CACHE_DIR=self.cache.name),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -51,16 +53,18 @@ class Worker:
 
     def prepare(self, workload: Workload) -> list[np.ndarray]:
         with tempfile.TemporaryDirectory() as folder:
-            self.ask(prepare=self.workloads.index(workload), save=f"{folder}/results.npz")
+            self.first_step = self.ask(prepare=self.workloads.index(workload), save=f"{folder}/results.npz")
             with np.load(f"{folder}/results.npz") as results:
                 return [np.atleast_1d(each) for each in results.values()]
 
     def close(self) -> None:
         self.process.communicate()
+        self.cache.cleanup()
 
 
-def start(device: str, threads: int) -> list[Worker]:
+def start(device: str, threads: int, compilers: bool) -> list[Worker]:
     libraries = ["ndgrad", "torch", "numpy", "nd"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
+    libraries += ["compiled", *["jax"] * bool(importlib.util.find_spec("jax"))] * compilers
     if device == "gpu":
         libraries = ["ndgrad", "torch"] + ["cupy"] * bool(importlib.util.find_spec("cupy"))
     return [Worker(library, device, threads) for library in libraries]
@@ -86,8 +90,11 @@ def peak_megabytes(workload: Workload, library: str, threads: int) -> float:
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
     usual = ["ndgrad", "torch", "mxnet", *["numpy", "cupy"] * bool(workload.numpy)]
+    compiles = workload.group in COMPILED
+    usual += ["compiled", "jax"] * compiles
     workers = [each for each in workers if each.library in NP_WORKERS.get(workload.group, usual)]
-    with ThreadPoolExecutor(len(workers)) as pool:  # preparing large arrays takes longer than timing them
+    # Preparing large arrays takes longer than timing them, but a first step is timed too where it compiles.
+    with ThreadPoolExecutor(1 if compiles else len(workers)) as pool:
         ours, *others = pool.map(lambda worker: worker.prepare(workload), workers)
         for peer, same in zip(workers[1:], pool.map(lambda each: agree(ours, each), others), strict=True):
             if not same:
@@ -103,7 +110,13 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
     seconds = {library: statistics.median(each) for library, each in times.items()}
     peers = [each for each in ("torch", "mxnet") if each in seconds] or [workers[1].library]
     fastest = min(peers, key=seconds.__getitem__)
-    rival = {TINY: "numpy", STREAMED: "copy"}.get(workload.group, fastest)
+    rival = {TINY: "numpy", LARGE_DOT: "numpy", STREAMED: "copy", CHAINS: "torch", SMALL_STEP: "torch"}
     # A shared machine changes speed from second to second, so each ratio is taken within one round.
-    ratio = statistics.median(theirs / own for theirs, own in zip(times[rival], times["ndgrad"], strict=True))
-    return {"group": workload.group, "name": workload.name, "seconds": seconds, "rival": rival, "ratio": ratio}
+    ratios = {
+        library: statistics.median(theirs / own for theirs, own in zip(each, times["ndgrad"], strict=True))
+        for library, each in times.items()
+    }
+    result = {"group": workload.group, "name": workload.name, "seconds": seconds, "ratios": ratios}
+    if compiles:
+        result["compile_seconds"] = {each.library: max(each.first_step - seconds[each.library], 0) for each in workers}
+    return result | {"rival": rival.get(workload.group, fastest), "ratio": ratios[rival.get(workload.group, fastest)]}

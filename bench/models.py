@@ -1,8 +1,9 @@
-"""Whole models, each written once for Gluon and once for PyTorch. ndgrad runs them eagerly, and MXNet hybridized.
+"""A step of a whole model in each library. ndgrad and MXNet are hybridized, and PyTorch has its fused optimizers.
 
 This module also runs in MXNet's environment, so it imports NumPy alone.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-MODELS = "models"
-RATE, MOMENTUM = 0.01, 0.9
-WARM_UP = 3  # steps before the results are compared, so that the updates count too
+from bench import networks
+
+MODELS, SMALL_STEP, LARGE_STEP = "models", "small step", "large step"
+RATE, MOMENTUM, ADAM_RATE = 0.01, 0.9, 0.001
 
 
 def values_for(at: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -26,10 +28,10 @@ class Model:
     name: str
     data: tuple[int, ...]
     labels: tuple[int, ...] | None  # None for inference
-    gluon: Callable[[Any], Any]
-    torch: Callable[[Any], Any]
+    network: networks.Network
     classes: int = 10  # 0 for regression
     tokens: bool = False
+    adam: bool = False  # or else SGD with momentum
     group: str = MODELS
     numpy: None = None
 
@@ -41,7 +43,7 @@ class Model:
 
     def in_gluon(self, mx: Any, hybrid: bool, dtype: str = "float32") -> tuple[Any, Callable[[], Any]]:
         """The network, and a function that takes a step and returns the mean loss, or else the output."""
-        net, (x, y) = self.gluon(mx), (mx.nd.array(each, dtype=dtype) for each in self.batch())
+        net, (x, y) = self.network.gluon(mx), (mx.nd.array(each, dtype=dtype) for each in self.batch())
         net.cast(dtype)
         net.initialize()
         net(x)
@@ -50,7 +52,8 @@ class Model:
         loss = mx.gluon.loss.SoftmaxCrossEntropyLoss() if self.classes else mx.gluon.loss.L2Loss()
         for block in (net, loss) if hybrid else ():
             block.hybridize(static_alloc=True, static_shape=True)
-        trainer = mx.gluon.Trainer(net.collect_params(), "sgd", dict(learning_rate=RATE, momentum=MOMENTUM))
+        rates = dict(learning_rate=ADAM_RATE) if self.adam else dict(learning_rate=RATE, momentum=MOMENTUM)
+        trainer = mx.gluon.Trainer(net.collect_params(), "adam" if self.adam else "sgd", rates)
 
         def train() -> Any:
             with mx.autograd.record():
@@ -61,181 +64,99 @@ class Model:
 
         return net, train if self.labels else lambda: net(x)
 
-    def in_torch(self, torch: Any, device: str) -> Callable[[], Any]:
-        net, (x, y) = self.torch(torch).to(device), (torch.tensor(each, device=device) for each in self.batch())
+    def in_torch(self, torch: Any, device: str, compiled: bool = False) -> Callable[[], Any]:
+        net, (x, y) = self.network.torch(torch).to(device), (torch.tensor(each, device=device) for each in self.batch())
         x, y = x.long() if self.tokens else x, y.long() if self.classes else y
         for at, each in enumerate(net.parameters()):
             each.data.copy_(torch.tensor(values_for(at, tuple(each.shape))))
-        optimizer, functional = torch.optim.SGD(net.parameters(), RATE, MOMENTUM), torch.nn.functional
+        kind, rates = (torch.optim.Adam, [ADAM_RATE]) if self.adam else (torch.optim.SGD, [RATE, MOMENTUM])
+        optimizer, functional = kind(net.parameters(), *rates, fused=True), torch.nn.functional
+
+        def forward(x: Any, y: Any) -> Any:
+            out = net(x)
+            if self.labels and self.classes:
+                return functional.cross_entropy(out.flatten(0, -2), y.flatten())
+            return functional.mse_loss(out, y) / 2 if self.labels else out
+
+        run = torch.compile(forward) if compiled else forward
 
         def train() -> Any:
             optimizer.zero_grad()
-            out = net(x)
-            mean = (
-                functional.cross_entropy(out.flatten(0, -2), y.flatten())
-                if self.classes
-                else functional.mse_loss(out, y) / 2
-            )
+            mean = run(x, y)
             mean.backward()
             optimizer.step()
             return mean
 
         net.train(bool(self.labels))
-        return train if self.labels else torch.inference_mode()(lambda: net(x))
+        return train if self.labels else torch.inference_mode()(lambda: run(x, y))
 
-    def step(self, library: Any, device: str) -> Callable[[], list[Any]]:
-        if library.__name__ == "torch":
-            run = self.in_torch(library, "cuda" if device == "gpu" else "cpu")
+    def in_jax(self, jax: Any) -> Callable[[], Any]:
+        """The whole step is one compiled function, which updates its arrays in place."""
+        jnp, (x, y), weights = jax.numpy, map(jax.numpy.asarray, self.batch()), []
+
+        def declare(*shape: int) -> Any:
+            weights.append(values_for(len(weights), shape))
+            return jnp.zeros(shape)
+
+        def output(weights: list[Any], x: Any) -> Any:
+            pending = iter(weights)
+            return self.network.jax(jax, lambda *_: next(pending), x, bool(self.labels))
+
+        def loss(weights: list[Any], x: Any, y: Any) -> Any:
+            out = output(weights, x)
+            if not self.classes:
+                return ((out - y) ** 2).mean() / 2
+            return -jnp.take_along_axis(jax.nn.log_softmax(out), y.astype("int32")[..., None], -1).mean()
+
+        def moved(weight: Any, slope: Any, states: Any, count: Any) -> Any:
+            if not self.adam:
+                velocity = MOMENTUM * states[0] - RATE * slope
+                return weight + velocity, [velocity]
+            mean, square = 0.9 * states[0] + 0.1 * slope, 0.999 * states[1] + 0.001 * slope * slope
+            rate = ADAM_RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+            return weight - rate * mean / (jnp.sqrt(square) + 1e-8), [mean, square]
+
+        @functools.partial(jax.jit, donate_argnums=0)
+        def step(held: Any, x: Any, y: Any) -> Any:
+            weights, states, count = held
+            mean, slopes = jax.value_and_grad(loss)(weights, x, y)
+            pairs = [moved(*each, count) for each in zip(weights, slopes, states, strict=True)]
+            return mean, [[each for each, _ in pairs], [each for _, each in pairs], count + 1]
+
+        jax.eval_shape(lambda x: self.network.jax(jax, declare, x, False), x)
+        weights[:], predict = map(jnp.array, weights), jax.jit(output)
+        held = [weights, [[jnp.zeros_like(each) for _ in range(1 + self.adam)] for each in weights], jnp.ones(())]
+
+        def train() -> Any:
+            mean, held[:] = step(held, x, y)
+            return mean.block_until_ready()
+
+        return train if self.labels else lambda: predict(weights, x).block_until_ready()
+
+    def step(self, name: str, library: Any, device: str) -> Callable[[], list[Any]]:
+        if name in ("torch", "compiled"):
+            run = self.in_torch(library, "cuda" if device == "gpu" else "cpu", name == "compiled")
         else:
-            run = self.in_gluon(library, hybrid=library.__name__ == "mxnet")[1]
-        wait = library.nd.waitall if library.__name__ == "mxnet" else lambda: None  # MXNet only queues its work
-        for _ in range(WARM_UP):
-            run()
+            run = self.in_jax(library) if name == "jax" else self.in_gluon(library, hybrid=True)[1]
+        wait = library.nd.waitall if name == "mxnet" else lambda: None  # MXNet only queues its work
         return lambda: [run(), wait()][:1]
 
 
-def chained(mx: Any, *layers: Any) -> Any:
-    net = mx.gluon.nn.HybridSequential()
-    net.add(*layers)
-    return net
-
-
-def joined(library: Any, function: Callable[..., Any], *parts: Any) -> Any:
-    """A block or module that computes `function(F or torch, x, *parts)`."""
-    if library.__name__ == "torch":
-        module = library.nn.ModuleList(parts)
-        module.forward = lambda x: function(library, x, *parts)
-        return module
-
-    class Joined(library.gluon.HybridBlock):
-        def hybrid_forward(self, F: Any, x: Any) -> Any:
-            return function(F, x, *parts)
-
-    block = Joined()
-    for part in parts:
-        block.register_child(part)
-    return block
-
-
-def mlp_gluon(mx: Any) -> Any:
-    nn = mx.gluon.nn
-    return chained(mx, nn.Dense(512, "relu"), nn.Dense(256, "relu"), nn.Dense(10))
-
-
-def mlp_torch(torch: Any) -> Any:
-    nn = torch.nn
-    return nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 256), nn.ReLU(), nn.Linear(256, 10))
-
-
-WIDTHS = (3, 32), (32, 64), (64, 64)
-
-
-def cnn_gluon(mx: Any) -> Any:
-    nn, layers = mx.gluon.nn, []
-    for _, width in WIDTHS:
-        layers += nn.Conv2D(width, 3, padding=1, use_bias=False), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D()
-    return chained(mx, *layers, nn.Dense(10))
-
-
-def cnn_torch(torch: Any) -> Any:
-    nn, layers = torch.nn, []
-    for before, width in WIDTHS:
-        layers += nn.Conv2d(before, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU(), nn.MaxPool2d(2)
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(1024, 10))
-
-
-def lstm_gluon(mx: Any) -> Any:
-    nn = mx.gluon.nn
-    return chained(mx, nn.Embedding(100, 128), mx.gluon.rnn.LSTM(256, 2), nn.Dense(100, flatten=False))
-
-
-def lstm_torch(torch: Any) -> Any:
-    parts = torch.nn.Embedding(100, 128), torch.nn.LSTM(128, 256, 2), torch.nn.Linear(256, 100)
-    return joined(torch, lambda _, x, embed, lstm, scores: scores(lstm(embed(x))[0]), *parts)
-
-
-LENGTH, WIDTH, HEADS = 64, 128, 4
-
-
-def attention_gluon(mx: Any) -> Any:
-    def block(
-        F: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any
-    ) -> Any:
-        heads = project(x).reshape((0, 0, 3, HEADS, -1)).transpose((2, 0, 3, 1, 4)).reshape((3, -3, 0, 0))
-        q, k, v = F.split(heads, 3, axis=0, squeeze_axis=True)
-        weights = F.softmax(F.batch_dot(q, k, transpose_b=True), temperature=math.sqrt(WIDTH // HEADS))
-        mixed = F.batch_dot(weights, v).reshape((-4, -1, HEADS, 0, 0)).transpose((0, 2, 1, 3)).reshape((0, 0, -1))
-        x = norm(x + mix(mixed))
-        return scores(last_norm(x + down(up(x))))
-
-    def dense(units: int, activation: str | None = None) -> Any:
-        return mx.gluon.nn.Dense(units, activation, flatten=False)
-
-    norm = mx.gluon.nn.LayerNorm
-    return joined(
-        mx, block, dense(3 * WIDTH), dense(WIDTH), norm(), dense(4 * WIDTH, "relu"), dense(WIDTH), norm(), dense(10)
-    )
-
-
-def attention_torch(torch: Any) -> Any:
-    def block(
-        _: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any
-    ) -> Any:
-        q, k, v = project(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        x = norm(x + mix(torch.nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)))
-        return scores(last_norm(x + down(up(x).relu())))
-
-    dense, norm = torch.nn.Linear, torch.nn.LayerNorm
-    parts = dense(WIDTH, 3 * WIDTH), dense(WIDTH, WIDTH), norm(WIDTH), dense(WIDTH, 4 * WIDTH), dense(4 * WIDTH, WIDTH)
-    return joined(torch, block, *parts, norm(WIDTH), dense(WIDTH, 10))
-
-
-def conv1d_gluon(mx: Any) -> Any:
-    """The model in which the first founding fault was found. With 16 channels, MXNet fails an internal check."""
-
-    def model(F: Any, x: Any, conv: Any, dense: Any) -> Any:
-        hidden = conv(x.transpose((0, 2, 1))).transpose((0, 2, 1))
-        return dense(F.take(hidden, F.arange(40, 48), axis=1))
-
-    return joined(mx, model, mx.gluon.nn.Conv1D(12, 3, padding=2, dilation=2), mx.gluon.nn.Dense(4))
-
-
-def conv1d_torch(torch: Any) -> Any:
-    def model(_: Any, x: Any, conv: Any, dense: Any) -> Any:
-        hidden = conv(x.transpose(1, 2)).transpose(1, 2)
-        return dense(hidden.index_select(1, torch.arange(40, 48, device=x.device)).flatten(1))
-
-    return joined(torch, model, torch.nn.Conv1d(8, 12, 3, padding=2, dilation=2), torch.nn.Linear(96, 4))
-
-
-def resnet_torch(torch: Any) -> Any:
-    nn = torch.nn
-
-    def normed(before: int, width: int, size: int, stride: int) -> list[Any]:
-        return [nn.Conv2d(before, width, size, stride, size // 2, bias=False), nn.BatchNorm2d(width)]
-
-    def residual(before: int, width: int) -> Any:
-        stride = width // before
-        body = nn.Sequential(*normed(before, width, 3, stride), nn.ReLU(True), *normed(width, width, 3, 1))
-        shortcut = nn.Sequential(*normed(before, width, 1, stride) * (stride > 1))
-        return joined(torch, lambda _, x, body, shortcut: body(x).add_(shortcut(x)).relu_(), body, shortcut)
-
-    widths = 64, 64, 64, 128, 128, 256, 256, 512, 512
-    stem = *normed(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
-    return nn.Sequential(
-        *stem, *map(residual, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
-    )
-
-
-def resnet_gluon(mx: Any) -> Any:
-    return mx.gluon.model_zoo.vision.resnet18_v1()
+def inference(name: str, network: networks.Network, batch: int) -> Model:
+    return Model(f"{name} inference {batch}x3x224x224", (batch, 3, 224, 224), None, network)
 
 
 TRAINED = [
-    Model("MLP step 128x784", (128, 784), (128,), mlp_gluon, mlp_torch),
-    Model("CNN step 32x3x32x32", (32, 3, 32, 32), (32,), cnn_gluon, cnn_torch),
-    Model("LSTM step 35x32", (35, 32), (35, 32), lstm_gluon, lstm_torch, classes=100, tokens=True),
-    Model("attention step 16x64x128", (16, LENGTH, WIDTH), (16, LENGTH), attention_gluon, attention_torch),
-    Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), conv1d_gluon, conv1d_torch, classes=0),
+    Model("MLP step 128x784", (128, 784), (128,), networks.mlp(784, 512, 256, 10)),
+    Model("CNN step 32x3x32x32", (32, 3, 32, 32), (32,), networks.CNN),
+    Model("LSTM step 35x32", (35, 32), (35, 32), networks.LSTM, classes=100, tokens=True),
+    Model("transformer step 16x64x128", (16, 64, 128), (16, 64), networks.TRANSFORMER),
+    Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), networks.CONV1D, classes=0),
 ]
-EVERY_MODEL = [*TRAINED, Model("ResNet-18 inference 8x3x224x224", (8, 3, 224, 224), None, resnet_gluon, resnet_torch)]
+EVERY_MODEL = [
+    *TRAINED,
+    *[inference("ResNet-18", networks.RESNET, batch) for batch in (1, 8)],
+    *[inference("MobileNet", networks.MOBILENET, batch) for batch in (1, 8)],
+    Model("MLP Adam step 50x400", (50, 400), (50,), networks.mlp(400, 200, 100, 10), adam=True, group=SMALL_STEP),
+    Model("ResNet-18 step 16x3x224x224", (16, 3, 224, 224), (16,), networks.RESNET, classes=1000, group=LARGE_STEP),
+]

@@ -110,6 +110,23 @@ def graph_growth() -> float:
     return max(b / a for a, b in zip(small, large, strict=True))
 
 
+def compile_seconds() -> float:
+    """How much longer the first training step of a hybridized ResNet-50 takes than a later one. It also makes the graph."""
+    from ndgrad import autograd, gluon, nd
+
+    net, x = gluon.model_zoo.vision.resnet50_v1(), nd.ones((1, 3, 224, 224))
+    net.initialize()
+    net(x)
+    net.hybridize()
+    times = [time.perf_counter()]
+    for _ in range(4):
+        with autograd.record():
+            y = net(x)
+        y.backward()
+        times.append(time.perf_counter())
+    return times[1] - times[0] - (times[-1] - times[-2])
+
+
 def load_time_ratio() -> float:
     from bench import files
 
@@ -129,6 +146,7 @@ LIMITS = {
     "tape_bytes_a_node": (400, 1),
     "training_growth_bytes": (1 << 20, 1),
     "graph_growth": (15, 1),
+    "compile_seconds": (0.5, 3),
     "load_time_ratio": (1.3, 1),
     "load_memory_ratio": (1.1, 1),
 }

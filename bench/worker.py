@@ -15,9 +15,20 @@ import numpy as np
 
 from bench import scaling
 from bench.models import Model
-from bench.workloads import NP_WORKERS, WORKLOADS, Workload
+from bench.workloads import CHAINS, NP_WORKERS, WORKLOADS, Workload
 
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
+WARM_UP = 3  # steps before a model's results are compared, so that the updates count too
+
+
+def hybridized(mx: Any, program: Any) -> Any:
+    class Block(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F: Any, *inputs: Any) -> Any:
+            return program(F, *inputs)
+
+    block = Block()
+    block.hybridize(static_alloc=True, static_shape=True)
+    return lambda _, *inputs: block(*inputs)
 
 
 def head_for(output: Any) -> np.ndarray:
@@ -30,6 +41,7 @@ def mxnet_step(mx: Any, workload: Workload, legacy: bool = False) -> Step:
     inputs = [nd.array(each, dtype=each.dtype) for each in workload.make_inputs()]
     floats = [each for each in inputs if each.dtype == np.float32] if workload.backward else []
     head = nd.array(head_for(program(nd, *inputs)))
+    program = hybridized(mx, program) if workload.group == CHAINS else program
     for each in floats:
         each.attach_grad()
 
@@ -54,12 +66,13 @@ def mxnet_step(mx: Any, workload: Workload, legacy: bool = False) -> Step:
     return finished
 
 
-def torch_step(torch: Any, workload: Workload, device: str = "cpu") -> Step:
+def torch_step(torch: Any, workload: Workload, device: str = "cpu", compiled: bool = False) -> Step:
     program = workload.torch
     inputs = [torch.tensor(each, device=device) for each in workload.make_inputs()]
     if not workload.backward:
         return lambda: [program(torch, *inputs)]
     head = torch.tensor(head_for(program(torch, *inputs)), device=device)
+    program = torch.compile(program) if compiled else program
     floats = [each.requires_grad_() for each in inputs if each.is_floating_point()]
 
     def both() -> list[Any]:
@@ -70,6 +83,19 @@ def torch_step(torch: Any, workload: Workload, device: str = "cpu") -> Step:
         return [output, *[each.grad for each in floats]]
 
     return both
+
+
+def jax_step(jax: Any, workload: Workload) -> Step:
+    program = functools.partial(workload.torch, jax.numpy)
+    inputs = [jax.numpy.asarray(each) for each in workload.make_inputs()]
+    head = jax.numpy.asarray(head_for(program(*inputs)))
+
+    @jax.jit
+    def both(head: Any, *inputs: Any) -> list[Any]:
+        output, pull_back = jax.vjp(program, *inputs)
+        return [output, *pull_back(head)]
+
+    return lambda: jax.block_until_ready(both(head, *inputs))
 
 
 def numpy_step(numpy: Any, workload: Workload) -> Step:
@@ -131,10 +157,12 @@ def main(name: str, device: str) -> None:
     # Libraries print as they like, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    library = importlib.import_module("ndgrad" if name == "nd" else name)
-    on_torch = functools.partial(torch_step, device="cuda" if device == "gpu" else "cpu")
+    library = importlib.import_module(dict(nd="ndgrad", compiled="torch").get(name, name))
+    on_torch = functools.partial(torch_step, device="cuda" if device == "gpu" else "cpu", compiled=name == "compiled")
     on_nd = functools.partial(mxnet_step, legacy=True)
-    make_step = {"torch": on_torch, "nd": on_nd, "numpy": numpy_step, "cupy": numpy_step}.get(name, mxnet_step)
+    make_step = dict(torch=on_torch, compiled=on_torch, jax=jax_step, nd=on_nd, numpy=numpy_step, cupy=numpy_step).get(
+        name, mxnet_step
+    )
     # On a GPU, a longer batch hides the time that the first launch and the last wait take.
     wait, batch = (move_to_gpu(library), 5e-3) if device == "gpu" else (lambda: None, 1e-3)
     wait()
@@ -143,8 +171,16 @@ def main(name: str, device: str) -> None:
         request, answer = json.loads(line), None
         if "prepare" in request:
             workload = WORKLOADS[device][request["prepare"]]
-            step = workload.step(library, device) if isinstance(workload, Model) else make_step(library, workload)
-            np.savez(request["save"], *map(on_host, step()))
+            is_model = isinstance(workload, Model)
+            step = workload.step(name, library, device) if is_model else make_step(library, workload)
+            started = time.perf_counter()
+            results = step()
+            wait()
+            answer = time.perf_counter() - started
+            for _ in range(WARM_UP * is_model):
+                results = step()
+            np.savez(request["save"], *map(on_host, results))
+            del results
         elif "peak" in request:
             answer = peak_bytes()
         else:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.models import EVERY_MODEL
+from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, SMALL_STEP
 
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
@@ -19,6 +19,8 @@ Program = Callable[..., Any]  # takes the library's module, then the inputs
 TINY, SMALL, LARGE, DENSE = "8 elements", "small arrays", "large arrays", "dense"
 NP_CALLS, NP_LARGE = "np calls", "np functions"
 NP_WORKERS = {NP_CALLS: ("ndgrad", "nd"), NP_LARGE: ("ndgrad", "numpy")}  # ours, and its rival
+CHAINS, LARGE_DOT = "fused chains", "large dot"
+COMPILED = MODELS, SMALL_STEP, LARGE_STEP, CHAINS  # hybridized, and also run by torch.compile and JAX
 STREAMED, PRODUCTS, LAYERS = "streamed", "products", "layers"
 MOST_DRAWN = 2**22 + 15  # a larger input repeats, since drawing it would take longer than timing it
 
@@ -203,6 +205,26 @@ def dense() -> Iterator[Workload]:
     yield convolution((16, 32, 501), (48, 32, 3), dilate=4)
 
 
+def large_dot() -> Iterator[Workload]:
+    for m, k, n in (1024, 1024, 1024), (2048, 2048, 2048), (3001, 777, 1531):
+        yield replace(everywhere(LARGE_DOT, "dot", [(m, k), (k, n)], matmul), nd=lambda nd, a, b: nd.dot(a, b))
+
+
+def gated(library: Any, x: Any, w: Any) -> Any:
+    return library.exp(-library.square(library.tanh(x * w + 0.5) * x - w)) * 3 + x
+
+
+def polynomial(library: Any, x: Any, w: Any) -> Any:
+    return library.sqrt((((x * 0.3 + w) * x - 1) * x + 2) * (library.square(w) + 1))
+
+
+def chains() -> Iterator[Workload]:
+    """Ten operators each, on four million elements."""
+    for program, shape, centre in (gated, (2048, 2048), 0), (polynomial, (4_000_037,), 3):
+        workload = everywhere(CHAINS, f"{program.__name__} chain", [shape, shape], program)
+        yield replace(workload, backward=True, centre=centre, spread=0.4, numpy=None)
+
+
 def np_calls() -> Iterator[Workload]:
     """The same small call through `np` and through `nd`."""
     calls: dict[str, Program] = {
@@ -259,6 +281,6 @@ def on_gpu() -> Iterator[Workload]:
 
 
 WORKLOADS: dict[str, list[Any]] = {
-    "cpu": [*small(), *large(), *dense(), *np_calls(), *np_functions(), *EVERY_MODEL],
-    "gpu": [*on_gpu(), *EVERY_MODEL],
+    "cpu": [*small(), *large(), *dense(), *large_dot(), *chains(), *np_calls(), *np_functions(), *EVERY_MODEL],
+    "gpu": [*on_gpu(), *chains(), *EVERY_MODEL],
 }

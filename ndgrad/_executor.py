@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
+from ndgrad._compiler.graphs import Runner
 from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
@@ -17,7 +18,6 @@ from ndgrad._errors import InvalidType, InvalidValue, MXNetError, NeedsValues
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Groups, Requests, complete_shapes, listed_arrays, listed_requests, placement
-from ndgrad._graph.interpret import Interpreter
 from ndgrad._graph.ir import Node
 from ndgrad._graph.tracing import TRACING
 from ndgrad._primitives import layout
@@ -86,7 +86,7 @@ class Executor:
             }
             self._check_arrays()
             arrays = [self._bound[node] for node in self._graph.variables]
-            self._interpreter = Interpreter(self._graph)
+            self._runner = Runner(self._graph)
             traced = self._traced([placeholder(each.shape, each.dtype, TRACING) for each in arrays])
         self._shapes_vary = traced is None
         self._make_outputs(traced or [])
@@ -98,7 +98,7 @@ class Executor:
 
     def _traced(self, arrays: list[NDArray]) -> list[NDArray] | None:
         try:
-            return self._interpreter.run(arrays, TRACING)
+            return self._runner.interpreter.run(arrays, TRACING)
         except NeedsValues:
             return None
 
@@ -135,8 +135,7 @@ class Executor:
         with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):
             watch = self._watch if self._monitor else None
             inputs = [_on_device(x, self._places.get(node, self._context)) for node, x in variables.items()]
-            heads = self._interpreter.run(inputs, self._context, self._places, watch)
-            heads = [nd.identity(each) for each in heads]  # a head may be a variable, which is a view
+            heads = self._runner.run(inputs, self._context, self._places, watch)
             # This gives zeros to an argument that no gradient reaches.
             anchor = tie(constant(0, numpy.float32, self._context), tuple([variables[node] for node in self._buffers]))
         if self._shapes_vary:

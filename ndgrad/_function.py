@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray, as_numpy, ndarray
-from ndgrad._core.engine import frozen, record_call
+from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_recording, set_recording
 from ndgrad._core.write import is_live
@@ -100,8 +100,8 @@ class _Call:
     def __repr__(self) -> str:
         return f"{type(self.function).__name__}.backward"
 
-    def __call__(self, gradients: dict[int, NDArray], link: object) -> list[NDArray | None]:
-        if link:
+    def __call__(self, gradients: dict[int, NDArray], request: Request) -> list[NDArray | None]:
+        if request.link:
             raise MXNetError(f"create_graph cannot pass through {self}, since its forward was not recorded")
         heads = [
             gradients[at] if at in gradients else published(layout.full(shape, 0, dtype, context))

@@ -7,6 +7,8 @@ from ndgrad.context import Context
 
 class Primitive:
     name: str
+    broadcasts: bool
+    updates: bool
     def __init__(
         self,
         name: str,
@@ -22,6 +24,8 @@ class Primitive:
         smooth: bool = False,
     ) -> None: ...
     def __call__(self, *args: Any) -> Any: ...
+
+PRIMITIVES: dict[str, Primitive]
 
 def constant(value: float, dtype: DType, context: Context) -> NDArray: ...
 def tie(array: NDArray, others: tuple[Any, ...]) -> NDArray: ...

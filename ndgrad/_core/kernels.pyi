@@ -3,6 +3,13 @@ from typing import Any
 
 from ndgrad._types import DType
 
+class Kernel:
+    function: Callable[..., None] | None
+    takes_literals: bool
+
+KERNELS: dict[str, Any]
+
+def has_kernel(name: str, context: Any) -> bool: ...
 def kernel(
     name: str, dtypes: Iterable[DType] = ..., strided: bool = False, literals: bool = False, table: dict[str, Any] = ...
 ) -> Callable[[Any], Any]: ...

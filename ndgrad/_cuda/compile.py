@@ -51,7 +51,7 @@ class Source:
         self.name, self.dtypes = name, tuple(numpy.dtype(each).name for each in dtypes)
         self._preface, self._exact, self._half = preface, exact, half
         self._constants = dict(THREADS=THREADS, **constants)
-        SOURCES.append(self)
+        SOURCES.extend([self] if dtypes else [])  # one that is generated has no dtypes of its own
 
     def text(self, dtype: str) -> str:
         constants = "".join(f"constexpr int {name} = {value};\n" for name, value in self._constants.items())

@@ -8,6 +8,7 @@ from ndgrad._cuda.compile import C_TYPES, FORMULAS
 _ARITY = dict(UNARY=1, BINARY=2, TERNARY=3)
 _ROWS = re.findall(r"^(UNARY|BINARY|TERNARY)\((\w+), (\w+),", (FORMULAS / "formulas.hpp").read_text("utf-8"), re.M)
 NAMES = tuple(dict.fromkeys(name for _, name, _ in _ROWS))
+PREDICATES = {f"is_{name}": name for name in ("equal", "not_equal", "less", "less_equal")}  # these give bools
 # They take most of the time to compile, and many programs need none.
 RARE = {
     "cbrt", "log2", "log10", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh",
@@ -17,18 +18,22 @@ RARE = {
 
 
 @functools.cache
-def instances(dtype: str) -> dict[str, str]:
-    """The row for kernels/elementwise.cu of each formula that takes `dtype`."""
+def instances(dtype: str) -> dict[str, tuple[str, str, int]]:
+    """For each formula that takes `dtype`: its struct, the type that computes it, and its number of operands."""
     wide = dict(float16="float32", bool="uint8").get(dtype, dtype)
     kinds = ("Numbers", "Floats" if wide.startswith("float") else "Integers")
     lines = {}
     for arity, name, types in _ROWS:
         if types in kinds or (types == "Floats" and name not in lines):
             computed = C_TYPES[wide] if types in kinds else "double"
-            lines[name] = f"ROW({NAMES.index(name)}, {name}, {name}_of_{types}, {computed}, {_ARITY[arity]})"
+            lines[name] = f"{name}_of_{types}", computed, _ARITY[arity]
     return lines
 
 
 def rows(dtype: str, rare: bool) -> str:
-    chosen = [line for name, line in instances(dtype).items() if (name in RARE) == rare]
+    chosen = [
+        f"ROW({NAMES.index(name)}, {name}, {struct}, {computed}, {arity})"
+        for name, (struct, computed, arity) in instances(dtype).items()
+        if (name in RARE) == rare
+    ]
     return f"#define ROWS(ROW) {' '.join(chosen)}\n"

@@ -88,4 +88,5 @@ BINARY(tanh_grad, Floats, a * ((1 - b) * (1 + b)))
 BINARY(sigmoid_grad, Floats, a * (b * (1 - b)))
 
 TERNARY(where, Numbers, a != 0 ? b : c)
+TERNARY(multiply_add, Floats, a * b + c)
 TERNARY(clip, Numbers, a > c ? c : a < b ? b : a)

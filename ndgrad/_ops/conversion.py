@@ -8,6 +8,7 @@ from ndgrad._core.array import NDArray, as_numpy
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.host import from_host, host_view
+from ndgrad._core.recorder import Recorder
 from ndgrad._core.tracer import Tracer
 from ndgrad._errors import NeedsValues
 from ndgrad._modes import is_np_array
@@ -56,7 +57,7 @@ def assemble(source: Any, dtype: DType, context: Context) -> NDArray:
 
 def values_of(x: NDArray) -> numpy.ndarray:
     """The elements, to read. Use it for whatever decides a result's shape, so that shape inference gives up there."""
-    if isinstance(device_of(x.context), Tracer):
+    if isinstance(device_of(x.context), Tracer | Recorder):
         raise NeedsValues
     return host_view(x)
 

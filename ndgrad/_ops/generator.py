@@ -1,8 +1,10 @@
 """The state behind random operators: for each context, a key and a count of the calls made with it."""
 
+import contextlib
 import functools
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from ndgrad._core.array import NDArray
@@ -25,6 +27,7 @@ class _Taken(threading.local):
     """The streams that this thread's present operator has taken."""
 
     streams: list[tuple[_Generator, int]] | None = None
+    supply: Iterator[Any] | None = None
 
 
 _lock = threading.RLock()
@@ -46,6 +49,8 @@ def seed(value: int, context: Context | None) -> None:
 
 def next_stream(context: Context) -> tuple[int, int]:
     """The `key` and `call` for one random primitive."""
+    if (supply := _taken.supply) is not None:
+        return next(supply), next(supply)
     place = context.device_typeid, context.device_id
     with _lock:
         generator = _generators.get(place)
@@ -58,6 +63,16 @@ def next_stream(context: Context) -> tuple[int, int]:
     if (streams := _taken.streams) is not None:
         streams.append((generator, call))
     return generator.key, call
+
+
+@contextlib.contextmanager
+def supplied(numbers: Iterator[Any]) -> Iterator[None]:
+    """A block in which this thread takes each `key` and `call` from `numbers`, and leaves the generators alone."""
+    outer, _taken.supply = _taken.supply, numbers
+    try:
+        yield
+    finally:
+        _taken.supply = outer
 
 
 def _count_fork() -> None:

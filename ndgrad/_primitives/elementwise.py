@@ -149,6 +149,7 @@ sigmoid_grad = _smooth(
     "sigmoid_grad", 1, head=lambda g, y: sigmoid_grad(g, y), y=lambda g, head, y: g * head * (1 - 2 * y)
 )
 
+multiply_add = _smooth("multiply_add", 1, a=lambda g, b: g * b, b=lambda g, a: g * a, c=lambda g: g)
 where = _exact("where", mask=None, a=lambda g, mask: where(mask, g, 0), b=lambda g, mask: where(mask, 0, g))
 # The bounds are constants, and the gradient passes at both.
 clip = _exact("clip", x=lambda g, x, out: where(equal(x, out), g, 0), low=None, high=None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import ndgrad._cpu.linalg  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.engine import frozen, record_call
+from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
 from ndgrad._primitives import elementwise, layout
@@ -31,8 +31,8 @@ def attached(
         return list(results)
     kept, constants = layout.cast(a, a.dtype), [frozen(each) for each in results]
 
-    def backward(gradients: Gradients, link: Callable[[list[NDArray]], list[NDArray]] | None) -> list[NDArray]:
-        return [rule(gradients, kept, link(constants) if link else constants)]
+    def backward(gradients: Gradients, request: Request) -> list[NDArray]:
+        return [rule(gradients, kept, request.link(constants) if request.link else constants)]
 
     return record_call((kept,), constants, backward)
 

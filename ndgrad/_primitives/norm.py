@@ -76,6 +76,16 @@ def _batch_grad_composed(
     return _gradients(head, x, gamma, (mean, rest, variance), eps, ())
 
 
+def batch_norm_steps(
+    x: NDArray, gamma: NDArray, beta: NDArray, mean: NDArray, rest: NDArray, variance: NDArray, eps: float, _own: bool
+) -> NDArray:
+    """The kernel of `batch_norm` as elementwise steps, which the compiler can fuse with their neighbours."""
+    scale = gamma / elementwise.sqrt(variance + eps)
+    shift = elementwise.multiply_add(-rest, scale, beta)
+    mean, scale, shift = (layout.reshape(each, (each.size, 1)) for each in (mean, scale, shift))
+    return elementwise.multiply_add(x - mean, scale, shift)
+
+
 # The statistics get no gradient. If they are the `own` moments of `x`, its gradient includes their part.
 batch_norm = Primitive(
     "batch_norm",

@@ -2,22 +2,27 @@
 
 The tape would multiply out the recurrent weight's gradient at every step. So a sweep is recorded as one call, whose
 backward pass does that once for all steps. The plain composition serves higher orders, and cells with no `back` rule.
+On the CPU, a kernel does all the steps of a longer sweep.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import ndgrad._cpu.rnn  # noqa: F401
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, tie
+from ndgrad._core.kernels import has_kernel
 from ndgrad._core.tape import is_recording, set_recording
 from ndgrad._primitives import layout
 from ndgrad._primitives.elementwise import relu, relu_grad, sigmoid, sigmoid_grad, tanh, tanh_grad, where
 from ndgrad._primitives.layout import concat, part
 from ndgrad._primitives.matmul import matmul
+from ndgrad._types import Shape
 
 Arrays = Sequence[Any]
+FEW_STEPS = 4  # too few to repay a copy of the weight
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Cell:
     gates: int
     step: Callable[..., tuple[Arrays, Any]]
     back: Callable[[Arrays, Any], tuple[NDArray, NDArray, Arrays]] | None = None
+    name: str | None = None  # by which the kernel knows it
+    kept: int = 0  # numbers that the kernel keeps for each hidden unit
 
 
 def _gates(x: NDArray, count: int) -> list[NDArray]:
@@ -38,7 +45,7 @@ def _gates(x: NDArray, count: int) -> list[NDArray]:
     return [part(x, 1, at * width, width) for at in range(count)]
 
 
-def _plain(activation: Callable[..., NDArray], slope: Callable[..., NDArray]) -> Cell:
+def _plain(name: str, activation: Callable[..., NDArray], slope: Callable[..., NDArray]) -> Cell:
     def step(fed: NDArray, recurrent: NDArray, _: Arrays) -> tuple[Arrays, Any]:
         h = activation(fed + recurrent)
         return (h,), h
@@ -47,7 +54,7 @@ def _plain(activation: Callable[..., NDArray], slope: Callable[..., NDArray]) ->
         g = slope(heads[0], h)
         return g, g, (None,)
 
-    return Cell(1, step, back)
+    return Cell(1, step, back, name)
 
 
 def lstm_step(
@@ -91,10 +98,40 @@ def _gru_back(heads: Arrays, kept: Arrays) -> tuple[NDArray, NDArray, Arrays]:
 
 
 CELLS = dict(
-    rnn_relu=_plain(relu, relu_grad),
-    rnn_tanh=_plain(tanh, tanh_grad),
-    lstm=Cell(4, lstm_step, _lstm_back),
-    gru=Cell(3, _gru_step, _gru_back),
+    rnn_relu=_plain("rnn_relu", relu, relu_grad),
+    rnn_tanh=_plain("rnn_tanh", tanh, tanh_grad),
+    lstm=Cell(4, lstm_step, _lstm_back, "lstm", 5),
+    gru=Cell(3, _gru_step, _gru_back, "gru", 4),
+)
+
+
+def _sweep_shapes(fed: NDArray, _weight: NDArray, _bias: NDArray, h: NDArray, c: NDArray, *rest: Any) -> list[Shape]:
+    (batch, hidden), (_, cell, steps, _, keep) = h.shape, rest
+    return [
+        ((steps + 1 + bool(c.ndim)) * batch, hidden),
+        (steps * keep, batch, -(-hidden // 16) * 16, CELLS[cell].kept),
+    ]
+
+
+def _sweep_grad_shapes(head: NDArray, _rows: NDArray, _kept: NDArray, weight: NDArray, h: NDArray, *rest: Any) -> Any:
+    cell, steps, _ = rest[-3:]
+    lines = steps * h.shape[0]
+    return [(head.shape[0] - lines, h.shape[1]), *[(lines, weight.shape[0])] * (1 + (cell == "gru"))]
+
+
+# Gives the outputs above the last states, and with `keep` what backward needs. A 0-d array stands for an absent one.
+_sweep = Primitive(
+    "sweep",
+    shape=_sweep_shapes,
+    params=("cell", "steps", "reverse", "keep"),
+    vjp=dict.fromkeys(("fed", "weight", "bias", "h", "c", "inside")),
+)
+# Gives the gradients of the first states, of `fed`, and of the recurrent products if those differ.
+_sweep_grad = Primitive(
+    "sweep_grad",
+    shape=_sweep_grad_shapes,
+    params=("cell", "steps", "reverse"),
+    vjp=dict.fromkeys(("head", "rows", "kept", "weight", "h", "c", "inside")),
 )
 
 
@@ -104,13 +141,19 @@ class Sweep:
     def __init__(self, cell: Cell, steps: int, reverse: bool, inside: NDArray | None) -> None:
         self.cell, self.times, self.inside = cell, range(steps)[:: -1 if reverse else 1], inside
         self.history: list[Any] = []
+        self.in_kernel = False
 
     def __call__(self, fed: NDArray, weight: NDArray, bias: NDArray | None, states: Arrays) -> Arrays:
         """The first state after every step, and then each last state. `bias` goes with the recurrent product."""
-        if not (is_recording() and self.cell.back):
-            outputs, lasts = self._steps((fed, weight, bias, *states), False)
+        inputs = fed, weight, bias, *states
+        self.in_kernel = bool(self.cell.name) and len(self.times) > FEW_STEPS and has_kernel("sweep", fed.context)
+        if is_recording() and self.cell.back:
+            rows = _recorded(fed, weight, 0 if bias is None else bias, *[*states, 0][:2], self)
+        elif self.in_kernel:
+            rows = self._by_kernel(inputs, False)
+        else:
+            outputs, lasts = self._steps(inputs, False)
             return concat(*outputs, 0), *lasts
-        rows = _recorded(fed, weight, 0 if bias is None else bias, *[*states, 0][:2], self)
         return part(rows, 0, 0, fed.shape[0]), *self._lasts(rows, states)
 
     def _lasts(self, rows: NDArray, states: Arrays) -> list[NDArray]:
@@ -125,7 +168,7 @@ class Sweep:
         batch, outputs = states[0].shape[0], list[Any](self.times)
         # Transposed once here, or else by the product at every step.
         weight = layout.transpose(weight, (1, 0))
-        weight = concat(weight, 0) if len(self.times) > 4 else weight
+        weight = concat(weight, 0) if len(self.times) > FEW_STEPS else weight
         for time in self.times:
             recurrent = matmul(states[0], weight, False, False)
             recurrent = recurrent if bias is None else recurrent + bias
@@ -140,20 +183,43 @@ class Sweep:
         outputs, lasts = self._steps(inputs, keep)
         return concat(*outputs, *lasts, 0)
 
+    def _settings(self, states: Arrays) -> Arrays:
+        inside = 0 if self.inside is None else self.inside
+        return *[*states, 0][:2], inside, self.cell.name, len(self.times), self.times.step < 0
+
+    def _by_kernel(self, inputs: Arrays, keep: bool) -> NDArray:
+        fed, weight, bias, *states = inputs
+        rows, kept = _sweep(fed, weight, 0 if bias is None else bias, *self._settings(states), keep)
+        self.history = [engine.frozen(rows), kept]
+        return rows
+
     def forward(self, inputs: Arrays) -> NDArray:
         """The outputs above the last states, as one matrix, with the steps off the tape."""
         set_recording(False)
         try:
             # The history holds the first states, which their owner may overwrite.
-            return self._rows((*inputs[:3], *map(engine.frozen, inputs[3:])), True)
+            inputs = *inputs[:3], *map(engine.frozen, inputs[3:])
+            return self._by_kernel(inputs, True) if self.in_kernel else self._rows(inputs, True)
         finally:
             set_recording(True)
 
     def backward(self, head: NDArray, inputs: Arrays) -> Arrays:
         if is_recording():
             return self._backward_composed(head, inputs)
-        assert self.cell.back
         _, weight, bias, *firsts = inputs
+        back = self._back_by_kernel if self.in_kernel else self._back_by_steps
+        fed, recurrent, befores, states = back(head, weight, firsts)
+        of_bias = None if bias is None else engine.unbroadcast(recurrent, bias.shape)
+        return fed, matmul(recurrent, concat(*befores, 0), True, False), of_bias, *states
+
+    def _back_by_kernel(self, head: NDArray, weight: NDArray, firsts: Arrays) -> Arrays:
+        states, fed, *recurrent = _sweep_grad(head, *self.history, weight, *self._settings(firsts))
+        batch, reverse = firsts[0].shape[0], self.times.step < 0
+        befores = [firsts[0], part(self.history[0], 0, batch * reverse, fed.shape[0] - batch)][:: self.times.step]
+        return fed, [*recurrent, fed][0], befores, [part(states, 0, at * batch, batch) for at in range(len(firsts))]
+
+    def _back_by_steps(self, head: NDArray, weight: NDArray, firsts: Arrays) -> Arrays:
+        assert self.cell.back
         batch, states, rows = firsts[0].shape[0], self._lasts(head, firsts), list[Any](self.times)
         for time, (before, kept) in zip(reversed(self.times), reversed(self.history), strict=True):
             states[0] = states[0] + part(head, 0, time * batch, batch)
@@ -164,16 +230,12 @@ class Sweep:
             rows[time] = fed, recurrent, before
         feds, recurrents, befores = zip(*rows, strict=True)
         fed = concat(*feds, 0)
-        recurrent = fed if feds[0] is recurrents[0] else concat(*recurrents, 0)
-        of_bias = None if bias is None else engine.unbroadcast(recurrent, bias.shape)
-        return fed, matmul(recurrent, concat(*befores, 0), True, False), of_bias, *states
+        return fed, fed if feds[0] is recurrents[0] else concat(*recurrents, 0), befores, states
 
     def _backward_composed(self, head: NDArray, inputs: Arrays) -> Arrays:
         # Ties put constants on the tape too, and keep the inputs apart although one may derive from another.
         tied = [None if each is None else tie(each, tuple(inputs)) for each in inputs]
-        variables = [each for each in tied if each is not None]
-        found = iter(engine.grad([self._rows(tied, False)], variables, [head], True, True, False))
-        return [None if each is None else next(found) for each in tied]
+        return engine.pull_back([self._rows(tied, False)], [head], tied, True)
 
 
 def _chosen(mask: NDArray | None, inside: Arrays, outside: Arrays) -> list[NDArray]:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ndgrad import ndarray as nd
+from ndgrad._compiler.graphs import Runner
 from ndgrad._core.array import NDArray, as_legacy, as_numpy
 from ndgrad._errors import InvalidValue
 from ndgrad._graph.dtypes import infer_dtypes
-from ndgrad._graph.interpret import Interpreter, Watcher
+from ndgrad._graph.interpret import Watcher
 from ndgrad._graph.shapes import infer_shapes, to_mxnet
 from ndgrad.context import Context
 from ndgrad.gluon._nesting import _flatten, _regroup
@@ -34,9 +34,7 @@ class Trace:
         self.parameters = {
             node: each for node, each in zip(graph.variables, self.sources, strict=True) if type(each) is not int
         }
-        self.interpreter = Interpreter(graph)
-        # A result is an array of its own, as in MXNet, also if it is an input or is returned twice.
-        self.copied = [not head[0].call or head in graph.heads[:at] for at, head in enumerate(graph.heads)]
+        self.runner = Runner(graph)
 
     def _given(self, flat: Sequence[Any], attribute: str) -> dict[Any, Any]:
         pairs = zip(self.graph.variables, self.sources, strict=True)
@@ -62,8 +60,9 @@ class Trace:
 
     def run(self, flat: Sequence[Any], context: Context, watch: Watcher | None) -> Any:
         arrays = [flat[each] if type(each) is int else each.data(context) for each in self.sources]
-        heads = self.interpreter.run(arrays, context, None, watch)
-        heads = [nd.identity(head) if copied else head for head, copied in zip(heads, self.copied, strict=True)]
+        heads = self.runner.run(arrays, context, None, watch)
+        if self.form == 0:
+            return self.classes[0](heads[0])
         results = iter([classed(head) for classed, head in zip(self.classes, heads, strict=True)])
         return _regroup([next(results) if present else None for present in self.present], self.form)
 

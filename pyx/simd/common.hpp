@@ -51,6 +51,7 @@ template <class... Types> struct TypeList {
         return true;
     }
 };
+using Singles = TypeList<float>;
 using Floats = TypeList<float, double>;
 using Integers = TypeList<uint8_t, int32_t, int8_t, int64_t>;
 using Numbers = TypeList<float, double, uint8_t, int32_t, int8_t, int64_t>;

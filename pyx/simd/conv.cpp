@@ -34,19 +34,6 @@ Walk backward_walk(const Axis& axis, i64 phase) {
     return {axis.output, 0, 1, 1, 0, 0, 0, phase};
 }
 
-struct Range {
-    i64 first, count;
-};
-struct Box {
-    Range slices, rows, cols;
-    i64 area() const { return slices.count * rows.count * cols.count; }
-};
-
-INLINE Range piece(i64 length, i64 pieces, i64 at) {
-    const i64 size = length / pieces, longer = length % pieces;
-    return {at * size + least(at, longer), size + (at < longer)};
-}
-
 // A plane's rows. Taps that are `period` apart form a chain, in which each reads `shift` rows past the last.
 struct Chains {
     i64 period, shift, rows, taps;
@@ -289,6 +276,19 @@ template <class T, Pass pass> struct Plan {
         }
     }
 
+    // Reports all the phases of a box.
+    void report(const Box& box, i64 group, Range band) const {
+        const i64 top = box.rows.first * phases[1], rows = least(box.rows.count * phases[1], target[1] - top);
+        const i64 left = box.cols.first * phases[2], cols = least(box.cols.count * phases[2], target[2] - left);
+        const i64 joined = cols == target[2] ? rows : 1;
+        for (i64 slice = box.slices.first; slice < box.slices.first + box.slices.count; slice++) {
+            const i64 channel = (slice / extent[0] * job.groups + group) * writes + band.first;
+            for (i64 z = slice % extent[0] * phases[0], end = least(z + phases[0], target[0]); z < end; z++)
+                for (i64 y = top; y < top + rows; y += joined)
+                    job.schedule.done(channel, band.count, (z * target[1] + y) * target[2] + left, joined * cols);
+        }
+    }
+
     struct Scratch {
         T *planes, *result;
         i64 *lines, *head_lines, *in_planes, *in_weights;
@@ -361,7 +361,7 @@ template <class T, Pass pass> struct Plan {
         } else {
             const i64 inside = take(cuts[1] * cuts[2]), group = take(job.groups);
             const Box box = box_at(unit * cuts[1] * cuts[2] + inside);
-            if (pass == FORWARD) return correlate(walks, box, group, band, scratch, false);
+            if (pass == FORWARD) return correlate(walks, box, group, band, scratch, false), report(box, group, band);
             bool ready = false;
             auto enter = [&](int axis, i64 phase) {
                 const Walk walk = backward_walk(axes[axis], phase);
@@ -374,6 +374,7 @@ template <class T, Pass pass> struct Plan {
                         enter(0, z), enter(1, y), enter(2, x);
                         correlate(walks, box, group, band, scratch, ready);
                     }
+            report(box, group, band);
         }
     }
 };

@@ -11,5 +11,19 @@ struct Convolution {
     const void *first, *second;  // the primitive's inputs
     i64 images, groups, channels, filters;  // the last two in each group
     Axis axes[3];
+    i64 spoiled;  // set by a method that would spread an infinity or a NaN to results that do not read it
 };
 enum Pass { FORWARD, INPUT_GRAD, WEIGHT_GRAD };
+
+struct Range {
+    i64 first, count;
+};
+struct Box {
+    Range slices, rows, cols;
+    i64 area() const { return slices.count * rows.count * cols.count; }
+};
+
+INLINE Range piece(i64 length, i64 pieces, i64 at) {
+    const i64 size = length / pieces, longer = length % pieces;
+    return {at * size + least(at, longer), size + (at < longer)};
+}

@@ -94,6 +94,7 @@ template <class T, Pass pass> struct Depthwise {
                 if (pass == FORWARD) {
                     correlate(output, image, windows, outputs, weights, offsets, taps, false);
                     exchange<true>(output, dense, out + plane * outputs, outputs, lanes);
+                    job.schedule.done(plane, lanes, 0, outputs);
                     continue;
                 }
                 exchange<false>(output, dense, (pass == INPUT_GRAD ? first : second) + plane * outputs, outputs, lanes);
@@ -107,6 +108,7 @@ template <class T, Pass pass> struct Depthwise {
                     for (i64 tap = 0; tap < taps; tap++) window[offsets[tap]] += weights[tap] * head;
                 }
                 exchange<true>(image, inside, out + plane * pixels, pixels, lanes);
+                job.schedule.done(plane, lanes, 0, pixels);
                 std::memset(image, 0, padded * sizeof(V));
             }
             if (pass == WEIGHT_GRAD) exchange<true>(weights, dense, out + (part * job.groups + channel) * taps, taps, lanes);

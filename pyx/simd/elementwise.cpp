@@ -40,6 +40,6 @@ template <class Formula, double (*Wave)(double), class T> void wave_tile(i64 row
 }
 }  // namespace
 
-using Singles = TypeList<float>;  // these replace the loops above
+// These replace the loops above.
 PROVIDE(sin, Singles, wave_tile<sin_of_Floats, maths::sin_pi, T>);
 PROVIDE(cos, Singles, wave_tile<cos_of_Floats, maths::cos_pi, T>);

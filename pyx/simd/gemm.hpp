@@ -34,6 +34,13 @@ struct Schedule {
     void* out;
     char* scratch;
     i64 threads, units, parts, scratch_bytes;
+    void (*finish)(void* epilogue, i64 row, i64 rows, i64 col, i64 cols);
+    void* epilogue;
+
+    // Every element of the result is reported once it is whole. A row is one of a matrix, or a channel of an image.
+    INLINE void done(i64 row, i64 rows, i64 col, i64 cols) const {
+        if (epilogue) finish(epilogue, row, rows, col, cols);
+    }
 };
 
 // The first `count` lanes, touching no memory past them.

@@ -1,7 +1,7 @@
 // Batches of matrix products on strided operands.
 #include <numeric>
 
-#include "gemm.hpp"
+#include "pack.hpp"
 
 namespace {
 
@@ -18,51 +18,6 @@ struct Product {
 
 constexpr i64 PACKED_BYTES = 384 << 10;  // a packed block of `b` stays in the level 2 cache
 constexpr i64 STRIP = 8 * OUTER_ROWS;    // rows of `a` that are packed at once
-
-template <class T> struct Matrix {
-    const T* data;
-    i64 row, step;
-    Matrix from(i64 i, i64 j) const { return {data + i * row + j * step, row, step}; }
-    Matrix transposed() const { return {data, step, row}; }
-};
-
-template <class T> INLINE void transpose_square(T* to, i64 to_row, const T* from, i64 from_row, i64 count) {
-    constexpr int L = LANES<T>;
-    Vector<T> rows[L];
-    UNROLL for (int i = 0; i < L; i++) rows[i] = i < count ? load(from + i * from_row) : Vector<T>{};
-    transpose(rows);
-    UNROLL for (int i = 0; i < L; i++) store(to + i * to_row, rows[i]);
-}
-
-// Copies a matrix into dense panels that are `width` columns wide. Zeros fill each row's last vector.
-template <class T> NOINLINE void pack(T* to, Matrix<T> from, i64 rows, i64 cols, i64 width) {
-    constexpr i64 L = LANES<T>, RUN = 8;
-    if (from.step == 1) {
-        for (i64 top = 0; top < rows; top += RUN)
-            for (i64 left = 0; left < cols; left += width)
-                for (i64 i = top, count = least(width, cols - left); i < least(rows, top + RUN); i++) {
-                    const T* source = from.from(i, left).data;
-                    T* target = to + left * rows + i * width;
-                    i64 j = 0;
-                    for (; j + L <= count; j += L) store(target + j, load(source + j));
-                    if (j < count) store(target + j, load_part(source + j, count - j));
-                }
-        return;
-    }
-    for (i64 left = 0; left < cols; left += width)
-        for (i64 j = left; j < least(cols, left + width); j += L) {
-            T* target = to + left * rows + j - left;
-            const i64 count = least(L, cols - j);
-            i64 i = 0;
-            if (from.row == 1)
-                for (; i + L <= rows; i += L)
-                    transpose_square(target + i * width, width, from.from(i, j).data, from.step, count);
-            for (; i < rows; i++) {
-                store(target + i * width, Vector<T>{});
-                for (i64 s = 0; s < count; s++) target[i * width + s] = *from.from(i, j + s).data;
-            }
-        }
-}
 
 // One sum would wait on itself, so four run side by side.
 template <class T> T vector_dot(const T* a, const T* b, i64 length) {
@@ -149,7 +104,9 @@ template <class T> struct Plan {
         else *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
     }
 
-    void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, T* scratch) const {
+    // With a schedule to report to, these are the last terms of the rows from `row` on and the columns from `col` on.
+    void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, T* scratch, const Schedule* report,
+                  i64 row, i64 col) const {
         const i64 width = round_up(block.cols, LANES<T>), height = block.rows;
         const bool compact = b.row >= 0 && b.row * block.depth * sizeof(T) <= 32 << 10;
         i64 panel = PANEL<T>;
@@ -160,7 +117,7 @@ template <class T> struct Plan {
         block.b = b.data;
         // Rows that are dense along k are read in place.
         const bool in_place = a.step == 1 || block.cols <= PANEL<T> || a.step * block.depth * sizeof(T) <= 32 << 10;
-        const i64 strip = in_place ? height : STRIP;
+        const i64 strip = in_place && !report ? height : STRIP;
         for (i64 i = 0; i < height; i += strip, block.c += strip * block.c_row) {
             Matrix<T> left = a.from(i, 0);
             block.rows = least(strip, height - i);
@@ -170,6 +127,7 @@ template <class T> struct Plan {
             }
             block.a = left.data, block.a_row = left.row;
             outer(block, Even{left.step}, Even{b.row}, panel);
+            if (report) report->done(row + i, block.rows, col, block.cols);
         }
     }
 
@@ -178,6 +136,8 @@ template <class T> struct Plan {
         auto take = [&unit](i64 count) { return count == 1 ? 0 : std::exchange(unit, unit / count) % count; };
         const i64 left = take(across) * cols, top = take(down) * rows, part = take(parts);
         T* out = static_cast<T*>(job.schedule.out) + (part * job.batch + unit) * m * n;
+        const i64 above = unit * job.m;
+        const bool by_strips = job.schedule.epilogue && !dots && !flipped;
         Matrix<T> first = a.from(top, 0), second = b.from(0, left);
         for (i64 axis = job.rank - 1; axis >= 0; axis--) {
             const i64 at = axis ? take(job.shape[axis]) : unit;
@@ -190,11 +150,14 @@ template <class T> struct Plan {
         for (i64 at = part * span, end = least(k, at + span); at < end; at += depth, block.add = true) {
             block.depth = least(depth, end - at);
             if (dots) by_dots(block, first.from(0, at), second.from(at, 0), scratch);
-            else by_outer(block, first.from(0, at), second.from(at, 0), flipped ? job.a_end : job.b_end, scratch);
+            else by_outer(block, first.from(0, at), second.from(at, 0), flipped ? job.a_end : job.b_end, scratch,
+                          by_strips && at + depth >= end ? &job.schedule : nullptr, above + top, left);
         }
         if (staged)
             for (i64 i = 0; i < block.rows; i++)
                 for (i64 j = 0; j < block.cols; j++) out[(left + j) * m + top + i] = block.c[i * cols + j];
+        if (flipped) job.schedule.done(above + left, block.cols, top, block.rows);
+        else if (!by_strips) job.schedule.done(above + top, block.rows, left, block.cols);
     }
 };
 

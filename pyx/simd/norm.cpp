@@ -329,8 +329,18 @@ template <class T> void channel_map(const ChannelJob<T>* job, i64 begin, i64 end
     (job->head ? with_head : map_units<false, true, T>)(*job, begin, end);
 }
 
+// The rows of `factors` get the scale and the shift. `batch_norm_steps` in _primitives/norm.py gives the same bits.
+template <class T>
+void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, const T* variance, i64 count, double eps) {
+    SIMD for (i64 at = 0; at < count; at++) {
+        const T scale = gamma[at] / std::sqrt(variance[at] + T(eps));
+        factors[at] = scale, factors[count + at] = -rest[at] * scale + beta[at];
+    }
+}
+
 }  // namespace
 
+PROVIDE(channel_factors, Floats, channel_factors<T>);
 PROVIDE(layer_norm, Floats, layer_norm<T>);
 PROVIDE(layer_norm_grad, Floats, layer_norm_grad<T>);
 PROVIDE(parameter_grads, Floats, parameter_grads<T>);

@@ -23,12 +23,38 @@ template <int High, class V> INLINE V zip(V a, V b) {
     return pick<High * N / 2, 1, true>(a, b, std::make_integer_sequence<int, N>{});
 }
 
-// log2(N) perfect shuffles of N vectors transpose them.
+// Within each 16 bytes, the High or the low halves of `a` and `b` in turn; or with Across, every other 16 bytes of
+// `a` and then of `b`. Each is one instruction on x86, where `zip` may be three.
+template <int High, bool Across, class V, int... I> INLINE V mix(V a, V b, std::integer_sequence<int, I...>) {
+    constexpr int N = sizeof...(I), W = 16 / sizeof a[0];
+#define LANE (Across ? (I / W * 2 + High) * W + I % W : I / W * W + High * W / 2 + I % W / 2 + I % 2 * N)
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, LANE...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){LANE...});
+#endif
+#undef LANE
+}
+
+// Perfect shuffles transpose each square of 16 bytes, and then the squares themselves.
 template <class V, int N> INLINE void transpose(V (&rows)[N]) {
-    UNROLL for (int round = 1; round < N; round *= 2) {
-        V mixed[N];
-        UNROLL for (int i = 0; i < N / 2; i++)
-            mixed[2 * i] = zip<0>(rows[i], rows[i + N / 2]), mixed[2 * i + 1] = zip<1>(rows[i], rows[i + N / 2]);
+    constexpr int W = 16 / sizeof rows[0][0];
+    constexpr auto LIST = std::make_integer_sequence<int, N>{};
+    V mixed[N];
+    UNROLL for (int round = 1; round < W; round *= 2) {
+        UNROLL for (int i = 0; i < N; i += 2) {
+            const int from = i / W * W + i % W / 2;
+            mixed[i] = mix<0, false>(rows[from], rows[from + W / 2], LIST);
+            mixed[i + 1] = mix<1, false>(rows[from], rows[from + W / 2], LIST);
+        }
+        UNROLL for (int i = 0; i < N; i++) rows[i] = mixed[i];
+    }
+    UNROLL for (int round = W; round < N; round *= 2) {
+        UNROLL for (int i = 0; i < N / 2; i++) {
+            const int from = i / W * 2 * W + i % W;
+            mixed[i] = mix<0, true>(rows[from], rows[(from + W) % N], LIST);
+            mixed[i + N / 2] = mix<1, true>(rows[from], rows[(from + W) % N], LIST);
+        }
         UNROLL for (int i = 0; i < N; i++) rows[i] = mixed[i];
     }
 }

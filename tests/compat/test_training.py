@@ -6,7 +6,8 @@ import sys
 
 import numpy as np
 
-from bench.models import TRAINED, chained
+from bench.models import TRAINED
+from bench.networks import chained
 
 STEPS = 20
 

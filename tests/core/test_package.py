@@ -15,6 +15,7 @@ LAYERS = [
     "_primitives",
     "_ops",
     "_graph",
+    "_compiler",
     "_formats",
 ]
 

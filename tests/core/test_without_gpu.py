@@ -12,7 +12,9 @@ pytestmark = pytest.mark.cpu_only
 def test_every_primitive_has_a_gpu_kernel_for_every_dtype():
     on_gpu = driver.kernels()
     assert len(KERNELS) > 100
-    assert {name: each.dtypes for name, each in on_gpu.items()} == {name: each.dtypes for name, each in KERNELS.items()}
+    shortcuts = "sweep", "sweep_grad"  # a GPU runs the steps that these stand for
+    on_cpu = {name: each.dtypes for name, each in KERNELS.items() if name not in shortcuts}
+    assert {name: each.dtypes for name, each in on_gpu.items()} == on_cpu
 
 
 def test_without_pycuda_only_allocating_fails():

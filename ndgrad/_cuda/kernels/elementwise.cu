@@ -1,16 +1,6 @@
 // The formulas. formulas.py defines ROWS, which lists those of this module.
 #include "map.cuh"
-#include "scalar.hpp"
-
-#define FORMULA(name, Types, parameters, ...) \
-    struct name##_of_##Types { \
-        template <class T> static INLINE T of parameters { return __VA_ARGS__; } \
-    };
-#define UNARY(name, Types, ...) FORMULA(name, Types, (T a), __VA_ARGS__)
-#define BINARY(name, Types, ...) FORMULA(name, Types, (T a, T b), __VA_ARGS__)
-#define TERNARY(name, Types, ...) FORMULA(name, Types, (T a, T b, T c), __VA_ARGS__)
-
-#include "formulas.hpp"
+#include "formulas.cuh"
 
 template <class Formula, class Computed> struct Applied {
     template <class... E> static INLINE S value(E... x) {

@@ -143,9 +143,10 @@ KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* g
     each_line(lines, [&](const Line& line) {
         i64 slab;
         const i64 channel = channel_of(line, channels, slab);
-        const Standard unit = statistics[channel];
-        const W scale = gamma[channel], shift = beta[channel];
-        line.map(out, [=](i64, W value) { return unit(value) * scale + shift; }, x);
+        const W mean = statistics.mean[channel];
+        const W scale = gamma[channel] / std::sqrt(statistics.variance[channel] + W(statistics.eps));
+        const W shift = -statistics.rest[channel] * scale + beta[channel];
+        line.map(out, [=](i64, W value) { return (value - mean) * scale + shift; }, x);
     });
 }
 

@@ -23,7 +23,8 @@ cdef class Primitive:
     cdef Rule joint           # or one Rule that returns all the gradients
     cdef Kernel kernel
     cdef int code, dtype_at, context_at, index_at
-    cdef bint variadic, broadcasts, updates, smooth
+    cdef readonly bint broadcasts, updates
+    cdef bint variadic, smooth
 
 
 cdef Primitive primitive(str name)

@@ -39,6 +39,22 @@ cdef class Deferred:
 
 
 @cython.final
+cdef class Request:
+    """What a pass asks of a recorded call.
+
+    `wanted` says for each input whether it needs a gradient. `link` is None unless the pass is itself recorded, and then
+    gives the outputs' values their history back. Unless the graph is retained, no other pass will follow.
+    """
+
+    cdef readonly tuple wanted
+    cdef readonly object link
+    cdef readonly bint retained
+
+    def __cinit__(self, tuple wanted, link, bint retained):
+        self.wanted, self.link, self.retained = wanted, link, retained
+
+
+@cython.final
 @cython.no_gc
 @cython.freelist(64)
 cdef class Slot:
@@ -90,10 +106,13 @@ cdef class Pass:
     cdef list order     # every node after its parents
     cdef set targets    # None: all variables
     cdef bint linked    # the pass is itself recorded
+    cdef bint bounded   # it looks no further than the targets
+    cdef bint retain
     cdef Primitive add, reshape
 
-    def __init__(self, set targets, bint linked):
-        self.slots, self.order, self.targets, self.linked = {}, [], targets, linked
+    def __init__(self, set targets, bint linked, bint retain, bint bounded=False):
+        self.slots, self.order, self.targets = {}, [], targets
+        self.linked, self.retain, self.bounded = linked, retain, bounded
         self.add, self.reshape = primitive("add"), primitive("reshape")
 
     cdef Slot open(self, Node node):
@@ -110,7 +129,7 @@ cdef class Pass:
         cdef Slot slot, behind
         while stack:
             slot = <Slot>stack[-1]
-            if slot.node.parents is None or slot.visited == len(slot.node.parents):
+            if slot.node.parents is None or slot.visited == len(slot.node.parents) or self.bounded and slot.target:
                 self.order.append(stack.pop())
                 if stack:
                     (<Slot>stack[-1]).leads_on |= wanted(slot)
@@ -202,7 +221,9 @@ cdef class Pass:
             slot.gradient[node.origin] = gradient if self.linked else frozen(gradient)
             return 0
         if node.kind == CALL:
-            gradients = source(gradient, partial(results_of, node) if self.linked else None)
+            asked = tuple([self.receiver(parent) is not None for parent in parents])
+            link = partial(results_of, node) if self.linked else None
+            gradients = source(gradient, Request(asked, link, self.retain))
         else:
             prim = <Primitive>source
             if prim.smooth and not is_float(node.code):
@@ -220,7 +241,7 @@ cdef class Pass:
                              source)
         return 0
 
-    cdef list run(self, list heads, list head_grads, bint retain, bint training):
+    cdef list run(self, list heads, list head_grads, bint training):
         """The slots of the targets that the heads reach, with their gradients."""
         cdef Mode outer = mode()[0]
         cdef NDArray head
@@ -233,7 +254,7 @@ cdef class Pass:
             if head.node.kind == FREED:
                 raise MXNetError(FREED_MESSAGE)
             self.walk(head.node)
-        if self.targets is not None and not self.targets.issubset(self.slots):
+        if self.targets is not None and not self.bounded and not self.targets.issubset(self.slots):
             raise MXNetError("a variable took no part in computing the heads")
         mode().recording, mode().training = self.linked, training
         try:
@@ -254,7 +275,7 @@ cdef class Pass:
                 if slot.gradient is not None and slot.node.live and slot.leads_on:
                     self.propagate(slot.node, slot.gradient)
                 # A graph behind BlockGrad or a comparison got no gradient, and may get one later.
-                if not retain and (slot.gradient is not None or slot.reached or not slot.node.live):
+                if not self.retain and (slot.gradient is not None or slot.reached or not slot.node.live):
                     free_node(slot.node)
                 if not slot.target:
                     slot.gradient = None
@@ -268,7 +289,7 @@ def backward(list heads, list head_grads, bint retain, bint training):
     cdef Slot slot
     cdef NDArray buffer, gradient
     cdef list results = []
-    cdef list slots = Pass(None, False).run(heads, head_grads, retain, training)
+    cdef list slots = Pass(None, False, retain).run(heads, head_grads, training)
     for slot in slots:
         if slot.node.kind != VARIABLE or slot.node.adds and slot.gradient is None:
             continue
@@ -298,7 +319,7 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
     for variable in variables:
         if not is_tracked(variable):
             raise MXNetError("a variable is not on the tape; call attach_grad() on it before recording")
-    cdef list slots = Pass(set(nodes), create_graph).run(heads, head_grads, retain, training)
+    cdef list slots = Pass(set(nodes), create_graph, retain).run(heads, head_grads, training)
     found = {slot.node: slot.gradient for slot in slots}
     mode().recording = create_graph
     try:
@@ -312,6 +333,15 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
     return results
 
 
+def pull_back(list heads, list head_grads, list inputs, bint linked):
+    """For a rule that runs its forward part again: the gradient of each of `inputs`, or None. The graph is retained."""
+    cdef Slot slot
+    cdef list nodes = [None if each is None else (<NDArray>each).node for each in inputs]
+    cdef list slots = Pass(set(nodes), linked, True, True).run(heads, head_grads, mode().training)
+    found = {slot.node: slot.gradient for slot in slots}
+    return [found.get(node) for node in nodes]
+
+
 def mark_variable(NDArray array not None, NDArray buffer, bint adds):
     """Make `array` a variable whose gradient goes to `buffer`; with None, make it a constant."""
     if buffer is None:
@@ -323,11 +353,11 @@ def mark_variable(NDArray array not None, NDArray buffer, bint adds):
     array.node.origin, array.node.adds = buffer, adds
 
 
-def record_call(tuple inputs, list outputs, backward):
+def record_call(tuple inputs, list outputs, backward, constant=()):
     """Lazy copies of `outputs`, recorded as the work of a Python function.
 
-    `backward({position: gradient}, link)` returns a gradient or None for each input. `link` is None unless the pass is
-    itself recorded, and then gives the outputs' values their history back.
+    `backward({position: gradient}, request)` returns a gradient or None for each input. No gradient passes through the
+    outputs at the positions in `constant`.
     """
     cdef Node parent
     cdef tuple parents = tuple([(<NDArray>each).node if isinstance(each, NDArray) and is_tracked(each) else None
@@ -336,7 +366,10 @@ def record_call(tuple inputs, list outputs, backward):
         return [frozen(each) for each in outputs]
     cdef Node call = new_node(CALL, backward, parents)
     call.live = any([parent is not None and parent.live for parent in parents])
-    return results_of(call, outputs)
+    outputs = results_of(call, outputs)
+    for at in constant:
+        (<NDArray>outputs[at]).node.live = False
+    return outputs
 
 
 def results_of(Node call, list outputs):

@@ -1,16 +1,19 @@
 from ndgrad._core.array cimport NDArray
+from ndgrad._core.device cimport Device
 
 
 cdef class Kernel:
     cdef str name
-    cdef object function
+    cdef public object function
     cdef unsigned int codes   # a bit for each dtype that it takes
-    cdef bint strided, takes_literals
+    cdef bint strided
+    cdef public bint takes_literals
 
     cdef int run(self, object out, tuple args) except -1
 
 
 cdef Kernel find_kernel(str name)
+cdef Kernel kernel_on(Device device, str name)
 cdef int launch(Kernel kernel, object out, tuple args, int code) except -1
 cdef int copy_into(NDArray target, NDArray source) except -1
 cdef NDArray copy_of(NDArray array, int code=*)

@@ -4,6 +4,7 @@ from cpython.object cimport PyObject
 from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share
+from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, code_of, name_of, type_of
 from ndgrad._core.tuples cimport put
 
@@ -22,6 +23,10 @@ KERNELS = host_table
 
 cdef class Kernel:
     """Calls a function. The hottest kernels override `run` instead, which spares them a Python call."""
+
+    def __call__(self, out, *args):
+        """Run it, on arguments that are known to suit it."""
+        self.run(out, args)
 
     @property
     def dtypes(self):
@@ -64,6 +69,17 @@ def kernel(str name, dtypes=DTYPES, bint strided=False, bint literals=False, dic
 
 cdef Kernel find_kernel(str name):
     return host_table[name]
+
+
+cdef Kernel kernel_on(Device device, str name):
+    return host_table[name] if device is None else device.kernel_for(name)
+
+
+def has_kernel(str name, context):
+    try:
+        return kernel_on(device_of(context), name) is not None
+    except KeyError:
+        return False
 
 
 cdef inline bint is_ready(Kernel kernel, NDArray array) noexcept:

@@ -3,8 +3,12 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._core.dtypes cimport FLOAT32
+from ndgrad._cpu.chain cimport Epilogue
 from ndgrad._cpu.loops cimport dtypes_with
 from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
+
+import os
 
 from ndgrad._core.kernels import kernel
 
@@ -18,6 +22,7 @@ cdef struct Convolution:
     char* second
     int64_t images, groups, channels, filters
     Axis axes[3]
+    int64_t spoiled
 
 cdef enum Pass:
     FORWARD, INPUT_GRAD, WEIGHT_GRAD
@@ -27,8 +32,20 @@ cdef enum:
 
 cdef Loops general[3]
 cdef Loops depthwise[3]
+cdef Loops winograd[3]
 for at, suffix in enumerate(("", "_input_grad", "_weight_grad")):
+    winograd[at] = loops_for("winograd" + suffix)
     general[at], depthwise[at] = loops_for("conv" + suffix), loops_for("depthwise" + suffix)
+
+
+cdef bint winograd_allowed = os.environ.get("NDGRAD_WINOGRAD") != "0"
+
+
+def allow_winograd(bint allowed):
+    """Returns the old state."""
+    global winograd_allowed
+    previous, winograd_allowed = winograd_allowed, allowed
+    return previous
 
 
 cdef inline bint is_pointwise(const Axis* axis) noexcept:
@@ -62,27 +79,50 @@ cdef bint is_small_depthwise(const Convolution* job) noexcept:
     return job.channels == job.filters == 1 and job.groups >= 8 and pixels <= DEPTHWISE_PIXELS
 
 
-cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles, object geometry) except -1:
+cdef bint suits_winograd(const Convolution* job) noexcept:
+    """Whether it takes clearly fewer cycles, counted for each pair of a channel and a filter."""
+    cdef double tiles = job.images, positions = job.images
+    cdef const Axis* axis
+    for at in range(1, 3):
+        axis = &job.axes[at]
+        if axis.taps != 3 or axis.stride != 1 or axis.dilate != 1 or axis.pad > 2:
+            return False
+        tiles, positions = tiles * ((axis.output + 3) // 4), positions * axis.output
+    if job.groups > 1 or job.axes[0].output != 1 or job.axes[0].image != 1 or not is_pointwise(&job.axes[0]):
+        return False
+    if min(job.channels, job.filters) < 16:
+        return False
+    return tiles * (50 + 500.0 / job.channels + 500.0 / job.filters) + 400 < 8 * positions
+
+
+cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles, object geometry,
+             Epilogue epilogue) except -1:
     cdef Convolution job
     cdef NDArray x, w, y
     x, w, y = roles
     describe(&job, x, w, y, geometry)
     job.first, job.second = data_of(first), data_of(second)
     cdef double products = <double>y.size * (w.size // (job.groups * job.filters)) if x.size and w.size else 0
+    cdef double elements = 4.0 * x.size + w.size + y.size
+    if winograd_allowed and out.code == FLOAT32 and suits_winograd(&job):
+        job.spoiled = False
+        run_products(&winograd[<int>which], &job.schedule, out, products, elements, epilogue)
+        if not job.spoiled:
+            return 0
     cdef Loops* loops = &depthwise[<int>which] if is_small_depthwise(&job) else &general[<int>which]
-    return run_products(loops, &job.schedule, out, products, 4.0 * x.size + w.size + y.size)
+    return run_products(loops, &job.schedule, out, products, elements, epilogue)
 
 
 @kernel("conv", dtypes_with("conv"))
-def conv(NDArray out, NDArray x, NDArray w, geometry):
-    run(FORWARD, out, x, w, (x, w, out), geometry)
+def conv(NDArray out, NDArray x, NDArray w, geometry, Epilogue epilogue=None):
+    run(FORWARD, out, x, w, (x, w, out), geometry, epilogue)
 
 
 @kernel("conv_input_grad", dtypes_with("conv"))
-def conv_input_grad(NDArray out, NDArray y, NDArray w, geometry, _shape):
-    run(INPUT_GRAD, out, y, w, (out, w, y), geometry)
+def conv_input_grad(NDArray out, NDArray y, NDArray w, geometry, _shape, Epilogue epilogue=None):
+    run(INPUT_GRAD, out, y, w, (out, w, y), geometry, epilogue)
 
 
 @kernel("conv_weight_grad", dtypes_with("conv"))
 def conv_weight_grad(NDArray out, NDArray x, NDArray y, geometry, _shape):
-    run(WEIGHT_GRAD, out, x, y, (x, out, y), geometry)
+    run(WEIGHT_GRAD, out, x, y, (x, out, y), geometry, None)

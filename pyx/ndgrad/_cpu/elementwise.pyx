@@ -40,10 +40,6 @@ cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand*
 
 @cython.final
 cdef class Formula(Kernel):
-    cdef void* loops[DTYPE_COUNT]
-    cdef int computed_in[DTYPE_COUNT]
-    cdef double cost
-
     def __init__(self, str name, double cost, bint predicate=False):
         cdef int code, wide
         self.cost = cost

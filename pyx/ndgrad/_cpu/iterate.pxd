@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray
+from ndgrad._cpu.parallel cimport ceil_div
 
 cdef enum:
     MAX_OPERANDS = 4
@@ -27,3 +28,10 @@ cdef void for_tiles(const Layout* layout, int64_t area, int64_t widest, double c
                     void* job) noexcept
 cdef void call_loop(void* loop, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
 cdef int64_t span(tuple shape, Py_ssize_t begin, Py_ssize_t end) noexcept
+
+
+cdef inline int64_t even_share(int64_t length, int64_t most) noexcept nogil:
+    """A piece length of at most `most` that leaves no sliver, in whole vectors where it can be."""
+    if length <= most:
+        return length
+    return min(most, (ceil_div(length, ceil_div(length, most)) + 15) & ~15)

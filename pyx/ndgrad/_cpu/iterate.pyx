@@ -97,13 +97,6 @@ cdef void visit_tiles(void* job, int64_t begin, int64_t end, int _thread) noexce
             position[axis] = 0
 
 
-cdef inline int64_t even_share(int64_t length, int64_t most) noexcept:
-    """A piece length of at most `most` that leaves no sliver, in whole vectors where it can be."""
-    if length <= most:
-        return length
-    return min(most, (ceil_div(length, ceil_div(length, most)) + 15) & ~15)
-
-
 cdef void for_tiles(const Layout* layout, int64_t area, int64_t widest, double cost, Visit visit,
                     void* job) noexcept:
     """Visit tiles of up to `area` elements and `widest` columns. `cost` is the work for each element."""

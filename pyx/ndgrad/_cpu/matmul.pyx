@@ -7,6 +7,7 @@ from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
 from ndgrad._core.dtypes cimport FLOAT32, FLOAT64, itemsize
 from ndgrad._core.storage cimport Block, new_block
 from ndgrad._core.views cimport read_strides
+from ndgrad._cpu.chain cimport Epilogue, finish, finish_all
 from ndgrad._cpu.iterate cimport Operand
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
@@ -45,25 +46,31 @@ cdef Loops loops_for(str name) except *:
 cdef Loops product_loops = loops_for("matmul"), part_loops = loops_for("add_parts")
 
 
-cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double products, double elements) except -1:
+cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double products, double elements,
+                      Epilogue epilogue) except -1:
     """Fill `out` by a job that multiplies `products` times, and reads and writes `elements` in all."""
     cdef Block scratch, parts
     cdef Parts total
     cdef double work = products / <double>PRODUCTS_PER_ADDITION + elements / 2
+    job.out, job.finish, job.epilogue = data_of(out), <void*>finish, NULL
     if products == 0:
         memset(data_of(out), 0, out.size * itemsize(out.code))
-        return 0
-    job.threads = threads_for(INT64_MAX, work)
-    (<Plan>loops.plan[out.code])(job)
-    scratch = new_block(job.scratch_bytes * threads_for(job.units, work))
-    job.out, job.scratch = data_of(out), scratch.data
-    if job.parts > 1:
-        parts = new_block(job.parts * out.size * itemsize(out.code))
-        job.out = parts.data
-    parallel_for(<Task>loops.task[out.code], job, job.units, work)
-    if job.parts > 1:
-        total = Parts(data_of(out), job.out, job.parts, out.size)
-        parallel_for(<Task>part_loops.task[out.code], &total, out.size, job.parts * out.size)
+    else:
+        job.threads = threads_for(INT64_MAX, work)
+        (<Plan>loops.plan[out.code])(job)
+        scratch = new_block(job.scratch_bytes * threads_for(job.units, work))
+        job.scratch = scratch.data
+        if job.parts > 1:
+            parts = new_block(job.parts * out.size * itemsize(out.code))
+            job.out = parts.data
+        elif epilogue is not None:
+            job.epilogue = &epilogue.run
+        parallel_for(<Task>loops.task[out.code], job, job.units, work)
+        if job.parts > 1:
+            total = Parts(data_of(out), job.out, job.parts, out.size)
+            parallel_for(<Task>part_loops.task[out.code], &total, out.size, job.parts * out.size)
+    if epilogue is not None and job.epilogue == NULL:
+        finish_all(&epilogue.run)
     return 0
 
 
@@ -72,7 +79,7 @@ cdef inline char* end_of(NDArray array) noexcept:
 
 
 @kernel("matmul", dtypes_with("matmul"), strided=True)
-def matmul(NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b):
+def matmul(NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b, Epilogue epilogue=None):
     cdef int64_t shape[MAX_RANK]
     cdef int64_t a_strides[MAX_RANK]
     cdef int64_t b_strides[MAX_RANK]
@@ -90,4 +97,4 @@ def matmul(NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b
     job.shape, job.a_strides, job.b_strides = shape, a_strides, b_strides
     # Starting on a matrix costs about as much as a hundred elements.
     run_products(&product_loops, &job.schedule, out, <double>out.size * job.k,
-                 <double>a.size + b.size + out.size + 100.0 * job.batch)
+                 <double>a.size + b.size + out.size + 100.0 * job.batch, epilogue)

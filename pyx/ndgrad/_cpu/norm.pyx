@@ -80,6 +80,9 @@ cdef struct ChannelJob:
     int64_t chunk, tile, tiles  # a unit of the sums is `chunk` of `outer` by `tile` of the channels
 
 
+ctypedef void (*Factors)(char*, char*, char*, char*, char*, int64_t, double) noexcept nogil
+
+
 cdef inline double get(NDArray array, int64_t at) noexcept:
     return (<float*>data_of(array))[at] if array.code == FLOAT32 else (<double*>data_of(array))[at]
 
@@ -149,12 +152,8 @@ def batch_norm(NDArray out, NDArray x, NDArray gamma, NDArray beta, NDArray mean
                double eps, _own):
     cdef ChannelJob job = over_channels(x, mean)
     cdef NDArray factors = new_array((3, job.channels), x.code, x.context)
-    cdef int64_t at
-    cdef double scale
-    for at in range(job.channels):
-        scale = get(gamma, at) / sqrt(get(variance, at) + eps)
-        put(factors, at, scale)
-        put(factors, job.channels + at, get(beta, at) - get(rest, at) * scale)
+    (<Factors>find_loop("channel_factors", x.code))(data_of(factors), data_of(gamma), data_of(beta), data_of(rest),
+                                                    data_of(variance), job.channels, eps)
     map_channels(&job, out, factors)
 
 

@@ -49,8 +49,8 @@ def compare(Formula formula, NDArray out, NDArray a, NDArray b):
     copy_into(out, flags)
 
 
-for name in "equal", "not_equal", "less", "less_equal":
-    kernel(f"is_{name}", strided=True, literals=True)(partial(compare, KERNELS[name]))
+for predicate, name in formulas.PREDICATES.items():
+    kernel(predicate, strided=True, literals=True)(partial(compare, KERNELS[name]))
 
 
 @kernel("add_window", strided=True, literals=True)

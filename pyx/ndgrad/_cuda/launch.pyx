@@ -25,7 +25,7 @@ cdef extern from *:
     uint64_t wide_quotient(uint64_t high, uint64_t divisor)
 
 cdef enum:
-    MOST_WORDS = 256
+    MOST_WORDS = 512  # CUDA allows 4 KB
 
 cdef int64_t block_threads = THREADS
 
@@ -88,19 +88,19 @@ cdef int describe(View* view, NDArray array, tuple shape, list held) except -1:
 
 
 cdef class Strided:
-    """The argument for a `View` of an array, or of only its first `rank` axes."""
+    """The argument for a `View` of an array: perhaps of only its first `rank` axes, or broadcast to be `like` another."""
 
     cdef View view
     cdef list held
 
-    def __init__(self, NDArray array not None, rank=None):
+    def __init__(self, NDArray array not None, rank=None, NDArray like=None):
         cdef NDArray part = array
         if rank is not None:
             part = NDArray.__new__(NDArray)
             part.storage, part.offset, part.code = array.storage, array.offset, array.code
             part.shape, part.strides = array.shape[:rank], strides_of(array)[:rank]
         self.held = [array]
-        describe(&self.view, part, part.shape, self.held)
+        describe(&self.view, part, part.shape if like is None else like.shape, self.held)
 
 
 cdef Py_ssize_t pack(uint64_t* words, Py_ssize_t used, object args) except -1:

@@ -1,0 +1,174 @@
+"""A function with its programs, and a call of it on the tape.
+
+The function itself runs whenever a program cannot: for shapes that depend on values, for higher orders, and to raise an
+error in the words of the operator that met it.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+
+from ndgrad._compiler.lower import Function, Trace
+from ndgrad._compiler.passes import Backward, Pullback, forward_program
+from ndgrad._core import engine
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.operator import published
+from ndgrad._core.program import can_write, held, signature
+from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
+from ndgrad._core.write import is_live, overwrite
+from ndgrad._errors import REPORTED, UNTRACEABLE
+from ndgrad._ops.generator import next_stream, supplied
+from ndgrad.context import Context
+
+MOST_VERSIONS = 64
+# A full cache drops only what has been idle for this many calls, so a wide spread of shapes does not compile for ever.
+LEAST_IDLE = 1024
+MOST_BACKWARDS = 8  # of one version, for different sets of outputs and inputs
+
+
+@contextlib.contextmanager
+def _mode(recording: bool, training: bool) -> Iterator[None]:
+    outer = set_recording(recording), set_training(training)
+    try:
+        yield
+    finally:
+        set_recording(outer[0])
+        set_training(outer[1])
+
+
+class Version:
+    """The programs for one signature. It keeps no trace, which takes several times their memory."""
+
+    def __init__(self, function: Function, arrays: list[NDArray], context: Context) -> None:
+        self.function, self.context, self.training = function, context, is_training()
+        self.inputs = [(each._type, each.shape, is_recording() and is_live(each)) for each in arrays]
+        trace, pullback = self._traced()
+        self.forward, self.saved = forward_program(trace, pullback)
+        self.count, self.written, self.streams = len(trace.outputs), tuple(trace.states), trace.streams
+        self.constant = tuple(set(range(self.count)) - set(trace.live))
+        self.backwards: dict[Any, Backward] = {}
+        if pullback:
+            self.backwards[trace.live, tuple([x[2] for x in self.inputs])] = Backward(trace, pullback, self.saved)
+
+    def _traced(self) -> tuple[Trace, Pullback | None]:
+        wanted = [live for _, _, live in self.inputs]
+        with _mode(any(wanted), self.training):
+            trace = Trace(self.function, self.inputs, self.context)
+        return trace, Pullback(trace, trace.live, wanted) if trace.live else None
+
+    def backward(self, heads: tuple[int, ...], wanted: tuple[bool, ...]) -> Backward | None:
+        """Zeros cannot stand in for the gradient of an unused output, since its slope may be infinite."""
+        found = self.backwards.get((heads, wanted))
+        if found is None and len(self.backwards) < MOST_BACKWARDS:
+            trace = self._traced()[0]  # its values get the same numbers as before
+            found = self.backwards[heads, wanted] = Backward(trace, Pullback(trace, heads, wanted), self.saved)
+        return found
+
+    def run(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
+        if self.written and not can_write(arrays, self.written):
+            return interpreted(self.function, arrays, context)
+        numbers = [each for _ in range(self.streams) for each in next_stream(context)] if self.streams else []
+        inputs = held(arrays)
+        try:
+            results = self.forward.run(inputs.copy(), numbers, context)
+        except REPORTED:
+            results = None
+        if results is None:
+            with supplied(iter(numbers)):
+                return interpreted(self.function, arrays, context)
+        outputs, saved = results[: self.count], results[self.count + len(self.written) :]
+        for at, position in enumerate(self.written, self.count):
+            overwrite(arrays[position], results[at])
+        if not is_recording():
+            return outputs
+        return engine.record_call(tuple(inputs), outputs, _Call(self, inputs, saved, numbers), self.constant)
+
+
+class _Call:
+    """What one recorded call keeps for its backward pass."""
+
+    __slots__ = ("inputs", "numbers", "saved", "version")
+
+    def __init__(self, version: Version, inputs: list[NDArray], saved: list[NDArray], numbers: list[int]) -> None:
+        self.version, self.inputs, self.numbers = version, inputs, numbers
+        self.saved: list[NDArray] | None = saved
+
+    def __repr__(self) -> str:
+        return "a compiled graph"
+
+    def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
+        heads = tuple(sorted(gradients))
+        given = [gradients[at] for at in heads]
+        backward = None if request.link else self.version.backward(heads, request.wanted)
+        if backward and (saved := self.saved) is not None:
+            arrays = self.inputs + given + saved
+            if not request.retained:  # then the program can free each saved value after its last use
+                self.saved = saved = None
+            try:
+                return backward.gradients(backward.program.run(arrays, self.numbers, self.version.context))
+            except REPORTED:
+                pass
+        return self._again(heads, given, request)
+
+    def _again(self, heads: tuple[int, ...], given: list[NDArray], request: engine.Request) -> list[Any]:
+        """Run the function on the tape, on copies that take the writes to its states."""
+        linked = request.link is not None
+        with _mode(True, self.version.training), supplied(iter(self.numbers)):
+            inputs = [tie(each, ()) if linked else engine.frozen(each) for each in self.inputs]
+            for each, wanted in zip(inputs, request.wanted, strict=True):
+                if wanted and not is_live(each):
+                    engine.mark_variable(each, engine.frozen(each), False)
+            asked = [each if wanted else None for each, wanted in zip(inputs, request.wanted, strict=True)]
+            outputs = self.version.function(inputs, self.version.context)
+        pairs = [(outputs[at], gradient) for at, gradient in zip(heads, given, strict=True) if is_live(outputs[at])]
+        return engine.pull_back([each for each, _ in pairs], [each for _, each in pairs], asked, linked)
+
+
+def interpreted(function: Function, arrays: list[NDArray], context: Context) -> list[NDArray]:
+    """As after a program, each result is an array of its own, and a backward pass from it reaches every input."""
+    outputs = function(arrays, context)
+    anchor = (tie(constant(0, numpy.float32, context), tuple(arrays)),)
+    return [published(tie(each, anchor)) for each in outputs]
+
+
+class Compiled:
+    """`function(arrays, context)`, which must depend on nothing else but the mode. The first `patience` calls with each
+    signature are not compiled."""
+
+    def __init__(self, function: Function, patience: int = 0) -> None:
+        self._function, self._patience, self._calls = function, patience, 0
+        self._entries: dict[Any, _Entry] = {}
+
+    def __call__(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
+        key = signature(arrays, context)
+        self._calls += 1
+        entry = self._entries.get(key) or (key and self._admit(key))
+        if entry:
+            entry.used = self._calls
+            if entry.version is None:
+                entry.misses += 1
+                if entry.misses == self._patience + 1:
+                    with contextlib.suppress(*UNTRACEABLE):
+                        entry.version = Version(self._function, arrays, context)
+            if entry.version is not None:
+                return entry.version.run(arrays, context)
+        return interpreted(self._function, arrays, context)
+
+    def _admit(self, key: Any) -> "_Entry | None":
+        if len(self._entries) >= MOST_VERSIONS:
+            oldest, entry = min(list(self._entries.items()), key=lambda item: item[1].used)
+            if self._calls - entry.used < LEAST_IDLE:
+                return None
+            self._entries.pop(oldest, None)
+        return self._entries.setdefault(key, _Entry(self._calls))
+
+
+class _Entry:
+    __slots__ = ("misses", "used", "version")
+
+    def __init__(self, used: int) -> None:
+        self.used, self.misses = used, 0
+        self.version: Version | None = None

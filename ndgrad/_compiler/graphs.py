@@ -1,0 +1,26 @@
+"""Runs a graph: compiled, unless something watches its operators or they lie on several devices."""
+
+from collections.abc import Mapping
+
+from ndgrad._compiler.compiled import Compiled, interpreted
+from ndgrad._core.array import NDArray
+from ndgrad._graph.interpret import Interpreter, Watcher
+from ndgrad._graph.ir import Graph, Node
+from ndgrad.context import Context
+
+# Compiling takes as long as some tens of runs on small arrays, which for a graph this large is seconds.
+LARGE_GRAPH, LARGE_PATIENCE = 5000, 2
+
+
+class Runner:
+    def __init__(self, graph: Graph) -> None:
+        self.interpreter = Interpreter(graph)
+        self.compiled = Compiled(self.interpreter.run, LARGE_PATIENCE * (len(self.interpreter.steps) > LARGE_GRAPH))
+
+    def run(
+        self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
+    ) -> list[NDArray]:
+        """The heads, each an array of its own, from an array for each variable."""
+        if places or watch:
+            return interpreted(lambda *given: self.interpreter.run(*given, places, watch), arrays, context)
+        return self.compiled(arrays, context)

@@ -1,0 +1,35 @@
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.kernels import Kernel
+from ndgrad._types import DType, Shape
+from ndgrad.context import Context
+
+class Place:
+    def __init__(self, register: int, dtype: DType, shape: Shape, strides: Shape | None, offset: int) -> None: ...
+
+class Hole:
+    def __init__(self, index: int) -> None: ...
+
+class Step:
+    kernel: Kernel
+    def __init__(
+        self,
+        kernel: Kernel,
+        outs: Any,
+        donors: tuple[int | None, ...],
+        args: tuple[Any, ...],
+        base: Place | None,
+        dying: tuple[int, ...],
+    ) -> None: ...
+
+class Program:
+    steps: tuple[Step, ...]
+    def __init__(self, registers: list[Any], steps: tuple[Step, ...], outputs: tuple[Place, ...]) -> None: ...
+    def run(self, inputs: list[NDArray], numbers: list[int], context: Context) -> list[NDArray]: ...
+
+def kernel_named(name: str, context: Context) -> Kernel: ...
+def literal(data: bytes, dtype: DType, context: Context) -> NDArray: ...
+def signature(arrays: list[NDArray], context: Context) -> tuple[Any, ...] | None: ...
+def held(arrays: list[NDArray]) -> list[NDArray]: ...
+def can_write(arrays: list[NDArray], positions: tuple[int, ...]) -> bool: ...

@@ -1,0 +1,10 @@
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.device import Device
+from ndgrad._types import Shape
+
+class Recorder(Device):
+    def __init__(self, real: Device | None, listener: Any) -> None: ...
+
+def layout_of(array: NDArray) -> tuple[int | bytes, int, Shape | None]: ...

@@ -1,0 +1,187 @@
+"""Replays a compiled list of kernels. A program holds only constants, so any number of runs may be under way."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_New
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_scalar, share, size_of
+from ndgrad._core.device cimport Device, device_of
+from ndgrad._core.dispatch cimport publish
+from ndgrad._core.dtypes cimport code_of, itemsize
+from ndgrad._core.kernels cimport Kernel, copy_into, copy_of, kernel_on, snapshot
+from ndgrad._core.storage cimport Storage, new_block, new_storage, references
+from ndgrad._core.tape cimport mode
+from ndgrad._core.tuples cimport put
+
+
+@cython.final
+cdef class Place:
+    """A layout over the array in a register."""
+
+    cdef Py_ssize_t register
+    cdef int64_t offset, size
+    cdef tuple shape, strides
+    cdef int code
+
+    def __init__(self, Py_ssize_t register, dtype, tuple shape, tuple strides=None, int64_t offset=0):
+        self.register, self.code, self.shape, self.strides = register, code_of(dtype), shape, strides
+        self.offset, self.size = offset, size_of(shape)
+
+    cdef inline NDArray over(self, Storage storage, int64_t offset, object context):
+        cdef NDArray array = NDArray.__new__(NDArray)
+        array.storage, array.offset, array.strides = storage, offset + self.offset, self.strides
+        array.shape, array.size, array.code, array.context = self.shape, self.size, self.code, context
+        return array
+
+    cdef inline NDArray read(self, list registers, object context):
+        cdef NDArray whole = <NDArray>registers[self.register]
+        return self.over(whole.storage, whole.offset, context)
+
+
+@cython.final
+cdef class Hole:
+    """An argument that is one of the `numbers` of each run."""
+
+    cdef readonly Py_ssize_t index
+
+    def __init__(self, Py_ssize_t index):
+        self.index = index
+
+    def __repr__(self):
+        return f"Hole({self.index})"
+
+
+cdef inline bint is_spare(list registers, Py_ssize_t at) noexcept:
+    """Whether nothing but the register can see its memory."""
+    cdef PyObject* array = PyList_GET_ITEM(registers, at)
+    return (references(array) == 1 and references(<PyObject*>(<NDArray>array).storage) == 1
+            and references(<PyObject*>(<NDArray>array).storage.block) == 1
+            and (<NDArray>array).storage.block.exports == 0 and fills_block(<NDArray>array))
+
+
+@cython.final
+cdef class Step:
+    """One launch. Each of `outs` takes the memory of the register that `donors` gives it, if that is spare.
+
+    An updating kernel starts from the elements of `base`. The registers in `dying` are cleared afterwards.
+    """
+
+    cdef readonly Kernel kernel
+    cdef tuple outs, donors, args, dying
+    cdef Place base
+    cdef bint several
+
+    def __init__(self, Kernel kernel, outs, tuple donors, tuple args, Place base, tuple dying):
+        self.kernel, self.several = kernel, type(outs) is tuple
+        self.outs = outs if self.several else (outs,)
+        self.donors, self.args, self.base, self.dying = donors, args, base, dying
+
+    cdef NDArray make(self, Py_ssize_t at, list registers, object context, Device device):
+        cdef Place place = <Place>self.outs[at]
+        cdef NDArray out
+        donor = self.donors[at]
+        if donor is not None and (<NDArray>registers[donor]).size == place.size and is_spare(registers, donor):
+            return place.over((<NDArray>registers[donor]).storage, 0, context)
+        out = place.over(new_storage(new_block(place.size * itemsize(place.code), device)), 0, context)
+        if self.base is not None:
+            copy_into(out, self.base.read(registers, context))
+        return out
+
+    cdef int run(self, list registers, list numbers, object context, Device device) except -1:
+        cdef tuple args = PyTuple_New(len(self.args)), outs = PyTuple_New(len(self.outs))
+        cdef Py_ssize_t at
+        for at in range(len(self.outs)):
+            put(outs, at, self.make(at, registers, context, device))
+        for at in range(len(self.args)):
+            item = self.args[at]
+            if type(item) is Place:
+                item = (<Place>item).read(registers, context)
+                if (<NDArray>item).storage.block.literal and not self.kernel.takes_literals:
+                    item = copy_of(item)
+            elif type(item) is Hole:
+                item = numbers[(<Hole>item).index]
+            put(args, at, item)
+        self.kernel.run(outs if self.several else outs[0], args)
+        for at in range(len(self.outs)):
+            registers[(<Place>self.outs[at]).register] = outs[at]
+        for item in self.dying:
+            registers[item] = None
+        return 0
+
+
+@cython.final
+cdef class Program:
+    """`registers` starts with a None for each input, and also holds the constants."""
+
+    cdef list registers
+    cdef readonly tuple steps
+    cdef tuple outputs
+
+    def __init__(self, list registers, tuple steps, tuple outputs):
+        self.registers, self.steps, self.outputs = registers, steps, outputs
+
+    def run(self, list inputs, list numbers, context):
+        """The outputs, which are fit for users. `inputs` is emptied, so that each can be freed after its last use."""
+        cdef list registers = self.registers.copy()
+        cdef Device device = device_of(context)
+        registers[:len(inputs)] = inputs
+        del inputs[:]
+        for step in self.steps:
+            (<Step>step).run(registers, numbers, context, device)
+            PyErr_CheckSignals()
+        return [publish(share((<Place>place).read(registers, context))) for place in self.outputs]
+
+
+def kernel_named(str name, context):
+    return kernel_on(device_of(context), name)
+
+
+def literal(bytes data, dtype, context):
+    """The 0-d array with these bytes, which a GPU's kernel may take by value."""
+    cdef NDArray array = new_scalar(0, code_of(dtype), context)
+    memcpy(array.storage.block.data, <char*>data, itemsize(array.code))
+    return array
+
+
+def signature(list arrays, context):
+    """All that a program depends on; or None if an array lies on another context."""
+    cdef NDArray array
+    cdef bint recording = mode().recording
+    cdef list parts = [context.device_typeid, context.device_id, mode().training]
+    same = context
+    for array in arrays:
+        if array.context is not same:
+            same = array.context
+            if same.device_typeid != parts[0] or same.device_id != parts[1]:
+                return None
+        parts.append(array.shape)
+        parts.append(2 * array.code + (recording and is_tracked(array) and array.node.live != 0))
+    return tuple(parts)
+
+
+def held(list arrays):
+    """Their present values, with their histories. No later write reaches those of a recorded call."""
+    cdef NDArray array, copy
+    cdef list copies = []
+    for array in arrays:
+        copy = snapshot(array) if mode().recording else share(array)
+        copy.node = array.node
+        copies.append(copy)
+    return copies
+
+
+def can_write(list arrays, tuple positions):
+    """Whether those at `positions` are writable, and no other array could see the writes."""
+    cdef NDArray array
+    cdef dict seen = {}
+    for array in arrays:
+        seen[array.storage] = array.storage in seen
+    for at in positions:
+        array = arrays[at]
+        if seen[array.storage] or array.storage.block.exports:
+            return False
+    return True

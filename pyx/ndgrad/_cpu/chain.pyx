@@ -1,0 +1,194 @@
+"""Fused elementwise steps. Each runs its usual vector loop over one block, which stays in the level 1 cache."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, data_of, share
+from ndgrad._core.dtypes cimport code_of, itemsize
+from ndgrad._core.kernels cimport Kernel, find_kernel
+from ndgrad._cpu.elementwise cimport Formula
+from ndgrad._cpu.iterate cimport MAX_OPERANDS, Operand, TileLoop, even_share
+from ndgrad._cpu.layout cimport cast_loop
+from ndgrad._cpu.parallel cimport ceil_div, parallel_sweep
+
+from array import array
+
+cdef enum:
+    BLOCK_BYTES = 4096
+    SCRATCH_BYTES = 64 << 10
+
+cdef struct Instruction:
+    int64_t loop, count
+    int64_t slots[MAX_OPERANDS]  # the result's first; an array's number, or -1 - n for the nth block of scratch
+
+cdef struct Plan:
+    int64_t rank, arrays, count, rows, cols
+    int64_t area, block_bytes
+    const int64_t* shape
+    const int64_t* layouts  # for each array, the size of an element, and then its strides
+    const Instruction* instructions
+    double cost
+
+
+cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil:
+    cdef const Plan* plan = <const Plan*>run.plan
+    cdef char scratch[SCRATCH_BYTES + 64]
+    cdef char* blocks = <char*>((<size_t>&scratch[0] + 63) & ~63)
+    cdef Operand arrays[MOST_ARRAYS]
+    cdef Operand operands[MAX_OPERANDS]
+    cdef const Instruction* instruction
+    cdef const int64_t* layout
+    cdef int64_t at, axis, k, slot, place, rank = plan.rank
+    cdef bint flat
+    for at in range(plan.arrays):
+        layout = plan.layouts + at * (rank + 1)
+        arrays[at] = Operand(run.data[at] + col * layout[rank] * layout[0], layout[rank - 1], layout[rank])
+    for axis in range(rank - 2, -1, -1):
+        place = row
+        if axis:
+            place, row = row % plan.shape[axis], row // plan.shape[axis]
+        for at in range(plan.arrays):
+            layout = plan.layouts + at * (rank + 1)
+            arrays[at].data += place * layout[axis + 1] * layout[0]
+    for at in range(plan.count):
+        instruction, flat = &plan.instructions[at], True
+        for k in range(instruction.count):
+            slot = instruction.slots[k]
+            operands[k] = arrays[slot] if slot >= 0 else Operand(blocks + (-1 - slot) * plan.block_bytes, cols, 1)
+            flat &= operands[k].row == cols * operands[k].step
+        (<TileLoop>instruction.loop)(1 if flat else rows, rows * cols if flat else cols, operands)
+
+
+cdef void finish(void* run, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil:
+    """Run the chain on a rectangle. The columns are the last axis, and the rows all the others."""
+    cdef const Plan* plan = <const Plan*>(<Run*>run).plan
+    cdef int64_t height, left, width = even_share(cols, plan.area), length = plan.shape[plan.rank - 2]
+    while rows > 0:
+        height = min(rows, plan.area // width, length - row % length)
+        left = 0
+        while left < cols:
+            run_block(<Run*>run, row, height, col + left, min(width, cols - left))
+            left += width
+        row, rows = row + height, rows - height
+
+
+cdef void run_units(void* run, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef const Plan* plan = <const Plan*>(<Run*>run).plan
+    cdef int64_t unit, left, width = even_share(plan.cols, plan.area)
+    cdef int64_t across = ceil_div(plan.cols, width), height = plan.area // width
+    if across == 1:
+        finish(run, begin * height, min(end * height, plan.rows) - begin * height, 0, width)
+        return
+    for unit in range(begin, end):
+        left = unit % across * width
+        run_block(<Run*>run, unit // across, 1, left, min(width, plan.cols - left))
+
+
+cdef void finish_all(Run* run) noexcept:
+    cdef const Plan* plan = <const Plan*>run.plan
+    cdef int64_t width = even_share(plan.cols, plan.area), across = ceil_div(plan.cols, width)
+    cdef int64_t units = plan.rows * across if across > 1 else ceil_div(plan.rows, plan.area // width)
+    parallel_sweep(run_units, run, units, plan.cost * plan.rows * plan.cols)
+
+
+cdef class Epilogue:
+    pass
+
+
+cdef list spelled_out(list codes, object links):
+    """Each call of a loop as (loop, result, *operands), which are positions in `codes`. Conversions add to those."""
+    cdef Formula formula
+    cdef int code, wide
+    calls, first = [], len(codes) - len(links)
+
+    def converted(source, int code):
+        codes.append(code)
+        calls.append((<size_t>cast_loop(code, codes[source]), len(codes) - 1, source))
+        return len(codes) - 1
+
+    for result, (name, _, operands) in enumerate(links, first):
+        code = codes[operands[0]]
+        if name == "cast":
+            calls.append((<size_t>cast_loop(codes[result], code), result, *operands))
+            continue
+        formula = find_kernel(name)
+        wide = formula.computed_in[code]
+        if wide == code:
+            calls.append((<size_t>formula.loops[code], result, *operands))
+            continue
+        operands = [converted(each, wide) for each in operands]
+        codes.append(wide)
+        calls.append((<size_t>formula.loops[code], len(codes) - 1, *operands))
+        calls.append((<size_t>cast_loop(code, wide), result, len(codes) - 1))
+    return calls
+
+
+cdef const int64_t* address_of(numbers) except? NULL:
+    return <const int64_t*><size_t>numbers.buffer_info()[0]
+
+
+@cython.final
+cdef class Chain(Kernel):
+    """The kernel of a `Recipe`, which _compiler/fuse.py describes."""
+
+    cdef Plan plan
+    cdef tuple tables
+    cdef Kernel product
+    cdef tuple product_shape
+    cdef Py_ssize_t inputs
+
+    def __init__(self, recipe):
+        shape = (1,) * (2 - len(recipe.shape)) + recipe.shape
+        dense, size = (), 1
+        for length in reversed(shape):
+            dense, size = (size, *dense), size * length
+        codes = [code_of(each.dtype) for each in (*recipe.inputs, *recipe.links)]
+        self.inputs, layouts = len(recipe.inputs), []
+        for code, each in zip(codes, recipe.inputs):
+            strides = each.strides or (dense if each.shape else ())
+            layouts += itemsize(code), *(0,) * (len(shape) - len(strides)), *strides
+        slots = {at: at for at in range(self.inputs)}
+        for at, result in enumerate(recipe.results, self.inputs):
+            layouts += itemsize(codes[result]), *dense
+            slots.setdefault(result, at)
+
+        calls, instructions, free, blocks = spelled_out(codes, recipe.links), [], [], 0
+        last = {operand: at for at, call in enumerate(calls) for operand in call[2:]}
+        for at, (loop, result, *operands) in enumerate(calls):
+            if result not in slots:
+                blocks += not free
+                slots[result] = free.pop() if free else -blocks
+            free += {slots[each] for each in operands if last[each] == at and slots[each] < 0}
+            instructions += loop, len(operands) + 1, *[slots[each] for each in (result, *operands)]
+            instructions += [0] * (MAX_OPERANDS - 1 - len(operands))
+
+        self.tables = array("q", shape), array("q", layouts), array("q", instructions)
+        self.plan.shape, self.plan.layouts = address_of(self.tables[0]), address_of(self.tables[1])
+        self.plan.instructions = <const Instruction*>address_of(self.tables[2])
+        self.plan.rank, self.plan.arrays, self.plan.count = len(shape), self.inputs + len(recipe.results), len(calls)
+        self.plan.rows, self.plan.cols, self.plan.cost = size // shape[-1], shape[-1], recipe.cost
+        self.plan.block_bytes = min(BLOCK_BYTES, SCRATCH_BYTES // max(blocks, 1) // 128 * 128)
+        self.plan.area = self.plan.block_bytes // max([itemsize(code) for code in codes])
+        if recipe.product:
+            self.product, self.product_shape = find_kernel(recipe.product), recipe.product_shape
+
+    cdef int run(self, object result, tuple args) except -1:
+        cdef tuple outs = <tuple>result
+        cdef Epilogue epilogue = Epilogue.__new__(Epilogue)
+        cdef NDArray raw
+        cdef Py_ssize_t at, made = self.product is not None
+        epilogue.run.plan = &self.plan
+        for at in range(self.inputs):
+            epilogue.run.data[at] = data_of(<NDArray>outs[0] if at < made else <NDArray>args[at - made])
+        for at in range(len(outs)):
+            epilogue.run.data[self.inputs + at] = data_of(<NDArray>outs[at])
+        if not made:
+            finish_all(&epilogue.run)
+            return 0
+        raw = share(outs[0])
+        raw.shape = self.product_shape
+        return self.product.run(raw, args[self.inputs - 1:] + (epilogue,))
+
+
+def chain(recipe):
+    return Chain(recipe)
