@@ -61,8 +61,6 @@ class Backward:
 
     def gradients(self, outputs: list[NDArray]) -> list[Any]:
         """One for each input, from the outputs of the program."""
-        if len(outputs) == len(self._forms) == self._forms.count(...):
-            return outputs
         pending = iter(outputs)
         return [
             next(pending)

@@ -13,17 +13,20 @@ template <class Real> INLINE Rates<Real> rounded(const Rates<double>& r) {
 // NaN passes through.
 template <class Real> INLINE Real clipped(Real x, Real bound) { return most(least(x, bound), -bound); }
 
+// The state of an idle weight decays to a subnormal number and stays there, where each step takes a hundred cycles.
+template <class Real> INLINE Real flushed(Real x) { return std::abs(x) < std::numeric_limits<Real>::min() ? 0 : x; }
+
 template <int States, class Real>
 INLINE Real descended(Real weight, Real grad, Real& first, Real& second, const Rates<Real>& r) {
     if constexpr (States == 2) {
         const Real slope = clipped(grad * r.rescale + r.wd * weight, r.clip);
-        first = r.beta1 * first + (1 - r.beta1) * slope;
-        second = r.beta2 * second + (1 - r.beta2) * slope * slope;
+        first = flushed(r.beta1 * first + (1 - r.beta1) * slope);
+        second = flushed(r.beta2 * second + (1 - r.beta2) * slope * slope);
         return weight - r.lr * first / (std::sqrt(second) + r.epsilon);
     } else {
         const Real change = r.lr * (clipped(grad * r.rescale, r.clip) + r.wd * weight);
         if constexpr (States == 0) return weight - change;
-        first = r.beta1 * first - change;
+        first = flushed(r.beta1 * first - change);
         return weight + first;
     }
 }

@@ -10,7 +10,7 @@ import numpy
 from ndgrad import autograd, model
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._core.array import NDArray, like
+from ndgrad._core.array import NDArray, like, ndarray
 from ndgrad._core.engine import frozen
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._formats import files
@@ -23,6 +23,7 @@ from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Param
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._trace import Trace
 
+_ARRAYS = frozenset([NDArray, ndarray])
 _HINTS = "clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"
 
 
@@ -109,9 +110,13 @@ class HybridBlock(Block):
 
     def _trace_for(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
         """The graph for arguments that are nested like these, and the flat arguments."""
+        kinds = tuple(map(type, args))
+        if _ARRAYS.issuperset(kinds) and (trace := self._traces_by_form.get(kinds)):
+            return trace, list(args)
         flat, form = _flatten(args, "arguments")
         in_numpy = [type(each) not in (NDArray, sym.Symbol) for each in flat]
-        key = repr(form), *in_numpy
+        classes = tuple([ndarray if is_np else NDArray for is_np in in_numpy])
+        key = classes if form == [0] * len(flat) else (repr(form), *classes)
         trace = self._traces_by_form.get(key)
         if trace is None:
             present = [at for at, each in enumerate(flat) if each is not None]

@@ -1,6 +1,7 @@
 // Convolution with one channel in each group, on images too small to fill the vectors of conv.cpp.
 // Here each lane holds another channel, so a whole padded image is one array of vectors.
 #include "conv.hpp"
+#include "lanes.hpp"
 
 namespace {
 
@@ -35,26 +36,8 @@ template <class T, Pass pass> struct Depthwise {
 
     // Moves `lanes` adjacent planes of `size` elements into vectors, or with Out back again.
     template <bool Out, class Places> static void exchange(V* vectors, Places places, T* planes, i64 size, i64 lanes) {
-        if (size < L) {
-            for (i64 at = 0; at < size; at++) {
-                V& vector = vectors[places[at]];
-                if (!Out) vector = V{};
-                for (i64 lane = 0; lane < lanes; lane++)
-                    if (Out) planes[lane * size + at] = vector[lane];
-                    else vector[lane] = planes[lane * size + at];
-            }
-            return;
-        }
-        for (i64 next = 0; next < size; next += L) {
-            const i64 at = least(next, size - L);  // the last square overlaps its neighbour
-            V rows[L];
-            UNROLL for (int i = 0; i < L; i++)
-                rows[i] = Out ? vectors[places[at + i]] : load(planes + least<i64>(i, lanes - 1) * size + at);
-            transpose(rows);
-            UNROLL for (int i = 0; i < L; i++)
-                if (!Out) vectors[places[at + i]] = rows[i];
-                else if (i < lanes) store(planes + i * size + at, rows[i]);
-        }
+        if constexpr (Out) out_of_lanes(vectors, places, planes, size, lanes, size, 2 * L);
+        else into_lanes(vectors, places, planes, size, lanes, size, 2 * L);
     }
 
     // sums[i] = the sum over k of factors[k] * image[outer[i] + inner[k]], or with `add` that much more.

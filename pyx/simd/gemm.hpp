@@ -10,6 +10,11 @@
 #include "shuffle.hpp"
 
 #define NOINLINE __attribute__((noinline))
+#if defined(__x86_64__)
+#define KEEP_IN_REGISTER(vector) asm("" : "+v"(vector))  // or the compiler loads it again for every product
+#else
+#define KEEP_IN_REGISTER(vector)
+#endif
 
 namespace gemm {
 
@@ -159,9 +164,7 @@ NOINLINE void inner_tile(const Block<T>& block, Offsets in_b, i64 i, i64 j) {
         UNROLL for (int s = 0; s < C; s++) right[s] = read(b[s]);
         UNROLL for (int r = 0; r < R; r++) {
             Vector<T> left = read(a + r * a_row);
-#if defined(__x86_64__)
-            asm("" : "+v"(left));  // or the compiler loads it again for every product
-#endif
+            KEEP_IN_REGISTER(left);
             UNROLL for (int s = 0; s < C; s++) sums[r][s] += left * right[s];
         }
     };

@@ -69,23 +69,27 @@ template <class T> struct Plan {
         depth = least(k, round_up(even_piece(span, deepest), L));
 
         cut(job.batch * parts, job.schedule.threads);
-        a_room = STRIP * round_up(depth, L), b_room = cols * round_up(depth, L);
+        a_room = STRIP * round_up(depth, L), b_room = round_up(cols, PANEL<T>) * round_up(depth, L);
         c_room = flipped ? round_up(rows * cols, L) : 0;
     }
 
     // Picks the units that finish soonest. Cutting the rows packs `b` again, and cutting the columns reads `a` again.
     void cut(i64 products, i64 team) {
         const i64 grain = dots ? INNER_COLS : PANEL<T>, room = least<i64>(PACKED_BYTES / sizeof(T) / depth, 4096);
+        const i64 packing = dots || streamed ? 16 : 40;  // takes as long as this many rows
         const i64 fewest = ceil_div(n, most(grain, room / grain * grain));
         double best = std::numeric_limits<double>::infinity();
-        for (i64 pieces = fewest; pieces < fewest + team; pieces++) {
-            const i64 width = round_up(ceil_div(n, pieces), grain), count = products * ceil_div(n, width);
-            for (const i64 bands : {i64(1), team / std::gcd(team, count)}) {
-                const i64 height = ceil_div(m, bands);
-                const double time = double(ceil_div(count * bands, team)) * (height + 16) * (least(width, n) + 16);
-                if (time < best) best = time, rows = height, cols = width;
+        for (const i64 step : {grain, dots ? grain : LANES<T>})
+            for (i64 pieces = fewest; pieces < fewest + team; pieces++) {
+                const i64 width = round_up(ceil_div(n, pieces), step), count = products * ceil_div(n, width);
+                for (const i64 bands : {i64(1), team / std::gcd(team, count)}) {
+                    const i64 height = ceil_div(m, bands), ragged = width < n && width % grain ? 8 : 0;
+                    const i64 turns = ceil_div(count * bands, team);
+                    // Most other kernels share out rows, so each thread then finds its own in its cache.
+                    const double time = (bands > 1 ? 0.9 : 1) * turns * (height + packing) * (least(width, n) + 16 + ragged);
+                    if (time < best) best = time, rows = height, cols = width;
+                }
             }
-        }
         across = ceil_div(n, cols), down = ceil_div(m, rows);
     }
 

@@ -338,8 +338,23 @@ void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, c
     }
 }
 
+// For a chain: the steps of `batch_norm_steps`, and perhaps relu, in one pass. The last three operands repeat along a row.
+template <bool Relu, class T> void normalize_tile(i64 rows, i64 cols, const Operand* operands) {
+    for (i64 row = 0; row < rows; row++) {
+        const auto of = [=](int k) LAMBDA { return static_cast<T*>(operands[k].data) + row * operands[k].row; };
+        T *out = of(0), *x = of(1);
+        const Vector<T> centre = splat(*of(2)), scale = splat(*of(3)), shift = splat(*of(4));
+        along<T>(cols, [&](i64 at, auto part) LAMBDA {
+            const Vector<T> y = (part.get(x + at) - centre) * scale + shift;
+            part.put(out + at, Relu ? y <= 0 ? Vector<T>{} : y : y);
+        });
+    }
+}
+
 }  // namespace
 
+PROVIDE(normalize, Floats, normalize_tile<false, T>);
+PROVIDE(normalize_relu, Floats, normalize_tile<true, T>);
 PROVIDE(channel_factors, Floats, channel_factors<T>);
 PROVIDE(layer_norm, Floats, layer_norm<T>);
 PROVIDE(layer_norm_grad, Floats, layer_norm_grad<T>);

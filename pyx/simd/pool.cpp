@@ -3,6 +3,7 @@
 
 #include "lines.hpp"
 #include "pool.hpp"
+#include "shuffle.hpp"
 
 namespace {
 
@@ -143,7 +144,53 @@ template <Mode M, int Stride, class T> void pool_planes(const Job<T> job, i64 be
     });
 }
 
+// The commonest windows are 2x2, and neither overlap nor leave the plane.
+template <class T> bool are_squares(const Job<T>& job) {
+    const auto halves = [](const Windows& a) { return a.kernel == 2 && a.stride == 2 && !a.pad && a.count == a.length / 2; };
+    const Windows& z = job.depth;
+    return halves(job.height) && halves(job.width) && z.length == 1 && z.count == 1 && z.kernel == 1 && !z.pad;
+}
+
+// With Spread, each window's value goes to its winner, or to all its elements if it is a sum.
+template <bool Max, bool Spread, class T> void pool_squares(const Job<T> job, i64 begin, i64 end) {
+    constexpr i64 L = LANES<T>;
+    const i64 length = job.width.length, count = job.width.count;
+    const T weight = job.average ? 0.25 : 1;
+    const auto run = [&](i64 at, i64 pooled, auto part, auto low, auto high) LAMBDA {
+        Vector<T> x[4] = {}, best;
+        Mask<T> winner = {};
+        if (Max || !Spread)
+            UNROLL for (int i = 0; i < 2; i++) {
+                const Vector<T> a = low.get(job.x + at + i * length), b = high.get(job.x + at + i * length + L);
+                x[2 * i] = unzip<0>(a, b), x[2 * i + 1] = unzip<1>(a, b);
+            }
+        best = x[0];
+        UNROLL for (int i = 1; i < 4; i++) {
+            winner = x[i] > best ? Mask<T>{} + i : winner, winner = x[i] != x[i] ? Mask<T>{} + i : winner;
+            best = x[i] > best ? x[i] : best, best = x[i] != x[i] ? x[i] : best;
+        }
+        if (!Spread) return part.put(job.out + pooled, Max ? best : (x[0] + x[1] + x[2] + x[3]) * weight);
+        const Vector<T> value = part.get(job.values + pooled) * weight;
+        UNROLL for (int i = 0; i < 4; i++) x[i] = !Max ? value : winner == i ? value : Vector<T>{};
+        UNROLL for (int i = 0; i < 2; i++) {
+            low.put(job.out + at + i * length, zip<0>(x[2 * i], x[2 * i + 1]));
+            high.put(job.out + at + i * length + L, zip<1>(x[2 * i], x[2 * i + 1]));
+        }
+    };
+    const i64 rest = count % L;
+    const Part<T> part(rest), low(least(2 * rest, L)), high(greatest(2 * rest - L, i64(0)));
+    for (i64 plane = begin, pooled = begin * job.height.count * count; plane < end; plane++) {
+        i64 at = plane * job.area();
+        if (Spread && (length | job.height.length) & 1) std::memset(job.out + at, 0, job.area() * sizeof(T));
+        for (i64 h = 0; h < job.height.count; h++, at += 2 * length, pooled += count) {
+            for (i64 w = 0; w + L <= count; w += L) run(at + 2 * w, pooled + w, Whole<T>{}, Whole<T>{}, Whole<T>{});
+            if (rest) run(at + 2 * (count - rest), pooled + count - rest, part, low, high);
+        }
+    }
+}
+
 template <Mode M, class T> void pool(const Job<T>* job, i64 begin, i64 end, int thread) {
+    if (M != PICK && are_squares(*job)) return pool_squares<M != SUM, M == SPREAD>(*job, begin, end);
     const i64 stride = M == PICK ? 0 : job->width.stride;
     const auto loop = stride == 1 ? pool_planes<M, M != PICK, T> : stride == 2 ? pool_planes<M, 2 * (M != PICK), T>
                                                                                : pool_planes<M, 0, T>;
@@ -221,6 +268,7 @@ template <int Kernel, class T> void spread_planes(const Job<T> job, i64 begin, i
 }
 
 template <class T> void spread_sums(const Job<T>* job, i64 begin, i64 end, int thread) {
+    if (are_squares(*job)) return pool_squares<false, true>(*job, begin, end);
     const i64 width = job->width.kernel;
     const auto loop = width == 2 ? spread_planes<2, T> : width == 3 ? spread_planes<3, T> : spread_planes<0, T>;
     loop(*job, begin, end, thread);

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from bench.models import TRAINED
-from bench.networks import chained
+from bench.networks import CNN, chained
 
 STEPS = 20
 
@@ -22,7 +22,7 @@ def smooth_cnn(mx):
 MODELS = {model.name.split()[0]: model for model in TRAINED}
 # The benchmark's CNN has millions of relus and maxima. In float32, rounding soon tips one over, and from then on even
 # MXNet drifts from its own float64 run. So that CNN runs in float64, and one without kinks in float32.
-MODELS["smooth"] = dataclasses.replace(MODELS["CNN"], gluon=smooth_cnn)
+MODELS["smooth"] = dataclasses.replace(MODELS["CNN"], network=CNN._replace(gluon=smooth_cnn))
 RUNS = [(name, "float64" if name == "CNN" else "float32") for name in MODELS]
 
 

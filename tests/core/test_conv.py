@@ -9,11 +9,20 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
+from ndgrad._cpu.conv import allow_winograd
+from tests.core.support import run_alone, variable
 from tests.optable.conv import convolution, overlay, patches
 
 
-def check(random, batch, groups, channels, filters, space, dtype="float32", **moves):
-    """Small integers make every sum exact, in any order."""
+@pytest.fixture
+def no_winograd():
+    previous = allow_winograd(False)
+    yield
+    allow_winograd(previous)
+
+
+def check(random, batch, groups, channels, filters, space, dtype="float32", error=0, **moves):
+    """Small integers make every sum exact, in any order. `error` is a share of the largest result."""
     x = random.integers(-2, 3, (batch, groups * channels, *space)).astype("float64")
     w = random.integers(-2, 3, (groups * filters, channels, *moves["kernel"])).astype("float64")
     want = convolution(x, w, num_group=groups, **moves)
@@ -28,10 +37,11 @@ def check(random, batch, groups, channels, filters, space, dtype="float32", **mo
     parts, heads = patches(x, **moves), head.reshape(batch, groups, filters, -1)
     columns = parts.reshape(batch, groups, w[0].size, -1)
     spread = w.reshape(groups, filters, -1).swapaxes(1, 2) @ heads
-    note = (x.shape, w.shape, moves)
-    assert np.array_equal(out.asnumpy(), want), note
-    assert np.array_equal(weight.grad.asnumpy(), (heads @ columns.swapaxes(2, 3)).sum(0).reshape(w.shape)), note
-    assert np.array_equal(data.grad.asnumpy(), overlay(spread.reshape(parts.shape), np.array(space), **moves)), note
+    of_weight = (heads @ columns.swapaxes(2, 3)).sum(0).reshape(w.shape)
+    of_data = overlay(spread.reshape(parts.shape), np.array(space), **moves)
+    for got, exact in (out, want), (weight.grad, of_weight), (data.grad, of_data):
+        assert got.shape == exact.shape
+        assert np.abs(got.asnumpy() - exact).max() <= error * np.abs(exact).max(), (x.shape, w.shape, moves)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -64,8 +74,67 @@ def test_random_geometries(groups, rank, longest, dtype):
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("no_winograd")
 def test_shapes_past_the_block_sizes(counts, space, moves):
     check(np.random.default_rng(0), *counts, space, **moves)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_depthwise_rows(dtype):
+    random = np.random.default_rng(5)
+    for _ in range(40):
+        kernel, stride, dilate, pad = (random.choice(each, 2) for each in ([1, 3, 3, 5], [1, 1, 2], [1, 1, 2], 4))
+        moves = dict(kernel=kernel, stride=stride, dilate=dilate, pad=pad)
+        counts, space = (2, int(random.choice([1, 3])), 1, 1), random.integers((16, 24), (40, 150))
+        check(random, *counts, space, dtype, **{name: tuple(each.tolist()) for name, each in moves.items()})
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    "counts, space, pad",
+    [
+        ((1, 1, 32, 32), (24, 24), (1, 1)),
+        ((3, 1, 17, 45), (21, 34), (0, 2)),
+        ((5, 1, 130, 270), (7, 7), (1, 1)),
+        ((2, 1, 64, 16), (9, 270), (2, 0)),
+        ((90, 1, 70, 33), (4, 4), (1, 1)),
+        ((1, 1, 530, 40), (30, 14), (1, 1)),
+    ],
+    ids=str,
+)
+def test_winograd(counts, space, pad):
+    """It rounds where a direct sum of integers does not."""
+    check(np.random.default_rng(0), *counts, space, error=1e-5, kernel=(3, 3), pad=pad)
+    with pytest.raises(AssertionError):
+        check(np.random.default_rng(0), *counts, space, kernel=(3, 3), pad=pad)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("value", [np.inf, np.nan, 3e38])
+@pytest.mark.parametrize("place", range(3), ids=["data", "weight", "head"])
+def test_winograd_spreads_no_infinity(place, value):
+    def finite():
+        given = [np.full(shape, 0.01) for shape in ((1, 32, 24, 24), (32, 32, 3, 3), (1, 32, 22, 22))]
+        given[place][0, 5, 2, 1] = value
+        x, w, head = map(variable, given)
+        with mx.autograd.record():
+            out = mx.nd.Convolution(x, w, kernel=(3, 3), num_filter=32, no_bias=True)
+        out.backward(head)
+        return np.isfinite(np.concatenate([each.asnumpy().ravel() for each in (out, x.grad, w.grad)]))
+
+    got, previous = finite(), allow_winograd(False)
+    want = finite()
+    allow_winograd(previous)
+    np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.cpu_only
+def test_the_environment_turns_winograd_off():
+    source = """
+        y = nd.Convolution(nd.ones((1, 32, 24, 24)), nd.ones((32, 32, 3, 3)), nd.zeros(32), (3, 3), num_filter=32)
+        print((y.asnumpy() == 288).all())
+    """
+    assert [run_alone(source, NDGRAD_WINOGRAD=each) for each in "01"] == ["True", "False"]
 
 
 def test_an_infinite_pixel_reaches_only_the_results_that_read_it():
@@ -97,9 +166,15 @@ def show(function, *shapes, **params):
 for m, k, n in (257, 513, 129), (3, 50001, 7), (1, 700, 900), (900, 700, 2), (15, 999, 333), (1, 400001, 1):
     show(mx.nd.dot, (m, k), (k, n))
     show(mx.nd.dot, (k, m), (n, k), transpose_a=True, transpose_b=True)
-for batch, channels, filters, side, step in (1, 70, 75, 7, 1), (9, 5, 21, 37, 2), (33, 20, 43, 9, 1):
+for batch, channels, filters, side, step in (1, 70, 75, 7, 1), (9, 5, 21, 37, 2), (33, 20, 43, 9, 1), (3, 40, 33, 30, 1):
     show(mx.nd.Convolution, (batch, channels, side, side), (filters, channels, 3, 3), kernel=(3, 3),
          stride=(step, step), pad=(1, 1), num_filter=filters, no_bias=True)
+for batch in 1, 37:
+    show(mx.nd.RNN, (9, batch, 20), (4 * 70 * 92,), (1, batch, 70), (1, batch, 70), state_size=70, num_layers=1,
+         mode="lstm")
+fused = mx.gluon.nn.HybridLambda(lambda F, x, w, b: F.tanh(F.FullyConnected(x, w, b, 301)) * 3)
+fused.hybridize()
+show(fused, (257, 129), (301, 129), (301,))
 """
 
 

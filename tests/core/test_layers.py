@@ -107,6 +107,22 @@ def test_a_window_of_padding_has_no_winner():
     assert x.grad.asnumpy().tolist() == [[[0, 1]]]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kind", ["max", "avg", "sum"])
+@pytest.mark.parametrize("shape", [(2, 3), (5, 7), (4, 32), (3, 45), (6, 70)], ids=str)
+def test_square_windows_pool_as_any_others_do(shape, kind, dtype):
+    """They have a loop of their own, which a deep window does not take."""
+    values, results = np.round(normal(2, 3, 1, *shape) * 2), []
+    values.flat[[0, 1, -2]] = np.nan, np.nan, -np.inf
+    for depth in 1, 2:
+        x = leaf(np.repeat(values, depth, 2), dtype)
+        with autograd.record():
+            out = nd.Pooling(x, (1, 2, 2), kind, stride=(1, 2, 2))[:, :, :1]
+        out.backward(nd.array(normal(*out.shape), dtype=dtype))
+        results.append((out.asnumpy(), x.grad.asnumpy()[:, :, :1]))
+    np.testing.assert_equal(*results)
+
+
 def digest():
     """The bits of results and gradients that are large enough to be shared among threads."""
     layers = [*FUSED.values()]

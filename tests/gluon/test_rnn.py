@@ -8,9 +8,10 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
+from ndgrad._primitives import rnn as sweeps
 from ndgrad.gluon import rnn
-from tests.core.support import ROOT
-from tests.optable.rnn import reference
+from tests.core.support import ROOT, variable
+from tests.optable.rnn import GATES, inputs, reference
 from tests.optable.spec import normal
 
 FILES = ROOT.parent / "shared/mxnet-files"
@@ -185,6 +186,27 @@ def test_dropout_acts_between_layers_in_training(hybrid):
         trained = single(x), double(x)
     close(trained[0], single(x))
     assert trained[1].asnumpy().all() and not np.allclose(trained[1].asnumpy(), double(x).asnumpy())
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype, tolerance", [("float64", 1e-12), ("float32", 2e-5), ("float16", 2e-2)])
+@pytest.mark.parametrize("batch, size", [(1, 3), (5, 16), (19, 37), (3, 130)])
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("mode", GATES)
+def test_the_kernel_of_a_long_sweep_agrees_with_its_steps(mode, masked, batch, size, dtype, tolerance, monkeypatch):
+    results = []
+    for few in 0, 99:
+        monkeypatch.setattr(sweeps, "FEW_STEPS", few)
+        given = [variable(each, dtype=dtype) for each in inputs(mode, 7, batch, 4, size, sides=2)]
+        options = dict(mode=mode, state_size=size, num_layers=1, bidirectional=True, state_outputs=True)
+        if masked:
+            options |= dict(use_sequence_length=True, sequence_length=nd.array((np.arange(batch) * 3 + 4) % 8))
+        with autograd.record():
+            outputs = nd.RNN(*given, **options)
+        autograd.backward(outputs, [nd.array(normal(*each.shape), dtype=dtype) for each in outputs])
+        results.append([*nd.RNN(*given, **options), *outputs, *[each.grad for each in given]])
+    for got, want in zip(*results, strict=True):
+        np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), atol=tolerance * np.abs(want.asnumpy()).max())
 
 
 def test_clipping_can_replace_nan():

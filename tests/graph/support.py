@@ -32,3 +32,17 @@ def filled(symbol, **options):
     for key, (name, array) in enumerate(bound.arg_dict.items()):
         array[:] = nd.array(np.arange(array.size) % 3 if "label" in name else normal(*array.shape, key=key))
     return bound
+
+
+def versions_of(runs):
+    """What has been compiled for a hybridized block or an executor."""
+    owners = runs._traces_by_form.values() if isinstance(runs, mx.gluon.Block) else None
+    runners = [runs._runner] if owners is None else [each.runner for each in owners]
+    return [entry.version for each in runners for entry in each.compiled._entries.values() if entry.version]
+
+
+def block_of(function):
+    """A hybridized block that computes `function(F, *inputs)`."""
+    block = mx.gluon.nn.HybridLambda(function)
+    block.hybridize()
+    return block

@@ -8,6 +8,7 @@ import pytest
 import ndgrad as mx
 from ndgrad._graph.traits import OLD_NAMES, TRAITS
 from ndgrad._ops.registry import METHODS, OPERATORS
+from tests.graph.support import versions_of
 from tests.optable.spec import arrays, call, normal
 from tests.optable.symbols import as_symbol, is_numpy
 from tests.optable.test_table import ROWS, dtypes_of, each_case, has_gradient
@@ -64,6 +65,18 @@ def test_what_mxnet_cannot_hold_in_a_graph_is_refused(op, case):
         symbol.eval(**dict(zip(named, arrays(named.values()), strict=True)))
 
 
+# These may look at their operands' values, if only to check them.
+READ_VALUES = """ravel_multi_index unravel_index npx.constraint_check np.average np.convolve np.correlate np.cov np.digitize
+np.geomspace np.histogram np.histogram2d np.histogram_bin_edges np.insert np.nanargmax np.nanargmin np.nanpercentile
+np.nanquantile np.percentile np.quantile""".split()  # noqa: SIM905
+
+
+def must_compile(op, dtype):
+    if op.name in READ_VALUES or op.name.endswith("_update") or (op.name == "np.power" and "int" in dtype):
+        return False
+    return op.in_graphs is True
+
+
 @each_case(is_same)
 def test_a_loaded_symbol_gives_the_eager_results(op, case):
     for dtype in dtypes_of(op, case):
@@ -77,6 +90,7 @@ def test_a_loaded_symbol_gives_the_eager_results(op, case):
         got, wanted = bound.forward(case.train), call(op.name, case, arrays(host))
         for result, want in zip(got, wanted, strict=True):
             assert_same(op, result, want)
+        assert versions_of(bound) or not must_compile(op, dtype)
         assert loaded.infer_type(**{name: each.dtype for name, each in named.items()})[1] == [
             each.dtype for each in got
         ]

@@ -7,19 +7,26 @@ from ndgrad._core.array cimport NDArray, data_of, share
 from ndgrad._core.dtypes cimport code_of, itemsize
 from ndgrad._core.kernels cimport Kernel, find_kernel
 from ndgrad._cpu.elementwise cimport Formula
-from ndgrad._cpu.iterate cimport MAX_OPERANDS, Operand, TileLoop, even_share
+from ndgrad._cpu.iterate cimport Operand, TileLoop, even_share
 from ndgrad._cpu.layout cimport cast_loop
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_sweep
 
 from array import array
+from collections import Counter
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address, int, int) nogil
 
 cdef enum:
+    LEAST_STREAMED = 1 << 18
+    MOST_OPERANDS = 5
     BLOCK_BYTES = 4096
     SCRATCH_BYTES = 64 << 10
 
 cdef struct Instruction:
     int64_t loop, count
-    int64_t slots[MAX_OPERANDS]  # the result's first; an array's number, or -1 - n for the nth block of scratch
+    int64_t slots[MOST_OPERANDS]  # the result's first; an array's number, or -1 - n for the nth block of scratch
 
 cdef struct Plan:
     int64_t rank, arrays, count, rows, cols
@@ -28,17 +35,19 @@ cdef struct Plan:
     const int64_t* layouts  # for each array, the size of an element, and then its strides
     const Instruction* instructions
     double cost
+    bint streams
 
 
 cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil:
+    """If the chain `streams` through memory, each step also asks for its share of the next block."""
     cdef const Plan* plan = <const Plan*>run.plan
     cdef char scratch[SCRATCH_BYTES + 64]
     cdef char* blocks = <char*>((<size_t>&scratch[0] + 63) & ~63)
     cdef Operand arrays[MOST_ARRAYS]
-    cdef Operand operands[MAX_OPERANDS]
+    cdef Operand operands[MOST_OPERANDS]
     cdef const Instruction* instruction
     cdef const int64_t* layout
-    cdef int64_t at, axis, k, slot, place, rank = plan.rank
+    cdef int64_t at, axis, k, slot, place, size, rank = plan.rank
     cdef bint flat
     for at in range(plan.arrays):
         layout = plan.layouts + at * (rank + 1)
@@ -51,6 +60,11 @@ cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int6
             layout = plan.layouts + at * (rank + 1)
             arrays[at].data += place * layout[axis + 1] * layout[0]
     for at in range(plan.count):
+        for k in range(plan.arrays if plan.streams else 0):
+            if arrays[k].step and (rows == 1 or arrays[k].row == cols):
+                size = rows * cols * plan.layouts[k * (rank + 1)]
+                for place in range((size >> 6) * at // plan.count, (size >> 6) * (at + 1) // plan.count):
+                    prefetch(arrays[k].data + size + (place << 6), 0, 2)
         instruction, flat = &plan.instructions[at], True
         for k in range(instruction.count):
             slot = instruction.slots[k]
@@ -95,21 +109,40 @@ cdef class Epilogue:
     pass
 
 
-cdef list spelled_out(list codes, object links):
+cdef dict joined(object recipe):
+    """The links by result. The steps of a BatchNorm become one, as they can cost more than the convolution before them."""
+    links = {at: (name, operands) for at, (name, _, operands) in enumerate(recipe.links, len(recipe.inputs))}
+    uses = Counter([*recipe.results, *[each for _, operands in links.values() for each in operands]])
+    repeated = {at for at, x in enumerate(recipe.inputs) if not x.shape or x.strides and x.strides[-1] == 0}
+    if not {each.dtype for each in recipe.links if each.name == "multiply_add"} <= set(dtypes_with("normalize")):
+        return links
+    for at, (name, (source, *others)) in list(links.items()):
+        before, operands = links[source] if uses[source] == 1 and source in links else (None, ())
+        if (before, name) == ("subtract", "multiply_add"):
+            if operands[0] in repeated or not repeated.issuperset([operands[1], *others]):
+                continue
+            links[at] = "normalize", (*links.pop(source)[1], *others)
+        elif (before, name) == ("normalize", "relu"):
+            links[at] = "normalize_relu", links.pop(source)[1]
+    return links
+
+
+cdef list spelled_out(list codes, dict links):
     """Each call of a loop as (loop, result, *operands), which are positions in `codes`. Conversions add to those."""
     cdef Formula formula
     cdef int code, wide
-    calls, first = [], len(codes) - len(links)
+    calls = []
 
     def converted(source, int code):
         codes.append(code)
         calls.append((<size_t>cast_loop(code, codes[source]), len(codes) - 1, source))
         return len(codes) - 1
 
-    for result, (name, _, operands) in enumerate(links, first):
+    for result, (name, operands) in links.items():
         code = codes[operands[0]]
-        if name == "cast":
-            calls.append((<size_t>cast_loop(codes[result], code), result, *operands))
+        if name == "cast" or name.startswith("normalize"):
+            loop = <size_t>(cast_loop(codes[result], code) if name == "cast" else find_loop(name, code))
+            calls.append((loop, result, *operands))
             continue
         formula = find_kernel(name)
         wide = formula.computed_in[code]
@@ -152,7 +185,7 @@ cdef class Chain(Kernel):
             layouts += itemsize(codes[result]), *dense
             slots.setdefault(result, at)
 
-        calls, instructions, free, blocks = spelled_out(codes, recipe.links), [], [], 0
+        calls, instructions, free, blocks = spelled_out(codes, joined(recipe)), [], [], 0
         last = {operand: at for at, call in enumerate(calls) for operand in call[2:]}
         for at, (loop, result, *operands) in enumerate(calls):
             if result not in slots:
@@ -160,7 +193,7 @@ cdef class Chain(Kernel):
                 slots[result] = free.pop() if free else -blocks
             free += {slots[each] for each in operands if last[each] == at and slots[each] < 0}
             instructions += loop, len(operands) + 1, *[slots[each] for each in (result, *operands)]
-            instructions += [0] * (MAX_OPERANDS - 1 - len(operands))
+            instructions += [0] * (MOST_OPERANDS - 1 - len(operands))
 
         self.tables = array("q", shape), array("q", layouts), array("q", instructions)
         self.plan.shape, self.plan.layouts = address_of(self.tables[0]), address_of(self.tables[1])
@@ -169,6 +202,7 @@ cdef class Chain(Kernel):
         self.plan.rows, self.plan.cols, self.plan.cost = size // shape[-1], shape[-1], recipe.cost
         self.plan.block_bytes = min(BLOCK_BYTES, SCRATCH_BYTES // max(blocks, 1) // 128 * 128)
         self.plan.area = self.plan.block_bytes // max([itemsize(code) for code in codes])
+        self.plan.streams = not recipe.product and size >= LEAST_STREAMED and len(calls) > 2
         if recipe.product:
             self.product, self.product_shape = find_kernel(recipe.product), recipe.product_shape
 

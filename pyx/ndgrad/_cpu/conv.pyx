@@ -32,9 +32,10 @@ cdef enum:
 
 cdef Loops general[3]
 cdef Loops depthwise[3]
+cdef Loops planewise[3]
 cdef Loops winograd[3]
 for at, suffix in enumerate(("", "_input_grad", "_weight_grad")):
-    winograd[at] = loops_for("winograd" + suffix)
+    planewise[at], winograd[at] = loops_for("planewise" + suffix), loops_for("winograd" + suffix)
     general[at], depthwise[at] = loops_for("conv" + suffix), loops_for("depthwise" + suffix)
 
 
@@ -79,6 +80,21 @@ cdef bint is_small_depthwise(const Convolution* job) noexcept:
     return job.channels == job.filters == 1 and job.groups >= 8 and pixels <= DEPTHWISE_PIXELS
 
 
+cdef inline bint is_flat(const Convolution* job) noexcept:
+    return job.axes[0].image == 1 and is_pointwise(&job.axes[0])
+
+
+cdef bint suits_planewise(const Convolution* job, Pass which) noexcept:
+    """The limits keep the padded rows in the cache."""
+    cdef const Axis* axis
+    for at in range(1, 3):
+        axis = &job.axes[at]
+        if axis.stride > (2 if which == FORWARD else 1) or max(axis.taps * axis.dilate, axis.pad) > 32:
+            return False
+    return (which != WEIGHT_GRAD and job.channels == job.filters == 1 and is_flat(job) and job.axes[1].output >= 4
+            and 12 * job.axes[2].stride <= job.axes[2].output <= 2048)
+
+
 cdef bint suits_winograd(const Convolution* job) noexcept:
     """Whether it takes clearly fewer cycles, counted for each pair of a channel and a filter."""
     cdef double tiles = job.images, positions = job.images
@@ -88,9 +104,7 @@ cdef bint suits_winograd(const Convolution* job) noexcept:
         if axis.taps != 3 or axis.stride != 1 or axis.dilate != 1 or axis.pad > 2:
             return False
         tiles, positions = tiles * ((axis.output + 3) // 4), positions * axis.output
-    if job.groups > 1 or job.axes[0].output != 1 or job.axes[0].image != 1 or not is_pointwise(&job.axes[0]):
-        return False
-    if min(job.channels, job.filters) < 16:
+    if job.groups > 1 or not is_flat(job) or min(job.channels, job.filters) < 16:
         return False
     return tiles * (50 + 500.0 / job.channels + 500.0 / job.filters) + 400 < 8 * positions
 
@@ -109,8 +123,12 @@ cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles
         run_products(&winograd[<int>which], &job.schedule, out, products, elements, epilogue)
         if not job.spoiled:
             return 0
-    cdef Loops* loops = &depthwise[<int>which] if is_small_depthwise(&job) else &general[<int>which]
-    return run_products(loops, &job.schedule, out, products, elements, epilogue)
+    cdef Loops* loops = &general[0]
+    if suits_planewise(&job, which):
+        loops = &planewise[0]
+    elif is_small_depthwise(&job):
+        loops = &depthwise[0]
+    return run_products(loops + <int>which, &job.schedule, out, products, elements, epilogue)
 
 
 @kernel("conv", dtypes_with("conv"))
