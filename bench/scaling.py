@@ -111,7 +111,7 @@ def graph_growth() -> float:
 
 
 def compile_seconds() -> float:
-    """How much longer the first training step of a hybridized ResNet-50 takes than a later one. It also makes the graph."""
+    """What a hybridized ResNet-50's first training step, which also makes the graph, adds to a later one."""
     from ndgrad import autograd, gluon, nd
 
     net, x = gluon.model_zoo.vision.resnet50_v1(), nd.ones((1, 3, 224, 224))

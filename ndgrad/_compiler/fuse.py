@@ -26,7 +26,7 @@ class Link(NamedTuple):
 class Recipe(NamedTuple):
     """A chain over `shape`. It is launched with an array for each of `results`, and with the `inputs`.
 
-    After a `product`, input 0 is not passed: the product writes it where result 0 goes, and its own arguments come last.
+    After a `product`, input 0 is not passed: the product writes it where result 0 goes, and its arguments come last.
     """
 
     shape: Shape

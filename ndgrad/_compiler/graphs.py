@@ -1,5 +1,6 @@
 """Runs a graph: compiled, unless something watches its operators or they lie on several devices."""
 
+import functools
 from collections.abc import Mapping
 
 from ndgrad._compiler.compiled import Compiled, interpreted
@@ -22,5 +23,5 @@ class Runner:
     ) -> list[NDArray]:
         """The heads, each an array of its own, from an array for each variable."""
         if places or watch:
-            return interpreted(lambda *given: self.interpreter.run(*given, places, watch), arrays, context)
+            return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)
         return self.compiled(arrays, context)

@@ -95,7 +95,7 @@ class _Listener:
 
 
 class Trace:
-    """The forward pass, in the present mode. `states` has the new contents of the inputs that it writes, by position."""
+    """The forward pass, in the present mode. `states` has the new contents of the inputs it writes, by position."""
 
     def __init__(self, function: Function, inputs: Sequence[Input], context: Context) -> None:
         self.code = Code(context)

@@ -1,4 +1,4 @@
-"""Gives each value a register. Its memory is taken when it is made, and goes to a result or the cache at its last use."""
+"""Gives each value a register. It takes memory when it is made, which goes to a result or the cache after use."""
 
 import importlib
 from collections.abc import Mapping, Sequence

@@ -74,7 +74,7 @@ def laid_on(view: View, shape: Shape) -> View:
 
 
 def composed(view: View, source: View) -> tuple[list[Walk], int] | None:
-    """Where the elements of `view`, which is over a copy of `source`, came from: a walk for each axis, and the offset."""
+    """Where `view`, over a copy of `source`, got its elements: a walk for each axis, and the offset."""
     axes = walk_of(source)
     spans = list(itertools.accumulate([length for length, _ in axes], operator.mul, initial=1))
     reach = [view.offset // span % length for (length, _), span in zip(axes, spans, strict=False)]

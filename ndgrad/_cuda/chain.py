@@ -11,7 +11,7 @@ from ndgrad._cuda import formulas
 from ndgrad._cuda.compile import C_TYPES
 from ndgrad._cuda.launch import KERNELS, Family, Strided, assign, empty
 
-# nvcc takes a second or more, so a chain runs a step at a time, with the same results, until it has been used this often.
+# nvcc takes a second or more, so a chain runs a step at a time, with the same results, until it has run this often.
 PATIENCE = 2
 
 

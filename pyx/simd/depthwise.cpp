@@ -94,7 +94,8 @@ template <class T, Pass pass> struct Depthwise {
                 job.schedule.done(plane, lanes, 0, pixels);
                 std::memset(image, 0, padded * sizeof(V));
             }
-            if (pass == WEIGHT_GRAD) exchange<true>(weights, dense, out + (part * job.groups + channel) * taps, taps, lanes);
+            if (pass == WEIGHT_GRAD)
+                exchange<true>(weights, dense, out + (part * job.groups + channel) * taps, taps, lanes);
         }
     }
 };

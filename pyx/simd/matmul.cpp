@@ -86,7 +86,8 @@ template <class T> struct Plan {
                     const i64 height = ceil_div(m, bands), ragged = width < n && width % grain ? 8 : 0;
                     const i64 turns = ceil_div(count * bands, team);
                     // Most other kernels share out rows, so each thread then finds its own in its cache.
-                    const double time = (bands > 1 ? 0.9 : 1) * turns * (height + packing) * (least(width, n) + 16 + ragged);
+                    const double time =
+                        (bands > 1 ? 0.9 : 1) * turns * (height + packing) * (least(width, n) + 16 + ragged);
                     if (time < best) best = time, rows = height, cols = width;
                 }
             }

@@ -331,14 +331,15 @@ template <class T> void channel_map(const ChannelJob<T>* job, i64 begin, i64 end
 
 // The rows of `factors` get the scale and the shift. `batch_norm_steps` in _primitives/norm.py gives the same bits.
 template <class T>
-void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, const T* variance, i64 count, double eps) {
+void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, const T* variance, i64 count,
+    double eps) {
     SIMD for (i64 at = 0; at < count; at++) {
         const T scale = gamma[at] / std::sqrt(variance[at] + T(eps));
         factors[at] = scale, factors[count + at] = -rest[at] * scale + beta[at];
     }
 }
 
-// For a chain: the steps of `batch_norm_steps`, and perhaps relu, in one pass. The last three operands repeat along a row.
+// For a chain: `batch_norm_steps`, and perhaps relu, in one pass. The last three operands repeat along a row.
 template <bool Relu, class T> void normalize_tile(i64 rows, i64 cols, const Operand* operands) {
     for (i64 row = 0; row < rows; row++) {
         const auto of = [=](int k) LAMBDA { return static_cast<T*>(operands[k].data) + row * operands[k].row; };

@@ -71,14 +71,16 @@ template <class T, Pass pass> struct Planewise {
                         Vector<T> value = load(lines + i * line + cols[j] + at);
                         KEEP_IN_REGISTER(value);
                         UNROLL for (int r = 0; r < ROWS; r++)
-                            if (i >= r * Stride && i < r * Stride + 3) sums[r] += nine[(i - r * Stride) * 3 + j] * value;
+                            if (i >= r * Stride && i < r * Stride + 3)
+                                sums[r] += nine[(i - r * Stride) * 3 + j] * value;
                     }
                 for (i64 tap = 0; tap < (Stride ? 0 : taps); tap++) {
                     const T *from = lines + offsets[tap] + at, weight = weight_of(tap);
                     UNROLL for (int r = 0; r < ROWS; r++) sums[r] += weight * load(from + r * down);
                 }
                 UNROLL for (int r = 0; r < ROWS; r++)
-                    if (row + r < rows) part.put(out + r * length + at, sums[r]), lines::prefetch(out, r * length + at + ahead);
+                    if (row + r < rows)
+                        part.put(out + r * length + at, sums[r]), lines::prefetch(out, r * length + at + ahead);
             });
     }
 
@@ -92,7 +94,8 @@ template <class T, Pass pass> struct Planewise {
         const i64 pixels = y.image * x.image, outputs = y.output * x.output;
         const i64 ahead = least(strip * y.stride * x.image, pixels);
         auto sum = &Planewise::correlate<0>;
-        if (x.taps == 3 && y.taps == 3 && y.dilate == 1) sum = y.stride == 1 ? &Planewise::correlate<1> : &Planewise::correlate<2>;
+        if (x.taps == 3 && y.taps == 3 && y.dilate == 1)
+            sum = y.stride == 1 ? &Planewise::correlate<1> : &Planewise::correlate<2>;
         for (i64 unit = begin; unit < end; unit++) {
             const i64 first = unit / strips * planes, count = least(planes, job.images * job.groups - first);
             const i64 top = unit % strips * strip, rows = least(strip, y.output - top);

@@ -146,7 +146,8 @@ template <Mode M, int Stride, class T> void pool_planes(const Job<T> job, i64 be
 
 // The commonest windows are 2x2, and neither overlap nor leave the plane.
 template <class T> bool are_squares(const Job<T>& job) {
-    const auto halves = [](const Windows& a) { return a.kernel == 2 && a.stride == 2 && !a.pad && a.count == a.length / 2; };
+    const auto halves =
+        [](const Windows& a) { return a.kernel == 2 && a.stride == 2 && !a.pad && a.count == a.length / 2; };
     const Windows& z = job.depth;
     return halves(job.height) && halves(job.width) && z.length == 1 && z.count == 1 && z.kernel == 1 && !z.pad;
 }

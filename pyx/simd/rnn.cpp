@@ -94,7 +94,8 @@ template <Cell cell, class T> INLINE void advance(const Sweep<T>& job, i64 row, 
             const T news = maths::tanh(fed[2].at[i] + recurrent[2 * WIDTH + i]);
             const T show = maths::sigmoid(fed[3].at[i] + recurrent[3 * WIDTH + i]);
             c.at[i] = keep * c.at[i] + admit * news, h.at[i] = show * maths::tanh(c.at[i]);
-            kept[0].at[i] = admit, kept[1].at[i] = keep, kept[2].at[i] = news, kept[3].at[i] = show, kept[4].at[i] = c.at[i];
+            kept[0].at[i] = admit, kept[1].at[i] = keep, kept[2].at[i] = news, kept[3].at[i] = show,
+                kept[4].at[i] = c.at[i];
         } else {
             const T reset = maths::sigmoid(sum + bias[0].at[i]), recalled = recurrent[2 * WIDTH + i] + bias[2].at[i];
             const T keep = maths::sigmoid(fed[1].at[i] + recurrent[WIDTH + i] + bias[1].at[i]);
@@ -133,7 +134,8 @@ template <Cell cell, class T> INLINE void retreat(const Sweep<T>& job, i64 row, 
                 const T squashed = maths::tanh(kept[4 * WIDTH + i]);
                 const T total = c.at[i] + given * show * ((1 - squashed) * (1 + squashed));
                 g[0].at[i] = total * news * (admit * (1 - admit)), g[1].at[i] = total * old.at[i] * (keep * (1 - keep));
-                g[2].at[i] = total * admit * ((1 - news) * (1 + news)), g[3].at[i] = given * squashed * (show * (1 - show));
+                g[2].at[i] = total * admit * ((1 - news) * (1 + news)),
+                    g[3].at[i] = given * squashed * (show * (1 - show));
                 c.at[i] = total * keep;
             } else {
                 const T reset = kept[i], keep = kept[WIDTH + i], news = kept[2 * WIDTH + i];
@@ -164,13 +166,16 @@ template <Cell cell, class T> void run_units(const Sweep<T>& job, i64 begin, i64
             rows = ceil_div(bottom - row, tiles--);
             const T* lines = (job.backward ? job.fed_grad : job.fed) + (job.time(job.step) * job.batch + row) * wide;
             for (i64 line = 0; job.step >= 0 && line < rows * GATES[cell]; line++)
-                for (i64 unit = first; unit < first + count; unit += WIDTH) lines::prefetch(lines, line * hidden + unit);
+                for (i64 unit = first; unit < first + count; unit += WIDTH)
+                    lines::prefetch(lines, line * hidden + unit);
             if (!job.backward) {
-                outer(Block<T>{job.before() + row * hidden, job.block(block), sums, hidden, job.cols(), rows, job.cols(), depth},
+                outer(Block<T>{job.before() + row * hidden, job.block(block), sums, hidden, job.cols(), rows,
+                    job.cols(), depth},
                       Even{1}, Even{PANEL<T>}, PANEL<T> * depth);
             } else if (job.step + 1 < job.steps) {
                 const T* later = job.recurrent_grad + (job.time(job.step + 1) * job.batch + row) * wide;
-                outer(Block<T>{later, job.block(block), job.h + row * hidden + first, wide, hidden, rows, count, depth, true},
+                outer(Block<T>{later, job.block(block), job.h + row * hidden + first, wide, hidden, rows, count,
+                    depth, true},
                       Even{1}, Even{PANEL<T>}, PANEL<T> * depth);
             }
             for (i64 unit = 0; job.step >= 0 && unit < count; unit += WIDTH)

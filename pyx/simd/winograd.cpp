@@ -20,7 +20,8 @@ constexpr float BY_0 = 1 / (AA * BB), BY_A = 1 / (2 * AA * (AA - BB)), BY_B = 1 
 struct OfImage {
     static constexpr int IN = 6, OUT = 6;
     static INLINE void apply(const V* d, V* t) {
-        const V even_a = d[4] - BB * d[2], odd_a = d[3] - BB * d[1], even_b = d[4] - AA * d[2], odd_b = d[3] - AA * d[1];
+        const V even_a = d[4] - BB * d[2], odd_a = d[3] - BB * d[1], even_b = d[4] - AA * d[2],
+            odd_b = d[3] - AA * d[1];
         t[0] = AA * BB * d[0] + (d[4] - (AA + BB) * d[2]), t[5] = AA * BB * d[1] + (d[5] - (AA + BB) * d[3]);
         t[1] = even_a + A * odd_a, t[2] = even_a - A * odd_a, t[3] = even_b + B * odd_b, t[4] = even_b - B * odd_b;
     }
@@ -46,7 +47,8 @@ struct ToResult {
 struct OfHead {
     static constexpr int IN = 4, OUT = 6;
     static INLINE void apply(const V* y, V* m) {
-        const V even_a = y[0] + AA * y[2], odd_a = y[1] + AA * y[3], even_b = y[0] + BB * y[2], odd_b = y[1] + BB * y[3];
+        const V even_a = y[0] + AA * y[2], odd_a = y[1] + AA * y[3], even_b = y[0] + BB * y[2],
+            odd_b = y[1] + BB * y[3];
         m[0] = y[0], m[5] = y[3];
         m[1] = even_a + A * odd_a, m[2] = even_a - A * odd_a, m[3] = even_b + B * odd_b, m[4] = even_b - B * odd_b;
     }
@@ -77,7 +79,8 @@ template <class Step, bool Checked = false> INLINE V transform(Grid to, Grid fro
     UNROLL for (int i = 0; i < Step::OUT; i++) {
         Step::apply(half[i], out);
         V sum = {};
-        UNROLL for (int j = 0; j < Step::OUT; j++) to.data[i * to.down + j * to.across] = out[j], sum = j ? sum + out[j] : out[j];
+        UNROLL for (int j = 0; j < Step::OUT; j++)
+            to.data[i * to.down + j * to.across] = out[j], sum = j ? sum + out[j] : out[j];
         if (Checked) total += sum * 0;
     }
     return total;
@@ -161,7 +164,8 @@ template <Pass pass> struct Plan {
 
     Scratch scratch_of(int thread) const {
         V* image = reinterpret_cast<V*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
-        V *filters = image + POINTS * image_room, *sums = filters + POINTS * filter_room, *patch = sums + POINTS * sum_room;
+        V *filters = image + POINTS * image_room, *sums = filters + POINTS * filter_room,
+            *patch = sums + POINTS * sum_room;
         const i64 pitch = pass == WEIGHT_GRAD ? CHUNK / L : OUTER_VECTORS;
         return {{image, held, image_room}, {filters, pitch, filter_room}, {sums, CHUNK / L, sum_room}, patch,
                 reinterpret_cast<i64*>(patch + patch_room)};
@@ -189,7 +193,8 @@ template <Pass pass> struct Plan {
                 i64 tile = n * box.rows.count * box.cols.count;
                 for (i64 i = 0; i < box.rows.count; i++)
                     for (i64 j = 0; j < box.cols.count; j++)
-                        transform<Step>(to.at(tile++, c / L), {scratch.patch + 4 * (i * patch.width + j), patch.width, 1});
+                        transform<Step>(to.at(tile++, c / L), {scratch.patch + 4 * (i * patch.width + j), patch.width,
+                            1});
             }
     }
 
@@ -207,7 +212,8 @@ template <Pass pass> struct Plan {
             const i64 col = k / PANEL<float> * depth * OUTER_VECTORS + k % PANEL<float> / L;
             for (i64 c = 0; c < channels.count; c++) {
                 V* taps = scratch.patch + 9 * c;
-                transform<OfFilter>(scratch.filters.at(c, col), pass == FORWARD ? Grid{taps, 3, 1} : Grid{taps + 8, -3, -1});
+                transform<OfFilter>(scratch.filters.at(c, col),
+                    pass == FORWARD ? Grid{taps, 3, 1} : Grid{taps + 8, -3, -1});
             }
         }
     }
@@ -227,10 +233,12 @@ template <Pass pass> struct Plan {
                     for (i64 j = 0; j < box.cols.count; j++)
                         total += transform<ToResult, true>({scratch.patch + 4 * (i * patch.width + j), patch.width, 1},
                                                            scratch.sums.at(tile++, k / L));
-                const i64 plane = (box.slices.first + n) * writes + filters.first + k, lanes = least(L, filters.count - k);
+                const i64 plane = (box.slices.first + n) * writes + filters.first + k,
+                    lanes = least(L, filters.count - k);
                 for (i64 run = 0, at = patch.first; run < patch.runs; run++, at += patch.down) {
                     out_of_lanes(scratch.patch + run * patch.width, patch.places,
-                                 static_cast<float*>(job.schedule.out) + plane * area + at, area, lanes, patch.length, L * area);
+                                 static_cast<float*>(job.schedule.out) + plane * area + at, area, lanes, patch.length,
+                                     L * area);
                     job.schedule.done(plane, lanes, at, patch.length);
                 }
             }
@@ -249,7 +257,8 @@ template <Pass pass> struct Plan {
                 const Range channels = {c, least(depth, reads - c)};
                 if (!ready) read_filters(channels, filters, scratch);
                 for (i64 point = 0; point < POINTS; point++)
-                    outer(Block<float>{scratch.image.matrix(point, c), scratch.filters.matrix(point), scratch.sums.matrix(point),
+                    outer(Block<float>{scratch.image.matrix(point, c), scratch.filters.matrix(point),
+                        scratch.sums.matrix(point),
                                        held * L, CHUNK, box.area(), round_up(filters.count, L), channels.count, c > 0},
                           Even{1}, Even{PANEL<float>}, depth * PANEL<float>);
             }
@@ -267,7 +276,8 @@ template <Pass pass> struct Plan {
             read_tiles<OfImage>(scratch.image, static_cast<const float*>(job.first), reads, channels, box, scratch);
             read_tiles<OfHead>(scratch.sums, static_cast<const float*>(job.second), writes, filters, box, scratch);
             for (i64 point = 0; point < POINTS; point++)
-                outer(Block<float>{scratch.image.matrix(point), scratch.sums.matrix(point), scratch.filters.matrix(point), 1,
+                outer(Block<float>{scratch.image.matrix(point), scratch.sums.matrix(point),
+                    scratch.filters.matrix(point), 1,
                                    CHUNK, channels.count, round_up(filters.count, L), box.area(), at > 0},
                       Even{held * L}, Even{CHUNK}, PANEL<float>);
         }
@@ -276,7 +286,8 @@ template <Pass pass> struct Plan {
             for (i64 i = 0; i < channels.count; i++)
                 total += transform<ToFilter, true>({scratch.patch + 9 * i, 3, 1}, scratch.filters.at(i, j / L));
             float* out = static_cast<float*>(job.schedule.out) + ((part * writes + k + j) * reads + c) * 9;
-            out_of_lanes(scratch.patch, Even{1}, out, reads * 9, least(L, filters.count - j), channels.count * 9, L * reads * 9);
+            out_of_lanes(scratch.patch, Even{1}, out, reads * 9, least(L, filters.count - j), channels.count * 9,
+                L * reads * 9);
         }
         check(total);
     }

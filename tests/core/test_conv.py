@@ -166,7 +166,9 @@ def show(function, *shapes, **params):
 for m, k, n in (257, 513, 129), (3, 50001, 7), (1, 700, 900), (900, 700, 2), (15, 999, 333), (1, 400001, 1):
     show(mx.nd.dot, (m, k), (k, n))
     show(mx.nd.dot, (k, m), (n, k), transpose_a=True, transpose_b=True)
-for batch, channels, filters, side, step in (1, 70, 75, 7, 1), (9, 5, 21, 37, 2), (33, 20, 43, 9, 1), (3, 40, 33, 30, 1):
+for batch, channels, filters, side, step in [
+    (1, 70, 75, 7, 1), (9, 5, 21, 37, 2), (33, 20, 43, 9, 1), (3, 40, 33, 30, 1)
+]:
     show(mx.nd.Convolution, (batch, channels, side, side), (filters, channels, 3, 3), kernel=(3, 3),
          stride=(step, step), pad=(1, 1), num_filter=filters, no_bias=True)
 for batch in 1, 37:

@@ -3,9 +3,9 @@
 import os
 
 import pytest
-from ndgrad._cpu.loops import SUPPORTED
 
 from ndgrad import _machine, runtime
+from ndgrad._cpu.loops import SUPPORTED
 from tests.core.support import run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only

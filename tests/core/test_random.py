@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from ndgrad._cpu.loops import SUPPORTED
 
 import ndgrad as mx
+from ndgrad._cpu.loops import SUPPORTED
 from tests.optable.random import assert_follows, normal_cdf
 
 nd = mx.nd

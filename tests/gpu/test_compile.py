@@ -9,9 +9,11 @@ import pytest
 import ndgrad as mx
 from ndgrad._core.device import device_of
 from ndgrad._cuda import compile, driver
+from tests.graph.support import block_of, versions_of
 
 driver.kernels()
 NVCC = os.environ.get("CUDA_EMULATOR_NVCC", "nvcc")
+every_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 every_module = pytest.mark.parametrize(
     "source, dtype",
     [pytest.param(each, dtype, id=f"{each.name}-{dtype}") for each in compile.SOURCES for dtype in each.dtypes],
@@ -24,9 +26,7 @@ def test_it_loads(source, dtype):
     assert type(compile.module(device_of(mx.gpu()), source, dtype)).__name__ == "SourceModule"
 
 
-@every_module
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-def test_no_warnings_and_no_spills(source, dtype, architecture, tmp_path):
+def check_report(source, dtype, architecture, tmp_path):
     (tmp_path / "kernel.cu").write_text(source.text(dtype))
     command = [NVCC, "--cubin", f"-arch={architecture}", "-Xptxas=-v", *source.options(dtype), "kernel.cu"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -34,3 +34,22 @@ def test_no_warnings_and_no_spills(source, dtype, architecture, tmp_path):
     assert done.returncode == 0 and "warning" not in report, report
     spills = re.findall(r"properties for (\S+)\s.*?(\d+) bytes spill stores, (\d+) bytes spill loads", report)
     assert spills and [each for each in spills if each[1:] != ("0", "0")] == []
+
+
+@every_module
+@every_architecture
+def test_no_warnings_and_no_spills(source, dtype, architecture, tmp_path):
+    check_report(source, dtype, architecture, tmp_path)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@every_architecture
+def test_a_generated_chain(dtype, architecture, tmp_path):
+    def chain(F, x, row):
+        y = F.sigmoid(F.broadcast_mul(x, row) + 1)
+        return F.where(y > x, F.tanh(y), x), F.cast(y * 9, "int32")
+
+    block = block_of(chain)
+    block(*[mx.nd.ones(shape, mx.gpu(), dtype) for shape in ((20, 30), (1, 30))])
+    [step] = versions_of(block)[0].forward.steps
+    check_report(step.kernel.function.family.source, dtype, architecture, tmp_path)

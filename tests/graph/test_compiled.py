@@ -213,11 +213,11 @@ def test_each_part_of_the_signature_gets_a_version():
 
 def test_varying_lengths_do_not_grow_memory(monkeypatch):
     monkeypatch.setattr(compiled, "LEAST_IDLE", 10)
-    block = block_of(lambda F, x: F.tanh(x * 2).sum())
+    block = block_of(lambda F, x: F.tanh(x * 2))
 
     def held_after(lengths):
         for length in lengths:
-            assert_values(block(nd.ones(length)), [length * np.tanh(2)])
+            assert_values(block(nd.ones(length)), np.full(length, np.tanh(2)))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

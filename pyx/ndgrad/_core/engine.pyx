@@ -42,8 +42,8 @@ cdef class Deferred:
 cdef class Request:
     """What a pass asks of a recorded call.
 
-    `wanted` says for each input whether it needs a gradient. `link` is None unless the pass is itself recorded, and then
-    gives the outputs' values their history back. Unless the graph is retained, no other pass will follow.
+    `wanted` says for each input whether it needs a gradient. `link` is None unless the pass is itself recorded, and
+    then gives the outputs' values their history back. Unless the graph is retained, no other pass will follow.
     """
 
     cdef readonly tuple wanted

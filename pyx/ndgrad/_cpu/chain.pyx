@@ -110,7 +110,7 @@ cdef class Epilogue:
 
 
 cdef dict joined(object recipe):
-    """The links by result. The steps of a BatchNorm become one, as they can cost more than the convolution before them."""
+    """The links by result. A BatchNorm's steps become one, as they can cost more than the convolution before them."""
     links = {at: (name, operands) for at, (name, _, operands) in enumerate(recipe.links, len(recipe.inputs))}
     uses = Counter([*recipe.results, *[each for _, operands in links.values() for each in operands]])
     repeated = {at for at, x in enumerate(recipe.inputs) if not x.shape or x.strides and x.strides[-1] == 0}

@@ -88,7 +88,7 @@ cdef int describe(View* view, NDArray array, tuple shape, list held) except -1:
 
 
 cdef class Strided:
-    """The argument for a `View` of an array: perhaps of only its first `rank` axes, or broadcast to be `like` another."""
+    """The argument for a `View` of an array: perhaps of only its first `rank` axes, or broadcast `like` another."""
 
     cdef View view
     cdef list held
