@@ -23,6 +23,12 @@ def values_for(at: int, shape: tuple[int, ...]) -> np.ndarray:
     return np.random.RandomState(at).uniform(-spread, spread, shape).astype("float32")
 
 
+def freshly_compiled(torch: Any, function: Callable[..., Any]) -> Any:
+    """Unless it forgets the earlier workloads, PyTorch compiles for any shape, and after eight not at all."""
+    torch.compiler.reset()
+    return torch.compile(function)
+
+
 @dataclass
 class Model:
     name: str
@@ -78,7 +84,7 @@ class Model:
                 return functional.cross_entropy(out.flatten(0, -2), y.flatten())
             return functional.mse_loss(out, y) / 2 if self.labels else out
 
-        run = torch.compile(forward) if compiled else forward
+        run = freshly_compiled(torch, forward) if compiled else forward
 
         def train() -> Any:
             optimizer.zero_grad()
@@ -153,9 +159,10 @@ TRAINED = [
     Model("transformer step 16x64x128", (16, 64, 128), (16, 64), networks.TRANSFORMER),
     Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), networks.CONV1D, classes=0),
 ]
+RESNETS = [inference("ResNet-18", networks.RESNET, batch) for batch in (1, 8)]
 EVERY_MODEL = [
     *TRAINED,
-    *[inference("ResNet-18", networks.RESNET, batch) for batch in (1, 8)],
+    *RESNETS,
     *[inference("MobileNet", networks.MOBILENET, batch) for batch in (1, 8)],
     Model("MLP Adam step 50x400", (50, 400), (50,), networks.mlp(400, 200, 100, 10), adam=True, group=SMALL_STEP),
     Model("ResNet-18 step 16x3x224x224", (16, 3, 224, 224), (16,), networks.RESNET, classes=1000, group=LARGE_STEP),

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from bench import scaling
-from bench.models import Model
+from bench.models import Model, freshly_compiled
 from bench.workloads import CHAINS, NP_WORKERS, WORKLOADS, Workload
 
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
@@ -72,7 +72,7 @@ def torch_step(torch: Any, workload: Workload, device: str = "cpu", compiled: bo
     if not workload.backward:
         return lambda: [program(torch, *inputs)]
     head = torch.tensor(head_for(program(torch, *inputs)), device=device)
-    program = torch.compile(program) if compiled else program
+    program = freshly_compiled(torch, program) if compiled else program
     floats = [each.requires_grad_() for each in inputs if each.is_floating_point()]
 
     def both() -> list[Any]:

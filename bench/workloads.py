@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, SMALL_STEP
+from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, RESNETS, SMALL_STEP, TRAINED
 
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
@@ -282,5 +282,5 @@ def on_gpu() -> Iterator[Workload]:
 
 WORKLOADS: dict[str, list[Any]] = {
     "cpu": [*small(), *large(), *dense(), *large_dot(), *chains(), *np_calls(), *np_functions(), *EVERY_MODEL],
-    "gpu": [*on_gpu(), *chains(), *EVERY_MODEL],
+    "gpu": [*on_gpu(), *chains(), *TRAINED, *RESNETS],
 }
