@@ -1,5 +1,6 @@
 """N-dimensional arrays with automatic differentiation and Apache MXNet's API."""
 
+import os as _os
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
@@ -34,6 +35,8 @@ from ndgrad import ndarray as nd
 from ndgrad import random as rnd
 from ndgrad import symbol as sym
 from ndgrad import visualization as viz
+from ndgrad._missing import no_attribute as _no_attribute
+from ndgrad._switch import install_as_mxnet
 from ndgrad.attribute import AttrScope
 from ndgrad.base import MXNetError
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
@@ -52,6 +55,7 @@ __all__ = [
     "current_context",
     "executor",
     "gpu",
+    "install_as_mxnet",
     "is_np_array",
     "is_np_shape",
     "model",
@@ -76,16 +80,22 @@ __all__ = [
 
 del ndgrad
 
-# These wait for their first use, which keeps `import ndgrad` fast.
-_LATER = dict(contrib="contrib", image="image", img="image", init="initializer", np="numpy", npx="numpy_extension") | {
-    each: each for each in ["gluon", "initializer", "lr_scheduler", "metric", "numpy", "numpy_extension", "optimizer"]
+# The other public modules wait for their first use, which keeps `import ndgrad` fast.
+_SHORT = dict(
+    img="image", init="initializer", kv="kvstore", mod="module", mon="monitor", np="numpy", npx="numpy_extension"
+)
+_LATER = {
+    name: name
+    for each in _os.listdir(__path__[0])
+    if (name := each.removesuffix(".py")).isidentifier() and name[0] != "_"
 }
-__all__ += list(_LATER)
+_LATER = {short: name for short, name in (_LATER | _SHORT).items() if name in _LATER and short not in __all__}
+__all__ += sorted(_LATER)
 
 
 def __getattr__(attribute: str) -> _Any:
     if attribute not in _LATER:
-        raise AttributeError(f"module 'ndgrad' has no attribute {attribute!r}")
+        raise _no_attribute(__name__, attribute)
     globals()[attribute] = module = _import_module(f"ndgrad.{_LATER[attribute]}")
     return module
 

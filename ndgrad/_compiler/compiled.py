@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy
 
+from ndgrad._collector import collector_paused
 from ndgrad._compiler.lower import Function, Trace
 from ndgrad._compiler.passes import Backward, Pullback, forward_program
 from ndgrad._core import engine
@@ -151,7 +152,7 @@ class Compiled:
             if entry.version is None:
                 entry.misses += 1
                 if entry.misses == self._patience + 1:
-                    with contextlib.suppress(*UNTRACEABLE):
+                    with contextlib.suppress(*UNTRACEABLE), collector_paused():
                         entry.version = Version(self._function, arrays, context)
             if entry.version is not None:
                 return entry.version.run(arrays, context)

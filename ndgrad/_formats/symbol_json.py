@@ -3,9 +3,12 @@
 import json
 from typing import Any
 
+from ndgrad._collector import collector_paused
 from ndgrad._errors import REPORTED, located
 from ndgrad._formats.files import looks_like
 from ndgrad._graph import schema
+from ndgrad._graph.control import FLOWS
+from ndgrad._graph.custom import CustomCall
 from ndgrad._graph.ir import (
     INTERFACE,
     SHORT_KEYS,
@@ -15,6 +18,7 @@ from ndgrad._graph.ir import (
     Node,
     connect,
     in_order,
+    is_note,
     sort_attributes,
     stored_key,
 )
@@ -22,6 +26,7 @@ from ndgrad._graph.shapes import has_ambiguous_shape
 from ndgrad._modes import is_np_shape
 
 _VERSION, _OLDEST = 10901, 800
+MOST_DEPTH = 32  # of subgraphs
 _ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
 
 
@@ -46,7 +51,10 @@ def write(graph: Graph) -> str:
         described: dict[str, Any] = dict(op=node.call.schema.name if node.call else "null", name=node.name)
         if attrs := node.attrs | _interface(node):
             described["attrs"] = dict(sorted(attrs.items()))
-        lines.append(encode(described | dict(inputs=entries(node.inputs))))
+        described["inputs"] = entries(node.inputs)
+        if node.call and node.call.subgraphs:
+            described["subgraphs"] = [json.loads(write(each)) for each in node.call.subgraphs]
+        lines.append(encode(described))
         rows.append(rows[-1] + max(node.output_count, node.call.traits.hidden if node.call else 0))
     rest = dict(
         arg_nodes=[numbers[node] for node in graph.variables],
@@ -93,7 +101,16 @@ def _attributes(described: Any) -> dict[str, str]:
     return {key: str(value) for key, value in attrs.items()}
 
 
-def _node(described: Any, inputs: Entries, version: int, is_numpy: bool) -> Node:
+def _own_node(described: Any, attrs: dict[str, str], inputs: Entries, *settings: Any) -> Node:
+    """Control flow, or an operator in Python."""
+    notes = {stored_key(key): attrs.pop(key) for key in list(attrs) if is_note(stored_key(key))}
+    if described["op"] == "Custom":
+        return connect(described["name"], CustomCall(attrs), notes, inputs)
+    subgraphs = [Graph(_heads(each, *settings)) for each in _field(described, "subgraphs", list)]
+    return connect(described["name"], FLOWS[described["op"]](attrs, subgraphs, len(inputs)), notes, inputs)
+
+
+def _node(described: Any, inputs: Entries, version: int, is_numpy: bool, depth: int) -> Node:
     name, op, attrs = _field(described, "name", str), _field(described, "op", str), _attributes(described)
     is_numpy = attrs.pop(INTERFACE) == "np" if INTERFACE in attrs else is_numpy
     if op == "null":
@@ -102,6 +119,8 @@ def _node(described: Any, inputs: Entries, version: int, is_numpy: bool) -> Node
         if is_numpy and has_ambiguous_shape(attrs):
             attrs[INTERFACE] = "np"
         return Node(name, {stored_key(key): value for key, value in attrs.items()})
+    if op in FLOWS or op == "Custom":
+        return _own_node(described, attrs, inputs, version, is_numpy, depth + 1)
     found = schema.find(op, is_numpy)
     # Old files set an input's multipliers on its operator, as in "weight_lr_mult".
     passed = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_KEYS) and key not in SHORT_KEYS}
@@ -138,34 +157,66 @@ def _parsed(text: str | bytes) -> Any:
         raise ValueError(f"this is not valid JSON, or it is cut short: {error}") from None
 
 
-def read(text: str | bytes) -> Entries:
-    """The heads. The nodes may come in any order."""
+def _opened(text: str | bytes) -> tuple[Any, int, bool]:
+    """The top level, the version of MXNet that wrote it, and whether that had NumPy shapes."""
     top = _parsed(text)
     try:
-        described, heads = _field(top, "nodes", list), _field(top, "heads", list)
-        version = _field(_field(top, "attrs", dict, {}), "mxnet_version", list, ["int", _OLDEST])[1:]
+        _field(top, "nodes", list)
+        attrs, heads = _field(top, "attrs", dict, {}), _field(top, "heads", list)
+        version = _field(attrs, "mxnet_version", list, ["int", _OLDEST])[1:]
         if not heads or not version or type(version[0]) is not int:
             raise ValueError("'mxnet_version' must hold a number" if heads else "it has no heads")
     except ValueError as error:
         raise ValueError(f"this is not a symbol's JSON: {error}") from None
+    return top, version[0], attrs.get("is_np_shape") == ["int", 1]
 
-    def failure(error: Exception, number: int) -> Exception:
-        name = described[number].get("name") if isinstance(described[number], dict) else None
-        return located(error, f"node {name[:200]!r}" if isinstance(name, str) else f"node {number}")
 
+def _failure(error: Exception, described: list[Any], number: int) -> Exception:
+    name = described[number].get("name") if isinstance(described[number], dict) else None
+    return located(error, f"node {name[:200]!r}" if isinstance(name, str) else f"node {number}")
+
+
+def _heads(top: Any, version: int, is_numpy: bool, depth: int = 0) -> Entries:
+    described, heads = _field(top, "nodes", list), _field(top, "heads", list)
+    if depth > MOST_DEPTH or not heads:
+        raise ValueError(f"subgraphs are limited to a depth of {MOST_DEPTH}" if heads else "a subgraph has no heads")
     references: list[list[tuple[int, int]]] = []
     nodes: dict[int, Node] = {}
-    is_numpy = top.get("attrs", {}).get("is_np_shape") == ["int", 1]
     try:
         for number in range(len(described)):
             references.append(_references(_field(described[number], "inputs", list), len(described)))
         for number in in_order(range(len(described)), lambda at: [source for source, _ in references[at]]):
-            nodes[number] = _node(described[number], _resolved(references[number], nodes), version[0], is_numpy)
+            nodes[number] = _node(described[number], _resolved(references[number], nodes), version, is_numpy, depth)
     except CycleError as error:
-        raise failure(ValueError("it depends on itself, so the graph has a cycle"), error.args[0]) from None
+        raise _failure(ValueError("it depends on itself, so the graph has a cycle"), described, error.args[0]) from None
     except REPORTED as error:
-        raise failure(error, number) from None
+        raise _failure(error, described, number) from None
     try:
         return _resolved(_references(heads, len(described)), nodes)
     except ValueError as error:
         raise ValueError(f"a head: {error}") from None
+
+
+@collector_paused()
+def read(text: str | bytes) -> Entries:
+    """The heads. The nodes may come in any order."""
+    return _heads(*_opened(text))
+
+
+def refusals(text: str | bytes) -> list[str]:
+    """Each reason why nodes would not load, once. A `Custom` node passes, as its program registers it."""
+    top, *settings = _opened(text)
+    found, pending, blank = dict[str, list[str]](), list(top["nodes"]), (Node("", {}), 0)
+    for described in pending:
+        pending += [node for each in _field(described, "subgraphs", list, []) for node in _field(each, "nodes", list)]
+        try:
+            if _field(described, "op", str) not in (*FLOWS, "Custom"):
+                _node(described, (blank,) * len(_field(described, "inputs", list)), *settings, 0)  # type: ignore[call-arg]
+        except REPORTED as error:
+            found.setdefault(str(error), []).append(repr(str(described.get("name"))[:200]))
+    if not found and all(each["op"] != "Custom" for each in pending):
+        read(text)  # which raises if the graph as a whole is damaged
+    return [
+        f"{cause}, in node {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1)
+        for cause, names in found.items()
+    ]

@@ -57,6 +57,11 @@ def _results(call: Call, given: list[Any]) -> list[Any] | None:
 
 def _visit(sets: _Sets, call: Call, inputs: list[int], outputs: range) -> None:
     traits = call.traits
+    if traits.solved_dtypes:
+        for values, dtypes in zip((inputs, outputs), traits.solved_dtypes([sets[x] for x in inputs]), strict=True):
+            for value, dtype in zip(values, dtypes, strict=False):
+                sets.assign(value, sets[value] or dtype)
+        return
     shared = (
         [] if traits.apart is None else [v for at, v in enumerate(inputs) if call.input_name(at) not in traits.apart]
     )
@@ -71,7 +76,9 @@ def _visit(sets: _Sets, call: Call, inputs: list[int], outputs: range) -> None:
 
 
 def _suggest(sets: _Sets, call: Call, inputs: list[int]) -> None:
-    if call.traits.input_dtypes and inputs:
+    if call.traits.solved_dtypes:
+        _visit(sets, call, inputs, range(0))
+    elif call.traits.input_dtypes and inputs:
         wanted = call.traits.input_dtypes(call.settings, sets[inputs[0]])
         for name, value in zip(call.inputs, inputs, strict=True):
             sets.assign(value, sets[value] or wanted.get(name))

@@ -1,5 +1,6 @@
 """Nodes, and walks over them. Nothing here recurses, so a graph may be as deep as memory allows."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,14 +13,17 @@ SHORT_KEYS = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage
 # A note, 'np' or 'nd', on a node that the two would read differently. It overrides a file's is_np_shape.
 INTERFACE = "__ndgrad_v1_interface__"
 
+SERIALS = itertools.count()  # control flow takes the nodes that are newer than itself for its body
+
 
 class Node:
     """A variable if it has no `call`. Its `notes` are the attributes that are not the operator's parameters."""
 
-    __slots__ = ("call", "inputs", "name", "notes")
+    __slots__ = ("call", "inputs", "name", "notes", "serial")
 
     def __init__(self, name: str, notes: dict[str, str], call: Call | None = None, inputs: "Entries" = ()) -> None:
         self.name, self.notes, self.call, self.inputs = name, notes, call, inputs
+        self.serial = next(SERIALS)
 
     @property
     def attrs(self) -> dict[str, str]:

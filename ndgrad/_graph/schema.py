@@ -5,7 +5,7 @@ import importlib
 import inspect
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy
@@ -57,10 +57,20 @@ class Schema:
         return _call(self, tuple(sorted(texts)))
 
 
+class Plain(Schema):
+    """For a node that no operator of the registry stands behind. Its call says all the rest."""
+
+    variadic = False
+
+    def __init__(self, name: str, keys: Iterable[str]) -> None:
+        self.name, self.converters = name, dict.fromkeys(keys, str)
+
+
 class Call:
     """An operator with its parameters. They are read from text, so a graph is the same once it is saved and loaded."""
 
     promotes = False  # its inputs may differ in dtype, as in `np`
+    subgraphs: tuple[Any, ...] = ()
 
     def __init__(self, schema: Schema, attrs: dict[str, str]) -> None:
         if missing := [name for name in schema.required if name not in attrs]:

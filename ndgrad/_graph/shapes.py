@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy
 
+from ndgrad._collector import collector_paused
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
@@ -63,7 +64,7 @@ def to_mxnet(shape: Known) -> Any:
     return tuple([each or 0 for each in shape or ()])
 
 
-def _merged(old: Known, new: Known) -> Known:
+def merged(old: Known, new: Known) -> Known:
     if old is None or new is None or old == new:
         return new if old is None else old
     pairs = list(zip(old, new, strict=False))
@@ -120,9 +121,9 @@ class _Inference:
                 self.users[value].append(at)
 
     def learn(self, value: int, shape: Known) -> None:
-        merged = _merged(self.shapes[value], shape)
-        if merged != self.shapes[value]:
-            self.shapes[value] = merged
+        shape = merged(self.shapes[value], shape)
+        if shape != self.shapes[value]:
+            self.shapes[value] = shape
             self.changed.append(value)
 
     def suggest(self, value: int, shape: Known) -> None:
@@ -162,6 +163,10 @@ class _Inference:
             return True
         if not all(is_complete(shapes[value]) for value in inputs):
             self.apply_traits(call, inputs, outputs[0])
+            if call.traits.solved:
+                of_inputs, of_outputs = call.traits.solved([shapes[value] for value in inputs])
+                for value, shape in [*zip(inputs, of_inputs, strict=True), *zip(outputs, of_outputs, strict=False)]:
+                    self.suggest(value, shape)
         given = [shapes[value] for value in inputs]
         if all(map(is_complete, given)):
             with contextlib.suppress(NeedsValues):
@@ -169,7 +174,7 @@ class _Inference:
                     self.learn(value, result.shape)
                     self.dtypes[value] = None if result._type is numpy.float32 else result._type
             return True
-        if None not in given:
+        if None not in given and not call.traits.solved:
             self.trace_partly(call, inputs, outputs)
         return False
 
@@ -214,7 +219,7 @@ class _Inference:
         for value in *inputs, output:
             if (shape := self.shapes[value]) is not None:
                 axis = normalize_axis(axis, len(shape))
-                common = _merged(common, with_length(shape, axis, None))  # type: ignore[arg-type]
+                common = merged(common, with_length(shape, axis, None))  # type: ignore[arg-type]
         if common is None:
             return
         for value in *inputs, output:
@@ -255,6 +260,7 @@ class _Inference:
                     self.learn(value, with_length(shape, axis, length))  # type: ignore[arg-type]
 
 
+@collector_paused()
 def infer_shapes(graph: Graph, given: Mapping[Node, Known], dtypes: Mapping[Node, DType] | None = None) -> list[Known]:
     """What is known of each value. A variable that is not `given` starts from its `__shape__`."""
     inference = _Inference(graph)

@@ -5,7 +5,9 @@ from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import NDArray
+from ndgrad._missing import no_attribute as _no_attribute
 from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, contrib, image, linalg, op, random  # noqa: F401
+from ndgrad.ndarray._custom import Custom
 from ndgrad.ndarray._exchange import (
     array,
     from_dlpack,
@@ -17,10 +19,11 @@ from ndgrad.ndarray._exchange import (
 from ndgrad.ndarray._files import load, load_frombuffer, save
 
 __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write", "waitall"]
-__all__ += ["load", "load_frombuffer", "save"]
+__all__ += ["Custom", "load", "load_frombuffer", "save"]
 
 globals().update(_registry.public())
 __all__ += ["contrib", "image", "linalg", "op", "random", *_registry.public()]
+ndarray = utils = _import_module(__name__)  # MXNet's files for these names
 
 # These wait for their first use, which keeps `import ndgrad` fast.
 _LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")
@@ -28,6 +31,6 @@ _LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension=
 
 def __getattr__(name: str) -> _Any:
     if name not in _LATER:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _no_attribute(__name__, name)
     globals()[name] = module = _import_module(f"ndgrad.{_LATER[name]}")
     return module

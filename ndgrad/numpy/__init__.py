@@ -1,5 +1,6 @@
 """MXNet's `np`: NumPy's interface, with gradients, devices, and float32 as the default. See docs/numpy.md."""
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
@@ -10,6 +11,7 @@ from ndgrad.numpy import _calls, _in_place, _methods, _plain, _protocols, linalg
 
 globals().update(_registry.public("np") | _plain.NAMES)
 __all__ = ["linalg", "ndarray", "random", *_registry.public("np"), *_plain.NAMES]
+multiarray = _import_module(__name__)  # MXNet's file for these names
 
 if _TYPE_CHECKING:
 

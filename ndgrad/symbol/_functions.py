@@ -9,14 +9,16 @@ import numpy
 from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._formats.files import naming
-from ndgrad._graph.ir import INTERFACE, Node, is_note, stored_key
+from ndgrad._graph.custom import CustomCall
+from ndgrad._graph.ir import INTERFACE, Node, connect, is_note, stored_key
 from ndgrad._graph.shapes import has_ambiguous_shape
 from ndgrad._modes import is_np_shape
 from ndgrad._ops.arguments import as_shape, check_dense
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.attribute import AttrScope
+from ndgrad.name import NameManager
 from ndgrad.symbol._compose import make
-from ndgrad.symbol._symbol import Symbol
+from ndgrad.symbol._symbol import Symbol, only_output
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
@@ -162,6 +164,22 @@ def histogram(a: Symbol, bins: Symbol | int = 10, range: Any = None, **kwargs: A
 @_export
 def concatenate(arrays: Sequence[Symbol], axis: int = 0, always_copy: bool = True, **kwargs: Any) -> Symbol:
     return arrays[0] if len(arrays) == 1 and not always_copy else make("concat", "concat", *arrays, dim=axis, **kwargs)
+
+
+@_export
+def Custom(*data: Symbol, name: str | None = None, attr: dict[str, str] | None = None, **kwargs: Any) -> Symbol:
+    """The operator that `operator.register` has named `op_type`. Its inputs may also be given by name."""
+    named = {key: kwargs.pop(key) for key in list(kwargs) if isinstance(kwargs[key], Symbol)}
+    given = AttrScope.current.get(attr) | kwargs
+    notes = {stored_key(key): str(given.pop(key)) for key in list(given) if is_note(stored_key(key))}
+    with naming("Custom"):
+        call = CustomCall({key: each for key, each in given.items() if each is not None})
+        symbols = [*data, *[named.pop(role, None) for role in call.inputs[len(data) :]]]
+        if named:
+            raise ValueError(f"its inputs are {', '.join(call.inputs)}, and not {min(named)} as well")
+        entries = [None if each is None else only_output("an input", each) for each in symbols]
+        node = connect(NameManager.current.get(name, "custom"), call, notes, entries)
+    return type(symbols[0])(node.outputs()) if symbols and symbols[0] is not None else Symbol(node.outputs())
 
 
 # Operators on two operands, of which one may be a number.

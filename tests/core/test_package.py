@@ -7,7 +7,7 @@ from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 LAYERS = [
-    "_choices _errors _machine _modes _registry _scopes _types",
+    "_choices _collector _errors _machine _missing _modes _nests _registry _scopes _types",
     "_core",
     "_cpu",
     "_cuda",

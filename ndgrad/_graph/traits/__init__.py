@@ -38,6 +38,8 @@ class Traits:
     broadcasts: bool = False  # the output is shaped by broadcasting the inputs
     joins_along: Callable[[Any], int | None] | None = None  # on every other axis, all inputs are like the output
     summed_axes: Callable[[Any, int], tuple[Any, Any]] | None = None  # of two factors, given the second one's rank
+    # In place of all the above: what follows for the inputs and the outputs, from what is known of the inputs.
+    solved: Callable[[list[Partial | None]], tuple[list[Partial | None], list[Partial | None]]] | None = None
     open_shape: Callable[[Any], Partial | None] | None = None  # of a result that its consumers may complete
     completed: Callable[[Any, Any], dict[str, Any]] = lambda p, shape: dict(shape=shape)
 
@@ -45,6 +47,7 @@ class Traits:
     apart: tuple[str, ...] | None = ()  # None: every input
     input_dtypes: Callable[[Any, Any], dict[str, DType]] | None = None  # defaults, given that of the first input
     result_dtypes: Callable[[Any, list[Any]], list[Any] | None] | None = None  # None for one that is shared
+    solved_dtypes: Callable[[list[Any]], tuple[list[Any], list[Any]]] | None = None  # as `solved` is for shapes
 
 
 TRAITS: dict[str, Traits] = collections.defaultdict(Traits)

@@ -1,0 +1,26 @@
+"""Run MXNet programs on ndgrad, or see whether they would run."""
+
+import argparse
+import sys
+
+from ndgrad._switch.check import check
+from ndgrad._switch.run import run
+
+
+def _main(given: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="python -m ndgrad", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    running = commands.add_parser("run", help="run a program, with ndgrad as its mxnet")
+    running.add_argument("-m", dest="is_module", action="store_true", help="it is a module, not a script")
+    running.add_argument("program", help="whatever follows it is passed on")
+    checking = commands.add_parser("check", help="list the MXNet names and operators that ndgrad lacks")
+    checking.add_argument("paths", nargs="+", metavar="PATH", help="Python source, a -symbol.json, or a folder")
+    own = 2 + (given[1:2] == ["-m"]) if given[:1] == ["run"] else len(given)
+    options = parser.parse_args(given[:own])
+    if options.command == "check":
+        sys.exit(check(options.paths))
+    run(options.program, given[own:], options.is_module)
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1:])

@@ -1,0 +1,53 @@
+"""The node of an operator that a user has written in Python."""
+
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.tracer import placeholder
+from ndgrad._errors import NeedsValues
+from ndgrad._graph.schema import Call, Plain
+from ndgrad._graph.shapes import Known, from_mxnet, to_mxnet
+from ndgrad._graph.tracing import TRACING, StandIn
+from ndgrad._graph.traits import Traits
+from ndgrad._ops.custom import Custom
+from ndgrad.context import current_context
+
+
+class CustomCall(Call):
+    promotes = True
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.custom = custom = Custom(params)
+        self.schema, self.attrs, self.settings = Plain("Custom", custom.attrs), custom.attrs, types.SimpleNamespace()
+        self.inputs, self._outputs = custom.arguments + custom.states, custom.outputs
+        self.output_count = len(custom.outputs)
+        self.traits = Traits(
+            auxiliary=tuple(custom.states),
+            needs_head=lambda p: custom.prop.need_top_grad_,
+            solved=self._shapes,
+            solved_dtypes=self._dtypes,
+        )
+
+    def _shapes(self, given: list[Known]) -> tuple[list[Known], list[Known]]:
+        if given[0] is None:
+            return given, []
+        try:
+            inputs, outputs = self.custom.shapes([to_mxnet(each) or () for each in given])
+        except (IndexError, AssertionError, ValueError, ZeroDivisionError):  # it needs shapes that may come later
+            return given, []
+        return list(map(from_mxnet, inputs)), list(map(from_mxnet, outputs))
+
+    def _dtypes(self, given: list[Any]) -> tuple[list[Any], list[Any]]:
+        if given and given[0] is None:
+            return [], []
+        return self.custom.dtypes([each or given[0] for each in given])
+
+    def run(self, arrays: list[NDArray], changes: Any = None) -> list[NDArray]:
+        context = current_context()
+        if context is TRACING:
+            return [placeholder(*each, context) for each in self.custom.results(arrays)]
+        if isinstance(context, StandIn):
+            raise NeedsValues
+        return self.custom.run(arrays, context)

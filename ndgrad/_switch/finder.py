@@ -1,0 +1,41 @@
+"""Imports `mxnet.x.y` as the very module `ndgrad.x.y`, so that there is one of each class."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from ndgrad._missing import lacking
+
+
+def module_for(name: str) -> ModuleType | None:
+    """Some of MXNet's modules are only attributes here, such as `ndarray.ndarray`."""
+    found = importlib.import_module("ndgrad")
+    for part in name.split(".")[1:]:
+        path = f"{found.__name__}.{part}"
+        try:
+            found = importlib.import_module(path)
+        except ModuleNotFoundError as error:
+            if error.name != path:
+                raise
+            member = getattr(found, part, None)
+            if not (isinstance(member, ModuleType) and member.__name__.startswith("ndgrad.")):
+                return None
+            found = member
+    return found
+
+
+class Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if not name.startswith("mxnet."):
+            return None
+        if module_for(name) is None:
+            raise ModuleNotFoundError(f"No module named {name!r}: {lacking(name)}", name=name)
+        return ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = module_for(module.__name__) or module

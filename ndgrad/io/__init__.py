@@ -1,0 +1,5 @@
+"""Iterators over batches, for `mod.Module`."""
+
+from ndgrad.io._base import DataBatch, DataDesc, DataIter
+
+__all__ = ["DataBatch", "DataDesc", "DataIter"]
