@@ -53,8 +53,8 @@ class Flow(Call):
         self.settings = types.SimpleNamespace(
             **{key: (as_shape if "locs" in key else converter(key, int, 0))(x) for key, x in self.attrs.items()}
         )
-        self.inputs, self._outputs = [f"arg{at}" for at in range(count)], None
-        self.output_count = len(subgraphs[-1].heads)
+        self.inputs, self.output_count = [f"arg{at}" for at in range(count)], len(subgraphs[-1].heads)
+        self._outputs = ["output"] if self.output_count == 1 else None
         self.promotes = any(node.call.promotes for graph in subgraphs for node in graph.nodes if node.call)
         self._interpreters = [Interpreter(each) for each in subgraphs]
         try:

@@ -29,10 +29,10 @@ class _Builder:
     """Collects a node's inputs. The first ones are `given`, and the functions see a stand-in for each of those."""
 
     def __init__(self, name: str, given: Sequence[Symbol] = ()) -> None:
-        self.name, self.inputs = NameManager.current.get(None, name), [each._heads[0] for each in given]
-        self.stand_ins = [type(x)(Node(f"{self.name}_input{at}", {}).outputs()) for at, x in enumerate(given)]
-        self.positions = {each._heads[0]: at for at, each in enumerate(self.stand_ins)}
         self.first_serial = next(SERIALS)
+        self.inputs = [each._heads[0] for each in given]
+        self.stand_ins = [type(x)(Node(f"{NameManager.current.get(None, name)}_input", {}).outputs()) for x in given]
+        self.positions = {each._heads[0]: at for at, each in enumerate(self.stand_ins)}
         self.subgraphs: list[Graph] = []
         self.sources: list[list[int]] = []
 
@@ -69,7 +69,8 @@ class _Builder:
     def outputs(self, kind: type[control.Flow], attrs: dict[str, Any], like: Sequence[Symbol]) -> Any:
         counts = dict(num_args=len(self.inputs) + kind.GRAPHS, num_outputs=len(like))
         notes = {stored_key(key): each for key, each in AttrScope.current.get(None).items()}
-        node = connect(self.name, kind(attrs | counts, self.subgraphs, len(self.inputs)), notes, self.inputs)
+        call = kind(attrs | counts, self.subgraphs, len(self.inputs))
+        node = connect(NameManager.current.get(None, kind.NAME), call, notes, self.inputs)
         return iter([type(each)((entry,)) for each, entry in zip(like, node.outputs(), strict=True)])
 
 
