@@ -24,6 +24,6 @@ def draw(results: list[dict[str, Any]], title: str, rivals: str, path: Path) -> 
     axes.set_yticks(range(len(kinds)), list(kinds))
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
-    axes.set_xlabel(f"times faster than {rivals}")
+    axes.set_xlabel(f"times faster than {rivals}", wrap=True)
     figure.suptitle(title, fontsize="medium")
     figure.savefig(path, dpi=120)
