@@ -25,7 +25,7 @@ lint: .venv/build.ready .venv/lint.ready
 	PATH="$(BIN):$$PATH" cython-lint pyx/ndgrad/*/*.pyx pyx/ndgrad/*/*.pxd
 	$(BIN)/mypy
 
-test-compat: build .venv/test.ready .venv/peers.ready mxnet
+test-compat: build .venv/test.ready .venv/peers.ready .venv-clients/ready mxnet
 	$(BIN)/python -m pytest -q -rs tests/compat $(ARGS)
 
 # Without the pool, an overrun meets the end of its allocation.
@@ -33,23 +33,40 @@ test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
 		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/graph tests/formats tests/gluon tests/numpy tests/cuda_emulator $(ARGS)
 
-bench: build .venv/peers.ready .venv/compilers.ready mxnet
+bench: build .venv/peers.ready .venv/compilers.ready .venv-clients/ready mxnet
 	$(BIN)/python -m bench $(ARGS)
 
 mxnet:
 	@$(MAKE) --no-print-directory .venv-mxnet/ready || echo "MXNet did not install, so it is left out."
 
 clean:
-	rm -rf .venv .venv-mxnet build ndgrad/*/*.so
+	rm -rf .venv .venv-clients .venv-mxnet build ndgrad/*/*.so
 
 define new_environment
 	$(1) -m venv $(2)
 	$(2)/bin/python -m pip install --quiet "pip>=25.1"
 endef
 
+define link_ndgrad
+	pwd > "$$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/ndgrad.pth"
+endef
+
+# GluonCV asks for the OpenCV that needs a display's libraries, so the group `clients` names what it imports.
+define install_clients
+	$(1)/bin/python -m pip install --quiet --group clients $(2)
+	$(1)/bin/python -m pip install --quiet --no-deps --group gluoncv
+endef
+
 .venv/ready:
 	$(call new_environment,$(PYTHON),.venv)
-	pwd > "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/ndgrad.pth"
+	$(call link_ndgrad,.venv)
+	touch $@
+
+# GluonCV refuses to be imported beside PyTorch 2, so the libraries that use MXNet get an environment of their own.
+.venv-clients/ready: pyproject.toml
+	$(call new_environment,$(PYTHON),.venv-clients)
+	$(call link_ndgrad,.venv-clients)
+	$(call install_clients,.venv-clients,"numpy>=2")
 	touch $@
 
 # One dependency group of pyproject.toml.
@@ -64,6 +81,6 @@ endef
 
 .venv-mxnet/ready: pyproject.toml
 	$(call new_environment,$(MXNET_PYTHON),.venv-mxnet)
-	.venv-mxnet/bin/python -m pip install --quiet --group mxnet
+	$(call install_clients,.venv-mxnet,--group mxnet)
 	.venv-mxnet/bin/python -c "import mxnet"
 	touch $@

@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import chart, compare, scaling
+from bench import chart, compare, deepar, scaling
 from bench.models import LARGE_STEP, MODELS, SMALL_STEP, Model
 from bench.workloads import (
     CHAINS,
@@ -130,6 +130,11 @@ def main() -> None:
 
     report = {"version": 1, "setting": setting, "workloads": results, "scaling": {}}
     report["groups"] = summarize(results, device)
+    if device == "cpu" and re.search(options.only, "DeepAR epoch") and deepar.is_installed():
+        found = report["deepar"] = deepar.compare(runtime.thread_count())
+        seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())
+        verdict = "met" if found["ratio"] >= deepar.BAR else "MISSED"
+        print(f"{'DeepAR epoch':22} {seconds}: {found['ratio']:.2f}x (bar {deepar.BAR}): {verdict}")
     for name, (limit, _) in scaling.LIMITS.items():
         if device == "cpu" and re.search(options.only, name):
             value = report["scaling"][name] = scaling.measure(name)

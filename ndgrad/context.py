@@ -47,6 +47,10 @@ class Context:
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
 
+    def __getnewargs_ex__(self) -> tuple[tuple[str, int], dict[str, object]]:
+        """GluonTS reloads only objects that have this."""
+        return (self.device_type, self.device_id), {}
+
     def __enter__(self) -> "Context":
         _defaults.stack.append(self)
         return self

@@ -114,7 +114,7 @@ class _Reader(ast.NodeVisitor):
             self.visit(each)
         self.bodies.append((node, self.names))
 
-    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef  # noqa: N815
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
 
     def read(self, tree: ast.AST) -> None:
         self.visit(tree)

@@ -14,7 +14,7 @@ def two_sequences(F, xs, ys, h):
         total = states[0] + rows[0] * rows[1]
         return [total, rows[0]], [total, states[1] * F.sin(rows[1])]
 
-    outputs, states = F.contrib.foreach(step, [xs, ys], [h, h])
+    outputs, states = F.contrib.foreach(step, [xs, ys], [h, h * 2])
     return *outputs, *states
 
 

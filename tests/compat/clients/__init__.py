@@ -1,0 +1,1 @@
+"""Programs on other people's libraries. Each runs unchanged on ndgrad and on MXNet."""

@@ -1,0 +1,42 @@
+"""usage: OUTPUT MODEL...   Saves each model's parameter names and outputs, from weights that follow from their places."""
+
+import sys
+
+import gluoncv
+import mxnet as mx
+import numpy as np
+
+SIDES = dict(cifar=32, ssd=300, yolo3=160, inceptionv3=299)
+
+
+def values_for(at, name, shape):
+    random = np.random.RandomState(at)
+    if name.endswith(("gamma", "running_var")):
+        return random.uniform(0.6, 1.0, shape) * (0.6 if name.endswith("gamma") else 1)
+    return random.uniform(-1, 1, shape) * ((6 / np.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 0.1)
+
+
+def results(name):
+    detects = name.startswith(("ssd", "yolo3"))
+    net = gluoncv.model_zoo.get_model(name, pretrained=False, **(dict(pretrained_base=False) if detects else {}))
+    side = SIDES.get(name.split("_")[0], 224)
+    x = mx.nd.array(np.random.RandomState(0).standard_normal((1, 3, side, side)))
+    net.initialize("zeros")
+    net(x)
+    parameters = net.collect_params()
+    for at, (key, each) in enumerate(parameters.items()):
+        if not isinstance(each, mx.gluon.Constant):
+            each.set_data(mx.nd.array(values_for(at, key, each.shape)))
+    found = {"names": np.array([f"{key} {each.shape}" for key, each in parameters.items()])}
+    for hybrid in False, True:
+        net.hybridize(hybrid)
+        outputs = net(x)
+        found[f"hybrid={hybrid}"] = (mx.nd.concat(*outputs, dim=2) if detects else outputs).asnumpy()
+    if detects:
+        with mx.autograd.train_mode():
+            found["training"] = net(x)[0].asnumpy()
+    return {f"{name} {key}": each for key, each in found.items()}
+
+
+if __name__ == "__main__":
+    np.savez(sys.argv[1], **{key: each for name in sys.argv[2:] for key, each in results(name).items()})
