@@ -205,13 +205,13 @@ def read(text: str | bytes) -> Entries:
 
 def refusals(text: str | bytes) -> list[str]:
     """Each reason why nodes would not load, once. A `Custom` node passes, as its program registers it."""
-    top, *settings = _opened(text)
+    top, version, is_numpy = _opened(text)
     found, pending, blank = dict[str, list[str]](), list(top["nodes"]), (Node("", {}), 0)
     for described in pending:
         pending += [node for each in _field(described, "subgraphs", list, []) for node in _field(each, "nodes", list)]
         try:
             if _field(described, "op", str) not in (*FLOWS, "Custom"):
-                _node(described, (blank,) * len(_field(described, "inputs", list)), *settings, 0)  # type: ignore[call-arg]
+                _node(described, (blank,) * len(_field(described, "inputs", list)), version, is_numpy, 0)
         except REPORTED as error:
             found.setdefault(str(error), []).append(repr(str(described.get("name"))[:200]))
     if not found and all(each["op"] != "Custom" for each in pending):

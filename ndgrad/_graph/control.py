@@ -1,7 +1,7 @@
 """Nodes that hold graphs of their own, with MXNet's attributes: `_foreach`, `_while_loop` and `_cond`.
 
-`sources` says, for each graph, which of the node's inputs each of its variables reads. The last results of a loop's body
-replace the inputs at `carried`. A `foreach` is unrolled by the compiler; the others read values, so it leaves them.
+`sources` says, for each graph, which of the node's inputs each of its variables reads. The last results of a loop's
+body replace the inputs at `carried`. The compiler unrolls a `foreach`; the others read values, so it leaves them.
 """
 
 import types
@@ -131,7 +131,8 @@ class Flow(Call):
         if not isinstance(self, Cond):
             stacks = [None if each is None else (length, *each) for each in results[: self.stacks]]
             results = stacks + [known[at] for at in self.carried]
-        sequences = [each if row in (None, scalar) else (length, *row) for each, row in zip(given, known[:count])]  # type: ignore[misc]  # noqa: B905
+        rows = zip(given, known[:count], strict=False)
+        sequences = [each if row is None or row == scalar else (length, *row) for each, row in rows]
         return sequences + known[count:], results
 
     def _dtypes(self, given: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -165,9 +166,9 @@ class Foreach(Flow):
     def run(self, arrays: Arrays, changes: Any = None) -> Arrays:
         sequences, arrays, steps = arrays[: self.sequences], list(arrays), []
         length, context = control.length_of(sequences), current_context()
-        if context is not TRACING and isinstance(context, StandIn):
-            if length * len(self.subgraphs[0].nodes) > MOST_UNROLLED:
-                raise NeedsValues
+        is_compiled = isinstance(context, StandIn) and context is not TRACING
+        if is_compiled and length * len(self.subgraphs[0].nodes) > MOST_UNROLLED:
+            raise NeedsValues
         for at in range(length):
             arrays[: self.sequences] = [control.row(each, at, self.promotes) for each in sequences]
             if context is TRACING:

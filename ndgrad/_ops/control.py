@@ -33,8 +33,8 @@ def stacked(steps: Sequence[Arrays], length: int) -> Arrays:
         if own != first:
             raise InvalidValue(f"step {at} gives {', '.join(own)}, but step 0 gave {', '.join(first)}")
     joined = []
-    for outputs in zip(*steps, strict=True):
-        like, parts = outputs[0], [layout.reshape(as_legacy(each), (1, *each.shape)) for each in outputs]
+    for series in zip(*steps, strict=True):
+        like, parts = series[0], [layout.reshape(as_legacy(each), (1, *each.shape)) for each in series]
         if length > len(steps):
             parts.append(layout.full(with_length(parts[0].shape, 0, length - len(steps)), 0, like._type, like.context))
         joined.append(published(layout.concat(*parts, 0), like))

@@ -29,9 +29,9 @@ class DataDesc(collections.namedtuple("DataDesc", ["name", "shape"])):
         return 0 if layout is None else layout.find("N")
 
     @staticmethod
-    def get_list(shapes: Iterable[Sequence[Any]], types: Iterable[Sequence[Any]] | None) -> list["DataDesc"]:
+    def get_list(shapes: Iterable[Sequence[Any]], types: Iterable[tuple[str, Any]] | None) -> list["DataDesc"]:
         """From pairs of a name and a shape, and pairs of a name and a dtype."""
-        dtypes = None if types is None else {name: dtype for name, dtype in types}
+        dtypes = None if types is None else dict(types)
         return [DataDesc(name, shape, numpy.float32 if dtypes is None else dtypes[name]) for name, shape in shapes]
 
 

@@ -1,4 +1,4 @@
-"""usage: OUTPUT MODEL...   Saves each model's parameter names and outputs, from weights that follow from their places."""
+"""usage: OUTPUT MODEL...   Saves each model's parameter names and outputs, from repeatable weights."""
 
 import sys
 
