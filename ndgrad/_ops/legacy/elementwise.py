@@ -4,7 +4,7 @@ import builtins
 import math
 import operator as python
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy
 
@@ -103,7 +103,8 @@ def array_first(extreme: Function) -> Function:
 def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str, *aliases: str) -> None:
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
 
-    def broadcasting(lhs: NDArray, rhs: NDArray) -> NDArray:
+    # Shapes always line up at their last axes. GluonTS says so, and MXNet would take any `axis`.
+    def broadcasting(lhs: NDArray, rhs: NDArray, *, axis: Literal[-1] = -1) -> NDArray:
         return function(lhs, rhs)
 
     def general(lhs: NDArray | float, rhs: NDArray | float) -> NDArray | float:
