@@ -7,7 +7,7 @@ from ndgrad.gluon import block, parameter
 from ndgrad.gluon.block import Block, HybridBlock, SymbolBlock
 from ndgrad.gluon.parameter import Constant, DeferredInitializationError, Parameter, ParameterDict, tensor_types
 
-_LATER = "data", "loss", "model_zoo", "nn", "rnn", "trainer", "utils"  # imported on first use
+_LATER = "contrib", "data", "loss", "model_zoo", "nn", "rnn", "trainer", "utils"  # imported on first use
 __all__ = ["Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict"]
 __all__ += ["SymbolBlock", "block", "parameter", "tensor_types"]
 __all__ += [*_LATER, *["Trainer"]]

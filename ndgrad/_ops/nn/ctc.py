@@ -60,7 +60,7 @@ def _advance(chances: NDArray, barred: NDArray) -> NDArray:
     return _log_sum(layout.concat(chances, layout.narrow(padded, 2, 1, count), skipping, 0), 0)
 
 
-@operator("CTCLoss", "ctc_loss")
+@operator("CTCLoss", "ctc_loss", "contrib.CTCLoss", "contrib.ctc_loss")
 def ctc_loss(
     data: NDArray,
     label: NDArray,

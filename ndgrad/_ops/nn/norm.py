@@ -109,24 +109,6 @@ def batch_norm(
     return [result, mean + rest, elementwise.rsqrt(variance + eps)]
 
 
-@operator("_contrib_BatchNormWithReLU")
-def batch_norm_with_relu(
-    data: NDArray,
-    gamma: NDArray,
-    beta: NDArray,
-    moving_mean: NDArray,
-    moving_var: NDArray,
-    eps: float = 1e-3,
-    momentum: float = 0.9,
-    fix_gamma: bool = True,
-    use_global_stats: bool = False,
-    axis: int = 1,
-) -> NDArray:
-    """`BatchNorm`, and then relu."""
-    inputs = data, gamma, beta, moving_mean, moving_var
-    return elementwise.relu(batch_norm.__wrapped__(*inputs, eps, momentum, fix_gamma, use_global_stats, axis=axis))
-
-
 def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, eps: float) -> NDArray:
     """Normalise `groups` equal parts of each sample, each with its own parameters."""
     samples = x.shape[0]

@@ -1,0 +1,6 @@
+"""An LSTM with a projection, and dropout that holds for a whole sequence."""
+
+from ndgrad.gluon.contrib.rnn._projected import LSTMPCell
+from ndgrad.gluon.contrib.rnn._variational import VariationalDropoutCell
+
+__all__ = ["LSTMPCell", "VariationalDropoutCell"]
