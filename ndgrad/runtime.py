@@ -1,9 +1,20 @@
-"""What the CPU kernels are running on."""
+"""What this installation can do, and what the CPU kernels are running on."""
+
+import dataclasses as _dataclasses
+import platform as _platform
+from collections import OrderedDict as _OrderedDict
 
 import ndgrad._cpu.loops as _loops
 import ndgrad._cpu.parallel as _parallel
+from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad.context import num_gpus as _num_gpus
 
-__all__ = ["has_openmp", "instruction_set", "thread_count"]
+__all__ = ["Feature", "Features", "feature_list", "has_openmp", "instruction_set", "thread_count"]
+
+_FEATURES = """CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A CPU_AVX
+CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE LAPACK MKLDNN OPENCV CAFFE PROFILER
+DIST_KVSTORE CXX14 INT64_TENSOR_SIZE SIGNAL_HANDLER DEBUG TVM_OP"""
+_WITH_AVX2 = "CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_AVX CPU_AVX2 F16C"
 
 
 def instruction_set() -> str:
@@ -19,3 +30,36 @@ def thread_count() -> int:
 def has_openmp() -> bool:
     """False if the compiler lacked OpenMP, which leaves the kernels on one thread."""
     return _parallel.OPENMP
+
+
+@_dataclasses.dataclass(frozen=True, repr=False)
+class Feature:
+    name: str
+    enabled: bool
+
+    def __repr__(self) -> str:
+        return f"{'✔' if self.enabled else '✖'} {self.name}"
+
+
+def feature_list() -> list[Feature]:
+    """MXNet's build options, and whether each holds here. 'CUDA' holds if a GPU can be used."""
+    enabled = dict(LAPACK=True, INT64_TENSOR_SIZE=True, OPENMP=has_openmp(), CUDA=_num_gpus() > 0)
+    enabled |= dict.fromkeys(["CPU_SSE", "CPU_SSE2"], _platform.machine().lower() in ("x86_64", "amd64"))
+    enabled |= dict.fromkeys(_WITH_AVX2.split(), instruction_set() in ("avx2", "avx512"))
+    return [Feature(name, bool(enabled.get(name))) for name in _FEATURES.split()]
+
+
+class Features(_OrderedDict[str, Feature]):
+    """Each `Feature` by its name."""
+
+    def __init__(self) -> None:
+        super().__init__((each.name, each) for each in feature_list())
+
+    def __repr__(self) -> str:
+        return repr(list(self.values()))
+
+    def is_enabled(self, feature_name: str) -> bool:
+        """The name may be in any case."""
+        if feature_name.upper() not in self:
+            raise _InvalidValue(f"the feature {feature_name!r} is unknown; the known ones are {', '.join(self)}")
+        return self[feature_name.upper()].enabled
