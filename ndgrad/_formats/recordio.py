@@ -1,22 +1,22 @@
 """RecordIO: a file of byte strings, its `.idx` of keys and offsets, and the header that gives a record labels."""
 
-import codecs
 import numbers
 import os
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy
 
-from ndgrad._formats import files
+from ndgrad._formats import files, text
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _HEADER = struct.Struct("<IfQQ")
 _ENTRY = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
+_TABBED_ENTRY = re.compile(r'(?!"|# )([^\t]+)\t([0-9]{1,18})\s*')
 
 
 class Header(NamedTuple):
@@ -44,15 +44,20 @@ def unpack(record: bytes) -> tuple[Header, bytes]:
     return header, record[end:]
 
 
-def write_record(file: BinaryIO, record: bytes) -> None:
-    """The record is cut wherever it holds the magic number at a multiple of four bytes."""
+def framed(record: bytes) -> bytes:
+    """What a file holds for a record, which is cut wherever it holds the magic number at a multiple of four bytes."""
     if len(record) >> _LENGTH_BITS:
         raise ValueError(f"a record must be under {2**_LENGTH_BITS} bytes, got {len(record)}")
     cuts = [found.start() for found in re.finditer(re.escape(_MAGIC), record) if found.start() % 4 == 0]
     flags = [_FIRST, *[_MIDDLE] * (len(cuts) - 1), _LAST] if cuts else [_WHOLE]
+    parts = []
     for flag, start, stop in zip(flags, [0, *[at + 4 for at in cuts]], [*cuts, len(record)], strict=True):
-        file.write(_MAGIC + struct.pack("<I", flag << _LENGTH_BITS | stop - start))
-        file.write(record[start:stop] + bytes(-stop % 4))
+        parts += [_MAGIC, struct.pack("<I", flag << _LENGTH_BITS | stop - start), record[start:stop], bytes(-stop % 4)]
+    return b"".join(parts)
+
+
+def write_record(file: BinaryIO, record: bytes) -> None:
+    file.write(framed(record))
 
 
 def read_record(file: BinaryIO) -> bytes | None:
@@ -84,23 +89,17 @@ def write(path: files.Path, records: Iterable[tuple[int, bytes]]) -> None:
             write_record(file, record)
 
 
-def _text(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be")
-    return data.decode("utf-8-sig", "replace")
-
-
-def read_index(path: files.Path) -> Iterator[tuple[str, int]]:
+def read_index(path: files.Path, key_type: Callable[[str], Any] = str) -> Iterator[tuple[Any, int]]:
     """Each line's key and offset."""
-    with files.reading(path) as file:
-        for number, line in enumerate(_text(file.read()).splitlines(), 1):
-            if line.startswith("#"):
-                continue
-            if found := _ENTRY.fullmatch(line.strip()):
-                yield found[1], int(found[2])
-            elif line.strip(" \t,;\x1a"):
+    for number, line in text.lines(path):
+        # A key that was written before a tab may hold any other mark.
+        if found := _TABBED_ENTRY.fullmatch(line) or (line[0] != "#" and _ENTRY.fullmatch(line.strip())):
+            try:
+                yield key_type(found[1]), int(found[2])
+            except ValueError:
+                raise text.at_line(path, number, f"the key {found[1][:60]!r} does not fit key_type") from None
+        elif not line.startswith("#"):
+            with files.naming(files.name_of(path)):
                 raise ValueError(f"line {number} should be a key, a tab and a byte offset, but is {line[:60]!r}")
 
 
@@ -115,14 +114,16 @@ def _scan(path: files.Path) -> Iterator[int]:
 class Records:
     """A file's records by position. Every read opens the file, so threads, forks and pickles share nothing."""
 
-    def __init__(self, path: files.Path) -> None:
+    def __init__(self, path: files.Path, index: str | None = None) -> None:
+        """`index` is by default the one beside the file, if that exists. With "", the file is read to find them."""
         self._name = os.path.abspath(files.name_of(path))
         with files.reading(self._name) as file:
             if (head := file.read(files.HEAD)) and not head.startswith(_MAGIC):
                 found = files.looks_like(head)
                 raise ValueError("this is not a RecordIO file" + f": it looks like {found}" * bool(found))
-        index = index_name(self._name)
-        offsets = (offset for _, offset in read_index(index)) if os.path.exists(index) else _scan(self._name)
+        if index is None and not os.path.exists(index := index_name(self._name)):
+            index = ""
+        offsets = (offset for _, offset in read_index(index)) if index else _scan(self._name)
         self._offsets = numpy.fromiter(offsets, numpy.int64)
         if head and not len(self._offsets):
             with files.naming(index):

@@ -1,0 +1,213 @@
+"""Reading and writing RecordIO files, and the records that hold an image and its labels. See docs/io.md."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple, TextIO
+
+import numpy
+
+from ndgrad import _checks
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._formats import files, images, recordio
+
+__all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
+
+
+class IRHeader(NamedTuple):
+    """What `pack` puts before a record's bytes. `flag` is the number of labels if `label` is an array, or else 0."""
+
+    flag: int
+    label: Any
+    id: int
+    id2: int
+
+
+def _bytes(data: Any) -> bytes:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise InvalidType(f"a record must be bytes, got {type(data).__name__}")
+    return bytes(data)
+
+
+class MXRecordIO:
+    """The RecordIO file `uri`, open to read with `flag="r"` or to write with `"w"`.
+
+    A reader that is forked goes on from where it was, and one that is pickled starts again. A writer stays in its
+    process. Each record is in the file when `write` returns.
+    """
+
+    def __init__(self, uri: files.Path, flag: str) -> None:
+        self.is_open = False
+        self.uri, self.flag = files.name_of(uri), flag
+        self.open()
+
+    def open(self) -> None:
+        """Open the file at its start, which empties it for a writer."""
+        if self.flag not in ("r", "w"):
+            raise InvalidValue(f"flag must be 'r' or 'w', got {self.flag!r}")
+        self.close()
+        self.writable, self._path = self.flag == "w", os.path.abspath(self.uri)
+        self._attach(0)
+        self.is_open = True
+
+    def _attach(self, position: int) -> None:
+        with files.naming(self.uri):
+            # A buffer would let a forked child move the parent's position, or write the parent's bytes again.
+            self._file: BinaryIO = open(self._path, "wb" if self.writable else "rb", buffering=0)  # noqa: SIM115
+        self.pid, self._position = os.getpid(), position
+
+    def _usable(self, writing: bool) -> BinaryIO:
+        if not self.is_open:
+            raise Mismatch(f"{self.uri} is closed")
+        if writing != self.writable:
+            raise Mismatch(f"{self.uri} is open for {'writing' if self.writable else 'reading'} only")
+        if self.pid != os.getpid():
+            if writing:
+                raise Mismatch(f"{self.uri} can be written only by the process that opened it")
+            self._file.close()
+            self._attach(self._position)
+        return self._file
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._file.close()
+
+    def reset(self) -> None:
+        """The same as `open`."""
+        self.open()
+
+    def write(self, buf: bytes) -> None:
+        """Add a record."""
+        file, record = self._usable(writing=True), _bytes(buf)
+        with files.naming(self.uri):
+            rest = memoryview(recordio.framed(record))
+            while rest:
+                count = file.write(rest)
+                rest, self._position = rest[count:], self._position + count
+
+    def read(self) -> bytes | None:
+        """The next record, or None after the last."""
+        file = self._usable(writing=False)
+        with files.naming(self.uri):
+            file.seek(self._position)
+            record = recordio.read_record(file)
+            self._position = file.tell()
+        return record
+
+    def __enter__(self) -> "MXRecordIO":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        with suppress(AttributeError):
+            self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.is_open and self.writable:
+            raise InvalidType(f"close {self.uri} before pickling or copying its writer, as the copy would empty it")
+        return {name: value for name, value in vars(self).items() if name not in ("_file", "fidx")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.is_open:
+            self._attach(0)
+
+
+class MXIndexedRecordIO(MXRecordIO):
+    """A RecordIO file with the index `idx_path`. `keys` lists its keys, made by `key_type`, and `idx` has offsets."""
+
+    fidx: TextIO | None = None
+
+    def __init__(self, idx_path: files.Path, uri: files.Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
+        self.idx_path, self.key_type = files.name_of(idx_path), key_type
+        super().__init__(uri, flag)
+
+    def open(self) -> None:
+        super().open()
+        self.idx: dict[Any, int] = {}
+        self.keys: list[Any] = []
+        if self.writable:
+            with files.naming(self.idx_path):
+                self.fidx = open(self.idx_path, "w", buffering=1, encoding="utf-8", newline="\n")  # noqa: SIM115
+            return
+        for key, offset in recordio.read_index(self.idx_path, self.key_type):
+            self.idx[key] = offset
+            self.keys.append(key)
+
+    def close(self) -> None:
+        super().close()
+        if self.fidx is not None:
+            self.fidx.close()
+
+    def seek(self, idx: Any) -> None:
+        """Make the record with key `idx` the next to be read."""
+        self._usable(writing=False)
+        self._position = self.idx[idx]
+
+    def tell(self) -> int:
+        """The offset of the next record."""
+        return self._position
+
+    def read_idx(self, idx: Any) -> bytes:
+        """The record with key `idx`."""
+        self.seek(idx)
+        if (record := self.read()) is None:
+            raise InvalidValue(f"{self.uri}: the file ends before byte {self.idx[idx]}, where its index puts {idx!r}")
+        return record
+
+    def write_idx(self, idx: Any, buf: bytes) -> None:
+        """Add a record with key `idx`."""
+        key, offset = self.key_type(idx), self.tell()
+        if any(mark in str(key) for mark in "\t\r\n"):
+            raise InvalidValue(f"a key cannot hold a tab or a line break, got {key!r}")
+        self.write(buf)
+        assert self.fidx is not None
+        with files.naming(self.idx_path):
+            self.fidx.write(f"{key}\t{offset}\n")
+        self.idx[key] = offset
+        self.keys.append(key)
+
+
+def pack(header: Iterable[Any], s: bytes) -> bytes:
+    """A record of an `IRHeader` and the bytes `s`. The label is a number or an array, and is stored as float32."""
+    _, label, *ids = IRHeader(*header)
+    label = label.asnumpy() if isinstance(label, NDArray) else label
+    return recordio.pack((0, label, *(_checks.whole("a record's id", each) for each in ids)), _bytes(s))
+
+
+def unpack(s: bytes) -> tuple[IRHeader, bytes]:
+    """The header and the bytes of a record that `pack` made."""
+    with files.naming("unpack"):
+        header, data = recordio.unpack(_bytes(s))
+    return IRHeader(*header), data
+
+
+def _swap_red_and_blue(pixels: numpy.ndarray) -> numpy.ndarray:
+    if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
+        return pixels
+    return numpy.ascontiguousarray(pixels[..., [2, 1, 0, 3][: pixels.shape[2]]])
+
+
+def pack_img(header: Iterable[Any], img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
+    """`pack` of an image that is grey, BGR or BGRA, as OpenCV holds it.
+
+    `quality` is from 0 to 100 for `".jpg"`. For `".png"` it is the compression, where 9 or more is the most.
+    """
+    pixels = img.asnumpy() if isinstance(img, NDArray) else numpy.asarray(img)
+    with files.naming("pack_img"):
+        data = images.encode(_swap_red_and_blue(pixels), img_fmt, quality)
+    return pack(header, data)
+
+
+def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, numpy.ndarray]:
+    """A record's header and pixels: BGR for `iscolor=1`, 2-d grey for 0, and as they were stored for -1."""
+    if iscolor not in (-1, 0, 1):
+        raise InvalidValue(f"iscolor must be -1, 0 or 1, got {iscolor!r}")
+    header, data = unpack(s)
+    with files.naming("unpack_img"):
+        pixels = images.decode_unchanged(data) if iscolor < 0 else images.decode(data, bool(iscolor))
+    return header, pixels[..., 0].copy() if pixels.shape[2] == 1 else _swap_red_and_blue(pixels)
