@@ -49,10 +49,24 @@ class NeedsValues(Exception):
     """An operator met the tracer's arrays, but its result's shape depends on their values."""
 
 
-class NotImplementedForSymbol(MXNetError):
+class Unavailable(MXNetError):
+    """Made from a message; or as in MXNet from a function, its operator or None, and the arguments of the call."""
+
+    _lack: str
+
+    def __str__(self) -> str:
+        if len(self.args) < 2:
+            return super().__str__()
+        function, alias, *given = self.args
+        call = f"{getattr(function, '__name__', function)}({', '.join(type(each).__name__ for each in given)})"
+        return call + f", the operator {alias}," * bool(alias) + f" {self._lack}"
+
+
+class NotImplementedForSymbol(Unavailable):
     """What only an array, which has values, can do."""
 
     __module__ = "ndgrad.base"
+    _lack = "is not implemented for Symbol, only for NDArray"
 
 
 class OutOfMemory(MXNetError, MemoryError):

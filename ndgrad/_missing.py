@@ -1,6 +1,6 @@
 """What users are told of a name that ndgrad does not have."""
 
-_SPARSE = "sparse", "row_sparse", "csr_matrix", "CSRNDArray", "RowSparseNDArray", "LibSVMIter", "getnnz"
+_SPARSE = "sparse", "Sparse", "csr_matrix", "CSRNDArray", "LibSVMIter", "getnnz"
 
 
 def lacking(dotted: str) -> str:

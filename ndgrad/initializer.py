@@ -21,7 +21,7 @@ from ndgrad._registry import Registry as _Registry
 _ROLES = dict(
     weight="weight", parameters="weight", bias="bias", gamma="gamma", beta="beta", min="zero", max="one",
     moving_mean="zero", moving_var="one", moving_inv_var="zero", moving_avg="zero",
-    weight_quantize="quantized_weight", bias_quantize="zero",
+    weight_quantize="quantized_weight", bias_quantize="quantized_bias",
 )  # fmt: skip
 # For a name that is a plain string, as MXNet's oldest programs pass, its start can also say what it is.
 _OLD_ROLES = {"upsampling": "bilinear", "stn_loc.*weight$": "zero", "stn_loc.*bias$": "loc_bias"}
@@ -103,7 +103,7 @@ class Initializer:
     def _init_one(self, name: str, arr: _NDArray) -> None:
         arr[...] = 1
 
-    _init_bias = _init_beta = _init_zero
+    _init_bias = _init_beta = _init_quantized_bias = _init_zero
     _init_gamma = _init_one
 
     def _init_bilinear(self, name: str, arr: _NDArray) -> None:

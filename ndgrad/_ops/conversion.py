@@ -39,6 +39,8 @@ def holds_arrays(source: Any) -> bool:
 
 
 def check_real(source: Any) -> None:
+    if type(source).__module__.startswith("scipy.sparse"):
+        raise TypeError("ndgrad has no sparse storage; give the dense matrix, from its toarray()")
     is_complex = isinstance(source, numpy.ndarray | numpy.generic) and source.dtype.kind == "c"
     if source is None or isinstance(source, str | bytes) or is_complex:
         raise TypeError("the source must hold real numbers")

@@ -13,6 +13,7 @@ from typing import Any
 from ndgrad import ndarray as nd
 from ndgrad._errors import InvalidType
 from ndgrad._formats import files
+from ndgrad.gluon import _outline
 from ndgrad.gluon._parameter import Contexts, Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict, load_all, read_named
 from ndgrad.name import NameManager, Prefix
@@ -279,3 +280,15 @@ class Block:
     ) -> None:
         """The older name of `load_parameters`."""
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
+
+    def save(self, prefix: files.Path) -> None:
+        """Write the parameters to `prefix-model.params`, and an outline of the blocks to `prefix-model.json`."""
+        self.save_parameters(f"{files.name_of(prefix)}-model.params")
+        _outline.write(self, f"{files.name_of(prefix)}-model.json")
+
+    def load(self, prefix: files.Path) -> None:
+        """Load what `save` wrote from a block that was built like this one, and hybridize what was hybridized there."""
+        hybridized = _outline.read(self, f"{files.name_of(prefix)}-model.json")
+        self.load_parameters(f"{files.name_of(prefix)}-model.params")
+        for block in hybridized:
+            block.hybridize()

@@ -25,6 +25,7 @@ from ndgrad.gluon._trace import Trace
 
 _ARRAYS = frozenset([NDArray, ndarray])
 _HINTS = "clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"
+_FLAGS = dict(static_alloc=False, static_shape=False, inline_limit=2)
 
 
 def _first_tensor(value: Any) -> Any:
@@ -46,9 +47,14 @@ class HybridBlock(Block):
 
     _active = False
     _op_hook: tuple[Hook, bool] | None = None
+    # Libraries read these: the arguments of `hybridize`, and how the newest graph's arguments and results are nested.
+    _flags: Sequence[tuple[str, Any]] = ()
+    _in_format: Any = None
+    _out_format: Any = None
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
+        self._flags = []
         self._traces_by_form: dict[Any, Trace] = {}  # by the nesting and the classes of the arguments, the newest last
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,6 +62,25 @@ class HybridBlock(Block):
 
     def _clear_cached_op(self) -> None:
         self._traces_by_form = {}
+
+    def _newest_trace(self) -> Trace | None:
+        return next(reversed(self._traces_by_form.values()), None)
+
+    def _forget_graphs(self, value: Any) -> None:
+        if value:
+            raise InvalidValue(f"the graph of {self.name} can only be cleared; a SymbolBlock runs one of your own")
+        if "_traces_by_form" in vars(self):
+            self._clear_cached_op()
+
+    def _inputs_and_output(self) -> tuple[Any, ...]:
+        trace = self._newest_trace()
+        return trace.inputs_and_output() if trace else ()
+
+    _cached_graph = property(_inputs_and_output, _forget_graphs)
+    _cached_op = property(_newest_trace, _forget_graphs)
+
+    def _get_graph(self, *args: Any) -> tuple[list[sym.Symbol], sym.Symbol]:
+        return self._trace_for(args)[0].inputs_and_output()
 
     def _register_parameter(self, name: str, parameter: Parameter) -> None:
         super()._register_parameter(name, parameter)
@@ -74,7 +99,7 @@ class HybridBlock(Block):
             raise InvalidType(
                 f"hybridize does not take {unknown[0]!r}; it takes active and the hints {', '.join(_HINTS)}"
             )
-        self._active = active
+        self._active, self._flags = active, list((_FLAGS | kwargs).items())
         self._clear_cached_op()
         super().hybridize(active, **kwargs)
 
@@ -127,6 +152,7 @@ class HybridBlock(Block):
             ]
             result = HybridBlock.forward(self, *_regroup(inputs, form))
             trace = self._traces_by_form[key] = Trace(inputs, result, dict(self.collect_params().items()))
+            self._in_format, self._out_format = form, trace.form
         return trace, flat
 
     def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
@@ -164,9 +190,8 @@ class HybridBlock(Block):
     def export(self, path: files.Path, epoch: int = 0, remove_amp_cast: bool = True) -> None:
         """Write the graph and its parameters as a checkpoint, for `SymbolBlock.imports`. The inputs are named
         'data', or 'data0', 'data1' and so on."""
-        if not self._traces_by_form:
+        if (trace := self._newest_trace()) is None:
             raise MXNetError(f"{self.name} has no graph to export yet; call hybridize(), and then run it once")
-        trace = next(reversed(self._traces_by_form.values()))
         arguments, states = (
             {node.name: trace.parameters[node]._reduce() for node in nodes if node in trace.parameters}
             for nodes in (trace.graph.arguments, trace.graph.states)
@@ -180,7 +205,7 @@ class SymbolBlock(HybridBlock):
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__(prefix="")
         self._prefix, self._params = "", ParameterDict("", params)
-        given = _flatten(inputs, "inputs")[0]
+        given, in_format = _flatten(inputs if isinstance(inputs, list | tuple) else [inputs], "inputs")
         if not all(isinstance(each, sym.Symbol) and not any(node.call for node, _ in each._heads) for each in given):
             raise InvalidValue("the inputs of a SymbolBlock must be variables")
         variables = [each for symbol in given for each in symbol._apart()]
@@ -188,6 +213,7 @@ class SymbolBlock(HybridBlock):
         flat, self._form = _flatten(
             outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs, "outputs"
         )
+        self._in_format, self._out_format = in_format, self._form
         # As one symbol, so that a pickle keeps the nodes that they share.
         self._outputs = copy.copy(sym.Group(flat, sym.Symbol))
         graph = self._outputs._graph
@@ -231,7 +257,7 @@ class SymbolBlock(HybridBlock):
         return f"SymbolBlock({self._outputs!r} : {len(self._input_names)} -> {len(self._outputs)})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(dict(_out_format=state["_form"]) | state)
         self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:
@@ -241,7 +267,9 @@ class SymbolBlock(HybridBlock):
             self._traces_by_form = {"": Trace(inputs, _regroup(self._outputs, self._form), dict(self._params.items()))}
 
     def _trace_for(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
-        flat = _flatten(args, "arguments")[0]
+        flat, form = _flatten(args, "arguments")
+        if form == self._in_format:  # a library may have set one that has a None
+            flat = [each for each in flat if each is not None]
         if len(flat) != len(self._input_names) or any(each is None for each in flat):
             raise InvalidValue(f"this SymbolBlock takes the inputs {', '.join(self._input_names)}, got {len(flat)}")
         return self._traces_by_form[""], flat
@@ -249,10 +277,10 @@ class SymbolBlock(HybridBlock):
     def forward(self, x: Any, *args: Any) -> Any:
         first = _first_tensor((x, *args))
         if isinstance(first, NDArray):
-            flat, form = _flatten(self._run_graph((x, *args), first), "results")
-            return _regroup([like(each, first) for each in flat], form)
+            flat = _flatten(self._run_graph((x, *args), first), "results")[0]
+            return _regroup([like(each, first) for each in flat], self._out_format)
         trace, flat = self._trace_for((x, *args))
-        return trace.applied_to(flat, type(first))
+        return _regroup(trace.applied_to(flat, type(first)), self._out_format)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         return self.forward(x, *args)

@@ -21,14 +21,18 @@ def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Any]:
 
 
 def _regroup(args: Any, fmt: Any) -> Any:
-    """The inverse of `_flatten`, once each symbol has been split into its outputs."""
+    """The inverse of `_flatten`, once each symbol has been split into its outputs. Each None may be left out."""
 
     def take(items: Iterator[Any], form: Any) -> Any:
         if isinstance(form, list):
             return [take(items, each) for each in form]
         if form <= _ARRAY:
-            return next(items)
+            return None if form == _NONE else next(items)
         several = [next(items) for _ in range(form)]
         return Group(several) if isinstance(several[0], Symbol) else several
 
-    return take(iter(args._apart() if isinstance(args, Symbol) else args), fmt)
+    flat = args._apart() if isinstance(args, Symbol) else args
+    try:
+        return take(iter([each for each in flat if each is not None]), fmt)
+    except StopIteration:
+        raise InvalidValue(f"{len(flat)} arrays are too few for the format {fmt}") from None

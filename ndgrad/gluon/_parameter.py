@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy
 
@@ -49,8 +49,10 @@ class Parameter:
     """An array that training changes. `initialize` gives it values; a length of 0 in `shape` is inferred later.
 
     `grad_req` is 'write', 'add' or 'null'. An optimizer multiplies its rate by `lr_mult` and its weight decay by
-    `wd_mult`. `init` overrides the initializer that the block is given. The gradient is dense, whatever `grad_stype`.
+    `wd_mult`. `init` overrides the initializer that the block is given.
     """
+
+    _stype = _grad_stype = "default"  # libraries read these
 
     def __init__(
         self,
@@ -66,8 +68,9 @@ class Parameter:
         stype: str = "default",
         grad_stype: str = "default",
     ) -> None:
-        if stype != "default" or grad_stype not in ("default", "row_sparse", "csr"):
-            raise InvalidValue(f"parameter {name!r}: all arrays are dense, so stype must be 'default'")
+        for role, given in ("stype", stype), ("grad_stype", grad_stype):
+            if given not in (None, "default"):
+                raise InvalidValue(f"parameter {name!r}: all arrays are dense, so {role} cannot be {given!r}")
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape: Shape | None = None if shape is None else as_shape(shape)
         self._dtype = numpy.dtype(as_dtype(dtype))
@@ -240,6 +243,12 @@ class Parameter:
             if each.context is ctx or each.context == ctx:
                 return each
         raise MXNetError(f"parameter {self.name!r} is not on {ctx}, only on {self._contexts()}")
+
+    def row_sparse_data(self, row_id: Any) -> NoReturn:
+        """An error, as it is in MXNet for every dense parameter."""
+        raise InvalidValue(f"parameter {self.name!r} is dense, as ndgrad has no sparse storage; use data()")
+
+    list_row_sparse_data = row_sparse_data
 
     def list_data(self) -> list[NDArray]:
         """The array on each context."""

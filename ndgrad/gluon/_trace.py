@@ -25,7 +25,6 @@ class Trace:
         self.inputs = inputs
         self.symbol = Group([each for each in flat if each is not None])
         self.classes = [as_legacy if type(x) is Symbol else as_numpy for x in flat if x is not None for _ in x._heads]
-        self.present = [each is not None for each in flat for _ in range(1 if each is None else len(each._heads))]
         graph = self.graph = self.symbol._graph
         positions = {each._heads[0][0].name: at for at, each in enumerate(inputs) if each is not None}
         self.sources: list[Any] = [positions.get(node.name, parameters.get(node.name)) for node in graph.variables]
@@ -35,6 +34,9 @@ class Trace:
             node: each for node, each in zip(graph.variables, self.sources, strict=True) if type(each) is not int
         }
         self.runner = Runner(graph)
+
+    def inputs_and_output(self) -> tuple[list[Symbol], Symbol]:
+        return [each for each in self.inputs if each is not None], self.symbol
 
     def _given(self, flat: Sequence[Any], attribute: str) -> dict[Any, Any]:
         pairs = zip(self.graph.variables, self.sources, strict=True)
@@ -63,13 +65,12 @@ class Trace:
         heads = self.runner.run(arrays, context, None, watch)
         if self.form == 0:
             return self.classes[0](heads[0])
-        results = iter([classed(head) for classed, head in zip(self.classes, heads, strict=True)])
-        return _regroup([next(results) if present else None for present in self.present], self.form)
+        return _regroup([classed(head) for classed, head in zip(self.classes, heads, strict=True)], self.form)
 
-    def applied_to(self, flat: Sequence[Any], kind: type[Symbol]) -> Any:
+    def applied_to(self, flat: Sequence[Any], kind: type[Symbol]) -> Symbol:
         """A copy of the graph on other symbols."""
         pairs = zip(self.graph.variables, self.sources, strict=True)
         heads = self.graph.rebuilt(
             {node: (flat[each] if type(each) is int else each.var())._heads[0] for node, each in pairs}
         )
-        return _regroup(kind(heads), self.form)
+        return kind(heads)

@@ -20,9 +20,12 @@ class Optimizer:
     replaces the `base_lr` of an `lr_scheduler`. With `multi_precision`, a float16 weight is stepped in a float32 copy.
     Multipliers come from the Parameters in `param_dict`, or else by index or by name from `set_lr_mult` and
     `set_wd_mult`, which start from the attributes of `sym`. `param_idx2name` gives the names.
+
+    A subclass that sets `aggregate_num` above 0 gets lists in `update`, of up to that many weights of one dtype.
     """
 
     opt_registry: ClassVar[dict[str, type]]
+    aggregate_num = 0
     _DECAYED: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
 
     def __init__(
@@ -87,10 +90,25 @@ class Optimizer:
 
     def update_multi_precision(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Like `update`, with a state from `create_state_multi_precision`."""
-        if self.multi_precision and weight.dtype is numpy.float16:
+        if type(index) is list or type(index) is tuple:
+            self._update_several(index, weight, grad, state)
+        elif self.multi_precision and weight.dtype is numpy.float16:
             self._update_master(index, weight, grad, *self._in_state_order(state))
         else:
             self.update(index, weight, grad, state)
+
+    def _update_several(self, indices: Sequence[Any], weights: Any, grads: Any, states: Any) -> None:
+        is_built_in = type(self).update.__module__.startswith("ndgrad.")
+        if is_built_in or not self.aggregate_num:
+            for each in zip(indices, weights, grads, states, strict=True):
+                Optimizer.update_multi_precision(self, *each)
+        elif self.multi_precision and weights[0].dtype is numpy.float16:
+            masters, inner = map(list, zip(*map(self._in_state_order, states), strict=True))
+            self.update(indices, masters, [each.astype(numpy.float32) for each in grads], inner)  # type: ignore[arg-type]
+            for weight, master in zip(weights, masters, strict=True):
+                weight[:] = master
+        else:
+            self.update(indices, weights, grads, states)
 
     def _in_state_order(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
         """Turns (master copy, state) into the order in which this class keeps them, and back."""
@@ -175,7 +193,11 @@ class Fused(Optimizer):
     """An optimizer whose `_fused_step` writes the weight and its master copy in one pass."""
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        self._fused_step(index, weight, grad, None, state)
+        if type(index) is list or type(index) is tuple:
+            for at, each in enumerate(index):
+                self._fused_step(each, weight[at], grad[at], None, state[at])
+        else:
+            self._fused_step(index, weight, grad, None, state)
 
     def _update_master(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray, state: Any) -> None:
         if type(self).update is Fused.update:

@@ -25,10 +25,26 @@ class Updater:
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         """The three arguments may also be lists."""
-        if type(index) is list or type(index) is tuple:
+        is_list = type(index) is list or type(index) is tuple
+        if self.optimizer.aggregate_num > 0:
+            self._step_in_groups(list(zip(index, grad, weight, strict=True)) if is_list else [(index, grad, weight)])
+        elif is_list:
             for each in list(zip(index, grad, weight, strict=True)):
                 self(*each)
-            return
+        else:
+            self.optimizer.update_multi_precision(*self._arguments(index, grad, weight))
+
+    def _step_in_groups(self, steps: list[tuple[Any, Any, Any]]) -> None:
+        by_dtype: dict[Any, list[Any]] = {}
+        for index, grad, weight in steps:
+            by_dtype.setdefault(weight._type, []).append(self._arguments(index, grad, weight))
+        most = self.optimizer.aggregate_num
+        for alike in by_dtype.values():
+            for start in range(0, len(alike), most):
+                columns: Any = map(list, zip(*alike[start : start + most], strict=True))
+                self.optimizer.update_multi_precision(*columns)
+
+    def _arguments(self, index: Any, grad: Any, weight: Any) -> tuple[Any, Any, Any, Any]:
         if type(weight) is not NDArray and not getattr(self.optimizer, "allow_np_array", False):
             grad, weight = as_legacy(grad), as_legacy(weight)
         if index not in self.states:
@@ -36,7 +52,7 @@ class Updater:
         if self._places.get(index) is not weight.context:
             self.states[index] = self.sync_state_context(self.states[index], weight.context)
             self._places[index] = weight.context
-        self.optimizer.update_multi_precision(index, weight, grad, self.states[index])
+        return index, weight, grad, self.states[index]
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
         """`state` with its arrays on `context`."""

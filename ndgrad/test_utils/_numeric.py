@@ -56,7 +56,7 @@ def _differences(
 
 def _step(eps: float | None, dtype: Any) -> float:
     steps = default_numeric_eps()
-    if dtype is None or isinstance(dtype, str) and dtype == "asnumpy" or numpy.dtype(dtype) not in steps:  # noqa: RUF021
+    if numpy.dtype(dtype) not in steps:
         raise InvalidValue(f"finite differences need the dtype float16, float32 or float64, got {dtype!r}")
     if eps is not None and not eps > 0:
         raise InvalidValue(f"the step of finite differences must be positive, got {eps}")

@@ -1,6 +1,8 @@
 """Operators that follow an array of indices, which may have any dtype and is truncated to integers."""
 
+import functools
 import math
+import warnings
 from typing import Literal
 
 import numpy
@@ -43,6 +45,15 @@ def batch_take(a: NDArray, indices: NDArray) -> NDArray:
     return layout.reshape(pick.__wrapped__(a, layout.reshape(indices, (indices.size,))), indices.shape)
 
 
+@functools.cache
+def _warn_once_of_dense_gradients() -> None:
+    warnings.warn(
+        "sparse_grad=True gives a dense gradient, as ndgrad has no sparse storage; "
+        "so weight decay and momentum also move the rows that a batch does not use",
+        stacklevel=1,
+    )
+
+
 @operator("Embedding")
 def embedding(
     data: NDArray,
@@ -55,8 +66,10 @@ def embedding(
     """The rows of `weight` that `data` names. Indices outside it are clipped.
 
     `dtype` is that of a weight which a symbol has yet to make: the result has the dtype of `weight`.
-    The gradient is dense, also with `sparse_grad`.
+    The gradient is dense, also with `sparse_grad`, which warns once in a process.
     """
+    if sparse_grad:
+        _warn_once_of_dense_gradients()
     if weight.shape != (input_dim, output_dim):
         raise ValueError(f"weight must have shape (input_dim, output_dim) = {input_dim, output_dim}")
     return prim.gather(weight, prim.as_index(data, input_dim, "clip"), 0)

@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 from ndgrad._errors import InvalidValue, MissingFile
+from ndgrad.base import data_dir
 from ndgrad.gluon.utils import download
 
 Root = str | os.PathLike[str] | None
@@ -55,7 +56,7 @@ SHORT_HASHES = {
 
 
 def _folder(root: Root) -> Path:
-    return Path(Path(os.environ.get("MXNET_HOME") or "~/.mxnet", "models") if root is None else root).expanduser()
+    return Path(Path(data_dir(), "models") if root is None else root).expanduser()
 
 
 def short_hash(name: str) -> str:

@@ -14,13 +14,14 @@ import numpy
 
 from ndgrad._errors import MissingFile
 from ndgrad._formats import files
+from ndgrad.base import data_dir
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _PIXELS = 3 * 32 * 32
 
 
 def default_root(dataset: str) -> str:
-    return os.path.join(os.environ.get("MXNET_HOME") or os.path.join("~", ".mxnet"), "datasets", dataset)
+    return os.path.join(data_dir(), "datasets", dataset)
 
 
 def _existing(root: str, names: Sequence[str]) -> str | None:
