@@ -26,7 +26,7 @@ class Registry:
         if not (isinstance(klass, type) and issubclass(klass, self.base)):
             raise _NoSubclass(f"only a subclass of {self.base.__name__} can be registered, not {klass!r}")
         name = (name or klass.__name__).lower()
-        if (old := self.classes.get(name, klass)) is not klass:
+        if (old := self.classes.get(name)) not in (None, klass):
             warnings.warn(f"the {self.noun} {name!r} is now {klass}, in place of {old}", stacklevel=2)
         self.classes[name] = klass
         return klass

@@ -26,6 +26,7 @@ class Optimizer:
 
     opt_registry: ClassVar[dict[str, type]]
     aggregate_num = 0
+    allow_np_array = True  # an Updater takes `np` arrays, and as in MXNet passes them on as `nd` ones
     _DECAYED: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
 
     def __init__(

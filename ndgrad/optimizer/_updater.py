@@ -45,7 +45,7 @@ class Updater:
                 self.optimizer.update_multi_precision(*columns)
 
     def _arguments(self, index: Any, grad: Any, weight: Any) -> tuple[Any, Any, Any, Any]:
-        if type(weight) is not NDArray and not getattr(self.optimizer, "allow_np_array", False):
+        if type(weight) is not NDArray:
             grad, weight = as_legacy(grad), as_legacy(weight)
         if index not in self.states:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)

@@ -53,8 +53,10 @@ from ndgrad.test_utils._data import (
     DummyIter,
     download,
     get_bz2_data,
+    get_cifar10,
     get_mnist,
     get_mnist_iterator,
+    get_mnist_pkl,
     get_mnist_ubyte,
     get_zip_data,
 )

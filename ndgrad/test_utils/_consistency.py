@@ -113,8 +113,8 @@ def compare_optimizer(
     at_once = is_list and getattr(opt2, "aggregate_num", 0) > 0
     for step in zip(*runs[0], strict=True):
         opt1.update_multi_precision(*step)
-    for step in [runs[1]] if at_once else zip(*runs[1], strict=True):
-        opt2.update_multi_precision(*step)
+    for arguments in [runs[1]] if at_once else zip(*runs[1], strict=True):
+        opt2.update_multi_precision(*arguments)
     if compare_states:
         compare_ndarray_tuple(states1, states2, rtol, atol)
     compare_ndarray_tuple(weights1, weights2, rtol, atol)

@@ -1,7 +1,9 @@
 """Data for tests and tutorials."""
 
 import bz2
+import gzip
 import os
+import pickle
 import shutil
 import zipfile
 from typing import Any
@@ -13,6 +15,7 @@ from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
 
 _FOLDER = "data"  # in the working directory, where MXNet's scripts look
+_CIFAR10 = "http://data.mxnet.io/mxnet/data/cifar10.zip"
 
 
 def download(
@@ -22,7 +25,7 @@ def download(
     """Save `url` as `fname`, by default its last part, in `dirname`. Returns the path. A file that is there is kept."""
     from ndgrad.gluon import _download  # Gluon takes long to import, and most tests need none of it
 
-    path = os.path.join("" if dirname is None else dirname, "" if fname is None else fname)
+    path = os.path.join(files.name_of(dirname or ""), files.name_of(fname or ""))
     return _download.download(url, path or None, overwrite, retries=retries)
 
 
@@ -58,11 +61,12 @@ def get_mnist(path: files.Path | None = None) -> dict[str, numpy.ndarray]:
 def get_mnist_ubyte(path: files.Path = _FOLDER) -> None:
     """Put MNIST's four idx files, unpacked, in `path`, where `io.MNISTIter` can read them."""
     path = files.name_of(path)
+    source = _mnist_folder(path, os.curdir)
     for part in "train", "t10k":
         names = [os.path.join(path, f"{part}-{kind}-ubyte") for kind in ("images-idx3", "labels-idx1")]
         if all(map(os.path.exists, names)):
             continue
-        arrays = _read_mnist(_mnist_folder(path, os.curdir), part == "train")
+        arrays = _read_mnist(source, part == "train")
         os.makedirs(path, exist_ok=True)
         for name, array in zip(names, arrays, strict=True):
             with files.replacing(name) as file:
@@ -84,14 +88,38 @@ def get_mnist_iterator(
     return train, test
 
 
+def get_mnist_pkl() -> None:
+    """Write `data/mnist.pkl.gz`: a pickle of flat images and their labels, for training, validation and testing."""
+    target = os.path.join(_FOLDER, "mnist.pkl.gz")
+    if os.path.exists(target):
+        return
+    source = _mnist_folder(os.curdir, _FOLDER)
+    (images, labels), test = (_read_mnist(source, train) for train in (True, False))
+    cut = len(labels) * 5 // 6
+    parts = (images[:cut], labels[:cut]), (images[cut:], labels[cut:]), test
+    scaled = tuple([(x.reshape(len(x), -1).astype(numpy.float32) / 256, y.astype(numpy.int64)) for x, y in parts])
+    os.makedirs(_FOLDER, exist_ok=True)
+    with files.replacing(target) as file:
+        file.write(gzip.compress(pickle.dumps(scaled), compresslevel=1))
+
+
+def get_cifar10() -> None:
+    """Put CIFAR-10's `train` and `test` files, `.rec` and `.lst`, in `data/cifar`, from `data/cifar10.zip` or MXNet."""
+    names = [f"{part}.{kind}" for part in ("train", "test") for kind in ("rec", "lst")]
+    if not all(os.path.exists(os.path.join(_FOLDER, "cifar", name)) for name in names):
+        _unzip(download(_CIFAR10, dirname=_FOLDER), _CIFAR10)
+
+
 def get_zip_data(data_dir: files.Path, url: str, data_origin_name: str) -> None:
     """Download a zip archive as `data_origin_name` in `data_dir` and unpack it there, unless it is there already."""
-    if os.path.exists(os.path.join(data_dir, data_origin_name)):
-        return
-    path = download(url, data_origin_name, data_dir)
+    if not os.path.exists(os.path.join(files.name_of(data_dir), data_origin_name)):
+        _unzip(download(url, data_origin_name, data_dir), url)
+
+
+def _unzip(path: str, url: str) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
-            archive.extractall(data_dir)
+            archive.extractall(os.path.dirname(path))
     except BaseException as error:
         os.remove(path)  # or the next call would take the work for done
         if isinstance(error, zipfile.BadZipFile):
@@ -101,7 +129,7 @@ def get_zip_data(data_dir: files.Path, url: str, data_origin_name: str) -> None:
 
 def get_bz2_data(data_dir: files.Path, data_name: str, url: str, data_origin_name: str) -> None:
     """Unless `data_dir` has `data_name`, download `data_origin_name` there and replace it by that, unpacked."""
-    target = os.path.join(data_dir, data_name)
+    target = os.path.join(files.name_of(data_dir), data_name)
     if os.path.exists(target):
         return
     path = download(url, data_origin_name, data_dir)

@@ -13,14 +13,7 @@ from tests.core.support import ROOT
 from tests.utils import portable
 
 pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
-ABSENT = {
-    "download_model",
-    "get_cifar10",
-    "get_cuda_compute_capability",
-    "get_im2rec_path",
-    "get_mnist_pkl",
-    "requests",
-}
+ABSENT = {"download_model", "get_cuda_compute_capability", "get_im2rec_path", "requests"}
 OWN_SIGNATURES = {"get_mnist", "get_mnist_ubyte", "random_uniform_arrays"}  # these take more, or name their keywords
 SIGNATURES = """
 import inspect, json, mxnet

@@ -33,7 +33,7 @@ def test_the_optimizers_have_their_long_path():
 def bases():
     """Each object with the one-word private names that it also has in MXNet."""
     yield gluon.Block(), "alias children name params prefix"
-    yield gluon.HybridBlock(), "active alias children name params prefix"
+    yield gluon.HybridBlock(), "active alias children flags name params prefix"
     yield gluon.Trainer([], "sgd"), "optimizer params scale updaters"
     yield mx.init.Xavier(), "kwargs verbose"
     yield mx.lr_scheduler.CosineScheduler(1), ""

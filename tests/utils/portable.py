@@ -176,7 +176,7 @@ def optimizers_are_compared(mx):
     t, sgd = mx.test_utils, mx.optimizer.SGD
     t.compare_optimizer(sgd(momentum=0.9), sgd(momentum=0.9), (3, 4), np.float32)
     t.compare_optimizer(sgd(momentum=0.9), sgd(momentum=0.9), [(3, 4), (2,)], np.float32, ntensors=2)
-    for other in sgd(learning_rate=0.5), sgd(learning_rate=float("nan")):
+    for other in sgd(learning_rate=0.5), sgd(rescale_grad=float("nan")):
         with raises():
             t.compare_optimizer(sgd(), other, (3, 4), np.float32)
 
@@ -206,7 +206,7 @@ def generators_are_checked(mx):
     buckets, probs = t.gen_buckets_probs_with_ppf(lambda q: 2 * q, 4)
     assert len(t.verify_generator(lambda n: draw.uniform(0, 2, n), buckets, probs, nsamples=2000)) == 5
     for wrong in lambda n: draw.uniform(0, 1.7, n), lambda n: np.full(n, np.nan):
-        with raises():
+        with raises((AssertionError, ValueError)):
             t.verify_generator(wrong, buckets, probs, nsamples=2000)
     p, observed, expected = t.chi_square_check(
         lambda n: np.repeat([0, 1, 2], [6, 2, 8]), [0, 1, 2], [0.25, 0.25, 0.5], 16
@@ -240,7 +240,8 @@ def references_are_numpys(mx):
     assert t.same(t.collapse_sum_like(cube, (3, 1)), cube.sum((0, 2))[:, None])
     assert t.same(t.assign_each(A, abs), abs(A)) and t.same(t.assign_each2(A, B, max), np.maximum(A, B))
     assert t.create_2d_tensor(2, 3).asnumpy().tolist() == [[0, 0, 0], [1, 1, 1]]
-    assert t.same_symbol_structure(product(mx), product(mx)) and not t.same_symbol_structure(product(mx), -product(mx))
+    total = mx.sym.var("a") + mx.sym.var("b")
+    assert t.same_symbol_structure(product(mx), product(mx)) and not t.same_symbol_structure(product(mx), total)
 
 
 @check
@@ -408,6 +409,17 @@ def an_aggregating_optimizer_gets_lists(mx):
     assert groups == [[0, 2], [3], [1], [1]] and [each.asscalar() for each in weights] == [0.5, 0.25, 0.5, 0.5]
     mx.optimizer.SGD(learning_rate=1).update([0, 2], weights[::2], [mx.nd.ones(1)] * 2, [None, None])
     assert weights[2].asscalar() == -0.5
+
+
+@check
+def an_optimizer_gets_nd_arrays_in_numpy_mode(mx):
+    class Watching(mx.optimizer.Optimizer):
+        def update(self, index, weight, grad, state):
+            seen.extend([self.allow_np_array, type(weight), type(grad)])
+
+    seen = []
+    mx.util.use_np(lambda: mx.optimizer.get_updater(Watching())(0, mx.np.ones(1), mx.np.ones(1)))()
+    assert seen == [True, mx.nd.NDArray, mx.nd.NDArray]
 
 
 def saved_model(mx, hybridized):

@@ -105,3 +105,7 @@ def test_the_example_in_the_docs_passes_and_can_fail():
     exec(code, {})
     with pytest.raises(AssertionError):
         exec(code.replace("2 * x", "3 * x"), {})
+
+
+def test_a_longer_graph_has_another_structure():
+    assert not t.same_symbol_structure(product(mx), -product(mx))

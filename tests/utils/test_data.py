@@ -2,6 +2,7 @@ import bz2
 import functools
 import gzip
 import http.server
+import pickle
 import struct
 import threading
 import zipfile
@@ -61,6 +62,19 @@ def test_mnist(place, served, tmp_path):
     t.get_mnist_ubyte()
     assert (tmp_path / "work/data/t10k-labels-idx1-ubyte").read_bytes() == struct.pack(">2I4B", 2049, 4, 3, 1, 4, 1)
     assert t.same(t.get_mnist("data")["train_data"], mnist["train_data"])
+    t.get_mnist_pkl()
+    parts = pickle.loads(gzip.decompress((tmp_path / "work/data/mnist.pkl.gz").read_bytes()))
+    assert [labels.tolist() for _, labels in parts] == [[3, 1, 4], [1], [3, 1, 4, 1]]
+    assert t.same(parts[1][0] * 256, IMAGES[3].reshape(1, 784))
+
+
+def test_cifar(served, tmp_path, monkeypatch):
+    folder, url = served
+    monkeypatch.setattr(t._data, "_CIFAR10", f"{url}/cifar10.zip")
+    with zipfile.ZipFile(folder / "cifar10.zip", "w") as archive:
+        archive.writestr("cifar/train.rec", "records")
+    t.get_cifar10()
+    assert (tmp_path / "work/data/cifar/train.rec").read_text() == "records"
 
 
 @pytest.mark.skipif(not hasattr(mx.io, "MNISTIter"), reason="needs io.MNISTIter")

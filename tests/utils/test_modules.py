@@ -19,7 +19,7 @@ def test_features_are_true():
 
 def test_a_logger_is_prepared_once(tmp_path, capsys):
     for _ in range(2):
-        mx.log.get_logger("to a file", tmp_path / "log", level=mx.log.INFO).info("100% %s", "é")
+        mx.log.get_logger("to a file", tmp_path / "log", level=mx.log.INFO).info("100%% %s", "é")
     mx.log.get_logger("to a file").handlers.pop().close()
     assert (tmp_path / "log").read_text("utf-8") == "100% é\n" * 2
     logger = mx.log.get_logger("to the screen")

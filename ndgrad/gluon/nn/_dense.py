@@ -82,7 +82,7 @@ class Dropout(HybridBlock):
 
 
 class Embedding(HybridBlock):
-    """A learned vector of `output_dim` for each of `input_dim` indices. With `sparse_grad` it warns, and stays dense."""
+    """A learned vector of `output_dim` for each of `input_dim` indices. `sparse_grad` warns, and stays dense."""
 
     def __init__(
         self,
