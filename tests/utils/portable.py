@@ -366,7 +366,7 @@ def an_imported_block_takes_the_formats_that_it_is_given(mx):
 
 @check
 def an_initializer_overrides_each_role(mx):
-    roles = dict(weight="weight", bias="bias", gamma="gamma", beta="beta", moving_mean="zero", moving_var="one")
+    roles = dict(weight="weight", bias="bias", gamma="gamma", beta="beta", min="zero", max="one")
     roles |= dict(other="default", weight_quantize="quantized_weight", bias_quantize="quantized_bias")
     seen = []
     methods = {f"_init_{role}": lambda self, name, array, role=role: seen.append(role) for role in roles.values()}
@@ -395,10 +395,10 @@ def an_optimizer_uses_its_private_members(mx):
 def an_aggregating_optimizer_gets_lists(mx):
     class Grouped(mx.optimizer.Optimizer):
         def update(self, indices, weights, grads, states):
-            groups.append(indices)
+            groups.append(list(indices))
             self._update_count(indices)
-            for at, rate in enumerate(self._get_lrs(indices)):
-                weights[at] -= rate * grads[at]
+            for at, weight in enumerate(weights):
+                weight -= self._get_lrs(indices)[at] * grads[at]
 
     optimizer, groups = Grouped(learning_rate=0.5), []
     optimizer.aggregate_num = 2
