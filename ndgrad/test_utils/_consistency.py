@@ -15,7 +15,7 @@ from ndgrad.executor import Executor
 from ndgrad.symbol import Symbol
 from ndgrad.test_utils._compare import assert_almost_equal, compare_ndarray_tuple, on_host
 from ndgrad.test_utils._symbolic import by_name
-from ndgrad.test_utils._tolerances import Tolerance, effective_dtype, get_rtol
+from ndgrad.test_utils._tolerances import Tolerance, effective_dtype, get_rtol, get_tols
 
 
 def _roughness(array: NDArray) -> float:
@@ -68,8 +68,10 @@ def check_consistency(
         for at, run in enumerate(runs):
             for name in [name for name in run if name in truth and run[name] is not truth[name]]:
                 labels = f"{name} in {phase} of ctx_list[{at}]", "reference"
+                # BatchNorm's float32 gradients are only as precise as the float16 data that they come from.
+                limits = get_tols(max(run[name], *executors[at].outputs, key=_roughness), truth[name], rtol, atol)
                 try:
-                    assert_almost_equal(run[name], truth[name], rtol, atol, labels, equal_nan, use_broadcast=False)
+                    assert_almost_equal(run[name], truth[name], *limits, labels, equal_nan, use_broadcast=False)
                 except AssertionError:
                     if raise_on_err:
                         raise

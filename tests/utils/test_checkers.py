@@ -109,3 +109,11 @@ def test_the_example_in_the_docs_passes_and_can_fail():
 
 def test_a_longer_graph_has_another_structure():
     assert not t.same_symbol_structure(product(mx), -product(mx))
+
+
+def test_float32_gradients_of_a_float16_run_get_its_tolerance():
+    data = np.random.default_rng(0).normal(size=(64, 2, 8))
+    setups = [dict(ctx=mx.current_context(), x=data.shape, type_dict=dict(x=each)) for each in ("float16", "float64")]
+    values = dict(x=data, n_gamma=np.ones(2), n_beta=np.zeros(2))
+    truth = t.check_consistency(mx.sym.BatchNorm(mx.sym.var("x"), name="n"), setups, arg_params=values)
+    assert truth["n_beta"].dtype == np.float64
