@@ -150,10 +150,10 @@ class Compiled:
         if entry:
             entry.used = self._calls
             if entry.version is None:
-                entry.misses += 1
-                if entry.misses == self._patience + 1:
+                if entry.misses == self._patience:
                     with contextlib.suppress(*UNTRACEABLE), collector_paused():
                         entry.version = Version(self._function, arrays, context)
+                entry.misses += 1
             if entry.version is not None:
                 return entry.version.run(arrays, context)
         return interpreted(self._function, arrays, context)

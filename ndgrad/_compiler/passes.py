@@ -16,6 +16,7 @@ from ndgrad._graph.ir import in_order
 
 LEAST_RECOMPUTED = 1 << 16  # elements; a smaller array waits in the cache
 SAVING_COST = 16  # of writing an element to memory and reading it back, in additions
+_ADDING = "add_window", "scatter_add"
 
 
 def _needed(code: Code, views: Iterable[View], checks: list[Op], given: Collection[int], start: int) -> list[Op]:
@@ -44,7 +45,7 @@ class Pullback:
         self.outputs: list[View] = []
         for view in gradients:
             op = view and trace.code.makers.get(view.value)
-            if op and op.base and op.base.value in trace.code.zeros and op.outs == (view,):
+            if op and op.name in _ADDING and op.base and op.base.value in trace.code.zeros and op.outs == (view,):
                 self.forms.append((PRIMITIVES[op.name], [... if type(x) is View else x for x in op.args]))
                 self.outputs += op.reads[:-1]
             else:

@@ -14,6 +14,7 @@ from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 MOST_FOLDED = 1 << 14  # elements; a program holds its constants for good
+MOST_NESTED = 8  # concatenations that a slice looks through; one that grows in a loop has no end of them
 LEAST_ROW = 16  # shorter rows would leave the vectors empty
 
 Like = list[tuple[DType, Shape]]
@@ -143,7 +144,9 @@ class Code:
 
     def nearest(self, view: View) -> View:
         """`view`, or the same elements in the piece that holds them."""
-        while pieces := self._pieces.get(view.value):
+        for _ in range(MOST_NESTED):
+            if not (pieces := self._pieces.get(view.value)):
+                break
             reaches = [(length - 1) * stride for length, stride in strides.walk_of(view)]
             low, high = (view.offset + sum(pick(each, 0) for each in reaches) for pick in (min, max))
             start, piece = pieces[max(bisect.bisect(pieces, low, key=lambda each: each[0]) - 1, 0)]

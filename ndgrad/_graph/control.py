@@ -23,7 +23,7 @@ from ndgrad._ops.arguments import as_shape, converter
 from ndgrad._ops.control import Arrays
 from ndgrad.context import current_context
 
-MOST_UNROLLED = 20_000  # operators
+MOST_UNROLLED = 5000  # operators, since compiling more takes seconds
 
 
 def _text(numbers: Sequence[int]) -> str:
@@ -166,9 +166,10 @@ class Foreach(Flow):
     def run(self, arrays: Arrays, changes: Any = None) -> Arrays:
         sequences, arrays, steps = arrays[: self.sequences], list(arrays), []
         length, context = control.length_of(sequences), current_context()
-        is_compiled = isinstance(context, StandIn) and context is not TRACING
-        if is_compiled and length * len(self.subgraphs[0].nodes) > MOST_UNROLLED:
-            raise NeedsValues
+        if isinstance(context, StandIn) and context is not TRACING:
+            context.unrolled += length * len(self._interpreters[0].steps)
+            if context.unrolled > MOST_UNROLLED:
+                raise NeedsValues
         for at in range(length):
             arrays[: self.sequences] = [control.row(each, at, self.promotes) for each in sequences]
             if context is TRACING:

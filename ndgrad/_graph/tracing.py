@@ -13,7 +13,7 @@ class StandIn(Context):
 
     def __init__(self, device: Device) -> None:
         super().__init__("shapes")
-        self._device = device
+        self._device, self.unrolled = device, 0  # it counts the operators that loops have run
 
 
 TRACING = StandIn(Tracer())

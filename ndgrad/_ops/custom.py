@@ -1,6 +1,6 @@
 """Runs an operator that a user has written in Python, as a `CustomOpProp` and its `CustomOp`."""
 
-import copy
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,31 +16,19 @@ from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 PROPERTIES: dict[str, type] = {}
-MOST_INSTANCES = 16  # of one node, for different shapes
+MOST_SHAPES = 16  # for which one node keeps its instances
 
 
 def _zeros(shape: Shape, dtype: DType, context: Context) -> NDArray:
     return published(layout.full(shape, 0, dtype, context))
 
 
-def _on_copy(instance: Any, base: Any, method: str, **arguments: Any) -> Any:
-    """A copy of `base` after it has run `method`. Calls then do not mix, and `instance` still gets what they set."""
-    own = copy.copy(base)
-    before, recording = dict(vars(own)), set_recording(False)
+def _unrecorded(method: Any, *arguments: Any) -> None:
+    recording = set_recording(False)
     try:
-        getattr(own, method)(*arguments.values())
+        method(*arguments)
     finally:
         set_recording(recording)
-    vars(instance).update(
-        {key: each for key, each in vars(own).items() if key not in before or before[key] is not each}
-    )
-    vars(own).update({key: engine.frozen(each) for key, each in vars(own).items() if _is_constant(each)})
-    return own
-
-
-def _is_constant(value: Any) -> bool:
-    """An operator may keep a tape of its own for backward."""
-    return isinstance(value, NDArray) and not write.is_live(value)
 
 
 class Custom:
@@ -55,7 +43,7 @@ class Custom:
         self.prop = PROPERTIES[self.name](**{key: each for key, each in self.attrs.items() if key != "op_type"})
         self.arguments, self.outputs = list(self.prop.list_arguments()), list(self.prop.list_outputs())
         self.states = list(self.prop.list_auxiliary_states())
-        self._instances: dict[Any, Any] = {}
+        self._idle: dict[Any, list[Any]] = {}
 
     def _inferred(self, method: str, given: list[Any], convert: Any) -> tuple[list[Any], list[Any]]:
         parts = [list(each) for each in getattr(self.prop, method)(given[: len(self.arguments)])]
@@ -80,32 +68,34 @@ class Custom:
                 raise InvalidValue(f"{self.name}.infer_shape wants {shape} for {name}, which has shape {array.shape}")
         return list(zip(shapes, self.dtypes([each._type for each in arrays])[1], strict=True))
 
-    def _instance(self, arrays: Sequence[NDArray], context: Context) -> Any:
-        shapes, dtypes = [each.shape for each in arrays], [each._type for each in arrays]
-        key = context, *shapes, *dtypes
-        if (found := self._instances.get(key)) is None:
-            if len(self._instances) >= MOST_INSTANCES:
-                self._instances.clear()
-            found = self._instances[key] = self.prop.create_operator(context, list(map(list, shapes)), dtypes)
-        return found
-
     def run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
+        """An instance may keep things for backward, so it serves no other call until the tape has let go of this one."""
         count, arrays = len(self.arguments), list(map(as_legacy, arrays))
-        like, instance = self.results(arrays), self._instance(arrays[:count], context)
-        outputs, given = [_zeros(*each, context) for each in like], list(map(write.alias, arrays))
-        arguments = dict(is_train=is_training(), req=["write"] * len(like), in_data=given[:count], out_data=outputs)
-        own = _on_copy(instance, instance, "forward", **arguments, aux=given[count:])
+        like, inputs = self.results(arrays), list(map(engine.frozen, arrays[:count]))
+        shapes, dtypes = [each.shape for each in inputs], [each._type for each in inputs]
+        if len(self._idle) > MOST_SHAPES:
+            self._idle.clear()
+        idle = self._idle.setdefault((context, *shapes, *dtypes), [])
+        try:
+            instance = idle.pop()
+        except IndexError:
+            instance = self.prop.create_operator(context, list(map(list, shapes)), dtypes)
+        outputs, states = [_zeros(*each, context) for each in like], list(map(write.alias, arrays[count:]))
+        _unrecorded(instance.forward, is_training(), ["write"] * len(like), _copies(inputs), outputs, states)
         if [(getattr(each, "shape", None), getattr(each, "_type", None)) for each in outputs] != like:
             raise InvalidType(f"{self.name}.forward must write into out_data, as with self.assign")
-        inputs, results = list(map(engine.frozen, given[:count])), list(map(engine.frozen, outputs))
-        call = _Call(str(self.name), instance, own, inputs, results, given[count:])
-        return engine.record_call(tuple(arrays[:count]), results, call)
+        call = _Call(str(self.name), instance, inputs, _copies(outputs), states)
+        weakref.finalize(call, idle.append, instance)
+        return engine.record_call(tuple(arrays[:count]), call.outputs, call)
+
+
+def _copies(arrays: list[NDArray]) -> list[NDArray]:
+    return list(map(engine.frozen, arrays))
 
 
 class _Call:
-    def __init__(self, name: str, instance: Any, own: Any, inputs: Any, outputs: Any, states: Any) -> None:
-        self.name, self.instance, self.own = name, instance, own
-        self.inputs, self.outputs, self.states = inputs, outputs, states
+    def __init__(self, name: str, instance: Any, inputs: Any, outputs: Any, states: Any) -> None:
+        self.name, self.instance, self.inputs, self.outputs, self.states = name, instance, inputs, outputs, states
 
     def __repr__(self) -> str:
         return f"{self.name}.backward"
@@ -118,7 +108,6 @@ class _Call:
             for at, each in enumerate(self.outputs)
         ]
         found = [_zeros(each.shape, each._type, each.context) for each in self.inputs]
-        saved = dict(in_data=list(map(engine.frozen, self.inputs)), out_data=list(map(engine.frozen, self.outputs)))
         req = ["write" if wanted else "null" for wanted in request.wanted]
-        _on_copy(self.instance, self.own, "backward", req=req, out_grad=heads, **saved, in_grad=found, aux=self.states)
+        _unrecorded(self.instance.backward, req, heads, _copies(self.inputs), _copies(self.outputs), found, self.states)
         return [engine.frozen(each) if wanted else None for each, wanted in zip(found, request.wanted, strict=True)]

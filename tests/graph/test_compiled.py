@@ -1,6 +1,7 @@
 """A compiled function stays right however it is called."""
 
 import gc
+import signal
 import tracemalloc
 
 import numpy as np
@@ -282,3 +283,12 @@ def test_a_large_graph_is_compiled_once_it_is_reused():
         assert_values(bound.forward()[0], [6000])
         counts.append(len(versions_of(bound)))
     assert counts == [0, 0, 1]
+
+
+def test_an_interrupted_compilation_is_tried_again(monkeypatch):
+    block = block_of(lambda F, x: x + 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(compiled, "forward_program", lambda *_: signal.default_int_handler(2, None))
+        block(nd.ones(1))
+    block(nd.ones(1))
+    assert versions_of(block)

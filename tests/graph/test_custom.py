@@ -11,17 +11,17 @@ from tests.graph.support import block_of
 
 class Scale(operator.CustomOp):
     def __init__(self, factor):
-        self.factor, self.calls = factor, 0
+        self.factor, self.calls, self.kept = factor, 0, {}
 
     def forward(self, is_train, req, in_data, out_data, aux):
-        self.calls, self.data = self.calls + 1, in_data[0].asnumpy()
-        self.assign(out_data[0], req[0], self.data * in_data[1].asnumpy() * self.factor)
+        self.calls, self.kept["data"] = self.calls + 1, in_data[0].asnumpy()
+        self.assign(out_data[0], req[0], self.kept["data"] * in_data[1].asnumpy() * self.factor)
         self.assign(out_data[1], req[1], self.calls)
         self.assign(aux[0], "add" if is_train else "null", 1)
 
     def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
         self.assign(in_grad[0], req[0], out_grad[0] * in_data[1] * self.factor)
-        self.assign(in_grad[1], req[1], (out_grad[0].asnumpy() * self.data).sum(0) * self.factor)
+        self.assign(in_grad[1], req[1], (out_grad[0].asnumpy() * self.kept["data"]).sum(0) * self.factor)
 
 
 @operator.register("scale")

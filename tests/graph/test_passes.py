@@ -91,3 +91,12 @@ def test_a_convolution_applies_batch_norm_and_activation(channels, filters, taps
 
     shapes = (3, channels, side, side), (filters, channels // groups, taps, taps), *[(filters,)] * 4
     assert launches(layer, *shapes) == [2]  # the first makes a factor for each channel
+
+
+def test_a_result_does_not_overwrite_what_batch_norm_has_yet_to_read():
+    def layer(F, x, weight, *vectors):
+        x = F.Convolution(x, weight, kernel=(3, 3), num_filter=4, no_bias=True)
+        doubled = x * 2
+        return F.concat(F.relu(F.reshape_like(F.BatchNorm(x, *vectors, fix_gamma=False), doubled)), doubled)
+
+    assert launches(layer, (2, 3, 18, 18), (4, 3, 3, 3), *[(4,)] * 4)

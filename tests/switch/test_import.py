@@ -113,10 +113,15 @@ def test_workers_are_switched(method, tmp_path):
     assert done.stdout == "5.0\n[1.0, 2.0]\n", done.stderr
 
 
+def test_the_program_is_still_main_at_exit(tmp_path):
+    script = "import atexit, pickle\nclass Own: ...\natexit.register(lambda: print(bool(pickle.dumps(Own()))))"
+    assert run(tmp_path, "script.py", script=script).stdout == "True\n"
+
+
 def test_a_traceback_starts_in_the_program(tmp_path):
     done = run(tmp_path, "script.py", script="1 / 0")
     assert done.returncode == 1
-    assert done.stderr.splitlines()[1].strip().startswith('File "script.py", line 1')
+    assert done.stderr.splitlines()[1].endswith('script.py", line 1, in <module>')
 
 
 @pytest.mark.parametrize("arguments", [["absent.py"], ["-m", "absent"], ["-m", "absent.inner"]])

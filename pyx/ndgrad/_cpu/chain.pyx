@@ -117,7 +117,9 @@ cdef dict joined(object recipe):
     if not {each.dtype for each in recipe.links if each.name == "multiply_add"} <= set(dtypes_with("normalize")):
         return links
     for at, (name, (source, *others)) in list(links.items()):
-        before, operands = links[source] if uses[source] == 1 and source in links else (None, ())
+        # Joining delays the reads of `source`, and a result in between may have overwritten what it reads.
+        may_wait = uses[source] == 1 and source in links and not any([source < x < at for x in recipe.results])
+        before, operands = links[source] if may_wait else (None, ())
         if (before, name) == ("subtract", "multiply_add"):
             if operands[0] in repeated or not repeated.issuperset([operands[1], *others]):
                 continue
