@@ -1,5 +1,7 @@
 """Geometry that the detection operators share. A box is its left, top, right and bottom, on an array's last axis."""
 
+import math
+
 import numpy
 
 from ndgrad._core.array import NDArray
@@ -61,14 +63,14 @@ def suppressed(boxes: NDArray, groups: NDArray, threshold: float) -> NDArray:
     return prim.suppress(layout.concat(*planes, 1), groups, threshold)
 
 
-def paired(scores: NDArray) -> NDArray:
+def paired(scores: NDArray, above: float = _LEAST_MATCH, most: int = 0) -> NDArray:
     """Greedy matching: the best pair in each (rows, columns) table is taken first, then the best of what is left.
 
-    Gives the row for each column, or -1.
+    Gives the row for each column, or -1. Only scores `above` a bound pair, and a positive `most` limits the pairs.
     """
     batch, rows, columns = scores.shape
     # The other rows take fewer than `rows` columns, so a row need look no further down its list than that.
-    depth = min(rows, columns)
+    depth = min(rows, columns, most if most > 0 else rows)
     wishes = sort.order(scores, depth, True)
     left = layout.reshape(index.take_along(scores, wishes, 2), (batch, rows * depth))
     wishers = layout.broadcast_to(index.positions(wishes.shape, 1, wishes), wishes.shape)
@@ -77,7 +79,7 @@ def paired(scores: NDArray) -> NDArray:
     for _ in range(depth):
         best = reduce.argmax(left, 1)
         score, row, column = (index.take_along(each, best, 1) for each in (left, wishers, wishes))
-        place = select(elementwise.greater(score, _LEAST_MATCH), column, columns)
+        place = select(elementwise.greater(score, above), column, columns)
         result = index.put(result, index.flat_index(result.shape, place, 1), row)
-        left = select(elementwise.not_equal(wishers, row) * elementwise.not_equal(wishes, column), left, 0)
+        left = select(elementwise.not_equal(wishers, row) * elementwise.not_equal(wishes, column), left, -math.inf)
     return layout.narrow(result, 1, 0, columns)
