@@ -93,13 +93,17 @@ def sampled(table: NDArray, taps: Taps) -> NDArray:
             return matmul(trailing(weights), rows, True, False)
         return reduce.sum(rows * trailing(weights), (1,))
 
-    return layout.reshape(in_pieces(piece, count * channels, *taps.reshaped(math.prod(shape), count)), (*shape, channels))
+    return layout.reshape(
+        in_pieces(piece, count * channels, *taps.reshaped(math.prod(shape), count)), (*shape, channels)
+    )
 
 
 def check_images(**arrays: NDArray) -> None:
     for name, each in arrays.items():
         if each.ndim != 4 or not each.shape[2] * each.shape[3]:
-            raise ValueError(f"{name} must be (batch, channels, height, width) with at least one pixel, got {each.shape}")
+            raise ValueError(
+                f"{name} must be (batch, channels, height, width) with at least one pixel, got {each.shape}"
+            )
 
 
 def check_size(name: str, size: Shape) -> None:

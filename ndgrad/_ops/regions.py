@@ -27,7 +27,9 @@ def _over_all_images(down: NDArray, image: NDArray, images: int) -> NDArray:
     """(regions, bins, height) weights as (regions, bins, images * height), with zeros for the other images."""
     count, bins, height = down.shape
     own = elementwise.equal(trailing(image, 3), index.positions((1, 1, images, 1), 2, image))
-    return layout.reshape(boxes.select(own, layout.reshape(down, (count, bins, 1, height)), 0), (count, bins, images * height))
+    return layout.reshape(
+        boxes.select(own, layout.reshape(down, (count, bins, 1, height)), 0), (count, bins, images * height)
+    )
 
 
 def product_cost(data: NDArray, bins: int) -> int:

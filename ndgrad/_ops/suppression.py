@@ -51,7 +51,9 @@ def _by_class(corners: NDArray, groups: NDArray, threshold: float) -> NDArray:
         slots = index.flat_index((batch, grid[1] * grid[2]), slots, 1)
         rows = batch * grid[1], grid[2]
         spread = index.put(layout.full((*rows, 4), 0, corners.dtype, corners.context), slots, corners)
-        chosen = index.put(layout.full(rows, -1, numpy.int64, groups.context), slots, elementwise.where(fits, groups, -1))
+        chosen = index.put(
+            layout.full(rows, -1, numpy.int64, groups.context), slots, elementwise.where(fits, groups, -1)
+        )
         found = layout.reshape(boxes.suppressed(spread, chosen, threshold), (chosen.size,))
         kept = elementwise.maximum(kept, index.gather(found, slots, 0))
     return index.put(kept, index.flat_index(kept.shape, order, 1), kept)

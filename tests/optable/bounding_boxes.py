@@ -54,7 +54,9 @@ def nms(
 ):  # fmt: skip
     result, place = np.full(data.shape, -1.0), slice(coord_start, coord_start + 4)
     for table in np.ndindex(data.shape[:-2]):
-        rows = [x for x in data[table] if x[score_index] > valid_thresh and (id_index < 0 or x[id_index] != background_id)]
+        rows = [
+            x for x in data[table] if x[score_index] > valid_thresh and (id_index < 0 or x[id_index] != background_id)
+        ]
         kept = []
         for row in sorted(rows, key=lambda row: -row[score_index])[: topk if topk > 0 else None]:
             box, kind = corners(row[place], in_format), 0 if force_suppress or id_index < 0 else int(row[id_index])

@@ -25,7 +25,9 @@ def nearest_inside(maps, y, x):
 def bin_means(maps, height, width, size, ratio, place):
     """`place` turns distances from a region's corner into a position in the maps."""
     result = np.zeros((len(maps), *size))
-    counts = [ratio if ratio > 0 else max(math.ceil(side / bins), 0) for side, bins in zip((height, width), size, strict=True)]
+    counts = [
+        ratio if ratio > 0 else max(math.ceil(side / bins), 0) for side, bins in zip((height, width), size, strict=True)
+    ]
     for i, j, a, b in np.ndindex(*size, *counts):
         y, x = place((i + (a + 0.5) / counts[0]) * height / size[0], (j + (b + 0.5) / counts[1]) * width / size[1])
         if -1 <= y <= maps.shape[1] and -1 <= x <= maps.shape[2]:
@@ -42,7 +44,13 @@ def align(data, rois, pooled_size, spatial_scale, sample_ratio=-1, position_sens
     for roi, out in zip(rois, result, strict=True):
         left, top, right, bottom = roi[1:] * spatial_scale - aligned / 2
         sides = [side if aligned else max(side, 1) for side in (bottom - top, right - left)]
-        out[:] = bin_means(image_of(data, roi[0]), *sides, pooled_size, sample_ratio, lambda y, x, top=top, left=left: (y + top, x + left))
+        out[:] = bin_means(
+            image_of(data, roi[0]),
+            *sides,
+            pooled_size,
+            sample_ratio,
+            lambda y, x, top=top, left=left: (y + top, x + left),
+        )
     if position_sensitive:
         return np.einsum("rcijij->rcij", result.reshape(len(rois), -1, *pooled_size, *pooled_size))
     return result
@@ -67,7 +75,12 @@ def regions(*rows):
 
 
 MAPS, LARGE = normal(2, 3, 7, 9), normal(2, 16, 40, 50)
-ROIS = regions([0, 0.3, 0.2, 7.9, 5.7], [1, 2.53, 1.1, 3.1, 4.4], [1, -3.3, -2.1, 13.1, 20.2], [0, 30.1, 0.1, 40.3, 3.3])
+ROIS = regions(
+    [0, 0.317, 0.23, 7.91, 5.77],
+    [1, 2.53, 1.13, 3.1, 4.47],
+    [1, -3.37, -2.19, 13.13, 20.21],
+    [0, 30.17, 0.13, 40.3, 3.39],
+)
 ABSENT = regions([-2, 0.3, 0.2, 7.9, 5.7], [2, 0.3, 0.2, 7.9, 5.7], [0, 5.2, 5.1, 2.3, 2.2])
 TURNED = regions([0, 4.1, 3.2, 5.3, 2.9, 31], [1, 2.2, 5.1, 16.7, 11.3, -112], [1, 3.3, 2.2, 0.4, 0.7, 3])
 BINS = dict(pooled_size=(2, 3), spatial_scale=1)

@@ -30,7 +30,11 @@ def resized(data, like=None, height=1, width=1, scale_height=None, scale_width=N
             to_odd_down=(n - 1) // 2 * 2 + 1,
             to_odd_up=n // 2 * 2 + 1,
         )[mode]
-        at = np.linspace(0, n - 1, wanted) if align_corners or wanted == 1 else (np.arange(wanted) + 0.5) * n / wanted - 0.5
+        at = (
+            np.linspace(0, n - 1, wanted)
+            if align_corners or wanted == 1
+            else (np.arange(wanted) + 0.5) * n / wanted - 0.5
+        )
         data = np.apply_along_axis(lambda line, at=at: np.interp(at, np.arange(len(line)), line), axis, data)
     return data
 

@@ -60,7 +60,9 @@ def bipartite_matching(data: NDArray, is_ascend: bool = False, *, threshold: flo
     owners = boxes.paired(scores, bound, topk)
     places = index.flat_index((batch, few + 1), owners + 1, 1)
     choices = layout.broadcast_to(index.positions(owners.shape, 1, owners), owners.shape)
-    choices = layout.narrow(index.put(layout.full((batch, few + 1), -1, numpy.int64, data.context), places, choices), 1, 1, few)
+    choices = layout.narrow(
+        index.put(layout.full((batch, few + 1), -1, numpy.int64, data.context), places, choices), 1, 1, few
+    )
     found = (owners, choices) if flipped else (choices, owners)
     return [layout.reshape(layout.cast(each, data.dtype), shape) for each, shape in zip(found, shapes, strict=True)]
 

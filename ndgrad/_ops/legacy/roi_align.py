@@ -128,9 +128,14 @@ def rotated_roi_align(
         image, centre_x, centre_y, wide, tall, angle = (trailing(each, 4) for each in fields)
         (v, v_share), (u, u_share) = offsets(tall, 1), offsets(wide, 2)
         cos, sin, count = elementwise.cos(angle), elementwise.sin(angle), image.shape[0]
-        down, across = _neighbours(v * cos - u * sin + centre_y, height), _neighbours(u * cos + v * sin + centre_x, width)
+        down, across = (
+            _neighbours(v * cos - u * sin + centre_y, height),
+            _neighbours(u * cos + v * sin + centre_x, width),
+        )
         share = v_share * u_share
-        places, weights = interpolation.crossed(select(share, image, -1), down, across, height, width)
+        places, weights = interpolation.crossed(
+            select(elementwise.greater(share, 0), image, -1), down, across, height, width
+        )
         found = Taps(places, weights * trailing(share)).reshaped(count * rows * columns, taps)
         if by_product:
             shape = found.places.shape[0], table.shape[0]

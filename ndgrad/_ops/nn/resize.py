@@ -91,7 +91,10 @@ def bilinear_resize(
     if mode == "odd_scale" and None in (scale_height, scale_width):
         raise ValueError("mode 'odd_scale' needs scale_height and scale_width")
     if like is None:
-        size: Shape = _length(data.shape[2], mode, height, scale_height), _length(data.shape[3], mode, width, scale_width)
+        size: Shape = (
+            _length(data.shape[2], mode, height, scale_height),
+            _length(data.shape[3], mode, width, scale_width),
+        )
     else:
         check_images(like=like)
         size = like.shape[2:]

@@ -1,0 +1,6 @@
+"""Deformable convolutions."""
+
+from ndgrad.gluon.contrib.cnn import conv_layers
+from ndgrad.gluon.contrib.cnn.conv_layers import DeformableConvolution, ModulatedDeformableConvolution
+
+__all__ = ["DeformableConvolution", "ModulatedDeformableConvolution", "conv_layers"]
