@@ -1,14 +1,20 @@
 """The operators that MXNet keeps under `contrib`."""
 
+import sys as _sys
 from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._missing import no_attribute as _no_attribute
+from ndgrad._ops.recipes import recipes as _recipes
 from ndgrad.symbol._compose import functions as _functions
 from ndgrad.symbol._control import cond, foreach, while_loop
 
 globals().update(_functions(_registry.public("contrib")))
 __all__ = ["cond", "foreach", "while_loop", *_registry.public("contrib")]
+
+_COMPOSED = _recipes(_sys.modules["ndgrad.symbol"])
+globals().update(_COMPOSED)
+__all__ += list(_COMPOSED)
 
 
 def __getattr__(name: str) -> _Any:

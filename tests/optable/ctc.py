@@ -29,7 +29,7 @@ NAN_PADDED = np.where(np.arange(4)[:, None, None] < 3, DATA, np.nan)
 
 ROWS = [
     Op(
-        "CTCLoss ctc_loss",
+        "CTCLoss ctc_loss contrib.CTCLoss contrib.ctc_loss",
         by_every_path,
         [
             Case(DATA, LABEL),

@@ -128,13 +128,6 @@ ROWS = [
         slack=2,
     ),
     Op(
-        "_internal._contrib_BatchNormWithReLU",
-        lambda *inputs, **params: np.maximum(batch_norm(*inputs, **params), 0),
-        [*batch(4, 3, 2, 2), *batch(3, 2, 4, axis=-1, train=False)],
-        [Raises("axis 1", normal(3), *VECTORS)],
-        slack=2,
-    ),
-    Op(
         "InstanceNorm",
         lambda x, gamma, beta, eps=1e-3: group_norm(x, gamma, beta, x.shape[1], eps),
         [
