@@ -1,6 +1,6 @@
 """N-dimensional arrays with automatic differentiation and Apache MXNet's API."""
 
-import os as _os
+import pkgutil as _pkgutil
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
@@ -84,13 +84,8 @@ del ndgrad
 _SHORT = dict(
     img="image", init="initializer", kv="kvstore", mod="module", mon="monitor", np="numpy", npx="numpy_extension"
 )
-_LATER = {
-    name: name
-    for each in _os.listdir(__path__[0])
-    if (name := each.removesuffix(".py")).isidentifier() and name[0] != "_"
-}
-_LATER = {short: name for short, name in (_LATER | _SHORT).items() if name in _LATER and short not in __all__}
-__all__ += sorted(_LATER)
+_LATER = {each.name: each.name for each in _pkgutil.iter_modules(__path__) if each.name[0] != "_"} | _SHORT
+__all__ += sorted(_LATER.keys() - __all__)
 
 
 def __getattr__(attribute: str) -> _Any:

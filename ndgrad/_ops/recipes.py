@@ -2,10 +2,10 @@
 
 import functools
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ndgrad import _checks
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidType, InvalidValue
 
@@ -49,14 +49,17 @@ def rand_zipfian(F: Any, true_classes: Any, num_sampled: int, range_max: int, ct
 
     Gives them as int64, and as float64 how often to expect each of `true_classes`, and each of those drawn.
     """
-    count = _checks.whole("rand_zipfian: num_sampled", num_sampled, 1)
-    total = math.log1p(_checks.whole("rand_zipfian: range_max", range_max, 1))
+    if not all(each >= 1 and each % 1 == 0 for each in (num_sampled, range_max)):
+        raise InvalidValue(
+            f"rand_zipfian: num_sampled and range_max must be positive integers, got {num_sampled} and {range_max}"
+        )
+    total = math.log1p(range_max)
 
     def expected(classes: Any) -> Any:
-        return F.log1p(1 / (F.cast(classes, "float64") + 1)) * (count / total)
+        return F.log1p(1 / (F.cast(classes, "float64") + 1)) * (num_sampled / total)
 
-    draws = F.random.uniform(0, total, shape=(count,), dtype="float64", ctx=ctx)
-    drawn = F.cast(F.clip(F.expm1(draws), 0, range_max - 1), "int64")
+    draws = F.random.uniform(0, total, shape=(num_sampled,), dtype="float64", ctx=ctx)
+    drawn = F.cast(F.expm1(draws), "int64") % range_max  # rounding could reach the bound
     if isinstance(true_classes, NDArray):
         true_classes = true_classes.as_in_context(drawn.context)
     return drawn, expected(true_classes), expected(drawn)
@@ -65,7 +68,7 @@ def rand_zipfian(F: Any, true_classes: Any, num_sampled: int, range_max: int, ct
 def _scale_for(F: Any, weight: Any, scale: Any) -> Any:
     """`rescale_grad` as an input of the operator."""
     if not isinstance(weight, NDArray):
-        return scale if hasattr(scale, "tojson") else F.full((1,), scale)
+        return F.full((1,), scale) if isinstance(scale, numbers.Real) else scale
     if isinstance(scale, NDArray):
         return scale.as_in_context(weight.context)
     return F.full((1,), scale, ctx=weight.context, dtype="float64")

@@ -132,6 +132,9 @@ class HybridBlock(Block):
     def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
         """None if this call must run eagerly: behind a mask, only a child's real input gives its shapes."""
         trace, flat = self._trace_for(args)
+        if trace.device_counts and any(len(each._contexts()) != n for each, n in trace.device_counts.items()):
+            self._clear_cached_op()
+            trace, flat = self._trace_for(args)
         watch = self._call_op_hook if self._op_hook else None
         try:
             return trace.run(flat, first.context, watch)

@@ -52,6 +52,8 @@ class Parameter:
     `wd_mult`. `init` overrides the initializer that the block is given. The gradient is dense, whatever `grad_stype`.
     """
 
+    _count_is_traced = False  # a graph states its number of devices, and is traced again when that changes
+
     def __init__(
         self,
         name: str,

@@ -35,6 +35,7 @@ class Trace:
             node: each for node, each in zip(graph.variables, self.sources, strict=True) if type(each) is not int
         }
         self.runner = Runner(graph)
+        self.device_counts = {each: len(each._contexts()) for each in self.parameters.values() if each._count_is_traced}
 
     def _given(self, flat: Sequence[Any], attribute: str) -> dict[Any, Any]:
         pairs = zip(self.graph.variables, self.sources, strict=True)

@@ -77,7 +77,9 @@ def zipfian(outputs, true_classes, num_sampled, range_max):
 
 def allclose(a, b, rtol=1e-5, atol=1e-8, equal_nan=True):
     if a.dtype.kind == "i":
-        return all(abs(x - y) <= atol + rtol * abs(y) for x, y in zip(a.ravel().tolist(), b.ravel().tolist(), strict=True))
+        return all(
+            abs(x - y) <= atol + rtol * abs(y) for x, y in zip(a.ravel().tolist(), b.ravel().tolist(), strict=True)
+        )
     return np.allclose(a, b, rtol, atol, equal_nan)
 
 
@@ -97,7 +99,8 @@ ROWS = [
            pair([1, 2], [1, 2]), pair([[1, 2]], [[1, 3]]), pair([1, 2], [1, 4], rtol=0.5), pair([1, 4], [1, 2], rtol=0.5),
            pair([1, 2], [1, 3], atol=1.5), pair([NAN], [NAN], dtypes=FLOATS), pair([], []),
            pair([NAN], [NAN], equal_nan=False, dtypes=FLOATS), pair([INF, -INF], [INF, -INF], dtypes=FLOATS),
-           pair([1], [INF], dtypes=FLOATS), large(2**60, 2**60 + 1), large(2**63 - 1, -(2**63)),
+           pair([1], [INF], dtypes=FLOATS, differs="MXNet finds all numbers close to infinity"),
+           large(2**60, 2**60 + 1), large(2**63 - 1, -(2**63)),
        ],
        [Raises("must be equal", [1, 2], [1])], NUMBERS, result_dtype="uint8"),
     Op(named("boolean_mask"), lambda data, index, axis=0: np.compress(index != 0, data, axis),

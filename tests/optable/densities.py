@@ -1,10 +1,11 @@
 """The probability densities."""
 
+import copy
 import math
 
 import numpy as np
 
-from tests.optable.spec import Case, Fixed, Op, Raises, normal, uniform
+from tests.optable.spec import FLOATS, Case, Fixed, Op, Raises, normal, uniform
 
 GAMMA = np.vectorize(math.gamma, otypes=[float])
 OUTSIDE = "MXNet applies the formula outside the support too, and gives NaN on its edge"
@@ -32,18 +33,25 @@ def dirichlet(x, alpha, is_log=False):
     return np.atleast_1d(np.log(result) if is_log else result)
 
 
-def row(name, reference, ranges, edges=(), **marks):
+def counted(case, dtype):
+    """With whole counts, which get no gradient."""
+    made = copy.deepcopy(case)
+    made.inputs[0], made.dtypes = Fixed(case.inputs[0].round(), dtype), (dtype,)
+    return made
+
+
+def row(name, reference, ranges, edges=(), counts=False):
     def inputs(shape, draws):
         return uniform(1.1, 2.9, *shape, *draws), *[uniform(*each, *shape) for each in ranges]
 
     cases = [
-        Case(*inputs(shape, draws), is_log=is_log, **marks)
+        Case(*inputs(shape, draws), is_log=is_log)
         for shape, draws, is_log in [((2,), (3,), False), ((2, 2), (2, 2), True), ((3,), (), False)]
     ]
     if name != "normal":
         below = np.array([[-1.5, 2.0]]), *inputs((1,), ())[1:]
         cases += [Case(*below, differs=OUTSIDE), Case(*below, is_log=True, smooth=False, differs=OUTSIDE)]
-    sample, *parameters = inputs((2,), (3,))
+    sample, parameters = uniform(1, 2, 2, 3), inputs((2,), ())[1:]
     errors = [
         Raises("does not fit", sample.T, *parameters),
         Raises("like the sample", Fixed(sample, "float64"), *parameters),
@@ -51,7 +59,10 @@ def row(name, reference, ranges, edges=(), **marks):
     ]
     if len(ranges) > 1:
         errors.append(Raises("one shape", sample, parameters[0], normal(3)))
-    return Op(f"random_pdf_{name} _internal._random_pdf_{name}", reference, [*cases, *edges], errors, slack=2)
+    cases += edges
+    if counts:
+        cases = [counted(case, dtype) for case in cases for dtype in FLOATS]
+    return Op(f"random_pdf_{name} _internal._random_pdf_{name}", reference, cases, errors, slack=2)
 
 
 def simplex(*shape):
@@ -67,11 +78,11 @@ ROWS = [
         [Case([0, 0, 0], [1, 2, 3], [2, 2, 2], grad=[-4, 4, 0], differs=OUTSIDE)]),
     row("exponential", from_zero(lambda x, lam: lam * np.exp(-lam * x)), [(0.5, 2)], [Case([0], [2], grad=[-4])]),
     row("poisson", from_zero(lambda x, lam: lam**x * np.exp(-lam) / GAMMA(x + 1)), [(0.5, 4)],
-        [Case([[0, 1, 2]], [0], smooth=False, differs=OUTSIDE), Case([[0, 1, 20]], [15], smooth=False)]),
+        [Case([[0, 1, 2]], [0], smooth=False, differs=OUTSIDE), Case([[0, 1, 20]], [15])], counts=True),
     row("negative_binomial", from_zero(negative_binomial), [(1, 4), (0.2, 0.8)],
-        [Case([[0, 1], [0, 1]], [2, 2], [1, 0], smooth=False, differs=OUTSIDE)]),
+        [Case([[0, 1], [0, 1]], [2, 2], [1, 0], smooth=False, differs=OUTSIDE)], counts=True),
     row("generalized_negative_binomial", from_zero(lambda x, m, a: negative_binomial(x, 1 / a, 1 / (1 + m * a))),
-        [(1, 4), (0.2, 0.8)], [Case([[0, 1]], [0], [0.5], smooth=False, differs=OUTSIDE)]),
+        [(1, 4), (0.2, 0.8)], [Case([[0, 1]], [0], [0.5], smooth=False, differs=OUTSIDE)], counts=True),
     Op("random_pdf_dirichlet _internal._random_pdf_dirichlet", dirichlet,
        [
            Case(simplex(2, 4, 3), uniform(0.5, 3, 2, 3)),

@@ -1,4 +1,4 @@
-"""The optimizers' steps under `contrib`. tests/gluon/test_contrib_updates.py checks the states and the functions."""
+"""The optimizers' steps under `contrib`. tests/gluon/test_contrib.py checks the states and the functions."""
 
 import numpy as np
 
@@ -49,7 +49,12 @@ def row(name, reference, kinds, settings, wide="", scales=(None,), errors=()):
     ]
     first, _, *rest = given(dtypes[0], scales[0])
     wrong = [Raises(text, *given(dtypes[0], scales[0]), **settings[0] | changes) for text, changes in errors]
-    return Op(f"_internal.{name}", reference, cases, [Raises("shape", first, Fixed([1.0], dtypes[0]), *rest, **settings[0]), *wrong])
+    return Op(
+        f"_internal.{name}",
+        reference,
+        cases,
+        [Raises("shape", first, Fixed([1.0], dtypes[0]), *rest, **settings[0]), *wrong],
+    )
 
 
 SKIPPED = "MXNet leaves the result of a skipped step unwritten"

@@ -1,4 +1,7 @@
-"""Probability densities. A sample's shape starts with that of the parameters, and outside the support all are 0."""
+"""Probability densities. A sample's shape starts with that of the parameters, and outside the support all are 0.
+
+Counts get no gradient, and the gamma function extends their formulas to fractions.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -102,8 +105,8 @@ def pdf_exponential(sample: NDArray, lam: NDArray, is_log: bool = False) -> NDAr
 
 @_law
 def pdf_poisson(sample: NDArray, lam: NDArray, is_log: bool = False) -> NDArray:
-    """The Poisson probability with mean `lam`. The gamma function extends it between whole counts."""
-    x, lam = _aligned(sample, True, lam=lam)
+    """The Poisson probability with mean `lam`."""
+    x, lam = _aligned(layout.stop_gradient(sample), True, lam=lam)
     x, outside = _not_negative(x)
     return _density(sample, is_log, -lam - gammaln(x + 1), outside, [_power(lam, x)])
 
@@ -115,7 +118,7 @@ def _log_ways(failures: NDArray, successes: NDArray) -> NDArray:
 @_law
 def pdf_negative_binomial(sample: NDArray, k: NDArray, p: NDArray, is_log: bool = False) -> NDArray:
     """The probability of `sample` failures before `k` successes, each of which has probability `p`."""
-    x, k, p = _aligned(sample, True, k=k, p=p)
+    x, k, p = _aligned(layout.stop_gradient(sample), True, k=k, p=p)
     x, outside = _not_negative(x)
     return _density(sample, is_log, _log_ways(x, k), outside, [_power(p, k), _power(1 - p, x)])
 
@@ -123,7 +126,7 @@ def pdf_negative_binomial(sample: NDArray, k: NDArray, p: NDArray, is_log: bool 
 @_law
 def pdf_generalized_negative_binomial(sample: NDArray, mu: NDArray, alpha: NDArray, is_log: bool = False) -> NDArray:
     """The probability of counts with mean `mu` and variance `mu + alpha * mu ** 2`, for a positive `alpha`."""
-    x, mu, alpha = _aligned(sample, True, mu=mu, alpha=alpha)
+    x, mu, alpha = _aligned(layout.stop_gradient(sample), True, mu=mu, alpha=alpha)
     x, outside = _not_negative(x)
     k, odds = 1 / alpha, mu * alpha
     return _density(sample, is_log, _log_ways(x, k) - (k + x) * prim.log1p(odds), outside, [_power(odds, x)])
@@ -138,4 +141,6 @@ def pdf_dirichlet(sample: NDArray, alpha: NDArray, is_log: bool = False) -> NDAr
     last, each = (x.ndim - 1,), _power(x, alpha - 1)
     product = _Power(reduce.sum(each.logarithm, last), reduce.prod(each.at_zero, x.ndim - 1))
     constant = gammaln(reduce.sum(alpha, last)) - reduce.sum(gammaln(alpha), last)
-    return layout.reshape(_density(sample, is_log, constant, reduce.sum(outside, last), [product]), x.shape[:-1] or (1,))
+    return layout.reshape(
+        _density(sample, is_log, constant, reduce.sum(outside, last), [product]), x.shape[:-1] or (1,)
+    )

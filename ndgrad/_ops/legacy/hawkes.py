@@ -34,7 +34,9 @@ def hawkesll(
     """
     check_float(lda)
     if lda.ndim != 2 or lags.ndim != 2:
-        raise ValueError(f"lda must have shape (batch, marks) and lags (batch, events), got {lda.shape} and {lags.shape}")
+        raise ValueError(
+            f"lda must have shape (batch, marks) and lags (batch, events), got {lda.shape} and {lags.shape}"
+        )
     (batch, kinds), events, dtype = lda.shape, lags.shape[1], lda.dtype
     for name, array, shape in [
         ("alpha", alpha, (kinds,)), ("beta", beta, (kinds,)), ("state", state, lda.shape),

@@ -32,7 +32,7 @@ class _Norm(HybridBlock):
     def __repr__(self) -> str:
         assert self.gamma.shape
         shown = self._kwargs | ({} if "num_groups" in self._kwargs else dict(in_channels=self.gamma.shape[0] or None))
-        return f"{type(self).__name__}({', '.join(f'{key}={value}' for key, value in shown.items())})"
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in shown.items())})"
 
 
 class _BatchNorm(_Norm):

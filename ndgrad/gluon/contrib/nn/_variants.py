@@ -32,16 +32,10 @@ class SyncBatchNorm(BatchNorm):
         super().__init__(1, momentum, epsilon, center, scale, use_global_stats, *initializers, in_channels, **kwargs)
         del self._kwargs["axis"]
         self._kwargs.update(ndev=1 if num_devices is None else num_devices, key=self.prefix)
-        self._counts_devices = num_devices is None
-
-    def _devices(self) -> int:
-        try:
-            return len(self.gamma.list_ctx())
-        except RuntimeError:  # a graph may be built before `initialize`
-            return 1
+        self._counts_devices = self.gamma._count_is_traced = num_devices is None
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
-        options = self._kwargs | dict(ndev=self._devices()) if self._counts_devices else self._kwargs
+        options = self._kwargs | dict(ndev=len(self.gamma._contexts()) or 1) if self._counts_devices else self._kwargs
         return F.contrib.SyncBatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **options)
 
 

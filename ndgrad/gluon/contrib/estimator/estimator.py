@@ -1,0 +1,5 @@
+"""The training loop."""
+
+from ndgrad.gluon.contrib.estimator._loop import Estimator
+
+__all__ = ["Estimator"]
