@@ -53,6 +53,7 @@ class Parameter:
     """
 
     _stype = _grad_stype = "default"  # libraries read these
+    _count_is_traced = False  # a graph states its number of devices, and is traced again when that changes
 
     def __init__(
         self,

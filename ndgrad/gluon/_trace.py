@@ -34,6 +34,7 @@ class Trace:
             node: each for node, each in zip(graph.variables, self.sources, strict=True) if type(each) is not int
         }
         self.runner = Runner(graph)
+        self.device_counts = {each: len(each._contexts()) for each in self.parameters.values() if each._count_is_traced}
 
     def inputs_and_output(self) -> tuple[list[Symbol], Symbol]:
         return [each for each in self.inputs if each is not None], self.symbol
