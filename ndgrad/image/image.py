@@ -33,6 +33,7 @@ from ndgrad.image._geometry import (
     random_size_crop,
     resize_short,
 )
+from ndgrad.image._iterator import ImageIter
 from ndgrad.image._reading import imdecode, imread
 from ndgrad.image._recipes import CreateAugmenter
 from ndgrad.image._rectangles import scale_down
@@ -43,4 +44,4 @@ __all__ += ["ContrastJitterAug", "CreateAugmenter", "ForceResizeAug", "Horizonta
 __all__ += ["LightingAug", "RandomCropAug", "RandomGrayAug", "RandomOrderAug", "RandomSizedCropAug", "ResizeAug"]
 __all__ += ["SaturationJitterAug", "SequentialAug", "center_crop", "color_normalize", "copyMakeBorder", "fixed_crop"]
 __all__ += ["imdecode", "imread", "imresize", "imrotate", "random_crop", "random_rotate", "random_size_crop"]
-__all__ += ["resize_short", "scale_down"]
+__all__ += ["ImageIter", "resize_short", "scale_down"]

@@ -1,19 +1,13 @@
 """Finding, fetching and reading the files of MNIST and CIFAR."""
 
-import gzip
-import math
 import os
-import struct
 import tarfile
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import IO
+from collections.abc import Sequence
 
 import numpy
 
 from ndgrad._errors import MissingFile
-from ndgrad._formats import files
+from ndgrad._formats import files, mnist
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _PIXELS = 3 * 32 * 32
@@ -37,42 +31,12 @@ def _downloaded(root: str, dataset: str, name: str) -> str:
         raise MissingFile(f"put {name} in {root}; it is not there, and downloading it failed: {error}") from error
 
 
-@contextmanager
-def _unzipped(path: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    """Browsers unpack a file and keep its name, so the contents decide."""
-    with files.reading(path) as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-        file.seek(0)
-        try:
-            yield gzip.GzipFile(fileobj=file) if zipped else file
-        except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError) as error:
-            raise ValueError(f"the file is damaged ({error}); delete it, or replace it with a good copy") from None
-
-
-def _read_idx(path: str, ndim: int) -> numpy.ndarray:
-    with _unzipped(path) as file:
-        head = file.read(4 + 4 * ndim)
-        if head[:4] != bytes([0, 0, 8, ndim]) or len(head) < 4 + 4 * ndim:
-            found = files.looks_like(head)
-            raise ValueError(f"this is not an idx file of bytes with {ndim} axes" + f": it is {found}" * bool(found))
-        shape, data = struct.unpack(f">{ndim}I", head[4:]), bytearray()
-        while len(data) <= math.prod(shape) and (chunk := file.read(2**20)):
-            data += chunk
-        if len(data) != math.prod(shape):
-            raise ValueError(f"the file is damaged: its length does not fit the shape {shape} in its header")
-        return numpy.frombuffer(data, numpy.uint8).reshape(shape)
-
-
 def read_mnist(root: str, dataset: str, train: bool) -> tuple[numpy.ndarray, numpy.ndarray]:
     def find(part: str, ndim: int) -> str:
         names = [f"{'train' if train else 't10k'}-{part}{dot}idx{ndim}-ubyte{gz}" for dot in "-." for gz in (".gz", "")]
         return _existing(root, names) or _downloaded(root, dataset, names[0])
 
-    images, label_path = _read_idx(find("images", 3), 3), find("labels", 1)
-    labels = _read_idx(label_path, 1)
-    with files.naming(label_path):
-        if len(labels) != len(images):
-            raise ValueError(f"it has {len(labels)} labels, for {len(images)} images")
+    images, labels = mnist.read_pair(find("images", 3), find("labels", 1))
     return images[..., None], labels
 
 
@@ -98,7 +62,7 @@ def read_cifar(
                 parts[name] = _cifar_rows(file.read(), classes)
     else:
         path = _existing(root, [archive, archive.removesuffix(".gz")]) or _downloaded(root, dataset, archive)
-        with _unzipped(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+        with mnist.unzipped(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
             for member in tar:
                 name = os.path.basename(member.name)
                 if name in names and member.isfile() and (inner := tar.extractfile(member)):

@@ -1,0 +1,15 @@
+"""The part of `mx.image` that is for detection."""
+
+from ndgrad.image._detection import (
+    DetAugmenter,
+    DetBorrowAug,
+    DetHorizontalFlipAug,
+    DetRandomCropAug,
+    DetRandomPadAug,
+    DetRandomSelectAug,
+)
+from ndgrad.image._detection_iterator import ImageDetIter
+from ndgrad.image._recipes import CreateDetAugmenter, CreateMultiRandCropAugmenter
+
+__all__ = ["CreateDetAugmenter", "CreateMultiRandCropAugmenter", "DetAugmenter", "DetBorrowAug", "DetHorizontalFlipAug"]
+__all__ += ["DetRandomCropAug", "DetRandomPadAug", "DetRandomSelectAug", "ImageDetIter"]

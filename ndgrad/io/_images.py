@@ -1,0 +1,172 @@
+"""Batches from a RecordIO file of images."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import numpy
+
+from ndgrad import ndarray as nd
+from ndgrad._errors import InvalidValue
+from ndgrad._formats import files, images, recordio, tables
+from ndgrad.context import cpu
+from ndgrad.io import _options
+from ndgrad.io._augment import Colours, Geometry
+from ndgrad.io._stream import MXDataIter, Samples
+
+
+@dataclass(frozen=True)
+class _Finish:
+    """The last step: mirroring, and then ((pixel - mean) * contrast + illumination) * scale / std."""
+
+    mirror: bool = False
+    rand_mirror: bool = False
+    mean_r: float = 0
+    mean_g: float = 0
+    mean_b: float = 0
+    mean_a: float = 0
+    std_r: float = 1
+    std_g: float = 1
+    std_b: float = 1
+    std_a: float = 1
+    scale: float = 1
+    max_random_contrast: float = 0
+    max_random_illumination: float = 0
+
+    def channels(self, name: str, count: int) -> numpy.ndarray:
+        return numpy.array([getattr(self, f"{name}_{each}") for each in "rgba"[:count]], numpy.float32)[:, None, None]
+
+
+def _decoded(data: bytes, channels: int) -> numpy.ndarray:
+    if channels < 4:
+        return images.decode(data, channels == 3)
+    if (pixels := images.decode_unchanged(data)).shape[2] != 4:
+        raise ValueError("data_shape has 4 channels, but the image has no alpha")
+    return pixels
+
+
+class ImageRecordIter(MXDataIter):
+    """Decoded, augmented and normalized images, as RGB in `data_shape`, which is (channels, height, width).
+
+    docs/io.md lists the `options`. `path_imglist` replaces each record's labels by those listed for its id.
+    """
+
+    def __init__(
+        self,
+        *,
+        path_imgrec: files.Path,
+        data_shape: Any,
+        batch_size: int,
+        path_imglist: files.Path | None = "",
+        path_imgidx: files.Path | None = "",
+        label_width: int = 1,
+        shuffle: bool = False,
+        seed: int = 0,
+        seed_aug: int | None = None,
+        num_parts: int = 1,
+        part_index: int = 0,
+        round_batch: bool = True,
+        mean_img: files.Path | None = "",
+        preprocess_threads: int = 4,
+        aug_seq: str = "aug_default",
+        dtype: Any = None,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        **options: Any,
+    ) -> None:
+        self._geometry, self._colours = _options.take(Geometry, options), _options.take(Colours, options)
+        self._finish = finish = _options.take(_Finish, options)
+        _options.refuse_others(self, options)
+        self._shape = _options.shape("data_shape", data_shape)
+        if len(self._shape) != 3 or self._shape[0] not in (1, 3, 4):
+            raise InvalidValue(f"data_shape must be (channels, height, width) with 1, 3 or 4 channels, got {data_shape}")
+        if aug_seq != "aug_default":
+            raise InvalidValue(f"aug_seq must be 'aug_default', got {aug_seq!r}")
+        self._dtype = _options.dtype(dtype, "float16 float32 float64 uint8")
+        if self._dtype is numpy.uint8 and (mean_img or finish != _Finish(finish.mirror, finish.rand_mirror)):
+            raise InvalidValue("uint8 pixels cannot take a mean, std, scale, contrast or illumination; use float32")
+        self._mean, std = finish.channels("mean", self._shape[0]), finish.channels("std", self._shape[0])
+        if not std.all():
+            raise InvalidValue("std_r, std_g, std_b and std_a must not be 0")
+        self._gain = finish.scale / std
+        self._name, self._width = files.name_of(path_imgrec), _options.count("label_width", label_width)
+        self._records = recordio.Records(self._name, files.name_of(path_imgidx or ""))
+        self._list = tables.read_list(path_imglist, self._width) if path_imglist else None
+        self._order = list(_options.part(len(self._records), num_parts, part_index))
+        self._shuffle, seed = _options.number("shuffle", shuffle, bool), _options.number("seed", seed, int)
+        self._seed_aug = None if seed_aug is None else _options.number("seed_aug", seed_aug, int)
+        self._shuffler, self._seeds = Random(seed), Random(f"{seed} {part_index}")
+        self._threads = min(_options.count("preprocess_threads", preprocess_threads), os.cpu_count() or 1)
+        self._pool: tuple[int, ThreadPoolExecutor] | None = None
+        if mean_img and len(self._records):
+            self._mean = self._mean_image(files.name_of(mean_img))
+        super().__init__(batch_size, round_batch, data_name, label_name, self._name)
+
+    def _mean_image(self, path: str) -> numpy.ndarray:
+        if not os.path.exists(path):
+            total, draws = numpy.zeros(self._shape), Random(0)
+            for position in range(len(self._records)):
+                total += self._sample(position, draws)[0]
+            nd.save(path, {"mean_img": nd.array(total / len(self._records), cpu())})
+        saved = nd.load(path)
+        arrays = list(saved.values() if isinstance(saved, dict) else saved)
+        if (shapes := [each.shape for each in arrays]) != [self._shape]:
+            raise InvalidValue(f"{path}: mean_img must hold one array of shape {self._shape}, but has {shapes}")
+        return arrays[0].asnumpy().astype(numpy.float32)
+
+    def _sample(self, position: int, draws: Random) -> tuple[numpy.ndarray, numpy.ndarray, int]:
+        record = self._records[position]
+        with files.naming(f"{self._name}: record {position}"):
+            header, data = recordio.unpack(record)
+            if self._list is not None and header.id not in self._list:
+                raise ValueError(f"path_imglist has no line for its id, {header.id}")
+            label = numpy.atleast_1d(header.label) if self._list is None else self._list[header.id][0]
+            if len(label) != self._width:
+                raise ValueError(f"it has {len(label)} labels, but label_width is {self._width}")
+            channels, height, width = self._shape
+            pixels = self._colours(self._geometry(_decoded(data, channels), (width, height), draws), draws)
+        return pixels.transpose(2, 0, 1), label, header.id
+
+    def _finished(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
+        finish = self._finish
+        if self._dtype is not numpy.uint8:
+            contrast = 1 + draws.uniform(-1, 1) * finish.max_random_contrast
+            pixels = numpy.subtract(pixels, self._mean, order="C")
+            pixels *= contrast * self._gain
+            if finish.max_random_illumination:
+                pixels += draws.uniform(-1, 1) * finish.max_random_illumination * self._gain
+        return pixels[..., ::-1] if finish.mirror or (finish.rand_mirror and draws.random() < 0.5) else pixels
+
+    def _rewind(self) -> None:
+        self._next = 0
+        if self._shuffle:
+            self._shuffler.shuffle(self._order)
+        if self._seed_aug is not None:
+            self._seeds.seed(self._seed_aug)
+
+    def _take(self, count: int) -> Samples | None:
+        if not (positions := self._order[self._next : self._next + count]):
+            return None
+        self._next += (count := len(positions))
+        data, labels = numpy.empty((count, *self._shape), self._dtype), numpy.empty((count, self._width), numpy.float32)
+        ids, seeds = numpy.empty(count, numpy.uint64), [self._seeds.getrandbits(64) for _ in positions]
+
+        def fill(thread: int) -> None:
+            for at in range(thread, count, self._threads):
+                draws = Random(seeds[at])  # each sample's own, so the number of threads changes nothing
+                pixels, labels[at], ids[at] = self._sample(positions[at], draws)
+                data[at] = self._finished(pixels, draws)
+
+        if self._pool is None or self._pool[0] != os.getpid():  # a fork has none of its parent's threads
+            self._pool = os.getpid(), ThreadPoolExecutor(self._threads)
+        list(self._pool[1].map(fill, range(self._threads)))
+        return data, labels, ids
+
+
+class ImageRecordUInt8Iter(ImageRecordIter):
+    """`ImageRecordIter` with `dtype="uint8"`."""
+
+    def __init__(self, *, dtype: Any = None, **arguments: Any) -> None:
+        super().__init__(dtype=_options.dtype(dtype or "uint8", "uint8"), **arguments)
