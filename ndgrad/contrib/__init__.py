@@ -1,8 +1,9 @@
-"""MXNet's other names for `nd.contrib` and `sym.contrib`."""
+"""`text`, and MXNet's other names for `nd.contrib` and `sym.contrib`."""
 
+from ndgrad.contrib import text
 from ndgrad.ndarray import contrib as nd
 from ndgrad.ndarray import contrib as ndarray
 from ndgrad.symbol import contrib as sym
 from ndgrad.symbol import contrib as symbol
 
-__all__ = ["nd", "ndarray", "sym", "symbol"]
+__all__ = ["nd", "ndarray", "sym", "symbol", "text"]

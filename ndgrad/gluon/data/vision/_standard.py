@@ -13,8 +13,16 @@ _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _PIXELS = 3 * 32 * 32
 
 
+def home(*folders: str) -> str:
+    return os.path.join(os.environ.get("MXNET_HOME") or os.path.join("~", ".mxnet"), *folders)
+
+
+def repository(name: str) -> str:
+    return f"{(os.environ.get('MXNET_GLUON_REPO') or _REPOSITORY).rstrip('/')}/gluon/{name}"
+
+
 def default_root(dataset: str) -> str:
-    return os.path.join(os.environ.get("MXNET_HOME") or os.path.join("~", ".mxnet"), "datasets", dataset)
+    return home("datasets", dataset)
 
 
 def _existing(root: str, names: Sequence[str]) -> str | None:
@@ -24,7 +32,7 @@ def _existing(root: str, names: Sequence[str]) -> str | None:
 def _downloaded(root: str, dataset: str, name: str) -> str:
     from ndgrad.gluon import utils
 
-    url = f"{(os.environ.get('MXNET_GLUON_REPO') or _REPOSITORY).rstrip('/')}/gluon/dataset/{dataset}/{name}"
+    url = repository(f"dataset/{dataset}/{name}")
     try:
         return utils.download(url, os.path.join(root, name), retries=1)
     except Exception as error:
