@@ -44,7 +44,7 @@ def test_a_forecaster_that_mxnet_saved(name, tmp_path):
     """All but MQCNN draw samples, and so agree only as closely as 400 of them allow."""
     trained = run(THEIRS, "forecasts", "train", name, True, tmp_path)
     reloaded = run(OURS, "forecasts", "reload", tmp_path)
-    assert len(reloaded) == 2
+    assert len(reloaded) == 1 + (name != "mqcnn")
     for forecast in reloaded.values():
         assert np.abs(np.subtract(forecast, trained["forecast"])).mean() < (1e-5 if name == "mqcnn" else 0.06)
 

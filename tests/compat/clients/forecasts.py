@@ -11,6 +11,7 @@ from gluonts.model.predictor import Predictor
 from gluonts.mx import DeepAREstimator, MQCNNEstimator, SimpleFeedForwardEstimator, Trainer, TransformerEstimator
 from gluonts.mx.trainer.callback import TrainingHistory
 
+IS_NDGRAD = hasattr(mx, "install_as_mxnet")
 LENGTH = 6
 ESTIMATORS = dict(
     feedforward=lambda **given: SimpleFeedForwardEstimator(**given),
@@ -37,13 +38,13 @@ def train(name, hybrid, folder):
     trainer = Trainer(ctx="cpu", hybridize=hybrid == "True", **settings)
     predictor = ESTIMATORS[name](prediction_length=LENGTH, trainer=trainer).train(DATA)
     predictors = dict(blocks=predictor)
-    if hybrid == "True":
+    if hybrid == "True" and (IS_NDGRAD or name != "mqcnn"):  # MXNet cannot trace an output that is None
         predictors["symbols"] = predictor.as_symbol_block_predictor(dataset=DATA)
     for kind, each in predictors.items():
         Path(folder, kind).mkdir()
         each.serialize(Path(folder, kind))
     # GluonTS 0.17 cannot reload MXNet's own Context.
-    equal = hasattr(mx.Context, "__getnewargs_ex__") and Predictor.deserialize(Path(folder, "blocks")) == predictor
+    equal = IS_NDGRAD and Predictor.deserialize(Path(folder, "blocks")) == predictor
     return dict(losses=history.loss_history, forecast=quartiles(predictor), equal=equal)
 
 
