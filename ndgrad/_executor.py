@@ -1,5 +1,6 @@
 """The Executor class."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -90,11 +91,24 @@ class Executor:
             traced = self._traced([placeholder(each.shape, each.dtype, TRACING) for each in arrays])
         self._shapes_vary = traced is None
         self._make_outputs(traced or [])
-        self.arg_dict = dict(zip(names, self.arg_arrays, strict=True))
-        self.grad_dict = dict(zip(names, self.grad_arrays, strict=True))
-        self.aux_dict = dict(zip(aux_names, self.aux_arrays, strict=True))
         self._recorded: tuple[list[NDArray], NDArray] | None = None
         self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
+
+    @functools.cached_property
+    def arg_dict(self) -> dict[str, NDArray]:
+        return dict(zip(self._symbol.list_arguments(), self.arg_arrays, strict=True))
+
+    @functools.cached_property
+    def grad_dict(self) -> dict[str, Any]:
+        return dict(zip(self._symbol.list_arguments(), self.grad_arrays, strict=True))
+
+    @functools.cached_property
+    def aux_dict(self) -> dict[str, NDArray]:
+        return dict(zip(self._symbol.list_auxiliary_states(), self.aux_arrays, strict=True))
+
+    @property
+    def output_dict(self) -> dict[str, NDArray]:
+        return dict(zip(self._symbol.list_outputs(), self.outputs, strict=False))
 
     def _traced(self, arrays: list[NDArray]) -> list[NDArray] | None:
         try:
@@ -109,7 +123,6 @@ class Executor:
         ]
         if hasattr(self._symbol, "num_outputs"):
             self.outputs = [each.as_np_ndarray() for each in self.outputs]
-        self.output_dict = dict(zip(self._symbol.list_outputs(), self.outputs, strict=False))
 
     def _check_arrays(self) -> None:
         for node, array in zip(self._graph.states, self.aux_arrays, strict=True):  # a copy would lose their updates
@@ -128,11 +141,18 @@ class Executor:
         if unknown := sorted(kwargs.keys() - self.arg_dict.keys()):
             raise InvalidType(f"forward: no argument is named {queries.some(unknown)}")
         _copy_all("forward", [(name, given, self.arg_dict[name]) for name, given in kwargs.items()])
+        return self._run(is_train, for_backward=True)
+
+    def _release(self) -> None:
+        """Drop the last pass, which holds the arguments' memory: a write to one would have to copy it."""
         self._recorded = None
+
+    def _run(self, is_train: bool, for_backward: bool) -> list[NDArray]:
+        self._release()
         variables = {node: write.alias(as_legacy(self._bound[node])) for node in self._graph.variables}
         for node, (buffer, adds) in self._buffers.items():
             engine.mark_variable(variables[node], buffer, adds)
-        with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):
+        with (autograd.record if self._buffers and for_backward else autograd.pause)(train_mode=bool(is_train)):
             watch = self._watch if self._monitor else None
             inputs = [_on_device(x, self._places.get(node, self._context)) for node, x in variables.items()]
             heads = self._runner.run(inputs, self._context, self._places, watch)
@@ -142,7 +162,7 @@ class Executor:
             self._make_outputs(heads)
         for output, head in zip(self.outputs, heads, strict=True):
             write.overwrite(output, head)
-        self._recorded = heads, anchor
+        self._recorded = (heads, anchor) if for_backward else None
         return self.outputs
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:

@@ -1,15 +1,27 @@
 """Checkpoints: a symbol in `prefix-symbol.json`, and its parameters in a `prefix-0000.params` for each epoch."""
 
+import logging as _logging
 from collections.abc import Mapping as _Mapping
+from typing import Any as _Any
+from typing import NamedTuple as _NamedTuple
 
 from ndgrad import ndarray as _nd
 from ndgrad import symbol as _sym
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._formats import files as _files
 
-__all__ = ["load_checkpoint", "load_params", "save_checkpoint"]
+__all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
 
 _Parameters = dict[str, _nd.NDArray]
+
+
+class BatchEndParam(_NamedTuple):
+    """What a callback gets after a batch. `locals` holds the variables of the loop that called it."""
+
+    epoch: int
+    nbatch: int
+    eval_metric: _Any
+    locals: _Any
 
 
 def _params_file(prefix: _files.Path, epoch: int) -> str:
@@ -18,6 +30,14 @@ def _params_file(prefix: _files.Path, epoch: int) -> str:
 
 def _symbol_file(prefix: _files.Path) -> str:
     return f"{_files.name_of(prefix)}-symbol.json"
+
+
+def _tagged(arg_params: _Mapping[str, _nd.NDArray], aux_params: _Mapping[str, _nd.NDArray] | None) -> _Parameters:
+    return {
+        f"{kind}:{name}": each
+        for kind, given in (("arg", arg_params), ("aux", aux_params))
+        for name, each in (given or {}).items()
+    }
 
 
 def save_checkpoint(
@@ -29,23 +49,23 @@ def save_checkpoint(
     remove_amp_cast: bool = True,
 ) -> None:
     """Save the parameters, and the symbol unless it is None. If either fails, both old files stay as they were."""
-    named = {
-        f"{kind}:{name}": each
-        for kind, given in (("arg", arg_params), ("aux", aux_params))
-        for name, each in (given or {}).items()
-    }
+    named = _tagged(arg_params, aux_params)
     if symbol is None:
         _nd.save(_params_file(prefix, epoch), named)
-        return
-    with _files.replacing(_symbol_file(prefix)) as file:
-        file.write(symbol.tojson(remove_amp_cast).encode())
-        file.flush()
-        _nd.save(_params_file(prefix, epoch), named)
+    else:
+        with _files.replacing(_symbol_file(prefix)) as file:
+            file.write(symbol.tojson(remove_amp_cast).encode())
+            file.flush()
+            _nd.save(_params_file(prefix, epoch), named)
+    _logging.info('Saved checkpoint to "%s"', _params_file(prefix, epoch))
 
 
 def load_params(prefix: _files.Path, epoch: int) -> tuple[_Parameters, _Parameters]:
     """The arguments and the auxiliary states of a checkpoint."""
-    path = _params_file(prefix, epoch)
+    return _read_tagged(_params_file(prefix, epoch))
+
+
+def _read_tagged(path: _files.Path) -> tuple[_Parameters, _Parameters]:
     loaded, found = _nd.load(path) or {}, dict[str, _Parameters](arg={}, aux={})
     for key, array in loaded.items() if isinstance(loaded, dict) else [("(no name)", loaded[0])]:
         kind, colon, name = key.partition(":")

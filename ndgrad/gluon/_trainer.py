@@ -12,9 +12,10 @@ from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
+from ndgrad.kvstore import KVStoreBase
+from ndgrad.kvstore._local import as_store, check_no_compression, is_local
 from ndgrad.optimizer import Optimizer, Updater, create
 
-_STORES = None, "device", "local"
 _NUMBER = re.compile(r"([0-9]+)")
 
 
@@ -57,19 +58,19 @@ def _check_reduced(param: Parameter, arrays: list[Any]) -> None:
 class Trainer:
     """Steps `params` with `optimizer`, which is an Optimizer, or a name that takes `optimizer_params`.
 
-    The gradients of a parameter on several contexts are summed, for each `kvstore` of 'device', 'local' and None.
+    The gradients of a parameter on several contexts are summed, whichever local store `kvstore` is or names.
     With `update_on_kvstore=False`, `step` also leaves that sum in every gradient buffer.
     """
 
     def __init__(
         self, params: Any, optimizer: str | Optimizer, optimizer_params: Mapping[str, Any] | None = None,
-        kvstore: str | None = "device", compression_params: Any = None, update_on_kvstore: bool | None = None,
+        kvstore: str | KVStoreBase | None = "device", compression_params: Any = None,
+        update_on_kvstore: bool | None = None,
     ) -> None:  # fmt: skip
         self._params = _listed(params)
-        if kvstore not in _STORES:
-            raise InvalidValue(f"kvstore {kvstore!r} is not supported: training is in one process, with {_STORES}")
-        if compression_params and dict(compression_params) != dict(type="none"):
-            raise InvalidValue(f"gradient compression is not supported, got compression_params={compression_params}")
+        if not is_local(store := as_store(kvstore)):
+            raise InvalidValue(f"the Trainer sums gradients itself, so it cannot use a {type(store).__name__}")
+        check_no_compression(compression_params)
         if not isinstance(optimizer, Optimizer):
             optimizer = create(optimizer, **optimizer_params or {})
         elif optimizer_params:

@@ -1,0 +1,179 @@
+"""The store for the contexts of one process."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from ndgrad import autograd
+from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._formats import files
+from ndgrad.kvstore._base import KVStoreBase
+from ndgrad.optimizer import Optimizer, Updater
+
+Key = int | str
+Step = Callable[[Any, NDArray, NDArray], Any]
+_NAMES = "local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"
+
+
+def _grouped(keys: Any, values: Any) -> dict[Key, list[NDArray]]:
+    """The arrays of each key. A key may come twice."""
+    if not isinstance(keys, list | tuple | range):
+        keys, values = [keys], [values]
+    if not isinstance(values, list | tuple) or len(keys) != len(values):
+        raise Mismatch(f"{len(keys)} keys need a list with an array, or a list of arrays, for each")
+    grouped: dict[Key, list[NDArray]] = {}
+    for key, value in zip(keys, values, strict=True):
+        if not isinstance(key, str | numbers.Integral):
+            raise InvalidType(f"a key must be an int or a string, got {key!r}")
+        arrays = value if isinstance(value, list | tuple) else [value]
+        if not arrays or not all(isinstance(each, NDArray) for each in arrays):
+            raise InvalidType(f"key {key!r} needs an NDArray or a list of them, got {type(value).__name__}")
+        grouped.setdefault(key if isinstance(key, str) else int(key), []).extend(arrays)
+    return grouped
+
+
+class KVStore(KVStoreBase):
+    """Holds an array for each key. `key` may be a list, and so may the arrays of a key, one from each context.
+
+    Each call is done when it returns, so `priority` changes nothing.
+    """
+
+    __module__ = "ndgrad.kvstore"
+
+    def __init__(self, name: str = "local") -> None:
+        self._name, self._values = name, dict[Key, NDArray]()
+        self._updater: Step | None = None
+        self._optimizing: Updater | None = None
+
+    @property
+    def type(self) -> str:
+        return self._name
+
+    @property
+    def rank(self) -> int:
+        return 0
+
+    @property
+    def num_workers(self) -> int:
+        return 1
+
+    @staticmethod
+    def is_capable(capability: str) -> bool:
+        if capability.lower() != KVStoreBase.OPTIMIZER:
+            raise InvalidValue(f"the only capability is {KVStoreBase.OPTIMIZER!r}, got {capability!r}")
+        return True
+
+    # Values.
+
+    def _checked(self, keys: Any, values: Any) -> dict[Key, list[NDArray]]:
+        grouped = _grouped(keys, values)
+        for key, arrays in grouped.items():
+            if key not in self._values:
+                raise InvalidValue(f"key {key!r} is not in the store; call init first")
+            for each in arrays:
+                if each.shape != self._values[key].shape:
+                    raise InvalidValue(f"key {key!r} has shape {self._values[key].shape}, but was given {each.shape}")
+        return grouped
+
+    def init(self, key: Any, value: Any) -> None:
+        """Store a copy of `value` under a new key."""
+        grouped = _grouped(key, value)
+        for name, arrays in grouped.items():
+            if name in self._values or len(arrays) > 1:
+                raise InvalidValue(f"key {name!r} can be initialized only once, with one array")
+        with autograd.pause():
+            self._values |= {name: as_legacy(array).copy() for name, (array,) in grouped.items()}
+
+    def _reduce(self, key: Key, arrays: list[NDArray]) -> NDArray:
+        """The sum of what was pushed, on the stored array's context and in its dtype."""
+        stored = self._values[key]
+        wide = "float32" if len(arrays) > 1 and stored._type.__name__ == "float16" else stored._type
+        first, *others = (as_legacy(each).as_in_context(stored.context).astype(wide, copy=False) for each in arrays)
+        return sum(others, first).astype(stored._type)
+
+    def push(self, key: Any, value: Any, priority: int = 0) -> None:
+        """Sum a key's arrays. The sum replaces the stored value, or goes to the optimizer if there is one."""
+        with autograd.pause():
+            for name, arrays in self._checked(key, value).items():
+                total = self._reduce(name, arrays)
+                if self._updater is None:
+                    total.copyto(self._values[name])
+                else:
+                    self._updater(name, total, self._values[name])
+
+    def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
+        """Copy the stored value into each array of `out`."""
+        with autograd.pause():
+            for name, arrays in self._checked(key, out).items():
+                for each in arrays:
+                    if each is not self._values[name]:
+                        self._values[name].copyto(as_legacy(each))
+
+    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
+        """`push`, and then `pull` into `out`, or else into `value`."""
+        out = value if out is None else out
+        self._checked(key, out)
+        self.push(key, value, priority)
+        self.pull(key, out, priority)
+
+    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
+        """`init`, and then `pull`."""
+        self.init(key, value)
+        self.pull(key, out, priority)
+
+    def _barrier(self) -> None:
+        """Wait for the other workers, of which there are none."""
+
+    # The optimizer.
+
+    def set_optimizer(self, optimizer: Optimizer) -> None:
+        self._updater = self._optimizing = Updater(optimizer)
+
+    def _set_updater(self, updater: Step) -> None:
+        """`updater(key, pushed, stored)` changes `stored` in place."""
+        self._updater, self._optimizing = updater, updater if isinstance(updater, Updater) else None
+
+    def _adopt(self, weights: dict[Key, NDArray], step: Step, owner: Updater) -> None:
+        """Store a module's own arrays, so that there is no second copy to make or to go stale."""
+        self._values |= weights
+        self._updater, self._optimizing = step, owner
+
+    def _states(self) -> Updater:
+        if self._optimizing is None:
+            raise Mismatch("the store has no optimizer; call set_optimizer first")
+        return self._optimizing
+
+    def save_optimizer_states(self, fname: files.Path, dump_optimizer: bool = False) -> None:
+        with files.replacing(fname) as file:
+            self._states()._write(file, dump_optimizer)
+
+    def load_optimizer_states(self, fname: files.Path) -> None:
+        with files.reading(fname) as file:
+            self._states()._read(file)
+
+
+def create(name: str = "local") -> Any:
+    """A new store. 'local', 'device' and their spellings give the same; a registered class goes by its name."""
+    if not isinstance(name, str):
+        raise InvalidType(f"a store's name must be a string, got {name!r}")
+    if (kind := name.lower()) in KVStoreBase.kv_registry:
+        return KVStoreBase.kv_registry[kind]()
+    if kind not in _NAMES:
+        known = ", ".join([*_NAMES, *KVStoreBase.kv_registry])
+        raise InvalidValue(f"kvstore {name!r} is not supported: training is in one process, with one of {known}")
+    return KVStore(kind)
+
+
+def as_store(given: Any) -> KVStoreBase:
+    """From a `kvstore` argument."""
+    return given if isinstance(given, KVStoreBase) else create("local" if given is None else given)
+
+
+def is_local(store: KVStoreBase) -> bool:
+    return type(store) is KVStore
+
+
+def check_no_compression(params: Any) -> None:
+    if params and dict(params) != dict(type="none"):
+        raise InvalidValue(f"gradient compression is not supported, got compression_params={params}")

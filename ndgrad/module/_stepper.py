@@ -1,0 +1,83 @@
+"""A module's optimizer. A parameter steps once, on its first context, by the sum that the store makes."""
+
+import warnings
+from typing import Any
+
+from ndgrad import autograd
+from ndgrad._core.array import NDArray
+from ndgrad._errors import InvalidType, Mismatch
+from ndgrad._formats import files
+from ndgrad.kvstore import KVStore, KVStoreBase
+from ndgrad.kvstore._local import as_store, is_local
+from ndgrad.module._group import ExecutorGroup
+from ndgrad.optimizer import Optimizer, Updater, create
+
+
+class Stepper:
+    def __init__(self, group: ExecutorGroup, kvstore: Any, optimizer: Any, optimizer_params: Any) -> None:
+        store = as_store(kvstore)
+        is_needed = store is kvstore or len(group.contexts) > 1 or not is_local(store)
+        self.store: KVStoreBase | None = store if is_needed else None
+        names = dict(enumerate(group.param_names))
+        scale = 1 / (group.batch_size * (store.num_workers if isinstance(store, KVStore) else 1))
+        if isinstance(optimizer, str):
+            options = dict(rescale_grad=scale, sym=group.symbol, param_idx2name=names) | dict(optimizer_params or ())
+            optimizer = create(optimizer, **options)
+        elif not isinstance(optimizer, Optimizer):
+            raise InvalidType(f"optimizer must be an Optimizer or the name of one, got {optimizer!r}")
+        else:
+            optimizer.idx2name = optimizer.idx2name or names
+            if optimizer.rescale_grad != scale:
+                message = f"the optimizer's rescale_grad is {optimizer.rescale_grad}, and not 1 / batch size = {scale}"
+                warnings.warn(message, stacklevel=3)
+        self.optimizer, self.updater = optimizer, Updater(optimizer)
+        self._indices = {name: at for at, name in names.items()}
+        self._shapes = [list(arrays[0].shape) for arrays in group.param_arrays]
+        if self.store is not None:
+            for name, arrays in zip(group.param_names, group.param_arrays, strict=True):
+                if isinstance(store, KVStore):
+                    store._values.pop(name, None)  # from an earlier optimizer
+                store.broadcast(name, arrays[0], out=arrays)
+            self._offer(group)
+
+    def _offer(self, group: ExecutorGroup) -> None:
+        if isinstance(self.store, KVStore):
+            weights = {name: arrays[0] for name, arrays in zip(group.param_names, group.param_arrays, strict=True)}
+            self.store._adopt(dict(weights.items()), self._step_one, self.updater)
+
+    def _step_one(self, name: str, grad: NDArray, weight: NDArray) -> None:
+        self.updater(self._indices[name], grad, weight)
+
+    def check_knows(self, group: ExecutorGroup) -> None:
+        if unknown := sorted(set(group.param_names) - self._indices.keys()):
+            raise Mismatch(f"the optimizer was made for a module without {unknown[0]!r}")
+        if self.store is None and len(group.contexts) > 1:
+            raise Mismatch("an optimizer that was made for one context cannot serve several")
+
+    def step(self, group: ExecutorGroup) -> None:
+        self._offer(group)  # modules may share a store, and a module may have been bound again
+        with autograd.pause():
+            for name, weights, grads in zip(group.param_names, group.param_arrays, group.grad_arrays, strict=True):
+                if grads[0] is None:
+                    continue
+                if self.store is None:
+                    self.updater(self._indices[name], grads[0], weights[0])
+                elif isinstance(self.store, KVStore):
+                    self.store.pushpull(name, grads, out=weights)
+                else:  # a user's store only sums
+                    self.store.pushpull(name, grads, out=grads)
+                    self._step_one(name, grads[0], weights[0])
+                    for each in weights[1:]:
+                        weights[0].copyto(each)
+
+    def save(self, fname: files.Path) -> None:
+        with files.replacing(fname) as file:
+            self.updater._write(file, False, dict(shapes=self._shapes))
+
+    def load(self, fname: files.Path) -> None:
+        def check(described: Any) -> None:
+            if described not in (None, dict(shapes=self._shapes)):
+                raise ValueError("these are not the states of a module with parameters of the same shapes")
+
+        with files.reading(fname) as file:
+            self.updater._read(file, check)
