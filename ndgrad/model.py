@@ -71,7 +71,7 @@ def _read_tagged(path: _files.Path) -> tuple[_Parameters, _Parameters]:
         kind, colon, name = key.partition(":")
         if not colon or kind not in found:
             raise _InvalidValue(
-                f"{path}: a checkpoint's names start with 'arg:' or 'aux:', unlike {key!r}; use nd.load"
+                f"{_files.name_of(path)}: a checkpoint's names start with 'arg:' or 'aux:', unlike {key!r}; use nd.load"
             )
         found[kind][name] = array
     return found["arg"], found["aux"]

@@ -48,7 +48,7 @@ def _next_of(source: Any) -> Any:
 class ResizeIter(_Relay):
     """Epochs of `size` batches. `data_iter` starts again when it runs out, and with `reset_internal` at `reset`."""
 
-    def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
+    def __init__(self, data_iter: Any, size: float, reset_internal: bool = True) -> None:
         super().__init__(getattr(data_iter, "batch_size", 0))
         self.size = whole("size", int(size) if isinstance(size, float) and size.is_integer() else size)
         self.data_iter, self.reset_internal, self.cur = data_iter, reset_internal, 0
@@ -166,7 +166,7 @@ class PrefetchingIter(_Relay):
         batches = [each.batch for each in self._fetches]
         if all(each is None for each in batches):
             return False
-        if any(each is None or (each.pad or 0) != (batches[0].pad or 0) for each in batches):
+        if any(each is None for each in batches) or len({getattr(each, "pad", None) or 0 for each in batches}) > 1:
             raise Mismatch("the iterators of a PrefetchingIter must have equally many samples")
         self.current_batch = batch = copy.copy(batches[0])
         batch.data, batch.label = _joined([x.data for x in batches]), _joined([x.label for x in batches])

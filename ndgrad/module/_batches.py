@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
+
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidValue, Mismatch
@@ -23,6 +25,18 @@ def batch_size_of(descs: Sequence[DataDesc]) -> int:
 
 def with_shape(desc: DataDesc, shape: Shape) -> DataDesc:
     return DataDesc(desc.name, tuple(shape), desc.dtype, desc.layout)
+
+
+def shape_of(array: Any) -> Any:
+    return array.shape if hasattr(array, "shape") else numpy.shape(array)
+
+
+def fitted(descs: list[DataDesc], stated: Any, arrays: Sequence[Any]) -> list[DataDesc]:
+    """`descs` with the shapes of `arrays`, in the order that the batch has `stated`, if it uses the same names."""
+    if stated and sorted(order := [each[0] for each in stated]) == sorted(each.name for each in descs):
+        descs = sorted(descs, key=lambda each: order.index(each.name))
+    shapes = zip(descs, map(shape_of, arrays), strict=False)
+    return [each if each.shape == shape else with_shape(each, shape) for each, shape in shapes] + descs[len(arrays) :]
 
 
 def with_length(shape: Shape, axis: int, length: int) -> Shape:

@@ -109,7 +109,7 @@ class BucketingModule(BaseModule):
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         self._require(INITIALIZED)
         key = self._default_bucket_key if data_batch.bucket_key is None else data_batch.bucket_key
-        self.switch_bucket(key, data_batch.provide_data, data_batch.provide_label)
+        self.switch_bucket(key, data_batch.provide_data, getattr(data_batch, "provide_label", None))
         self._last_run._exec_group.release()  # or every bucket would keep its activations
         self._last_run = self._curr_module
         self._curr_module.forward(data_batch, is_train=is_train)
@@ -130,6 +130,13 @@ class BucketingModule(BaseModule):
             return
         self._require(BOUND)
         self._default.init_params(initializer, arg_params, aux_params, allow_missing, force_init, allow_extra)
+        self.params_initialized = self._curr_module.params_initialized = True
+
+    def set_params(
+        self, arg_params: Any, aux_params: Any, allow_missing: bool = False, force_init: bool = True,
+        allow_extra: bool = False,
+    ) -> None:  # fmt: skip
+        self._default.set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
         self.params_initialized = self._curr_module.params_initialized = True
 
     def get_params(self) -> tuple[Params, Params]:
@@ -233,7 +240,9 @@ class BucketingModule(BaseModule):
 
         def preferring_given(key: Any) -> Any:
             symbol, *names = sym_gen(key)
-            return (sym_dict or {}).get(key, symbol), *names
+            given = (sym_dict or {}).get(key, symbol)
+            # MXNet saves unnamed layers under other numbers than their parameters have.
+            return given if {*given.list_arguments()} <= {*arg_params, *symbol.list_arguments()} else symbol, *names
 
         made = BucketingModule(preferring_given, default_bucket_key, **kwargs)
         copies = ({name: each.copy() for name, each in (given or {}).items()} for given in (arg_params, aux_params))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ndgrad import autograd
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidValue, Mismatch, MXNetError
+from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._executor import Executor
 from ndgrad._graph import queries
 from ndgrad.context import Context
@@ -52,16 +52,12 @@ class ExecutorGroup:
 
     # Shapes.
 
-    def reshape(
-        self, data: list[DataDesc], labels: list[DataDesc], counts: list[int] | None = None, guessed: bool = False
-    ) -> None:
-        """`counts` are the samples of each context. Inference overrules the shapes of labels that are `guessed`."""
+    def reshape(self, data: list[DataDesc], labels: list[DataDesc], counts: list[int] | None = None) -> None:
+        """`counts` are the samples of each context. After an error, nothing has changed."""
         fed = data + [each for each in labels if each.name in self.arg_names]
-        counts = counts or shares(data if guessed else fed, self.workload)
+        counts = counts or shares(fed, self.workload)
         key = frozenset((each.name, tuple(each.shape), each.dtype) for each in fed), tuple(counts)
-        execs = self._by_shapes.pop(key, None) or [
-            self._bind(at, count, fed, len(data) if guessed else None) for at, count in enumerate(counts)
-        ]
+        execs = self._by_shapes.pop(key, None) or [self._bind(at, count, fed) for at, count in enumerate(counts)]
         self._by_shapes[key] = execs
         if len(self._by_shapes) > MOST_SHAPES:
             del self._by_shapes[next(iter(self._by_shapes))]
@@ -70,21 +66,13 @@ class ExecutorGroup:
         if execs is not self.execs:
             self._switch(execs)
 
-    def _bind(self, at: int, count: int, fed: list[DataDesc], sure: int | None) -> Executor:
-        def bound(stated: list[DataDesc]) -> Executor:
-            cut = len(self.contexts) > 1
-            shapes = {x.name: with_length(x.shape, batch_axis(x) if cut else -1, count) for x in stated}
-            return self.symbol.simple_bind(
-                self.contexts[at], self.grad_req, {each.name: each.dtype for each in fed}, None, self.group2ctxs[at],
-                self.param_names, self._lent[at], dict(self._states[at]), **shapes,
-            )  # fmt: skip
-
-        try:
-            made = bound(fed[:sure])
-        except MXNetError:
-            if fed[:sure] == fed:
-                raise
-            made = bound(fed)
+    def _bind(self, at: int, count: int, fed: list[DataDesc]) -> Executor:
+        is_cut = len(self.contexts) > 1
+        made = self.symbol.simple_bind(
+            self.contexts[at], self.grad_req, {each.name: each.dtype for each in fed}, None, self.group2ctxs[at],
+            self.param_names, self._lent[at], dict(self._states[at]),
+            **{each.name: with_length(each.shape, batch_axis(each) if is_cut else -1, count) for each in fed},
+        )  # fmt: skip
         for name in self.state_names:
             if name not in self._states[at] or self._states[at][name].size < made.arg_dict[name].size:
                 self._states[at][name] = made.arg_dict[name]

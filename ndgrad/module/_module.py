@@ -5,16 +5,15 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy
-
 from ndgrad import model
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._formats import files
 from ndgrad._graph import queries
 from ndgrad._graph.binding import listed_requests
 from ndgrad.context import Context, cpu
 from ndgrad.io import DataDesc
 from ndgrad.kvstore._local import check_no_compression
+from ndgrad.module._arguments import checked_names, groups_by_context, loss_labels
 from ndgrad.module._base import (
     BACKWARD_MAY_FOLLOW,
     BOUND,
@@ -27,45 +26,11 @@ from ndgrad.module._base import (
     _as_list,
     described,
 )
-from ndgrad.module._batches import as_array, batch_axis, batch_size_of, join, with_length, with_shape
+from ndgrad.module._batches import as_array, batch_axis, batch_size_of, fitted, join, shape_of, with_length, with_shape
 from ndgrad.module._group import ExecutorGroup
 from ndgrad.module._stepper import Stepper
 from ndgrad.module._weights import Weights
 from ndgrad.symbol import Symbol
-
-
-def _names(role: str, given: Any, arguments: list[str]) -> list[str]:
-    names = [given] if isinstance(given, str) else list(given or ())
-    if unknown := [name for name in names if name not in arguments]:
-        inputs = [name for name in arguments if not name.endswith(("_weight", "_bias", "_gamma", "_beta"))]
-        message = f"{role} has {unknown[0]!r}, which is not an argument of the symbol; it has {queries.some(inputs)}"
-        if role != "label_names":
-            raise InvalidValue(message)
-        warnings.warn(message, stacklevel=3)
-    return names
-
-
-def _groups_by_context(given: Any, count: int) -> list[Any]:
-    def spread(items: list[Any]) -> list[Any]:
-        if len(items) not in (1, count):
-            raise Mismatch(f"group2ctxs has a list of {len(items)} for {count} contexts")
-        return items * (count // len(items))
-
-    if isinstance(given, Mapping):
-        return [{name: spread(_as_list(places))[at] for name, places in given.items()} for at in range(count)]
-    return spread(list(given or [None]))
-
-
-def _shape(array: Any) -> Any:
-    return array.shape if hasattr(array, "shape") else numpy.shape(array)
-
-
-def _fitted(descs: list[DataDesc], stated: Any, arrays: Sequence[Any]) -> list[DataDesc]:
-    """`descs` with the shapes of `arrays`, in the order that the batch has `stated`, if it uses the same names."""
-    if stated and sorted(order := [each[0] for each in stated]) == sorted(each.name for each in descs):
-        descs = sorted(descs, key=lambda each: order.index(each.name))
-    shapes = zip(descs, map(_shape, arrays), strict=False)
-    return [each if each.shape == shape else with_shape(each, shape) for each, shape in shapes] + descs[len(arrays) :]
 
 
 def _states_file(prefix: files.Path, epoch: int) -> str:
@@ -108,16 +73,17 @@ class Module(BaseModule):
         self._work_load_list = [1] * len(self._context) if work_load_list is None else list(work_load_list)
         if len(self._work_load_list) != len(self._context) or min(self._work_load_list) <= 0:
             raise Mismatch(f"work_load_list needs a positive number for each context, got {work_load_list}")
-        self._group2ctxs = _groups_by_context(group2ctxs, len(self._context))
+        self._group2ctxs = groups_by_context(group2ctxs, len(self._context))
         arguments = symbol.list_arguments()
-        self._data_names = _names("data_names", data_names, arguments)
-        self._label_names = _names("label_names", label_names, arguments)
-        self._state_names = _names("state_names", state_names, arguments)
-        self._fixed_param_names = _names("fixed_param_names", fixed_param_names, arguments)
+        self._data_names = checked_names("data_names", data_names, arguments)
+        self._label_names = checked_names("label_names", label_names, arguments)
+        self._state_names = checked_names("state_names", state_names, arguments)
+        self._fixed_param_names = checked_names("fixed_param_names", fixed_param_names, arguments)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in arguments if name not in inputs]
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
         self._weights = Weights()
+        self._stated_labels: list[DataDesc] = []
         self._exec_group: Any = None
         self._stepper: Any = None
         self._preload_opt_states: str | None = None
@@ -161,8 +127,6 @@ class Module(BaseModule):
             raise InvalidValue(f"the data are named {names}, but the module's data_names are {self._data_names}")
         if labels and sorted(names := [each.name for each in labels]) != sorted(self._label_names):
             message = f"the labels are named {names}, but the module's label_names are {self._label_names}"
-            if set(self._label_names).intersection(self._symbol.list_arguments()) - set(names):
-                message += ", so some will not be filled"
             warnings.warn(message, stacklevel=3)
         return data, labels
 
@@ -186,7 +150,8 @@ class Module(BaseModule):
                 raise Mismatch(f"shared_module must be a Module, got {type(shared_module).__name__}")
             shared_module._require(BOUND)
         # Programs that only predict pass label_names=None, though the loss layer still has its label.
-        params = [name for name in self._param_names if for_training or not name.endswith("label")]
+        idle = set() if for_training else loss_labels(self._symbol)
+        params = [name for name in self._param_names if name not in idle]
         group = ExecutorGroup(
             self._symbol, self._context, self._work_load_list, self._group2ctxs, params, self._state_names,
             self._requests(grad_req, params, inputs_need_grad) if for_training else {},
@@ -199,9 +164,11 @@ class Module(BaseModule):
             weights = Weights(*map(dict, self._weights.read()))
             weights.attach(group)
             if self.params_initialized:
-                weights.write(weights.args, weights.aux, allow_missing=False)
+                arrays = zip(params, group.param_arrays, strict=True)
+                unfed = {name: x[0] for name, x in arrays if name.endswith("label") and not for_training}
+                weights.write(unfed | weights.args, weights.aux, allow_missing=False)
             self._weights = weights
-        self._exec_group, self.binded = group, True
+        self._exec_group, self._stated_labels, self.binded = group, group.label_shapes, True
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         if shared_module is not None and shared_module.optimizer_initialized and for_training:
             self.borrow_optimizer(shared_module)
@@ -210,6 +177,7 @@ class Module(BaseModule):
         """Take inputs of other shapes, with the same parameters."""
         self._require(BOUND)
         self._exec_group.reshape(*self._described(data_shapes, label_shapes))
+        self._stated_labels = self._exec_group.label_shapes or self._stated_labels
 
     def install_monitor(self, mon: Any) -> None:
         self._require(BOUND)
@@ -225,13 +193,20 @@ class Module(BaseModule):
             warnings.warn("the parameters are initialized already, and force_init is False", stacklevel=2)
             return
         self._require(BOUND)
-        if initializer is None and allow_missing and not allow_extra:  # a misspelt name would go unnoticed
-            known = {*self._exec_group.arg_names, *self._aux_names}
-            if extra := sorted({*(arg_params or ()), *(aux_params or ())} - known):
-                raise InvalidValue(f"no parameter is named {queries.some(extra)}; pass allow_extra=True to go on")
         attributes = None if initializer is None else self._symbol.attr_dict()
         self._weights.write(arg_params, aux_params, allow_missing, initializer, attributes)
         self.params_initialized = True
+
+    def set_params(
+        self, arg_params: Any, aux_params: Any, allow_missing: bool = False, force_init: bool = True,
+        allow_extra: bool = False,
+    ) -> None:  # fmt: skip
+        self._require(BOUND)
+        if allow_missing and not allow_extra:  # a misspelt name would go unnoticed
+            known = {*self._exec_group.arg_names, *self._aux_names}
+            if extra := sorted({*(arg_params or ()), *(aux_params or ())} - known):
+                raise InvalidValue(f"no parameter is named {queries.some(extra)}; pass allow_extra=True to go on")
+        super().set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
 
     def get_params(self) -> tuple[Params, Params]:
         if not self.params_initialized:
@@ -281,7 +256,7 @@ class Module(BaseModule):
     def _label_descs(self, labels: Sequence[Any]) -> list[DataDesc]:
         """Also for a module that was bound without labels."""
         names = self._label_names or [f"label{at}" for at in range(len(labels))]
-        return self._exec_group.label_shapes or [DataDesc(a, _shape(b)) for a, b in zip(names, labels, strict=False)]
+        return self._stated_labels or [DataDesc(a, shape_of(b)) for a, b in zip(names, labels, strict=False)]
 
     def _joined(self, batches: list[Any]) -> tuple[list[Any], list[Any], list[int]]:
         """The data, the labels and the sizes of a batch for each context."""
@@ -292,7 +267,16 @@ class Module(BaseModule):
             [join(list(map(as_array, parts)), batch_axis(desc)) for desc, *parts in zip(own, *lists, strict=False)]
             for own, lists in zip(descs, ([x.data for x in batches], [x.label or () for x in batches]), strict=True)
         )
-        return data, labels, [batch_size_of(_fitted(descs[0], None, each.data)) for each in batches]
+        return data, labels, [batch_size_of(fitted(descs[0], None, each.data)) for each in batches]
+
+    def _reshape_without_labels(self, data: list[DataDesc], counts: list[int] | None) -> None:
+        """A label that the graph has still needs a shape: the stated one for this batch size, or an inferred one."""
+        size = batch_size_of(data)
+        labels = [with_shape(each, with_length(each.shape, batch_axis(each), size)) for each in self._stated_labels]
+        try:
+            self._exec_group.reshape(data, labels, counts)
+        except MXNetError:
+            self._exec_group.reshape(data, [], counts)
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         self._require(INITIALIZED)
@@ -300,18 +284,17 @@ class Module(BaseModule):
         if isinstance(data_batch, list):
             data, labels, counts = self._joined(data_batch)
         else:
-            data, labels, counts = data_batch.data, getattr(data_batch, "label", None) or (), None
+            data, labels, counts = data_batch.data, getattr(data_batch, "label", None) or [], None
         if not isinstance(data, list | tuple) or len(data) < len(group.data_shapes):
             raise Mismatch(f"a batch's data must be a list with an array for each of {self._data_names}")
-        data_descs = _fitted(group.data_shapes, getattr(data_batch, "provide_data", None), data)
-        label_descs = self._label_descs(labels) if is_train and self.for_training else group.label_shapes
+        data_descs = fitted(group.data_shapes, getattr(data_batch, "provide_data", None), data)
         if labels:
-            label_descs = _fitted(label_descs, getattr(data_batch, "provide_label", None), labels)
-        elif data_descs != group.data_shapes:
-            size = batch_size_of(data_descs)
-            label_descs = [with_shape(x, with_length(x.shape, batch_axis(x), size)) for x in label_descs]
-        if counts or data_descs != group.data_shapes or label_descs != group.label_shapes:
-            group.reshape(data_descs, label_descs, counts, guessed=not labels)
+            descs = self._label_descs(labels) if is_train and self.for_training else self._stated_labels
+            label_descs = fitted(descs, getattr(data_batch, "provide_label", None), labels)
+            if counts or data_descs != group.data_shapes or label_descs != group.label_shapes:
+                group.reshape(data_descs, label_descs, counts)
+        elif counts or data_descs != group.data_shapes:
+            self._reshape_without_labels(data_descs, counts)
         self._weights.dirty |= bool(is_train and self._aux_names)
         group.forward(data, labels, is_train, BACKWARD_MAY_FOLLOW.get())
 

@@ -96,13 +96,10 @@ class SequentialModule(BaseModule):
         for each in self._modules:
             each.init_params(
                 initializer=initializer, arg_params=arg_params, aux_params=aux_params, allow_missing=allow_missing,
-                force_init=force_init, allow_extra=True,
+                force_init=force_init, allow_extra=allow_extra,
             )  # fmt: skip
-        known = {name for own in self._merged_params() for name in own}
+        self._merged_params()  # which refuses a name that comes twice
         self.params_initialized = True
-        extra = sorted({*(arg_params or ()), *(aux_params or ())} - known)
-        if extra and initializer is None and allow_missing and not allow_extra:
-            raise Mismatch(f"no parameter is named {queries.some(extra)}; pass allow_extra=True to go on")
 
     def _merged_params(self) -> tuple[Params, Params]:
         merged: tuple[Params, Params] = {}, {}

@@ -42,8 +42,8 @@ class Stepper:
 
     def _offer(self, group: ExecutorGroup) -> None:
         if isinstance(self.store, KVStore):
-            weights = {name: arrays[0] for name, arrays in zip(group.param_names, group.param_arrays, strict=True)}
-            self.store._adopt(dict(weights.items()), self._step_one, self.updater)
+            firsts = [arrays[0] for arrays in group.param_arrays]
+            self.store._adopt(dict(zip(group.param_names, firsts, strict=True)), self._step_one, self.updater)
 
     def _step_one(self, name: str, grad: NDArray, weight: NDArray) -> None:
         self.updater(self._indices[name], grad, weight)

@@ -20,7 +20,8 @@ from ndgrad.module._group import ExecutorGroup
 def _mean(arrays: list[NDArray]) -> NDArray:
     if len(arrays) == 1:
         return arrays[0]
-    return sum(each.as_in_context(cpu()).astype(numpy.float64) for each in arrays) / len(arrays)  # type: ignore[return-value]
+    first, *others = (each.as_in_context(cpu()).astype(numpy.float64) for each in arrays)
+    return sum(others, first) / len(arrays)
 
 
 class Weights:
@@ -51,12 +52,12 @@ class Weights:
     ) -> None:  # fmt: skip
         """Names that are not bound are passed over. After an error, nothing has changed."""
         initializer = create(initializer) if isinstance(initializer, str) else initializer
-        changes = []
+        changes = {}
         with autograd.pause():
             for given, copies, bound in zip((args, aux), (self.args, self.aux), self._bound, strict=True):
                 if given is not None and not allow_missing and (missing := sorted(bound.keys() - given.keys())):
                     raise Mismatch(f"there is no value for {queries.some(missing)}; give one, or allow_missing=True")
-                for name, arrays in sorted(bound.items()):
+                for name, arrays in sorted(bound.items()):  # MXNet's order, which seeded initializers show
                     if given is not None and name in given:
                         value = as_legacy(as_array(given[name], arrays[0].dtype))
                         if value.shape != arrays[0].shape:
@@ -70,11 +71,12 @@ class Weights:
                     else:
                         self.dirty |= name not in copies
                         continue
-                    changes.append((copies, name, value, arrays))
-            for copies, name, value, arrays in changes:
-                _keep(copies, name, value, arrays[0])
-                for each in arrays:
-                    value.copyto(each)
+                    changes[name] = value
+            for copies, bound in zip((self.args, self.aux), self._bound, strict=True):
+                for name in filter(changes.__contains__, bound):
+                    _keep(copies, name, changes[name], bound[name][0])
+                    for each in bound[name]:
+                        changes[name].copyto(each)
 
 
 def _keep(copies: Params, name: str, value: NDArray, like: NDArray) -> None:

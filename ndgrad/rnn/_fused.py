@@ -44,7 +44,7 @@ class FusedRNNCell(BaseRNNCell):
 
     def _pieces(self, width: int) -> dict[str, Shape]:
         """Each gate's arrays, in the order of the flat parameter, for inputs of `width`."""
-        ways, hidden, pieces = len(self._directions), self._num_hidden, {}
+        ways, hidden, pieces = len(self._directions), self._num_hidden, dict[str, Shape]()
         for sweep, piece in flat_order(self._num_layers * ways, None):
             layer, way = divmod(sweep, ways)
             shape = piece_shapes(self._mode, ways * hidden if layer else width, hidden, None)[piece]

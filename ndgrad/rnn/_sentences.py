@@ -70,11 +70,7 @@ class BucketSentenceIter(DataIter):
         self.data = [self._padded(members[at], lengths[at]) for at in sorted(members)]
         self.default_bucket_key = self.buckets[-1]
         self.provide_data, self.provide_label = self._described(self.default_bucket_key)
-        self.idx = [
-            (at, start)
-            for at, rows in enumerate(self.data)
-            for start in range(0, len(rows) - batch_size + 1, batch_size)
-        ]
+        self.idx = [(at, n * batch_size) for at, rows in enumerate(self.data) for n in range(len(rows) // batch_size)]
         self.reset()
 
     def _padded(self, sentences: list[Any], length: int) -> numpy.ndarray:

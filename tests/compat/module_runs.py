@@ -31,7 +31,7 @@ def batches(mx, size=10, **options):
 def seeded(mx):
     class Seeded(mx.init.Initializer):
         def _init_weight(self, name, array):
-            array[:] = np.random.RandomState(len(name)).uniform(-0.5, 0.5, array.shape)
+            array[:] = np.random.RandomState(array.size).uniform(-0.5, 0.5, array.shape)
 
     return Seeded()
 

@@ -53,7 +53,7 @@ def test_the_digits_example_learns():
     assert float(re.search(r"held-out digits: ([\d.]+)%", done.stdout)[1]) >= 97
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/symbols.md", "docs/gluon.md", "docs/numpy.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/symbols.md", "docs/gluon.md", "docs/numpy.md", "docs/module.md"])
 def test_the_first_example_prints_what_it_says(page):
     code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
     assert run_alone(code).splitlines() == re.findall(r"print\(.*# (.*)", code)

@@ -161,6 +161,20 @@ def test_labels_reach_a_module_that_was_bound_without_them():
     assert_same(weights(module), weights(expected))
 
 
+def test_labels_keep_their_shape_across_a_batch_without_them():
+    module = ready(sym.LinearRegressionOutput(sym.FullyConnected(sym.var("data"), num_hidden=1), name="softmax"))
+    predicted = module.predict(X[:4]).asnumpy()
+    module.forward_backward(batch(4))
+    np.testing.assert_allclose(module._exec_group.grad_arrays[1][0].asscalar(), predicted.sum() - 3, rtol=1e-5)
+
+
+def test_a_larger_image_needs_no_label_to_be_segmented():
+    module = mx.mod.Module(sym.SoftmaxOutput(sym.var("data"), multi_output=True, name="softmax"), context=places(1))
+    module.bind([("data", (1, 2, 3, 3))], [("softmax_label", (1, 3, 3))])
+    module.init_params()
+    np.testing.assert_allclose(module.predict(np.zeros((2, 2, 4, 4))).asnumpy(), np.full((2, 2, 4, 4), 0.5))
+
+
 def test_training_resumes_from_a_checkpoint_on_any_contexts(tmp_path):
     first = ready()
     step(first)
