@@ -5,6 +5,7 @@ import re
 
 from ndgrad._errors import MissingFile
 from ndgrad._formats import files
+from ndgrad.base import data_dir
 
 _LANGUAGES = """
 aa ab ace ady af ak als am an ang ar arc arz as ast av ay az azb ba bar bat_smg bcl be bg bh bi bjn bm bn bo bpy br bs
@@ -34,9 +35,11 @@ def find(kind: str, name: str, root: files.Path | None) -> str:
     import zlib
 
     from ndgrad.gluon import utils
-    from ndgrad.gluon.data.vision._standard import home, repository
+    from ndgrad.gluon.data.vision._standard import repository
 
-    folder = os.path.join(os.path.expanduser(home("embeddings") if root is None else files.name_of(root)), kind)
+    folder = os.path.join(
+        os.path.expanduser(os.path.join(data_dir(), "embeddings") if root is None else files.name_of(root)), kind
+    )
     if os.path.isfile(path := os.path.join(folder, name)):
         return path
     archive = re.sub(r"(?<=[67]B)\.\d+d$", "", os.path.splitext(name)[0]) + ".zip"  # some hold several lengths
