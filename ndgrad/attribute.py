@@ -27,4 +27,4 @@ class AttrScope(_Scope):
 
     def get(self, attr: _Mapping[str, str] | None) -> dict[str, str]:
         """The scope's attributes, overridden by `attr`."""
-        return self._attr | _checked(attr) if attr else dict(self._attr)
+        return self._attr | {key: str(value) for key, value in attr.items()} if attr else dict(self._attr)

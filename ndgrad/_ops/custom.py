@@ -69,7 +69,7 @@ class Custom:
         return list(zip(shapes, self.dtypes([each._type for each in arrays])[1], strict=True))
 
     def run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
-        """An instance may keep things for backward, so it serves no other call until the tape has let go of this one."""
+        """An instance may keep things for backward, so it serves no other call until the tape lets go of this one."""
         count, arrays = len(self.arguments), list(map(as_legacy, arrays))
         like, inputs = self.results(arrays), list(map(engine.frozen, arrays[:count]))
         shapes, dtypes = [each.shape for each in inputs], [each._type for each in inputs]

@@ -34,6 +34,12 @@ def _first_tensor(value: Any) -> Any:
     return value if isinstance(value, NDArray | sym.Symbol) else None
 
 
+def _stated_initializer(node: Node) -> str | None:
+    """GluonCV puts an object there, of which a graph holds only the address."""
+    text = node.notes.get("__init__", "<")
+    return None if text.startswith("<") else text
+
+
 def _finish(parameters: Iterable[Parameter]) -> None:
     for each in parameters:
         each._finish_deferred_init()
@@ -230,7 +236,7 @@ class SymbolBlock(HybridBlock):
                     grad_req="null" if node in states else "write",
                     shape=to_mxnet(stated_shape(node)) or None,
                     dtype=dtypes[graph.first_value[node]],
-                    init=node.notes.get("__init__"),
+                    init=_stated_initializer(node),
                     allow_deferred_init=True,
                 )
         common = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (names, not paths)

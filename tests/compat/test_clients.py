@@ -31,22 +31,23 @@ def run(python, program, *arguments):
 def test_a_forecaster_trains_predicts_and_reloads(name, hybrid, tmp_path):
     trained = run(OURS, "forecasts", "train", name, hybrid, tmp_path)
     assert trained["equal"] and trained["losses"][-1] < trained["losses"][0]
-    assert 2 < np.mean(trained["forecast"]) < 4
     reloaded = run(OURS, "forecasts", "reload", tmp_path)
     assert len(reloaded) == 1 + hybrid
-    for forecast in reloaded.values():
-        np.testing.assert_allclose(forecast, trained["forecast"], rtol=1e-4)
+    for kind, forecast in reloaded.items():
+        assert 2 < np.mean(forecast) < 4
+        np.testing.assert_allclose(forecast, trained["forecasts"][kind], rtol=1e-5)
 
 
 @needs_mxnet
 @pytest.mark.parametrize("name", FORECASTERS)
 def test_a_forecaster_that_mxnet_saved(name, tmp_path):
-    """All but MQCNN draw samples, and so agree only as closely as 400 of them allow."""
+    """All but MQCNN draw samples, 400 each, so their quantiles differ by about 0.07 of the outer two's distance."""
     trained = run(THEIRS, "forecasts", "train", name, True, tmp_path)
     reloaded = run(OURS, "forecasts", "reload", tmp_path)
     assert len(reloaded) == 1 + (name != "mqcnn")
-    for forecast in reloaded.values():
-        assert np.abs(np.subtract(forecast, trained["forecast"])).mean() < (1e-5 if name == "mqcnn" else 0.06)
+    for kind, forecast in reloaded.items():
+        want = np.array(trained["forecasts"][kind])
+        assert np.abs(forecast - want).mean() < (1e-5 if name == "mqcnn" else 0.15 * np.ptp(want, axis=1).mean())
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import pytest
 from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
+PAGES = "symbols", "gluon", "numpy", "control", "module"
 LAYERS = [
     "_choices _collector _errors _machine _missing _modes _nests _registry _scopes _types",
     "_core",
@@ -54,7 +55,7 @@ def test_the_digits_example_learns():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/symbols.md", "docs/gluon.md", "docs/numpy.md", "docs/control.md", "docs/module.md"]
+    "page", ["README.md", *[f"docs/{each}.md" for each in PAGES]]
 )
 def test_the_first_example_prints_what_it_says(page):
     code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
