@@ -96,7 +96,8 @@ ROWS = [
     *map(classified, ["isnan", "isinf", "isfinite"]),
     Op(named("allclose"), allclose,
        [
-           pair([1, 2], [1, 2]), pair([[1, 2]], [[1, 3]]), pair([1, 2], [1, 4], rtol=0.5), pair([1, 4], [1, 2], rtol=0.5),
+           pair([1, 2], [1, 2]), pair([[1, 2]], [[1, 3]]), pair([1, 2], [1, 4], rtol=0.5),
+           pair([1, 4], [1, 2], rtol=0.5),
            pair([1, 2], [1, 3], atol=1.5), pair([NAN], [NAN], dtypes=FLOATS), pair([], []),
            pair([NAN], [NAN], equal_nan=False, dtypes=FLOATS), pair([INF, -INF], [INF, -INF], dtypes=FLOATS),
            pair([1], [INF], dtypes=FLOATS, differs="MXNet finds all numbers close to infinity"),
@@ -125,7 +126,8 @@ ROWS = [
            Raises("a vector", normal(3, 2), [[0]], normal(1, 2)),
        ], NUMBERS),
     Op(named("index_array"), index_array,
-       [Case(normal(2, 3, 2), smooth=False), Case(normal(3), smooth=False), Case(normal(2, 3), axes=(-1, 0, 0), smooth=False)],
+       [Case(normal(2, 3, 2), smooth=False), Case(normal(3), smooth=False),
+        Case(normal(2, 3), axes=(-1, 0, 0), smooth=False)],
        [Raises("axis 2", normal(2, 3), axes=(2,))], NUMBERS, result_dtype="int64"),
     Op(named("count_sketch"), count_sketch,
        [
@@ -138,7 +140,8 @@ ROWS = [
            Raises("shape (1, 5)", normal(3, 5), *SKETCH, out_dim=3),
        ]),
     Op(named("gradientmultiplier"), lambda x, **_: x,
-       [Case([1, -2], scalar=-0.5, grad=[-0.5, -0.5]), Case([[3]], grad=[[1]]), Case([1], scalar=2, is_int=False, grad=[2])],
+       [Case([1, -2], scalar=-0.5, grad=[-0.5, -0.5]), Case([[3]], grad=[[1]]),
+        Case([1], scalar=2, is_int=False, grad=[2])],
        [Raises("floating-point", Fixed([1], "int32"), scalar=0.5)]),
     Op(named("round_ste"), lambda x: np.trunc(x + np.copysign(0.5, x)), [Case([-2.5, 0.5, 1.25], grad=[1, 1, 1])],
        dtypes=NUMBERS),
@@ -149,7 +152,7 @@ ROWS = [
     Op(named("ifft"), ifft, transforms(2), [Raises("pairs", normal(2, 3))]),
     Op(named("hawkesll"), hawkes,
        [
-           Case(*process(), differs="MXNet has no gradient for state, lags and max_time", only="gradient"),
+           Case(*process(), differs="MXNet differentiates only lda, alpha and beta", only="gradient"),
            Case(*process(marks=[[0, -1, 9, 9, 9]] * 3, lengths=[1, 1, 0]), differs="as above", only="gradient"),
        ],
        [
@@ -158,5 +161,6 @@ ROWS = [
            Raises("valid_length must have shape (3,)", *process(lengths=[1])),
        ]),
     Op("contrib.rand_zipfian", check=zipfian, result_dtype=["int64", "float64", "float64"], dtypes=("float32",),
-       cases=[Case(Fixed([0, 4]), num_sampled=2000, range_max=5), Case(Fixed([[0]], "int32"), num_sampled=3, range_max=1)]),
+       cases=[Case(Fixed([0, 4]), num_sampled=2000, range_max=5),
+              Case(Fixed([[0]], "int32"), num_sampled=3, range_max=1)]),
 ]  # fmt: skip

@@ -73,7 +73,8 @@ def simplex(*shape):
 ROWS = [
     row("uniform", law(lambda x, a, b: ((a <= x) & (x <= b)) / (b - a)), [(0, 1), (3, 4)],
         [Case([[1, 3]], [1], [3], grad=[[0, 0]])]),
-    row("normal", law(lambda x, m, s: np.exp(-((x - m) ** 2) / (2 * s * s)) / (s * np.sqrt(2 * np.pi))), [(0, 3), (1, 2)]),
+    row("normal", law(lambda x, m, s: np.exp(-((x - m) ** 2) / (2 * s * s)) / (s * np.sqrt(2 * np.pi))),
+        [(0, 3), (1, 2)]),
     row("gamma", from_zero(lambda x, a, b: b**a * x ** (a - 1) * np.exp(-b * x) / GAMMA(a)), [(0.5, 3), (0.5, 2)],
         [Case([0, 0, 0], [1, 2, 3], [2, 2, 2], grad=[-4, 4, 0], differs=OUTSIDE)]),
     row("exponential", from_zero(lambda x, lam: lam * np.exp(-lam * x)), [(0.5, 2)], [Case([0], [2], grad=[-4])]),

@@ -93,7 +93,7 @@ def _length(data: NDArray) -> int:
 
 @operator("_contrib_fft", "contrib.fft")
 def fft(data: NDArray, compute_size: int = 128) -> NDArray:
-    """The transform of real lines: twice as long, with real and imaginary parts in turn. `compute_size` has no effect."""
+    """The transform of real lines, as real and imaginary parts in turn. `compute_size` has no effect."""
     n = _length(data)
     real = reshape(widened(data), (data.size // n, n, 1))
     spectrum = _transform(concat(real, full(real.shape, 0, real.dtype, real.context), 2))

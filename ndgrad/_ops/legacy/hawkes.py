@@ -29,8 +29,8 @@ def hawkesll(
 ) -> list[NDArray]:  # fmt: skip
     """Each sequence's log-likelihood up to `max_time`, and its memory then.
 
-    Mark `k` has the intensity `lda[k] + alpha[k] * beta[k] * memory[k]`. The memory starts as `state`, decays at the rate
-    `beta[k]`, and rises by 1 at each event of that mark. The first `valid_length` events count, and come `lags` apart.
+    Mark `k` has the intensity `lda[k] + alpha[k] * beta[k] * memory[k]`. The memory starts as `state`, decays at the
+    rate `beta[k]`, and rises by 1 at each event of that mark. Events come `lags` apart, and `valid_length` count.
     """
     check_float(lda)
     if lda.ndim != 2 or lags.ndim != 2:

@@ -45,7 +45,7 @@ def sync_batch_norm(
     inputs = data, gamma, beta, moving_mean, moving_var
     result = batch_norm.__wrapped__(*inputs, eps, momentum, fix_gamma, use_global_stats)
     if not output_mean_var:
-        return result  # type: ignore[no-any-return]
+        return result
     if not own:
         return [result, *[layout.stop_gradient(layout.widened(each)) for each in (moving_mean, moving_var)]]
     mean, rest, variance = prim.moments(layout.widened(data), (0, *range(2, data.ndim)))

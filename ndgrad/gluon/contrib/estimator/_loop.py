@@ -41,8 +41,11 @@ def _in_order(given: Any, defaults: list[Any], always: tuple[Any, ...] = ()) -> 
 
 
 class Estimator:
-    """Trains `net` on `loss`. The defaults are SGD at 0.001, the first GPU if there is one, and as metrics the loss and,
-    for a softmax cross-entropy, the accuracy. `initializer` serves the parameters that have no values yet."""
+    """Trains `net` on `loss`. `initializer` serves the parameters that have no values yet.
+
+    The defaults are SGD at 0.001, the first GPU if there is one, and as metrics the loss and, for a softmax
+    cross-entropy, the accuracy.
+    """
 
     def __init__(
         self, net: Any, loss: Any, train_metrics: Any = None, val_metrics: Any = None, initializer: Any = None,
