@@ -104,23 +104,23 @@ def test_reset_arrays():
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_master_weights_follow_float32(name):
-    results = []
+    results, wd = [], 0 if name == "groupadagrad" else 0.01  # which refuses a decay
     for dtype in "float32", "float16":
         mx.random.seed(1)
-        updater = optimizer.get_updater(optimizer.create(name, multi_precision=True, wd=0.01))
-        weight = nd.array(normal(9).astype("float16"), dtype=dtype)
+        updater = optimizer.get_updater(optimizer.create(name, multi_precision=True, wd=wd))
+        weight = nd.array(normal(3, 3).astype("float16"), dtype=dtype)
         for step in range(5):
-            updater(0, nd.array(normal(9, key=step + 1).astype("float16"), dtype=dtype), weight)
+            updater(0, nd.array(normal(3, 3, key=step + 1).astype("float16"), dtype=dtype), weight)
         results.append(weight.asnumpy())
-    assert not np.array_equal(results[0], normal(9).astype("float16"))
+    assert not np.array_equal(results[0], normal(3, 3).astype("float16"))
     assert_allclose(results[1], results[0], 1e-3, 1e-5)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_zero_gradients_and_a_zero_rate_stay_finite(name):
     for rate in 0.1, 0:
-        weight = nd.ones(2)
-        optimizer.get_updater(optimizer.create(name, learning_rate=rate))(0, nd.array([0, 1]), weight)
+        weight = nd.ones((2, 1))
+        optimizer.get_updater(optimizer.create(name, learning_rate=rate))(0, nd.array([[0], [1]]), weight)
         assert np.isfinite(weight.asnumpy()).all()
 
 
