@@ -134,11 +134,12 @@ def train(trainer, steps):
 def test_resuming_is_exact(name, dtype, tmp_path):
     settings = dict(wd=0.1, multi_precision=True, lr_scheduler=lr_scheduler.FactorScheduler(2, 0.9, warmup_steps=2))
     settings |= dict(momentum=0.9) if name in ("sgd", "nag", "dcasgd", "lars", "lbsgd") else {}
-    settings |= dict(lbsgd=dict(batch_scale=2), lars=dict(eta=1)).get(name, {})
-    first = gluon.Trainer({each.name: each for each in parameters(["l9_w", "l10_w"], dtype=dtype)}, name, settings)
+    settings |= dict(lbsgd=dict(batch_scale=2), lars=dict(eta=1), groupadagrad=dict(wd=0)).get(name, {})
+    like = dict(dtype=dtype, shape=(1, 2))  # GroupAdaGrad takes only matrices
+    first = gluon.Trainer({each.name: each for each in parameters(["l9_w", "l10_w"], **like)}, name, settings)
     halfway = train(first, range(5))
     first.save_states(tmp_path / "states")
-    second = gluon.Trainer({each.name: each for each in parameters(["l11_w", "l12_w"], dtype=dtype)}, name)
+    second = gluon.Trainer({each.name: each for each in parameters(["l11_w", "l12_w"], **like)}, name)
     second.load_states(tmp_path / "states")
     for old, new in zip(first._params, second._params, strict=True):
         new.set_data(old.data())
