@@ -1,5 +1,7 @@
 """Greedy suppression of ranked boxes, for the operators that list the survivors."""
 
+from typing import Any
+
 import numpy
 
 from ndgrad._core.array import NDArray
@@ -16,7 +18,7 @@ def survivors(corners: NDArray, listed: NDArray, classes: NDArray | None, thresh
     `corners` is (batch, length, 4), best first, and the int64 mask `listed` says which take part. A box goes if it
     overlaps a better one of its class, which was itself kept, by more than `threshold`.
     """
-    real = corners.dtype
+    real: type[numpy.floating[Any]] = numpy.float64 if corners.dtype is numpy.float64 else numpy.float32
     # The primitive suppresses at its threshold too, and a subnormal one may be read as zero.
     above = float(numpy.nextafter(real(threshold), real(numpy.inf)) if threshold else numpy.finfo(real).tiny)
     corners, length = layout.stop_gradient(corners), listed.shape[1]

@@ -111,7 +111,7 @@ ROWS = [
     Op(
         names("box_encode"),
         encode,
-        [Case(SAMPLES, MATCHES, *ENCODED, **SLOPES, dtypes=WIDE[:1]), Case(Fixed(SAMPLES.values, "float64"), Fixed(MATCHES.values, "float64"), *ENCODED, dtypes=WIDE[1:])],
+        [Case(SAMPLES, MATCHES, *ENCODED, **SLOPES)],
         [
             Raises("out of range", Fixed(np.ones((2, 3))), MATCHES, *ENCODED),
             Raises("matches must have shape (2, 3)", SAMPLES, normal(2, 2), *ENCODED),

@@ -95,7 +95,7 @@ def proposals(batch):
             iou_loss=True,
             **SLOPES,
         ),
-        Case(*inputs(4), **few, rpn_pre_nms_top_n=-1, rpn_post_nms_top_n=70, differs="MXNet leaves ties in any order"),
+        Case(*inputs(4), **few, rpn_pre_nms_top_n=-1, rpn_post_nms_top_n=70, **SLOPES),
     ]
     errors = [
         Raises(f"cls_prob must have shape ({batch}, 24, 4, 5)", *inputs(4)),

@@ -84,6 +84,7 @@ ROIS = regions(
 ABSENT = regions([-2, 0.3, 0.2, 7.9, 5.7], [2, 0.3, 0.2, 7.9, 5.7], [0, 5.2, 5.1, 2.3, 2.2])
 TURNED = regions([0, 4.1, 3.2, 5.3, 2.9, 31], [1, 2.2, 5.1, 16.7, 11.3, -112], [1, 3.3, 2.2, 0.4, 0.7, 3])
 BINS = dict(pooled_size=(2, 3), spatial_scale=1)
+NO_GRADIENT = dict(differs="MXNet has none", only="gradient")
 UNCHECKED = dict(differs="MXNet reads outside the batch, or aborts")
 
 ROWS = [
@@ -96,7 +97,7 @@ ROWS = [
             Case(MAPS, ROIS, **BINS, aligned=True, **SLOPES),
             Case(normal(2, 12, 7, 9), ROIS, **BINS, position_sensitive=True, **SLOPES),
             Case(LARGE, ROIS, **BINS, sample_ratio=2, aligned=True, **SLOPES, id="gathered"),
-            Case(normal(40, 1, 3, 4), np.vstack([ROIS, ABSENT]), **BINS, **UNCHECKED, id="many-images"),
+            Case(normal(40, 1, 3, 4), np.vstack([ROIS, ABSENT]), **BINS, **SLOPES, id="many-images"),
             Case(MAPS, [[0, 0, 0, 6, 4], [1, -2, -2, 10, 8], [1, 0, 0, 9, 7]], **BINS, smooth=False, id="whole-pixels"),
             Case(MAPS, ABSENT, **BINS, aligned=True, **UNCHECKED),
             Case(LARGE[:, :1], ABSENT, **BINS, sample_ratio=1, **UNCHECKED),
@@ -114,8 +115,8 @@ ROWS = [
         names("RROIAlign"),
         rotated,
         [
-            Case(MAPS, TURNED, **BINS, differs="MXNet has no gradient", only="gradient"),
-            Case(LARGE, TURNED, pooled_size=(3, 2), spatial_scale=2, sampling_ratio=2, differs="MXNet has no gradient", only="gradient"),
+            Case(MAPS, TURNED, **BINS, **NO_GRADIENT),
+            Case(LARGE, TURNED, pooled_size=(3, 2), spatial_scale=0.75, sampling_ratio=2, **NO_GRADIENT),
         ],
         [Raises("(regions, 6)", MAPS, ROIS, **BINS), Raises("limited to 18", MAPS, [[0, 1, 1, 50, 2, 0]], **BINS)],
         WIDE,

@@ -10,6 +10,7 @@ describe("_contrib_box_encode _contrib_bipartite_matching", outputs=lambda p: 2)
 describe("_contrib_BilinearResize2D", uses=dict(like=lambda p: p.mode == "like"))
 describe("_contrib_DeformablePSROIPooling", uses=dict(trans=lambda p: not p.no_trans))
 describe("_contrib_box_nms BilinearSampler GridGenerator _contrib_DeformablePSROIPooling", hidden=2)
+describe("_contrib_box_encode", apart=("samples", "matches"), input_dtypes=lambda p, first: dict(matches=first))
 describe("SpatialTransformer Correlation", hidden=3)
 describe(
     "_contrib_DeformableConvolution _contrib_ModulatedDeformableConvolution",

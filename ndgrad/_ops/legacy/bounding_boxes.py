@@ -71,7 +71,7 @@ def bipartite_matching(data: NDArray, is_ascend: bool = False, *, threshold: flo
 def box_encode(
     samples: NDArray, matches: NDArray, anchors: NDArray, refs: NDArray, means: NDArray, stds: NDArray
 ) -> list[NDArray]:
-    """The offsets from each anchor to the box of `refs` that it `matches`, less `means` and over `stds`, and their mask.
+    """The offsets from each anchor to its match in `refs`, less `means` and over `stds`, and their mask.
 
     Boxes are corners. Both results are (batch, anchors, 4), and zero where `samples` is not above 0.5.
     """

@@ -69,8 +69,8 @@ def deformable_ps_roi_pooling(
 ) -> NDArray:
     """`PSROIPooling` by `sample_per_part` bilinear samples each way, in bins that `trans` moves.
 
-    `trans` is (regions, 2 * classes, part_size, part_size): an x and a y for each class's share of the outputs, in units
-    of `trans_std` times the region's size. Samples outside the image do not count.
+    `trans` is (regions, 2 * classes, part_size, part_size): an x and a y for each class's share of the outputs, in
+    units of `trans_std` times the region's size. Samples outside the image do not count.
     """
     x, image, corners = regions.unpacked(data, rois)
     (images, _, height, width), count, bins, parts = x.shape, rois.shape[0], pooled_size, part_size or pooled_size

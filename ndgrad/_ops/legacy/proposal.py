@@ -38,11 +38,11 @@ def proposal(
     output_score: bool = False,
     iou_loss: bool = False,
 ) -> NDArray | list[NDArray]:
-    """`rpn_post_nms_top_n` regions for each image, as rows of its number and a box, and with `output_score` their scores.
+    """`rpn_post_nms_top_n` regions for each image, as rows of its number and a box. `output_score` adds scores.
 
-    `cls_prob` has a background channel for each anchor, then the scores. `bbox_pred` has four offsets for each: those of
-    `box_decode`, or with `iou_loss` of the corners. A row of `im_info` is a height, a width and a scale. Boxes that are
-    too small, or anchored past the image, score -1. If too few survive suppression, they are repeated.
+    `cls_prob` has a background channel for each anchor, then the scores. `bbox_pred` has four offsets for each: those
+    of `box_decode`, or with `iou_loss` of the corners. A row of `im_info` is a height, a width and a scale. Boxes that
+    are too small, or anchored past the image, score -1. If too few survive suppression, they are repeated.
     """
     dtype = cls_prob.dtype
     cls_prob, bbox_pred, im_info = boxes.floats(cls_prob=cls_prob, bbox_pred=bbox_pred, im_info=im_info)

@@ -61,7 +61,7 @@ def roi_align(
 
     A row of `rois` is an image's number, then left, top, right and bottom, which are multiplied by `spatial_scale`.
     A bin has `sample_ratio` samples each way or, unless that is positive, its length rounded up. `aligned` moves the
-    regions by half a pixel, and lets them be smaller than one. With `position_sensitive`, each bin has its own channels.
+    regions by half a pixel, and lets them be smaller than one. `position_sensitive` gives each bin its own channels.
     """
     x, image, corners = regions.unpacked(data, rois)
     interpolation.check_size("pooled_size", pooled_size)

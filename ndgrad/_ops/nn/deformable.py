@@ -89,7 +89,8 @@ def deformable_convolution(
 ) -> NDArray:
     """A 2-d `Convolution` that reads each tap away from its place, between pixels.
 
-    `offset` is (batch, num_deformable_group * taps * 2, *the result's size), with y before x. `workspace` has no effect.
+    `offset` is (batch, num_deformable_group * taps * 2, *the result's size), with y before x.
+    `workspace` has no effect.
     """
     geometry, filters = _geometry(kernel, stride, dilate, pad, num_group), num_filter or len(weight)
     check_bias(bias, no_bias, filters)

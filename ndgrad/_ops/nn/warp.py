@@ -46,8 +46,8 @@ def bilinear_sampler(data: NDArray, grid: NDArray, cudnn_off: bool | None = None
 def grid_generator(data: NDArray, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)) -> NDArray:
     """A grid for `BilinearSampler`.
 
-    'affine' makes one of `target_shape` from (batch, 6) matrices. 'warp' moves each pixel by a (batch, 2, height, width)
-    flow, which also sets the size.
+    'affine' makes one of `target_shape` from (batch, 6) matrices. 'warp' moves each pixel by a flow of shape
+    (batch, 2, height, width), which also sets the size.
     """
     [x] = floats(data=data)
     if transform_type == "affine":

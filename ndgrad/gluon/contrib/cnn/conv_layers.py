@@ -47,12 +47,12 @@ class _Deformable(HybridBlock):
         predicted = self._fields * self._taps
         if min(groups, channels, predicted) < 1 or any(each % groups for each in (channels, in_channels, predicted)):
             raise Mismatch(
-                f"{who}: channels={channels}, in_channels={in_channels} and the {predicted} channels of offsets must be "
-                f"positive multiples of groups={groups}"
+                f"{who}: channels={channels}, in_channels={in_channels} and the {predicted} channels of offsets "
+                f"must be positive multiples of groups={groups}"
             )
         window["num_group"] = groups
         self._kwargs_offset = window | dict(num_filter=predicted, no_bias=not offset_use_bias)
-        self._kwargs_deformable_conv = window | dict(
+        self._kwargs_deformable_conv: dict[str, Any] = window | dict(
             num_filter=channels, no_bias=not use_bias, num_deformable_group=num_deformable_group
         )
         parts = [
