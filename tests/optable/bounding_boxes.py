@@ -19,7 +19,7 @@ def iou(lhs, rhs, format="corner"):
     return np.reshape([[overlap(a, b) for b in columns] for a in rows], lhs.shape[:-1] + rhs.shape[:-1])
 
 
-def matching(data, threshold, is_ascend=False, topk=-1):
+def matching(data, is_ascend=False, threshold=None, topk=-1):
     rows, columns = np.full(data.shape[:-1], -1), np.full(data.shape[:-2] + data.shape[-1:], -1)
     sign = 1 if is_ascend else -1
     for table in np.ndindex(data.shape[:-2]):
@@ -99,14 +99,14 @@ ROWS = [
         [
             Case(spaced(2, 7, 3), threshold=-5),
             Case(spaced(3, 6), threshold=-2.5, is_ascend=True),
-            Case(spaced(2, 1, 4, 4), threshold=1),
+            Case(spaced(2, 1, 4, 4), False, 1, -1),
             Case(spaced(5, 4), threshold=-5, topk=2, differs="MXNet makes one pair more than topk"),
             Case([[1, 1], [1, 1], [2, 0]], threshold=0, smooth=False, id="ties"),
             Case([[1, 0], [0, 0]], threshold=0, smooth=False, id="at-threshold"),
             Case([[np.nan, 1], [2, 3]], threshold=0, smooth=False, differs="NaN upsets MXNet's sort"),
             Case(np.zeros((3, 0)), threshold=0),
         ],
-        [Raises("rows, columns", normal(3), threshold=0)],
+        [Raises("rows, columns", normal(3), threshold=0), Raises("'threshold'", normal(3, 3))],
     ),
     Op(
         names("box_encode"),

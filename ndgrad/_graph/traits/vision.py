@@ -10,7 +10,14 @@ describe("_contrib_box_encode _contrib_bipartite_matching", outputs=lambda p: 2)
 describe("_contrib_BilinearResize2D", uses=dict(like=lambda p: p.mode == "like"))
 describe("_contrib_DeformablePSROIPooling", uses=dict(trans=lambda p: not p.no_trans))
 describe("_contrib_box_nms BilinearSampler GridGenerator _contrib_DeformablePSROIPooling", hidden=2)
-describe("_contrib_box_encode", apart=("samples", "matches"), input_dtypes=lambda p, first: dict(matches=first))
+describe(
+    "_contrib_box_encode",
+    apart=("samples", "matches"),
+    input_dtypes=lambda p, first: dict.fromkeys(("matches", "anchors", "refs", "means", "stds"), first),
+)
+describe("_contrib_bipartite_matching", required=("threshold",))
+describe("_contrib_DeformablePSROIPooling", required=("spatial_scale", "output_dim", "group_size", "pooled_size"))
+describe("SpatialTransformer", required=("transform_type", "sampler_type"))
 describe("SpatialTransformer Correlation", hidden=3)
 describe(
     "_contrib_DeformableConvolution _contrib_ModulatedDeformableConvolution",

@@ -38,11 +38,15 @@ def box_iou(lhs: NDArray, rhs: NDArray, format: Format = "corner") -> NDArray:
 
 
 @operator("_contrib_bipartite_matching", "contrib.bipartite_matching")
-def bipartite_matching(data: NDArray, is_ascend: bool = False, *, threshold: float, topk: int = -1) -> list[NDArray]:
+def bipartite_matching(
+    data: NDArray, is_ascend: bool = False, threshold: float | None = None, topk: int = -1
+) -> list[NDArray]:
     """Pairs rows with columns in each table of scores, best pair first. Gives each row's column and each column's row.
 
     A pair must score above `threshold`, or with `is_ascend` below it. A positive `topk` limits the pairs. -1 is none.
     """
+    if threshold is None:
+        raise TypeError("needs the argument 'threshold'")
     if data.ndim < 2:
         raise ValueError(f"data must be (..., rows, columns), got {data.shape}")
     *outer, rows, columns = data.shape

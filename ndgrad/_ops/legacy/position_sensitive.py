@@ -57,11 +57,10 @@ def deformable_ps_roi_pooling(
     data: NDArray,
     rois: NDArray,
     trans: NDArray | None = None,
-    *,
-    spatial_scale: float,
-    output_dim: int,
-    group_size: int,
-    pooled_size: int,
+    spatial_scale: float | None = None,
+    output_dim: int = 0,
+    group_size: int = 0,
+    pooled_size: int = 0,
     part_size: int = 0,
     sample_per_part: int = 1,
     trans_std: float = 0,
@@ -72,6 +71,8 @@ def deformable_ps_roi_pooling(
     `trans` is (regions, 2 * classes, part_size, part_size): an x and a y for each class's share of the outputs, in
     units of `trans_std` times the region's size. Samples outside the image do not count.
     """
+    if spatial_scale is None:
+        raise TypeError("needs the argument 'spatial_scale'")
     x, image, corners = regions.unpacked(data, rois)
     (images, _, height, width), count, bins, parts = x.shape, rois.shape[0], pooled_size, part_size or pooled_size
     _check_counts(

@@ -68,9 +68,8 @@ def spatial_transformer(
     data: NDArray,
     loc: NDArray,
     target_shape: Shape = (0, 0),
-    *,
-    transform_type: Literal["affine"],
-    sampler_type: Literal["bilinear"],
+    transform_type: Literal["affine"] = "affine",
+    sampler_type: Literal["bilinear"] = "bilinear",
     cudnn_off: bool | None = None,
 ) -> NDArray:
     """`BilinearSampler` on the affine grids of the (batch, 6) matrices in `loc`."""
