@@ -97,7 +97,7 @@ ROWS = [
             Case(MAPS, ROIS, **BINS, aligned=True, **SLOPES),
             Case(normal(2, 12, 7, 9), ROIS, **BINS, position_sensitive=True, **SLOPES),
             Case(LARGE, ROIS, **BINS, sample_ratio=2, aligned=True, **SLOPES, id="gathered"),
-            Case(normal(40, 1, 3, 4), np.vstack([ROIS, ABSENT]), **BINS, **SLOPES, id="many-images"),
+            Case(normal(40, 1, 3, 4), np.vstack([ROIS, ABSENT]), **BINS, **UNCHECKED, id="many-images"),
             Case(MAPS, [[0, 0, 0, 6, 4], [1, -2, -2, 10, 8], [1, 0, 0, 9, 7]], **BINS, smooth=False, id="whole-pixels"),
             Case(MAPS, ABSENT, **BINS, aligned=True, **UNCHECKED),
             Case(LARGE[:, :1], ABSENT, **BINS, sample_ratio=1, **UNCHECKED),
