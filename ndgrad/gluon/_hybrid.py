@@ -229,7 +229,7 @@ class SymbolBlock(HybridBlock):
         stated = {each.name: each.infer_type_partial()[1][0] for each in variables}
         dtypes = infer_dtypes(graph, {node: stated.get(node.name) for node in graph.variables}, numpy.float32)
         states = set(graph.states)
-        for node in graph.variables:
+        for node in graph.arguments + graph.states:
             if node.name not in stated and self._params._find(node.name) is None:
                 self._params.get(
                     node.name,

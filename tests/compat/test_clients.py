@@ -69,4 +69,9 @@ def test_a_vision_model_gives_mxnets_names_and_outputs(name, vision):
     assert ours.keys() == theirs.keys()
     for key, want in theirs.items():
         assert np.isfinite(want).all() and want.std() > 0.01
-        np.testing.assert_allclose(ours[key], want, rtol=1e-3, atol=1e-4 * np.abs(want).max(), err_msg=key)
+        got = ours[key]
+        if name in DETECTORS and key != "training":  # two scores may be equal but for rounding, so rows may swap
+            nearest = np.abs(want[0, :, None] - got[0]).max(-1).argmin(1)
+            assert np.abs(nearest - np.arange(len(nearest))).max() <= 2
+            got = got[:, nearest]
+        np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4 * np.abs(want).max(), err_msg=key)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from tests.optable.detection import SLOPES, WIDE, names, overlap
+from tests.optable.detection import WIDE, names, overlap
 from tests.optable.regions import ABSENT, ROIS, UNCHECKED, image_of, nearest_inside
 from tests.optable.spec import Case, Op, Raises, normal, uniform
 
@@ -82,10 +82,13 @@ def proposals(batch):
     def inputs(kinds, info=(70.3, 85.2, 1.1)):
         return uniform(0, 1, batch, 2 * kinds, 4, 5), normal(batch, 4 * kinds, 4, 5) / 3, np.array([info] * batch)
 
+    def held(kinds):
+        return dict(grad=np.zeros((batch, 2 * kinds, 4, 5)))
+
     few = dict(scales=(1, 2.5), ratios=(0.7, 2), output_score=True)
     cases = [
-        Case(*inputs(12), rpn_post_nms_top_n=8, **SLOPES),
-        Case(*inputs(4), **few, rpn_pre_nms_top_n=20, rpn_post_nms_top_n=18, threshold=0.2, **SLOPES),
+        Case(*inputs(12), rpn_post_nms_top_n=8, **held(12)),
+        Case(*inputs(4), **few, rpn_pre_nms_top_n=20, rpn_post_nms_top_n=18, threshold=0.2, **held(4)),
         Case(
             *inputs(4, (27.3, 35.1, 2)),
             **few,
@@ -93,9 +96,9 @@ def proposals(batch):
             rpn_min_size=3,
             rpn_post_nms_top_n=9,
             iou_loss=True,
-            **SLOPES,
+            **held(4),
         ),
-        Case(*inputs(4), **few, rpn_pre_nms_top_n=-1, rpn_post_nms_top_n=70, **SLOPES),
+        Case(*inputs(4), **few, rpn_pre_nms_top_n=-1, rpn_post_nms_top_n=70, **held(4)),
     ]
     errors = [
         Raises(f"cls_prob must have shape ({batch}, 24, 4, 5)", *inputs(4)),

@@ -43,9 +43,11 @@ def proposal(
     `cls_prob` has a background channel for each anchor, then the scores. `bbox_pred` has four offsets for each: those
     of `box_decode`, or with `iou_loss` of the corners. A row of `im_info` is a height, a width and a scale. Boxes that
     are too small, or anchored past the image, score -1. If too few survive suppression, they are repeated.
+    Like `BlockGrad` it passes no gradient, since Faster R-CNN trains with its proposals held fixed.
     """
     dtype = cls_prob.dtype
-    cls_prob, bbox_pred, im_info = boxes.floats(cls_prob=cls_prob, bbox_pred=bbox_pred, im_info=im_info)
+    given = boxes.floats(cls_prob=cls_prob, bbox_pred=bbox_pred, im_info=im_info)
+    cls_prob, bbox_pred, im_info = map(layout.stop_gradient, given)
     check_images(cls_prob=cls_prob)
     if not scales or not ratios or not min(*scales, *ratios, feature_stride, rpn_post_nms_top_n) > 0:
         raise ValueError("scales, ratios, feature_stride and rpn_post_nms_top_n must be positive")
@@ -77,7 +79,7 @@ def proposal(
     )
 
     ranked = sort.order(scores, min(rpn_pre_nms_top_n, length) if rpn_pre_nms_top_n > 0 else length, True)
-    left, top, right, bottom = boxes.fields(boxes.rows_at(layout.stop_gradient(corners), ranked))
+    left, top, right, bottom = boxes.fields(boxes.rows_at(corners, ranked))
     everyone = layout.full(ranked.shape, 1, ranked.dtype, ranked.context)
     order, kept = survivors(boxes.joined(left, top, right + 1, bottom + 1), everyone, None, threshold)
     turns = elementwise.modulo(index.positions((batch, rpn_post_nms_top_n), 1, kept), kept)

@@ -11,7 +11,7 @@ SIDES = dict(cifar=32, ssd=300, yolo3=160, inceptionv3=299)
 
 def values_for(at, name, shape):
     random = np.random.RandomState(at)
-    if name.endswith(("gamma", "running_var")):
+    if name.endswith(("gamma", "_var")):
         return random.uniform(0.6, 1.0, shape) * (0.6 if name.endswith("gamma") else 1)
     return random.uniform(-1, 1, shape) * ((6 / np.prod(shape[1:])) ** 0.5 if len(shape) > 1 else 0.1)
 
@@ -28,13 +28,16 @@ def results(name):
         if not isinstance(each, mx.gluon.Constant):
             each.set_data(mx.nd.array(values_for(at, key, each.shape)))
     found = {"names": np.array([f"{key} {each.shape}" for key, each in parameters.items()])}
+    if detects:
+        saved = [(each, each.data().copy()) for each in parameters.values() if each.grad_req == "null"]
+        with mx.autograd.record():
+            found["training"] = net(x)[0].asnumpy()
+        for each, value in saved:  # ndgrad has moved the running statistics, where MXNet waits for backward
+            each.set_data(value)
     for hybrid in False, True:
         net.hybridize(hybrid)
         outputs = net(x)
         found[f"hybrid={hybrid}"] = (mx.nd.concat(*outputs, dim=2) if detects else outputs).asnumpy()
-    if detects:
-        with mx.autograd.train_mode():
-            found["training"] = net(x)[0].asnumpy()
     return {f"{name} {key}": each for key, each in found.items()}
 
 
