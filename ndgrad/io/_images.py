@@ -81,7 +81,9 @@ class ImageRecordIter(MXDataIter):
         _options.refuse_others(self, options)
         self._shape = _options.shape("data_shape", data_shape)
         if len(self._shape) != 3 or self._shape[0] not in (1, 3, 4):
-            raise InvalidValue(f"data_shape must be (channels, height, width) with 1, 3 or 4 channels, got {data_shape}")
+            raise InvalidValue(
+                f"data_shape must be (channels, height, width) with 1, 3 or 4 channels, got {data_shape}"
+            )
         if aug_seq != "aug_default":
             raise InvalidValue(f"aug_seq must be 'aug_default', got {aug_seq!r}")
         self._dtype = _options.dtype(dtype, "float16 float32 float64 uint8")

@@ -124,7 +124,9 @@ class _TokenEmbedding(Vocabulary):
         listed = tokens if isinstance(tokens, list) else [tokens]
         shape = len(listed), self.vec_len
         if not isinstance(new_vectors, NDArray) or shape not in (new_vectors.shape, (1, *new_vectors.shape)):
-            raise Mismatch(f"new_vectors must be an NDArray of shape {shape}, got {getattr(new_vectors, 'shape', None)}")
+            raise Mismatch(
+                f"new_vectors must be an NDArray of shape {shape}, got {getattr(new_vectors, 'shape', None)}"
+            )
         if unknown := [token for token in listed if token not in self._token_to_idx]:
             raise InvalidValue(f"{unknown[0]!r} is unknown; for all such tokens, update {self.unknown_token!r}")
         rows = new_vectors.as_nd_ndarray().reshape(shape)
