@@ -72,8 +72,9 @@ def theirs(tmp_path_factory):
         patch.chdir(folder)
         write_all()
     (folder / "vectors").write_text("a 1 2\nb 3 4\nz 5 6\n")
+    making = "records(mean_img='mean.bin')\n"  # this reads an epoch, so MXNet's batches then start further on
     results = f"{{call: eval(call) for call in {EXACT + RESAMPLED!r}}}"
-    in_mxnet(folder, SETUP + f"import pickle\npickle.dump({results}, open('results', 'wb'))")
+    in_mxnet(folder, SETUP + making + f"import pickle\npickle.dump({results}, open('results', 'wb'))")
     return folder, pickle.loads((folder / "results").read_bytes())
 
 
