@@ -121,8 +121,8 @@ class Records:
             if (head := file.read(files.HEAD)) and not head.startswith(_MAGIC):
                 found = files.looks_like(head)
                 raise ValueError("this is not a RecordIO file" + f": it looks like {found}" * bool(found))
-        if index is None and not os.path.exists(index := index_name(self._name)):
-            index = ""
+        if index is None:
+            index = beside if os.path.exists(beside := index_name(self._name)) else ""
         offsets = (offset for _, offset in read_index(index)) if index else _scan(self._name)
         self._offsets = numpy.fromiter(offsets, numpy.int64)
         if head and not len(self._offsets):

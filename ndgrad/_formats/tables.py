@@ -25,6 +25,7 @@ def _is_number(cell: str) -> bool:
 
 def _number(cell: str, column: int, dtype: Any) -> float:
     where = f"column {column} is {cell[:40]!r}"
+    cell = cell.replace("\N{MINUS SIGN}", "-")
     if not cell:
         raise ValueError(f"column {column} is empty; write a number or nan there")
     if any(map(_COMMAS.fullmatch, cell.split())):
@@ -87,6 +88,8 @@ def read_csv(path: files.Path, width: int, dtype: Any) -> Iterator[numpy.ndarray
     """Blocks of rows, each of `width` numbers. The first row decides the separator, and "# " starts a comment."""
     marks: list[str | None] = []
     for first, chunk in text.chunks(path):
+        if first == 1 and re.fullmatch('"?sep=."?', chunk[0]):  # a note for Excel
+            chunk[0] = ""
         if lines := {at: x for at, x in enumerate(chunk, first) if not (text.is_blank(x) or x.startswith("# "))}:
             marks = marks or [text.separator(next(iter(lines.values())))]
             yield _rows(path, lines, marks[0], width, dtype)

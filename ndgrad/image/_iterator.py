@@ -210,10 +210,10 @@ class ImageIter(DataIter):
         return True
 
     def getdata(self) -> list[NDArray]:
-        return self._batch.data  # type: ignore[return-value]
+        return self._batch.data
 
     def getlabel(self) -> list[NDArray]:
-        return self._batch.label  # type: ignore[return-value]
+        return self._batch.label
 
     def getpad(self) -> int | None:
         return self._batch.pad

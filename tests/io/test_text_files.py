@@ -52,6 +52,11 @@ def test_an_unclear_csv_file_is_refused(here, text, dtype, cause):
         rows(csv("f.csv", dtype=dtype))
 
 
+def test_what_spreadsheets_and_numpy_add_is_understood(here):
+    (here / "f.csv").write_text("sep=;\n# x y\n1;\N{MINUS SIGN}2\n;\n", "utf-8")
+    assert rows(csv("f.csv")) == [[1, -2]]
+
+
 def test_a_folder_of_long_files_streams(here):
     (here / "parts").mkdir()
     (here / "parts/.DS_Store").write_bytes(b"\0\1")
