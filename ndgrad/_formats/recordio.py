@@ -44,6 +44,15 @@ def unpack(record: bytes) -> tuple[Header, bytes]:
     return header, record[end:]
 
 
+def objects_in(label: numpy.ndarray) -> numpy.ndarray:
+    """A row for each object in a label for detection."""
+    header, width = label[:2] if label.size >= 2 else (0, 0)
+    if not (2 <= header <= label.size and width >= 5) or header % 1 or width % 1 or (label.size - header) % width:
+        cause = "the label must be a header's length, an object's length of 5 or more, and whole objects"
+        raise ValueError(f"{cause}, but has {label.size} numbers, from {label[:2].tolist()}")
+    return label[int(header) :].reshape(-1, int(width))
+
+
 def framed(record: bytes) -> bytes:
     """What a file holds for a record, which is cut wherever it holds the magic number at a multiple of four bytes."""
     if len(record) >> _LENGTH_BITS:

@@ -106,8 +106,8 @@ def _listed(line: str) -> list[str]:
     return line.strip().split(None, count)
 
 
-def read_list(path: files.Path, width: int | None = None) -> dict[int, tuple[numpy.ndarray, str]]:
-    """The labels and the file name for each index in a `.lst` file. With `width`, each line has that many labels."""
+def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
+    """The labels and the file name for each index in a `.lst` file."""
     entries: dict[int, tuple[numpy.ndarray, str]] = {}
     for number, line in text.lines(path):
         if line.startswith("# "):
@@ -117,8 +117,6 @@ def read_list(path: files.Path, width: int | None = None) -> dict[int, tuple[num
             if len(cells) < 3:
                 raise ValueError(f"it should be an index, labels and a file name, but is {line[:60]!r}")
             key, labels = int(_number(cells[0], 1, numpy.int64)), _numbers(cells[1:-1], numpy.float32, 2)
-            if width not in (None, len(labels)):
-                raise ValueError(f"it has {len(labels)} labels, but label_width is {width}")
             if key in entries:
                 raise ValueError(f"the index {key} is used twice")
         except ValueError as error:

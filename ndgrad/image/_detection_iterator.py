@@ -8,7 +8,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidValue, Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, recordio
 from ndgrad.image._iterator import ImageIter, on_host
 from ndgrad.image._recipes import CreateDetAugmenter
 from ndgrad.io._base import DataDesc
@@ -63,12 +63,8 @@ class ImageDetIter(ImageIter):
 
     def _parse_label(self, label: Any) -> numpy.ndarray:
         """The objects whose boxes have an area."""
-        flat = on_host(label).ravel()
-        header, width = flat[:2] if flat.size >= 2 else (0, 0)
-        if not (2 <= header <= flat.size and width >= 5) or header % 1 or width % 1 or (flat.size - header) % width:
-            cause = "the label must be a header's length, an object's length of 5 or more, and whole objects"
-            raise InvalidValue(f"{self._reading}: {cause}, but has {flat.size} numbers, from {flat[:2].tolist()}")
-        objects = flat[int(header) :].reshape(-1, int(width))
+        with files.naming(self._reading):
+            objects = recordio.objects_in(on_host(label).ravel())
         return objects[(objects[:, 3] > objects[:, 1]) & (objects[:, 4] > objects[:, 2])]
 
     def augmentation_transform(self, data: NDArray, label: Any) -> tuple[NDArray, Any]:  # type: ignore[override]

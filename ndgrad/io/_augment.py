@@ -21,7 +21,7 @@ def _size(pixels: numpy.ndarray) -> Size:
     return pixels.shape[1], pixels.shape[0]
 
 
-def _as_bytes(values: numpy.ndarray) -> numpy.ndarray:
+def as_bytes(values: numpy.ndarray) -> numpy.ndarray:
     return numpy.rint(values).clip(0, 255).astype(numpy.uint8)
 
 
@@ -76,7 +76,7 @@ class Geometry:
     def _square(self) -> bool:
         return (self.min_crop_size, self.max_crop_size) != (-1, -1)
 
-    def _resized(self, pixels: numpy.ndarray, size: Size, draws: Random) -> numpy.ndarray:
+    def resized(self, pixels: numpy.ndarray, size: Size, draws: Random) -> numpy.ndarray:
         if size == _size(pixels):
             return pixels
         interp = _rectangles.chosen_interp(self.inter_method, _size(pixels) + size, lambda: draws)
@@ -116,25 +116,27 @@ class Geometry:
             part = (draws.randint(max(self.min_crop_size, 1), self.max_crop_size),) * 2
         if rectangle is None:
             if pixels.shape[0] < part[1]:
-                pixels = self._resized(pixels, (pixels.shape[1] * part[1] // pixels.shape[0], part[1]), draws)
+                pixels = self.resized(pixels, (pixels.shape[1] * part[1] // pixels.shape[0], part[1]), draws)
             if pixels.shape[1] < part[0]:
-                pixels = self._resized(pixels, (part[0], pixels.shape[0] * part[0] // pixels.shape[1]), draws)
+                pixels = self.resized(pixels, (part[0], pixels.shape[0] * part[0] // pixels.shape[1]), draws)
             whole = _size(pixels)
             rectangle = _rectangles.anywhere(whole, part, draws) if self.rand_crop else _rectangles.central(whole, part)
         left, top, width, height = rectangle
-        return self._resized(pixels[top : top + height, left : left + width], size, draws)
+        return self.resized(pixels[top : top + height, left : left + width], size, draws)
+
+    def shortened(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
+        """With the shorter side at `resize`, if that is set."""
+        width, height = (length * self.resize // min(_size(pixels)) for length in _size(pixels))
+        return self.resized(pixels, (width, height), draws) if self.resize > 0 else pixels
 
     def __call__(self, pixels: numpy.ndarray, size: Size, draws: Random) -> numpy.ndarray:
-        if self.resize > 0:
-            width, height = (length * self.resize // min(_size(pixels)) for length in _size(pixels))
-            pixels = self._resized(pixels, (width, height), draws)
-        pixels = self._warped(pixels, draws)
+        pixels = self._warped(self.shortened(pixels, draws), draws)
         if self.pad:
             pixels = numpy.pad(pixels, [(self.pad, self.pad)] * 2 + [(0, 0)], constant_values=self.fill_value)
         return self._cropped(pixels, size, draws)
 
 
-def _shifted_hsl(pixels: numpy.ndarray, hue: float, saturation: float, lightness: float) -> numpy.ndarray:
+def shifted_hsl(pixels: numpy.ndarray, hue: float, saturation: float, lightness: float) -> numpy.ndarray:
     """A full turn of `hue` is 180, and the others reach 255."""
     rgb = numpy.moveaxis(pixels, 2, 0) / numpy.float32(255)
     high, low = rgb.max(0), rgb.min(0)
@@ -145,7 +147,7 @@ def _shifted_hsl(pixels: numpy.ndarray, hue: float, saturation: float, lightness
     light = (light + lightness / 255).clip(0, 1)
     twelfths = (numpy.array([0, 8, 4], numpy.float32)[:, None, None] + 2 * sixths + hue / 15) % 12
     rgb = light - full * numpy.minimum(light, 1 - light) * numpy.minimum(twelfths - 3, 9 - twelfths).clip(-1, 1)
-    return _as_bytes(numpy.moveaxis(rgb, 0, 2) * 255)
+    return as_bytes(numpy.moveaxis(rgb, 0, 2) * 255)
 
 
 @dataclass(frozen=True)
@@ -175,10 +177,10 @@ class Colours:
             if reach := getattr(self, name):
                 factor = numpy.float32(1 + draws.uniform(-reach, reach))
                 grey = 0 if name == "brightness" else (pixels * numpy.array(LUMA, numpy.float32)).sum(2, keepdims=True)
-                pixels = _as_bytes(factor * pixels + (1 - factor) * (numpy.mean(grey) if name == "contrast" else grey))
+                pixels = as_bytes(factor * pixels + (1 - factor) * (numpy.mean(grey) if name == "contrast" else grey))
         if any(reaches := (self.random_h, self.random_s, self.random_l)):
-            pixels = _shifted_hsl(pixels, *(draws.uniform(-reach, reach) for reach in reaches))
+            pixels = shifted_hsl(pixels, *(draws.uniform(-reach, reach) for reach in reaches))
         if self.pca_noise:
             weights = [value * draws.gauss(0, self.pca_noise) for value in EIGENVALUES]
-            pixels = _as_bytes(pixels + numpy.dot(EIGENVECTORS, weights).astype(numpy.float32))
+            pixels = as_bytes(pixels + numpy.dot(EIGENVECTORS, weights).astype(numpy.float32))
         return pixels

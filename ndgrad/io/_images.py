@@ -76,7 +76,7 @@ class ImageRecordIter(MXDataIter):
         label_name: str = "softmax_label",
         **options: Any,
     ) -> None:
-        self._geometry, self._colours = _options.take(Geometry, options), _options.take(Colours, options)
+        self._take_augmenters(options)
         self._finish = finish = _options.take(_Finish, options)
         _options.refuse_others(self, options)
         self._shape = _options.shape("data_shape", data_shape)
@@ -93,9 +93,10 @@ class ImageRecordIter(MXDataIter):
         if not std.all():
             raise InvalidValue("std_r, std_g, std_b and std_a must not be 0")
         self._gain = finish.scale / std
-        self._name, self._width = files.name_of(path_imgrec), _options.count("label_width", label_width)
+        self._name = files.name_of(path_imgrec)
         self._records = recordio.Records(self._name, files.name_of(path_imgidx or ""))
-        self._list = tables.read_list(path_imglist, self._width) if path_imglist else None
+        self._list = tables.read_list(path_imglist) if path_imglist else None
+        self._width = self._label_width(label_width)
         self._order = list(_options.part(len(self._records), num_parts, part_index))
         self._shuffle, seed = _options.number("shuffle", shuffle, bool), _options.number("seed", seed, int)
         self._seed_aug = None if seed_aug is None else _options.number("seed_aug", seed_aug, int)
@@ -105,6 +106,17 @@ class ImageRecordIter(MXDataIter):
         if mean_img and len(self._records):
             self._mean = self._mean_image(files.name_of(mean_img))
         super().__init__(batch_size, round_batch, data_name, label_name, self._name)
+
+    def _take_augmenters(self, options: dict[str, Any]) -> None:
+        self._geometry, self._colours = _options.take(Geometry, options), _options.take(Colours, options)
+
+    def _label_width(self, given: Any) -> int:
+        return _options.count("label_width", given)
+
+    def _augmented(self, pixels: numpy.ndarray, label: numpy.ndarray, draws: Random) -> tuple[numpy.ndarray, Any]:
+        if len(label) != self._width:
+            raise ValueError(f"it has {len(label)} labels, but label_width is {self._width}")
+        return self._colours(self._geometry(pixels, (self._shape[2], self._shape[1]), draws), draws), label
 
     def _mean_image(self, path: str) -> numpy.ndarray:
         if not os.path.exists(path):
@@ -118,18 +130,19 @@ class ImageRecordIter(MXDataIter):
             raise InvalidValue(f"{path}: mean_img must hold one array of shape {self._shape}, but has {shapes}")
         return arrays[0].asnumpy().astype(numpy.float32)
 
-    def _sample(self, position: int, draws: Random) -> tuple[numpy.ndarray, numpy.ndarray, int]:
+    def _record(self, position: int) -> tuple[bytes, numpy.ndarray, int]:
         record = self._records[position]
         with files.naming(f"{self._name}: record {position}"):
             header, data = recordio.unpack(record)
             if self._list is not None and header.id not in self._list:
                 raise ValueError(f"path_imglist has no line for its id, {header.id}")
-            label = numpy.atleast_1d(header.label) if self._list is None else self._list[header.id][0]
-            if len(label) != self._width:
-                raise ValueError(f"it has {len(label)} labels, but label_width is {self._width}")
-            channels, height, width = self._shape
-            pixels = self._colours(self._geometry(_decoded(data, channels), (width, height), draws), draws)
-        return pixels.transpose(2, 0, 1), label, header.id
+        return data, numpy.atleast_1d(header.label) if self._list is None else self._list[header.id][0], header.id
+
+    def _sample(self, position: int, draws: Random) -> tuple[numpy.ndarray, numpy.ndarray, int]:
+        data, label, key = self._record(position)
+        with files.naming(f"{self._name}: record {position}"):
+            pixels, label = self._augmented(_decoded(data, self._shape[0]), label, draws)
+        return pixels.transpose(2, 0, 1), label, key
 
     def _finished(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
         finish = self._finish

@@ -93,3 +93,17 @@ def test_label_shapes_are_synchronized():
     assert train.sync_label_shape(test).next().label[0].asnumpy().tolist() == [[[4, 0, 0, 1, 1], [-1] * 5, [-1] * 5]]
     with pytest.raises(ValueError, match="3 or more"):
         train.reshape(label_shape=(2, 5))
+
+
+def test_boxes_follow_their_pixels():
+    image = np.zeros((40, 60, 3), "uint8")
+    image[8:24, 6:30] = 255
+    write_records("white", [[2, 5, 1, 0.1, 0.2, 0.5, 0.6]] * 20, [image] * 20)
+    options = dict(rand_mirror_prob=0.5, rand_pad_prob=0.5, max_pad_scale=2, fill_value=0, rand_crop_prob=0.8)
+    options |= dict(num_crop_sampler=2, min_crop_scales=0.3, min_crop_overlaps=(0.1, 0.5), max_crop_aspect_ratios=2)
+    batch = mx.io.ImageDetRecordIter(path_imgrec="white.rec", data_shape=(3, 50, 50), batch_size=20, **options).next()
+    labels = batch.label[0].asnumpy()
+    assert len(np.unique(labels, axis=0)) > 10
+    for pixels, label in zip(batch.data[0].asnumpy(), labels, strict=True):
+        rows, columns = np.nonzero(pixels[0] > 127)
+        assert np.allclose(label[7:] * 50, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1)
