@@ -20,6 +20,9 @@ def given(make, **usual):
         for _ in range(3):
             found.append([[x.data[0].asnumpy(), x.label[0].asnumpy(), x.pad] for x in batches])
             batches.reset()
+        if make.__name__.endswith(("RecordIter", "UInt8Iter")):
+            # This batch is full and ends the file, where MXNet's pad is at times left over from an earlier one.
+            assert found[-1][-1].pop() == 0 or mx.__name__ == "mxnet"
         return found
     return run
 csv = given(mx.io.CSVIter, data_csv="data.csv", data_shape=(2,))
@@ -75,9 +78,8 @@ def theirs(tmp_path_factory):
         patch.chdir(folder)
         write_all()
     (folder / "vectors").write_text("a 1 2\nb 3 4\nz 5 6\n")
-    making = "records(mean_img='mean.bin')\n"  # this reads an epoch, so MXNet's batches then start further on
     results = f"{{call: eval(call) for call in {EXACT + RESAMPLED!r}}}"
-    in_mxnet(folder, SETUP + making + f"import pickle\npickle.dump({results}, open('results', 'wb'))")
+    in_mxnet(folder, SETUP + f"import pickle\npickle.dump({results}, open('results', 'wb'))")
     return folder, pickle.loads((folder / "results").read_bytes())
 
 
