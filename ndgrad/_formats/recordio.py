@@ -44,6 +44,15 @@ def unpack(record: bytes) -> tuple[Header, bytes]:
     return header, record[end:]
 
 
+def objects_in(label: numpy.ndarray) -> numpy.ndarray:
+    """A row for each object in a label for detection."""
+    header, width = label[:2] if label.size >= 2 else (0, 0)
+    if not (2 <= header <= label.size and width >= 5) or header % 1 or width % 1 or (label.size - header) % width:
+        cause = "the label must be a header's length, an object's length of 5 or more, and whole objects"
+        raise ValueError(f"{cause}, but has {label.size} numbers, from {label[:2].tolist()}")
+    return label[int(header) :].reshape(-1, int(width))
+
+
 def framed(record: bytes) -> bytes:
     """What a file holds for a record, which is cut wherever it holds the magic number at a multiple of four bytes."""
     if len(record) >> _LENGTH_BITS:
@@ -121,8 +130,8 @@ class Records:
             if (head := file.read(files.HEAD)) and not head.startswith(_MAGIC):
                 found = files.looks_like(head)
                 raise ValueError("this is not a RecordIO file" + f": it looks like {found}" * bool(found))
-        if index is None and not os.path.exists(index := index_name(self._name)):
-            index = ""
+        if index is None:
+            index = beside if os.path.exists(beside := index_name(self._name)) else ""
         offsets = (offset for _, offset in read_index(index)) if index else _scan(self._name)
         self._offsets = numpy.fromiter(offsets, numpy.int64)
         if head and not len(self._offsets):

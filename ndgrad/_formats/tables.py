@@ -25,6 +25,7 @@ def _is_number(cell: str) -> bool:
 
 def _number(cell: str, column: int, dtype: Any) -> float:
     where = f"column {column} is {cell[:40]!r}"
+    cell = cell.replace("\N{MINUS SIGN}", "-")
     if not cell:
         raise ValueError(f"column {column} is empty; write a number or nan there")
     if any(map(_COMMAS.fullmatch, cell.split())):
@@ -87,6 +88,8 @@ def read_csv(path: files.Path, width: int, dtype: Any) -> Iterator[numpy.ndarray
     """Blocks of rows, each of `width` numbers. The first row decides the separator, and "# " starts a comment."""
     marks: list[str | None] = []
     for first, chunk in text.chunks(path):
+        if first == 1 and re.fullmatch('"?sep=."?', chunk[0]):  # a note for Excel
+            chunk[0] = ""
         if lines := {at: x for at, x in enumerate(chunk, first) if not (text.is_blank(x) or x.startswith("# "))}:
             marks = marks or [text.separator(next(iter(lines.values())))]
             yield _rows(path, lines, marks[0], width, dtype)
@@ -103,8 +106,8 @@ def _listed(line: str) -> list[str]:
     return line.strip().split(None, count)
 
 
-def read_list(path: files.Path, width: int | None = None) -> dict[int, tuple[numpy.ndarray, str]]:
-    """The labels and the file name for each index in a `.lst` file. With `width`, each line has that many labels."""
+def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
+    """The labels and the file name for each index in a `.lst` file."""
     entries: dict[int, tuple[numpy.ndarray, str]] = {}
     for number, line in text.lines(path):
         if line.startswith("# "):
@@ -114,8 +117,6 @@ def read_list(path: files.Path, width: int | None = None) -> dict[int, tuple[num
             if len(cells) < 3:
                 raise ValueError(f"it should be an index, labels and a file name, but is {line[:60]!r}")
             key, labels = int(_number(cells[0], 1, numpy.int64)), _numbers(cells[1:-1], numpy.float32, 2)
-            if width not in (None, len(labels)):
-                raise ValueError(f"it has {len(labels)} labels, but label_width is {width}")
             if key in entries:
                 raise ValueError(f"the index {key} is used twice")
         except ValueError as error:
