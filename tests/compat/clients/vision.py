@@ -30,7 +30,7 @@ def results(name):
     found = {"names": np.array([f"{key} {each.shape}" for key, each in parameters.items()])}
     if detects:
         saved = [(each, each.data().copy()) for each in parameters.values() if each.grad_req == "null"]
-        with mx.autograd.record():
+        with mx.autograd.train_mode():
             found["training"] = net(x)[0].asnumpy()
         for each, value in saved:  # ndgrad has moved the running statistics, where MXNet waits for backward
             each.set_data(value)
