@@ -55,6 +55,10 @@ class NotImplementedForSymbol(MXNetError):
     __module__ = "ndgrad.base"
 
 
+class MissingExtra(MXNetError, ImportError):
+    pass
+
+
 class OutOfMemory(MXNetError, MemoryError):
     pass
 

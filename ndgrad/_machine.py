@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 _MOST_THREADS = 1024
 
@@ -29,14 +29,24 @@ def _cgroup_numbers(root: str, controller: str, *names: str) -> Iterator[list[in
                 yield [int(word) for word in words]
 
 
-def thread_limit(root: str = "") -> int:
-    """`OMP_NUM_THREADS` if it is set, else the processors that affinity and the CPU quota allow."""
+def processors() -> set[int]:
+    """Those that this process may run on."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def thread_limit(root: str = "", neighbours: Sequence[set[int]] = ()) -> int:
+    """`OMP_NUM_THREADS` if it is set, else the processors that affinity and the CPU quota allow.
+
+    `neighbours` are the processors of each rank on this machine, this one too. They share what they have in common.
+    """
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), _MOST_THREADS)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    own = processors()
+    allowed = len(own) // max(1, sum(not own.isdisjoint(each) for each in neighbours))
     quotas = _cgroup_numbers(root, "cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-    return min([allowed, *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2)])
+    shares = [math.ceil(quota[0] / quota[1]) // max(1, len(neighbours)) for quota in quotas if len(quota) == 2]
+    return max(1, min([allowed, *shares]))
 
 
 def memory_limit(root: str = "") -> int:

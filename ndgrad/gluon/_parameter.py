@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -52,6 +52,8 @@ class Parameter:
     `wd_mult`. `init` overrides the initializer that the block is given. The gradient is dense, whatever `grad_stype`.
     """
 
+    _on_first_values: Callable[["Parameter"], None] | None = None  # by which a Trainer gives it those of rank 0
+
     def __init__(
         self,
         name: str,
@@ -83,7 +85,7 @@ class Parameter:
         return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict(_var=None, _saved=(1, [each.grad for each in self._data or ()]))
+        return vars(self) | dict(_var=None, _on_first_values=None, _saved=(1, [each.grad for each in self._data or ()]))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -176,6 +178,8 @@ class Parameter:
         for each in data:
             each.attach_grad(self._grad_req)
         self._data, self._deferred_init = data, ()
+        if hook := vars(self).pop("_on_first_values", None):
+            hook(self)
 
     def set_data(self, data: Any) -> None:
         """Copy values to every context, in this parameter's dtype."""

@@ -13,6 +13,7 @@ LAYERS = [
     "_cuda",
     "context",
     "_primitives",
+    "_mpi",
     "_ops",
     "_graph",
     "_compiler",

@@ -4,11 +4,13 @@ from collections.abc import Callable as _Callable
 from collections.abc import Iterator as _Iterator
 from typing import Any as _Any
 
+import numpy as _numpy
+
 from ndgrad import _checks
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.gluon.data import _seeds
 
-__all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+__all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler", "ShardedSampler"]
 
 
 class Sampler:
@@ -45,6 +47,33 @@ class RandomSampler(Sampler):
 
     def __len__(self) -> int:
         return self._length
+
+
+class ShardedSampler(Sampler):
+    """Part `part_index` of the indices below `length`, dealt out in turn. Every part has as many.
+
+    The last round is filled up from the start, or with `drop_last` left out. With `shuffle`, the order follows from
+    `seed` and `epoch` alone, so the parts never overlap. Each pass adds 1 to `epoch`; set it to resume.
+    """
+
+    def __init__(
+        self, length: int, num_parts: int, part_index: int, shuffle: bool = False, seed: int = 0, drop_last: bool = False
+    ) -> None:
+        self._length, self._parts = _checks.whole("length", length), _checks.whole("num_parts", num_parts, 1)
+        self._part, self._seed = _checks.whole("part_index", part_index), _checks.whole("seed", seed)
+        if part_index >= num_parts:
+            raise _InvalidValue(f"part_index must be below num_parts, which is {num_parts}, got {part_index}")
+        self._shuffle, self._drop_last, self.epoch = shuffle, drop_last, 0
+
+    def __iter__(self) -> _Iterator[int]:
+        order = _numpy.arange(self._length)
+        if self._shuffle:  # this generator's streams are the same in every NumPy
+            _numpy.random.RandomState([*divmod(self._seed, 2**32), self.epoch]).shuffle(order)
+        self.epoch += 1
+        return iter(_numpy.resize(order, len(self) * self._parts)[self._part :: self._parts].tolist())
+
+    def __len__(self) -> int:
+        return (self._length + (0 if self._drop_last else self._parts - 1)) // self._parts
 
 
 class FilterSampler(Sampler):

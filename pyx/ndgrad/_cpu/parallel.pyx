@@ -36,13 +36,13 @@ def thread_count():
     return threads
 
 
-def _stay_on_one_thread():
-    # GNU OpenMP would wait for ever on the parent's threads, which a forked child lacks.
+def limit_threads(int most):
     global threads
-    threads = 1
+    threads = max(1, min(threads, most))
 
 
-os.register_at_fork(after_in_child=_stay_on_one_thread)
+# GNU OpenMP would wait for ever on the parent's threads, which a forked child lacks.
+os.register_at_fork(after_in_child=lambda: limit_threads(1))
 
 
 cdef int threads_for(int64_t count, double work) noexcept nogil:
