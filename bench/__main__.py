@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import chart, compare, deepar, scaling
+from bench import chart, compare, deepar, distributed, scaling
 from bench.models import LARGE_STEP, MODELS, SMALL_STEP, Model
 from bench.workloads import (
     CHAINS,
@@ -135,6 +135,12 @@ def main() -> None:
         seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())
         verdict = "met" if found["ratio"] >= deepar.BAR else "MISSED"
         print(f"{'DeepAR epoch':22} {seconds}: {found['ratio']:.2f}x (bar {deepar.BAR}): {verdict}")
+    if device == "cpu" and re.search(options.only, "two ranks") and distributed.launcher():
+        report["ranks"] = distributed.compare()
+        for name, found in report["ranks"].items():
+            verdict = f" (bar {distributed.BAR}): {'met' if found['ratio'] >= distributed.BAR else 'MISSED'}"
+            steps = "{:.2f} ms alone, {:.2f} ms in a pair".format(*[each * 1e3 for each in found["seconds"]])
+            print(f"{'two ranks':22} {name}, {steps}: {found['ratio']:.2f}x{verdict * (name == 'ndgrad')}")
     for name, (limit, _) in scaling.LIMITS.items():
         if device == "cpu" and re.search(options.only, name):
             value = report["scaling"][name] = scaling.measure(name)

@@ -47,7 +47,9 @@ class Model:
         labels = random.randint(self.classes, size=self.labels) if self.classes else random.standard_normal(self.labels)
         return data.astype("float32"), np.asarray(labels, "float32")
 
-    def in_gluon(self, mx: Any, hybrid: bool, dtype: str = "float32") -> tuple[Any, Callable[[], Any]]:
+    def in_gluon(
+        self, mx: Any, hybrid: bool, dtype: str = "float32", kvstore: str = "device"
+    ) -> tuple[Any, Callable[[], Any]]:
         """The network, and a function that takes a step and returns the mean loss, or else the output."""
         net, (x, y) = self.network.gluon(mx), (mx.nd.array(each, dtype=dtype) for each in self.batch())
         net.cast(dtype)
@@ -59,7 +61,7 @@ class Model:
         for block in (net, loss) if hybrid else ():
             block.hybridize(static_alloc=True, static_shape=True)
         rates = dict(learning_rate=ADAM_RATE) if self.adam else dict(learning_rate=RATE, momentum=MOMENTUM)
-        trainer = mx.gluon.Trainer(net.collect_params(), "adam" if self.adam else "sgd", rates)
+        trainer = mx.gluon.Trainer(net.collect_params(), "adam" if self.adam else "sgd", rates, kvstore)
 
         def train() -> Any:
             with mx.autograd.record():
@@ -70,11 +72,12 @@ class Model:
 
         return net, train if self.labels else lambda: net(x)
 
-    def in_torch(self, torch: Any, device: str, compiled: bool = False) -> Callable[[], Any]:
+    def in_torch(self, torch: Any, device: str, compiled: bool = False, wrapper: Any = None) -> Callable[[], Any]:
         net, (x, y) = self.network.torch(torch).to(device), (torch.tensor(each, device=device) for each in self.batch())
         x, y = x.long() if self.tokens else x, y.long() if self.classes else y
         for at, each in enumerate(net.parameters()):
             each.data.copy_(torch.tensor(values_for(at, tuple(each.shape))))
+        net = wrapper(net) if wrapper else net
         kind, rates = (torch.optim.Adam, [ADAM_RATE]) if self.adam else (torch.optim.SGD, [RATE, MOMENTUM])
         optimizer, functional = kind(net.parameters(), *rates, fused=True), torch.nn.functional
 

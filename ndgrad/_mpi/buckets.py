@@ -28,7 +28,9 @@ class _Bucket:
         self.dtype, self.gpu = numpy.dtype(self.flat._type), device_of(context)
         self.address, nbytes = dlpack.export_address(self.flat), self.flat.size * self.dtype.itemsize
         self.staging = self._pinned(nbytes) if self.gpu and nbytes and not world().is_cuda_aware else None
-        self.memory = world().mpi.buffer.fromaddress(self.address, nbytes) if self.staging is None else self.staging[:nbytes]
+        self.memory = (
+            world().mpi.buffer.fromaddress(self.address, nbytes) if self.staging is None else self.staging[:nbytes]
+        )
         if self.staging is not None:
             self._copy("memcpy_dtoh_async", self.memory, self.address)
         if self.gpu:
@@ -68,7 +70,9 @@ def _sorted_into_buckets(arrays: Sequence[NDArray]) -> list[list[int]]:
     return buckets
 
 
-def _exchanged(arrays: Sequence[NDArray], widen: bool, start: Callable[[_Bucket], Any]) -> Iterator[tuple[int, NDArray]]:
+def _exchanged(
+    arrays: Sequence[NDArray], widen: bool, start: Callable[[_Bucket], Any]
+) -> Iterator[tuple[int, NDArray]]:
     started = []
     for members in _sorted_into_buckets(arrays):
         bucket = _Bucket([arrays[at] for at in members], widen)

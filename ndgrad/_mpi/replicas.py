@@ -20,7 +20,7 @@ DRIFT = 1e-5  # processors of two kinds may round differently
 class Held(NamedTuple):
     """A parameter, with its array on each context."""
 
-    name: str
+    name: Any
     arrays: Sequence[NDArray]
 
     def __str__(self) -> str:
@@ -60,10 +60,11 @@ class Replicas:
 
     def check(self, parameters: Sequence[Held], optimizer: Any) -> None:
         """Before a step, which must be the same on every rank."""
-        facts = [f"the learning rate {optimizer.learning_rate:.6g}", f"a batch size of {1 / optimizer.rescale_grad:.6g}"]
+        facts = [f"taken {self._steps} step(s)", f"the learning rate {optimizer.learning_rate:.6g}"]
+        facts.append(f"the gradient scale {optimizer.rescale_grad:.6g}, which must follow from the global batch size,")
         self._steps += 1
         is_due = self._steps % CHECKED_EVERY == 0 or self._steps & (self._steps - 1) == 0
-        world().agree("takes a step", [f"taken {self._steps - 1} step(s)", *facts, *map(str, parameters * is_due)])  # type: ignore[operator]
+        world().agree("takes a step", facts + [str(each) for each in parameters if is_due])
         if is_due:
             _check_equal(parameters)
 
@@ -81,7 +82,9 @@ class Replicas:
             own, like = gradients[at], parameters[at].arrays[0]
             sent.append(published(layout.full(like.shape, 0, like._type, like.context)) if own is None else own)
         for each in states:  # in float64, the mean of equal values is exact
-            first, *others = [as_legacy(x).astype(numpy.float64).as_in_context(each.arrays[0].context) for x in each.arrays]
+            first, *others = [
+                as_legacy(x).astype(numpy.float64).as_in_context(each.arrays[0].context) for x in each.arrays
+            ]
             sent.append(sum(others, first) / len(each.arrays) if others else first)
         for at, total in buckets.summed(sent):
             if at < len(places):

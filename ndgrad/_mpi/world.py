@@ -6,7 +6,6 @@ import functools
 import hashlib
 import itertools
 import os
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +15,7 @@ import numpy
 from ndgrad import _machine
 from ndgrad._cpu import parallel
 from ndgrad._errors import Mismatch, MissingExtra, MXNetError
+from ndgrad._mpi.failure import end_job_on_exception
 
 _ENDED = "has ended"
 _LAUNCHED = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "DMLC_NUM_WORKER"  # how many ranks a launcher has started
@@ -26,7 +26,9 @@ def _mpi() -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the second, if it finds no MPI library
-        raise MissingExtra(f'a distributed kvstore needs mpi4py and MPI: pip install "ndgrad[dist]" ({error})') from None
+        raise MissingExtra(
+            f'a distributed kvstore needs mpi4py and MPI: pip install "ndgrad[dist]" ({error})'
+        ) from None
     return MPI
 
 
@@ -54,19 +56,8 @@ class World:
         parallel.limit_threads(_machine.thread_limit(neighbours=machine.allgather(_machine.processors())))
         query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
         self.is_cuda_aware = bool(query and query())
-        if self.size > 1:
-            sys.excepthook = functools.partial(self._abort, sys.excepthook)
-            atexit.register(self._leave)
-
-    def _abort(self, hook: Any, *exception: Any) -> None:
-        try:
-            hook(*exception)
-            print(f"ndgrad: rank {self.rank} of {self.size} failed, so the job ends", file=sys.stderr, flush=True)
-            sys.stdout.flush()
-            time.sleep(0.2)  # for the launcher to pass that on
-        finally:
-            if os.getpid() == self._process and not self.mpi.Is_finalized():
-                self.comm.Abort(1)
+        end_job_on_exception(self.rank, self.size, lambda: mpi.Is_finalized() or self.comm.Abort(1))
+        atexit.register(self._leave)
 
     def _leave(self) -> None:
         """Answer roll calls until every rank has ended."""

@@ -27,7 +27,9 @@ def _is_statistic(param: Parameter) -> bool:
 class Ranks:
     def __init__(self, params: list[Parameter]) -> None:
         self._params, self._replicas = params, Replicas()
-        facts = [described(each.name, each.shape, each.dtype) + ", with no values" * (not each._data) for each in params]
+        facts = [
+            described(each.name, each.shape, each.dtype) + ", with no values" * (not each._data) for each in params
+        ]
         world().agree("makes a Trainer", [f"the parameter {each}" for each in facts])
         with autograd.pause():
             take_from_first("makes a Trainer", [_held(each) for each in params if each._data])

@@ -1,19 +1,21 @@
 """The Trainer. It steps a parameter once, on its first context, and copies the result to the others."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy
 
 from ndgrad import autograd
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, like
 from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
+from ndgrad.gluon._ranks import Ranks
 from ndgrad.kvstore import KVStoreBase
-from ndgrad.kvstore._local import as_store, check_no_compression, is_local
+from ndgrad.kvstore._create import as_store, has_ranks, is_built_in
+from ndgrad.kvstore._local import check_no_compression
 from ndgrad.optimizer import Optimizer, Updater, create
 
 _NUMBER = re.compile(r"([0-9]+)")
@@ -58,7 +60,7 @@ def _check_reduced(param: Parameter, arrays: list[Any]) -> None:
 class Trainer:
     """Steps `params` with `optimizer`, which is an Optimizer, or a name that takes `optimizer_params`.
 
-    The gradients of a parameter on several contexts are summed, whichever local store `kvstore` is or names.
+    The gradients of a parameter on several contexts are summed, and with `kvstore='dist_sync'` those of all ranks.
     With `update_on_kvstore=False`, `step` also leaves that sum in every gradient buffer.
     """
 
@@ -68,7 +70,7 @@ class Trainer:
         update_on_kvstore: bool | None = None,
     ) -> None:  # fmt: skip
         self._params = _listed(params)
-        if not is_local(store := as_store(kvstore)):
+        if not is_built_in(store := as_store(kvstore)):
             raise InvalidValue(f"the Trainer sums gradients itself, so it cannot use a {type(store).__name__}")
         check_no_compression(compression_params)
         if not isinstance(optimizer, Optimizer):
@@ -79,6 +81,7 @@ class Trainer:
         self._optimizer, self._updaters = optimizer, [Updater(optimizer)]
         self._scale = optimizer.rescale_grad
         self._shares_sums, self._was_reduced = update_on_kvstore is not None and not update_on_kvstore, False
+        self._ranks = Ranks(self._params) if has_ranks(store) else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -107,20 +110,30 @@ class Trainer:
         self._step_params(batch_size, ignore_stale_grad, reduced=False)
 
     def allreduce_grads(self) -> None:
-        """Put the sum over the contexts in every gradient buffer, where it can be changed before `update`."""
+        """Put the sum over all contexts in every gradient buffer, where it can be changed before `update`."""
         with autograd.pause():
-            for arrays in [param._arrays() for param in self._params if param.grad_req != "null"]:
-                if len(arrays) > 1:
-                    self._share_sum(_summed(arrays), arrays)
+            if self._ranks:
+                for _, arrays, total in self._sums_over_ranks(self._due_params(True)):
+                    self._share_sum(total, arrays)
+                    arrays[0]._fresh_grad |= not _fresh(arrays)  # another rank has written it
+            else:
+                for arrays in [param._arrays() for param in self._params if param.grad_req != "null"]:
+                    if len(arrays) > 1:
+                        self._share_sum(_summed(arrays), arrays)
         self._was_reduced = True
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The rest of `step`, after `allreduce_grads` or a reduction of your own. It reads the first context."""
         self._step_params(batch_size, ignore_stale_grad, reduced=True)
 
+    def _sums_over_ranks(self, due: list[tuple[int, list[Any]]]) -> Iterator[tuple[int, list[Any], NDArray]]:
+        assert self._ranks
+        for index, total in self._ranks.sums({index: _summed(arrays) for index, arrays in due}):
+            yield index, self._params[index]._arrays(), total
+
     def _share_sum(self, total: NDArray, arrays: list[Any]) -> None:
         for each in arrays:
-            each.grad[:] = total
+            each.grad[...] = like(total, each)
 
     def _due_params(self, ignore_stale_grad: bool) -> list[tuple[int, list[Any]]]:
         due = []
@@ -153,21 +166,31 @@ class Trainer:
             for index, arrays in due:
                 _check_reduced(self._params[index], arrays)
         self._optimizer.rescale_grad, self._was_reduced = self._scale / batch_size, False
+        if self._ranks:
+            self._ranks.check(self._optimizer)
+            if not reduced:
+                for index, arrays, total in self._sums_over_ranks(due):
+                    self._step_by(index, arrays, total, self._shares_sums)
+                return None
         for index, arrays in due:
             first = arrays[0]
             if len(arrays) == 1:
                 updater(index, first.grad, first)
                 first._fresh_grad = False
-                continue
-            total = first.grad if reduced else _summed(arrays)
-            if self._shares_sums and not reduced:
-                self._share_sum(total, arrays)
-            updater(index, total, first)
-            for each in arrays[1:]:
-                first.copyto(each)
-            for each in arrays:
-                each._fresh_grad = False
+            else:
+                self._step_by(
+                    index, arrays, first.grad if reduced else _summed(arrays), self._shares_sums and not reduced
+                )
         return None
+
+    def _step_by(self, index: int, arrays: list[Any], total: NDArray, share: bool) -> None:
+        if share:
+            self._share_sum(total, arrays)
+        self._updaters[0](index, like(total, arrays[0]), arrays[0])
+        for each in arrays[1:]:
+            arrays[0].copyto(each)
+        for each in arrays:
+            each._fresh_grad = False
 
     # Files.
 

@@ -1,7 +1,7 @@
 """The store for the contexts of one process."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ndgrad import autograd
@@ -13,7 +13,6 @@ from ndgrad.optimizer import Optimizer, Updater
 
 Key = int | str
 Step = Callable[[Any, NDArray, NDArray], Any]
-_NAMES = "local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"
 
 
 def _grouped(keys: Any, values: Any) -> dict[Key, list[NDArray]]:
@@ -55,6 +54,11 @@ class KVStore(KVStoreBase):
         return 0
 
     @property
+    def local_rank(self) -> int:
+        """This worker's number among those on its machine, by which to choose a GPU."""
+        return 0
+
+    @property
     def num_workers(self) -> int:
         return 1
 
@@ -92,11 +96,13 @@ class KVStore(KVStoreBase):
         first, *others = (as_legacy(each).as_in_context(stored.context).astype(wide, copy=False) for each in arrays)
         return sum(others, first).astype(stored._type)
 
+    def _totals(self, grouped: dict[Key, list[NDArray]]) -> Iterable[tuple[Key, NDArray]]:
+        return ((key, self._reduce(key, arrays)) for key, arrays in grouped.items())
+
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum a key's arrays. The sum replaces the stored value, or goes to the optimizer if there is one."""
         with autograd.pause():
-            for name, arrays in self._checked(key, value).items():
-                total = self._reduce(name, arrays)
+            for name, total in self._totals(self._checked(key, value)):
                 if self._updater is None:
                     total.copyto(self._values[name])
                 else:
@@ -151,27 +157,6 @@ class KVStore(KVStoreBase):
     def load_optimizer_states(self, fname: files.Path) -> None:
         with files.reading(fname) as file:
             self._states()._read(file)
-
-
-def create(name: str = "local") -> Any:
-    """A new store. 'local', 'device' and their spellings give the same; a registered class goes by its name."""
-    if not isinstance(name, str):
-        raise InvalidType(f"a store's name must be a string, got {name!r}")
-    if (kind := name.lower()) in KVStoreBase.kv_registry:
-        return KVStoreBase.kv_registry[kind]()
-    if kind not in _NAMES:
-        known = ", ".join([*_NAMES, *KVStoreBase.kv_registry])
-        raise InvalidValue(f"kvstore {name!r} is not supported: training is in one process, with one of {known}")
-    return KVStore(kind)
-
-
-def as_store(given: Any) -> KVStoreBase:
-    """From a `kvstore` argument."""
-    return given if isinstance(given, KVStoreBase) else create("local" if given is None else given)
-
-
-def is_local(store: KVStoreBase) -> bool:
-    return type(store) is KVStore
 
 
 def check_no_compression(params: Any) -> None:

@@ -1,6 +1,6 @@
 """What a store must do, and how one is made."""
 
 from ndgrad.kvstore._base import KVStoreBase
-from ndgrad.kvstore._local import create
+from ndgrad.kvstore._create import create
 
 __all__ = ["KVStoreBase", "create"]

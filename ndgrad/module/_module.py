@@ -234,6 +234,7 @@ class Module(BaseModule):
         if not self._may_init_optimizer(force_init):
             return
         stepper = Stepper(self._exec_group, kvstore, optimizer, optimizer_params)
+        self._weights.dirty = True  # they may now be those of rank 0
         if self._preload_opt_states is not None:
             stepper.load(self._preload_opt_states)
         self._stepper, self._preload_opt_states, self.optimizer_initialized = stepper, None, True

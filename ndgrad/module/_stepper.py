@@ -7,16 +7,22 @@ from ndgrad import autograd
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidType, Mismatch
 from ndgrad._formats import files
+from ndgrad._mpi.replicas import Held, Replicas, take_from_first
 from ndgrad.kvstore import KVStore, KVStoreBase
-from ndgrad.kvstore._local import as_store, is_local
+from ndgrad.kvstore._create import as_store, has_ranks, is_built_in
 from ndgrad.module._group import ExecutorGroup
 from ndgrad.optimizer import Optimizer, Updater, create
+
+
+def _held_by(group: ExecutorGroup) -> dict[str, Held]:
+    pairs = zip(group.param_names + group.aux_names, group.param_arrays + group.aux_arrays, strict=True)
+    return {name: Held(name, arrays) for name, arrays in pairs}
 
 
 class Stepper:
     def __init__(self, group: ExecutorGroup, kvstore: Any, optimizer: Any, optimizer_params: Any) -> None:
         store = as_store(kvstore)
-        is_needed = store is kvstore or len(group.contexts) > 1 or not is_local(store)
+        is_needed = store is kvstore or len(group.contexts) > 1 or not is_built_in(store) or has_ranks(store)
         self.store: KVStoreBase | None = store if is_needed else None
         names = dict(enumerate(group.param_names))
         scale = 1 / (group.batch_size * (store.num_workers if isinstance(store, KVStore) else 1))
@@ -33,7 +39,12 @@ class Stepper:
         self.optimizer, self.updater = optimizer, Updater(optimizer)
         self._indices = {name: at for at, name in names.items()}
         self._shapes = [list(arrays[0].shape) for arrays in group.param_arrays]
-        if self.store is not None:
+        self._replicas, self._held = Replicas() if has_ranks(store) else None, _held_by(group)
+        if self._replicas:
+            with autograd.pause():
+                take_from_first("makes a module's optimizer", list(self._held.values()))
+            self._offer(group)
+        elif self.store is not None:
             for name, arrays in zip(group.param_names, group.param_arrays, strict=True):
                 if isinstance(store, KVStore):
                     store._values.pop(name, None)  # from an earlier optimizer
@@ -57,6 +68,9 @@ class Stepper:
     def step(self, group: ExecutorGroup) -> None:
         self._offer(group)  # modules may share a store, and a module may have been bound again
         with autograd.pause():
+            if self._replicas:
+                self._step_with_ranks(self._replicas, group)
+                return
             for name, weights, grads in zip(group.param_names, group.param_arrays, group.grad_arrays, strict=True):
                 if grads[0] is None:
                     continue
@@ -69,6 +83,21 @@ class Stepper:
                     self._step_one(name, grads[0], weights[0])
                     for each in weights[1:]:
                         weights[0].copyto(each)
+
+    def _step_with_ranks(self, replicas: Replicas, group: ExecutorGroup) -> None:
+        """Each rank may be in another bucket, which uses only some of the parameters."""
+        assert isinstance(self.store, KVStore)
+        self._held |= _held_by(group)
+        weights = [self._held[name] for name in self._indices]
+        states = [each for name, each in self._held.items() if name not in self._indices]
+        pairs = zip(group.param_names, group.grad_arrays, strict=True)
+        own = {name: self.store._reduce(name, grads) for name, grads in pairs if grads[0] is not None}
+        replicas.check(weights, self.optimizer)
+        for at, total in replicas.sums(weights, list(map(own.get, self._indices)), states):
+            name, (first, *others) = weights[at]
+            self._step_one(name, total, first)
+            for each in others:
+                first.copyto(each)
 
     def save(self, fname: files.Path) -> None:
         with files.replacing(fname) as file:

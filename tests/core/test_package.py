@@ -55,9 +55,7 @@ def test_the_digits_example_learns():
     assert float(re.search(r"held-out digits: ([\d.]+)%", done.stdout)[1]) >= 97
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *[f"docs/{each}.md" for each in PAGES]]
-)
+@pytest.mark.parametrize("page", ["README.md", *[f"docs/{each}.md" for each in PAGES]])
 def test_the_first_example_prints_what_it_says(page):
     code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
     assert run_alone(code).splitlines() == re.findall(r"print\(.*# (.*)", code)

@@ -50,7 +50,7 @@ def test_an_optimizer_resumes_from_its_states(tmp_path):
         (lambda store: store.push([0, 1], [nd.zeros(2)] * 2), "call init"),
         (lambda store: store.pushpull(0, nd.zeros(2), nd.zeros(3)), "shape"),
         (lambda store: store.pull(0), "needs an NDArray"),
-        (lambda store: mx.kv.create("dist_sync"), "one process"),
+        (lambda store: mx.kv.create("remote"), "the stores are"),
     ],
 )
 def test_errors_change_nothing(call, words):

@@ -243,7 +243,7 @@ def test_a_chain_trains_as_the_whole_symbol_does():
         (lambda m: m.set_params(dict(fc_bias=nd.ones(3), fc_weight=nd.ones(3)), {}), "'fc_weight' has shape"),
         (lambda m: m.set_params(dict(fc_bais=nd.ones(3)), {}, allow_missing=True), "fc_bais"),
         (lambda m: m.forward(DataBatch([nd.ones((8, 6))])), "fc_weight"),
-        (lambda m: m.init_optimizer("dist_sync", force_init=True), "dist_sync"),
+        (lambda m: m.init_optimizer("dist_async", force_init=True), "dist_async"),
         (lambda m: m.get_input_grads(), "inputs_need_grad"),
         (lambda m: m.fit(batches(mx)), "num_epoch"),
         (lambda m: m.score(batches(mx), "acc", sparse_row_id_fn=len), "sparse"),

@@ -57,7 +57,13 @@ class ShardedSampler(Sampler):
     """
 
     def __init__(
-        self, length: int, num_parts: int, part_index: int, shuffle: bool = False, seed: int = 0, drop_last: bool = False
+        self,
+        length: int,
+        num_parts: int,
+        part_index: int,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
     ) -> None:
         self._length, self._parts = _checks.whole("length", length), _checks.whole("num_parts", num_parts, 1)
         self._part, self._seed = _checks.whole("part_index", part_index), _checks.whole("seed", seed)

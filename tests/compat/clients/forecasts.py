@@ -45,7 +45,9 @@ def train(name, hybrid, folder):
         each.serialize(Path(folder, kind))
     # GluonTS 0.17 cannot reload MXNet's own Context.
     equal = IS_NDGRAD and Predictor.deserialize(Path(folder, "blocks")) == predictor
-    return dict(losses=history.loss_history, forecasts={x: quartiles(each) for x, each in predictors.items()}, equal=equal)
+    return dict(
+        losses=history.loss_history, forecasts={x: quartiles(each) for x, each in predictors.items()}, equal=equal
+    )
 
 
 def reload(folder):

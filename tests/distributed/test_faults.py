@@ -1,0 +1,96 @@
+"""A fault on one rank ends the whole job, with a message. A job that hung would be ended after half a minute."""
+
+import pytest
+
+import ndgrad as mx
+from ndgrad import gluon, nd
+from tests.core.support import run_alone
+from tests.distributed.support import job, launch, needs_mpi
+
+pytestmark = [needs_mpi, pytest.mark.cpu_only]
+
+
+def failure(done):
+    report = done.stdout + done.stderr
+    assert done.returncode != 0 and "timed out" not in report.lower(), report
+    return report
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+@pytest.mark.parametrize(
+    "fault, message",
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("raise KeyboardInterrupt", "failed, so the job ends"),
+        ("os.kill(os.getpid(), 9)", "signal 9"),
+        ("sys.exit(3)", "has ended"),
+        ("break", "has ended"),
+    ],
+)
+def test_a_rank_fails_and_the_checkpoint_is_whole(fault, message, rank, tmp_path):
+    source = f"""
+        net = dense(300_000)
+        step = training(net)
+        for count in range(10**9):
+            step()
+            if kv.rank == {rank} and count == 3:
+                {fault}
+            if kv.rank == 0:
+                net.save_parameters({str(tmp_path / "last.params")!r})
+    """
+    assert message in failure(job(3, source, MPIEXEC_TIMEOUT="30"))
+    assert nd.load(tmp_path / "last.params")["weight"].shape == (300_000, 2)
+
+
+def test_a_rank_fails_before_it_joins():
+    source = "import os, ndgrad; assert os.environ['PMI_RANK'] == '0', 'early'; ndgrad.kv.create('dist_sync')"
+    assert "early" in failure(launch(2, "-c", source, MPIEXEC_TIMEOUT="30"))
+
+
+@pytest.mark.parametrize(
+    "source, message",
+    [
+        ("training(dense(1 + kv.rank))", "where rank 1 has the parameter 'dense0_bias' of shape (2,)"),
+        ("training(dense(prefix=f'net{kv.rank}_'))", "where rank 1 has the parameter 'net1_bias'"),
+        ("training(dense(use_bias=not kv.rank))", "rank 0 has the parameter 'dense0_bias'"),
+        ("training(net := dense()); net(nd.ones((1, 2 + kv.rank)))", "where rank 1 has 'dense0_weight' of shape (1, 3)"),
+        ("training(dense())(1 + kv.rank)", "must follow from the global batch size"),
+        ("training(dense(), learning_rate=1 + kv.rank)()", "rank 1 has the learning rate 2"),
+        ("step = training(net := dense()); net.bias.data()[:] = kv.rank; step()", "'dense0_bias' has other values"),
+        ("kv.init(kv.rank, nd.ones(1))", "where rank 1 has 1 of shape (1,)"),
+        ("kv.init(0, nd.ones(1)); kv.push(0, nd.ones(1)) if kv.rank else kv._barrier()", "barrier while rank 1 pushes"),
+    ],
+)  # fmt: skip
+def test_ranks_that_differ_are_told(source, message):
+    assert message in failure(job(2, source, MPIEXEC_TIMEOUT="30"))
+
+
+def test_modules_that_differ_are_told():
+    source = """
+        module = mx.mod.Module(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2 + kv.rank), label_names=None)
+        module.fit(mx.io.NDArrayIter(np.ones((4, 2))), kvstore="dist_sync", num_epoch=1)
+    """
+    assert "of shape (3, 2)" in failure(job(2, source, MPIEXEC_TIMEOUT="30"))
+
+
+@pytest.mark.parametrize("name", ["OMPI_COMM_WORLD_SIZE", "DMLC_NUM_WORKER"])
+def test_another_launcher_is_refused(name):
+    assert "each would train alone" in failure(job(0, "", **{name: "4"}))
+
+
+def test_a_missing_mpi4py_names_the_extra():
+    source = """
+        import sys
+        sys.modules["mpi4py"] = None
+        try:
+            mx.gluon.Trainer([], "sgd", kvstore="dist_sync")
+        except ImportError as error:
+            print(error)
+    """
+    assert 'pip install "ndgrad[dist]"' in run_alone(source)
+
+
+def test_dist_async_is_refused():
+    for make in mx.kv.create, lambda name: gluon.Trainer([], "sgd", kvstore=name):
+        with pytest.raises(ValueError, match="no parameter server; use 'dist_sync'"):
+            make("dist_async")
