@@ -69,6 +69,10 @@ class NotImplementedForSymbol(Unavailable):
     _lack = "is not implemented for Symbol, only for NDArray"
 
 
+class MissingExtra(MXNetError, ImportError):
+    pass
+
+
 class OutOfMemory(MXNetError, MemoryError):
     pass
 

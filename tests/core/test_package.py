@@ -14,6 +14,7 @@ LAYERS = [
     "_cuda",
     "context",
     "_primitives",
+    "_mpi",
     "_ops",
     "_graph",
     "_compiler",
