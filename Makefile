@@ -31,7 +31,7 @@ test-compat: build .venv/test.ready .venv/peers.ready .venv-clients/ready mxnet
 # Without the pool, an overrun meets the end of its allocation.
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
-		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/utils tests/cuda_emulator $(ARGS)
+		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
 
 bench: build .venv/peers.ready .venv/compilers.ready .venv-clients/ready mxnet
 	$(BIN)/python -m bench $(ARGS)

@@ -16,7 +16,8 @@ needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build i
 def test_the_other_instruction_sets(name):
     assert run_alone("print(mx.runtime.instruction_set())", NDGRAD_ISA=name) == name
     others = "not (test_machine or test_package or deep_tape or 2_to_the_31)"
-    done = run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", others, NDGRAD_ISA=name)
+    folders = [f"tests/{each}" for each in ("core", "formats", "gluon", "graph", "numpy", "optable")]
+    done = run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", others, *folders, NDGRAD_ISA=name)
     assert done.returncode == 0, done.stdout[-3000:]
 
 

@@ -20,7 +20,9 @@ def results(name):
     detects = name.startswith(("ssd", "yolo3"))
     net = gluoncv.model_zoo.get_model(name, pretrained=False, **(dict(pretrained_base=False) if detects else {}))
     side = SIDES.get(name.split("_")[0], 224)
-    x = mx.nd.array(np.random.RandomState(0).standard_normal((1, 3, side, side)))
+    # In training, BatchNorm over one image's last few pixels would magnify rounding.
+    batch = mx.nd.array(np.random.RandomState(0).standard_normal((4, 3, side, side)))
+    x = batch[:1]
     net.initialize("zeros")
     net(x)
     parameters = net.collect_params()
@@ -31,7 +33,7 @@ def results(name):
     if detects:
         saved = [(each, each.data().copy()) for each in parameters.values() if each.grad_req == "null"]
         with mx.autograd.train_mode():
-            found["training"] = net(x)[0].asnumpy()
+            found["training"] = net(batch)[0].asnumpy()
         for each, value in saved:  # ndgrad has moved the running statistics, where MXNet waits for backward
             each.set_data(value)
     for hybrid in False, True:
