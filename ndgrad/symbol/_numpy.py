@@ -153,6 +153,8 @@ def function_for(operator: Operator) -> Callable[..., Any]:
             and all(isinstance(x, numbers.Real) for x in args)
         ):
             return operator(*args)
+        if not args and (first := getattr(operator, "_in_mxnet", "")) in kwargs:
+            args = (kwargs.pop(first),)
         try:
             return _compose(operator, args, dict(kwargs))
         except REPORTED as error:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ndgrad as mx
 from ndgrad import MXNetError, autograd, nd
 from tests.core.support import assert_values, variable
 from tests.optable.loss import LAYERS, ROWS, softmax_slope
@@ -127,3 +128,15 @@ def test_backward_sees_the_labels_that_forward_saw():
     label[:] = 9
     y.backward()
     assert_values(x.grad, [[0.5, 0.5]])
+
+
+def test_the_sparseness_penalty_uses_the_average_that_training_has_just_moved():
+    data = mx.sym.Variable("data")
+    layer = mx.sym.IdentityAttachKLSparseReg(data, sparseness_target=0.2, penalty=1, momentum=0.5, name="kl")
+    bound = layer.simple_bind(mx.current_context(), data=(2, 3))
+    bound.aux_dict["kl_moving_avg"][:] = mx.nd.array([0.3, 0.5, 0.6])
+    bound.forward(True, data=mx.nd.array([[0.2, 0.5, 0.7], [0.4, 0.1, 0.9]]))
+    bound.backward(mx.nd.full((2, 3), 2))
+    average = np.array([0.3, 0.4, 0.7])
+    np.testing.assert_allclose(bound.aux_arrays[0].asnumpy(), average, rtol=1e-6)
+    np.testing.assert_allclose(bound.grad_arrays[0].asnumpy(), [2 - 0.2 / average + 0.8 / (1 - average)] * 2, rtol=1e-5)

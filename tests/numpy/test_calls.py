@@ -114,3 +114,18 @@ def test_a_write_into_a_variable_is_refused_under_record():
     with mx.autograd.record(), pytest.raises(mx.MXNetError, match="fill_diagonal"):
         np.fill_diagonal(x, 0)
     assert x.tolist() == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("name, first", [("around", "x"), ("ravel", "x"), ("diag", "array"), ("vstack", "arrays")])
+def test_the_first_parameter_also_has_mxnets_name(name, first):
+    x, symbol = np.array([1.25, 2.5]), mx.sym.Variable("x").as_np_ndarray()
+    array, symbol = ([x, x], [symbol, symbol]) if name == "vstack" else (x, symbol)
+    wanted = getattr(np, name)(array).tolist()
+    assert getattr(np, name)(**{first: array}).tolist() == wanted
+    assert getattr(mx.sym.np, name)(**{first: symbol}).eval(x=x)[0].tolist() == wanted
+
+
+def test_none_stands_for_false_or_the_default_as_in_numpy():
+    x = np.arange(0, 4, None)
+    assert np.reshape(x, (2, 2), order=None).tolist() == [[0, 1], [2, 3]]
+    assert np.isin(x, x[:1], invert=None).tolist() == [True, False, False, False]

@@ -125,6 +125,9 @@ BINARY = [
     *binary("add plus", "add", np.add),
     *binary("sub minus", "subtract", np.subtract),
     *binary("mul", "multiply", np.multiply),
+    Op(
+        "multiply", np.multiply, [Case(np.arange(3.0), 3), Case(-2, np.arange(3.0))], [], ["bool"], result_dtype="int64"
+    ),
     *binary("div", "divide true_divide", np.divide, right=(1, 4)),
     *binary(
         "mod",

@@ -53,7 +53,6 @@ def adjustment(name, function, **notes):
         names(f"random_{name}"),
         lambda x, min_factor, max_factor: function(x, min_factor),
         [Case(each, min_factor=0.25, max_factor=0.25, **notes or UNCHANGED) for each in (IMAGE, BATCH)],
-        [Raises("is empty", IMAGE, min_factor=2, max_factor=1)],
         slack=8,
     )
 
@@ -135,8 +134,15 @@ ROWS = [
     adjustment("saturation", lambda x, by: x * by + grey(x) * (1 - by), differs="MXNet's grey is of blue alone"),
     adjustment("hue", lambda x, by: np.apply_along_axis(turned, -1, x, by)),
     Op(
+        names("random_brightness"),
+        cases=[Case(IMAGE, min_factor=1.5, max_factor=0.5, id="reversed", smooth=False)],
+        check=brightened,
+        dtypes=WIDE,
+    ),
+    Op(
         names("random_color_jitter"),
         cases=[Case(IMAGE, brightness=0.5, contrast=0, saturation=0, hue=0, smooth=False)],
+        errors=[Raises("must not be negative", IMAGE, brightness=0, contrast=0, saturation=0, hue=-0.1)],
         check=brightened,
         dtypes=WIDE,
     ),

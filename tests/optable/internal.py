@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.optable.spec import Case, Op, Raises, spaced, uniform
+from tests.optable.spec import NUMBERS, Case, Op, Raises, spaced, uniform
 
 FUNCTIONS = dict(
     plus=np.add, minus=np.subtract, mul=np.multiply, div=np.divide, mod=np.mod, power=np.power,
@@ -19,13 +19,37 @@ def rows_for(name, function):
     if function(1.0, 1.0).dtype == bool:
         cases += [Case(TIES, scalar=scalar, smooth=False) for scalar in (0, 1.5)]
     yield Op(f"_internal._{name}_scalar", lambda x, scalar: function(x, scalar), cases)
+    if name == "mul":
+        yield Op(
+            "_internal._mul_scalar",
+            lambda x, scalar, is_int=True: x * scalar,
+            [Case(TIES, scalar=3, dtypes=["bool"]), Case(A, scalar=1.5, is_int=False, dtypes=["int32", "bool"])],
+            dtypes=["bool"],
+            result_dtype=lambda dtype, scalar, is_int=True: "int64" if is_int else "float64",
+        )
     if name in ("minus", "div", "mod", "power"):
         yield Op(f"_internal._r{name}_scalar", lambda x, scalar: function(scalar, x), cases)
     if name not in ("plus", "minus", "mul", "div"):
         yield Op(f"_internal._{name}", function, [Case(A, B)], [Raises("must be equal", A, B[0])])
 
 
+def assigned(x, values=None, *, begin, end, step=(None, None), scalar=None):
+    x = x.copy()
+    x[tuple(map(slice, begin, end, step))] = scalar if values is None else values
+    return x
+
+
+PARTS = [dict(begin=(1,), end=(2,)), dict(begin=(None, 2), end=(None, None), step=(1, -2))]
 ROWS = [
+    Op(
+        "_internal._slice_assign",
+        assigned,
+        [Case(A, B[:1], **PARTS[0]), Case(A, B[:, :2], **PARTS[1])],
+        [Raises("shape of the slice", A, B, **PARTS[0]), Raises("too many", A, B, begin=(0,) * 3, end=(1,) * 3)],
+        NUMBERS,
+    ),
+    Op("_internal._slice_assign_scalar", assigned, [Case(A, scalar=7, **each) for each in PARTS], dtypes=NUMBERS),
+    Op("_internal._identity_with_attr_like_rhs", lambda x, like: x, [Case(A, B)], [Raises("must be equal", A, B[0])]),
     *[row for name, function in FUNCTIONS.items() for row in rows_for(name, function)],
     Op(
         "_internal._full",
@@ -41,8 +65,8 @@ ROWS = [
     ),
     Op(
         "_internal._histogram",
-        lambda x, bin_cnt, range: np.histogram(x, bin_cnt, range),
-        [Case(A, bin_cnt=4, range=(0, 4), smooth=False)],
+        lambda x, bins=None, bin_cnt=None, range=None: np.histogram(x, bin_cnt or bins, range),
+        [Case(A, bin_cnt=4, range=(0, 4), smooth=False), Case(A, [0, 1, 2, 4], smooth=False)],
         [Raises("either bins or bin_cnt", A)],
         result_dtype=lambda dtype, **_: ["int64", dtype],
     ),

@@ -28,6 +28,7 @@ def crop(x, like=None, offset=(0, 0), h_w=None, center_crop=False, num_args=None
     return x[:, :, top : top + height, left : left + width]
 
 
+ACTIVE = [[0.1, 0.6], [0.3, 0.8]]
 FULL = dict(pooling_convention="full")
 WINDOWS = [
     dict(kernel=(2, 2)),
@@ -83,6 +84,17 @@ ROWS = [
         [Raises("gamma must have shape (2,)", IMAGES, *norm.VECTORS)],
         result_dtype=norm.batch_dtypes,
         slack=2,
+    ),
+    Op(
+        "IdentityAttachKLSparseReg",
+        lambda x, average, **_: x,
+        [
+            Case(ACTIVE, [0.4, 0.5], sparseness_target=0.2, penalty=0.6, grad=[[1.5, 1.72]] * 2),
+            Case(
+                ACTIVE, [0.6, 0.3], sparseness_target=0.2, penalty=0.6, momentum=0, train=True, grad=[[1, 17 / 7]] * 2
+            ),
+        ],
+        [Raises("for each column", ACTIVE, [0.5])],
     ),
     Op(
         "Crop",

@@ -77,7 +77,7 @@ def floats_of(names: str, count: int = 1) -> Callable[[Any, list[Any]], list[Any
 
 def _histogram_dtypes(p: Any, given: list[Any]) -> list[Any]:
     [edges] = floats_of("a")(p, given)
-    return [edges if p.density or p.weights is not None else numpy.int64, edges]
+    return [edges if (p.normed if p.density is None else p.density) or p.weights is not None else numpy.int64, edges]
 
 
 describe("np.histogram", result_dtypes=_histogram_dtypes)

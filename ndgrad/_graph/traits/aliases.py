@@ -19,5 +19,6 @@ for _name, _stored in _RENAMED.items():
 OLD_NAMES.update(
     _plus="elemwise_add", _add="elemwise_add", _grad_add="elemwise_add", _minus="elemwise_sub", _sub="elemwise_sub",
     _mul="elemwise_mul", _div="elemwise_div", _copyto="identity", _CrossDeviceCopy="identity",
-    CuDNNBatchNorm="BatchNorm",
+    CuDNNBatchNorm="BatchNorm", _crop_assign="_slice_assign", _crop_assign_scalar="_slice_assign_scalar",
+    _scatter_plus_scalar="_plus_scalar", _scatter_minus_scalar="_minus_scalar", _scatter_elemwise_div="elemwise_div",
 )  # fmt: skip

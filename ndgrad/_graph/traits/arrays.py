@@ -43,6 +43,8 @@ describe(
 )
 describe(" ".join(f"broadcast_{name}" for name in [*_BINARY, "add", "sub", "mul", "div"]), broadcasts=True)
 describe("where", same_shape=slice(1, 3), apart=("condition",))
+describe("_slice_assign _slice_assign_scalar IdentityAttachKLSparseReg", same_shape=slice(1))
+describe("_identity_with_attr_like_rhs", same_shape=slice(None))
 describe("concat", joins_along=lambda p: p.dim)
 
 # Rearrangements, whose input may follow from their output.
@@ -89,6 +91,13 @@ def _multicast(p: Any, given: list[Any]) -> list[Any] | None:
     return [floats[0 if p.cast_narrow else -1] if each in FLOATS else each for each in given]
 
 
+def _beside_number(p: Any, given: list[Any]) -> list[Any]:
+    if given[0] is None or given[0] in FLOATS:
+        return [None]
+    return [numpy.float64 if not p.is_int else numpy.int64 if given[0] is numpy.bool_ else None]
+
+
+describe(" ".join(f"_{name}_scalar" for name in _SCALAR), result_dtypes=_beside_number)
 describe("split", outputs=lambda p: p.num_outputs)
 describe("_split_v2", outputs=lambda p: count if (count := p.sections or len(p.indices)) != 1 else ["output"])
 describe("moments", outputs=lambda p: 2)

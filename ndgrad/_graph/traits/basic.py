@@ -83,6 +83,12 @@ describe(
     initializers=dict(weight='["bilinear", {}]'),
     input_shapes=lambda p, data: dict(weight=(data[1], 1, *[2 * p.scale - p.scale % 2] * 2)),
 )
+describe(
+    "IdentityAttachKLSparseReg",
+    auxiliary=("moving_avg",),
+    initializers=dict(moving_avg='["zero", {}]'),
+    input_shapes=lambda p, data: dict(moving_avg=data[1:2]),
+)
 describe("Crop", apart=("arg1",))
 
 # Labels, lengths and indices.

@@ -23,8 +23,6 @@ _LIGHTS = numpy.multiply(EIGENVECTORS, EIGENVALUES).T
 
 
 def _draw(data: NDArray, low: float, high: float) -> NDArray:
-    if low > high:
-        raise ValueError(f"the range of factors is empty: from {low} to {high}")
     return random_uniform.__wrapped__(0, 1, data.shape[:-3] + (1, 1, 1), data.context) * (high - low) + low
 
 
@@ -104,6 +102,8 @@ for _name, _change in _CHANGES.items():
 def random_color_jitter(data: NDArray, brightness: float, contrast: float, saturation: float, hue: float) -> NDArray:
     """Change the four qualities in turn, each by a factor that is at most that far from 1."""
     check_image(data)
+    if min(brightness, contrast, saturation, hue) < 0:
+        raise ValueError("brightness, contrast, saturation and hue must not be negative")
     for change, amount in zip(_CHANGES.values(), (brightness, contrast, saturation, hue), strict=True):
         if amount:
             data = _changed(data, change, 1 - amount if change is _hue else max(0, 1 - amount), 1 + amount)

@@ -100,6 +100,11 @@ def array_first(extreme: Function) -> Function:
     return lambda a, b: extreme(a, b) if isinstance(a, NDArray) else extreme(b, a)
 
 
+def beside_number(x: NDArray | float) -> NDArray | float:
+    """A number takes the array's dtype, and bool could not hold it."""
+    return layout.cast(x, numpy.int64) if isinstance(x, NDArray) and x.dtype is numpy.bool_ else x
+
+
 def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str, *aliases: str) -> None:
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
 
@@ -107,8 +112,10 @@ def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any]
         return function(lhs, rhs)
 
     def general(lhs: NDArray | float, rhs: NDArray | float) -> NDArray | float:
-        if isinstance(lhs, NDArray) or isinstance(rhs, NDArray):
+        if isinstance(lhs, NDArray) and isinstance(rhs, NDArray):
             return function(lhs, rhs)
+        if isinstance(lhs, NDArray) or isinstance(rhs, NDArray):
+            return function(beside_number(lhs), beside_number(rhs))
         result = on_numbers(lhs, rhs)
         return int(result) if isinstance(result, bool) else result
 
@@ -146,7 +153,9 @@ _binary("logical_xor", prim.logical_xor, lambda a, b: bool(a) != bool(b), "1 if 
 @operator("power")
 def _power(base: NDArray | float, exp: NDArray | float) -> NDArray | float:
     """`base ** exp` for each pair of elements, where either may be a number."""
-    return power(base, exp) if isinstance(base, NDArray) or isinstance(exp, NDArray) else base**exp
+    if isinstance(base, NDArray) != isinstance(exp, NDArray):
+        return power(beside_number(base), beside_number(exp))
+    return power(base, exp) if isinstance(base, NDArray) else base**exp
 
 
 def check_same_shape(*arrays: NDArray) -> None:

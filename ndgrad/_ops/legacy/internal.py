@@ -5,11 +5,13 @@ from collections.abc import Callable
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import tie
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.legacy import creation, layout, sort
-from ndgrad._ops.legacy.elementwise import check_same_shape, power
+from ndgrad._ops.legacy.elementwise import beside_number, check_same_shape, power
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
+from ndgrad._primitives.layout import astype, is_float, set_window
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
@@ -18,8 +20,9 @@ Function = Callable[..., NDArray]
 
 def _with_scalar(name: str, function: Function, reflected: bool = False) -> None:
     def scalar_form(data: NDArray, scalar: float = 1, is_int: bool = True) -> NDArray:
-        """With a number as one operand. It takes the dtype of `data`, whatever `is_int` says."""
-        return function(scalar, data) if reflected else function(data, scalar)
+        """With a number as one operand. It takes the dtype of `data`; without `is_int`, integers become float64."""
+        x = beside_number(data) if is_int or is_float(data) else astype(data, numpy.float64)
+        return function(scalar, x) if reflected else function(x, scalar)
 
     operator(f"_{'r' * reflected}{name}_scalar")(scalar_form)
 
@@ -57,7 +60,7 @@ def full(shape: Shape = (), ctx: Context | None = None, dtype: DType = numpy.flo
 
 @operator("_split_v2")
 def split_v2(
-    data: NDArray, indices: Shape, axis: int = 1, squeeze_axis: bool = False, sections: int = 0
+    data: NDArray, indices: Shape = (), axis: int = 1, squeeze_axis: bool = False, sections: int = 0
 ) -> NDArray | list[NDArray]:
     """`split_v2` into `sections` nearly equal parts, or else into parts that begin at `indices`."""
     if not sections and indices[:1] != (0,):
@@ -74,3 +77,30 @@ def histogram(
     if (bins is None) == (bin_cnt is None):
         raise ValueError("needs either bins or bin_cnt")
     return sort.histogram.__wrapped__(data, bin_cnt if bins is None else bins, range)
+
+
+@operator("_slice_assign")
+def slice_assign(
+    lhs: NDArray, rhs: NDArray, begin: layout.Bounds, end: layout.Bounds, step: layout.Bounds = ()
+) -> NDArray:
+    """A copy of `lhs`, with `rhs` in the part that `slice` would give."""
+    starts, steps, shape = layout.window_between(lhs, begin, end, step)
+    if rhs.shape != shape:
+        raise ValueError(f"rhs must have the shape of the slice, {shape}, got {rhs.shape}")
+    return set_window(lhs, rhs, starts, steps)
+
+
+@operator("_slice_assign_scalar")
+def slice_assign_scalar(
+    data: NDArray, scalar: float = 0, begin: layout.Bounds = (), end: layout.Bounds = (), step: layout.Bounds = ()
+) -> NDArray:
+    """A copy of `data`, with `scalar` in the part that `slice` would give."""
+    starts, steps, shape = layout.window_between(data, begin, end, step)
+    return set_window(data, creation.full.__wrapped__(shape, scalar, data.context, data.dtype), starts, steps)
+
+
+@operator("_identity_with_attr_like_rhs")
+def identity_like(lhs: NDArray, rhs: NDArray) -> NDArray:
+    """A copy of `lhs`. In a graph, `rhs` lends it its shape."""
+    check_same_shape(lhs, rhs)
+    return tie(lhs, (rhs,))

@@ -101,20 +101,29 @@ def as_slices(begin: Bounds, end: Bounds, step: Bounds) -> tuple[slice, ...]:
     return tuple(itertools.starmap(slice, itertools.zip_longest(begin, end, step)))
 
 
-def _sliced(data: NDArray, slices: dict[int, slice]) -> NDArray:
+def _window(data: NDArray, slices: dict[int, slice]) -> tuple[Shape, Shape, Shape]:
+    """The starts, the steps and the shape."""
     starts, steps, shape = [0] * data.ndim, [1] * data.ndim, list(data.shape)
     for axis, each in slices.items():
         span = range(shape[axis])[each]
         starts[axis], steps[axis], shape[axis] = span.start, span.step, len(span)
-    return prim.window(data, tuple(starts), tuple(steps), tuple(shape))
+    return tuple(starts), tuple(steps), tuple(shape)
+
+
+def _sliced(data: NDArray, slices: dict[int, slice]) -> NDArray:
+    return prim.window(data, *_window(data, slices))
+
+
+def window_between(data: NDArray, begin: Bounds, end: Bounds, step: Bounds) -> tuple[Shape, Shape, Shape]:
+    if len(begin) > data.ndim:
+        raise IndexError(f"{len(begin)} slices are too many for shape {data.shape}")
+    return _window(data, dict(enumerate(as_slices(begin, end, step))))
 
 
 @operator("slice", "crop", method=True)
 def slice_(data: NDArray, begin: Bounds, end: Bounds, step: Bounds = ()) -> NDArray:
     """A copy of `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`."""
-    if len(begin) > data.ndim:
-        raise IndexError(f"{len(begin)} slices are too many for shape {data.shape}")
-    return _sliced(data, dict(enumerate(as_slices(begin, end, step))))
+    return prim.window(data, *window_between(data, begin, end, step))
 
 
 @operator("slice_axis", method=True)

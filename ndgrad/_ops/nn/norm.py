@@ -54,7 +54,7 @@ def layer_norm(
     return astype(result, data.dtype)
 
 
-def _move(moving: NDArray, batch: NDArray, momentum: float) -> None:
+def move(moving: NDArray, batch: NDArray, momentum: float) -> None:
     overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
 
 
@@ -100,8 +100,8 @@ def batch_norm(
         rest = layout.full((channels,), 0, x.dtype, x.context)
     result = astype(reshape(prim.batch_norm(x, gamma, beta, mean, rest, variance, eps, own), shape), data.dtype)
     if own and x.size:
-        _move(moving_mean, mean + rest, momentum)
-        _move(moving_var, variance, momentum)
+        move(moving_mean, mean + rest, momentum)
+        move(moving_var, variance, momentum)
     if not output_mean_var:
         return result
     if own:
@@ -120,11 +120,17 @@ def batch_norm_with_relu(
     momentum: float = 0.9,
     fix_gamma: bool = True,
     use_global_stats: bool = False,
+    output_mean_var: bool = False,
     axis: int = 1,
-) -> NDArray:
-    """`BatchNorm`, and then relu."""
+    cudnn_off: bool = False,
+    min_calib_range: float | None = None,
+    max_calib_range: float | None = None,
+) -> NDArray | list[NDArray]:
+    """`BatchNorm`, and then relu of its first result."""
     inputs = data, gamma, beta, moving_mean, moving_var
-    return elementwise.relu(batch_norm.__wrapped__(*inputs, eps, momentum, fix_gamma, use_global_stats, axis=axis))
+    settings = eps, momentum, fix_gamma, use_global_stats, output_mean_var, axis, cudnn_off
+    result = batch_norm.__wrapped__(*inputs, *settings, min_calib_range, max_calib_range)
+    return [elementwise.relu(result[0]), *result[1:]] if output_mean_var else elementwise.relu(result)
 
 
 def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, eps: float) -> NDArray:

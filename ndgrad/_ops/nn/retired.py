@@ -5,14 +5,17 @@ from typing import Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
-from ndgrad._core.tape import is_training
+from ndgrad._core.tape import is_recording, is_training
+from ndgrad._core.write import alias, is_live
 from ndgrad._ops.arguments import check_count
 from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.nn.conv import convolution
-from ndgrad._ops.nn.norm import batch_norm
+from ndgrad._ops.nn.norm import batch_norm, move
 from ndgrad._ops.nn.pool import pooling
 from ndgrad._ops.registry import operator
-from ndgrad._primitives.layout import astype, full, reshape, set_window, stop_gradient, widened, window
+from ndgrad._primitives import reduce
+from ndgrad._primitives.layout import astype, broadcast_to, full, reshape, set_window, stop_gradient, widened, window
+from ndgrad._primitives.loss import prescribe
 from ndgrad._primitives.norm import channel_moments
 from ndgrad._types import Shape
 
@@ -115,3 +118,23 @@ def crop(
     if offset[0] > room[0] or offset[1] > room[1]:
         raise ValueError(f"a crop of {h_w} at offset {offset} does not fit images of {images.shape[2:]}")
     return tie(window(images, (0, 0, *offset), (1, 1, 1, 1), images.shape[:2] + h_w), data[1:])
+
+
+@operator("IdentityAttachKLSparseReg")
+def sparseness_penalty(
+    data: NDArray, moving_avg: NDArray, sparseness_target: float = 0.1, penalty: float = 0.001, momentum: float = 0.9
+) -> NDArray:
+    """`data`, whose gradient gains a term that draws each unit's mean activation toward `sparseness_target`.
+
+    That is `penalty` times the slope of their KL divergence, at `moving_avg`, which training moves toward the batch's.
+    """
+    check_float(data)
+    if data.ndim != 2 or moving_avg.shape != data.shape[1:]:
+        raise ValueError(f"needs a matrix and an average for each column, got {data.shape} and {moving_avg.shape}")
+    if is_training() and data.size:
+        move(moving_avg, reshape(reduce.mean(widened(alias(data)), (0,)), moving_avg.shape), momentum)
+    if not (is_recording() and is_live(data)):
+        return data
+    average = widened(stop_gradient(moving_avg))
+    slope = astype(penalty * ((1 - sparseness_target) / (1 - average) - sparseness_target / average), data.dtype)
+    return data + prescribe(data, full(data.shape, 0, data.dtype, data.context), broadcast_to(slope, data.shape), False)

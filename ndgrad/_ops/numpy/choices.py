@@ -56,7 +56,7 @@ def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None)
     return a
 
 
-@function("around", "round", "round_")
+@function("around", "round", "round_", first="x")
 def around(a: Operand, decimals: int = 0) -> NDArray:
     """Round to `decimals` places, or for a negative number to tens, hundreds and so on. Halves go to even."""
     if not isinstance(a, NDArray):

@@ -73,7 +73,7 @@ def _of_one_value(name: str, value: int, meaning: str) -> None:
 
     plain.__doc__, like.__doc__ = meaning, f"`{name}`, by default with the shape, dtype and context of `a`."
     function(name)(plain)
-    function(f"{name}_like")(like)
+    function(f"{name}_like", first="prototype" * (name == "empty"))(like)
 
 
 _of_one_value("zeros", 0, "An array of zeros.")
@@ -83,12 +83,16 @@ _of_one_value("empty", 0, "An array to be filled. It holds zeros, so no result c
 
 @function("arange")
 def arange(
-    start: float, stop: float | None = None, step: float = 1, dtype: DType = numpy.float32, ctx: Context | None = None
+    start: float,
+    stop: float | None = None,
+    step: float | None = 1,
+    dtype: DType = numpy.float32,
+    ctx: Context | None = None,
 ) -> NDArray:
     """Numbers `step` apart from `start` up to but not including `stop`. Without `stop`, from 0 to `start`."""
     if step == 0:
         raise ZeroDivisor("step must not be 0")
-    return legacy.arange.__wrapped__(start, stop, step, 1, None, ctx, dtype)
+    return legacy.arange.__wrapped__(start, stop, step or 1, 1, None, ctx, dtype)
 
 
 def _spaced(start: Operand, stop: Operand, num: int, endpoint: bool, axis: int, ctx: Context | None) -> list[NDArray]:

@@ -67,7 +67,7 @@ def nonzero(a: NDArray) -> NDArray:
     return argwhere.__wrapped__(at_least(a, 1))
 
 
-@function("constraint_check", module="npx")
+@function("constraint_check", module="npx", first="x")
 def constraint_check(data: NDArray, msg: str = "Constraint violated.") -> NDArray:
     """True if no element is zero; otherwise a ValueError with `msg`."""
     if elementwise.logical_not(all_.__wrapped__(data)):  # the tracer reads every flag as False

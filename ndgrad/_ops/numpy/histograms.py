@@ -188,18 +188,17 @@ def histogram(
     a: NDArray,
     bins: NDArray | Any = 10,
     range: NDArray | Any = None,
-    density: bool | None = None,
-    weights: NDArray | None = None,
-    *,
     normed: bool | None = None,
+    weights: NDArray | None = None,
+    density: bool | None = None,
 ) -> tuple[NDArray, NDArray]:
     """The count or the total weight in each bin, or with `density` its share over its width; and the edges.
 
     `bins` gives the edges, or the number of equal bins over `range`, or a rule for that number: 'auto', 'fd', 'doane',
     'scott', 'rice', 'sturges' or 'sqrt'. By default `range` is that of the data, and edges overrule it.
+    `normed` is the old name of `density`, and stands where NumPy 2 has that.
     """
-    if normed:
-        raise TypeError("normed is not supported; use density")
+    density = normed if density is None else density
     weights = _flat_weights(weights, a)
     x, edges = _one_axis(a, bins, range, weights)
     counts, edges = _counted([x], [edges], weights, density), _shown(edges, bins, a)
@@ -232,11 +231,12 @@ def histogram2d(
     y: NDArray,
     bins: NDArray | Any = 10,
     range: NDArray | Any = None,
-    density: bool | None = None,
+    normed: bool | None = None,
     weights: NDArray | None = None,
+    density: bool | None = None,
 ) -> tuple[NDArray, NDArray, NDArray]:
     """`histogram` for points in a plane, with counts as floats. `bins` serves both axes, unless it is a pair."""
     if _are_edges(bins) and len(bins) > 2:
         bins = [array_like(bins, (x, y)) if holds_arrays(bins) else bins] * 2
-    counts, edges = joint_histogram((x, y), bins, range, density, weights)
+    counts, edges = joint_histogram((x, y), bins, range, normed if density is None else density, weights)
     return counts, edges[0], edges[1]

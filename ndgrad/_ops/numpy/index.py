@@ -155,13 +155,13 @@ def trace(a: NDArray, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DT
     return OPERATORS["np.sum"].__wrapped__(diagonal.__wrapped__(a, offset, axis1, axis2), -1, dtype)
 
 
-@function("diagflat")
+@function("diagflat", first="array")
 def diagflat(v: NDArray, k: int = 0) -> NDArray:
     """A square matrix with the flattened elements on diagonal `k`."""
     return diagonal_matrix(layout.reshape(v, (v.size,)), v.size + abs(k), v.size + abs(k), k)
 
 
-@function("diag")
+@function("diag", first="array")
 def diag(v: NDArray, k: int = 0) -> NDArray:
     """Diagonal `k` of a matrix, or a matrix with a vector there."""
     if v.ndim not in (1, 2):

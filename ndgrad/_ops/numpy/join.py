@@ -48,19 +48,19 @@ def stack(arrays: Arrays, axis: int = 0, *, dtype: DType | None = None) -> NDArr
     return legacy.stack.__wrapped__(*_alike(arrays, dtype), axis=axis)
 
 
-@function("vstack", "row_stack")
+@function("vstack", "row_stack", first="arrays")
 def vstack(tup: Arrays) -> NDArray:
     """Join along the first axis, with vectors as rows."""
     return concatenate.__wrapped__([at_least(each, 2) for each in tup], 0)
 
 
-@function("hstack")
+@function("hstack", first="arrays")
 def hstack(tup: Arrays) -> NDArray:
     """Join along the second axis, or vectors end to end."""
     return concatenate.__wrapped__([at_least(each, 1) for each in tup], int(bool(tup) and tup[0].ndim > 1))
 
 
-@function("dstack")
+@function("dstack", first="arrays")
 def dstack(tup: Arrays) -> NDArray:
     """Join along the third axis."""
     return concatenate.__wrapped__([at_least(each, 3) for each in tup], 2)
@@ -102,7 +102,8 @@ def _split_along(axis: int, least_ndim: int) -> Callable[..., list[NDArray]]:
     def body(ary: NDArray, indices_or_sections: int | Shape) -> list[NDArray]:
         if ary.ndim < least_ndim:
             raise ValueError(f"needs at least {least_ndim} axes")
-        return split.__wrapped__(ary, indices_or_sections, min(axis, ary.ndim - 1))
+        cut = array_split if axis == 1 else split  # as in MXNet, `hsplit` alone takes unequal parts
+        return cut.__wrapped__(ary, indices_or_sections, min(axis, ary.ndim - 1))
 
     body.__doc__ = f"`split` along axis {axis}."
     return body

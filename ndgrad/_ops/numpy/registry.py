@@ -73,6 +73,9 @@ class NumPyOperator(Operator):
             plain = (ndarray if self._either_class else NDArray) if NDArray in options else None
             convert = _placed(name, annotation, default, self._floats)
             return Parameter(plain, convert, True, Arrays in options, float in options)
+        if annotation is bool or name == "order":  # NumPy takes None for these
+            strict, unset = arguments.converter(name, annotation, default), False if annotation is bool else default
+            return Parameter(bool if annotation is bool else None, lambda x: unset if x is None else strict(x))
         return arguments.parameter(name, annotation, default)
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
@@ -97,13 +100,29 @@ class NumPyOperator(Operator):
         return layout.astype(result, target._type)
 
 
+class _Renamed(NumPyOperator):
+    """One whose first parameter has another name in MXNet than in NumPy."""
+
+    _in_mxnet = ""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._in_mxnet in kwargs and not args:
+            args = (kwargs.pop(self._in_mxnet),)
+        return NumPyOperator.__call__(self, *args, **kwargs)
+
+
 def function(
-    name: str, *aliases: str, method: bool = False, direct: Any = None, module: str = "np"
+    name: str, *aliases: str, method: bool = False, direct: Any = None, module: str = "np", first: str = ""
 ) -> Callable[[Callable[..., Any]], NumPyOperator]:
-    """Register `<module>.<name>`, and with `method` also `ndarray.<name>`. Other operators call its `__wrapped__`."""
+    """Register `<module>.<name>`, and with `method` also `ndarray.<name>`. Other operators call its `__wrapped__`.
+
+    `first` is MXNet's name for the first parameter, if that differs.
+    """
 
     def register(body: Callable[..., Any]) -> NumPyOperator:
-        made = NumPyOperator(f"{module}.{name}", body, direct)
+        made = (_Renamed if first else NumPyOperator)(f"{module}.{name}", body, direct)
+        if isinstance(made, _Renamed):
+            made._in_mxnet = first
         enter(made, [f"{module}.{each}" for each in aliases])
         if method:
             METHODS[name] = made

@@ -41,7 +41,7 @@ def reshape(a: NDArray, newshape: Shape, order: Literal["C", "F", "A"] = "C") ->
     return layout.reshape(a, completed(a.size, newshape))
 
 
-@function("ravel", method=True)
+@function("ravel", method=True, first="x")
 def ravel(a: NDArray, order: Order = "C") -> NDArray:
     """The elements as a vector."""
     return layout.reshape(_reversed_axes(a) if order == "F" else a, (a.size,))

@@ -1,3 +1,5 @@
+import numpy as np
+
 from tests.optable.spec import Case, Fixed, Like, Raises, Several, normal
 
 X, Y, ROW, CUBE = normal(2, 3), normal(2, 3, key=1), normal(3), normal(2, 4, 4)
@@ -31,7 +33,12 @@ ROWS = [
         "split", [Case(CUBE, 2), Case(CUBE, (1, 3), axis=2), Case(X, 1), Case(ROW, (2, 1))], [Raises("equal", X, 2, 1)]
     ),
     Like("vsplit", [Case(X, 2), Case(CUBE, (1,))], [Raises("at least 2", ROW, 3)]),
-    Like("hsplit", [Case(X, 3), Case(ROW, (1,))], [Raises("at least 1", normal(), 1)]),
+    Like(
+        "hsplit",
+        [Case(X, 3), Case(ROW, (1,)), Case(X, 2)],
+        [Raises("at least 1", normal(), 1)],
+        reference=lambda x, cuts: np.array_split(x, cuts, 1) if x.ndim > 1 else np.hsplit(x, cuts),
+    ),
     Like("dsplit", [Case(CUBE, 2), Case(CUBE, (1, 2))], [Raises("at least 3", X, 1)]),
     Like(
         "tile",

@@ -158,7 +158,7 @@ ROWS = [
             Case(spaced(8), [-3, 0.1, 3.5], None, True, uniform(1, 3, 8), dtypes=FLOATS),
             Case(spaced(8), 3, density=True, dtypes=WIDE),
         ],
-        [*BAD_BINS, Raises("use density", normal(3), normed=True)],
+        BAD_BINS,
     ),
     Like("histogram", [*RULED, Rough(spaced(9), "sqrt", (0, 4), True, dtypes=FLOATS)], in_graphs="no shape"),
     Like("histogram_bin_edges", BINNED, BAD_BINS),

@@ -1,0 +1,1 @@
+"""Calls every operator with varied arguments, here and in MXNet, and compares. `test_differential.py` runs it."""

@@ -1,0 +1,50 @@
+"""What the run cannot compare, and why; and the parameters that are meant to differ from MXNet's."""
+
+_STATES = "MXNet's `nd` cannot pass its auxiliary states; `test_mxnet.py` compares its graph"
+_ON_A_CPU = "MXNet refuses or ignores it on a CPU"
+_ONLY_DEFAULT = "MXNet refuses all but the default"
+_REFUSED = "ndgrad refuses all but the default"
+
+# An operator, or `operator:parameter`.
+UNCOMPARED = {
+    name: why
+    for why, names in {
+        _STATES: "BatchNorm_v1 IdentityAttachKLSparseReg",
+        "it takes a function": "np.apply_along_axis np.apply_over_axes np.piecewise",
+        "MXNet's has no outputs": "reset_arrays",
+        _ON_A_CPU: """RNN:sequence_length RNN:use_sequence_length RNN:projection_size RNN:lstm_state_clip_min
+            RNN:lstm_state_clip_max RNN:lstm_state_clip_nan""",
+        _ONLY_DEFAULT: """_internal._contrib_BatchNormWithReLU:axis
+            SequenceReverse:axis np.zeros:order np.ones:order np.empty:order np.full:order np.linspace:axis
+            np.logspace:axis np.unravel_index:order np.sum:initial np.quantile:overwrite_input
+            np.percentile:overwrite_input np.histogram:weights np.zeros_like:ctx np.empty_like:shape""",
+        "arrays have no fields to order by": "np.sort:order np.argsort:order np.partition:order np.argpartition:order",
+        "it has no effect on the edges": "np.histogram_bin_edges:weights",
+        "it has one value": "np.partition:kind np.argpartition:kind",
+        "MXNet's grey is of blue alone": "image.random_saturation npx.image.random_saturation",
+        _REFUSED: """contrib.MultiBoxDetection:background_id BatchNorm:min_calib_range BatchNorm:max_calib_range
+            _internal._contrib_BatchNormWithReLU:min_calib_range
+            _internal._contrib_BatchNormWithReLU:max_calib_range""",
+    }.items()
+    for name in names.split()
+}
+
+# `operator:parameter`, under the words of docs/mxnet.md or docs/numpy.md that cover it.
+SIGNATURES = {
+    name: quote
+    for quote, names in {
+        "take their states as inputs": """BatchNorm_v1:eps BatchNorm_v1:momentum BatchNorm_v1:fix_gamma BatchNorm_v1:out
+            BatchNorm_v1:use_global_stats BatchNorm_v1:output_mean_var IdentityAttachKLSparseReg:sparseness_target
+            IdentityAttachKLSparseReg:penalty IdentityAttachKLSparseReg:momentum IdentityAttachKLSparseReg:out""",
+        "`out` comes later": "linalg.potrf:out linalg.potri:out np.trace:out np.copy:out",
+        "`_full` takes `value` and `out` by keyword": "_internal._full:value _internal._full:out",
+        "`normalize` defaults to one mean": "image.normalize:mean image.normalize:std",
+        "no Fortran order in memory": "np.zeros_like:order np.ones_like:order np.empty_like:order np.full_like:order",
+        "`where=`": "np.nanprod:where np.nanmax:where np.nanmin:where",
+        "`initial` in `nanmax` and `nanmin`": "np.nanmax:initial np.nanmin:initial",
+        "`subok`": "np.empty_like:subok np.empty_like:shape",
+        "`corrcoef`'s `bias` and `ddof`": "np.corrcoef:bias np.corrcoef:ddof",
+        "stands where MXNet has `interpolation`": "np.quantile:interpolation np.percentile:interpolation",
+    }.items()
+    for name in names.split()
+}

@@ -1,0 +1,85 @@
+"""Every operator with varied arguments, here and in MXNet 1.9.1. Each difference must be a documented one.
+
+`NDGRAD_DIFFERENTIAL=7x5` draws five times as many calls from seed 7. With `-s`, the run prints its counts.
+"""
+
+import collections
+import os
+
+import pytest
+
+import ndgrad as mx
+from tests.compat.differential import signatures
+from tests.compat.differential.calls import calls, optional
+from tests.compat.differential.compare import MXNet, compare
+from tests.compat.differential.known import KNOWN, PAGES, is_known
+from tests.compat.differential.uncompared import SIGNATURES, UNCOMPARED
+from tests.compat.differential.worker import function_of, signature
+from tests.compat.test_mxnet import ENVIRONMENT, pytestmark  # noqa: F401
+from tests.core.support import ROOT
+from tests.optable.symbols import is_numpy
+from tests.optable.test_table import ROWS
+
+SEED, ROUNDS = map(int, os.environ.get("NDGRAD_DIFFERENTIAL", "0x1").split("x"))
+RETRIES = 12  # further rounds, for a parameter that chance has left out
+TABLE = collections.defaultdict(list)
+for row in ROWS:
+    TABLE[row.name].append(row)
+
+
+@pytest.fixture(scope="module")
+def mxnet():
+    worker = MXNet(ENVIRONMENT)
+    yield worker
+    worker.close()
+
+
+@pytest.fixture(scope="module")
+def counts():
+    total = collections.Counter()
+    yield total
+    print("\n" + ", ".join(f"{name}: {count}" for name, count in total.items()))
+
+
+def to_compare(name, theirs):
+    """The operator, as "", and the optional parameters that both libraries have."""
+    if name in UNCOMPARED:
+        return set()
+    shared = {each[0] for each in theirs["parameters"]} | set(theirs["described"])
+    wrapped = getattr(function_of(mx, name), "__wrapped__", None)
+    if is_numpy(name) and wrapped and ".numpy." not in wrapped.__module__:
+        shared = set()  # it is an operator of `nd`, whose row answers for them
+    return {"", *[key for key in optional(name) if key in shared and f"{name}:{key}" not in UNCOMPARED]}
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_calls_and_signature(name, mxnet, counts):
+    theirs = mxnet.ask(signature, name)
+    if theirs is None:
+        assert is_numpy(name), "MXNet has no such operator"
+        pytest.skip("MXNet lacks this function")
+    takes_out = bool(theirs["described"]) or any(each[0] == "out" for each in theirs["parameters"])
+    found = signatures.differences(name, theirs)
+    problems = [f"{key} {text}" for key, text in found.items() if f"{name}:{key}" not in SIGNATURES]
+    counts["operators"] += 1
+    left = to_compare(name, theirs)
+    for attempt in range(1 + RETRIES):
+        drawn = calls(name, TABLE[name], f"{SEED}.{attempt}", 1 if attempt else ROUNDS, takes_out)
+        outcome = compare(mxnet, [x for x in drawn if not attempt or left & {"", *x.changed}], is_known)
+        counts.update(outcome.counts)
+        problems += map(str, outcome.unknown)
+        if not (left := left - outcome.compared):
+            break
+    problems += [f"{name}:{key} is never compared" for key in sorted(left)]
+    assert not problems, "\n".join(problems[:10])
+
+
+def test_the_documentation_states_each_difference():
+    text = " ".join(" ".join((ROOT / "docs" / page).read_text() for page in PAGES).split())
+    assert sorted(x for x in {*[each.quote for each in KNOWN], *SIGNATURES.values()} if x not in text) == []
+
+
+def test_the_lists_name_parameters_that_exist():
+    for name, _, key in (each.partition(":") for each in UNCOMPARED):
+        assert name in TABLE and (not key or key in optional(name)), (name, key)
+    assert [each for each in SIGNATURES if each.partition(":")[0] not in TABLE] == []
