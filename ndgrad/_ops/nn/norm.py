@@ -109,30 +109,6 @@ def batch_norm(
     return [result, mean + rest, elementwise.rsqrt(variance + eps)]
 
 
-@operator("_contrib_BatchNormWithReLU")
-def batch_norm_with_relu(
-    data: NDArray,
-    gamma: NDArray,
-    beta: NDArray,
-    moving_mean: NDArray,
-    moving_var: NDArray,
-    eps: float = 1e-3,
-    momentum: float = 0.9,
-    fix_gamma: bool = True,
-    use_global_stats: bool = False,
-    output_mean_var: bool = False,
-    axis: int = 1,
-    cudnn_off: bool = False,
-    min_calib_range: float | None = None,
-    max_calib_range: float | None = None,
-) -> NDArray | list[NDArray]:
-    """`BatchNorm`, and then relu of its first result."""
-    inputs = data, gamma, beta, moving_mean, moving_var
-    settings = eps, momentum, fix_gamma, use_global_stats, output_mean_var, axis, cudnn_off
-    result = batch_norm.__wrapped__(*inputs, *settings, min_calib_range, max_calib_range)
-    return [elementwise.relu(result[0]), *result[1:]] if output_mean_var else elementwise.relu(result)
-
-
 def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, eps: float) -> NDArray:
     """Normalise `groups` equal parts of each sample, each with its own parameters."""
     samples = x.shape[0]
