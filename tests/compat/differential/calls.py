@@ -25,7 +25,7 @@ SPELLINGS = "positional", "keywords", "text", "method"
 def declared(name):
     """The parameters by name, with their annotations resolved."""
     function = inspect.unwrap(function_of(mx, name))
-    hints = typing.get_type_hints(function)
+    hints = typing.get_type_hints(getattr(function, "func", function))
     parameters = inspect.signature(function).parameters.values()
     return {x.name: x.replace(annotation=hints.get(x.name)) for x in parameters if x.name[0] != "_"}
 
@@ -54,7 +54,7 @@ class Call:
     @property
     def is_arbitrary(self):
         """Only its shapes and dtypes are compared."""
-        return bool(re.search(r"(?<!image\.)random(?!_pdf)|sample_|shuffle|empty", self.name))
+        return bool(re.search(r"(?<!image\.)random(?!_pdf)|sample_|rand_|shuffle|empty", self.name))
 
     @property
     def changed(self):

@@ -18,7 +18,7 @@ from tests.optable.symbols import is_numpy
 
 CPU = "the CPU's Context"
 RESTARTED = dict(error="MXNet crashed or hung")
-CPU_SECONDS, SECONDS, MEMORY = 0.3, 20, 2 << 30  # limits for one call
+CPU_SECONDS, SECONDS, MEMORY = 0.3, 2, 2 << 30  # limits for one call
 _CLOSED = 99
 
 
@@ -48,8 +48,6 @@ def dumps(value):
 
 
 def function_of(mx, name):
-    if mx.__name__ == "mxnet":
-        name = name.replace("_internal._contrib_", "contrib.")
     return functools.reduce(getattr, name.split("."), mx if is_numpy(name) else mx.nd)
 
 
@@ -145,8 +143,9 @@ def _serve(mx, requests, answers):
         signal.signal(each, signal.SIG_DFL)
     while batch := pickle.loads(requests.recv_bytes()):
         for function, *request in batch:
-            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-            signal.alarm(SECONDS)
+            if function is evaluate:
+                signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+                signal.alarm(SECONDS)
             answer = function(mx, *request)
             signal.setitimer(signal.ITIMER_PROF, 0)
             signal.alarm(0)

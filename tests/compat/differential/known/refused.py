@@ -1,0 +1,101 @@
+"""Calls that MXNet lets pass, by the pattern of our error."""
+
+from tests.compat.differential.known.entry import (
+    DRAWS,
+    NORMS,
+    SOFTMAXES,
+    WINDOWS,
+    Known,
+    refusal,
+    refusals,
+)
+
+REFUSALS = [
+    *refusals(
+        "shapes that do not fit each other",
+        (NORMS, r"(gamma|beta|moving_\w+) must have shape"),
+        ("im2col", "data must have . dimensions for kernel"),
+        ("col2im", "data must have shape"),
+        ("MultiBox*", r"_pred must have shape"),
+        ("full", "cannot broadcast"),
+        ("cvcopyMakeBorder", "values has . entries"),
+        ("interleaved_matmul_* box_encode box_decode *Deformable* Correlation", r"must have (one )?shape"),
+        ("*PSROIPooling", "data must have output_dim"),
+        ("*Proposal Crop", r"must be \(batch, channels|must have 4 dimensions"),
+        ("*adamw_update", "must have one element|a state has shape"),
+        ("GridGenerator", "needs at least two pixels"),
+        ("batch_take", "needs a matrix"),
+        ("stack", "shapes .* differ"),
+        ("CTCLoss", "needs data of shape"),
+        ("*random.*", "do not broadcast|p must have shape|without replacement"),
+    ),
+    *refusals(
+        "an index, label or length out of range",
+        ("scatter_nd ravel_multi_index unravel_index softmax_cross_entropy", "index .* is out of range"),
+        ("box_encode index_copy hawkesll", "index .* is out of range"),
+        ("CTCLoss", "each label must be a class"),
+        ("Sequence*", "each sequence_length must be"),
+        ("image.crop", "does not lie inside"),
+    ),
+    *refusals(
+        "a parameter outside its domain",
+        (f"{NORMS} L2Normalization", "eps must not be negative"),
+        ("LRN", "nsize must be at least"),
+        (WINDOWS, r"(kernel|stride|dilate|pad) (needs|must be) .* got .*(-|\b0)"),
+        (SOFTMAXES, "temperature must be"),
+        ("arange_like", "repeat must be positive"),
+        ("image.resize", "interp must be"),
+        ("*Proposal *PSROIPooling Correlation rand_zipfian", "must be positive"),
+        ("AdaptiveAvgPooling2D BilinearResize2D GridGenerator SpatialTransformer", "must be two positive lengths"),
+        ("SyncBatchNorm", "ndev must be"),
+        ("np.random.multinomial", "n must be from 0"),
+        ("eye", "negative length"),
+        ("*ravel*_index", "is not the shape of an array"),
+        ("split_v2", "into -. parts"),
+        ("histogram", "bins must be positive"),
+        ("ftml_update *lamb_update_phase1", "t counts steps from 1"),
+        (
+            DRAWS,
+            "must be finite and|must be above 0|"
+            "must not be negative|relative error of [-0]|sum of p must be|dtype must be float|"
+            "a must be positive",
+        ),
+    ),
+    refusal(
+        "a number that the dtype cannot hold",
+        "full one_hot arange SequenceMask np.full* np.clip *randint",
+        r"does not fit in|out of range for",
+    ),
+    *refusals(
+        "an argument that MXNet would ignore",
+        (f"{WINDOWS} Crop", r"(stride|dilate|pad|h_w|offset) (needs|must be) (\d) .* got \((-?\d+, ){2}"),
+        (WINDOWS, r"(stride|dilate|pad) (needs|must be) 1 .* got \(\d+, \d"),
+        ("image.adjust_lighting", "alpha must have 3 values, got [4-9]"),
+        ("UpSampling", "num_args is"),
+        ("RNN", "clipping needs"),
+        ("histogram", "range cannot be given together"),
+        ("broadcast_like", "must both name axes"),
+        ("*all_finite", "needs an out"),
+    ),
+    refusal(
+        "None for a required argument", "full Crop tile np.tile np.arange constraint_check", r"expected .*, got None"
+    ),
+    refusal("None for a required argument", "concatenate reshape", "True or False, got None"),
+    refusal("None for a required argument", "np.isclose", "tol: the source must hold"),
+    refusal("positions that the result's dtype would round", "*", "cannot hold a position"),
+    Known("`slice_like(axes=None)`", "slice_like", "shape", lambda d: d.call["axes"] is None),
+    refusal("None for a required argument", "SyncBatchNorm GridGenerator", "(key|target_shape): expected .*, got None"),
+    refusal("`out` comes later", "linalg.potr*", "lower: expected True or False, got None"),
+    refusal("descending histogram edges", "histogram", "width must not be negative"),
+    refusal("refuses a region more than twice as long", "RROIAlign", "sides are limited"),
+    refusal("a gradient that an integer array would round", "gradientmultiplier", "needs floating-point data"),
+    refusal("`slice_like(axes=None)`", "slice_like", "without axes"),
+    refusal("`nd.reshape` to fewer elements", "reshape", "cannot reshape"),
+    refusal("quantised", "*BatchNorm*", "calib_range"),
+    refusal("quantised", "Convolution", "int8 arrays are not supported"),
+    refusal("more class labels than samples", "SoftmaxOutput SVMOutput", "a gradient needs a label of shape"),
+    refusal("`use_ignore` with probability labels", "SoftmaxOutput", "use_ignore needs class labels"),
+    Known(
+        "an empty array of the wrong dtype", "*", "refused", lambda d: "needs floating" in d.ours and not d.call.x.size
+    ),
+]
