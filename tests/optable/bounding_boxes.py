@@ -52,6 +52,8 @@ def nms(
     data, overlap_thresh=0.5, valid_thresh=0, topk=-1, coord_start=2, score_index=1, id_index=-1, background_id=-1,
     force_suppress=False, in_format="corner", out_format="corner",
 ):  # fmt: skip
+    if not topk:
+        return data
     result, place = np.full(data.shape, -1.0), slice(coord_start, coord_start + 4)
     for table in np.ndindex(data.shape[:-2]):
         rows = [
@@ -135,6 +137,7 @@ ROWS = [
         [
             Case(FOUND),
             Case(FOUND[0], overlap_thresh=0.2, id_index=0, valid_thresh=0.3),
+            Case(FOUND[:1, :4], topk=0),
             Case(FOUND[:, None], overlap_thresh=0.2, id_index=0, force_suppress=True, topk=7),
             Case(WHOLE, overlap_thresh=0.1, id_index=0, smooth=False),
             Case(WHOLE, overlap_thresh=0, id_index=0, background_id=0, valid_thresh=-1, topk=50, smooth=False),

@@ -89,6 +89,15 @@ ROWS = [
         EVERY_DTYPE,
     ),
     Op(
+        "fill_element_0index",
+        lambda x, values, at: np.where(np.arange(x.shape[1]) == at[:, None], values[:, None], x),
+        [Case(normal(3, 4), normal(3), Fixed([3, 0, 3]))],
+        [
+            Raises("for each of its rows", normal(3, 4), normal(2), Fixed([0, 1])),
+            Raises("out of range", normal(1, 4), normal(1), Fixed([4])),
+        ],
+    ),
+    Op(
         "Embedding",
         lambda indices, weight, **_: take(weight, indices),
         [

@@ -123,4 +123,5 @@ describe(
 )
 describe("pick", input_shapes=lambda p, data: dict(index=_without(data, p.axis)), apart=("index",))
 describe("take batch_take gather_nd scatter_nd", apart=("indices",))
+describe("fill_element_0index", same_shape=slice(1), apart=("rhs",))
 describe("reshape_like broadcast_like slice_like", apart=("rhs", "shape_like"))

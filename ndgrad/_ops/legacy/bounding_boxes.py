@@ -146,7 +146,7 @@ def box_nms(
 
     The best `topk` rows take part, of those that score above `valid_thresh` and are not of the class `background_id`.
     One is dropped if it overlaps a better one by more than `overlap_thresh`. With an `id_index`, and without
-    `force_suppress`, that must be one of its class.
+    `force_suppress`, that must be one of its class. `topk=0` turns all this off, and gives a copy.
     """
     if data.ndim < 2 or data.shape[-1] < 5:
         raise ValueError(f"data must be (..., boxes, fields) with at least 5 fields, got {data.shape}")
@@ -155,7 +155,7 @@ def box_nms(
     if min(used) < 0 or max(used) >= width or len(set(used)) < len(used):
         raise ValueError(f"coord_start, score_index and id_index must name different fields of {width}, got {used}")
     [rows] = boxes.floats(data=data)
-    if not data.size:
+    if not data.size or not topk:
         return layout.reshape(data, data.shape)
     batch, count = math.prod(outer), min(topk, length) if topk > 0 else length
     rows = layout.reshape(rows, (batch, length, width))

@@ -43,6 +43,15 @@ def batch_take(a: NDArray, indices: NDArray) -> NDArray:
     return layout.reshape(pick.__wrapped__(a, layout.reshape(indices, (indices.size,))), indices.shape)
 
 
+@operator("fill_element_0index")
+def fill_element(lhs: NDArray, mhs: NDArray, rhs: NDArray) -> NDArray:
+    """A copy of the matrix `lhs`, with `mhs[i]` in column `rhs[i]` of row `i`."""
+    if lhs.ndim != 2 or not mhs.shape == rhs.shape == lhs.shape[:1]:
+        raise ValueError("needs a matrix, and a value and an index for each of its rows")
+    rows, columns = lhs.shape
+    return prim.put(lhs, prim.iota(rows, lhs.context) * columns + prim.as_index(rhs, columns, "raise"), mhs)
+
+
 @operator("Embedding")
 def embedding(
     data: NDArray,

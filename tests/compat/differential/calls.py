@@ -31,7 +31,9 @@ def declared(name):
 
 
 def optional(name):
-    return [x.name for x in declared(name).values() if x.default is not x.empty and x.name != "out"]
+    """The parameters that have a default, and can have another value."""
+    found = [x for x in declared(name).values() if x.default is not x.empty and x.name != "out"]
+    return [x.name for x in found if x.annotation != typing.Literal[x.default]]
 
 
 @dataclass

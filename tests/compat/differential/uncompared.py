@@ -15,14 +15,15 @@ UNCOMPARED = {
         _ON_A_CPU: """RNN:sequence_length RNN:use_sequence_length RNN:projection_size RNN:lstm_state_clip_min
             RNN:lstm_state_clip_max RNN:lstm_state_clip_nan""",
         _ONLY_DEFAULT: """contrib.BatchNormWithReLU:axis
-            contrib.boolean_mask:axis SequenceReverse:axis np.zeros:order np.ones:order np.empty:order np.full:order np.linspace:axis
+            contrib.boolean_mask:axis
+            SequenceReverse:axis np.linspace:axis
             np.logspace:axis np.unravel_index:order np.sum:initial np.quantile:overwrite_input
             np.percentile:overwrite_input np.histogram:weights np.zeros_like:ctx np.empty_like:shape""",
         "arrays have no fields to order by": "np.sort:order np.argsort:order np.partition:order np.argpartition:order",
         "it has no effect on the edges": "np.histogram_bin_edges:weights",
         "MXNet has it only on a GPU": "contrib.count_sketch contrib.fft contrib.ifft",
         "MXNet's takes only sparse arrays": "contrib.group_adagrad_update",
-        "it has one value": "np.partition:kind np.argpartition:kind",
+        "its annotation offers no values": "contrib.rand_zipfian:ctx",
         "MXNet's grey is of blue alone": "image.random_saturation npx.image.random_saturation",
         _REFUSED: """contrib.MultiBoxDetection:background_id BatchNorm:min_calib_range BatchNorm:max_calib_range
             contrib.BatchNormWithReLU:min_calib_range
@@ -38,8 +39,11 @@ SIGNATURES = {
         "take their states as inputs": """BatchNorm_v1:eps BatchNorm_v1:momentum BatchNorm_v1:fix_gamma BatchNorm_v1:out
             BatchNorm_v1:use_global_stats BatchNorm_v1:output_mean_var IdentityAttachKLSparseReg:sparseness_target
             IdentityAttachKLSparseReg:penalty IdentityAttachKLSparseReg:momentum IdentityAttachKLSparseReg:out""",
+        "and the `_adamw_update`s": """_internal._adamw_update:eta _internal._adamw_update:clip_gradient
+            _internal._adamw_update:out _internal._mp_adamw_update:eta _internal._mp_adamw_update:clip_gradient
+            _internal._mp_adamw_update:out""",
         "`out` comes later": "linalg.potrf:out linalg.potri:out np.trace:out np.copy:out",
-        "`_full` takes `value` and `out` by keyword": "_internal._full:value _internal._full:out",
+        "`_full` and the": "_internal._full:value _internal._full:out",
         "`normalize` defaults to one mean": "image.normalize:mean image.normalize:std",
         "no Fortran order in memory": "np.zeros_like:order np.ones_like:order np.empty_like:order np.full_like:order",
         "`where=`": "np.nanprod:where np.nanmax:where np.nanmin:where",

@@ -23,7 +23,8 @@ BORROWED = """interp correlate unwrap i0 spacing modf frexp heaviside select cov
 histogram_bin_edges float_power trapz linalg.qr linalg.cond linalg.lstsq linalg.matrix_power"""
 BORROWED = " ".join(f"np.{name}" for name in BORROWED.split())
 # MXNet's results for these can depart from NumPy's. Ours must then be NumPy's.
-ITS_OWN = """prod mean var std interp nanmedian polydiv sum clip reshape ravel diff around linspace logspace pad lexsort nanquantile
+ITS_OWN = """prod mean var std interp nanmedian polydiv sum
+clip reshape ravel diff around linspace logspace pad lexsort nanquantile
 nanpercentile linalg.pinv linalg.norm"""
 ITS_OWN = " ".join(f"np.{name}" for name in ITS_OWN.split())
 UNCHECKED = "broadcast|differ|out of range|has no extreme|needs|is not a norm|"

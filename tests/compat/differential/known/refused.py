@@ -24,7 +24,7 @@ REFUSALS = [
         ("*Proposal Crop", r"must be \(batch, channels|must have 4 dimensions"),
         ("*adamw_update", "must have one element|a state has shape"),
         ("GridGenerator", "needs at least two pixels"),
-        ("batch_take", "needs a matrix"),
+        ("batch_take fill_element_0index", "needs a matrix"),
         ("stack", "shapes .* differ"),
         ("CTCLoss", "needs data of shape"),
         ("*random.*", "do not broadcast|p must have shape|without replacement"),
@@ -32,7 +32,7 @@ REFUSALS = [
     *refusals(
         "an index, label or length out of range",
         ("scatter_nd ravel_multi_index unravel_index softmax_cross_entropy", "index .* is out of range"),
-        ("box_encode index_copy hawkesll", "index .* is out of range"),
+        ("box_encode index_copy hawkesll fill_element_0index", "index .* is out of range"),
         ("CTCLoss", "each label must be a class"),
         ("Sequence*", "each sequence_length must be"),
         ("image.crop", "does not lie inside"),

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tests.compat.differential.compare import close
 from tests.compat.differential.known.entry import (
     NORMS,
     SOFTMAXES,
@@ -65,10 +64,10 @@ GRADIENTS = [
         lambda d: d.call["normalization"] != "null" and d.call.x.shape == d.call.arrays[1].shape,
     ),
     Known(
-        "do not drift or overflow",
+        "`Correlation`'s difference of equal elements",
         "Correlation",
         "gradient",
-        lambda d: d.call.dtype == "float16" and close(d.ours, d.theirs, 0.1).all(),
+        lambda d: not d.call["is_multiply"] and np.isin(*d.call.arrays[:2]).any(),
     ),
     wrong_gradient("`x % 0`", "*mod modulo *mod_scalar", lambda d: not d.ours[unequal(d)].any()),
     wrong_gradient("`trsm` with `alpha=0`", "linalg.trsm", lambda d: not d.call["alpha"]),
@@ -236,6 +235,18 @@ VALUES = [
         "*ROI*",
         "output, state, gradient",
         lambda d: d.call.arrays[1][..., 0].max() >= len(d.call.x),
+    ),
+    Known(
+        "`topk` + 1 pairs",
+        "bipartite_matching",
+        "output",
+        lambda d: d.call["topk"] > 0 and (d.ours[unequal(d)] == -1).all(),
+    ),
+    Known(
+        "takes the norm of `weight32`",
+        "multi_mp_lamb_update",
+        "output, state",
+        lambda d: not np.allclose(d.call.x, d.call.arrays[4], 1e-3),
     ),
     Known("Returns `[]`", "reset_arrays", "count", lambda d: not d.theirs[0]),
 ]
