@@ -216,7 +216,8 @@ def calls(name, rows, seed, rounds=1, takes_out=False):
         found += [_with_index_dtype(rng.choice(seeds), dtype) for dtype in NUMBERS]
         found += _reshaped(rng.choice(seeds), rng)
         found += [mixture() for _ in range(2 * len(parameters))]
-        bases = rng.sample(found, min(len(found), 8)) if "update" in name else []
+        # MXNet's steps of several weights need `out`.
+        bases = rng.sample(found, min(len(found), 80 if "multi_" in name else 8)) if "update" in name else []
         found += [x for each in (rng.choice(seeds), *bases) for x in _with_out(each)] * takes_out
         for spelling in SPELLINGS:
             if spelling != "method" or (name.removeprefix("np.").count(".") == 0 and seeds[0].leading):

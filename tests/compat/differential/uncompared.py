@@ -14,19 +14,16 @@ UNCOMPARED = {
         "MXNet's has no outputs": "reset_arrays",
         _ON_A_CPU: """RNN:sequence_length RNN:use_sequence_length RNN:projection_size RNN:lstm_state_clip_min
             RNN:lstm_state_clip_max RNN:lstm_state_clip_nan""",
-        _ONLY_DEFAULT: """contrib.BatchNormWithReLU:axis
-            contrib.boolean_mask:axis
-            SequenceReverse:axis np.linspace:axis
-            np.logspace:axis np.unravel_index:order np.sum:initial np.quantile:overwrite_input
-            np.percentile:overwrite_input np.histogram:weights np.zeros_like:ctx np.empty_like:shape""",
+        _ONLY_DEFAULT: """contrib.BatchNormWithReLU:axis contrib.boolean_mask:axis SequenceReverse:axis np.sum:initial
+            np.linspace:axis np.logspace:axis np.unravel_index:order np.quantile:overwrite_input np.zeros_like:ctx
+            np.percentile:overwrite_input np.histogram:weights np.empty_like:shape""",
         "arrays have no fields to order by": "np.sort:order np.argsort:order np.partition:order np.argpartition:order",
         "it has no effect on the edges": "np.histogram_bin_edges:weights",
         "MXNet has it only on a GPU": "contrib.count_sketch contrib.fft contrib.ifft",
         "MXNet's takes only sparse arrays": "contrib.group_adagrad_update",
         "its annotation offers no values": "contrib.rand_zipfian:ctx",
         "MXNet's grey is of blue alone": "image.random_saturation npx.image.random_saturation",
-        _REFUSED: """contrib.MultiBoxDetection:background_id BatchNorm:min_calib_range BatchNorm:max_calib_range
-            contrib.BatchNormWithReLU:min_calib_range
+        _REFUSED: """BatchNorm:min_calib_range BatchNorm:max_calib_range contrib.BatchNormWithReLU:min_calib_range
             contrib.BatchNormWithReLU:max_calib_range""",
     }.items()
     for name in names.split()

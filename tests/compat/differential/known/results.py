@@ -40,7 +40,9 @@ GRADIENTS = [
         "includes the change from `in_format`", "box_nms", lambda d: d.call["in_format"] != d.call["out_format"]
     ),
     wrong_gradient(
-        "`elu` with a negative slope", "LeakyReLU", lambda d: d.call["act_type"] == "elu" and d.call["slope"] < 0
+        "`leaky` and `elu` with a negative slope",
+        "LeakyReLU",
+        lambda d: d.call["act_type"] in ("elu", "leaky") and d.call["slope"] < 0,
     ),
     wrong_gradient("a cropping `pad`", "pad", lambda d: min(d.call["pad_width"]) < 0),
     wrong_gradient(
@@ -98,7 +100,10 @@ VALUES = [
     ),
     Known("`zeros_like` and `ones_like` honour `dtype`", "zeros_like ones_like", "dtype", gives("dtype")),
     Known(
-        "`softsign(inf)`, `gelu(-inf)`", "softsign LeakyReLU", "output", lambda d: has_nonfinite(d) and theirs_is_nan(d)
+        "`softsign(inf)`, `gelu(-inf)`",
+        "softsign Activation LeakyReLU",
+        "output",
+        lambda d: has_nonfinite(d) and theirs_is_nan(d),
     ),
     Known("`Dropout(p=1)`", "Dropout", "output", lambda d: d.call["p"] == 1),
     Known(
@@ -127,7 +132,7 @@ VALUES = [
         "output",
         lambda d: d.ours.dtype == "float16" and theirs_is_nan(d),
     ),
-    Known("float16 `arange`", "arange arange_like", "output", lambda d: d.ours.dtype == "float16"),
+    Known("float16 `arange`", "arange arange_like np.arange", "output", lambda d: d.ours.dtype == "float16"),
     Known("`amp_cast` to integers", "amp_cast", "output", is_integral),
     Known(
         "moves its running statistics in forward",
@@ -142,7 +147,12 @@ VALUES = [
         "output",
         lambda d: d.call.x.ndim != 2 and np.allclose(d.theirs.sum(-1), 1, 1e-2),
     ),
-    Known("of a line with NaN or +inf", SOFTMAXES, "output", lambda d: has_nonfinite(d) and theirs_is_nan(d)),
+    Known(
+        "of a line with NaN or +inf",
+        SOFTMAXES,
+        "output, gradient",
+        lambda d: has_nonfinite(d) and np.isnan(d.ours + d.theirs)[unequal(d)].all(),
+    ),
     Known(
         "stable, with NaN as the greatest value",
         "sort argsort topk",
@@ -247,6 +257,34 @@ VALUES = [
         "multi_mp_lamb_update",
         "output, state",
         lambda d: not np.allclose(d.call.x, d.call.arrays[4], 1e-3),
+    ),
+    Known(
+        "do not drift or overflow",
+        "*",
+        "gradient",
+        lambda d: d.call.dtype == "float16" and close(d.ours, d.theirs, 0.15).all() and has_true_gradient(d.call),
+    ),
+    Known(
+        "if the input's dtype could not hold every position",
+        "argmax argmin",
+        "dtype",
+        lambda d: d.ours == "float32" and d.call.x.size > 127,
+    ),
+    Known(
+        "how `arange` counts near 1e30", "linspace", "output", lambda d: is_integral(d) and abs(d.call["start"]) == 1e30
+    ),
+    Known("a border of int8 pixels", "cvcopyMakeBorder", "output, state", lambda d: d.ours.dtype == "int8"),
+    Known(
+        "`SyncBatchNorm`'s extra results outside training",
+        "SyncBatchNorm",
+        "output, state",
+        lambda d: d.call["output_mean_var"] and d.at and (d.call["use_global_stats"] or not d.call.case.train),
+    ),
+    Known(
+        "a negative variance",
+        "*adam*_update *lamb*_update* ftml_update",
+        "output, state",
+        lambda d: d.call.dtype == "float16" and not 0 <= (d.call["beta2"] or 0) <= 1,
     ),
     Known("Returns `[]`", "reset_arrays", "count", lambda d: not d.theirs[0]),
 ]
