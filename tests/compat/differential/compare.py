@@ -149,6 +149,8 @@ def in_numpy(call):
 
     args, kwargs = call.spelled()
     kwargs = {key: plain(value) for key, value in kwargs.items() if key not in ("ctx", "out")}
+    if isinstance(kwargs.get("axis"), list):
+        kwargs["axis"] = tuple(kwargs["axis"])
     if "interpolation" in kwargs:
         kwargs["method"] = kwargs.pop("interpolation")
     function = functools.reduce(getattr, call.name.split(".")[1:], np)

@@ -16,6 +16,7 @@ from tests.compat.differential.known.entry import (
     refusals,
     takes_integers,
     unequal,
+    unequal,
 )
 
 # MXNet hands these to NumPy 1.
@@ -23,12 +24,12 @@ BORROWED = """interp correlate unwrap i0 spacing modf frexp heaviside select cov
 histogram_bin_edges float_power trapz linalg.qr linalg.cond linalg.lstsq linalg.matrix_power"""
 BORROWED = " ".join(f"np.{name}" for name in BORROWED.split())
 # MXNet's results for these can depart from NumPy's. Ours must then be NumPy's.
-ITS_OWN = """prod mean var std interp nanmedian polydiv sum
+ITS_OWN = """prod mean var std trim_zeros nanmedian polydiv sum
 clip reshape ravel diff around linspace logspace pad lexsort nanquantile
 nanpercentile linalg.pinv linalg.norm"""
 ITS_OWN = " ".join(f"np.{name}" for name in ITS_OWN.split())
 UNCHECKED = "broadcast|differ|out of range|has no extreme|needs|is not a norm|"
-UNCHECKED += "negative integer power|does not give a pair|change its kind|no such arithmetic"
+UNCHECKED += "negative integer power|does not give a pair|change its kind|no such arithmetic|twice"
 
 NUMPY = [
     Known(
@@ -61,6 +62,10 @@ NUMPY = [
         lambda d: np.ndim(d.call["q"]) > 1 and isinstance(d.call["axis"], tuple | list),
     ),
     Known("`average`'s sum of weights", "np.average", "shape", lambda d: d.at == 1 and is_numpys(d)),
+    Known("`interp` of NaN is NaN", "np.interp", "output", lambda d: np.isnan(d.call.x[unequal(d)]).all()),
+    Known(
+        "an empty `size` beside arrays", "*random.*", "shape", lambda d: d.call["size"] in ((), []) and d.call.arrays
+    ),
     Known("its own rules", ITS_OWN, "output, shape", is_numpys),
     Known("its own rules", "np.var np.std np.mean np.average", "output", lambda d: takes_integers(d) and is_numpys(d)),
     Known(

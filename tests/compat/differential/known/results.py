@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.compat.differential.compare import close, has_true_gradient
 from tests.compat.differential.known.entry import (
     NORMS,
     SOFTMAXES,
@@ -210,7 +211,7 @@ VALUES = [
     ),
     Known(
         "Ignores `weight32` beside float32 weights",
-        "multi_mp_sgd*",
+        "multi_mp_sgd* multi_mp_adamw_update",
         "output, state",
         lambda d: d.call.x.dtype == "float32",
     ),
