@@ -16,7 +16,6 @@ from tests.compat.differential.known.entry import (
     refusals,
     takes_integers,
     unequal,
-    unequal,
 )
 
 # MXNet hands these to NumPy 1.

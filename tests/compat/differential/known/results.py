@@ -282,7 +282,7 @@ VALUES = [
         lambda d: d.call["output_mean_var"] and d.at and (d.call["use_global_stats"] or not d.call.case.train),
     ),
     Known(
-        "a negative variance",
+        "a decay rate outside 0 to 1",
         "*adam*_update *lamb*_update* ftml_update",
         "output, state",
         lambda d: d.call.dtype == "float16" and not 0 <= (d.call["beta2"] or 0) <= 1,
