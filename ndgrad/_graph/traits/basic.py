@@ -83,6 +83,12 @@ describe(
     initializers=dict(weight='["bilinear", {}]'),
     input_shapes=lambda p, data: dict(weight=(data[1], 1, *[2 * p.scale - p.scale % 2] * 2)),
 )
+describe(
+    "IdentityAttachKLSparseReg",
+    auxiliary=("moving_avg",),
+    initializers=dict(moving_avg='["zero", {}]'),
+    input_shapes=lambda p, data: dict(moving_avg=data[1:2]),
+)
 describe("Crop", apart=("arg1",))
 
 # Labels, lengths and indices.
@@ -117,4 +123,5 @@ describe(
 )
 describe("pick", input_shapes=lambda p, data: dict(index=_without(data, p.axis)), apart=("index",))
 describe("take batch_take gather_nd scatter_nd", apart=("indices",))
+describe("fill_element_0index", same_shape=slice(1), apart=("rhs",))
 describe("reshape_like broadcast_like slice_like", apart=("rhs", "shape_like"))

@@ -54,7 +54,7 @@ def layer_norm(
     return astype(result, data.dtype)
 
 
-def _move(moving: NDArray, batch: NDArray, momentum: float) -> None:
+def move(moving: NDArray, batch: NDArray, momentum: float) -> None:
     overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
 
 
@@ -100,8 +100,8 @@ def batch_norm(
         rest = layout.full((channels,), 0, x.dtype, x.context)
     result = astype(reshape(prim.batch_norm(x, gamma, beta, mean, rest, variance, eps, own), shape), data.dtype)
     if own and x.size:
-        _move(moving_mean, mean + rest, momentum)
-        _move(moving_var, variance, momentum)
+        move(moving_mean, mean + rest, momentum)
+        move(moving_var, variance, momentum)
     if not output_mean_var:
         return result
     if own:
