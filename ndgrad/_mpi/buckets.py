@@ -1,4 +1,7 @@
-"""Sums and broadcasts of many arrays. Small ones travel together, and all buckets are under way at once."""
+"""Sums and broadcasts of many arrays. Small ones travel together, and all buckets are under way at once.
+
+They belong inside a `World.exchange`.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +21,7 @@ _pinned: dict[int, list[numpy.ndarray]] = {}  # spare buffers by their size, sin
 
 
 class _Bucket:
-    """A flat copy of some arrays, in `memory` that MPI can reach. It is pinned host memory if MPI cannot read a GPU's."""
+    """A flat copy of some arrays, in `memory` that MPI can reach: pinned host memory, if it cannot read a GPU's."""
 
     def __init__(self, arrays: list[NDArray], widen: bool) -> None:
         context, self.arrays = arrays[0].context, arrays
@@ -76,14 +79,11 @@ def _exchanged(
     started = []
     for members in _sorted_into_buckets(arrays):
         bucket = _Bucket([arrays[at] for at in members], widen)
+        world().lent.append(bucket)
         started.append((members, bucket, start(bucket)))
-    try:
-        for members, bucket, request in started:
-            world().wait(request)
-            yield from zip(members, bucket.results(), strict=True)
-    finally:  # MPI must not write to freed memory
-        for _, _, request in started:
-            world().wait(request)
+    for members, bucket, request in started:
+        world().wait(request)
+        yield from zip(members, bucket.results(), strict=True)
 
 
 def summed(arrays: Sequence[NDArray]) -> Iterator[tuple[int, NDArray]]:

@@ -1,13 +1,15 @@
 """The job's ranks. Each exchange starts with a roll call, so that ranks that disagree get an error, and never hang."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import hashlib
 import itertools
 import os
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy
@@ -19,6 +21,7 @@ from ndgrad._mpi.failure import end_job_on_exception
 
 _ENDED = "has ended"
 _LAUNCHED = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "DMLC_NUM_WORKER"  # how many ranks a launcher has started
+_GRACE = 3  # seconds for other ranks to save their work, after a caught Ctrl-C
 _PATIENCE = 0.05  # seconds; a rank that waits longer for a roll call stops spinning
 
 
@@ -43,13 +46,16 @@ def _disagreement(calls: list[tuple[str, Sequence[str]]]) -> str:
 class World:
     def __init__(self) -> None:
         self.mpi = mpi = _mpi()
-        self.comm = mpi.COMM_WORLD.Dup()  # the program may use MPI too
+        # The program may use MPI too, and a roll call must never be taken for an unfinished sum.
+        self.comm, self._calls = mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
+        self.lent: list[Any] = []  # memory that MPI may write until the exchange has finished
+        self._is_midway = False
         self.rank, self.size, self._process = self.comm.rank, self.comm.size, os.getpid()
         for name in _LAUNCHED:
             if self.size == 1 and os.environ.get(name, "1") != "1":
                 raise MXNetError(
-                    f"{name} is {os.environ[name]}, but MPI sees one rank, so each would train alone; start the job with "
-                    f"the mpiexec of {mpi.get_vendor()[0]}, which mpi4py uses"
+                    f"{name} is {os.environ[name]}, but MPI sees one rank, so each would train alone; start the job "
+                    f"with the mpiexec of {mpi.get_vendor()[0]}, which mpi4py uses"
                 )
         machine = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
         self.local_rank = machine.rank
@@ -62,11 +68,14 @@ class World:
     def _leave(self) -> None:
         """Answer roll calls until every rank has ended."""
         while os.getpid() == self._process and not self.mpi.Is_finalized():
-            try:
-                self.agree(_ENDED)
+            if self._is_midway and self.size > 1:
+                print(f"ndgrad: rank {self.rank} left an exchange unfinished, so the job ends", file=sys.stderr)
+                sys.stdout.flush()
+                time.sleep(_GRACE)
+                self.comm.Abort(1)
+            with contextlib.suppress(Mismatch):
+                self._roll_call(_ENDED, (), False)
                 return
-            except Mismatch:
-                continue
 
     def wait(self, request: Any, may_sleep: bool = False) -> None:
         """MPI's own wait would hog a shared core, and not see Ctrl-C."""
@@ -77,22 +86,37 @@ class World:
             else:
                 os.sched_yield()
 
-    def greatest(self, values: Any, dtype: Any, may_sleep: bool = False) -> numpy.ndarray:
-        """Of each value, over the ranks."""
-        found = numpy.array(values, dtype)
-        self.wait(self.comm.Iallreduce(self.mpi.IN_PLACE, found, self.mpi.MAX), may_sleep)
+    def reduced(self, values: Any, dtype: Any, operation: str = "MAX") -> numpy.ndarray:
+        """Each value, over the ranks."""
+        self.lent.append(found := numpy.array(values, dtype))
+        self.wait(self.comm.Iallreduce(self.mpi.IN_PLACE, found, getattr(self.mpi, operation)))
         return found
 
-    def agree(self, deed: str, facts: Sequence[str] = (), flag: bool = False) -> bool:
-        """Wait for all ranks, which all raise unless they have the same `deed` and `facts`. Says if any has `flag`."""
-        if os.getpid() != self._process:
-            raise MXNetError("a forked process, such as a DataLoader's worker, cannot use a distributed kvstore")
+    def _roll_call(self, deed: str, facts: Sequence[str], flag: bool) -> bool:
         text = "\n".join([deed, *facts]).encode(errors="backslashreplace")
         digest = int.from_bytes(hashlib.blake2b(text, digest_size=7).digest(), "little")
-        highest, lowest, flagged = self.greatest([digest, -digest, flag], "int64", may_sleep=True).tolist()
-        if highest != -lowest:
-            raise Mismatch(_disagreement(self.comm.allgather((deed, list(facts)))))
-        return bool(flagged)
+        self.lent.append(found := numpy.array([digest, -digest, flag], "int64"))
+        self.wait(self._calls.Iallreduce(self.mpi.IN_PLACE, found, self.mpi.MAX), may_sleep=True)
+        if found[0] != -found[1]:
+            calls = self._calls.allgather((deed, list(facts)))
+            self._is_midway = False
+            raise Mismatch(_disagreement(calls))
+        return bool(found[2])
+
+    @contextlib.contextmanager
+    def exchange(self, deed: str, facts: Sequence[str] = (), flag: bool = False) -> Iterator[bool]:
+        """Wait for all ranks, which all raise unless they have the same `deed` and `facts`. Says if any has `flag`.
+
+        An exception from inside leaves the ranks out of step for good.
+        """
+        if os.getpid() != self._process:
+            raise MXNetError("a forked process, such as a DataLoader's worker, cannot use a distributed kvstore")
+        if self._is_midway and self.size > 1:
+            raise MXNetError("an earlier exchange between the ranks did not finish, so the job must be restarted")
+        self._is_midway = True
+        yield self._roll_call(deed, facts, flag)
+        self._is_midway = False
+        self.lent.clear()
 
 
 world = functools.cache(World)

@@ -233,7 +233,7 @@ class SymbolBlock(HybridBlock):
             if node.name not in stated and self._params._find(node.name) is None:
                 self._params.get(
                     node.name,
-                    grad_req="null" if node in states else "write",
+                    differentiable=node not in states,
                     shape=to_mxnet(stated_shape(node)) or None,
                     dtype=dtypes[graph.first_value[node]],
                     init=_stated_initializer(node),

@@ -1,11 +1,13 @@
 """A Trainer's parameters, across the ranks of an MPI job."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ndgrad import autograd
 from ndgrad._core.array import NDArray
-from ndgrad._mpi.replicas import Held, Replicas, described, take_from_first
+from ndgrad._errors import Mismatch
+from ndgrad._mpi.replicas import Held, Replicas, check_equal, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.gluon._parameter import Constant, Parameter
 
@@ -24,24 +26,46 @@ def _is_statistic(param: Parameter) -> bool:
     return not param._differentiable and not isinstance(param, Constant) and param.dtype.kind == "f"
 
 
+def _check_alike(param: Parameter, views: list[tuple[Any, bool, bool]]) -> None:
+    """From each rank's shape, whether it has values, and whether it waits for a shape. Every rank judges alike."""
+    first, first_has, _ = views[0]
+    for rank, (shape, has, waits) in enumerate(views):
+        pairs = itertools.zip_longest(first, shape) if first and shape else ()
+        if any(None in pair or (min(pair) > 0 and pair[0] != pair[1]) for pair in pairs):
+            raise Mismatch(f"the ranks differ: {param.name!r} has shape {first} on rank 0, and {shape} on rank {rank}")
+        if has != first_has and not waits:
+            raise Mismatch(f"the ranks differ: {param.name!r} has values on rank {rank * has}, but not on all")
+
+
 class Ranks:
     def __init__(self, params: list[Parameter]) -> None:
         self._params, self._replicas = params, Replicas()
-        facts = [
-            described(each.name, each.shape, each.dtype) + ", with no values" * (not each._data) for each in params
-        ]
-        world().agree("makes a Trainer", [f"the parameter {each}" for each in facts])
+        with world().exchange("makes a Trainer", [f"the parameter {each.name!r} in {each.dtype}" for each in params]):
+            views = world().comm.allgather([(x.shape, bool(x._data), bool(x._deferred_init)) for x in params])
+        for param, *seen in zip(params, *views, strict=True):
+            _check_alike(param, seen)
+        for param, (shape, has, _) in zip(params, views[0], strict=True):
+            param._on_first_values = None if has else _take_first_values
+            if has and not param._data:
+                param.shape = shape
+                param._finish_deferred_init()
         with autograd.pause():
             take_from_first("makes a Trainer", [_held(each) for each in params if each._data])
-        for each in params:
-            if not each._data:
-                each._on_first_values = _take_first_values
 
     def _trained(self) -> list[int]:
         return [at for at, each in enumerate(self._params) if each._data and each._grad_req != "null"]
 
     def check(self, optimizer: Any) -> None:
-        self._replicas.check([_held(x) for x in self._params if x._data and not _is_statistic(x)], optimizer)
+        self._replicas.check([_held(self._params[at]) for at in self._trained()], optimizer)
+
+    def check_reduced(self) -> None:
+        gradients = [Held(self._params[at].name, self._params[at].list_grad()) for at in self._trained()]
+        check_equal(gradients, "those are its gradients, so call allreduce_grads() before update(), or use step()")
+
+    @staticmethod
+    def total(count: int) -> int:
+        with world().exchange("counts its samples"):
+            return int(world().reduced([count], "int64", "SUM")[0])
 
     def sums(self, gradients: Mapping[int, NDArray]) -> Iterator[tuple[int, NDArray]]:
         """From this rank's gradients by their parameters' indices, those of all ranks."""

@@ -165,6 +165,8 @@ class Trainer:
         if reduced and not self._was_reduced:
             for index, arrays in due:
                 _check_reduced(self._params[index], arrays)
+            if self._ranks:
+                self._ranks.check_reduced()
         self._optimizer.rescale_grad, self._was_reduced = self._scale / batch_size, False
         if self._ranks:
             self._ranks.check(self._optimizer)

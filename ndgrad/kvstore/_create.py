@@ -12,7 +12,7 @@ _DISTRIBUTED = "dist_sync", "dist_device_sync", "dist_sync_device", "dist"
 
 
 def create(name: str = "local") -> Any:
-    """A new store: 'local' or 'device' for one process, 'dist_sync' for an MPI job, or the name of a registered class."""
+    """A new store: 'local' or 'device' for one process, 'dist_sync' for an MPI job, or a registered class's name."""
     if not isinstance(name, str):
         raise InvalidType(f"a store's name must be a string, got {name!r}")
     if (kind := name.lower()) in KVStoreBase.kv_registry:

@@ -6,17 +6,18 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad._core.array import NDArray
 from ndgrad._mpi import buckets
-from ndgrad._mpi.replicas import Held, described, take_from_first
+from ndgrad._mpi.replicas import Held, Replicas, described, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.kvstore._local import Key, KVStore, _grouped
 
 
 class DistKVStore(KVStore):
-    """All ranks must call `init`, `broadcast`, `push` and `pushpull` together, with the same keys."""
+    """All ranks must call `init`, `broadcast`, `push` and `pushpull` together, with the same keys and optimizer."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         world()
+        self._replicas = Replicas()
 
     @property
     def rank(self) -> int:
@@ -38,8 +39,13 @@ class DistKVStore(KVStore):
 
     def _totals(self, grouped: dict[Key, list[NDArray]]) -> Iterable[tuple[Key, NDArray]]:
         keys, own = list(grouped), [total for _, total in super()._totals(grouped)]
-        world().agree("pushes", [described(key, x.shape, x._type) for key, x in zip(keys, own, strict=True)])
-        return ((keys[at], total) for at, total in buckets.summed(own))
+        if self._optimizing:
+            self._replicas.check([Held(key, [self._values[key]]) for key in keys], self._optimizing.optimizer)
+        facts = [described(key, each.shape, each._type) for key, each in zip(keys, own, strict=True)]
+        with world().exchange("pushes" + " to an updater" * bool(self._updater), facts):
+            totals = list(buckets.summed(own))
+        return [(keys[at], total) for at, total in totals]
 
     def _barrier(self) -> None:
-        world().agree("waits at a barrier")
+        with world().exchange("waits at a barrier"):
+            pass

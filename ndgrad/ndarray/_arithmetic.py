@@ -9,7 +9,7 @@ import numpy
 from ndgrad._core.array import NDArray, define_special
 from ndgrad._core.host import from_host
 from ndgrad._core.operator import Infix
-from ndgrad._ops.legacy.elementwise import power
+from ndgrad._ops.legacy.elementwise import beside_number, power
 from ndgrad._ops.legacy.matmul import matmul
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives import elementwise as prim
@@ -64,13 +64,13 @@ _ARITHMETIC: dict[str, tuple[str, Function]] = {
 }
 
 for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
-    _infix = Infix(_name, _function, _coerce)
+    _infix = Infix(_name, _function, _coerce, None if _special in ("and", "or", "xor") else beside_number)
     define_special(_special, _infix.compute)
     if _special in _ARITHMETIC and _special != "pow":  # in MXNet, `**=` makes a new array
         define_special(f"i{_special}", _infix.update)
 
 define_special("matmul", Infix("matmul", matmul, _coerce).compute)
-define_special("neg", prim.negative)
+define_special("neg", lambda x: prim.negative(beside_number(x)))
 define_special("abs", prim.abs)
 define_special("pos", OPERATORS["identity"])
 define_special("invert", _logic(prim.invert, prim.logical_not))

@@ -76,6 +76,8 @@ class Signum(Optimizer):
 class SGLD(Optimizer):
     """Langevin dynamics: half a step of SGD, plus normal noise whose variance is the learning rate."""
 
+    _draws = True
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 

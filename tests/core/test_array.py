@@ -219,3 +219,15 @@ def test_argmax_widens_its_dtype_rather_than_round_a_position(length, dtype, res
     x = nd.zeros(length, dtype=dtype)
     x[-1] = 2
     assert (int(x.argmax(axis=0)), x.argmax(axis=0).dtype) == (length - 1, np.dtype(result))
+
+
+@pytest.mark.parametrize(
+    "function, expected",
+    [(lambda b: b * 3, [3, 0]), (lambda b: 1 - b, [0, 1]), (lambda b: b == 3, [0, 0]), (lambda b: -b, [-1, 0])],
+)
+def test_a_bool_array_beside_a_number_counts_as_int64(function, expected):
+    mask = nd.array([1, 0], dtype="bool")
+    for result in function(mask), function(mx.sym.var("b")).eval(b=mask)[0]:
+        assert (result.dtype, result.asnumpy().tolist()) == (np.int64, expected)
+    with pytest.raises(mx.MXNetError, match="bool"):
+        mask *= 3

@@ -64,6 +64,26 @@ def with_branches(kv):
     return values(experts)
 
 
+def with_a_graph(kv):
+    """Only rank 0 has found the shapes when the Trainer is made."""
+    x = sym.var("data")
+    net = gluon.SymbolBlock(sym.BatchNorm(sym.FullyConnected(x, num_hidden=3, name="dense"), name="norm"), x)
+    net.initialize()
+    if kv.rank == 0:
+        net(nd.array(DATA))
+    return with_an_estimator(kv, net)
+
+
+def with_an_estimator(kv, net=None):
+    if net is None:
+        net = nn.Dense(3)
+        net.initialize()
+    trainer, loss = gluon.Trainer(net.collect_params(), "sgd", kvstore=kv), gluon.loss.SoftmaxCrossEntropyLoss()
+    estimator = gluon.contrib.estimator.Estimator(net, loss, trainer=trainer, context=mx.current_context())
+    estimator.fit(batches(kv), epochs=1)
+    return values(net)
+
+
 def with_module(kv):
     hidden = sym.tanh(sym.FullyConnected(sym.var("data"), num_hidden=8, name="first"))
     graph = sym.SoftmaxOutput(sym.FullyConnected(hidden, num_hidden=3, name="second"), name="softmax")
@@ -92,6 +112,8 @@ WAYS = dict(
     contexts=lambda kv: with_gluon(kv, contexts=[mx.Context(mx.current_context().device_type, at) for at in (0, 1)]),
     normalized=lambda kv: with_gluon(kv, middle=[nn.BatchNorm()]),
     branches=with_branches,
+    normalized_graph=with_a_graph,
+    estimator=with_an_estimator,
     module=with_module,
     store=with_the_store,
 )

@@ -19,14 +19,14 @@ from ndgrad import autograd, gluon, nd
 mx.{context}.__enter__()
 kv = mx.kv.create("dist_sync")
 
-def training(net, store=kv, **settings):
-    trainer = gluon.Trainer(net.collect_params(), "sgd", dict(learning_rate=0.1) | settings, kvstore=store)
+def training(net, optimizer="sgd", take="step", **settings):
+    trainer = gluon.Trainer(net.collect_params(), optimizer, dict(learning_rate=0.1) | settings, kvstore=kv)
 
     def step(size=1):
         with autograd.record():
-            y = net(nd.ones((1, 2)))
+            y = net(nd.array([[1, kv.rank]]))
         y.backward()
-        trainer.step(size)
+        getattr(trainer, take)(size)
 
     return step
 

@@ -42,6 +42,22 @@ def test_a_rank_fails_and_the_checkpoint_is_whole(fault, message, rank, tmp_path
     assert nd.load(tmp_path / "last.params")["weight"].shape == (300_000, 2)
 
 
+def test_an_interrupt_that_is_caught_lets_a_rank_save_and_then_ends_the_job():
+    source = """
+        import signal, time
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        step = training(dense())
+        step()
+        signal.alarm(1)
+        try:
+            time.sleep(9) if kv.rank else step()
+        except KeyboardInterrupt:
+            print("saved", kv.rank, flush=True)
+    """
+    report = failure(job(2, source, MPIEXEC_TIMEOUT="30"))
+    assert report.count("saved") == 2 and "rank 0 left an exchange unfinished" in report
+
+
 def test_a_rank_fails_before_it_joins():
     source = "import os, ndgrad; assert os.environ['PMI_RANK'] == '0', 'early'; ndgrad.kv.create('dist_sync')"
     assert "early" in failure(launch(2, "-c", source, MPIEXEC_TIMEOUT="30"))
@@ -50,13 +66,17 @@ def test_a_rank_fails_before_it_joins():
 @pytest.mark.parametrize(
     "source, message",
     [
-        ("training(dense(1 + kv.rank))", "where rank 1 has the parameter 'dense0_bias' of shape (2,)"),
+        ("training(dense(1 + kv.rank))", "'dense0_bias' has shape (1,) on rank 0, and (2,) on rank 1"),
         ("training(dense(prefix=f'net{kv.rank}_'))", "where rank 1 has the parameter 'net1_bias'"),
         ("training(dense(use_bias=not kv.rank))", "rank 0 has the parameter 'dense0_bias'"),
-        ("training(net := dense()); net(nd.ones((1, 2 + kv.rank)))", "where rank 1 has 'dense0_weight' of shape (1, 3)"),
+        ("training(net := dense()); net(nd.ones((1, 2 + kv.rank)))", "rank 1 has 'dense0_weight' of shape (1, 3)"),
         ("training(dense())(1 + kv.rank)", "must follow from the global batch size"),
         ("training(dense(), learning_rate=1 + kv.rank)()", "rank 1 has the learning rate 2"),
         ("step = training(net := dense()); net.bias.data()[:] = kv.rank; step()", "'dense0_bias' has other values"),
+        ("net = gluon.nn.Dense(1); kv.rank or net.initialize(); training(net)", "has values on rank 0, but not on all"),
+        ("training(dense(), optimizer='sgld')()", "each would add noise of its own"),
+        ("training(dense(), take='update')()", "call allreduce_grads() before update()"),
+        ("kv.init(0, x := nd.ones(1)); kv.rank or kv.set_optimizer(mx.optimizer.SGD()); kv.push(0, x)", "1 pushes"),
         ("kv.init(kv.rank, nd.ones(1))", "where rank 1 has 1 of shape (1,)"),
         ("kv.init(0, nd.ones(1)); kv.push(0, nd.ones(1)) if kv.rank else kv._barrier()", "barrier while rank 1 pushes"),
     ],

@@ -35,7 +35,7 @@ def test_ranks_match_one_process_and_each_other(ranks, store, way):
     for key in [each for each in alone if each.split()[0] == way]:
         for other in others:
             np.testing.assert_array_equal(other[key], first[key], key)
-        if way != "normalized":  # each rank normalizes by its own samples
+        if "normalized" not in way:  # each rank normalizes by its own samples
             np.testing.assert_allclose(first[key], alone[key], rtol=0, atol=2e-6, err_msg=key)
 
 
@@ -73,7 +73,8 @@ def test_np_parameters_in_half_precision():
         mx.npx.set_np()
         net = gluon.nn.Dense(1, dtype="float16", use_bias=False)
         net.initialize(mx.init.Constant(kv.rank + 1))
-        trainer = gluon.Trainer(net.collect_params(), "sgd", dict(learning_rate=1, multi_precision=True), kv, None, False)
+        settings = dict(learning_rate=1, multi_precision=True)
+        trainer = gluon.Trainer(net.collect_params(), "sgd", settings, kv, update_on_kvstore=False)
         with autograd.record():
             y = net(mx.np.ones((1, 1), "float16") * (kv.rank + 1))
         y.backward()

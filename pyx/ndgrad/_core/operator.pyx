@@ -9,7 +9,7 @@ from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray, check_together, classed_like, is_tracked, ndarray, turned_numpy, twin
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
-from ndgrad._core.dtypes cimport is_float
+from ndgrad._core.dtypes cimport BOOL, is_float
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.write cimport check_write, modify, write
@@ -186,14 +186,14 @@ cdef class Operator:
 @cython.final
 cdef class Infix:
     """A binary Python operator of one class of arrays. `coerce(other, array)` handles an operand that is not of that
-    class, nor a number. For ndarray, `function` is an Operator."""
+    class, nor a number. For ndarray, `function` is an Operator. `widen` converts a bool array that meets a number."""
 
     cdef str name
-    cdef object function, coerce, kind
+    cdef object function, coerce, widen, kind
     cdef Primitive direct  # the Operator's
 
-    def __init__(self, str name, function, coerce):
-        self.name, self.function, self.coerce = name, function, coerce
+    def __init__(self, str name, function, coerce, widen=None):
+        self.name, self.function, self.coerce, self.widen = name, function, coerce, widen
         self.kind = ndarray if isinstance(function, Operator) else NDArray
         if self.kind is ndarray and type((<Operator>function).direct) is Primitive:
             self.direct = (<Operator>function).direct
@@ -208,6 +208,9 @@ cdef class Infix:
         return self.coerce(value, other)
 
     cdef inline object evaluate(self, object a, object b):
+        if self.widen is not None and isinstance(a, NDArray) != isinstance(b, NDArray):
+            if (<NDArray>(a if isinstance(a, NDArray) else b)).code == BOOL:
+                a, b = self.widen(a), self.widen(b)
         if type(self.function) is Primitive:
             return apply(<Primitive>self.function, (a, b))
         if self.kind is ndarray:
@@ -234,7 +237,7 @@ cdef class Infix:
             function = self.function
             if self.kind is ndarray and need_no_promotion((target, right)):
                 function = (<Operator>function).direct
-            if type(function) is Primitive:
+            if type(function) is Primitive and (target.code != BOOL or isinstance(right, NDArray)):
                 modify(target, function, (right,))
             elif self.kind is ndarray:
                 (<Operator>self.function).deliver(self.evaluate(target, right), target)

@@ -12,13 +12,14 @@ def sample_count(losses: Any) -> int:
 
 
 class GradientUpdateHandler(BatchEnd):
-    """Takes the trainer's step, for as many samples as there are losses."""
+    """Takes the trainer's step, for as many samples as there are losses on all ranks."""
 
     def __init__(self, priority: float = -2000) -> None:
         self.priority = priority
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        estimator.trainer.step(sample_count(kwargs["loss"]))
+        count, ranks = sample_count(kwargs["loss"]), getattr(estimator.trainer, "_ranks", None)
+        estimator.trainer.step(ranks.total(count) if ranks else count)
 
 
 class MetricHandler(EpochBegin, BatchEnd):
