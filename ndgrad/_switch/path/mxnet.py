@@ -3,6 +3,7 @@
 import sys as _sys
 
 import ndgrad as _ndgrad
+from ndgrad._switch import old_numpy as _old_numpy
 from ndgrad._switch.finder import Finder as _Finder
 
 __version__ = "1.9.1"
@@ -10,6 +11,7 @@ __path__: list[str] = []
 __all__ = _ndgrad.__all__
 
 _sys.meta_path[:] = [_Finder(), *[each for each in _sys.meta_path if not isinstance(each, _Finder)]]
+_old_numpy.restore()
 
 
 def __getattr__(name: str) -> object:
