@@ -2,6 +2,7 @@
 
 import functools as _functools
 import itertools as _itertools
+import pickle as _pickle
 import weakref as _weakref
 from collections.abc import Callable as _Callable
 from collections.abc import Iterator as _Iterator
@@ -70,7 +71,7 @@ def _fetch(dataset: _Any, batchify_fn: _Callable[[_Any], _Any], indices: _Any) -
         raise _MXNetError("the dataset or batchify_fn raised StopIteration") from error
 
 
-class _MultiWorkerIter:
+class _Epoch:
     """One epoch of a loader that has workers. It starts them, and they end with it."""
 
     def __init__(self, loader: "DataLoader") -> None:
@@ -101,7 +102,7 @@ class _MultiWorkerIter:
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
-    def __iter__(self) -> "_MultiWorkerIter":
+    def __iter__(self) -> "_Epoch":
         return self
 
     def __next__(self) -> _Any:
@@ -126,6 +127,46 @@ class _MultiWorkerIter:
             raise error
         finally:
             del error  # a cycle through the traceback would keep the workers alive
+
+    next = __next__
+
+
+class _MultiWorkerIter:
+    """The base of an iterator over a library's own `multiprocessing.Pool`, such as GluonCV's.
+
+    `worker_fn` gives a pickled batch. A subclass's `_push_next` puts the pool's promise of one into `_data_buffer`.
+    """
+
+    def __init__(
+        self, worker_pool: _Any, batchify_fn: _Any, batch_sampler: _Any, pin_memory: bool = False,
+        pin_device_id: int = 0, *, worker_fn: _Any, prefetch: int = 0, timeout: float | None = 120,
+    ) -> None:  # fmt: skip
+        self._worker_pool, self._worker_fn, self._batchify_fn = worker_pool, worker_fn, batchify_fn
+        self._pin_memory, self._pin_device_id, self._timeout = pin_memory, pin_device_id, timeout
+        self._batch_sampler, self._iter = batch_sampler, iter(batch_sampler)
+        self._data_buffer: dict[int, _Any] = {}
+        self._sent_idx = 0
+        for _ in range(prefetch):
+            self._push_next()
+
+    def _push_next(self) -> None:
+        for indices in _itertools.islice(self._iter, 1):
+            job = indices, self._batchify_fn
+            self._data_buffer[self._sent_idx] = self._worker_pool.apply_async(self._worker_fn, job)
+            self._sent_idx += 1
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> "_MultiWorkerIter":
+        return self
+
+    def __next__(self) -> _Any:
+        self._push_next()
+        if not self._data_buffer:
+            raise StopIteration
+        batch = _pickle.loads(self._data_buffer.pop(min(self._data_buffer)).get(self._timeout))
+        return _moved(batch, _context.cpu_pinned(self._pin_device_id) if self._pin_memory else None)
 
     next = __next__
 
@@ -173,8 +214,9 @@ class DataLoader:
         self._timeout = None if timeout is None else _checks.within("timeout", timeout)
         self._batchify_fn = default_batchify_fn if batchify_fn is None else batchify_fn
         self._pinned = _context.cpu_pinned(pin_device_id) if pin_memory else None
+        self._pin_memory, self._pin_device_id = pin_memory, pin_device_id  # subclasses read these
         self._thread_pool, self._auto_reload = thread_pool, auto_reload
-        self._ready: _MultiWorkerIter | None = None
+        self._ready: _Epoch | None = None
         if auto_reload:
             self.refresh()
 
@@ -189,7 +231,7 @@ class DataLoader:
             fetch = self._fetcher()
             return (_moved(fetch(indices), self._pinned) for indices in self._batch_sampler)
         ready, self._ready = self._ready, None
-        return _MultiWorkerIter(self) if ready is None else ready
+        return _Epoch(self) if ready is None else ready
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
@@ -198,7 +240,7 @@ class DataLoader:
         """Have the workers start on the next epoch now, from the dataset as it is now."""
         self.clean()
         if self._num_workers:
-            self._ready = _MultiWorkerIter(self)
+            self._ready = _Epoch(self)
 
     def clean(self) -> None:
         """Drop an epoch that was started ahead, with its workers."""
