@@ -106,6 +106,10 @@ class Symbol:
     def __reduce__(self) -> tuple[Any, ...]:
         return load_json, (self.tojson(remove_amp_cast=False),)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only MXNet's pickles come this way."""
+        self._heads = load_json(state["handle"])._heads
+
     def __call__(self, *args: "Symbol", name: str | None = None, **kwargs: "Symbol") -> "Symbol":
         """A copy with symbols in place of variables, given by name or in the order of `list_arguments`."""
         given = queries.by_variable("compose", self._graph, args, kwargs)
