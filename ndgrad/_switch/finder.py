@@ -17,7 +17,7 @@ def module_for(name: str) -> ModuleType | None:
         try:
             found = importlib.import_module(path)
         except ModuleNotFoundError as error:
-            if error.name != path:
+            if not f"{path}.".startswith(f"{error.name}."):
                 raise
             member = getattr(found, part, None)
             if not (isinstance(member, ModuleType) and member.__name__.startswith("ndgrad.")):
@@ -38,4 +38,5 @@ class Finder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = module_for(module.__name__) or module
+        sys.modules[module.__name__] = found = module_for(module.__name__) or module
+        vars(found).setdefault("__path__", [])  # it may be a package in MXNet; Python asks for no child without this

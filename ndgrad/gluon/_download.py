@@ -9,6 +9,14 @@ from typing import BinaryIO
 from ndgrad._errors import FileError, InvalidValue
 from ndgrad._formats import files
 
+_REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
+
+
+def repository_url() -> str:
+    """`MXNET_GLUON_REPO`, or else MXNet's own; it ends in a slash."""
+    return (os.environ.get("MXNET_GLUON_REPO") or _REPOSITORY).rstrip("/") + "/"
+
+
 _CHUNK = 1 << 20
 _PATIENCE = 60  # seconds of silence from the server
 _PAUSE = 0.1  # seconds before the first retry; it doubles, up to 32 times as long

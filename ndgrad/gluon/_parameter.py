@@ -99,6 +99,15 @@ class Parameter:
             autograd.mark_variables(self._data, buffers, self._grad_req)
 
     @property
+    def _grad(self) -> list[NDArray] | None:
+        """Programs read this and `_ctx_list`, which are None where the public methods would raise."""
+        return self.list_grad() if self._data and self._grad_req != "null" else None
+
+    @property
+    def _ctx_list(self) -> list[Context] | None:
+        return self.list_ctx() if self._data else None
+
+    @property
     def grad_req(self) -> str:
         return self._grad_req
 

@@ -18,6 +18,7 @@ from ndgrad._primitives.layout import widened as _widened
 from ndgrad.context import Context as _Context
 from ndgrad.gluon._block import HookHandle
 from ndgrad.gluon._download import check_sha1, download, replace_file
+from ndgrad.gluon._download import repository_url as _get_repo_url
 from ndgrad.gluon._parameter import current_array as _current_array
 from ndgrad.gluon._parameter import is_known as _is_known
 
@@ -88,3 +89,13 @@ def shape_is_known(shape: _Sequence[int] | None) -> bool:
     if shape is not None and _is_np_shape():
         return min(shape, default=0) >= 0
     return _is_known(None if shape is None else tuple(shape))
+
+
+def _get_repo_file_url(namespace: str, filename: str) -> str:
+    """Libraries of datasets import this and `_get_repo_url`."""
+    return f"{_get_repo_url()}{namespace}/{filename}"
+
+
+def _indent(s_: str, numSpaces: int) -> str:
+    """Indent each line but the first. Blocks import this for their `__repr__`."""
+    return s_.replace("\n", "\n" + " " * numSpaces)

@@ -97,8 +97,16 @@ class ExecutorGroup:
         return [[getattr(each, table)[name] for each in self.execs] for name in names]
 
     @property
+    def data_names(self) -> list[str]:
+        return [each.name for each in self.data_shapes]
+
+    @property
+    def label_names(self) -> list[str]:
+        return [each.name for each in self.label_shapes]
+
+    @property
     def input_grad_arrays(self) -> list[list[Any]]:
-        return self._across("grad_dict", [each.name for each in self.data_shapes])
+        return self._across("grad_dict", self.data_names)
 
     def get_output_shapes(self) -> list[tuple[str, Any]]:
         if not self.execs[0].outputs:

@@ -24,6 +24,7 @@ __all__ += ["Custom", "load", "load_frombuffer", "save"]
 globals().update(_registry.public())
 __all__ += ["contrib", "image", "linalg", "op", "random", *_registry.public()]
 ndarray = utils = _import_module(__name__)  # MXNet's files for these names
+gen_contrib, gen_image, gen_linalg, gen_op, gen_random = contrib, image, linalg, op, random  # as editors import them
 
 # These wait for their first use, which keeps `import ndgrad` fast.
 _LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")

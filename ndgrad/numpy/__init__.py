@@ -11,7 +11,9 @@ from ndgrad.numpy import _calls, _in_place, _methods, _plain, _protocols, linalg
 
 globals().update(_registry.public("np") | _plain.NAMES)
 __all__ = ["linalg", "ndarray", "random", *_registry.public("np"), *_plain.NAMES]
-multiarray = _import_module(__name__)  # MXNet's file for these names
+# MXNet's files for these names.
+_op = arrayprint = fallback = function_base = io = multiarray = stride_tricks = utils = _import_module(__name__)
+fallback_linalg = linalg
 
 if _TYPE_CHECKING:
 

@@ -1,5 +1,6 @@
 """MXNet's `npx`: what networks need beyond NumPy. See docs/numpy.md."""
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
@@ -18,6 +19,7 @@ globals().update(_FUNCTIONS)
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus", "waitall"]
 __all__ += ["is_np_array", "is_np_shape", "reset_np", "set_np", "use_np", "use_np_array", "use_np_shape"]
 __all__ += ["image", "load", "random", "save", *_FUNCTIONS]
+_op = utils = _import_module(__name__)  # MXNet's files for these names
 
 if _TYPE_CHECKING:
 

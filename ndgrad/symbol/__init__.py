@@ -13,6 +13,7 @@ globals().update(op._ALL | _functions.FUNCTIONS)
 __all__ += [*op._ALL | _functions.FUNCTIONS]
 Symbol.__module__ = load.__module__ = load_json.__module__ = __name__  # pickles name `load_json`
 symbol = _import_module(__name__)  # MXNet's file for these names
+gen_contrib, gen_image, gen_linalg, gen_op, gen_random = contrib, image, linalg, op, random  # as editors import them
 
 # These wait for their first use, which keeps `import ndgrad` fast.
 _LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")

@@ -171,8 +171,10 @@ def functions(module: str) -> dict[str, Callable[..., Any]]:
     return {name: function_for(operator) for name, operator in public(module).items()}
 
 
-def namespace(module: str) -> types.SimpleNamespace:
-    return types.SimpleNamespace(**functions(module))
+def namespace(module: str) -> types.ModuleType:
+    made = types.ModuleType(f"ndgrad.symbol.{module}")
+    vars(made).update(functions(module))
+    return made
 
 
 def _infix(function: Callable[..., Any], reflected: bool) -> Callable[[Any, Any], Any]:

@@ -1,5 +1,6 @@
 """The functions of `np`, on symbols."""
 
+from importlib import import_module as _import_module
 from typing import Any as _Any
 
 import numpy as _numpy
@@ -37,3 +38,4 @@ def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
 
 
 asarray = asanyarray = ascontiguousarray = array
+_op = _symbol = _import_module(__name__)  # MXNet's files for these names

@@ -6,3 +6,4 @@ from ndgrad.symbol._functions import FUNCTIONS as _SPELLED
 
 _ALL = {name: _SPELLED.get(name, each) for name, each in _functions(_registry.public()).items()}
 globals().update(_ALL)
+Custom = _SPELLED["Custom"]

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from ndgrad._errors import InvalidValue, MissingFile
 from ndgrad.base import data_dir
+from ndgrad.gluon._download import repository_url
 from ndgrad.gluon.utils import download
 
 Root = str | os.PathLike[str] | None
 
-_REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 # The start of each published file's SHA-1, which is part of its name.
 SHORT_HASHES = {
     "alexnet": "44335d1f",
@@ -82,7 +82,7 @@ def get_model_file(name: str, root: Root = None) -> str:
             return str(path)
     if published is None:
         raise MissingFile(f"there are no weights for {name!r}, and MXNet published none; save yours as {plain}")
-    url = f"{(os.environ.get('MXNET_GLUON_REPO') or _REPOSITORY).rstrip('/')}/gluon/models/{published.stem}.zip"
+    url = f"{repository_url()}gluon/models/{published.stem}.zip"
     try:
         _fetch(url, published, SHORT_HASHES[name])
     except (OSError, RuntimeError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:

@@ -9,13 +9,13 @@ import numpy
 from ndgrad._errors import MissingFile
 from ndgrad._formats import files, mnist
 from ndgrad.base import data_dir
+from ndgrad.gluon._download import repository_url
 
-_REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _PIXELS = 3 * 32 * 32
 
 
 def repository(name: str) -> str:
-    return f"{(os.environ.get('MXNET_GLUON_REPO') or _REPOSITORY).rstrip('/')}/gluon/{name}"
+    return f"{repository_url()}gluon/{name}"
 
 
 def default_root(dataset: str) -> str:

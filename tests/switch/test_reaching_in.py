@@ -1,0 +1,93 @@
+"""What programs and libraries use beyond MXNet's manual."""
+
+import multiprocessing.pool
+import pickle
+
+import numpy
+import pytest
+
+import ndgrad as mx
+from ndgrad._switch.names import missing_names
+from ndgrad.gluon.data.dataloader import _MultiWorkerIter
+from tests.core.support import run_alone
+from tests.switch.test_import import switched
+
+pytestmark = pytest.mark.cpu_only
+
+
+def test_the_switch_brings_back_numpys_dropped_names():
+    source = """
+        import numpy as np
+        from numpy import NaN
+        print(np.zeros(1, np.int).dtype, np.float is float, np.product([2, 3]), np.Inf, NaN, hasattr(np, "absent"))
+    """
+    assert switched(source) == "int64 True 6 inf nan False"
+    assert run_alone("import ndgrad, numpy; print(hasattr(numpy, 'float'))") == "False"
+
+
+def test_inner_paths_import():
+    source = """
+        from mxnet.symbol.numpy._symbol import _Symbol, zeros
+        from mxnet.symbol.numpy.linalg import svd
+        from mxnet.symbol.numpy_extension.random import bernoulli
+        from mxnet.ndarray.numpy._op import ones
+        from mxnet.ndarray.gen_op import relu
+        from mxnet.ndarray.op import Custom
+        from mxnet.numpy.utils import float32
+        from mxnet.numpy_extension.utils import save
+        from mxnet.gluon.nn.basic_layers import Activation, HybridBlock
+        print(isinstance(zeros(1), _Symbol), svd is ndgrad.sym.np.linalg.svd, relu is ndgrad.nd.relu, ones(1))
+    """
+    assert switched(source) == "True True True [1.]"
+
+
+def test_check_looks_into_the_symbols_of_numpy():
+    source = b"import mxnet as mx; mx.sym.np.linalg.svd; mx.sym.np.linalg.absent"
+    assert list(missing_names(source)) == [(1, "mxnet.sym.np.linalg.absent")]
+
+
+def test_a_symbol_that_mxnet_pickled():
+    text = mx.sym.relu(mx.sym.var("a")).tojson().replace("\n", "").encode()
+    stored = b"cmxnet.symbol.symbol\nSymbol\n(NtR(Vhandle\nV" + text + b"\ndb."
+    assert switched(f"import pickle; print(pickle.loads({stored!r}).list_arguments())") == "['a']"
+
+
+@pytest.mark.parametrize("prefetch", [0, 2, 9])
+def test_an_iterator_over_a_librarys_own_pool(prefetch):
+    def work(indices, batchify):
+        return pickle.dumps(batchify(indices))
+
+    with multiprocessing.pool.ThreadPool(2) as pool:
+        batches = _MultiWorkerIter(pool, mx.nd.array, [[0, 1], [2], [3]], True, worker_fn=work, prefetch=prefetch)
+        found = list(batches)
+    assert [each.asnumpy().tolist() for each in found] == [[0, 1], [2], [3]]
+    assert found[0].context == mx.cpu_pinned()
+
+
+def test_a_parameters_private_lists():
+    weight = mx.gluon.Parameter("weight", shape=(2,))
+    assert (weight._grad, weight._ctx_list) == (None, None)
+    weight.initialize()
+    assert weight._grad[0] is weight.grad() and weight._ctx_list == [mx.cpu()]
+    weight.grad_req = "null"
+    assert weight._grad is None
+
+
+def test_private_helpers(monkeypatch):
+    monkeypatch.setenv("MXNET_GLUON_REPO", "file:///mirror")
+    assert mx.gluon.utils._get_repo_file_url("a/b", "c") == "file:///mirror/a/b/c"
+    assert mx.gluon.utils._indent("a\nb", 2) == "a\n  b"
+    assert mx.executor_manager._split_input_slice(5, [1, 1]) == [slice(0, 2), slice(2, 5)]
+
+
+def test_a_loader_feeds_a_module():
+    dataset = mx.gluon.data.ArrayDataset(numpy.arange(10.0).reshape(5, 2), numpy.arange(5))
+    batches = mx.contrib.io.DataLoaderIter(mx.gluon.data.DataLoader(dataset, 3))
+    assert [(each.label[0].asnumpy().tolist(), each.pad) for each in batches] == [([0, 1, 2], 0), ([3, 4, 0], 1)]
+    module = mx.mod.Module(mx.sym.var("data") * 2, label_names=None)
+    module.bind(batches.provide_data, for_training=False)
+    module.init_params()
+    assert module.predict(batches).asnumpy().ravel().tolist() == list(range(0, 20, 2))
+    assert (module._exec_group.data_names, module._exec_group.label_names) == (["data"], [])
+    with pytest.raises(ValueError, match="pairs"):
+        mx.contrib.io.DataLoaderIter([])
