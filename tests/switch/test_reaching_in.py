@@ -91,3 +91,27 @@ def test_a_loader_feeds_a_module():
     assert (module._exec_group.data_names, module._exec_group.label_names) == (["data"], [])
     with pytest.raises(ValueError, match="pairs"):
         mx.contrib.io.DataLoaderIter([])
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("layout", ["TNC", "NTC"])
+@pytest.mark.parametrize("lengths", [None, [1, 3, 2]])
+def test_dynamic_unroll_is_unroll(hybrid, layout, lengths):
+    cell, x = mx.gluon.rnn.LSTMCell(2, input_size=4), mx.nd.random.normal(shape=(3, 3, 4))
+    cell.initialize(mx.init.Normal(1))
+    states, valid = cell.begin_state(3), [mx.nd.array(lengths)] if lengths else [None]
+
+    class Net(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F, x, states, valid):
+            return mx.gluon.contrib.rnn.rnn_cell.dynamic_unroll(self.cell, x, states, layout=layout, valid_length=valid)
+
+    net, found = Net(), []
+    net.cell = cell
+    for run in lambda: cell.unroll(3, x, states, layout, True, *valid), lambda: net(x, states, *valid):
+        with mx.autograd.record():
+            outputs, last = run()
+        mx.autograd.backward([outputs, *last])
+        found.append([each.asnumpy() for each in (outputs, *last, cell.h2h_weight.grad())])
+        net.hybridize(hybrid)
+    for want, got in zip(*found, strict=True):
+        numpy.testing.assert_allclose(got, want, atol=1e-5)

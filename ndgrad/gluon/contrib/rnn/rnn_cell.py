@@ -1,5 +1,6 @@
 """An LSTM with a projection, and dropout that holds for a whole sequence."""
 
+from ndgrad.gluon.contrib.rnn._dynamic import dynamic_unroll  # noqa: F401
 from ndgrad.gluon.contrib.rnn._projected import LSTMPCell
 from ndgrad.gluon.contrib.rnn._variational import VariationalDropoutCell
 
