@@ -173,7 +173,7 @@ def functions(module: str) -> dict[str, Callable[..., Any]]:
     return {name: function_for(operator) for name, operator in public(module).items()}
 
 
-def namespace(module: str) -> types.ModuleType:
+def namespace(module: str) -> Any:
     made = types.ModuleType(f"ndgrad.symbol.{module}")
     vars(made).update(functions(module))
     return made

@@ -78,7 +78,7 @@ def get_mnist_iterator(
 ) -> tuple[Any, Any]:
     """`io.MNISTIter`s for training and for testing. The images are flat unless `input_shape` has three axes."""
     get_mnist_ubyte()
-    settings = dict(batch_size=batch_size, flat=len(input_shape) != 3, num_parts=num_parts, part_index=part_index)
+    settings: Any = dict(batch_size=batch_size, flat=len(input_shape) != 3, num_parts=num_parts, part_index=part_index)
     train, test = (
         io.MNISTIter(  # type: ignore[attr-defined, unused-ignore]
             image=f"{_FOLDER}/{part}-images-idx3-ubyte", label=f"{_FOLDER}/{part}-labels-idx1-ubyte", **settings
