@@ -1,0 +1,117 @@
+"""What programs and libraries use beyond MXNet's manual."""
+
+import multiprocessing.pool
+import pickle
+
+import numpy
+import pytest
+
+import ndgrad as mx
+from ndgrad._switch.names import missing_names
+from ndgrad.gluon.data.dataloader import _MultiWorkerIter
+from tests.core.support import run_alone
+from tests.switch.test_import import switched
+
+pytestmark = pytest.mark.cpu_only
+
+
+def test_the_switch_brings_back_numpys_dropped_names():
+    source = """
+        import numpy as np
+        from numpy import NaN
+        print(np.zeros(1, np.int).dtype, np.float is float, np.product([2, 3]), np.Inf, NaN, hasattr(np, "absent"))
+    """
+    assert switched(source) == "int64 True 6 inf nan False"
+    assert run_alone("import ndgrad, numpy; print(hasattr(numpy, 'float'))") == "False"
+
+
+def test_inner_paths_import():
+    source = """
+        from mxnet.symbol.numpy._symbol import _Symbol, zeros
+        from mxnet.symbol.numpy.linalg import svd
+        from mxnet.symbol.numpy_extension.random import bernoulli
+        from mxnet.ndarray.numpy._op import ones
+        from mxnet.ndarray.gen_op import relu
+        from mxnet.ndarray.op import Custom
+        from mxnet.numpy.utils import float32
+        from mxnet.numpy_extension.utils import save
+        from mxnet.gluon.nn.basic_layers import Activation, HybridBlock
+        print(isinstance(zeros(1), _Symbol), svd is ndgrad.sym.np.linalg.svd, relu is ndgrad.nd.relu, ones(1))
+    """
+    assert switched(source) == "True True True [1.]"
+
+
+def test_check_looks_into_the_symbols_of_numpy():
+    source = b"import mxnet as mx; mx.sym.np.linalg.svd; mx.sym.np.linalg.absent"
+    assert list(missing_names(source)) == [(1, "mxnet.sym.np.linalg.absent")]
+
+
+def test_a_symbol_that_mxnet_pickled():
+    text = mx.sym.relu(mx.sym.var("a")).tojson().replace("\n", "").encode()
+    stored = b"cmxnet.symbol.symbol\nSymbol\n(NtR(Vhandle\nV" + text + b"\ndb."
+    assert switched(f"import pickle; print(pickle.loads({stored!r}).list_arguments())") == "['a']"
+
+
+@pytest.mark.parametrize("prefetch", [0, 2, 9])
+def test_an_iterator_over_a_librarys_own_pool(prefetch):
+    def work(indices, batchify):
+        return pickle.dumps(batchify(indices))
+
+    with multiprocessing.pool.ThreadPool(2) as pool:
+        batches = _MultiWorkerIter(pool, mx.nd.array, [[0, 1], [2], [3]], True, worker_fn=work, prefetch=prefetch)
+        found = list(batches)
+    assert [each.asnumpy().tolist() for each in found] == [[0, 1], [2], [3]]
+    assert found[0].context == mx.cpu_pinned()
+
+
+def test_a_parameters_private_lists():
+    weight = mx.gluon.Parameter("weight", shape=(2,))
+    assert (weight._grad, weight._ctx_list) == (None, None)
+    weight.initialize()
+    assert weight._grad[0] is weight.grad() and weight._ctx_list == [mx.cpu()]
+    weight.grad_req = "null"
+    assert weight._grad is None
+
+
+def test_private_helpers(monkeypatch):
+    monkeypatch.setenv("MXNET_GLUON_REPO", "file:///mirror")
+    assert mx.gluon.utils._get_repo_file_url("a/b", "c") == "file:///mirror/a/b/c"
+    assert mx.gluon.utils._indent("a\nb", 2) == "a\n  b"
+    assert mx.executor_manager._split_input_slice(5, [1, 1]) == [slice(0, 2), slice(2, 5)]
+
+
+def test_a_loader_feeds_a_module():
+    dataset = mx.gluon.data.ArrayDataset(numpy.arange(10.0).reshape(5, 2), numpy.arange(5))
+    batches = mx.contrib.io.DataLoaderIter(mx.gluon.data.DataLoader(dataset, 3))
+    assert [(each.label[0].asnumpy().tolist(), each.pad) for each in batches] == [([0, 1, 2], 0), ([3, 4, 0], 1)]
+    module = mx.mod.Module(mx.sym.var("data") * 2, label_names=None)
+    module.bind(batches.provide_data, for_training=False)
+    module.init_params()
+    assert module.predict(batches).asnumpy().ravel().tolist() == list(range(0, 20, 2))
+    assert (module._exec_group.data_names, module._exec_group.label_names) == (["data"], [])
+    with pytest.raises(ValueError, match="pairs"):
+        mx.contrib.io.DataLoaderIter([])
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("layout", ["TNC", "NTC"])
+@pytest.mark.parametrize("lengths", [None, [1, 3, 2]])
+def test_dynamic_unroll_is_unroll(hybrid, layout, lengths):
+    cell, x = mx.gluon.rnn.LSTMCell(2, input_size=4), mx.nd.random.normal(shape=(3, 3, 4))
+    cell.initialize(mx.init.Normal(1))
+    states, valid = cell.begin_state(3), [mx.nd.array(lengths)] if lengths else [None]
+
+    class Net(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F, x, states, valid):
+            return mx.gluon.contrib.rnn.rnn_cell.dynamic_unroll(self.cell, x, states, layout=layout, valid_length=valid)
+
+    net, found = Net(), []
+    net.cell = cell
+    for run in lambda: cell.unroll(3, x, states, layout, True, *valid), lambda: net(x, states, *valid):
+        with mx.autograd.record():
+            outputs, last = run()
+        mx.autograd.backward([outputs, *last])
+        found.append([each.asnumpy() for each in (outputs, *last, cell.h2h_weight.grad())])
+        net.hybridize(hybrid)
+    for want, got in zip(*found, strict=True):
+        numpy.testing.assert_allclose(got, want, atol=1e-5)
