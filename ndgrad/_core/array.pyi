@@ -5,6 +5,7 @@ from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 class NDArray:
+    def _become(self, other: NDArray) -> None: ...
     shape: Shape
     size: int
     ndim: int

@@ -166,6 +166,11 @@ def _usable(number: int) -> Context | None:
         return None
 
 
+def file_of_record(record: bytes) -> bytes:
+    """A whole file, with this one array and no names."""
+    return struct.pack("<3Q", _MAGIC, 0, 1) + record + struct.pack("<Q", 0)
+
+
 def read(file: BinaryIO, size: int, notes: Notes) -> Arrays:
     records, names = _scan(file, size, notes)
     _check_sparse(records, size, notes)

@@ -3,8 +3,7 @@
 They belong inside a `World.exchange`.
 """
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy
@@ -15,19 +14,24 @@ from ndgrad._core.device import device_of
 from ndgrad._core.operator import published
 from ndgrad._mpi.world import world
 from ndgrad._primitives import layout
+from ndgrad._types import DType
+from ndgrad.context import Context
 
 BUCKET = 1 << 20  # elements
 _pinned: dict[int, list[numpy.ndarray]] = {}  # spare buffers by their size, since pinning is slow
 
 
+def _on(context: Context, array: NDArray) -> NDArray:
+    return array if array.context is context else array.as_in_context(context)
+
+
 class _Bucket:
     """A flat copy of some arrays, in `memory` that MPI can reach: pinned host memory, if it cannot read a GPU's."""
 
-    def __init__(self, arrays: list[NDArray], widen: bool) -> None:
+    def __init__(self, arrays: list[NDArray], dtype: DType) -> None:
         context, self.arrays = arrays[0].context, arrays
-        parts = [layout.reshape(as_legacy(each).as_in_context(context), (each.size,)) for each in arrays]
-        flat = layout.concat(*parts, 0)
-        self.flat = published(layout.widened(flat) if widen else flat)
+        parts = [layout.reshape(_on(context, as_legacy(each)), (each.size,)) for each in arrays]
+        self.flat = published(layout.astype(layout.concat(*parts, 0), dtype))
         self.dtype, self.gpu = numpy.dtype(self.flat._type), device_of(context)
         self.address, nbytes = dlpack.export_address(self.flat), self.flat.size * self.dtype.itemsize
         self.staging = self._pinned(nbytes) if self.gpu and nbytes and not world().is_cuda_aware else None
@@ -38,6 +42,7 @@ class _Bucket:
             self._copy("memcpy_dtoh_async", self.memory, self.address)
         if self.gpu:
             self.gpu.synchronize()
+        world().lent.append(self)
 
     def _pinned(self, nbytes: int) -> numpy.ndarray:
         gpu: Any = self.gpu
@@ -49,54 +54,58 @@ class _Bucket:
         gpu: Any = self.gpu
         gpu.call(getattr(gpu.driver, function), target, source, gpu.stream)
 
-    def results(self) -> Iterator[NDArray]:
+    def results(self, divisor: int = 1) -> Iterator[NDArray]:
         if self.gpu and self.staging is not None:
             self._copy("memcpy_htod_async", self.address, self.memory)
             self.gpu.synchronize()
             _pinned[self.staging.size].append(self.staging)
-        for like, end in zip(self.arrays, itertools.accumulate(each.size for each in self.arrays), strict=True):
-            part = published(layout.reshape(layout.part(self.flat, 0, end - like.size, like.size), like.shape))
-            yield part.astype(like._type, copy=False).as_in_context(like.context)
+        flat, start = layout.astype(self.flat / divisor if divisor > 1 else self.flat, self.arrays[0]._type), 0
+        for like in self.arrays:
+            yield _on(like.context, published(layout.reshape(layout.part(flat, 0, start, like.size), like.shape)))
+            start += like.size
 
 
-def _sorted_into_buckets(arrays: Sequence[NDArray]) -> list[list[int]]:
+def _sorted_into_buckets(arrays: Sequence[NDArray], places: range) -> list[list[int]]:
     """By sizes and dtypes alone, on which the ranks have agreed."""
     buckets: list[list[int]] = []
     filling: dict[Any, tuple[list[int], int]] = {}
-    for at, array in enumerate(arrays):
-        members, size = filling.get(array._type, ([], 0))
-        if not members or size + array.size > BUCKET:
+    for at in places:
+        dtype, count = arrays[at]._type, arrays[at].size
+        members, size = filling.get(dtype, ([], 0))
+        if not members or size + count > BUCKET:
             members, size = [], 0
             buckets.append(members)
         members.append(at)
-        filling[array._type] = members, size + array.size
+        filling[dtype] = members, size + count
     return buckets
 
 
-def _exchanged(
-    arrays: Sequence[NDArray], widen: bool, start: Callable[[_Bucket], Any]
-) -> Iterator[tuple[int, NDArray]]:
-    started = []
-    for members in _sorted_into_buckets(arrays):
-        bucket = _Bucket([arrays[at] for at in members], widen)
-        world().lent.append(bucket)
-        started.append((members, bucket, start(bucket)))
-    for members, bucket, request in started:
+def _finished(started: list[tuple[list[int], _Bucket, Any, int]]) -> Iterator[tuple[int, NDArray]]:
+    for members, bucket, request, divisor in started:
         world().wait(request)
-        yield from zip(members, bucket.results(), strict=True)
+        yield from zip(members, bucket.results(divisor), strict=True)
 
 
-def summed(arrays: Sequence[NDArray]) -> Iterator[tuple[int, NDArray]]:
-    """Each array's position and its sum over the ranks, as its bucket arrives. float16 adds up in float32."""
-    mpi, comm = world().mpi, world().comm
+def summed(arrays: Sequence[NDArray], averaged: int = 0) -> Iterator[tuple[int, NDArray]]:
+    """Each array's position and its sum over the ranks, as its bucket arrives; for the last `averaged` ones, the mean.
 
-    def start(bucket: _Bucket) -> Any:
-        operation = mpi.LOR if bucket.dtype == bool else mpi.SUM
-        return comm.Iallreduce(mpi.IN_PLACE, [bucket.memory, mpi.Datatype.fromcode(bucket.dtype.char)], operation)
-
-    return _exchanged(arrays, True, start)
+    float16 adds up in float32. A mean is taken in float64, so that equal values stay as they are.
+    """
+    mpi, comm, started, count = world().mpi, world().comm, [], len(arrays) - averaged
+    for members in _sorted_into_buckets(arrays, range(count)) + _sorted_into_buckets(arrays, range(count, len(arrays))):
+        is_mean, dtype = members[0] >= count, arrays[members[0]]._type
+        wide = numpy.float64 if is_mean else numpy.float32 if dtype is numpy.float16 else dtype
+        bucket = _Bucket([arrays[at] for at in members], wide)
+        message = [bucket.memory, mpi.Datatype.fromcode(bucket.dtype.char)]
+        request = comm.Iallreduce(mpi.IN_PLACE, message, mpi.LOR if dtype is numpy.bool_ else mpi.SUM)
+        started.append((members, bucket, request, comm.size if is_mean else 1))
+    return _finished(started)
 
 
 def from_first(arrays: Sequence[NDArray]) -> Iterator[tuple[int, NDArray]]:
     """Each array's position, and rank 0's values for it."""
-    return _exchanged(arrays, False, lambda bucket: world().comm.Ibcast([bucket.memory, world().mpi.BYTE]))
+    started = []
+    for members in _sorted_into_buckets(arrays, range(len(arrays))):
+        bucket = _Bucket([arrays[at] for at in members], arrays[members[0]]._type)
+        started.append((members, bucket, world().comm.Ibcast([bucket.memory, world().mpi.BYTE]), 1))
+    return _finished(started)

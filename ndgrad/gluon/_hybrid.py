@@ -60,7 +60,8 @@ class HybridBlock(Block):
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
-        self._flags = []
+        # Set now, since a trace must add no attribute while another thread lists them.
+        self._flags, self._in_format, self._out_format = [], None, None
         self._traces_by_form: dict[Any, Trace] = {}  # by the nesting and the classes of the arguments, the newest last
 
     def __getstate__(self) -> dict[str, Any]:

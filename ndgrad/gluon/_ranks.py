@@ -40,6 +40,7 @@ def _check_alike(param: Parameter, views: list[tuple[Any, bool, bool]]) -> None:
 class Ranks:
     def __init__(self, params: list[Parameter]) -> None:
         self._params, self._replicas = params, Replicas()
+        self._key: Any = None
         with world().exchange("makes a Trainer", [f"the parameter {each.name!r} in {each.dtype}" for each in params]):
             views = world().comm.allgather([(x.shape, bool(x._data), bool(x._deferred_init)) for x in params])
         for param, *seen in zip(params, *views, strict=True):
@@ -52,14 +53,22 @@ class Ranks:
         with autograd.pause():
             take_from_first("makes a Trainer", [_held(each) for each in params if each._data])
 
-    def _trained(self) -> list[int]:
-        return [at for at, each in enumerate(self._params) if each._data and each._grad_req != "null"]
+    def _parts(self) -> tuple[list[int], list[Held], list[Held]]:
+        """The indices of the parameters that train, those parameters, and the statistics. They seldom change."""
+        key = [(id(each._data), each._grad_req) for each in self._params]
+        if key != self._key:
+            filled = [(at, each) for at, each in enumerate(self._params) if each._data]
+            self._key, self._every = key, {at: _held(each) for at, each in filled}  # which keeps the ids in use
+            indices = [at for at, each in filled if each._grad_req != "null"]
+            states = [self._every[at] for at, each in filled if _is_statistic(each)]
+            self._sorted = indices, [self._every[at] for at in indices], states
+        return self._sorted
 
     def check(self, optimizer: Any) -> None:
-        self._replicas.check([_held(self._params[at]) for at in self._trained()], optimizer)
+        self._replicas.check(self._parts()[1], optimizer)
 
     def check_reduced(self) -> None:
-        gradients = [Held(self._params[at].name, self._params[at].list_grad()) for at in self._trained()]
+        gradients = [Held(self._params[at].name, self._params[at].list_grad()) for at in self._parts()[0]]
         check_equal(gradients, "those are its gradients, so call allreduce_grads() before update(), or use step()")
 
     @staticmethod
@@ -67,8 +76,8 @@ class Ranks:
         with world().exchange("counts its samples"):
             return int(world().reduced([count], "int64", "SUM")[0])
 
-    def sums(self, gradients: Mapping[int, NDArray]) -> Iterator[tuple[int, NDArray]]:
+    def sums(self, gradients: Mapping[int, NDArray], optimizer: Any) -> Iterator[tuple[int, NDArray]]:
         """From this rank's gradients by their parameters' indices, those of all ranks."""
-        indices, states = self._trained(), [_held(each) for each in self._params if each._data and _is_statistic(each)]
-        found = Replicas.sums([_held(self._params[at]) for at in indices], list(map(gradients.get, indices)), states)
+        indices, trained, states = self._parts()
+        found = self._replicas.sums(trained, list(map(gradients.get, indices)), states, optimizer)
         return ((indices[at], total) for at, total in found)

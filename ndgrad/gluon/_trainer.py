@@ -39,6 +39,8 @@ def _listed(params: Any) -> list[Parameter]:
 
 def _summed(arrays: list[Any]) -> NDArray:
     """The gradients that backward has written, or else all, added up on the first array's context."""
+    if len(arrays) == 1:
+        return arrays[0].grad
     first, *others = [each.grad.as_in_context(arrays[0].context) for each in _fresh(arrays) or arrays]
     return sum(others, first)
 
@@ -81,7 +83,7 @@ class Trainer:
         self._optimizer, self._updaters = optimizer, [Updater(optimizer)]
         self._scale = optimizer.rescale_grad
         self._shares_sums, self._was_reduced = update_on_kvstore is not None and not update_on_kvstore, False
-        self._ranks = Ranks(self._params) if has_ranks(store) else None
+        self._all_ranks = Ranks(self._params) if has_ranks(store) else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -112,8 +114,8 @@ class Trainer:
     def allreduce_grads(self) -> None:
         """Put the sum over all contexts in every gradient buffer, where it can be changed before `update`."""
         with autograd.pause():
-            if self._ranks:
-                for _, arrays, total in self._sums_over_ranks(self._due_params(True)):
+            if self._all_ranks:
+                for _, arrays, total in self._sums_over_ranks(self._due_params(True), None):
                     self._share_sum(total, arrays)
                     arrays[0]._fresh_grad |= not _fresh(arrays)  # another rank has written it
             else:
@@ -126,9 +128,11 @@ class Trainer:
         """The rest of `step`, after `allreduce_grads` or a reduction of your own. It reads the first context."""
         self._step_params(batch_size, ignore_stale_grad, reduced=True)
 
-    def _sums_over_ranks(self, due: list[tuple[int, list[Any]]]) -> Iterator[tuple[int, list[Any], NDArray]]:
-        assert self._ranks
-        for index, total in self._ranks.sums({index: _summed(arrays) for index, arrays in due}):
+    def _sums_over_ranks(
+        self, due: list[tuple[int, list[Any]]], optimizer: Any
+    ) -> Iterator[tuple[int, list[Any], NDArray]]:
+        assert self._all_ranks
+        for index, total in self._all_ranks.sums({index: _summed(arrays) for index, arrays in due}, optimizer):
             yield index, self._params[index]._arrays(), total
 
     def _share_sum(self, total: NDArray, arrays: list[Any]) -> None:
@@ -165,15 +169,15 @@ class Trainer:
         if reduced and not self._was_reduced:
             for index, arrays in due:
                 _check_reduced(self._params[index], arrays)
-            if self._ranks:
-                self._ranks.check_reduced()
+            if self._all_ranks:
+                self._all_ranks.check_reduced()
         self._optimizer.rescale_grad, self._was_reduced = self._scale / batch_size, False
-        if self._ranks:
-            self._ranks.check(self._optimizer)
-            if not reduced:
-                for index, arrays, total in self._sums_over_ranks(due):
-                    self._step_by(index, arrays, total, self._shares_sums)
-                return None
+        if self._all_ranks and not reduced:
+            for index, arrays, total in self._sums_over_ranks(due, self._optimizer):
+                self._step_by(index, arrays, total, self._shares_sums)
+            return None
+        if self._all_ranks:
+            self._all_ranks.check(self._optimizer)
         for index, arrays in due:
             first = arrays[0]
             if len(arrays) == 1:

@@ -92,10 +92,9 @@ class Stepper:
         states = [each for name, each in self._held.items() if name not in self._indices]
         pairs = zip(group.param_names, group.grad_arrays, strict=True)
         own = {name: self.store._reduce(name, grads) for name, grads in pairs if grads[0] is not None}
-        replicas.check(weights, self.optimizer)
-        for at, total in replicas.sums(weights, list(map(own.get, self._indices)), states):
-            name, (first, *others) = weights[at]
-            self._step_one(name, total, first)
+        for at, total in replicas.sums(weights, list(map(own.get, self._indices)), states, self.optimizer):
+            first, *others = weights[at].arrays
+            self._step_one(weights[at].name, total, first)
             for each in others:
                 first.copyto(each)
 

@@ -41,6 +41,7 @@ define_special("getitem", indexing.getitem((1,)))
 define_special("setitem", indexing.setitem)
 define_member("stype", "default")
 define_member("__reduce__", _pickle.reduce)
+define_member("__setstate__", _pickle.set_state)
 
 
 @method

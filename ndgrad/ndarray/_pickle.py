@@ -33,3 +33,12 @@ def restore(version: int, *fields: Any) -> NDArray:
 
 def restore_numpy(version: int, *fields: Any) -> NDArray:
     return restore(version, *fields).as_np_ndarray()
+
+
+def set_state(array: NDArray, state: dict[str, Any]) -> None:
+    """MXNet pickles one record of its array files."""
+    from ndgrad._formats import arrays, params
+
+    if state["handle"] is not None:
+        [loaded] = arrays.load_buffer(params.file_of_record(bytes(state["handle"])))
+        array._become(loaded)  # type: ignore[arg-type]

@@ -80,7 +80,7 @@ def get_mnist_iterator(
     get_mnist_ubyte()
     settings: Any = dict(batch_size=batch_size, flat=len(input_shape) != 3, num_parts=num_parts, part_index=part_index)
     train, test = (
-        io.MNISTIter(  # type: ignore[attr-defined, unused-ignore]
+        io.MNISTIter(
             image=f"{_FOLDER}/{part}-images-idx3-ubyte", label=f"{_FOLDER}/{part}-labels-idx1-ubyte", **settings
         )
         for part in ("train", "t10k")

@@ -9,6 +9,7 @@ import pytest
 from ndgrad import nd
 from ndgrad.base import MXNetError
 from tests.compat.test_mxnet import ENVIRONMENT
+from tests.core.support import run_alone
 from tests.formats.support import DTYPES, NAMES, assert_same, ours, sample
 
 with_mxnet = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
@@ -90,3 +91,16 @@ def test_a_pytorch_checkpoint_is_named(tmp_path, zipped):
     torch.save({"w": torch.ones(2)}, tmp_path / "x.pt", _use_new_zipfile_serialization=zipped)
     with pytest.raises(MXNetError, match=r"PyTorch checkpoint.*safetensors"):
         nd.load(tmp_path / "x.pt")
+
+
+@with_mxnet
+def test_arrays_that_mxnet_pickled(tmp_path):
+    path, arrays = str(tmp_path / "arrays.pkl"), "[nd.array([[1, 2]], dtype='int8'), mx.np.array([3.5])]"
+    in_mxnet(tmp_path, f"import pathlib, pickle; pathlib.Path('arrays.pkl').write_bytes(pickle.dumps({arrays}))")
+    load = f"""
+        import pickle
+        mx.install_as_mxnet()
+        for each in pickle.load(open({path!r}, "rb")):
+            print(type(each).__name__, np.dtype(each.dtype), (each + 1).asnumpy())
+    """
+    assert run_alone(load).splitlines() == ["NDArray int8 [[2 3]]", "ndarray float32 [4.5]"]

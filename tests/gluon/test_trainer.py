@@ -110,7 +110,7 @@ def test_states_follow_a_parameter_to_another_context():
 @pytest.mark.parametrize(
     "arguments, text",
     [
-        (dict(kvstore="dist_sync"), "dist_sync"),
+        (dict(kvstore="dist_async"), "dist_async"),
         (dict(compression_params=dict(type="2bit")), "compression"),
         (dict(params=[nd.ones(1)]), "NDArray"),
         (dict(optimizer=mx.optimizer.SGD(), optimizer_params=dict(wd=1)), "optimizer_params"),

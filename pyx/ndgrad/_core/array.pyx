@@ -10,6 +10,8 @@ from ndgrad._core.dtypes cimport descriptor_of, itemsize, store_scalar, type_of
 from ndgrad._core.storage cimport Block, Storage, new_block, new_storage
 from ndgrad._core.tape cimport VARIABLE
 
+from importlib import import_module
+
 cdef extern from *:
     """
     #define namespace_of(type) (((PyTypeObject*)(type))->tp_dict)
@@ -34,7 +36,15 @@ cdef class NDArray:
         self.storage, self.shape = nothing, (0,)
 
     def __init__(self, *args, **kwargs):
-        raise TypeError("NDArray cannot be constructed directly; use nd.array")
+        if len(args) != 1 or args[0] is not None or kwargs:  # as MXNet's pickles call it, before `__setstate__`
+            raise TypeError("an array cannot be constructed directly; use nd.array or np.array")
+        self.context = import_module("ndgrad.context").cpu()  # a layer above this one
+
+    def _become(self, NDArray other not None):
+        if self.storage is not nothing:
+            raise TypeError("only an array that is being unpickled takes a state")
+        self.storage, self.offset, self.code = other.storage, other.offset, other.code
+        self.shape, self.size, self.context = other.shape, other.size, other.context
 
     @property
     def ndim(self):
@@ -233,9 +243,6 @@ cdef class ndarray(NDArray):
     """An array that behaves as NumPy's do. Make one with `np.array`, `np.zeros` or their kin."""
 
     # It has no fields of its own, so that a fresh NDArray can become one where it lies.
-
-    def __init__(self, *args, **kwargs):
-        raise TypeError("ndarray cannot be constructed directly; use np.array")
 
     @property
     def dtype(self):

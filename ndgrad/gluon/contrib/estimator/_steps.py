@@ -18,7 +18,7 @@ class GradientUpdateHandler(BatchEnd):
         self.priority = priority
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        count, ranks = sample_count(kwargs["loss"]), getattr(estimator.trainer, "_ranks", None)
+        count, ranks = sample_count(kwargs["loss"]), getattr(estimator.trainer, "_all_ranks", None)
         estimator.trainer.step(ranks.total(count) if ranks else count)
 
 
