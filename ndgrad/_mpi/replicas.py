@@ -1,6 +1,5 @@
 """Keeps the ranks' copies of a model equal. Each rank takes the same step, by the sum of all their gradients."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,9 +28,8 @@ class Held:
             overwrite(each, value if value.context is each.context else value.as_in_context(each.context))
 
 
-@functools.lru_cache(maxsize=4096)
 def described(name: Any, shape: Any, dtype: Any) -> str:
-    return f"{name!r} of shape {shape} and {numpy.dtype(dtype).name}"
+    return f"{name!r} of shape {shape} and {dtype.__name__}"
 
 
 def take_from_first(deed: str, parameters: Sequence[Held]) -> None:
