@@ -8,8 +8,9 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     was_on = gc.isenabled()
-    gc.disable()
     try:
+        if was_on:  # otherwise another thread may have turned it on since, and it would stay off
+            gc.disable()
         yield
     finally:
         if was_on:

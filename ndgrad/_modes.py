@@ -1,16 +1,11 @@
 """MXNet's two NumPy switches. Each holds for the process, except inside a `with` block, which holds for its thread."""
 
-import threading
-
-
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.entered: list[bool] = []
+from ndgrad._core.scopes import Pushed, Stack
 
 
 class Switch:
     def __init__(self) -> None:
-        self.everywhere, self.scopes = False, _Scopes()
+        self.everywhere, self.scopes = False, Stack()
 
     def get(self) -> bool:
         entered = self.scopes.entered
@@ -25,19 +20,9 @@ class Switch:
             self.everywhere = bool(active)
         return previous
 
-
-class Setting:
-    """A `with` block in which a switch is `active` or not."""
-
-    def __init__(self, switch: Switch, active: bool) -> None:
-        self._switch, self._active = switch, bool(active)
-
-    def __enter__(self) -> "Setting":
-        self._switch.scopes.entered.append(self._active)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._switch.scopes.entered.pop()
+    def scope(self, active: bool) -> Pushed:
+        """A `with` block in which it is `active` or not."""
+        return Pushed(self.scopes, bool(active))
 
 
 SHAPE, ARRAY = Switch(), Switch()

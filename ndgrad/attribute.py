@@ -19,12 +19,11 @@ class AttrScope(_Scope):
     """Gives its keyword arguments, which are strings, to each new symbol. Inner scopes add to outer ones."""
 
     def __init__(self, **kwargs: str) -> None:
-        self._own = self._attr = _checked(kwargs)
-
-    def __enter__(self) -> "AttrScope":
-        self._attr = AttrScope.current.get(self._own)
-        return super().__enter__()
+        self._own = _checked(kwargs)
 
     def get(self, attr: _Mapping[str, str] | None) -> dict[str, str]:
-        """The scope's attributes, overridden by `attr`."""
-        return self._attr | {key: str(value) for key, value in attr.items()} if attr else dict(self._attr)
+        """The attributes of the scope and of those around it on this thread, overridden by `attr`."""
+        entered, found = self._stack.entered, dict[str, str]()
+        for scope in entered[1 : len(entered) - entered[::-1].index(self)] if self in entered else [self]:
+            found |= scope._own
+        return found | {key: str(value) for key, value in attr.items()} if attr else found

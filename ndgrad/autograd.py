@@ -6,6 +6,7 @@ from typing import Any as _Any
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.device import device_of as _device_of
+from ndgrad._core.scopes import Switched as _Scope
 from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
@@ -29,22 +30,6 @@ __all__ = [
 
 _Arrays = _NDArray | _Sequence[_NDArray]
 _HeadGrads = _NDArray | _Sequence[_NDArray | None] | None
-
-
-class _Scope:
-    def __init__(self, recording: bool | None, training: bool) -> None:
-        self._recording, self._training = recording, training
-        self._outer: list[tuple[bool | None, bool]] = []
-
-    def __enter__(self) -> None:
-        recording = None if self._recording is None else set_recording(self._recording)
-        self._outer.append((recording, set_training(self._training)))
-
-    def __exit__(self, *exception: object) -> None:
-        recording, training = self._outer.pop()
-        set_training(training)
-        if recording is not None:
-            set_recording(recording)
 
 
 def record(train_mode: bool = True) -> _Scope:

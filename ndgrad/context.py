@@ -1,10 +1,10 @@
 """Devices, and each thread's default one."""
 
 import operator as _operator
-import threading as _threading
 from typing import ClassVar as _ClassVar
 
 from ndgrad._core import device as _device
+from ndgrad._core import scopes as _scopes
 from ndgrad._core import storage as _storage
 from ndgrad._cuda import driver as _driver
 from ndgrad._errors import InvalidValue as _InvalidValue
@@ -17,7 +17,7 @@ class _Current:
         return current_context()
 
 
-class Context:
+class Context(_scopes.Stacked):
     """A device. Inside `with context:` it is the default for new arrays on this thread."""
 
     devtype2str: _ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
@@ -51,13 +51,6 @@ class Context:
         """GluonTS reloads only objects that have this."""
         return (self.device_type, self.device_id), {}
 
-    def __enter__(self) -> "Context":
-        _defaults.stack.append(self)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        _defaults.stack.pop()
-
     def empty_cache(self) -> None:
         """Give memory that no array uses back to the system."""
         if self.device_type != "gpu":
@@ -66,17 +59,12 @@ class Context:
             _device.OPENED[self.device_id].empty_cache()
 
 
-class _Defaults(_threading.local):
-    def __init__(self) -> None:
-        self.stack = [Context("cpu")]
-
-
-_defaults = _Defaults()
+_defaults = Context._stack = _scopes.Stack(Context("cpu"))
 
 
 def current_context() -> Context:
     """The context of the innermost `with` on this thread, or `cpu(0)`."""
-    return _defaults.stack[-1]
+    return _defaults.entered[-1]
 
 
 def cpu(device_id: int = 0) -> Context:

@@ -50,13 +50,10 @@ def save_checkpoint(
 ) -> None:
     """Save the parameters, and the symbol unless it is None. If either fails, both old files stay as they were."""
     named = _tagged(arg_params, aux_params)
-    if symbol is None:
-        _nd.save(_params_file(prefix, epoch), named)
-    else:
-        with _files.replacing(_symbol_file(prefix)) as file:
-            file.write(symbol.tojson(remove_amp_cast).encode())
-            file.flush()
-            _nd.save(_params_file(prefix, epoch), named)
+    _files.together(
+        lambda: symbol is None or symbol.save(_symbol_file(prefix), remove_amp_cast),
+        lambda: _nd.save(_params_file(prefix, epoch), named),
+    )
     _logging.info('Saved checkpoint to "%s"', _params_file(prefix, epoch))
 
 

@@ -15,7 +15,8 @@ class NameManager(_Scope):
         """`name`, or if there is none, `hint` and its next number."""
         if name:
             return name
-        number = self._counter[hint] = self._counter.get(hint, -1) + 1
+        self._counter.setdefault(hint, -1)
+        number = self._counter[hint] = self._counter[hint] + 1  # no call in this line, so no other thread comes between
         return f"{hint}{number}"
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy
 
@@ -30,11 +30,28 @@ def _bytes(data: Any) -> bytes:
     return bytes(data)
 
 
+def _cut_back(file: BinaryIO, end: int) -> None:
+    with suppress(OSError):  # a pipe cannot
+        file.truncate(file.seek(end))
+
+
+def _append(file: BinaryIO, end: int, data: bytes) -> int:
+    """Write all of `data` or none, since half a record would spoil those after it. Returns the new end."""
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+        return end + len(data)
+    except BaseException:
+        _cut_back(file, end)
+        raise
+
+
 class MXRecordIO:
     """The RecordIO file `uri`, open to read with `flag="r"` or to write with `"w"`.
 
     A reader that is forked goes on from where it was, and one that is pickled starts again. A writer stays in its
-    process. Each record is in the file when `write` returns.
+    process. Each record is in the file when `write` returns, and none of it if `write` raises.
     """
 
     def __init__(self, uri: files.Path, flag: str) -> None:
@@ -82,10 +99,7 @@ class MXRecordIO:
         """Add a record."""
         file, record = self._usable(writing=True), _bytes(buf)
         with files.naming(self.uri):
-            rest = memoryview(recordio.framed(record))
-            while rest:
-                count = file.write(rest)
-                rest, self._position = rest[count:], self._position + count
+            self._position = _append(file, self._position, recordio.framed(record))
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
@@ -120,7 +134,7 @@ class MXRecordIO:
 class MXIndexedRecordIO(MXRecordIO):
     """A RecordIO file with the index `idx_path`. `keys` lists its keys, made by `key_type`, and `idx` has offsets."""
 
-    fidx: TextIO | None = None
+    fidx: BinaryIO | None = None
 
     def __init__(self, idx_path: files.Path, uri: files.Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
         self.idx_path, self.key_type = files.name_of(idx_path), key_type
@@ -132,7 +146,7 @@ class MXIndexedRecordIO(MXRecordIO):
         self.keys: list[Any] = []
         if self.writable:
             with files.naming(self.idx_path):
-                self.fidx = open(self.idx_path, "w", buffering=1, encoding="utf-8", newline="\n")  # noqa: SIM115
+                self.fidx, self._index_end = open(self.idx_path, "wb", buffering=0), 0  # noqa: SIM115
             return
         for key, offset in recordio.read_index(self.idx_path, self.key_type):
             self.idx[key] = offset
@@ -166,8 +180,13 @@ class MXIndexedRecordIO(MXRecordIO):
             raise InvalidValue(f"a key cannot hold a tab or a line break, got {key!r}")
         self.write(buf)
         assert self.fidx is not None
-        with files.naming(self.idx_path):
-            self.fidx.write(f"{key}\t{offset}\n")
+        try:
+            with files.naming(self.idx_path):
+                self._index_end = _append(self.fidx, self._index_end, f"{key}\t{offset}\n".encode())
+        except BaseException:
+            _cut_back(self._file, offset)
+            self._position = offset
+            raise
         self.idx[key] = offset
         self.keys.append(key)
 

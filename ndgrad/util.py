@@ -35,14 +35,14 @@ def set_np_shape(active: bool) -> bool:
     return _modes.SHAPE.set(active)
 
 
-def np_shape(active: bool = True) -> _modes.Setting:
+def np_shape(active: bool = True) -> _modes.Pushed:
     """A `with` block that sets `is_np_shape` for its thread."""
-    return _modes.Setting(_modes.SHAPE, active)
+    return _modes.SHAPE.scope(active)
 
 
-def np_array(active: bool = True) -> _modes.Setting:
+def np_array(active: bool = True) -> _modes.Pushed:
     """A `with` block that sets `is_np_array` for its thread."""
-    return _modes.Setting(_modes.ARRAY, active)
+    return _modes.ARRAY.scope(active)
 
 
 def _wrapped_member(member: _Any, switch: _modes.Switch) -> _Any:
@@ -66,7 +66,7 @@ def _under(target: _Any, switch: _modes.Switch) -> _Any:
 
     @_functools.wraps(target)
     def wrapper(*args: _Any, **kwargs: _Any) -> _Any:
-        with _modes.Setting(switch, True):
+        with switch.scope(True):
             return target(*args, **kwargs)
 
     return wrapper

@@ -5,7 +5,6 @@ error in the words of the operator that met it.
 """
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy
@@ -18,7 +17,8 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.operator import published
 from ndgrad._core.program import can_write, held, signature
-from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
+from ndgrad._core.scopes import Switched
+from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.write import is_live, overwrite
 from ndgrad._errors import REPORTED, UNTRACEABLE
 from ndgrad._ops.generator import next_stream, supplied
@@ -28,16 +28,6 @@ MOST_VERSIONS = 64
 # A full cache drops only what has been idle for this many calls, so a wide spread of shapes does not compile for ever.
 LEAST_IDLE = 1024
 MOST_BACKWARDS = 8  # of one version, for different sets of outputs and inputs
-
-
-@contextlib.contextmanager
-def _mode(recording: bool, training: bool) -> Iterator[None]:
-    outer = set_recording(recording), set_training(training)
-    try:
-        yield
-    finally:
-        set_recording(outer[0])
-        set_training(outer[1])
 
 
 class Version:
@@ -56,7 +46,7 @@ class Version:
 
     def _traced(self) -> tuple[Trace, Pullback | None]:
         wanted = [live for _, _, live in self.inputs]
-        with _mode(any(wanted), self.training):
+        with Switched(any(wanted), self.training):
             trace = Trace(self.function, self.inputs, self.context)
         return trace, Pullback(trace, trace.live, wanted) if trace.live else None
 
@@ -117,7 +107,7 @@ class _Call:
     def _again(self, heads: tuple[int, ...], given: list[NDArray], request: engine.Request) -> list[Any]:
         """Run the function on the tape, on copies that take the writes to its states."""
         linked = request.link is not None
-        with _mode(True, self.version.training), supplied(iter(self.numbers)):
+        with Switched(True, self.version.training), supplied(iter(self.numbers)):
             inputs = [tie(each, ()) if linked else engine.frozen(each) for each in self.inputs]
             for each, wanted in zip(inputs, request.wanted, strict=True):
                 if wanted and not is_live(each):

@@ -1,13 +1,15 @@
 """What every format needs of a file: an atomic save, errors that name it, and a guess at what it holds."""
 
 import errno
+import itertools
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from ndgrad._core.scopes import Pushed, Stack
 from ndgrad._errors import InvalidType, MXNetError, located
 
 Path = str | bytes | os.PathLike
@@ -15,6 +17,7 @@ Path = str | bytes | os.PathLike
 HEAD = 512  # the bytes that tell a format
 PARAMS, SAFETENSORS, NPY, ZIP = "an MXNet array file", "a safetensors file", "a NumPy .npy file", "a zip archive"
 PYTORCH = "a PyTorch checkpoint"
+_postponed = Stack()  # for each `together` that this thread is in, pairs of a finished file and its target
 _SIGNATURES = [
     (rb"\Z", "an empty file"),
     (rb".{4}\0{4}\{", SAFETENSORS),  # first, as the length that it starts with can equal any magic number
@@ -105,10 +108,35 @@ def _beside(target: str, old: os.stat_result | None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, target)
+        _rename([(temporary, target)])
     except BaseException:
         with suppress(OSError):
             os.unlink(temporary)
+        raise
+
+
+def _rename(pairs: list[tuple[str, str]]) -> None:
+    if _postponed.entered:
+        _postponed.entered[-1] += pairs
+    else:
+        list(itertools.starmap(os.replace, pairs))  # a Ctrl-C could cut a loop that is written in Python
+
+
+def together(*saves: Callable[[], object]) -> None:
+    """Call each, and replace no file until all have ended well, so that a checkpoint is never half new."""
+    pairs: list[tuple[str, str]] = []
+    try:
+        with Pushed(_postponed, pairs):
+            for save in saves:
+                save()
+        try:
+            _rename(pairs)
+        except OSError as error:
+            raise located(error, error.filename2) from None
+    except BaseException:
+        for temporary, _ in pairs:
+            with suppress(OSError):
+                os.unlink(temporary)
         raise
 
 

@@ -92,10 +92,14 @@ def index_name(name: str) -> str:
 
 def write(path: files.Path, records: Iterable[tuple[int, bytes]]) -> None:
     """Save pairs of a key and a record, with their index."""
-    with files.replacing(index_name(files.name_of(path))) as index, files.replacing(path) as file:
-        for key, record in records:
-            index.write(b"%d\t%d\n" % (key, file.tell()))
-            write_record(file, record)
+
+    def save() -> None:
+        with files.replacing(index_name(files.name_of(path))) as index, files.replacing(path) as file:
+            for key, record in records:
+                index.write(b"%d\t%d\n" % (key, file.tell()))
+                write_record(file, record)
+
+    files.together(save)
 
 
 def read_index(path: files.Path, key_type: Callable[[str], Any] = str) -> Iterator[tuple[Any, int]]:

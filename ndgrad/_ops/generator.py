@@ -1,6 +1,5 @@
 """The state behind random operators: for each context, a key and a count of the calls made with it."""
 
-import contextlib
 import functools
 import os
 import threading
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.scopes import Pushed, Stack
 from ndgrad._ops.registry import Keywords, Operator, operator
 from ndgrad.context import Context
 
@@ -27,11 +27,10 @@ class _Taken(threading.local):
     """The streams that this thread's present operator has taken."""
 
     streams: list[tuple[_Generator, int]] | None = None
-    supply: Iterator[Any] | None = None
 
 
 _lock = threading.RLock()
-_taken = _Taken()
+_taken, _supplies = _Taken(), Stack(None)
 _generators: dict[tuple[int, int], _Generator] = {}
 _root = _Generator(int.from_bytes(os.urandom(8), "little"))  # for contexts that have not drawn yet
 
@@ -49,7 +48,7 @@ def seed(value: int, context: Context | None) -> None:
 
 def next_stream(context: Context) -> tuple[int, int]:
     """The `key` and `call` for one random primitive."""
-    if (supply := _taken.supply) is not None:
+    if (supply := _supplies.entered[-1]) is not None:
         return next(supply), next(supply)
     place = context.device_typeid, context.device_id
     with _lock:
@@ -65,14 +64,9 @@ def next_stream(context: Context) -> tuple[int, int]:
     return generator.key, call
 
 
-@contextlib.contextmanager
-def supplied(numbers: Iterator[Any]) -> Iterator[None]:
+def supplied(numbers: Iterator[Any]) -> Pushed:
     """A block in which this thread takes each `key` and `call` from `numbers`, and leaves the generators alone."""
-    outer, _taken.supply = _taken.supply, numbers
-    try:
-        yield
-    finally:
-        _taken.supply = outer
+    return Pushed(_supplies, numbers)
 
 
 def _count_fork() -> None:

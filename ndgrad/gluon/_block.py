@@ -1,13 +1,12 @@
 """The Block class: names, children, parameters, hooks and files."""
 
 import re
-import threading
 import uuid
 import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ndgrad import ndarray as nd
@@ -21,12 +20,10 @@ from ndgrad.name import NameManager, Prefix
 Hook = Callable[..., Any]
 
 
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.entered: list[Block] = []
-
-
-_scopes = _Scopes()
+class _NameScope(Prefix):
+    def __init__(self, block: "Block") -> None:
+        super().__init__(block._prefix)
+        self.block = block
 
 
 class HookHandle:
@@ -70,7 +67,7 @@ class Block:
     _child_names: NameManager
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
-        parent = _scopes.entered[-1] if _scopes.entered else None
+        parent = next((x.block for x in reversed(NameManager._stack.entered) if isinstance(x, _NameScope)), None)
         self._empty_prefix = prefix == ""
         if prefix is None:
             prefix = (parent._child_names if parent else NameManager.current).get(None, self._alias()) + "_"
@@ -137,18 +134,9 @@ class Block:
         """Its own parameters, without its children's."""
         return self._params
 
-    @contextmanager
-    def name_scope(self) -> Iterator["Block"]:
+    def name_scope(self) -> AbstractContextManager[Any]:
         """A `with` block in which the names of new blocks and symbols start with this one's prefix."""
-        if self._empty_prefix:
-            yield self
-            return
-        _scopes.entered.append(self)
-        try:
-            with Prefix(self._prefix):
-                yield self
-        finally:
-            _scopes.entered.pop()
+        return nullcontext() if self._empty_prefix else _NameScope(self)
 
     def _blocks_in_tree(self) -> Iterator["Block"]:
         for child in self._children.values():
@@ -283,8 +271,8 @@ class Block:
 
     def save(self, prefix: files.Path) -> None:
         """Write the parameters to `prefix-model.params`, and an outline of the blocks to `prefix-model.json`."""
-        self.save_parameters(f"{files.name_of(prefix)}-model.params")
-        _outline.write(self, f"{files.name_of(prefix)}-model.json")
+        stem = f"{files.name_of(prefix)}-model"
+        files.together(lambda: self.save_parameters(f"{stem}.params"), lambda: _outline.write(self, f"{stem}.json"))
 
     def load(self, prefix: files.Path) -> None:
         """Load what `save` wrote from a block that was built like this one, and hybridize what was hybridized there."""

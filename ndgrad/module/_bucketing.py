@@ -207,13 +207,17 @@ class BucketingModule(BaseModule):
         self, prefix: files.Path, epoch: int, remove_amp_cast: bool = False, *, save_optimizer_states: bool = False
     ) -> None:
         """Write the parameters, a `prefix-KEY-symbol.json` for each bucket so far, and their keys."""
-        model.save_checkpoint(prefix, epoch, None, *self.get_params())
-        for key, each in self._buckets.items():
-            each.symbol.save(_bucket_file(prefix, key), remove_amp_cast)
-        keys = [key for key in self._buckets if isinstance(key, int | numpy.integer)]
-        nd.save(_keys_file(prefix), nd.array(keys, dtype=numpy.int32))
-        if save_optimizer_states:
-            self._default.save_optimizer_states(_states_file(prefix, epoch))
+
+        def save() -> None:
+            model.save_checkpoint(prefix, epoch, None, *self.get_params())
+            for key, each in self._buckets.items():
+                each.symbol.save(_bucket_file(prefix, key), remove_amp_cast)
+            keys = [key for key in self._buckets if isinstance(key, int | numpy.integer)]
+            nd.save(_keys_file(prefix), nd.array(keys, dtype=numpy.int32))
+            if save_optimizer_states:
+                self._default.save_optimizer_states(_states_file(prefix, epoch))
+
+        files.together(save)
 
     @staticmethod
     def load(

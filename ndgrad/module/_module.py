@@ -338,9 +338,11 @@ class Module(BaseModule):
         """Write `prefix-symbol.json` and `prefix-0000.params`, and if asked `prefix-0000.states`."""
         if save_optimizer_states:
             self._require(OPTIMIZING)
-        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+        files.together(
+            lambda: model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast),
+            lambda: save_optimizer_states and self.save_optimizer_states(_states_file(prefix, epoch)),
+        )
         if save_optimizer_states:
-            self.save_optimizer_states(_states_file(prefix, epoch))
             logging.info('Saved optimizer state to "%s"', _states_file(prefix, epoch))
 
     def save_optimizer_states(self, fname: files.Path) -> None:

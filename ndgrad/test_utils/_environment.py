@@ -23,7 +23,7 @@ def set_default_context(ctx: context.Context) -> None:
     """Change this thread's current context, until the end of any `with context:` that it is in."""
     if not isinstance(ctx, context.Context):
         raise InvalidType(f"ctx must be a Context, got {ctx!r}")
-    context._defaults.stack[-1] = ctx
+    context._defaults.entered[-1] = ctx
 
 
 def default_dtype() -> type[numpy.float32]:

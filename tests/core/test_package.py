@@ -8,8 +8,9 @@ from tests.core.support import ROOT, run_alone, run_python
 pytestmark = pytest.mark.cpu_only
 PAGES = "symbols", "gluon", "numpy", "control", "module", "migrating", "distributed"
 LAYERS = [
-    "_choices _collector _errors _machine _missing _modes _nests _registry _scopes _types",
+    "_choices _collector _errors _machine _missing _nests _registry _types",
     "_core",
+    "_modes _scopes",
     "_cpu",
     "_cuda",
     "context",

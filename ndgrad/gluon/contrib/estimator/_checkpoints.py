@@ -8,6 +8,7 @@ from typing import Any
 
 from ndgrad import _checks
 from ndgrad._errors import InvalidValue
+from ndgrad._formats import files
 from ndgrad.gluon.contrib.estimator._events import BatchEnd, EpochEnd, TrainBegin, direction, is_due
 from ndgrad.gluon.contrib.estimator._stopping import reading
 
@@ -72,8 +73,10 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd):
         self.current_epoch += 1
 
     def _save(self, estimator: Any, name: str) -> None:
-        estimator.net.save_parameters(self._path(f"{name}.params"))
-        estimator.trainer.save_states(self._path(f"{name}.states"))
+        files.together(
+            lambda: estimator.net.save_parameters(self._path(f"{name}.params")),
+            lambda: estimator.trainer.save_states(self._path(f"{name}.states")),
+        )
         if self.verbose:
             estimator.logger.info(f"[Epoch {self.current_epoch}] Saved {self._path(name)}")
 
