@@ -50,10 +50,8 @@ def save_checkpoint(
 ) -> None:
     """Save the parameters, and the symbol unless it is None. If either fails, both old files stay as they were."""
     named = _tagged(arg_params, aux_params)
-    _files.together(
-        lambda: symbol is None or symbol.save(_symbol_file(prefix), remove_amp_cast),
-        lambda: _nd.save(_params_file(prefix, epoch), named),
-    )
+    graph = [] if symbol is None else [lambda: symbol.save(_symbol_file(prefix), remove_amp_cast)]
+    _files.together(*graph, lambda: _nd.save(_params_file(prefix, epoch), named))
     _logging.info('Saved checkpoint to "%s"', _params_file(prefix, epoch))
 
 

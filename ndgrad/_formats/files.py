@@ -123,7 +123,10 @@ def _rename(pairs: list[tuple[str, str]]) -> None:
 
 
 def together(*saves: Callable[[], object]) -> None:
-    """Call each, and replace no file until all have ended well, so that a checkpoint is never half new."""
+    """Call each, and replace no file until all have ended well, so that a checkpoint is never half new.
+
+    It is no `with` block, as a Ctrl-C could skip the exit of one, and later saves would then wait for ever.
+    """
     pairs: list[tuple[str, str]] = []
     try:
         with Pushed(_postponed, pairs):

@@ -340,7 +340,7 @@ class Module(BaseModule):
             self._require(OPTIMIZING)
         files.together(
             lambda: model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast),
-            lambda: save_optimizer_states and self.save_optimizer_states(_states_file(prefix, epoch)),
+            lambda: self.save_optimizer_states(_states_file(prefix, epoch)) if save_optimizer_states else None,
         )
         if save_optimizer_states:
             logging.info('Saved optimizer state to "%s"', _states_file(prefix, epoch))
