@@ -123,6 +123,7 @@ def _kind_of(error: Exception) -> type[MXNetError]:
 def report(error: Exception, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> MXNetError:
     """`error` as an MXNetError of the same kind, which names the call."""
     cause = getattr(error, "_cause", str(error))  # an operator that calls another reports only itself
+    cause = cause.replace("Python int too large to convert to C long", "an integer does not fit in 64 bits")
     shown = [*map(_show, args[:8]), *["..."] * (len(args) > 8)]
     shown += [f"{key}={_show(value)}" for key, value in kwargs.items()]
     reported = _kind_of(error)(f"{name}({', '.join(shown)}): {cause}")

@@ -79,15 +79,15 @@ class Call:
         # A graph runs wherever it is bound.
         self.params = {name: schema.convert(name, text) for name, text in attrs.items() if name != "ctx"}
         self.settings = p = types.SimpleNamespace(**schema.defaults | self.params)
+        outputs = self.traits.outputs(p)
+        self.output_count = outputs if isinstance(outputs, int) else len(outputs)
+        self._outputs = None if isinstance(outputs, int) else outputs
+        if not 1 <= self.output_count <= MOST_OUTPUTS:  # first, as a stated count may also size the inputs
+            raise ValueError(f"an operator has from 1 to {MOST_OUTPUTS} outputs, not {self.output_count}")
         self.inputs = [name for name in schema.slots if name not in self.traits.uses or self.traits.uses[name](p)]
         if schema.variadic:
             self.inputs = list(self.traits.inputs(p) or ())  # or none, where any number will do
         self._in_order = schema.variadic or self.inputs == schema.positional[: len(self.inputs)]
-        outputs = self.traits.outputs(p)
-        self.output_count = outputs if isinstance(outputs, int) else len(outputs)
-        self._outputs = None if isinstance(outputs, int) else outputs
-        if not 1 <= self.output_count <= MOST_OUTPUTS:
-            raise ValueError(f"an operator has from 1 to {MOST_OUTPUTS} outputs, not {self.output_count}")
 
     def input_count(self, given: int) -> int:
         return len(self.inputs) if self.inputs or not self.schema.variadic else given

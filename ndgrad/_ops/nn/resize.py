@@ -1,5 +1,6 @@
 """Changing the size of feature maps, one axis at a time."""
 
+import math
 from typing import Literal
 
 import numpy
@@ -17,7 +18,7 @@ Mode = Literal["size", "like", "odd_scale", "to_even_down", "to_even_up", "to_od
 
 def _averaged(x: NDArray, axis: int, bins: int) -> NDArray:
     length = x.shape[axis]
-    grid = bins, max(-(-(at + 1) * length // bins) - at * length // bins for at in range(bins))
+    grid = bins, -((math.gcd(length, bins) - length) // bins) + 1  # the widest bin
     at = index.positions(grid, 0, x)
     start = elementwise.floor_divide(at * length, bins)
     size = elementwise.floor_divide((at + 1) * length + (bins - 1), bins) - start

@@ -117,6 +117,8 @@ def inside(positions: NDArray, length: int, mode: str) -> NDArray:
 @function("unravel_index")
 def unravel_index(indices: NDArray, shape: Shape, order: Literal["C", "F"] = "C") -> tuple[NDArray, ...]:
     """For each axis of `shape`, the coordinates of positions in the flattened array."""
+    if math.prod(shape) >= 2**63:
+        raise ValueError(f"shape {shape} is too large for an array")
     rest, coordinates = inside(indices, math.prod(shape), "raise"), []
     for length in shape if order == "F" else reversed(shape):
         coordinates.append(elementwise.modulo(rest, length))
