@@ -1,5 +1,6 @@
 """Primitives that rearrange elements. Most only describe a new layout, and copy nothing."""
 
+import math
 from collections.abc import Sequence
 
 import numpy
@@ -13,6 +14,7 @@ from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.engine import Deferred, unbroadcast
 from ndgrad._core.host import relocated
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
+from ndgrad._core.tracer import placeholder
 from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
@@ -110,6 +112,12 @@ def narrow(x: NDArray, axis: int, start: int, length: int, step: int = 1) -> NDA
 def full(shape: Shape, value: float, dtype: DType, context: Context) -> NDArray:
     """One element, repeated: it takes memory only once it is published."""
     return broadcast_to(constant(value, dtype, context), shape)
+
+
+def check_room(shape: Shape, dtype: DType, context: Context) -> None:
+    """For a result that is built in stages: if it cannot be held, raise now, before they fill the memory."""
+    if math.prod(shape) >= 2**32:
+        placeholder(shape, dtype, context)
 
 
 def astype(x: NDArray, dtype: DType) -> NDArray:

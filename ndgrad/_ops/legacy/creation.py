@@ -90,6 +90,7 @@ def arange(
         start, step = int(start), int(step)
         if count and not _fit_int64(start, start + step * (count - 1)):
             raise ValueError(f"the range from {start} to {stop} does not fit in int64")
+    layout.check_room((count * repeat,), dtype, device(ctx))
     values = layout.astype(progression(start, step, count, device(ctx)), dtype)
     if repeat == 1:
         return values

@@ -110,6 +110,9 @@ def make_border(
     channels = src.shape[-1]
     if 1 < len(values) < channels:
         raise ValueError(f"values has {len(values)} entries, for {channels} channels")
+    layout.check_room(
+        (*src.shape[:-3], top + src.shape[-3] + bot, left + src.shape[-2] + right, channels), src.dtype, src.context
+    )
     colour = numpy.array(values[:channels] or (value,), float)
     fill = as_pixels(from_host(colour, numpy.float64, src.context), src, rounded=True)
     for axis, widths in (src.ndim - 3, (top, bot)), (src.ndim - 2, (left, right)):
@@ -178,5 +181,6 @@ def resize(data: NDArray, size: Shape, keep_ratio: bool = False, interp: int = 1
     width, height = size[0], size[-1]
     if keep_ratio and len(size) == 1:
         height, width = (length * size[0] // min(data.shape[-3:-1]) for length in data.shape[-3:-1])
+    layout.check_room((*data.shape[:-3], height, width, data.shape[-1]), data.dtype, data.context)
     result = _resampled(_resampled(data, -3, height, interp), -2, width, interp)
     return result if result.dtype is data.dtype else as_pixels(result, data, rounded=True)

@@ -207,8 +207,9 @@ def pad(
         raise ValueError(f"pad_width needs {2 * data.ndim} widths for shape {data.shape}, got {len(pad_width)}")
     widths = [max(width, 0) for width in pad_width]
     before, after, steps = tuple(widths[::2]), widths[1::2], (1,) * data.ndim
+    shape = tuple(map(sum, zip(before, data.shape, after, strict=True)))
+    prim.check_room(shape, data.dtype, data.context)
     if mode == "constant":
-        shape = tuple(map(sum, zip(before, data.shape, after, strict=True)))
         padded = prim.set_window(prim.full(shape, constant_value, data.dtype, data.context), data, before, steps)
     else:
         padded = data

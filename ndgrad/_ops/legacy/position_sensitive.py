@@ -39,6 +39,7 @@ def ps_roi_pooling(
     x, image, corners = regions.unpacked(data, rois)
     groups = group_size or pooled_size
     _check_counts(x, output_dim=output_dim, pooled_size=pooled_size, group_size=groups)
+    layout.check_room((rois.shape[0], output_dim, pooled_size, pooled_size), x.dtype, x.context)
     x = layout.reshape(x, (x.shape[0], output_dim, groups, groups, *x.shape[2:]))
     for axis in (2, 3) if groups != pooled_size else ():
         x = index.gather(x, _cells(pooled_size, groups, x), axis)
@@ -83,6 +84,7 @@ def deformable_ps_roi_pooling(
         part_size=parts,
         sample_per_part=sample_per_part,
     )
+    layout.check_room((count, bins, bins, sample_per_part, sample_per_part), x.dtype, x.context)
     if no_trans:
         trans = layout.full((count, 2, parts, parts), 0, data.dtype, data.context)
     elif trans is None:

@@ -38,6 +38,7 @@ def roi_pooling(data: NDArray, rois: NDArray, pooled_size: Shape, spatial_scale:
         raise ValueError(f"spatial_scale must be from 0 to 1, got {spatial_scale}")
     images, channels, height, width = data.shape
     grid = (rois.shape[0], *pooled_size)
+    layout.check_room((*grid, channels), data.dtype, data.context)
     image, *corners = boxes.fields(layout.reshape(rois, (grid[0], 1, 1, 5)))
     left, top, right, bottom = (elementwise.round_away(each * float(numpy.float32(spatial_scale))) for each in corners)
     present = elementwise.greater(image, -1) * elementwise.less(elementwise.trunc(image), images)

@@ -66,6 +66,8 @@ def roi_align(
     x, image, corners = regions.unpacked(data, rois)
     interpolation.check_size("pooled_size", pooled_size)
     (images, channels, height, width), (rows, columns) = x.shape, pooled_size
+    layout.check_room((max(pooled_size), sample_ratio), x.dtype, x.context)
+    layout.check_room((rois.shape[0], 1 if position_sensitive else channels, rows, columns), x.dtype, x.context)
     left, top, right, bottom = (each * spatial_scale - 0.5 * aligned for each in corners)
     tall, wide = (each if aligned else elementwise.maximum(each, 1) for each in (bottom - top, right - left))
     gathered = 4 * sample_ratio**2 * rows * columns
@@ -109,6 +111,8 @@ def rotated_roi_align(
     centre_x, centre_y, wide, tall = (each * spatial_scale for each in sides)
     tall, wide, reach = elementwise.maximum(tall, 1), elementwise.maximum(wide, 1), 2 * max(height, width)
     grid = 1, rows, columns, *[sampling_ratio if sampling_ratio > 0 else -(-reach // each) for each in pooled_size]
+    layout.check_room(grid, x.dtype, x.context)
+    layout.check_room((rois.shape[0], channels, rows, columns), x.dtype, x.context)
     table, taps = interpolation.pixel_table(layout.transpose(x, (0, 2, 3, 1))), 4 * grid[3] * grid[4]
 
     def offsets(size: NDArray, axis: int) -> tuple[NDArray, NDArray]:

@@ -8,7 +8,7 @@ from ndgrad._ops.legacy.matmul import check_bias
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import conv as prim
 from ndgrad._primitives import index
-from ndgrad._primitives.layout import full, reshape, set_window, transpose, window
+from ndgrad._primitives.layout import check_room, full, reshape, set_window, transpose, window
 from ndgrad._types import Shape
 
 Layout = Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"]
@@ -140,6 +140,8 @@ def _patches(space: Shape, kernel: Shape, geometry: prim.Geometry, like: NDArray
     """The padded `space`, and the flat place in it of each tap (a row) at each position (a column)."""
     rank, counts = len(kernel), geometry.positions(space, kernel)
     padded = tuple([length + 2 * pad for length, pad in zip(space, geometry.pad, strict=True)])
+    for shape in kernel + counts, like.shape[:1] + padded:
+        check_room(shape, like.dtype, like.context)
     steps = geometry.dilate + geometry.stride
     terms = [
         index.positions(kernel + counts, axis, like) * (step * math.prod(padded[axis % rank + 1 :]))

@@ -34,6 +34,7 @@ def adaptive_avg_pooling(data: NDArray, output_size: Shape = ()) -> NDArray:
     check_images(data=data)
     size = output_size * 2 if len(output_size) == 1 else output_size or (1, 1)
     check_size("output_size", size)
+    layout.check_room(data.shape[:2] + size, data.dtype, data.context)
     [x] = floats(data=data)
     axes = list(zip(x.shape[2:], size, strict=True))
     if size == (1, 1):
@@ -100,6 +101,7 @@ def bilinear_resize(
         check_images(like=like)
         size = like.shape[2:]
     check_size("the new size", size)
+    layout.check_room(data.shape[:2] + size, data.dtype, data.context)
     [x] = floats(data=data)
     # Whole rows are gathered faster than single pixels, so the width changes while there are fewer rows.
     for axis in (3, 2) if size[0] > x.shape[2] else (2, 3):

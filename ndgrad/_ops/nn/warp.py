@@ -24,6 +24,7 @@ def _warped(data: NDArray, grid: NDArray) -> NDArray:
 
 def _affine(matrices: NDArray, size: Shape) -> NDArray:
     check_size("target_shape", size)
+    layout.check_room((matrices.shape[0], 2, *size), matrices.dtype, matrices.context)
     y, x = (counting(size, axis, matrices) * (2 / max(size[axis] - 1, 1)) - 1 for axis in (0, 1))
     points = joined(*[layout.broadcast_to(each, size) for each in (x, y, x * 0 + 1)])
     batch = matrices.shape[0]

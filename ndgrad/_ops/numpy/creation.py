@@ -170,6 +170,7 @@ def identity(n: int, dtype: DType = numpy.float32, ctx: Context | None = None) -
 def tri(N: int, M: int | None = None, k: int = 0, dtype: DType = numpy.float32, ctx: Context | None = None) -> NDArray:
     """An `N` by `M` matrix with ones on and below diagonal `k`."""
     context, columns = device(ctx), N if M is None else M
+    layout.check_room((N, columns), dtype, context)
     reach = layout.reshape(index.iota(N, context), (N, 1)) + max(-N, min(k, columns))
     return layout.astype(elementwise.is_less_equal(index.iota(columns, context), reach), dtype)
 
@@ -190,6 +191,7 @@ def meshgrid(
 @function("indices")
 def indices(dimensions: Shape, dtype: DType = numpy.int32, ctx: Context | None = None) -> NDArray:
     """For each axis of a grid, an array that holds every point's position on it. The default is MXNet's int32."""
+    layout.check_room((len(dimensions), *dimensions), dtype, device(ctx))
     grid = layout.full(dimensions, 0, dtype, device(ctx))
     planes = [layout.astype(index.positions(dimensions, axis, grid), dtype) for axis in range(grid.ndim)]
     if not planes:

@@ -219,6 +219,9 @@ def joint_histogram(
         raise ValueError(f"bins and range need an entry for each of {len(columns)} coordinates")
     if any(isinstance(each, str) for each in bins):
         raise TypeError("a rule for the number of bins serves only one coordinate")
+    layout.check_room(
+        tuple([int(n) for n in bins if isinstance(n, int | numpy.integer)]), numpy.int64, columns[0].context
+    )
     edges = [_edges(*each) for each in zip(columns, bins, ranges, strict=True)]
     counts = _counted(columns, edges, _flat_weights(weights, columns[0]), density)
     dtype = float_dtype(result_dtype([*columns, 0 if weights is None else weights]))

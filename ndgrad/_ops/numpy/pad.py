@@ -126,6 +126,8 @@ def pad(
         if value is not None and name != _OPTIONS.get(mode):
             raise ValueError(f"mode {mode!r} takes no {name}")
     widths = _lengths("pad_width", pad_width, x.ndim)
+    shape = tuple([length + sum(pair) for length, pair in zip(x.shape, widths, strict=True)])
+    layout.check_room(shape, x.dtype, x.context)
     options: list[list[Any]] = [[reflect_type == "odd"] * 2] * x.ndim
     if isinstance(constant_values, NDArray):
         options = _values("constant_values", constant_values, x.dtype, x)
@@ -134,7 +136,6 @@ def pad(
     elif mode in _STATISTICS:
         options = _lengths("stat_length", max(x.shape, default=0) if stat_length is None else stat_length, x.ndim)
     elif mode in ("constant", "empty"):
-        shape = tuple([length + sum(pair) for length, pair in zip(x.shape, widths, strict=True)])
         ground = layout.full(
             shape, converted(0 if constant_values is None else constant_values, x.dtype), x.dtype, x.context
         )

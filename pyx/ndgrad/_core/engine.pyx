@@ -13,7 +13,7 @@ from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
 from ndgrad._core.views cimport expanded, reshaped
-from ndgrad._core.write cimport overwrite, writing
+from ndgrad._core.write cimport overwrite, own, writing
 
 from functools import partial
 
@@ -298,13 +298,18 @@ def backward(list heads, list head_grads, bint retain, bint training):
         slot.gradient = None
         # A gradient may be a view of another buffer that is about to change.
         results.append((buffer, snapshot(gradient), slot.node.adds))
-    # Buffers change only now, so an error above leaves them all as they were.
+    # Buffers change only once each has the memory for it, so an error leaves them all as they were.
     cdef set written = set()
     with writing():
         for buffer, gradient, adds in results:
+            if adds or not (fills_block(buffer) and fills_block(gradient)):
+                own(buffer, True)
+        for buffer, gradient, adds in results:
             if adds or buffer in written:
-                gradient = apply(primitive("add"), (share(buffer), gradient))
-            overwrite(buffer, gradient)
+                own(buffer, True)
+                apply_into(primitive("add"), buffer, (buffer, gradient))
+            else:
+                overwrite(buffer, gradient)
             written.add(buffer)
     for slot in slots:
         slot.node.fresh = True
