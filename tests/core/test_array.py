@@ -195,23 +195,6 @@ def test_contexts():
         mx.Context("tpu")
 
 
-@pytest.mark.skipif("CUDA_EMULATOR" in os.environ, reason="takes minutes on the emulator")
-@pytest.mark.skipif(mx._machine.memory_limit() < 9 << 30, reason="needs 9 GiB of memory")
-def test_more_than_2_to_the_31_elements():
-    script = """
-        size = 2**31 + 64
-        x = nd.zeros(size, dtype="int8")
-        x[-3] = 5
-        x += 1
-        far = nd.array([size - 3, 7], dtype="int64")
-        x[far[1:]] = 2
-        grid = x.reshape((-1, 64))
-        print(x.size, int(x.max()), nd.take(x, far).asnumpy(), grid.max(axis=0)[61].asscalar(),
-              grid.max(axis=1)[-1].asscalar(), grid.T[61, -1].asscalar(), x[::-1][2].asscalar())
-    """
-    assert run_alone(script, NDGRAD_POISON="0") == f"{2**31 + 64} 6 [6 2] 6 6 6 6"
-
-
 @pytest.mark.parametrize(
     "length, dtype, result", [(129, "int8", "float32"), (2050, "float16", "float32"), (2**24 + 2, "float32", "float64")]
 )

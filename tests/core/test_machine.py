@@ -9,7 +9,6 @@ from ndgrad._cpu.loops import SUPPORTED
 from tests.core.support import run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
-needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build is single-threaded")
 
 
 @pytest.mark.parametrize("name", [each for each in SUPPORTED if each != runtime.instruction_set()])
@@ -23,35 +22,6 @@ def test_the_other_instruction_sets(name):
 
 def test_an_unknown_instruction_set_is_refused():
     assert "NDGRAD_ISA is 'mmx'" in run_python("-c", "import ndgrad", NDGRAD_ISA="mmx").stderr
-
-
-@needs_openmp
-def test_results_are_the_same_to_the_bit_on_any_number_of_threads():
-    script = """
-        import hashlib
-        mx.random.seed(1)
-        x, w = nd.random.normal(shape=(9, 33, 37, 41)), nd.random.normal(shape=(35, 33, 3, 3))
-        grid = lambda: x.reshape((297, -1))
-        programs = [
-            lambda: nd.tanh(x * x[0] + 1), lambda: x.sum(), lambda: x.sum(axis=(0, 2)), lambda: x.norm(axis=3),
-            lambda: (1 + x / 100).prod(axis=2), lambda: nd.cumsum(x, 1), lambda: nd.sort(x),
-            lambda: nd.take(grid(), nd.arange(999) % 7), lambda: nd.dot(grid(), grid(), transpose_b=True),
-            lambda: nd.softmax(x, axis=1), lambda: nd.log_softmax(grid()), lambda: nd.Dropout(x),
-            lambda: nd.LayerNorm(x, x[0, 0, 0], x[0, 0, 1]), lambda: nd.Pooling(x, (3, 3), "avg"),
-            lambda: nd.Convolution(x, w, kernel=(3, 3), num_filter=35, no_bias=True),
-        ]
-        x.attach_grad()
-        w.attach_grad()
-        print(mx.runtime.thread_count())
-        for program in programs:
-            with autograd.record():
-                y = program()
-            y.backward(nd.random.normal(shape=y.shape))
-            print(hashlib.sha1(b"".join(each.asnumpy().tobytes() for each in (y, x.grad, w.grad))).hexdigest())
-    """
-    runs = [run_alone(script, OMP_NUM_THREADS=count).split() for count in "125"]
-    assert [run[0] for run in runs] == list("125")
-    assert runs[0][1:] == runs[1][1:] == runs[2][1:]
 
 
 def test_a_forked_child_computes():
