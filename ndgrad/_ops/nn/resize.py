@@ -1,5 +1,6 @@
 """Changing the size of feature maps, one axis at a time."""
 
+import math
 from typing import Literal
 
 import numpy
@@ -17,7 +18,7 @@ Mode = Literal["size", "like", "odd_scale", "to_even_down", "to_even_up", "to_od
 
 def _averaged(x: NDArray, axis: int, bins: int) -> NDArray:
     length = x.shape[axis]
-    grid = bins, max(-(-(at + 1) * length // bins) - at * length // bins for at in range(bins))
+    grid = bins, -((math.gcd(length, bins) - length) // bins) + 1  # the widest bin
     at = index.positions(grid, 0, x)
     start = elementwise.floor_divide(at * length, bins)
     size = elementwise.floor_divide((at + 1) * length + (bins - 1), bins) - start
@@ -33,6 +34,7 @@ def adaptive_avg_pooling(data: NDArray, output_size: Shape = ()) -> NDArray:
     check_images(data=data)
     size = output_size * 2 if len(output_size) == 1 else output_size or (1, 1)
     check_size("output_size", size)
+    layout.check_room(data.shape[:2] + size, data.dtype, data.context)
     [x] = floats(data=data)
     axes = list(zip(x.shape[2:], size, strict=True))
     if size == (1, 1):
@@ -99,6 +101,7 @@ def bilinear_resize(
         check_images(like=like)
         size = like.shape[2:]
     check_size("the new size", size)
+    layout.check_room(data.shape[:2] + size, data.dtype, data.context)
     [x] = floats(data=data)
     # Whole rows are gathered faster than single pixels, so the width changes while there are fewer rows.
     for axis in (3, 2) if size[0] > x.shape[2] else (2, 3):
