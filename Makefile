@@ -3,10 +3,12 @@ PYTHON ?= python3
 MXNET_PYTHON ?= python3.11
 BIN := .venv/bin
 PYCUDA_WHEELS ?= build/pycuda
+FUZZ_TARGETS ?= params symbol records
+FUZZ_SECONDS ?= 600
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat test-gpu bench mxnet clean
+.PHONY: build demo test lint test-compat test-gpu sanitize fuzz bench mxnet clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -32,6 +34,14 @@ test-compat: build .venv/test.ready .venv/peers.ready .venv-clients/ready mxnet
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
 		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
+
+# For the instruction set that the processor picks, or NDGRAD_ISA's. With pytest's usual capture a report would be lost.
+sanitize: build .venv/test.ready
+	tools/sanitize $(BIN)/python $$($(BIN)/python -c "import ndgrad; print(ndgrad.runtime.instruction_set())") \
+		-m pytest -q --capture=sys $(ARGS)
+
+fuzz: build .venv/test.ready .venv/fuzz.ready
+	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) $(ARGS); done
 
 bench: build .venv/peers.ready .venv/compilers.ready .venv-clients/ready mxnet
 	$(BIN)/python -m bench $(ARGS)

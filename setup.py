@@ -32,6 +32,10 @@ FORMULAS = "ndgrad/_formulas"
 OPENMP_MODULE = "ndgrad._cpu.parallel"
 JOBS = min(os.cpu_count() or 1, 8)
 
+# tools/sanitize names one instruction set here, and makes each error fatal at run time.
+SANITIZED_SET = os.environ.get("NDGRAD_SANITIZE")
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fsanitize-recover=address"]
+
 
 def files(pattern: str) -> list[str]:
     return sorted(str(path) for path in Path().glob(pattern))
@@ -49,6 +53,7 @@ def simd_extensions() -> list[Extension]:
             language="c++",
         )
         for name, flags in INSTRUCTION_SETS.items()
+        if name == (SANITIZED_SET or name)
     ]
 
 
@@ -63,6 +68,15 @@ def cython_extensions() -> list[Extension]:
     ]
     directives = {"language_level": 3, "cdivision": True, "auto_pickle": False}
     return cythonize(modules, include_path=["pyx"], build_dir="build", compiler_directives=directives)
+
+
+def sanitized(extension: Extension) -> Extension:
+    # Higher levels take far longer to compile. GCC fuses multiply-adds only with the second flag.
+    level = ["-O1", "-fexpensive-optimizations"] if extension.language == "c++" else ["-O0"]
+    extension.extra_compile_args += [*SANITIZERS, *level, "-g1", "-fno-omit-frame-pointer"]
+    extension.extra_link_args += SANITIZERS
+    extension.define_macros.append(("CYTHON_USE_FREELISTS", "0"))  # they would hide a use after free
+    return extension
 
 
 class BuildExtensions(build_ext):
@@ -98,4 +112,7 @@ class BuildExtensions(build_ext):
         return True
 
 
-setup(ext_modules=simd_extensions() + cython_extensions(), cmdclass={"build_ext": BuildExtensions})
+extensions = simd_extensions() + cython_extensions()
+if SANITIZED_SET:
+    extensions = [sanitized(each) for each in extensions]
+setup(ext_modules=extensions, cmdclass={"build_ext": BuildExtensions})

@@ -13,6 +13,7 @@ from ndgrad._formats import files, text
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
+_UNCHECKED = 2**20  # a read allocates all that it is asked for, so longer ones are first checked against the file
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _HEADER = struct.Struct("<IfQQ")
 _ENTRY = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
@@ -69,6 +70,11 @@ def write_record(file: BinaryIO, record: bytes) -> None:
     file.write(framed(record))
 
 
+def _left(file: BinaryIO) -> int:
+    here = file.tell()
+    return file.seek(0, os.SEEK_END) - file.seek(here)
+
+
 def read_record(file: BinaryIO) -> bytes | None:
     """The record at the file's position, or None at its end."""
     start = file.tell()
@@ -77,7 +83,7 @@ def read_record(file: BinaryIO) -> bytes | None:
         flag, length = divmod(int.from_bytes(head[4:], "little"), 2**_LENGTH_BITS)
         if len(head) == 8 and (head[:4] != _MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST))):
             raise ValueError(f"no RecordIO record starts at byte {start}; the file or its index is damaged")
-        parts.append(file.read(length))
+        parts.append(file.read(length if length <= _UNCHECKED else min(length, _left(file))))
         if len(head) < 8 or len(parts[-1]) < length:
             raise ValueError(f"the file ends inside the record at byte {start}")
         file.read(-length % 4)

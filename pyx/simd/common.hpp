@@ -25,6 +25,15 @@ template <class T> INLINE Vector<T> load(const T* from) {
 }
 template <class T> INLINE void store(T* to, Vector<T> value) { std::memcpy(to, &value, sizeof value); }
 
+// AddressSanitizer does not see masked loads and stores, so it is shown their elements.
+template <class T> INLINE T* watched(T* first, i64 count) {
+#if defined(__SANITIZE_ADDRESS__)
+    const volatile T* elements = first;
+    [[maybe_unused]] const T ends = count > 0 ? elements[0] + elements[count - 1] : 0;
+#endif
+    return first;
+}
+
 // The dtype codes of _core/dtypes.pxd.
 template <class T> constexpr int CODE = -1;
 template <> inline constexpr int CODE<float> = 0;

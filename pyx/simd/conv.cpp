@@ -239,7 +239,8 @@ template <class T, Pass pass> struct Plan {
     }
 
     i64 scratch_bytes() const {
-        return round_up((plane_room + result_room) * sizeof(T) + 2 * (line_room + tap_room) * sizeof(i64), 64);
+        const i64 lists = 2 * (line_room + tap_room);
+        return round_up((plane_room + result_room) * sizeof(T) + lists * sizeof(i64) + 6 * FENCE, 64);
     }
 
     Box box_at(i64 at) const {
@@ -295,10 +296,9 @@ template <class T, Pass pass> struct Plan {
     };
 
     Scratch scratch_of(int thread) const {
-        T* planes = reinterpret_cast<T*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
-        i64* lists = reinterpret_cast<i64*>(planes + plane_room + result_room);
-        i64* taps = lists + 2 * line_room;
-        return {planes, planes + plane_room, lists, lists + line_room, taps, taps + tap_room};
+        Carver space = job.schedule.carver(thread);
+        return {space.take<T>(plane_room),  space.take<T>(result_room), space.take<i64>(line_room),
+                space.take<i64>(line_room), space.take<i64>(tap_room),  space.take<i64>(tap_room)};
     }
 
     // One phase of a box, for a band of the target's channels. The planes may be `ready` from the phase before.

@@ -20,7 +20,8 @@ template <class T, Pass pass> struct Depthwise {
     }
 
     i64 scratch_bytes() const {
-        return gemm::round_up((padded + outputs + taps) * sizeof(V) + (pixels + outputs + taps) * sizeof(i64), 64);
+        const i64 places = pixels + outputs + taps;
+        return gemm::round_up((padded + outputs + taps) * sizeof(V) + places * sizeof(i64) + 6 * gemm::FENCE, 64);
     }
 
     // The places in the padded image of a grid, with `count` points `step` apart from `first` on along each axis.
@@ -59,9 +60,9 @@ template <class T, Pass pass> struct Depthwise {
     void run(i64 begin, i64 end, int thread) const {
         struct Grid { i64 first, step, count; };
         const gemm::Even dense = {1};
-        V* image = reinterpret_cast<V*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
-        V *output = image + padded, *weights = output + outputs;
-        i64 *inside = reinterpret_cast<i64*>(weights + taps), *windows = inside + pixels, *offsets = windows + outputs;
+        gemm::Carver space = job.schedule.carver(thread);
+        V *image = space.take<V>(padded), *output = space.take<V>(outputs), *weights = space.take<V>(taps);
+        i64 *inside = space.take<i64>(pixels), *windows = space.take<i64>(outputs), *offsets = space.take<i64>(taps);
         list_places(inside, [](const Axis& axis) { return Grid{axis.pad, 1, axis.image}; });
         list_places(windows, [](const Axis& axis) { return Grid{0, axis.stride, axis.output}; });
         list_places(offsets, [](const Axis& axis) { return Grid{0, axis.dilate, axis.taps}; });

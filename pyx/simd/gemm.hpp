@@ -6,6 +6,9 @@
 #if defined(__AVX512F__)
 #include <immintrin.h>
 #endif
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include "shuffle.hpp"
 
@@ -33,6 +36,26 @@ INLINE i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
 // The size of the fewest equal pieces of `length` that are at most `limit` long.
 INLINE i64 even_piece(i64 length, i64 limit) { return ceil_div(length, ceil_div(length, limit)); }
 
+// Under AddressSanitizer, this many forbidden bytes follow each part of a thread's scratch space.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr i64 FENCE = 64;
+INLINE void fence(void* end) { __asan_poison_memory_region(end, FENCE); }
+#else
+constexpr i64 FENCE = 0;
+INLINE void fence(void*) {}
+#endif
+
+// Hands out the parts of a thread's scratch space in turn.
+struct Carver {
+    char* rest;
+    template <class T> INLINE T* take(i64 count) {
+        T* part = reinterpret_cast<T*>(rest);
+        fence(part + count);
+        rest += count * sizeof(T) + FENCE;
+        return part;
+    }
+};
+
 // What _cpu/matmul.pxd needs to know to run a job. Units that cut a sum short each fill their own
 // copy of the result, one of `parts`.
 struct Schedule {
@@ -42,6 +65,8 @@ struct Schedule {
     void (*finish)(void* epilogue, i64 row, i64 rows, i64 col, i64 cols);
     void* epilogue;
 
+    INLINE Carver carver(int thread) const { return {scratch + thread * scratch_bytes}; }
+
     // Every element of the result is reported once it is whole. A row is one of a matrix, or a channel of an image.
     INLINE void done(i64 row, i64 rows, i64 col, i64 cols) const {
         if (epilogue) finish(epilogue, row, rows, col, cols);
@@ -50,10 +75,14 @@ struct Schedule {
 
 // The first `count` lanes, touching no memory past them.
 #if defined(__AVX512F__)
-INLINE Vector<float> load_part(const float* from, i64 count) { return _mm512_maskz_loadu_ps((1 << count) - 1, from); }
-INLINE Vector<double> load_part(const double* from, i64 count) { return _mm512_maskz_loadu_pd((1 << count) - 1, from); }
-INLINE void store_part(float* to, Vector<float> v, i64 count) { _mm512_mask_storeu_ps(to, (1 << count) - 1, v); }
-INLINE void store_part(double* to, Vector<double> v, i64 count) { _mm512_mask_storeu_pd(to, (1 << count) - 1, v); }
+template <class T> INLINE Vector<T> load_part(const T* from, i64 count) {
+    if constexpr (sizeof(T) == 4) return _mm512_maskz_loadu_ps((1 << count) - 1, watched(from, count));
+    else return _mm512_maskz_loadu_pd((1 << count) - 1, watched(from, count));
+}
+template <class T> INLINE void store_part(T* to, Vector<T> value, i64 count) {
+    if constexpr (sizeof(T) == 4) _mm512_mask_storeu_ps(watched(to, count), (1 << count) - 1, value);
+    else _mm512_mask_storeu_pd(watched(to, count), (1 << count) - 1, value);
+}
 #else
 template <class T, int N = LANES<T>> INLINE void copy_part(T* to, const T* from, i64 count) {
     if (count >= N) {

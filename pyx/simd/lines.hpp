@@ -39,12 +39,14 @@ template <class T> struct Part {
     INLINE Vector<T> fill(Vector<T> value, T rest) const { return mask ? value : splat(rest); }
 #if defined(__AVX512F__)
     INLINE __mmask16 words() const { return (1u << count * (sizeof(T) / 4)) - 1; }
-    INLINE Vector<T> get(const T* from) const { return Vector<T>(_mm512_maskz_loadu_ps(words(), from)); }
-    INLINE void put(T* to, Vector<T> value) const { _mm512_mask_storeu_ps(to, words(), __m512(value)); }
+    INLINE Vector<T> get(const T* from) const {
+        return Vector<T>(_mm512_maskz_loadu_ps(words(), watched(from, count)));
+    }
+    INLINE void put(T* to, Vector<T> value) const { _mm512_mask_storeu_ps(watched(to, count), words(), __m512(value)); }
 #else
 #if defined(__AVX2__)
     INLINE Vector<T> get(const T* from) const {
-        return Vector<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), __m256i(mask)));
+        return Vector<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(watched(from, count)), __m256i(mask)));
     }
 #else
     INLINE Vector<T> get(const T* from) const {

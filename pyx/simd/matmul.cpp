@@ -46,6 +46,10 @@ template <class T> struct Plan {
     i64 rows, cols, down, across;  // a unit's size, and their number in one product
     i64 a_room, b_room, c_room;
 
+    struct Scratch {
+        T *a, *b, *c;
+    };
+
     explicit Plan(const Product& job) : m(job.m), n(job.n), k(job.k) {
         constexpr i64 L = LANES<T>;
         a = {static_cast<const T*>(job.a.data), job.a.row, k == 1 ? 1 : job.a.step};
@@ -94,30 +98,30 @@ template <class T> struct Plan {
         across = ceil_div(n, cols), down = ceil_div(m, rows);
     }
 
-    void by_dots(Block<T> block, Matrix<T> a, Matrix<T> b, T* scratch) const {
+    void by_dots(Block<T> block, Matrix<T> a, Matrix<T> b, Scratch scratch) const {
         const i64 pitch = round_up(block.depth, LANES<T>);
         if (b.row != 1) {
-            pack(scratch + a_room, b.transposed(), block.cols, block.depth, pitch);
-            b = {scratch + a_room, 1, pitch};
+            pack(scratch.b, b.transposed(), block.cols, block.depth, pitch);
+            b = {scratch.b, 1, pitch};
         }
         block.a = a.data, block.a_row = a.row, block.b = b.data;
         if (a.step != 1) {
-            pack(scratch, a, block.rows, block.depth, pitch);
-            block.a = scratch, block.a_row = pitch;
+            pack(scratch.a, a, block.rows, block.depth, pitch);
+            block.a = scratch.a, block.a_row = pitch;
         }
         if (m * n > 1) inner(block, Even{b.step});
         else *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
     }
 
     // With a schedule to report to, these are the last terms of the rows from `row` on and the columns from `col` on.
-    void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, T* scratch, const Schedule* report,
+    void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, Scratch scratch, const Schedule* report,
                   i64 row, i64 col) const {
         const i64 width = round_up(block.cols, LANES<T>), height = block.rows;
         const bool compact = b.row >= 0 && b.row * block.depth * sizeof(T) <= 32 << 10;
         i64 panel = PANEL<T>;
         if (b.step != 1 || b.row < 0 || !(streamed || compact) || b.from(block.depth - 1, width).data > b_end) {
-            pack(scratch + a_room, b, block.depth, block.cols, least(width, panel));
-            b = {scratch + a_room, least(width, panel), 1}, panel *= block.depth;
+            pack(scratch.b, b, block.depth, block.cols, least(width, panel));
+            b = {scratch.b, least(width, panel), 1}, panel *= block.depth;
         }
         block.b = b.data;
         // Rows that are dense along k are read in place.
@@ -127,8 +131,8 @@ template <class T> struct Plan {
             Matrix<T> left = a.from(i, 0);
             block.rows = least(strip, height - i);
             if (!in_place) {
-                pack(scratch, left.transposed(), block.depth, block.rows, STRIP);
-                left = {scratch, 1, STRIP};
+                pack(scratch.a, left.transposed(), block.depth, block.rows, STRIP);
+                left = {scratch.a, 1, STRIP};
             }
             block.a = left.data, block.a_row = left.row;
             outer(block, Even{left.step}, Even{b.row}, panel);
@@ -136,7 +140,7 @@ template <class T> struct Plan {
         }
     }
 
-    void run(const Product& job, i64 unit, T* scratch) const {
+    void run(const Product& job, i64 unit, Scratch scratch) const {
         // Dividing is slow next to a tiny product.
         auto take = [&unit](i64 count) { return count == 1 ? 0 : std::exchange(unit, unit / count) % count; };
         const i64 left = take(across) * cols, top = take(down) * rows, part = take(parts);
@@ -151,7 +155,7 @@ template <class T> struct Plan {
         }
         Block<T> block = {nullptr, nullptr, out + top * n + left, 0, n, least(rows, m - top), least(cols, n - left)};
         const bool staged = flipped && m > 1;
-        if (staged) block.c = scratch + a_room + b_room, block.c_row = cols;
+        if (staged) block.c = scratch.c, block.c_row = cols;
         for (i64 at = part * span, end = least(k, at + span); at < end; at += depth, block.add = true) {
             block.depth = least(depth, end - at);
             if (dots) by_dots(block, first.from(0, at), second.from(at, 0), scratch);
@@ -170,12 +174,14 @@ template <class T> void plan_product(Product* job) {
     const Plan<T> plan(*job);
     job->schedule.units = job->batch * plan.parts * plan.down * plan.across;
     job->schedule.parts = plan.parts;
-    job->schedule.scratch_bytes = (plan.a_room + plan.b_room + plan.c_room) * sizeof(T);
+    job->schedule.scratch_bytes = (plan.a_room + plan.b_room + plan.c_room) * sizeof(T) + 3 * FENCE;
 }
 
 template <class T> void run_product(const Product* job, i64 begin, i64 end, int thread) {
     const Plan<T> plan(*job);
-    T* scratch = reinterpret_cast<T*>(job->schedule.scratch + thread * job->schedule.scratch_bytes);
+    Carver space = job->schedule.carver(thread);
+    const typename Plan<T>::Scratch scratch = {space.take<T>(plan.a_room), space.take<T>(plan.b_room),
+                                               space.take<T>(plan.c_room)};
     for (i64 unit = begin; unit < end; unit++) plan.run(*job, unit, scratch);
 }
 

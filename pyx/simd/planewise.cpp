@@ -85,8 +85,9 @@ template <class T, Pass pass> struct Planewise {
     }
 
     void run(i64 begin, i64 end, int thread) const {
-        T* lines = reinterpret_cast<T*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
-        i64* offsets = reinterpret_cast<i64*>(lines + room());
+        Carver space = job.schedule.carver(thread);
+        T* lines = space.take<T>(room());
+        i64* offsets = space.take<i64>(y.taps * x.taps);
         std::memset(lines, 0, room() * sizeof(T));
         for (i64 i = 0; i < y.taps; i++)
             for (i64 j = 0, col = margin * x.stride - x.pad; j < x.taps; j++, col += x.dilate)
@@ -115,7 +116,8 @@ template <class T, Pass pass> struct Planewise {
 template <class T, Pass pass> void plan_pass(Convolution* job) {
     const Planewise<T, pass> plan(*job);
     job->schedule.units = ceil_div(job->images * job->groups, plan.planes) * plan.strips, job->schedule.parts = 1;
-    job->schedule.scratch_bytes = round_up(plan.room() * sizeof(T) + plan.y.taps * plan.x.taps * sizeof(i64), 64);
+    const i64 taps = plan.y.taps * plan.x.taps;
+    job->schedule.scratch_bytes = round_up(plan.room() * sizeof(T) + taps * sizeof(i64) + 2 * FENCE, 64);
 }
 
 template <class T, Pass pass> void run_pass(const Convolution* job, i64 begin, i64 end, int thread) {

@@ -153,7 +153,8 @@ template <Pass pass> struct Plan {
     }
 
     i64 scratch_bytes() const {
-        return round_up((POINTS * (image_room + filter_room + sum_room) + patch_room) * sizeof(V) + patch_room * 8, 64);
+        const i64 vectors = POINTS * (image_room + filter_room + sum_room) + patch_room;
+        return round_up(vectors * sizeof(V) + patch_room * sizeof(i64) + 5 * FENCE, 64);
     }
 
     struct Scratch {
@@ -163,12 +164,12 @@ template <Pass pass> struct Plan {
     };
 
     Scratch scratch_of(int thread) const {
-        V* image = reinterpret_cast<V*>(job.schedule.scratch + thread * job.schedule.scratch_bytes);
-        V *filters = image + POINTS * image_room, *sums = filters + POINTS * filter_room,
-            *patch = sums + POINTS * sum_room;
+        Carver space = job.schedule.carver(thread);
+        V *image = space.take<V>(POINTS * image_room), *filters = space.take<V>(POINTS * filter_room),
+          *sums = space.take<V>(POINTS * sum_room), *patch = space.take<V>(patch_room);
         const i64 pitch = pass == WEIGHT_GRAD ? CHUNK / L : OUTER_VECTORS;
         return {{image, held, image_room}, {filters, pitch, filter_room}, {sums, CHUNK / L, sum_room}, patch,
-                reinterpret_cast<i64*>(patch + patch_room)};
+                space.take<i64>(patch_room)};
     }
 
     Box box_at(i64 at) const {

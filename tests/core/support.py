@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ndgrad import current_context, nd
+from ndgrad import current_context, nd, runtime
+from ndgrad._core.storage import SANITIZED
+from ndgrad._cpu.loops import SUPPORTED
 
 ROOT = Path(__file__).parents[2]
+BUILT_SETS = (runtime.instruction_set(),) if SANITIZED else SUPPORTED
 
 
 def variable(values, grad_req="write", dtype="float32"):

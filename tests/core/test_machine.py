@@ -5,14 +5,13 @@ import os
 import pytest
 
 from ndgrad import _machine, runtime
-from ndgrad._cpu.loops import SUPPORTED
-from tests.core.support import run_alone, run_python
+from tests.core.support import BUILT_SETS, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build is single-threaded")
 
 
-@pytest.mark.parametrize("name", [each for each in SUPPORTED if each != runtime.instruction_set()])
+@pytest.mark.parametrize("name", [each for each in BUILT_SETS if each != runtime.instruction_set()])
 def test_the_other_instruction_sets(name):
     assert run_alone("print(mx.runtime.instruction_set())", NDGRAD_ISA=name) == name
     others = "not (test_machine or test_package or deep_tape or 2_to_the_31)"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._cpu.loops import SUPPORTED
+from tests.core.support import BUILT_SETS
 from tests.optable.random import assert_follows, normal_cdf
 
 nd = mx.nd
@@ -79,7 +79,7 @@ def print_digest():
 def test_threads_and_instruction_sets_agree():
     code = "from tests.core.test_random import print_digest; print_digest()"
     assert len({run(code, OMP_NUM_THREADS=str(count)) for count in (1, 2, 5)}) == 1
-    assert len({run(code, NDGRAD_ISA=name) for name in SUPPORTED}) == 1
+    assert len({run(code, NDGRAD_ISA=name) for name in BUILT_SETS}) == 1
 
 
 def test_unseeded_runs_differ_and_numpy_random_is_not_imported():

@@ -23,8 +23,19 @@ cdef extern from *:
     #else
     #define prefer_huge_pages(data, nbytes)
     #endif
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #define UNDER_ASAN 1
+    #define forbid(data, nbytes) __asan_poison_memory_region(data, nbytes)
+    #else
+    #define UNDER_ASAN 0
+    #define forbid(data, nbytes)
+    #endif
     """
     void prefer_huge_pages(void* data, size_t nbytes)
+    # AddressSanitizer must see the end of each block and of its life, so nothing is inline or cached under it.
+    const bint UNDER_ASAN
+    void forbid(void* data, size_t nbytes)
 
 cdef enum:
     CACHE_LINE = 64
@@ -34,7 +45,8 @@ cdef enum:
     CACHE_SLACK = 32 << 20
 
 cdef int64_t limit = memory_limit()
-cdef int64_t cache_limit = min(limit // 8, 1 << 30)
+cdef int64_t cache_limit = 0 if UNDER_ASAN else min(limit // 8, 1 << 30)
+SANITIZED = UNDER_ASAN
 POISON = os.environ.get("NDGRAD_POISON") == "1"
 cdef bint poison = POISON
 
@@ -115,21 +127,24 @@ cdef class Storage:
 
 cdef Block new_block(int64_t nbytes, Device device=None):
     cdef Block block = Block.__new__(Block)
+    cdef int size_class
     block.nbytes = nbytes
     if device is not None:
         block.device = device
         if nbytes:
             block.data = device.allocate(nbytes)
         return block
-    if nbytes <= <int64_t>sizeof(block.small):
+    if nbytes <= <int64_t>sizeof(block.small) and not UNDER_ASAN:
         block.data = <char*>block.small
     else:
+        size_class = class_of(max(nbytes, <int64_t>sizeof(block.small)))
         # The system would promise more than it has, and kill the process when the pages are touched.
         if nbytes <= limit - in_use:
-            block.data = <char*>acquire(class_of(nbytes))
+            block.data = <char*>acquire(size_class)
         if block.data == NULL:
             raise MemoryError(f"cannot allocate {nbytes} bytes: arrays hold {in_use} of the {limit} available")
-        block.size_class = class_of(nbytes)
+        block.size_class = size_class
+        forbid(block.data + nbytes, capacity(size_class) - nbytes)
     if poison:
         memset(block.data, 0xFF, nbytes)  # NaN in every float type
     return block
