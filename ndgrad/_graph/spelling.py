@@ -122,7 +122,10 @@ class SpelledCall(Call):
         if missing := signature.converters.keys() - values.keys() - signature.defaults.keys() - {signature.star}:
             raise TypeError(f"needs the argument {min(missing)!r}")
         self.params = {key: signature.converters[key](x) for key, x in values.items() if key not in self.inputs}
-        self.settings = types.SimpleNamespace(**signature.defaults | values | self.params)
+        if signature.star in self.params and not isinstance(self.params[signature.star], list):
+            raise TypeError(f"{signature.star} must be a list of arrays, got {attrs.get(signature.star)}")
+        none_starred: Values = {signature.star: ()} if signature.star else {}
+        self.settings = types.SimpleNamespace(**none_starred | signature.defaults | values | self.params)
         self.traits = dataclasses.replace(
             TRAITS.get(spelling.operator._name) or Traits(),
             apart=None,

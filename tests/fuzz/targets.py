@@ -10,6 +10,7 @@ import ndgrad as mx
 from ndgrad._formats import recordio, sparse
 
 SEPARATOR = b"\n--index--\n"  # between the two files in an input of `records`
+_LARGE = re.compile(r"(?<![\w.])\d{4}|\d[eE]\+?\d")
 # What Python says of a slip in our own code. That names no cause, even inside an MXNetError.
 _SLIP = re.compile(
     r"(list|tuple|range object) (assignment )?index out of range|object (is not (subscr|iter|call)|has no len)"
@@ -42,15 +43,17 @@ def symbol(data):
     if loaded is None:
         return
     names = loaded.list_arguments(), loaded.list_auxiliary_states(), loaded.list_outputs()
-    with may_refuse():
-        loaded.infer_shape_partial()
-    with may_refuse():
-        loaded.infer_type_partial()
-    saved = loaded.tojson(remove_amp_cast=False).encode()
+    saved = loaded.tojson(remove_amp_cast=False)
     again = mx.sym.load_json(saved)
     assert (again.list_arguments(), again.list_auxiliary_states(), again.list_outputs()) == names
-    assert again.tojson(remove_amp_cast=False).encode() == saved
+    assert again.tojson(remove_amp_cast=False) == saved
     loaded.tojson()
+    # Inference runs the operators, and the work of some, such as resize and polyval, grows with the stated lengths.
+    if not _LARGE.search(saved.rpartition('"arg_nodes"')[0]):
+        with may_refuse():
+            loaded.infer_shape_partial()
+        with may_refuse():
+            loaded.infer_type_partial()
 
 
 def _unpack(record):

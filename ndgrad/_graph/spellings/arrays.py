@@ -19,12 +19,15 @@ alike("_npi_eye", "np.eye", "", "N M k dtype")
 alike("_npi_indices", "np.indices", "", "dimensions dtype")
 alike("_npi_linspace", "np.linspace", "", "start stop num endpoint dtype")
 alike("_npi_logspace", "np.logspace", "", "start stop num endpoint base dtype")
-spell(
-    "_npi_identity",
-    "np.identity",
-    lambda p: dict(shape=(p.n, p.n), dtype=p.dtype),
-    lambda shape, dtype="float32": dict(n=shape[0], dtype=dtype),
-)
+
+
+def _identity(shape: Any, dtype: Any = "float32") -> Values:
+    if type(shape) is not tuple or len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"shape must be two equal lengths, got {shape!r}")
+    return dict(n=shape[0], dtype=dtype)
+
+
+spell("_npi_identity", "np.identity", lambda p: dict(shape=(p.n, p.n), dtype=p.dtype), _identity)
 describe("np.linspace", outputs=lambda p: 2 if p.retstep else ["output"])
 describe("np.meshgrid", outputs=lambda p: len(p.xi))
 
@@ -116,7 +119,7 @@ def _split(stored_as: str, function: str, axis: int | None) -> None:
         return parts | dict(axis=p.axis if axis is None else axis, squeeze_axis=False)
 
     def read(indices: Any, sections: int = 0, squeeze_axis: bool = False, **along: int) -> Values:
-        if squeeze_axis or not (sections or indices[:1] == (0,)):
+        if squeeze_axis or not (sections or (type(indices) is tuple and indices[:1] == (0,))):
             raise ValueError("needs sections, or indices that begin with 0, and no squeeze_axis")
         return dict(ary=INPUT, indices_or_sections=sections or indices[1:], **along if axis is None else {})
 

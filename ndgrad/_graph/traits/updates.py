@@ -8,6 +8,7 @@ import numpy
 from ndgrad._graph.traits import describe
 from ndgrad._ops.legacy.updates import ROLES
 
+_MOST_UPDATED = 2**14  # each input gets a name, and a few bytes of a file can claim any number
 _STATES = dict(
     sgd_update="", sgd_mom_update="mom", nag_mom_update="mom", adam_update="mean var", ftml_update="d v z",
     ftrl_update="z n", rmsprop_update="n", rmspropalex_update="n g delta", signsgd_update="", signum_update="mom",
@@ -35,8 +36,14 @@ _in_float32("mp_lamb_update_phase2", ("g", "r1", "r2", "weight32"))
 describe("multi_lars", same_shape=slice(None))
 
 
-def _numbered(roles: tuple[str, ...], p: Any) -> list[str]:
-    return [f"{role}_{at}" for at in range(p.num_weights) for role in roles]
+def numbered(roles: tuple[str, ...], count: int) -> list[str]:
+    if count > _MOST_UPDATED:
+        raise ValueError(f"a node updates at most {_MOST_UPDATED} arrays, not {count}")
+    return [f"{role}_{at}" for at in range(count) for role in roles]
+
+
+def _inputs(roles: tuple[str, ...], p: Any) -> list[str]:
+    return numbered(roles, p.num_weights)
 
 
 def _outputs(count: int) -> list[str] | int:
@@ -44,8 +51,8 @@ def _outputs(count: int) -> list[str] | int:
 
 
 for _name, _roles in ROLES.items():
-    describe(_name, inputs=functools.partial(_numbered, _roles), outputs=lambda p: _outputs(p.num_weights))
+    describe(_name, inputs=functools.partial(_inputs, _roles), outputs=lambda p: _outputs(p.num_weights))
     if "weight32" in _roles:
         describe(_name, apart=None, result_dtypes=lambda p, given: given[:: len(given) // p.num_weights])
-describe("reset_arrays", inputs=lambda p: [f"array_{at}" for at in range(p.num_arrays)], apart=None)
+describe("reset_arrays", inputs=lambda p: numbered(("array",), p.num_arrays), apart=None)
 describe("reset_arrays", outputs=lambda p: _outputs(p.num_arrays), result_dtypes=lambda p, given: given)

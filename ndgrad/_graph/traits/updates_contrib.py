@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._graph.traits import describe
-from ndgrad._graph.traits.updates import _outputs
+from ndgrad._graph.traits.updates import _outputs, numbered
 from ndgrad._ops.legacy.updates_contrib import ROLES
 
 describe("_contrib_group_adagrad_update", auxiliary=("history",), same_shape=slice(2))
@@ -22,7 +22,7 @@ def _count(p: Any) -> int:
 
 
 def _inputs(width: int, p: Any) -> list[str]:
-    names = [f"{role}_{at}" for at in range(_count(p)) for role in ROLES[:width]]
+    names = numbered(ROLES[:width], _count(p))
     return [*names, "rescale_grad"] if hasattr(p, "etas") else names
 
 
