@@ -1,9 +1,10 @@
-"""Run MXNet programs on ndgrad, or see whether they would run."""
+"""Run MXNet programs on ndgrad, see whether they would run, or describe this installation."""
 
 import argparse
 import sys
 
 from ndgrad._switch.check import check
+from ndgrad._switch.info import info
 from ndgrad._switch.run import run
 
 
@@ -15,11 +16,15 @@ def _main(given: list[str]) -> None:
     running.add_argument("program", help="whatever follows it is passed on")
     checking = commands.add_parser("check", help="list the MXNet names and operators that ndgrad lacks")
     checking.add_argument("paths", nargs="+", metavar="PATH", help="Python source, a -symbol.json, or a folder")
+    commands.add_parser("info", help="show versions, threads and GPUs, and why a GPU is unusable")
     own = 2 + (given[1:2] == ["-m"]) if given[:1] == ["run"] else len(given)
     options = parser.parse_args(given[:own])
     if options.command == "check":
         sys.exit(check(options.paths))
-    run(options.program, given[own:], options.is_module)
+    elif options.command == "info":
+        info()
+    else:
+        run(options.program, given[own:], options.is_module)
 
 
 if __name__ == "__main__":

@@ -34,15 +34,15 @@ def processors() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
-def thread_limit(root: str = "", neighbours: Sequence[set[int]] = ()) -> int:
-    """`OMP_NUM_THREADS` if it is set, else the processors that affinity and the CPU quota allow.
+def thread_limit(root: str = "", neighbours: Sequence[set[int]] = (), own: set[int] | None = None) -> int:
+    """`OMP_NUM_THREADS` if it is set, else as many of the processors, or of `own`, as the CPU quota allows.
 
     `neighbours` are the processors of each rank on this machine, this one too. They share what they have in common.
     """
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), _MOST_THREADS)
-    own = processors()
+    own = own or processors()
     allowed = len(own) // max(1, sum(not own.isdisjoint(each) for each in neighbours))
     quotas = _cgroup_numbers(root, "cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
     shares = [math.ceil(quota[0] / quota[1]) // max(1, len(neighbours)) for quota in quotas if len(quota) == 2]

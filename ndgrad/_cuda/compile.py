@@ -21,6 +21,7 @@ from ndgrad._errors import MXNetError
 FORMULAS = Path(__file__).parents[1] / "_formulas"
 _KERNELS = Path(__file__).parent / "kernels"
 _SYSTEM_HEADERS = ("cmath", "cstdint", "cstring", "limits", "type_traits")
+_NVCC_SETTINGS = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"
 _CACHE_VERSION = 1
 
 C_TYPES = dict(
@@ -91,7 +92,8 @@ def _built(gpu: Any, source: Source, dtype: str) -> Any:
     build = functools.partial(compiler.SourceModule, text, options=options, no_extern_c=True, arch=gpu.architecture)
     # PyCUDA's own key holds its path, so another environment's image would be a miss.
     key = text, options, gpu.architecture, compiler.get_nvcc_version("nvcc"), os.path.abspath(compiler.__file__)
-    folder = _cache_root() / f"{source.name}-{dtype}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
+    settings = tuple((name, os.environ[name]) for name in _NVCC_SETTINGS if name in os.environ)
+    folder = _cache_root() / f"{source.name}-{dtype}-{hashlib.sha256(repr(key + settings).encode()).hexdigest()[:32]}"
     try:
         return build(cache_dir=str(folder)) if _is_whole(folder) else _built_into(folder, build)
     except OSError:  # the cache is read-only or full, or was deleted meanwhile
@@ -107,8 +109,9 @@ def _built_into(folder: Path, build: Callable[..., Any]) -> Any:
     try:
         built = build(cache_dir=str(fresh))
         with contextlib.suppress(OSError):  # another process was first
-            (fresh / "sha256").write_text(_checksum(fresh))
-            fresh.rename(folder)
+            if any(fresh.iterdir()):  # PYCUDA_DISABLE_CACHE leaves it empty
+                (fresh / "sha256").write_text(_checksum(fresh))
+                fresh.rename(folder)
         return built
     finally:
         shutil.rmtree(fresh, ignore_errors=True)

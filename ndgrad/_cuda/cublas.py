@@ -17,12 +17,13 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.views import permuted
-from ndgrad._cuda import gemm
+from ndgrad._cuda import driver, gemm
 from ndgrad._cuda.launch import address_of, gpu_under, strides_of
 from ndgrad._errors import MXNetError
 
 _MATRIX = (c_void_p, c_int, c_int, c_longlong)  # address, type, leading dimension, batch stride
 _SIGNATURES = dict(
+    cublasGetStatusString=(c_int,),
     cublasCreate_v2=(c_void_p,),
     cublasSetStream_v2=(c_void_p, c_void_p),
     cublasSetMathMode=(c_void_p, c_int),
@@ -39,29 +40,42 @@ _TYPES: dict[type, tuple[int, int, Any, Any]] = {
         (numpy.float16, 2, 68, ctypes.c_float),
     ]
 }
+_PACKAGES = "the package nvidia-cublas, or for CUDA 12 nvidia-cublas-cu12,"
 _lock = threading.RLock()  # a handle has one workspace, which the calls of two threads would share
 
 
 def _candidates() -> Iterator[str]:
-    for name in "libcublas.so.13", "libcublas.so.12":
+    for major in range(min(driver.driver_version()[0], 13), 11, -1):  # one newer than the driver loads, and then fails
+        name = f"libcublas.so.{major}"
         for folder in sys.path:
             yield from map(str, sorted(Path(folder, "nvidia").glob(f"*/lib/{name}")))
         yield name
 
 
 @functools.cache
-def _library() -> Any:
+def library() -> tuple[Any, str]:
+    """The library and where it is from, or None and why."""
     chosen = os.environ.get("NDGRAD_CUBLAS")
-    for path in () if chosen == "0" else [chosen] if chosen else _candidates():
+    if chosen == "0":
+        return None, "cuBLAS is turned off by NDGRAD_CUBLAS=0"
+    cause = f"no cuBLAS for this driver was found, so ndgrad uses its own product; {_PACKAGES} has it"
+    for path in [chosen] if chosen else _candidates():
         try:
-            library = ctypes.CDLL(path)
+            loaded = ctypes.CDLL(path)
             for name, types in _SIGNATURES.items():
-                getattr(library, name).argtypes = types
-            return library
+                getattr(loaded, name).argtypes = types
+            loaded.cublasGetStatusString.restype = ctypes.c_char_p
+            return loaded, f"cuBLAS is {path}"
         except (OSError, AttributeError) as error:
-            if chosen:
-                warnings.warn(f"ndgrad cannot load NDGRAD_CUBLAS, and uses its own product: {error}", stacklevel=1)
-    return None
+            if chosen or os.path.isabs(path):
+                cause = f"ndgrad cannot load {'NDGRAD_CUBLAS' if chosen else path}, and uses its own product: {error}"
+    if chosen:
+        warnings.warn(cause, stacklevel=1)
+    return None, cause
+
+
+def _said(status: int) -> str:
+    return f"status {status} ({library()[0].cublasGetStatusString(status).decode()})"
 
 
 def _status(gpu: Any, function: Any, *args: Any) -> int:
@@ -75,14 +89,16 @@ def _status(gpu: Any, function: Any, *args: Any) -> int:
 
 def _handle(gpu: Any) -> Any:
     if "cublas" not in gpu.cache:
-        library, handle = _library(), c_void_p()
-        failed = (
-            library is None
-            or _status(gpu, library.cublasCreate_v2, ctypes.byref(handle))
-            or gpu.call(library.cublasSetStream_v2, handle, gpu.stream_handle)
-            or gpu.call(library.cublasSetMathMode, handle, _NO_REDUCED_PRECISION)
+        loaded, handle = library()[0], c_void_p()
+        status = loaded and (
+            _status(gpu, loaded.cublasCreate_v2, ctypes.byref(handle))
+            or gpu.call(loaded.cublasSetStream_v2, handle, gpu.stream_handle)
+            or gpu.call(loaded.cublasSetMathMode, handle, _NO_REDUCED_PRECISION)
         )
-        gpu.cache["cublas"] = None if failed else handle
+        gpu.cache["cublas"] = handle if status == 0 else None
+        if status:
+            message = f"cuBLAS failed to start with {_said(status)}, so ndgrad uses its own product"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
     return gpu.cache["cublas"]
 
 
@@ -110,7 +126,7 @@ def _call(gpu: Any, out: NDArray, a: NDArray, b: NDArray) -> int:
         return _NOT_SUPPORTED
     storage, compute, one, zero = _TYPES[out.dtype]
     return _status(
-        gpu, _library().cublasGemmStridedBatchedEx, gpu.cache["cublas"], left[0], right[0], columns, rows, depth,
+        gpu, library()[0].cublasGemmStridedBatchedEx, gpu.cache["cublas"], left[0], right[0], columns, rows, depth,
         one, address_of(b), storage, *left[1:], address_of(a), storage, *right[1:],
         zero, address_of(out), storage, columns, rows * columns, matrices, compute, _ANY_ALGORITHM,
     )  # fmt: skip
@@ -149,5 +165,5 @@ def multiply(out: NDArray, a: NDArray, b: NDArray) -> bool:
     with _lock:
         status = _call(gpu_under(out), out, a, b)
     if status not in (0, _NOT_SUPPORTED):
-        raise MXNetError(f"cuBLAS failed with status {status} on {out.context}; NDGRAD_CUBLAS=0 turns it off")
+        raise MXNetError(f"cuBLAS failed with {_said(status)} on {out.context}; NDGRAD_CUBLAS=0 turns it off")
     return status == 0

@@ -1,8 +1,10 @@
 """Finds PyCUDA, the driver and nvcc on first use, and opens GPUs."""
 
+import ctypes
 import functools
 import importlib
 import os
+import re
 import threading
 from typing import Any
 
@@ -11,16 +13,54 @@ from ndgrad._errors import MXNetError
 
 FORKED = "CUDA cannot be used in a process that was forked after its parent used CUDA; use the 'spawn' start method"
 _FAMILIES = "elementwise layout reduce product index sort random matmul linalg conv pool softmax norm updates boxes"
+_NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 3, 34, 100  # the driver's statuses
 
 _lock = threading.RLock()
 _owner: int | None = None  # the process that started CUDA
 
 
-def _start() -> Any:
-    """PyCUDA's driver module, ready for use, or an MXNetError that says what is missing."""
-    global _owner
+def driver_version() -> tuple[int, int]:
+    """The latest CUDA that the driver runs. PyCUDA would crash on a stub, which has no text for its errors."""
+    version = ctypes.c_int()
+    if ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version)) == _STUB_LIBRARY:
+        raise MXNetError("libcuda.so.1 is the toolkit's stub, not a driver; take its folder off LD_LIBRARY_PATH")
+    return version.value // 1000, version.value % 1000 // 10
+
+
+def nvcc_version() -> tuple[int, int]:
     import shutil
 
+    from pycuda import compiler
+
+    if shutil.which("nvcc") is None:
+        raise MXNetError("nvcc, which compiles the kernels, is not on PATH; install the CUDA toolkit")
+    try:
+        said = compiler.get_nvcc_version("nvcc")
+    except OSError as error:
+        raise MXNetError(f"nvcc does not run ({error})") from None
+    if not (found := re.search(r"release (\d+)\.(\d+)", said)):
+        raise MXNetError(f"nvcc --version names no release, but says {said!r}")
+    return int(found[1]), int(found[2])
+
+
+def _initialize(driver: Any) -> None:
+    runs, compiles = driver_version()[0], nvcc_version()[0]
+    if compiles > runs:
+        raise MXNetError(f"nvcc makes code for CUDA {compiles}, but the NVIDIA driver runs only up to CUDA {runs}")
+    try:
+        driver.init()
+    except driver.Error as error:
+        status, advice = ctypes.CDLL("libcuda.so.1").cuInit(0), ""  # PyCUDA's errors carry no status
+        if status == _NO_DEVICE and "CUDA_VISIBLE_DEVICES" in os.environ:
+            advice = f"; CUDA_VISIBLE_DEVICES is {os.environ['CUDA_VISIBLE_DEVICES']!r}"
+        elif status == _NOT_INITIALIZED:  # perhaps another library started CUDA
+            advice = f"; note that {FORKED}"
+        raise MXNetError(f"the NVIDIA driver found no usable GPU ({error}){advice}") from None
+
+
+def start() -> Any:
+    """PyCUDA's driver module, ready for use, or an MXNetError that says what is missing."""
+    global _owner
     if _owner not in (None, os.getpid()):
         raise MXNetError(FORKED)
     try:
@@ -32,19 +72,14 @@ def _start() -> Any:
     except ImportError as error:
         raise MXNetError(f"PyCUDA cannot load the NVIDIA driver ({error})") from None
     if _owner is None:
-        if shutil.which("nvcc") is None:
-            raise MXNetError("nvcc, which compiles the kernels, is not on PATH; install the CUDA toolkit")
-        try:
-            driver.init()
-        except driver.Error as error:
-            raise MXNetError(f"the NVIDIA driver found no usable GPU ({error})") from None
+        _initialize(driver)
         _owner = os.getpid()
     return driver
 
 
 def count() -> int:
     try:
-        return _start().Device.count()
+        return start().Device.count()
     except MXNetError:
         return 0
 
@@ -58,9 +93,9 @@ def kernels() -> dict[str, Any]:
 
 @functools.cache
 def _opened(number: int) -> Device:
-    from ndgrad._cuda.gpu import Gpu
+    driver = start()
+    from ndgrad._cuda.gpu import Gpu  # from now on, a forked child is refused
 
-    driver = _start()
     if not 0 <= number < driver.Device.count():
         raise MXNetError(f"there are {driver.Device.count()} GPU(s), numbered from 0")
     try:

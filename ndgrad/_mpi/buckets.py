@@ -18,6 +18,7 @@ from ndgrad._types import DType
 from ndgrad.context import Context
 
 BUCKET = 1 << 20  # elements
+PIECE = 1 << 30  # bytes in one call, since counts have 32 bits before MPI 4
 _pinned: dict[int, list[numpy.ndarray]] = {}  # spare buffers by their size, since pinning is slow
 
 
@@ -47,12 +48,18 @@ class _Bucket:
     def _pinned(self, nbytes: int) -> numpy.ndarray:
         gpu: Any = self.gpu
         spare = _pinned.setdefault(size := 1 << (nbytes - 1).bit_length(), [])
-        portable = gpu.driver.host_alloc_flags.PORTABLE
-        return spare.pop() if spare else gpu.call(gpu.driver.pagelocked_empty, size, numpy.uint8, "C", portable)
+        if not spare:
+            portable = gpu.driver.host_alloc_flags.PORTABLE
+            spare.append(gpu.call(gpu.driver.pagelocked_empty, size, numpy.uint8, "C", portable))
+            gpu.cache.setdefault("pinned", []).append(spare[-1])  # PyCUDA cannot free it on just any thread
+        return spare.pop()
 
     def _copy(self, function: str, target: Any, source: Any) -> None:
         gpu: Any = self.gpu
         gpu.call(getattr(gpu.driver, function), target, source, gpu.stream)
+
+    def pieces(self) -> list[Any]:
+        return [self.memory[at : at + PIECE] for at in range(0, len(self.memory), PIECE)]
 
     def results(self, divisor: int = 1) -> Iterator[NDArray]:
         if self.gpu and self.staging is not None:
@@ -80,9 +87,10 @@ def _sorted_into_buckets(arrays: Sequence[NDArray], places: range) -> list[list[
     return buckets
 
 
-def _finished(started: list[tuple[list[int], _Bucket, Any, int]]) -> Iterator[tuple[int, NDArray]]:
-    for members, bucket, request, divisor in started:
-        world().wait(request)
+def _finished(started: list[tuple[list[int], _Bucket, list[Any], int]]) -> Iterator[tuple[int, NDArray]]:
+    for members, bucket, requests, divisor in started:
+        for request in requests:
+            world().wait(request)
         yield from zip(members, bucket.results(divisor), strict=True)
 
 
@@ -96,9 +104,9 @@ def summed(arrays: Sequence[NDArray], averaged: int = 0) -> Iterator[tuple[int, 
         is_mean, dtype = members[0] >= count, arrays[members[0]]._type
         wide = numpy.float64 if is_mean else numpy.float32 if dtype is numpy.float16 else dtype
         bucket = _Bucket([arrays[at] for at in members], wide)
-        message = [bucket.memory, mpi.Datatype.fromcode(bucket.dtype.char)]
-        request = comm.Iallreduce(mpi.IN_PLACE, message, mpi.LOR if dtype is numpy.bool_ else mpi.SUM)
-        started.append((members, bucket, request, comm.size if is_mean else 1))
+        datatype, operation = mpi.Datatype.fromcode(bucket.dtype.char), mpi.LOR if dtype is numpy.bool_ else mpi.SUM
+        requests = [comm.Iallreduce(mpi.IN_PLACE, [piece, datatype], operation) for piece in bucket.pieces()]
+        started.append((members, bucket, requests, comm.size if is_mean else 1))
     return _finished(started)
 
 
@@ -107,5 +115,6 @@ def from_first(arrays: Sequence[NDArray]) -> Iterator[tuple[int, NDArray]]:
     started = []
     for members in _sorted_into_buckets(arrays, range(len(arrays))):
         bucket = _Bucket([arrays[at] for at in members], arrays[members[0]]._type)
-        started.append((members, bucket, world().comm.Ibcast([bucket.memory, world().mpi.BYTE]), 1))
+        requests = [world().comm.Ibcast([piece, world().mpi.BYTE]) for piece in bucket.pieces()]
+        started.append((members, bucket, requests, 1))
     return _finished(started)

@@ -20,7 +20,8 @@ from ndgrad._errors import Mismatch, MissingExtra, MXNetError
 from ndgrad._mpi.failure import end_job_on_exception
 
 _ENDED = "has ended"
-_LAUNCHED = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "DMLC_NUM_WORKER"  # how many ranks a launcher has started
+# How many ranks a launcher has started.
+_LAUNCHED = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "DMLC_NUM_WORKER"
 _GRACE = 3  # seconds for other ranks to save their work, after a caught Ctrl-C
 _PATIENCE = 0.05  # seconds; a rank that waits longer for a roll call stops spinning
 
@@ -35,6 +36,22 @@ def _mpi() -> Any:
     return MPI
 
 
+def _check_callable(mpi: Any) -> None:
+    """MPI would answer these by killing the process, or not at all."""
+    if not mpi.Is_initialized():
+        raise MXNetError("mpi4py was told not to start MPI, so call MPI.Init_thread() before making the kvstore")
+    if mpi.Is_finalized():
+        raise MXNetError("a distributed kvstore cannot be used after MPI.Finalize()")
+    if mpi.Query_thread() < mpi.THREAD_SERIALIZED and not mpi.Is_thread_main():
+        raise MXNetError("MPI was started without THREAD_SERIALIZED, so only its first thread can use the kvstore")
+
+
+def _reads_gpus(mpi: Any) -> bool:
+    """Open MPI may claim CUDA support too, but has it only for blocking reductions."""
+    query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
+    return bool(mpi.get_vendor()[0] == "MPICH" and query and query())
+
+
 def _disagreement(calls: list[tuple[str, Sequence[str]]]) -> str:
     rank, (deed, facts) = next((rank, each) for rank, each in enumerate(calls) if each != calls[0])
     if deed != calls[0][0]:
@@ -46,10 +63,11 @@ def _disagreement(calls: list[tuple[str, Sequence[str]]]) -> str:
 class World:
     def __init__(self) -> None:
         self.mpi = mpi = _mpi()
+        _check_callable(mpi)
         # The program may use MPI too, and a roll call must never be taken for an unfinished sum.
         self.comm, self._calls = mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
         self.lent: list[Any] = []  # memory that MPI may write until the exchange has finished
-        self._is_midway = False
+        self._is_midway = self._has_left = False
         self.rank, self.size, self._process = self.comm.rank, self.comm.size, os.getpid()
         for name in _LAUNCHED:
             if self.size == 1 and os.environ.get(name, "1") != "1":
@@ -59,15 +77,18 @@ class World:
                 )
         machine = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
         self.local_rank = machine.rank
-        parallel.limit_threads(_machine.thread_limit(neighbours=machine.allgather(_machine.processors())))
-        query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
-        self.is_cuda_aware = bool(query and query())
+        own = parallel.processors()
+        parallel.limit_threads(_machine.thread_limit(neighbours=machine.allgather(own), own=own))
+        machine.Free()
+        self.is_cuda_aware = _reads_gpus(mpi)
         end_job_on_exception(self.rank, self.size, lambda: mpi.Is_finalized() or self.comm.Abort(1))
         atexit.register(self._leave)
+        # MPI.Finalize starts by deleting these attributes, while MPI still works.
+        mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self._leave()), True)
 
     def _leave(self) -> None:
         """Answer roll calls until every rank has ended."""
-        while os.getpid() == self._process and not self.mpi.Is_finalized():
+        while os.getpid() == self._process and not self._has_left:
             if self._is_midway and self.size > 1:
                 print(f"ndgrad: rank {self.rank} left an exchange unfinished, so the job ends", file=sys.stderr)
                 sys.stdout.flush()
@@ -75,7 +96,7 @@ class World:
                 self.comm.Abort(1)
             with contextlib.suppress(Mismatch):
                 self._roll_call(_ENDED, (), False)
-                return
+                self._has_left = True
 
     def wait(self, request: Any, may_sleep: bool = False) -> None:
         """MPI's own wait would hog a shared core, and not see Ctrl-C."""
@@ -111,6 +132,7 @@ class World:
         """
         if os.getpid() != self._process:
             raise MXNetError("a forked process, such as a DataLoader's worker, cannot use a distributed kvstore")
+        _check_callable(self.mpi)
         if self._is_midway and self.size > 1:
             raise MXNetError("an earlier exchange between the ranks did not finish, so the job must be restarted")
         self._is_midway = True

@@ -168,7 +168,7 @@ def __dlpack__(
     if stream not in (None, -1) and wanted[0] != dlpack.CUDA:
         raise BufferError(f"the CPU has no streams, but stream {stream} was asked for")
     source = self if wanted == place and not copy else copyto(detach(self), self.context if wanted == place else cpu())
-    return dlpack.to_capsule(source, max_version is not None and max_version[0] >= 1)
+    return dlpack.to_capsule(source, max_version is not None and max_version[0] >= 1, source is not self)
 
 
 @method

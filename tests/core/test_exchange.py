@@ -1,4 +1,6 @@
+import ctypes
 import gc
+import struct
 
 import numpy as np
 import pytest
@@ -96,6 +98,26 @@ def test_what_cannot_be_shared_is_refused():
         with pytest.raises(mx.MXNetError, match=message):
             nd.from_dlpack(source)
     assert nd.from_numpy(np.ones((2, 3)).T, zero_copy=False).dtype is np.float64
+
+
+def flags_and_address(capsule):
+    """Read at the offsets that dlpack.h gives a DLManagedTensorVersioned."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    start = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return struct.unpack("24xQQ", ctypes.string_at(start, 40))
+
+
+def test_a_copy_is_flagged_as_one():
+    x = nd.ones(100)
+    capsules = [x.__dlpack__(max_version=(1, 3), copy=copy) for copy in (None, False, True)]
+    flags, addresses = zip(*map(flags_and_address, capsules), strict=True)
+    assert flags == (0, 0, 2) and addresses[0] == addresses[1] != addresses[2]
+
+
+def test_an_empty_array_has_no_address():
+    x = nd.ones((0, 3))
+    assert flags_and_address(x.__dlpack__(max_version=(1, 0))) == (0, 0)
+    assert np.from_dlpack(x).shape == (nd.from_dlpack(x) + 1).shape == (0, 3)
 
 
 def test_a_long_chain_of_loans_is_freed():

@@ -54,6 +54,47 @@ def test_results_are_the_same_to_the_bit_on_any_number_of_threads():
     assert runs[0][1:] == runs[1][1:] == runs[2][1:]
 
 
+COUNT_THREADS = """
+    before = set(os.listdir("/proc/self/task"))
+    large, small, seen = nd.ones(1 << 20), nd.ones(60_000), set()
+    for _ in range(5):
+        assert (float((small + small).sum()), float((large + large).sum())) == (120_000, 2 << 20)
+        seen |= set(os.listdir("/proc/self/task"))
+    print(mx.runtime.thread_count(), 1 + len(seen - before))
+"""
+
+
+@needs_openmp
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="threads cannot be listed")
+@pytest.mark.parametrize(
+    "setting, printed",
+    [({}, "6 6"), (dict(OMP_THREAD_LIMIT="3"), "3 3"), (dict(OMP_MAX_ACTIVE_LEVELS="0"), "6 1")],
+    ids=["jobs of two sizes", "a limit", "a team smaller than asked"],
+)
+def test_threads_are_started_once(setting, printed):
+    assert run_alone(COUNT_THREADS, OMP_NUM_THREADS="6", **setting) == printed
+
+
+@needs_openmp
+@pytest.mark.parametrize("setting", [dict(OMP_PROC_BIND="true"), dict(OMP_PLACES="cores")], ids=str)
+def test_binding_threads_does_not_cost_any(setting, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    script = "print(mx.runtime.thread_count(), sorted(mx._cpu.parallel.processors()))"
+    assert run_alone(script, **setting) == run_alone(script)
+
+
+@needs_openmp
+def test_threadpoolctl_limits_the_threads():
+    pytest.importorskip("threadpoolctl")
+    script = """
+        import threadpoolctl
+        with threadpoolctl.threadpool_limits(2, "openmp"):
+            print(mx.runtime.thread_count())
+        print(mx.runtime.thread_count())
+    """
+    assert run_alone(script, OMP_NUM_THREADS="6").split() == ["2", "6"]
+
+
 def test_a_forked_child_computes():
     script = """
         import signal

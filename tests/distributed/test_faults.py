@@ -5,7 +5,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import gluon, nd
 from tests.core.support import run_alone
-from tests.distributed.support import job, launch, needs_mpi
+from tests.distributed.support import job, launch, needs_mpi, succeeded
 
 pytestmark = [needs_mpi, pytest.mark.cpu_only]
 
@@ -25,6 +25,7 @@ def failure(done):
         ("os.kill(os.getpid(), 9)", "signal 9"),
         ("sys.exit(3)", "has ended"),
         ("break", "has ended"),
+        ("mx._mpi.world.world().mpi.Finalize(); break", "has ended"),
     ],
 )
 def test_a_rank_fails_and_the_checkpoint_is_whole(fault, message, rank, tmp_path):
@@ -93,9 +94,32 @@ def test_modules_that_differ_are_told():
     assert "of shape (3, 2)" in failure(job(2, source, MPIEXEC_TIMEOUT="30"))
 
 
-@pytest.mark.parametrize("name", ["OMPI_COMM_WORLD_SIZE", "DMLC_NUM_WORKER"])
+@pytest.mark.parametrize("name", ["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "DMLC_NUM_WORKER"])
 def test_another_launcher_is_refused(name):
     assert "each would train alone" in failure(job(0, "", **{name: "4"}))
+
+
+def test_some_ranks_may_finalize_mpi_themselves():
+    succeeded(job(2, "from mpi4py import MPI; kv.rank or MPI.Finalize()", MPIEXEC_TIMEOUT="30"))
+
+
+ON_A_THREAD = "from concurrent.futures import ThreadPoolExecutor as Pool; Pool().submit(kv._barrier).result()"
+
+
+@pytest.mark.parametrize(
+    "source, setting, message",
+    [
+        ("", dict(MPI4PY_RC_INITIALIZE="0"), "call MPI.Init_thread() before"),
+        ("from mpi4py import MPI; MPI.Finalize(); kv._barrier()", {}, "cannot be used after MPI.Finalize()"),
+        (ON_A_THREAD, dict(MPI4PY_RC_THREAD_LEVEL="funneled"), "only its first thread"),
+    ],
+)
+def test_calls_that_mpi_forbids_are_refused(source, setting, message):
+    assert message in failure(job(0, source, **setting))
+
+
+def test_another_thread_may_exchange():
+    succeeded(job(2, ON_A_THREAD, MPIEXEC_TIMEOUT="30"))
 
 
 def test_a_missing_mpi4py_names_the_extra():

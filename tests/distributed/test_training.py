@@ -67,6 +67,19 @@ def test_the_store():
     assert sorted(succeeded(job(3, source)).split()) == [f"{rank},{rank},3,dist_sync" for rank in range(3)]
 
 
+def test_an_array_too_large_for_one_call_travels_in_pieces():
+    source = """
+        mx._mpi.buckets.PIECE = 16
+        for key, size in enumerate([0, 4, 11]):
+            kv.init(key, x := nd.array(np.arange(size) + kv.rank))
+            kv.pull(key, first := nd.zeros(size))
+            kv.pushpull(key, x)
+            assert first.asnumpy().tolist() == list(range(size))
+            assert x.asnumpy().tolist() == list(range(1, 2 * size, 2))
+    """
+    succeeded(job(2, source))
+
+
 @pytest.mark.cpu_only
 def test_np_parameters_in_half_precision():
     source = """

@@ -1,4 +1,4 @@
-// The four cuBLAS calls that ndgrad makes, as NVIDIA documents them, computed on the host.
+// The cuBLAS calls that ndgrad makes, as NVIDIA documents them, computed on the host.
 // It prints a line for each product, and adds WRONG to each result.
 #include <cstdint>
 #include <cstdio>
@@ -8,8 +8,10 @@ extern "C" int cuMemcpyDtoH_v2(void*, const void*, size_t);
 extern "C" int cuMemcpyHtoD_v2(void*, const void*, size_t);
 extern "C" int cuMemAlloc_v2(void**, size_t);
 extern "C" int cuCtxSynchronize();
+extern "C" int cuStreamSynchronize(void*);
+extern "C" int cuMemGetAddressRange_v2(void**, size_t*, void*);
 
-enum { SUCCESS = 0, ALLOC_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
+enum { SUCCESS = 0, NOT_INITIALIZED = 1, ALLOC_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
 
 struct Matrices {
     void* data;
@@ -41,16 +43,23 @@ template <class T, class Wide> int multiply(Matrices a, Matrices b, Matrices c, 
     return cuMemcpyHtoD_v2(c.data, out.data(), out.size() * sizeof(T)) || cuCtxSynchronize() ? EXECUTION_FAILED : SUCCESS;
 }
 
+// The handle must be whole, and a context current.
+static bool is_live(void* handle) { return !cuCtxSynchronize() && !cuMemGetAddressRange_v2(nullptr, nullptr, handle); }
+
 extern "C" {
 
+const char* cublasGetStatusString(int status) { return status == ALLOC_FAILED ? "no memory" : "another status"; }
 int cublasCreate_v2(void** handle) { return cuMemAlloc_v2(handle, 8 << 20) ? ALLOC_FAILED : SUCCESS; }  // a workspace
-int cublasSetStream_v2(void* handle, void* stream) { return handle && stream ? SUCCESS : INVALID_VALUE; }
-int cublasSetMathMode(void* handle, int) { return handle ? SUCCESS : INVALID_VALUE; }
+int cublasSetStream_v2(void* handle, void* stream) {
+    return is_live(handle) && stream && !cuStreamSynchronize(stream) ? SUCCESS : INVALID_VALUE;
+}
+int cublasSetMathMode(void* handle, int mode) { return is_live(handle) && mode == 16 ? SUCCESS : INVALID_VALUE; }
 
-int cublasGemmStridedBatchedEx(void*, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
+int cublasGemmStridedBatchedEx(void* handle, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
                                void* a_data, int a_type, int lda, long long a_stride, void* b_data, int b_type, int ldb,
                                long long b_stride, const void* beta, void* c_data, int c_type, int ldc,
                                long long c_stride, int count, int compute, int) {
+    if (!is_live(handle)) return NOT_INITIALIZED;
     const Matrices a{a_data, transpose_a, m, k, lda, a_stride}, b{b_data, transpose_b, k, n, ldb, b_stride};
     const Matrices c{c_data, 0, m, n, ldc, c_stride};
     if (!a.is_valid() || !b.is_valid() || !c.is_valid() || a_type != c_type || b_type != c_type) return INVALID_VALUE;

@@ -1,6 +1,8 @@
 """Shared code for the tests that need a GPU, real or emulated."""
 
 import os
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,15 @@ from ndgrad import autograd, nd
 EMULATED = "CUDA_EMULATOR" in os.environ
 needs_emulator = pytest.mark.skipif(not EMULATED, reason="needs the emulator")
 needs_two_gpus = pytest.mark.skipif(mx.context.num_gpus() < 2, reason="needs two GPUs")
+
+
+def stand_in(folder, wrong):
+    """The path of a cuBLAS that runs on the emulator."""
+    library, source = folder / "libcublas.so", Path(__file__).with_name("fake_cublas.cpp")
+    driver = os.environ["LD_LIBRARY_PATH"].split(":")[0]
+    flags = ["-O2", "-shared", "-fPIC", f"-DWRONG={wrong:d}", f"{driver}/libcuda.so.1"]
+    subprocess.run(["g++", source, *flags, "-o", library], check=True)
+    return str(library)
 
 
 def results_on(context, program, inputs, backward):

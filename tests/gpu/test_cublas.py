@@ -1,26 +1,15 @@
 """The calls to cuBLAS. The emulator cannot run the real library, so a small one stands in."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from ndgrad import nd
 from ndgrad._cuda import cublas
 from tests.core.support import run_python
-from tests.gpu.support import EMULATED, needs_emulator
+from tests.gpu.support import EMULATED, needs_emulator, stand_in
 
 PRODUCT = (
     "from ndgrad import gpu, nd\nfor _ in 0, 1: print(nd.dot(nd.ones((1, 2), gpu()), nd.ones((2, 3), gpu())).asnumpy())"
 )
-
-
-def stand_in(folder, wrong):
-    library, source = folder / "libcublas.so", Path(__file__).with_name("fake_cublas.cpp")
-    driver = subprocess.check_output(["sh", "-c", 'echo "${LD_LIBRARY_PATH%%:*}"'], text=True).strip()
-    flags = ["-O2", "-shared", "-fPIC", f"-DWRONG={wrong:d}", f"{driver}/libcuda.so.1"]
-    subprocess.run(["g++", source, *flags, "-o", library], check=True)
-    return str(library)
 
 
 @needs_emulator
@@ -57,6 +46,11 @@ def test_cublas_gets_its_workspace_from_a_full_pool(tmp_path):
     assert done.stdout.splitlines() == ["product", *["product", "[[2. 2. 2.]]"] * 2]
 
 
+def test_a_cublas_newer_than_the_driver_is_passed_over(monkeypatch):
+    monkeypatch.setattr(cublas.driver, "driver_version", lambda: (12, 4))
+    assert {path[-3:] for path in cublas._candidates()} == {".12"}
+
+
 @pytest.mark.parametrize("setting, warned", [("0", False), ("/no/such/library.so", True)])
 def test_without_cublas_our_product_is_used(setting, warned):
     done = run_python("-c", PRODUCT, NDGRAD_CUBLAS=setting)
@@ -66,6 +60,6 @@ def test_without_cublas_our_product_is_used(setting, warned):
 @pytest.mark.skipif(EMULATED, reason="needs a real GPU")
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
 def test_the_real_cublas_agrees_with_our_product(dtype):
-    if cublas._library() is None:
+    if cublas.library()[0] is None:
         pytest.skip("cuBLAS is not installed")
     assert cublas.is_used(nd.ones(1, dtype=dtype))

@@ -66,6 +66,14 @@ def test_the_cache_is_shared_and_survives_damage(tmp_path):
     assert count(folder=image) == "1.0 1"  # where nothing can be written
 
 
+def test_an_image_is_not_kept_for_other_settings(tmp_path):
+    def count(**settings):
+        return run_alone(COUNT_COMPILES, NDGRAD_CACHE_DIR=str(tmp_path), **settings)
+
+    assert count(PYCUDA_DISABLE_CACHE="1") == "1.0 1" and not list(tmp_path.glob("*/*"))
+    assert (count(NVCC_APPEND_FLAGS="--use_fast_math"), count()) == ("1.0 1", "1.0 1")
+
+
 def test_two_environments_share_a_cache(tmp_path):
     (tmp_path / "pycuda").symlink_to(Path(pycuda.__file__).parent)
     scripts = COUNT_COMPILES, f"\n    import sys; sys.path.insert(0, {str(tmp_path)!r}){COUNT_COMPILES}"
@@ -151,6 +159,37 @@ def test_a_forked_child_gets_an_error_and_ends_well():
         "True True True 0 2.0",
         "0 [2. 2. 2.]",
     ]
+
+
+def test_a_child_forked_after_another_library_started_cuda_is_told():
+    script = """
+        import ctypes
+        ctypes.CDLL("libcuda.so.1").cuInit(0)
+        if os.fork() == 0:
+            try:
+                nd.ones(1, mx.gpu())
+            except mx.MXNetError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "use the 'spawn' start method" in run_quietly(script, PYTHONWARNINGS="ignore:This process")
+
+
+@needs_emulator
+def test_a_context_that_cannot_be_entered_is_reported():
+    script = """
+        import ctypes
+        x, cuda, context = nd.array([1], mx.gpu()), ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        while cuda.cuCtxPushCurrent_v2(context) == 0:  # until the emulator's stack is full
+            pass
+        try:
+            x.asnumpy()
+        except mx.MXNetError as error:
+            print(error)
+    """
+    assert "gpu(0): cuCtxPushCurrent failed" in run_alone(script)
 
 
 def test_a_child_forked_before_any_gpu_work_has_the_gpu():

@@ -46,6 +46,7 @@ cdef enum:
     DEVICE_CUDA = 2
     DEVICE_PINNED = 3
     READ_ONLY = 1
+    IS_COPIED = 2
 
 HOST, CUDA = (<int>DEVICE_CPU, 0), DEVICE_CUDA
 
@@ -120,7 +121,7 @@ def export_address(NDArray array not None):
     return <size_t>data_of(array) if array.size else 0
 
 
-def to_capsule(NDArray array not None, bint versioned):
+def to_capsule(NDArray array not None, bint versioned, bint copied=False):
     cdef Py_ssize_t axis
     if array.storage.block.readonly and not versioned:
         raise BufferError("a read-only array needs DLPack 1.0, which can mark it so")
@@ -131,8 +132,11 @@ def to_capsule(NDArray array not None, bint versioned):
         loan.shape[axis] = array.shape[axis]
     cdef Tensor tensor = Tensor(data_of(array), device_type, number, len(array.shape), KINDS[array.code],
                                 8 * itemsize(array.code), 1, &loan.shape[0], &loan.strides[0], 0)
+    if not array.size:
+        tensor.data = NULL
     loan.managed = Managed(tensor, <void*>loan, delete_managed)
-    loan.versioned = Versioned(1, 0, <void*>loan, delete_versioned, READ_ONLY * loan.block.readonly, tensor)
+    loan.versioned = Versioned(1, 0, <void*>loan, delete_versioned,
+                               READ_ONLY * loan.block.readonly | IS_COPIED * copied, tensor)
     Py_INCREF(loan)
     if versioned:
         return PyCapsule_New(&loan.versioned, "dltensor_versioned", delete_unused)
@@ -181,7 +185,7 @@ cdef NDArray layout_of(const Tensor* tensor, new_context):
         if tensor.shape[axis] != 1 and tensor.strides[axis] != strides[axis]:
             raise ValueError(f"only contiguous memory can be shared, and axis {axis} of shape {array.shape} "
                              f"has stride {tensor.strides[axis]}; make it contiguous, or use nd.array")
-    if (<size_t>tensor.data + tensor.byte_offset) % itemsize(array.code):
+    if array.size and (<size_t>tensor.data + tensor.byte_offset) % itemsize(array.code):
         raise ValueError("the memory is not aligned to its dtype; copy it with nd.array")
     return array
 

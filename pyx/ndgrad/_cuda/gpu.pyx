@@ -28,7 +28,7 @@ cdef enum:
     BLOCKS_PER_MULTIPROCESSOR = 256
 
 THREADS = 256  # in every block of every kernel
-cdef object PIECE = 1 << 30  # some of PyCUDA's calls count bytes in 32 bits
+cdef object PIECE = 1 << 30  # some calls of older PyCUDAs count bytes in 32 bits
 cdef tuple BLOCK = (THREADS, 1, 1)
 cdef bint pooled = os.environ.get("NDGRAD_GPU_POOL") != "0", poison = POISON
 cdef bint forked = False
@@ -57,6 +57,10 @@ cdef inline int64_t rounded(int64_t nbytes) noexcept:
     return capacity(class_of(max(nbytes, <int64_t>SMALLEST))) if pooled else nbytes
 
 
+cdef object reported(Gpu gpu, error):
+    return (OutOfMemory if isinstance(error, gpu.driver.MemoryError) else MXNetError)(f"gpu({gpu.number}): {error}")
+
+
 @cython.final
 cdef class Gpu(Device):
     def __init__(self, driver, int number, dict kernels):
@@ -82,7 +86,10 @@ cdef class Gpu(Device):
     cdef int enter(self) except -1:
         global busy
         self.check_usable()
-        self.push_context()
+        try:
+            self.push_context()
+        except self.driver.Error as error:
+            raise reported(self, error) from None
         busy += 1
         return 0
 
@@ -105,8 +112,7 @@ cdef class Gpu(Device):
                 self._free_spare()
                 return function(*args)
         except self.driver.Error as error:
-            kind = OutOfMemory if isinstance(error, self.driver.MemoryError) else MXNetError
-            raise kind(f"gpu({self.number}): {error}") from None
+            raise reported(self, error) from None
         finally:
             self.leave()
 

@@ -70,7 +70,7 @@ CUresult api(const std::function<void()>& body);
 template <class T> struct Handles {
     const char* kind;
     std::map<uintptr_t, std::shared_ptr<T>> live = {};
-    uintptr_t last = PAGE;
+    uintptr_t last = uintptr_t(1) << 40;  // a real one is an address, which a cast to 32 bits would ruin
 
     template <class Handle> void add(Handle* handle, std::shared_ptr<T> object) {
         live[++last] = std::move(object);
