@@ -1,0 +1,32 @@
+"""Checks many random programs, prints each that fails, and counts what was compared."""
+
+import argparse
+import collections
+import os
+import time
+
+os.environ["NDGRAD_POISON"] = "1"
+
+import ndgrad as mx
+from tests.programs.check import check
+
+parser = argparse.ArgumentParser("python -m tests.programs", description=__doc__)
+parser.add_argument("--count", type=int, default=1000)
+parser.add_argument("--first", type=int, default=0, metavar="SEED")
+parser.add_argument("--context", choices=["cpu", "gpu"], default="cpu")
+parser.add_argument("--no-torch", action="store_true", help="leave out the comparison with PyTorch")
+options = parser.parse_args()
+
+modes = ["hybridized", "bound", *["torch"] * (not options.no_torch)]
+counts, failed, start = collections.Counter(), [], time.perf_counter()
+with mx.Context(options.context):
+    for seed in range(options.first, options.first + options.count):
+        try:
+            counts += check(seed, modes)
+        except AssertionError as error:
+            failed.append(seed)
+            print(error, flush=True)
+for label, count in sorted(counts.items()):
+    print(f"{count:8} {label}")
+print(f"{len(failed)} of {options.count} failed in {time.perf_counter() - start:.0f} s", *failed)
+raise SystemExit(bool(failed))
