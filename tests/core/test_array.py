@@ -1,7 +1,6 @@
 import copy
 import inspect
 import operator
-import os
 import pickle
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from tests.core.support import assert_values, run_alone, variable
+from tests.core.support import assert_values, variable
 from tests.optable.spec import EVERY_DTYPE
 
 

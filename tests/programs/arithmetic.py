@@ -137,7 +137,13 @@ def _broadcast(kind, text, name):
         "nd.broadcast_greater_equal({x}, {y})",
         "({x} >= {y}).astype('float64')",
     ),
-    Form(PICKS, "np.where(side({c}) > 0, {x}, {y})", "torch.where({c} > 0, {x}, {y})", None, "np.where({c} > 0, {x}, {y})"),
+    Form(
+        PICKS,
+        "np.where(side({c}) > 0, {x}, {y})",
+        "torch.where({c} > 0, {x}, {y})",
+        None,
+        "np.where({c} > 0, {x}, {y})",
+    ),
 )
 def broadcasting(draft):
     first = draft.pick()
@@ -209,7 +215,13 @@ def statistics(draft):
     Form(EXACT, "np.cumsum({x}, {axis})", "torch.cumsum({x}, {axis})", "nd.cumsum({x}, {axis})"),
     Form(EXACT, "np.cumprod({x}, {axis})", "torch.cumprod({x}, {axis})", None),
     Form(EXACT, "np.diff({x}, axis={axis})", "torch.diff({x}, dim={axis})", None),
-    Form(ROUNDS, "softmax({x}, {axis})", "{x}.softmax({axis})", "nd.softmax({x}, axis={axis})", "npx.softmax({x}, axis={axis})"),
+    Form(
+        ROUNDS,
+        "softmax({x}, {axis})",
+        "{x}.softmax({axis})",
+        "nd.softmax({x}, axis={axis})",
+        "npx.softmax({x}, axis={axis})",
+    ),
     Form(
         ROUNDS,
         "np.log(softmax({x} / 2, {axis}))",
@@ -264,7 +276,9 @@ def along_an_axis(draft):
     4,
     Form(EXACT, "np.tensordot({x}, {y}, 1)", "torch.tensordot({x}, {y}, 1)", "nd.dot({x}, {y})"),
     Form(EXACT, "{x} @ {y}", "{x} @ {y}", None),
-    Form(EXACT, "np.einsum('...i,ij,ij->...j', {x}, {y}, {y})", "torch.einsum('...i,ij,ij->...j', {x}, {y}, {y})", None),
+    Form(
+        EXACT, "np.einsum('...i,ij,ij->...j', {x}, {y}, {y})", "torch.einsum('...i,ij,ij->...j', {x}, {y}, {y})", None
+    ),
     Form(EXACT, "np.kron({x}, {y})", "torch.kron({x}.contiguous(), {y}.contiguous())", None),
 )
 def products(draft):

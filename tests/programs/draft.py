@@ -17,7 +17,7 @@ LARGEST, MOST_ELEMENTS, SHAKE = 60, 500, 1e-10
 _GRID = numpy.array([-2, -1, -0.5, 0, 0, 0.5, 1, 1, 1.5, 2])
 _LENGTHS = [1] * 5 + [2] * 10 + [3] * 9 + [4] * 4 + [5, 9, 18, 0]
 
-# What a step does to values: it only picks them, is exact on short binary fractions, or rounds. A FLAT one has no slope.
+# A step only picks values, is exact on short binary fractions, or rounds. A FLAT one has no slope.
 PICKS, EXACT, ROUNDS, FLAT = range(4)
 
 

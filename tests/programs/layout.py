@@ -94,7 +94,15 @@ def _indexed(draft, x, index, axis):
     return dict(x=x, i=given, j=inside, axis=axis, mode=mode, before=":, " * (axis % x.ndim))
 
 
-@family(10, Form(PICKS, "np.take({x}, {j}, {axis})", "{x}[{before}{j}]", *[f"{each}.take({{x}}, {{i}}, {{axis}}, mode='{{mode}}')" for each in ("nd", "np")]))
+@family(
+    10,
+    Form(
+        PICKS,
+        "np.take({x}, {j}, {axis})",
+        "{x}[{before}{j}]",
+        *[f"{each}.take({{x}}, {{i}}, {{axis}}, mode='{{mode}}')" for each in ("nd", "np")],
+    ),
+)
 def taken(draft):
     x = draft.pick(lambda x: x.ndim and any(x.shape))
     axis = draft.rng.choice([axis for axis in range(-x.ndim, x.ndim) if x.shape[axis]])
