@@ -33,7 +33,7 @@ test-compat: build .venv/test.ready .venv/peers.ready .venv-clients/ready mxnet
 # Without the pool, an overrun meets the end of its allocation.
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
-		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
+		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
 
 # For the instruction set that the processor picks, or NDGRAD_ISA's. With pytest's usual capture a report would be lost.
 sanitize: build .venv/test.ready

@@ -45,6 +45,18 @@ class ZeroDivisor(MXNetError, ZeroDivisionError):
     pass
 
 
+class Anomaly(MXNetError):
+    """It names its operator and its node itself."""
+
+
+class NotFinite(Anomaly, FloatingPointError):
+    pass
+
+
+class Clipped(Anomaly, IndexError):
+    pass
+
+
 class NeedsValues(Exception):
     """An operator met the tracer's arrays, but its result's shape depends on their values."""
 
@@ -122,6 +134,8 @@ def _kind_of(error: Exception) -> type[MXNetError]:
 
 def report(error: Exception, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> MXNetError:
     """`error` as an MXNetError of the same kind, which names the call."""
+    if isinstance(error, Anomaly):
+        return error
     cause = getattr(error, "_cause", str(error))  # an operator that calls another reports only itself
     cause = cause.replace("Python int too large to convert to C long", "an integer does not fit in 64 bits")
     shown = [*map(_show, args[:8]), *["..."] * (len(args) > 8)]
@@ -133,6 +147,8 @@ def report(error: Exception, name: str, args: tuple[Any, ...], kwargs: dict[str,
 
 def located(error: Exception, name: str) -> MXNetError:
     """`error` as an MXNetError of the same kind, which starts with the `name` of a file or a node."""
+    if isinstance(error, Anomaly):
+        return error
     if not isinstance(error, OSError):
         return _kind_of(error)(f"{name}: {str(error) or type(error).__name__}").with_traceback(error.__traceback__)
     kind = _FILE_KINDS.get(error.errno, FileError)

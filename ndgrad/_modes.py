@@ -1,4 +1,4 @@
-"""MXNet's two NumPy switches. Each holds for the process, except inside a `with` block, which holds for its thread."""
+"""Switches, such as MXNet's two for NumPy. Each holds for the process, but in a `with` block for the thread."""
 
 from ndgrad._core.scopes import Pushed, Stack
 
@@ -26,6 +26,7 @@ class Switch:
 
 
 SHAPE, ARRAY = Switch(), Switch()
+STATES_HELD = Switch()  # running statistics stay as they are, since the same batch is being run again
 
 
 def is_np_shape() -> bool:

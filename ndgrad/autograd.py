@@ -3,6 +3,11 @@
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
+from ndgrad._autograd.anomaly import detect_anomaly
+from ndgrad._autograd.checkpoint import checkpoint
+from ndgrad._autograd.derivatives import hessian, jacobian, jvp, value_and_grad, vjp
+from ndgrad._autograd.function import Function
+from ndgrad._autograd.gradcheck import gradcheck
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.device import device_of as _device_of
@@ -10,15 +15,20 @@ from ndgrad._core.scopes import Switched as _Scope
 from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._function import Function
 from ndgrad._primitives import layout as _layout
 
 __all__ = [
     "Function",
     "backward",
+    "checkpoint",
+    "detect_anomaly",
     "grad",
+    "gradcheck",
+    "hessian",
     "is_recording",
     "is_training",
+    "jacobian",
+    "jvp",
     "mark_variables",
     "pause",
     "predict_mode",
@@ -26,6 +36,8 @@ __all__ = [
     "set_recording",
     "set_training",
     "train_mode",
+    "value_and_grad",
+    "vjp",
 ]
 
 _Arrays = _NDArray | _Sequence[_NDArray]

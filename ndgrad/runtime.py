@@ -43,7 +43,7 @@ class Feature:
 
 def feature_list() -> list[Feature]:
     """MXNet's build options, and whether each holds here. 'CUDA' holds if a GPU can be used."""
-    enabled = dict(LAPACK=True, INT64_TENSOR_SIZE=True, OPENMP=has_openmp(), CUDA=_num_gpus() > 0)
+    enabled = dict(LAPACK=True, INT64_TENSOR_SIZE=True, PROFILER=True, OPENMP=has_openmp(), CUDA=_num_gpus() > 0)
     enabled |= dict.fromkeys(["CPU_SSE", "CPU_SSE2"], _platform.machine().lower() in ("x86_64", "amd64"))
     enabled |= dict.fromkeys(_WITH_AVX2.split(), instruction_set() in ("avx2", "avx512"))
     return [Feature(name, bool(enabled.get(name))) for name in _FEATURES.split()]

@@ -19,8 +19,10 @@ from ndgrad._core.operator import published
 from ndgrad._core.program import can_write, held, signature
 from ndgrad._core.scopes import Switched
 from ndgrad._core.tape import is_recording, is_training
+from ndgrad._core.watch import Watching, opens_graphs
 from ndgrad._core.write import is_live, overwrite
 from ndgrad._errors import REPORTED, UNTRACEABLE
+from ndgrad._modes import STATES_HELD
 from ndgrad._ops.generator import next_stream, supplied
 from ndgrad.context import Context
 
@@ -46,7 +48,7 @@ class Version:
 
     def _traced(self) -> tuple[Trace, Pullback | None]:
         wanted = [live for _, _, live in self.inputs]
-        with Switched(any(wanted), self.training):
+        with Switched(any(wanted), self.training), STATES_HELD.scope(False):
             trace = Trace(self.function, self.inputs, self.context)
         return trace, Pullback(trace, trace.live, wanted) if trace.live else None
 
@@ -54,8 +56,9 @@ class Version:
         """Zeros cannot stand in for the gradient of an unused output, since its slope may be infinite."""
         found = self.backwards.get((heads, wanted))
         if found is None and len(self.backwards) < MOST_BACKWARDS:
-            trace = self._traced()[0]  # its values get the same numbers as before
-            found = self.backwards[heads, wanted] = Backward(trace, Pullback(trace, heads, wanted), self.saved)
+            with Watching(None):
+                trace = self._traced()[0]  # its values get the same numbers as before
+                found = self.backwards[heads, wanted] = Backward(trace, Pullback(trace, heads, wanted), self.saved)
         return found
 
     def run(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
@@ -71,8 +74,9 @@ class Version:
             with supplied(iter(numbers)):
                 return interpreted(self.function, arrays, context)
         outputs, saved = results[: self.count], results[self.count + len(self.written) :]
-        for at, position in enumerate(self.written, self.count):
-            overwrite(arrays[position], results[at])
+        if self.written and not STATES_HELD.get():
+            for at, position in enumerate(self.written, self.count):
+                overwrite(arrays[position], results[at])
         if not is_recording():
             return outputs
         return engine.record_call(tuple(inputs), outputs, _Call(self, inputs, saved, numbers), self.constant)
@@ -93,7 +97,7 @@ class _Call:
     def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
         heads = tuple(sorted(gradients))
         given = [gradients[at] for at in heads]
-        backward = None if request.link else self.version.backward(heads, request.wanted)
+        backward = None if request.link or opens_graphs() else self.version.backward(heads, request.wanted)
         if backward and (saved := self.saved) is not None:
             arrays = self.inputs + given + saved
             if not request.retained:  # then the program can free each saved value after its last use

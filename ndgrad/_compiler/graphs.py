@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from ndgrad._compiler.compiled import Compiled, interpreted
 from ndgrad._core.array import NDArray
+from ndgrad._core.watch import is_watched, opens_graphs, watched
 from ndgrad._graph.interpret import Interpreter, Watcher
 from ndgrad._graph.ir import Graph, Node
 from ndgrad.context import Context
@@ -22,6 +23,8 @@ class Runner:
         self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
     ) -> list[NDArray]:
         """The heads, each an array of its own, from an array for each variable."""
-        if places or watch:
+        if places or watch or (is_watched() and opens_graphs()):
             return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)
+        if is_watched():
+            return watched("compiled_graph", self.compiled, (arrays, context))
         return self.compiled(arrays, context)

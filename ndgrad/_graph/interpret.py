@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.watch import in_node, is_watched
 from ndgrad._errors import REPORTED, InvalidValue
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.schema import Call
@@ -62,12 +63,13 @@ class Interpreter:
         with context:
             for node, call, inputs, outputs, dying in self.steps:
                 given = [values[value] for value in inputs]
+                run = functools.partial(in_node, node.name, node.place, call.run) if is_watched() else call.run
                 try:
                     if places:
                         with places[node] as place:
-                            results = call.run([each.as_in_context(place) for each in given], completions.get(node))
+                            results = run([each.as_in_context(place) for each in given], completions.get(node))
                     else:
-                        results = call.run(given, completions.get(node))
+                        results = run(given, completions.get(node))
                 except REPORTED as error:
                     raise node.failure(error) from None
                 if watch:

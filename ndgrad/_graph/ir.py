@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ndgrad._core.watch import users_place
 from ndgrad._errors import MXNetError, located
 from ndgrad._graph.schema import Call, Schema
 
@@ -19,11 +20,16 @@ SERIALS = itertools.count()  # control flow takes the nodes that are newer than 
 class Node:
     """A variable if it has no `call`. Its `notes` are the attributes that are not the operator's parameters."""
 
-    __slots__ = ("call", "inputs", "name", "notes", "serial")
+    __slots__ = ("call", "inputs", "name", "notes", "place", "serial")
 
     def __init__(self, name: str, notes: dict[str, str], call: Call | None = None, inputs: "Entries" = ()) -> None:
         self.name, self.notes, self.call, self.inputs = name, notes, call, inputs
-        self.serial = next(SERIALS)
+        self.serial, self.place = next(SERIALS), users_place() if call else None
+
+    def copy(self, inputs: "Entries") -> "Node":
+        copy = Node(self.name, dict(self.notes), None, inputs)
+        copy.call, copy.place = self.call, self.place
+        return copy
 
     @property
     def attrs(self) -> dict[str, str]:
@@ -150,5 +156,5 @@ class Graph:
 
         for node in self.nodes:
             inputs = [copies[each].inputs[at] if skipped(each) else copied(each, at) for each, at in node.inputs]
-            copies[node] = Node(node.name, dict(node.notes), node.call, tuple(inputs))
+            copies[node] = node.copy(tuple(inputs))
         return tuple([copied(*head) for head in self.heads])

@@ -9,6 +9,7 @@ from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_training, set_recording
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._ops.arguments import as_shape
 from ndgrad._primitives import layout
@@ -69,6 +70,11 @@ class Custom:
         return list(zip(shapes, self.dtypes([each._type for each in arrays])[1], strict=True))
 
     def run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
+        if is_watched():
+            return watched(str(self.name), self._run, (arrays, context), opaque=False)
+        return self._run(arrays, context)
+
+    def _run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
         """An instance may keep things for backward, so it serves no other call until the tape lets go of this one."""
         count, arrays = len(self.arguments), list(map(as_legacy, arrays))
         like, inputs = self.results(arrays), list(map(engine.frozen, arrays[:count]))

@@ -30,7 +30,7 @@ class _Taken(threading.local):
 
 
 _lock = threading.RLock()
-_taken, _supplies = _Taken(), Stack(None)
+_taken = _Taken()
 _generators: dict[tuple[int, int], _Generator] = {}
 _root = _Generator(int.from_bytes(os.urandom(8), "little"))  # for contexts that have not drawn yet
 
@@ -48,8 +48,10 @@ def seed(value: int, context: Context | None) -> None:
 
 def next_stream(context: Context) -> tuple[int, int]:
     """The `key` and `call` for one random primitive."""
-    if (supply := _supplies.entered[-1]) is not None:
-        return next(supply), next(supply)
+    return _supplies.entered[-1](context)
+
+
+def _generated(context: Context) -> tuple[int, int]:
     place = context.device_typeid, context.device_id
     with _lock:
         generator = _generators.get(place)
@@ -64,9 +66,23 @@ def next_stream(context: Context) -> tuple[int, int]:
     return generator.key, call
 
 
-def supplied(numbers: Iterator[Any]) -> Pushed:
-    """A block in which this thread takes each `key` and `call` from `numbers`, and leaves the generators alone."""
-    return Pushed(_supplies, numbers)
+_supplies = Stack(_generated)
+
+
+def supplied(numbers: Iterator[Any] | None) -> Pushed:
+    """A block in which this thread takes each `key` and `call` from `numbers`; with None, from the generators again."""
+    return Pushed(_supplies, _generated if numbers is None else lambda _: (next(numbers), next(numbers)))
+
+
+def noted(numbers: list[int]) -> Pushed:
+    """A block whose draws are added to `numbers`, so that they can be `supplied` later."""
+    outer = _supplies.entered[-1]
+
+    def supply(context: Context) -> tuple[int, int]:
+        numbers.extend(stream := outer(context))
+        return stream
+
+    return Pushed(_supplies, supply)
 
 
 def _count_fork() -> None:

@@ -13,6 +13,7 @@ from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import broadcast
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.conversion import assemble, check_range, holds_arrays, values_of
 from ndgrad._ops.legacy.creation import progression
@@ -264,6 +265,8 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
 
 def getitem(lone: Shape) -> Callable[[NDArray, Any], NDArray]:
     def get(x: NDArray, key: Any) -> NDArray:
+        if is_watched():
+            return watched("getitem", get, (x, key))
         try:
             return read(x, key, lone)
         except REPORTED as error:
@@ -273,6 +276,8 @@ def getitem(lone: Shape) -> Callable[[NDArray, Any], NDArray]:
 
 
 def setitem(x: NDArray, key: Any, value: Any) -> None:
+    if is_watched():
+        return watched("setitem", setitem, (x, key, value), writes=True)
     try:
         assign(x, key, value)
     except REPORTED as error:

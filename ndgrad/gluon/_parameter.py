@@ -12,10 +12,12 @@ from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.watch import Watching
 from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._modes import is_np_array, is_np_shape
 from ndgrad._ops.arguments import as_context, as_shape, device
 from ndgrad._ops.conversion import in_current_class
+from ndgrad._ops.generator import supplied
 from ndgrad._types import Shape
 from ndgrad.context import Context, cpu, current_context
 
@@ -173,7 +175,8 @@ class Parameter:
                 self._create(*self._deferred_init)
 
     def _create(self, init: Any, places: list[Context], default: Any) -> None:
-        with autograd.pause(), cpu():  # so that a seed gives the same weights on every device
+        # On the CPU, a seed gives the same weights for every device. A tool that reruns a first call must not see this.
+        with autograd.pause(), cpu(), Watching(None), supplied(None):
             values = in_current_class(nd.zeros(self._shape, dtype=self._dtype))
             if isinstance(init, str | initializer.Initializer):
                 caller = default if isinstance(default, initializer.Initializer) else initializer.Initializer()
@@ -183,7 +186,7 @@ class Parameter:
         self._place(values, places)
 
     def _place(self, values: NDArray, places: list[Context]) -> None:
-        with autograd.pause():
+        with autograd.pause(), Watching(None):
             data = [nd.array(values, place, self._dtype) for place in places]
         if self._is_numpy or is_np_array():
             self._is_numpy, data = True, [each.as_np_ndarray() for each in data]

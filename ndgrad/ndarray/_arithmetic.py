@@ -9,6 +9,7 @@ import numpy
 from ndgrad._core.array import NDArray, define_special
 from ndgrad._core.host import from_host
 from ndgrad._core.operator import Infix
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.legacy.elementwise import beside_number, power
 from ndgrad._ops.legacy.matmul import matmul
 from ndgrad._ops.registry import OPERATORS
@@ -42,6 +43,10 @@ def _logic(bitwise: Function, logical: Function) -> Function:
     return combine
 
 
+def _define_unary(special: str, name: str, function: Callable[[NDArray], NDArray]) -> None:
+    define_special(special, lambda x: watched(name, function, (x,)) if is_watched() else function(x))
+
+
 _COMPARISONS: dict[str, tuple[str, Function]] = {
     "eq": ("equal", prim.equal),
     "ne": ("not_equal", prim.not_equal),
@@ -70,7 +75,7 @@ for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
         define_special(f"i{_special}", _infix.update)
 
 define_special("matmul", Infix("matmul", matmul, _coerce).compute)
-define_special("neg", lambda x: prim.negative(beside_number(x)))
-define_special("abs", prim.abs)
+_define_unary("neg", "negative", lambda x: prim.negative(beside_number(x)))
+_define_unary("abs", "abs", prim.abs)
 define_special("pos", OPERATORS["identity"])
-define_special("invert", _logic(prim.invert, prim.logical_not))
+_define_unary("invert", "invert", _logic(prim.invert, prim.logical_not))

@@ -9,6 +9,7 @@ from ndgrad._core.device import OPENED, device_of
 from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import published
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_context, device
 from ndgrad._ops.conversion import assemble
@@ -18,6 +19,8 @@ from ndgrad.context import Context, cpu, gpu
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of nested lists, a NumPy array or an NDArray. Only an NDArray keeps its dtype by default;
     everything else becomes float32."""
+    if is_watched():
+        return watched("array", array, (source_array, ctx), dict(dtype=dtype))
     try:
         if dtype is None:
             dtype = source_array.dtype if isinstance(source_array, NDArray) else numpy.float32

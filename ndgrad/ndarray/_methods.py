@@ -12,6 +12,7 @@ from ndgrad._core.array import NDArray, as_legacy, as_numpy, define_member, defi
 from ndgrad._core.device import device_of
 from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, InvalidType, InvalidValue, report
 from ndgrad._ops import indexing
 from ndgrad._ops.arguments import as_context, check_dense, device
@@ -74,6 +75,8 @@ def copy(self: NDArray) -> NDArray:
 @method
 def copyto(self: NDArray, other: NDArray | Context) -> NDArray:
     """Copy into an array of the same shape, casting to its dtype, or into a new one on a context."""
+    if is_watched():
+        return watched("copyto", lambda x, out: copyto(x, out), (self,), dict(out=other))
     try:
         if not isinstance(other, NDArray):
             return published(layout.transfer(self, device(as_context(other))), self)

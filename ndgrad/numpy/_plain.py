@@ -13,6 +13,7 @@ from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import published
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_context, as_shape, device, normalize_axes
 from ndgrad._ops.conversion import assemble, holds_arrays
@@ -64,6 +65,8 @@ def _default_dtype(source: Any) -> Any:
 @export
 def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, ndmin: int = 0) -> ndarray:
     """A copy of nested lists or of an array. Arrays keep their dtype by default; lists and numbers become float32."""
+    if is_watched():
+        return watched("array", array, (object,), dict(dtype=dtype, ctx=ctx, ndmin=ndmin))
     try:
         given = next(promotion.arrays_among([object]), None) if ctx is None else None
         context = device(given.context if given is not None else ctx if ctx is None else as_context(ctx))

@@ -54,7 +54,7 @@ class _Builder:
             return [node for node, _ in entries if self._is_inside(node)]
 
         for node in in_order(inside(heads), lambda node: inside(node.inputs)):
-            copies[node] = Node(node.name, dict(node.notes), node.call, copied(node.inputs))
+            copies[node] = node.copy(copied(node.inputs))
         # MXNet can load a subgraph only if each head is an operator's own.
         ends = [Symbol((each,)) for each in copied(heads)]
         firsts = {each._heads: each for each in reversed(ends) if each._heads[0][0].call}

@@ -17,6 +17,7 @@ LAYERS = [
     "_primitives",
     "_mpi",
     "_ops",
+    "_autograd",
     "_graph",
     "_compiler",
     "_formats",

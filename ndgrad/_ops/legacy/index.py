@@ -9,6 +9,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
+from ndgrad._core.watch import note_clipping
 from ndgrad._ops.legacy.reduce import exact_positions
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout
@@ -20,6 +21,7 @@ from ndgrad._types import DType, Shape
 def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wrap", "raise"] = "clip") -> NDArray:
     """The slices of `a` along `axis` that `indices` names. `mode` says what an index outside the axis does."""
     axis = normalize_axis(axis, a.ndim)
+    note_clipping(indices, a.shape[axis], mode)
     return prim.gather(a, prim.as_index(indices, a.shape[axis], mode), axis)
 
 
@@ -33,6 +35,7 @@ def pick(
     kept, dropped = with_length(shape, axis, 1), shape[:axis] + shape[axis + 1 :]
     if index.shape != dropped and index.shape != kept:
         raise ValueError(f"index must have shape {dropped} or {kept}, got {index.shape}")
+    note_clipping(index, shape[axis], mode)
     picked = prim.take_along(data, layout.reshape(prim.as_index(index, shape[axis], mode), kept), axis)
     return picked if keepdims else layout.reshape(picked, dropped or (1,))
 
@@ -81,6 +84,7 @@ def embedding(
         _warn_once_of_dense_gradients()
     if weight.shape != (input_dim, output_dim):
         raise ValueError(f"weight must have shape (input_dim, output_dim) = {input_dim, output_dim}")
+    note_clipping(data, input_dim)
     return prim.gather(weight, prim.as_index(data, input_dim, "clip"), 0)
 
 

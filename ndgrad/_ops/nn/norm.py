@@ -8,6 +8,7 @@ from ndgrad._core.dispatch import tie
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import alias, overwrite
+from ndgrad._modes import STATES_HELD
 from ndgrad._ops.nn._checks import check_float, check_rank
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout, pool, reduce
@@ -55,7 +56,8 @@ def layer_norm(
 
 
 def move(moving: NDArray, batch: NDArray, momentum: float) -> None:
-    overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
+    if not STATES_HELD.get():
+        overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
 
 
 @operator("BatchNorm")

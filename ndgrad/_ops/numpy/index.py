@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad._core.array import NDArray, as_numpy
 from ndgrad._core.shapes import broadcast, broadcast_shapes, with_length
+from ndgrad._core.watch import note_clipping
 from ndgrad._ops import indexing
 from ndgrad._ops.arguments import device
 from ndgrad._ops.legacy import layout as legacy
@@ -31,6 +32,7 @@ Mode = Literal["raise", "wrap", "clip"]
 def take(a: NDArray, indices: NDArray, axis: int | None = None, out: None = None, mode: Mode = "raise") -> NDArray:
     """The slices along `axis`, or the elements of the flattened array, that `indices` names."""
     a, axis = along(a, axis)
+    note_clipping(indices, a.shape[axis], mode)
     return prim.gather(a, prim.as_index(indices, a.shape[axis], "from_end" if mode == "raise" else mode), axis)
 
 

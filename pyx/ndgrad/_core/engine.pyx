@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.object cimport PyObject
+from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport (
     NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_array, new_scalar, share, stamp, twin
@@ -13,10 +14,12 @@ from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
 from ndgrad._core.views cimport expanded, reshaped
+from ndgrad._core.watch cimport Site, differentiate, watchers, watching
 from ndgrad._core.write cimport overwrite, own, writing
 
 from functools import partial
 
+from ndgrad._core.watch import Watching
 from ndgrad._errors import MXNetError
 
 FREED_MESSAGE = "an earlier backward pass freed this graph, whether or not it finished; give it retain_graph=True"
@@ -109,6 +112,7 @@ cdef class Pass:
     cdef bint bounded   # it looks no further than the targets
     cdef bint retain
     cdef Primitive add, reshape
+    cdef Site site      # of the step under way, if the pass is watched
 
     def __init__(self, set targets, bint linked, bint retain, bint bounded=False):
         self.slots, self.order, self.targets = {}, [], targets
@@ -164,7 +168,7 @@ cdef class Pass:
             slot = slot if self.linked else self.behind_reshapes(slot)
         elif slot.gradient is None:
             slot.gradient = gradient
-            return 0
+            return self.show(slot)
         else:
             rest = (gradient,)
         if code == FLOAT16:  # a float16 sum of ones would stop growing at 2048
@@ -176,11 +180,31 @@ cdef class Pass:
             copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
         if self.linked or prim is self.add and not owns_gradient(slot):
             slot.gradient = apply(prim, (slot.gradient,) + rest)
-            return 0
+            return self.show(slot)
         if not owns_gradient(slot):
             slot.gradient = copy_of(slot.gradient)
         total = slot.gradient if shape is slot.node.shape else reshaped(slot.gradient, shape)
-        return apply_into(prim, total, (total,) + rest)
+        apply_into(prim, total, (total,) + rest)
+        return self.show(slot)
+
+    cdef inline int show(self, Slot slot) except -1:
+        """The watchers see a gradient when it leaves an operator."""
+        if self.site is not None and slot.node.site is not self.site:
+            with Watching(None):
+                gradient = share(converted(slot.gradient, FLOAT32, slot.node.code))
+                for watcher in watchers():
+                    watcher.see_gradient(self.site, gradient)
+        return 0
+
+    def step(self, Slot slot):
+        self.propagate(slot.node, slot.gradient)
+
+    cdef int propagate_watched(self, Slot slot) except -1:
+        cdef Node node = slot.node
+        if node.kind == PART or node.kind == FREED:
+            return self.propagate(node, slot.gradient)
+        self.site = node.site or Site(getattr(node.origin, "name", None) or repr(node.origin), opaque=node.kind != CALL)
+        return differentiate(self.site, partial(self.step, slot))
 
     cdef int deliver(self, Slot slot, object gradient, object source) except -1:
         cdef Node node = slot.node
@@ -243,6 +267,13 @@ cdef class Pass:
 
     cdef list run(self, list heads, list head_grads, bint training):
         """The slots of the targets that the heads reach, with their gradients."""
+        if not watching():
+            return self.sweep(heads, head_grads, training)
+        self.site = Site("head_grads")
+        with Watching(None):
+            return self.sweep(heads, head_grads, training)
+
+    cdef list sweep(self, list heads, list head_grads, bint training):
         cdef Mode outer = mode()[0]
         cdef NDArray head
         cdef list found = []
@@ -273,14 +304,17 @@ cdef class Pass:
                 if slot.node.kind == VARIABLE or slot.target and not slot.leads_on:
                     continue
                 if slot.gradient is not None and slot.node.live and slot.leads_on:
-                    self.propagate(slot.node, slot.gradient)
+                    if self.site is None:
+                        self.propagate(slot.node, slot.gradient)
+                    else:
+                        self.propagate_watched(slot)
                 # A graph behind BlockGrad or a comparison got no gradient, and may get one later.
                 if not self.retain and (slot.gradient is not None or slot.reached or not slot.node.live):
                     free_node(slot.node)
                 if not slot.target:
                     slot.gradient = None
         finally:
-            mode()[0] = outer
+            mode().recording, mode().training = outer.recording, outer.training
         return found
 
 
@@ -345,6 +379,29 @@ def pull_back(list heads, list head_grads, list inputs, bint linked):
     cdef list slots = Pass(set(nodes), linked, True, True).run(heads, head_grads, mode().training)
     found = {slot.node: slot.gradient for slot in slots}
     return [found.get(node) for node in nodes]
+
+
+def frontier(list heads, int64_t count):
+    """What `heads` were computed from, among the variables and the process's first `count` nodes.
+
+    By the serial number of each such node, it gives an array that has its history, but not its values.
+    """
+    cdef Node node
+    cdef NDArray head
+    cdef dict found = {}
+    cdef list pending = [head.node for head in heads if is_tracked(head)]
+    cdef set seen = set()
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        if node.serial <= count or node.parents is None:
+            head = found[node.serial] = filled(node, 0, node.code)
+            head.node = node
+        else:
+            pending.extend(node.parents)
+    return found
 
 
 def mark_variable(NDArray array not None, NDArray buffer, bint adds):

@@ -4,10 +4,11 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_FillInfo, PyB
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ndgrad._core.array cimport NDArray, data_of, device_under, new_array, share
+from ndgrad._core.array cimport NDArray, data_of, device_under, is_tracked, new_array, share
 from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dtypes cimport code_of, itemsize, type_of
 from ndgrad._core.kernels cimport contiguous
+from ndgrad._core.tape cimport mode
 
 import numpy
 
@@ -40,6 +41,7 @@ cdef int exchange(NDArray array, object host, bint outward) except -1:
 
 def to_numpy(NDArray array not None):
     """A NumPy array with a copy of the elements."""
+    mode().escapes += mode().recording and is_tracked(array) and array.node.live != 0
     host = numpy.empty(array.shape, type_of(array.code))
     exchange(share(contiguous(array)), host, True)
     return host

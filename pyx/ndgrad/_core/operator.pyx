@@ -12,6 +12,7 @@ from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
 from ndgrad._core.dtypes cimport BOOL, is_float
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport mode
+from ndgrad._core.watch cimport watched, watching
 from ndgrad._core.write cimport check_write, modify, write
 
 from types import MethodType
@@ -116,6 +117,8 @@ cdef class Operator:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args, **kwargs):
+        if watching():
+            return watched(self._name, MethodType(Operator.__call__, self), args, kwargs)
         try:
             return self.call(args, kwargs)
         except REPORTED as error:
@@ -218,6 +221,8 @@ cdef class Infix:
         return publish(self.function(a, b))
 
     def compute(self, a, b):
+        if watching():
+            return watched(self.name, self.compute, (a, b))
         try:
             if self.direct is not None and type(a) is ndarray and is_float((<NDArray>a).code):
                 if type(b) is float or type(b) is int or type(b) is ndarray and (<NDArray>b).code == (<NDArray>a).code:
@@ -230,6 +235,8 @@ cdef class Infix:
             raise report(error, self.name, (a, b), {}) from None
 
     def update(self, NDArray target, b):
+        if watching():
+            return watched(self.name, self.update, (target, b), None, True)
         try:
             right = self.operand(b, target)
             if right is NotImplemented:

@@ -52,7 +52,7 @@ cdef bint poison = POISON
 
 # Fresh pages are slow, so freed memory waits in one linked list for each size class. The GIL guards it.
 cdef void* cache[CLASS_COUNT]
-cdef int64_t cached = 0, in_use = 0, peak = 0
+cdef int64_t cached = 0, in_use = 0, peak = 0, taken = 0
 
 
 cdef inline void* pop(int size_class) noexcept:
@@ -126,9 +126,11 @@ cdef class Storage:
 
 
 cdef Block new_block(int64_t nbytes, Device device=None):
+    global taken
     cdef Block block = Block.__new__(Block)
     cdef int size_class
     block.nbytes = nbytes
+    taken += nbytes
     if device is not None:
         block.device = device
         if nbytes:
@@ -171,3 +173,8 @@ def empty_cache():
 def memory_stats():
     """Bytes held by arrays, and bytes waiting in the cache."""
     return in_use, cached
+
+
+def bytes_taken():
+    """By all the arrays ever made, on any device."""
+    return taken

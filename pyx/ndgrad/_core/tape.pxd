@@ -1,8 +1,10 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 cdef struct Mode:
     bint recording
     bint training
+    unsigned int escapes  # how often recorded values were read out while recording
 
 cdef enum Kind:
     PRIMITIVE   # `origin` is the Primitive
@@ -19,6 +21,8 @@ cdef class Node:
     cdef tuple saved
     cdef tuple shape
     cdef object context
+    cdef object site     # of the operator that made it, if that was watched
+    cdef int64_t serial  # larger in every later node
     cdef char code
     cdef char kind
     cdef char live       # a gradient can pass from here to a variable

@@ -4,15 +4,19 @@ Nodes point at their inputs' nodes and saved arrays carry no node, so the tape n
 """
 
 cimport cython
+from libc.stdint cimport int64_t
+
+from ndgrad._core.watch cimport current_site, watcher_count
 
 cdef extern from *:
     """
-    static __thread int thread_switches[2];
+    static __thread int thread_switches[3];
     """
-    int thread_switches[2]
+    int thread_switches[3]
 
 cdef list doomed = []
 cdef int depth = 0
+cdef int64_t made = 0
 
 
 @cython.final
@@ -28,8 +32,12 @@ cdef Mode* mode() noexcept:
 
 
 cdef Node new_node(Kind kind, object origin, tuple parents):
+    global made
     cdef Node node = Node.__new__(Node)
-    node.kind, node.origin, node.parents = kind, origin, parents
+    made += 1
+    node.kind, node.origin, node.parents, node.serial = kind, origin, parents, made
+    if watcher_count:
+        node.site = current_site()
     return node
 
 
@@ -44,6 +52,16 @@ cdef void free_node(Node node) noexcept:
     while depth == 1 and doomed:
         doomed.pop()
     depth -= 1
+
+
+def node_count():
+    """How many nodes the process has made."""
+    return made
+
+
+def escape_count():
+    """Changes whenever this thread, while recording, hands NumPy the values of a recorded array."""
+    return mode().escapes
 
 
 def is_recording():

@@ -10,6 +10,7 @@ from ndgrad._core.dtypes cimport FLOAT32, is_float, itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
 from ndgrad._core.storage cimport is_shared, new_block, references
 from ndgrad._core.tape cimport VARIABLE, Node, mode
+from ndgrad._core.watch cimport watched, watching
 
 import os
 import threading
@@ -175,6 +176,8 @@ cdef int check_fits(str role, NDArray array, NDArray weight, int code) except -1
 def descend(NDArray weight not None, NDArray grad not None, master, first, second, tuple rates):
     """A fused optimizer step, in place. _formulas/updates.hpp names the `rates`; unused states are None."""
     cdef tuple targets = (weight, master, first, second)
+    if watching():
+        return watched("optimizer_step", descend, (weight, grad, master, first, second, rates), None, True)
     check_step(weight, grad, targets[1:], master is not None)
     check_target(weight, ())
     if weight.size == 0:
@@ -209,6 +212,12 @@ def overlaps(NDArray a not None, NDArray b not None):
     if a.size == 0 or b.size == 0 or a.storage is not b.storage and not both_exported:
         return False
     return data_of(a) < data_of(b) + b.size * itemsize(b.code) and data_of(b) < data_of(a) + a.size * itemsize(a.code)
+
+
+def are_copies(NDArray a not None, NDArray b not None):
+    """Whether they are lazy copies of one array, with no write since."""
+    return (a.storage.block is b.storage.block
+            and (a.offset, a.shape, a.strides, a.code) == (b.offset, b.shape, b.strides, b.code))
 
 
 def is_contiguous(NDArray array not None):

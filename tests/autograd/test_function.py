@@ -97,12 +97,35 @@ def test_a_wrong_gradient_is_refused_and_no_buffer_changes(result, message):
     assert not autograd.is_training()
 
 
-def test_create_graph_is_refused():
-    x = variable([1])
-    with autograd.record():
-        y = Exp()(x)
-    with pytest.raises(mx.MXNetError, match=r"create_graph.*Exp"):
-        autograd.grad(y, x, create_graph=True)
+def test_higher_orders_pass_through_saved_inputs_and_outputs():
+    assert autograd.gradcheck(lambda a, b: ProductAndSum()(Exp()(a), b * a, 0.5), [nd.array([1, 2]), nd.ones(2)], 2)
+    assert autograd.gradcheck(lambda a: ProductAndSum()(a, a, 2), nd.array([1, 2]), 2)
+
+
+@pytest.mark.parametrize(
+    "keep, slope",
+    [
+        (lambda self, x: setattr(self, "kept", 2 * x), lambda self: self.kept),
+        (lambda self, x: setattr(self, "kept", float(x)), lambda self: 2 * self.kept),
+        (lambda self, x: self.list.append(x), lambda self: 2 * self.list[-1]),
+        (lambda self, x: setattr(self, "kept", x), lambda self: nd.array(2 * self.kept.asnumpy())),
+    ],
+)
+def test_higher_orders_through_anything_else_are_refused(keep, slope):
+    class Square(autograd.Function):
+        def __init__(self):
+            self.list = []
+
+        def forward(self, x):
+            keep(self, x)
+            return x * x
+
+        def backward(self, head):
+            return head * slope(self)
+
+    assert_values(autograd.value_and_grad(Square(), nd.array([3]))[1], [6])
+    with pytest.raises(mx.MXNetError, match=r"Square\.backward"):
+        autograd.hessian(Square(), nd.array([3]))
 
 
 @pytest.mark.parametrize("differentiate", [False, True])

@@ -1,0 +1,200 @@
+"""Derivatives of whole functions. Under `record` they are recorded too, so each can be applied to the others."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad._core import engine
+from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.operator import published
+from ndgrad._core.scopes import Switched
+from ndgrad._core.tape import is_recording, is_training
+from ndgrad._core.write import is_live
+from ndgrad._errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._nests import as_arguments, mapped, rebuilt, within
+from ndgrad._primitives import layout
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+def _filled(array: NDArray, value: float) -> NDArray:
+    return layout.full(array.shape, value, array._type, array.context)
+
+
+def _variable(array: NDArray, linked: bool) -> NDArray:
+    """A copy with a node of its own, so that other uses of `array` count as constants."""
+    if linked and is_live(array):
+        return published(tie(array, ()), array)
+    engine.mark_variable(copy := engine.frozen(array), engine.frozen(array), False)
+    return copy
+
+
+def _pulled(heads: list[NDArray], gradients: Sequence[Any], inputs: list[NDArray], linked: bool) -> list[NDArray]:
+    """Zeros for an input that no head depends on."""
+    pairs = [pair for pair in zip(heads, gradients, strict=True) if is_live(pair[0]) and pair[1] is not None]
+    found = engine.pull_back([head for head, _ in pairs], [each for _, each in pairs], inputs, linked)
+    with Switched(linked, is_training()):
+        anchor = (tie(constant(0, numpy.float32, inputs[0].context), tuple(inputs)),) if inputs else ()
+        return [
+            published(tie(_filled(x, 0) if g is None else g, anchor), x) for x, g in zip(inputs, found, strict=True)
+        ]
+
+
+def _float_arrays(nest: Any) -> list[NDArray]:
+    return [each for each in within(nest, NDArray) if layout.is_float(as_legacy(each))]
+
+
+def _shaped(nest: Any, items: Sequence[Any]) -> Any:
+    """`nest` with `items` in place of its floating-point arrays, and None for all else."""
+    rest = iter(items)
+    return mapped(lambda each: next(rest) if _float_arrays(each) else None, nest, None)
+
+
+class Recorded:
+    """One call of a function. `inputs` and `outputs` are its floating-point arrays, in order."""
+
+    def __init__(self, name: str, f: Function, arguments: Any, train_mode: bool | None) -> None:
+        self.name, self.linked = name, is_recording()
+        self.training = (is_training() or not self.linked) if train_mode is None else train_mode
+        if not _float_arrays(arguments):
+            raise InvalidType(f"{name}: there is no floating-point NDArray among the inputs")
+        with Switched(True, self.training):
+            self.arguments = mapped(lambda x: _variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
+            self.inputs = _float_arrays(self.arguments)
+            self.returned = f(*mapped(lambda x: x, as_arguments(self.arguments), NDArray))
+        self.outputs = _float_arrays(self.returned)
+        if not self.outputs:
+            raise InvalidType(f"{name}: the function must return a floating-point NDArray, or several")
+
+    def value(self) -> Any:
+        return self.returned if self.linked else mapped(engine.frozen, self.returned, NDArray)
+
+    def pull(self, gradients: Sequence[Any], linked: bool) -> list[NDArray]:
+        with Switched(None, self.training):
+            return _pulled(self.outputs, gradients, self.inputs, linked)
+
+    def matching(self, role: str, given: Any, arrays: list[NDArray]) -> list[NDArray]:
+        found = within(given, NDArray)
+        if (shapes := [x.shape for x in found]) != (wanted := [x.shape for x in arrays]):
+            raise InvalidValue(f"{self.name}: {role} must be NDArrays of the shapes {wanted}, got {shapes}")
+        return found
+
+    def check_scalar(self) -> None:
+        if [each.size for each in self.outputs] != [1]:
+            shapes = ", ".join(str(each.shape) for each in self.outputs)
+            raise InvalidValue(f"{self.name}: the function must return one element, not {shapes}; sum it, or use vjp")
+
+
+def _now_or_later(compute: Callable[[Function, Any], Any], f: Function, inputs: Any, argnums: Argnums | None) -> Any:
+    def later(*args: Any, **kwargs: Any) -> Any:
+        chosen = as_arguments(0 if argnums is None else argnums)
+        if not all(type(at) is int and -len(args) <= at < len(args) for at in chosen):
+            raise InvalidValue(f"argnums is {argnums}, but the function was given {len(args)} argument(s)")
+        if len({at % len(args) for at in chosen}) < len(chosen):
+            raise InvalidValue(f"argnums names an argument twice: {argnums}")
+        several = isinstance(argnums, list | tuple)
+
+        def of_chosen(*given: Any) -> Any:
+            replaced = {at % len(args): each for at, each in zip(chosen, given, strict=True)}
+            return f(*[replaced.get(at, each) for at, each in enumerate(args)], **kwargs)
+
+        if several:
+            return compute(of_chosen, tuple([args[at] for at in chosen]))
+        if isinstance(only := args[chosen[0]], list | tuple):  # one argument, though it looks like a list of them
+            return compute(lambda *items: of_chosen(rebuilt(only, items)), only)
+        return compute(of_chosen, only)
+
+    if inputs is None:
+        return functools.wraps(f, updated=())(later)
+    return compute(f, inputs) if argnums is None else later(*as_arguments(inputs))
+
+
+def value_and_grad(
+    f: Function, inputs: Any = None, *, argnums: Argnums | None = None, train_mode: bool | None = None
+) -> Any:
+    """What `f` returns, which must be one element, and its gradient, in the form of `inputs`.
+
+    `inputs` is an array, or a list of the arguments. Without it, the result is a function that takes the arguments of
+    `f`, and differentiates for those at `argnums`: by default the first.
+    """
+
+    def compute(f: Function, inputs: Any) -> Any:
+        call = Recorded("value_and_grad", f, inputs, train_mode)
+        call.check_scalar()
+        return call.value(), _shaped(inputs, call.pull([_filled(call.outputs[0], 1)], call.linked))
+
+    return _now_or_later(compute, f, inputs, argnums)
+
+
+def vjp(f: Function, inputs: Any, head_grads: Any = None, *, train_mode: bool | None = None) -> tuple[Any, Any]:
+    """What `f` returns, and the gradients of `inputs` for the `head_grads` of that.
+
+    Without `head_grads`, the second result is a function of them, which can be called many times.
+    """
+    call = Recorded("vjp", f, inputs, train_mode)
+
+    def pull_back(head_grads: Any) -> Any:
+        return _shaped(inputs, call.pull(call.matching("head_grads", head_grads, call.outputs), is_recording()))
+
+    return call.value(), pull_back if head_grads is None else pull_back(head_grads)
+
+
+def jvp(f: Function, inputs: Any, tangents: Any, *, train_mode: bool | None = None) -> tuple[Any, Any]:
+    """What `f` returns, and how fast that changes as `inputs` move along `tangents`."""
+    call = Recorded("jvp", f, inputs, train_mode)
+    tangents = call.matching("tangents", tangents, call.inputs)
+    # Backward is linear in the head gradients, so its own backward pass is the transpose of the transpose.
+    heads = [_variable(published(_filled(each, 0), each), False) for each in call.outputs]
+    gradients = call.pull(heads, True)
+    if any((abs(to_numpy(engine.frozen(each))) > 0).any() for each in gradients):
+        raise MXNetError("jvp: a backward pass in the function ignores its head gradient, as that of a loss layer does")
+    return call.value(), _shaped(call.returned, _pulled(gradients, tangents, heads, call.linked))
+
+
+def _blocks(call: Recorded, position: int) -> list[NDArray]:
+    """The derivatives of one output, for each input."""
+    output, rows = call.outputs[position], []
+    heads: list[NDArray | None] = [None] * len(call.outputs)
+    for at in range(output.size):
+        unit = numpy.zeros(output.shape, output._type)
+        unit.flat[at] = 1
+        heads[position] = from_host(unit, output._type, output.context)
+        rows.append([layout.reshape(as_legacy(each), (each.size,)) for each in call.pull(heads, call.linked)])
+    blocks = []
+    for at, x in enumerate(call.inputs):
+        flat = layout.concat(*[row[at] for row in rows], 0) if rows else layout.full((0,), 0, x._type, x.context)
+        blocks.append(like(published(layout.reshape(flat, output.shape + x.shape)), x))
+    return blocks
+
+
+def _jacobian(name: str, f: Function, inputs: Any, train_mode: bool | None) -> Any:
+    call = Recorded(name, f, inputs, train_mode)
+    return _shaped(call.returned, [_shaped(inputs, _blocks(call, at)) for at in range(len(call.outputs))])
+
+
+def jacobian(f: Function, inputs: Any = None, *, argnums: Argnums | None = None, train_mode: bool | None = None) -> Any:
+    """For each output and then each input, the derivatives, in the shape `output.shape + input.shape`.
+
+    It takes a backward pass for each element of the outputs. The arguments are as for `value_and_grad`.
+    """
+    return _now_or_later(functools.partial(_jacobian, "jacobian", train_mode=train_mode), f, inputs, argnums)
+
+
+def hessian(f: Function, inputs: Any = None, *, argnums: Argnums | None = None, train_mode: bool | None = None) -> Any:
+    """The `jacobian` of the gradient of `f`, which must return one element."""
+
+    def compute(f: Function, inputs: Any) -> Any:
+        def gradient(*args: Any) -> Any:
+            given = rebuilt(inputs, args) if isinstance(inputs, list | tuple) else args[0]
+            call = Recorded("hessian", f, given, None)
+            call.check_scalar()
+            return _shaped(given, call.pull([_filled(call.outputs[0], 1)], True))
+
+        return _jacobian("hessian", gradient, inputs, train_mode)
+
+    return _now_or_later(compute, f, inputs, argnums)

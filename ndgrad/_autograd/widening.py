@@ -1,0 +1,58 @@
+"""Runs a function in float64 whatever dtypes it names, and the same way each time, for `gradcheck`."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.engine import frozen
+from ndgrad._core.operator import published
+from ndgrad._core.tape import is_recording
+from ndgrad._core.watch import Call, Watcher
+from ndgrad._core.write import is_live
+from ndgrad._nests import mapped, within
+from ndgrad._ops.generator import supplied
+from ndgrad._primitives import layout
+
+_NARROW = numpy.float16, numpy.float32
+_MASKING = "Dropout", "LeakyReLU", "RNN", "npx.dropout", "npx.leaky_relu", "npx.rnn"
+
+
+def widened(value: Any) -> Any:
+    """An array or a dtype of floats as float64, and anything else as it is."""
+    if isinstance(value, NDArray):
+        return published(layout.cast(as_legacy(value), numpy.float64), value) if value._type in _NARROW else value
+    if isinstance(value, str | type | numpy.dtype) and value in (*_NARROW, "float16", "float32"):
+        return numpy.float64
+    return value
+
+
+class Widener(Watcher):
+    """With `noting`, `calls` gets for each operator a copy of its call, which arrays are recorded, and its results."""
+
+    def __init__(self, noting: bool = False) -> None:
+        self.noting, self.calls = noting, list[tuple[Call, list[bool], list[NDArray]]]()
+        self.masks = itertools.count()
+
+    def operate(self, call: Call, proceed: Callable[[Call], Any]) -> Any:
+        is_view = call.site.name == "getitem"  # a copy would lose the writes through it
+        args = call.args if is_view else call.args[: call.writes] + mapped(widened, call.args[call.writes :], None)
+        kwargs = {key: each if key == "out" else mapped(widened, each, None) for key, each in call.kwargs.items()}
+        call = call._replace(args=args, kwargs=kwargs)
+        if self.noting:
+            copy = call._replace(args=mapped(frozen, args, NDArray), kwargs=mapped(frozen, kwargs, NDArray))
+            recorded = [is_recording() and is_live(each) for each in within((args, kwargs), NDArray)]
+        if call.site.name in _MASKING:
+            with supplied(self.masks):
+                result = proceed(call)
+        else:
+            result = proceed(call)
+        if call.site.name == "array" and result._type in _NARROW:  # it has rounded the values already
+            result = like(proceed(call._replace(kwargs=kwargs | dict(dtype=numpy.float64))), result)
+        elif not (is_view or call.writes or kwargs.get("out") is not None):
+            result = mapped(widened, result, NDArray)
+        if self.noting:
+            self.calls.append((copy, recorded, [frozen(each) for each in within(result, NDArray)]))
+        return result

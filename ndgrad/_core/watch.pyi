@@ -1,0 +1,46 @@
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ndgrad._core.array import NDArray
+
+Place = tuple[str, int, str | None]
+
+class Site:
+    name: str
+    place: Place | None
+    node: tuple[str, Place | None] | None
+    opaque: bool
+
+class Call(NamedTuple):
+    site: Site
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    writes: bool
+
+class Watcher:
+    opens_graphs: bool
+    def operate(self, call: Call, proceed: Callable[[Call], Any]) -> Any: ...
+    def differentiate(self, site: Site, proceed: Callable[[], None]) -> None: ...
+    def see_gradient(self, site: Site, gradient: NDArray) -> None: ...
+    def see_clipping(self, site: Site, indices: NDArray, length: int) -> None: ...
+
+class Watching:
+    def __init__(self, watcher: Watcher | None) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+def users_place() -> Place: ...
+def watch_every_thread(*given: Watcher) -> None: ...
+def is_watched() -> bool: ...
+def opens_graphs() -> bool: ...
+def in_node(name: str, place: Place | None, function: Callable[..., Any], *args: Any) -> Any: ...
+def watched(
+    name: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any] | None = None,
+    writes: bool = False,
+    opaque: bool = True,
+) -> Any: ...
+def note_clipping(indices: NDArray, length: int, mode: str = "clip") -> None: ...

@@ -1,0 +1,5 @@
+from tests.programs.check import check
+
+
+def test_random_programs():
+    assert sum(check(seed, ["torch"])["torch against eager"] for seed in range(400, 900)) == 500
