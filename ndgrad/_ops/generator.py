@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.scopes import Pushed, Stack
+from ndgrad._core.tracer import Tracer
 from ndgrad._ops.registry import Keywords, Operator, operator
 from ndgrad.context import Context
 
@@ -48,6 +50,8 @@ def seed(value: int, context: Context | None) -> None:
 
 def next_stream(context: Context) -> tuple[int, int]:
     """The `key` and `call` for one random primitive."""
+    if type(device_of(context)) is Tracer:  # shapes are inferred in some runs only, so that must not shift later draws
+        return 0, 0
     return _supplies.entered[-1](context)
 
 

@@ -186,6 +186,18 @@ def test_higher_orders_reuse_the_draws_and_move_the_statistics_once():
     same_either_way(scenario, lambda: nn.BatchNorm(epsilon=1), lambda: nn.Dropout(0.4))
 
 
+def test_inferring_a_shape_in_one_run_only_shifts_no_draw():
+    def scenario(net):
+        x = variable(images(1))
+        with autograd.record():
+            y = net(x)
+            [slope] = autograd.grad(y, [x], create_graph=True)
+        return [y, slope, nd.random.uniform()]
+
+    left_open = nn.HybridLambda(lambda F, x: x if F is nd else x + F.zeros((0, 0, 0, 0)))
+    same_either_way(scenario, lambda: nn.Dropout(0.4), lambda: left_open)
+
+
 def test_threads_share_one_block():
     net, eager = small_net(True, nn.BatchNorm()), small_net(False, nn.BatchNorm())
 
