@@ -58,7 +58,7 @@ class Search:
                 terms = gradient[part] * directions[part]
                 below, above, noise = self._slopes(part, directions[part], self.tolerance.eps)
                 slope = head @ (below + above) / 2
-                if not self._close(terms.sum(), slope, abs(head) @ noise, numpy.linalg.norm(terms)):
+                if not self._close(terms.sum(), slope, abs(head) @ noise, float(numpy.linalg.norm(terms))):
                     pending += numpy.array_split(part, 2)[::-1]
         return None
 

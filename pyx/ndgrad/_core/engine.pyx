@@ -201,7 +201,7 @@ cdef class Pass:
 
     cdef int propagate_watched(self, Slot slot) except -1:
         cdef Node node = slot.node
-        if node.kind == PART or node.kind == FREED:
+        if node.kind == PART or node.kind == FREED or node.site is None and node.origin is self.reshape:  # no operator
             return self.propagate(node, slot.gradient)
         self.site = node.site or Site(getattr(node.origin, "name", None) or repr(node.origin), opaque=node.kind != CALL)
         return differentiate(self.site, partial(self.step, slot))
