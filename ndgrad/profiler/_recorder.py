@@ -12,7 +12,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import OPENED
 from ndgrad._core.storage import bytes_taken, memory_stats
 from ndgrad._core.watch import Call, Site, Watcher, watch_every_thread
-from ndgrad.profiler._reports import Totals, TraceFile
+from ndgrad.profiler._reports import HELD, Totals, TraceFile
 
 
 @dataclasses.dataclass
@@ -90,8 +90,8 @@ class Recorder(Watcher):
         if self.config.memory:
             args["bytes"], held = span.nbytes, memory_stats()[0]
             self.totals.add("Memory", "operator", span.name, span.nbytes / 1000)
-            self.totals.add("Memory", "Device Storage", "Memory: cpu/0", held / 1000)
-            self.add("C", "Device Storage", "Memory: cpu/0", span.start + span.length, thread, args=dict(bytes=held))
+            self.totals.add("Memory", HELD, "Memory: cpu/0", held / 1000)
+            self.add("C", HELD, "Memory: cpu/0", span.start + span.length, thread, args=dict(bytes=held))
         self.add("X", "operator", span.name, span.start, thread, dur=span.length, args=args)
 
     def _timed(self, site: Site, backward: bool, proceed: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,6 +11,7 @@ from ndgrad._errors import located
 
 SORT_KEYS = "total", "avg", "min", "max", "count"
 UNITS = dict(Time="ms", Memory="kB")
+HELD = "Device Storage"  # the category of what all arrays hold after each operator, whose sum means nothing
 _END = b"\n]}\n"
 
 
@@ -52,7 +53,8 @@ class Totals:
         sections: dict[str, Any] = {quantity: {} for quantity in UNITS}
         ordered = sorted(self.rows.items(), key=lambda item: item[1][sort_by.title()], reverse=not ascending)
         for (quantity, category, name), row in ordered:
-            sections[quantity].setdefault(category, {})[name] = row
+            shown = {key: each for key, each in row.items() if (category, key) != (HELD, "Total")}
+            sections[quantity].setdefault(category, {})[name] = shown
         return sections
 
 
@@ -60,7 +62,7 @@ def table(sections: dict[str, Any]) -> str:
     lines = ["Profile Statistics:"]
     for quantity, unit in UNITS.items():
         for category, rows in sorted(sections[quantity].items()):
-            width, columns = max(map(len, ["Name", *rows])), ("Total", "Min", "Max", "Avg")
+            width, columns = max(map(len, ["Name", *rows])), [*next(iter(rows.values()))][1:]
             heading = f"{'Name':{width}} {'Count':>9}" + "".join(f"{f'{each} ({unit})':>16}" for each in columns)
             lines += ["", f"{category}: {quantity.lower()}", "=" * len(heading), heading]
             for name, row in rows.items():
