@@ -6,7 +6,7 @@ import pytest
 from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
-PAGES = "symbols", "gluon", "numpy", "control", "module", "migrating", "distributed"
+PAGES = "symbols", "gluon", "numpy", "control", "module", "migrating", "distributed", "debugging"
 LAYERS = [
     "_choices _collector _errors _machine _missing _nests _registry _types",
     "_core",
