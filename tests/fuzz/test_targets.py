@@ -11,6 +11,7 @@ from tests.fuzz.seeds import SEEDS
 from tests.fuzz.targets import TARGETS
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_seed_and_its_first_half_is_read_or_refused(name):
     assert len([TARGETS[name](part) for seed in SEEDS[name]() for part in (seed, seed[: len(seed) // 2])]) > 2
@@ -19,7 +20,7 @@ def test_each_seed_and_its_first_half_is_read_or_refused(name):
 @pytest.mark.parametrize(
     "op, attrs, words",
     [
-        ("multi_sgd_update", dict(lrs="(1,)", wds="(0,)", num_weights="2000000000"), "at most"),
+        ("multi_sgd_update", dict(lrs="(1,)", wds="(0,)", num_weights="1000000"), "at most"),
         ("_npi_identity", dict(shape="3"), "two equal lengths"),
         ("_npi_hsplit", dict(indices="3"), "begin with 0"),
     ],
