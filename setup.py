@@ -3,6 +3,7 @@
 import copy
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -93,6 +94,13 @@ class BuildExtensions(build_ext):
         else:
             print("ndgrad: the compiler has no OpenMP; building single-threaded kernels", file=sys.stderr)
         super().build_extensions()
+
+    def run(self) -> None:
+        super().run()
+        folder = Path(self.get_ext_fullpath("ndgrad.module")).resolve().parents[1]
+        # A module for another processor, or under a sanitizer, cannot be imported here.
+        if SANITIZED_SET or subprocess.run([sys.executable, "-Bm", "ndgrad._stubs"], cwd=folder).returncode:
+            print("ndgrad: this build has no signatures for editors", file=sys.stderr)
 
     def build_extension(self, extension: Extension) -> None:
         # The instruction sets share their sources, so each needs its own folder of objects.

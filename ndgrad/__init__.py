@@ -2,6 +2,7 @@
 
 import pkgutil as _pkgutil
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 __version__ = "0.1.0"
@@ -42,6 +43,9 @@ from ndgrad.attribute import AttrScope
 from ndgrad.base import MXNetError
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
 from ndgrad.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.top import *  # noqa: F403
 
 __all__ = [
     "AttrScope",
@@ -86,7 +90,7 @@ _watch_launched_job()
 _SHORT = dict(
     img="image", init="initializer", kv="kvstore", mod="module", mon="monitor", np="numpy", npx="numpy_extension"
 )
-_LATER = {each.name: each.name for each in _pkgutil.iter_modules(__path__) if each.name[0] != "_"} | _SHORT
+_LATER = {each.name: each.name for each in _pkgutil.iter_modules(__path__) if each.name[0] != "_"} | _SHORT  # noqa: F405
 __all__ += sorted(_LATER.keys() - __all__)
 
 

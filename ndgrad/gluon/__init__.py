@@ -1,11 +1,15 @@
 """MXNet's Gluon: networks as blocks with parameters, and what trains them."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from ndgrad.gluon import block, parameter
 from ndgrad.gluon.block import Block, HybridBlock, SymbolBlock
 from ndgrad.gluon.parameter import Constant, DeferredInitializationError, Parameter, ParameterDict, tensor_types
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.gluon import *  # noqa: F403
 
 _LATER = "contrib", "data", "loss", "model_zoo", "nn", "rnn", "trainer", "utils"  # imported on first use
 __all__ = ["Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict"]

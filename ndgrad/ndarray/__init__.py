@@ -1,6 +1,7 @@
 """MXNet's `nd`: the array class, and every operator as a function."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
@@ -17,6 +18,9 @@ from ndgrad.ndarray._exchange import (
     waitall,
 )
 from ndgrad.ndarray._files import load, load_frombuffer, save
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.ndarray import *  # noqa: F403
 
 __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write", "waitall"]
 __all__ += ["Custom", "load", "load_frombuffer", "save"]

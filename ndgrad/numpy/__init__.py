@@ -16,5 +16,6 @@ _op = arrayprint = fallback = function_base = io = multiarray = stride_tricks = 
 fallback_linalg = linalg
 
 if _TYPE_CHECKING:
+    from ndgrad._stubs.numpy import *  # noqa: F403
 
     def __getattr__(name: str) -> _Any: ...

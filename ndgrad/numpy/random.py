@@ -3,6 +3,7 @@
 import operator as _operator
 import os as _os
 from collections.abc import MutableSequence as _MutableSequence
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import numpy as _numpy
@@ -13,6 +14,9 @@ from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.context import cpu as _cpu
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.numpy_random import *  # noqa: F403
 
 globals().update(_registry.public("np.random"))
 __all__ = ["seed", "shuffle", *_registry.public("np.random")]

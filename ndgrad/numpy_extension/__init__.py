@@ -22,5 +22,6 @@ __all__ += ["image", "load", "random", "save", *_FUNCTIONS]
 _op = utils = _import_module(__name__)  # MXNet's files for these names
 
 if _TYPE_CHECKING:
+    from ndgrad._stubs.numpy_extension import *  # noqa: F403
 
     def __getattr__(name: str) -> _Any: ...

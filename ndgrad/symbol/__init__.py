@@ -1,11 +1,15 @@
 """MXNet's `sym`: graphs of the operators that `nd` has."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from ndgrad._missing import no_attribute as _no_attribute
 from ndgrad.symbol import _functions, _internal, _methods, contrib, image, linalg, op, random  # noqa: F401
 from ndgrad.symbol._symbol import Symbol, load, load_json
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.symbol import *  # noqa: F403
 
 __all__ = ["Symbol", "contrib", "image", "linalg", "load", "load_json", "op", "random"]
 

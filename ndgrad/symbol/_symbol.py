@@ -18,6 +18,11 @@ from ndgrad.attribute import _checked
 from ndgrad.context import Context, current_context
 from ndgrad.symbol._allocate import allocated
 
+if TYPE_CHECKING:
+    from ndgrad._stubs.methods import SymbolMethods
+else:
+    SymbolMethods = object
+
 Lists = tuple[Any, Any, Any]  # for the arguments, the outputs and the auxiliary states
 
 
@@ -33,7 +38,7 @@ def only_output(role: str, symbol: Any) -> Entry:
     return symbol._heads[0]
 
 
-class Symbol:
+class Symbol(SymbolMethods):
     """Some outputs of a graph of operators. Make one from `sym.Variable` and the operators of `sym`."""
 
     __array_priority__ = 1000.0  # NumPy's operators then defer to ours

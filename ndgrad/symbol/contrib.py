@@ -1,6 +1,7 @@
 """The operators that MXNet keeps under `contrib`."""
 
 import sys as _sys
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
@@ -8,6 +9,9 @@ from ndgrad._missing import no_attribute as _no_attribute
 from ndgrad._ops.recipes import recipes as _recipes
 from ndgrad.symbol._compose import functions as _functions
 from ndgrad.symbol._control import cond, foreach, while_loop
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.symbol_contrib import *  # noqa: F403
 
 globals().update(_functions(_registry.public("contrib")))
 __all__ = ["cond", "foreach", "while_loop", *_registry.public("contrib")]

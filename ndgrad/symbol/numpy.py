@@ -1,6 +1,7 @@
 """The functions of `np`, on symbols."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import numpy as _numpy
@@ -10,6 +11,9 @@ from ndgrad._ops.numpy.promotion import checked_source as _checked_source
 from ndgrad.numpy._plain import NAMES as _PLAIN
 from ndgrad.symbol import _numpy as _symbols
 from ndgrad.symbol._numpy import _Symbol
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.symbol_numpy import *  # noqa: F403
 
 globals().update({name: each for name, each in _PLAIN.items() if isinstance(each, type) or not callable(each)})
 globals().update(_symbols.functions("np"))

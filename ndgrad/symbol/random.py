@@ -1,5 +1,6 @@
 """Random symbols. With symbols as parameters, each of their elements gets `shape` draws."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from ndgrad._errors import InvalidType as _InvalidType
@@ -7,6 +8,9 @@ from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad.symbol._compose import function_for as _function_for
 from ndgrad.symbol._compose import make as _make
 from ndgrad.symbol._symbol import Symbol as _Symbol
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.symbol_random import *  # noqa: F403
 
 
 def _draw(law: str, parameters: tuple[_Any, ...], shape: _Any, dtype: _Any, kwargs: dict[str, _Any]) -> _Symbol:

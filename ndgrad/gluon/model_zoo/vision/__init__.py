@@ -4,6 +4,7 @@ The published weights expect RGB values from 0 to 1, less (0.485, 0.456, 0.406) 
 """
 
 import sys as _sys
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from ndgrad.gluon.model_zoo.vision import _parts
@@ -14,6 +15,9 @@ from ndgrad.gluon.model_zoo.vision.mobilenet import *  # noqa: F403
 from ndgrad.gluon.model_zoo.vision.resnet import *  # noqa: F403
 from ndgrad.gluon.model_zoo.vision.squeezenet import *  # noqa: F403
 from ndgrad.gluon.model_zoo.vision.vgg import *  # noqa: F403
+
+if _TYPE_CHECKING:
+    from ndgrad._stubs.gluon_model_zoo_vision import *  # noqa: F403
 
 
 def get_model(name: str, **kwargs: _Any) -> _Any:
