@@ -13,8 +13,9 @@ from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.engine import frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.watch import Call, Site, Watcher, Watching, users_place
+from ndgrad._core.write import are_copies
 from ndgrad._errors import Clipped, InvalidValue, NotFinite
-from ndgrad._nests import mapped, within
+from ndgrad._nests import within
 from ndgrad._primitives import layout, reduce
 
 _KINDS: dict[str, Callable[[Any], Any]] = {"a NaN": numpy.isnan, "an infinity": numpy.isinf}
@@ -53,23 +54,25 @@ class _Detector(Watcher):
         self.clipped = clipped
 
     def operate(self, call: Call, proceed: Callable[[Call], Any]) -> Any:
-        if call.site.name == "array":  # the user's own data
+        if call.site.name == "array" and not isinstance(call.args[0], NDArray):  # the user's own data
             return proceed(call)
         given = [*call.args, *[value for key, value in call.kwargs.items() if key != "out"]]
-        inputs = within(mapped(frozen, given, NDArray), NDArray)  # as they are before any write
+        arrays = within(given, NDArray)
+        inputs = list(map(frozen, arrays))  # as they are before any write
         result = proceed(call)
-        outputs = within(call.args[0] if call.writes else result, NDArray)
-        for position, output in enumerate(outputs):
-            for kind, mask in _anomalies(output).items():
+        results = [] if call.writes else within(result, NDArray)
+        made = [(f"result {at}" if len(results) > 1 else "result", x, None) for at, x in enumerate(results)]
+        written = [(f"input {at}", x, at) for at, x in enumerate(arrays) if not are_copies(x, inputs[at])]
+        for role, array, position in (*made, *written):
+            for kind, mask in _anomalies(array).items():
                 if any(kind in _anomalies(each) for each in within(given, numbers.Real | numpy.ndarray)):
                     continue
                 sources = [at for at, each in enumerate(inputs) if kind in _anomalies(each)]
                 # Masks carry infinities on purpose, and a write may leave what was there.
-                if sources and (kind != "a NaN" or (call.writes and sources == [0])):
+                if sources and (kind != "a NaN" or position in sources):
                     continue
-                which = f"result {position}" if len(outputs) > 1 else "result"
                 what = f"passed on {kind} from its input {sources[0]}" if sources else f"made {kind}"
-                where = f"at {_first(mask)} of its {which}"
+                where = f"at {_first(mask)} of its {role}"
                 raise NotFinite(f"in forward, {call.site.name} {what}, {where}{described(call.site)}")
         return result
 
@@ -77,6 +80,10 @@ class _Detector(Watcher):
         for kind, mask in _anomalies(gradient).items():
             if site.name == "head_grads":
                 raise NotFinite(f"backward was given a head gradient with {kind} at {_first(mask)}")
+            if site.name == "grad_req":
+                raise NotFinite(
+                    f"with grad_req='add', a grad of shape {gradient.shape} would get {kind} at {_first(mask)}"
+                )
             where = f"at {_first(mask)} of the gradient of an input of shape {gradient.shape}"
             raise NotFinite(f"in backward, {site.name} made {kind}, {where}{described(site)}")
 

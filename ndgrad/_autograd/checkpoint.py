@@ -9,12 +9,14 @@ import numpy
 
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.dispatch import Primitive
 from ndgrad._core.host import to_numpy
 from ndgrad._core.program import held
 from ndgrad._core.scopes import Switched
+from ndgrad._core.segments import drop_unshared, survey
 from ndgrad._core.tape import is_recording, is_training, node_count
 from ndgrad._core.watch import Watching
-from ndgrad._core.write import is_live
+from ndgrad._core.write import are_copies, is_live
 from ndgrad._errors import MXNetError
 from ndgrad._modes import ARRAY, SHAPE, STATES_HELD
 from ndgrad._nests import mapped, within
@@ -44,27 +46,41 @@ def _checkpointed(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     with noted(call.draws):
         returned = f(*args, **kwargs)
     outputs = [each for each in within(returned, NDArray) if is_live(each)]
-    sources = engine.frontier(outputs, count)
+    sources, call.contents = survey(outputs, count)
     call.sources, call.outputs = list(sources), list(map(engine.frozen, outputs))
     results = iter(engine.record_call(tuple(sources.values()), outputs, call))
-    return mapped(lambda each: next(results) if is_live(each) else each, returned, NDArray)
+    returned = mapped(lambda each: next(results) if is_live(each) else each, returned, NDArray)
+    del outputs  # and with them the tape of `f`
+    drop_unshared(call.contents)
+    return returned
 
 
 def _held(nest: Any) -> Any:
     return mapped(lambda each: like(held([each])[0], each), nest, NDArray)
 
 
-def _largest(x: NDArray) -> float:
-    return to_numpy(reduce.max(elementwise.abs(x), tuple(range(x.ndim)))).item()
+def _total(x: NDArray) -> float:
+    return to_numpy(reduce.sum(layout.widened(x), tuple(range(x.ndim)))).item()
 
 
-def _agree(first: NDArray, second: NDArray) -> bool:
+def _agree(first: Any, second: Any, exactly: bool = True) -> bool:
+    if not (isinstance(first, NDArray) and isinstance(second, NDArray)):
+        return first is None or repr(first) == repr(second)
     if (first.shape, first._type) != (second.shape, second._type):
         return False
-    first, second = (as_legacy(engine.frozen(each)) for each in (first, second))
-    if not first.size or not layout.is_float(first):
+    if are_copies(first, second) or not first.size:
         return True
-    return not _largest(first - second) > _ROUNDING[numpy.dtype(first._type).itemsize] * _largest(first)
+    a, b = (as_legacy(engine.frozen(each)) for each in (first, second))
+    differ = elementwise.not_equal(a, b)
+    if layout.is_float(a):
+        sizes, rounding = elementwise.minimum(abs(a), abs(b)), 0 if exactly else _ROUNDING[a.dtype().itemsize]
+        limit = rounding and rounding * (sizes + _total(elementwise.where(sizes < 1, sizes, 1)) / a.size)
+        differ = (abs(a - b) > limit) + elementwise.not_equal(elementwise.equal(a, a), elementwise.equal(b, b))
+    return not _total(layout.cast(differ, numpy.float32))
+
+
+def _steps(contents: list[Any]) -> list[Any]:
+    return [(at, each) for at, each in enumerate(contents) if isinstance(each, Primitive | type)]
 
 
 class _Call:
@@ -73,7 +89,9 @@ class _Call:
         self.context, self.training, self.numpy = current_context(), is_training(), (SHAPE.get(), ARRAY.get())
         self.draws: list[int] = []
         self.sources: list[int] = []  # the serial numbers of the nodes that it starts from
+        # To notice a change: its results, and the numbers and arrays from outside that its gradient depends on.
         self.outputs: list[NDArray] = []
+        self.contents: list[Any] = []
 
     def __repr__(self) -> str:
         return "checkpoint"
@@ -84,13 +102,18 @@ class _Call:
             args, kwargs = _held(self.arguments)
             with STATES_HELD.scope(True), supplied(draws):
                 outputs = [each for each in within(self.f(*args, **kwargs), NDArray) if is_live(each)]
-        sources = engine.frontier(outputs, count)
+        sources, contents = survey(outputs, count)
         with Watching(None):
-            same = sources.keys() == set(self.sources) and len(outputs) == len(self.outputs)
-            if not (same and all(map(_agree, self.outputs, outputs))):
+            if sources.keys() != set(self.sources) or not self._is_as_before(outputs, contents):
                 raise MXNetError(
                     f"checkpoint: {getattr(self.f, '__name__', type(self.f).__name__)} gave other results when "
                     "backward ran it again; until then, nothing that it reads may change, apart from its arguments"
                 )
         heads, inputs = [outputs[at] for at in gradients], [sources[serial] for serial in self.sources]
         return engine.pull_back(heads, list(gradients.values()), inputs, request.link is not None)
+
+    def _is_as_before(self, outputs: list[NDArray], contents: list[Any]) -> bool:
+        same_steps = len(contents) == len(self.contents) and _steps(contents) == _steps(self.contents)
+        if len(outputs) != len(self.outputs) or (same_steps and not all(map(_agree, self.contents, contents))):
+            return False
+        return all(_agree(a, b, same_steps) for a, b in zip(self.outputs, outputs, strict=True))

@@ -12,7 +12,9 @@ from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
 from ndgrad._core.scopes import Switched
-from ndgrad._core.tape import is_recording, is_training
+from ndgrad._core.segments import survey
+from ndgrad._core.tape import has_chosen_mode, is_recording, is_training, node_count
+from ndgrad._core.watch import is_watched, watched
 from ndgrad._core.write import is_live
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._nests import as_arguments, mapped, rebuilt, within
@@ -28,6 +30,8 @@ def _filled(array: NDArray, value: float) -> NDArray:
 
 def _variable(array: NDArray, linked: bool) -> NDArray:
     """A copy with a node of its own, so that other uses of `array` count as constants."""
+    if is_watched():  # `gradcheck` widens it
+        array = watched("identity", lambda x: x, (array,))
     if linked and is_live(array):
         return published(tie(array, ()), array)
     engine.mark_variable(copy := engine.frozen(array), engine.frozen(array), False)
@@ -45,6 +49,15 @@ def _pulled(heads: list[NDArray], gradients: Sequence[Any], inputs: list[NDArray
         ]
 
 
+def _reach(heads: list[NDArray], inputs: list[NDArray], count: int) -> bool:
+    """Whether any head was computed from any input. Those are the newest of the first `count` nodes."""
+    return bool(survey(heads, count)[0].keys() & survey(inputs, count)[0].keys())
+
+
+def _any_nonzero(arrays: list[NDArray]) -> bool:
+    return any((abs(to_numpy(engine.frozen(each))) > 0).any() for each in arrays)
+
+
 def _float_arrays(nest: Any) -> list[NDArray]:
     return [each for each in within(nest, NDArray) if layout.is_float(as_legacy(each))]
 
@@ -60,16 +73,18 @@ class Recorded:
 
     def __init__(self, name: str, f: Function, arguments: Any, train_mode: bool | None) -> None:
         self.name, self.linked = name, is_recording()
-        self.training = (is_training() or not self.linked) if train_mode is None else train_mode
+        self.training = (is_training() or not has_chosen_mode()) if train_mode is None else train_mode
         if not _float_arrays(arguments):
             raise InvalidType(f"{name}: there is no floating-point NDArray among the inputs")
         with Switched(True, self.training):
             self.arguments = mapped(lambda x: _variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
-            self.inputs = _float_arrays(self.arguments)
+            self.inputs, count = _float_arrays(self.arguments), node_count()
             self.returned = f(*mapped(lambda x: x, as_arguments(self.arguments), NDArray))
         self.outputs = _float_arrays(self.returned)
         if not self.outputs:
             raise InvalidType(f"{name}: the function must return a floating-point NDArray, or several")
+        if name != "gradcheck" and not _reach(self.outputs, self.inputs, count):  # which compares the zeros
+            raise MXNetError(f"{name}: the result was not computed from the function's arguments by recorded operators")
 
     def value(self) -> Any:
         return self.returned if self.linked else mapped(engine.frozen, self.returned, NDArray)
@@ -83,6 +98,10 @@ class Recorded:
         if (shapes := [x.shape for x in found]) != (wanted := [x.shape for x in arrays]):
             raise InvalidValue(f"{self.name}: {role} must be NDArrays of the shapes {wanted}, got {shapes}")
         return found
+
+    def check_linear(self) -> None:
+        if _any_nonzero(self.pull([_filled(each, 0) for each in self.outputs], False)):
+            raise MXNetError(f"{self.name}: a backward pass ignores its head gradient, as that of a loss layer does")
 
     def check_scalar(self) -> None:
         if [each.size for each in self.outputs] != [1]:
@@ -149,10 +168,11 @@ def jvp(f: Function, inputs: Any, tangents: Any, *, train_mode: bool | None = No
     call = Recorded("jvp", f, inputs, train_mode)
     tangents = call.matching("tangents", tangents, call.inputs)
     # Backward is linear in the head gradients, so its own backward pass is the transpose of the transpose.
-    heads = [_variable(published(_filled(each, 0), each), False) for each in call.outputs]
-    gradients = call.pull(heads, True)
-    if any((abs(to_numpy(engine.frozen(each))) > 0).any() for each in gradients):
-        raise MXNetError("jvp: a backward pass in the function ignores its head gradient, as that of a loss layer does")
+    call.check_linear()
+    heads = [_variable(published(_filled(each, 1), each), False) for each in call.outputs]
+    count, gradients = node_count(), call.pull(heads, True)
+    if not _reach(gradients, heads, count) and _any_nonzero(gradients):
+        raise MXNetError("jvp: a backward pass hides its head gradient from the tape, so it cannot be transposed")
     return call.value(), _shaped(call.returned, _pulled(gradients, tangents, heads, call.linked))
 
 
@@ -174,6 +194,7 @@ def _blocks(call: Recorded, position: int) -> list[NDArray]:
 
 def _jacobian(name: str, f: Function, inputs: Any, train_mode: bool | None) -> Any:
     call = Recorded(name, f, inputs, train_mode)
+    call.check_linear()
     return _shaped(call.returned, [_shaped(inputs, _blocks(call, at)) for at in range(len(call.outputs))])
 
 

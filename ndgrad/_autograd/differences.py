@@ -43,6 +43,7 @@ class Search:
         tolerance: Tolerance,
     ) -> None:  # fmt: skip
         self.forward, self.backward, self.x, self.y, self.tolerance = forward, backward, x, y, tolerance
+        self.met_kink = False  # where no slope can be called wrong
 
     def fault(self, head: Vector, gradient: Vector) -> Fault | None:
         """The first one. `gradient` is `backward(head)`."""
@@ -81,14 +82,21 @@ class Search:
         size, eps = abs(self.x[at]), self.tolerance.eps
         step = eps * max(1, size)
         below, above, noise = self._slopes(at, 1, step)
-        sides, doubt = sorted([head @ below, head @ above]), abs(head) @ noise
-        # At a kink, either side's slope is a gradient, and so is anything between.
-        if sides[0] <= claimed <= sides[1] or any(self._close(claimed, side, doubt) for side in sides):
-            return None
-        for other in step * 100, step / 100, eps * size or step:  # for rounding, for a bend, and for a pole at zero
+        sides = numpy.array([head @ below, head @ above])
+        if numpy.isnan(sides).all() or any(
+            self._close(claimed, side, abs(head) @ noise) for side in (*sides, sides.mean())
+        ):
+            return None  # it cannot move, as a label cannot; or it is the slope of one side
+        for other in step * 100, eps * size or step, step / 100:  # for rounding, for a pole at zero, and for a bend
             low, high, noise = self._slopes(at, 1, other)
             if self._close(claimed, head @ (low + high) / 2, abs(head) @ noise):
                 return None
+        # Where the function is smooth, the gap between the sides shrinks with the step.
+        gap = abs(head @ (high - low))
+        is_smooth = gap <= abs(sides[1] - sides[0]) / 2 + 10 * (abs(head) @ noise) or self._close(sides[0], sides[1], 0)
+        if numpy.isfinite(claimed) and not is_smooth:
+            self.met_kink = True
+            return None
         slopes = numpy.where(numpy.isfinite(below + above), (below + above) / 2, numpy.fmax(below, above))
         output = self._worst_output(at, head, slopes)
         alone = self.backward(1.0 * (numpy.arange(head.size) == output))[at]

@@ -17,12 +17,13 @@ from ndgrad._core.engine import frozen
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.scopes import Switched
 from ndgrad._core.watch import Call, Watching
-from ndgrad._errors import REPORTED, InvalidType, InvalidValue, Mismatch
+from ndgrad._errors import REPORTED, InvalidIndex, InvalidType, InvalidValue, Mismatch
 from ndgrad._modes import STATES_HELD
 from ndgrad._nests import as_arguments, mapped, within
 from ndgrad._primitives import layout
 
 Function = Callable[..., Any]
+_NUDGE = 1e-3
 
 
 def gradcheck(
@@ -48,36 +49,53 @@ def gradcheck(
         for at, array in enumerate(within(argument, NDArray))
     }
     with Switched(False, train_mode), STATES_HELD.scope(True), numpy.errstate(all="ignore"):
-        parameters = _parameters(f, arguments)
-        for each in parameters:
-            named |= {f"parameter {each.name!r}" + f" on {x.context}" * (at > 0): x for at, x in enumerate(each._data)}
-        function = functools.partial(_call_with, f, arguments, parameters)
-        for each in range(1, order + 1):
-            _Check(function, named, each, Tolerance(eps, rtol, atol), train_mode).verify()
+        subject = _Subject(f, arguments)
+        try:
+            named |= subject.parameter_arrays()
+            for each in range(1, order + 1):
+                _Check(subject, named, each, Tolerance(eps, rtol, atol), train_mode).verify()
+        finally:
+            subject.restore()
     return True
 
 
-def _parameters(f: Function, arguments: list[Any]) -> list[Any]:
-    if not hasattr(f, "collect_params"):
-        return []
-    parameters = list(f.collect_params().values())
-    if any(each._data is None for each in parameters):  # the first call gives them their shapes
-        with Watching(Widener()):
-            f(*mapped(frozen, arguments, NDArray))
-    return [each for each in parameters if each._data is not None and each.grad_req != "null"]
+class _Subject:
+    """`f` as a function of flat arrays: those in its arguments, and then a block's parameters."""
 
+    def __init__(self, f: Function, arguments: list[Any]) -> None:
+        self.f, self.arguments, self.values = f, arguments, dict[Any, list[NDArray]]()
+        self.attributes: list[tuple[Any, dict[str, Any]]] = []
+        if hasattr(f, "collect_params"):
+            f.apply(lambda block: self.attributes.append((block, dict(vars(block)))))  # type: ignore[attr-defined]
 
-def _call_with(f: Function, arguments: list[Any], parameters: list[Any], *arrays: NDArray) -> Any:
-    """`arrays` replace those in the arguments, and then the values of the parameters."""
-    rest, own = iter(arrays), [each._data for each in parameters]
-    arguments = mapped(lambda _: next(rest), arguments, NDArray)
-    try:
-        for each in parameters:
-            each._data = [next(rest) for _ in each._data]
-        return f(*arguments)
-    finally:
-        for each, data in zip(parameters, own, strict=True):
-            each._data = data
+    def parameter_arrays(self) -> dict[str, NDArray]:
+        parameters = list(self.f.collect_params().values()) if hasattr(self.f, "collect_params") else []
+        if any(each._data is None for each in parameters):  # the first call gives them their shapes
+            Widener().run(self.f, *mapped(frozen, self.arguments, NDArray))
+        self.values = {each: each._data for each in parameters if each._data is not None and each.grad_req != "null"}
+        return {
+            f"parameter {each.name!r}" + f" on {x.context}" * (at > 0): x
+            for each, arrays in self.values.items()
+            for at, x in enumerate(arrays)
+        }
+
+    def __call__(self, *arrays: NDArray) -> Any:
+        """The parameters keep their new values, since a `checkpoint` reads them again in backward."""
+        self.restore()
+        rest = iter(arrays)
+        arguments = mapped(lambda _: next(rest), self.arguments, NDArray)
+        for each, own in self.values.items():
+            each._data = [next(rest) for _ in own]
+        return self.f(*arguments)
+
+    def restore(self) -> None:
+        """Also the arrays that a block keeps between calls, such as a cell's masks."""
+        for each, own in self.values.items():
+            each._data = own
+        for block, before in self.attributes:
+            for name, value in list(vars(block).items()):
+                if value is not before.get(name) and within(value, NDArray):
+                    vars(block)[name] = before.get(name)
 
 
 def _flat(arrays: Sequence[NDArray]) -> Vector:
@@ -90,6 +108,14 @@ def _arrays_like(values: Vector, models: Sequence[NDArray]) -> list[NDArray]:
         return [
             like(from_host(v.reshape(x.shape), "float64", x.context), x) for v, x in zip(parts, models, strict=True)
         ]
+
+
+def _nudged(x: NDArray, seed: int) -> NDArray:
+    """Upward, so that an index stays the same."""
+    values = _flat([x])
+    return _arrays_like(values + abs(random_weights(x.size, [3, seed])) * _NUDGE * numpy.maximum(1, abs(values)), [x])[
+        0
+    ]
 
 
 def _differ(first: Sequence[NDArray], second: Sequence[NDArray]) -> bool:
@@ -112,7 +138,7 @@ class _Check:
         floats = {name: each for name, each in named.items() if layout.is_float(as_legacy(each))}
         if not floats:
             raise InvalidType("gradcheck: there is no floating-point NDArray among the inputs")
-        self.names = list(floats)
+        self.names, self.fixed, self.met_kink = list(floats), set[int](), False
         self.inputs = _arrays_like(_flat(list(floats.values())), list(floats.values()))
         self.forward = Widener(noting=True)
         outputs = self._record(self.inputs, self.forward).outputs
@@ -132,18 +158,35 @@ class _Check:
         return Recorded("gradcheck", self._function, arrays[:count], None).pull(arrays[count:], True)
 
     def _record(self, inputs: list[NDArray], watcher: Widener | None = None) -> Recorded:
-        with Watching(watcher or Widener()):
-            return Recorded("gradcheck", self._function if self.order == 1 else self._gradient, inputs, self.training)
+        function = self._function if self.order == 1 else self._gradient
+        return (watcher or Widener()).run(Recorded, "gradcheck", function, inputs, self.training)
 
-    def _backward(self, call: Recorded, head: Vector) -> list[NDArray]:
-        with Watching(Widener()):
-            return call.pull(_arrays_like(head, call.outputs), False)
+    def _backward(self, head: Vector) -> list[NDArray]:
+        call = self._record(self.inputs)
+        return Widener().run(call.pull, _arrays_like(head, call.outputs), False)
 
     def verify(self) -> None:
         if problem := self.problem():
             raise Mismatch(f"gradcheck: {problem}{self._culprit()}")
 
     def problem(self) -> str | None:
+        """Where it meets a kink, or a fault, it also looks at a point nearby."""
+        self.met_kink = False
+        problem = self._problem_here()
+        if not (self.met_kink or (problem and "is wrong" in problem)):
+            return problem
+        inputs, nearby = self.inputs, problem
+        try:
+            self.inputs = [x if at in self.fixed else _nudged(x, at) for at, x in enumerate(inputs)]
+            with contextlib.suppress(InvalidValue):
+                nearby = self._problem_here()
+        finally:
+            self.inputs = inputs
+        if problem and not nearby:
+            return f"{problem} It is right at a point nearby, so these inputs are special: a zero, a tie or a kink."
+        return problem or (nearby and f"just beside these inputs, which lie on a kink, {nearby}")
+
+    def _problem_here(self) -> str | None:
         first, second = Widener(noting=True), Widener(noting=True)
         call, again = self._record(self.inputs, first), self._record(self.inputs, second)
         if _differ(call.outputs, again.outputs):
@@ -155,25 +198,30 @@ class _Check:
             where = self._output(call, int(numpy.isnan(y).argmax()))
             raise InvalidValue(f"gradcheck: {where} is NaN, which has no slope; detect_anomaly finds what made it")
         head = random_weights(y.size, 0)
-        gradients, repeated = self._backward(call, head), self._backward(again, head)
+        gradients, repeated = self._backward(head), self._backward(head)
         for name, a, b in zip(self.names, gradients, repeated, strict=True):
             if _differ([a], [b]):
                 at = int(numpy.isclose(one := _flat([a]), other := _flat([b]), 0, 0, True).argmin())
                 found = f"two runs give {one[at]:.17g} and {other[at]:.17g}"
                 return f"backward is not deterministic: for {_element(name, a, at)}, {found}."
         for at, (name, x) in enumerate(zip(self.names, self.inputs, strict=True)):
-            if fault := self._search(call, y, at).fault(head, _flat([gradients[at]])):
+            if fault := (search := self._search(y, at)).fault(head, _flat([gradients[at]])):
                 return self._worded(fault, call, _element(name, x, fault.element))
+            self.met_kink |= search.met_kink
         return None
 
-    def _search(self, call: Recorded, y: Vector, at: int) -> Search:
+    def _search(self, y: Vector, at: int) -> Search:
         def forward(values: Vector) -> Vector:
             moved = self.inputs[:at] + _arrays_like(values, [self.inputs[at]]) + self.inputs[at + 1 :]
-            outputs = _flat(self._record(moved).outputs)
+            try:
+                outputs = _flat(self._record(moved).outputs)
+            except (InvalidValue, InvalidIndex):  # such as a label that must be a whole number
+                self.fixed.add(at)
+                return y * numpy.nan
             return outputs if outputs.size == y.size else y * numpy.nan
 
         def backward(head: Vector) -> Vector:
-            return _flat([self._backward(call, head)[at]])
+            return _flat([self._backward(head)[at]])
 
         return Search(forward, backward, _flat([self.inputs[at]]), y, self.tolerance)
 

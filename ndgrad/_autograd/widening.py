@@ -1,6 +1,5 @@
 """Runs a function in float64 whatever dtypes it names, and the same way each time, for `gradcheck`."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,10 @@ from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.engine import frozen
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_recording
-from ndgrad._core.watch import Call, Watcher
+from ndgrad._core.watch import Call, Watcher, Watching
 from ndgrad._core.write import is_live
 from ndgrad._nests import mapped, within
-from ndgrad._ops.generator import supplied
+from ndgrad._ops.generator import fixed_while
 from ndgrad._primitives import layout
 
 _NARROW = numpy.float16, numpy.float32
@@ -34,7 +33,11 @@ class Widener(Watcher):
 
     def __init__(self, noting: bool = False) -> None:
         self.noting, self.calls = noting, list[tuple[Call, list[bool], list[NDArray]]]()
-        self.masks = itertools.count()
+        self._is_masking = False
+
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        with Watching(self), fixed_while(lambda: self._is_masking):
+            return function(*args)
 
     def operate(self, call: Call, proceed: Callable[[Call], Any]) -> Any:
         is_view = call.site.name == "getitem"  # a copy would lose the writes through it
@@ -44,11 +47,8 @@ class Widener(Watcher):
         if self.noting:
             copy = call._replace(args=mapped(frozen, args, NDArray), kwargs=mapped(frozen, kwargs, NDArray))
             recorded = [is_recording() and is_live(each) for each in within((args, kwargs), NDArray)]
-        if call.site.name in _MASKING:
-            with supplied(self.masks):
-                result = proceed(call)
-        else:
-            result = proceed(call)
+        self._is_masking = call.site.name in _MASKING
+        result = proceed(call)
         if call.site.name == "array" and result._type in _NARROW:  # it has rounded the values already
             result = like(proceed(call._replace(kwargs=kwargs | dict(dtype=numpy.float64))), result)
         elif not (is_view or call.writes or kwargs.get("out") is not None):

@@ -1,9 +1,10 @@
 """The state behind random operators: for each context, a key and a count of the calls made with it."""
 
 import functools
+import itertools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ndgrad._core.array import NDArray
@@ -87,6 +88,12 @@ def noted(numbers: list[int]) -> Pushed:
         return stream
 
     return Pushed(_supplies, supply)
+
+
+def fixed_while(condition: Callable[[], bool]) -> Pushed:
+    """A block whose draws are the same in every such block, as long as `condition()` holds."""
+    outer, calls = _supplies.entered[-1], itertools.count()
+    return Pushed(_supplies, lambda context: (0, next(calls)) if condition() else outer(context))
 
 
 def _count_fork() -> None:

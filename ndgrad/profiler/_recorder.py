@@ -5,6 +5,7 @@ import dataclasses
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -54,16 +55,28 @@ class Recorder(Watcher):
     def switch(self, running: bool, active: bool) -> None:
         with self.lock:
             self.settle()
-            if self.config.continuous_dump and (running or self.running):
-                self.write()
+            if self.config.continuous_dump and running and not self.running:
+                self.write()  # a bad name is refused now
+            elif self.running:
+                self._write_if_continuous()
             self.running, self.active, self.opens_graphs = running, active, self.config.symbolic
             watch_every_thread(*[self] * active)
 
     def write(self) -> None:
         with self.lock:
-            self.file = self.file or TraceFile(self.config.filename)
+            if self.file is None or not os.path.exists(self.file.name):
+                self.file = TraceFile(self.file.name if self.file else self.config.filename)
             self.file.add(self.events)
             self.events, self.written = [], time.monotonic()
+
+    def _write_if_continuous(self) -> None:
+        """A full disk must not stop the program that is being profiled."""
+        try:
+            if self.config.continuous_dump:
+                self.write()
+        except OSError as error:
+            self.config.continuous_dump = False
+            warnings.warn(f"the profiler keeps its trace in memory until dump(): {error}", RuntimeWarning, stacklevel=2)
 
     def add(self, phase: str, category: str, name: str, start: float, thread: int = 0, **fields: Any) -> None:
         """An event of the trace. Those with a duration are added up too."""
@@ -72,8 +85,8 @@ class Recorder(Watcher):
             self.events.append(dict(name=name, cat=category, ph=phase, ts=start, **where, **fields))
             if "dur" in fields:
                 self.totals.add("Time", category, name, fields["dur"] / 1000)
-            if self.config.continuous_dump and time.monotonic() - self.written > self.config.dump_period:
-                self.write()
+            if time.monotonic() - self.written > self.config.dump_period:
+                self._write_if_continuous()
 
     def settle(self) -> None:
         with self.lock:

@@ -74,6 +74,8 @@ def overflow_in_place(x):
         ("np.arcsin made a NaN", lambda x: mx.np.arcsin(x.as_np_ndarray())),
         ("log made a NaN", lambda x: nd.log(-x, out=x)),
         ("passed on a NaN from its input 1", lambda x: x + nd.array([np.nan])),
+        ("array made an infinity", lambda x: nd.array(x * 1e5, dtype="float16")),
+        ("an infinity, at [0] of its input 3", lambda x: nd.adam_update(x, x * 1e25, x * 0, x * 0, lr=0.1, out=x)),
         ("optimizer_step made", lambda x: mx.optimizer.SGD(learning_rate=3e38).update(0, x, x * 1, None)),
         ("multiply made an infinity", lambda x: Cube()(x * 1e13)),
     ],
@@ -151,3 +153,11 @@ def test_it_ends_with_its_block_and_keeps_to_its_thread():
     assert_values(elsewhere + nd.ones(1) / 0, [np.inf])
     with pytest.raises(ValueError, match="clipped must be"):
         autograd.detect_anomaly("print")
+
+
+def test_a_sum_over_passes_and_running_statistics():
+    x = variable([1], "add", "float16")
+    differentiate(lambda x: x * 40000, x)
+    assert "grad_req='add'" in caught(differentiate, lambda x: x * 40000, x)
+    assert_values(x.grad, [40000])
+    assert "BatchNorm made an infinity" in caught(differentiate, network(nn.BatchNorm()), variable([[1e20], [-1e20]]))

@@ -77,3 +77,33 @@ def test_a_change_in_what_it_reads_is_an_error(change):
 
 def test_unrecorded_it_only_calls():
     assert_values(autograd.checkpoint(nd.sqrt, nd.array([4])), [2])
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("start, mask", [(0, 0), (1, -1e9), (1, -np.inf)])
+def test_a_change_is_noticed_behind_zeros_and_beside_a_mask(hybrid, start, mask):
+    net, x = network(nn.Dense(2, in_units=1), hybrid=hybrid), variable([[start]])
+    with autograd.record():
+        y = autograd.checkpoint(lambda x: net(x) + nd.array([[0, mask]]), x)
+    y.backward(retain_graph=True)
+    net[0].weight.data()[:] += 1e-6
+    with pytest.raises(mx.MXNetError, match="gave other results"):
+        y.backward()
+
+
+def test_a_loop_variable_that_has_moved_on_is_noticed():
+    y = variable([0])
+    with autograd.record():
+        for factor in 2, 3:
+            y = autograd.checkpoint(lambda x: x * factor, y)  # noqa: B023
+    with pytest.raises(mx.MXNetError, match="gave other results"):
+        y.backward()
+
+
+def test_a_graph_that_is_compiled_in_one_run_only():
+    net, x = network(nn.Dense(30, "tanh"), nn.BatchNorm(), nn.Dropout(0.5), hybrid=True), variable(normal(9, 7))
+    with autograd.record():
+        y = autograd.checkpoint(net, x).square()
+    with autograd.detect_anomaly():
+        y.backward()
+    assert x.grad.asnumpy().all()

@@ -11,6 +11,11 @@ from tests.optable.spec import normal
 A, V = normal(2, 3), normal(3)
 
 
+class Detached(Cube):
+    def backward(self, head):
+        return super().backward(head.detach())
+
+
 def test_value_and_grad_now_and_later():
     def f(x, y, scale=1):
         return (x * x * y).sum() * scale
@@ -91,8 +96,9 @@ def test_the_training_switch():
         return autograd.value_and_grad(lambda x: x * int(autograd.is_training()), nd.ones(1), **options)[0].asscalar()
 
     assert (mode(), mode(train_mode=False)) == (1, 0)
-    with autograd.record(train_mode=False):
-        assert (mode(), mode(train_mode=True)) == (0, 1)
+    for block in autograd.record(train_mode=False), autograd.predict_mode():
+        with block:
+            assert (mode(), mode(train_mode=True)) == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +112,10 @@ def test_the_training_switch():
         ("argnums is 1", lambda x: autograd.jacobian(nd.exp, argnums=1)(x)),
         ("twice", lambda x: autograd.jacobian(nd.exp, argnums=(0, -1))(x)),
         ("ignores its head", lambda x: autograd.jvp(nd.MakeLoss, x, x)),
+        ("ignores its head", lambda x: autograd.jacobian(nd.MakeLoss, x)),
+        ("hides its head", lambda x: autograd.jvp(Detached(), x, x)),
+        ("not computed from", lambda x: autograd.value_and_grad(lambda _: variable([1]) * 2, x)),
+        ("not computed from", lambda x: autograd.vjp(lambda x: (mx.sym.var("x") * 2).eval(x=x), x)),
     ],
 )
 def test_refusals(words, call):

@@ -67,6 +67,7 @@ RIGHT = {
     "a gradient": lambda x: autograd.grad(x.sin(), [x], create_graph=True),
     "np": lambda x: mx.np.linalg.norm(x.as_np_ndarray() @ mx.np.ones((3, 2))) + mx.np.array([1.1]),
     "a Function": Cube(),
+    "masks in a checkpoint": lambda x: autograd.checkpoint(lambda x: nd.Dropout(x * x), nd.Dropout(x, 0.2)),
 }
 
 
@@ -192,3 +193,44 @@ def test_refusals(words, f, inputs, options):
     with pytest.raises(mx.MXNetError, match=words):
         autograd.gradcheck(f, nd.array(inputs), **options)
     assert not autograd.is_recording() and nd.ones(1).dtype == np.float32
+
+
+def test_a_float32_variable_inside():
+    weights = array(3)
+    assert autograd.gradcheck(lambda x: autograd.value_and_grad(lambda w: (x**3 * w * w).sum(), weights)[1], array(3))
+
+
+@pytest.mark.parametrize("f, slope, at", [(nd.log, lambda x: 1.002 / x, 3e-6), (nd.floor, lambda x: 1000, 2)])
+def test_a_bend_or_a_jump_excuses_nothing(f, slope, at):
+    class Wrong(autograd.Function):
+        def forward(self, x):
+            self.x = x
+            return f(x)
+
+        def backward(self, head):
+            return head * slope(self.x)
+
+    assert "is wrong for input 0 at [0]" in failure(Wrong(), nd.array([at]))
+
+
+def test_ties_labels_and_dead_units():
+    assert autograd.gradcheck(nd.sort, nd.array([1, 1, 1, 2]))
+    assert autograd.gradcheck(gluon.loss.KLDivLoss(), [array(2, 2), nd.eye(2)])
+    assert autograd.gradcheck(gluon.loss.CTCLoss(), [array(1, 4, 3), nd.array([[0, 1]])])
+    for seed in range(12):
+        mx.random.seed(seed)
+        assert autograd.gradcheck(network(*[nn.Dense(3, "relu") for _ in range(3)], nn.Dense(1)), array(4, 2))
+    assert "right at a point nearby" in failure(lambda x: x.relu() - (-x).relu(), nd.zeros(1))
+
+
+def test_blocks_with_a_checkpoint_or_a_memory():
+    class Saving(nn.Sequential):
+        def forward(self, x):
+            return autograd.checkpoint(self[0], x)
+
+    net = Saving()
+    net.add(network(nn.Dense(2, "tanh")))
+    assert autograd.gradcheck(net, array(2, 2), 2)
+    cell, arguments = gluon.rnn.ZoneoutCell(gluon.rnn.RNNCell(2), 0.3, 0.3), [array(2, 3), [array(2, 2)]]
+    cell.initialize()
+    assert autograd.gradcheck(cell, arguments) and cell(*arguments)[0].dtype == np.float32

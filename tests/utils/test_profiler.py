@@ -116,3 +116,18 @@ def test_refusals(trace):
     }.items():
         with pytest.raises(mx.MXNetError, match=words):
             call()
+
+
+def test_a_file_that_goes_away_stops_nothing(trace):
+    profiler.set_config(filename=trace, dump_period=1e-9)
+    profiler.set_state("run")
+    trace.unlink()
+    nd.ones(1)
+    assert len(events(trace)) == 1
+    trace.unlink()
+    trace.parent.rmdir()
+    with pytest.warns(RuntimeWarning, match="in memory"):
+        nd.ones(1)
+    trace.parent.mkdir()
+    profiler.dump()
+    assert len(events(trace)) == 1

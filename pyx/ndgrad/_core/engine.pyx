@@ -2,7 +2,6 @@
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport (
     NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_array, new_scalar, share, stamp, twin
@@ -318,6 +317,14 @@ cdef class Pass:
         return found
 
 
+cdef int show_sums(list pairs) except -1:
+    with Watching(None):
+        for buffer, gradient in pairs:
+            for watcher in watchers():
+                watcher.see_gradient(Site("grad_req"), apply(primitive("add"), (share(buffer), gradient)))
+    return 0
+
+
 def backward(list heads, list head_grads, bint retain, bint training):
     """Fill the gradient buffers of the variables behind `heads`."""
     cdef Slot slot
@@ -332,6 +339,8 @@ def backward(list heads, list head_grads, bint retain, bint training):
         slot.gradient = None
         # A gradient may be a view of another buffer that is about to change.
         results.append((buffer, snapshot(gradient), slot.node.adds))
+    if watching():
+        show_sums([(buffer, gradient) for buffer, gradient, adds in results if adds])
     # Buffers change only once each has the memory for it, so an error leaves them all as they were.
     cdef set written = set()
     with writing():
@@ -379,29 +388,6 @@ def pull_back(list heads, list head_grads, list inputs, bint linked):
     cdef list slots = Pass(set(nodes), linked, True, True).run(heads, head_grads, mode().training)
     found = {slot.node: slot.gradient for slot in slots}
     return [found.get(node) for node in nodes]
-
-
-def frontier(list heads, int64_t count):
-    """What `heads` were computed from, among the variables and the process's first `count` nodes.
-
-    By the serial number of each such node, it gives an array that has its history, but not its values.
-    """
-    cdef Node node
-    cdef NDArray head
-    cdef dict found = {}
-    cdef list pending = [head.node for head in heads if is_tracked(head)]
-    cdef set seen = set()
-    while pending:
-        node = pending.pop()
-        if node is None or node in seen:
-            continue
-        seen.add(node)
-        if node.serial <= count or node.parents is None:
-            head = found[node.serial] = filled(node, 0, node.code)
-            head.node = node
-        else:
-            pending.extend(node.parents)
-    return found
 
 
 def mark_variable(NDArray array not None, NDArray buffer, bint adds):

@@ -61,6 +61,7 @@ cdef class Switched:
     def __enter__(self):
         self.outer.append((PyThread_get_thread_ident(), mode().recording, mode().training))
         mode().training = self.training
+        mode().blocks += 1
         if self.recording is not None:
             mode().recording = self.recording
 
@@ -70,6 +71,7 @@ cdef class Switched:
         for at in reversed(range(len(self.outer))):
             if self.outer[at][0] == thread:
                 _, recording, mode().training = self.outer.pop(at)
+                mode().blocks -= 1
                 if self.recording is not None:
                     mode().recording = recording
                 return

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 cdef struct Mode:
     bint recording
     bint training
+    int blocks            # how many `with` blocks have set these
     unsigned int escapes  # how often recorded values were read out while recording
 
 cdef enum Kind:

@@ -10,9 +10,9 @@ from ndgrad._core.watch cimport current_site, watcher_count
 
 cdef extern from *:
     """
-    static __thread int thread_switches[3];
+    static __thread int thread_switches[4];
     """
-    int thread_switches[3]
+    int thread_switches[4]
 
 cdef list doomed = []
 cdef int depth = 0
@@ -62,6 +62,11 @@ def node_count():
 def escape_count():
     """Changes whenever this thread, while recording, hands NumPy the values of a recorded array."""
     return mode().escapes
+
+
+def has_chosen_mode():
+    """Whether this thread has said if it is training."""
+    return mode().recording or mode().training or mode().blocks > 0
 
 
 def is_recording():

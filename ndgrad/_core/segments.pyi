@@ -1,0 +1,6 @@
+from typing import Any
+
+from ndgrad._core.array import NDArray
+
+def survey(heads: list[NDArray], count: int) -> tuple[dict[int, NDArray], list[Any]]: ...
+def drop_unshared(contents: list[Any]) -> None: ...
