@@ -43,3 +43,8 @@ def test_a_record_that_claims_half_a_gigabyte_gets_no_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
         tracemalloc.stop()
+
+
+def test_joining_a_vector_to_a_matrix():
+    with pytest.raises(mx.MXNetError, match="has no axis 1"):
+        mx.np.diff(mx.np.ones((2, 5)), prepend=[-1])

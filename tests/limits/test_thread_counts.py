@@ -31,7 +31,7 @@ def recurrence(mode, gates):
 
 
 def regions(F, corners):
-    return F.abs(corners) * F.arange(5).reshape((1, 5)) * 5
+    return F.abs(corners) * (F.cumsum(F.ones_like(corners), 1) - 1) * 5
 
 
 # A function of `F` and arrays, then the shapes of those.
@@ -66,12 +66,18 @@ PROGRAMS = {
     "lstm": recurrence("lstm", 4),
     "gru": recurrence("gru", 3),
     "dropout": (lambda F, x: F.Dropout(x), IMAGES),
-    "draws": (lambda F, x: [x * F.random.normal(shape=TABLE), F.random.gamma(x.abs(), x.abs())], TABLE),
+    "draws": (
+        lambda F, x: [
+            F.random.normal(shape=TABLE) * x.astype("float32"),
+            F.random.gamma(F.BlockGrad(x.abs()), x.abs()),
+        ],
+        TABLE,
+    ),
     "suppression": (lambda F, x: F.contrib.box_nms(x.abs(), force_suppress=True), (11, 400, 6)),
     "regions": (lambda F, x, corners: F.ROIPooling(x, regions(F, corners), (7, 7), 1), IMAGES, (99, 5)),
 }
-# Reached by `print_the_rest`, since no graph of `nd` holds them.
-EAGER_ONLY = {"descend", "bounded", "search_left", "max_pick"}
+# Reached by eager training or `print_the_rest`, since no compiled graph of `nd` holds them.
+EAGER_ONLY = {"batch_norm", "descend", "bounded", "search_left", "max_pick"}
 
 
 def show(name, arrays):

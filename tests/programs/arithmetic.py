@@ -32,7 +32,7 @@ def _positive(draft, x):
     Form(ROUNDS, "np.arccosh({positive} + 1)", "torch.arccosh({positive} + 1)", "nd.arccosh({positive} + 1)"),
     Form(ROUNDS, "1 / (1 + np.exp(-{x}))", "torch.sigmoid({x})", "nd.sigmoid({x})", "npx.sigmoid({x})"),
     Form(ROUNDS, "erf({x})", "torch.erf({x})", "nd.erf({x})", "npx.erf({x})"),
-    Form(ROUNDS, "lgamma({positive})", "torch.lgamma({positive})", "nd.gammaln({positive})", "npx.gammaln({positive})"),
+    Form(ROUNDS, "lgamma({positive})", "lgamma({positive})", "nd.gammaln({positive})", "npx.gammaln({positive})"),
     Form(
         ROUNDS,
         "np.logaddexp({x}, 0)",
@@ -80,8 +80,8 @@ def smooth(draft):
     ),
     Form(
         EXACT,
-        "np.where(side(abs({x}) - 1) < 0, {x} * {x} / 2, {x} * side({x}) - 0.5)",
-        "torch.where({x}.abs() < 1, {x} * {x} / 2, {x}.abs() - 0.5)",
+        "np.where(side(abs({x}) - 1) <= 0, {x} * {x} / 2, {x} * side({x}) - 0.5)",
+        "torch.where({x}.abs() <= 1, {x} * {x} / 2, {x}.abs() - 0.5)",
         "nd.smooth_l1({x}, 1)",
         "npx.smooth_l1({x}, 1)",
     ),
@@ -103,7 +103,8 @@ def _broadcast(kind, text, name):
     *[_broadcast(EXACT, "{x} + %", "add"), _broadcast(EXACT, "{x} * %", "mul")] * 3,
     _broadcast(EXACT, "{x} - %", "sub"),
     Form(ROUNDS, "{x} / {positive}", "{x} / {positive}", "nd.broadcast_div({x}, {positive})"),
-    Form(ROUNDS, "{positive} ** {x}", "{positive} ** {x}", "nd.broadcast_power({positive}, {x})"),
+    # PyTorch's own power has a wrong mixed second derivative where the exponent is 0.
+    Form(ROUNDS, "{positive} ** {x}", "({positive}.log() * {x}).exp()", "nd.broadcast_power({positive}, {x})"),
     Form(ROUNDS, "np.arctan2({x}, {positive})", "torch.atan2({x}, {positive})", None),
     Form(ROUNDS, "np.logaddexp({x}, {y})", "torch.logaddexp({x}, {y})", None),
     Form(

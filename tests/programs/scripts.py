@@ -20,6 +20,8 @@ import numpy, torch
 from torch.nn import functional
 array, held, index = torch.tensor, torch.detach, lambda x: x.long()
 read = lambda tensors: [each.detach().numpy() for each in tensors]
+def lgamma(x):  # the second derivative of PyTorch's own has only eight digits near 1
+    return torch.lgamma(x + 20) - sum((x + step).log() for step in range(20))
 def product(x, axes, keep):
     for axis in reversed(axes):
         x = x.prod(axis, keep)

@@ -109,7 +109,7 @@ def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any]
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
 
     # Shapes always line up at their last axes. GluonTS says so, and MXNet would take any `axis`.
-    def broadcasting(lhs: NDArray, rhs: NDArray, *, axis: Literal[-1] = -1) -> NDArray:
+    def broadcasting(lhs: NDArray, rhs: NDArray, *, axis: Literal[-1] | None = -1) -> NDArray:
         return function(lhs, rhs)
 
     def general(lhs: NDArray | float, rhs: NDArray | float) -> NDArray | float:

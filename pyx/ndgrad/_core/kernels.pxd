@@ -3,7 +3,7 @@ from ndgrad._core.device cimport Device
 
 
 cdef class Kernel:
-    cdef str name
+    cdef readonly str name
     cdef public object function
     cdef unsigned int codes   # a bit for each dtype that it takes
     cdef bint strided

@@ -90,6 +90,8 @@ def joined_shape(*args):
         for at in range(len(first)):
             if len(part.shape) != len(first) or at != axis and part.shape[at] != first[at]:
                 raise ValueError(f"shapes {first} and {part.shape} differ outside axis {axis}")
+        if axis >= len(first):
+            raise ValueError(f"shape {first} has no axis {axis} to join along")
         total += part.shape[axis]
     return with_length(first, axis, total)
 

@@ -128,7 +128,9 @@ NUMPY = [
     ),
     Known("Unspecified results", "np.isclose", "output", lambda d: min(d.call["rtol"], d.call["atol"]) < 0),
     Known("Unspecified results", "np.unwrap", "output", lambda d: d.call["period"] <= 0),
-    Known("Unspecified results", "np.linalg.pinv", "output, gradient", lambda d: abs(d.theirs).max() > 1e6),
+    Known(
+        "Unspecified results", "np.linalg.pinv np.linalg.cond", "output, gradient", lambda d: abs(d.theirs).max() > 1e6
+    ),
     Known("Unspecified results", "np.searchsorted", "output", lambda d: (d.call.x[1:] < d.call.x[:-1]).any()),
     Known(
         "Unspecified results",
