@@ -10,19 +10,20 @@ os.environ["NDGRAD_POISON"] = "1"
 import ndgrad as mx
 from tests.programs.check import check
 
+MODES = "hybridized", "bound", "torch"
+
 parser = argparse.ArgumentParser("python -m tests.programs", description=__doc__)
 parser.add_argument("--count", type=int, default=1000)
 parser.add_argument("--first", type=int, default=0, metavar="SEED")
 parser.add_argument("--context", choices=["cpu", "gpu"], default="cpu")
-parser.add_argument("--no-torch", action="store_true", help="leave out the comparison with PyTorch")
+parser.add_argument("--modes", nargs="*", choices=MODES, default=MODES, help="what eager code is compared with")
 options = parser.parse_args()
 
-modes = ["hybridized", "bound", *["torch"] * (not options.no_torch)]
 counts, failed, start = collections.Counter(), [], time.perf_counter()
 with mx.Context(options.context):
     for seed in range(options.first, options.first + options.count):
         try:
-            counts += check(seed, modes)
+            counts += check(seed, options.modes)
         except AssertionError as error:
             failed.append(seed)
             print(error, flush=True)

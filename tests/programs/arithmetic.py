@@ -196,7 +196,8 @@ def totals(draft):
         ROUNDS,
         "std",
         "root(np.var({x}, {axes}, keepdims={keep}), np.ptp({x}, {axes}, keepdims={keep}))",
-        "torch.std({x}, {listed}, correction=0, keepdim={keep})",
+        # Unshifted, PyTorch takes the rounding in the mean of equal values for a spread.
+        "torch.std({x} - {x}.detach().amax({listed}, True), {listed}, correction=0, keepdim={keep})",
         legacy=False,
     ),
     Form(

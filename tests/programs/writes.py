@@ -137,6 +137,8 @@ def write(draft):
         draft.steps.append(Step(label, f"with refused(): {statement}", "", "", ""))
         return
 
+    if recorded and not target.size:  # the other dialects could not give it the history of `source`
+        raise Unfit
     new = {"out": f"-{source}", "+": f"{target} + {source}", "*": f"{target} * {source}"}.get(form, source.name)
     draft.namespace["new"] = draft.evaluate(new, EXACT if form in "+*" else PICKS, [target, source])
     origins = numpy.full(max(each.places.max(initial=-1) for each in sharing) + 1, -1)
@@ -144,7 +146,7 @@ def write(draft):
     lines = [[f"new = {new}"] for _ in range(3)]
     for each in sharing:
         forgets = whole and each is target and target.assigned
-        if each.size and places.size:
+        if each.size and (places.size or recorded):
             origin = origins[each.places]
             texts = _selection(draft, [each, "new"], numpy.where(origin < 0, _numbered(each), each.size + origin))
             draft.namespace[each.name] = numpy.asarray(eval(texts[1], draft.namespace))
