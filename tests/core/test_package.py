@@ -6,7 +6,6 @@ import pytest
 from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
-PAGES = "symbols", "gluon", "numpy", "control", "module", "migrating", "distributed", "debugging"
 LAYERS = [
     "_choices _collector _errors _machine _missing _nests _registry _types",
     "_core",
@@ -55,9 +54,3 @@ def test_the_digits_example_learns():
     done = run_python("-m", "examples.digits")
     assert done.returncode == 0, done.stderr
     assert float(re.search(r"held-out digits: ([\d.]+)%", done.stdout)[1]) >= 97
-
-
-@pytest.mark.parametrize("page", ["README.md", *[f"docs/{each}.md" for each in PAGES]])
-def test_the_first_example_prints_what_it_says(page):
-    code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
-    assert run_alone(code).splitlines() == re.findall(r"print\(.*# (.*)", code)

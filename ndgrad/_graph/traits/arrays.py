@@ -9,6 +9,7 @@ from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._graph.traits import Partial, describe
 from ndgrad._graph.traits.aliases import DRAWS, LAWS, SAMPLES
+from ndgrad._ops.legacy.elementwise import UNARY
 
 # Elementwise operators, and others that keep a shape.
 
@@ -32,10 +33,9 @@ describe("elemwise_add elemwise_sub elemwise_mul elemwise_div add_n", same_shape
 describe(
     " ".join([f"_{name}_scalar" for name in _SCALAR] + [f"_random_{law}_like" for law in LAWS]), same_shape=slice(1)
 )
+describe(" ".join(UNARY), same_shape=slice(1))
 describe(
-    """negative abs sign square reciprocal relu logical_not floor ceil trunc fix round rint sqrt rsqrt cbrt rcbrt exp
-    expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh degrees radians
-    sigmoid erf erfinv gamma gammaln identity BlockGrad clip smooth_l1 Cast amp_cast cast_storage zeros_like ones_like
+    """clip smooth_l1 Cast amp_cast cast_storage zeros_like ones_like
     flip shuffle Activation softsign hard_sigmoid LeakyReLU Dropout softmax log_softmax softmin SoftmaxActivation
     BatchNorm BatchNorm_v1 LayerNorm InstanceNorm GroupNorm L2Normalization LRN SequenceMask SequenceReverse
     SoftmaxOutput SVMOutput LinearRegressionOutput LogisticRegressionOutput MAERegressionOutput MakeLoss make_loss""",

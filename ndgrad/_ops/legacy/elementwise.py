@@ -17,6 +17,7 @@ from ndgrad._primitives import layout
 from ndgrad._types import DType
 
 Function = Callable[..., NDArray]
+UNARY: list[str] = []
 
 
 def _unary(name: str, function: Function, meaning: str, *aliases: str, method: bool = True) -> None:
@@ -25,6 +26,7 @@ def _unary(name: str, function: Function, meaning: str, *aliases: str, method: b
 
     unary.__doc__ = f"For each element: {meaning}."
     operator(name, *aliases, method=method)(unary)
+    UNARY.append(name)
 
 
 def _rounding(function: Function) -> Function:

@@ -47,7 +47,7 @@ cdef class Rule:
 cdef class Primitive:
     """An operation with a kernel and a gradient, called as `primitive(*inputs, *params)`.
 
-    docs/architecture.md describes the declaration.
+    docs/extending.md describes the declaration.
     """
 
     def __init__(self, str name, *, shape=None, view=None, vjp=None, composition=None, inputs=None,
