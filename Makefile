@@ -5,6 +5,8 @@ BIN := .venv/bin
 PYCUDA_WHEELS ?= build/pycuda
 FUZZ_TARGETS ?= params symbol records
 FUZZ_SECONDS ?= 600
+# A waiting OpenMP thread would otherwise spin on a core that another worker needs.
+PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses=8
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
@@ -18,8 +20,8 @@ build: .venv/build.ready
 demo: build .venv/demo.ready
 	$(BIN)/python examples/digits.py
 
-test: build .venv/test.ready
-	$(BIN)/python -m pytest -q $(ARGS)
+test: build .venv/test.ready .venv/parallel.ready
+	$(PYTEST) --dist=worksteal $(ARGS)
 
 lint: .venv/build.ready .venv/lint.ready
 	$(BIN)/ruff check .
@@ -27,13 +29,13 @@ lint: .venv/build.ready .venv/lint.ready
 	PATH="$(BIN):$$PATH" cython-lint pyx/ndgrad/*/*.pyx pyx/ndgrad/*/*.pxd
 	$(BIN)/mypy
 
-test-compat: build .venv/test.ready .venv/peers.ready .venv-clients/ready mxnet
-	$(BIN)/python -m pytest -q -rs tests/compat $(ARGS)
+test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv-clients/ready mxnet
+	$(PYTEST) --dist=loadfile -rs tests/compat $(ARGS)
 
 # Without the pool, an overrun meets the end of its allocation.
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
-	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(BIN)/python -m pytest -q -n auto \
-		--maxprocesses=8 --context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
+	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(PYTEST) \
+		--context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
 
 # For the instruction set that the processor picks, or NDGRAD_ISA's. With pytest's usual capture a report would be lost.
 sanitize: build .venv/test.ready

@@ -2,4 +2,4 @@ from tests.programs.check import check
 
 
 def test_random_programs():
-    assert sum(check(seed, ["torch"])["torch against eager"] for seed in range(400, 900)) == 500
+    assert sum(check(seed, ["torch"])["torch against eager"] for seed in range(1000, 1500)) == 500

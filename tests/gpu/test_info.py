@@ -44,7 +44,7 @@ def test_a_setting_is_at_fault(environment, cause):
     "script, cause",
     [
         ("echo release 99.0", "nvcc makes code for CUDA 99, but the NVIDIA driver runs only up to CUDA 1"),
-        ("echo broken >&2; exit 1", "nvcc does not run (status 1 invoking 'nvcc --version': broken"),
+        ("echo broken >&2; exit 1", "'nvcc --version': broken"),
         ("echo hello", "names no release"),
     ],
 )

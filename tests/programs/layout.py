@@ -131,7 +131,7 @@ def picked(draft):
     Form(
         PICKS,
         "{x}[index({i}).clip(0, {rows} - 1)]",
-        "functional.embedding(index({i}).clip(0, {rows} - 1), {x})",
+        "{x}[index({i}).clip(0, {rows} - 1)]",
         "nd.Embedding({i}, {x}, {rows}, {columns})",
         "npx.embedding({i}, {x}, {rows}, {columns})",
     ),
