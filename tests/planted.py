@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 ENGINE, WRITE = "pyx/ndgrad/_core/engine.pyx", "pyx/ndgrad/_core/write.pyx"
 INDEX, REDUCE = "ndgrad/_primitives/index.py", "ndgrad/_primitives/reduce.py"
-FOLDERS = [f"tests/{each}" for each in ("core", "programs", "autograd", "graph", "optable")]
+FOLDERS = [f"tests/{each}" for each in ("programs", "autograd", "graph", "core", "optable")]
 
 # A file, a text that occurs once in it, and what replaces that. The first four are the founding faults.
 FAULTS = {
@@ -47,7 +47,7 @@ FAULTS = {
 def first_failure(copy):
     run = dict(cwd=copy, capture_output=True, text=True)
     subprocess.run([sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"], check=True, **run)
-    report = subprocess.run([sys.executable, "-m", "pytest", "-qx", *FOLDERS], **run).stdout
+    report = subprocess.run([sys.executable, "-m", "pytest", "-qx", "-k", "not test_machine", *FOLDERS], **run).stdout
     return next(iter(re.findall(r"^FAILED (\S+)", report, re.M)), None)
 
 

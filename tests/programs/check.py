@@ -65,7 +65,10 @@ def _compare_differences(program, reference, gradients):
             scale = 1 + abs(terms).sum()
             if doubt > MOST_DOUBT[second] * scale:
                 sure = False
-            elif not abs(terms.sum() - slope) <= SLOPE_TOLERANCE[second] * scale:
+            elif not abs(terms.sum() - slope) <= (limit := SLOPE_TOLERANCE[second] * scale):
+                # A product of many zeros is all truncation error, which a smaller step removes.
+                if abs(terms.sum() - reference.slopes(name, direction, 8)[0][count]) <= limit:
+                    continue
                 found = f"{terms.sum()} for {name} in pass {count}, along\n{direction!r}"
                 raise Mismatch("eager", f"gives a slope of {found}\nbut finite differences give {slope}")
     return sure

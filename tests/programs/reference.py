@@ -116,7 +116,7 @@ class Reference:
             float,
         )
 
-    def slopes(self, name, direction):
+    def slopes(self, name, direction, shrink=1):
         """For each pass, the gradient of one variable times `direction`, and a measure of that figure's doubt."""
         inputs, directions = self.program.inputs, self.program.directions
 
@@ -127,9 +127,9 @@ class Reference:
             def losses(by):
                 return self._losses(start | {key: start[key] + by * each for key, each in directions.items()})
 
-            return numpy.stack(_slope(losses, STEP[1]))
+            return numpy.stack(_slope(losses, STEP[1] / shrink))
 
         if directions is None:
-            return _slope(lambda by: self._losses(moved(by)), STEP[0])
-        (slopes, inner), (outer, _) = _slope(lambda by: first(moved(by)), STEP[1])
+            return _slope(lambda by: self._losses(moved(by)), STEP[0] / shrink)
+        (slopes, inner), (outer, _) = _slope(lambda by: first(moved(by)), STEP[1] / shrink)
         return slopes, outer + abs(inner)

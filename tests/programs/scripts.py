@@ -72,7 +72,7 @@ def _restore(program):
 
 def _after_forward(program):
     yield "outputs.append(read(ys))"
-    yield from ["for each in [*inputs, *ys]: each.detach()[...] = 7"] * program.overwrites
+    yield from ["for each in [*inputs, *ys]: each.detach()[...] = 7", "del each"] * program.overwrites
 
 
 def _recorded(program):
