@@ -6,7 +6,7 @@ from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
 from ndgrad.gluon import nn
 from tests.autograd.support import network
-from tests.core.support import assert_values, variable
+from tests.core.support import assert_values, settled_bytes, variable
 from tests.optable.spec import normal
 
 
@@ -31,7 +31,7 @@ def test_masks_statistics_and_gradients_are_as_without_it(hybrid):
 @pytest.mark.cpu_only
 def test_the_tape_holds_only_the_ends():
     def held_by(f):
-        before = memory_stats()[0]
+        before = settled_bytes()
         with autograd.record():
             y = f(x)
         return (memory_stats()[0] - before) / (4 * y.size)

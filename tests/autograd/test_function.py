@@ -4,7 +4,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
-from tests.core.support import assert_values, variable
+from tests.core.support import assert_values, settled_bytes, variable
 
 
 class Exp(autograd.Function):
@@ -131,7 +131,7 @@ def test_higher_orders_through_anything_else_are_refused(keep, slope):
 @pytest.mark.parametrize("differentiate", [False, True])
 def test_calls_give_their_memory_back(differentiate):
     x = variable(np.ones(4096))
-    before = memory_stats()[0]
+    before = settled_bytes()
     for _ in range(5):
         with autograd.record():
             y = Exp()(x * 2)

@@ -1,5 +1,6 @@
 """Shared code for the tests outside the operator table."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ndgrad import current_context, nd, runtime
-from ndgrad._core.storage import SANITIZED
+from ndgrad._core.storage import SANITIZED, memory_stats
 from ndgrad._cpu.loops import SUPPORTED
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +33,12 @@ def assert_strictly_close(got, expected, rtol=1e-7, atol=0):
     """For NumPy arrays, with shapes and dtypes too. NumPy 1 lacks `strict`."""
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_allclose(got, expected, rtol, atol)
+
+
+def settled_bytes():
+    """What arrays hold, once the garbage of earlier tests is gone."""
+    gc.collect()
+    return memory_stats()[0]
 
 
 def in_threads(function, arguments):

@@ -6,7 +6,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
-from tests.core.support import assert_values, in_threads, run_alone, variable
+from tests.core.support import assert_values, in_threads, run_alone, settled_bytes, variable
 
 
 def state():
@@ -264,7 +264,7 @@ def test_integer_gradients_are_exact_or_refused():
 @pytest.mark.cpu_only
 def test_the_tape_keeps_only_what_rules_read():
     x, constant = variable(np.ones(1 << 16)), nd.ones(1 << 16)
-    before = memory_stats()[0]
+    before = settled_bytes()
     with autograd.record():
         y = x
         for _ in range(20):

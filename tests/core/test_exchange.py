@@ -8,7 +8,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
-from tests.core.support import assert_values, run_alone, variable
+from tests.core.support import assert_values, run_alone, settled_bytes, variable
 from tests.optable.spec import EVERY_DTYPE
 
 pytestmark = pytest.mark.cpu_only
@@ -35,7 +35,7 @@ def test_asarray_copies_unless_told_not_to():
 
 
 def test_each_side_keeps_the_memory_alive_and_then_frees_it():
-    before = memory_stats()[0]
+    before = settled_bytes()
     host, x = np.from_dlpack(nd.ones(1000) * 2), nd.from_numpy(np.full(1000, 3.0))
     nd.zeros(1000).to_dlpack_for_read()
     gc.collect()

@@ -13,7 +13,7 @@ import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad._core.storage import memory_stats
 from ndgrad.base import MXNetError
-from tests.core.support import run_alone
+from tests.core.support import run_alone, settled_bytes
 from tests.formats.support import (
     DTYPES,
     NAMES,
@@ -96,7 +96,7 @@ def test_saved_and_loaded_arrays_stay_ordinary(path):
     with mx.cpu(1):
         (loaded,) = nd.load(path)
     assert loaded.context == mx.cpu(0)
-    before = memory_stats()[0]
+    before = settled_bytes()
     for array in original, loaded:
         array += 1  # in place, as nothing else holds the memory
         copy = array.copy()  # lazy, as the memory is not exported
