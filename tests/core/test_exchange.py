@@ -122,10 +122,10 @@ def test_an_empty_array_has_no_address():
 
 def test_a_long_chain_of_loans_is_freed():
     script = """
-        x = nd.ones(100)
+        before, x = mx._core.storage.memory_stats()[0], nd.ones(100)
         for _ in range(200_000):
             x = nd.from_dlpack(x)
         del x
-        print(mx._core.storage.memory_stats()[0])
+        print(mx._core.storage.memory_stats()[0] - before)
     """
     assert run_alone(script) == "0"

@@ -5,9 +5,14 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import _machine, nd
+from ndgrad._core.storage import SANITIZED
 from tests.limits.support import in_child
 
-pytestmark = [pytest.mark.cpu_only, pytest.mark.skipif(_machine.memory_limit() < 6 << 30, reason="it needs 4.3 GB")]
+ROOM = 22 if SANITIZED else 6
+pytestmark = [
+    pytest.mark.cpu_only,
+    pytest.mark.skipif(_machine.memory_limit() < ROOM << 30, reason=f"it needs {ROOM} GiB"),
+]
 SIZE = 2**31 + 2**16
 FAR = SIZE - 3
 

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from ndgrad import autograd, gluon, nd
-from ndgrad._core.storage import memory_stats
+from ndgrad._core.storage import SANITIZED, memory_stats
 from ndgrad.gluon import nn
 from tests.limits.support import in_child, needs_proc, process_bytes, stack_of, trainer_of
 from tests.optable.spec import normal
 
-pytestmark = [pytest.mark.cpu_only, needs_proc]
+pytestmark = [pytest.mark.cpu_only, needs_proc, pytest.mark.skipif(SANITIZED, reason="ASan holds on to freed memory")]
 
 
 def train(hybrid):
