@@ -1,9 +1,15 @@
 import os
+import time
 
 import pytest
 
 # Set before ndgrad is imported: fresh memory reads as NaN, so an element that a kernel skips shows.
 os.environ["NDGRAD_POISON"] = "1"
+
+
+if "libasan" in os.environ.get("LD_PRELOAD", ""):
+    # A child inherits the lock of ASan's allocator if another thread holds it, so let those come to rest first.
+    os.register_at_fork(before=lambda: time.sleep(0.1))
 
 
 def pytest_addoption(parser):
