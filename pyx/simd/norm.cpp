@@ -307,7 +307,11 @@ template <class T> void channel_sums(const ChannelJob<T>* job, i64 begin, i64 en
 template <bool Head, bool X, class T> void map_units(const ChannelJob<T> job, i64 begin, i64 end) {
     const auto map = [=](i64 at, auto part, auto of) LAMBDA {
         Vector<T> result{};
-        if (X) result = (part.get(job.x + at) - of(job.centre)) * of(job.scale) + of(job.shift);
+        if (X) {
+            // A sanitizer's check of a load between the product and the sum would keep the two from fusing.
+            const Vector<T> shift = of(job.shift);
+            result = (part.get(job.x + at) - of(job.centre)) * of(job.scale) + shift;
+        }
         part.put(job.out + at, Head ? part.get(job.head + at) * of(job.weight) + result : result);
     };
     if (job.inner == 1) {
@@ -335,7 +339,8 @@ void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, c
     double eps) {
     SIMD for (i64 at = 0; at < count; at++) {
         const T scale = gamma[at] / std::sqrt(variance[at] + T(eps));
-        factors[at] = scale, factors[count + at] = -rest[at] * scale + beta[at];
+        const T offset = beta[at], shift = -rest[at] * scale + offset;
+        factors[at] = scale, factors[count + at] = shift;
     }
 }
 

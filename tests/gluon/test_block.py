@@ -12,7 +12,6 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
-from ndgrad._core.storage import SANITIZED
 from ndgrad.gluon import nn
 from tests.core.support import assert_values, in_threads, variable
 from tests.optable.spec import normal
@@ -80,8 +79,7 @@ def test_hybridize_traces_once_and_gives_the_eager_results():
             with autograd.record():
                 outputs.append(net(x) ** 2)
             outputs[-1].backward()
-        # Under the sanitizers, the compiler fuses other multiply-adds in BatchNorm.
-        assert_values(outputs[1], outputs[0].asnumpy(), rtol=0, atol=1e-7 * SANITIZED)
+        assert_values(outputs[1], outputs[0].asnumpy(), rtol=0)
         assert_values(inputs[1].grad, inputs[0].grad.asnumpy(), rtol=0)
         assert_values(traced.first.weight.grad(), eager.first.weight.grad().asnumpy(), rtol=0)
     assert values(traced) == values(eager) and traced.kinds == [sym.__name__]
