@@ -25,10 +25,12 @@ def test_sym_has_every_operator_and_method():
     assert [name for name in METHODS if not hasattr(mx.sym.Symbol, name)] == []
 
 
-def assert_same(op, got, want):
+def assert_same(op, got, want, atol=0):
     rounding = 2e-3  # a graph holds the rate, which is 1 / scale in the dtype of the scale, perhaps float16
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
-    np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), rtol=rounding * (op.name == "random.exponential"))
+    np.testing.assert_allclose(
+        got.asnumpy(), want.asnumpy(), rtol=rounding * (op.name == "random.exponential"), atol=atol
+    )
 
 
 def is_refused(op, case):
@@ -123,7 +125,8 @@ def test_an_executor_gives_the_eager_gradients(op, case):
     bound.backward(heads, case.train)
     for at in case.data:
         if f"x{at}" in bound.arg_dict:
-            assert_same(op, buffers[f"x{at}"], inputs[at].grad)
+            # The rule has a thin product of a transposed operand, which docs/compiler.md lets add up in another order.
+            assert_same(op, buffers[f"x{at}"], inputs[at].grad, 1e-15 * (op.name == "np.linalg.svd"))
 
 
 @each_case(

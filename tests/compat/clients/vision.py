@@ -32,8 +32,12 @@ def results(name):
     found = {"names": np.array([f"{key} {each.shape}" for key, each in parameters.items()])}
     if detects:
         saved = [(each, each.data().copy()) for each in parameters.values() if each.grad_req == "null"]
+        # In float32, MXNet's own SSD strays 20 times as far from the true result as ours does.
+        dtype = "float64" if name.startswith("ssd") and "ndgrad" not in sys.modules else "float32"
+        net.cast(dtype)
         with mx.autograd.train_mode():
-            found["training"] = net(batch)[0].asnumpy()
+            found["training"] = net(batch.astype(dtype))[0].asnumpy()
+        net.cast("float32")
         for each, value in saved:  # ndgrad has moved the running statistics, where MXNet waits for backward
             each.set_data(value)
     for hybrid in False, True:
