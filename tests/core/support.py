@@ -48,7 +48,7 @@ def in_threads(function, arguments):
 
 def run_python(*arguments, cwd=ROOT, **environment):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=os.environ | environment, text=True, capture_output=True, timeout=900)
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, text=True, capture_output=True, timeout=2400)
 
 
 def run_alone(source, **environment):

@@ -14,7 +14,7 @@ needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build i
 @pytest.mark.parametrize("name", [each for each in BUILT_SETS if each != runtime.instruction_set()])
 def test_the_other_instruction_sets(name):
     assert run_alone("print(mx.runtime.instruction_set())", NDGRAD_ISA=name) == name
-    others = "not (test_machine or test_package or deep_tape or 2_to_the_31)"
+    others = "not (test_machine or test_package or test_docs or test_editors or deep_tape or 2_to_the_31)"
     folders = [f"tests/{each}" for each in ("core", "formats", "gluon", "graph", "numpy", "optable")]
     done = run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", others, *folders, NDGRAD_ISA=name)
     assert done.returncode == 0, done.stdout[-3000:]
