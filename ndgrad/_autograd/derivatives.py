@@ -77,9 +77,9 @@ class Recorded:
         if not _float_arrays(arguments):
             raise InvalidType(f"{name}: there is no floating-point NDArray among the inputs")
         with Switched(True, self.training):
-            self.arguments = mapped(lambda x: _variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
-            self.inputs, count = _float_arrays(self.arguments), node_count()
-            self.returned = f(*mapped(lambda x: x, as_arguments(self.arguments), NDArray))
+            arguments = mapped(lambda x: _variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
+            self.inputs, count = _float_arrays(arguments), node_count()
+            self.returned = f(*as_arguments(arguments))
         self.outputs = _float_arrays(self.returned)
         if not self.outputs:
             raise InvalidType(f"{name}: the function must return a floating-point NDArray, or several")
