@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import chart, compare, deepar, distributed, scaling
+from bench import chart, compare, deepar, distributed, scaling, tenfold
 from bench.models import LARGE_STEP, MODELS, SMALL_STEP, Model
 from bench.workloads import (
     CHAINS,
@@ -48,7 +48,7 @@ BARS = {
     "gpu": {SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
 }
 LIBRARIES = {
-    "cpu": ("ndgrad", "torch", "mxnet", "compiled", "jax", "numpy", "nd"),
+    "cpu": ("ndgrad", "torch", "mxnet", "compiled", "jax", "numpy", "nd", "floor"),
     "gpu": ("ndgrad", "torch", "cupy", "copy"),
 }
 RIVALS = {
@@ -91,6 +91,15 @@ def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
     return summary
 
 
+def show_worst(results: list[dict[str, Any]]) -> None:
+    """Where to tune next."""
+    distances = {each["name"]: 1 / each["ratios"]["floor"] for each in results if "floor" in each["ratios"]}
+    ratios = {each["name"]: each["ratio"] for each in results if each["group"] != NP_CALLS}
+    for title, values, sign in ("least ratios", ratios, 1), ("farthest from floor", distances, -1):
+        for name, value in sorted(values.items(), key=lambda pair: sign * pair[1])[:5]:
+            print(f"{title:22} {name}: {value:.2f}x")
+
+
 def hardware(device: str) -> str:
     if device == "cpu":
         return f"{platform.machine()}, {runtime.instruction_set()}, {runtime.thread_count()} threads"
@@ -106,7 +115,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9, help="turns for each library (default: 9)")
     parser.add_argument("--output", type=Path, default=compare.ROOT / "bench/results")
     parser.add_argument("--gpu", action="store_true", help="run the GPU's workloads on gpu(0)")
-    parser.add_argument("--quick", action="store_true", help="leave out torch.compile and JAX, and peak memory")
+    parser.add_argument("--quick", action="store_true", help="leave out torch.compile, JAX, peaks and tenfold sizes")
     options = parser.parse_args()
 
     device = "gpu" if options.gpu else "cpu"
@@ -130,6 +139,7 @@ def main() -> None:
 
     report = {"version": 1, "setting": setting, "workloads": results, "scaling": {}}
     report["groups"] = summarize(results, device)
+    show_worst(results)
     if device == "cpu" and re.search(options.only, "DeepAR epoch") and deepar.is_installed():
         found = report["deepar"] = deepar.compare(runtime.thread_count())
         seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())
@@ -145,6 +155,8 @@ def main() -> None:
         if device == "cpu" and re.search(options.only, name):
             value = report["scaling"][name] = scaling.measure(name)
             print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
+    if device == "cpu" and re.search(options.only, "tenfold") and not options.quick:
+        report["tenfold"] = tenfold.compare()
 
     options.output.mkdir(parents=True, exist_ok=True)
     (options.output / "results.json").write_text(json.dumps(report, indent=1))

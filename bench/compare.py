@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import math
 import os
 import statistics
 import subprocess
@@ -16,11 +15,10 @@ from typing import Any
 import numpy as np
 
 from bench.models import SMALL_STEP
-from bench.workloads import CHAINS, COMPILED, LARGE_DOT, NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
+from bench.workloads import CHAINS, COMPILED, FLOORED, LARGE_DOT, NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
-BUDGET = 0.02  # seconds for one library's turn
 REST = 0.02  # lets the last library's threads stop spinning
 
 
@@ -28,7 +26,7 @@ class Worker:
     def __init__(self, library: str, device: str, threads: int) -> None:
         python = MXNET_ENVIRONMENT / "bin/python" if library == "mxnet" else sys.executable
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-        self.library, self.workloads, self.first_step = library, WORKLOADS[device], 0.0
+        self.library, self.device, self.first_step = library, device, 0.0
         self.cache = tempfile.TemporaryDirectory()  # so that torch.compile starts from nothing
         self.process = subprocess.Popen(
             [str(python), "-m", "bench.worker", library, device],
@@ -53,7 +51,7 @@ class Worker:
 
     def prepare(self, workload: Workload) -> list[np.ndarray]:
         with tempfile.TemporaryDirectory() as folder:
-            self.first_step = self.ask(prepare=self.workloads.index(workload), save=f"{folder}/results.npz")
+            self.first_step = self.ask(prepare=WORKLOADS[self.device].index(workload), save=f"{folder}/results.npz")
             with np.load(f"{folder}/results.npz") as results:
                 return [np.atleast_1d(each) for each in results.values()]
 
@@ -100,13 +98,16 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
             if not same:
                 raise SystemExit(f"{workload.name}: ndgrad and {peer.library} give different results")
     times: dict[str, list[float]] = {each.library: [] for each in workers}
-    traffic = 4 * sum(map(math.prod, workload.inputs)) + ours[0].nbytes if workload.group == STREAMED else 0
+    floored = workload.group in FLOORED and workers[0].device == "cpu"
+    work = workload.work([each.nbytes for each in ours]) if floored or workload.group == STREAMED else None
     for _ in range(rounds):
-        if traffic:
-            times.setdefault("copy", []).append(workers[0].ask(budget=BUDGET, copy=traffic))
+        if work:
+            name, request = ("floor", work) if floored else ("copy", work.read + work.written)
+            time.sleep(REST)
+            times.setdefault(name, []).append(workers[0].ask(**{name: request}))
         for worker in workers:
             time.sleep(REST)
-            times[worker.library].append(worker.ask(budget=BUDGET))
+            times[worker.library].append(worker.ask())
     seconds = {library: statistics.median(each) for library, each in times.items()}
     peers = [each for each in ("torch", "mxnet") if each in seconds] or [workers[1].library]
     fastest = min(peers, key=seconds.__getitem__)
@@ -117,6 +118,8 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
         for library, each in times.items()
     }
     result = {"group": workload.group, "name": workload.name, "seconds": seconds, "ratios": ratios}
+    if work:
+        result["work"] = work._asdict()
     if compiles:
         result["compile_seconds"] = {each.library: max(each.first_step - seconds[each.library], 0) for each in workers}
     return result | {"rival": rival.get(workload.group, fastest), "ratio": ratios[rival.get(workload.group, fastest)]}

@@ -45,9 +45,7 @@ def load(folder: Path, library: str) -> tuple[float, int]:
 
 
 def alone(*arguments: str | Path) -> list[float]:
-    # The shell forks anew; a direct child would inherit this process's peak memory as its own.
-    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "bench.files", *arguments]
-    return json.loads(subprocess.check_output(command))
+    return json.loads(subprocess.check_output([sys.executable, "-m", "bench.files", *arguments]))
 
 
 @contextmanager

@@ -4,14 +4,16 @@ This module also runs in MXNet's environment, so it imports NumPy alone.
 """
 
 import functools
+import importlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bench import networks
+from bench.floor import Work
 
 MODELS, SMALL_STEP, LARGE_STEP = "models", "small step", "large step"
 RATE, MOMENTUM, ADAM_RATE = 0.01, 0.9, 0.001
@@ -40,6 +42,22 @@ class Model:
     adam: bool = False  # or else SGD with momentum
     group: str = MODELS
     numpy: None = None
+
+    def enlarged(self, times: int) -> "Model":
+        def larger(shape: tuple[int, ...]) -> tuple[int, ...]:
+            return (shape[0], shape[1] * times) if self.tokens else (shape[0] * times, *shape[1:])
+
+        return replace(self, data=larger(self.data), labels=self.labels and larger(self.labels))
+
+    def work(self, _results: list[int]) -> Work:
+        """Only its products count, as PyTorch finds them on arrays that have no values."""
+        torch, counting = importlib.import_module("torch"), importlib.import_module("torch.utils.flop_counter")
+        net = self.network.torch(torch).to("meta")
+        with counting.FlopCounterMode(display=False) as counter:
+            out = net(torch.empty(self.data, dtype=torch.int64 if self.tokens else None, device="meta"))
+            if self.labels:
+                out.sum().backward()
+        return Work(0, 0, counter.get_total_flops())
 
     def batch(self) -> tuple[np.ndarray, np.ndarray]:
         random = np.random.RandomState(0)

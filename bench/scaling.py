@@ -8,11 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy  # noqa: F401  (so that the import figure is on top of NumPy)
 
 
 def peak_bytes() -> int:
+    """On Linux, `getrusage` would report the parent's peak if that were higher."""
+    if (status := Path("/proc/self/status")).exists():
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -153,8 +157,7 @@ LIMITS = {
 
 
 def measure(name: str) -> float:
-    # The shell forks anew; a direct child would inherit this process's peak memory as its own.
-    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "bench.scaling", name]
+    command = [sys.executable, "-m", "bench.scaling", name]
     return statistics.median(json.loads(subprocess.check_output(command)) for _ in range(LIMITS[name][1]))
 
 

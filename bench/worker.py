@@ -8,16 +8,16 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench import scaling
+from bench import floor, scaling
 from bench.models import Model, freshly_compiled
 from bench.workloads import CHAINS, NP_WORKERS, WORKLOADS, Workload
 
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
+BUDGET, BATCH = 0.02, 0.001  # seconds for one library's turn, and between looks at the clock
 WARM_UP = 3  # steps before a model's results are compared, so that the updates count too
 
 
@@ -129,7 +129,7 @@ def move_to_gpu(library: Any) -> Callable[[], Any]:
     return library.cuda.synchronize
 
 
-def measure(step: Step, wait: Callable[[], Any], budget: float, batch: float) -> float:
+def measure(step: Callable[[], Any], wait: Callable[[], Any] = lambda: None, batch: float = BATCH) -> float:
     """The median time of a step, from batches of about `batch` seconds, once the threads are awake."""
 
     def seconds(count: int) -> float:
@@ -142,15 +142,9 @@ def measure(step: Step, wait: Callable[[], Any], budget: float, batch: float) ->
     seconds(2)
     count = max(1, int(batch / seconds(1)))
     times: list[float] = []
-    while len(times) < 3 or sum(times) * count < budget:
+    while len(times) < 3 or sum(times) * count < BUDGET:
         times.append(seconds(count))
     return statistics.median(times)
-
-
-def peak_bytes() -> int:
-    """On Linux, `getrusage` would report the parent's peak if that were higher."""
-    status = Path("/proc/self/status")
-    return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else scaling.peak_bytes()
 
 
 def main(name: str, device: str) -> None:
@@ -164,7 +158,7 @@ def main(name: str, device: str) -> None:
         name, mxnet_step
     )
     # On a GPU, a longer batch hides the time that the first launch and the last wait take.
-    wait, batch = (move_to_gpu(library), 5e-3) if device == "gpu" else (lambda: None, 1e-3)
+    wait, batch = (move_to_gpu(library), 5e-3) if device == "gpu" else (lambda: None, BATCH)
     wait()
     print(json.dumps(library.__version__), file=answers)
     for line in sys.stdin:
@@ -182,10 +176,12 @@ def main(name: str, device: str) -> None:
             np.savez(request["save"], *map(on_host, results))
             del results
         elif "peak" in request:
-            answer = peak_bytes()
+            answer = scaling.peak_bytes()
+        elif "floor" in request:
+            answer = floor.seconds(floor.Work(*request["floor"]), measure)
         else:
             timed = copy_step(library, request["copy"]) if "copy" in request else step
-            answer = measure(timed, wait, request["budget"], batch)
+            answer = measure(timed, wait, batch)
         print(json.dumps(answer), file=answers)
 
 

@@ -4,6 +4,7 @@ whose form CuPy runs too.
 This module also runs in MXNet's environment, so it imports NumPy alone.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.floor import Work
 from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, RESNETS, SMALL_STEP, TRAINED
 
 Shape = tuple[int, ...]
@@ -20,6 +22,7 @@ TINY, SMALL, LARGE, DENSE = "8 elements", "small arrays", "large arrays", "dense
 NP_CALLS, NP_LARGE = "np calls", "np functions"
 NP_WORKERS = {NP_CALLS: ("ndgrad", "nd"), NP_LARGE: ("ndgrad", "numpy")}  # ours, and its rival
 CHAINS, LARGE_DOT = "fused chains", "large dot"
+FLOORED = LARGE, DENSE, LARGE_DOT, CHAINS, MODELS, SMALL_STEP, LARGE_STEP  # also compared with the machine's floor
 COMPILED = MODELS, SMALL_STEP, LARGE_STEP, CHAINS  # hybridized, and also run by torch.compile and JAX
 STREAMED, PRODUCTS, LAYERS = "streamed", "products", "layers"
 MOST_DRAWN = 2**22 + 15  # a larger input repeats, since drawing it would take longer than timing it
@@ -42,6 +45,12 @@ class Workload:
     backward: bool = False  # also the gradient of every float input, from a random head
     centre: float = 0
     spread: float = 1
+    products: int = 0  # the multiply-adds of its forward pass, if it is dense
+
+    def work(self, results: list[int]) -> Work:
+        """From the bytes of its output and of each gradient."""
+        read = sum(8 * each.count if isinstance(each, Indices) else 4 * math.prod(each) for each in self.inputs)
+        return Work(read + results[0] * self.backward, sum(results), self.products * (6 if self.backward else 2))
 
     def make_inputs(self) -> list[np.ndarray]:
         random = np.random.RandomState(0)
@@ -57,8 +66,8 @@ def label(*shapes: Shape) -> str:
     return ", ".join("x".join(map(str, shape)) for shape in shapes)
 
 
-def chain(library: Any, x: Any, w: Any) -> Any:
-    for _ in range(100):
+def chain(library: Any, x: Any, w: Any, steps: int = 100) -> Any:
+    for _ in range(steps):
         x = library.tanh(x * w + 0.5)
     return x
 
@@ -91,12 +100,19 @@ def everywhere(group: str, name: str, shapes: list[Shape], program: Program) -> 
     return Workload(group, f"{name} {label(*shapes)}", list(shapes), program, program, program)
 
 
+def small_chain(shape: Shape, steps: int) -> Workload:
+    program = functools.partial(chain, steps=steps)
+    return Workload(SMALL, f"{3 * steps}-operator chain {label(shape)}", [shape] * 2, program, program, backward=True)
+
+
+def nested_take(shape: Shape) -> Workload:
+    return Workload(SMALL, f"nested take {label(shape)}", [shape], nested_take_nd, nested_take_torch, backward=True)
+
+
 def small() -> Iterator[Workload]:
     yield everywhere(TINY, "a + b", [(8,), (8,)], lambda _, a, b: a + b)
-    for shape in (8,), (5, 7):
-        yield Workload(SMALL, f"300-operator chain {label(shape)}", [shape, shape], chain, chain, backward=True)
-    for shape in (4, 7), (20, 30):
-        yield Workload(SMALL, f"nested take {label(shape)}", [shape], nested_take_nd, nested_take_torch, backward=True)
+    yield from (small_chain(shape, 100) for shape in ((8,), (5, 7)))
+    yield from map(nested_take, ((4, 7), (20, 30)))
 
 
 def summed(shape: Shape, axis: int | Shape | None) -> Workload:
@@ -151,12 +167,16 @@ def streamed(shape: Shape) -> Iterator[Workload]:
     yield from (summed(shape, axis) for axis in (None, 0, 1))
 
 
+def on_matrix(shape: Shape) -> Iterator[Workload]:
+    yield from streamed(shape)
+    yield transposed(shape, (1, 0))
+    yield from differentiated(shape, 0)
+    yield from differentiated(shape, 1)
+
+
 def large() -> Iterator[Workload]:
     for shape in (447, 449), (4099, 255), (2048, 2048):
-        yield from streamed(shape)
-        yield transposed(shape, (1, 0))
-        yield from differentiated(shape, 0)
-        yield from differentiated(shape, 1)
+        yield from on_matrix(shape)
     volume = (33, 67, 23, 21)
     yield everywhere(LARGE, "a + channel", [volume, (1, 67, 1, 1)], lambda _, a, b: a + b)
     yield everywhere(LARGE, "a + row", [(300001, 3), (3,)], lambda _, a, b: a + b)
@@ -177,21 +197,22 @@ def convolution(x: Shape, w: Shape, stride: int = 1, dilate: int = 1) -> Workloa
         lambda nd, *inputs: nd.Convolution(*inputs, kernel=w[2:], num_filter=w[0], num_group=groups, **options),
         lambda torch, *inputs: getattr(torch, f"conv{rank}d")(*inputs, stride, pad, dilate, groups),
         backward=True,
+        products=x[0] * math.prod(-(-each // stride) for each in x[2:]) * math.prod(w),
     )
 
 
-def matmul(_: Any, a: Any, b: Any) -> Any:
-    return a @ b
+def product(group: str, m: int, k: int, n: int, *batch: int) -> Workload:
+    name = "batch_dot" if batch else "dot"
+    workload = everywhere(group, name, [(*batch, m, k), (*batch, k, n)], lambda _, a, b: a @ b)
+    workload = replace(workload, nd=lambda nd, a, b: getattr(nd, name)(a, b), products=math.prod((m, k, n, *batch)))
+    return replace(workload, backward=True, numpy=None) if group == DENSE else workload
 
 
 def dense() -> Iterator[Workload]:
-    for m, k, n in (256, 256, 256), (257, 513, 129), (1024, 1024, 1024), (50, 400, 200), (4096, 64, 33):
-        shapes: list[Any] = [(m, k), (k, n)]
-        yield Workload(DENSE, f"dot {label(*shapes)}", shapes, lambda nd, a, b: nd.dot(a, b), matmul, backward=True)
-    for batch, m, k, n in (32, 128, 64, 128), (101, 33, 47, 29):
-        shapes = [(batch, m, k), (batch, k, n)]
-        name = f"batch_dot {label(*shapes)}"
-        yield Workload(DENSE, name, shapes, lambda nd, a, b: nd.batch_dot(a, b), matmul, backward=True)
+    for lengths in (256, 256, 256), (257, 513, 129), (1024, 1024, 1024), (50, 400, 200), (4096, 64, 33):
+        yield product(DENSE, *lengths)
+    yield product(DENSE, 128, 64, 128, 32)
+    yield product(DENSE, 33, 47, 29, 101)
     yield convolution((64, 1, 28, 28), (16, 1, 5, 5))
     yield convolution((32, 16, 8, 8), (32, 16, 3, 3))
     yield convolution((8, 64, 56, 56), (64, 64, 3, 3))
@@ -206,8 +227,8 @@ def dense() -> Iterator[Workload]:
 
 
 def large_dot() -> Iterator[Workload]:
-    for m, k, n in (1024, 1024, 1024), (2048, 2048, 2048), (3001, 777, 1531):
-        yield replace(everywhere(LARGE_DOT, "dot", [(m, k), (k, n)], matmul), nd=lambda nd, a, b: nd.dot(a, b))
+    for lengths in (1024, 1024, 1024), (2048, 2048, 2048), (3001, 777, 1531):
+        yield product(LARGE_DOT, *lengths)
 
 
 def gated(library: Any, x: Any, w: Any) -> Any:
@@ -218,9 +239,9 @@ def polynomial(library: Any, x: Any, w: Any) -> Any:
     return library.sqrt((((x * 0.3 + w) * x - 1) * x + 2) * (library.square(w) + 1))
 
 
-def chains() -> Iterator[Workload]:
+def chains(times: int = 1) -> Iterator[Workload]:
     """Ten operators each, on four million elements."""
-    for program, shape, centre in (gated, (2048, 2048), 0), (polynomial, (4_000_037,), 3):
+    for program, shape, centre in (gated, (2048 * times, 2048), 0), (polynomial, (4_000_037 * times,), 3):
         workload = everywhere(CHAINS, f"{program.__name__} chain", [shape, shape], program)
         yield replace(workload, backward=True, centre=centre, spread=0.4, numpy=None)
 
@@ -249,7 +270,7 @@ def np_calls() -> Iterator[Workload]:
     yield replace(everywhere(NP_CALLS, "100-step chain", [(8,)] * 2, chain), backward=True)
 
 
-def np_functions() -> Iterator[Workload]:
+def np_functions(times: int = 1) -> Iterator[Workload]:
     """Twenty of the most used that compute something, on a million elements."""
     calls: dict[str, Program] = {
         "add": lambda np, a, b: np.add(a, b),
@@ -257,14 +278,14 @@ def np_functions() -> Iterator[Workload]:
         "maximum": lambda np, a, b: np.maximum(a, 0),
         "power": lambda np, a, b: np.power(a, 2),
         "where": lambda np, a, b: np.where(a > 5, a, b),
-        "dot": lambda np, a, b: np.dot(a, b),
+        "dot": lambda np, a, b: np.dot(a, b[:1000] if times > 1 else b),
         "concatenate": lambda np, a, b: np.concatenate([a, b]),
         "cumsum": lambda np, a, b: np.cumsum(a, axis=1),
     }
     for name in "abs", "sqrt", "exp", "log", "sin", "tanh", "sum", "mean", "std", "max", "argmax", "sort":
         calls[name] = lambda np, a, b, name=name: getattr(np, name)(a)
     for name, program in calls.items():
-        yield replace(everywhere(NP_LARGE, name, [(1000, 1000)] * 2, program), centre=5, spread=0.8)
+        yield replace(everywhere(NP_LARGE, name, [(1000 * times, 1000)] * 2, program), centre=5, spread=0.8)
 
 
 def on_gpu() -> Iterator[Workload]:
@@ -272,12 +293,26 @@ def on_gpu() -> Iterator[Workload]:
     yield from (each for each in small() if each.group == SMALL)
     for shape in (8192, 8192), (8191, 8193):
         yield from (replace(each, group=STREAMED) for each in streamed(shape))
-    for m, k, n in (1024, 1024, 1024), (4096, 4096, 4096), (4099, 1023, 2049):
-        shapes: list[Any] = [(m, k), (k, n)]
-        yield Workload(PRODUCTS, f"dot {label(*shapes)}", shapes, lambda nd, a, b: nd.dot(a, b), matmul, matmul)
+    for lengths in (1024, 1024, 1024), (4096, 4096, 4096), (4099, 1023, 2049):
+        yield product(PRODUCTS, *lengths)
     layers = [transposed((8191, 4097), (1, 0)), *differentiated((16384, 1024), 1)]
     layers += convolution((32, 64, 56, 56), (64, 64, 3, 3)), convolution((32, 96, 28, 28), (96, 1, 3, 3))
     yield from (replace(each, group=LAYERS) for each in layers)
+
+
+def headlines(times: int) -> Iterator[Any]:
+    """Of each kind that the README names, with `times` the operators, rows or batch."""
+    yield small_chain((5, 7), 100 * times)
+    yield nested_take((20 * times, 30))
+    yield from on_matrix((2048 * times, 2048))
+    yield product(DENSE, 1024 * times, 1024, 1024)
+    yield product(DENSE, 128, 64, 128, 32 * times)
+    yield convolution((8 * times, 64, 56, 56), (64, 64, 3, 3))
+    yield convolution((4 * times, 3, 224, 224), (64, 3, 7, 7), stride=2)
+    yield convolution((8 * times, 96, 56, 56), (96, 1, 3, 3), stride=2)
+    yield from chains(times)
+    yield from np_functions(times)
+    yield from (each.enlarged(times) for each in EVERY_MODEL)
 
 
 WORKLOADS: dict[str, list[Any]] = {
