@@ -40,7 +40,7 @@ void stream(const Vector* from, int64_t read, Vector* to, int64_t written) {
 double multiply(int64_t rounds) {
 #pragma omp parallel
     {
-        const Vector factor = (Vector){0} + (sink == 1e30f), term = factor + 1;
+        const Vector factor = (Vector){0} + (float)(sink == 1e30f), term = factor + 1;
         Vector sums[SUMS];
         for (int i = 0; i < SUMS; i++) sums[i] = term * (float)i;
         for (int64_t round = 0; round < rounds; round++)
