@@ -1,6 +1,7 @@
 """Run MXNet programs on ndgrad, see whether they would run, or describe this installation."""
 
 import argparse
+import signal
 import sys
 
 from ndgrad._switch.check import check
@@ -19,6 +20,8 @@ def _main(given: list[str]) -> None:
     commands.add_parser("info", help="show versions, threads and GPUs, and why a GPU is unusable")
     own = 2 + (given[1:2] == ["-m"]) if given[:1] == ["run"] else len(given)
     options = parser.parse_args(given[:own])
+    if options.command != "run":
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends it quietly
     if options.command == "check":
         sys.exit(check(options.paths))
     elif options.command == "info":

@@ -21,10 +21,10 @@ from ndgrad._errors import REPORTED, UNTRACEABLE
 from ndgrad._graph.schema import MOST_OUTPUTS, Call, Schema
 from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import TRAITS, Traits
-from ndgrad._ops.arguments import converter, parsed
+from ndgrad._ops.arguments import converter, members, parsed
 from ndgrad._ops.numpy.edit import slice_text
 from ndgrad._ops.numpy.promotion import checked_source
-from ndgrad._ops.numpy.registry import Arrays, members
+from ndgrad._ops.numpy.registry import Arrays
 from ndgrad._ops.registry import OPERATORS, Operator
 
 Values = dict[str, Any]

@@ -31,6 +31,11 @@ _WORDS = {"true": True, "false": False, "none": None}
 _IN_JSON = {"(": "[", ")": "]", "True": "true", "False": "false", "None": "null", "nan": "NaN", "inf": "Infinity"}
 
 
+def members(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
 def parsed(value: Any) -> Any:
     if isinstance(value, NDArray):
         if is_float(value) and (value.ndim or (is_recording() and is_live(value))):

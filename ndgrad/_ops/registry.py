@@ -9,6 +9,7 @@ from typing import Any
 from ndgrad._core import operator as core
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._ops.arguments import parameter
+from ndgrad._ops.signatures import signature_of
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -20,10 +21,16 @@ METHODS: dict[str, "Operator"] = {}
 class Operator(core.Operator):
     """A function whose annotations convert and check its arguments, with `out=` and named errors."""
 
+    _array = "NDArray"
+
     def __init__(self, name: str, function: Callable[..., Any], *options: Any) -> None:
         super().__init__(name, function, *options)
         self.__name__ = self.__qualname__ = name.rpartition(".")[2]
         self.__doc__ = function.__doc__
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return signature_of(self, self._array)
 
     def __repr__(self) -> str:
         return f"<operator {self._name}>"

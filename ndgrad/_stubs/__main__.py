@@ -10,7 +10,7 @@ from typing import Any
 
 import ndgrad
 from ndgrad._ops.registry import Operator
-from ndgrad._stubs.signatures import HEADER, function_stub
+from ndgrad._stubs.functions import HEADER, function_stub
 
 HERE = Path(__file__).parent
 _ND, _NP, _SYM = "NDArray", "ndarray", "Symbol"

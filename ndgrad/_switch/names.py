@@ -2,8 +2,10 @@
 
 import ast
 import importlib
+import inspect
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
 from ndgrad._core.operator import Operator
 from ndgrad._graph.ir import is_note, stored_key
@@ -31,9 +33,9 @@ def _resolved(dotted: str) -> tuple[object, str | None]:
     return found, None
 
 
-def _refuses(function: object, keyword: str) -> bool:
+def _refuses(function: Any, keyword: str) -> bool:
     """Only operators are asked, since their arguments are all declared."""
-    declared = getattr(getattr(function, "__wrapped__", None), "__code__", None)
+    declared = getattr(inspect.unwrap(function), "__code__", None) if hasattr(function, "__wrapped__") else None
     is_operator = isinstance(function, Operator) or getattr(function, "__module__", "") == "ndgrad.symbol"
     if not (is_operator and declared) or keyword in ("name", "out", "attr") or is_note(stored_key(keyword)):
         return False

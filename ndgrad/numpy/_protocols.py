@@ -55,7 +55,9 @@ def _on_host(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
     return _each(lambda x: array(x, ctx=given[0].context) if x.dtype.type in DTYPES else x, numpy.ndarray, result)
 
 
-_signature = functools.cache(inspect.signature)
+@functools.cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(inspect.unwrap(function))
 
 
 def _ours(module: str, name: str | None, args: Any, kwargs: dict[str, Any]) -> Callable[..., Any] | None:

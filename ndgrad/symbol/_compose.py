@@ -8,6 +8,7 @@ from ndgrad._errors import REPORTED, report
 from ndgrad._graph.ir import Entry, connect, is_note, sort_attributes, stored_key
 from ndgrad._graph.schema import Schema, schema_of
 from ndgrad._ops.registry import OPERATORS, Operator
+from ndgrad._ops.signatures import Signed
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._symbol import Symbol, only_output
@@ -74,7 +75,7 @@ def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:
 
     function.__name__ = function.__qualname__ = name
     function.__doc__, function.__module__ = operator.__doc__, "ndgrad.symbol"
-    function.__wrapped__ = operator.__wrapped__  # type: ignore[attr-defined]
+    function.__wrapped__ = Signed(operator.__wrapped__, "Symbol")  # type: ignore[attr-defined]
     return function
 
 

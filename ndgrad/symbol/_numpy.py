@@ -18,6 +18,7 @@ from ndgrad._ops.numpy.index import key_text
 from ndgrad._ops.numpy.promotion import checked_source, nearest_dtype
 from ndgrad._ops.numpy.registry import METHODS
 from ndgrad._ops.registry import OPERATORS, Operator, public
+from ndgrad._ops.signatures import Signed
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._compose import make
@@ -161,7 +162,7 @@ def function_for(operator: Operator) -> Callable[..., Any]:
             raise report(error, operator._name, args, kwargs) from None
 
     function.__name__ = function.__qualname__ = operator.__name__
-    function.__doc__, function.__wrapped__ = operator.__doc__, operator.__wrapped__  # type: ignore[attr-defined]
+    function.__doc__, function.__wrapped__ = operator.__doc__, Signed(operator.__wrapped__, "Any")  # type: ignore[attr-defined]
     return function
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ndgrad import nd
+from ndgrad import nd, np, sym
 from tests.core.support import ROOT, run_python
 
 pytestmark = pytest.mark.cpu_only
@@ -44,6 +44,14 @@ def test_a_script_passes_mypy_but_for_its_mistakes(tmp_path):
     assert said.keys() == expected.keys() and all(text in said[at] for at, text in expected.items()), report
 
 
-def test_help():
-    text = pydoc.plain(pydoc.render_doc(nd.take))
-    assert "take(a:" in text and "axis: int = 0" in text and "The slices of `a`" in text
+@pytest.mark.parametrize(
+    "function, parts",
+    [
+        (nd.take, ["a: NDArray,", "axis: int = 0", "out=None", "-> NDArray", "The slices of `a`"]),
+        (np.take, ["axis: int | None = None", "-> ndarray", "The slices along"]),
+        (sym.take, ["a: Symbol | None = None", "name=None", "-> Symbol", "The slices of `a`"]),
+    ],
+)
+def test_help(function, parts):
+    text = pydoc.plain(pydoc.render_doc(function))
+    assert [part for part in parts if part not in text] == [], text

@@ -8,7 +8,6 @@ arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A paramet
 import contextlib
 import numbers
 import types
-import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy
 from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.operator import Parameter
 from ndgrad._ops import arguments
+from ndgrad._ops.arguments import members
 from ndgrad._ops.numpy.promotion import array_like
 from ndgrad._ops.registry import Arguments, Keywords, Operator, enter
 from ndgrad._primitives import layout
@@ -24,11 +24,6 @@ from ndgrad._types import DType
 
 Arrays = tuple[NDArray, ...]
 METHODS: dict[str, Operator] = {}
-
-
-def members(annotation: Any) -> tuple[Any, ...]:
-    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
-    return typing.get_args(annotation) if is_union else (annotation,)
 
 
 def _arrays(value: Any, siblings: Arguments) -> Arrays:
@@ -60,6 +55,7 @@ def _placed(name: str, annotation: Any, default: Any, floats: DType) -> Callable
 
 
 class NumPyOperator(Operator):
+    _array = "ndarray"
     _takes_numbers = False  # it is elementwise, and given only numbers it returns one
     _floats: DType = numpy.float32  # for `array_like`
     _either_class = False
