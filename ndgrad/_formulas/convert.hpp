@@ -42,7 +42,6 @@ template <class To, class From> INLINE To to_integer(From x) {
 }
 
 template <class To, class From> struct Convert {
-    static constexpr bool BRIEF = std::is_same_v<To, From>;
     static INLINE typename Stored<To>::type of(typename Stored<From>::type x) {
         if constexpr (std::is_same_v<From, Half>) return Convert<To, float>::of(from_half(x));
         else if constexpr (std::is_same_v<From, Bool>) return Convert<To, uint8_t>::of(x != 0);

@@ -9,7 +9,6 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import members
 
 _PLAIN = bool, int, float, str
-_ARRAYS = "NDArray", "ndarray", "Symbol"
 
 
 class Text(str):
@@ -27,18 +26,14 @@ def _accepted(annotation: Any, array: str) -> str:
     if origin is tuple and inner[1:] == (...,):
         return f"{_accepted(inner[0], array)} | Sequence[{_accepted(inner[0], array)}]"
     name = getattr(annotation, "__name__", "")
-    return (
-        "None"
-        if annotation is types.NoneType
-        else name
-        if annotation in _PLAIN or name in ("Context", "Symbol")
-        else "Any"
-    )
+    if annotation in _PLAIN or name in ("Context", "Symbol"):
+        return name
+    return "None" if annotation is types.NoneType else "Any"
 
 
 def _returned(annotation: Any, array: str) -> str:
     options = members(annotation)
-    arrays = [each for each in options if isinstance(each, type) and each.__name__ in _ARRAYS]
+    arrays = [x for x in options if isinstance(x, type) and (issubclass(x, NDArray) or x.__name__ == "Symbol")]
     if array == "Symbol" and (arrays or typing.get_origin(annotation) in (list, tuple)):
         return array  # also for several outputs
     if arrays:

@@ -5,6 +5,8 @@
 // Clang gives all lanes one copy of an array that is local to such a loop, or to a function inlined in it.
 // So the body must not write to one, unless every index is a constant.
 #define SIMD _Pragma("omp simd")
+#define LAMBDA __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 
 #if defined(__AVX512F__)
 constexpr int VECTOR_BYTES = 64;

@@ -1,15 +1,19 @@
 // One loop for each formula and type.
 #include "scalar.hpp"
-#include "tile.hpp"
+#include "streamed.hpp"
 
 #define FORMULA(name, Types, arity, parameters, ...) \
     namespace { \
     struct name##_of_##Types { \
-        static constexpr bool BRIEF = !std::is_same_v<Types, Floats>; \
         template <class T> static INLINE T of parameters { return __VA_ARGS__; } \
     }; \
     } \
-    PROVIDE(name, Types, map_tile<name##_of_##Types, T, T, arity>);
+    PROVIDE(name, Types, map_tile<name##_of_##Types, T, T, arity>); \
+    STREAMED_##Types(name, name##_of_##Types, arity)
+// The formulas on all numbers are the brief ones, which wait only for memory.
+#define STREAMED_Numbers(name, ...) static const bool name##_streams = provide_streamed<__VA_ARGS__>(#name "_streamed");
+#define STREAMED_Floats(...)
+#define STREAMED_Integers(...)
 #define UNARY(name, Types, ...) FORMULA(name, Types, 1, (T a), __VA_ARGS__)
 #define BINARY(name, Types, ...) FORMULA(name, Types, 2, (T a, T b), __VA_ARGS__)
 #define TERNARY(name, Types, ...) FORMULA(name, Types, 3, (T a, T b, T c), __VA_ARGS__)
@@ -26,7 +30,6 @@ PREDICATE(less_equal);
 // A tile that holds only moderate angles gets the same results in half the steps.
 namespace {
 template <double (*Wave)(double)> struct OfModerateAngle {
-    static constexpr bool BRIEF = false;
     static INLINE float of(float a) { return Wave(maths::moderate_half_turns(a)); }
 };
 

@@ -1,14 +1,21 @@
 // Loops that follow an int64 index whose entries are known to be in range.
-#include "common.hpp"
+#include <iterator>
+
 #include "index.hpp"
+#include "lines.hpp"
 
 namespace {
 
 #define UNROLLED _Pragma("GCC unroll 4")
 
-template <class T> INLINE void copy_row(T* to, const T* from, i64 width) {
-    if (width * sizeof(T) >= 256) return void(std::memcpy(to, from, width * sizeof(T)));
-    for (i64 j = 0; j < width; j++) to[j] = from[j];
+template <bool Add, class T> INLINE void place_row(T* to, const T* from, i64 width) {
+    if (!Add && width * sizeof(T) >= 256) return void(std::memcpy(to, from, width * sizeof(T)));
+    if constexpr (std::is_floating_point_v<T>)
+        lines::along<T>(width, [=](i64 at, auto part) LAMBDA {
+            part.put(to + at, Add ? part.get(to + at) + part.get(from + at) : part.get(from + at));
+        });
+    else if constexpr (Add) SIMD for (i64 j = 0; j < width; j++) to[j] += from[j];
+    else for (i64 j = 0; j < width; j++) to[j] = from[j];
 }
 
 // `slabs` adjacent tables of `length` rows, and for each of them the `count` rows that the index picks.
@@ -27,7 +34,7 @@ template <class T> void gather(const Picks* picks) {
         if (width == 1)
             UNROLLED for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
         else
-            for (i64 i = 0; i < count; i++) copy_row(picked + i * width, table + index[i] * width, width);
+            for (i64 i = 0; i < count; i++) place_row<false>(picked + i * width, table + index[i] * width, width);
     }
 }
 
@@ -45,12 +52,12 @@ template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 las
             UNROLLED for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
             continue;
         }
-        for (i64 i = 0; i < count; i++) {
-            if (index[i] < first || index[i] >= last) continue;
-            T* to = table + index[i] * width;
-            const T* from = picked + i * width;
-            if constexpr (Add) SIMD for (i64 j = 0; j < width; j++) to[j] += from[j];
-            else copy_row(to, from, width);
+        // Listing this thread's rows first spares a mispredicted branch for each.
+        for (i64 begin = 0, own[256]; begin < count; begin += std::size(own)) {
+            i64 found = 0;
+            for (i64 i = begin, end = least<i64>(count, begin + std::size(own)); i < end; i++)
+                own[found] = i, found += u64(index[i] - first) < u64(last - first);
+            for (i64 i = 0; i < found; i++) place_row<Add>(table + index[own[i]] * width, picked + own[i] * width, width);
         }
     }
 }

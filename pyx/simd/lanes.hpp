@@ -1,11 +1,11 @@
-// Moves the channels of images into the lanes of vectors, and back. A vector then holds one pixel of many channels.
+// Moves runs, such as the channels of an image, into the lanes of vectors and back.
 #pragma once
 #include "lines.hpp"
 #include "shuffle.hpp"
 
 // Element i of each of `lanes` runs, which lie `apart`, goes to vectors[places[i]]. The last run fills the other lanes.
 template <class T, class Places>
-__attribute__((noinline)) void into_lanes(Vector<T>* vectors, Places places, const T* runs, i64 apart, i64 lanes,
+NOINLINE void into_lanes(Vector<T>* vectors, Places places, const T* runs, i64 apart, i64 lanes,
                                           i64 length, i64 ahead) {
     constexpr int L = LANES<T>;
     lines::along<T>(length, [&](i64 at, auto part) LAMBDA {
@@ -22,7 +22,7 @@ __attribute__((noinline)) void into_lanes(Vector<T>* vectors, Places places, con
 }
 
 template <class T, class Places>
-__attribute__((noinline)) void out_of_lanes(const Vector<T>* vectors, Places places, T* runs, i64 apart, i64 lanes,
+NOINLINE void out_of_lanes(const Vector<T>* vectors, Places places, T* runs, i64 apart, i64 lanes,
                                             i64 length, i64 ahead) {
     constexpr int L = LANES<T>;
     lines::along<T>(length, [&](i64 at, auto part) LAMBDA {
@@ -34,3 +34,28 @@ __attribute__((noinline)) void out_of_lanes(const Vector<T>* vectors, Places pla
             if (i < lanes) part.put(to, rows[i]), lines::prefetch(to, ahead);
     });
 }
+
+constexpr i64 TURNED = 64;                                      // rows at a time
+template <class T> constexpr i64 SHORT_ROW = 2 * LANES<T> - 1;  // a longer one is usually done faster as it lies
+
+// Rows of at most `Longest` elements, turned to lie side by side, so that even short ones fill the vectors.
+// The last row also fills the rest of its vector.
+template <class T, i64 Longest = SHORT_ROW<T>> struct Turned {
+    alignas(VECTOR_BYTES) T values[Longest * TURNED];
+
+    struct Places {
+        INLINE i64 operator[](i64 at) const { return at * (TURNED / LANES<T>); }
+    };
+    INLINE Vector<T>* column(i64 row) { return reinterpret_cast<Vector<T>*>(values + row); }
+    INLINE T* read(const T* rows, i64 count, i64 length) {
+        for (i64 row = 0; row < count; row += LANES<T>)
+            into_lanes<T>(column(row), Places{}, rows + row * length, length, count - row, length, TURNED * length);
+        return values;
+    }
+    INLINE void write(T* rows, i64 count, i64 length) {
+        for (i64 row = 0; row < count; row += LANES<T>)
+            out_of_lanes<T>(column(row), Places{}, rows + row * length, length, count - row, length, TURNED * length);
+    }
+};
+
+template <class T> INLINE i64 whole_vectors(i64 count) { return (count + LANES<T> - 1) / LANES<T> * LANES<T>; }

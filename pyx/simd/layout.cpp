@@ -4,16 +4,25 @@
 #endif
 
 #include "convert.hpp"
+#include "lines.hpp"
 #include "shuffle.hpp"
 #include "tile.hpp"
 
 namespace {
 
-template <class T> INLINE void transpose_square(T* out, i64 out_row, const T* in, i64 in_row) {
-    Vector<T> rows[LANES<T>];
-    UNROLL for (int i = 0; i < LANES<T>; i++) rows[i] = load(in + i * in_row);
-    transpose(rows);
-    UNROLL for (int i = 0; i < LANES<T>; i++) store(out + i * out_row, rows[i]);
+// For a tile with a side that is shorter than a vector. Moving a float leaves its bits alone.
+template <class T> void transpose_narrow(T* out, i64 out_row, const T* in, i64 in_row, i64 rows, i64 cols) {
+    constexpr i64 L = LANES<T>;
+    Vector<T> square[L];
+    for (i64 top = 0; top < rows; top += L)
+        for (i64 left = 0; left < cols; left += L) {
+            const lines::Part<T> down(least(L, rows - top)), across(least(L, cols - left));
+            const T* from = in + left * in_row + top;
+            UNROLL for (int i = 0; i < L; i++) square[i] = down.get(from), from += i + 1 < across.count ? in_row : 0;
+            transpose(square);
+            UNROLL for (int i = 0; i < L; i++)
+                if (i < down.count) across.put(out + (top + i) * out_row + left, square[i]);
+        }
 }
 
 template <class T> void copy_tile(i64 rows, i64 cols, const Operand* operands) {
@@ -33,6 +42,10 @@ template <class T> void copy_tile(i64 rows, i64 cols, const Operand* operands) {
                 }
             return;
         }
+        using Float = std::conditional_t<sizeof(T) == 4, float, double>;
+        if (N >= 8 && to.step == 1 && from.row == 1 && 3 * least(rows, N) * least(cols, N) >= N * N)
+            return transpose_narrow(static_cast<Float*>(to.data), to.row, static_cast<Float*>(from.data), from.step,
+                                    rows, cols);
     }
     if (cols < 8 && rows > cols) {
         for (i64 j = 0; j < cols; j++)

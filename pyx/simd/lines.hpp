@@ -8,8 +8,6 @@
 #include "common.hpp"
 #include "maths.hpp"
 
-#define LAMBDA __attribute__((always_inline))
-
 namespace lines {
 
 template <class T> using Mask = Vector<maths::Bits<T>>;

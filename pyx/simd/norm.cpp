@@ -2,7 +2,7 @@
 // so a large mean cancels nothing.
 #include <array>
 
-#include "lines.hpp"
+#include "lanes.hpp"
 
 namespace {
 
@@ -206,7 +206,6 @@ template <class T> void normalize_tiles(const LineJob<T> job, i64 begin, i64 end
 
 template <class T> void tiles_grad(const LineJob<T> job, i64 begin, i64 end, T* gamma_sums, T* beta_sums) {
     const T gain = job.length > 1;
-    for (i64 row = 0; row < job.length; row++) gamma_sums[row] = beta_sums[row] = 0;
     for (i64 unit = begin; unit < end; unit++) {
         const Tile<T> tile(job, unit);
         alignas(VECTOR_BYTES) T means[2][MOST_LINES];
@@ -230,17 +229,44 @@ template <class T> void tiles_grad(const LineJob<T> job, i64 begin, i64 end, T* 
     }
 }
 
+template <class T> bool has_short_rows(const LineJob<T>& job) { return job.inner == 1 && job.length <= SHORT_ROW<T>; }
+
+// Calls `visit(turned)` for rows [begin, end), a few at a time, as a job of one tile.
+template <class T, class Visit> INLINE void by_turning(const LineJob<T>& job, i64 begin, i64 end, Visit visit) {
+    Turned<T> x, head, out;
+    LineJob<T> turned = job;
+    turned.out = out.values, turned.inner = TURNED, turned.tiles = 1;
+    for (; begin < end; begin += TURNED) {
+        const i64 first = begin * job.length, rows = turned.tile = least(TURNED, end - begin);
+        turned.x = x.read(job.x + first, rows, job.length);
+        if (job.head) turned.head = head.read(job.head + first, rows, job.length);
+        visit(turned);
+        out.write(job.out + first, rows, job.length);
+    }
+}
+
 template <class T> void layer_norm(const LineJob<T>* job, i64 begin, i64 end, int) {
-    (job->inner == 1 ? normalize_rows<T> : normalize_tiles<T>)(*job, begin, end);
+    if (!has_short_rows(*job)) return (job->inner == 1 ? normalize_rows<T> : normalize_tiles<T>)(*job, begin, end);
+    by_turning(*job, begin, end, [](LineJob<T> turned) {
+        turned.tile = whole_vectors<T>(turned.tile);  // so that no row's bits depend on where a thread's share ends
+        normalize_tiles(turned, 0, 1);
+    });
 }
 
 template <class T> void layer_norm_grad(const LineJob<T>* job, i64 begin, i64 end, int) {
     const i64 size = job->units / job->chunks, longer = job->units % job->chunks;
     const auto start = [=](i64 chunk) { return size * chunk + least(chunk, longer); };
     for (i64 chunk = begin; chunk < end; chunk++) {
-        T* sums = job->partials + 2 * chunk * job->padded;
-        const auto loop = job->inner == 1 ? rows_grad<T> : tiles_grad<T>;
-        loop(*job, start(chunk), start(chunk + 1), sums, sums + job->padded);
+        T *gamma_sums = job->partials + 2 * chunk * job->padded, *beta_sums = gamma_sums + job->padded;
+        const i64 first = start(chunk), last = start(chunk + 1);
+        if (job->inner == 1 && !has_short_rows(*job)) {
+            rows_grad(*job, first, last, gamma_sums, beta_sums);
+            continue;
+        }
+        std::memset(gamma_sums, 0, 2 * job->padded * sizeof(T));
+        const auto add = [=](const LineJob<T>& turned) { tiles_grad(turned, 0, 1, gamma_sums, beta_sums); };
+        if (job->inner == 1) by_turning(*job, first, last, add);
+        else tiles_grad(*job, first, last, gamma_sums, beta_sums);
     }
 }
 

@@ -11,14 +11,6 @@ template <class T> struct Matrix {
     Matrix transposed() const { return {data, step, row}; }
 };
 
-template <class T> INLINE void transpose_square(T* to, i64 to_row, const T* from, i64 from_row, i64 count) {
-    constexpr int L = LANES<T>;
-    Vector<T> rows[L];
-    UNROLL for (int i = 0; i < L; i++) rows[i] = i < count ? load(from + i * from_row) : Vector<T>{};
-    transpose(rows);
-    UNROLL for (int i = 0; i < L; i++) store(to + i * to_row, rows[i]);
-}
-
 // Copies a matrix into dense panels that are `width` columns wide. Zeros fill each row's last vector.
 template <class T> NOINLINE void pack(T* to, Matrix<T> from, i64 rows, i64 cols, i64 width) {
     constexpr i64 L = LANES<T>, RUN = 8;

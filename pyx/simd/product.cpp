@@ -1,12 +1,11 @@
 // One level of a product tree. Inner nodes keep a mantissa and an exponent apart, so no partial product
 // overflows or underflows; only a final result can.
-#include "common.hpp"
-#include "maths.hpp"
+#include "lanes.hpp"
 
 namespace {
 
-constexpr int GROUP = 6;   // six float32 factors cannot leave the range of float64
-constexpr i64 TILE = 512;  // this and Level are mirrored in _cpu/product.pyx
+constexpr int GROUP = 6;               // six float32 factors cannot leave the range of float64
+constexpr i64 TILE = 512, SHORT = 96;  // these and Level are mirrored in _cpu/product.pyx
 
 // Parent j has the children j, j + spacing, ... below `length`. The leaves have no exponents.
 struct Level {
@@ -210,9 +209,41 @@ template <class T> void whole_row(T* out, T* x, i64 length, const T* head) {
     spread_level<T, true>(N, children, outside, exponents, results);
 }
 
+// The same for a few short rows, side by side.
+template <class T> void turned_rows(T* out, T* x, i64 count, i64 length, const T* head) {
+    Turned<T, SHORT> factors, gradient;
+    const Level children = {factors.read(x, count, length), nullptr, length * TURNED, TURNED};
+    const Level results = {gradient.values, nullptr, length * TURNED, TURNED};
+    const i64 lanes = whole_vectors<T>(count);
+    double mantissas[TURNED], exponents[TURNED];
+    if (!head || length > GROUP) fold<T>(lanes, &children, mantissas, exponents, head ? &results : nullptr);
+    if (!head) return finish(count, mantissas, exponents, out);
+    SIMD for (i64 j = 0; j < lanes; j++) mantissas[j] = 1, exponents[j] = 0;
+    SIMD for (i64 j = 0; j < count; j++) mantissas[j] = head[j];
+    spread_level<T, true>(lanes, children, mantissas, exponents, results);
+    gradient.write(out, count, length);
+}
+
+// Mirrors _cpu/product.pyx.
+template <class T> struct Rows {
+    T *out, *x;
+    const T* head;
+    i64 length;
+};
+
+template <class T> void whole_rows(const Rows<T>* job, i64 begin, i64 end, int) {
+    const i64 length = job->length;
+    for (i64 row = begin; row < end; row += length < SHORT ? TURNED : 1) {
+        const T* head = job->head ? job->head + row : nullptr;
+        T *out = job->out + row * (head ? length : 1), *x = job->x + row * length;
+        if (length < SHORT) turned_rows(out, x, least(TURNED, end - row), length, head);
+        else whole_row(out, x, length, head);
+    }
+}
+
 }  // namespace
 
 PROVIDE(product_fold, Floats, fold<T>);
 PROVIDE(product_spread, Floats, spread<T>);
 PROVIDE(product_finish, Floats, finish<T>);
-PROVIDE(product_row, Floats, whole_row<T>);
+PROVIDE(product_rows, Floats, whole_rows<T>);

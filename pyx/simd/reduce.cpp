@@ -1,10 +1,13 @@
 // Reductions of one block. Results can be reduced again, which is how long axes stay accurate.
 #include <cmath>
 
-#include "common.hpp"
 #include "folds.hpp"
+#include "lines.hpp"
+#include "shuffle.hpp"
 
 namespace {
+
+constexpr i64 SHORT = 1024;  // elements of a row
 
 // A wider type holds the squares of numbers near either end of T's range.
 template <class T> struct Norm {
@@ -31,17 +34,64 @@ template <class R, class T> INLINE T reduce_row(const T* x, i64 n) {
     if (n >= N) {
         typename R::Total lanes[N];
         SIMD for (int j = 0; j < N; j++) lanes[j] = R::START;
-        for (; i + 4 * N <= n; i += 4 * N) {
-            const T* at = x + i;
-            SIMD for (int j = 0; j < N; j++)
-                lanes[j] = R::join(lanes[j], R::join(R::join(R::lift(at[j]), R::lift(at[j + N])),
-                                                     R::join(R::lift(at[j + 2 * N]), R::lift(at[j + 3 * N]))));
+        while (i + 4 * N <= n) {  // in stretches, which keeps each chain of roundings short
+            typename R::Total stretch[N];
+            SIMD for (int j = 0; j < N; j++) stretch[j] = R::START;
+            for (const i64 end = least(n, i + SHORT); i + 4 * N <= end; i += 4 * N) {
+                const T* at = x + i;
+                SIMD for (int j = 0; j < N; j++)
+                    stretch[j] = R::join(stretch[j], R::join(R::join(R::lift(at[j]), R::lift(at[j + N])),
+                                                             R::join(R::lift(at[j + 2 * N]), R::lift(at[j + 3 * N]))));
+            }
+            SIMD for (int j = 0; j < N; j++) lanes[j] = R::join(lanes[j], stretch[j]);
         }
         for (; i + N <= n; i += N) SIMD for (int j = 0; j < N; j++) lanes[j] = R::join(lanes[j], R::lift(x[i + j]));
         total = join_lanes<R, N>(lanes);
     }
     for (; i < n; i++) total = R::join(total, R::lift(x[i]));
     return R::finish(total);
+}
+
+// R::join on vectors. GCC would do the scalar form's paired comparisons a lane at a time.
+template <class R, class T> INLINE Vector<T> join(Vector<T> a, Vector<T> b) {
+    if constexpr (std::is_same_v<R, Sum<T>>) return a + b;
+    else if constexpr (std::is_same_v<R, Max<T>>) return a != a ? a : a > b ? a : b;
+    else return a != a ? a : a < b ? a : b;
+}
+
+// A vector's worth of rows share the work of joining their lanes, which for short ones is most of the work.
+template <class R, class T> void reduce_short_rows(T* out, const T* x, i64 count, i64 n) {
+    constexpr int L = LANES<T>;
+    constexpr auto both = [](Vector<T> a, Vector<T> b) LAMBDA { return join<R, T>(a, b); };
+    const i64 whole = (n - 1) / L * L;
+    const lines::Part<T> rest(n - whole);
+    const auto last = [&](const T* row) LAMBDA { return rest.fill(rest.get(row + whole), R::START); };
+    for (i64 top = 0; top < count; top += L) {
+        const i64 rows = least<i64>(L, count - top);
+        Vector<T> totals[L];
+        const T* row = x + top * n;
+        UNROLL for (int i = 0; i < L; i++) totals[i] = last(row), row += i + 1 < rows ? n : 0;
+        for (i64 i = 0; whole && i < rows; i++) {
+            const T *at = x + (top + i) * n, *end = at + whole;
+            Vector<T> total = lines::splat(R::START), ragged = totals[i];
+            for (; end - at >= 4 * L; at += 4 * L)
+                total = both(total, both(both(load(at), load(at + L)), both(load(at + 2 * L), load(at + 3 * L))));
+            for (; at < end; at += L) ragged = both(ragged, load(at));
+            totals[i] = both(total, ragged);
+        }
+        UNROLL for (int left = L / 2; left; left /= 2) UNROLL for (int i = 0; i < left; i++)
+            totals[i] = both(unzip<0>(totals[2 * i], totals[2 * i + 1]), unzip<1>(totals[2 * i], totals[2 * i + 1]));
+        lines::Part<T>(rows).put(out + top, totals[0]);
+    }
+}
+
+// The compiler sorts the elements of such rows into vectors.
+template <class R, int N, class T> void reduce_tiny_rows(T* out, const T* x, i64 count) {
+    SIMD for (i64 row = 0; row < count; row++) {
+        T total = R::START;
+        UNROLL for (int i = 0; i < N; i++) total = R::join(total, x[row * N + i]);
+        out[row] = total;
+    }
 }
 
 template <class R, class T> INLINE void join_rows(typename R::Total* totals, const T* x, i64 n, i64 width, i64 stride) {
@@ -71,6 +121,12 @@ template <class R, class T> INLINE void reduce_columns(T* out, const T* x, i64 n
 
 // Reduces `count` adjacent slabs of n rows, `stride` apart, each to one row of `width` columns.
 template <class R, class T> void reduce(T* out, const T* x, i64 count, i64 n, i64 width, i64 stride) {
+    if constexpr (std::is_floating_point_v<T> && !std::is_same_v<R, Norm<T>>) {
+        if (stride == 1 && n == 2) return reduce_tiny_rows<R, 2>(out, x, count);
+        if (stride == 1 && n == 3) return reduce_tiny_rows<R, 3>(out, x, count);
+        if (stride == 1 && n == 4) return reduce_tiny_rows<R, 4>(out, x, count);
+        if (stride == 1 && 0 < n && n <= SHORT) return reduce_short_rows<R>(out, x, count, n);
+    }
     if (stride == 1)
         for (i64 slab = 0; slab < count; slab++) out[slab] = reduce_row<R>(x + slab * n, n);
     else
@@ -80,17 +136,18 @@ template <class R, class T> void reduce(T* out, const T* x, i64 count, i64 n, i6
 // The first position of the extreme, with NaN counting as most extreme. The arguments are those of reduce.
 template <class R, class T> void locate(i64* out, const T* x, i64 count, i64 n, i64 width, i64 stride) {
     T best[WIDEST];
-    for (; count > 0; count--, out += stride, x += n * stride) {
-        reduce<R>(best, x, 1, n, width, stride);
+    const i64 together = stride == 1 && n <= SHORT ? 16 : 1;
+    for (i64 place = together; count > 0; count--, place++, out += stride, x += n * stride) {
+        if (place == together) reduce<R>(best, x, least(together, count), n, width, stride), place = 0;
         const auto matches = [](T a, T b) { return (a == b) | (a != a); };
         if (stride == 1) {
             i64 at = 0;
             for (; at + 64 <= n; at += 64) {
                 int found = 0;
-                for (int j = 0; j < 64; j++) found |= matches(x[at + j], best[0]);
+                for (int j = 0; j < 64; j++) found |= matches(x[at + j], best[place]);
                 if (found) break;
             }
-            while (at < n - 1 && !matches(x[at], best[0])) at++;
+            while (at < n - 1 && !matches(x[at], best[place])) at++;
             *out = at;
         } else {
             SIMD for (i64 j = 0; j < width; j++) out[j] = n - 1;

@@ -4,8 +4,6 @@
 
 #include "common.hpp"
 
-#define UNROLL _Pragma("GCC unroll 16")
-
 // Lanes First, First + Step, ... of `a` followed by `b`; with Zip, of each in turn.
 template <int First, int Step, bool Zip, class V, int... I> INLINE V pick(V a, V b, std::integer_sequence<int, I...>) {
     constexpr int N = sizeof...(I);
@@ -57,4 +55,12 @@ template <class V, int N> INLINE void transpose(V (&rows)[N]) {
         }
         UNROLL for (int i = 0; i < N; i++) rows[i] = mixed[i];
     }
+}
+
+// Rows of `from` past the first `count` are taken as zeros.
+template <class T> INLINE void transpose_square(T* to, i64 to_row, const T* from, i64 from_row, i64 count = LANES<T>) {
+    Vector<T> rows[LANES<T>];
+    UNROLL for (int i = 0; i < LANES<T>; i++) rows[i] = i < count ? load(from + i * from_row) : Vector<T>{};
+    transpose(rows);
+    UNROLL for (int i = 0; i < LANES<T>; i++) store(to + i * to_row, rows[i]);
 }

@@ -1,5 +1,5 @@
 // Softmax, its logarithm and their gradients, along the middle axis of (outer, length, inner).
-#include "lines.hpp"
+#include "lanes.hpp"
 
 namespace {
 
@@ -112,6 +112,18 @@ template <class T, bool Log> struct Backward {
     }
 };
 
+template <class Pass, class T> INLINE void run_turned(Job<T> job, i64 first, i64 count, T* peaks, T* totals) {
+    Turned<T> x, head, out;
+    const Job<T> given = job;
+    for (job.out = out.values; count > 0; count -= TURNED, first += TURNED * job.length) {
+        const i64 rows = least(count, TURNED);
+        job.x = x.read(given.x + first, rows, job.length);
+        if (given.head) job.head = head.read(given.head + first, rows, job.length);
+        Pass::run(job, Columns<T>{whole_vectors<T>(rows), job.length, TURNED}, 0, peaks, totals);
+        out.write(given.out + first, rows, job.length);
+    }
+}
+
 template <class Pass, class T> void run_units(const Job<T>& job, i64 begin, i64 end) {
     alignas(VECTOR_BYTES) T peaks[MOST_LINES] = {}, totals[MOST_LINES] = {};
     const bool rows = job.inner == 1;
@@ -130,7 +142,8 @@ template <class Pass, class T> void run_units(const Job<T>& job, i64 begin, i64 
         const i64 kept = (slab * job.segments + segment) * job.inner + column;
         if (job.stage == FINISH)
             for (i64 i = 0; i < count; i++) peaks[i] = job.peaks[kept + i], totals[i] = job.totals[kept + i];
-        if (rows) Pass::run(job, Rows<T>{count, length, job.length}, first, peaks, totals);
+        if (rows && job.length <= SHORT_ROW<T>) run_turned<Pass>(job, first, count, peaks, totals);
+        else if (rows) Pass::run(job, Rows<T>{count, length, job.length}, first, peaks, totals);
         else Pass::run(job, Columns<T>{count, length, job.inner}, first, peaks, totals);
         if (job.stage == SUMMARISE)
             for (i64 i = 0; i < count; i++) job.peaks[kept + i] = peaks[i], job.totals[kept + i] = totals[i];

@@ -75,3 +75,14 @@ def test_take_and_its_gradient(seed):
     np.add.at(expected, (slice(None),) * axis + (index,), head)
     assert_values(taken, host.take(index, axis))
     assert_values(x.grad, expected)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("cols", [100, 257, 2051, 70001])
+def test_results_that_outgrow_the_cache(cols):
+    random = np.random.default_rng(cols)
+    x, row = (random.random(shape, "float32") for shape in ((4_300_000 // cols + 1, cols), cols))
+    a, b = nd.array(x), nd.array(row)
+    assert np.array_equal((a - b).asnumpy(), x - row)
+    assert np.array_equal((a[:, :1] * a).asnumpy(), x[:, :1] * x)
+    assert np.array_equal(nd.clip(a[1:], 0.25, 0.5).asnumpy(), x[1:].clip(0.25, 0.5))

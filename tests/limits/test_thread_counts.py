@@ -55,6 +55,18 @@ PROGRAMS = {
     "dense": (lambda F, x, w, b: F.relu(F.FullyConnected(x, w, b, 65)), TABLE, (65, 701), (65,)),
     "softmax": (lambda F, x: [F.softmax(x, axis=1), F.log_softmax(x), F.softmax(x.reshape((1, -1)))], IMAGES),
     "layer norm": (lambda F, *arrays: F.LayerNorm(*arrays), TABLE, (701,), (701,)),
+    "short rows": (
+        lambda F, x, g: [
+            F.LayerNorm(x, g, g),
+            F.softmax(x),
+            x.prod(1),
+            x.sum(1),
+            x.max(1),
+            F.broadcast_mul(x, g).exp(),
+        ],
+        (20011, 11),
+        (11,),
+    ),
     "instance norm": (lambda F, *arrays: F.InstanceNorm(*arrays), IMAGES, (19,), (19,)),
     "pooling": (lambda F, x: [F.Pooling(x, (3, 3), kind, stride=(2, 2)) for kind in ("max", "avg")], IMAGES),
     "Winograd": convolution(IMAGES, 35, (3, 3)),

@@ -10,12 +10,17 @@ from ndgrad._core.views cimport windowed
 from ndgrad._cpu.iterate cimport MAX_OPERANDS, Layout, Operand, TileLoop, call_loop, describe, for_tiles
 from ndgrad._cpu.layout cimport cast_loop, copy, steady
 from ndgrad._cpu.loops cimport find_loop
+from ndgrad._cpu.parallel cimport thread_count
 
 from ndgrad._core.kernels import kernel
 
 cdef enum:
     AREA = 8192
     BUFFERED_AREA = 1024
+    STREAMED_AREA = 1 << 16
+    # Bytes of a result that, with its inputs, would not stay in the last cache.
+    LEAST_STREAMED = 16 << 20
+    CACHE_PER_THREAD = 4 << 20
 
 cdef struct Conversion:
     TileLoop widen, loop, narrow
@@ -38,11 +43,19 @@ cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand*
     conversion.narrow(rows, cols, pair)
 
 
+cdef bint outgrows_cache(const Layout* layout) noexcept:
+    cdef int k
+    for k in range(1, layout.count):
+        if layout.data[k] == layout.data[0]:  # it has been read anyway
+            return False
+    return 4 * layout.size >= max(<int64_t>LEAST_STREAMED, <int64_t>CACHE_PER_THREAD * thread_count())
+
+
 @cython.final
 cdef class Formula(Kernel):
     def __init__(self, str name, double cost, bint predicate=False):
         cdef int code, wide
-        self.cost = cost
+        self.cost, self.streamed = cost, find_loop(name + "_streamed", FLOAT32)
         for code in range(DTYPE_COUNT):
             wide = FLOAT32 if code == FLOAT16 else UINT8 if code == BOOL else code
             if find_loop(name, wide) == NULL:
@@ -85,6 +98,8 @@ cdef class Formula(Kernel):
             conversion = Conversion(<TileLoop>cast_loop(wide, code), <TileLoop>self.loops[code],
                                     <TileLoop>cast_loop(code, wide), layout.count)
             for_tiles(&layout, BUFFERED_AREA, BUFFERED_AREA, self.cost + 4, convert_and_call, &conversion)
+        elif code == FLOAT32 and self.streamed != NULL and outgrows_cache(&layout):
+            for_tiles(&layout, STREAMED_AREA, STREAMED_AREA, self.cost, call_loop, self.streamed)
         else:
             for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[code])
         return 0

@@ -33,7 +33,7 @@ cdef struct LineJob:
 cdef LineJob over_lines(NDArray out, NDArray x, NDArray gamma, Py_ssize_t axis, double eps) noexcept:
     cdef LineJob job
     job.out, job.x, job.gamma, job.eps = data_of(out), data_of(x), data_of(gamma), eps
-    job.length, job.inner = gamma.size, span(x.shape, axis + 1, len(x.shape))
+    job.head, job.length, job.inner = NULL, gamma.size, span(x.shape, axis + 1, len(x.shape))
     job.tile = MOST_LINES if job.length <= 128 else MOST_LINES // 4
     job.tiles = ceil_div(job.inner, job.tile)
     job.units = span(x.shape, 0, axis) * job.tiles

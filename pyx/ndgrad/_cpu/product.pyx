@@ -13,7 +13,7 @@ from ndgrad._core.kernels cimport contiguous, copy_into
 from ndgrad._core.views cimport permuted, reshaped
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
-from ndgrad._cpu.parallel cimport ceil_div, parallel_for
+from ndgrad._cpu.parallel cimport Task, ceil_div, parallel_for
 from ndgrad._cpu.reduce cimport reduce_axes
 
 from ndgrad._core.kernels import kernel
@@ -29,14 +29,12 @@ cdef struct Level:
 
 ctypedef void (*Step)(int64_t, const Level*, double*, double*, const Level*) noexcept nogil
 ctypedef void (*Finish)(int64_t, const double*, const double*, void*) noexcept nogil
-ctypedef void (*WholeRow)(void*, const void*, int64_t, const void*) noexcept nogil
 
 cdef struct Rows:
-    WholeRow loop
     char* out
     const char* x
     const char* head
-    int64_t length, itemsize
+    int64_t length
 
 cdef struct Job:
     Step loop
@@ -150,26 +148,15 @@ cdef int spread(NDArray head, Scaled x, Scaled results) except -1:
     return run("product_spread", x, outside, results)
 
 
-cdef void run_rows(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
-    cdef Rows* job = <Rows*>data
-    cdef int64_t row, size = job.length * job.itemsize
-    for row in range(begin, end):
-        if job.head == NULL:
-            job.loop(job.out + row * job.itemsize, job.x + row * size, job.length, NULL)
-        else:
-            job.loop(job.out + row * size, job.x + row * size, job.length, job.head + row * job.itemsize)
-
-
 cdef bint by_rows(NDArray out, NDArray head, NDArray x, Py_ssize_t axis) except -1:
-    """Do it a row at a time, if the axis is the last and the rows fill the lanes and the threads."""
+    """Do each row whole, if the axis is the last and the rows fill the threads."""
     cdef int64_t length = x.shape[axis], rows = span(x.shape, 0, axis)
-    if rows * length != x.size or length < SHORT or rows < 16 and length > 1 << 16:
+    if rows * length != x.size or x.size == 0 or rows < 16 and length > 1 << 16:
         return False
-    cdef Rows job = Rows(<WholeRow>find_loop("product_row", x.code), data_of(out), data_of(x), NULL, length,
-                         itemsize(x.code))
+    cdef Rows job = Rows(data_of(out), data_of(x), NULL, length)
     if head is not None:
         job.head = data_of(head)
-    parallel_for(run_rows, &job, rows, x.size * itemsize(x.code))
+    parallel_for(<Task>find_loop("product_rows", x.code), &job, rows, x.size * itemsize(x.code))
     return True
 
 

@@ -13,6 +13,7 @@ from ndgrad._core.kernels import kernel
 cdef enum:
     MOST_LINES = 256  # as in simd/lines.hpp
     ROW_TILE = 1024   # elements
+    SHORT_ROW = 32    # shorter ones may be turned, which takes many at a time
     # Longer lines are cut into segments, which bounds the rounding in a sum and shares a line among threads.
     ROW_SEGMENT = 16384
     COLUMN_SEGMENT = 256
@@ -46,7 +47,7 @@ cdef int run(str name, NDArray out, NDArray x, char* head, Py_ssize_t axis, doub
     job.segments = ceil_div(job.length, ROW_SEGMENT if rows else COLUMN_SEGMENT)
     job.segment = ROW_SEGMENT if rows else ceil_div(job.length, job.segments)
     job.segments = ceil_div(job.length, job.segment)
-    job.tile = min(ceil_div(ROW_TILE, job.length), <int64_t>MOST_LINES) if rows else MOST_LINES
+    job.tile = ceil_div(ROW_TILE, job.length) if rows and job.length >= SHORT_ROW else MOST_LINES
     job.tiles = ceil_div(job.outer if rows else job.inner, job.tile)
     cdef int64_t units = job.tiles * job.segments * (1 if rows else job.outer)
     if job.segments == 1:
