@@ -23,6 +23,11 @@ cdef extern from *:
     #else
     #define prefer_huge_pages(data, nbytes)
     #endif
+    #ifdef MADV_FREE
+    #define offer_pages(data, nbytes) madvise(data, nbytes, MADV_FREE)
+    #else
+    #define offer_pages(data, nbytes)
+    #endif
     #ifdef __SANITIZE_ADDRESS__
     #include <sanitizer/asan_interface.h>
     #define UNDER_ASAN 1
@@ -33,6 +38,7 @@ cdef extern from *:
     #endif
     """
     void prefer_huge_pages(void* data, size_t nbytes)
+    void offer_pages(void* data, size_t nbytes)  # the system takes them only if it runs short
     # AddressSanitizer must see the end of each block and of its life, so nothing is inline or cached under it.
     const bint UNDER_ASAN
     void forbid(void* data, size_t nbytes)
@@ -45,7 +51,7 @@ cdef enum:
     CACHE_SLACK = 32 << 20
 
 cdef int64_t limit = memory_limit()
-cdef int64_t cache_limit = 0 if UNDER_ASAN else min(limit // 8, 1 << 30)
+cdef int64_t cache_limit = 0 if UNDER_ASAN else limit // 3, cache_kept = min(limit // 8, 1 << 30)
 SANITIZED = UNDER_ASAN
 POISON = os.environ.get("NDGRAD_POISON") == "1"
 cdef bint poison = POISON
@@ -102,6 +108,9 @@ cdef void release(void* data, int size_class) noexcept:
         free(data)
         return
     trim(cache_limit - nbytes)
+    if cached + nbytes > cache_kept and nbytes >= 2 * HUGE_PAGE:
+        # Whole huge pages, without the first, which holds the link.
+        offer_pages(<char*>data + <int64_t>HUGE_PAGE, (nbytes // HUGE_PAGE - 1) * HUGE_PAGE)
     (<void**>data)[0] = cache[size_class]
     cache[size_class] = data
     cached += nbytes
