@@ -103,9 +103,8 @@ def graph_growth() -> float:
         bound.backward()
         return [later - earlier for earlier, later in itertools.pairwise([*times, time.perf_counter()])]
 
-    small, large = (
-        [statistics.median(each) for each in zip(*map(stages, [nodes] * 3), strict=True)] for nodes in (10_000, 100_000)
-    )
+    rounds = [(stages(10_000), stages(100_000)) for _ in range(3)]  # in turns, since the machine's speed drifts
+    small, large = ([*map(statistics.median, zip(*size, strict=True))] for size in zip(*rounds, strict=True))
     print(
         "build, infer, save, load, differentiate:",
         *[f"{a:.3f} s -> {b:.2f} s," for a, b in zip(small, large, strict=True)],

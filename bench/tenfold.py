@@ -15,7 +15,7 @@ from bench.scaling import peak_bytes
 from bench.worker import measure, mxnet_step
 from bench.workloads import CHAINS, LARGE, NP_LARGE, headlines
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def warmed(index: int, times: int) -> tuple[Any, floor.Work | None, int]:
@@ -28,14 +28,14 @@ def warmed(index: int, times: int) -> tuple[Any, floor.Work | None, int]:
         Path("/proc/self/clear_refs").write_text("5")  # forgets what drawing the inputs took
     for _ in range(2):
         lengths = [4 * each.size for each in step()]
-    return step, workload.work(lengths) if workload.group in (LARGE, CHAINS) else None, peak_bytes() - start
+    return step, workload.work(lengths) if workload.group in (LARGE, CHAINS, NP_LARGE) else None, peak_bytes() - start
 
 
 def growth(index: int) -> dict[str, float]:
     """The sizes take turns, and the floor's growth shows what leaving the cache costs."""
     steps, works, peaks = zip(warmed(index, 10), warmed(index, 1), strict=True)
     found = {"memory": peaks[0] / in_new_process("peak", index)}
-    rounds = [list(map(measure, steps)) for _ in range(1 if measure(steps[1]) > 0.1 else ROUNDS)]
+    rounds = [list(map(measure, steps)) for _ in range(ROUNDS if measure(steps[1]) < 0.03 else 2)]
     found["time"] = statistics.median(large / small for large, small in rounds)
     if works[0]:
         large, small = (statistics.median(floor.seconds(work, measure) for _ in range(3)) for work in works)

@@ -275,17 +275,19 @@ def np_functions(times: int = 1) -> Iterator[Workload]:
     calls: dict[str, Program] = {
         "add": lambda np, a, b: np.add(a, b),
         "multiply": lambda np, a, b: np.multiply(a, b),
-        "maximum": lambda np, a, b: np.maximum(a, 0),
-        "power": lambda np, a, b: np.power(a, 2),
+        "maximum": lambda np, a: np.maximum(a, 0),
+        "power": lambda np, a: np.power(a, 2),
         "where": lambda np, a, b: np.where(a > 5, a, b),
-        "dot": lambda np, a, b: np.dot(a, b[:1000] if times > 1 else b),
+        "dot": lambda np, a, b: np.dot(a, b),
         "concatenate": lambda np, a, b: np.concatenate([a, b]),
-        "cumsum": lambda np, a, b: np.cumsum(a, axis=1),
+        "cumsum": lambda np, a: np.cumsum(a, axis=1),
     }
     for name in "abs", "sqrt", "exp", "log", "sin", "tanh", "sum", "mean", "std", "max", "argmax", "sort":
-        calls[name] = lambda np, a, b, name=name: getattr(np, name)(a)
+        calls[name] = lambda np, a, *, name=name: getattr(np, name)(a)
     for name, program in calls.items():
-        yield replace(everywhere(NP_LARGE, name, [(1000 * times, 1000)] * 2, program), centre=5, spread=0.8)
+        shapes: list[Shape] = [(1000 * times, 1000)] * (program.__code__.co_argcount - 1)
+        shapes[1:] = [(1000, 1000)] if name == "dot" else shapes[1:]
+        yield replace(everywhere(NP_LARGE, name, shapes, program), centre=5, spread=0.8)
 
 
 def on_gpu() -> Iterator[Workload]:
