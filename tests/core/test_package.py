@@ -7,7 +7,7 @@ from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 LAYERS = [
-    "_choices _collector _errors _machine _missing _nests _registry _types",
+    "_checks _choices _collector _errors _machine _missing _nests _registry _types",
     "_core",
     "_modes _scopes",
     "_cpu",
@@ -20,11 +20,28 @@ LAYERS = [
     "_graph",
     "_compiler",
     "_formats",
+    "attribute autograd base engine error log name operator profiler recordio registry runtime util",
+    "nd ndarray numpy random",
+    "_executor executor",
+    "symbol",
+    "image io",
+    "numpy_extension visualization",
+    "initializer lr_scheduler metric model monitor",
+    "callback optimizer",
+    "kvstore",
+    "gluon module",
+    "contrib executor_manager rnn test_utils",
+    "_stubs _switch",
+    "__init__ __main__",
 ]
+HEIGHTS = {name: at for at, names in enumerate(LAYERS) for name in names.split()}
 
 
-def height(name):
-    return next((at for at, names in enumerate(LAYERS) if name in names.split()), len(LAYERS))
+def imported_parts(text):
+    found = re.findall(r"^\s*(?:from|import) ndgrad\.(\w+)", text, re.M)
+    for names in re.findall(r"^\s*from ndgrad import (\([^)]*\)|.*)", text, re.M):
+        found += re.findall(r"(?:^|[(,])\s*(\w+)", names)
+    return set(found) - {"_stubs"}  # only type checkers import those
 
 
 def test_imports_point_down():
@@ -32,9 +49,8 @@ def test_imports_point_down():
     for package in ROOT / "ndgrad", ROOT / "pyx/ndgrad":
         for path in package.rglob("*"):
             if path.suffix in (".py", ".pyx", ".pxd"):
-                own = height(path.relative_to(package).parts[0].split(".")[0])
-                imported = re.findall(r"^\s*(?:from|import) ndgrad(?:\.| import )(\w+)", path.read_text(), re.M)
-                upward += [(path.name, name) for name in imported if height(name) > own]
+                own = HEIGHTS[path.relative_to(package).parts[0].split(".")[0]]
+                upward += [(path.name, name) for name in imported_parts(path.read_text()) if HEIGHTS[name] > own]
     assert upward == []
 
 
