@@ -11,6 +11,7 @@ template <class T> constexpr bool SINGLE = std::is_same_v<T, float>;
 template <class T> constexpr T INF = std::numeric_limits<T>::infinity();
 template <class T> constexpr T NOT_A_NUMBER = std::numeric_limits<T>::quiet_NaN();
 template <class T> using Bits = std::conditional_t<SINGLE<T>, int32_t, int64_t>;
+template <class T> using Word = std::conditional_t<SINGLE<T>, u32, u64>;
 template <class T> constexpr int FRACTION_BITS = SINGLE<T> ? 23 : 52;
 template <class T> constexpr int BIAS = SINGLE<T> ? 127 : 1023;
 // Adding this rounds to a whole number, which then sits in the low bits.
@@ -33,18 +34,19 @@ template <class T> INLINE T clamp(T x, T low, T high) {
     return high < x ? high : x;
 }
 
+// The low bits of this plus a whole k are the exponent field of 2^k.
+template <class T> constexpr T BIASED = ROUNDER<T> + BIAS<T>;
+template <class T> INLINE T with_exponent(Word<T> field) { return reinterpret<T>(field << FRACTION_BITS<T>); }
+
 // 2^k, for a whole k in the normal range.
-template <class T> INLINE T power_of_two(T k) {
-    return reinterpret<T>(std::make_unsigned_t<Bits<T>>(bits(k + (ROUNDER<T> + BIAS<T>))) << FRACTION_BITS<T>);
-}
+template <class T> INLINE T power_of_two(T k) { return with_exponent<T>(bits(k + BIASED<T>)); }
 
 // A positive finite x as mantissa * 2^exponent, with the mantissa in [1/sqrt 2, sqrt 2).
 template <class T> INLINE T split(T x, T& exponent) {
-    using Unsigned = std::make_unsigned_t<Bits<T>>;
     const bool subnormal = x < std::numeric_limits<T>::min();
-    const Unsigned low = bits(T(0.70710678118654752)), fraction = (Unsigned(1) << FRACTION_BITS<T>) - 1;
-    const Unsigned shifted = bits(subnormal ? x * T(0x1p60) : x) + (bits(T(1)) - low);
-    exponent = reinterpret<T>(bits(ROUNDER<T>) + (shifted >> FRACTION_BITS<T>)) - (ROUNDER<T> + BIAS<T>);
+    const Word<T> low = bits(T(0.70710678118654752)), fraction = (Word<T>(1) << FRACTION_BITS<T>) - 1;
+    const Word<T> shifted = bits(subnormal ? x * T(0x1p60) : x) + (bits(T(1)) - low);
+    exponent = reinterpret<T>(bits(ROUNDER<T>) + (shifted >> FRACTION_BITS<T>)) - BIASED<T>;
     exponent = subnormal ? exponent - 60 : exponent;
     return reinterpret<T>((shifted & fraction) + low);
 }
@@ -73,25 +75,34 @@ template <int First, int Last, class T> INLINE T odd_series(T x) {
     else return T(2.0 / First) + x * odd_series<First + 2, Last>(x);
 }
 
-// e^x = 2^k (1 + result). `Like` is the type whose precision is needed.
-template <class Like, class T> INLINE T reduced_expm1(T x, T& k) {
-    k = (x * T(1 / LN2) + ROUNDER<T>) - ROUNDER<T>;
-    const T r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
-    return r + r * r * factorial_series<2, SINGLE<Like> ? 7 : 13, 1>(r);
+// e^x = 2^k (1 + result), where `biased` is k + BIASED. V is T or a vector of T.
+template <class T, class V> INLINE V reduced_expm1(V x, V& biased) {
+    biased = x * T(1 / LN2) + BIASED<T>;
+    const V k = biased - BIASED<T>, r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
+    if constexpr (!SINGLE<T>) return r + r * r * factorial_series<2, 13, 1>(r);
+    else {
+        // A minimax fit, as close as the series is with one more term.
+        const V high = 0.0416672006f + r * (0.00836654752f + r * 0.00138825167f);
+        return r + r * r * (0.49999997f + r * (0.166665435f + r * high));
+    }
 }
 
+// Past this, e^x is 0 or infinity.
+template <class T> constexpr T EXP_RANGE = SINGLE<T> ? 105 : 746;
+
 template <class T> INLINE T exp(T x) {
-    T k;
-    const T near_one = 1 + reduced_expm1<T>(clamp<T>(x, SINGLE<T> ? -105 : -746, SINGLE<T> ? 89 : 710), k);
+    T biased;
+    const T held = std::abs(x) > EXP_RANGE<T> ? std::copysign(EXP_RANGE<T>, x) : x;  // in fewer steps than `clamp`
+    const T near_one = 1 + reduced_expm1<T>(held, biased);
     // Two factors reach both the subnormals and infinity.
-    const T half = (k * T(0.5) + ROUNDER<T>) - ROUNDER<T>;
-    return near_one * power_of_two(half) * power_of_two(k - half);
+    const Word<T> fields = Word<T>(bits(biased)) + BIAS<T>, half = fields >> 1;
+    return near_one * with_exponent<T>(half) * with_exponent<T>(fields - half);
 }
 
 template <class T> INLINE T expm1(T x) {
-    T k;
-    const T rest = reduced_expm1<T>(clamp<T>(x, -40, SINGLE<T> ? 89 : 710), k);
-    const T scale = power_of_two(k - 1);
+    T biased;
+    const T rest = reduced_expm1<T>(clamp<T>(x, -40, SINGLE<T> ? 89 : 710), biased);
+    const T scale = with_exponent<T>(bits(biased - 1));
     return std::abs(x) < T(0x1p-60) ? x : (rest * scale + (scale - T(0.5))) * 2;
 }
 
@@ -112,8 +123,8 @@ template <class T> INLINE T log1p(T x) {
 }
 
 template <class T> INLINE T tanh(T x) {
-    T k;
-    const T rest = reduced_expm1<T>(least<T>(2 * std::abs(x), 40), k), scale = power_of_two(k);
+    T biased;
+    const T rest = reduced_expm1<T>(least<T>(2 * std::abs(x), 40), biased), scale = with_exponent<T>(bits(biased));
     const T t = rest * scale + (scale - 1);
     return std::copysign(t / (t + 2), x);
 }
@@ -211,9 +222,9 @@ INLINE float hypot(float a, float b) {
     return (std::abs(a) == INF<float>) | (std::abs(b) == INF<float>) ? INF<float> : length;
 }
 INLINE float pow(float a, float b) {
-    double k;
-    const double near_one = 1 + reduced_expm1<double>(clamp(b * log(double(std::abs(a))), -200.0, 200.0), k);
-    const float size = near_one * power_of_two(k);
+    double biased;
+    const double near_one = 1 + reduced_expm1<double>(clamp(b * log(double(std::abs(a))), -200.0, 200.0), biased);
+    const float size = near_one * with_exponent<double>(bits(biased));
     const bool whole = std::rint(b) == b, odd = whole & (std::rint(b / 2) != b / 2);
     const float magnitude = (b == 0) | (a == 1) | ((a == -1) & whole) ? 1 : size;
     const float signed_size = std::copysign(magnitude, odd ? a : 1);

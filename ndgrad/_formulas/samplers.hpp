@@ -28,7 +28,7 @@ INLINE void philox(Stream stream, u64 block, u64& first, u64& second) {
 }
 
 // An element of type T takes one of these from the stream's blocks 0, 1, 2, ..., in order.
-template <class T> using Word = std::conditional_t<maths::SINGLE<T>, u32, u64>;
+using maths::Word;
 
 // On an even grid in [0, 1).
 INLINE float unit(u32 word) { return int32_t(word >> 8) * 0x1p-24f; }

@@ -1,4 +1,5 @@
 // One loop for each formula and type.
+#include "lines.hpp"
 #include "scalar.hpp"
 #include "streamed.hpp"
 
@@ -46,3 +47,31 @@ template <class Formula, double (*Wave)(double), class T> void wave_tile(i64 row
 // These replace the loops above.
 PROVIDE(sin, Singles, wave_tile<sin_of_Floats, maths::sin_pi, T>);
 PROVIDE(cos, Singles, wave_tile<cos_of_Floats, maths::cos_pi, T>);
+
+// AVX-512 bounds a number, or scales it by 2^k, in one instruction, which compilers do not find in scalar code.
+#if defined(__AVX512F__)
+namespace {
+using maths::BIASED, maths::EXP_RANGE, lines::splat;
+constexpr __mmask16 ALL = 0xffff;  // GCC 12 gives a false warning without a mask
+
+INLINE Vector<float> exp_lanes(Vector<float> x) {
+    Vector<float> biased;
+    x = _mm512_maskz_min_ps(ALL, splat(EXP_RANGE<float>), x);  // in this order, NaN passes
+    x = _mm512_maskz_max_ps(ALL, splat(-EXP_RANGE<float>), x);
+    const Vector<float> near_one = 1 + maths::reduced_expm1<float>(x, biased);
+    return _mm512_maskz_scalef_ps(ALL, near_one, biased - BIASED<float>);
+}
+
+template <class T> void exp_tile(i64 rows, i64 cols, const Operand* operands) {
+    const Operand target = operands[0], source = operands[1];
+    if (!source.step) return map_tile<exp_of_Floats, float, float, 1>(rows, cols, operands);
+    for (i64 row = 0; row < rows; row++) {
+        float* out = static_cast<float*>(target.data) + row * target.row;
+        const float* in = static_cast<const float*>(source.data) + row * source.row;
+        lines::along<float>(cols, [=](i64 at, auto part) LAMBDA { part.put(out + at, exp_lanes(part.get(in + at))); });
+    }
+}
+}  // namespace
+
+PROVIDE(exp, Singles, exp_tile<T>);
+#endif

@@ -6,7 +6,7 @@
 
 namespace {
 
-#define UNROLLED _Pragma("GCC unroll 4")
+#define IN_FOURS _Pragma("GCC unroll 4")
 
 template <bool Add, class T> INLINE void place_row(T* to, const T* from, i64 width) {
     if (!Add && width * sizeof(T) >= 256) return void(std::memcpy(to, from, width * sizeof(T)));
@@ -32,7 +32,7 @@ template <class T> void gather(const Picks* picks) {
         const T* __restrict table = static_cast<T*>(picks->table) + slab * length * width;
         T* __restrict picked = static_cast<T*>(picks->picked) + slab * count * width;
         if (width == 1)
-            UNROLLED for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
+            IN_FOURS for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
         else
             for (i64 i = 0; i < count; i++) place_row<false>(picked + i * width, table + index[i] * width, width);
     }
@@ -49,7 +49,7 @@ template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 las
             else to = from;
         };
         if (width == 1 && first == 0 && last == length) {
-            UNROLLED for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
+            IN_FOURS for (i64 i = 0; i < count; i++) place(table[index[i]], picked[i]);
             continue;
         }
         // Listing this thread's rows first spares a mispredicted branch for each.
@@ -57,7 +57,8 @@ template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 las
             i64 found = 0;
             for (i64 i = begin, end = least<i64>(count, begin + std::size(own)); i < end; i++)
                 own[found] = i, found += u64(index[i] - first) < u64(last - first);
-            for (i64 i = 0; i < found; i++) place_row<Add>(table + index[own[i]] * width, picked + own[i] * width, width);
+            for (i64 i = 0; i < found; i++)
+                place_row<Add>(table + index[own[i]] * width, picked + own[i] * width, width);
         }
     }
 }

@@ -5,8 +5,8 @@
 
 // Element i of each of `lanes` runs, which lie `apart`, goes to vectors[places[i]]. The last run fills the other lanes.
 template <class T, class Places>
-NOINLINE void into_lanes(Vector<T>* vectors, Places places, const T* runs, i64 apart, i64 lanes,
-                                          i64 length, i64 ahead) {
+NOINLINE void into_lanes(Vector<T>* vectors, Places places, const T* runs, i64 apart, i64 lanes, i64 length,
+                         i64 ahead) {
     constexpr int L = LANES<T>;
     lines::along<T>(length, [&](i64 at, auto part) LAMBDA {
         Vector<T> rows[L];
@@ -22,8 +22,8 @@ NOINLINE void into_lanes(Vector<T>* vectors, Places places, const T* runs, i64 a
 }
 
 template <class T, class Places>
-NOINLINE void out_of_lanes(const Vector<T>* vectors, Places places, T* runs, i64 apart, i64 lanes,
-                                            i64 length, i64 ahead) {
+NOINLINE void out_of_lanes(const Vector<T>* vectors, Places places, T* runs, i64 apart, i64 lanes, i64 length,
+                           i64 ahead) {
     constexpr int L = LANES<T>;
     lines::along<T>(length, [&](i64 at, auto part) LAMBDA {
         Vector<T> rows[L];

@@ -5,8 +5,8 @@
 #include <immintrin.h>
 #endif
 
-#include "common.hpp"
 #include "maths.hpp"
+#include "shuffle.hpp"
 
 namespace lines {
 
@@ -74,21 +74,9 @@ template <class T> INLINE void prefetch(const T* base, i64 at) {
 constexpr auto plus = [](auto a, auto b) LAMBDA { return a + b; };
 constexpr auto greatest = [](auto a, auto b) LAMBDA { return a > b ? a : b; };
 
-template <class T> using LaneList = std::make_integer_sequence<int, LANES<T>>;
-
-// Lane i of the result is lane (i * Step) ^ Flip of `a` followed by `b`.
-template <class T, int Step, int Flip, int... Lane>
-INLINE Vector<T> shuffle(Vector<T> a, Vector<T> b, std::integer_sequence<int, Lane...>) {
-#if defined(__clang__)
-    return __builtin_shufflevector(a, b, ((Lane * Step) ^ Flip)...);
-#else
-    return __builtin_shuffle(a, b, Mask<T>{((Lane * Step) ^ Flip)...});
-#endif
-}
-
 template <class T, int Gap = LANES<T> / 2, class Merge> INLINE T across_lanes(Vector<T> value, Merge merge) {
     if constexpr (Gap == 0) return value[0];
-    else return across_lanes<T, Gap / 2>(merge(value, shuffle<T, 1, Gap>(value, value, LaneList<T>{})), merge);
+    else return across_lanes<T, Gap / 2>(merge(value, swapped<Gap>(value, LanesOf<Vector<T>>{})), merge);
 }
 
 // Calls `visit(at, part)` for each vector of a run.

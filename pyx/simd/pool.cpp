@@ -57,7 +57,7 @@ INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit vi
     const Mask<T> low = bound(-start), high = bound(axis.length - start);
     const auto read = [&](i64 at) LAMBDA {
         if (Stride == 1) return load(job.x + at);
-        return shuffle<T, 2, 0>(load(job.x + at), load(job.x + at + L), LaneList<T>{});
+        return unzip<0>(load(job.x + at), load(job.x + at + L));
     };
     const auto unrolled = [&](auto... tap) LAMBDA {
         each_covered(job, d, h, [&](i64 row) LAMBDA {

@@ -109,7 +109,8 @@ INLINE i64 groups_in(const Level& level) { return (level.length - 1) / (GROUP * 
 // So fetch the same run of the next slab, or in a long slab one a few groups on in the `direction` of travel.
 template <class T> INLINE void fetch_ahead(const Level& level, i64 group, i64 count, int direction) {
     if (count != level.spacing) return;
-    const i64 run = GROUP * count, start = group * run, ahead = level.length <= 8192 ? level.length : 4 * run * direction;
+    const i64 run = GROUP * count, start = group * run;
+    const i64 ahead = level.length <= 8192 ? level.length : 4 * run * direction;
     const uintptr_t from = reinterpret_cast<uintptr_t>(level.values) + (start + ahead) * sizeof(T);
     for (i64 at = 0; at < least(run, level.length - start) * i64(sizeof(T)); at += 64)
         __builtin_prefetch(reinterpret_cast<const void*>(from + at));
@@ -155,7 +156,8 @@ INLINE void spread_level(i64 count, const Level& children, double* mantissas, do
         Scratch<double> scales[2];
         const Factors<T> factors(children, group, count, values[0], scales[0]);
         const Group<T> out(results.values, results, group, count, nullptr, values[1]);
-        const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr, scales[1]);
+        const Group<double> out_exponents(Leaves ? nullptr : results.exponents, results, group, count, nullptr,
+                                          scales[1]);
         fetch_ahead<T>(results, group, count, -1);
         const T* earlier = group ? note<T>(results, group - 1) : ONES<T>.values;
         const T* high = group ? earlier + results.spacing : ZEROS<T>.values;
@@ -185,7 +187,8 @@ INLINE void spread_level(i64 count, const Level& children, double* mantissas, do
     }
 }
 
-template <class T> void spread(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
+template <class T>
+void spread(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
     if (!results->exponents) spread_level<T, true>(count, *children, mantissas, exponents, *results);
     else if constexpr (!maths::SINGLE<T>) spread_level<T, false>(count, *children, mantissas, exponents, *results);
 }

@@ -130,7 +130,8 @@ template <class R, class T> void reduce(T* out, const T* x, i64 count, i64 n, i6
     if (stride == 1)
         for (i64 slab = 0; slab < count; slab++) out[slab] = reduce_row<R>(x + slab * n, n);
     else
-        for (i64 slab = 0; slab < count; slab++) reduce_columns<R>(out + slab * stride, x + slab * n * stride, n, width, stride);
+        for (i64 slab = 0; slab < count; slab++)
+            reduce_columns<R>(out + slab * stride, x + slab * n * stride, n, width, stride);
 }
 
 // The first position of the extreme, with NaN counting as most extreme. The arguments are those of reduce.

@@ -4,34 +4,37 @@
 
 #include "common.hpp"
 
+// The lanes of `a` followed by `b` that `Lanes` names.
+template <int... Lanes, class V> INLINE V shuffle(V a, V b) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Lanes...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){Lanes...});
+#endif
+}
+template <class V> using LanesOf = std::make_integer_sequence<int, sizeof(V) / sizeof(V{}[0])>;
+
 // Lanes First, First + Step, ... of `a` followed by `b`; with Zip, of each in turn.
 template <int First, int Step, bool Zip, class V, int... I> INLINE V pick(V a, V b, std::integer_sequence<int, I...>) {
     constexpr int N = sizeof...(I);
-#if defined(__clang__)
-    return __builtin_shufflevector(a, b, (First + (Zip ? I / 2 + I % 2 * N : I * Step))...);
-#else
-    return __builtin_shuffle(a, b, decltype(a < b){(First + (Zip ? I / 2 + I % 2 * N : I * Step))...});
-#endif
+    return shuffle<(First + (Zip ? I / 2 + I % 2 * N : I * Step))...>(a, b);
 }
-template <int Odd, class V> INLINE V unzip(V a, V b) {
-    return pick<Odd, 2, false>(a, b, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
-}
+template <int Odd, class V> INLINE V unzip(V a, V b) { return pick<Odd, 2, false>(a, b, LanesOf<V>{}); }
 template <int High, class V> INLINE V zip(V a, V b) {
-    constexpr int N = sizeof a / sizeof a[0];
-    return pick<High * N / 2, 1, true>(a, b, std::make_integer_sequence<int, N>{});
+    return pick<High * LanesOf<V>::size() / 2, 1, true>(a, b, LanesOf<V>{});
+}
+
+// Each lane changes places with the one Gap away.
+template <int Gap, class V, int... I> INLINE V swapped(V a, std::integer_sequence<int, I...>) {
+    return shuffle<(I ^ Gap)...>(a, a);
 }
 
 // Within each 16 bytes, the High or the low halves of `a` and `b` in turn; or with Across, every other 16 bytes of
 // `a` and then of `b`. Each is one instruction on x86, where `zip` may be three.
 template <int High, bool Across, class V, int... I> INLINE V mix(V a, V b, std::integer_sequence<int, I...>) {
     constexpr int N = sizeof...(I), W = 16 / sizeof a[0];
-#define LANE (Across ? (I / W * 2 + High) * W + I % W : I / W * W + High * W / 2 + I % W / 2 + I % 2 * N)
-#if defined(__clang__)
-    return __builtin_shufflevector(a, b, LANE...);
-#else
-    return __builtin_shuffle(a, b, decltype(a < b){LANE...});
-#endif
-#undef LANE
+    if constexpr (Across) return shuffle<((I / W * 2 + High) * W + I % W)...>(a, b);
+    else return shuffle<(I / W * W + High * W / 2 + I % W / 2 + I % 2 * N)...>(a, b);
 }
 
 // Perfect shuffles transpose each square of 16 bytes, and then the squares themselves.

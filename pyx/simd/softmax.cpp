@@ -28,7 +28,7 @@ template <int Power, class T> INLINE Vector<T> exp_series(Vector<T> r) {
 // e^x for x <= 0, with zero in place of the subnormals, which are slow.
 template <class T> INLINE Vector<T> decay(Vector<T> x) {
     using namespace maths;
-    const Vector<T> biased = x * T(1 / LN2) + (ROUNDER<T> + BIAS<T>), k = biased - (ROUNDER<T> + BIAS<T>);
+    const Vector<T> biased = x * T(1 / LN2) + BIASED<T>, k = biased - BIASED<T>;
     const Vector<T> r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
     const Vector<T> power = Vector<T>(Mask<T>(biased) << FRACTION_BITS<T>);
     return x < T(SINGLE<T> ? -87 : -708) ? Vector<T>{} : exp_series<0, T>(r) * power;

@@ -18,7 +18,9 @@ INLINE void map_rows(i64 rows, i64 cols, const Operand* operands, std::index_seq
         Out* out = static_cast<Out*>(target.data) + row * target.row;
         const In* in[] = {static_cast<const In*>(sources[K].data) + row * sources[K].row...};
         const In first[] = {*in[K]...};
-        Writer::fill(out, cols, [&](i64 at) LAMBDA { return Formula::of((Repeated >> K & 1 ? first[K] : in[K][at])...); });
+        Writer::fill(out, cols, [&](i64 at) LAMBDA {
+            return Formula::of((Repeated >> K & 1 ? first[K] : in[K][at])...);
+        });
     }
 }
 
