@@ -135,7 +135,7 @@ def test_bad_data_leaves_the_old_file(path, make, kind, cause):
         (pickle.dumps({"a": 1}), "a pickle"),
         (pickle.dumps([1], 2), "a pickle"),
         (b"\n<!DOCTYPE html><html>", "HTML"),
-        (gzip.compress(params()), "gzip"),
+        (gzip.compress(params(), mtime=0), "gzip"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (bytes(100), "no known format"),
         ("text", "not str"),
