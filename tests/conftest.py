@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -19,6 +20,10 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("context") == "gpu":
         items[:] = [item for item in items if not item.get_closest_marker("cpu_only")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk tens of thousands of tests
 
 
 @pytest.fixture(autouse=True)

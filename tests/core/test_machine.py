@@ -9,12 +9,15 @@ from tests.core.support import BUILT_SETS, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 needs_openmp = pytest.mark.skipif(not runtime.has_openmp(), reason="this build is single-threaded")
+# These test Python code, over kernels that the rest also reach.
+SAME_ON_EVERY_SET = """test_machine test_package test_docs test_editors deep_tape
+    test_a_loaded_symbol_gives test_an_executor_gives_the_eager test_aliases_and_methods test_out_is_filled"""
 
 
 @pytest.mark.parametrize("name", [each for each in BUILT_SETS if each != runtime.instruction_set()])
 def test_the_other_instruction_sets(name):
     assert run_alone("print(mx.runtime.instruction_set())", NDGRAD_ISA=name) == name
-    others = "not (test_machine or test_package or test_docs or test_editors or deep_tape or 2_to_the_31)"
+    others = "not ({})".format(" or ".join(SAME_ON_EVERY_SET.split()))
     folders = [f"tests/{each}" for each in ("core", "formats", "gluon", "graph", "numpy", "optable")]
     done = run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", others, *folders, NDGRAD_ISA=name)
     assert done.returncode == 0, done.stdout[-3000:]
