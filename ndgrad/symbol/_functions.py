@@ -209,16 +209,20 @@ def combine(kind: str, left: Any, right: Any, broadcasting: str | None = None, *
 def _binary(names: str, kind: str, broadcasting: str | None = None) -> None:
     on_numbers = OPERATORS.get(names.split()[0], numpy.hypot)
 
-    def binary(*operands: Any, **kwargs: Any) -> Any:
-        """For each pair of elements. Either operand may be a number."""
-        operands += tuple([kwargs.pop(key) for key in ("left", "lhs", "base", "right", "rhs", "exp") if key in kwargs])
-        if len(operands) != 2:
-            raise InvalidType(f"{binary.__name__} takes two operands, got {len(operands)}")
+    def binary(left: Any = None, right: Any = None, **kwargs: Any) -> Any:
+        operands: list[Any] = []
+        for given, other_names in (left, ("lhs", "base")), (right, ("rhs", "exp")):
+            values = [given] * (given is not None) + [kwargs.pop(key) for key in other_names if key in kwargs]
+            if len(values) != 1:
+                side = "right" if operands else "left"
+                raise InvalidType(f"{binary.__name__} takes two operands, and got {len(values)} for the {side} one")
+            operands += values
         if all(isinstance(each, numbers.Real) for each in operands):
             return on_numbers(*operands)
         return combine(kind, operands[0], operands[1], broadcasting, **kwargs)
 
     binary.__name__ = binary.__qualname__ = names.split()[0]
+    binary.__doc__ = OPERATORS.get(binary.__name__, OPERATORS["broadcast_hypot"]).__doc__
     FUNCTIONS.update(dict.fromkeys(names.split(), _export(binary)))
 
 

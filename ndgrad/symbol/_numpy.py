@@ -114,6 +114,8 @@ def _needs_node(value: Any) -> bool:
 def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name, attr, signature = kwargs.pop("name", None), kwargs.pop("attr", None), signature_of(operator)
     notes = {stored_key(key): str(kwargs.pop(key)) for key in list(kwargs) if is_note(stored_key(key))}
+    if refused := [key for key in attr or () if not is_note(stored_key(key))]:
+        raise ValueError(f"a key of attr must look like __this__, and {refused[0]!r} does not")
     out = kwargs.pop("out", None)
     given = signature.python.bind(*args, **kwargs).arguments
     if type(given.get("out")) is bool:  # MXNet's reductions have keepdims there

@@ -84,5 +84,5 @@ def shuffle(data: _Symbol, **kwargs: _Any) -> _Symbol:
 
 
 for _name, _operator in _OPERATORS.items():
-    if _name.startswith("_random_"):
+    if _name.startswith("_random_") and not _name.startswith("_random_pdf_"):
         globals()[_name.removeprefix("_random_")] = _function_for(_name.removeprefix("_random_"), _operator)
