@@ -1,6 +1,7 @@
 """A function's signature as users may call it. Operators convert their arguments, so they take more than they state."""
 
 import inspect
+import re
 import types
 import typing
 from typing import Any
@@ -15,10 +16,14 @@ class Text(str):
     __repr__ = str.__str__
 
 
+def _alternatives(text: str) -> list[str]:
+    return re.split(r" \| (?![^\[]*\])", text)  # not within brackets
+
+
 def _accepted(annotation: Any, array: str) -> str:
     origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
     if len(options := members(annotation)) > 1:
-        return " | ".join(dict.fromkeys(_accepted(each, array) for each in options))
+        return " | ".join(dict.fromkeys(part for each in options for part in _alternatives(_accepted(each, array))))
     if annotation is NDArray:
         return "Any" if array == "ndarray" else array  # `np` also takes lists and numbers
     if origin is typing.Literal:
@@ -47,7 +52,7 @@ def _returned(annotation: Any, array: str) -> str:
 def _parameter(declared: inspect.Parameter, annotation: Any, array: str, makes_node: bool) -> inspect.Parameter:
     text, default = _accepted(Any if declared.name == "out" else annotation, array), declared.default
     is_input = annotation is NDArray and declared.kind is not declared.VAR_POSITIONAL
-    if makes_node and is_input and default is declared.empty:
+    if array == "Symbol" and makes_node and is_input and default is declared.empty:
         default = None  # it becomes a variable
     if default is None and not text.endswith(("None", "Any")):
         text += " | None"

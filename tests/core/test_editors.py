@@ -49,6 +49,9 @@ def test_a_script_passes_mypy_but_for_its_mistakes(tmp_path):
     [
         (nd.take, ["a: NDArray,", "axis: int = 0", "out=None", "-> NDArray", "The slices of `a`"]),
         (np.take, ["axis: int | None = None", "-> ndarray", "The slices along"]),
+        (nd.sum, ["axis: int | Sequence[int] | None"]),
+        (sym.power, ["left", "right", "power"]),
+        (sym.np.sum, ["(a: Any, "]),
         (sym.take, ["a: Symbol | None = None", "name=None", "-> Symbol", "The slices of `a`"]),
     ],
 )
