@@ -1,10 +1,12 @@
 """Instruction sets, threads, forks and container limits."""
 
 import os
+import textwrap
 
 import pytest
 
 from ndgrad import _machine, runtime
+from ndgrad._core.storage import SANITIZED
 from tests.core.support import BUILT_SETS, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
@@ -112,3 +114,25 @@ def test_affinity_and_container_limits(files, threads, memory, tmp_path, monkeyp
     assert (_machine.thread_limit(tmp_path), _machine.memory_limit(tmp_path)) == (threads, memory or physical)
     monkeypatch.setenv("OMP_NUM_THREADS", "7,2")
     assert _machine.thread_limit(tmp_path) == 7
+
+
+@pytest.mark.skipif(SANITIZED, reason="nothing is cached")
+@pytest.mark.skipif(not os.path.exists("/proc/self/smaps_rollup"), reason="pages cannot be counted")
+def test_the_cache_leaves_room_under_a_containers_limit():
+    script = """
+        import importlib.util, re, sys
+        spec = importlib.util.spec_from_file_location("ndgrad._machine", "ndgrad/_machine.py")
+        sys.modules[spec.name] = machine = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(machine)
+        machine.memory_limit = lambda: 512 << 20
+        from ndgrad import nd
+        from ndgrad._core.storage import memory_stats
+
+        arrays = [nd.ones(4 << 20) for _ in range(10)]
+        del arrays
+        offered = int(re.search(r"LazyFree: *([0-9]+)", open("/proc/self/smaps_rollup").read())[1]) >> 10
+        cached, array = memory_stats()[1] >> 20, nd.ones(80 << 20)
+        print(cached, offered, sum(memory_stats()) >> 20)
+    """
+    cached, offered, held = map(int, run_python("-c", textwrap.dedent(script)).stdout.split())
+    assert cached == 160 and 64 <= offered <= 96 and held <= 384

@@ -87,8 +87,8 @@ cdef void* acquire(int size_class) noexcept:
     if cache[size_class] != NULL:
         data = pop(size_class)
     else:
-        # The cache may raise the process's peak by half, and no more.
-        trim(max(peak, in_use + nbytes) // 2 * 3 + CACHE_SLACK - in_use - nbytes)
+        # The cache may raise the process's peak by half, and never to near the limit.
+        trim(min(max(peak, in_use + nbytes) // 2 * 3 + CACHE_SLACK, limit // 4 * 3) - in_use - nbytes)
         if posix_memalign(&data, alignment, nbytes) != 0:
             trim(0)
             if posix_memalign(&data, alignment, nbytes) != 0:
