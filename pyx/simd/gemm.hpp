@@ -12,7 +12,6 @@
 
 #include "shuffle.hpp"
 
-#define NOINLINE __attribute__((noinline))
 #if defined(__x86_64__)
 #define KEEP_IN_REGISTER(vector) asm("" : "+v"(vector))  // or the compiler loads it again for every product
 #else

@@ -46,11 +46,9 @@ template <class Formula, int Arity> void stream_tile(i64 rows, i64 cols, const O
 }
 #endif
 
-// The gain was measured on AMD's processors. On some of Intel's, such stores are known to be slower.
 template <class Formula, int Arity> bool provide_streamed([[maybe_unused]] const char* name) {
 #if defined(__AVX2__)
-    __builtin_cpu_init();
-    if (__builtin_cpu_is("amd")) register_loop(name, CODE<float>, reinterpret_cast<void*>(stream_tile<Formula, Arity>));
+    register_loop(name, CODE<float>, reinterpret_cast<void*>(stream_tile<Formula, Arity>));
 #endif
     return true;
 }

@@ -1,9 +1,12 @@
 """The kernels on seeded random shapes that are large enough for tiles, blocks and threads."""
 
+import functools
+
 import numpy as np
 import pytest
 
 from ndgrad import autograd, nd
+from ndgrad._cpu.elementwise import allow_streaming
 from tests.core.support import assert_values, variable
 
 LENGTHS = [1, 2, 3, 5, 16, 17, 63, 64, 130, 257, 2100, 9000]
@@ -79,7 +82,8 @@ def test_take_and_its_gradient(seed):
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("cols", [100, 257, 2051, 70001])
-def test_results_that_outgrow_the_cache(cols):
+def test_results_that_outgrow_the_cache(cols, request):
+    request.addfinalizer(functools.partial(allow_streaming, allow_streaming(True)))
     random = np.random.default_rng(cols)
     x, row = (random.random(shape, "float32") for shape in ((4_300_000 // cols + 1, cols), cols))
     a, b = nd.array(x), nd.array(row)

@@ -8,7 +8,7 @@ from ndgrad._core.kernels cimport Kernel
 @cython.final
 cdef class Formula(Kernel):
     cdef void* loops[DTYPE_COUNT]
-    cdef void* streamed  # for float32, if this processor gains by it; see simd/streamed.hpp
+    cdef void* streamed  # for float32; see simd/streamed.hpp
     cdef int computed_in[DTYPE_COUNT]
     cdef readonly double cost
 

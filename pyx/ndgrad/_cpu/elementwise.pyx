@@ -26,6 +26,26 @@ cdef struct Conversion:
     TileLoop widen, loop, narrow
     int count
 
+cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define IS_SKYLAKE_SERVER (__builtin_cpu_supports("avx512f") && !__builtin_cpu_supports("avx512vbmi"))
+    #else
+    #define IS_SKYLAKE_SERVER 0
+    #endif
+    """
+    bint IS_SKYLAKE_SERVER  # or Cascade Lake, or Cooper Lake
+
+# The gain was measured on Zen 5 and Ice Lake. Earlier Xeons are reported to be slow at such stores.
+cdef bint streaming_allowed = not IS_SKYLAKE_SERVER
+
+
+def allow_streaming(bint allowed):
+    """Returns the old state."""
+    global streaming_allowed
+    previous, streaming_allowed = streaming_allowed, allowed
+    return previous
+
 
 cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil:
     cdef Conversion* conversion = <Conversion*>job
@@ -98,7 +118,7 @@ cdef class Formula(Kernel):
             conversion = Conversion(<TileLoop>cast_loop(wide, code), <TileLoop>self.loops[code],
                                     <TileLoop>cast_loop(code, wide), layout.count)
             for_tiles(&layout, BUFFERED_AREA, BUFFERED_AREA, self.cost + 4, convert_and_call, &conversion)
-        elif code == FLOAT32 and self.streamed != NULL and outgrows_cache(&layout):
+        elif streaming_allowed and code == FLOAT32 and self.streamed != NULL and outgrows_cache(&layout):
             for_tiles(&layout, STREAMED_AREA, STREAMED_AREA, self.cost, call_loop, self.streamed)
         else:
             for_tiles(&layout, AREA, AREA, self.cost, call_loop, self.loops[code])
