@@ -131,6 +131,13 @@ NUMPY = [
     Known(
         "Unspecified results", "np.linalg.pinv np.linalg.cond", "output, gradient", lambda d: abs(d.theirs).max() > 1e6
     ),
+    # Whether a singular value comes out as 0 or as rounding noise depends on the processor's LAPACK.
+    Known(
+        "Unspecified results",
+        "np.linalg.pinv",
+        "output, gradient",
+        lambda d: np.min(d.call["rcond"]) <= 0 and np.max(np.linalg.cond(d.call.x.astype(float))) > 1e15,
+    ),
     Known("Unspecified results", "np.searchsorted", "output", lambda d: (d.call.x[1:] < d.call.x[:-1]).any()),
     Known(
         "Unspecified results",
