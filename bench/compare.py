@@ -7,7 +7,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from bench.workloads import CHAINS, COMPILED, FLOORED, LARGE_DOT, NP_WORKERS, ST
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
-REST = 0.02  # lets the last library's threads stop spinning
 
 
 class Worker:
@@ -103,10 +101,8 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
     for _ in range(rounds):
         if work:
             name, request = ("floor", work) if floored else ("copy", work.read + work.written)
-            time.sleep(REST)
             times.setdefault(name, []).append(workers[0].ask(**{name: request}))
         for worker in workers:
-            time.sleep(REST)
             times[worker.library].append(worker.ask())
     seconds = {library: statistics.median(each) for library, each in times.items()}
     peers = [each for each in ("torch", "mxnet") if each in seconds] or [workers[1].library]

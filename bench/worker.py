@@ -147,6 +147,15 @@ def measure(step: Callable[[], Any], wait: Callable[[], Any] = lambda: None, bat
     return statistics.median(times)
 
 
+def settle() -> None:
+    """Waits until this process's threads stop spinning, or they would take a core from the next library's turn."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.005:
+            return
+
+
 def main(name: str, device: str) -> None:
     # Libraries print as they like, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
@@ -182,6 +191,7 @@ def main(name: str, device: str) -> None:
         else:
             timed = copy_step(library, request["copy"]) if "copy" in request else step
             answer = measure(timed, wait, batch)
+        settle()
         print(json.dumps(answer), file=answers)
 
 
