@@ -1,4 +1,6 @@
 // Batches of matrix products on strided operands.
+#include <unistd.h>
+
 #include <numeric>
 
 #include "pack.hpp"
@@ -16,8 +18,13 @@ struct Product {
     const i64 *shape, *a_strides, *b_strides;  // of the batch axes
 };
 
-constexpr i64 PACKED_BYTES = 384 << 10;  // a packed block of `b` stays in the level 2 cache
-constexpr i64 STRIP = 8 * OUTER_ROWS;    // rows of `a` that are packed at once
+// A packed block of `b` stays in the level 2 cache.
+#ifdef _SC_LEVEL2_CACHE_SIZE
+const i64 PACKED_BYTES = sysconf(_SC_LEVEL2_CACHE_SIZE) > 1 << 20 ? 768 << 10 : 384 << 10;
+#else
+const i64 PACKED_BYTES = 384 << 10;
+#endif
+constexpr i64 STRIP = 8 * OUTER_ROWS;  // rows of `a` that are packed at once
 
 // One sum would wait on itself, so four run side by side.
 template <class T> T vector_dot(const T* a, const T* b, i64 length) {
