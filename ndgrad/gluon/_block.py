@@ -53,7 +53,7 @@ class HookHandle:
 def _blocks_within(value: Any, depth: int = 4) -> list["Block"]:
     if isinstance(value, Block):
         return [value]
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    items = [*value.values()] if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
     return [block for each in items for block in _blocks_within(each, depth - 1)] if depth else []
 
 
@@ -145,7 +145,7 @@ class Block:
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """Its own parameters and all its descendants', or those whose names start with a match of `select`."""
-        for key, value in vars(self).items():
+        for key, value in vars(self).copy().items():  # another thread's first call may add some
             held = [] if key == "_children" or isinstance(value, Block) else _blocks_within(value)
             if held and not set(map(id, self._blocks_in_tree())).issuperset(map(id, held)):
                 warnings.warn(f"the blocks in {self.name}.{key} are not its children; use register_child", stacklevel=2)

@@ -71,7 +71,7 @@ class HybridBlock(Block):
         self._traces_by_form = {}
 
     def _newest_trace(self) -> Trace | None:
-        return next(reversed(self._traces_by_form.values()), None)
+        return next(reversed([*self._traces_by_form.values()]), None)
 
     def _forget_graphs(self, value: Any) -> None:
         if value:

@@ -230,9 +230,10 @@ class Parameter:
     # Reading them.
 
     def _arrays(self) -> list[NDArray]:
+        deferred = self._deferred_init  # read first, since another thread may be finishing it
         if self._data is not None:
             return self._data
-        if self._deferred_init:
+        if deferred:
             raise DeferredInitializationError(
                 f"parameter {self.name!r} gets its shape and values in the first forward pass; run one, or give its "
                 "layer the number of inputs"

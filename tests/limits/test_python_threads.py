@@ -86,3 +86,18 @@ def test_a_shared_scope_gives_each_its_own_settings_back():
             return *inside, autograd.is_recording(), autograd.is_training(), mx.current_context()
 
     assert at_once(run) == [(False, mx.cpu(9), str(key), True, key % 2 == 1, mx.cpu(key)) for key in range(COUNT)]
+
+
+def test_a_first_call_may_come_while_parameters_are_collected():
+    class Interrupting(list):
+        """Stands for another thread, which gets its turn in the middle of the search for stray blocks."""
+
+        def __iter__(self):
+            if self:
+                self.pop()()
+            return super().__iter__()
+
+    layer = nn.Dense(2)
+    layer.initialize()
+    layer.notes = dict(first=Interrupting([lambda: (layer(nd.ones((1, 3))), layer.notes.update(second=1))]))
+    assert [each.shape for each in layer.collect_params().values()] == [(2, 3), (2,)]
