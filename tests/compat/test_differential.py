@@ -14,7 +14,7 @@ from tests.compat.differential.calls import calls, optional
 from tests.compat.differential.compare import MXNet, compare
 from tests.compat.differential.known import KNOWN, PAGES, is_known
 from tests.compat.differential.uncompared import SIGNATURES, UNCOMPARED
-from tests.compat.differential.worker import function_of, signature
+from tests.compat.differential.worker import CRASHED, function_of, signature
 from tests.compat.test_mxnet import ENVIRONMENT, pytestmark  # noqa: F401
 from tests.core.support import ROOT
 from tests.optable.symbols import is_numpy
@@ -72,6 +72,17 @@ def test_calls_and_signature(name, mxnet, counts):
             break
     problems += [f"{name}:{key} is never compared" for key in sorted(left)]
     assert not problems, "\n".join(problems[:10])
+
+
+def test_damage_to_mxnet_stays_in_its_batch(mxnet):
+    mxnet.ask(setattr, "nd", None)
+    assert "axis" in mxnet.ask(signature, "take")["described"]
+
+
+def test_a_request_that_ends_the_process_costs_one_answer(mxnet):
+    mxnet.start(getattr, [("__name__",), ("absent",), ("__version__",), ("absent",)])
+    assert mxnet.finish() == ["mxnet", CRASHED, "1.9.1", CRASHED]
+    assert mxnet.ask(getattr, "__name__") == "mxnet"
 
 
 def test_the_documentation_states_each_difference():

@@ -14,7 +14,7 @@ import numpy as np
 import ndgrad as mx
 from tests.compat.differential.calls import Call
 from tests.compat.differential.choices import arrays_in
-from tests.compat.differential.worker import RESTARTED, dumps, evaluate, head
+from tests.compat.differential.worker import dumps, evaluate, head
 from tests.core.support import ROOT
 from tests.optable.spec import listed
 
@@ -36,25 +36,14 @@ class MXNet:
         self.process.wait()
 
     def start(self, function, requests):
-        self.batch = [(function, *each) for each in requests]
-        if self.batch:
-            self.pipe.send_bytes(dumps(self.batch))
+        self.pipe.send_bytes(dumps([(function, *each) for each in requests]))
 
     def finish(self):
-        answers = []
-        while len(answers) < len(self.batch):
-            answers.append(pickle.loads(self.pipe.recv_bytes()))
-            if (answers[-1] or {}).get("error") == RESTARTED["error"] and len(answers) < len(self.batch):
-                self.pipe.send_bytes(dumps(self.batch[len(answers) :]))
-        return answers
+        return [pickle.loads(each) for each in pickle.loads(self.pipe.recv_bytes())]
 
     def ask(self, function, *request):
         self.start(function, [request])
         return self.finish()[0]
-
-    def restart(self):
-        self.pipe.send_bytes(dumps([]))
-        self.pipe.recv_bytes()
 
 
 @dataclass
@@ -178,7 +167,6 @@ def compare(mxnet, calls, is_known):
         found = differences(call, ours, theirs) if "output" in theirs else []
         if not all(map(is_known, found)):
             # An earlier call may have corrupted MXNet's heap, so this one gets a fresh process.
-            mxnet.restart()
             theirs = mxnet.ask(evaluate, *call.request())
             found = differences(call, ours, theirs) if "output" in theirs else []
         if "output" not in theirs:

@@ -10,16 +10,15 @@ import resource
 import signal
 import warnings
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 
 import numpy as np
 
 from tests.optable.symbols import is_numpy
 
 CPU = "the CPU's Context"
-RESTARTED = dict(error="MXNet crashed or hung")
+CRASHED = dict(error="MXNet crashed or hung")
 CPU_SECONDS, SECONDS, MEMORY = 0.3, 2, 2 << 30  # limits for one call
-_CLOSED = 99
 
 
 @dataclass(eq=False)
@@ -109,11 +108,6 @@ def evaluate(mx, name, *call):
     return result
 
 
-@functools.cache
-def _registered(mx):
-    return set(mx.operator.get_all_registered_operators())
-
-
 def signature(mx, name):
     """Each parameter's name, kind and default. For a generated function, also how the operator describes each.
 
@@ -129,44 +123,65 @@ def signature(mx, name):
     registered = name.removeprefix("_internal.").removeprefix("npx.")
     registered = "_npx_" + registered if is_numpy(name) else "_" * ("." in registered) + registered
     registered, described = registered.replace(".", "_"), {}
-    if "<string>" in repr(getattr(function, "__code__", "")) and registered in _registered(mx):
+    if (
+        "<string>" in repr(getattr(function, "__code__", ""))
+        and registered in mx.operator.get_all_registered_operators()
+    ):
         arguments = mx.operator.get_operator_arguments(registered)
         described = dict(zip(arguments.names, arguments.types, strict=True))
     return dict(parameters=found, described=described)
 
 
-def _serve(mx, requests, answers):
-    """Answer each request of each batch, until one is empty."""
+def _answer(mx, batch, pipe):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for each in (signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS):
         signal.signal(each, signal.SIG_DFL)
-    while batch := pickle.loads(requests.recv_bytes()):
-        for function, *request in batch:
-            if function is evaluate:
-                signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-                signal.alarm(SECONDS)
-            answer = function(mx, *request)
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            signal.alarm(0)
-            answers.send_bytes(dumps(answer))
+    for function, *request in batch:
+        if function is evaluate:
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            signal.alarm(SECONDS)
+        pipe.send_bytes(dumps(function(mx, *request)))
+
+
+def _answer_in_child(mx, batch):
+    """The answers that a new process gives before it ends."""
+    reader, writer = Pipe(duplex=False)
+    if (child := os.fork()) == 0:
+        try:
+            _answer(mx, batch, writer)
+        finally:
+            os._exit(0)
+    writer.close()
+    answers = []
+    with reader, contextlib.suppress(EOFError, OSError):  # OSError: it died within an answer
+        while len(answers) < len(batch):
+            answers.append(reader.recv_bytes())
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+    return answers
+
+
+def serve(mx, requests, replies):
+    """Reply to each batch with one answer a request.
+
+    Some calls crash MXNet, hang it or corrupt its heap. So this process runs none, and no child outlives its batch.
+    """
+    with contextlib.suppress(EOFError):
+        while True:
+            batch, answers = pickle.loads(requests.recv_bytes()), []
+            while len(answers) < len(batch):
+                answers += _answer_in_child(mx, batch[len(answers) :])
+                if len(answers) < len(batch):
+                    answers.append(dumps(CRASHED))
+            replies.send_bytes(dumps(answers))
 
 
 def main():
-    requests, answers = Connection(os.dup(0)), Connection(os.dup(1))
+    requests, replies = Connection(os.dup(0)), Connection(os.dup(1))
     os.dup2(2, 1)
     os.environ.update(MXNET_ENGINE_TYPE="NaiveEngine", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.environ.update(DMLC_LOG_STACK_TRACE_DEPTH="1")
     import mxnet
 
-    while True:  # some calls crash MXNet or hang it, so a child does the work
-        if os.fork() == 0:
-            try:
-                _serve(mxnet, requests, answers)
-            except EOFError:
-                os._exit(_CLOSED)
-            finally:
-                os._exit(0)
-        if os.waitstatus_to_exitcode(os.wait()[1]) == _CLOSED:
-            return
-        answers.send_bytes(dumps(RESTARTED))
+    serve(mxnet, requests, replies)
