@@ -7,3 +7,4 @@ cpdef NDArray reshaped(NDArray x, tuple shape)
 cpdef NDArray permuted(NDArray x, tuple axes)
 cpdef NDArray expanded(NDArray x, tuple shape)
 cpdef NDArray windowed(NDArray x, tuple starts, tuple steps, tuple shape)
+cdef int join(NDArray out, tuple parts, Py_ssize_t axis, int (*copy)(NDArray, NDArray) except -1) except -1

@@ -98,6 +98,17 @@ cpdef NDArray windowed(NDArray x, tuple starts, tuple steps, tuple shape):
     return view
 
 
+cdef int join(NDArray out, tuple parts, Py_ssize_t axis, int (*copy)(NDArray, NDArray) except -1) except -1:
+    """Has a back end's `copy` write the parts one after another along `axis`."""
+    cdef NDArray part
+    cdef list starts = [0] * len(out.shape)
+    cdef tuple steps = (1,) * len(out.shape)
+    for part in parts:
+        copy(windowed(out, tuple(starts), steps, part.shape), part)
+        starts[axis] += part.shape[axis]
+    return 0
+
+
 def narrowed(NDArray x, Py_ssize_t axis, int64_t start, count):
     """`count` adjacent slices along one axis."""
     cdef int64_t strides[MAX_RANK]

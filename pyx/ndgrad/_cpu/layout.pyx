@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport DTYPE_COUNT, name_of
 from ndgrad._core.kernels cimport contiguous
-from ndgrad._core.views cimport windowed
+from ndgrad._core.views cimport join, windowed
 from ndgrad._cpu.iterate cimport Layout, Operand, call_loop, describe, for_tiles
 from ndgrad._cpu.loops cimport find_loop
 
@@ -90,10 +90,4 @@ def set_window(NDArray out, NDArray values, tuple starts, tuple steps):
 
 @kernel("concat", strided=True)
 def concat(NDArray out, *args):
-    cdef NDArray part
-    cdef Py_ssize_t axis = args[-1]
-    cdef list starts = [0] * len(out.shape)
-    cdef tuple steps = (1,) * len(out.shape)
-    for part in args[:-1]:
-        copy(windowed(out, tuple(starts), steps, part.shape), part)
-        starts[axis] += part.shape[axis]
+    join(out, args[:-1], args[-1], copy)

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, share
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize, name_of
 from ndgrad._core.kernels cimport Kernel, copy_into
-from ndgrad._core.views cimport permuted, windowed
+from ndgrad._core.views cimport join, permuted, windowed
 from ndgrad._cuda.gpu cimport Gpu
 from ndgrad._cuda.launch cimport NEAR_AXES, Family, View, blocks_for, describe, merge_axes
 
@@ -129,10 +129,4 @@ def set_window(NDArray out, NDArray values, tuple starts, tuple steps):
 
 @kernel("concat", strided=True, literals=True)
 def concat(NDArray out, *args):
-    cdef NDArray part
-    cdef Py_ssize_t axis = args[-1]
-    cdef list starts = [0] * len(out.shape)
-    cdef tuple steps = (1,) * len(out.shape)
-    for part in args[:-1]:
-        copy_into(windowed(out, tuple(starts), steps, part.shape), part)
-        starts[axis] += part.shape[axis]
+    join(out, args[:-1], args[-1], copy_into)
