@@ -1,41 +1,48 @@
 """Reading and writing RecordIO files, and the records that hold an image and its labels. See docs/io.md."""
 
-import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+import os as _os
+from collections.abc import Callable as _Callable
+from collections.abc import Iterable as _Iterable
+from contextlib import suppress as _suppress
+from typing import Any as _Any
+from typing import BinaryIO as _BinaryIO
+from typing import NamedTuple as _NamedTuple
 
-import numpy
+import numpy as _numpy
 
 from ndgrad import _checks
-from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch
-from ndgrad._formats import files, images, recordio
+from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._errors import InvalidType as _InvalidType
+from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._errors import Mismatch as _Mismatch
+from ndgrad._formats import files as _files
+from ndgrad._formats import images as _images
+from ndgrad._formats import recordio as _recordio
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
 
 
-class IRHeader(NamedTuple):
+class IRHeader(_NamedTuple):
     """What `pack` puts before a record's bytes. `flag` is the number of labels if `label` is an array, or else 0."""
 
     flag: int
-    label: Any
+    label: _Any
     id: int
     id2: int
 
 
-def _bytes(data: Any) -> bytes:
+def _bytes(data: _Any) -> bytes:
     if not isinstance(data, bytes | bytearray | memoryview):
-        raise InvalidType(f"a record must be bytes, got {type(data).__name__}")
+        raise _InvalidType(f"a record must be bytes, got {type(data).__name__}")
     return bytes(data)
 
 
-def _cut_back(file: BinaryIO, end: int) -> None:
-    with suppress(OSError):  # a pipe cannot
+def _cut_back(file: _BinaryIO, end: int) -> None:
+    with _suppress(OSError):  # a pipe cannot
         file.truncate(file.seek(end))
 
 
-def _append(file: BinaryIO, end: int, data: bytes) -> int:
+def _append(file: _BinaryIO, end: int, data: bytes) -> int:
     """Write all of `data` or none, since half a record would spoil those after it. Returns the new end."""
     rest = memoryview(data)
     try:
@@ -54,34 +61,34 @@ class MXRecordIO:
     process. Each record is in the file when `write` returns, and none of it if `write` raises.
     """
 
-    def __init__(self, uri: files.Path, flag: str) -> None:
+    def __init__(self, uri: _files.Path, flag: str) -> None:
         self.is_open = False
-        self.uri, self.flag = files.name_of(uri), flag
+        self.uri, self.flag = _files.name_of(uri), flag
         self.open()
 
     def open(self) -> None:
         """Open the file at its start, which empties it for a writer."""
         if self.flag not in ("r", "w"):
-            raise InvalidValue(f"flag must be 'r' or 'w', got {self.flag!r}")
+            raise _InvalidValue(f"flag must be 'r' or 'w', got {self.flag!r}")
         self.close()
-        self.writable, self._path = self.flag == "w", os.path.abspath(self.uri)
+        self.writable, self._path = self.flag == "w", _os.path.abspath(self.uri)
         self._attach(0)
         self.is_open = True
 
     def _attach(self, position: int) -> None:
-        with files.naming(self.uri):
+        with _files.naming(self.uri):
             # A buffer would let a forked child move the parent's position, or write the parent's bytes again.
-            self._file: BinaryIO = open(self._path, "wb" if self.writable else "rb", buffering=0)  # noqa: SIM115
-        self.pid, self._position = os.getpid(), position
+            self._file: _BinaryIO = open(self._path, "wb" if self.writable else "rb", buffering=0)  # noqa: SIM115
+        self.pid, self._position = _os.getpid(), position
 
-    def _usable(self, writing: bool) -> BinaryIO:
+    def _usable(self, writing: bool) -> _BinaryIO:
         if not self.is_open:
-            raise Mismatch(f"{self.uri} is closed")
+            raise _Mismatch(f"{self.uri} is closed")
         if writing != self.writable:
-            raise Mismatch(f"{self.uri} is open for {'writing' if self.writable else 'reading'} only")
-        if self.pid != os.getpid():
+            raise _Mismatch(f"{self.uri} is open for {'writing' if self.writable else 'reading'} only")
+        if self.pid != _os.getpid():
             if writing:
-                raise Mismatch(f"{self.uri} can be written only by the process that opened it")
+                raise _Mismatch(f"{self.uri} can be written only by the process that opened it")
             self._file.close()
             self._attach(self._position)
         return self._file
@@ -98,15 +105,15 @@ class MXRecordIO:
     def write(self, buf: bytes) -> None:
         """Add a record."""
         file, record = self._usable(writing=True), _bytes(buf)
-        with files.naming(self.uri):
-            self._position = _append(file, self._position, recordio.framed(record))
+        with _files.naming(self.uri):
+            self._position = _append(file, self._position, _recordio.framed(record))
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
         file = self._usable(writing=False)
-        with files.naming(self.uri):
+        with _files.naming(self.uri):
             file.seek(self._position)
-            record = recordio.read_record(file)
+            record = _recordio.read_record(file)
             self._position = file.tell()
         return record
 
@@ -117,15 +124,15 @@ class MXRecordIO:
         self.close()
 
     def __del__(self) -> None:
-        with suppress(AttributeError):
+        with _suppress(AttributeError):
             self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, _Any]:
         if self.is_open and self.writable:
-            raise InvalidType(f"close {self.uri} before pickling or copying its writer, as the copy would empty it")
+            raise _InvalidType(f"close {self.uri} before pickling or copying its writer, as the copy would empty it")
         return {name: value for name, value in vars(self).items() if name not in ("_file", "fidx")}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, _Any]) -> None:
         vars(self).update(state)
         if self.is_open:
             self._attach(0)
@@ -134,21 +141,23 @@ class MXRecordIO:
 class MXIndexedRecordIO(MXRecordIO):
     """A RecordIO file with the index `idx_path`. `keys` lists its keys, made by `key_type`, and `idx` has offsets."""
 
-    fidx: BinaryIO | None = None
+    fidx: _BinaryIO | None = None
 
-    def __init__(self, idx_path: files.Path, uri: files.Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
-        self.idx_path, self.key_type = files.name_of(idx_path), key_type
+    def __init__(
+        self, idx_path: _files.Path, uri: _files.Path, flag: str, key_type: _Callable[[_Any], _Any] = int
+    ) -> None:
+        self.idx_path, self.key_type = _files.name_of(idx_path), key_type
         super().__init__(uri, flag)
 
     def open(self) -> None:
         super().open()
-        self.idx: dict[Any, int] = {}
-        self.keys: list[Any] = []
+        self.idx: dict[_Any, int] = {}
+        self.keys: list[_Any] = []
         if self.writable:
-            with files.naming(self.idx_path):
+            with _files.naming(self.idx_path):
                 self.fidx, self._index_end = open(self.idx_path, "wb", buffering=0), 0  # noqa: SIM115
             return
-        for key, offset in recordio.read_index(self.idx_path, self.key_type):
+        for key, offset in _recordio.read_index(self.idx_path, self.key_type):
             self.idx[key] = offset
             self.keys.append(key)
 
@@ -157,7 +166,7 @@ class MXIndexedRecordIO(MXRecordIO):
         if self.fidx is not None:
             self.fidx.close()
 
-    def seek(self, idx: Any) -> None:
+    def seek(self, idx: _Any) -> None:
         """Make the record with key `idx` the next to be read."""
         self._usable(writing=False)
         self._position = self.idx[idx]
@@ -166,22 +175,22 @@ class MXIndexedRecordIO(MXRecordIO):
         """The offset of the next record."""
         return self._position
 
-    def read_idx(self, idx: Any) -> bytes:
+    def read_idx(self, idx: _Any) -> bytes:
         """The record with key `idx`."""
         self.seek(idx)
         if (record := self.read()) is None:
-            raise InvalidValue(f"{self.uri}: the file ends before byte {self.idx[idx]}, where its index puts {idx!r}")
+            raise _InvalidValue(f"{self.uri}: the file ends before byte {self.idx[idx]}, where its index puts {idx!r}")
         return record
 
-    def write_idx(self, idx: Any, buf: bytes) -> None:
+    def write_idx(self, idx: _Any, buf: bytes) -> None:
         """Add a record with key `idx`."""
         key, offset = self.key_type(idx), self.tell()
         if any(mark in str(key) for mark in "\t\r\n"):
-            raise InvalidValue(f"a key cannot hold a tab or a line break, got {key!r}")
+            raise _InvalidValue(f"a key cannot hold a tab or a line break, got {key!r}")
         self.write(buf)
         assert self.fidx is not None
         try:
-            with files.naming(self.idx_path):
+            with _files.naming(self.idx_path):
                 self._index_end = _append(self.fidx, self._index_end, f"{key}\t{offset}\n".encode())
         except BaseException:
             _cut_back(self._file, offset)
@@ -191,42 +200,42 @@ class MXIndexedRecordIO(MXRecordIO):
         self.keys.append(key)
 
 
-def pack(header: Iterable[Any], s: bytes) -> bytes:
+def pack(header: _Iterable[_Any], s: bytes) -> bytes:
     """A record of an `IRHeader` and the bytes `s`. The label is a number or an array, and is stored as float32."""
     _, label, *ids = IRHeader(*header)
-    label = label.asnumpy() if isinstance(label, NDArray) else label
-    return recordio.pack((0, label, *(_checks.whole("a record's id", each) for each in ids)), _bytes(s))
+    label = label.asnumpy() if isinstance(label, _NDArray) else label
+    return _recordio.pack((0, label, *(_checks.whole("a record's id", each) for each in ids)), _bytes(s))
 
 
 def unpack(s: bytes) -> tuple[IRHeader, bytes]:
     """The header and the bytes of a record that `pack` made."""
-    with files.naming("unpack"):
-        header, data = recordio.unpack(_bytes(s))
+    with _files.naming("unpack"):
+        header, data = _recordio.unpack(_bytes(s))
     return IRHeader(*header), data
 
 
-def _swap_red_and_blue(pixels: numpy.ndarray) -> numpy.ndarray:
+def _swap_red_and_blue(pixels: _numpy.ndarray) -> _numpy.ndarray:
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
         return pixels
-    return numpy.ascontiguousarray(pixels[..., [2, 1, 0, 3][: pixels.shape[2]]])
+    return _numpy.ascontiguousarray(pixels[..., [2, 1, 0, 3][: pixels.shape[2]]])
 
 
-def pack_img(header: Iterable[Any], img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
+def pack_img(header: _Iterable[_Any], img: _Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
     """`pack` of an image that is grey, BGR or BGRA, as OpenCV holds it.
 
     `quality` is from 0 to 100 for `".jpg"`. For `".png"` it is the compression, where 9 or more is the most.
     """
-    pixels = img.asnumpy() if isinstance(img, NDArray) else numpy.asarray(img)
-    with files.naming("pack_img"):
-        data = images.encode(_swap_red_and_blue(pixels), img_fmt, quality)
+    pixels = img.asnumpy() if isinstance(img, _NDArray) else _numpy.asarray(img)
+    with _files.naming("pack_img"):
+        data = _images.encode(_swap_red_and_blue(pixels), img_fmt, quality)
     return pack(header, data)
 
 
-def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, numpy.ndarray]:
+def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, _numpy.ndarray]:
     """A record's header and pixels: BGR for `iscolor=1`, 2-d grey for 0, and as they were stored for -1."""
     if iscolor not in (-1, 0, 1):
-        raise InvalidValue(f"iscolor must be -1, 0 or 1, got {iscolor!r}")
+        raise _InvalidValue(f"iscolor must be -1, 0 or 1, got {iscolor!r}")
     header, data = unpack(s)
-    with files.naming("unpack_img"):
-        pixels = images.decode_unchanged(data) if iscolor < 0 else images.decode(data, bool(iscolor))
+    with _files.naming("unpack_img"):
+        pixels = _images.decode_unchanged(data) if iscolor < 0 else _images.decode(data, bool(iscolor))
     return header, pixels[..., 0].copy() if pixels.shape[2] == 1 else _swap_red_and_blue(pixels)

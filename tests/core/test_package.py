@@ -1,8 +1,12 @@
+import importlib
+import inspect
+import pkgutil
 import re
 import shutil
 
 import pytest
 
+import ndgrad
 from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
@@ -52,6 +56,23 @@ def test_imports_point_down():
                 own = HEIGHTS[path.relative_to(package).parts[0].split(".")[0]]
                 upward += [(path.name, name) for name in imported_parts(path.read_text()) if HEIGHTS[name] > own]
     assert upward == []
+
+
+def is_internal(value):
+    if inspect.ismodule(value):
+        return not re.fullmatch(r"ndgrad(\.[a-z]\w*)*", value.__name__)
+    return str(getattr(value, "__module__", "")).startswith(("typing", "collections", "contextlib", "ndgrad._errors"))
+
+
+def test_a_public_module_hides_what_it_imports():
+    public = [each.name for each in pkgutil.walk_packages(ndgrad.__path__, "ndgrad.") if "._" not in each.name]
+    shown = [
+        f"{module.__name__}.{name}"
+        for module in map(importlib.import_module, public)
+        for name, value in vars(module).items()
+        if name[0] != "_" and name not in getattr(module, "__all__", ()) and is_internal(value)
+    ]
+    assert shown == []
 
 
 def test_numpy_is_the_only_dependency():
