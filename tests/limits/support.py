@@ -17,7 +17,7 @@ def in_child(function, *arguments, **environment):
     """What `function` prints in a new interpreter. It must not raise."""
     source = f"from {function.__module__} import {function.__name__} as body; body(*{arguments!r})"
     done = run_python("-X", "faulthandler", "-c", source, **environment)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
     return done.stdout.splitlines()
 
 
