@@ -146,3 +146,16 @@ def test_results_do_not_depend_on_the_thread_count():
     for threads in "1", "2", "5":
         environment = os.environ | {"OMP_NUM_THREADS": threads}
         assert subprocess.check_output(command, cwd=root, env=environment, text=True).strip() == wanted
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_window_of_padding_alone_gives_the_lowest_finite_number(dtype):
+    x, lowest = nd.array([[[1, -np.inf, -np.inf, 3]]], dtype=dtype), np.finfo(dtype).min
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Pooling(x, kernel=(2,), pad=(2,))
+    y.backward()
+    assert y.asnumpy().tolist() == [[[lowest, 1, 1, -np.inf, 3, 3, lowest]]]
+    assert x.grad.asnumpy().tolist() == [[[2, 1, 0, 2]]]
+    overhanging = nd.Pooling(x, kernel=(1,), stride=(2,), pooling_convention="full")
+    assert overhanging.asnumpy().tolist() == [[[1, -np.inf, lowest]]]

@@ -21,6 +21,7 @@ RESHAPES = [
     ((2, 3, 8), dict(shape=(-2, 2, 4, -4), reverse=True), (2, 3, 2, 4)),
     ((2, 3, 4), dict(target_shape=(0, 4)), (6, 4)),
     ((2, 3, 4), dict(target_shape=(7, 0, 2), keep_highest=True), (2, 6, 2)),
+    ((2, 3, 4), dict(target_shape=(-1, 0, 2), keep_highest=True), (2, 6, 2)),
     ((2, 3, 4), dict(shape=(8, 3), target_shape=(0, 2)), (8, 3)),
     ((0, 3, 4), dict(shape=(0, -1)), (0, 12)),
     ((0, 3, 4), dict(shape=(-1, 6)), (0, 6)),

@@ -72,7 +72,7 @@ def reshape(
     Old models give `target_shape` instead, in which 0 infers a length and `keep_highest` keeps the first axis.
     """
     if target_shape and not shape:
-        if min(target_shape) < 0:
+        if min(target_shape[keep_highest:], default=0) < 0:
             raise ValueError(f"target_shape {target_shape} has a negative length")
         shape, reverse = tuple([length or _INFER for length in target_shape]), False
         if keep_highest:

@@ -42,6 +42,10 @@ def _axes(lengths: Shape, kernel: Shape, stride: Shape, pad: Shape, convention: 
     return tuple(axes)
 
 
+def _has_empty_window(axis: prim.Axis) -> bool:
+    return axis.pad >= axis.kernel or (axis.windows - 1) * axis.stride >= axis.pad + axis.length
+
+
 def _pool(x: NDArray, kind: str, axes: prim.Axes | None) -> NDArray:
     """The max, sum or avg of each window, or with no `axes` of each plane."""
     if axes is not None:
@@ -97,5 +101,10 @@ def pooling(
         axes = _axes(x.shape[2:], kernel, stride, pad, pooling_convention, count_include_pad is not False)
         if kernel == x.shape[2:] and all(axis.windows == 1 and axis.pad == 0 for axis in axes):
             axes = None
-    result = astype(_lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes), data.dtype)
+    result = _lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes)
+    if pool_type == "max" and x.dtype is not data.dtype and any(map(_has_empty_window, axes or ())):
+        # The wider type's lowest number would round to -inf.
+        wide, narrow = (float(numpy.finfo(each.dtype).min) for each in (x, data))
+        result = elementwise.where(elementwise.equal(result, wide), narrow, result)
+    result = astype(result, data.dtype)
     return transpose(result, (0, *range(2, ndim), 1)) if channels_last else result
