@@ -30,6 +30,12 @@ ITS_OWN = " ".join(f"np.{name}" for name in ITS_OWN.split())
 UNCHECKED = "broadcast|differ|out of range|has no extreme|needs|is not a norm|"
 UNCHECKED += "negative integer power|does not give a pair|change its kind|no such arithmetic|twice"
 
+
+def unwraps_a_half(d):
+    turns = np.diff(d.call.x.astype(float), axis=d.call["axis"]) / (d.call["period"] or np.nan)
+    return np.isclose(turns % 1, 0.5, 0, 1e-5).any()
+
+
 NUMPY = [
     Known(
         "a call that NumPy refuses",
@@ -58,13 +64,23 @@ NUMPY = [
         "`nanquantile`",
         "np.nanquantile np.nanpercentile",
         "output, shape",
-        lambda d: np.ndim(d.call["q"]) > 1 and isinstance(d.call["axis"], tuple | list),
+        lambda d: np.ndim(getattr(d.call["q"], "values", d.call["q"])) > 1 and isinstance(d.call["axis"], tuple | list),
     ),
     Known("`average`'s sum of weights", "np.average", "shape", lambda d: d.at == 1 and is_numpys(d)),
     Known("`interp` of NaN is NaN", "np.interp", "output", lambda d: np.isnan(d.call.x[unequal(d)]).all()),
     Known(
         "an empty `size` beside arrays", "*random.*", "shape", lambda d: d.call["size"] in ((), []) and d.call.arrays
     ),
+    Known(
+        "`x % 0`", "np.mod np.fmod np.remainder", "output", lambda d: not d.theirs[unequal(d)].any() and is_numpys(d)
+    ),
+    Known(
+        "a 'nearest' quantile midway between two elements",
+        "np.quantile np.percentile",
+        "output",
+        lambda d: "nearest" in (d.call["method"], d.call["interpolation"]) and is_numpys(d),
+    ),
+    Known("`unwrap` at a step of half a period", "np.unwrap", "output", unwraps_a_half),
     Known("its own rules", ITS_OWN, "output, shape", is_numpys),
     Known("its own rules", "np.var np.std np.mean np.average", "output", lambda d: takes_integers(d) and is_numpys(d)),
     Known(

@@ -156,7 +156,7 @@ VALUES = [
     ),
     Known(
         "stable, with NaN as the greatest value",
-        "sort argsort topk",
+        "sort argsort topk np.argsort",
         "output, gradient",
         lambda d: has_ties(d) or has_nonfinite(d),
     ),
@@ -286,6 +286,30 @@ VALUES = [
         "*adam*_update *lamb*_update* ftml_update",
         "output, state",
         lambda d: d.call.dtype == "float16" and not 0 <= (d.call["beta2"] or 0) <= 1,
+    ),
+    Known(
+        "honours `minimum_negative_samples`",
+        "MultiBoxTarget",
+        "output",
+        lambda d: d.at == 2 and d.call["minimum_negative_samples"] and not d.ours[unequal(d)].any(),
+    ),
+    Known(
+        "Misreads its rates",
+        "multi_adamw_update",
+        "output, state",
+        lambda d: d.call.x.dtype != "float32",
+    ),
+    Known(
+        "with a `length` past the axis",
+        SOFTMAXES,
+        "output, gradient",
+        lambda d: d.call["use_length"] and d.call.arrays[1].max() > d.call.x.shape[d.call["axis"]],
+    ),
+    Known(
+        "`leaky` with a slope of 0",
+        "LeakyReLU",
+        "output",
+        lambda d: d.call["slope"] == 0 and not np.isfinite(d.call.x[unequal(d)]).any(),
     ),
     Known("Returns `[]`", "reset_arrays", "count", lambda d: not d.theirs[0]),
 ]
