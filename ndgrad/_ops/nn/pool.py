@@ -102,9 +102,9 @@ def pooling(
         if kernel == x.shape[2:] and all(axis.windows == 1 and axis.pad == 0 for axis in axes):
             axes = None
     result = _lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes)
-    if pool_type == "max" and x.dtype is not data.dtype and any(map(_has_empty_window, axes or ())):
-        # The wider type's lowest number would round to -inf.
-        wide, narrow = (float(numpy.finfo(each.dtype).min) for each in (x, data))
+    if pool_type == "max" and data.dtype is numpy.float16 and any(map(_has_empty_window, axes or ())):
+        # float32's lowest number would round to -inf.
+        wide, narrow = float(numpy.finfo(numpy.float32).min), float(numpy.finfo(numpy.float16).min)
         result = elementwise.where(elementwise.equal(result, wide), narrow, result)
     result = astype(result, data.dtype)
     return transpose(result, (0, *range(2, ndim), 1)) if channels_last else result
