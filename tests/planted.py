@@ -54,7 +54,7 @@ def first_failure(copy):
 def main(pattern=""):
     missed = 0
     with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copytree(ROOT, Path(folder, "copy"), ignore=shutil.ignore_patterns(".*", "sanitize-*"))
+        copy = shutil.copytree(ROOT, Path(folder, "copy"), ignore=shutil.ignore_patterns(".*", "sanitize-*", "aarch64"))
         if failure := first_failure(copy):
             return f"{failure} fails with no fault planted"
         for name, (file, old, new) in FAULTS.items():
