@@ -96,7 +96,8 @@ def expand_dims(a: NDArray, axis: int | Shape) -> NDArray:
     """New axes of length 1, at these places in the result."""
     shape = a.shape
     if isinstance(axis, int):
-        axis = normalize_axis(axis, len(shape) + 1)
+        if not 0 <= axis <= len(shape):  # the call would be a twentieth of the time
+            axis = normalize_axis(axis, len(shape) + 1)
         return layout.reshape(a, shape[:axis] + (1,) + shape[axis:])
     axes, lengths = normalize_axes(axis, len(shape) + len(axis)), iter(shape)
     return layout.reshape(a, tuple([1 if at in axes else next(lengths) for at in range(len(shape) + len(axes))]))
