@@ -109,6 +109,27 @@ def hardware(device: str) -> str:
     return f"{device_of(gpu()).driver.Device(0).name()}, {product}"
 
 
+def measure_programs(report: dict[str, Any], only: str, quick: bool) -> None:
+    """Adds to `report` what runs in processes of its own."""
+    if re.search(only, "DeepAR epoch") and deepar.is_installed():
+        found = report["deepar"] = deepar.compare(runtime.thread_count())
+        seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())
+        verdict = "met" if found["ratio"] >= deepar.BAR else "MISSED"
+        print(f"{'DeepAR epoch':22} {seconds}: {found['ratio']:.2f}x (bar {deepar.BAR}): {verdict}")
+    if re.search(only, "two ranks") and distributed.launcher():
+        report["ranks"] = distributed.compare()
+        for name, found in report["ranks"].items():
+            verdict = f" (bar {distributed.BAR}): {'met' if found['ratio'] >= distributed.BAR else 'MISSED'}"
+            steps = "{:.2f} ms alone, {:.2f} ms in a pair".format(*[each * 1e3 for each in found["seconds"]])
+            print(f"{'two ranks':22} {name}, {steps}: {found['ratio']:.2f}x{verdict * (name == 'ndgrad')}")
+    for name, (limit, _) in scaling.LIMITS.items():
+        if re.search(only, name):
+            value = report["scaling"][name] = scaling.measure(name)
+            print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
+    if re.search(only, "tenfold") and not quick:
+        report["tenfold"] = tenfold.compare()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the names or groups to run")
@@ -140,29 +161,15 @@ def main() -> None:
     report = {"version": 1, "setting": setting, "workloads": results, "scaling": {}}
     report["groups"] = summarize(results, device)
     show_worst(results)
-    if device == "cpu" and re.search(options.only, "DeepAR epoch") and deepar.is_installed():
-        found = report["deepar"] = deepar.compare(runtime.thread_count())
-        seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())
-        verdict = "met" if found["ratio"] >= deepar.BAR else "MISSED"
-        print(f"{'DeepAR epoch':22} {seconds}: {found['ratio']:.2f}x (bar {deepar.BAR}): {verdict}")
-    if device == "cpu" and re.search(options.only, "two ranks") and distributed.launcher():
-        report["ranks"] = distributed.compare()
-        for name, found in report["ranks"].items():
-            verdict = f" (bar {distributed.BAR}): {'met' if found['ratio'] >= distributed.BAR else 'MISSED'}"
-            steps = "{:.2f} ms alone, {:.2f} ms in a pair".format(*[each * 1e3 for each in found["seconds"]])
-            print(f"{'two ranks':22} {name}, {steps}: {found['ratio']:.2f}x{verdict * (name == 'ndgrad')}")
-    for name, (limit, _) in scaling.LIMITS.items():
-        if device == "cpu" and re.search(options.only, name):
-            value = report["scaling"][name] = scaling.measure(name)
-            print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
-    if device == "cpu" and re.search(options.only, "tenfold") and not options.quick:
-        report["tenfold"] = tenfold.compare()
-
-    options.output.mkdir(parents=True, exist_ok=True)
-    (options.output / "results.json").write_text(json.dumps(report, indent=1))
-    if results:
-        chart.draw(results, setting, RIVALS[device], options.output / "ratios.png")
-    print(f"The results are in {options.output}")
+    try:
+        if device == "cpu":
+            measure_programs(report, options.only, options.quick)
+    finally:  # a late failure must not cost the results so far
+        options.output.mkdir(parents=True, exist_ok=True)
+        (options.output / "results.json").write_text(json.dumps(report, indent=1))
+        if results:
+            chart.draw(results, setting, RIVALS[device], options.output / "ratios.png")
+        print(f"The results are in {options.output}")
 
 
 main()

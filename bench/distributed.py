@@ -38,7 +38,7 @@ def _seconds(name: str, folder: str) -> float:
         step()
         times.append(time.perf_counter() - started)
     if name == "torch":
-        sys.modules[name].distributed.destroy_process_group()
+        sys.modules[name].distributed.barrier()
     return statistics.median(times[10:])
 
 
@@ -69,4 +69,6 @@ def compare() -> dict[str, Any]:
 if __name__ == "__main__":
     result = _seconds(*sys.argv[1:])
     if os.environ["PMI_RANK"] == "0":
-        print(json.dumps(result))
+        print(json.dumps(result), flush=True)
+    if sys.argv[1] == "torch":
+        os._exit(0)  # Gloo's threads can abort the process while it shuts down
