@@ -294,7 +294,7 @@ VALUES = [
         lambda d: d.at == 2 and d.call["minimum_negative_samples"] and not d.ours[unequal(d)].any(),
     ),
     Known(
-        "Misreads its rates",
+        "Gives other weights than in float32",
         "multi_adamw_update",
         "output, state",
         lambda d: d.call.x.dtype != "float32",
