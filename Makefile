@@ -10,7 +10,7 @@ PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxpro
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat test-gpu sanitize fuzz bench mxnet clean
+.PHONY: build demo test lint test-compat test-gpu gpu-kit gpu-rehearsal sanitize fuzz bench mxnet clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -37,6 +37,13 @@ test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(PYTEST) \
 		--context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
 
+gpu-kit:
+	tools/gpu-kit
+
+gpu-rehearsal: gpu-kit .venv/peers.ready
+	.venv-gpu/bin/python -m pip install --quiet --group gpu-host
+	tools/rehearse-gpu $(or $(OUT),build/gpu-rehearsal)
+
 # For the instruction set that the processor picks, or NDGRAD_ISA's. With pytest's usual capture a report would be lost.
 sanitize: build .venv/test.ready
 	tools/sanitize $(BIN)/python $$($(BIN)/python -c "import ndgrad; print(ndgrad.runtime.instruction_set())") \
@@ -52,7 +59,7 @@ mxnet:
 	@$(MAKE) --no-print-directory .venv-mxnet/ready || echo "MXNet did not install, so it is left out."
 
 clean:
-	rm -rf .venv .venv-clients .venv-mxnet build ndgrad/*/*.so
+	rm -rf .venv .venv-clients .venv-gpu .venv-mxnet build ndgrad/*/*.so
 
 define new_environment
 	$(1) -m venv $(2)

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, compare, deepar, distributed, scaling, tenfold
-from bench.models import LARGE_STEP, MODELS, SMALL_STEP, Model
+from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, Model
+from bench.worker import MODULES
 from bench.workloads import (
     CHAINS,
     DENSE,
@@ -45,15 +46,15 @@ BARS = {
         MODELS: (1.5, 1),
         SMALL_STEP: (2.5, 2.5),
     },
-    "gpu": {SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
+    "gpu": {TRAINING: (1, 1), SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
 }
 LIBRARIES = {
     "cpu": ("ndgrad", "torch", "mxnet", "compiled", "jax", "numpy", "nd", "floor"),
-    "gpu": ("ndgrad", "torch", "cupy", "copy"),
+    "gpu": ("ndgrad", "torch", "no TF32", "cupy", "copy"),
 }
 RIVALS = {
     "cpu": "the faster of PyTorch and MXNet, or the rival that the group's bar names",
-    "gpu": "PyTorch (streamed: a copy of as many bytes)",
+    "gpu": "PyTorch with its default settings (streamed: a copy of as many bytes)",
 }
 
 
@@ -63,7 +64,8 @@ def show(result: dict[str, Any], device: str) -> None:
         cells = [f"{values[each] * scale:11.{digits}f}" if each in values else " " * 11 for each in LIBRARIES[device]]
         return f"{title:52}{''.join(cells)}"
 
-    print(f"{row(result['name'], 'seconds', 1e6, 2)}{result['ratio']:8.2f}x {result['rival']}", flush=True)
+    strict = f", {result['ratios']['no TF32']:.2f}x no TF32" if "no TF32" in result["ratios"] else ""
+    print(f"{row(result['name'], 'seconds', 1e6, 2)}{result['ratio']:8.2f}x {result['rival']}{strict}", flush=True)
     for title, key, digits in (
         ("    seconds to compile", "compile_seconds", 3),
         ("    peak megabytes", "peak_megabytes", 0),
@@ -77,7 +79,8 @@ def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
     for group, (mean_bar, least_bar) in BARS[device].items():
         if ratios := [each["ratio"] for each in results if each["group"] == group]:
             mean, least = statistics.geometric_mean(ratios), min(ratios)
-            met = mean >= mean_bar and least >= least_bar
+            agreed = not any("mismatches" in each for each in results if each["group"] == group)
+            met = agreed and mean >= mean_bar and least >= least_bar
             summary[group] = {"geometric_mean": mean, "least": least, "met": met}
             bars = f"geometric mean {mean:.2f}x (bar {mean_bar:.2g}), least {least:.2f}x (bar {least_bar:.2g})"
             print(f"{group:22} {bars}: {'met' if met else 'MISSED'}")
@@ -130,46 +133,72 @@ def measure_programs(report: dict[str, Any], only: str, quick: bool) -> None:
         report["tenfold"] = tenfold.compare()
 
 
+def measure_workload(workload: Any, workers: list[compare.Worker], rounds: int, peaks: bool) -> dict[str, Any]:
+    result = compare.compare(workload, workers, rounds)
+    if peaks and isinstance(workload, Model):
+        libraries = [each for each in ("ndgrad", "torch", "mxnet") if each in result["seconds"]]
+        threads = runtime.thread_count()
+        result["peak_megabytes"] = {each: compare.peak_megabytes(workload, each, threads) for each in libraries}
+    return result
+
+
+def save(report: dict[str, Any], folder: Path) -> None:
+    """By a rename, so that a run that is killed leaves a whole file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.part").write_text(json.dumps(report, indent=1))
+    (folder / "results.part").replace(folder / "results.json")
+
+
+def fail(report: dict[str, Any], workload: Any, reason: str) -> None:
+    report["failures"].append({"name": workload.name, "reason": reason})
+    print(f"FAILED {workload.name}: {reason}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the names or groups to run")
     parser.add_argument("--rounds", type=int, default=9, help="turns for each library (default: 9)")
     parser.add_argument("--output", type=Path, default=compare.ROOT / "bench/results")
     parser.add_argument("--gpu", action="store_true", help="run the GPU's workloads on gpu(0)")
+    parser.add_argument("--shrunk", action="store_true", help="with --gpu: tiny workloads, which the emulator can run")
     parser.add_argument("--quick", action="store_true", help="leave out torch.compile, JAX, peaks and tenfold sizes")
     options = parser.parse_args()
+    if options.shrunk and not options.gpu:
+        parser.error("--shrunk needs --gpu")
 
     device = "gpu" if options.gpu else "cpu"
-    workers = compare.start(device, runtime.thread_count(), not options.quick)
-    versions = ", ".join(f"{each.library} {each.version}" for each in workers if each.library not in ("nd", "compiled"))
+    suite = "shrunk" if options.shrunk else device
+    workers = compare.start(suite, runtime.thread_count(), not options.quick)
+    versions = ", ".join(f"{each.library} {each.version}" for each in workers if each.library not in MODULES)
     setting = f"{versions}; {hardware(device)}"
     print(f"{setting}\n{'microseconds':52}{''.join(f'{each:>11}' for each in LIBRARIES[device])}    ratio")
-    results = []
-    for workload in WORKLOADS[device]:
-        if re.search(options.only, f"{workload.group}: {workload.name}"):
-            results.append(compare.compare(workload, workers, options.rounds))
-            if isinstance(workload, Model) and device == "cpu" and not options.quick:
-                libraries = [each for each in ("ndgrad", "torch", "mxnet") if each in results[-1]["seconds"]]
-                threads = runtime.thread_count()
-                results[-1]["peak_megabytes"] = {
-                    each: compare.peak_megabytes(workload, each, threads) for each in libraries
-                }
-            show(results[-1], device)
-    for worker in workers:
-        worker.close()
-
-    report = {"version": 1, "setting": setting, "workloads": results, "scaling": {}}
-    report["groups"] = summarize(results, device)
-    show_worst(results)
+    results: list[dict[str, Any]] = []
+    report = {"version": 1, "setting": setting, "workloads": results, "failures": [], "scaling": {}}
     try:
+        for workload in WORKLOADS[suite]:
+            if not re.search(options.only, f"{workload.group}: {workload.name}"):
+                continue
+            try:
+                results.append(measure_workload(workload, workers, options.rounds, not (options.gpu or options.quick)))
+            except compare.WorkerEnded as error:
+                fail(report, workload, str(error))
+            else:
+                show(results[-1], device)
+                for peer, difference in results[-1].get("mismatches", {}).items():
+                    fail(report, workload, f"ndgrad's results differ from those of {peer} by {difference:.2g}")
+            save(report, options.output)
+        for worker in workers:
+            worker.close()
+        report["groups"] = summarize(results, device)
+        show_worst(results)
         if device == "cpu":
             measure_programs(report, options.only, options.quick)
     finally:  # a late failure must not cost the results so far
-        options.output.mkdir(parents=True, exist_ok=True)
-        (options.output / "results.json").write_text(json.dumps(report, indent=1))
+        save(report, options.output)
         if results:
             chart.draw(results, setting, RIVALS[device], options.output / "ratios.png")
         print(f"The results are in {options.output}")
+    raise SystemExit(bool(report["failures"]))
 
 
 main()

@@ -1,7 +1,8 @@
-"""Times the libraries in alternating processes, after checking that their results are equal."""
+"""Times the libraries in alternating processes, and compares their results."""
 
 import importlib.util
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -13,21 +14,38 @@ from typing import Any
 
 import numpy as np
 
-from bench.models import SMALL_STEP
+from bench.models import SMALL_STEP, TRAINING
+from bench.worker import MODULES
 from bench.workloads import CHAINS, COMPILED, FLOORED, LARGE_DOT, NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
 
 
+class WorkerEnded(Exception):
+    pass
+
+
+def python_for(library: str) -> str:
+    if library == "mxnet":
+        return str(MXNET_ENVIRONMENT / "bin/python")
+    return (
+        os.environ.get("TORCH_PYTHON", sys.executable) if MODULES.get(library, library) == "torch" else sys.executable
+    )
+
+
 class Worker:
-    def __init__(self, library: str, device: str, threads: int) -> None:
-        python = MXNET_ENVIRONMENT / "bin/python" if library == "mxnet" else sys.executable
-        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-        self.library, self.device, self.first_step = library, device, 0.0
+    """A library's process, for one `suite` of WORKLOADS."""
+
+    def __init__(self, library: str, suite: str, threads: int) -> None:
+        self.library, self.suite, self.threads, self.first_step = library, suite, threads, 0.0
         self.cache = tempfile.TemporaryDirectory()  # so that torch.compile starts from nothing
+        self.start()
+
+    def start(self) -> None:
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.threads))
         self.process = subprocess.Popen(
-            [str(python), "-m", "bench.worker", library, device],
+            [python_for(self.library), "-m", "bench.worker", self.library, self.suite],
             cwd=ROOT,
             env=os.environ | limits | dict(TORCHINDUCTOR_CACHE_DIR=self.cache.name),
             stdin=subprocess.PIPE,
@@ -40,16 +58,18 @@ class Worker:
         assert self.process.stdout
         line = self.process.stdout.readline()
         if not line:
-            raise SystemExit(f"the {self.library} process ended with status {self.process.wait()}")
+            raise WorkerEnded(f"the {self.library} process ended with status {self.process.wait()}")
         return json.loads(line)
 
     def ask(self, **request: Any) -> Any:
+        if self.process.poll() is not None:  # an earlier workload ended it
+            self.start()
         print(json.dumps(request), file=self.process.stdin, flush=True)
         return self.answer()
 
     def prepare(self, workload: Workload) -> list[np.ndarray]:
         with tempfile.TemporaryDirectory() as folder:
-            self.first_step = self.ask(prepare=WORKLOADS[self.device].index(workload), save=f"{folder}/results.npz")
+            self.first_step = self.ask(prepare=WORKLOADS[self.suite].index(workload), save=f"{folder}/results.npz")
             with np.load(f"{folder}/results.npz") as results:
                 return [np.atleast_1d(each) for each in results.values()]
 
@@ -58,19 +78,27 @@ class Worker:
         self.cache.cleanup()
 
 
-def start(device: str, threads: int, compilers: bool) -> list[Worker]:
+def start(suite: str, threads: int, compilers: bool) -> list[Worker]:
     libraries = ["ndgrad", "torch", "numpy", "nd"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
     libraries += ["compiled", *["jax"] * bool(importlib.util.find_spec("jax"))] * compilers
-    if device == "gpu":
-        libraries = ["ndgrad", "torch"] + ["cupy"] * bool(importlib.util.find_spec("cupy"))
-    return [Worker(library, device, threads) for library in libraries]
+    if suite != "cpu":
+        libraries = ["ndgrad", "torch", "no TF32"] + ["cupy"] * bool(importlib.util.find_spec("cupy"))
+    with ThreadPoolExecutor(len(libraries)) as pool:
+        return list(pool.map(lambda library: Worker(library, suite, threads), libraries))
 
 
-def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
-    return all(
-        a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=1e-3 * np.abs(b).mean())
-        for a, b in zip(ours, theirs, strict=True)
-    )
+def difference(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
+    """The largest, relative to the size of the element plus that of a typical one."""
+    if [each.shape for each in ours] != [each.shape for each in theirs]:
+        return math.inf
+    pairs = [(a.astype("float64"), b.astype("float64")) for a, b in zip(ours, theirs, strict=True)]
+    return float(np.max([np.max(abs(a - b) / (abs(b) + abs(b).mean() + 1e-300)) for a, b in pairs]))
+
+
+def tolerance(workload: Workload, peer: Worker) -> float:
+    """float16, and the TF32 that PyTorch uses on a GPU by default, keep 11 bits."""
+    rounds = getattr(workload, "half", False) or (peer.library == "torch" and peer.suite != "cpu")
+    return 2e-2 if rounds else 1e-3
 
 
 def peak_megabytes(workload: Workload, library: str, threads: int) -> float:
@@ -85,18 +113,17 @@ def peak_megabytes(workload: Workload, library: str, threads: int) -> float:
 
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
-    usual = ["ndgrad", "torch", "mxnet", *["numpy", "cupy"] * bool(workload.numpy)]
-    compiles = workload.group in COMPILED
+    usual = ["ndgrad", "torch", "no TF32", "mxnet", *["numpy", "cupy"] * bool(workload.numpy)]
+    compiles = workload.group in (*COMPILED, TRAINING)
     usual += ["compiled", "jax"] * compiles
     workers = [each for each in workers if each.library in NP_WORKERS.get(workload.group, usual)]
     # Preparing large arrays takes longer than timing them, but a first step is timed too where it compiles.
     with ThreadPoolExecutor(1 if compiles else len(workers)) as pool:
         ours, *others = pool.map(lambda worker: worker.prepare(workload), workers)
-        for peer, same in zip(workers[1:], pool.map(lambda each: agree(ours, each), others), strict=True):
-            if not same:
-                raise SystemExit(f"{workload.name}: ndgrad and {peer.library} give different results")
+        differences = zip(workers[1:], pool.map(lambda each: difference(ours, each), others), strict=True)
+        mismatches = {peer.library: each for peer, each in differences if not each <= tolerance(workload, peer)}
     times: dict[str, list[float]] = {each.library: [] for each in workers}
-    floored = workload.group in FLOORED and workers[0].device == "cpu"
+    floored = workload.group in FLOORED and workers[0].suite == "cpu"
     work = workload.work([each.nbytes for each in ours]) if floored or workload.group == STREAMED else None
     for _ in range(rounds):
         if work:
@@ -114,6 +141,8 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
         for library, each in times.items()
     }
     result = {"group": workload.group, "name": workload.name, "seconds": seconds, "ratios": ratios}
+    if mismatches:
+        result["mismatches"] = mismatches
     if work:
         result["work"] = work._asdict()
     if compiles:

@@ -6,6 +6,7 @@ This module also runs in MXNet's environment, so it imports NumPy alone.
 import functools
 import importlib
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,13 +17,19 @@ from bench import networks
 from bench.floor import Work
 
 MODELS, SMALL_STEP, LARGE_STEP = "models", "small step", "large step"
-RATE, MOMENTUM, ADAM_RATE = 0.01, 0.9, 0.001
+TRAINING = "training"  # on a GPU
+RATE, MOMENTUM = 0.01, 0.9
 
 
 def values_for(at: int, shape: tuple[int, ...]) -> np.ndarray:
     """The same start in every library, for the trained parameters in their order."""
     spread = 1 / math.sqrt(math.prod(shape[1:])) if len(shape) > 1 else 0.5
     return np.random.RandomState(at).uniform(-spread, spread, shape).astype("float32")
+
+
+def torch_device(device: str) -> str:
+    """PyTorch cannot run on the emulator."""
+    return "cuda" if device == "gpu" and "CUDA_EMULATOR" not in os.environ else "cpu"
 
 
 def freshly_compiled(torch: Any, function: Callable[..., Any]) -> Any:
@@ -38,8 +45,10 @@ class Model:
     labels: tuple[int, ...] | None  # None for inference
     network: networks.Network
     classes: int = 10  # 0 for regression
-    tokens: bool = False
+    tokens: int = 0  # the size of the vocabulary, if the data are words
     adam: bool = False  # or else SGD with momentum
+    adam_rate: float = 0.001
+    half: bool = False  # float16 with float32 master weights: `multi_precision`, and PyTorch's `autocast`
     group: str = MODELS
     numpy: None = None
 
@@ -61,7 +70,7 @@ class Model:
 
     def batch(self) -> tuple[np.ndarray, np.ndarray]:
         random = np.random.RandomState(0)
-        data = random.randint(self.classes, size=self.data) if self.tokens else random.standard_normal(self.data)
+        data = random.randint(self.tokens, size=self.data) if self.tokens else random.standard_normal(self.data)
         labels = random.randint(self.classes, size=self.labels) if self.classes else random.standard_normal(self.labels)
         return data.astype("float32"), np.asarray(labels, "float32")
 
@@ -70,20 +79,23 @@ class Model:
     ) -> tuple[Any, Callable[[], Any]]:
         """The network, and a function that takes a step and returns the mean loss, or else the output."""
         net, (x, y) = self.network.gluon(mx), (mx.nd.array(each, dtype=dtype) for each in self.batch())
+        if self.half:  # which could not count the words or the classes
+            dtype, x = "float16", x if self.tokens else x.astype("float16")
         net.cast(dtype)
         net.initialize()
         net(x)
         for at, each in enumerate(each for each in net.collect_params().values() if each.grad_req != "null"):
-            each.set_data(mx.nd.array(values_for(at, each.shape), dtype=dtype))
+            each.set_data(mx.nd.array(values_for(at, each.shape), dtype=each.dtype))
         loss = mx.gluon.loss.SoftmaxCrossEntropyLoss() if self.classes else mx.gluon.loss.L2Loss()
         for block in (net, loss) if hybrid else ():
             block.hybridize(static_alloc=True, static_shape=True)
-        rates = dict(learning_rate=ADAM_RATE) if self.adam else dict(learning_rate=RATE, momentum=MOMENTUM)
+        rates = dict(learning_rate=self.adam_rate) if self.adam else dict(learning_rate=RATE, momentum=MOMENTUM)
+        rates["multi_precision"] = self.half
         trainer = mx.gluon.Trainer(net.collect_params(), "adam" if self.adam else "sgd", rates, kvstore)
 
         def train() -> Any:
             with mx.autograd.record():
-                mean = loss(net(x), y).mean()
+                mean = loss(net(x).astype("float32") if self.half else net(x), y).mean()
             mean.backward()
             trainer.step(1)
             return mean
@@ -96,7 +108,7 @@ class Model:
         for at, each in enumerate(net.parameters()):
             each.data.copy_(torch.tensor(values_for(at, tuple(each.shape))))
         net = wrapper(net) if wrapper else net
-        kind, rates = (torch.optim.Adam, [ADAM_RATE]) if self.adam else (torch.optim.SGD, [RATE, MOMENTUM])
+        kind, rates = (torch.optim.Adam, [self.adam_rate]) if self.adam else (torch.optim.SGD, [RATE, MOMENTUM])
         optimizer, functional = kind(net.parameters(), *rates, fused=True), torch.nn.functional
 
         def forward(x: Any, y: Any) -> Any:
@@ -105,6 +117,7 @@ class Model:
                 return functional.cross_entropy(out.flatten(0, -2), y.flatten())
             return functional.mse_loss(out, y) / 2 if self.labels else out
 
+        forward = torch.autocast(device, torch.float16)(forward) if self.half else forward
         run = freshly_compiled(torch, forward) if compiled else forward
 
         def train() -> Any:
@@ -140,7 +153,7 @@ class Model:
                 velocity = MOMENTUM * states[0] - RATE * slope
                 return weight + velocity, [velocity]
             mean, square = 0.9 * states[0] + 0.1 * slope, 0.999 * states[1] + 0.001 * slope * slope
-            rate = ADAM_RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+            rate = self.adam_rate * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
             return weight - rate * mean / (jnp.sqrt(square) + 1e-8), [mean, square]
 
         @functools.partial(jax.jit, donate_argnums=0)
@@ -161,8 +174,8 @@ class Model:
         return train if self.labels else lambda: predict(weights, x).block_until_ready()
 
     def step(self, name: str, library: Any, device: str) -> Callable[[], list[Any]]:
-        if name in ("torch", "compiled"):
-            run = self.in_torch(library, "cuda" if device == "gpu" else "cpu", name == "compiled")
+        if library.__name__ == "torch":
+            run = self.in_torch(library, torch_device(device), name == "compiled")
         else:
             run = self.in_jax(library) if name == "jax" else self.in_gluon(library, hybrid=True)[1]
         wait = library.nd.waitall if name == "mxnet" else lambda: None  # MXNet only queues its work
@@ -176,7 +189,7 @@ def inference(name: str, network: networks.Network, batch: int) -> Model:
 TRAINED = [
     Model("MLP step 128x784", (128, 784), (128,), networks.mlp(784, 512, 256, 10)),
     Model("CNN step 32x3x32x32", (32, 3, 32, 32), (32,), networks.CNN),
-    Model("LSTM step 35x32", (35, 32), (35, 32), networks.LSTM, classes=100, tokens=True),
+    Model("LSTM step 35x32", (35, 32), (35, 32), networks.LSTM, classes=100, tokens=100),
     Model("transformer step 16x64x128", (16, 64, 128), (16, 64), networks.TRANSFORMER),
     Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), networks.CONV1D, classes=0),
 ]

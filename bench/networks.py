@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 class Network(NamedTuple):
     gluon: Callable[[Any], Any]
     torch: Callable[[Any], Any]
-    jax: Callable[..., Any]
+    jax: Callable[..., Any] | None = None
 
 
 def chained(mx: Any, *layers: Any) -> Any:
@@ -95,13 +95,13 @@ def cnn_jax(jax: Any, new: Any, x: Any, train: bool) -> Any:
     return dense_jax(new, x.reshape(len(x), -1), 10)
 
 
-def lstm_gluon(mx: Any) -> Any:
+def lstm_gluon(mx: Any, words: int = 100, embedded: int = 128, width: int = 256) -> Any:
     nn = mx.gluon.nn
-    return chained(mx, nn.Embedding(100, 128), mx.gluon.rnn.LSTM(256, 2), nn.Dense(100, flatten=False))
+    return chained(mx, nn.Embedding(words, embedded), mx.gluon.rnn.LSTM(width, 2), nn.Dense(words, flatten=False))
 
 
-def lstm_torch(torch: Any) -> Any:
-    parts = torch.nn.Embedding(100, 128), torch.nn.LSTM(128, 256, 2), torch.nn.Linear(256, 100)
+def lstm_torch(torch: Any, words: int = 100, embedded: int = 128, width: int = 256) -> Any:
+    parts = torch.nn.Embedding(words, embedded), torch.nn.LSTM(embedded, width, 2), torch.nn.Linear(width, words)
     return joined(torch, lambda _, x, embed, lstm, scores: scores(lstm(embed(x))[0]), *parts)
 
 
@@ -124,15 +124,24 @@ def lstm_jax(jax: Any, new: Any, x: Any, _train: bool) -> Any:
 LENGTH, WIDTH, HEADS = 64, 128, 4
 
 
+def attend_gluon(F: Any, projected: Any, heads: int, width: int) -> Any:
+    """Self-attention, from the queries, keys and values side by side."""
+    stacked = projected.reshape((0, 0, 3, heads, -1)).transpose((2, 0, 3, 1, 4)).reshape((3, -3, 0, 0))
+    q, k, v = F.split(stacked, 3, axis=0, squeeze_axis=True)
+    weights = F.softmax(F.batch_dot(q, k, transpose_b=True), temperature=math.sqrt(width // heads))
+    return F.batch_dot(weights, v).reshape((-4, -1, heads, 0, 0)).transpose((0, 2, 1, 3)).reshape((0, 0, -1))
+
+
+def attend_torch(torch: Any, projected: Any, heads: int) -> Any:
+    q, k, v = projected.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+    return torch.nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
 def attention_gluon(mx: Any) -> Any:
     def block(
         F: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any
     ) -> Any:
-        heads = project(x).reshape((0, 0, 3, HEADS, -1)).transpose((2, 0, 3, 1, 4)).reshape((3, -3, 0, 0))
-        q, k, v = F.split(heads, 3, axis=0, squeeze_axis=True)
-        weights = F.softmax(F.batch_dot(q, k, transpose_b=True), temperature=math.sqrt(WIDTH // HEADS))
-        mixed = F.batch_dot(weights, v).reshape((-4, -1, HEADS, 0, 0)).transpose((0, 2, 1, 3)).reshape((0, 0, -1))
-        x = norm(x + mix(mixed))
+        x = norm(x + mix(attend_gluon(F, project(x), HEADS, WIDTH)))
         return scores(last_norm(x + down(up(x))))
 
     def dense(units: int, activation: str | None = None) -> Any:
@@ -148,8 +157,7 @@ def attention_torch(torch: Any) -> Any:
     def block(
         _: Any, x: Any, project: Any, mix: Any, norm: Any, up: Any, down: Any, last_norm: Any, scores: Any
     ) -> Any:
-        q, k, v = project(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        x = norm(x + mix(torch.nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)))
+        x = norm(x + mix(attend_torch(torch, project(x), HEADS)))
         return scores(last_norm(x + down(up(x).relu())))
 
     dense, norm = torch.nn.Linear, torch.nn.LayerNorm

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from bench import floor, scaling
-from bench.models import Model, freshly_compiled
+from bench.models import Model, freshly_compiled, torch_device
 from bench.workloads import CHAINS, NP_WORKERS, WORKLOADS, Workload
 
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
 BUDGET, BATCH = 0.02, 0.001  # seconds for one library's turn, and between looks at the clock
 WARM_UP = 3  # steps before a model's results are compared, so that the updates count too
+MODULES = {"nd": "ndgrad", "compiled": "torch", "no TF32": "torch"}  # of the workers that are not named after theirs
 
 
 def hybridized(mx: Any, program: Any) -> Any:
@@ -118,15 +119,16 @@ def on_host(value: Any) -> np.ndarray:
     return value.asnumpy() if hasattr(value, "asnumpy") else value.get() if hasattr(value, "get") else value
 
 
-def move_to_gpu(library: Any) -> Callable[[], Any]:
+def move_to_gpu(name: str, library: Any) -> Callable[[], Any]:
     """Returns the library's way to wait for its queued work."""
     if library.__name__ == "ndgrad":
         library.gpu().__enter__()
         return library.nd.waitall
     if library.__name__ == "cupy":
         return library.cuda.Device().synchronize
-    library.backends.cudnn.allow_tf32 = False  # ndgrad's products are true float32
-    return library.cuda.synchronize
+    if name == "no TF32":  # by default its convolutions and recurrent layers round their operands to 11 bits
+        library.backends.cudnn.allow_tf32 = library.backends.cuda.matmul.allow_tf32 = False
+    return library.cuda.synchronize if torch_device("gpu") == "cuda" else lambda: None
 
 
 def measure(step: Callable[[], Any], wait: Callable[[], Any] = lambda: None, batch: float = BATCH) -> float:
@@ -156,25 +158,23 @@ def settle() -> None:
             return
 
 
-def main(name: str, device: str) -> None:
+def main(name: str, suite: str) -> None:
     # Libraries print as they like, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    library = importlib.import_module(dict(nd="ndgrad", compiled="torch").get(name, name))
-    on_torch = functools.partial(torch_step, device="cuda" if device == "gpu" else "cpu", compiled=name == "compiled")
-    on_nd = functools.partial(mxnet_step, legacy=True)
-    make_step = dict(torch=on_torch, compiled=on_torch, jax=jax_step, nd=on_nd, numpy=numpy_step, cupy=numpy_step).get(
-        name, mxnet_step
-    )
+    library, device = importlib.import_module(MODULES.get(name, name)), "cpu" if suite == "cpu" else "gpu"
+    on_torch = functools.partial(torch_step, device=torch_device(device), compiled=name == "compiled")
+    on_mxnet = functools.partial(mxnet_step, legacy=name == "nd")
+    make_step = dict(torch=on_torch, jax=jax_step, numpy=numpy_step, cupy=numpy_step).get(library.__name__, on_mxnet)
     # On a GPU, a longer batch hides the time that the first launch and the last wait take.
-    wait, batch = (move_to_gpu(library), 5e-3) if device == "gpu" else (lambda: None, BATCH)
+    wait, batch = (move_to_gpu(name, library), 5e-3) if device == "gpu" else (lambda: None, BATCH)
     wait()
     print(json.dumps(library.__version__), file=answers)
     for line in sys.stdin:
         request, answer = json.loads(line), None
         if "prepare" in request:
-            workload = WORKLOADS[device][request["prepare"]]
-            is_model = isinstance(workload, Model)
+            workload = WORKLOADS[suite][request["prepare"]]
+            is_model, step, timed = isinstance(workload, Model), None, None  # the last workload's arrays can go
             step = workload.step(name, library, device) if is_model else make_step(library, workload)
             started = time.perf_counter()
             results = step()

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from bench.floor import Work
-from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, RESNETS, SMALL_STEP, TRAINED
+from bench.gpu_models import training_steps
+from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, RESNETS, SMALL_STEP
 
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
@@ -302,6 +303,15 @@ def on_gpu() -> Iterator[Workload]:
     yield from (replace(each, group=LAYERS) for each in layers)
 
 
+def on_emulator() -> Iterator[Workload]:
+    """A small one of each of the GPU's groups."""
+    yield small_chain((8,), 3)
+    yield replace(summed((64, 65), 1), group=STREAMED)
+    yield product(PRODUCTS, 33, 17, 65)
+    yield replace(convolution((2, 4, 8, 8), (4, 4, 3, 3)), group=LAYERS)
+    yield replace(next(chains()), name="gated chain 40x30", inputs=[(40, 30)] * 2)
+
+
 def headlines(times: int) -> Iterator[Any]:
     """Of each kind that the README names, with `times` the operators, rows or batch."""
     yield small_chain((5, 7), 100 * times)
@@ -319,5 +329,6 @@ def headlines(times: int) -> Iterator[Any]:
 
 WORKLOADS: dict[str, list[Any]] = {
     "cpu": [*small(), *large(), *dense(), *large_dot(), *chains(), *np_calls(), *np_functions(), *EVERY_MODEL],
-    "gpu": [*on_gpu(), *chains(), *TRAINED, *RESNETS],
+    "gpu": [*training_steps(), *on_gpu(), *chains(), *RESNETS],
+    "shrunk": [*training_steps(shrunk=True), *on_emulator()],
 }

@@ -1,11 +1,12 @@
 import gc
 import os
 import time
+from pathlib import Path
 
 import pytest
 
 # Set before ndgrad is imported: fresh memory reads as NaN, so an element that a kernel skips shows.
-os.environ["NDGRAD_POISON"] = "1"
+os.environ.setdefault("NDGRAD_POISON", "1")
 
 
 if "libasan" in os.environ.get("LD_PRELOAD", ""):
@@ -15,11 +16,19 @@ if "libasan" in os.environ.get("LD_PRELOAD", ""):
 
 def pytest_addoption(parser):
     parser.addoption("--context", choices=["cpu", "gpu"], default="cpu", help="where the tests' arrays live")
+    parser.addoption("--listed", type=Path, help="of tests/optable, run the tests in this file, in its order")
+    parser.addoption("--shrunk", action="store_true", help="run only the last case of each test")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("context") == "gpu":
         items[:] = [item for item in items if not item.get_closest_marker("cpu_only")]
+    if config.getoption("listed"):
+        table = {item.nodeid: item for item in items if item.nodeid.startswith("tests/optable/")}
+        items[:] = [item for item in items if item.nodeid not in table]
+        items += [table[name] for name in config.getoption("listed").read_text().splitlines()]
+    if config.getoption("shrunk"):
+        items[:] = {item.nodeid.partition("[")[0]: item for item in items}.values()
 
 
 def pytest_collection_finish():

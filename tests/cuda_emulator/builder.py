@@ -18,13 +18,19 @@ COMMON_FLAGS = ["-std=c++17", "-fPIC", "-fvisibility=hidden", "-fcf-protection=n
 DRIVER_FLAGS = [*COMMON_FLAGS, "-O2", "-Wall", "-Wextra", "-Wno-deprecated-declarations", "-pthread"]
 KERNEL_FLAGS = [
     *COMMON_FLAGS,
-    *["-O1", "-w", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off", "-fno-plt"],
+    *["-O1", "-w", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-fno-plt"],
     *["-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-gnu-unique", "-fno-stack-protector"],
     *["-fno-asynchronous-unwind-tables", "-fsanitize=alignment,bounds-strict", "-fno-sanitize-recover=all"],
 ]
+# nvcc fuses a product with the sum that follows it. At -O1, g++ does so only with the last of these.
+FUSING_FLAGS = ["-mfma", "-ffp-contract=fast", "-fexpensive-optimizations"]
 LAUNCHER = """#!/bin/sh
 exec "${CUDA_EMULATOR_PYTHON:-python3}" -E -S "$(dirname "$0")/../compiler.py" "$@"
 """
+
+
+def can_fuse() -> bool:
+    return "fma" in Path("/proc/cpuinfo").read_text().split()
 
 
 def build(nvcc: str) -> Path:
@@ -32,7 +38,7 @@ def build(nvcc: str) -> Path:
     gxx = find_gxx()
     sources = {path.relative_to(HERE): path.read_bytes() for name in SOURCES for path in sorted(HERE.glob(name))}
     tools = [(tool, output_of(tool, "--version")) for tool in (nvcc, gxx)]
-    key = hashlib.sha256(repr((sources, tools)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((sources, tools, can_fuse())).encode()).hexdigest()[:16]
     home = BUILDS / key
     if not (home / SETTINGS).exists():
         BUILDS.mkdir(parents=True, exist_ok=True)
@@ -63,7 +69,7 @@ def _build_into(home: Path, sources: dict[Path, bytes], nvcc: str, gxx: str) -> 
 
     driver = [gxx, *DRIVER_FLAGS, *includes, f'-DBUILD_KEY="{home.name}"', home / "driver.cpp", home / "stubs.cpp"]
     driver += ["-shared", "-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete", "-ldl", "-o", home / "lib/libcuda.so.1"]
-    kernel_compiler = [gxx, *KERNEL_FLAGS, *includes]
+    kernel_compiler = [gxx, *KERNEL_FLAGS, *FUSING_FLAGS * can_fuse(), *includes]
     prelude = [*kernel_compiler, "-xc++-header", home / "prelude/prelude.hpp"]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda command: output_of(*command), [driver, prelude]))

@@ -22,6 +22,7 @@ OPTIONS = {
     "--pre-include": "-include",
     "--std": "-std",
     "--output-file": "-o",
+    "--fmad": "-fmad",
 }
 
 
@@ -58,6 +59,7 @@ def compile_for_host(gxx: list[str], source: Path, options: dict[str, list[str]]
     (scratch / "unit.cpp").write_text("\n".join(lines) + "\n", "utf-8")
 
     gxx = [*gxx, *(f"-std={standard}" for standard in options["-std"])]
+    gxx += ["-ffp-contract=off"] * (options["-fmad"][-1:] == ["false"])
     folders = ["-iquote.", *(f"-I{folder}" for folder in options["-I"] + options["-isystem"])]
     unit = scratch / "unit.ii"
     output_of(*gxx, *folders, "-E", "-fpch-preprocess", scratch / "unit.cpp", "-o", unit)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ if not os.environ.get("CUDA_EMULATOR"):
     pytest.skip("needs tests/cuda_emulator/run", allow_module_level=True)
 
 import pycuda.driver as cuda
+from pycuda.compiler import compile as compile_source
 
 from .support import HERE, Gpu, image_of, operands, read, zeros
 
@@ -451,3 +453,17 @@ def test_run_names_a_missing_tool(tmp_path, tool, nvcc):
     environment = dict(os.environ, PATH=str(tmp_path), CUDA_EMULATOR_NVCC=nvcc)
     done = subprocess.run([sys.executable, HERE / "run", "true"], env=environment, capture_output=True, text=True)
     assert done.returncode == 1 and f"{tool} was not found" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "product, option, fused",
+    [("x[0] * x[1]", "true", True), ("x[0] * x[1]", "false", False), ("__fmul_rn(x[0], x[1])", "true", False)],
+)
+def test_multiply_adds_are_fused_as_nvcc_fuses_them(gpu, product, option, fused):
+    if "fma" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("this processor has no fused multiply-add")
+    source = f'extern "C" __global__ void step(float* x) {{ x[0] = {product} + x[2]; }}'
+    image = compile_source(source, options=[f"--fmad={option}"], no_extern_c=True, arch="sm_90")
+    x = cuda.to_device(np.float32([1 + 2**-13, 1 - 2**-13, -1]))
+    cuda.module_from_buffer(image).get_function("step")(x, block=(1, 1, 1))
+    assert read(x, 1) == [-(2**-26) if fused else 0]

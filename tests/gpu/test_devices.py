@@ -13,7 +13,7 @@ from ndgrad._core.device import device_of
 from tests.core.support import assert_values, in_threads, run_alone, variable
 from tests.gpu.support import EMULATED, needs_emulator, needs_two_gpus
 from tests.optable import rows
-from tests.optable.spec import EVERY_DTYPE, arrays, call
+from tests.optable.spec import EVERY_DTYPE, FLOATS, arrays, call
 from tests.optable.test_table import backward, variables
 
 others = pytest.mark.parametrize("other", [mx.cpu(), pytest.param(mx.gpu(1), marks=needs_two_gpus)], ids=str)
@@ -153,7 +153,8 @@ def test_launches_do_not_wait_and_waits_do():
 def downloads(monkeypatch):
     """The bytes in each copy to the host."""
     driver, sizes = device_of(mx.gpu()).driver, []
-    nd.dot(nd.ones(2), nd.ones(2))  # cuBLAS's first use is checked on the host
+    for dtype in FLOATS:  # cuBLAS's first product in each is checked on the host
+        nd.dot(nd.ones(2, dtype=dtype), nd.ones(2, dtype=dtype))
     download = driver.memcpy_dtoh_async
     monkeypatch.setattr(driver, "memcpy_dtoh_async", lambda to, *rest: (sizes.append(to.nbytes), download(to, *rest)))
     return sizes

@@ -1,5 +1,7 @@
 """The checks that every row of the operator table gets."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -177,20 +179,23 @@ def test_first_derivative(op, case):
         assert_close([(gradient * way).sum() for way in ways], want, 1e-5 * op.slack, f"input {at}")
 
 
+def slopes_of_squares(op, case, inputs, create_graph):
+    """Squaring the outputs makes a second derivative pass through the rules of linear operators too."""
+    wanted = [inputs[at] for at in case.data]
+    outputs, heads = forward(op, case, inputs)
+    with mx.autograd.record():
+        outputs = [out * out + out for out in outputs] + [mx.nd.BlockGrad(each) for each in wanted]
+    heads += [None] * len(wanted)
+    return mx.autograd.grad(outputs, wanted, heads, create_graph=create_graph, train_mode=case.train)
+
+
 @each_case(lambda op, case: has_gradient(op, case) and only_float64(op, case))
 def test_second_derivative(op, case):
-    """A Hessian-vector product. Squaring the outputs makes it pass through the rules of linear operators too."""
+    """A Hessian-vector product."""
     host = case.host_inputs("float64")
     moves = {at: normal(*host[at].shape, key=20 + at) for at in case.data}
 
-    def first(inputs, create_graph):
-        wanted = [inputs[at] for at in case.data]
-        outputs, heads = forward(op, case, inputs)
-        with mx.autograd.record():
-            outputs = [out * out + out for out in outputs] + [mx.nd.BlockGrad(each) for each in wanted]
-        heads += [None] * len(wanted)
-        return mx.autograd.grad(outputs, wanted, heads, create_graph=create_graph, train_mode=case.train)
-
+    first = functools.partial(slopes_of_squares, op, case)
     want = difference(lambda moved: [each.asnumpy() for each in first(variables(moved), False)], host, moves)
     inputs = variables(host)
     mx.autograd.backward(first(inputs, True), arrays(moves.values()))

@@ -64,11 +64,15 @@ BOTH_PRECISIONS(normcdf, return erfc(-x * M_SQRT1_2) / 2)
 BOTH_PRECISIONS(normcdfinv, return -M_SQRT2 * erfcinv(2 * x))
 #undef BOTH_PRECISIONS
 
-// g++ is told not to fuse operations, so each rounds to nearest.
+// These are never fused with a neighbour: g++ cannot see through the empty asm.
+template <class T> inline T unfused(T x) {
+    asm("" : "+x"(x));
+    return x;
+}
 #define ROUNDED(T, letter) \
-    inline T __##letter##add_rn(T a, T b) { return a + b; } \
-    inline T __##letter##sub_rn(T a, T b) { return a - b; } \
-    inline T __##letter##mul_rn(T a, T b) { return a * b; } \
+    inline T __##letter##add_rn(T a, T b) { return unfused(a) + unfused(b); } \
+    inline T __##letter##sub_rn(T a, T b) { return unfused(a) - unfused(b); } \
+    inline T __##letter##mul_rn(T a, T b) { return unfused(a * b); } \
     inline T __##letter##div_rn(T a, T b) { return a / b; } \
     inline T __##letter##rcp_rn(T x) { return 1 / x; } \
     inline T __##letter##sqrt_rn(T x) { return sqrt(x); }
