@@ -82,10 +82,17 @@ BINARY(bitwise_xor, Integers, a ^ b)
 BINARY(left_shift, Integers, u64(b) < 8 * sizeof(T) ? T(u64(a) << (b & 63)) : T(0))
 BINARY(right_shift, Integers, T(i64(a) >> (u64(b) < 64 ? b : 63)))
 
-// The gradient a, passed back through an activation whose output was b.
+// The gradient a, times a slope. A zero gradient stays zero, even if the slope is infinite or NaN.
+BINARY(multiply_no_nan, Numbers, a == 0 ? T(0) : T(a * b))
+BINARY(divide_no_nan, Floats, a == 0 ? T(0) : a / b)
+BINARY(multiply_mask, Numbers, (a == 0) | (b == 0) ? T(0) : T(a * b))
+// b - b is NaN if the logarithm's argument overflowed. Its slope of 0 would silence the rules before it.
+BINARY(log_grad, Floats, a == 0 ? T(0) : a / b + (b - b))
+
+// The same, through an activation whose output was b.
 BINARY(relu_grad, Numbers, b <= 0 ? T(0) : a)
-BINARY(tanh_grad, Floats, a * ((1 - b) * (1 + b)))
-BINARY(sigmoid_grad, Floats, a * (b * (1 - b)))
+BINARY(tanh_grad, Floats, a == 0 ? T(0) : a * ((1 - b) * (1 + b)))
+BINARY(sigmoid_grad, Floats, a == 0 ? T(0) : a * (b * (1 - b)))
 
 TERNARY(where, Numbers, a != 0 ? b : c)
 TERNARY(multiply_add, Floats, a * b + c)
