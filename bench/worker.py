@@ -128,7 +128,10 @@ def move_to_gpu(name: str, library: Any) -> Callable[[], Any]:
         return library.cuda.Device().synchronize
     if name == "no TF32":  # by default its convolutions and recurrent layers round their operands to 11 bits
         library.backends.cudnn.allow_tf32 = library.backends.cuda.matmul.allow_tf32 = False
-    return library.cuda.synchronize if torch_device("gpu") == "cuda" else lambda: None
+    if torch_device("gpu") == "cuda":
+        return library.cuda.synchronize
+    library.backends.mkldnn.enabled = False  # its LSTM refuses float16 on most processors
+    return lambda: None
 
 
 def measure(step: Callable[[], Any], wait: Callable[[], Any] = lambda: None, batch: float = BATCH) -> float:

@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--shrunk", action="store_true", help="run only the last case of each test")
 
 
+@pytest.hookimpl(trylast=True)  # after -k
 def pytest_collection_modifyitems(config, items):
     if config.getoption("context") == "gpu":
         items[:] = [item for item in items if not item.get_closest_marker("cpu_only")]

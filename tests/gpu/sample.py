@@ -84,10 +84,10 @@ def collected():
     tests = []
 
     class Collector:
-        @pytest.hookimpl(trylast=True)
-        def pytest_collection_modifyitems(self, items):
-            tests.extend(items)
-            items.clear()  # or each name would be printed
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_collection_finish(self, session):
+            tests.extend(session.items)
+            session.items.clear()  # or each name would be printed
 
     pytest.main(["tests/optable", "--collect-only", "-q", "--context=gpu", "-p", "no:cacheprovider"], [Collector()])
     return tests

@@ -33,9 +33,9 @@ def test_every_layout_reaches_cublas_rightly(tmp_path):
 
 @needs_emulator
 def test_with_cublas_no_data_goes_through_the_host(tmp_path):
-    """These rows multiply in float64, whose first product is checked apart from float32's."""
+    """Some float32 operators multiply in float64, whose first product is checked apart from float32's."""
     command = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "--context=gpu", "tests/gpu/test_devices.py"]
-    done = run_python(*command, "-k", "through_the_host and ROWS", NDGRAD_CUBLAS=stand_in(tmp_path, False))
+    done = run_python(*command, "-k", "through_the_host", NDGRAD_CUBLAS=stand_in(tmp_path, False))
     assert done.returncode == 0, done.stdout[-3000:]
 
 
