@@ -29,9 +29,9 @@ class WorkerEnded(Exception):
 def python_for(library: str) -> str:
     if library == "mxnet":
         return str(MXNET_ENVIRONMENT / "bin/python")
-    return (
-        os.environ.get("TORCH_PYTHON", sys.executable) if MODULES.get(library, library) == "torch" else sys.executable
-    )
+    if MODULES.get(library, library) == "torch":
+        return os.environ.get("TORCH_PYTHON", sys.executable)
+    return sys.executable
 
 
 class Worker:

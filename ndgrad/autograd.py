@@ -13,6 +13,7 @@ from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.device import device_of as _device_of
 from ndgrad._core.scopes import Switched as _Scope
 from ndgrad._core.tape import is_recording, is_training, set_recording, set_training
+from ndgrad._core.tape import note_escape as _note_escape
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._primitives import layout as _layout
@@ -51,6 +52,7 @@ def record(train_mode: bool = True) -> _Scope:
 
 def pause(train_mode: bool = False) -> _Scope:
     """A `with` block whose results are constants."""
+    _note_escape()
     return _Scope(False, train_mode)
 
 

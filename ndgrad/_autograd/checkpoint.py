@@ -48,6 +48,7 @@ def _checkpointed(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     outputs = [each for each in within(returned, NDArray) if is_live(each)]
     sources, call.contents = survey(outputs, count)
     call.sources, call.outputs = list(sources), list(map(engine.frozen, outputs))
+    call.has_poles = engine.has_poles(outputs, list(sources.values()))
     results = iter(engine.record_call(tuple(sources.values()), outputs, call))
     returned = mapped(lambda each: next(results) if is_live(each) else each, returned, NDArray)
     del outputs  # and with them the tape of `f`
@@ -87,6 +88,7 @@ class _Call:
     def __init__(self, f: Callable[..., Any], arguments: Any) -> None:
         self.f, self.arguments = f, arguments
         self.context, self.training, self.numpy = current_context(), is_training(), (SHAPE.get(), ARRAY.get())
+        self.has_poles = False
         self.draws: list[int] = []
         self.sources: list[int] = []  # the serial numbers of the nodes that it starts from
         # To notice a change: its results, and the numbers and arrays from outside that its gradient depends on.
@@ -109,8 +111,7 @@ class _Call:
                     f"checkpoint: {getattr(self.f, '__name__', type(self.f).__name__)} gave other results when "
                     "backward ran it again; until then, nothing that it reads may change, apart from its arguments"
                 )
-        heads, inputs = [outputs[at] for at in gradients], [sources[serial] for serial in self.sources]
-        return engine.pull_back(heads, list(gradients.values()), inputs, request.link is not None)
+        return request.pull_back(outputs, gradients, [sources[serial] for serial in self.sources])
 
     def _is_as_before(self, outputs: list[NDArray], contents: list[Any]) -> bool:
         same_steps = len(contents) == len(self.contents) and _steps(contents) == _steps(self.contents)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy
 
+from ndgrad._autograd.stash import Stash
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, ndarray
 from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.operator import published
-from ndgrad._core.tape import escape_count, is_recording, set_recording
+from ndgrad._core.scopes import Switched
+from ndgrad._core.tape import escape_count, is_recording, is_training
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._core.write import are_copies, is_live
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
@@ -55,13 +57,13 @@ def _call(function: Function, inputs: tuple[Any, ...]) -> Any:
     if not is_recording():
         return function.forward(*inputs)
     mapped(_refuse_if_live, [each for each in inputs if not isinstance(each, NDArray)], NDArray)
-    set_recording(False)
-    try:
+    stash = Stash(function, inputs)
+    with Switched(False, is_training()):
         returned, state = _run(function, "forward", inputs, {})
-    finally:
-        set_recording(True)
+    stash.close()
+    vars(function).update(_frozen(state))
     outputs = _arrays(f"{type(function).__name__}.forward", returned, NDArray)
-    results = record_call(inputs, outputs, _Call(function, state, inputs, outputs))
+    results = record_call(inputs, outputs, _Call(function, state, stash, inputs, outputs))
     return results[0] if isinstance(returned, NDArray) else results if type(returned) is list else tuple(results)
 
 
@@ -79,9 +81,7 @@ def _run(function: Function, method: str, arguments: Any, state: State) -> tuple
     instance, assigned = copy.copy(function), set[str]()
     vars(instance).update(state, **{_ASSIGNED: assigned})
     result = getattr(instance, method)(*arguments)
-    changes = {name: _frozen(value) for name, value in vars(instance).items() if name in assigned}
-    vars(function).update(_frozen(changes))
-    return result, changes
+    return result, {name: _frozen(value) for name, value in vars(instance).items() if name in assigned}
 
 
 def _arrays(source: str, returned: Any, allowed: Any) -> list[Any]:
@@ -93,18 +93,20 @@ def _arrays(source: str, returned: Any, allowed: Any) -> list[Any]:
 
 
 class _Call:
-    """One recorded call of a Function, with the attributes that its `forward` set.
+    """One recorded call of a Function, with the attributes that its `forward` set and the values that it stashed.
 
     For higher orders, those regain their history as further results of the call: one for each input, which passes
     straight through, and a last one that stands for whatever else `forward` computed, and refuses a gradient.
     """
 
-    def __init__(self, function: Function, state: State, inputs: tuple[Any, ...], outputs: list[NDArray]) -> None:
-        self.function, self.state = function, state
+    def __init__(
+        self, function: Function, state: State, stash: Stash, inputs: tuple[Any, ...], outputs: list[NDArray]
+    ) -> None:
+        self.function, self.stash, self.kept = function, stash, (state, stash.values)
         self.outputs = [(each.shape, each.dtype, each.context) for each in outputs]
         self.is_numpy = any(isinstance(each, ndarray) for each in outputs)
         self.is_array = [isinstance(each, NDArray) for each in inputs]
-        self.origins = [_origin(each, outputs, inputs) for each in within(state, None)]
+        self.origins = [_origin(each, outputs, inputs) for each in within(self.kept, None)]
 
     def __repr__(self) -> str:
         return f"{type(self.function).__name__}.backward"
@@ -129,23 +131,36 @@ class _Call:
         ]
         heads = [as_numpy(each) if self.is_numpy else each for each in heads]
         if request.link is None:
-            return _frozen(self._one_for_each_input(_run(self.function, "backward", heads, _frozen(self.state))[0]))
-        state, unknown = self._linked_state(request.link)
+            with self.stash.restored():
+                return _frozen(self._run_backward(heads, _frozen(self.kept[0])))
+        (state, stashed), unknown, is_known = self._linked(request.link)
         escapes = escape_count()
-        found = self._one_for_each_input(_run(self.function, "backward", heads, state)[0])
+        with self.stash.restored(stashed):
+            found = self._run_backward(heads, state)
         if escape_count() != escapes:
-            raise MXNetError(f"create_graph cannot pass through {self}, since it takes recorded values out to NumPy")
-        if unknown is None:
+            [unknown] = record_call((unknown, *heads), [unknown], self._refuse_escape)
+        elif is_known:
             return found
         return [
             x if x is None else as_legacy(x) + layout.transfer(layout.cast(unknown, x._type), x.context) for x in found
         ]
 
-    def _linked_state(self, link: Any) -> tuple[State, NDArray | None]:
-        """The attributes with their history; and a zero that refuses a gradient, if some history is unknown."""
+    def _run_backward(self, heads: list[NDArray], state: State) -> list[Any]:
+        returned, changes = _run(self.function, "backward", heads, state)
+        vars(self.function).update(changes)
+        return self._one_for_each_input(returned)
+
+    def _refuse_escape(self, *_: Any) -> None:
+        raise MXNetError(
+            f"{self} cannot be differentiated, since it takes values off the tape with pause, detach, BlockGrad or asnumpy"
+        )
+
+    def _linked(self, link: Any) -> tuple[Any, NDArray, bool]:
+        """What `forward` kept, with its history; a zero that refuses a gradient; and whether all history is known."""
         zero = layout.full((), 0, numpy.float64, self.outputs[0][2])
         results = [zero] * (len(self.outputs) + len(self.is_array) + 1)
-        for value, origin in zip(within(self.state, None), self.origins, strict=True):
+        pairs = list(zip(within(self.kept, None), self.origins, strict=True))
+        for value, origin in pairs:
             if origin is not None and isinstance(value, NDArray):
                 results[origin] = value
         results, origins = link(results), iter(self.origins)
@@ -154,12 +169,8 @@ class _Call:
             origin = next(origins)
             return results[origin] if origin is not None and isinstance(value, NDArray) else _frozen(value)
 
-        pairs = zip(within(self.state, None), self.origins, strict=True)
-        doubtful = [value for value, origin in pairs if origin is None]
-        # `forward` may have added to a container without assigning it.
-        others = [x for name, x in vars(self.function).items() if name not in self.state and isinstance(x, list | dict)]
-        doubtful += within(others, NDArray | numpy.ndarray)
-        return mapped(linked, self.state, None), results[-1] if any(map(_has_slope, doubtful)) else None
+        is_known = not any(_has_slope(value) for value, origin in pairs if origin is None)
+        return mapped(linked, self.kept, None), results[-1], is_known
 
     def _one_for_each_input(self, given: Any) -> list[Any]:
         returned = _arrays(repr(self), given, NDArray | None)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from ndgrad._collector import collector_paused
-from ndgrad._compiler.lower import Function, Trace
+from ndgrad._compiler.lower import Function, Trace, Wanted
 from ndgrad._compiler.passes import Backward, Pullback, forward_program
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
@@ -20,7 +20,7 @@ from ndgrad._core.program import can_write, held, signature
 from ndgrad._core.scopes import Switched
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.watch import Watching, opens_graphs
-from ndgrad._core.write import is_live, overwrite
+from ndgrad._core.write import is_live, needs_gradient, overwrite
 from ndgrad._errors import REPORTED, UNTRACEABLE
 from ndgrad._modes import STATES_HELD
 from ndgrad._ops.generator import next_stream, supplied
@@ -37,28 +37,31 @@ class Version:
 
     def __init__(self, function: Function, arrays: list[NDArray], context: Context) -> None:
         self.function, self.context, self.training = function, context, is_training()
-        self.inputs = [(each._type, each.shape, is_recording() and is_live(each)) for each in arrays]
+        self.inputs = [(each._type, each.shape, needs_gradient(each)) for each in arrays]
         trace, pullback = self._traced()
         self.forward, self.saved = forward_program(trace, pullback)
         self.count, self.written, self.streams = len(trace.outputs), tuple(trace.states), trace.streams
         self.constant = tuple(set(range(self.count)) - set(trace.live))
-        self.backwards: dict[Any, Backward] = {}
+        self.has_poles = trace.has_poles
+        self.backwards: dict[tuple[Any, ...], Backward] = {}
         if pullback:
-            self.backwards[trace.live, tuple([x[2] for x in self.inputs])] = Backward(trace, pullback, self.saved)
+            self.backwards[self._usual(trace)] = Backward(trace, pullback, self.saved)
 
     def _traced(self) -> tuple[Trace, Pullback | None]:
-        wanted = [live for _, _, live in self.inputs]
-        with Switched(any(wanted), self.training), STATES_HELD.scope(False):
+        with Switched(any(live for _, _, live in self.inputs), self.training), STATES_HELD.scope(False):
             trace = Trace(self.function, self.inputs, self.context)
-        return trace, Pullback(trace, trace.live, wanted) if trace.live else None
+        return trace, Pullback(trace, self._usual(trace)) if trace.live else None
 
-    def backward(self, heads: tuple[int, ...], wanted: tuple[bool, ...]) -> Backward | None:
-        """Zeros cannot stand in for the gradient of an unused output, since its slope may be infinite."""
-        found = self.backwards.get((heads, wanted))
+    def _usual(self, trace: Trace) -> Wanted:
+        return Wanted(trace.live, tuple([live for _, _, live in self.inputs]))
+
+    def backward(self, wanted: tuple[Any, ...]) -> Backward | None:
+        """For the fields of a Wanted. Zeros cannot stand in for the gradient of an unused output: a product may be NaN."""
+        found = self.backwards.get(wanted)
         if found is None and len(self.backwards) < MOST_BACKWARDS:
             with Watching(None):
                 trace = self._traced()[0]  # its values get the same numbers as before
-                found = self.backwards[heads, wanted] = Backward(trace, Pullback(trace, heads, wanted), self.saved)
+                found = self.backwards[wanted] = Backward(trace, Pullback(trace, Wanted(*wanted)), self.saved)
         return found
 
     def run(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
@@ -94,21 +97,30 @@ class _Call:
     def __repr__(self) -> str:
         return "a compiled graph"
 
+    @property
+    def has_poles(self) -> bool:
+        return self.version.has_poles
+
     def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
         heads = tuple(sorted(gradients))
         given = [gradients[at] for at in heads]
-        backward = None if request.link or opens_graphs() else self.version.backward(heads, request.wanted)
+        used = tuple(sorted(request.used))
+        wanted = heads, request.wanted, used, request.steep
+        backward = None if request.link or opens_graphs() else self.version.backward(wanted)
         if backward and (saved := self.saved) is not None:
-            arrays = self.inputs + given + saved
+            arrays = [*self.inputs, *given, *map(request.used.__getitem__, used), *saved]
             if not request.retained:  # then the program can free each saved value after its last use
                 self.saved = saved = None
             try:
-                return backward.gradients(backward.program.run(arrays, self.numbers, self.version.context))
+                found = backward.gradients(backward.program.run(arrays, self.numbers, self.version.context))
+                if request.steep:
+                    found, request.input_uses = found[: len(self.inputs)], found[len(self.inputs) :]
+                return found
             except REPORTED:
                 pass
-        return self._again(heads, given, request)
+        return self._again(gradients, request)
 
-    def _again(self, heads: tuple[int, ...], given: list[NDArray], request: engine.Request) -> list[Any]:
+    def _again(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
         """Run the function on the tape, on copies that take the writes to its states."""
         linked = request.link is not None
         with Switched(True, self.version.training), supplied(iter(self.numbers)):
@@ -118,8 +130,7 @@ class _Call:
                     engine.mark_variable(each, engine.frozen(each), False)
             asked = [each if wanted else None for each, wanted in zip(inputs, request.wanted, strict=True)]
             outputs = self.version.function(inputs, self.version.context)
-        pairs = [(outputs[at], gradient) for at, gradient in zip(heads, given, strict=True) if is_live(outputs[at])]
-        return engine.pull_back([each for each, _ in pairs], [each for _, each in pairs], asked, linked)
+        return request.pull_back(outputs, {at: x for at, x in gradients.items() if is_live(outputs[at])}, asked)
 
 
 def interpreted(function: Function, arrays: list[NDArray], context: Context) -> list[NDArray]:

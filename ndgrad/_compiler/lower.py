@@ -5,7 +5,7 @@ So a compiled function has the operators, the checks and the gradient rules of e
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -94,6 +94,15 @@ class _Listener:
         return checks
 
 
+class Wanted(NamedTuple):
+    """What a backward program is asked for. _core/poles.pyx explains uses."""
+
+    heads: tuple[int, ...]  # the outputs that get a gradient
+    inputs: tuple[bool, ...]  # whether each needs one
+    used: tuple[int, ...] = ()  # the heads that come with their uses
+    steep: tuple[bool, ...] = ()  # whether each input needs its uses, unless none does
+
+
 class Trace:
     """The forward pass, in the present mode. `states` has the new contents of the inputs it writes, by position."""
 
@@ -112,6 +121,7 @@ class Trace:
         self.streams = next(numbers) // 2
         self.outputs = [listener.view(each) for each in self._heads]
         self.live = tuple([at for at, each in enumerate(self._heads) if is_live(each)])
+        self.has_poles = engine.has_poles([self._heads[at] for at in self.live], self._variables)
         changed = [at for at, each in enumerate(arrays) if layout_of(each) != layout_of(self._variables[at])]
         self.states = {at: listener.view(arrays[at]) for at in changed}
         self.checks, self.length = listener.take_checks(), self.code.count
@@ -119,12 +129,16 @@ class Trace:
     def _given(self, array: NDArray) -> View:
         return self._listener.bind(array, self.code.fresh(array._type, array.shape))
 
-    def backward(self, heads: Sequence[int], wanted: Sequence[bool]) -> tuple[list[View], list[View | None], list[Op]]:
-        """The gradients that come in for the outputs at `heads`, those that go out, and the checks on the way."""
-        outputs = [self._heads[at] for at in heads]
-        given = [placeholder(each.shape, each._type, self._context) for each in outputs]
+    def backward(self, wanted: Wanted) -> tuple[list[View], list[View | None], list[Op]]:
+        """The gradients and then the uses that come in, those that go out, and the checks on the way."""
+        like = [self._heads[at] for at in wanted.heads + wanted.used]
+        given = [placeholder(each.shape, each._type, self._context) for each in like]
         views = [self._given(each) for each in given]
-        inputs = [each if asked else None for each, asked in zip(self._variables, wanted, strict=True)]
-        found = engine.pull_back(outputs, given, inputs, False)
-        gradients = [None if each is None else self._listener.view(engine.frozen(each)) for each in found]
-        return views, gradients, self._listener.take_checks()
+        count = len(wanted.heads)
+        used = dict(zip(wanted.used, given[count:], strict=True))
+        inputs = [each if asked else None for each, asked in zip(self._variables, wanted.inputs, strict=True)]
+        head_uses = [used.get(at) for at in wanted.heads]
+        gradients, uses = engine.pull_back_uses(like[:count], given[:count], inputs, False, head_uses, wanted.steep)
+        found = gradients + uses if wanted.steep else gradients
+        results = [None if each is None else self._listener.view(engine.frozen(each)) for each in found]
+        return views, results, self._listener.take_checks()

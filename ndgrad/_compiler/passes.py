@@ -1,11 +1,11 @@
 """Cuts a trace into a forward and a backward program, and chooses what the first saves for the second."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ndgrad._compiler import fuse
 from ndgrad._compiler.ir import Op, View
-from ndgrad._compiler.lower import Trace
+from ndgrad._compiler.lower import Trace, Wanted
 from ndgrad._compiler.plan import planned
 from ndgrad._compiler.simplify import Code
 from ndgrad._core.array import NDArray
@@ -39,8 +39,8 @@ def _program(code: Code, order: list[fuse.Group | Op], inputs: list[int], output
 class Pullback:
     """A backward pass, traced. A gradient that only adds to some places of zeros is left to the engine to add."""
 
-    def __init__(self, trace: Trace, heads: Sequence[int], wanted: Sequence[bool]) -> None:
-        self.heads, gradients, self.checks = trace.backward(heads, wanted)
+    def __init__(self, trace: Trace, wanted: Wanted) -> None:
+        self.heads, gradients, self.checks = trace.backward(wanted)
         self.forms: list[Any] = []
         self.outputs: list[View] = []
         for view in gradients:
@@ -61,7 +61,7 @@ class Backward:
         self.program = _program(code, fuse.grouped(ops, code), inputs, pullback.outputs)
 
     def gradients(self, outputs: list[NDArray]) -> list[Any]:
-        """One for each input, from the outputs of the program."""
+        """From the outputs of the program: one for each input, and then their uses if any are asked for."""
         pending = iter(outputs)
         return [
             next(pending)

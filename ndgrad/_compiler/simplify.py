@@ -17,6 +17,8 @@ MOST_FOLDED = 1 << 14  # elements; a program holds its constants for good
 MOST_NESTED = 8  # concatenations that a slice looks through; one that grows in a loop has no end of them
 LEAST_ROW = 16  # shorter rows would leave the vectors empty
 
+_MULTIPLYING = "multiply", "multiply_no_nan", "multiply_mask"
+
 Like = list[tuple[DType, Shape]]
 
 
@@ -114,9 +116,9 @@ class Code:
 
     def _unchanged(self, name: str, dtype: DType, args: tuple[View, ...]) -> View | None:
         """The operand that is also the result, if there is one."""
-        if name == "multiply":
+        if name in _MULTIPLYING:
             args = tuple([each for each in args if each.value not in self.ones])
-        same = name in ("cast", "multiply") and len(args) == 1 and args[0].dtype is dtype and args[0].strides is None
+        same = name in ("cast", *_MULTIPLYING) and len(args) == 1 and args[0].dtype is dtype and args[0].strides is None
         return args[0] if same else None
 
     def _product(self, dtype: DType, shape: Shape, a: View, b: View, *flags: bool) -> tuple[Like, tuple[Any, ...]]:

@@ -22,6 +22,10 @@ class Primitive:
         dtype: DType | None = None,
         updates: bool = False,
         smooth: bool = False,
+        compares: bool = False,
+        linear: bool | tuple[str, ...] = (),
+        pole: dict[str, Callable[..., NDArray]] | None = None,
+        uses: dict[str, Callable[..., NDArray]] | None = None,
     ) -> None: ...
     def __call__(self, *args: Any) -> Any: ...
 

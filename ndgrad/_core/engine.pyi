@@ -8,10 +8,17 @@ from ndgrad._types import Shape
 class Deferred:
     def __init__(self, prim: Primitive, *rest: Any) -> None: ...
 
+class Updated:
+    def __init__(self, prim: Primitive, *rest: Any) -> None: ...
+
 class Request:
     wanted: tuple[bool, ...]
     link: Callable[[list[NDArray]], list[NDArray]] | None
     retained: bool
+    used: dict[int, NDArray]
+    steep: tuple[bool, ...]
+    input_uses: list[NDArray | None] | None
+    def pull_back(self, outputs: list[NDArray], gradients: dict[int, NDArray], inputs: list[Any]) -> list[Any]: ...
 
 def unbroadcast(gradient: NDArray, shape: Shape) -> NDArray: ...
 def backward(heads: list[NDArray], head_grads: list[Any], retain: bool, training: bool) -> None: ...
@@ -24,6 +31,15 @@ def grad(
     training: bool,
 ) -> list[NDArray]: ...
 def pull_back(heads: list[NDArray], head_grads: list[Any], inputs: list[Any], linked: bool) -> list[Any]: ...
+def pull_back_uses(
+    heads: list[NDArray],
+    head_grads: list[Any],
+    inputs: list[Any],
+    linked: bool,
+    head_uses: list[Any] | None,
+    steep: tuple[bool, ...],
+) -> tuple[list[Any], list[Any]]: ...
+def has_poles(heads: list[NDArray], inputs: list[NDArray]) -> bool: ...
 def mark_variable(array: NDArray, buffer: NDArray | None, adds: bool) -> None: ...
 def record_call(
     inputs: tuple[Any, ...], outputs: list[NDArray], backward: Callable[..., Any], constant: tuple[int, ...] = ()

@@ -1,10 +1,11 @@
 """Elementwise primitives. Their values are in _formulas/formulas.hpp, their gradients here.
 
-Operands broadcast, and the engine sums a gradient back to its input's shape.
+Operands broadcast, and the engine sums a gradient back to its input's shape. Every rule keeps a zero gradient zero,
+whatever the slope, so that what the loss does not use contributes nothing.
 """
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy
 
@@ -13,24 +14,30 @@ from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import broadcast
 from ndgrad._cpu.elementwise import provide_formula
 
-Rule = Callable[..., NDArray] | None
+
+def _formula(name: str, cost: float, smooth: bool, given: dict[str, Any]) -> Primitive:
+    facts = {key: given.pop(key) for key in ("linear", "pole", "uses", "compares") if key in given}
+    provide_formula(name, cost)
+    return Primitive(name, shape=broadcast, vjp=given, smooth=smooth, **facts)
 
 
-def _exact(name: str, cost: float = 1, **vjp: Rule) -> Primitive:
+def _exact(name: str, cost: float = 1, **rules_and_facts: Any) -> Primitive:
     """A formula with its own integer form. `cost` is its time per element, in additions."""
-    provide_formula(name, cost)
-    return Primitive(name, shape=broadcast, vjp=vjp)
+    return _formula(name, cost, False, rules_and_facts)
 
 
-def _smooth(name: str, cost: float = 4, **vjp: Rule) -> Primitive:
+def _smooth(name: str, cost: float = 4, **rules_and_facts: Any) -> Primitive:
     """A formula whose results are rounded on integer arrays, which therefore get no gradient."""
-    provide_formula(name, cost)
-    return Primitive(name, shape=broadcast, vjp=vjp, smooth=True)
+    return _formula(name, cost, True, rules_and_facts)
+
+
+def _comparison(name: str) -> Primitive:
+    return _exact(name, a=None, b=None, compares=True)
 
 
 def _predicate(name: str) -> Primitive:
     provide_formula(name, 1, True)
-    return Primitive(name, shape=broadcast, vjp=dict(a=None, b=None), dtype=numpy.bool_)
+    return Primitive(name, shape=broadcast, vjp=dict(a=None, b=None), dtype=numpy.bool_, compares=True)
 
 
 def nonzero(x: NDArray) -> NDArray:
@@ -44,7 +51,16 @@ def _unit_root(x: NDArray) -> NDArray:
 
 def _power_base(g: NDArray, a: NDArray, b: NDArray) -> NDArray:
     # x ** 0 is constant, but b * a ** (b - 1) would be 0 * inf at a = 0.
-    return g * b * power(a, where(logical_or(a, b), b - 1, 0))
+    return times(g, b * power(a, where(logical_or(a, b), b - 1, 0)))
+
+
+def _power_pole(_: None, a: NDArray, b: NDArray) -> NDArray:
+    return where(logical_and(b, less(b, 1)), a, 1)
+
+
+def _gamma_pole(_: None, x: NDArray) -> NDArray:
+    """0 at each whole number that is not positive."""
+    return abs(x - round_even(x)) + relu(x)
 
 
 def _over_radius_squared(x: NDArray, a: NDArray, b: NDArray) -> NDArray:
@@ -52,11 +68,17 @@ def _over_radius_squared(x: NDArray, a: NDArray, b: NDArray) -> NDArray:
     return x / radius / radius
 
 
-negative = _exact("negative", x=lambda g: -g)
-abs = _exact("abs", x=lambda g, x: g * sign(x))
+# Where a factor that has no gradient is 0, the other has no effect, even if the gradient that comes back is infinite.
+_PRODUCT_RULES = dict(
+    a=lambda g, b, alone: multiply_mask(g, b) if alone else times(g, b),
+    b=lambda g, a, alone: multiply_mask(g, a) if alone else times(g, a),
+)
+
+negative = _exact("negative", x=lambda g: -g, linear=True)
+abs = _exact("abs", x=lambda g, x: times(g, sign(x)))
 sign = _exact("sign", x=None)
-square = _exact("square", x=lambda g, x: g * (x + x))
-relu = _exact("relu", x=lambda g, out: relu_grad(g, out))
+square = _exact("square", x=lambda g, x: times(g, x + x))
+relu = _exact("relu", x=lambda g, out: relu_grad(g, out), linear=True)
 logical_not = _exact("logical_not", x=None)
 invert = _exact("invert", x=None)
 is_finite = _exact("is_finite", x=None)
@@ -69,68 +91,83 @@ round_even = _smooth("round_even", 1, x=None)
 exponent = _smooth("exponent", 16, x=None)
 round_half_down = _smooth("round_half_down", 1, x=None)
 
-sqrt = _smooth("sqrt", 2, x=lambda g, out: g / (out + out))
-rsqrt = _smooth("rsqrt", x=lambda g, out: -0.5 * g * out * square(out))
-cbrt = _smooth("cbrt", 8, x=lambda g, out: g / (3 * square(out)))
-exp = _smooth("exp", x=lambda g, out: g * out)
-expm1 = _smooth("expm1", x=lambda g, x: g * exp(x))
-log = _smooth("log", x=lambda g, x: g / x)
-log1p = _smooth("log1p", x=lambda g, x: g / (1 + x))
-log2 = _smooth("log2", x=lambda g, x: g / x * (1 / math.log(2)))
-log10 = _smooth("log10", x=lambda g, x: g / x * (1 / math.log(10)))
-sin = _smooth("sin", 8, x=lambda g, x: g * cos(x))
-cos = _smooth("cos", 8, x=lambda g, x: -g * sin(x))
-tan = _smooth("tan", 8, x=lambda g, out: g * (1 + square(out)))
-arcsin = _smooth("arcsin", 8, x=lambda g, x: g / _unit_root(x))
-arccos = _smooth("arccos", 8, x=lambda g, x: -g / _unit_root(x))
-arctan = _smooth("arctan", 8, x=lambda g, x: g / (1 + square(x)))
-sinh = _smooth("sinh", 8, x=lambda g, x: g * cosh(x))
-cosh = _smooth("cosh", 8, x=lambda g, x: g * sinh(x))
+sqrt = _smooth("sqrt", 2, x=lambda g, out: over(g, out + out), pole=dict(x=lambda _, out: out))
+rsqrt = _smooth("rsqrt", x=lambda g, out: times(times(g, -0.5 * out), square(out)), pole=dict(x=lambda _, out: 1 / out))
+cbrt = _smooth("cbrt", 8, x=lambda g, out: over(g, 3 * square(out)), pole=dict(x=lambda _, out: abs(out)))
+exp = _smooth("exp", x=lambda g, out: times(g, out))
+expm1 = _smooth("expm1", x=lambda g, x: times(g, exp(x)))
+log = _smooth("log", x=lambda g, x: log_grad(g, x), pole=dict(x=lambda _, x: x))
+log1p = _smooth("log1p", x=lambda g, x: log_grad(g, 1 + x), pole=dict(x=lambda _, x: 1 + x))
+log2 = _smooth("log2", x=lambda g, x: log_grad(g, x) * (1 / math.log(2)), pole=dict(x=lambda _, x: x))
+log10 = _smooth("log10", x=lambda g, x: log_grad(g, x) * (1 / math.log(10)), pole=dict(x=lambda _, x: x))
+sin = _smooth("sin", 8, x=lambda g, x: times(g, cos(x)))
+cos = _smooth("cos", 8, x=lambda g, x: times(g, -sin(x)))
+tan = _smooth("tan", 8, x=lambda g, out: times(g, 1 + square(out)))
+arcsin = _smooth("arcsin", 8, x=lambda g, x: over(g, _unit_root(x)), pole=dict(x=lambda _, x: 1 - abs(x)))
+arccos = _smooth("arccos", 8, x=lambda g, x: over(g, -_unit_root(x)), pole=dict(x=lambda _, x: 1 - abs(x)))
+arctan = _smooth("arctan", 8, x=lambda g, x: over(g, 1 + square(x)))
+sinh = _smooth("sinh", 8, x=lambda g, x: times(g, cosh(x)))
+cosh = _smooth("cosh", 8, x=lambda g, x: times(g, sinh(x)))
 tanh = _smooth("tanh", x=lambda g, out: tanh_grad(g, out))
-arcsinh = _smooth("arcsinh", 8, x=lambda g, x: g / hypot(x, 1))
-arccosh = _smooth("arccosh", 8, x=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1)))
-arctanh = _smooth("arctanh", 8, x=lambda g, x: g / ((1 - x) * (1 + x)))
+arcsinh = _smooth("arcsinh", 8, x=lambda g, x: over(g, hypot(x, 1)))
+arccosh = _smooth("arccosh", 8, x=lambda g, x: over(g, sqrt(x - 1) * sqrt(x + 1)), pole=dict(x=lambda _, x: x - 1))
+arctanh = _smooth("arctanh", 8, x=lambda g, x: over(g, (1 - x) * (1 + x)), pole=dict(x=lambda _, x: 1 - abs(x)))
 sigmoid = _smooth("sigmoid", x=lambda g, out: sigmoid_grad(g, out))
-softplus = _smooth("softplus", 8, x=lambda g, x: g * sigmoid(x))
-erf = _smooth("erf", 8, x=lambda g, x: g * exp(-square(x)) * (2 / math.sqrt(math.pi)))
-erfinv = _smooth("erfinv", 16, x=lambda g, out: g * exp(square(out)) * (math.sqrt(math.pi) / 2))
-gamma = _smooth("gamma", 256, x=lambda g, x, out: g * out * polygamma(0, x))
-gammaln = _smooth("gammaln", 32, x=lambda g, x: g * polygamma(0, x))
-bessel_i = _smooth("bessel_i", 256, n=None, x=lambda g, n, x: g * (bessel_i(n - 1, x) + bessel_i(n + 1, x)) * 0.5)
-polygamma = _smooth("polygamma", 256, n=None, x=lambda g, n, x: g * polygamma(n + 1, x))
+softplus = _smooth("softplus", 8, x=lambda g, x: times(g, sigmoid(x)))
+erf = _smooth("erf", 8, x=lambda g, x: times(g, exp(-square(x))) * (2 / math.sqrt(math.pi)))
+erfinv = _smooth(
+    "erfinv",
+    16,
+    x=lambda g, out: times(g, exp(square(out))) * (math.sqrt(math.pi) / 2),
+    pole=dict(x=lambda _, out: 1 / abs(out)),
+)
+gamma = _smooth("gamma", 256, x=lambda g, x, out: times(g, out * polygamma(0, x)), pole=dict(x=_gamma_pole))
+gammaln = _smooth("gammaln", 32, x=lambda g, x: times(g, polygamma(0, x)), pole=dict(x=_gamma_pole))
+bessel_i = _smooth("bessel_i", 256, n=None, x=lambda g, n, x: times(g, bessel_i(n - 1, x) + bessel_i(n + 1, x)) * 0.5)
+polygamma = _smooth("polygamma", 256, n=None, x=lambda g, n, x: times(g, polygamma(n + 1, x)), pole=dict(x=_gamma_pole))
 
-add = _exact("add", a=lambda g: g, b=lambda g: g)
-subtract = _exact("subtract", a=lambda g: g, b=lambda g: -g)
-multiply = _exact("multiply", a=lambda g, b: g * b, b=lambda g, a: g * a)
-divide = _smooth("divide", 2, a=lambda g, b: g / b, b=lambda g, b, out: -g * (out / b))
+add = _exact("add", a=lambda g: g, b=lambda g: g, linear=True)
+subtract = _exact("subtract", a=lambda g: g, b=lambda g: -g, linear=True)
+multiply = _exact("multiply", **_PRODUCT_RULES, linear=("a", "b"))
+divide = _smooth(
+    "divide",
+    2,
+    a=lambda g, b: over(g, b),
+    b=lambda g, b, out: times(g, -(out / b)),
+    linear=("a",),
+    pole=dict(b=lambda _, b: b),
+)
 floor_divide = _exact("floor_divide", 64, a=None, b=None)
 # x % 0 is the constant 0.
 modulo = _exact(
-    "modulo", 64, a=lambda g, b: where(b, g, 0), b=lambda g, a, b: where(b, -g * floor_divide(a, nonzero(b)), 0)
+    "modulo", 64, a=lambda g, b: where(b, g, 0), b=lambda g, a, b: where(b, times(g, -floor_divide(a, nonzero(b))), 0)
 )
-remainder = _smooth("remainder", 64, a=lambda g: g, b=lambda g, a, b: -g * floor_divide(a, b))
-fmod = _exact("fmod", 64, a=lambda g: g, b=lambda g, a, b, out: g * round_even((out - a) / b))
+remainder = _smooth("remainder", 64, a=lambda g: g, b=lambda g, a, b: times(g, -floor_divide(a, b)))
+fmod = _exact("fmod", 64, a=lambda g: g, b=lambda g, a, b, out: times(g, round_even((out - a) / b)))
 gcd = _exact("gcd", 64, a=None, b=None)
-copysign = _smooth("copysign", 1, a=lambda g, a, b: g * sign(a) * copysign(1, b), b=None)
+copysign = _smooth("copysign", 1, a=lambda g, a, b: times(g, sign(a) * copysign(1, b)), b=None)
 # The gradient at the origin is 0.
 arctan2 = _smooth(
     "arctan2",
     8,
-    a=lambda g, a, b: g * _over_radius_squared(b, a, b),
-    b=lambda g, a, b: -g * _over_radius_squared(a, a, b),
+    a=lambda g, a, b: times(g, _over_radius_squared(b, a, b)),
+    b=lambda g, a, b: times(g, -_over_radius_squared(a, a, b)),
 )
-power = _smooth("power", 16, a=_power_base, b=lambda g, a, out: g * out * log(nonzero(a)))
+power = _smooth(
+    "power", 16, a=_power_base, b=lambda g, a, out: times(g, out * log(nonzero(a))), pole=dict(a=_power_pole)
+)
 # At a tie the left operand takes the whole gradient.
-maximum = _exact("maximum", a=lambda g, a, b: where(less(a, b), 0, g), b=lambda g, a, b: where(less(a, b), g, 0))
-minimum = _exact("minimum", a=lambda g, a, b: where(less(b, a), 0, g), b=lambda g, a, b: where(less(b, a), g, 0))
-hypot = _smooth("hypot", a=lambda g, a, out: g * (a / nonzero(out)), b=lambda g, b, out: g * (b / nonzero(out)))
+maximum = _exact(
+    "maximum", a=lambda g, a, b: where(less(a, b), 0, g), b=lambda g, a, b: where(less(a, b), g, 0), linear=True
+)
+minimum = _exact(
+    "minimum", a=lambda g, a, b: where(less(b, a), 0, g), b=lambda g, a, b: where(less(b, a), g, 0), linear=True
+)
+hypot = _smooth("hypot", a=lambda g, a, out: times(g, a / nonzero(out)), b=lambda g, b, out: times(g, b / nonzero(out)))
 
-equal = _exact("equal", a=None, b=None)
-not_equal = _exact("not_equal", a=None, b=None)
-less = _exact("less", a=None, b=None)
-less_equal = _exact("less_equal", a=None, b=None)
-greater = _exact("greater", a=None, b=None)
-greater_equal = _exact("greater_equal", a=None, b=None)
+equal, not_equal, less, less_equal, greater, greater_equal = map(
+    _comparison, ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+)
 logical_and = _exact("logical_and", a=None, b=None)
 logical_or = _exact("logical_or", a=None, b=None)
 logical_xor = _exact("logical_xor", a=None, b=None)
@@ -143,16 +180,36 @@ is_equal, is_not_equal, is_less, is_less_equal = map(
     _predicate, ["is_equal", "is_not_equal", "is_less", "is_less_equal"]
 )
 
-multiply_no_nan = _exact(
-    "multiply_no_nan", a=lambda g, b: multiply_no_nan(g, b), b=lambda g, a: multiply_no_nan(a, g)
+# The steps of gradient rules: a gradient `a` times a slope, or over its inverse. Each is 0 where `a` is.
+times = multiply_no_nan = _exact(
+    "multiply_no_nan",
+    a=lambda g, b, alone: multiply_mask(g, b) if alone else times(g, b),
+    b=lambda g, a: multiply_mask(g, a),
+    linear=("a", "b"),
+    uses=dict(b=lambda used, a: where(a, used, 0)),
 )
-relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None)
-tanh_grad = _smooth("tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: -2 * g * head * y)
+# Also 0 where `b` is.
+multiply_mask = _exact("multiply_mask", **_PRODUCT_RULES, linear=("a", "b"))
+_QUOTIENT: dict[str, Any] = dict(
+    a=lambda g, b: over(g, b),
+    b=lambda g, b, out: multiply_mask(g, -over(out, b)),
+    linear=("a",),
+    pole=dict(b=lambda _, b, out: where(out, b, 1)),
+    uses=dict(b=lambda used, out: where(out, used, 0)),
+)
+over = _smooth("divide_no_nan", 2, **_QUOTIENT)
+log_grad = _smooth("log_grad", 2, **_QUOTIENT)
+relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None, linear=True)
+tanh_grad = _smooth(
+    "tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: times(g, times(head, -2 * y))
+)
 sigmoid_grad = _smooth(
-    "sigmoid_grad", 1, head=lambda g, y: sigmoid_grad(g, y), y=lambda g, head, y: g * head * (1 - 2 * y)
+    "sigmoid_grad", 1, head=lambda g, y: sigmoid_grad(g, y), y=lambda g, head, y: times(g, times(head, 1 - 2 * y))
 )
 
-multiply_add = _smooth("multiply_add", 1, a=lambda g, b: g * b, b=lambda g, a: g * a, c=lambda g: g)
-where = _exact("where", mask=None, a=lambda g, mask: where(mask, g, 0), b=lambda g, mask: where(mask, 0, g))
+multiply_add = _smooth("multiply_add", 1, a=lambda g, b: times(g, b), b=lambda g, a: times(g, a), c=lambda g: g)
+where = _exact(
+    "where", mask=None, a=lambda g, mask: where(mask, g, 0), b=lambda g, mask: where(mask, 0, g), linear=True
+)
 # The bounds are constants, and the gradient passes at both.
-clip = _exact("clip", x=lambda g, x, out: where(equal(x, out), g, 0), low=None, high=None)
+clip = _exact("clip", x=lambda g, x, out: where(equal(x, out), g, 0), low=None, high=None, linear=True)

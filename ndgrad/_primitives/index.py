@@ -12,9 +12,9 @@ import numpy
 import ndgrad._cpu.index  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.engine import Deferred
+from ndgrad._core.engine import Deferred, Updated
 from ndgrad._core.shapes import gathered_shape, same_shape, scattered_shape, with_length
-from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._types import Shape
 
 # Truncates numbers to positions on an axis. Outside it, `mode` is "clip", "wrap", "raise", or
@@ -28,6 +28,7 @@ gather = Primitive(
     shape=gathered_shape,
     params=("axis",),
     vjp=dict(x=lambda g, index, axis: Deferred(scatter_add, index, g, axis), index=None),
+    linear=True,
 )
 scatter_add = Primitive(
     "scatter_add",
@@ -35,6 +36,7 @@ scatter_add = Primitive(
     updates=True,
     params=("axis",),
     vjp=dict(base=lambda g: g, index=None, values=lambda g, index, axis: gather(g, index, axis)),
+    linear=True,
 )
 
 
@@ -44,8 +46,18 @@ def _put_shape(base: NDArray, index: NDArray, values: NDArray) -> Shape:
     return base.shape
 
 
-def _put_base_vjp(g: NDArray, index: NDArray, input_shapes: Sequence[Shape]) -> NDArray:
-    return put(g, index, layout.full(input_shapes[2], 0, g.dtype, g.context))
+def _put_base_vjp(g: NDArray, index: NDArray, input_shapes: Sequence[Shape]) -> Updated:
+    return Updated(put, index, layout.full(input_shapes[2], 0, g.dtype, g.context))
+
+
+def _is_last(places: NDArray, length: int) -> NDArray:
+    """1 for each of `places`, on an axis of `length`, that does not come again."""
+    count, order = places.size, iota(places.size, places.context)
+    if count * count < length:  # comparing all pairs keeps a loop of short assignments linear
+        same = elementwise.equal(layout.reshape(places, (count, 1)), places)
+        return elementwise.equal(layout.reshape(reduce.max(same * order, (1,)), (count,)), order)
+    last = put(layout.full((length,), 0, numpy.int64, places.context), places, order)
+    return elementwise.equal(gather(last, places, 0), order)
 
 
 def _put_values_vjp(g: NDArray, index: NDArray, input_shape: Shape) -> NDArray:
@@ -53,15 +65,16 @@ def _put_values_vjp(g: NDArray, index: NDArray, input_shape: Shape) -> NDArray:
     if index.size * width == 0:
         return layout.full(input_shape, 0, g.dtype, g.context)
     # Of the values put in one place, only the last reached the result.
-    places, order = layout.reshape(index, (index.size,)), iota(index.size, g.context)
-    last = put(layout.full((g.size // width,), 0, numpy.int64, g.context), places, order)
-    won = layout.reshape(layout.cast(elementwise.equal(gather(last, places, 0), order), g.dtype), (index.size, 1))
+    places = layout.reshape(index, (index.size,))
+    won = layout.reshape(layout.cast(_is_last(places, g.size // width), g.dtype), (index.size, 1))
     rows = gather(layout.reshape(g, (g.size // width, width)), places, 0)
     return layout.reshape(elementwise.where(won, rows, 0), input_shape)
 
 
 # Replaces rows of `base`, taken as flat rows as wide as the axes that `values` has beyond `index`.
-put = Primitive("put", shape=_put_shape, updates=True, vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp))
+put = Primitive(
+    "put", shape=_put_shape, updates=True, vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp), linear=True
+)
 
 
 def positions(shape: Shape, axis: int, like: NDArray) -> NDArray:

@@ -1,5 +1,6 @@
 """Primitives that rearrange elements. Most only describe a new layout, and copy nothing."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from ndgrad._core import views
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, constant
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.engine import Deferred, unbroadcast
+from ndgrad._core.engine import Deferred, Updated, unbroadcast
 from ndgrad._core.host import relocated
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
 from ndgrad._core.tracer import placeholder
@@ -19,28 +20,31 @@ from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
-reshape = Primitive(
+# Each of these only moves elements about.
+_linear = functools.partial(Primitive, linear=True)
+
+reshape = _linear(
     "reshape", view=views.reshaped, params=("shape",), vjp=dict(x=lambda g, input_shape: reshape(g, input_shape))
 )
-transpose = Primitive(
+transpose = _linear(
     "transpose",
     view=views.permuted,
     params=("axes",),
     vjp=dict(x=lambda g, axes: transpose(g, tuple(map(axes.index, range(len(axes)))))),
 )
-broadcast_to = Primitive(
+broadcast_to = _linear(
     "broadcast_to",
     view=views.expanded,
     params=("shape",),
     vjp=dict(x=lambda g, input_shape: unbroadcast(g, input_shape)),
 )
-transfer = Primitive(
+transfer = _linear(
     "transfer",
     view=relocated,
     params=("context",),
     vjp=dict(x=lambda g, input_context: transfer(g, input_context)),
 )
-stop_gradient = Primitive("stop_gradient", view=lambda x: views.reshaped(x, x.shape), vjp=dict(x=None))
+stop_gradient = _linear("stop_gradient", view=lambda x: views.reshaped(x, x.shape), vjp=dict(x=None))
 
 
 def _cast_vjp(g: NDArray, input_dtype: DType) -> NDArray:
@@ -49,17 +53,17 @@ def _cast_vjp(g: NDArray, input_dtype: DType) -> NDArray:
     return cast(g, input_dtype)
 
 
-cast = Primitive("cast", shape=same_shape, params=("dtype",), vjp=dict(x=_cast_vjp))
+cast = _linear("cast", shape=same_shape, params=("dtype",), vjp=dict(x=_cast_vjp))
 
 # A window is `shape` elements along each axis, from `starts` on and `steps` apart.
-window = Primitive(
+window = _linear(
     "window",
     view=views.windowed,
     params=("starts", "steps", "shape"),
     vjp=dict(x=lambda g, starts, steps: Deferred(add_window, g, starts, steps)),
 )
 # The commonest window, `count` adjacent slices along one axis, at less cost for each call.
-part = Primitive(
+part = _linear(
     "part",
     view=views.narrowed,
     params=("axis", "start", "count"),
@@ -71,18 +75,18 @@ def _window_of(g: NDArray, starts: Shape, steps: Shape, input_shape: Shape) -> N
     return window(g, starts, steps, input_shape)
 
 
-def _outside_window(g: NDArray, starts: Shape, steps: Shape, input_shapes: Sequence[Shape]) -> NDArray:
-    return set_window(g, full(input_shapes[1], 0, g.dtype, g.context), starts, steps)
+def _outside_window(g: NDArray, starts: Shape, steps: Shape, input_shapes: Sequence[Shape]) -> Updated:
+    return Updated(set_window, full(input_shapes[1], 0, g.dtype, g.context), starts, steps)
 
 
-add_window = Primitive(
+add_window = _linear(
     "add_window",
     shape=same_shape,
     updates=True,
     params=("starts", "steps"),
     vjp=dict(base=lambda g: g, values=_window_of),
 )
-set_window = Primitive(
+set_window = _linear(
     "set_window",
     shape=same_shape,
     updates=True,
@@ -99,7 +103,7 @@ def _concat_vjp(g: NDArray, axis: int, input_shapes: Sequence[Shape]) -> list[ND
     return parts
 
 
-concat = Primitive("concat", shape=joined_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
+concat = _linear("concat", shape=joined_shape, inputs=("*",), params=("axis",), vjp=_concat_vjp)
 
 
 def narrow(x: NDArray, axis: int, start: int, length: int, step: int = 1) -> NDArray:

@@ -3,6 +3,7 @@
 import ndgrad._cpu.matmul  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._primitives import layout, reduce
 from ndgrad._types import Shape
 
 
@@ -23,7 +24,27 @@ def _right_vjp(g: NDArray, a: NDArray, transpose_a: bool, transpose_b: bool) -> 
     return matmul(g, a, True, transpose_a) if transpose_b else matmul(a, g, not transpose_a, False)
 
 
+def _left_uses(used: NDArray, transpose_a: bool, input_shape: Shape) -> NDArray:
+    """A row is used whole, if any of its results is."""
+    rows = reduce.sum(used, (used.ndim - 1,))
+    return layout.broadcast_to(_turned(rows) if transpose_a else rows, input_shape)
+
+
+def _right_uses(used: NDArray, transpose_b: bool, input_shape: Shape) -> NDArray:
+    columns = reduce.sum(used, (used.ndim - 2,))
+    return layout.broadcast_to(_turned(columns) if transpose_b else columns, input_shape)
+
+
+def _turned(line: NDArray) -> NDArray:
+    return layout.reshape(line, line.shape[:-2] + line.shape[:-3:-1])
+
+
 # With the transposes as parameters, each gradient comes out in the layout of its input.
 matmul = Primitive(
-    "matmul", shape=product_shape, params=("transpose_a", "transpose_b"), vjp=dict(a=_left_vjp, b=_right_vjp)
+    "matmul",
+    shape=product_shape,
+    params=("transpose_a", "transpose_b"),
+    vjp=dict(a=_left_vjp, b=_right_vjp),
+    linear=("a", "b"),
+    uses=dict(a=_left_uses, b=_right_uses),
 )

@@ -58,7 +58,11 @@ def _prod_grad_composed(head: NDArray, x: NDArray, axis: int) -> NDArray:
 
 
 sum = Primitive(
-    "sum", shape=_reduced, params=("axes",), vjp=dict(x=lambda g, input_shape: layout.broadcast_to(g, input_shape))
+    "sum",
+    shape=_reduced,
+    params=("axes",),
+    vjp=dict(x=lambda g, input_shape: layout.broadcast_to(g, input_shape)),
+    linear=True,
 )
 max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
 min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)

@@ -140,7 +140,7 @@ def backward(self: NDArray, out_grad: Any = None, retain_graph: bool = False, tr
 @method
 def detach(self: NDArray) -> NDArray:
     """A view of the same memory that the tape takes for a constant."""
-    return write.alias(self)
+    return write.detached(self)
 
 
 def _check_untracked(array: NDArray, reader: str, remedy: str) -> None:

@@ -113,7 +113,7 @@ def test_the_training_switch():
         ("twice", lambda x: autograd.jacobian(nd.exp, argnums=(0, -1))(x)),
         ("ignores its head", lambda x: autograd.jvp(nd.MakeLoss, x, x)),
         ("ignores its head", lambda x: autograd.jacobian(nd.MakeLoss, x)),
-        ("hides its head", lambda x: autograd.jvp(Detached(), x, x)),
+        ("off the tape", lambda x: autograd.jvp(Detached(), x, x)),
         ("not computed from", lambda x: autograd.value_and_grad(lambda _: variable([1]) * 2, x)),
         ("not computed from", lambda x: autograd.vjp(lambda x: (mx.sym.var("x") * 2).eval(x=x), x)),
     ],

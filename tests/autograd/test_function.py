@@ -107,7 +107,7 @@ def test_higher_orders_pass_through_saved_inputs_and_outputs():
     [
         (lambda self, x: setattr(self, "kept", 2 * x), lambda self: self.kept),
         (lambda self, x: setattr(self, "kept", float(x)), lambda self: 2 * self.kept),
-        (lambda self, x: self.list.append(x), lambda self: 2 * self.list[-1]),
+        (lambda self, x: self.list.append(2 * x), lambda self: self.list[-1]),
         (lambda self, x: setattr(self, "kept", x), lambda self: nd.array(2 * self.kept.asnumpy())),
     ],
 )

@@ -124,7 +124,7 @@ def test_a_value_that_is_hidden_from_the_tape():
 def test_a_wrong_second_derivative():
     class Cut(Cube):
         def backward(self, head):
-            return 3 * head * self.saved_tensors[0] * self.saved_tensors[0].detach()
+            return 3 * head * self.saved_tensors[0] * nd.contrib.gradientmultiplier(self.saved_tensors[0], scalar=0)
 
     assert autograd.gradcheck(Cut(), array(3))
     message = failure(lambda x: Cut()(x + 1), array(3), order=2)

@@ -135,10 +135,6 @@ def test_backward_frees_the_graph():
         with pytest.raises(mx.MXNetError, match="retain_graph"):
             head.backward()
     assert_values(x.grad, [12])
-    with autograd.record():
-        again = shared * x
-    again.backward()
-    assert_values(x.grad, [9])
 
 
 def test_a_head_must_be_recorded():

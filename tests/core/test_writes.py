@@ -5,6 +5,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
+from ndgrad._core.storage import bytes_taken
 from tests.core.support import assert_values, in_threads, run_alone, variable
 
 WRITES = {
@@ -25,9 +26,10 @@ def test_later_writes_do_not_reach_backward(write):
     x, factor = variable([1, 2]), nd.array([3, 4])
     with autograd.record():
         y = nd.exp(x * factor)
+        total = y.sum()
     for array in x, factor, y, y.detach():
         write(array)
-    y.backward()
+    total.backward()
     assert_values(x.grad, [3 * np.exp(3), 4 * np.exp(8)])
     assert factor.asnumpy().tolist() != [3, 4]
 
@@ -100,6 +102,83 @@ def test_a_cleared_buffer_forgets_its_history(whole):
         buffer[1] = x
     buffer.backward()
     assert_values(x.grad, [1])
+
+
+def recorded_result(x):
+    return x * 2
+
+
+def assigned_buffer(x):
+    buffer = nd.zeros(3)
+    buffer[:2], buffer[2] = x[:2] * 2, x[2] * 2
+    return buffer
+
+
+ELEMENT_WRITES = {
+    "element": lambda y, w: y.__setitem__(1, 9),
+    "from a variable": lambda y, w: y.__setitem__(slice(1, 2), w),
+    "picked": lambda y, w: y.__setitem__([1, 1], 9),
+    "mask": lambda y, w: y.__setitem__(np.array([False, True, False]), 9),
+    "view": lambda y, w: y.reshape((3, 1)).__setitem__((1, 0), 9),
+    "detached": lambda y, w: y.detach().__setitem__([1], 9),
+    "in place": lambda y, w: y[1:2].__iadd__(5),
+    "out": lambda y, w: nd.abs(w, out=y[1:2]),
+}
+
+
+@pytest.mark.parametrize("make", [recorded_result, assigned_buffer])
+@pytest.mark.parametrize("write", ELEMENT_WRITES.values(), ids=ELEMENT_WRITES)
+@pytest.mark.parametrize("with_view", [False, True])
+def test_an_overwritten_element_loses_its_history(write, make, with_view):
+    x, w = variable([1, 2, 3]), variable([9])
+    with autograd.record():
+        y = make(x)
+        earlier, used = y * 10, y.reshape((1, 3)) if with_view else y
+    write(y, w)
+    with autograd.record():
+        later = used * used
+    autograd.backward([earlier, later])
+    assert_values(later.reshape(-1), [4, 81, 36])
+    assert_values(x.grad, [20 + 8, 20, 20 + 24])
+    assert_values(w.grad, [0])
+
+
+@pytest.mark.parametrize("through", [lambda y: y, nd.NDArray.detach])
+def test_a_head_that_was_overwritten_is_refused(through):
+    x = variable([1, 2])
+    with autograd.record():
+        loss = x * x
+    through(loss).__itruediv__(2)
+    with pytest.raises(mx.MXNetError, match="overwritten"):
+        loss.backward()
+
+
+def test_a_view_of_a_variable_follows_its_updates():
+    x = variable([1, 2])
+    with autograd.record():
+        first = x[:1]
+    x += 4
+    with autograd.record():
+        y = first * first
+    y.backward()
+    assert_values(x.grad, [10, 0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("key", [lambda at: at, lambda at: [at]], ids=["integer", "index array"])
+def test_filling_a_buffer_takes_memory_in_proportion(key, dtype):
+    def allocated(count):
+        x, before = variable(np.ones(512), dtype=dtype), bytes_taken()
+        with autograd.record():
+            rows, reads = nd.ones((count + 1, 512), dtype=dtype), []
+            for at in range(count):
+                reads.append(rows[at] * x)
+                rows[key(at + 1)] = rows[at] * x
+        autograd.backward([rows, *reads])
+        assert_values(x.grad, np.full(512, count * (count + 1)), rtol=1e-3)
+        return bytes_taken() - before
+
+    assert allocated(40) < 5 * allocated(10)
 
 
 def test_adding_recorded_values_in_place_is_refused():

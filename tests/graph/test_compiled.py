@@ -121,10 +121,11 @@ def test_backward_sees_the_values_that_forward_saw():
     block, x, w = block_of(lambda F, x, w: F.exp(x * w)), variable([1, 2]), variable([0, 1])
     with autograd.record():
         y = block(x, w)
+        total = y.sum()
     y_before = y.asnumpy()
     for each in x, w, y.detach():
         each[:] = 7
-    y.backward()
+    total.backward()
     assert_values(x.grad, y_before * [0, 1])
     assert_values(w.grad, y_before * [1, 2])
 

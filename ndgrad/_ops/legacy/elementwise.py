@@ -10,6 +10,8 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.tape import note_escape
+from ndgrad._core.write import is_live
 from ndgrad._ops.arguments import check_count, check_dense
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
@@ -39,6 +41,12 @@ def _in_float(function: Function) -> Function:
     return lambda x: layout.astype(
         function(layout.widened(x) if layout.is_float(x) else layout.cast(x, numpy.float64)), x.dtype
     )
+
+
+def _block_grad(x: NDArray) -> NDArray:
+    if is_live(x):
+        note_escape()
+    return layout.stop_gradient(x)
 
 
 _unary("negative", prim.negative, "-x", method=False)
@@ -84,7 +92,7 @@ _unary("erfinv", prim.erfinv, "the inverse of the error function", method=False)
 _unary("gamma", prim.gamma, "the gamma function", method=False)
 _unary("gammaln", prim.gammaln, "log(abs(gamma(x)))", method=False)
 _unary("identity", lambda x: x, "a copy", method=False)
-_unary("BlockGrad", layout.stop_gradient, "a copy that passes no gradient back", "stop_gradient", method=False)
+_unary("BlockGrad", _block_grad, "a copy that passes no gradient back", "stop_gradient", method=False)
 
 _SIMPLE_POWERS: dict[float, Function] = {2: prim.square, 3: lambda x: prim.square(x) * x}
 

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 from ndgrad._core.device cimport Device
 from ndgrad._core.dtypes cimport itemsize
 from ndgrad._core.storage cimport Storage
-from ndgrad._core.tape cimport FREED, Node
+from ndgrad._core.tape cimport FREED, VARIABLE, Node, show_to_collector
 
 cdef enum:
     MAX_RANK = 32
@@ -56,8 +56,25 @@ cdef inline NDArray classed_like(NDArray fresh, NDArray model):
     return turned_numpy(fresh) if isinstance(model, ndarray) else fresh
 
 
-cdef inline Node stamp(Node node, NDArray array):
-    """Make `node` the history of `array`."""
-    node.shape, node.code, node.context = array.shape, array.code, array.context
+cdef inline bint is_released(NDArray array) noexcept:
+    """Whether it had a gradient until a backward pass freed its graph."""
+    return array.node is not None and array.node.kind == FREED and array.node.live
+
+
+cdef inline void point_at(NDArray array, Node node) noexcept:
     array.node = node
+    if node is not None and node.collected:
+        show_to_collector(array)
+
+
+cdef inline void set_history(NDArray array, Node node) noexcept:
+    """For an array with a Storage of its own. Unlike `point_at`, it lets later writes there cut that history."""
+    point_at(array, node)
+    array.storage.has_history = node is not None and node.kind != VARIABLE
+
+
+cdef inline Node stamp(Node node, NDArray array):
+    """Make a new `node` the history of `array`."""
+    node.shape, node.code, node.context = array.shape, array.code, array.context
+    set_history(array, node)
     return node

@@ -8,7 +8,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dtypes cimport descriptor_of, itemsize, store_scalar, type_of
 from ndgrad._core.storage cimport Block, Storage, new_block, new_storage
-from ndgrad._core.tape cimport VARIABLE
+from ndgrad._core.tape cimport VARIABLE, PyObject_GC_UnTrack
 
 from importlib import import_module
 
@@ -25,7 +25,7 @@ cdef dict legacy_specials = {}, numpy_specials = {}
 cdef Storage nothing = new_storage(new_block(0))
 
 
-@cython.no_gc
+@cython.no_gc_clear
 @cython.freelist(64)
 cdef class NDArray:
     """An n-dimensional array of one dtype. Make one with `nd.array`, `nd.zeros` or their kin."""
@@ -34,6 +34,7 @@ cdef class NDArray:
 
     def __cinit__(self):
         self.storage, self.shape = nothing, (0,)
+        PyObject_GC_UnTrack(<void*>self)  # until `point_at` finds that it could be in a cycle
 
     def __init__(self, *args, **kwargs):
         if len(args) != 1 or args[0] is not None or kwargs:  # as MXNet's pickles call it, before `__setstate__`
@@ -238,7 +239,7 @@ cdef class NDArray:
         return specials(self)["ixor"](self, other)
 
 
-@cython.no_gc
+@cython.no_gc_clear
 cdef class ndarray(NDArray):
     """An array that behaves as NumPy's do. Make one with `np.array`, `np.zeros` or their kin."""
 
@@ -317,7 +318,7 @@ cdef NDArray twin(NDArray array, bint numpy):
     if isinstance(array, ndarray) == numpy:
         return array
     cdef NDArray other = over(array.storage, array)
-    other.node = array.node
+    point_at(other, array.node)
     return turned_numpy(other) if numpy else other
 
 

@@ -2,24 +2,27 @@
 
 cimport cython
 from cpython.tuple cimport PyTuple_New
+from libc.math cimport fabs, frexp, isfinite, ldexp, rint
 
-from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_array, new_scalar, share, stamp
-from ndgrad._core.dtypes cimport BOOL, INT64, code_of, is_float, name_of, type_of
-from ndgrad._core.kernels cimport copy_of, find_kernel, launch, snapshot
+from ndgrad._core.array cimport (
+    NDArray, fills_block, is_released, is_tracked, new_array, new_scalar, point_at, set_history, share, stamp
+)
+from ndgrad._core.dtypes cimport BOOL, FLOAT16, FLOAT32, INT64, code_of, is_float, name_of, type_of
+from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch, snapshot
 from ndgrad._core.shapes cimport common_shape
-from ndgrad._core.tape cimport PRIMITIVE, Node, mode, new_node
+from ndgrad._core.tape cimport (
+    FREED, PRIMITIVE, VARIABLE, Node, PyObject_GC_UnTrack, has_expired, mode, new_node, show_to_collector
+)
 from ndgrad._core.tuples cimport put
 
 from ndgrad._core.shapes import broadcast
 
-cdef extern from "Python.h":
-    void PyObject_GC_UnTrack(void*)
-
 cdef enum Source:
-    GRADIENT = 1000, OUT, INPUT_SHAPE, INPUT_DTYPE, INPUT_CONTEXT, INPUT_SHAPES
+    GRADIENT = 1000, OUT, INPUT_SHAPE, INPUT_DTYPE, INPUT_CONTEXT, INPUT_SHAPES, ALONE
 
 cdef dict SOURCES = {"g": GRADIENT, "out": OUT, "input_shape": INPUT_SHAPE, "input_dtype": INPUT_DTYPE,
-                     "input_context": INPUT_CONTEXT, "input_shapes": INPUT_SHAPES}
+                     "input_context": INPUT_CONTEXT, "input_shapes": INPUT_SHAPES, "alone": ALONE}
+cdef double LEAST_NORMAL_HALF = 2.0 ** -14, MOST_HALF = 65504
 cdef dict table = {}
 PRIMITIVES = table
 
@@ -51,7 +54,8 @@ cdef class Primitive:
     """
 
     def __init__(self, str name, *, shape=None, view=None, vjp=None, composition=None, inputs=None,
-                 tuple params=(), dtype=None, bint updates=False, bint smooth=False):
+                 tuple params=(), dtype=None, bint updates=False, bint smooth=False, bint compares=False,
+                 linear=(), dict pole=None, dict uses=None):
         if name in table or (vjp is None) == (composition is None) or (shape is None) == (view is None):
             raise TypeError(f"{name}: needs a new name, `vjp` or `composition`, and `shape` or `view`")
         self.name, self.shape, self.view, self.composition = name, shape, view, composition
@@ -65,6 +69,13 @@ cdef class Primitive:
             self.rules = tuple([rule and Rule(rule, self.inputs, params) for rule in vjp.values()])
         elif vjp is not None:
             self.joint = Rule(vjp, self.inputs, params)
+        self.compares, self.linear = compares, linear is True
+        self.linear_in = 0 if self.linear else sum([1 << self.inputs.index(each) for each in linear])
+        if pole is not None:
+            [(steep_input, distance)] = pole.items()
+            self.pole, self.pole_at = Rule(distance, self.inputs, params), self.inputs.index(steep_input)
+        if uses is not None:
+            self.uses = tuple([uses.get(each) and Rule(uses[each], self.inputs, params) for each in self.inputs])
         if view is None:
             self.kernel = find_kernel(name)
         table[name] = self
@@ -122,22 +133,49 @@ cdef tuple with_arrays(Primitive prim, tuple args, NDArray first):
     return converted
 
 
-cdef bint any_tracked(tuple args) noexcept:
+cdef bint float16_would_round(Primitive prim, tuple args) except -1:
+    """Whether a Python number among the operands needs float32. A comparison takes the nearest float16, if any is near,
+    so that an array of 0.1 equals 0.1."""
+    cdef double size, fraction
+    cdef int exponent
     for item in args:
-        if isinstance(item, NDArray) and is_tracked(<NDArray>item):
+        if isinstance(item, NDArray):
+            continue
+        size = fabs(item)
+        if size == 0 or not isfinite(size):
+            continue
+        fraction = ldexp(frexp(size, &exponent), 11)
+        if not LEAST_NORMAL_HALF <= size <= MOST_HALF or fraction != rint(fraction) and not prim.compares:
             return True
     return False
+
+
+cdef NDArray computed_in_float32(Primitive prim, tuple args):
+    cdef tuple wide = tuple([copy_of(each, FLOAT32) if isinstance(each, NDArray) else each for each in args])
+    cdef NDArray out = apply(prim, wide)
+    return copy_of(out, FLOAT16) if out.code == FLOAT32 else out
+
+
+cdef bint any_history(tuple args) except -1:
+    cdef bint found = False
+    for item in args:
+        if isinstance(item, NDArray) and history(<NDArray>item) is not None:
+            found |= is_tracked(<NDArray>item) or is_released(<NDArray>item)
+    return found
 
 
 cdef object apply(Primitive prim, tuple args):
     cdef NDArray first = leading_input(prim, args)
     cdef tuple arrays = with_arrays(prim, args, first)
-    cdef bint recorded = mode().recording and any_tracked(args)
+    cdef bint recorded = mode().recording and any_history(args)
     if recorded and prim.composition is not None:
         return prim.composition(*arrays)
-    out = compute(prim, arrays, first) if prim.view is None else prim.view(*arrays)
+    if arrays is not args and first.code == FLOAT16 and prim.broadcasts and float16_would_round(prim, args):
+        out = computed_in_float32(prim, args)
+    else:
+        out = compute(prim, arrays, first) if prim.view is None else prim.view(*arrays)
     if recorded:
-        stamp(record(prim, args, out), out)
+        set_history(out, record(prim, args, out))
     return out
 
 
@@ -164,34 +202,65 @@ cdef inline int run(Primitive prim, object out, tuple args, int code) except -1:
 
 cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:
     """Run an elementwise or updating primitive in place, unrecorded. `out` is its first input."""
+    cdef tuple given = args
     args = with_arrays(prim, args, leading_input(prim, args))
     shape = common_shape(args) if prim.broadcasts else prim.shape(*args)
     if shape is not out.shape and shape != out.shape:
         raise ValueError(f"cannot write a result of shape {shape} into an array of shape {out.shape}")
+    if args is not given and out.code == FLOAT16 and prim.broadcasts and float16_would_round(prim, given):
+        return copy_into(out, computed_in_float32(prim, given))
     return run(prim, out, args, out.code)
 
 
+cdef inline bint has_wide_rules(Primitive prim, int code) noexcept:
+    """Whether its rules work in float32, since a slope may overflow or vanish in float16 where a gradient does not."""
+    return code == FLOAT16 and prim.broadcasts and not prim.linear
+
+
+cdef Node unexpired(Node first, Node second):
+    """Of two freed nodes, one whose value is not yet a constant, if there is one. The first may be None."""
+    return second if first is None or first is not second and has_expired(first) else first
+
+
 cdef Node record(Primitive prim, tuple args, NDArray out):
-    """The node for `out`, with what the rules of its live inputs will read."""
+    """The history of `out`: a new node, with what the rules of its live inputs will read.
+
+    A result whose gradient could go only to a freed node shares that node, so that such results form no chain.
+    """
     cdef Py_ssize_t at, count = len(args) - len(prim.params)
-    cdef Node parent, node = new_node(PRIMITIVE, prim, untracked_tuple(count))
+    cdef Node parent, freed = None, node = new_node(PRIMITIVE, prim, untracked_tuple(count))
     cdef Rule rule
     cdef unsigned int keeps = 0
-    cdef bint rounds, keeps_out = False, keeps_shapes = False, keeps_anything = False
+    cdef bint rounds, passes, tracked = False, keeps_out = False, keeps_shapes = False, keeps_anything = False
     for at in range(count):
-        parent = None
-        if isinstance(args[at], NDArray) and is_tracked(<NDArray>args[at]):
-            parent = (<NDArray>args[at]).node
-            rule = prim.joint if prim.rules is None else <Rule>prim.rules[at]
+        parent = (<NDArray>args[at]).node if isinstance(args[at], NDArray) else None
+        if parent is not None:
+            rule = rule_for(prim, at)
             # Rounding a float to an integer, or anything to bool, has slope zero.
-            rounds = out.code == BOOL or is_float(parent.code) and not is_float(out.code)
-            if parent.live and rule is not None and not rounds:
-                node.live = True
-                keeps |= rule.keeps
-                keeps_out |= rule.keeps_out
-                keeps_shapes |= rule.keeps_shapes
-                keeps_anything |= rule.keeps_anything
+            rounds = out.code == BOOL or is_float((<NDArray>args[at]).code) and not is_float(out.code)
+            passes = parent.live and rule is not None and not rounds
+            if parent.kind != FREED:
+                tracked = True
+                node.collected |= parent.collected
+                if passes:
+                    node.live = True
+                    keeps |= rule.keeps
+                    keeps_out |= rule.keeps_out
+                    keeps_shapes |= rule.keeps_shapes
+                    keeps_anything |= rule.keeps_anything
+            elif passes:
+                freed = unexpired(freed, parent)
+            else:
+                parent = None
         put(node.parents, at, parent)
+    if not node.live and (freed is not None or not tracked):
+        return freed
+    node.shape, node.code, node.context = out.shape, out.code, out.context
+    if node.collected:
+        show_to_collector(node)
+        show_to_collector(node.parents)
+    if keeps_out and has_wide_rules(prim, out.code):  # they compute the result again, unrounded
+        keeps, keeps_out = (1 << count) - 1, False
     if keeps_anything:
         node.saved = untracked_tuple(len(args) + 1)
         for at in range(len(args)):
@@ -207,45 +276,97 @@ cdef Node record(Primitive prim, tuple args, NDArray out):
 
 
 cdef inline tuple untracked_tuple(Py_ssize_t length):
-    """The cycle collector does not follow nodes, so it need not walk their tuples either."""
+    """The cycle collector follows few nodes, so it need not walk the tuples of the others."""
     cdef tuple fresh = PyTuple_New(length)
     PyObject_GC_UnTrack(<void*>fresh)
     return fresh
 
 
+cdef int lose_overwritten(NDArray array) except -1:
+    cdef Node node = array.node
+    cdef NDArray mask, before
+    overwritten = array.storage.writes.overwritten
+    if overwritten is None or node.serial > array.storage.writes.last or node.kind == VARIABLE or not node.live:
+        return 0
+    if overwritten is True:
+        array.node = None
+    elif node.kind != FREED:
+        mask, before = share(overwritten), share(array)
+        mask.offset, mask.shape, mask.size, before.node = array.offset, array.shape, array.size, node
+        point_at(array, record(table["where"], (copy_of(mask, array.code), 0, before), array))
+        array.node.assigned = node.assigned
+    return 0
+
+
 cdef object call_rule(Rule rule, Node node, Node parent, NDArray gradient, bint linked):
     """Run a rule of `node`. With `linked`, saved arrays regain their history, for higher orders."""
     cdef tuple args = PyTuple_New(len(rule.sources))
+    cdef bint wide = has_wide_rules(<Primitive>node.origin, node.code)
     cdef int source
     cdef Py_ssize_t at
-    put(args, 0, gradient)
+    put(args, 0, widened(gradient) if wide and gradient is not None else gradient)
     for at in range(1, len(rule.sources)):
         source = rule.sources[at]
-        if source == INPUT_SHAPE:
+        if source < 0 or source == INPUT_SHAPES:
+            item = node.saved[source if source < 0 else -1]
+        elif source < GRADIENT:
+            item = saved_input(node, source, linked, wide)
+        elif source == OUT and wide:
+            item = apply(node.origin, tuple([saved_input(node, x, linked, True) for x in range(len(node.saved) - 1)]))
+        elif source == OUT:
+            item = with_history(node.saved[-1], node) if linked else node.saved[-1]
+        elif source == ALONE:
+            item = count_live(node.parents) == 1
+        elif source == INPUT_SHAPE:
             item = parent.shape
-        elif source == INPUT_DTYPE:
-            item = type_of(parent.code)
-        elif source == INPUT_CONTEXT:
-            item = parent.context
         else:
-            item = node.saved[source if source < GRADIENT else -1]
-            if 0 <= source < GRADIENT and not isinstance(item, NDArray):
-                item = new_scalar(item, node.code, node.context)
-            elif linked and source >= 0 and source != INPUT_SHAPES:
-                item = share(item)
-                (<NDArray>item).node = node if source == OUT else node.parents[source]
+            item = type_of(parent.code) if source == INPUT_DTYPE else parent.context
         put(args, at, item)
     return rule.function(*args)
+
+
+cdef inline NDArray saved_input(Node node, Py_ssize_t at, bint linked, bint wide):
+    item = node.saved[at]
+    if not isinstance(item, NDArray):
+        return new_scalar(item, FLOAT32 if wide else node.code, node.context)
+    if linked:
+        item = with_history(item, node.parents[at])
+    return widened(item) if wide else <NDArray>item
+
+
+cdef NDArray with_history(NDArray saved, Node node):
+    cdef NDArray array = share(saved)
+    point_at(array, node)
+    return array
+
+
+cdef NDArray widened(NDArray array):
+    return apply(table["cast"], (array, type_of(FLOAT32))) if array.code == FLOAT16 else array
+
+
+cdef Py_ssize_t count_live(tuple parents) noexcept:
+    cdef Py_ssize_t count = 0
+    for parent in parents:
+        count += parent is not None and (<Node>parent).live and (<Node>parent).kind != FREED
+    return count
 
 
 cpdef NDArray tie(NDArray array, tuple others):
     """A lazy copy of `array` whose history also reaches `others`, which get no gradient through it."""
     cdef NDArray result = share(array)
     cdef Node node
-    if mode().recording and any_tracked((array,) + others):
-        node = stamp(record(table["reshape"], (array, array.shape), result), result)
-        node.parents += tuple([(<NDArray>each).node for each in others
-                               if isinstance(each, NDArray) and is_tracked(each)])
+    if not (mode().recording and any_history((array,) + others)):
+        return result
+    cdef tuple tied = tuple([(<NDArray>each).node for each in others if isinstance(each, NDArray) and is_tracked(each)])
+    node = record(table["reshape"], (array, array.shape), result)
+    if node is None and tied:
+        node = stamp(new_node(PRIMITIVE, table["reshape"], (None,)), result)
+    if tied and node.kind != FREED:
+        node.parents += tied
+        node.collected |= any([(<Node>each).collected for each in tied])
+        if node.collected:
+            show_to_collector(node)
+    set_history(result, node)
     return result
 
 
@@ -255,7 +376,7 @@ cdef NDArray publish(NDArray array):
     if fills_block(array) and array.storage.block.exports == 0:
         return array
     copy = copy_of(array)
-    copy.node = array.node
+    set_history(copy, history(array))
     return copy
 
 

@@ -2,26 +2,44 @@
 
 cimport cython
 from cpython.object cimport PyObject
+from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport (
-    NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_array, new_scalar, share, stamp, twin
+    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, ndarray, new_array, new_scalar,
+    set_history, share, stamp, twin
 )
 from ndgrad._core.device cimport device_of
-from ndgrad._core.dispatch cimport Primitive, Rule, apply, apply_into, call_rule, primitive, publish, tie
+from ndgrad._core.dispatch cimport (
+    Primitive, Rule, apply, apply_into, call_rule, history, primitive, publish, rule_for, tie, unexpired
+)
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
-from ndgrad._core.storage cimport references
-from ndgrad._core.tape cimport CALL, FREED, PART, VARIABLE, Mode, Node, free_node, mode, new_node
+from ndgrad._core.poles cimport as_flags, may_be_at_pole, nan_at_used_poles
+from ndgrad._core.storage cimport Writes, references
+from ndgrad._core.tape cimport (
+    CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, bit_of_variable, free_node, has_expired, mode, new_node,
+    show_to_collector, tick
+)
 from ndgrad._core.views cimport expanded, reshaped
 from ndgrad._core.watch cimport Site, differentiate, watchers, watching
-from ndgrad._core.write cimport overwrite, own, writing
+from ndgrad._core.write cimport forget, overwrite, own, writing
 
 from functools import partial
 
 from ndgrad._core.watch import Watching
 from ndgrad._errors import MXNetError
 
-FREED_MESSAGE = "an earlier backward pass freed this graph, whether or not it finished; give it retain_graph=True"
+FREED_MESSAGE = (
+    "an earlier backward pass, whether or not it finished, freed the graph of a value that is used here; give that pass "
+    "retain_graph=True, or detach() the value if it is meant as a constant"
+)
+UNRECORDED_MESSAGE = (
+    "cannot differentiate an array that was not computed under autograd.record() from an array with attach_grad(), or "
+    "that has been overwritten since"
+)
+
+cdef tuple WIDENED = (FLOAT32, FLOAT16)  # the dtypes of a rule's result and of its input, where they may differ
+cdef tuple last_variables = ()
 
 
 @cython.final
@@ -41,19 +59,48 @@ cdef class Deferred:
 
 
 @cython.final
+@cython.no_gc
+cdef class Updated:
+    """The gradient `prim(g, *rest)`, for an updating primitive and the rule's own `g`.
+
+    The engine updates `g` in place, which spares a loop of assignments a full array at each step.
+    """
+
+    cdef Primitive prim
+    cdef tuple rest
+
+    def __cinit__(self, Primitive prim not None, *rest):
+        self.prim, self.rest = prim, rest
+
+
+@cython.final
 cdef class Request:
     """What a pass asks of a recorded call.
 
     `wanted` says for each input whether it needs a gradient. `link` is None unless the pass is itself recorded, and
     then gives the outputs' values their history back. Unless the graph is retained, no other pass will follow.
+
+    A call with an attribute `has_poles` also carries uses (see poles.pyx). `used` has those of its outputs, by
+    position. It sets `input_uses`, which must have those of each input that is `steep`, or else None for it.
     """
 
     cdef readonly tuple wanted
     cdef readonly object link
     cdef readonly bint retained
+    cdef readonly dict used
+    cdef readonly tuple steep
+    cdef public list input_uses
 
-    def __cinit__(self, tuple wanted, link, bint retained):
-        self.wanted, self.link, self.retained = wanted, link, retained
+    def __cinit__(self, tuple wanted, link, bint retained, dict used, tuple steep):
+        self.wanted, self.link, self.retained, self.used, self.steep = wanted, link, retained, used, steep
+
+    def pull_back(self, list outputs, dict gradients, list inputs):
+        """The answer of a call that has run its forward part again on the tape, from `inputs` to `outputs`."""
+        heads, head_uses = [outputs[at] for at in gradients], [self.used.get(at) for at in gradients]
+        found, self.input_uses = pull_back_uses(
+            heads, list(gradients.values()), inputs, self.link is not None, head_uses, self.steep
+        )
+        return found
 
 
 @cython.final
@@ -64,14 +111,24 @@ cdef class Slot:
 
     cdef Node node
     cdef object gradient
-    cdef int visited    # parents walked so far
+    cdef list waiting       # Deferred gradients, each with its shape, that are not yet in the sum
+    cdef Slot uses          # its `gradient` is the sum of this one's uses
+    cdef object behind      # a bit for each variable that it was computed from
+    cdef int64_t freed_at   # if it is an expired value, the time when its graph was freed
+    cdef int visited        # parents walked so far
     cdef char target
-    cdef char leads_on  # a target lies behind this node
-    cdef char reached   # a gradient passed this node without stopping
+    cdef char leads_on      # a target lies behind this node
+    cdef char reached       # a gradient passed this node without stopping
+    cdef char at_pole
+    cdef char steep         # it is at a pole, or one lies behind it
 
 
 cdef inline bint wanted(Slot slot) noexcept:
     return slot.target or slot.leads_on
+
+
+cdef inline bint passes_gradient(Node node, Py_ssize_t at) except -1:
+    return node.live and (node.kind != PRIMITIVE or rule_for(<Primitive>node.origin, at) is not None)
 
 
 cdef NDArray filled(Node node, value, int code):
@@ -102,11 +159,53 @@ cpdef NDArray unbroadcast(NDArray gradient, tuple shape):
     return apply(primitive("reshape"), (gradient, shape))
 
 
+cdef int add_to(Slot slot, Primitive prim, tuple rest, tuple shape, bint linked) except -1:
+    """Turn the slot's sum, seen in `shape`, into `prim(sum, *rest)`."""
+    cdef int code = slot.node.code
+    cdef NDArray total
+    if code == FLOAT16:  # a float16 sum of ones would stop growing at 2048
+        code = FLOAT32
+        slot.gradient = converted(slot.gradient, FLOAT16, code)
+        rest = tuple([converted(each, FLOAT16, code) for each in rest])
+    if slot.gradient is None:
+        slot.gradient = new_array(slot.node.shape, code, slot.node.context)
+        copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
+    if linked or not prim.updates and not owns_gradient(slot):
+        slot.gradient = apply(prim, (slot.gradient,) + rest)
+        return 0
+    if not owns_gradient(slot):
+        slot.gradient = copy_of(slot.gradient)
+    total = slot.gradient if shape is slot.node.shape else reshaped(slot.gradient, shape)
+    return apply_into(prim, total, (total,) + rest)
+
+
+cdef int settle(Slot slot) except -1:
+    """Finish a sum to which nothing more will come."""
+    cdef Deferred update
+    if slot.waiting is not None:
+        for update, shape in slot.waiting:
+            add_to(slot, update.prim, update.rest, shape, False)
+        slot.waiting = None
+    # An assignment hands its sum on as it is. Rounding it at each would take a pass over the whole buffer.
+    if slot.node.code == FLOAT16 and (slot.target or not slot.node.assigned):
+        slot.gradient = converted(slot.gradient, FLOAT32, FLOAT16)
+    return 0
+
+
+cdef NDArray updated(Slot slot, Updated update, bint linked):
+    if linked or slot.target or not owns_gradient(slot):
+        return apply(update.prim, (slot.gradient,) + update.rest)
+    apply_into(update.prim, slot.gradient, (slot.gradient,) + update.rest)
+    return slot.gradient
+
+
 @cython.final
 cdef class Pass:
     cdef dict slots
     cdef list order     # every node after its parents
+    cdef list variables # the Writes of each, in the order of their bits
     cdef set targets    # None: all variables
+    cdef set steep      # the targets whose uses are asked for
     cdef bint linked    # the pass is itself recorded
     cdef bint bounded   # it looks no further than the targets
     cdef bint retain
@@ -114,77 +213,123 @@ cdef class Pass:
     cdef Site site      # of the step under way, if the pass is watched
 
     def __init__(self, set targets, bint linked, bint retain, bint bounded=False):
-        self.slots, self.order, self.targets = {}, [], targets
+        self.slots, self.order, self.variables, self.targets = {}, [], [], targets
         self.linked, self.retain, self.bounded = linked, retain, bounded
         self.add, self.reshape = primitive("add"), primitive("reshape")
 
+    # Finding the graph.
+
     cdef Slot open(self, Node node):
         cdef Slot slot = Slot.__new__(Slot)
-        slot.node = node
+        slot.node, slot.behind = node, 0
         slot.target = node.kind == VARIABLE if self.targets is None else node in self.targets
-        # What lay behind a freed node is unknown, so a gradient must get there to raise the error.
-        slot.leads_on = node.kind == FREED
+        slot.steep = self.steep is not None and node in self.steep
+        if node.kind == VARIABLE and not self.retain:
+            slot.behind = bit_of_variable(len(self.variables))
+            self.variables.append(node.saved[0])
+        elif node.kind == FREED and node.live:
+            if has_expired(node):
+                slot.freed_at = (<Release>node.origin).time
+            else:  # a gradient must get there to raise the error
+                slot.leads_on = self.may_hide_a_target(node)
         self.slots[node] = slot
         return slot
+
+    cdef bint may_hide_a_target(self, Node freed) except -1:
+        cdef Node target
+        if self.targets is None:
+            return True
+        for target in self.targets:
+            if target is not None and target.serial < freed.serial:
+                if target.kind != VARIABLE or target.saved[0] in (<Release>freed.origin).variables:
+                    return True
+        return False
 
     cdef int walk(self, Node head) except -1:
         cdef list stack = [] if head in self.slots else [self.open(head)]
         cdef Slot slot, behind
         while stack:
             slot = <Slot>stack[-1]
-            if slot.node.parents is None or slot.visited == len(slot.node.parents) or self.bounded and slot.target:
-                self.order.append(stack.pop())
-                if stack:
-                    (<Slot>stack[-1]).leads_on |= wanted(slot)
-                continue
-            parent = slot.node.parents[slot.visited]
-            slot.visited += 1
-            if parent is not None:
+            if slot.node.parents is None or self.bounded and slot.target:
+                behind = <Slot>stack.pop()
+                self.order.append(behind)
+            elif slot.visited == len(slot.node.parents):
+                behind = <Slot>stack.pop()
+                self.close(behind)
+            else:
+                parent = slot.node.parents[slot.visited]
+                slot.visited += 1
+                if parent is None:
+                    continue
                 behind = <Slot>self.slots.get(parent)
                 if behind is None:
                     stack.append(self.open(parent))
-                else:
-                    slot.leads_on |= wanted(behind)
+                    continue
+            if stack:
+                self.inherit(<Slot>stack[-1], behind)
         return 0
+
+    cdef inline int inherit(self, Slot slot, Slot parent) except -1:
+        slot.leads_on |= wanted(parent) and not parent.freed_at
+        if parent.node.live and passes_gradient(slot.node, slot.visited - 1):
+            slot.steep |= parent.steep
+            if slot.behind is not parent.behind:
+                slot.behind |= parent.behind
+            # It was part of the same graph, which that pass would have freed too had it come this way.
+            if slot.node.serial < parent.freed_at:
+                slot.freed_at = parent.freed_at
+        return 0
+
+    cdef inline int close(self, Slot slot) except -1:
+        cdef Node node = slot.node
+        self.order.append(slot)
+        if not (node.live and slot.leads_on):
+            return 0
+        if node.kind == CALL:
+            slot.steep |= getattr(node.origin, "has_poles", False)
+        elif node.kind == PRIMITIVE and (<Primitive>node.origin).pole is not None:
+            slot.at_pole = may_be_at_pole(node)
+            slot.steep |= slot.at_pole
+        return 0
+
+    # Adding up.
+
+    cdef Slot receiver(self, object parent):
+        cdef Slot slot = None if parent is None else <Slot>self.slots[parent]
+        return slot if slot is not None and wanted(slot) and slot.node.live and not slot.freed_at else None
 
     cdef Slot behind_reshapes(self, Slot slot):
         """The slot whose elements this one only reshapes. A loop that reshapes and then slices stays linear."""
         cdef Slot parent
         while slot.node.origin is self.reshape and not slot.target:
             parent = self.receiver(slot.node.parents[0])
-            if parent is None:
+            if parent is None or parent.node.kind == FREED:
                 break
             slot.reached, slot = True, parent
         return slot
 
-    cdef int accumulate(self, Slot slot, object gradient) except -1:
-        cdef Primitive prim = self.add
-        cdef int code = slot.node.code
-        cdef tuple rest, shape = slot.node.shape
-        cdef NDArray total
-        if type(gradient) is Deferred:
-            prim, rest = (<Deferred>gradient).prim, (<Deferred>gradient).rest
-            slot = slot if self.linked else self.behind_reshapes(slot)
-        elif slot.gradient is None:
-            slot.gradient = gradient
-            return self.show(slot)
+    cdef int accumulate(self, Slot slot, object gradient, bint is_use) except -1:
+        cdef tuple shape = slot.node.shape
+        if type(gradient) is Deferred and not self.linked:
+            slot = self.behind_reshapes(slot)
+        if is_use:
+            if slot.uses is None:
+                slot.uses = Slot.__new__(Slot)
+                slot.uses.node, slot.uses.target = slot.node, slot.target
+            slot = slot.uses
+        if type(gradient) is not Deferred:
+            if slot.gradient is None:
+                slot.gradient = gradient
+            else:
+                add_to(slot, self.add, (gradient,), shape, self.linked)
+        elif slot.gradient is None and slot.node.assigned and not self.linked:
+            # The next assignment will bring a whole array to add this to.
+            slot.waiting = slot.waiting or []
+            slot.waiting.append((gradient, shape))
+            return 0
         else:
-            rest = (gradient,)
-        if code == FLOAT16:  # a float16 sum of ones would stop growing at 2048
-            code = FLOAT32
-            slot.gradient = converted(slot.gradient, FLOAT16, code)
-            rest = tuple([converted(each, FLOAT16, code) for each in rest])
-        if slot.gradient is None:
-            slot.gradient = new_array(slot.node.shape, code, slot.node.context)
-            copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
-        if self.linked or prim is self.add and not owns_gradient(slot):
-            slot.gradient = apply(prim, (slot.gradient,) + rest)
-            return self.show(slot)
-        if not owns_gradient(slot):
-            slot.gradient = copy_of(slot.gradient)
-        total = slot.gradient if shape is slot.node.shape else reshaped(slot.gradient, shape)
-        apply_into(prim, total, (total,) + rest)
-        return self.show(slot)
+            add_to(slot, (<Deferred>gradient).prim, (<Deferred>gradient).rest, shape, self.linked)
+        return 0 if is_use else self.show(slot)
 
     cdef inline int show(self, Slot slot) except -1:
         """The watchers see a gradient when it leaves an operator."""
@@ -195,17 +340,7 @@ cdef class Pass:
                     watcher.see_gradient(self.site, gradient)
         return 0
 
-    def step(self, Slot slot):
-        self.propagate(slot.node, slot.gradient)
-
-    cdef int propagate_watched(self, Slot slot) except -1:
-        cdef Node node = slot.node
-        if node.kind == PART or node.kind == FREED or node.site is None and node.origin is self.reshape:  # no operator
-            return self.propagate(node, slot.gradient)
-        self.site = node.site or Site(getattr(node.origin, "name", None) or repr(node.origin), opaque=node.kind != CALL)
-        return differentiate(self.site, partial(self.step, slot))
-
-    cdef int deliver(self, Slot slot, object gradient, object source) except -1:
+    cdef int deliver(self, Slot slot, object gradient, object source, bint is_use=False) except -1:
         cdef Node node = slot.node
         cdef NDArray array
         if gradient is None:
@@ -220,101 +355,214 @@ cdef class Pass:
                 if type(source) is not Primitive or not (<Primitive>source).broadcasts:
                     raise MXNetError(f"{source} gave a gradient of shape {array.shape} for shape {node.shape}")
                 gradient = unbroadcast(array, node.shape)
-            if array.code != node.code:
+            if array.code != node.code and (type(source) is not Primitive or (array.code, node.code) != WIDENED):
                 raise MXNetError(f"{source} gave a {name_of(array.code)} gradient for {name_of(node.code)}")
-        return self.accumulate(slot, gradient)
+        return self.accumulate(slot, gradient, is_use)
 
-    cdef Slot receiver(self, object parent):
-        cdef Slot slot = None if parent is None else <Slot>self.slots[parent]
-        return slot if slot is not None and wanted(slot) and slot.node.live else None
+    # One step back.
 
-    cdef int propagate(self, Node node, object gradient) except -1:
-        cdef tuple parents = node.parents
-        cdef Primitive prim = None
-        cdef Slot slot
-        cdef Py_ssize_t at
-        source, gradients = node.origin, None
-        if node.kind == FREED:
+    def step(self, Slot slot):
+        self.propagate(slot)
+
+    cdef int propagate_watched(self, Slot slot) except -1:
+        cdef Node node = slot.node
+        if node.kind == PART or node.kind == FREED or node.site is None and node.origin is self.reshape:  # no operator
+            return self.propagate(slot)
+        self.site = node.site or Site(getattr(node.origin, "name", None) or repr(node.origin), opaque=node.kind != CALL)
+        return differentiate(self.site, partial(self.step, slot))
+
+    cdef inline int propagate(self, Slot slot) except -1:
+        if slot.node.kind == PRIMITIVE:
+            return self.through_primitive(slot)
+        if slot.node.kind == FREED:
             raise MXNetError(FREED_MESSAGE)
-        if node.kind == PART:
-            slot = self.slots[parents[0]]
-            slot.gradient = slot.gradient or {}
-            if node.origin in slot.gradient:  # a result that was linked again has several nodes
-                gradient = apply(self.add, (slot.gradient[node.origin], gradient))
-            slot.gradient[node.origin] = gradient if self.linked else frozen(gradient)
-            return 0
-        if node.kind == CALL:
-            asked = tuple([self.receiver(parent) is not None for parent in parents])
-            link = partial(results_of, node) if self.linked else None
-            gradients = source(gradient, Request(asked, link, self.retain))
-        else:
-            prim = <Primitive>source
-            if prim.smooth and not is_float(node.code):
-                raise MXNetError(f"{prim.name} rounds {name_of(node.code)} values, so it has no gradient")
-            if prim.joint is not None:
-                gradients = call_rule(prim.joint, node, None, gradient, self.linked)
-        for at in range(len(prim.rules if gradients is None else gradients)):
-            slot = self.receiver(parents[at])
-            if slot is None:
+        return self.through_part(slot) if slot.node.kind == PART else self.through_call(slot)
+
+    cdef int through_primitive(self, Slot slot) except -1:
+        cdef Node node = slot.node
+        cdef Primitive prim = node.origin
+        if prim.smooth and not is_float(node.code):
+            raise MXNetError(f"{prim.name} rounds {name_of(node.code)} values, so it has no gradient")
+        if slot.steep:
+            if slot.at_pole and slot.uses is not None:
+                slot.gradient = nan_at_used_poles(node, slot.gradient, slot.uses.gradient)
+            self.carry_uses(slot)
+        return self.apply_rules(slot, False)
+
+    cdef int apply_rules(self, Slot source, bint is_use) except -1:
+        """Hand on the gradient, or the uses, that `source` holds."""
+        cdef Node node = source.node
+        cdef Primitive prim = node.origin
+        cdef Slot slot
+        cdef Py_ssize_t step, at, count = len(prim.rules) if prim.joint is None else len(node.parents)
+        gradients = None
+        for step in range(count):
+            at = count - 1 - step if prim.updates else step  # the base comes last, since it takes the array over
+            slot = self.receiver(node.parents[at])
+            if slot is None or rule_for(prim, at) is None or is_use and not slot.steep:
                 continue
-            if gradients is not None:
-                self.deliver(slot, gradients[at], source)
-            elif prim.rules[at] is not None:
-                self.deliver(slot, call_rule(<Rule>prim.rules[at], node, slot.node, gradient, self.linked),
-                             source)
+            if slot.node.kind == FREED:
+                raise MXNetError(FREED_MESSAGE)
+            if prim.joint is not None:
+                gradients = gradients or call_rule(prim.joint, node, None, source.gradient, self.linked)
+                gradient = gradients[at]
+            else:
+                gradient = call_rule(<Rule>prim.rules[at], node, slot.node, source.gradient, self.linked)
+            if type(gradient) is Updated:
+                gradient = updated(source, gradient, self.linked)
+            elif prim.updates and at > 0:
+                gradient = publish(gradient)  # a view would keep the base's rule from working in place
+            elif is_use and prim.broadcasts and gradient is not source.gradient:
+                gradient = as_flags(gradient)
+            self.deliver(slot, gradient, prim, is_use)
         return 0
 
-    cdef list run(self, list heads, list head_grads, bint training):
+    cdef int carry_uses(self, Slot source) except -1:
+        """Tell each steep input of a primitive which of its elements are used."""
+        cdef Node node = source.node
+        cdef Primitive prim = node.origin
+        cdef Slot slot
+        cdef Py_ssize_t at
+        cdef dict steep = {}
+        for at in range(len(node.parents)):
+            slot = self.receiver(node.parents[at])
+            if slot is not None and slot.steep and rule_for(prim, at) is not None:
+                steep[at] = slot
+        cdef bint linear = prim.linear or len(steep) == 1 and prim.linear_in >> min(steep) & 1
+        used = None if source.uses is None else source.uses.gradient
+        if not steep or linear and used is None:
+            return 0
+        mode().recording = False
+        if linear and prim.uses is None:
+            used = None
+            self.apply_rules(source.uses, True)
+        else:
+            used = used if linear else as_flags(source.gradient, used)
+            for at, slot in steep.items():
+                if prim.uses is not None and prim.uses[at] is not None:
+                    self.deliver(slot, call_rule(prim.uses[at], node, slot.node, used, False), prim, True)
+                else:
+                    self.deliver(slot, used if prim.broadcasts else filled(slot.node, 1, slot.node.code), prim, True)
+        mode().recording = self.linked
+        return 0
+
+    cdef int through_part(self, Slot slot) except -1:
+        cdef Slot call = self.slots[slot.node.parents[0]]
+        call.gradient = call.gradient or {}
+        self.hand_to_call(call.gradient, slot.node.origin, slot.gradient)
+        if slot.uses is not None:
+            if call.uses is None:
+                call.uses = Slot.__new__(Slot)
+                call.uses.node, call.uses.gradient = call.node, {}
+            self.hand_to_call(call.uses.gradient, slot.node.origin, slot.uses.gradient)
+        return 0
+
+    cdef int hand_to_call(self, dict given, object position, NDArray array) except -1:
+        if position in given:  # a result that was linked again has several nodes
+            array = apply(self.add, (given[position], array))
+        given[position] = array if self.linked else frozen(array)
+        return 0
+
+    cdef int through_call(self, Slot source) except -1:
+        cdef Node node = source.node
+        cdef list slots = [self.receiver(parent) for parent in node.parents]
+        cdef Slot slot
+        for slot in slots:
+            if slot is not None and slot.node.kind == FREED:
+                raise MXNetError(FREED_MESSAGE)
+        cdef tuple steep = tuple([slot is not None and slot.steep != 0 for slot in slots]) if source.steep else ()
+        cdef Request request = Request(
+            tuple([slot is not None for slot in slots]),
+            partial(results_of, node) if self.linked else None,
+            self.retain,
+            {} if source.uses is None else source.uses.gradient,
+            steep if any(steep) else (),
+        )
+        for at, gradient in enumerate(node.origin(source.gradient, request)):
+            slot = slots[at]
+            if slot is None or gradient is None:
+                continue
+            self.deliver(slot, gradient, node.origin)
+            if slot.steep:  # a call that does not say may use every element
+                used = filled(slot.node, 1, slot.node.code) if request.input_uses is None else request.input_uses[at]
+                self.deliver(slot, used, node.origin, True)
+        return 0
+
+    # The whole pass.
+
+    cdef list run(self, list heads, list head_grads, bint training, list head_uses=None):
         """The slots of the targets that the heads reach, with their gradients."""
         if not watching():
-            return self.sweep(heads, head_grads, training)
+            return self.sweep(heads, head_grads, training, head_uses)
         self.site = Site("head_grads")
         with Watching(None):
-            return self.sweep(heads, head_grads, training)
+            return self.sweep(heads, head_grads, training, head_uses)
 
-    cdef list sweep(self, list heads, list head_grads, bint training):
+    cdef int find(self, list heads) except -1:
+        cdef NDArray head
+        for head in heads:
+            if history(head) is None:
+                raise MXNetError(UNRECORDED_MESSAGE)
+            self.walk(head.node)
+            if head.node.kind == FREED or (<Slot>self.slots[head.node]).freed_at and not self.bounded:
+                raise MXNetError(FREED_MESSAGE)
+        if self.targets is not None and not self.bounded and not self.targets.issubset(self.slots):
+            raise MXNetError("a variable took no part in computing the heads")
+        return 0
+
+    cdef list sweep(self, list heads, list head_grads, bint training, list head_uses):
         cdef Mode outer = mode()[0]
         cdef NDArray head
         cdef list found = []
         cdef Slot slot
-        for head in heads:
-            if head.node is None:
-                raise MXNetError("cannot differentiate an array that was not computed under "
-                                 "autograd.record() from an array with attach_grad()")
-            if head.node.kind == FREED:
-                raise MXNetError(FREED_MESSAGE)
-            self.walk(head.node)
-        if self.targets is not None and not self.bounded and not self.targets.issubset(self.slots):
-            raise MXNetError("a variable took no part in computing the heads")
+        self.find(heads)
+        cdef Release release = None if self.retain else release_of(self.variables)
         mode().recording, mode().training = self.linked, training
         try:
-            for head, gradient in zip(heads, head_grads):
+            for at, (head, gradient) in enumerate(zip(heads, head_grads)):
                 if gradient is None:
                     gradient = filled(head.node, 1, head.code)
                 if is_float(head.code):
                     gradient = converted(gradient, (<NDArray>gradient).code, head.code)
-                self.deliver(self.slots[head.node], gradient, "head_grads")
+                slot = self.slots[head.node]
+                self.deliver(slot, gradient, "head_grads")
+                if head_uses is not None and slot.steep:
+                    self.deliver(slot, head_uses[at], "head_grads", True)
             while self.order:
                 slot = <Slot>self.order.pop()
-                if slot.node.code == FLOAT16:
-                    slot.gradient = converted(slot.gradient, FLOAT32, FLOAT16)
+                settle(slot)
+                if slot.uses is not None:
+                    settle(slot.uses)
                 if slot.target:
                     found.append(slot)
                 if slot.node.kind == VARIABLE or slot.target and not slot.leads_on:
                     continue
                 if slot.gradient is not None and slot.node.live and slot.leads_on:
                     if self.site is None:
-                        self.propagate(slot.node, slot.gradient)
+                        self.propagate(slot)
                     else:
                         self.propagate_watched(slot)
                 # A graph behind BlockGrad or a comparison got no gradient, and may get one later.
-                if not self.retain and (slot.gradient is not None or slot.reached or not slot.node.live):
-                    free_node(slot.node)
+                if release is not None and slot.node.kind != FREED:
+                    if slot.gradient is not None or slot.reached or not slot.node.live:
+                        free_node(slot.node)
+                        slot.node.origin, slot.node.behind = release, slot.behind
+                slot.behind = None
                 if not slot.target:
-                    slot.gradient = None
+                    slot.gradient = slot.uses = None
         finally:
             mode().recording, mode().training = outer.recording, outer.training
         return found
+
+
+cdef Release release_of(list variables):
+    """A loss that is kept holds its Release, so the steps of one training loop share their tuple."""
+    global last_variables
+    cdef Release release = Release.__new__(Release)
+    cdef tuple given = tuple(variables)
+    last_variables = last_variables if given == last_variables else given
+    release.variables, release.time = last_variables, tick()
+    return release
 
 
 cdef int show_sums(list pairs) except -1:
@@ -351,6 +599,7 @@ def backward(list heads, list head_grads, bint retain, bint training):
             if adds or buffer in written:
                 own(buffer, True)
                 apply_into(primitive("add"), buffer, (buffer, gradient))
+                forget(buffer)
             else:
                 overwrite(buffer, gradient)
             written.add(buffer)
@@ -362,7 +611,7 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
     """The gradients for `variables`, as new arrays."""
     cdef NDArray variable, gradient
     cdef Slot slot
-    cdef list nodes = [variable.node for variable in variables], results = []
+    cdef list nodes = [history(variable) for variable in variables], results = []
     cdef bint recording = mode().recording
     for variable in variables:
         if not is_tracked(variable):
@@ -383,11 +632,26 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
 
 def pull_back(list heads, list head_grads, list inputs, bint linked):
     """For a rule that runs its forward part again: the gradient of each of `inputs`, or None. The graph is retained."""
+    return pull_back_uses(heads, head_grads, inputs, linked, None, ())[0]
+
+
+def pull_back_uses(list heads, list head_grads, list inputs, bint linked, list head_uses, tuple steep):
+    """The same, and the uses of each input that is `steep`, or None. The uses of a head may be None too."""
     cdef Slot slot
-    cdef list nodes = [None if each is None else (<NDArray>each).node for each in inputs]
-    cdef list slots = Pass(set(nodes), linked, True, True).run(heads, head_grads, mode().training)
-    found = {slot.node: slot.gradient for slot in slots}
-    return [found.get(node) for node in nodes]
+    cdef list nodes = [None if each is None else history(each) for each in inputs]
+    cdef Pass backward = Pass(set(nodes), linked, True, True)
+    backward.steep = {node for node, is_steep in zip(nodes, steep) if is_steep}
+    cdef list slots = backward.run(heads, head_grads, mode().training, head_uses)
+    gradients = {slot.node: slot.gradient for slot in slots}
+    uses = {slot.node: slot.uses.gradient for slot in slots if slot.uses is not None}
+    return [gradients.get(node) for node in nodes], [uses.get(node) for node in nodes]
+
+
+def has_poles(list heads, list inputs):
+    """Whether a pole may lie between `inputs` and `heads`."""
+    cdef Pass backward = Pass({history(each) for each in inputs}, False, True, True)
+    backward.find(heads)
+    return any([(<Slot>backward.slots[(<NDArray>head).node]).steep for head in heads])
 
 
 def mark_variable(NDArray array not None, NDArray buffer, bint adds):
@@ -397,7 +661,10 @@ def mark_variable(NDArray array not None, NDArray buffer, bint adds):
         return
     # Keeping the node lets a graph that is already recorded fill the new buffer.
     if array.node is None or array.node.kind != VARIABLE:
+        shows_history = array.storage.has_history and references(<PyObject*>array.storage) > 1  # in another view
         stamp(new_node(VARIABLE, None, None), array).live = True
+        array.storage.has_history, array.storage.writes = shows_history, array.storage.writes or Writes()
+        array.node.saved = (array.storage.writes,)
     array.node.origin, array.node.adds = buffer, adds
 
 
@@ -407,23 +674,44 @@ def record_call(tuple inputs, list outputs, backward, constant=()):
     `backward({position: gradient}, request)` returns a gradient or None for each input. No gradient passes through the
     outputs at the positions in `constant`.
     """
-    cdef Node parent
-    cdef tuple parents = tuple([(<NDArray>each).node if isinstance(each, NDArray) and is_tracked(each) else None
-                                for each in inputs])
-    if not (mode().recording and any([parent is not None for parent in parents])):
+    if not mode().recording:
         return [frozen(each) for each in outputs]
+    cdef Node parent, freed = None
+    cdef tuple parents = tuple([parent_for(each) for each in inputs])
+    cdef bint tracked = False, live = False
+    for parent in parents:
+        if parent is not None and parent.kind == FREED:
+            freed = unexpired(freed, parent)
+        elif parent is not None:
+            tracked, live = True, live or parent.live
+    if not live and (freed is not None or not tracked):
+        outputs = [frozen(each) for each in outputs]
+        for at, array in enumerate(outputs):
+            set_history(array, freed if is_float((<NDArray>array).code) and at not in constant else None)
+        return outputs
     cdef Node call = new_node(CALL, backward, parents)
-    call.live = any([parent is not None and parent.live for parent in parents])
+    call.live, call.collected = live, True
+    show_to_collector(call)
     outputs = results_of(call, outputs)
     for at in constant:
         (<NDArray>outputs[at]).node.live = False
     return outputs
 
 
+cdef Node parent_for(object item):
+    if isinstance(item, NDArray) and history(item) is not None and (is_tracked(item) or is_released(item)):
+        return (<NDArray>item).node
+    return None
+
+
 def results_of(Node call, list outputs):
     cdef list results = [frozen(each) for each in outputs]
+    cdef Node part
     for at, array in enumerate(results):
-        stamp(new_node(PART, at, (call,)), array).live = call.live
+        part = new_node(PART, at, (call,))
+        part.live, part.collected = call.live, True
+        show_to_collector(part)
+        stamp(part, array)
     return results
 
 

@@ -5,7 +5,7 @@ from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, code_of, name_of, type_of
+from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, code_of, itemsize, name_of, type_of
 from ndgrad._core.tuples cimport put
 
 from ndgrad._core.dtypes import DTYPES
@@ -151,4 +151,9 @@ cdef NDArray contiguous(NDArray array):
 
 cdef NDArray snapshot(NDArray array):
     """The present values, safe from every later write, also by another library."""
-    return copy_of(array) if array.storage.block.exports else share(array)
+    if array.storage.block.exports:
+        return copy_of(array)
+    # Holding a row would make the next write copy all the rows.
+    if array.storage.block.piecemeal and 2 * array.size * itemsize(array.code) <= array.storage.block.nbytes:
+        return copy_of(array)
+    return share(array)

@@ -8,14 +8,15 @@ from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ndgrad._core.array cimport NDArray, fills_block, is_tracked, new_scalar, share, size_of
+from ndgrad._core.array cimport NDArray, fills_block, new_scalar, set_history, share, size_of
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dispatch cimport publish
+from ndgrad._core.dispatch cimport history, publish
 from ndgrad._core.dtypes cimport code_of, itemsize
 from ndgrad._core.kernels cimport Kernel, copy_into, copy_of, kernel_on, snapshot
 from ndgrad._core.storage cimport Storage, new_block, new_storage, references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.tuples cimport put
+from ndgrad._core.write cimport needs_gradient
 
 
 @cython.final
@@ -159,7 +160,7 @@ def signature(list arrays, context):
             if same.device_typeid != parts[0] or same.device_id != parts[1]:
                 return None
         parts.append(array.shape)
-        parts.append(2 * array.code + (recording and is_tracked(array) and array.node.live != 0))
+        parts.append(2 * array.code + (recording and needs_gradient(array)))
     return tuple(parts)
 
 
@@ -169,7 +170,7 @@ def held(list arrays):
     cdef list copies = []
     for array in arrays:
         copy = snapshot(array) if mode().recording else share(array)
-        copy.node = array.node
+        set_history(copy, history(array))
         copies.append(copy)
     return copies
 

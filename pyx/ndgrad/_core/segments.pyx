@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray, is_tracked, new_scalar, share
+from ndgrad._core.array cimport NDArray, is_tracked, new_scalar, point_at, share
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport CALL, PART, Node
 from ndgrad._core.views cimport expanded
@@ -30,7 +30,7 @@ def survey(list heads, int64_t count):
         # A recorded backward pass makes new results of an old call.
         if node.parents is None or (<Node>node.parents[0] if node.kind == PART else node).serial <= count:
             array = sources[node.serial] = expanded(new_scalar(0, node.code, node.context), node.shape)
-            array.node = node
+            point_at(array, node)
             continue
         pending.extend(node.parents)
         saved = getattr(node.origin, "inputs", ()) if node.kind == CALL else node.saved or ()

@@ -15,12 +15,23 @@ cdef class Block:
     cdef short size_class   # 0 unless the memory goes back to the cache
     cdef char readonly
     cdef char literal       # a device's constant that is still in `small`, so that a kernel can take it by value
+    cdef char piecemeal     # it is written a part at a time, so the tape copies a part and does not hold the whole
     cdef double small[4]
+
+
+# What the tape knows of the writes to a Storage. It outlives the Storage, and does not keep its memory.
+@cython.final
+cdef class Writes:
+    cdef int64_t last        # on the tape's clock
+    cdef object overwritten  # since its arrays were recorded: None, True for every element, or a bool array of them
+    cdef bint gone           # the Storage has been freed
 
 
 @cython.final
 cdef class Storage:
     cdef Block block
+    cdef Writes writes       # None until the tape needs to know
+    cdef bint has_history    # it holds a recorded result
 
 
 cdef Block new_block(int64_t nbytes, Device device=*)

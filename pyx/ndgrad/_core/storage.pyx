@@ -131,6 +131,14 @@ cdef class Block:
 @cython.no_gc
 @cython.freelist(64)
 cdef class Storage:
+    def __dealloc__(self):
+        if self.writes is not None:
+            self.writes.gone, self.writes.overwritten = True, None
+
+
+@cython.final
+@cython.no_gc
+cdef class Writes:
     pass
 
 

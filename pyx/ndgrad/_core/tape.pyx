@@ -1,11 +1,13 @@
 """The tape: one Node for each recorded result, and each thread's recording and training switches.
 
-Nodes point at their inputs' nodes and saved arrays carry no node, so the tape needs no cycle collector.
+Nodes point at their inputs' nodes and saved arrays carry no node, so only the Python code in a CALL can close a cycle.
+The cycle collector is shown just the nodes and arrays that lead to one.
 """
 
 cimport cython
 from libc.stdint cimport int64_t
 
+from ndgrad._core.storage cimport Writes
 from ndgrad._core.watch cimport current_site, watcher_count
 
 cdef extern from *:
@@ -14,6 +16,9 @@ cdef extern from *:
     """
     int thread_switches[4]
 
+cdef enum:
+    MOST_BITS = 4096  # later variables share the last bit, so that a pass over very many of them stays linear
+
 cdef list doomed = []
 cdef int depth = 0
 cdef int64_t made = 0
@@ -21,8 +26,17 @@ cdef int64_t made = 0
 
 @cython.final
 @cython.no_gc
+cdef class Release:
+    pass
+
+
+@cython.final
+@cython.no_gc_clear
 @cython.freelist(64)
 cdef class Node:
+    def __cinit__(self):
+        PyObject_GC_UnTrack(<void*>self)
+
     def __dealloc__(self):
         free_node(self)
 
@@ -54,14 +68,44 @@ cdef void free_node(Node node) noexcept:
     depth -= 1
 
 
+cdef int64_t tick() noexcept:
+    """A time later than that of every node so far."""
+    global made
+    made += 1
+    return made
+
+
+cdef object bit_of_variable(Py_ssize_t position):
+    cdef object one = 1
+    return one << min(position, <Py_ssize_t>MOST_BITS - 1)
+
+
+cdef bint has_expired(Node freed) except -1:
+    """Whether its value has become a constant: a variable behind it has been updated, or all of those are gone."""
+    cdef Release release = freed.origin
+    cdef Writes writes
+    cdef bint all_gone = True
+    cdef Py_ssize_t position
+    for position, writes in enumerate(release.variables):
+        if freed.behind & bit_of_variable(position):
+            if writes.last > release.time:
+                return True
+            all_gone &= writes.gone
+    return all_gone
+
+
 def node_count():
-    """How many nodes the process has made."""
+    """The tape's clock, which moves with each node that the process makes."""
     return made
 
 
 def escape_count():
-    """Changes whenever this thread, while recording, hands NumPy the values of a recorded array."""
+    """Changes whenever this thread, while recording, pauses or takes a recorded array's values off the tape."""
     return mode().escapes
+
+
+def note_escape():
+    mode().escapes += mode().recording
 
 
 def has_chosen_mode():
@@ -82,6 +126,7 @@ def is_training():
 def set_recording(bint is_recording):
     """Switch recording for this thread, and return the old state."""
     previous, mode().recording = mode().recording, is_recording
+    mode().escapes += previous and not is_recording
     return previous
 
 

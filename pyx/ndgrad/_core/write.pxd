@@ -2,6 +2,8 @@ from ndgrad._core.array cimport NDArray
 from ndgrad._core.dispatch cimport Primitive
 
 cdef object writing()
+cpdef bint needs_gradient(object item) except -1
+cdef int forget(NDArray target, Primitive prim=*, tuple rest=*) except -1
 cdef int own(NDArray target, bint keep_values) except -1
 cdef int check_write(NDArray target, NDArray value) except -1
 cpdef overwrite(NDArray target, NDArray value)

@@ -3,13 +3,15 @@
 from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport (
-    NDArray, check_together, classed_like, data_of, device_under, fills_block, is_tracked, over, share, stamp
+    NDArray, check_together, classed_like, data_of, device_under, fills_block, is_released, is_tracked, new_array,
+    new_scalar, over, set_history, share
 )
-from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
-from ndgrad._core.dtypes cimport FLOAT32, is_float, itemsize, name_of
+from ndgrad._core.dispatch cimport Primitive, apply_into, history, primitive, record
+from ndgrad._core.dtypes cimport BOOL, FLOAT32, is_float, itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
-from ndgrad._core.storage cimport is_shared, new_block, references
-from ndgrad._core.tape cimport VARIABLE, Node, mode
+from ndgrad._core.storage cimport Writes, is_shared, new_block, references
+from ndgrad._core.tape cimport FREED, VARIABLE, Node, mode, tick
+from ndgrad._core.views cimport expanded
 from ndgrad._core.watch cimport watched, watching
 
 import os
@@ -48,9 +50,68 @@ cdef int own(NDArray target, bint keep_values) except -1:
     return 0
 
 
-cpdef bint is_live(object item) noexcept:
+cpdef bint is_live(object item) except -1:
     """Whether a gradient can pass through `item` to a variable."""
-    return isinstance(item, NDArray) and is_tracked(<NDArray>item) and (<NDArray>item).node.live
+    if not isinstance(item, NDArray) or history(<NDArray>item) is None:
+        return False
+    return is_tracked(<NDArray>item) and (<NDArray>item).node.live
+
+
+cpdef bint needs_gradient(object item) except -1:
+    """Whether an operator on `item` must be differentiable. If its graph was freed, backward will have to say so."""
+    return mode().recording and (is_live(item) or isinstance(item, NDArray) and is_released(item))
+
+
+cdef int forget(NDArray target, Primitive prim=None, tuple rest=None) except -1:
+    """What an unrecorded write overwrites loses its history: all of `target`, or where the updating `prim` writes."""
+    cdef Node node
+    if target.storage.has_history and references(<PyObject*>target.storage) > 1:
+        note_overwritten(target, prim, rest)  # the other views are out of reach, so each looks when it is next used
+    elif target.storage.has_history:
+        node = history(target)
+        if node is not None and node.live and node.kind != VARIABLE:
+            if prim is None:
+                set_history(target, None)
+            elif node.kind != FREED:
+                constants = [share(each) if isinstance(each, NDArray) else each for each in rest]
+                adopt(target, record(prim, (target, *constants), target), node.assigned)
+    if target.storage.writes is not None:
+        target.storage.writes.last = tick()
+    return 0
+
+
+cdef int note_overwritten(NDArray target, Primitive prim, tuple rest) except -1:
+    cdef NDArray mask, true = new_scalar(1, BOOL, target.context)
+    cdef Writes writes = target.storage.writes
+    if writes is None:
+        writes = target.storage.writes = Writes()
+    if prim is None and fills_block(target) or writes.overwritten is True:
+        writes.overwritten = True
+        return 0
+    if writes.overwritten is None:
+        mask = new_array((target.storage.block.nbytes // itemsize(target.code),), BOOL, target.context)
+        copy_into(mask, new_scalar(0, BOOL, target.context))
+        writes.overwritten = mask
+    mask = share(writes.overwritten)
+    mask.offset, mask.shape, mask.size = target.offset, target.shape, target.size
+    if prim is None:
+        return copy_into(mask, true)
+    args = [mask, *rest]
+    at = prim.inputs.index("values")
+    args[at] = expanded(true, args[at].shape)
+    return apply_into(prim, mask, tuple(args))
+
+
+cdef int adopt(NDArray target, Node node, bint assigned=True) except -1:
+    """Give `target` the history of a recorded write, which accounts for every earlier write too."""
+    if node.kind == FREED and references(<PyObject*>target.storage) > 1:
+        return 0
+    set_history(target, node)
+    if node.kind != FREED:
+        node.assigned = assigned
+    if target.storage.writes is not None and references(<PyObject*>target.storage) == 1:
+        target.storage.writes.overwritten = None
+    return 0
 
 
 cdef int check_target(NDArray target, tuple sources) except -1:
@@ -87,16 +148,17 @@ cpdef object clear_of(NDArray target, object source):
     if not both_exported and array.storage.block is not target.storage.block:
         return array
     copy = copy_of(array)
-    copy.node = array.node
+    set_history(copy, history(array))
     return copy
 
 
 cpdef overwrite(NDArray target, NDArray value):
-    """Replace the elements of `target`, unseen by the tape. The shapes and dtypes are equal."""
+    """Replace the elements of `target` with constants. The shapes and dtypes are equal."""
     if target.storage.block.readonly:
         raise ValueError("the array is read-only")
     check_together(target, value)
     with lock:
+        forget(target)
         if fills_block(target) and fills_block(value) and target.code == value.code and target.size == value.size:
             if not target.storage.block.exports and not value.storage.block.exports:
                 target.storage.block = value.storage.block
@@ -110,13 +172,11 @@ cpdef write(NDArray target, NDArray value):
     """Replace the elements of `target`. Under `record` it takes over the history of `value`."""
     cdef Node node = None
     check_write(target, value)
-    if mode().recording and is_tracked(value):
-        node = record(primitive("reshape"), (value, value.shape), value)
+    if mode().recording and history(value) is not None:
+        node = record(primitive("reshape"), (value, value.shape), target)
     overwrite(target, value)
-    if node is not None:
-        stamp(node, target).assigned = True
-    elif target.node is not None and target.node.assigned:
-        target.node = None
+    if node is not None and (node.live or references(<PyObject*>target.storage) == 1):
+        adopt(target, node)
 
 
 cdef int modify(NDArray target, Primitive prim, tuple rest) except -1:
@@ -127,12 +187,17 @@ cdef int modify(NDArray target, Primitive prim, tuple rest) except -1:
         if not prim.updates:
             raise MXNetError("cannot update an array in place with recorded values; write `a = a + b`")
         node = record(prim, (target, *rest), target)
+    elif mode().recording and any([isinstance(each, NDArray) and is_released(each) for each in (target, *rest)]):
+        node = record(prim, (target, *rest), target)
     with lock:
         rest = tuple([clear_of(target, each) for each in rest])
         own(target, True)
         apply_into(prim, target, (target,) + rest)
+        target.storage.block.piecemeal |= prim.updates
+        if node is None or not node.live or node.kind == FREED:
+            forget(target, prim if prim.updates else None, rest)
     if node is not None:
-        stamp(node, target).assigned = True
+        adopt(target, node)
     return 0
 
 
@@ -189,8 +254,8 @@ def descend(NDArray weight not None, NDArray grad not None, master, first, secon
                 grad = clear_of(target, grad)
         launch(find_kernel("descend"), targets, (grad, rates), weight.code)
     for target in targets:
-        if target is not None and (<NDArray>target).node is not None and (<NDArray>target).node.assigned:
-            (<NDArray>target).node = None
+        if target is not None:
+            forget(target)
 
 
 def as_view(NDArray result not None, NDArray base not None):
@@ -212,6 +277,12 @@ def overlaps(NDArray a not None, NDArray b not None):
     if a.size == 0 or b.size == 0 or a.storage is not b.storage and not both_exported:
         return False
     return data_of(a) < data_of(b) + b.size * itemsize(b.code) and data_of(b) < data_of(a) + a.size * itemsize(a.code)
+
+
+def detached(NDArray array not None):
+    """`alias`, for users' code."""
+    mode().escapes += mode().recording and is_live(array)
+    return alias(array)
 
 
 def are_copies(NDArray a not None, NDArray b not None):

@@ -1,0 +1,47 @@
+"""Poles: points where a slope is infinite, such as that of `sqrt` at 0.
+
+Gradient rules take zero times infinity for zero. That is right for an element that the loss does not use. It is wrong
+for one whose gradient only vanishes at that very point, as in `cbrt(x) ** 3` at 0, and no rule can know the limit.
+
+So between the heads and a pole, the engine carries a second array beside each gradient: its *uses*. That is nonzero for
+each element that reaches the heads through a nonlinear step. Only there can a used element have a zero gradient.
+"""
+
+from libc.math cimport NAN
+
+from ndgrad._core.array cimport NDArray, data_of, device_under
+from ndgrad._core.dispatch cimport Primitive, apply, call_rule, primitive
+from ndgrad._core.dtypes cimport FLOAT32, is_float, type_of
+from ndgrad._core.tape cimport FREED, Node
+
+
+cdef bint may_be_at_pole(Node node) except -1:
+    """For a primitive that has poles. On the host it looks at the values, which spares most passes their uses."""
+    cdef Primitive prim = node.origin
+    cdef Node parent = node.parents[prim.pole_at]
+    if parent is None or not parent.live or parent.kind == FREED or not is_float(node.code) or 0 in node.shape:
+        return False
+    if not on_host(node):
+        return True
+    cdef NDArray distance = call_rule(prim.pole, node, parent, None, False)
+    cdef NDArray least = apply(primitive("min"), (distance, tuple(range(len(distance.shape)))))
+    return not ((<float*>data_of(least))[0] if least.code == FLOAT32 else (<double*>data_of(least))[0]) > 0
+
+
+cdef bint on_host(Node node) except -1:
+    return all([device_under(each) is None for each in node.saved if isinstance(each, NDArray)])
+
+
+cdef NDArray nan_at_used_poles(Node node, NDArray gradient, NDArray used):
+    """The gradient of a primitive's result, with NaN for each zero that would hide a pole which the loss uses."""
+    cdef Primitive prim = node.origin
+    cdef NDArray distance = call_rule(prim.pole, node, node.parents[prim.pole_at], None, False)
+    if distance.code != gradient.code:
+        distance = apply(primitive("cast"), (as_flags(distance), type_of(gradient.code)))
+    hidden = apply(primitive("where"), (apply(primitive("logical_or"), (gradient, distance)), 0, used))
+    return apply(primitive("where"), (hidden, NAN, gradient))
+
+
+cdef NDArray as_flags(NDArray array, object other=None):
+    """1 where either is not zero. Flags add up without cancelling or underflowing."""
+    return apply(primitive("logical_or"), (array, 0 if other is None else other))
