@@ -2,7 +2,7 @@
 #pragma once
 #include "convert.hpp"
 
-enum IndexMode { CLIP, WRAP, RAISE, FROM_END };  // as in _cpu/index.pyx
+enum IndexMode { CLIP, WRAP, RAISE, FROM_END, CLIP_BELOW };  // as in _cpu/index.pyx
 
 // `value`, truncated and brought onto an axis; negative if it must be refused.
 template <class T> INLINE i64 position_of(T value, i64 length, int mode) {
@@ -14,6 +14,7 @@ template <class T> INLINE i64 position_of(T value, i64 length, int mode) {
         at = maths::clamp<T>(value, -0x1p62, 0x1p62);
     }
     if (at >= 0 && at < length) return at;
+    if (mode == CLIP_BELOW) return at < 0 && length ? 0 : -1;
     if (length == 0 || mode == RAISE || (mode == FROM_END && (at >= length || at < -length))) return -1;
     return mode == CLIP ? (at < 0 ? 0 : length - 1) : (at % length + length) % length;
 }

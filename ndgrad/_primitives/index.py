@@ -17,8 +17,8 @@ from ndgrad._core.shapes import gathered_shape, same_shape, scattered_shape, wit
 from ndgrad._primitives import elementwise, layout
 from ndgrad._types import Shape
 
-# Truncates numbers to positions on an axis. Outside it, `mode` is "clip", "wrap", "raise", or
-# "from_end" for Python's negative indices. NaN is always refused.
+# Truncates numbers to positions on an axis. Outside it, `mode` is "clip", "wrap", "raise", "from_end" for Python's
+# negative indices, or "clip_below", which raises only past the end. NaN is always refused.
 as_index = Primitive("as_index", shape=same_shape, params=("length", "mode"), dtype=numpy.int64, vjp=dict(x=None))
 iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "context"), dtype=numpy.int64, vjp={})
 

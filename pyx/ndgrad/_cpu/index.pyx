@@ -22,7 +22,7 @@ ctypedef void (*Gather)(const Picks*) noexcept nogil
 ctypedef void (*Scatter)(const Picks*, int64_t, int64_t) noexcept nogil
 ctypedef int64_t (*Resolve)(int64_t*, const void*, int64_t, int64_t, int) noexcept nogil
 
-MODES = {"clip": 0, "wrap": 1, "raise": 2, "from_end": 3}
+MODES = {"clip": 0, "wrap": 1, "raise": 2, "from_end": 3, "clip_below": 4}
 
 cdef void* gathers[DTYPE_COUNT]
 cdef void* puts[DTYPE_COUNT]
