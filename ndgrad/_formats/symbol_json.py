@@ -28,6 +28,7 @@ from ndgrad._modes import is_np_shape
 _VERSION, _OLDEST = 10901, 800
 MOST_DEPTH = 32  # of subgraphs
 _ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
+_VARIANT = "__ndgrad_v1_variant__"  # holds `Traits.variant`; MXNet passes over it, and runs its own operator
 
 
 def _interface(node: Node) -> dict[str, str]:
@@ -37,6 +38,10 @@ def _interface(node: Node) -> dict[str, str]:
     else:
         own, ambiguous = node.notes.get(INTERFACE, "nd"), has_ambiguous_shape(node.notes)
     return {INTERFACE: own} if ambiguous and (own == "np") != is_np_shape() else {}
+
+
+def _variant(node: Node) -> dict[str, str]:
+    return {_VARIANT: node.call.traits.variant} if node.call and node.call.traits.variant else {}
 
 
 def write(graph: Graph) -> str:
@@ -49,7 +54,7 @@ def write(graph: Graph) -> str:
     encode = json.JSONEncoder(ensure_ascii=False).encode  # MXNet cannot read \u escapes
     for node in graph.nodes:
         described: dict[str, Any] = dict(op=node.call.schema.name if node.call else "null", name=node.name)
-        if attrs := node.attrs | _interface(node):
+        if attrs := node.attrs | _interface(node) | _variant(node):
             described["attrs"] = dict(sorted(attrs.items()))
         described["inputs"] = entries(node.inputs)
         if node.call and node.call.subgraphs:
@@ -121,7 +126,7 @@ def _node(described: Any, inputs: Entries, version: int, is_numpy: bool, depth: 
         return Node(name, {stored_key(key): value for key, value in attrs.items()})
     if op in FLOWS or op == "Custom":
         return _own_node(described, attrs, inputs, version, is_numpy, depth + 1)
-    found = schema.find(op, is_numpy)
+    found = schema.find_variant(op, attrs.pop(_VARIANT)) if _VARIANT in attrs else schema.find(op, is_numpy)
     # Old files set an input's multipliers on its operator, as in "weight_lr_mult".
     passed = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_KEYS) and key not in SHORT_KEYS}
     if version < _ARGMAX_CHANGED and op in ("argmax", "argmin") and attrs.get("axis", "").strip() == "-1":

@@ -133,12 +133,19 @@ def find(name: str, numpy_first: bool = False) -> Schema:
     return found
 
 
+def find_variant(name: str, variant: str) -> Schema:
+    for own, traits in TRAITS.items():
+        if (traits.stored_as, traits.variant) == (name, variant):
+            return schema_of(OPERATORS[own])
+    raise ValueError(f"ndgrad has no variant {variant[:100]!r} of the operator {name[:100]!r}")
+
+
 def serves_both(name: str) -> bool:
     return name.startswith(_NUMPY_NAMES) and find(name, True) is not find(name, False)
 
 
 def _legacy(name: str) -> Schema | None:
-    stored = {traits.stored_as: own for own, traits in TRAITS.items() if traits.stored_as}
+    stored = {traits.stored_as: own for own, traits in TRAITS.items() if traits.stored_as and not traits.variant}
     names = {
         _plain(each): own for each, own in (dict(zip(OPERATORS, OPERATORS, strict=True)) | stored | OLD_NAMES).items()
     }

@@ -18,6 +18,7 @@ Partial = tuple[int | None, ...]
 @dataclass
 class Traits:
     stored_as: str | None = None  # MXNet's registered name, which files hold
+    variant: str | None = None  # for one that MXNet lacks: a note that tells it from the operator it is stored as
     required: tuple[str, ...] = ()  # parameters that only an array could stand in for
 
     # Inputs. `uses` says when each optional one is there, and `inputs` names all those of a variadic operator.
