@@ -133,10 +133,12 @@ CLIPPERS = {
 
 @pytest.mark.parametrize("name", CLIPPERS)
 def test_clipped_indices(name):
-    outside = nd.array([2, 3, -1])
+    first = -3 if name == "Embedding" else 3  # which refuses an id past its last row
+    outside = nd.array([2, first, -1])
     message = caught(CLIPPERS[name], outside, kind=IndexError)
     assert (
-        f"{name} clipped 2 of its 3 indices to an axis of length 3; the first is 3" in message and __file__ in message
+        f"{name} clipped 2 of its 3 indices to an axis of length 3; the first is {first}" in message
+        and __file__ in message
     )
     with autograd.detect_anomaly("warn"), pytest.warns(RuntimeWarning, match="clipped 2"):
         CLIPPERS[name](outside)

@@ -65,7 +65,7 @@ def test_one_of_two_outputs_and_clipped_indices():
     values, places = sym.topk(A, k=2, ret_typ="both")
     assert [each.eval(a=nd.array([1, 5, 3]))[0].asnumpy().tolist() for each in (values, places)] == [[5, 3], [1, 2]]
     bound = sym.Embedding(A, B, input_dim=3, output_dim=1).simple_bind(here(), a=(4,))
-    bound.forward(True, a=nd.array([-1, 9, 2, 0]))
+    bound.forward(True, a=nd.array([-1, 2.5, 2, 0]))
     bound.backward(nd.array([[1], [2], [4], [8]]))
     assert_values(bound.grad_dict["b"], [[9], [0], [6]])
 

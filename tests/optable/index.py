@@ -101,12 +101,15 @@ ROWS = [
         "Embedding",
         lambda indices, weight, **_: take(weight, indices),
         [
-            Case(Fixed([[1, 3], [-1, 9]]), normal(4, 3), input_dim=4, output_dim=3),
+            Case(Fixed([[1, 3], [-1, 3.9]]), normal(4, 3), input_dim=4, output_dim=3),
             Case(Fixed([2, 2, 0], "int64"), normal(3, 1), input_dim=3, output_dim=1, sparse_grad=True),
             Case(Fixed([1]), normal(2, 2), input_dim=2, output_dim=2, dtype="float64", dtypes=("float64",)),
             Case(Fixed(uniform(0, 20, 9, 31), "int32"), normal(20, 67), input_dim=20, output_dim=67),
         ],
-        [Raises("(4, 2)", Fixed([0]), normal(3, 2), input_dim=4, output_dim=2)],
+        [
+            Raises("(4, 2)", Fixed([0]), normal(3, 2), input_dim=4, output_dim=2),
+            Raises("index 3 is out of range", Fixed([0, 3], "int32"), normal(3, 2), input_dim=3, output_dim=2),
+        ],
         NUMBERS,
     ),
     Op(

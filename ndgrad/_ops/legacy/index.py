@@ -75,7 +75,7 @@ def embedding(
     dtype: DType = numpy.float32,
     sparse_grad: bool = False,
 ) -> NDArray:
-    """The rows of `weight` that `data` names. Indices outside it are clipped.
+    """The rows of `weight` that `data` names. A negative id names the first row, and one past the last is an error.
 
     `dtype` is that of a weight which a symbol has yet to make: the result has the dtype of `weight`.
     The gradient is dense, also with `sparse_grad`, which warns once in a process.
@@ -85,7 +85,7 @@ def embedding(
     if weight.shape != (input_dim, output_dim):
         raise ValueError(f"weight must have shape (input_dim, output_dim) = {input_dim, output_dim}")
     note_clipping(data, input_dim)
-    return prim.gather(weight, prim.as_index(data, input_dim, "clip"), 0)
+    return prim.gather(weight, prim.as_index(data, input_dim, "clip_below"), 0)
 
 
 def _flat_positions(indices: NDArray, shape: Shape, mode: str) -> NDArray:
