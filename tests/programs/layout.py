@@ -132,8 +132,8 @@ def picked(draft):
         PICKS,
         "{x}[index({i}).clip(0, {rows} - 1)]",
         "{x}[index({i}).clip(0, {rows} - 1)]",
-        "nd.Embedding({i}, {x}, {rows}, {columns})",
-        "npx.embedding({i}, {x}, {rows}, {columns})",
+        "nd.Embedding(nd.minimum({i}, {rows} - 1), {x}, {rows}, {columns})",
+        "npx.embedding({i}.clip(None, {rows} - 1), {x}, {rows}, {columns})",
     ),
 )
 def embedded(draft):
