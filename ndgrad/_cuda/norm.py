@@ -37,17 +37,18 @@ def layer_norm_grad(
     outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, axis: int, eps: float
 ) -> None:
     outer, length, inner = run = lines.around(x.shape, axis)
-    statistics = (*[empty((outer, inner), x) for _ in range(3)], float(eps))
+    mean, rest, deviation = (empty((outer, inner), x) for _ in range(3))
+    statistics = mean, rest, deviation, float(eps), True
     if x.size:
-        lines.reduce(_FAMILY, "moments", x, [run], statistics, x)
+        lines.reduce(_FAMILY, "moments", x, [run], mean, rest, None, deviation, x, float(eps))
         lines.rewrite(_FAMILY, "layer_norm_grad", x, run, outs[0], head, x, gamma, statistics, length)
     _parameter_grads(outs, head, x, run, statistics, divider(length), inner)
 
 
 @kernel("channel_moments", _DTYPES)
-def channel_moments(outs: tuple[NDArray, ...], x: NDArray) -> None:
+def channel_moments(outs: tuple[NDArray, ...], x: NDArray, eps: float) -> None:
     if x.shape[1]:
-        lines.reduce(_FAMILY, "moments", x, _over_channels(*x.shape), outs, 0.0, x)
+        lines.reduce(_FAMILY, "moments", x, _over_channels(*x.shape), outs, x, float(eps))
 
 
 def _map_channels(name: str, x: NDArray, *args: Any) -> None:
@@ -57,13 +58,13 @@ def _map_channels(name: str, x: NDArray, *args: Any) -> None:
 
 @kernel("batch_norm", _DTYPES)
 def batch_norm(out: NDArray, x: NDArray, gamma: NDArray, beta: NDArray, *rest: Any) -> None:
-    *statistics, eps, _ = rest
-    _map_channels("batch_norm", x, out, x, gamma, beta, *statistics, float(eps))
+    *statistics, eps, own = rest
+    _map_channels("batch_norm", x, out, x, gamma, beta, *statistics, float(eps), own)
 
 
 @kernel("batch_norm_grad", _DTYPES)
 def batch_norm_grad(outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, *rest: Any) -> None:
     *vectors, eps, own = rest
-    statistics, (outer, channels, inner) = (*vectors, float(eps)), x.shape
+    statistics, (outer, channels, inner) = (*vectors, float(eps), own), x.shape
     _parameter_grads(outs, head, x, x.shape, statistics, divider(channels), 0)
     _map_channels("batch_norm_grad", x, outs[0], head, x, gamma, statistics, *outs[1:], outer * inner if own else 0)

@@ -14,7 +14,6 @@ from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._modes import is_np_shape as _is_np_shape
 from ndgrad._primitives.layout import is_float as _is_float
-from ndgrad._primitives.layout import widened as _widened
 from ndgrad.context import Context as _Context
 from ndgrad.gluon._block import HookHandle
 from ndgrad.gluon._download import check_sha1, download, replace_file
@@ -55,11 +54,16 @@ def split_and_load(
     return [part.as_in_context(context) for part, context in zip(parts, ctx_list, strict=True)]
 
 
+def _joint_norm(arrays: list[_NDArray], dtype: _Any) -> _Any:
+    norms = [each.astype(dtype, copy=False).norm().as_in_context(arrays[0].context) for each in arrays]
+    return _nd.concat(*norms, dim=0).norm()
+
+
 def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinite: bool = True) -> _Any:
     """Scale the arrays in place so that their joint 2-norm is at most `max_norm`, and return the norm they had.
 
     With `check_isfinite` that is a number, and one that is not finite gives a warning and changes nothing.
-    Without, it is an array, and nothing waits for the device.
+    Without, it is an array, nothing waits for the device, and a norm that is not finite fills the arrays with NaN.
     """
     arrays = list(arrays)
     if not arrays or not max_norm >= 0:
@@ -69,16 +73,19 @@ def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinit
     first, arrays = arrays[0], [each.as_nd_ndarray() for each in arrays]
     dtype = _numpy.result_type("float32", *{each.dtype for each in arrays})
     with _autograd.pause():
-        norms = [_widened(each).norm().astype(dtype, copy=False).as_in_context(arrays[0].context) for each in arrays]
-        total = _nd.concat(*norms, dim=0).norm()
+        total = _joint_norm(arrays, dtype)
         result = total.asscalar() if check_isfinite else total
+        if check_isfinite and float(result) * float(_numpy.finfo(dtype).tiny) > max_norm > 0:
+            total = _joint_norm(arrays, "float64")  # float32 cannot hold the scale, or even the norm
+            result = total.asscalar()
         if check_isfinite and not _numpy.isfinite(result):
             _warnings.warn(f"the norm of the arrays is {result}, so they were not clipped", stacklevel=2)
         elif not check_isfinite or result > max_norm:
-            scale = _nd.minimum(max_norm / (total + 1e-8), 1)
+            # A norm that has overflowed gives NaN, where a scale of 0 would pass for a result.
+            scale = _nd.where(total <= max_norm, _nd.ones_like(total), max_norm / total) + total * 0
             for each in arrays:
-                wide = _widened(each)  # float16 cannot hold a small scale
-                wide *= scale.as_in_context(each.context).astype(wide.dtype, copy=False).reshape(())
+                wide = each.astype(scale.dtype, copy=False)  # float16 cannot hold a small scale
+                wide *= scale.as_in_context(each.context).reshape(())
                 if wide is not each:
                     each[...] = wide
     return result if check_isfinite or type(first) is _NDArray else result.as_np_ndarray().reshape(())

@@ -1,11 +1,13 @@
 // Normalisation along lines and over channels. Every sum is of distances from a value near the mean,
-// so a large mean cancels nothing.
+// so a large mean cancels nothing. What has no ordinary deviation is done again by norm_extremes.hpp.
 #include <array>
 
 #include "lanes.hpp"
+#include "norm_extremes.hpp"
 
 namespace {
 
+using namespace extremes;
 using namespace lines;
 
 template <class T, int K> using Terms = std::array<Vector<T>, K>;
@@ -45,6 +47,19 @@ template <class T> struct LineJob {
     i64 units, length, inner, tile, tiles, padded, chunks;
     double eps;
 };
+
+template <class T> NOINLINE void normalize_extreme(const LineJob<T> job, i64 first) {
+    const Group line{first, job.length, 1, job.inner};
+    const Statistics found = measure(job.x, line, job.eps);
+    line.each([&](i64 at, i64 k) { job.out[at] = found.normalized(job.x[at]) * job.gamma[k] + job.beta[k]; });
+}
+
+template <class T> NOINLINE void extreme_grad(const LineJob<T> job, i64 first, T* gamma_sums, T* beta_sums) {
+    const Group line{first, job.length, 1, job.inner};
+    const auto gamma = [&](i64 k) { return job.gamma[k]; };
+    const auto add = [=](i64 k, T of_gamma, T of_beta) { gamma_sums[k] += of_gamma, beta_sums[k] += of_beta; };
+    differentiate(job.out, job.head, job.x, line, measure(job.x, line, job.eps), true, gamma, add);
+}
 
 // Rows go through each pass a few at a time, so that one row's sums need not wait for another's.
 template <class T> struct Batch {
@@ -100,6 +115,8 @@ template <class T> void normalize_rows(const LineJob<T> job, i64 begin, i64 end)
                 part.put(job.out + first + at, unit * part.get(job.gamma + at) + part.get(job.beta + at));
             });
         }
+        for (i64 row = 0; row < rows; row++)
+            if (!is_ordinary(batch.scale[row])) normalize_extreme(job, (begin + row) * length);
     }
 }
 
@@ -128,6 +145,11 @@ template <class T> void rows_grad(const LineJob<T> job, i64 begin, i64 end, T* g
             const i64 first = (begin + row) * length;
             const T centre = batch.centre[row], scale = batch.scale[row], shift = batch.shift[row];
             const T mean = means[row], slope = moments[row] * scale + mean * shift;
+            if (__builtin_expect(!(is_ordinary(scale) & is_finite(slope)), false)) {
+                if (fresh) std::memset(gamma_sums, 0, 2 * job.padded * sizeof(T));
+                extreme_grad(job, first, gamma_sums, beta_sums);
+                continue;
+            }
             const T gain = length > 1 ? scale : 0;  // a lone element's terms cancel only up to rounding
             along<T>(length, [=](i64 at, auto part) LAMBDA {
                 const Vector<T> unit = (part.get(job.x + first + at) - centre) * scale + shift;
@@ -189,6 +211,12 @@ template <class T> struct Tile {
     INLINE Vector<T> normalized(Vector<T> x, i64 line) const {
         return (x - load(centre + line)) * load(scale + line) + load(shift + line);
     }
+
+    INLINE bool has_extremes() const {
+        int count = 0;
+        for (i64 line = 0; line < width; line++) count += !is_ordinary(scale[line]);
+        return count;
+    }
 };
 
 template <class T> void normalize_tiles(const LineJob<T> job, i64 begin, i64 end) {
@@ -201,18 +229,25 @@ template <class T> void normalize_tiles(const LineJob<T> job, i64 begin, i64 end
                 part.put(job.out + first + line, tile.normalized(part.get(job.x + first + line), line) * gamma + beta);
             });
         }
+        if (tile.has_extremes())
+            for (i64 line = 0; line < tile.width; line++)
+                if (!is_ordinary(tile.scale[line])) normalize_extreme(job, tile.first + line);
     }
 }
 
 template <class T> void tiles_grad(const LineJob<T> job, i64 begin, i64 end, T* gamma_sums, T* beta_sums) {
     const T gain = job.length > 1;
     for (i64 unit = begin; unit < end; unit++) {
-        const Tile<T> tile(job, unit);
+        Tile<T> tile(job, unit);
         alignas(VECTOR_BYTES) T means[2][MOST_LINES];
         tile.template average<2>(means, [&](i64 row, i64 line, i64 at, auto part) LAMBDA {
             const Vector<T> g = part.get(job.head + at) * job.gamma[row];
             return Terms<T, 2>{g, g * tile.normalized(part.get(job.x + at), line)};
         });
+        // A scale of 0 marks the lines that the vector loop leaves out of its sums.
+        for (i64 line = 0; line < tile.width; line++)
+            tile.scale[line] = is_ordinary(tile.scale[line]) & is_finite(means[1][line]) ? tile.scale[line] : 0;
+        const bool has_extremes = tile.has_extremes();
         for (i64 row = 0, first = tile.first; row < job.length; row++, first += job.inner) {
             const T gamma = job.gamma[row];
             Vector<T> gamma_sum{}, beta_sum{};
@@ -222,10 +257,18 @@ template <class T> void tiles_grad(const LineJob<T> job, i64 begin, i64 end, T* 
                 const Vector<T> centred = g * gamma - load(means[0] + line) - unit * load(means[1] + line);
                 prefetch(job.x, at + job.tile), prefetch(job.head, at + job.tile);
                 part.put(job.out + at, centred * load(tile.scale + line) * gain);
-                gamma_sum += part.fill(g * unit, 0), beta_sum += g;
+                if (has_extremes) {
+                    const Mask<T> left_out = load(tile.scale + line) == 0;
+                    gamma_sum += part.fill((left_out ? Vector<T>{} : g) * (left_out ? Vector<T>{} : unit), 0);
+                    beta_sum += left_out ? Vector<T>{} : g;
+                } else {
+                    gamma_sum += part.fill(g * unit, 0), beta_sum += g;
+                }
             });
             gamma_sums[row] += across_lanes<T>(gamma_sum, plus), beta_sums[row] += across_lanes<T>(beta_sum, plus);
         }
+        for (i64 line = 0; has_extremes && line < tile.width; line++)
+            if (tile.scale[line] == 0) extreme_grad(job, tile.first + line, gamma_sums, beta_sums);
     }
 }
 
@@ -292,6 +335,8 @@ template <class T> struct ChannelJob {
     const T *x, *head, *centre, *scale, *shift, *weight;
     double* partials;
     i64 outer, channels, inner, chunk, tile, tiles;
+
+    Group group(i64 channel) const { return {channel * inner, outer, inner, channels * inner}; }
 };
 
 // With d = x - centre, the sums of `head` and `head * d`; without a head, of d and its square.
@@ -359,12 +404,41 @@ template <class T> void channel_map(const ChannelJob<T>* job, i64 begin, i64 end
     (job->head ? with_head : map_units<false, true, T>)(*job, begin, end);
 }
 
+// Adds the deviations to the channels' other statistics, and measures the extreme channels again.
+template <class T>
+void finish_moments(const ChannelJob<T>* job, T* mean, T* rest, T* variance, T* deviation, double eps) {
+    SIMD for (i64 at = 0; at < job->channels; at++) deviation[at] = std::sqrt(variance[at] + T(eps));
+    for (i64 at = 0; at < job->channels; at++) {
+        if (is_ordinary(deviation[at])) continue;
+        const Statistics found = measure(job->x, job->group(at), eps);
+        mean[at] = (found.centre + found.rest) / found.scale;
+        rest[at] = (found.centre - mean[at] * found.scale + found.rest) / found.scale;
+        variance[at] = found.variance / found.scale / found.scale, deviation[at] = found.deviation / found.scale;
+    }
+}
+
+// Replaces all three gradients of the extreme channels.
+template <class T>
+void redo_extreme_grads(const ChannelJob<T>* job, T* gamma_grad, T* beta_grad, const T* gamma, const T* spread,
+                        double eps, int own) {
+    for (i64 at = 0; at < job->channels; at++) {
+        const T deviation = deviation_from(spread[at], T(eps), own);
+        if (is_ordinary(deviation) & is_finite(gamma_grad[at]) & is_finite(job->weight[at])) continue;
+        const Group channel = job->group(at);
+        const Statistics found = own ? measure(job->x, channel, eps) : Statistics{1, job->centre[at], 0, 0, deviation};
+        double gamma_sum = 0, beta_sum = 0;
+        const auto add = [&](i64, double of_gamma, double of_beta) { gamma_sum += of_gamma, beta_sum += of_beta; };
+        differentiate(job->out, job->head, job->x, channel, found, own, [=](i64) { return gamma[at]; }, add);
+        gamma_grad[at] = gamma_sum, beta_grad[at] = beta_sum;
+    }
+}
+
 // The rows of `factors` get the scale and the shift. `batch_norm_steps` in _primitives/norm.py gives the same bits.
 template <class T>
-void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, const T* variance, i64 count,
-    double eps) {
+void channel_factors(T* factors, const T* gamma, const T* beta, const T* rest, const T* spread, i64 count,
+                     double eps, int own) {
     SIMD for (i64 at = 0; at < count; at++) {
-        const T scale = gamma[at] / std::sqrt(variance[at] + T(eps));
+        const T scale = gamma[at] / deviation_from(spread[at], T(eps), own);
         const T offset = beta[at], shift = -rest[at] * scale + offset;
         factors[at] = scale, factors[count + at] = shift;
     }
@@ -388,6 +462,8 @@ template <bool Relu, class T> void normalize_tile(i64 rows, i64 cols, const Oper
 PROVIDE(normalize, Floats, normalize_tile<false, T>);
 PROVIDE(normalize_relu, Floats, normalize_tile<true, T>);
 PROVIDE(channel_factors, Floats, channel_factors<T>);
+PROVIDE(finish_moments, Floats, finish_moments<T>);
+PROVIDE(redo_extreme_grads, Floats, redo_extreme_grads<T>);
 PROVIDE(layer_norm, Floats, layer_norm<T>);
 PROVIDE(layer_norm_grad, Floats, layer_norm_grad<T>);
 PROVIDE(parameter_grads, Floats, parameter_grads<T>);

@@ -1,6 +1,7 @@
 // Normalisation along lines and over channels. Every sum is of distances from a value near the mean,
 // so a large mean cancels nothing.
 #include "folds.hpp"
+#include "layers.hpp"
 #include "lines.cuh"
 
 struct Pair { W a, b; };
@@ -20,19 +21,34 @@ struct Standard {
     INLINE W operator()(W x) const { return (x - centre - rest) * inverse; }
 };
 
-// The mean is `centre + rest`, and `squares` is the sum of squared distances from it.
+// The sum of some distances, and the greatest of their sizes.
+struct SumsAndReaches {
+    using Total = Pair;
+
+    static INLINE Pair start() { return {0, std::numeric_limits<W>::min()}; }
+    static INLINE Pair join(Pair left, Pair right) { return {left.a + right.a, most(left.b, right.b)}; }
+};
+
+// The mean is `centre + rest`, and `sigma` is the root of the variance. Distances are scaled down or up to about 1
+// before they are squared, so no square overflows or underflows.
 struct Moments {
-    W count, centre, rest, squares;
+    W count, centre, rest, sigma;
 
     static INLINE Moments of(const Line& line, const S* x) {
         const W first = line.count ? widen(x[line.first]) : 0, count = line.count, share = 1 / most<W>(count, 1);
-        const W centre = first + share * line.fold<Started<Sum<W>>>([=](i64, W value) { return value - first; }, x);
-        const Pair sums = line.fold<SumsPairs>([=](i64, W value) {
-            return Pair{value - centre, (value - centre) * (value - centre)};
+        const Pair rough = line.fold<SumsAndReaches>([=](i64, W value) {
+            return Pair{(value - first) * share, std::abs(value - first)};
         }, x);
-        return {count, centre, sums.a * share, most<W>(sums.b - sums.a * sums.a * share, 0)};
+        const W centre = first + rough.a, reach = rough.b, scale = 1 / reach;
+        const Pair sums = line.fold<SumsPairs>([=](i64, W value) {
+            const W distance = (value - centre) * scale;
+            return Pair{distance, distance * distance};
+        }, x);
+        const W rest = sums.a * share;
+        return {count, centre, rest * reach, std::sqrt(most<W>(sums.b * share - rest * rest, 0)) * reach};
     }
-    INLINE Standard standard(double eps) const { return {centre, rest, 1 / std::sqrt(squares / count + W(eps))}; }
+    INLINE W deviation(double eps) const { return std::hypot(sigma, std::sqrt(W(eps))); }
+    INLINE Standard standard(double eps) const { return {centre, rest, 1 / deviation(eps)}; }
 };
 
 struct FindsMoments {
@@ -41,32 +57,39 @@ struct FindsMoments {
     static INLINE Moments start() { return {}; }
     static INLINE Moments join(Moments a, Moments b) {
         if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-        const W gap = (b.centre - a.centre) + (b.rest - a.rest), share = b.count / (a.count + b.count);
-        const W rest = a.rest + gap * share, centre = a.centre + rest;
-        const W squares = a.squares + b.squares + gap * share * gap * a.count;
-        return {a.count + b.count, centre, (a.centre - centre) + rest, squares};
+        const W count = a.count + b.count, own = a.count / count, share = b.count / count;
+        const W gap = (b.centre - a.centre) + (b.rest - a.rest), rest = a.rest + gap * share, centre = a.centre + rest;
+        const W reach = most(most(a.sigma, b.sigma), most(std::abs(gap), std::numeric_limits<W>::min()));
+        const auto square = [scale = 1 / reach](W x) { return (x * scale) * (x * scale); };
+        const W variance = own * square(a.sigma) + share * (square(b.sigma) + own * square(gap));
+        return {count, centre, (a.centre - centre) + rest, std::sqrt(variance) * reach};
     }
 };
 
-// Vectors with an entry for each line, or for each channel.
+// Vectors with an entry for each line, or for each channel. `deviation_from` describes the last three fields.
 struct Statistics {
-    S *mean, *rest, *variance;
+    S *mean, *rest, *spread;
     double eps;
+    i64 own;
 
-    INLINE Standard operator[](i64 at) const { return {mean[at], rest[at], 1 / std::sqrt(variance[at] + W(eps))}; }
+    INLINE W deviation(i64 at) const { return deviation_from<W>(spread[at], eps, own); }
+    INLINE Standard operator[](i64 at) const { return {mean[at], rest[at], 1 / deviation(at)}; }
 };
 
 struct WriteMoments : FindsMoments {
     static constexpr bool REDUCES = true;
-    Statistics out;
+    S *means, *rests, *variances, *deviations;  // the variances are optional
     const S* x;
+    double eps;
 
     INLINE Moments summarise(const Line& line) const { return Moments::of(line, x); }
     INLINE void finish(const Line& line, Moments total) const {
         if (!line.leads()) return;
-        const W mean = total.count ? total.centre + total.rest : maths::NOT_A_NUMBER<W>;
-        out.mean[line.whole] = mean, out.rest[line.whole] = (total.centre - mean) + total.rest;
-        out.variance[line.whole] = total.squares / total.count;
+        if (total.count == 0) total.centre = total.sigma = maths::NOT_A_NUMBER<W>;
+        const W mean = total.centre + total.rest;
+        means[line.whole] = mean, rests[line.whole] = (total.centre - mean) + total.rest;
+        deviations[line.whole] = total.deviation(eps);
+        if (variances) variances[line.whole] = total.sigma * total.sigma;
     }
 };
 
@@ -93,7 +116,8 @@ struct LayerNormGrad : SumsPairs {
     INLINE Pair summarise(const Line& line) const {
         const Standard unit = statistics[line.whole];
         return line.fold<SumsPairs>([&](i64 at, W g, W value) {
-            return Pair{g * gamma[at], g * gamma[at] * unit(value)};
+            const W weighted = times_slope<W>(g, gamma[at]);
+            return Pair{weighted, times_slope(weighted, unit(value))};
         }, head, x);
     }
     INLINE void finish(const Line& line, Pair sums) const {
@@ -101,7 +125,7 @@ struct LayerNormGrad : SumsPairs {
         const W mean = sums.a / length, slope = sums.b / length;
         const W gain = length > 1 ? unit.inverse : 0;  // a lone element's terms cancel only up to rounding
         line.map(out, [&](i64 at, W g, W value) {
-            return (g * gamma[at] - mean - unit(value) * slope) * gain;
+            return times_slope(times_slope<W>(g, gamma[at]) - mean - times_slope(slope, unit(value)), gain);
         }, head, x);
     }
 };
@@ -125,7 +149,7 @@ struct ParameterGrads : SumsPairs {
         const i64 channel = channel_of(line, channels, slab);
         const Standard shared = inner ? Standard{} : statistics[channel];
         return line.fold<SumsPairs>([&](i64 at, W g, W value) {
-            return Pair{g * (inner ? statistics[slab * inner + at] : shared)(value), g};
+            return Pair{times_slope(g, (inner ? statistics[slab * inner + at] : shared)(value)), g};
         }, head, x);
     }
     INLINE void finish(const Line& line, Pair sums) const {
@@ -144,7 +168,7 @@ KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* g
         i64 slab;
         const i64 channel = channel_of(line, channels, slab);
         const W mean = statistics.mean[channel];
-        const W scale = gamma[channel] / std::sqrt(statistics.variance[channel] + W(statistics.eps));
+        const W scale = gamma[channel] / statistics.deviation(channel);
         const W shift = -statistics.rest[channel] * scale + beta[channel];
         line.map(out, [=](i64, W value) { return (value - mean) * scale + shift; }, x);
     });
@@ -158,8 +182,10 @@ KERNEL(batch_norm_grad)(Lines lines, Divider channels, S* out, const S* head, co
         const i64 channel = channel_of(line, channels, slab);
         const Standard unit = statistics[channel];
         const W gain = count == 1 ? 0 : gamma[channel] * unit.inverse;  // as in LayerNormGrad
-        if (count == 0) return line.map(out, [=](i64, W g) { return g * gain; }, head);
+        if (count == 0) return line.map(out, [=](i64, W g) { return times_slope(g, gain); }, head);
         const W mean = beta_grad[channel] / count, slope = gamma_grad[channel] / count;
-        line.map(out, [=](i64, W g, W value) { return (g - mean - unit(value) * slope) * gain; }, head, x);
+        line.map(out, [=](i64, W g, W value) {
+            return times_slope(g - mean - times_slope(slope, unit(value)), gain);
+        }, head, x);
     });
 }

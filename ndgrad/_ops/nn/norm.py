@@ -3,6 +3,8 @@
 import math
 from typing import Literal
 
+import numpy
+
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.shapes import normalize_axis
@@ -34,8 +36,8 @@ def _vector(name: str, given: NDArray, length: int, x: NDArray) -> NDArray:
 
 
 def _mean_and_deviation(x: NDArray, axis: int, eps: float) -> list[NDArray]:
-    mean, rest, variance = prim.moments(x, (axis,))
-    return [mean + rest, elementwise.sqrt(variance + eps)]
+    mean, rest, _, deviation = prim.moments(x, (axis,), eps)
+    return [mean + rest, deviation]
 
 
 @operator("LayerNorm")
@@ -96,19 +98,20 @@ def batch_norm(
     if own:
         if not (moving_mean.writable and moving_var.writable):
             raise ValueError("moving_mean and moving_var must be writable in training")
-        mean, rest, variance = prim.channel_moments(alias(x))
+        mean, rest, variance, spread = prim.channel_moments(alias(x), eps)
     else:
-        mean, variance = stop_gradient(mean), stop_gradient(variance)
+        mean, spread = stop_gradient(mean), stop_gradient(variance)
         rest = layout.full((channels,), 0, x.dtype, x.context)
-    result = astype(reshape(prim.batch_norm(x, gamma, beta, mean, rest, variance, eps, own), shape), data.dtype)
+    result = astype(reshape(prim.batch_norm(x, gamma, beta, mean, rest, spread, eps, own), shape), data.dtype)
     if own and x.size:
         move(moving_mean, mean + rest, momentum)
         move(moving_var, variance, momentum)
     if not output_mean_var:
         return result
-    if own:
-        mean, rest, variance = prim.channel_moments(x)
-    return [result, mean + rest, elementwise.rsqrt(variance + eps)]
+    if not own:
+        return [result, mean + rest, elementwise.rsqrt(spread + eps)]
+    mean, rest, _, deviation = prim.channel_moments(x, eps)
+    return [result, mean + rest, 1 / deviation]
 
 
 def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, eps: float) -> NDArray:
@@ -119,7 +122,8 @@ def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, ep
         for name, given in (("gamma", gamma), ("beta", beta))
     )
     parts = reshape(x, (1, samples * groups, math.prod(x.shape[1:]) // (groups or 1)))
-    return reshape(prim.batch_norm(parts, gamma, beta, *prim.channel_moments(alias(parts)), eps, True), x.shape)
+    mean, rest, _, deviation = prim.channel_moments(alias(parts), eps)
+    return reshape(prim.batch_norm(parts, gamma, beta, mean, rest, deviation, eps, True), x.shape)
 
 
 @operator("InstanceNorm")
@@ -149,6 +153,11 @@ def group_norm(
     return [result, *[astype(reshape(each, shape), data.dtype) for each in statistics]]
 
 
+def _nan_for_overflow(divisor: NDArray) -> NDArray:
+    """An infinite divisor would pass for a result of zeros."""
+    return elementwise.where(elementwise.is_finite(divisor), divisor, math.nan)
+
+
 @operator("L2Normalization")
 def l2_normalization(
     data: NDArray, eps: float = 1e-10, mode: Literal["channel", "instance", "spatial"] = "instance"
@@ -157,7 +166,7 @@ def l2_normalization(
     check_rank(data, {"instance": 1, "channel": 2, "spatial": 3}[mode])
     x = _checked(data, eps)
     axes = (1,) if mode == "channel" else tuple(range(1 if mode == "instance" else 2, x.ndim))
-    return astype(x / elementwise.hypot(reduce.norm(x, axes), math.sqrt(eps)), data.dtype)
+    return astype(x / _nan_for_overflow(elementwise.hypot(reduce.norm(x, axes), math.sqrt(eps))), data.dtype)
 
 
 @operator("LRN")
@@ -171,7 +180,8 @@ def lrn(data: NDArray, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2
     if nsize is None or nsize < 1:
         raise ValueError(f"nsize must be at least 1, got {nsize}")
     channels, inner = data.shape[1], math.prod(data.shape[2:])
-    x, reach = reshape(widened(data), (data.shape[0], channels, inner)), min((nsize - 1) // 2, channels)
+    # float64 has the range for the squares, and for the slope of their power.
+    x, reach = reshape(astype(data, numpy.float64), (data.shape[0], channels, inner)), min((nsize - 1) // 2, channels)
     axes = pool.Axis(channels, channels, 2 * reach + 1, 1, reach, 0), pool.Axis(inner, inner, 1, 1, 0, 0)
     energy = pool.sum_pool(elementwise.square(x), axes, False) * (alpha / nsize) + knorm
-    return astype(reshape(x * elementwise.power(energy, -beta), data.shape), data.dtype)
+    return astype(reshape(x * elementwise.power(_nan_for_overflow(energy), -beta), data.shape), data.dtype)

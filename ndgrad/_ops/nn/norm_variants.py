@@ -48,5 +48,5 @@ def sync_batch_norm(
         return result
     if not own:
         return [result, *[layout.stop_gradient(layout.widened(each)) for each in (moving_mean, moving_var)]]
-    mean, rest, variance = prim.moments(layout.widened(data), (0, *range(2, data.ndim)))
+    mean, rest, variance, _ = prim.moments(layout.widened(data), (0, *range(2, data.ndim)), eps)
     return [result, *[layout.reshape(each, gamma.shape) for each in (mean + rest, variance)]]

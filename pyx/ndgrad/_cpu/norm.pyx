@@ -80,7 +80,9 @@ cdef struct ChannelJob:
     int64_t chunk, tile, tiles  # a unit of the sums is `chunk` of `outer` by `tile` of the channels
 
 
-ctypedef void (*Factors)(char*, char*, char*, char*, char*, int64_t, double) noexcept nogil
+ctypedef void (*Factors)(char*, char*, char*, char*, char*, int64_t, double, int) noexcept nogil
+ctypedef void (*FinishMoments)(ChannelJob*, char*, char*, char*, char*, double) noexcept nogil
+ctypedef void (*RedoGrads)(ChannelJob*, char*, char*, char*, char*, double, int) noexcept nogil
 
 
 cdef inline double get(NDArray array, int64_t at) noexcept:
@@ -129,7 +131,7 @@ cdef int map_channels(ChannelJob* job, NDArray out, NDArray factors) except -1:
 
 
 @kernel("channel_moments", dtypes_with("channel_sums"))
-def channel_moments(tuple outs, NDArray x):
+def channel_moments(tuple outs, NDArray x, double eps):
     cdef NDArray sums, mean = outs[0], rest = outs[1], variance = outs[2]
     cdef ChannelJob job = over_channels(x, mean)
     cdef double distance, spread, count = <double>job.outer * job.inner
@@ -145,20 +147,22 @@ def channel_moments(tuple outs, NDArray x):
         spread = get(sums, 2 * at + 1) / count - distance * distance
         put(rest, at, distance)
         put(variance, at, 0 if spread < 0 else spread)
+    (<FinishMoments>find_loop("finish_moments", x.code))(&job, data_of(mean), data_of(rest), data_of(variance),
+                                                         data_of(outs[3]), eps)
 
 
 @kernel("batch_norm", dtypes_with("channel_map"))
-def batch_norm(NDArray out, NDArray x, NDArray gamma, NDArray beta, NDArray mean, NDArray rest, NDArray variance,
-               double eps, _own):
+def batch_norm(NDArray out, NDArray x, NDArray gamma, NDArray beta, NDArray mean, NDArray rest, NDArray spread,
+               double eps, bint own):
     cdef ChannelJob job = over_channels(x, mean)
     cdef NDArray factors = new_array((3, job.channels), x.code, x.context)
     (<Factors>find_loop("channel_factors", x.code))(data_of(factors), data_of(gamma), data_of(beta), data_of(rest),
-                                                    data_of(variance), job.channels, eps)
+                                                    data_of(spread), job.channels, eps, own)
     map_channels(&job, out, factors)
 
 
 @kernel("batch_norm_grad", dtypes_with("channel_map"))
-def batch_norm_grad(tuple outs, NDArray head, NDArray x, NDArray gamma, NDArray mean, NDArray rest, NDArray variance,
+def batch_norm_grad(tuple outs, NDArray head, NDArray x, NDArray gamma, NDArray mean, NDArray rest, NDArray spread,
                     double eps, bint own):
     cdef ChannelJob job = over_channels(x, mean)
     job.head = data_of(head)
@@ -167,7 +171,7 @@ def batch_norm_grad(tuple outs, NDArray head, NDArray x, NDArray gamma, NDArray 
     cdef double inverse, weight, gamma_grad, beta_grad, scale, count = <double>job.outer * job.inner
     cdef int64_t at
     for at in range(job.channels):
-        inverse = 1 / sqrt(get(variance, at) + eps)
+        inverse = 1 / (get(spread, at) if own else sqrt(get(spread, at) + eps))
         weight, beta_grad = get(gamma, at) * inverse, get(sums, 2 * at)
         if own and count == 1:
             weight = 0  # a lone element's terms cancel only up to rounding
@@ -181,3 +185,6 @@ def batch_norm_grad(tuple outs, NDArray head, NDArray x, NDArray gamma, NDArray 
     if not own:
         job.x = NULL
     map_channels(&job, outs[0], factors)
+    job.x = data_of(x)
+    (<RedoGrads>find_loop("redo_extreme_grads", x.code))(&job, data_of(gamma_grads), data_of(beta_grads),
+                                                         data_of(gamma), data_of(spread), eps, own)
