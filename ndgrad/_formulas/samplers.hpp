@@ -49,7 +49,7 @@ template <class T> struct Dropout {
     T scale;
 
     INLINE Dropout(double p) : threshold(u32(least(p * 0x1p32, 0x1p32 - 1))), scale(p < 1 ? 1 / (1 - p) : 0) {}
-    INLINE T operator()(T x, u32 word) const { return x * (word >= threshold ? scale : 0); }
+    INLINE T operator()(T x, u32 word) const { return (word >= threshold) & (scale != 0) ? x * scale : 0; }
 };
 
 template <class T> INLINE T exponential(Word<T> word) { return 0 - maths::log(above_zero(word)); }

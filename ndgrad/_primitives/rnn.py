@@ -16,7 +16,16 @@ from ndgrad._core.dispatch import Primitive, tie
 from ndgrad._core.kernels import has_kernel
 from ndgrad._core.tape import is_recording, set_recording
 from ndgrad._primitives import layout
-from ndgrad._primitives.elementwise import relu, relu_grad, sigmoid, sigmoid_grad, tanh, tanh_grad, where
+from ndgrad._primitives.elementwise import (
+    multiply_no_nan,
+    relu,
+    relu_grad,
+    sigmoid,
+    sigmoid_grad,
+    tanh,
+    tanh_grad,
+    where,
+)
 from ndgrad._primitives.layout import concat, part
 from ndgrad._primitives.matmul import matmul
 from ndgrad._types import Shape
@@ -70,15 +79,15 @@ def lstm_step(
 
 def _lstm_back(heads: Arrays, kept: Arrays) -> tuple[NDArray, NDArray, Arrays]:
     admit, keep, news, show, squashed, old = kept
-    c = heads[1] + tanh_grad(heads[0] * show, squashed)
+    c = heads[1] + tanh_grad(multiply_no_nan(heads[0], show), squashed)
     g = concat(
-        sigmoid_grad(c * news, admit),
-        sigmoid_grad(c * old, keep),
-        tanh_grad(c * admit, news),
-        sigmoid_grad(heads[0] * squashed, show),
+        sigmoid_grad(multiply_no_nan(c, news), admit),
+        sigmoid_grad(multiply_no_nan(c, old), keep),
+        tanh_grad(multiply_no_nan(c, admit), news),
+        sigmoid_grad(multiply_no_nan(heads[0], squashed), show),
         1,
     )
-    return g, g, (None, c * keep)
+    return g, g, (None, multiply_no_nan(c, keep))
 
 
 def _gru_step(fed: NDArray, recurrent: NDArray, states: Arrays) -> tuple[Arrays, Any]:
@@ -91,10 +100,10 @@ def _gru_step(fed: NDArray, recurrent: NDArray, states: Arrays) -> tuple[Arrays,
 
 def _gru_back(heads: Arrays, kept: Arrays) -> tuple[NDArray, NDArray, Arrays]:
     reset, keep, news, recalled, lead = kept
-    direct = heads[0] * keep
+    direct = multiply_no_nan(heads[0], keep)
     g = tanh_grad(heads[0] - direct, news)
-    shared = sigmoid_grad(g * recalled, reset), sigmoid_grad(heads[0] * lead, keep)
-    return concat(*shared, g, 1), concat(*shared, g * reset, 1), (direct,)
+    shared = sigmoid_grad(multiply_no_nan(g, recalled), reset), sigmoid_grad(multiply_no_nan(heads[0], lead), keep)
+    return concat(*shared, g, 1), concat(*shared, multiply_no_nan(g, reset), 1), (direct,)
 
 
 CELLS = dict(

@@ -5,14 +5,17 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape
 from ndgrad._primitives import elementwise, reduce
+from ndgrad._primitives.elementwise import multiply_no_nan
 
 _PARAMS = ("axis", "scale", "log")
 
 
 def _grad_composed(head: NDArray, y: NDArray, axis: int, scale: float, log: bool) -> NDArray:
     if log:
-        return (head - elementwise.exp(y) * reduce.sum(head, (axis,))) * scale
-    return y * (head - reduce.sum(head * y, (axis,))) * scale
+        # A NaN line that is used stays NaN, even if its head adds up to 0.
+        total = reduce.sum(multiply_no_nan(head, elementwise.where(elementwise.equal(y, y), 1, y)), (axis,))
+        return (head - multiply_no_nan(total, elementwise.exp(y))) * scale
+    return multiply_no_nan(head - reduce.sum(multiply_no_nan(head, y), (axis,)), y) * scale
 
 
 softmax = Primitive(

@@ -110,6 +110,11 @@ template <class T> struct Rows {
     i64 lines, length, stride;
 
     INLINE i64 next_tile() const { return lines * length; }
+    INLINE T sum_of_firsts(const T* values) const {
+        T total = 0;
+        for (i64 line = 0; line < lines; line++) total += values[line * stride];
+        return total;
+    }
     template <class Visit> INLINE void each(Visit visit) const {
         for (i64 line = 0; line < lines; line++) {
             const auto of = [=](const T* values) LAMBDA { return splat(values[line]); };
@@ -131,6 +136,9 @@ template <class T> struct Columns {
     i64 lines, length, stride;
 
     INLINE i64 next_tile() const { return lines == stride ? lines * length : lines; }
+    INLINE T sum_of_firsts(const T* values) const {
+        return fold_run(lines, T(0), plus, [=](i64 line, auto part) LAMBDA { return part.get(values + line); });
+    }
     template <class Visit> INLINE void each(Visit visit) const {
         for (i64 row = 0; row < length; row++)
             along<T>(lines, [&](i64 line, auto part) LAMBDA {

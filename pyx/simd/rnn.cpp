@@ -1,5 +1,6 @@
 // The steps of a recurrent layer. A unit owns some hidden units, so its share of the packed weight stays in its core's
 // cache from step to step, and it applies the cell to each product at once. _primitives/rnn.py has the same cells.
+#include "layers.hpp"
 #include "lines.hpp"
 #include "pack.hpp"
 
@@ -128,21 +129,22 @@ template <Cell cell, class T> INLINE void retreat(const Sweep<T>& job, i64 row, 
             if constexpr (cell == RELU) {
                 g[0].at[i] = old.at[i] <= 0 ? 0 : given;
             } else if constexpr (cell == TANH) {
-                g[0].at[i] = given * ((1 - old.at[i]) * (1 + old.at[i]));
+                g[0].at[i] = times_slope(given, (1 - old.at[i]) * (1 + old.at[i]));
             } else if constexpr (cell == LSTM) {
                 const T admit = kept[i], keep = kept[WIDTH + i], news = kept[2 * WIDTH + i], show = kept[3 * WIDTH + i];
                 const T squashed = maths::tanh(kept[4 * WIDTH + i]);
-                const T total = c.at[i] + given * show * ((1 - squashed) * (1 + squashed));
-                g[0].at[i] = total * news * (admit * (1 - admit)), g[1].at[i] = total * old.at[i] * (keep * (1 - keep));
-                g[2].at[i] = total * admit * ((1 - news) * (1 + news)),
-                    g[3].at[i] = given * squashed * (show * (1 - show));
-                c.at[i] = total * keep;
+                const T total = c.at[i] + times_slope(given, show * ((1 - squashed) * (1 + squashed)));
+                g[0].at[i] = times_slope(total, news * (admit * (1 - admit)));
+                g[1].at[i] = times_slope(total, old.at[i] * (keep * (1 - keep)));
+                g[2].at[i] = times_slope(total, admit * ((1 - news) * (1 + news)));
+                g[3].at[i] = times_slope(given, squashed * (show * (1 - show)));
+                c.at[i] = times_slope(total, keep);
             } else {
                 const T reset = kept[i], keep = kept[WIDTH + i], news = kept[2 * WIDTH + i];
-                const T inner = given * (1 - keep) * ((1 - news) * (1 + news));
-                g[0].at[i] = inner * kept[3 * WIDTH + i] * (reset * (1 - reset));
-                g[1].at[i] = given * (old.at[i] - news) * (keep * (1 - keep));
-                g[2].at[i] = inner, scaled.at[i] = inner * reset, h.at[i] = given * keep;
+                const T inner = times_slope(given, (1 - keep) * ((1 - news) * (1 + news)));
+                g[0].at[i] = times_slope(inner, kept[3 * WIDTH + i] * (reset * (1 - reset)));
+                g[1].at[i] = times_slope(given, (old.at[i] - news) * (keep * (1 - keep)));
+                g[2].at[i] = inner, scaled.at[i] = times_slope(inner, reset), h.at[i] = times_slope(given, keep);
             }
         }
         if (cell == LSTM) c.write(job.c + state, count);

@@ -1,4 +1,6 @@
 // Softmax, its logarithm and their gradients, along the middle axis of (outer, length, inner).
+#include <initializer_list>
+
 #include "lanes.hpp"
 
 namespace {
@@ -86,9 +88,10 @@ template <class T, bool Log> struct Forward {
     }
 };
 
-// Here `x` is the forward result.
+// Here `x` is the forward result, in which a line is NaN throughout or nowhere. A NaN line whose head is all zeros
+// gets zeros; only a tile with a NaN line counts the elements that are `used`.
 template <class T, bool Log> struct Backward {
-    template <class Walk> static INLINE void run(const Job<T>& job, Walk walk, i64 first, T*, T* totals) {
+    template <class Walk> static INLINE void run(const Job<T>& job, Walk walk, i64 first, T* used, T* totals) {
         const T *y = job.x + first, *head = job.head + first, scale = std::copysign(steepness(job), job.scale);
         T* out = job.out + first;
         if (job.stage != FINISH)
@@ -97,18 +100,29 @@ template <class T, bool Log> struct Backward {
                 if (Log) prefetch(y, at);
                 return Log ? part.get(head + at) : part.get(head + at) * part.get(y + at);
             });
+        const bool has_nan = std::isnan(walk.sum_of_firsts(y));
+        if (has_nan && job.stage != FINISH)
+            walk.fold(used, 0, plus, [=](i64 at, auto part, auto) LAMBDA {
+                return part.get(head + at) == 0 ? Vector<T>{} : splat(T(1));
+            });
         if (job.stage == SUMMARISE) return;
         walk.each([=](i64 at, auto part, auto of) LAMBDA {
             const Vector<T> g = part.get(head + at), result = part.get(y + at);
             prefetch(head, at + walk.next_tile()), prefetch(y, at + walk.next_tile());
             part.put(out + at, (Log ? g - decay<T>(result) * of(totals) : result * (g - of(totals))) * scale);
         });
+        if (has_nan)
+            walk.each([=](i64 at, auto part, auto of) LAMBDA {
+                part.put(out + at, of(used) == 0 ? Vector<T>{} : part.get(out + at));
+            });
     }
 
-    static void merge(const Job<T>& job, T*, T* totals) {
-        double total = 0;
-        for (i64 at = 0; at < job.segments; at++) total += totals[at * job.inner];
-        for (i64 at = 0; at < job.segments; at++) totals[at * job.inner] = total;
+    static void merge(const Job<T>& job, T* used, T* totals) {
+        for (T* sums : {used, totals}) {
+            double total = 0;
+            for (i64 at = 0; at < job.segments; at++) total += sums[at * job.inner];
+            for (i64 at = 0; at < job.segments; at++) sums[at * job.inner] = total;
+        }
     }
 };
 

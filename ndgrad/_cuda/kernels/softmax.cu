@@ -42,23 +42,25 @@ struct Softmax {
 
 struct SoftmaxGrad {
     static constexpr bool REDUCES = false;
-    using Total = W;
+    struct Total { W sum; bool used; };  // a line whose head is all zeros gets zeros, even if it is NaN
     S* out;
     const S *head, *y;
     double scale;
     i64 log;
 
-    static INLINE W start() { return 0; }
-    static INLINE W join(W a, W b) { return a + b; }
-    INLINE W summarise(const Line& line) const {
+    static INLINE Total start() { return {0, false}; }
+    static INLINE Total join(Total a, Total b) { return {a.sum + b.sum, a.used || b.used}; }
+    INLINE Total summarise(const Line& line) const {
         const bool logarithm = log;
-        return line.fold<SoftmaxGrad>([=](i64, W g, W result) { return logarithm ? g : g * result; }, head, y);
+        return line.fold<SoftmaxGrad>([=](i64, W g, W result) {
+            return Total{logarithm ? g : g * result, g != 0};
+        }, head, y);
     }
-    INLINE void finish(const Line& line, W total) const {
+    INLINE void finish(const Line& line, Total total) const {
         const bool logarithm = log;
         const W factor = scale < 0 ? -steepness(scale) : steepness(scale);
         line.map(out, [=](i64, W g, W result) {
-            return (logarithm ? g - std::exp(result) * total : result * (g - total)) * factor;
+            return total.used ? (logarithm ? g - std::exp(result) * total.sum : result * (g - total.sum)) * factor : 0;
         }, head, y);
     }
 };

@@ -56,6 +56,8 @@ def hard_sigmoid(data: NDArray, alpha: float = 0.2, beta: float = 0.5) -> NDArra
 
 
 def _leaky(x: NDArray, slope: NDArray | float) -> NDArray:
+    if not isinstance(slope, NDArray) and slope == 0:
+        return elementwise.relu(x)  # the product would turn -inf into NaN
     return x * where(x > 0, 1, slope)
 
 

@@ -6,7 +6,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
 from ndgrad._ops.generator import next_stream, random_operator
-from ndgrad._primitives import layout
+from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import random as prim
 from ndgrad._types import Shape
 
@@ -32,4 +32,5 @@ def dropout(
         return prim.dropout(data, p, *next_stream(data.context))
     x = layout.widened(data)
     ones = layout.full(tuple([1 if axis in shared else n for axis, n in enumerate(x.shape)]), 1, x.dtype, x.context)
-    return layout.astype(x * prim.dropout(ones, p, *next_stream(data.context)), data.dtype)
+    factors = prim.dropout(ones, p, *next_stream(data.context))
+    return layout.astype(elementwise.multiply_no_nan(factors, x), data.dtype)
