@@ -143,9 +143,7 @@ is_equal, is_not_equal, is_less, is_less_equal = map(
     _predicate, ["is_equal", "is_not_equal", "is_less", "is_less_equal"]
 )
 
-multiply_no_nan = _exact(
-    "multiply_no_nan", a=lambda g, b: multiply_no_nan(g, b), b=lambda g, a: multiply_no_nan(a, g)
-)
+multiply_no_nan = _exact("multiply_no_nan", a=lambda g, b: multiply_no_nan(g, b), b=lambda g, a: multiply_no_nan(a, g))
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None)
 tanh_grad = _smooth("tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: -2 * g * head * y)
 sigmoid_grad = _smooth(

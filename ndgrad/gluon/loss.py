@@ -1,6 +1,7 @@
 """Losses. Unless one says otherwise, it gives a value for each sample: the mean over all axes but `batch_axis`.
 
-The terms are first multiplied by the number `weight`, and by `sample_weight`, an array that broadcasts to them.
+The terms are first multiplied by the number `weight`, and by `sample_weight`, an array that broadcasts to them. A term
+whose `sample_weight` is 0 has no loss and no gradient, even if it is infinite or NaN.
 """
 # mypy: disable-error-code="override"
 
@@ -13,6 +14,8 @@ from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
+from ndgrad.gluon._terms import pick_label as _pick_label
+from ndgrad.gluon._terms import weigh as _weigh
 from ndgrad.symbol import Symbol as _Symbol
 
 _Tensor = _Any  # an NDArray or a Symbol
@@ -23,8 +26,10 @@ def _apply_weighting(F: _Any, loss: _Tensor, weight: _Any = None, sample_weight:
     if weight is not None and not isinstance(weight, _numbers.Real):
         raise _InvalidType(f"weight must be a number, got {type(weight).__name__}; an array is a sample_weight")
     if sample_weight is not None:
-        is_legacy = type(loss) in (_NDArray, _Symbol)  # np also takes masks, and weights of other dtypes
-        loss = F.broadcast_mul(loss, sample_weight) if is_legacy else F.np.multiply(loss, sample_weight)
+        if type(loss) not in (_NDArray, _Symbol):  # np also takes masks, and weights of other dtypes
+            ones = F.np.ones_like(F.np.multiply(loss, sample_weight))
+            loss, sample_weight = F.np.multiply(ones, loss), F.np.multiply(ones, sample_weight)
+        loss = _weigh(loss, sample_weight)
     return loss if weight is None or weight == 1 else loss * weight
 
 
@@ -48,7 +53,7 @@ def _log_above(F: _Any, x: _Tensor, floor: float) -> _Tensor:
 
 
 def _divergence(F: _Any, probability: _Tensor, log_model: _Tensor) -> _Tensor:
-    return F.broadcast_mul(probability, F.broadcast_sub(_log_above(F, probability, 1e-12), log_model))
+    return _weigh(F.broadcast_sub(_log_above(F, probability, 1e-12), log_model), probability)
 
 
 class Loss(_HybridBlock):
@@ -120,7 +125,7 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
             if_true, if_false = -_log_above(F, pred, 1e-12), -_log_above(F, 1 - pred, 1e-12)
         else:
             if_true, if_false = _softplus(F, -pred), _softplus(F, pred)
-        terms = _apply_weighting(F, label * if_true, None, pos_weight) + (1 - label) * if_false
+        terms = _apply_weighting(F, _weigh(if_true, label), None, pos_weight) + _weigh(if_false, 1 - label)
         return self._per_sample(F, terms, sample_weight)
 
 
@@ -136,13 +141,15 @@ class LogisticLoss(Loss):
     def hybrid_forward(self, F: _Any, pred: _Tensor, label: _Tensor, sample_weight: _Tensor = None) -> _Tensor:
         label = _reshape_like(F, label, pred)
         true = (label + 1) * 0.5 if self._label_format == "signed" else label
-        return self._per_sample(F, true * _softplus(F, -pred) + (1 - true) * _softplus(F, pred), sample_weight)
+        terms = _weigh(_softplus(F, -pred), true) + _weigh(_softplus(F, pred), 1 - true)
+        return self._per_sample(F, terms, sample_weight)
 
 
 class SoftmaxCrossEntropyLoss(Loss):
     """Cross-entropy of the softmax along `axis`. With `from_logits`, `pred` holds log-probabilities already.
 
-    A label is a class's number, or without `sparse_label` a distribution over the classes.
+    A label is a class's number, or without `sparse_label` a distribution over the classes. A negative number is left
+    out: its term is 0. One past the last class is an error.
     """
 
     def __init__(
@@ -160,9 +167,9 @@ class SoftmaxCrossEntropyLoss(Loss):
     def hybrid_forward(self, F: _Any, pred: _Tensor, label: _Tensor, sample_weight: _Tensor = None) -> _Tensor:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         if self._sparse_label:
-            likelihood = F.pick(logs, label, axis=self._axis, keepdims=True)
+            likelihood = _pick_label(logs, label, self._axis)
         else:
-            likelihood = F.sum(logs * _reshape_like(F, label, logs), axis=self._axis, keepdims=True)
+            likelihood = F.sum(_weigh(logs, _reshape_like(F, label, logs)), axis=self._axis, keepdims=True)
         return self._per_sample(F, -likelihood, sample_weight)
 
 
@@ -187,7 +194,8 @@ class KLDivLoss(Loss):
 class CTCLoss(Loss):
     """Connectionist temporal classification of logits. The last class is the blank, and -1 pads a label.
 
-    In the layouts, N is the batch, T is time and C is the class.
+    In the layouts, N is the batch, T is time and C is the class. An impossible label has an infinite loss, and no
+    gradient.
     """
 
     def __init__(
@@ -273,7 +281,7 @@ class PoissonNLLLoss(Loss):
     ) -> _Tensor:
         target = _reshape_like(F, target, pred)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, _log_above(F, pred, epsilon))
-        terms = rate - target * log_rate
+        terms = rate - _weigh(log_rate, target)
         if self._compute_full:
             count = F.maximum(target, 1)  # the logarithm of a masked 0 would still spread NaN
             terms = terms + (target > 1) * ((count + 0.5) * F.log(count) - count + _math.log(2 * _math.pi) / 2)
@@ -294,6 +302,9 @@ class CosineEmbeddingLoss(Loss):
         self, F: _Any, input1: _Tensor, input2: _Tensor, label: _Tensor, sample_weight: _Tensor = None
     ) -> _Tensor:
         def direction(vectors: _Tensor) -> _Tensor:
+            # With the greatest element at 1, the length cannot overflow.
+            peak = F.BlockGrad(F.max(F.abs(vectors), axis=-1, keepdims=True))
+            vectors = F.broadcast_div(vectors, peak + (peak == 0))
             length = F.norm(vectors, axis=-1, keepdims=True)
             return F.broadcast_div(vectors, length + (length == 0))
 
@@ -302,7 +313,7 @@ class CosineEmbeddingLoss(Loss):
 
         cosine = column(F.sum(direction(_reshape_like(F, input1, input2)) * direction(input2), axis=-1))
         alike, unlike = (F.logical_not(column(label) - each) for each in (1, -1))  # == would give bools under np
-        loss = F.broadcast_mul(alike, 1 - cosine) + F.broadcast_mul(unlike, F.relu(cosine - self._margin))
+        loss = _weigh(1 - cosine, alike) + _weigh(F.relu(cosine - self._margin), unlike)
         return _apply_weighting(F, loss, self._weight, column(sample_weight))
 
 

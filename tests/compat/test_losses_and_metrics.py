@@ -41,6 +41,15 @@ def test_metrics(at, theirs):
     assert_allclose(got, want, rtol=1e-6)
 
 
+def test_mxnet_runs_an_exported_loss(theirs):
+    graph = mx.gluon.loss.SoftmaxCELoss()(*map(mx.sym.var, "xyw"))
+    program = """import sys, mxnet as mx
+given = dict(x=mx.nd.array([[0, 0]]), y=mx.nd.array([1]), w=mx.nd.array([[3]]))
+print(mx.sym.load_json(sys.argv[1]).eval(**given)[0].asscalar())"""
+    printed = subprocess.check_output([ENVIRONMENT / "bin/python", "-c", program, graph.tojson()], timeout=120)
+    assert_allclose(float(printed), 3 * np.log(2), rtol=1e-4)
+
+
 def test_signatures(theirs):
     ours = scores.signatures(mx)
     assert ours == {name: theirs["signatures"][name] for name in ours}
@@ -62,5 +71,6 @@ def test_ctc_against_torch(blank_label):
     with mx.autograd.record():
         got = mx.nd.CTCLoss(data, *map(mx.nd.array, (label, times, sizes)), True, True, blank_label)
     got.backward()
-    assert_allclose(got.asnumpy(), want.detach().numpy(), rtol=1e-6)
+    # zero_infinity gives PyTorch's impossible labels no gradient, but also a loss of 0.
+    assert_allclose(got.asnumpy(), np.where(want.detach().numpy() == 0, np.inf, want.detach().numpy()), rtol=1e-6)
     assert_allclose(data.grad.asnumpy(), x.grad.numpy(), atol=2e-6)

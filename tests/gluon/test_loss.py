@@ -101,7 +101,8 @@ def test_ctc_survives_long_inputs_and_impossible_classes():
     value, gradient = run("CTCLoss", logits, [[0, 1, 1, 0]])
     assert 1000 < value[0] < np.inf
     assert_allclose(gradient.sum(2), 0, atol=1e-6)
-    assert [each.any() for each in run("CTCLoss", logits, [[2]])] == [False, False]
+    value, gradient = run("CTCLoss", logits, [[2]])
+    assert value[0] == np.inf and not gradient.any()
 
 
 def test_ctc_passes_on_nan():

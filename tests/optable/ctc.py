@@ -19,7 +19,7 @@ def by_every_path(data, label, *lengths, use_data_lengths=False, use_label_lengt
             for path in map(list, itertools.product(range(classes), repeat=len(chances)))
             if [each for each, _ in itertools.groupby(path) if each != blank] == wanted
         )
-        losses.append(-np.log(total) if total else 0.0)
+        losses.append(-np.log(total) if total else np.inf)
     return np.array(losses)
 
 
@@ -38,9 +38,23 @@ ROWS = [
             Case(DATA, Fixed([[1, 9], [2, 2]]), None, Fixed([1, 2]), **SIZED),
             Case(DATA, Fixed([[1, 0], [0, 1]]), Fixed([4, 2]), Fixed([2, 1]), blank_label="last", **TIMED, **SIZED),
             Case(DATA, Fixed([[0, 0], [1, 0]]), id="empty", differs="reads outside its memory"),
-            Case(DATA, Fixed([[1, 1, 1], [1, 2, 1]]), id="cannot-fit", differs="leaves it unset", only="gradient"),
-            Case(DATA, Fixed([[0, 0], [1, 0]]), Fixed([0, 0]), id="no-time", differs="needs a step", **TIMED),
-            Case(normal(2, 1, 3), Fixed([[1, 2, 1]]), id="longer-than-time", grad=np.zeros((2, 1, 3))),
+            Case(DATA, Fixed([[1, 1, 1], [1, 2, 1]]), id="cannot-fit", smooth=False, differs="gives a loss of 0"),
+            Case(
+                DATA,
+                Fixed([[0, 0], [1, 0]]),
+                Fixed([0, 0]),
+                id="no-time",
+                smooth=False,
+                differs="needs a step",
+                **TIMED,
+            ),
+            Case(
+                normal(2, 1, 3),
+                Fixed([[1, 2, 1]]),
+                id="longer-than-time",
+                grad=np.zeros((2, 1, 3)),
+                differs="refuses it",
+            ),
             Case(NAN_PADDED, LABEL, Fixed([3, 2]), id="nan-padding", smooth=False, **TIMED),
         ],
         [

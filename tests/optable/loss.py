@@ -17,7 +17,7 @@ def per_line(x, label, axes):
     """The class of each line, and each element's own class, both ready to broadcast against `x`."""
     lines = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
     within = [length if axis in axes else 1 for axis, length in enumerate(x.shape)]
-    return np.trunc(label).reshape(lines), np.arange(np.prod(within)).reshape(within)
+    return np.where(label < 0, -1, np.trunc(label)).reshape(lines), np.arange(np.prod(within)).reshape(within)
 
 
 def softmax_slope(x, label, grad_scale=1, ignore_label=-1, normalization="null", smooth_alpha=0, **flags):
@@ -27,8 +27,8 @@ def softmax_slope(x, label, grad_scale=1, ignore_label=-1, normalization="null",
     divisor = 1 if normalization == "null" else lines
     if label.shape != x.shape:
         classes, own = per_line(x, label, axes)
-        target, kept = 1.0 * (classes == own), classes != np.trunc(ignore_label)
-        weight = kept if flags.get("use_ignore") else 1
+        target, kept = 1.0 * (classes == own), (classes >= 0) & (classes != np.trunc(ignore_label))
+        weight = kept if flags.get("use_ignore") else classes >= 0
         if normalization == "valid":
             divisor = max(kept.sum(), 1)
         elif normalization == "null" and flags.get("multi_output"):
@@ -40,7 +40,7 @@ def softmax_slope(x, label, grad_scale=1, ignore_label=-1, normalization="null",
 def svm_slope(x, label, margin=1, regularization_coefficient=1, use_linear=False):
     classes, own = per_line(x, label, class_axes(x))
     too_low, too_high = np.maximum(margin - x, 0), np.maximum(margin + x, 0)
-    slope = np.where(classes == own, -too_low, too_high)
+    slope = np.where(classes == own, -too_low, too_high) * (classes >= 0)
     return regularization_coefficient * (np.sign(slope) if use_linear else 2 * slope)
 
 
@@ -102,6 +102,7 @@ def wrong(why):
 
 
 MULTI, LAST = dict(multi_output=True), dict(preserve_shape=True)
+LEFT_OUT = wrong("gives a line with a negative label a gradient")
 MODES = [((5, 3), (5,), {}), ((2, 3, 2, 2), (2, 2, 2), MULTI), ((2, 4, 3), (2, 4), LAST)]
 NORMALIZATIONS = ("null", "batch", "valid")
 INTEGERS = Fixed([[1, 2]], "int32")
@@ -126,11 +127,12 @@ SOFTMAX_CALLS = [
     (scores(3), 2, LAST),
     (scores(3, 1, 4), [[3], [0], [1]], dict(normalization="batch")),
     (scores(2, 2, 3), [5, 0], {}),
-    (scores(6, 3), [-1, 3, 1.7, -0.5, np.nan, 1e30], dict(grad_scale=0.5)),
-    (scores(2, 3, 2), [[-1, 3], [1.7, 0]], MULTI),
+    (scores(6, 3), [-1, 2, 1.7, -0.5, -100, 2.9], dict(grad_scale=0.5, **LEFT_OUT)),
+    (scores(3, 3), [-100, 2, 1], dict(normalization="valid", **LEFT_OUT)),
+    (scores(2, 3, 2), [[-1, 2], [1.7, 0]], MULTI | LEFT_OUT),
     (scores(3, 3), [1.7, 0, 2], dict(use_ignore=True, ignore_label=1.2, normalization="valid")),
     (scores(2, 3), [-1, -1], dict(use_ignore=True, normalization="valid")),
-    (scores(3, 3), [2, -1, 7], dict(smooth_alpha=1 / 64, use_ignore=True)),
+    (scores(3, 3), [2, 0, 7], dict(smooth_alpha=1 / 64, use_ignore=True, ignore_label=7)),
     (scores(2, 4, 3), classes(3, 2, 4), dict(smooth_alpha=1 / 64, **LAST)),
     (scores(2, 1), [0, 0], dict(smooth_alpha=0.25)),
     (scores(2, 3, 2), classes(3, 2, 2), dict(smooth_alpha=1 / 64, **MULTI, **wrong("ignores smooth_alpha"))),
@@ -186,7 +188,7 @@ ROWS = [
                 (scores(5, 4), classes(4, 5), {}),
                 (scores(5, 4), classes(4, 5), dict(margin=0.5, regularization_coefficient=3)),
                 (np.array([[1.0, -1], [-1, 1]]), [0, 0], {}),
-                (scores(3, 3), [-1, 3, 1.7], {}),
+                (scores(3, 3), [-1, 2, 1.7], LEFT_OUT),
                 (scores(2, 1, 3), [[2], [0]], {}),
                 (scores(2, 2, 3), [5, 0], {}),
                 (scores(0, 3), [], {}),

@@ -106,9 +106,10 @@ ROWS = [
     ),
     Op(
         "softmax_cross_entropy",
-        lambda x, label: [[-log_softmax(x)[np.arange(len(x)), label.astype(int)].sum()]],
+        lambda x, label: [[-log_softmax(x)[label >= 0, label[label >= 0].astype(int)].sum()]],
         [
             Case(normal(4, 3), Fixed([2, 0, 1, 2])),
+            Case(normal(3, 3), Fixed([2, -1, 1]), differs="reads outside the row"),
             Case(normal(0, 3), Fixed([])),
             Case([[900, 0, -INF]], Fixed([1], "int32"), grad=[[1, -1, 0]], differs="caps the loss at 18.4"),
         ],

@@ -121,7 +121,9 @@ describe(
     input_shapes=lambda p, data: dict(length=_without(data, p.axis) or (1,)),
     apart=("length",),
 )
-describe("pick", input_shapes=lambda p, data: dict(index=_without(data, p.axis)), apart=("index",))
+describe("pick gluon._pick_label", input_shapes=lambda p, data: dict(index=_without(data, p.axis)), apart=("index",))
+describe("gluon._pick_label", stored_as="pick", variant="label")
+describe("gluon._weigh", stored_as="broadcast_mul", variant="weigh", broadcasts=True)
 describe("take batch_take gather_nd scatter_nd", apart=("indices",))
 describe("fill_element_0index", same_shape=slice(1), apart=("rhs",))
 describe("reshape_like broadcast_like slice_like", apart=("rhs", "shape_like"))

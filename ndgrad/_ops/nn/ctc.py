@@ -1,5 +1,6 @@
 """Connectionist temporal classification, as a recurrence over the states of each label: blank, symbol, blank, ..."""
 
+import math
 from typing import Literal
 
 import numpy
@@ -73,7 +74,8 @@ def ctc_loss(
     """Each label's negative log-likelihood, given logits of shape (time, batch, classes).
 
     `label` has a row for each sample. Without `label_lengths`, a row ends at its first 0 if the blank is the 'first'
-    class, and at its first -1 if it is the 'last'. A label that cannot fit in its time has a loss and gradient of 0.
+    class, and at its first -1 if it is the 'last'. A label that is impossible, as when it cannot fit in its time, has
+    an infinite loss and no gradient.
     """
     check_float(data)
     if data.ndim != 3 or label.ndim != 2 or label.shape[0] != data.shape[1] or data.shape[2] < 2:
@@ -108,5 +110,5 @@ def ctc_loss(
     # A path ends on the last symbol, or on the blank after it.
     final = elementwise.logical_or(elementwise.equal(state, 2 * sizes), elementwise.equal(state, 2 * sizes - 1))
     total = _log_sum(elementwise.where(layout.astype(final, logits.dtype), chances, _NEVER), 2)
-    loss = elementwise.where(total < _NEVER / 2, 0, 0 - total)
+    loss = elementwise.where(total < _NEVER / 2, math.inf, 0 - total)
     return layout.astype(layout.reshape(loss, (batch,)), data.dtype)

@@ -1,18 +1,22 @@
 """Loss layers. Each gives a prediction, and in backward the gradient of a loss in place of its own derivative.
 
-Labels may have any dtype, and get a zero gradient. A class label is truncated; one out of range names no class.
+Labels may have any dtype, and get a zero gradient. A class label is truncated. A negative one is left out, and one
+past the last class is an error when the gradient is needed.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal
 
 import numpy
 
+from ndgrad._core import engine
 from ndgrad._core.array import NDArray
-from ndgrad._core.tape import is_recording
+from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.write import is_live
 from ndgrad._ops.nn._checks import check_float, check_rank
+from ndgrad._ops.nn.loss_terms import as_classes, is_left_out
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, reduce
 from ndgrad._primitives import loss as prim
@@ -25,13 +29,17 @@ Normalization = Literal["batch", "null", "valid"]
 _WHOLE_FLOAT32 = 2**24  # float32 holds every integer up to here
 
 
+def _needs_gradient(data: NDArray) -> bool:
+    return is_recording() and is_live(data)
+
+
 def _with_slope(data: NDArray, value: NDArray, slope: Callable[[], NDArray], weighted: bool = False) -> NDArray:
     """`value` in the shape and dtype of `data`, whose gradient will be `slope()`. A prediction never calls that."""
 
     def fitted(x: NDArray) -> NDArray:
         return astype(x if x.shape == data.shape else reshape(x, data.shape), data.dtype)
 
-    if not (is_recording() and is_live(data)):
+    if not _needs_gradient(data):
         return fitted(value)
     return prim.prescribe(data, fitted(value), fitted(slope()), weighted)
 
@@ -46,7 +54,7 @@ def _check_label(label: NDArray, *shapes: Shape) -> None:
 
 
 def _classes(label: NDArray, lines: NDArray) -> NDArray:
-    """The class of each line along the middle axis of `lines`, as a whole floating-point number."""
+    """The label of each line along the middle axis of `lines`, in float64 unless it is floating-point already."""
     outer, count, inner = lines.shape
     if label.size != outer * inner:
         raise ValueError(
@@ -54,13 +62,21 @@ def _classes(label: NDArray, lines: NDArray) -> NDArray:
             f"{(outer,)}, got {label.shape}"
         )
     label = stop_gradient(label)
-    return reshape(elementwise.trunc(label) if is_float(label) else astype(label, numpy.float64), (outer, 1, inner))
+    return reshape(label if is_float(label) else astype(label, numpy.float64), (outer, 1, inner))
+
+
+def _with_checked_classes(data: NDArray, classes: NDArray, count: int) -> NDArray:
+    """An executor also records a prediction, whose labels may be anything. Outside training, backward checks them."""
+    if is_training():
+        as_classes(classes, count)
+        return data
+    return prim.checked_in_backward(data, functools.partial(as_classes, engine.frozen(classes), count))
 
 
 def _one_hot(classes: NDArray, lines: NDArray) -> NDArray:
     exact = lines.dtype if lines.shape[1] <= _WHOLE_FLOAT32 else numpy.float64
     positions = astype(index.positions(lines.shape, 1, lines), exact)
-    return astype(elementwise.equal(astype(classes, exact), positions), lines.dtype)
+    return astype(elementwise.equal(astype(elementwise.trunc(classes), exact), positions), lines.dtype)
 
 
 def _count(mask: NDArray) -> NDArray:
@@ -110,11 +126,12 @@ def softmax_output(
 
     The softmax runs along axis 1 with `multi_output`, or else along the last axis with `preserve_shape`. `label`
     holds a class for each such line, or in the shape of `data` the target itself. `smooth_alpha` moves that share of
-    the target evenly to the other classes. `use_ignore` gives no gradient to lines of the class `ignore_label`.
+    the target evenly to the other classes. Lines with a negative label get no gradient, nor with `use_ignore` do those
+    labelled `ignore_label`.
 
-    'batch' divides the gradient by the number of lines, and 'valid' by that of the lines not labelled `ignore_label`.
-    With class labels, `multi_output` and 'null' divide it by the number of lines in a sample. The head gradient is
-    a factor only with `out_grad`.
+    'batch' divides the gradient by the number of lines, and 'valid' by that of the lines whose label is neither
+    negative nor `ignore_label`. With class labels, `multi_output` and 'null' divide it by the number of lines in a
+    sample. The head gradient is a factor only with `out_grad`.
     """
     check_float(data)
     if not 0 <= smooth_alpha <= 1:
@@ -133,17 +150,22 @@ def softmax_output(
             raise ValueError("use_ignore needs class labels, but a label in the shape of data holds probabilities")
         return _scaled(error(_targets(label, p)), grad_scale, 1 if normalization == "null" else outer * inner)
 
+    def without_ignored(classes: NDArray) -> NDArray:
+        ignored = elementwise.equal(elementwise.trunc(classes), float(numpy.trunc(float(ignore_label))))
+        return elementwise.where(ignored, -1, classes)
+
+    if label.shape == data.shape or not _needs_gradient(data):
+        return _with_slope(data, p, slope_for_distributions, out_grad)
+    classes = _classes(label, p)
+    used = without_ignored(classes) if use_ignore else classes
+
     def slope_for_classes() -> NDArray:
-        classes = _classes(label, p)
-        slope = error(_one_hot(classes, p))
-        if use_ignore or normalization == "valid":
-            kept = astype(elementwise.not_equal(classes, float(numpy.trunc(float(ignore_label)))), p.dtype)
-            slope = elementwise.where(kept, slope, 0) if use_ignore else slope
-            if normalization == "valid":
-                return slope * (grad_scale / _count(kept))
+        slope = elementwise.where(is_left_out(used, p), 0, error(_one_hot(used, p)))
+        if normalization == "valid":
+            return slope * (grad_scale / _count(1 - is_left_out(without_ignored(classes), p)))
         return _scaled(slope, grad_scale, inner if normalization == "null" else outer * inner)
 
-    return _with_slope(data, p, slope_for_distributions if label.shape == data.shape else slope_for_classes, out_grad)
+    return _with_slope(_with_checked_classes(data, used, count), p, slope_for_classes, out_grad)
 
 
 def _regression(
@@ -193,15 +215,18 @@ def svm_output(
     check_float(data)
     check_rank(data, 2)
     _check_label(label, data.shape[:1], data.shape[:-1])
+    if not _needs_gradient(data):
+        return data
+    scores = reshape(widened(data), (data.shape[0], _sample_size(data), 1))
+    classes = _classes(label, scores)
 
     def slope() -> NDArray:
-        scores = reshape(widened(data), (data.shape[0], _sample_size(data), 1))
-        away = 1 - 2 * _one_hot(_classes(label, scores), scores)
+        away = 1 - 2 * _one_hot(classes, scores)
         shortfall = margin + away * scores
         pull = elementwise.greater(shortfall, 0) if use_linear else 2 * elementwise.relu(shortfall)
-        return _scaled(away * pull, regularization_coefficient)
+        return _scaled(elementwise.where(is_left_out(classes, scores), 0, away * pull), regularization_coefficient)
 
-    return _with_slope(data, data, slope)
+    return _with_slope(_with_checked_classes(data, classes, scores.shape[1]), data, slope)
 
 
 @operator("MakeLoss")

@@ -9,6 +9,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.nn._checks import check_float
+from ndgrad._ops.nn.loss_terms import at_labels
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import softmax as prim
@@ -93,10 +94,12 @@ def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "in
 
 @operator("softmax_cross_entropy")
 def softmax_cross_entropy(data: NDArray, label: NDArray) -> NDArray:
-    """Minus the log-probability of each row's class in `label`, summed over the rows."""
+    """Minus the log-probability of each row's class in `label`, summed over the rows.
+
+    A row with a negative label is left out.
+    """
     check_float(data)
     if data.ndim != 2 or label.shape != data.shape[:1]:
         raise ValueError(f"needs a matrix and one label for each row, got shapes {data.shape} and {label.shape}")
-    classes = layout.reshape(index.as_index(label, data.shape[1], "raise"), (label.size, 1))
-    picked = index.take_along(prim.softmax(layout.widened(data), 1, 1.0, True), classes, 1)
+    picked = at_labels(prim.softmax(layout.widened(data), 1, 1.0, True), label, 1, True)
     return layout.astype(layout.reshape(reduce.sum(-picked, (0, 1)), (1,)), data.dtype)

@@ -90,7 +90,8 @@ class RecurrentCell(Block):
     def _unroll(self, time: Timeline, inputs: Any, states: Any, layout: str, merge: bool | None) -> tuple[Any, Any]:
         """The outputs may come in either form."""
         outputs, history = [], []
-        for step in time.steps(inputs):
+        # The cell still steps through the padding, where a NaN would reach the gradients of its weights.
+        for step in time.steps(time.masked(inputs)):
             output, states = self(step, states)
             outputs.append(output)
             if time.valid_length is not None:

@@ -25,13 +25,15 @@ def dynamic_unroll(
     def dropped(sequence: Any, rate: float) -> Any:
         return F.Dropout(sequence, p=rate, axes=(0,)) if rate else sequence
 
+    def masked(sequence: Any) -> Any:
+        return sequence if valid_length is None else F.SequenceMask(sequence, valid_length, use_sequence_length=True)
+
     def step(given: Any, states: list[Any]) -> tuple[Any, Any]:
         output, states = cell(given, states)
         return [output] if valid_length is None else [output, *states], states
 
     first = [begin_state] if is_merged(begin_state) else list(begin_state)
-    (outputs, *history), states = F.contrib.foreach(step, dropped(turned(inputs), drop_inputs), first)
+    (outputs, *history), states = F.contrib.foreach(step, dropped(masked(turned(inputs)), drop_inputs), first)
     if valid_length is not None:
-        outputs = F.SequenceMask(outputs, valid_length, use_sequence_length=True)
         states = [F.SequenceLast(each, valid_length, use_sequence_length=True) for each in history]
-    return turned(dropped(outputs, drop_outputs)), states
+    return turned(dropped(masked(outputs), drop_outputs)), states

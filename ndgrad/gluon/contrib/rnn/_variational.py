@@ -3,6 +3,7 @@
 from typing import Any
 
 from ndgrad._errors import Mismatch
+from ndgrad.gluon._terms import weigh
 from ndgrad.gluon.rnn._base import RecurrentCell
 from ndgrad.gluon.rnn._cells import Step, check_rate
 from ndgrad.gluon.rnn._containers import BidirectionalCell
@@ -50,7 +51,7 @@ class VariationalDropoutCell(ModifierCell):
         if type(mask) is not type(x):  # none yet, or the symbol that a trace left behind
             mask = F.Dropout(F.ones_like(x), p=rate)
             setattr(self, f"{what}_mask", mask)
-        return x * mask
+        return weigh(x, mask)
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         if self.drop_states:

@@ -33,6 +33,7 @@ REFUSALS = [
         "an index, label or length out of range",
         ("scatter_nd ravel_multi_index unravel_index softmax_cross_entropy", "index .* is out of range"),
         ("box_encode index_copy hawkesll fill_element_0index", "index .* is out of range"),
+        ("Embedding SoftmaxOutput SVMOutput", "index .* is out of range"),
         ("CTCLoss", "each label must be a class|each of label_lengths must be"),
         ("Sequence*", "each sequence_length must be"),
         ("image.crop", "does not lie inside"),

@@ -86,6 +86,12 @@ GRADIENTS = [
     Known("`SoftmaxOutput(out_grad=True)`", "SoftmaxOutput", "gradient", gives("out_grad")),
     wrong_gradient("of `rot90`", "np.rot90", lambda d: d.call["k"] % 2),
     wrong_gradient("of `average`'s sum of weights", "np.average", gives("returned")),
+    Known(
+        "a negative class label",
+        "SoftmaxOutput SVMOutput",
+        "gradient",
+        lambda d: d.call.x.shape != d.call.arrays[1].shape and (d.call.arrays[1] < 0).any(),
+    ),
 ]
 
 VALUES = [
@@ -310,6 +316,16 @@ VALUES = [
         "LeakyReLU",
         "output",
         lambda d: d.call["slope"] == 0 and not np.isfinite(d.call.x[unequal(d)]).any(),
+    ),
+    Known("`CTCLoss` of an impossible label", "CTCLoss", "output", lambda d: np.isposinf(d.ours[unequal(d)]).all()),
+    Known(
+        "a negative class label",
+        "softmax_cross_entropy",
+        "output, gradient",
+        lambda d: (d.call.arrays[1] < 0).any(),
+    ),
+    Known(
+        "a dropped infinity or NaN", "Dropout", "output", lambda d: not d.ours[unequal(d)].any() and theirs_is_nan(d)
     ),
     Known("Returns `[]`", "reset_arrays", "count", lambda d: not d.theirs[0]),
 ]

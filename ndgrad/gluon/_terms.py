@@ -1,0 +1,21 @@
+"""The operators of _ops/nn/loss_terms.py, for arrays and symbols alike."""
+
+from typing import Any
+
+from ndgrad._ops.nn import loss_terms
+from ndgrad.symbol import Symbol
+from ndgrad.symbol._compose import make
+
+
+def pick_label(data: Any, label: Any, axis: int) -> Any:
+    """Each label's element along `axis`, which is kept. A negative label gives 0."""
+    if isinstance(data, Symbol):
+        return make("gluon._pick_label", "pick", data, label, axis=axis, keepdims=True)
+    return loss_terms.pick_label(data, label, axis, True)
+
+
+def weigh(terms: Any, weights: Any) -> Any:
+    """The broadcast product, which is 0 wherever the weight is, even for an infinite or NaN term."""
+    if isinstance(terms, Symbol):
+        return make("gluon._weigh", "broadcast_mul", terms, weights)
+    return loss_terms.weigh(terms, weights)
