@@ -152,7 +152,8 @@ class _Call:
 
     def _refuse_escape(self, *_: Any) -> None:
         raise MXNetError(
-            f"{self} cannot be differentiated, since it takes values off the tape with pause, detach, BlockGrad or asnumpy"
+            f"{self} cannot be differentiated, since it takes values off the tape, "
+            "with pause, detach, BlockGrad or asnumpy"
         )
 
     def _linked(self, link: Any) -> tuple[Any, NDArray, bool]:

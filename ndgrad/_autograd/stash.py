@@ -128,7 +128,7 @@ def _is_unchanged(value: Any, copy: Any) -> bool:
 
 
 class _Overwritten:
-    """The places, as the id of an owner and a key, that some `forward` has overwritten. The calls on the tape hold it."""
+    """The places, each an owner's id and a key, that some `forward` has overwritten. The calls on the tape hold it."""
 
     current: Any = staticmethod(lambda: None)
 
@@ -170,9 +170,8 @@ class Stash:
                 if old is value and _is_unchanged(value, copy):
                     self._others.append(_Entry(holder, key, value))
                     continue
-                self._changed.append(
-                    _Entry(holder, key, value, old is _ABSENT and isinstance(holder.owner, list | deque))
-                )
+                is_appended = old is _ABSENT and isinstance(holder.owner, list | deque)
+                self._changed.append(_Entry(holder, key, value, is_appended))
                 self.values.append(mapped(lambda each: _copied(each, self._most_bytes), value, None))
                 if old is not _ABSENT:
                     self._overwritten.places.add((id(holder.owner), key))
@@ -212,7 +211,7 @@ def _replaced(holder: _Holder, key: Any, value: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _ending_with(holder: _Holder, appended: list[tuple[Any, Any]]) -> Iterator[None]:
-    """Hides what later calls appended to a list. `appended` pairs each item of this call with what should stand for it."""
+    """Hides what later calls appended to a list. `appended` pairs each item of this call with its stand-in."""
     items = holder.owner
     end = next((at + 1 for at in reversed(range(len(items))) if items[at] is appended[-1][0]), 0)
     start = end - len(appended)

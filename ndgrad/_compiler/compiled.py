@@ -56,7 +56,7 @@ class Version:
         return Wanted(trace.live, tuple([live for _, _, live in self.inputs]))
 
     def backward(self, wanted: tuple[Any, ...]) -> Backward | None:
-        """For the fields of a Wanted. Zeros cannot stand in for the gradient of an unused output: a product may be NaN."""
+        """For the fields of a Wanted. Zeros cannot stand in for an unused output's gradient: a product may give NaN."""
         found = self.backwards.get(wanted)
         if found is None and len(self.backwards) < MOST_BACKWARDS:
             with Watching(None):

@@ -31,5 +31,9 @@ def _checked_vjp(g: NDArray, check: Callable[[], object]) -> NDArray:
 
 # Gives `x`. Backward calls `check`, which may raise.
 checked_in_backward = Primitive(
-    "checked_in_backward", view=lambda x, check: views.reshaped(x, x.shape), params=("check",), vjp=dict(x=_checked_vjp)
+    "checked_in_backward",
+    view=lambda x, check: views.reshaped(x, x.shape),
+    params=("check",),
+    vjp=dict(x=_checked_vjp),
+    linear=True,
 )

@@ -72,6 +72,7 @@ layer_norm = Primitive(
     inputs=("x", "gamma", "beta"),
     params=("axis", "eps"),
     vjp=lambda g, x, gamma, axis, eps: layer_norm_grad(g, x, gamma, axis, eps),
+    uses=dict(x=reduce.whole_lines),
 )
 layer_norm_grad = Primitive(
     "layer_norm_grad",

@@ -45,17 +45,21 @@ sum_pool = Primitive(
     shape=_pooled,
     params=("axes", "average"),
     vjp=dict(x=lambda g, axes, average: sum_spread(g, axes, average)),
+    linear=True,
 )
 sum_spread = Primitive(
     "sum_spread",
     shape=_unpooled,
     params=("axes", "average"),
     vjp=dict(values=lambda g, axes, average: sum_pool(g, axes, average)),
+    linear=True,
 )
 
 # A window's winner is its first greatest element, or its last NaN. One that holds only padding has
 # no winner, and gives the lowest finite number.
-max_pool = Primitive("max_pool", shape=_pooled, params=("axes",), vjp=dict(x=lambda g, x, axes: max_spread(g, x, axes)))
+max_pool = Primitive(
+    "max_pool", shape=_pooled, params=("axes",), vjp=dict(x=lambda g, x, axes: max_spread(g, x, axes)), linear=True
+)
 # Adds `values` at the places of the winners of `x`.
 max_spread = Primitive(
     "max_spread",

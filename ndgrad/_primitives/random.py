@@ -35,6 +35,7 @@ dropout = Primitive(
     shape=same_shape,
     params=("p", "key", "call"),
     vjp=dict(x=lambda g, p, key, call: dropout(g, p, key, call)),
+    linear=True,
 )
 
 # A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].

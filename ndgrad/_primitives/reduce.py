@@ -92,6 +92,11 @@ cumsum = Primitive(
 )
 
 
+def whole_lines(used: NDArray, axis: int) -> NDArray:
+    """The `uses` rule of a primitive that mixes the elements along one axis."""
+    return layout.broadcast_to(sum(used, (axis,)), used.shape)
+
+
 def mean(x: NDArray, axes: Shape) -> NDArray:
     """The mean, in the dtype of `x`; the sum and the count are held in a type that fits them."""
     total = sum(layout.widened(x) if layout.is_float(x) else layout.astype(x, numpy.int64), axes)

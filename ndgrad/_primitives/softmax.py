@@ -23,6 +23,7 @@ softmax = Primitive(
     shape=same_shape,
     params=_PARAMS,
     vjp=dict(x=lambda g, out, axis, scale, log: softmax_grad(g, out, axis, scale, log)),
+    uses=dict(x=reduce.whole_lines),
 )
 softmax_grad = Primitive(
     "softmax_grad", shape=same_shape, inputs=("head", "y"), params=_PARAMS, composition=_grad_composed

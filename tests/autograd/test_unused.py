@@ -57,43 +57,13 @@ def gradient(way, first, second, values, dtype="float32"):
     return x.grad.asnumpy()
 
 
-UNARY = [
-    "abs",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctanh",
-    "cbrt",
-    "cos",
-    "cosh",
-    "erf",
-    "erfinv",
-    "exp",
-    "expm1",
-    "gamma",
-    "gammaln",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "rcbrt",
-    "reciprocal",
-    "rsqrt",
-    "sigmoid",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "tan",
-    "tanh",
-]
+UNARY = """abs arccos arccosh arcsin arcsinh arctan arctanh cbrt cos cosh erf erfinv exp expm1 gamma gammaln log log10
+log1p log2 rcbrt reciprocal rsqrt sigmoid sin sinh sqrt square tan tanh"""
 JUNK = [-INF, -2, -1, 0, 1, 2, 1e30, INF, NAN]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-@pytest.mark.parametrize("name", UNARY)
+@pytest.mark.parametrize("name", UNARY.split())
 def test_an_unused_element_gets_zero_in_two_orders(name, dtype):
     with np.errstate(over="ignore"):
         x = variable([0.5 + (name == "arccosh"), *JUNK], dtype=dtype)
@@ -127,6 +97,10 @@ MASKS = {
     "zero weight": (lambda F, y: F.square(y) * F.arange(2), [0, 1]),
     "relu": (lambda F, y: F.square(F.relu(y - 1)), [0, 0.5]),
     "entropy": (lambda F, y: F.where(y > 0, y * F.log(y), F.zeros_like(y)), [0, (np.log(2) + 1) / 4]),
+    "row of a softmax": (
+        lambda F, y: F.square(F.slice(F.softmax(F.stack(y, y * 0 + 2, axis=1)), (1, 0), (2, 1))),
+        [0, 1 / 16],
+    ),
     "row of a product": (
         lambda F, y: F.square(F.slice_axis(F.dot(y.reshape((2, 1)), F.ones((1, 3))), 0, 1, 2)),
         [0, 3],
@@ -150,6 +124,7 @@ HIDDEN = {
     "cosine": (root, lambda F, y: F.cos(y)),
     "cancelling": (lambda F, x: F.cbrt(x), lambda F, y: y - F.sin(y)),
     "exponential": (lambda F, x: F.log(x), lambda F, y: F.exp(y)),
+    "softmax": (lambda F, x: F.log(x + F.arange(2)), lambda F, y: F.slice_axis(F.softmax(y), 0, 0, 1)),
     "reciprocal": (lambda F, x: 1 / x, lambda F, y: 1 / y),
     "arc": (lambda F, x: F.arccos(1 - x), lambda F, y: F.cos(y)),
     "gamma": (lambda F, x: F.gamma(x), lambda F, y: 1 / y),

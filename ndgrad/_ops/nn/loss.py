@@ -13,8 +13,8 @@ import numpy
 
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
-from ndgrad._core.tape import is_recording, is_training
-from ndgrad._core.write import is_live
+from ndgrad._core.tape import is_training
+from ndgrad._core.write import needs_gradient
 from ndgrad._ops.nn._checks import check_float, check_rank
 from ndgrad._ops.nn.loss_terms import as_classes, is_left_out
 from ndgrad._ops.registry import operator
@@ -29,17 +29,13 @@ Normalization = Literal["batch", "null", "valid"]
 _WHOLE_FLOAT32 = 2**24  # float32 holds every integer up to here
 
 
-def _needs_gradient(data: NDArray) -> bool:
-    return is_recording() and is_live(data)
-
-
 def _with_slope(data: NDArray, value: NDArray, slope: Callable[[], NDArray], weighted: bool = False) -> NDArray:
     """`value` in the shape and dtype of `data`, whose gradient will be `slope()`. A prediction never calls that."""
 
     def fitted(x: NDArray) -> NDArray:
         return astype(x if x.shape == data.shape else reshape(x, data.shape), data.dtype)
 
-    if not _needs_gradient(data):
+    if not needs_gradient(data):
         return fitted(value)
     return prim.prescribe(data, fitted(value), fitted(slope()), weighted)
 
@@ -154,7 +150,7 @@ def softmax_output(
         ignored = elementwise.equal(elementwise.trunc(classes), float(numpy.trunc(float(ignore_label))))
         return elementwise.where(ignored, -1, classes)
 
-    if label.shape == data.shape or not _needs_gradient(data):
+    if label.shape == data.shape or not needs_gradient(data):
         return _with_slope(data, p, slope_for_distributions, out_grad)
     classes = _classes(label, p)
     used = without_ignored(classes) if use_ignore else classes
@@ -215,7 +211,7 @@ def svm_output(
     check_float(data)
     check_rank(data, 2)
     _check_label(label, data.shape[:1], data.shape[:-1])
-    if not _needs_gradient(data):
+    if not needs_gradient(data):
         return data
     scores = reshape(widened(data), (data.shape[0], _sample_size(data), 1))
     classes = _classes(label, scores)

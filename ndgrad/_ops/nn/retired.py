@@ -5,8 +5,8 @@ from typing import Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
-from ndgrad._core.tape import is_recording, is_training
-from ndgrad._core.write import alias, is_live
+from ndgrad._core.tape import is_training
+from ndgrad._core.write import alias, needs_gradient
 from ndgrad._ops.arguments import check_count
 from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.nn.conv import convolution
@@ -134,7 +134,7 @@ def sparseness_penalty(
         raise ValueError(f"needs a matrix and an average for each column, got {data.shape} and {moving_avg.shape}")
     if is_training() and data.size:
         move(moving_avg, reshape(reduce.mean(widened(alias(data)), (0,)), moving_avg.shape), momentum)
-    if not (is_recording() and is_live(data)):
+    if not needs_gradient(data):
         return data
     average = widened(stop_gradient(moving_avg))
     slope = astype(penalty * ((1 - sparseness_target) / (1 - average) - sparseness_target / average), data.dtype)
