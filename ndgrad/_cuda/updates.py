@@ -9,8 +9,9 @@ _NAMES = ("sgd", "momentum", "adam"), ("master_sgd", "master_momentum", "master_
 
 
 @kernel("descend", FLOATS)
-def descend(out: tuple[NDArray | None, ...], grad: NDArray, rates: tuple[float, ...]) -> None:
+def descend(out: tuple[NDArray | None, ...], grad: NDArray, rates: tuple[float, ...], follows: bool) -> None:
     _, master, first, second = out
     name = _NAMES[master is not None][(first is not None) + (second is not None)]
-    packed = 16 // max(itemsize_of(grad), 0 if master is None else 4)
-    _FAMILY.run(name, grad, blocks_for(-(-grad.size // packed)), grad.size, out, grad, tuple(map(float, rates)))
+    packed = 16 // max(itemsize_of(grad), 0 if master is None and first is None else 4)
+    blocks = blocks_for(-(-grad.size // packed))
+    _FAMILY.run(name, grad, blocks, grad.size, out, grad, tuple(map(float, rates)), follows)

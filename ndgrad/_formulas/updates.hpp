@@ -31,26 +31,23 @@ INLINE Real descended(Real weight, Real grad, Real& first, Real& second, const R
     }
 }
 
-// The arrays of a step. With a master copy, that and the states are float32, and the weight is only written.
+// The arrays of a step. The states are float32 beside a master copy, which is too, and beside float16 weights.
 template <class Element, bool Master> struct Descent {
-    using Kept = std::conditional_t<Master, float, Element>;
-    using Real = std::conditional_t<std::is_same_v<Kept, double>, double, float>;
+    using Real = std::conditional_t<!Master && std::is_same_v<Element, double>, double, float>;
     using Weight = typename Stored<Element>::type;
-    using State = typename Stored<Kept>::type;
+    using Widen = Convert<Real, Element>;
+    using Narrow = Convert<Element, Real>;
 
-    // `exact` is the master copy, or else the weight itself. Only the first `States` states are touched.
+    // A master copy that `follows` gives way to a weight that it does not round to, as after a write to the weight.
+    // Only the first `States` states are touched.
     template <int States>
-    static INLINE Weight step(State& exact, Weight grad, State& first, State& second, const Rates<Real>& rates) {
-        using Widen = Convert<Real, Kept>;
-        using Narrow = Convert<Kept, Real>;
-        Real a = 0, b = 0;
-        if constexpr (States > 0) a = Widen::of(first);
-        if constexpr (States > 1) b = Widen::of(second);
-        const Real moved = descended<States>(Widen::of(exact), Convert<Real, Element>::of(grad), a, b, rates);
-        if constexpr (States > 0) first = Narrow::of(a);
-        if constexpr (States > 1) second = Narrow::of(b);
-        exact = Narrow::of(moved);
-        return Convert<Element, Real>::of(moved);
+    static INLINE Weight step(Weight weight, Real& master, Weight grad, Real& first, Real& second,
+                              const Rates<Real>& rates, bool follows) {
+        Real start = Widen::of(weight);
+        if constexpr (Master) start = follows & (Narrow::of(master) != weight) ? start : master;
+        const Real moved = descended<States>(start, Widen::of(grad), first, second, rates);
+        if constexpr (Master) master = moved;
+        return Narrow::of(moved);
     }
 };
 
@@ -60,4 +57,5 @@ struct DescentJob {
     void *weight, *master, *first, *second;
     const void* grad;
     Rates<double> rates;
+    i64 follows;
 };

@@ -9,17 +9,18 @@ constexpr i64 UNIT = 4096;  // as in _cpu/updates.pyx
 
 template <class T, bool Master, int States> void descend_run(const DescentJob& job, i64 begin, i64 end) {
     using Step = Descent<T, Master>;
-    using State = typename Step::State;
-    const auto rates = rounded<typename Step::Real>(job.rates);
+    using Real = typename Step::Real;
+    const auto rates = rounded<Real>(job.rates);
+    const bool follows = job.follows;
     const auto weight = static_cast<typename Step::Weight*>(job.weight);
     const auto grad = static_cast<const typename Step::Weight*>(job.grad);
-    const auto exact = static_cast<State*>(Master ? job.master : job.weight);
-    const auto first = States > 0 ? static_cast<State*>(job.first) : exact;
-    const auto second = States > 1 ? static_cast<State*>(job.second) : exact;
-    SIMD for (i64 at = begin; at < end; at++) {
-        const auto moved = Step::template step<States>(exact[at], grad[at], first[at], second[at], rates);
-        if constexpr (Master) weight[at] = moved;
-    }
+    const auto unused = static_cast<Real*>(job.weight);
+    const auto master = Master ? static_cast<Real*>(job.master) : unused;
+    const auto first = States > 0 ? static_cast<Real*>(job.first) : unused;
+    const auto second = States > 1 ? static_cast<Real*>(job.second) : unused;
+    SIMD for (i64 at = begin; at < end; at++)
+        weight[at] =
+            Step::template step<States>(weight[at], master[at], grad[at], first[at], second[at], rates, follows);
 }
 
 template <class T, bool Master> void descend_by_rule(const DescentJob& job, i64 begin, i64 end) {

@@ -76,6 +76,8 @@ np.nanpercentile np.nanquantile np.percentile np.quantile""".split()  # noqa: SI
 def must_compile(op, dtype):
     if op.name in READ_VALUES or op.name.endswith("_update") or (op.name == "np.power" and "int" in dtype):
         return False
+    if (op.name, dtype) == ("lamb_update_phase1", "float16"):  # it checks that its states hold their values
+        return False
     return op.in_graphs is True
 
 

@@ -3,10 +3,13 @@
 import functools
 from typing import Any
 
+import numpy
+
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.write import check_step, write
 from ndgrad._ops.arguments import check_count
+from ndgrad._ops.legacy.update_states import keep
 from ndgrad._ops.registry import Operator, operator
 from ndgrad._primitives import layout
 from ndgrad._primitives.updates import descend
@@ -43,8 +46,21 @@ _fused = functools.partial(operator, kind=_InPlace)
 
 def _step(in_place: bool, weight: NDArray, *rest: Any) -> Any:
     target = weight if in_place else tie(weight, ())
-    descend(target, *rest)
+    (_descend_float16 if weight._type is numpy.float16 else descend)(target, *rest)
     return None if in_place else target
+
+
+def _descend_float16(weight: NDArray, grad: NDArray, master: Any, first: Any, second: Any, rates: Any) -> None:
+    """The kernel takes float32 states, so it steps copies of float16 ones."""
+    states = [each for each in (second, first) if each is not None]
+    if master is not None or all(each._type is not numpy.float16 for each in states):
+        descend(weight, grad, master, first, second, rates)
+        return
+    check_step(weight, grad, (first, second), False)
+    moved, wide = tie(weight, ()), [tie(layout.widened(each), ()) for each in states]
+    descend(moved, grad, None, wide[-1], None if second is None else wide[0], rates)
+    keep(*zip(states, wide, strict=True), root_floor=None if second is None else rates[-1])
+    write(weight, moved)
 
 
 @_fused("sgd_update")

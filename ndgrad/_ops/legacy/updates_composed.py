@@ -3,8 +3,8 @@
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.operator import published
-from ndgrad._core.write import check_step, write
+from ndgrad._core.write import check_step
+from ndgrad._ops.legacy.update_states import keep
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives.layout import astype, reshape, widened
@@ -16,7 +16,7 @@ def _read(weight: NDArray, grad: NDArray, *states: NDArray) -> list[NDArray]:
 
 
 def _keep(state: NDArray, value: NDArray) -> NDArray:
-    write(state, published(astype(value, state.dtype)))
+    keep((state, value))
     return value
 
 
@@ -65,10 +65,11 @@ def ftml_update(
     _check_time(t)
     w, g, old_scale, squares, total = _read(weight, grad, d, v, z)
     g = _clipped(g * rescale_grad + wd * w, clip_grad)
-    squares = _keep(v, _blend(squares, g * g, beta2))
+    squares = _blend(squares, g * g, beta2)
     scale = (prim.sqrt(squares / (1 - beta2**t)) + epsilon) * (1 - beta1**t) / lr
-    total = _keep(z, _blend(total, g, beta1) - (scale - beta1 * old_scale) * w)
-    return astype(-total / _keep(d, scale), weight.dtype)
+    total = _blend(total, g, beta1) - (scale - beta1 * old_scale) * w
+    keep((v, squares), (z, total), (d, scale), root_floor=epsilon)
+    return astype(-total / scale, weight.dtype)
 
 
 @operator("ftrl_update")
@@ -79,9 +80,10 @@ def ftrl_update(
     """A step of Follow the Regularized Leader. A weight is zero where `|z|` is at most `lamda1`."""
     w, g, total, squares = _read(weight, grad, z, n)
     g = _clipped(g * rescale_grad, clip_gradient)
-    old_root = prim.sqrt(squares)
-    root = prim.sqrt(_keep(n, squares + g * g))
-    total = _keep(z, total + (g - (root - old_root) * w / lr))
+    old_root, squares = prim.sqrt(squares), squares + g * g
+    root = prim.sqrt(squares)
+    total = total + (g - (root - old_root) * w / lr)
+    keep((n, squares), (z, total), root_floor=beta)
     shrunk = (prim.sign(total) * lamda1 - total) / ((beta + root) / lr + wd)
     return astype(prim.where(prim.less_equal(prim.abs(total), lamda1), 0, shrunk), weight.dtype)
 
@@ -94,8 +96,9 @@ def rmsprop_update(
     """A step along the gradient over `sqrt(n + epsilon)`, where `n` is the running mean of its square."""
     w, g, squares = _read(weight, grad, n)
     g = _clipped(g * rescale_grad + wd * w, clip_gradient)
-    moved = w - lr * g / prim.sqrt(_keep(n, _blend(squares, g * g, gamma1)) + epsilon)
-    return astype(_clipped(moved, clip_weights), weight.dtype)
+    squares = _blend(squares, g * g, gamma1)
+    keep((n, squares), root_floor=abs(epsilon) ** 0.5)
+    return astype(_clipped(w - lr * g / prim.sqrt(squares + epsilon), clip_weights), weight.dtype)
 
 
 @operator("rmspropalex_update")
@@ -107,9 +110,10 @@ def rmspropalex_update(
     """Centred RMSProp: `g` is the gradient's running mean, and `delta` the step, with momentum `gamma2`."""
     w, slope, squares, mean, step = _read(weight, grad, n, g, delta)
     slope = _clipped(slope * rescale_grad + wd * w, clip_gradient)
-    squares, mean = _keep(n, _blend(squares, slope * slope, gamma1)), _keep(g, _blend(mean, slope, gamma1))
+    squares, mean = _blend(squares, slope * slope, gamma1), _blend(mean, slope, gamma1)
     variance = prim.relu(squares - mean * mean)  # a steady gradient can round it below zero
-    step = _keep(delta, gamma2 * step - lr * slope / prim.sqrt(variance + epsilon))
+    step = gamma2 * step - lr * slope / prim.sqrt(variance + epsilon)
+    keep((n, squares), (g, mean), (delta, step), root_floor=abs(epsilon) ** 0.5)
     return astype(_clipped(w + step, clip_weights), weight.dtype)
 
 
@@ -144,7 +148,8 @@ def lamb_update_phase1(
         _check_time(t)
     w, g, first, second = _read(weight, grad, mean, var)
     g = _clipped(g * rescale_grad, clip_gradient)
-    first, second = _keep(mean, _blend(first, g, beta1)), _keep(var, _blend(second, g * g, beta2))
+    first, second = _blend(first, g, beta1), _blend(second, g * g, beta2)
+    keep((var, second), (mean, first), root_floor=epsilon)
     if bias_correction:
         first, second = first / (1 - beta1**t), second / (1 - beta2**t)
     return astype(first / (prim.sqrt(second) + epsilon) + wd * w, weight.dtype)
@@ -196,6 +201,6 @@ def multi_lars(
     """Each layer's rate times `eta * |w| / (rescale_grad * |g| + wd * |w| + eps)`, or unchanged if a norm is zero."""
     if not lrs.shape == weights_sum_sq.shape == grads_sum_sq.shape == wds.shape:
         raise ValueError("the four arrays must have one shape")
-    w, g = prim.sqrt(weights_sum_sq), prim.sqrt(grads_sum_sq)
+    rates, w, g = widened(lrs), prim.sqrt(widened(weights_sum_sq)), prim.sqrt(widened(grads_sum_sq))
     usable = prim.logical_and(prim.greater(w, 0), prim.greater(g, 0))
-    return prim.where(usable, lrs * eta * w / (g * rescale_grad + wds * w + eps), lrs)
+    return astype(prim.where(usable, rates * eta * w / (g * rescale_grad + widened(wds) * w + eps), rates), lrs.dtype)

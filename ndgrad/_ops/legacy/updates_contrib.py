@@ -6,6 +6,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.write import check_step
+from ndgrad._ops.legacy.update_states import keep
 from ndgrad._ops.legacy.updates_composed import (
     _blend,
     _check_time,
@@ -48,8 +49,9 @@ def _adamw(
     scale = astype(reshape(rescale_grad, ()), w.dtype)
     taken = prim.logical_and(scale, prim.is_finite(scale))
     g = _clipped(g * scale, clip_gradient)
-    first = _keep(arrays[2], prim.where(taken, _blend(first, g, beta1), first))
-    second = _keep(arrays[3], prim.where(taken, _blend(second, g * g, beta2), second))
+    first = prim.where(taken, _blend(first, g, beta1), first)
+    second = prim.where(taken, _blend(second, g * g, beta2), second)
+    keep((arrays[3], second), (arrays[2], first), root_floor=epsilon)
     return _finished(arrays, prim.where(taken, w - eta * (lr * first / (prim.sqrt(second) + epsilon) + wd * w), w))
 
 
@@ -76,9 +78,8 @@ def _lamb(arrays: tuple[NDArray, ...], lr: float, bounds: tuple[float, float], *
     weight, grad, mean, var = _stepped(arrays)
     w, first, second = widened(weight), widened(mean), widened(var)
     direction = lamb_update_phase1(w, widened(grad), first, second, **settings)
-    if first is not mean:
-        _keep(mean, first)
-        _keep(var, second)
+    if first is not mean or second is not var:
+        keep((var, second), (mean, first), root_floor=settings["epsilon"])
     norms = [reduce.norm(reshape(each, (w.size,)), (0,)) for each in (w, direction)]
     return _finished(arrays, lamb_update_phase2(w, direction, *norms, lr, *bounds))
 
@@ -141,5 +142,6 @@ def group_adagrad_update(
     if w.ndim != 2 or history.shape not in (w.shape[:1], (w.shape[0], 1)):
         raise ValueError(f"needs a matrix, and a history of one value a row, got shapes {w.shape} and {history.shape}")
     g = _clipped(g * rescale_grad, clip_gradient)
-    squares = _keep(history, widened(history) + reshape(reduce.mean(g * g, (1,)), history.shape))
+    squares = widened(history) + reshape(reduce.mean(g * g, (1,)), history.shape)
+    keep((history, squares), root_floor=abs(epsilon) ** 0.5)
     return astype(w - lr * g / prim.sqrt(reshape(squares, (w.shape[0], 1)) + epsilon), weight.dtype)

@@ -6,7 +6,7 @@ from ndgrad._core.array cimport (
     NDArray, check_together, classed_like, data_of, device_under, fills_block, is_tracked, over, share, stamp
 )
 from ndgrad._core.dispatch cimport Primitive, apply_into, primitive, record
-from ndgrad._core.dtypes cimport FLOAT32, is_float, itemsize, name_of
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
 from ndgrad._core.storage cimport is_shared, new_block, references
 from ndgrad._core.tape cimport VARIABLE, Node, mode
@@ -141,9 +141,13 @@ def update(NDArray target not None, Primitive prim not None, *rest):
     modify(target, prim, rest)
 
 
-cpdef check_step(NDArray weight, NDArray grad, tuple states, bint mastered):
-    """Refuse arrays that do not make an optimizer's step. The states of a `mastered` weight are float32."""
+cpdef check_step(NDArray weight, NDArray grad, tuple states, bint wide):
+    """Refuse arrays that do not make an optimizer's step.
+
+    The states must be float32 if `wide`. Otherwise they have the weight's dtype, or float32 in place of float16.
+    """
     cdef NDArray state, other
+    cdef bint in_float32
     cdef Py_ssize_t at, before
     if not is_float(weight.code):
         raise TypeError(f"{name_of(weight.code)} weights are not supported")
@@ -152,7 +156,8 @@ cpdef check_step(NDArray weight, NDArray grad, tuple states, bint mastered):
         if states[at] is None:
             continue
         state = states[at]
-        check_fits("a state", state, weight, FLOAT32 if mastered else weight.code)
+        in_float32 = wide or (weight.code == FLOAT16 and state.code != FLOAT16)
+        check_fits("a state", state, weight, FLOAT32 if in_float32 else weight.code)
         check_target(state, ())
         for before in range(-1, at):
             other = weight if before < 0 else states[before]
@@ -173,12 +178,12 @@ cdef int check_fits(str role, NDArray array, NDArray weight, int code) except -1
     return 0
 
 
-def descend(NDArray weight not None, NDArray grad not None, master, first, second, tuple rates):
-    """A fused optimizer step, in place. _formulas/updates.hpp names the `rates`; unused states are None."""
+def descend(NDArray weight not None, NDArray grad not None, master, first, second, tuple rates, follows=False):
+    """A fused step, in place. _formulas/updates.hpp explains `rates` and `follows`; unused states are None."""
     cdef tuple targets = (weight, master, first, second)
     if watching():
-        return watched("optimizer_step", descend, (weight, grad, master, first, second, rates), None, True)
-    check_step(weight, grad, targets[1:], master is not None)
+        return watched("optimizer_step", descend, (weight, grad, master, first, second, rates, follows), None, True)
+    check_step(weight, grad, targets[1:], master is not None or weight.code == FLOAT16)
     check_target(weight, ())
     if weight.size == 0:
         return
@@ -187,7 +192,7 @@ def descend(NDArray weight not None, NDArray grad not None, master, first, secon
             if target is not None:
                 own(target, True)
                 grad = clear_of(target, grad)
-        launch(find_kernel("descend"), targets, (grad, rates), weight.code)
+        launch(find_kernel("descend"), targets, (grad, rates, follows), weight.code)
     for target in targets:
         if target is not None and (<NDArray>target).node is not None and (<NDArray>target).node.assigned:
             (<NDArray>target).node = None

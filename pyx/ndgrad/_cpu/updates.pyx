@@ -17,6 +17,7 @@ cdef struct Job:
     char* arrays[4]
     char* grad
     double rates[7]
+    int64_t follows
 
 cdef Task tasks[FLOAT16 + 1]
 for code in range(FLOAT16 + 1):
@@ -24,10 +25,10 @@ for code in range(FLOAT16 + 1):
 
 
 @kernel("descend", dtypes_with("descend"))
-def descend(tuple out, NDArray grad, tuple rates):
+def descend(tuple out, NDArray grad, tuple rates, bint follows):
     cdef Job job
     cdef int at, passes = 1
-    job.size, job.grad = grad.size, data_of(grad)
+    job.size, job.grad, job.follows = grad.size, data_of(grad), follows
     for at in range(4):
         job.arrays[at] = NULL if out[at] is None else data_of(<NDArray>out[at])
         passes += out[at] is not None
