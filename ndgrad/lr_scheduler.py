@@ -1,31 +1,41 @@
 """Learning rates that follow the number of updates."""
 
+import copy as _copy
 import itertools as _itertools
 import math as _math
 from collections.abc import Sequence as _Sequence
 
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._errors import Mismatch as _Mismatch
+from ndgrad._types import DefaultRate as _DefaultRate
 
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
+
+_BASE_LR = _DefaultRate(0.01)
 
 
 class LRScheduler:
     """Called with the number of updates so far, a scheduler gives the learning rate.
 
     For the first `warmup_steps` the rate is `warmup_begin_lr` ('constant'), or rises from it to `base_lr` ('linear').
+    An optimizer's `learning_rate` replaces `base_lr`; its default does not replace one that was given.
     """
 
+    _has_default_lr = False
+    _imposed_lr: float | None = None  # by an optimizer
+
     def __init__(
-        self, base_lr: float = 0.01, warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear"
-    ) -> None:
+        self, base_lr: float = _BASE_LR, warmup_steps: int = 0, warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:  # fmt: skip
         if warmup_steps < 0:
             raise _InvalidValue(f"warmup_steps must not be negative, got {warmup_steps}")
         if warmup_begin_lr > base_lr:
             raise _InvalidValue(f"warmup_begin_lr {warmup_begin_lr} must not exceed base_lr {base_lr}")
         if warmup_mode not in ("linear", "constant"):
             raise _InvalidValue(f"warmup_mode must be 'linear' or 'constant', got {warmup_mode!r}")
-        self.base_lr = self.warmup_final_lr = base_lr
+        self._has_default_lr = base_lr is _BASE_LR
+        self.base_lr = self.warmup_final_lr = float(base_lr) if self._has_default_lr else base_lr
         self.warmup_steps, self.warmup_begin_lr, self.warmup_mode = warmup_steps, warmup_begin_lr, warmup_mode
 
     def get_warmup_lr(self, num_update: int) -> float:
@@ -41,6 +51,19 @@ class LRScheduler:
     def _after_warmup(self, num_update: int) -> float:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
+    def _start_from(self, lr: float) -> None:
+        self.base_lr = self.warmup_final_lr = lr
+
+    def _with_given_lr(self, lr: float) -> "LRScheduler":
+        """This scheduler, from `lr`; or a copy, if another optimizer has given it another rate."""
+        own = self if self._imposed_lr in (None, lr) else _copy.copy(self)
+        own._start_from(lr)
+        own._has_default_lr, own._imposed_lr = False, lr
+        return own
+
+    def _with_default_lr(self, lr: float) -> "LRScheduler":
+        return self._with_given_lr(lr) if self._has_default_lr and self.base_lr == _BASE_LR else self
+
 
 def _checked_factor(factor: float) -> float:
     if factor > 1:
@@ -48,11 +71,29 @@ def _checked_factor(factor: float) -> float:
     return factor
 
 
-class FactorScheduler(LRScheduler):
+class _Stepwise(LRScheduler):
+    """As in MXNet, `base_lr` is the present rate. It was last cut after update number `count`."""
+
+    count: int
+    _uncut_lr: float | None = None
+
+    def _rewind_for(self, num_update: int) -> None:
+        """Start again if asked about an earlier update, as after loading a checkpoint or plotting the rates."""
+        if not self.count:
+            self._uncut_lr = self.base_lr
+        elif num_update <= self.count and self._uncut_lr is not None:
+            self.base_lr, self.count = self._uncut_lr, 0
+
+    def _start_from(self, lr: float) -> None:
+        super()._start_from(lr)
+        self.count = 0
+
+
+class FactorScheduler(_Stepwise):
     """Multiplies `base_lr` by `factor` after every `step` updates, down to `stop_factor_lr`."""
 
     def __init__(
-        self, step: int, factor: float = 1, stop_factor_lr: float = 1e-8, base_lr: float = 0.01,
+        self, step: int, factor: float = 1, stop_factor_lr: float = 1e-8, base_lr: float = _BASE_LR,
         warmup_steps: int = 0, warmup_begin_lr: float = 0, warmup_mode: str = "linear",
     ) -> None:  # fmt: skip
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
@@ -61,16 +102,17 @@ class FactorScheduler(LRScheduler):
         self.step, self.factor, self.stop_factor_lr, self.count = step, _checked_factor(factor), stop_factor_lr, 0
 
     def _after_warmup(self, num_update: int) -> float:
+        self._rewind_for(num_update)
         for _ in range(_math.ceil((num_update - self.count) / self.step) - 1):
             self.count, self.base_lr = self.count + self.step, max(self.base_lr * self.factor, self.stop_factor_lr)
         return self.base_lr
 
 
-class MultiFactorScheduler(LRScheduler):
+class MultiFactorScheduler(_Stepwise):
     """Multiplies `base_lr` by `factor` after each of the updates that `step` lists."""
 
     def __init__(
-        self, step: _Sequence[int], factor: float = 1, base_lr: float = 0.01, warmup_steps: int = 0,
+        self, step: _Sequence[int], factor: float = 1, base_lr: float = _BASE_LR, warmup_steps: int = 0,
         warmup_begin_lr: float = 0, warmup_mode: str = "linear",
     ) -> None:  # fmt: skip
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
@@ -81,6 +123,9 @@ class MultiFactorScheduler(LRScheduler):
         self.step, self.factor, self.cur_step_ind, self.count = list(step), _checked_factor(factor), 0, 0
 
     def _after_warmup(self, num_update: int) -> float:
+        self._rewind_for(num_update)
+        if not self.count:
+            self.cur_step_ind = 0
         for milestone in self.step[self.cur_step_ind :]:
             if milestone < num_update:
                 self.count, self.cur_step_ind = milestone, self.cur_step_ind + 1
@@ -89,17 +134,24 @@ class MultiFactorScheduler(LRScheduler):
 
 
 class _Annealing(LRScheduler):
-    """From the constructor's `base_lr` at the end of the warm-up to `final_lr` at `max_update`, where it stays."""
+    """From `base_lr` at the end of the warm-up to `final_lr` at `max_update`, where it stays."""
 
     def __init__(
-        self, max_update: int, base_lr: float = 0.01, final_lr: float = 0, warmup_steps: int = 0,
+        self, max_update: int, base_lr: float = _BASE_LR, final_lr: float = 0, warmup_steps: int = 0,
         warmup_begin_lr: float = 0, warmup_mode: str = "linear",
     ) -> None:  # fmt: skip
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         if max_update < 1:
             raise _InvalidValue(f"max_update must be at least 1, got {max_update}")
         self.max_update, self.max_steps = max_update, max_update - warmup_steps
-        self.base_lr_orig, self.final_lr = base_lr, final_lr
+        self.base_lr_orig, self.final_lr = self.base_lr, final_lr
+
+    def _start_from(self, lr: float) -> None:
+        super()._start_from(lr)
+        self.base_lr_orig = lr
+
+    def _with_default_lr(self, lr: float) -> LRScheduler:
+        return self  # as in MXNet
 
     def _after_warmup(self, num_update: int) -> float:
         left = (
@@ -118,7 +170,7 @@ class PolyScheduler(_Annealing):
     """Falls from `base_lr` to `final_lr` at `max_update`, as the remaining share of the way to the power `pwr`."""
 
     def __init__(
-        self, max_update: int, base_lr: float = 0.01, pwr: float = 2, final_lr: float = 0, warmup_steps: int = 0,
+        self, max_update: int, base_lr: float = _BASE_LR, pwr: float = 2, final_lr: float = 0, warmup_steps: int = 0,
         warmup_begin_lr: float = 0, warmup_mode: str = "linear",
     ) -> None:  # fmt: skip
         super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)

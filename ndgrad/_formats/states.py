@@ -2,6 +2,7 @@
 
 The magic, then little-endian a u32 version, the u64 length of a JSON text and the u32 CRC of all that follows;
 then the text; then the arrays that it refers to, as an MXNet array file.
+Version 2 always has the step counts, and has float32 states where version 1 may have float16 ones.
 """
 
 import io
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO
 from ndgrad._core.array import NDArray
 from ndgrad._formats import arrays, files, params
 
-_MAGIC, _VERSION = b"ndgrad states\r\n\0", 1
+_MAGIC, _VERSION = b"ndgrad states\r\n\0", 2
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sIQI")
 
 
@@ -35,8 +36,8 @@ def read(file: BinaryIO) -> tuple[Any, list[Any]]:
     if len(head) < _HEADER.size:
         raise ValueError("the states are truncated")
     _, version, length, checksum = _HEADER.unpack(head)
-    if version != _VERSION:
-        raise ValueError(f"the states are in format {version}, from a newer ndgrad; this one reads {_VERSION}")
+    if not 1 <= version <= _VERSION:
+        raise ValueError(f"the states are in format {version}, from a newer ndgrad; this one reads up to {_VERSION}")
     body = memoryview(file.read())
     if length > len(body) or zlib.crc32(body) != checksum:
         raise ValueError("the states are truncated or damaged")

@@ -55,6 +55,8 @@ class Parameter:
     """
 
     _on_first_values: Callable[["Parameter"], None] | None = None  # by which a Trainer gives it those of rank 0
+    _written_before_sum: Any = None  # see _reduced.py
+    _was_zeroed = False
     _stype = _grad_stype = "default"  # libraries read these
     _count_is_traced = False  # a graph states its number of devices, and is traced again when that changes
 
@@ -307,6 +309,7 @@ class Parameter:
     # Changing them.
 
     def zero_grad(self) -> None:
+        self._was_zeroed = True
         with autograd.pause():
             for each in self._data or ():
                 if each.grad is not None:

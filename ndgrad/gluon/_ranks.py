@@ -72,6 +72,10 @@ class Ranks:
         check_equal(gradients, "those are its gradients, so call allreduce_grads() before update(), or use step()")
 
     @staticmethod
+    def is_first() -> bool:
+        return world().rank == 0
+
+    @staticmethod
     def total(count: int) -> int:
         with world().exchange("counts its samples"):
             return int(world().reduced([count], "int64", "SUM")[0])

@@ -10,6 +10,7 @@ from ndgrad import autograd
 from ndgrad._core.array import NDArray, like
 from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
+from ndgrad.gluon import _reduced
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._ranks import Ranks
@@ -17,6 +18,7 @@ from ndgrad.kvstore import KVStoreBase
 from ndgrad.kvstore._create import as_store, has_ranks, is_built_in
 from ndgrad.kvstore._local import check_no_compression
 from ndgrad.optimizer import Optimizer, Updater, create
+from ndgrad.optimizer._precision import widened
 
 _NUMBER = re.compile(r"([0-9]+)")
 
@@ -41,8 +43,8 @@ def _summed(arrays: list[Any]) -> NDArray:
     """The gradients that backward has written, or else all, added up on the first array's context."""
     if len(arrays) == 1:
         return arrays[0].grad
-    first, *others = [each.grad.as_in_context(arrays[0].context) for each in _fresh(arrays) or arrays]
-    return sum(others, first)
+    first, *others = [widened(each.grad.as_in_context(arrays[0].context)) for each in _fresh(arrays) or arrays]
+    return sum(others, first).astype(arrays[0].dtype, copy=False)
 
 
 def _fresh(arrays: list[Any]) -> list[Any]:
@@ -64,6 +66,7 @@ class Trainer:
 
     The gradients of a parameter on several contexts are summed, and with `kvstore='dist_sync'` those of all ranks.
     With `update_on_kvstore=False`, `step` also leaves that sum in every gradient buffer.
+    Trainers that share an Optimizer share its settings and its schedule, but not their multipliers, scales or counts.
     """
 
     def __init__(
@@ -79,18 +82,19 @@ class Trainer:
             optimizer = create(optimizer, **optimizer_params or {})
         elif optimizer_params:
             raise Mismatch("optimizer_params must be None when the optimizer is an Optimizer already")
-        optimizer.param_dict = dict(enumerate(self._params))
         self._optimizer, self._updaters = optimizer, [Updater(optimizer)]
+        self._updaters[0]._describe_weights(param_dict=dict(enumerate(self._params)))
         self._scale = optimizer.rescale_grad
         self._shares_sums, self._was_reduced = update_on_kvstore is not None and not update_on_kvstore, False
         self._all_ranks = Ranks(self._params) if has_ranks(store) else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._optimizer.param_dict = dict(enumerate(self._params))
+        self._updaters[0]._describe_weights(param_dict=dict(enumerate(self._params)))
 
     @property
     def optimizer(self) -> Optimizer:
+        self._updaters[0]._take_turn()
         return self._optimizer
 
     @property
@@ -112,34 +116,48 @@ class Trainer:
         self._step_params(batch_size, ignore_stale_grad, reduced=False)
 
     def allreduce_grads(self) -> None:
-        """Put the sum over all contexts in every gradient buffer, where it can be changed before `update`."""
+        """Put the sum over all contexts in every gradient buffer, where it can be changed before `update` or `step`."""
         with autograd.pause():
             if self._all_ranks:
-                for _, arrays, total in self._sums_over_ranks(self._due_params(True), None):
+                summed = self._still_summed()
+                for index, arrays, total in self._sums_over_ranks(self._due_params(True, summed), summed, None):
                     self._share_sum(total, arrays)
-                    arrays[0]._fresh_grad |= not _fresh(arrays)  # another rank has written it
+                    if index not in summed:
+                        arrays[0]._fresh_grad |= not _fresh(arrays)  # another rank has written it
+                        _reduced.mark(self._params[index])
             else:
-                for arrays in [param._arrays() for param in self._params if param.grad_req != "null"]:
-                    if len(arrays) > 1:
+                for param in self._params:
+                    if param.grad_req == "null" or _reduced.holds_sum(param):
+                        continue
+                    if len(arrays := param._arrays()) > 1:
                         self._share_sum(_summed(arrays), arrays)
+                        _reduced.mark(param)
         self._was_reduced = True
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The rest of `step`, after `allreduce_grads` or a reduction of your own. It reads the first context."""
         self._step_params(batch_size, ignore_stale_grad, reduced=True)
 
+    def _still_summed(self) -> set[int]:
+        """The parameters whose gradients `allreduce_grads` has summed, with no backward since."""
+        return {at for at, each in enumerate(self._params) if _reduced.holds_sum(each)} if self._was_reduced else set()
+
     def _sums_over_ranks(
-        self, due: list[tuple[int, list[Any]]], optimizer: Any
+        self, due: list[tuple[int, list[Any]]], summed: set[int], optimizer: Any
     ) -> Iterator[tuple[int, list[Any], NDArray]]:
         assert self._all_ranks
-        for index, total in self._all_ranks.sums({index: _summed(arrays) for index, arrays in due}, optimizer):
+        own = {index: _summed(arrays) for index, arrays in due if index not in summed}
+        if self._all_ranks.is_first():  # every rank holds the whole of a sum, so one sends it
+            own |= {index: arrays[0].grad for index, arrays in due if index in summed}
+        for index, total in self._all_ranks.sums(own, optimizer):
             yield index, self._params[index]._arrays(), total
 
     def _share_sum(self, total: NDArray, arrays: list[Any]) -> None:
         for each in arrays:
             each.grad[...] = like(total, each)
 
-    def _due_params(self, ignore_stale_grad: bool) -> list[tuple[int, list[Any]]]:
+    def _due_params(self, ignore_stale_grad: bool, summed: set[int]) -> list[tuple[int, list[Any]]]:
+        """It adds to `summed` the parameters whose gradients another Trainer has summed."""
         due = []
         for index, param in enumerate(self._params):
             if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
@@ -148,12 +166,17 @@ class Trainer:
             for each in arrays:
                 if each._fresh_grad:
                     continue
+                if _reduced.holds_sum(param):
+                    summed.add(index)
+                written = param._written_before_sum if index in summed else [x.context for x in _fresh(arrays)]
+                if each.context in written:
+                    continue
                 if not ignore_stale_grad:
                     raise UserWarning(
                         f"backward has not written the gradient of parameter {param.name!r} on {each.context} since "
                         "the last step. If the model leaves it out on purpose, pass ignore_stale_grad=True"
                     )
-                if not _fresh(arrays):
+                if not written:
                     break
             else:
                 due.append((index, arrays))
@@ -165,29 +188,44 @@ class Trainer:
                 return self._step_params(batch_size, ignore_stale_grad, reduced)
         if not batch_size > 0:
             raise InvalidValue(f"batch_size must be positive, got {batch_size}")
-        due, updater = self._due_params(ignore_stale_grad), self._updaters[0]
-        if reduced and not self._was_reduced:
+        self._updaters[0]._take_turn()
+        summed, optimizer = self._still_summed(), self._optimizer
+        due = self._due_params(ignore_stale_grad, summed)
+        if self._was_reduced and all(index in summed for index, _ in due):
+            reduced = True
+        elif reduced:
             for index, arrays in due:
-                _check_reduced(self._params[index], arrays)
+                if index not in summed:
+                    _check_reduced(self._params[index], arrays)
             if self._all_ranks:
                 self._all_ranks.check_reduced()
-        self._optimizer.rescale_grad, self._was_reduced = self._scale / batch_size, False
+        own_scale, optimizer.rescale_grad = optimizer.rescale_grad, self._scale / batch_size
+        try:
+            self._step_due(due, summed, reduced)
+        finally:
+            optimizer.rescale_grad = own_scale  # from which another Trainer may start
+        self._was_reduced = False
+        for index in summed:
+            _reduced.forget(self._params[index])
+        return None
+
+    def _step_due(self, due: list[tuple[int, list[Any]]], summed: set[int], reduced: bool) -> None:
         if self._all_ranks and not reduced:
-            for index, arrays, total in self._sums_over_ranks(due, self._optimizer):
+            for index, arrays, total in self._sums_over_ranks(due, summed, self._optimizer):
                 self._step_by(index, arrays, total, self._shares_sums)
-            return None
+            return
         if self._all_ranks:
             self._all_ranks.check(self._optimizer)
+        step = self._updaters[0]._step_in_turn
         for index, arrays in due:
             first = arrays[0]
             if len(arrays) == 1:
-                updater(index, first.grad, first)
+                step(index, first.grad, first)
                 first._fresh_grad = False
+            elif reduced or index in summed:
+                self._step_by(index, arrays, first.grad, False)
             else:
-                self._step_by(
-                    index, arrays, first.grad if reduced else _summed(arrays), self._shares_sums and not reduced
-                )
-        return None
+                self._step_by(index, arrays, _summed(arrays), self._shares_sums)
 
     def _step_by(self, index: int, arrays: list[Any], total: NDArray, share: bool) -> None:
         if share:
@@ -197,6 +235,7 @@ class Trainer:
             arrays[0].copyto(each)
         for each in arrays:
             each._fresh_grad = False
+        _reduced.forget(self._params[index])
 
     # Files.
 
@@ -204,12 +243,17 @@ class Trainer:
         """Save the optimizer's states, settings, counts and scheduler. If that fails, an earlier file is intact."""
         described = [[each.name, each.shape, each.dtype.name] for each in self._params]
         with files.replacing(fname) as file:
-            self._updaters[0]._write(file, True, described)
+            self._updaters[0]._write(file, True, described, scale=float(self._scale))
 
     def load_states(self, fname: files.Path) -> None:
         """Continue from `save_states`, for like parameters and a like optimizer. An error changes nothing."""
+        own_scale = self._optimizer.rescale_grad
         with files.reading(fname) as file:
-            self._updaters[0]._read(file, self._check_params)
+            notes = self._updaters[0]._read(file, self._check_params)
+        if "scale" in notes:
+            self._scale = notes["scale"]
+        else:  # the file's is divided by a batch size
+            self._optimizer.rescale_grad = own_scale
 
     def _check_params(self, described: Any) -> None:
         if described is None:  # from a bare Updater

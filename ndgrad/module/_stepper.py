@@ -31,12 +31,13 @@ class Stepper:
             optimizer = create(optimizer, **options)
         elif not isinstance(optimizer, Optimizer):
             raise InvalidType(f"optimizer must be an Optimizer or the name of one, got {optimizer!r}")
-        else:
-            optimizer.idx2name = optimizer.idx2name or names
-            if optimizer.rescale_grad != scale:
-                message = f"the optimizer's rescale_grad is {optimizer.rescale_grad}, and not 1 / batch size = {scale}"
-                warnings.warn(message, stacklevel=3)
+        elif optimizer.rescale_grad != scale:
+            message = f"the optimizer's rescale_grad is {optimizer.rescale_grad}, and not 1 / batch size = {scale}"
+            warnings.warn(message, stacklevel=3)
         self.optimizer, self.updater = optimizer, Updater(optimizer)
+        self.updater._take_turn()  # the names that the optimizer has now are its own, and not another module's
+        if not optimizer.idx2name:
+            self.updater._describe_weights(idx2name=names)
         self._indices = {name: at for at, name in names.items()}
         self._shapes = [list(arrays[0].shape) for arrays in group.param_arrays]
         self._replicas, self._held = Replicas() if has_ranks(store) else None, _held_by(group)

@@ -3,10 +3,14 @@
 import math
 from typing import Any
 
+import numpy
+
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
 from ndgrad._primitives.updates import descend
-from ndgrad.optimizer._base import Fused, Optimizer, decay_rate, zeros
+from ndgrad._types import DefaultRate
+from ndgrad.optimizer._base import Fused, Optimizer, decay_rate
+from ndgrad.optimizer._precision import in_float32, widened, zeros
 
 
 class WithMoments(Optimizer):
@@ -20,6 +24,18 @@ class WithMoments(Optimizer):
         return zeros(weight), zeros(weight)
 
 
+class WithMeanSquare(WithMoments):
+    """Its means are those of the gradient and of its square."""
+
+    def _widened_state(self, state: Any) -> Any:
+        match state:
+            case (NDArray() as mean, NDArray() as squares) if squares.dtype is numpy.float16:
+                # Squares that were rounded to 0 beside a mean would make a huge step. These make an ordinary one.
+                mean, squares = widened(mean), widened(squares)
+                return mean, nd.where(squares == 0, mean * mean, squares)
+        return super()._widened_state(state)
+
+
 def _average(mean: NDArray, new: NDArray, kept: float) -> NDArray:
     mean *= kept
     mean += (1 - kept) * new
@@ -27,12 +43,12 @@ def _average(mean: NDArray, new: NDArray, kept: float) -> NDArray:
 
 
 @Optimizer.register
-class Adam(WithMoments, Fused):
+class Adam(WithMeanSquare, Fused):
     """`nd.adam_update`, with the bias correction in the rate. `lazy_update` concerns sparse gradients only."""
 
     def __init__(
-        self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
-        lazy_update: bool = True, **kwargs: Any,
+        self, learning_rate: float = DefaultRate(0.001), beta1: float = 0.9, beta2: float = 0.999,
+        epsilon: float = 1e-8, lazy_update: bool = True, **kwargs: Any,
     ) -> None:  # fmt: skip
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.lazy_update = epsilon, lazy_update
@@ -41,16 +57,19 @@ class Adam(WithMoments, Fused):
         lr, wd, scale, clip = self._begin_step(index)
         t, beta1, beta2 = self._index_update_count[index], self.beta1, self.beta2
         lr *= math.sqrt(1 - beta2**t) / (1 - beta1**t)
-        descend(weight, grad, master, state[0], state[1], (lr, wd, scale, clip, beta1, beta2, self.epsilon))
+        descend(weight, grad, master, state[0], state[1], (lr, wd, scale, clip, beta1, beta2, self.epsilon), True)
 
 
 @Optimizer.register
 class Adamax(WithMoments):
     """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
 
-    def __init__(self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = DefaultRate(0.002), beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
+    ) -> None:
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, scale, _ = self._begin_step(index)
         mean, peak = state
@@ -61,17 +80,22 @@ class Adamax(WithMoments):
 
 
 @Optimizer.register
-class Nadam(WithMoments):
+class Nadam(WithMeanSquare):
     """Adam with Nesterov's momentum, which warms up from half of `beta1` at a pace set by `schedule_decay`."""
 
+    m_schedule: float  # the product of the momenta; as in MXNet, all weights share it
+
     def __init__(
-        self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
-        schedule_decay: float = 0.004, **kwargs: Any,
+        self, learning_rate: float = DefaultRate(0.001), beta1: float = 0.9, beta2: float = 0.999,
+        epsilon: float = 1e-8, schedule_decay: float = 0.004, **kwargs: Any,
     ) -> None:  # fmt: skip
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.schedule_decay = epsilon, schedule_decay
-        self.m_schedule = 1.0  # the product of the momenta; as in MXNet, all weights share it
 
+    def _new_progress(self) -> dict[str, Any]:
+        return super()._new_progress() | dict(m_schedule=1.0)
+
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, scale, _ = self._begin_step(index)
         t = self._index_update_count[index]
@@ -94,6 +118,7 @@ class FTML(WithMoments):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
         return zeros(weight), zeros(weight), zeros(weight)
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, *rest = self._begin_step(index)
         t = self._index_update_count[index]
@@ -105,13 +130,17 @@ class FTML(WithMoments):
 class Ftrl(Optimizer):
     """Follow the Regularized Leader, whose L1 penalty `lamda1` makes weights exactly zero; see `nd.ftrl_update`."""
 
-    def __init__(self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.lamda1, self.lr, self.beta = lamda1, learning_rate, beta  # as in MXNet, a scheduler keeps its base_lr
+    def __init__(
+        self, lamda1: float = 0.01, learning_rate: float = DefaultRate(0.1), beta: float = 1, **kwargs: Any
+    ) -> None:
+        is_left_to_scheduler = isinstance(learning_rate, DefaultRate) and kwargs.get("lr_scheduler") is not None
+        super().__init__(learning_rate=None if is_left_to_scheduler else learning_rate, **kwargs)  # as in MXNet
+        self.lamda1, self.lr, self.beta = lamda1, float(learning_rate), beta
 
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
         return zeros(weight), zeros(weight)
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         rates = self._begin_named(index)
         if rates["lr"]:  # the rule divides by the rate
@@ -129,6 +158,7 @@ class AdaGrad(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> NDArray:
         return zeros(weight)
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, scale, _ = self._begin_step(index)
         slope = self._within_bound(grad * scale)
@@ -147,6 +177,7 @@ class AdaDelta(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
         return zeros(weight), zeros(weight)
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         _, wd, scale, _ = self._begin_step(index)
         slopes, steps = state
@@ -161,8 +192,8 @@ class RMSProp(Optimizer):
     """`nd.rmsprop_update`, or if `centered`, `nd.rmspropalex_update`, which alone uses `gamma2`."""
 
     def __init__(
-        self, learning_rate: float = 0.001, gamma1: float = 0.9, gamma2: float = 0.9, epsilon: float = 1e-8,
-        centered: bool = False, clip_weights: float | None = None, **kwargs: Any,
+        self, learning_rate: float = DefaultRate(0.001), gamma1: float = 0.9, gamma2: float = 0.9,
+        epsilon: float = 1e-8, centered: bool = False, clip_weights: float | None = None, **kwargs: Any,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.gamma1, self.gamma2, self.epsilon = gamma1, gamma2, epsilon
@@ -171,6 +202,7 @@ class RMSProp(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
         return tuple(zeros(weight) for _ in range(3 if self.centered else 1))
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         settings = dict(gamma1=self.gamma1, epsilon=self.epsilon, clip_weights=self.clip_weights or -1.0)
         settings |= self._begin_named(index)

@@ -11,23 +11,32 @@ from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._registry import Class, Registry
+from ndgrad._types import DefaultRate
+from ndgrad.lr_scheduler import LRScheduler
+from ndgrad.optimizer._precision import followed, map_arrays, widened
+
+_FLOAT16 = numpy.float16
 
 
 class Optimizer:
     """A subclass defines `create_state` and `update`. A weight is known by its index.
 
-    Gradients are multiplied by `rescale_grad`, and clipped to ±`clip_gradient`. `learning_rate`, by default 0.01,
-    replaces the `base_lr` of an `lr_scheduler`. With `multi_precision`, a float16 weight is stepped in a float32 copy.
+    Gradients are multiplied by `rescale_grad`, and clipped to ±`clip_gradient`. `learning_rate` is by default 0.01;
+    if it is given, it replaces the `base_lr` of an `lr_scheduler`. A float16 weight has float32 states and is stepped
+    in float32; with `multi_precision`, a master copy keeps the digits that the weight lacks.
     Multipliers come from the Parameters in `param_dict`, or else by index or by name from `set_lr_mult` and
     `set_wd_mult`, which start from the attributes of `sym`. `param_idx2name` gives the names.
 
     A subclass that sets `aggregate_num` above 0 gets lists in `update`, of up to that many weights of one dtype.
     """
 
+    __slots__ = "__dict__", "__weakref__", "_served_ledger"  # as a slot, that is neither saved nor copied
     opt_registry: ClassVar[dict[str, type]]
+    _index_update_count: dict[Hashable, int]
     aggregate_num = 0
     allow_np_array = True  # an Updater takes `np` arrays, and as in MXNet passes them on as `nd` ones
     _DECAYED: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+    _top_count, _top_update = 0, -1  # the highest count of the present weights, and num_update when it was reached
 
     def __init__(
         self, rescale_grad: float = 1.0, param_idx2name: Mapping[Any, str] | None = None, wd: float = 0.0,
@@ -45,11 +54,12 @@ class Optimizer:
             raise Mismatch(f"param_idx2name must be a dict of names by index, got {type(param_idx2name).__name__}")
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
-        self.lr_scheduler: Any = lr_scheduler
-        if lr_scheduler is not None and learning_rate is not None:
-            self.lr_scheduler.base_lr = learning_rate
+        self.lr_scheduler: Any = _scheduled_from(lr_scheduler, learning_rate)
+        if isinstance(learning_rate, DefaultRate):
+            self.lr = float(learning_rate)
         self.begin_num_update = self.num_update = begin_num_update
-        self._index_update_count: dict[Hashable, int] = {}
+        for name, start in self._new_progress().items():
+            setattr(self, name, start)
         self.multi_precision = multi_precision
         self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
         self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
@@ -83,18 +93,18 @@ class Optimizer:
         """Like `create_state`, and paired with the master copy if the weight gets one."""
         if weight.dtype is not numpy.float16:
             return self.create_state(index, weight)
+        master = weight.astype(numpy.float32)
         if not self.multi_precision:
             warnings.warn("float16 weights lose small steps; give the optimizer multi_precision=True", stacklevel=2)
-            return self.create_state(index, weight)
-        master = weight.astype(numpy.float32)
+            return self.create_state(index, master)
         return self._in_state_order((master, self.create_state(index, master)))
 
     def update_multi_precision(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Like `update`, with a state from `create_state_multi_precision`."""
         if type(index) is list or type(index) is tuple:
             self._update_several(index, weight, grad, state)
-        elif self.multi_precision and weight.dtype is numpy.float16:
-            self._update_master(index, weight, grad, *self._in_state_order(state))
+        elif weight.dtype is _FLOAT16:
+            self._update_float16(index, weight, grad, *self._master_and_state(state))
         else:
             self.update(index, weight, grad, state)
 
@@ -103,11 +113,12 @@ class Optimizer:
         if is_built_in or not self.aggregate_num:
             for each in zip(indices, weights, grads, states, strict=True):
                 Optimizer.update_multi_precision(self, *each)
-        elif self.multi_precision and weights[0].dtype is numpy.float16:
-            masters, inner = map(list, zip(*map(self._in_state_order, states), strict=True))
-            self.update(indices, masters, [each.astype(numpy.float32) for each in grads], inner)  # type: ignore[arg-type]
-            for weight, master in zip(weights, masters, strict=True):
-                weight[:] = master
+        elif weights[0].dtype is numpy.float16:
+            masters, inner = map(list, zip(*map(self._master_and_state, states), strict=True))
+            wide = list(map(followed, masters, weights))
+            self.update(indices, wide, list(map(widened, grads)), inner)  # type: ignore[arg-type]
+            for weight, moved in zip(weights, wide, strict=True):
+                weight[...] = moved
         else:
             self.update(indices, weights, grads, states)
 
@@ -115,9 +126,34 @@ class Optimizer:
         """Turns (master copy, state) into the order in which this class keeps them, and back."""
         return pair
 
-    def _update_master(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray, state: Any) -> None:
-        self.update(index, master, grad.astype(numpy.float32), state)
-        weight[:] = master
+    def _master_and_state(self, state: Any) -> tuple[Any, Any]:
+        return self._in_state_order(state) if self.multi_precision else (None, state)
+
+    def _update_float16(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        self.update(index, wide := followed(master, weight), widened(grad), state)
+        weight[...] = wide
+
+    def _widened_state(self, state: Any) -> Any:
+        """A state that was stored in float16, as it is kept now."""
+        has_own_layout = type(self).update_multi_precision is not Optimizer.update_multi_precision
+        return state if has_own_layout else map_arrays(widened, state)
+
+    # Several users.
+
+    def _new_progress(self) -> dict[str, Any]:
+        """The attributes that steps change, as they start for a new set of weights."""
+        return dict(_index_update_count={}, _top_count=self.begin_num_update, _top_update=self.num_update)
+
+    def _is_serving(self, ledger: dict[str, Any]) -> bool:
+        return getattr(self, "_served_ledger", None) is ledger
+
+    def _serve_user(self, ledger: dict[str, Any]) -> None:
+        """Take on the attributes that one user keeps to itself. Meanwhile `ledger` holds those that they replace."""
+        for each in getattr(self, "_served_ledger", {}), ledger:
+            for name, value in list(each.items()):
+                each[name] = getattr(self, name)
+                setattr(self, name, value)
+        self._served_ledger = ledger
 
     # Rates.
 
@@ -168,12 +204,16 @@ class Optimizer:
         return [self._get_wd(index) for index in indices]
 
     def _update_count(self, index: Any) -> None:
-        """Count a step of one weight, or of a list of them. `num_update` is the highest count."""
+        """Count a step of one weight, or of a list of them. `num_update` rises with the highest count.
+
+        Users that take turns move it once in each round, so each sees the whole schedule.
+        """
         counts = self._index_update_count
         for each in index if type(index) is list or type(index) is tuple else (index,):
             count = counts[each] = counts.get(each, self.begin_num_update) + 1
-            if count > self.num_update:
-                self.num_update = count
+            if count > self._top_count or count > self.num_update:
+                self.num_update = max(count, self.num_update + (self.num_update == self._top_update))
+                self._top_count, self._top_update = count, self.num_update
 
     # For the built-in subclasses.
 
@@ -200,18 +240,25 @@ class Fused(Optimizer):
         else:
             self._fused_step(index, weight, grad, None, state)
 
-    def _update_master(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray, state: Any) -> None:
+    def _update_float16(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         if type(self).update is Fused.update:
             self._fused_step(index, weight, grad, master, state)
         else:  # a user's subclass has its own step
-            super()._update_master(index, weight, grad, master, state)
+            super()._update_float16(index, weight, grad, master, state)
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         raise NotImplementedError
 
 
-def zeros(weight: NDArray) -> NDArray:
-    return nd.zeros(weight.shape, weight.context, weight.dtype)
+def _scheduled_from(scheduler: Any, lr: float | None) -> Any:
+    if scheduler is None or lr is None:
+        return scheduler
+    is_default = isinstance(lr, DefaultRate)
+    if isinstance(scheduler, LRScheduler):
+        return scheduler._with_default_lr(float(lr)) if is_default else scheduler._with_given_lr(lr)
+    if not (is_default and hasattr(scheduler, "base_lr")):
+        scheduler.base_lr = float(lr)
+    return scheduler
 
 
 def decay_rate(name: str, value: float) -> float:

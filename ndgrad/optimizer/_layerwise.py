@@ -3,36 +3,37 @@
 import math
 from typing import Any
 
-import numpy
-
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidValue
 from ndgrad._primitives.updates import descend
-from ndgrad.optimizer._adaptive import WithMoments
+from ndgrad._types import DefaultRate
+from ndgrad.optimizer._adaptive import WithMeanSquare
 from ndgrad.optimizer._base import Fused, Optimizer
+from ndgrad.optimizer._precision import in_float32, widened
 from ndgrad.optimizer._sgd import WithMomentum
 
 _RAMPS = dict(linear=1, power2=2, sqrt=0.5)  # the power of the warm-up's progress
 
 
 def _norm(array: NDArray) -> NDArray:
-    return (array.astype(numpy.float32) if array.dtype is numpy.float16 else array).norm()
+    return widened(array).norm()
 
 
 @Optimizer.register
-class LAMB(WithMoments):
+class LAMB(WithMeanSquare):
     """Adam's direction, scaled to the norm of the weight, which `lower_bound` and `upper_bound` may limit."""
 
     def __init__(
-        self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-6,
-        lower_bound: float | None = None, upper_bound: float | None = None, bias_correction: bool = True,
-        **kwargs: Any,
+        self, learning_rate: float = DefaultRate(0.001), beta1: float = 0.9, beta2: float = 0.999,
+        epsilon: float = 1e-6, lower_bound: float | None = None, upper_bound: float | None = None,
+        bias_correction: bool = True, **kwargs: Any,
     ) -> None:  # fmt: skip
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.bias_correction = epsilon, bias_correction
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, *rest = self._begin_step(index)
         settings = self.beta1, self.beta2, self.epsilon, self._index_update_count[index], self.bias_correction
@@ -49,6 +50,7 @@ class LARS(WithMomentum, Fused):
     """
 
     _DECAYED = ("_weight",)
+    _last_rates: dict[Any, float]
 
     def __init__(
         self, momentum: float = 0.0, lazy_update: bool = True, eta: float = 0.001, eps: float = 0,
@@ -57,7 +59,9 @@ class LARS(WithMomentum, Fused):
         super().__init__(**kwargs)
         self.momentum, self.lazy_update, self.eta, self.eps = momentum, lazy_update, eta, eps
         self.momentum_correction = momentum_correction
-        self._last_rates: dict[Any, float] = {}
+
+    def _new_progress(self) -> dict[str, Any]:
+        return super()._new_progress() | dict(_last_rates={})
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         lr, wd, scale, clip = self._begin_step(index)
@@ -69,7 +73,7 @@ class LARS(WithMomentum, Fused):
             w, g = float(_norm(weight).asscalar()), float(_norm(grad).asscalar()) * abs(scale)
             if w > 0 and g > 0:
                 lr *= self.eta * w / (g + wd * w + self.eps)
-        descend(weight, grad, master, state, None, (lr, wd, scale, clip, momentum, 0, 0))
+        descend(weight, grad, master, state, None, (lr, wd, scale, clip, momentum, 0, 0), True)
 
 
 @Optimizer.register
@@ -78,6 +82,8 @@ class LBSGD(WithMomentum):
 
     `warmup_strategy` is 'linear', 'power2' or 'sqrt'; or 'lars', which scales by the norms of each layer instead.
     """
+
+    _sums: dict[Any, NDArray]
 
     def __init__(
         self, momentum: float = 0.0, multi_precision: bool = False, warmup_strategy: str = "linear",
@@ -92,7 +98,9 @@ class LBSGD(WithMomentum):
         self.momentum, self.warmup_strategy, self.warmup_epochs = momentum, warmup_strategy, warmup_epochs
         self.batch_scale, self.updates_per_epoch, self.num_epochs = batch_scale, updates_per_epoch, num_epochs
         self.init_updates = begin_epoch * updates_per_epoch
-        self._sums: dict[Any, NDArray] = {}
+
+    def _new_progress(self) -> dict[str, Any]:
+        return super()._new_progress() | dict(_sums={})
 
     def _boost(self, seen: int, weight: NDArray, grad: NDArray, wd: float) -> float:
         if self.warmup_strategy == "lars":
@@ -101,11 +109,12 @@ class LBSGD(WithMomentum):
         progress = min(seen / max(self.warmup_epochs * self.updates_per_epoch, 1), 1)
         return 1 + (self.batch_scale - 1) * progress ** _RAMPS[self.warmup_strategy]
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr = self._get_lr(index)  # as in MXNet, a scheduler is asked before the step is counted
         _, wd, scale, clip = self._begin_step(index)
         seen = self.init_updates + self._index_update_count[index] - self.begin_num_update
-        total = self._sums.pop(index).as_in_context(grad.context) + grad if index in self._sums else grad
+        total = widened(self._sums.pop(index)).as_in_context(grad.context) + grad if index in self._sums else grad
         if seen % self.batch_scale:
             self._sums[index] = total.copy()
             return

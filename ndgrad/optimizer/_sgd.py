@@ -6,7 +6,9 @@ from typing import Any
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
 from ndgrad._primitives.updates import descend
-from ndgrad.optimizer._base import Fused, Optimizer, zeros
+from ndgrad._types import DefaultRate
+from ndgrad.optimizer._base import Fused, Optimizer
+from ndgrad.optimizer._precision import in_float32, widened, zeros
 
 
 class WithMomentum(Optimizer):
@@ -30,7 +32,7 @@ class SGD(WithMomentum, Fused):
         self.momentum, self.lazy_update = momentum, lazy_update
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        descend(weight, grad, master, state, None, (*self._begin_step(index), self.momentum, 0, 0))
+        descend(weight, grad, master, state, None, (*self._begin_step(index), self.momentum, 0, 0), True)
 
 
 @Optimizer.register
@@ -41,6 +43,7 @@ class NAG(WithMomentum):
         super().__init__(**kwargs)
         self.momentum = momentum
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         rates = self._begin_named(index)
         if state is None:
@@ -56,13 +59,16 @@ class NAG(WithMomentum):
 class Signum(Optimizer):
     """Steps by the sign of the gradient's running mean; see `nd.signum_update`. `wd_lh` decays the weight directly."""
 
-    def __init__(self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float = DefaultRate(0.01), momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.momentum, self.wd_lh = momentum, wd_lh
 
     def create_state(self, index: Any, weight: NDArray) -> NDArray | None:
         return zeros(weight) if self.momentum else None
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         rates = self._begin_named(index)
         if state is None:
@@ -81,6 +87,7 @@ class SGLD(Optimizer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, *rest = self._begin_step(index)
         noise = nd.random.normal(0, math.sqrt(lr), weight.shape, weight.dtype, weight.context)
@@ -97,8 +104,9 @@ class DCASGD(Optimizer):
         self.momentum, self.lamda = momentum, lamda
 
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray | None, NDArray]:
-        return zeros(weight) if self.momentum else None, weight.copy()
+        return zeros(weight) if self.momentum else None, widened(weight).copy()
 
+    @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, scale, _ = self._begin_step(index)
         velocity, earlier = state

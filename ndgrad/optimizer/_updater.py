@@ -4,17 +4,23 @@ import io
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
+import numpy
+
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidType
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
 from ndgrad.context import Context
 from ndgrad.optimizer._base import Optimizer
+from ndgrad.optimizer._precision import map_arrays
 from ndgrad.optimizer._snapshot import Reader, Writer
 
 
 class Updater:
-    """Called as `updater(index, grad, weight)`, it takes a step, and creates the weight's state on the first."""
+    """Called as `updater(index, grad, weight)`, it takes a step, and creates the weight's state on the first.
+
+    Updaters that share an optimizer share its settings and its schedule. Each counts the steps of its own weights.
+    """
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -22,15 +28,45 @@ class Updater:
         self.optimizer = optimizer
         self.states: dict[Any, Any] = {}
         self._places: dict[Any, Context] = {}  # where each state is known to lie
+        self._ledger = optimizer._new_progress()
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_served = self.optimizer._is_serving(self._ledger)
+        own = {name: getattr(self.optimizer, name) for name in self._ledger} if is_served else self._ledger
+        return vars(self) | dict(_ledger=dict(own))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _places={})
+        if "_ledger" not in state:  # the optimizer has kept the counts
+            self._ledger = {name: getattr(self.optimizer, name) for name in self.optimizer._new_progress()}
+            self._ledger |= _tops(self._ledger["_index_update_count"], self.optimizer.num_update)
+
+    def _take_turn(self) -> None:
+        if not self.optimizer._is_serving(self._ledger):
+            self.optimizer._serve_user(self._ledger)
+
+    def _describe_weights(self, **attributes: Any) -> None:
+        """Give the optimizer attributes that it has only in this Updater's turn."""
+        self.optimizer._serve_user({})
+        self._ledger |= attributes
+        self._take_turn()
+
+    # Steps.
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         """The three arguments may also be lists."""
-        is_list = type(index) is list or type(index) is tuple
-        if self.optimizer.aggregate_num > 0:
-            self._step_in_groups(list(zip(index, grad, weight, strict=True)) if is_list else [(index, grad, weight)])
-        elif is_list:
+        self._take_turn()
+        if type(index) is not list and type(index) is not tuple:
+            self._step_in_turn(index, grad, weight)
+        elif self.optimizer.aggregate_num > 0:
+            self._step_in_groups(list(zip(index, grad, weight, strict=True)))
+        else:
             for each in list(zip(index, grad, weight, strict=True)):
-                self(*each)
+                self._step_in_turn(*each)
+
+    def _step_in_turn(self, index: Any, grad: Any, weight: Any) -> None:
+        if self.optimizer.aggregate_num > 0:
+            self._step_in_groups([(index, grad, weight)])
         else:
             self.optimizer.update_multi_precision(*self._arguments(index, grad, weight))
 
@@ -51,21 +87,19 @@ class Updater:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
         if self._places.get(index) is not weight.context:
             self.states[index] = self.sync_state_context(self.states[index], weight.context)
+            if weight.dtype is numpy.float16:
+                self.states[index] = self.optimizer._widened_state(self.states[index])
             self._places[index] = weight.context
         return index, weight, grad, self.states[index]
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
         """`state` with its arrays on `context`."""
-        if isinstance(state, NDArray):
-            return state.as_in_context(context)
-        if type(state) is dict:
-            return {key: self.sync_state_context(each, context) for key, each in state.items()}
-        if type(state) in (list, tuple):
-            return type(state)(self.sync_state_context(each, context) for each in state)
-        return state
+        return map_arrays(lambda each: each.as_in_context(context), state)
+
+    # Files.
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
-        """The states as bytes. With `dump_optimizer`, also the optimizer's settings, counts and scheduler."""
+        """The states and the step counts as bytes. With `dump_optimizer`, also the settings and the scheduler."""
         buffer = io.BytesIO()
         self._write(buffer, dump_optimizer)
         return buffer.getvalue()
@@ -75,26 +109,45 @@ class Updater:
         with files.naming("the states"):
             self._read(io.BytesIO(states))
 
-    def _write(self, file: BinaryIO, with_optimizer: bool, params: Any = None) -> None:
-        writer = Writer()
-        tree = dict(kind=type(self.optimizer).__name__, params=params, states=writer.data(self.states))
-        tree["optimizer"] = writer.settings(self.optimizer) if with_optimizer else None
+    def _progress_names(self) -> list[str]:
+        return [*self.optimizer._new_progress(), "num_update", "begin_num_update"]
+
+    def _write(self, file: BinaryIO, with_optimizer: bool, params: Any = None, **notes: Any) -> None:
+        self._take_turn()
+        writer, optimizer = Writer(), self.optimizer
+        tree = dict(notes, kind=type(optimizer).__name__, params=params, states=writer.data(self.states))
+        tree["optimizer"] = writer.settings(optimizer) if with_optimizer else None
+        tree["progress"] = writer.data({name: getattr(optimizer, name) for name in self._progress_names()})
         states_format.write(file, tree, writer.arrays)
 
-    def _read(self, file: BinaryIO, check_params: Callable[[Any], None] = lambda params: None) -> None:
+    def _read(self, file: BinaryIO, check_params: Callable[[Any], None] = lambda params: None) -> dict[str, Any]:
+        """Gives the file's JSON, for the notes that `_write` was given."""
         tree, arrays = states_format.read(file)
-        reader, own = Reader(arrays), type(self.optimizer).__name__
+        self._take_turn()
+        reader, optimizer, own = Reader(arrays), self.optimizer, type(self.optimizer).__name__
         try:
             if tree["kind"] != own:
                 raise ValueError(f"these are the states of the optimizer {tree['kind']}, not of {own}")
             check_params(tree["params"])
-            states = dict(reader.value(tree["states"]))
+            states, progress = dict(reader.value(tree["states"])), None
             if tree["optimizer"] is not None:
-                reader.value(tree["optimizer"], self.optimizer)
+                reader.value(tree["optimizer"], optimizer)
+            if "progress" in tree:
+                saved = reader.value(tree["progress"])
+                progress = {name: saved[name] for name in self._progress_names()}
         except (LookupError, TypeError, RecursionError) as error:
             raise ValueError(f"the states are damaged ({error!r})") from None
         reader.commit()
+        if progress is None:  # version 1, which has counts only among the optimizer's settings
+            counts = optimizer._index_update_count if tree["optimizer"] else dict.fromkeys(states, optimizer.num_update)
+            progress = _tops(counts, optimizer.num_update) | dict(_index_update_count=counts)
+        vars(optimizer).update(progress)
         self.states, self._places = states, {}
+        return tree
+
+
+def _tops(counts: dict[Any, int], num_update: int) -> dict[str, Any]:
+    return dict(_top_count=max(counts.values(), default=0), _top_update=num_update)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

@@ -5,6 +5,8 @@ from typing import Any as _Any
 from ndgrad import ndarray as _nd
 from ndgrad._errors import Mismatch as _Mismatch
 from ndgrad.optimizer._base import Optimizer as _Optimizer
+from ndgrad.optimizer._precision import in_float32 as _in_float32
+from ndgrad.optimizer._precision import zeros as _zeros
 
 __all__ = ["GroupAdaGrad"]
 
@@ -20,8 +22,9 @@ class GroupAdaGrad(_Optimizer):
     def create_state(self, index: _Any, weight: _nd.NDArray) -> _Any:
         if weight.ndim != 2:
             raise _Mismatch(f"GroupAdaGrad updates only matrices, but weight {index!r} has shape {weight.shape}")
-        return _nd.zeros((weight.shape[0], 1), weight.context, weight.dtype)
+        return _zeros(weight, (weight.shape[0], 1))
 
+    @_in_float32
     def update(self, index: _Any, weight: _nd.NDArray, grad: _nd.NDArray, state: _Any) -> None:
         if wd := self._get_wd(index):
             raise _Mismatch(f"GroupAdaGrad has no weight decay, but weight {index!r} has wd={wd}")

@@ -144,3 +144,21 @@ def test_the_example_resumes_after_its_job_is_stopped(tmp_path):
     got, want = (nd.load(tmp_path / name / f"{epochs}.params") for name in "ab")
     for name, array in want.items():
         np.testing.assert_array_equal(got[name].asnumpy(), array.asnumpy())
+
+
+def test_a_step_after_allreduce_grads_sums_once():
+    source = """
+        net = dense(use_bias=False, in_units=2)
+        trainer = gluon.Trainer(net.collect_params(), "sgd", dict(learning_rate=1), kvstore=kv)
+        for backwards, reductions in (1, 1), (1, 2), (2, 1), (1, 0):
+            net.weight.set_data(nd.zeros((1, 2)))
+            for _ in range(backwards):
+                with autograd.record():
+                    y = net(nd.array([[1, kv.rank]]))
+                y.backward()
+                for _ in range(reductions):
+                    trainer.allreduce_grads()
+            trainer.step(1)
+            assert net.weight.data().asnumpy().tolist() == [[-2, -1]], (backwards, reductions)
+    """
+    succeeded(job(2, source))

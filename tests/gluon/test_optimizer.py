@@ -57,7 +57,7 @@ def test_a_gradient_may_overlap_the_weight():
 @pytest.mark.parametrize("offset", [0, 1])
 @pytest.mark.parametrize("dtype, mastered", [("float32", 0), ("float64", 0), ("float16", 0), ("float16", 1)])
 def test_long_and_unaligned_arrays(dtype, mastered, offset):
-    size, kept = 70003, "float32" if mastered else dtype
+    size, kept = 70003, "float32" if dtype == "float16" else dtype
     host = [normal(size + offset, key=key).astype("float16") for key in range(4)]
     host[3] = abs(host[3]) + 1
     weight, grad = (nd.array(each, dtype=dtype)[offset:] for each in host[:2])
@@ -67,9 +67,9 @@ def test_long_and_unaligned_arrays(dtype, mastered, offset):
     wide = [each[offset:].astype("float64") for each in host]
     want = updates.adam(*wide, 0.5 * 0.125**0.5 / 0.25, 0.75, 0.875, wd=0.25, clip_gradient=1)
     slope = np.clip(wide[1] + 0.25 * wide[0], -1, 1)
-    tolerance = 4 * np.finfo(kept).eps
     pairs = [(master if mastered else weight, want), (mean, 0.75 * wide[2] + 0.25 * slope)]
     for got, wanted in [*pairs, (var, 0.875 * wide[3] + 0.125 * slope**2)]:
+        tolerance = 4 * np.finfo(got.dtype).eps
         assert_allclose(got.asnumpy(), wanted, tolerance, tolerance)
     if mastered:
         assert_array_equal(weight.asnumpy(), master.asnumpy().astype(dtype))

@@ -171,7 +171,7 @@ def test_a_users_scheduler_is_filled_in(tmp_path):
         ("a pickle", "adam", {}, lambda data: pickle.dumps(({}, None))),
         ("damaged", "adam", {}, lambda data: data[:-9]),
         ("damaged", "adam", {}, lambda data: data[:-9] + b"\1" + data[-8:]),
-        ("format 2", "adam", {}, lambda data: data[:16] + b"\2" + data[17:]),
+        ("format 3", "adam", {}, lambda data: data[:16] + b"\3" + data[17:]),
         ("SGD, not of Adam", "sgd", {}, bytes),
         ("'c' stands for 'b'", "adam", dict(names="ac"), bytes),
         ("'b' has no match", "adam", dict(names="a"), bytes),

@@ -1,0 +1,57 @@
+"""Steps of float16 weights, which are taken in float32."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ndgrad import ndarray as nd
+from ndgrad._core.array import NDArray, as_legacy
+
+Update = Callable[[Any, Any, NDArray, NDArray, Any], None]
+
+
+def widened(array: NDArray) -> NDArray:
+    return array.astype(numpy.float32) if array._type is numpy.float16 else array
+
+
+def zeros(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
+    """A new state for `weight`."""
+    dtype = numpy.float32 if weight._type is numpy.float16 else weight._type
+    return nd.zeros(weight.shape if shape is None else shape, weight.context, dtype)
+
+
+def followed(master: NDArray | None, weight: NDArray) -> NDArray:
+    """The float32 array to step for a float16 weight: its master copy, if it has one.
+
+    A master copy only adds digits to the weight. Where it does not round to it, the weight has been written, and wins.
+    """
+    if master is None:
+        return widened(weight)
+    master[...] = nd.where(master.astype(numpy.float16) == as_legacy(weight), master, widened(as_legacy(weight)))
+    return master
+
+
+def in_float32(update: Update) -> Update:
+    """Lets an optimizer's `update`, which sees no float16, be called with it."""
+
+    @functools.wraps(update)
+    def step(self: Any, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        if weight._type is not numpy.float16:
+            return update(self, index, weight, grad, state)
+        update(self, index, wide := widened(weight), widened(grad), state)
+        weight[...] = wide
+        return None
+
+    return step
+
+
+def map_arrays(function: Callable[[NDArray], NDArray], state: Any) -> Any:
+    if isinstance(state, NDArray):
+        return function(state)
+    if type(state) is dict:
+        return {key: map_arrays(function, each) for key, each in state.items()}
+    if type(state) in (list, tuple):
+        return type(state)(map_arrays(function, each) for each in state)
+    return state
