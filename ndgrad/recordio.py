@@ -201,7 +201,10 @@ class MXIndexedRecordIO(MXRecordIO):
 
 
 def pack(header: _Iterable[_Any], s: bytes) -> bytes:
-    """A record of an `IRHeader` and the bytes `s`. The label is a number or an array, and is stored as float32."""
+    """A record of an `IRHeader` and the bytes `s`. The label is a number or an array, and is stored as float32.
+
+    A whole number that float32 would round is refused.
+    """
     _, label, *ids = IRHeader(*header)
     label = label.asnumpy() if isinstance(label, _NDArray) else label
     return _recordio.pack((0, label, *(_checks.whole("a record's id", each) for each in ids)), _bytes(s))

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy
 
-from ndgrad._formats import files, text
+from ndgrad._formats import files, identifiers, text
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
@@ -29,6 +29,7 @@ class Header(NamedTuple):
 
 def pack(header: Iterable[Any], data: bytes) -> bytes:
     _, label, *ids = header
+    identifiers.check_kept(label, numpy.float32, "a record's labels are float32, so put an identifier in its id or id2")
     if isinstance(label, numbers.Real):
         return _HEADER.pack(0, label, *ids) + data
     labels = numpy.asarray(label, "<f4")

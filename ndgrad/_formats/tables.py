@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy
 
-from ndgrad._formats import files, text
+from ndgrad._formats import files, identifiers, text
 
-_EXACT = 2**53  # float64 holds every whole number below this
 _COMMAS = re.compile(r"[-+]?[\d.]*\d(,\d+)+(\.\d+)?([eE][-+]?\d+)?")
+
+
+class _Rounded(ValueError):
+    pass
 
 
 def _is_number(cell: str) -> bool:
@@ -21,6 +24,15 @@ def _is_number(cell: str) -> bool:
     except ValueError:
         return False
     return "_" not in cell
+
+
+def _is_rounded_identifier(cell: str, dtype: Any) -> bool:
+    """An identifier is written down to its units, unlike 1.23457e+08. Past float64's reach it is bare digits."""
+    if not identifiers.counts_to(dtype) <= abs(float(cell)) < numpy.inf:
+        return False
+    exact = Decimal(cell)
+    has_units = cell.strip(" +-").isdigit() or (abs(exact) <= identifiers.EXACT and int(exact.as_tuple().exponent) <= 0)
+    return has_units and exact == int(exact) != float(dtype(float(cell)))
 
 
 def _number(cell: str, column: int, dtype: Any) -> float:
@@ -36,6 +48,9 @@ def _number(cell: str, column: int, dtype: Any) -> float:
         with numpy.errstate(over="ignore"):
             if numpy.isinf(dtype(float(cell))) and "inf" not in cell.lower():
                 raise ValueError(f"{where}, which is too large for {dtype.__name__}")
+            if _is_rounded_identifier(cell, dtype):
+                wide = "int64" if abs(float(cell)) >= identifiers.EXACT else "float64 or int64"
+                raise _Rounded(f"{where}, a whole number that {dtype.__name__} would round; it needs {wide}")
         return float(cell)
     exact, limits = Decimal(cell), numpy.iinfo(dtype)
     if not exact.is_finite() or not limits.min <= exact <= limits.max or exact != int(exact):
@@ -59,9 +74,10 @@ def _quickly(lines: list[str], mark: str | None, width: int, dtype: Any) -> nump
     with numpy.errstate(all="ignore"):
         narrowed = values.astype(dtype)
     if narrowed.dtype.kind == "f":
-        sound = not numpy.isinf(narrowed).any()
+        too_large = numpy.isinf(narrowed).any() or (abs(values) >= identifiers.EXACT).any()
+        sound = not too_large and identifiers.first_changed(values, dtype) is None
     else:
-        sound = bool((narrowed == values).all() and abs(values).max() < _EXACT)
+        sound = bool((narrowed == values).all() and abs(values).max() < identifiers.EXACT)
     return narrowed if sound and values.shape == (len(lines), width) else None
 
 
@@ -107,8 +123,12 @@ def _listed(line: str) -> list[str]:
 
 
 def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
-    """The labels and the file name for each index in a `.lst` file."""
+    """The labels and the file name for each index in a `.lst` file.
+
+    All labels are float32, or float64 if that would round a whole number among them.
+    """
     entries: dict[int, tuple[numpy.ndarray, str]] = {}
+    dtype: Any = numpy.float32
     for number, line in text.lines(path):
         if line.startswith("# "):
             continue
@@ -116,13 +136,17 @@ def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
             cells = _listed(line)
             if len(cells) < 3:
                 raise ValueError(f"it should be an index, labels and a file name, but is {line[:60]!r}")
-            key, labels = int(_number(cells[0], 1, numpy.int64)), _numbers(cells[1:-1], numpy.float32, 2)
+            key = int(_number(cells[0], 1, numpy.int64))
+            try:
+                labels = _numbers(cells[1:-1], dtype, 2)
+            except _Rounded:
+                labels = _numbers(cells[1:-1], dtype := numpy.float64, 2)
             if key in entries:
                 raise ValueError(f"the index {key} is used twice")
         except ValueError as error:
             raise text.at_line(path, number, error) from None
-        entries[key] = numpy.array(labels, numpy.float32), cells[-1]
-    return entries
+        entries[key] = numpy.array(labels), cells[-1]
+    return {key: (row.astype(dtype), name) for key, (row, name) in entries.items()}
 
 
 def _token_and_rest(line: str, mark: str) -> tuple[str, str]:

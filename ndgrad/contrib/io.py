@@ -4,6 +4,7 @@ from typing import Any as _Any
 
 from ndgrad import ndarray as _nd
 from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._formats.identifiers import check_kept as _check_kept
 from ndgrad.io import DataDesc, DataIter
 
 __all__ = ["DataLoaderIter"]
@@ -36,6 +37,7 @@ class DataLoaderIter(DataIter):
     def _filled(self, array: _nd.NDArray) -> list[_nd.NDArray]:
         if self.getpad() < 0:
             raise _InvalidValue(f"a batch has {len(array)} samples, more than the {self.batch_size} of the first")
+        _check_kept(array, self.dtype, "give DataLoaderIter a wider dtype")
         whole = _nd.zeros((self.batch_size, *array.shape[1:]), array.context, self.dtype)
         whole[: len(array)] = array.astype(self.dtype)
         return [whole]

@@ -43,7 +43,7 @@ class ImageDetIter(ImageIter):
         rest = data_name, label_name, "float32", last_batch_handle
         super().__init__(batch_size, data_shape, 1, *source, *rest, **kwargs)
         self.label_shape = self._estimate_label_shape()
-        self.provide_label = [DataDesc(label_name, (batch_size, *self.label_shape))]
+        self.provide_label = [DataDesc(label_name, (batch_size, *self.label_shape), self._label_dtype)]
 
     def _augmenters(self, **options: Any) -> Sequence[Any]:
         return CreateDetAugmenter(self.data_shape, **options)
@@ -76,7 +76,7 @@ class ImageDetIter(ImageIter):
         image, objects = self.augmentation_transform(image, self._parse_label(label))
         if len(objects) > self.label_shape[0]:
             raise InvalidValue(f"{self._reading}: it has {len(objects)} objects, but label_shape is {self.label_shape}")
-        padded = numpy.full(self.label_shape, -1, numpy.float32)
+        padded = numpy.full(self.label_shape, -1, self._label_dtype)
         padded[: len(objects)] = on_host(objects)
         return image, padded
 
@@ -94,7 +94,8 @@ class ImageDetIter(ImageIter):
         if label_shape is not None:
             self.check_label_shape(label_shape)
             self.label_shape = tuple(label_shape)
-            self.provide_label = [DataDesc(self.provide_label[0][0], (self.batch_size, *label_shape))]
+            name = self.provide_label[0][0]
+            self.provide_label = [DataDesc(name, (self.batch_size, *label_shape), self._label_dtype)]
 
     def sync_label_shape(self, it: "ImageDetIter", verbose: bool = False) -> "ImageDetIter":
         """Give both iterators the larger of their label shapes, and return `it`."""

@@ -11,7 +11,7 @@ import numpy
 from ndgrad import _checks, recordio
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidValue, Mismatch
-from ndgrad._formats import files, tables
+from ndgrad._formats import files, identifiers, tables
 from ndgrad.image._reading import as_array, imdecode
 from ndgrad.image._recipes import CreateAugmenter
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
@@ -27,9 +27,12 @@ class ImageIter(DataIter):
     """Images from `path_imgrec`, or from the files under `path_root` that a list names.
 
     The list is the `.lst` file `path_imglist`, or `imglist` with items [label, name]. Its labels are read as `dtype`,
-    and replace those of the records. Without `aug_list`, other keywords go to `CreateAugmenter`.
+    and replace those of the records. A batch's are float32, unless that would round a whole number.
+    Without `aug_list`, other keywords go to `CreateAugmenter`.
     A short last batch is filled up ("pad"), left out ("discard") or kept for the next epoch ("roll_over").
     """
+
+    _was_rolled = False
 
     def __init__(
         self,
@@ -62,7 +65,6 @@ class ImageIter(DataIter):
         self.data_shape, self.label_width = tuple(data_shape), _checks.whole("label_width", label_width, 1)
         self.path_root, self.shuffle, self.last_batch_handle = path_root, shuffle, last_batch_handle
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
-        self.provide_label = [DataDesc(label_name, (batch_size, label_width)[: 1 + (label_width > 1)])]
         self.auglist = self._augmenters(**kwargs) if aug_list is None else aug_list
         if aug_list is not None and kwargs:
             warnings.warn(f"aug_list takes the place of {', '.join(kwargs)}", stacklevel=2)
@@ -79,6 +81,14 @@ class ImageIter(DataIter):
             listed = tables.read_list(path_imglist)
         elif imglist is not None:
             listed = {str(at): (numpy.hstack([*map(on_host, x[:-1])]), x[-1]) for at, x in enumerate(imglist, 1)}
+        self._label_dtype: Any = numpy.float32
+        if listed:
+            every = numpy.concatenate([labels for labels, _ in listed.values()])
+            if (wide := identifiers.dtype_for(every)) is not numpy.float32:
+                self._label_dtype = dtype = wide if dtype == "float32" else numpy.dtype(dtype).type
+            identifiers.check_kept(every, dtype, "give a wider dtype")
+        label_shape = (batch_size, label_width)[: 1 + (label_width > 1)]
+        self.provide_label = [DataDesc(label_name, label_shape, self._label_dtype)]
         self.imglist = listed and {key: (as_array(x.astype(dtype)), name) for key, (x, name) in listed.items()}
         self.seq = self._part(self.imgidx if self.imgrec else list(listed or ()), part_index, num_parts)
         self.num_image = None if self.seq is None else len(self.seq)
@@ -205,9 +215,16 @@ class ImageIter(DataIter):
             self._rewind()
             self._fill(samples)
             samples, self._ended = [samples[at % len(samples)] for at in range(self.batch_size)], True
-        data, label = ([as_array(numpy.array(each, numpy.float32))] for each in zip(*samples, strict=True))
-        self._batch = DataBatch(data, label, pad)
+        images, labels = zip(*samples, strict=True)
+        identifiers.check_kept(labels, self._label_dtype, "list the labels in imglist or path_imglist")
+        data, label = as_array(numpy.array(images, numpy.float32)), as_array(numpy.array(labels, self._label_dtype))
+        self._batch, self._was_rolled = DataBatch([data], [label], pad), rolled > 0
         return True
+
+    def next(self) -> DataBatch:
+        batch = super().next()
+        batch._is_rolled_over = self._was_rolled
+        return batch
 
     def getdata(self) -> list[NDArray]:
         return self._batch.data

@@ -11,7 +11,8 @@ from ndgrad._checks import whole
 from ndgrad._choices import check_choice
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidType, Mismatch
-from ndgrad.io._base import DataDesc, DataIter
+from ndgrad._formats.identifiers import dtype_for
+from ndgrad.io._base import DataBatch, DataDesc, DataIter
 
 Named = list[tuple[str, NDArray]]
 
@@ -28,9 +29,9 @@ def _named(role: str, given: Any, name: str, keep_dtype: bool) -> Named:
         if not isinstance(array, NDArray):
             if not isinstance(array, list | tuple) and not hasattr(array, "__array__"):
                 raise InvalidType(f"{role} {key!r} must be an array with a row per sample, got {type(array).__name__}")
-            array = nd.array(numpy.asarray(array))
+            array = nd.array(numpy.asarray(array), dtype=dtype_for(array))
         elif not keep_dtype:
-            array = array.astype(numpy.float32, copy=False)
+            array = array.astype(dtype_for(array), copy=False)
         if not array.ndim:
             raise Mismatch(f"{role} {key!r} has no axis of samples")
         named.append((key, array))
@@ -50,7 +51,7 @@ class NDArrayIter(DataIter):
 
     Samples that do not fill a last batch are topped up from the start ('pad'), left out ('discard'), or put at the
     front of the next epoch ('roll_over'). `shuffle` follows `numpy.random.seed`. As in MXNet, values become
-    float32, except those of an NDArray that is not shuffled.
+    float32, except those of an NDArray that is not shuffled, and those among which it would round a whole number.
     """
 
     def __init__(
@@ -109,6 +110,11 @@ class NDArrayIter(DataIter):
         """Start a new epoch."""
         ran_out = self.last_batch_handle == "roll_over" and self.cursor + self.batch_size > self.num_data
         self._restart((self.num_data - self._first) % self.batch_size if ran_out else 0)
+
+    def next(self) -> DataBatch:
+        batch = super().next()
+        batch._is_rolled_over, batch._is_cut_by_rows = self.cursor < 0, DataDesc.get_batch_axis(self.layout) != 0
+        return batch
 
     def iter_next(self) -> bool:
         self.cursor += self.batch_size

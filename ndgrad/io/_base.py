@@ -38,6 +38,9 @@ class DataDesc(collections.namedtuple("DataDesc", ["name", "shape"])):
 class DataBatch:
     """Lists of arrays. The last `pad` samples only fill the batch up."""
 
+    _is_rolled_over = False  # then, as in MXNet, `pad` is not 0, though every sample is a real one
+    _is_cut_by_rows = False  # then the padding is along axis 0, whatever the layout
+
     def __init__(
         self,
         data: Any,
@@ -79,6 +82,9 @@ class DataIter:
             raise StopIteration
         return DataBatch(self.getdata(), self.getlabel(), self.getpad(), self.getindex())
 
+    def _forget_wrap(self) -> None:
+        """Let `reset` go back to the first sample, and not on from those that filled the last batch."""
+
     def iter_next(self) -> bool:
         """Move to the next batch, and say whether there is one."""
         return False
@@ -94,3 +100,8 @@ class DataIter:
 
     def getpad(self) -> Any:
         """How many of its samples only fill it up."""
+
+
+def forget_wrap(source: Any) -> None:
+    if isinstance(source, DataIter):
+        source._forget_wrap()

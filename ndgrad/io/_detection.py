@@ -164,6 +164,6 @@ class ImageDetRecordIter(ImageRecordIter):
             trials = (self._crop(pixels, objects, each, draws) for each in samplers for _ in range(int(each["trials"])))
             pixels, objects = next(filter(None, trials), (pixels, objects))
         stored = [*label[: int(label[0])], *objects.ravel()]
-        padded = numpy.full(self._width, self._padding, numpy.float32)
+        padded = numpy.full(self._width, self._padding, self._label_dtype)
         padded[: 4 + len(stored)] = *self._shape, len(stored), *stored
         return self._geometry.resized(pixels, (self._shape[2], self._shape[1]), draws), padded

@@ -96,6 +96,7 @@ class ImageRecordIter(MXDataIter):
         self._name = files.name_of(path_imgrec)
         self._records = recordio.Records(self._name, files.name_of(path_imgidx or ""))
         self._list = tables.read_list(path_imglist) if path_imglist else None
+        self._label_dtype = next(iter(self._list.values()))[0].dtype if self._list else numpy.float32
         self._width = self._label_width(label_width)
         self._order = list(_options.part(len(self._records), num_parts, part_index))
         self._shuffle, seed = _options.number("shuffle", shuffle, bool), _options.number("seed", seed, int)
@@ -165,7 +166,8 @@ class ImageRecordIter(MXDataIter):
         if not (positions := self._order[self._next : self._next + count]):
             return None
         self._next += (count := len(positions))
-        data, labels = numpy.empty((count, *self._shape), self._dtype), numpy.empty((count, self._width), numpy.float32)
+        data = numpy.empty((count, *self._shape), self._dtype)
+        labels = numpy.empty((count, self._width), self._label_dtype)
         ids, seeds = numpy.empty(count, numpy.uint64), [self._seeds.getrandbits(64) for _ in positions]
 
         def fill(thread: int) -> None:

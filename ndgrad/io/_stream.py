@@ -78,6 +78,9 @@ class MXDataIter(DataIter):
                 self._rewind()
             self._started = self._wrapped = False
 
+    def _forget_wrap(self) -> None:
+        self._wrapped = False
+
     def iter_next(self) -> bool:
         batch, self._ahead = self._ahead or self._read(), None
         self._batch = batch or self._batch

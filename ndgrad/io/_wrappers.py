@@ -11,7 +11,7 @@ from ndgrad._checks import whole
 from ndgrad._core.array import NDArray
 from ndgrad._errors import Mismatch
 from ndgrad.context import current_context
-from ndgrad.io._base import DataDesc, DataIter
+from ndgrad.io._base import DataDesc, DataIter, forget_wrap
 
 
 class _Relay(DataIter):
@@ -55,6 +55,10 @@ class ResizeIter(_Relay):
         for name in "provide_data", "provide_label", "default_bucket_key":
             if hasattr(data_iter, name):
                 setattr(self, name, getattr(data_iter, name))
+
+    def _forget_wrap(self) -> None:
+        if self.reset_internal:
+            forget_wrap(self.data_iter)
 
     def reset(self) -> None:
         self.cur = 0
@@ -151,6 +155,11 @@ class PrefetchingIter(_Relay):
         for each in self._fetches:
             each.join()
         return self._fetches
+
+    def _forget_wrap(self) -> None:
+        self._finished()
+        for each in self.iters:
+            forget_wrap(each)
 
     def reset(self) -> None:
         self._finished()

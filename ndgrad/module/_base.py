@@ -16,7 +16,10 @@ from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
 from ndgrad.initializer import Uniform
 from ndgrad.io import DataBatch, DataDesc
+from ndgrad.io._base import forget_wrap
 from ndgrad.model import BatchEndParam
+from ndgrad.module._batches import as_array, join
+from ndgrad.module._padding import padding_of
 
 Params = dict[str, NDArray]
 DEFAULT_INITIALIZER = Uniform(0.01)
@@ -53,6 +56,7 @@ class BaseModule:
     """A computation in stages: `bind`, `init_params`, `init_optimizer`; then `forward`, `backward` and `update`."""
 
     __module__ = "ndgrad.module"
+    _last_batch: Any = None  # whose padding `update_metric` leaves out
 
     def __init__(self, logger: Any = logging) -> None:
         self.logger = logger
@@ -100,6 +104,7 @@ class BaseModule:
         """Each batch, after its forward pass."""
         self._require(INITIALIZED)
         if reset:
+            forget_wrap(source)
             source.reset()
         for batch in itertools.islice(source, None if count is None or count < 0 else int(count)):
             self.prepare(batch, sparse_row_id_fn=sparse_row_id_fn)
@@ -107,6 +112,7 @@ class BaseModule:
             yield batch
 
     def _measure(self, eval_metric: Any, batch: Any) -> None:
+        self._last_batch = batch
         if isinstance(batch, list):
             self.update_metric(eval_metric, [each.label for each in batch], pre_sliced=True)
         else:
@@ -116,7 +122,7 @@ class BaseModule:
         self, eval_data: Any, eval_metric: Any, num_batch: int | None = None, batch_end_callback: Any = None,
         score_end_callback: Any = None, reset: bool = True, epoch: int = 0, sparse_row_id_fn: Any = None,
     ) -> list[tuple[str, Any]]:  # fmt: skip
-        """The metric's names and values over `eval_data`. As in MXNet, the samples that pad a batch count too."""
+        """The metric's names and values over `eval_data`. The samples that pad a batch are left out."""
         eval_metric, nbatch = metric.create(eval_metric), 0
         eval_metric.reset()
         for eval_batch in self._inferred(eval_data, num_batch, reset, sparse_row_id_fn):
@@ -131,8 +137,24 @@ class BaseModule:
     ) -> Iterator[tuple[list[NDArray], int, Any]]:
         """For each batch: its outputs without the padding, its number, and the batch."""
         for number, batch in enumerate(self._inferred(eval_data, num_batch, reset, sparse_row_id_fn)):
-            pad = sum(getattr(each, "pad", None) or 0 for each in (batch if isinstance(batch, list) else [batch]))
-            yield [(each[: each.shape[0] - pad] if pad else each).copy() for each in self.get_outputs()], number, batch
+            yield [each.copy() for each in self._unpadded_outputs(batch)], number, batch
+
+    def _unpadded_outputs(self, batch: Any) -> list[NDArray]:
+        batches = batch if isinstance(batch, list) else [batch]
+        if not any(getattr(each, "pad", None) for each in batches):
+            return self.get_outputs()
+        paddings = [padding_of(each, self.data_shapes) for each in batches]
+        outputs = self.get_outputs(False) if isinstance(batch, list) else [[each] for each in self.get_outputs()]
+        return [
+            join([x if pad is None else pad.removed(x, axis) for x, pad in zip(parts, paddings, strict=True)], axis)
+            for parts, axis in zip(outputs, self._output_axes(), strict=False)
+        ]
+
+    def _output_axes(self) -> Iterator[int]:
+        """Each output's axis of samples."""
+        if self.symbol is None:
+            return itertools.repeat(0)
+        return (DataDesc.get_batch_axis(each.attr("__layout__")) for each in self.symbol)
 
     def predict(
         self, eval_data: Any, num_batch: int | None = None, merge_batches: bool = True, reset: bool = True,
@@ -140,7 +162,7 @@ class BaseModule:
     ) -> Any:  # fmt: skip
         """Each output, joined over the batches; a lone one stands for the list. An array is taken as one batch."""
         if isinstance(eval_data, NDArray | numpy.ndarray):
-            self._infer(DataBatch([eval_data if isinstance(eval_data, NDArray) else nd.array(eval_data)]))
+            self._infer(DataBatch([as_array(eval_data)]))
             return self.get_outputs()[0].copy()
         batches = [outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)]
         if not merge_batches:
@@ -323,7 +345,7 @@ class BaseModule:
         raise self._lacks("get_input_grads")
 
     def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
-        """Add the last outputs to a metric. With `pre_sliced`, there is a list of labels for each context."""
+        """Add the last outputs, less any padding, to a metric. `pre_sliced` labels are a list for each context."""
         raise self._lacks("update_metric")
 
     def install_monitor(self, mon: Any) -> None:

@@ -9,6 +9,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidValue, Mismatch
+from ndgrad._formats.identifiers import dtype_for
 from ndgrad._types import Shape
 from ndgrad.io import DataDesc
 
@@ -65,7 +66,7 @@ def shares(descs: Sequence[DataDesc], workload: Sequence[float]) -> list[int]:
 
 
 def as_array(given: Any, dtype: Any = None) -> NDArray:
-    return given if isinstance(given, NDArray) else nd.array(given, dtype=dtype)
+    return given if isinstance(given, NDArray) else nd.array(given, dtype=dtype_for(given) if dtype is None else dtype)
 
 
 def split(array: NDArray, axis: int, lengths: Sequence[int]) -> list[NDArray]:

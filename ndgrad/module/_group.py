@@ -7,6 +7,8 @@ from ndgrad import autograd
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._executor import Executor
+from ndgrad._formats import files
+from ndgrad._formats.identifiers import check_kept
 from ndgrad._graph import queries
 from ndgrad.context import Context
 from ndgrad.io import DataDesc
@@ -21,6 +23,7 @@ from ndgrad.module._batches import (
     split_like,
     with_length,
 )
+from ndgrad.module._padding import Padding, padding_of
 from ndgrad.monitor import Monitor
 
 MOST_SHAPES = 8  # each set of executors holds its own inputs and outputs
@@ -129,8 +132,7 @@ class ExecutorGroup:
             for descs, arrays in (self.data_shapes, data), (self.label_shapes, labels):
                 for desc, array in zip(descs, arrays, strict=False):
                     if desc.name in self.execs[0].arg_dict:
-                        targets = [each.arg_dict[desc.name] for each in self.execs]
-                        _scatter(as_array(array, desc.dtype), batch_axis(desc), targets)
+                        _feed(array, desc, [each.arg_dict[desc.name] for each in self.execs])
         for each in self.execs:
             each._run(is_train, for_backward)
 
@@ -188,16 +190,38 @@ class ExecutorGroup:
                     given = as_array(states[at])
                     _scatter(given, -1 if given.shape == targets[0].shape else 0, targets)
 
-    def update_metric(self, metric: Any, labels: Sequence[Any], descs: list[DataDesc], pre_sliced: bool) -> None:
-        """Each context's share is a batch of its own to the metric."""
+    def _paddings(self, batch: Any) -> Sequence[Padding | None]:
+        """That of each context's share."""
+        if isinstance(batch, list):
+            return [padding_of(each, self.data_shapes) for each in batch]
+        whole = padding_of(batch, self.data_shapes)
+        return [None] * len(self.execs) if whole is None else whole.shares(self._counts)
+
+    def update_metric(
+        self, metric: Any, labels: Sequence[Any], descs: list[DataDesc], pre_sliced: bool, batch: Any = None
+    ) -> None:
+        """Each context's share is a batch of its own to the metric. The padding of `batch` is left out."""
         if not pre_sliced:
             parts = [split(as_array(x), batch_axis(desc), self._counts) for desc, x in zip(descs, labels, strict=False)]
             labels = [[each[at] for each in parts] for at in range(len(self.execs))]
-        for each, own in zip(self.execs, labels, strict=True):
-            named = {desc.name: label for desc, label in zip(descs, own or (), strict=False)}
-            metric.update_dict(named, dict(zip(self.output_names, each.outputs, strict=True)))
+        for each, own, padding in zip(self.execs, labels, self._paddings(batch), strict=True):
+            own, outputs = own or (), each.outputs
+            if padding is not None:
+                if not padding.kept:
+                    continue
+                own = [padding.removed(as_array(x), batch_axis(desc)) for desc, x in zip(descs, own, strict=False)]
+                outputs = list(map(padding.removed, outputs, self.output_layouts))
+            named = {desc.name: label for desc, label in zip(descs, own, strict=False)}
+            metric.update_dict(named, dict(zip(self.output_names, outputs, strict=True)))
 
 
 def _scatter(array: NDArray, axis: int, targets: list[NDArray]) -> None:
     for part, target in zip(split_like(array, axis, targets), targets, strict=True):
         as_legacy(part).copyto(target)
+
+
+def _feed(given: Any, desc: DataDesc, targets: list[NDArray]) -> None:
+    if getattr(given, "_type", None) is not targets[0]._type:
+        with files.naming(desc.name):
+            check_kept(given, targets[0]._type, "bind the module to a DataDesc with a wider dtype")
+    _scatter(as_array(given, desc.dtype), batch_axis(desc), targets)

@@ -297,6 +297,7 @@ class Module(BaseModule):
         elif counts or data_descs != group.data_shapes:
             self._reshape_without_labels(data_descs, counts)
         self._weights.dirty |= bool(is_train and self._aux_names)
+        self._last_batch = data_batch
         group.forward(data, labels, is_train, BACKWARD_MAY_FOLLOW.get())
 
     def backward(self, out_grads: Any = None) -> None:
@@ -319,7 +320,7 @@ class Module(BaseModule):
         self._require(INITIALIZED)
         labels = _as_list(labels)
         descs = self._label_descs((labels[0] or ()) if pre_sliced else labels)
-        self._exec_group.update_metric(eval_metric, labels, descs, pre_sliced)
+        self._exec_group.update_metric(eval_metric, labels, descs, pre_sliced, self._last_batch)
 
     # Files.
 
@@ -346,7 +347,7 @@ class Module(BaseModule):
             logging.info('Saved optimizer state to "%s"', _states_file(prefix, epoch))
 
     def save_optimizer_states(self, fname: files.Path) -> None:
-        """Momenta and the like. As in MXNet, the optimizer's settings and counts are not saved."""
+        """Momenta and the like, and the step counts, which a schedule follows. Settings are not saved, as in MXNet."""
         self._require(OPTIMIZING)
         self._stepper.save(fname)
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad._errors import Mismatch
-from ndgrad.module._base import DEFAULT_INITIALIZER, DEFAULT_RATE, BaseModule, Params
+from ndgrad.module._base import DEFAULT_INITIALIZER, DEFAULT_RATE, BaseModule, Params, _as_list
 from ndgrad.module._batches import as_array
+from ndgrad.module._padding import padding_of
 
 
 class PythonModule(BaseModule):
@@ -83,8 +84,12 @@ class PythonModule(BaseModule):
         """A module that was bound without labels adds nothing."""
         if pre_sliced:
             raise Mismatch("a PythonModule takes whole batches, and no pre_sliced labels")
-        if self._label_shapes:
-            eval_metric.update(labels, self.get_outputs())
+        if not self._label_shapes:
+            return
+        outputs = self.get_outputs()
+        if (padding := padding_of(self._last_batch, self._data_shapes)) is not None:
+            labels, outputs = ([padding.removed(as_array(x)) for x in _as_list(each)] for each in (labels, outputs))
+        eval_metric.update(labels, outputs)
 
     def install_monitor(self, mon: Any) -> None:
         """There is no executor to watch."""
@@ -113,6 +118,7 @@ class PythonLossModule(PythonModule):
         return [(self._output_names[0], self._data_shapes[0][1])]
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        self._last_batch = data_batch
         self._scores, self._labels = data_batch.data[0], data_batch.label[0] if data_batch.label else None
 
     def backward(self, out_grads: Any = None) -> None:

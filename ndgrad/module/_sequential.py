@@ -60,6 +60,9 @@ class SequentialModule(BaseModule):
         self._require(BOUND)
         return self._modules[-1].output_shapes
 
+    def _output_axes(self) -> Any:
+        return self._modules[-1]._output_axes()
+
     def bind(
         self, data_shapes: Any, label_shapes: Any = None, for_training: bool = True, inputs_need_grad: bool = False,
         force_rebind: bool = False, shared_module: Any = None, grad_req: Any = "write",
@@ -134,6 +137,7 @@ class SequentialModule(BaseModule):
                 data_batch.data = before.get_outputs()
                 inputs = zip(each.data_shapes, data_batch.data, strict=True)
                 data_batch.provide_data = [(desc[0], array.shape) for desc, array in inputs]
+            each._last_batch = data_batch
             each.forward(data_batch, is_train=is_train)
 
     def backward(self, out_grads: Any = None) -> None:

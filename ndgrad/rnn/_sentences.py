@@ -12,6 +12,7 @@ from ndgrad import ndarray as nd
 from ndgrad._checks import whole
 from ndgrad._choices import check_choice
 from ndgrad._errors import Mismatch
+from ndgrad._formats.identifiers import dtype_for, first_changed
 from ndgrad.io import DataBatch, DataDesc, DataIter
 
 
@@ -47,6 +48,7 @@ class BucketSentenceIter(DataIter):
 
     A sentence is filled with `invalid_label` to the least of `buckets` that holds it, or dropped if none does. By
     default each length with a batch of sentences is a bucket. A bucket's incomplete batch is left out.
+    `dtype` gives way to a wider one if it would change a word's number.
     """
 
     def __init__(
@@ -67,6 +69,9 @@ class BucketSentenceIter(DataIter):
         if not members:
             raise Mismatch(f"no sentence fits a bucket of {lengths}; give buckets, or a smaller batch_size")
         self.buckets = [lengths[at] for at in sorted(members)]
+        words = numpy.concatenate([[invalid_label], *(x for each in members.values() for x in each if len(x))])
+        self.dtype = dtype_for(words, dtype)
+        self._stated_dtype = numpy.float32 if first_changed(words, numpy.float32) is None else self.dtype  # as in MXNet
         self.data = [self._padded(members[at], lengths[at]) for at in sorted(members)]
         self.default_bucket_key = self.buckets[-1]
         self.provide_data, self.provide_label = self._described(self.default_bucket_key)
@@ -81,7 +86,7 @@ class BucketSentenceIter(DataIter):
 
     def _described(self, length: int) -> list[list[DataDesc]]:
         shape = (length, self.batch_size) if self.major_axis else (self.batch_size, length)
-        return [[DataDesc(name, shape, layout=self.layout)] for name in (self.data_name, self.label_name)]
+        return [[DataDesc(name, shape, self._stated_dtype, self.layout)] for name in (self.data_name, self.label_name)]
 
     def reset(self) -> None:
         """The order of the batches follows `random.seed`, and that of the sentences `numpy.random.seed`."""

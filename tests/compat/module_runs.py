@@ -28,6 +28,11 @@ def batches(mx, size=10, **options):
     return mx.io.NDArrayIter(data, data[:, :3].argmax(1), size, **options)
 
 
+def scored(mx):
+    """MXNet's scores count padding, so its batches have none."""
+    return batches(mx, 12 if mx.__name__ == "mxnet" else 10)
+
+
 def seeded(mx):
     class Seeded(mx.init.Initializer):
         def _init_weight(self, name, array):
@@ -56,7 +61,7 @@ def fits(mx):
         module.fit(batches(mx), batches(mx, 12), initializer=seeded(mx), num_epoch=3, **fitted)
         found.update(weights(module, tag))
         found[tag + " predict"] = module.predict(batches(mx, 15)).asnumpy()
-        found[tag + " score"] = np.array([value for _, value in module.score(batches(mx), ["acc", "ce"])])
+        found[tag + " score"] = np.array([value for _, value in module.score(scored(mx), ["acc", "ce"])])
     return found
 
 
@@ -70,7 +75,7 @@ def log_lines(mx):
     module, made = mx.mod.Module(network(mx)), mx.callback
     try:
         module.fit(
-            batches(mx, 6), batches(mx), initializer=seeded(mx), num_epoch=2,
+            batches(mx, 6), scored(mx), initializer=seeded(mx), num_epoch=2,
             batch_end_callback=[made.log_train_metric(4), made.Speedometer(6, 2), made.ProgressBar(6, 9)],
             epoch_end_callback=[made.do_checkpoint("a", 2), made.module_checkpoint(module, "b", 1, True)],
             eval_end_callback=made.LogValidationMetricsCallback(),
