@@ -4,13 +4,19 @@ import hashlib
 import pickle
 import random
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy
 
 from ndgrad._ops import generator
 from ndgrad.context import cpu
+from ndgrad.gluon.data import _generators
 
-Seeds = tuple[int, int]  # for mx.random, and for numpy.random and random
+
+class Seeds(NamedTuple):
+    ours: int  # for mx.random
+    python: int  # for numpy.random and random
+    owned: list[tuple[Any, int]]  # each generator of the dataset's own, with its seed
 
 
 def _digest(*parts: object) -> int:
@@ -41,20 +47,26 @@ def permutation(length: int) -> list[int]:
     return shuffled(length).tolist()
 
 
-def epoch_seeds(start_sampling: Callable[[], None]) -> Seeds:
-    """New seeds for an epoch. If sampling draws from NumPy then this does not, so workers never change the order."""
+def epoch_seeds(start_sampling: Callable[[], None], fetch: Any) -> Seeds:
+    """New seeds for an epoch. If sampling draws from NumPy then this does not, so workers never change the order.
+
+    A generator that `fetch` uses gives one draw, so its seeds follow from its own, and differ between epochs.
+    """
     before = _numpy_state()
     start_sampling()
     ours = fresh_seed()
+    owned = [(each, _generators.draw_seed(each)) for each in _generators.reachable_from(fetch)]
     if not _numpy_is_seeded():
-        return ours, _digest(ours)
+        return Seeds(ours, _digest(ours), owned)
     if _numpy_state() == before:
         numpy.random.random()
-    return ours, _numpy_state()
+    return Seeds(ours, _numpy_state(), owned)
 
 
 def seed_batch(seeds: Seeds, number: int) -> None:
     """Each batch has its own streams, so its draws do not depend on which worker makes it."""
-    generator.seed(_digest(seeds[0], number), None)
-    numpy.random.seed(divmod(_digest(seeds[1], number, "numpy"), 2**32))
-    random.seed(_digest(seeds[1], number, "random"))
+    for each, seed in seeds.owned:
+        _generators.reseed(each, _digest(seed, number))
+    generator.seed(_digest(seeds.ours, number), None)
+    numpy.random.seed(divmod(_digest(seeds.python, number, "numpy"), 2**32))
+    random.seed(_digest(seeds.python, number, "random"))

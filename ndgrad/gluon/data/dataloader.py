@@ -16,6 +16,7 @@ from ndgrad import ndarray as _nd
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._errors import MXNetError as _MXNetError
+from ndgrad._formats.identifiers import check_kept as _check_kept
 from ndgrad._ops.conversion import in_current_class as _in_current_class
 from ndgrad.gluon.data import _seeds, _workers
 from ndgrad.gluon.data import sampler as _sampler
@@ -43,6 +44,8 @@ def default_batchify_fn(data: _Any) -> _Any:
         raise _InvalidValue("samples of different lengths do not stack; pad them, or pass a batchify_fn") from None
     if host.dtype.kind not in "biuf":
         raise _InvalidType(f"samples of type {type(data[0]).__name__} do not make an array; pass a batchify_fn")
+    if host.dtype == _numpy.float64 and not isinstance(data[0], _numpy.ndarray):
+        _check_kept(data, host.dtype, "put identifiers in a field of their own, apart from the floats")
     return _in_current_class(_nd.array(host, dtype=host.dtype.name))
 
 
@@ -80,8 +83,9 @@ class _Epoch:
         self._prefetch, self._timeout = loader._prefetch, loader._timeout
         self._sent = self._received = 0
         self._finished = False
-        seeds = _seeds.epoch_seeds(self._start_sampling)
-        self._pool = _workers.Pool(loader._num_workers, loader._thread_pool, loader._fetcher(), seeds)
+        fetch = loader._fetcher()
+        seeds = _seeds.epoch_seeds(self._start_sampling, None if loader._thread_pool else fetch)
+        self._pool = _workers.Pool(loader._num_workers, loader._thread_pool, fetch, seeds)
         self._send_ahead(self._prefetch)
 
     def _start_sampling(self) -> None:
