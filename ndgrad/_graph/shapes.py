@@ -4,11 +4,13 @@ A shape is None if even its rank is unknown, and holds None for each unknown len
 """
 
 import contextlib
+import functools
 import heapq
 import itertools
+import math
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -26,7 +28,8 @@ from ndgrad._ops.arguments import as_shape
 from ndgrad._types import DType
 
 Known = Partial | None
-_STAND_INS = 840, 1320  # for unknown lengths; they have many divisors, so that most reshapes and splits take them
+_DIVISIBLE, _OTHER_DIVISIBLE = 840, 1320  # most reshapes and splits take these for unknown lengths
+_MOST_SIZES, _LONGEST = 8, 2**40  # of those that a call knows, at which it is tried
 
 
 def is_complete(shape: Known) -> bool:
@@ -97,15 +100,68 @@ def _attempt(call: Call, shapes: Sequence[Any]) -> list[Any] | None:
         return None
 
 
-def _filled(shape: Partial, base: int) -> tuple[int, ...]:
-    return tuple([base * (1 + axis) if length is None else length for axis, length in enumerate(shape)])
+class _Run(NamedTuple):
+    lengths: dict[int, int]  # by axis, what stood in for the unknown ones; empty if the inputs had different ones
+    shapes: list[Any]
+    results: list[Any]
 
 
-def _decides(call: Call, shapes: list[Any], source: tuple[int, int], result: tuple[int, int], length: int) -> bool:
-    """Whether an axis of a result has its `length` from an axis of an input, which may instead broadcast or vanish."""
-    (place, axis), (at, echo) = source, result
+def _sizes(name: str, value: Any) -> Iterator[int]:
+    """The lengths that a parameter may stand for. A scale leaves nothing of an axis shorter than its inverse."""
+    if isinstance(value, str):  # such as a key of `np`
+        yield from map(int, re.findall(r"\d+", value))
+    elif isinstance(value, list | tuple):
+        yield from itertools.chain.from_iterable(_sizes(name, each) for each in value)
+    elif isinstance(value, int) and value:
+        yield abs(value)
+    elif isinstance(value, float) and name.startswith("scale_") and 1 / _LONGEST < value < 1:
+        yield math.ceil(1 / value)
+
+
+def _probes(call: Call, shapes: Sequence[Partial]) -> list[int]:
+    """The lengths to try. How a result's length follows from an input's can change only at a size that the call
+    knows, such as a stride, a bound or another axis. So these lie below, at and beyond all of those."""
+    sizes = {size for name, value in call.params.items() for size in _sizes(name, value)}
+    data = shapes[:1] if call.traits.input_shapes else shapes  # the weights follow from the parameters
+    sizes.update([length for shape in data for length in shape if length])
+    largest = sorted(n for n in sizes if n < _LONGEST)[-_MOST_SIZES:]
+    beyond = _DIVISIBLE * (1 + 2 * sum(largest) // _DIVISIBLE)
+    return sorted({1, 2, 3, *largest, *[n + 1 for n in largest], beyond, 2 * beyond})
+
+
+@functools.lru_cache(maxsize=1024)
+def _runs(call: Call, shapes: tuple[Partial, ...], is_numpy: bool) -> list[_Run]:
+    """The traces that succeed. There are none unless the operator takes lengths that differ in every way."""
+    axes = sorted({axis for shape in shapes for axis, length in enumerate(shape) if length is None})
+
+    def filled(lengths: dict[int, int]) -> list[Any]:
+        return [tuple([lengths[axis] if n is None else n for axis, n in enumerate(shape)]) for shape in shapes]
+
+    def run(lengths: dict[int, int], given: list[Any]) -> list[_Run]:
+        results = _attempt(call, given)
+        return [] if results is None else [_Run(lengths, given, results)]
+
+    first, second = ({axis: base * (1 + axis) for axis in axes} for base in (_DIVISIBLE, _OTHER_DIVISIBLE))
+    runs = run(first, filled(first)) + run(second, filled(second))
+    if len(runs) < 2:
+        return []
+    for length in _probes(call, shapes):
+        # One axis at a time, since the operator may refuse this length on another.
+        for lengths in [first | {axis: length} for axis in axes] + [dict.fromkeys(axes, length)] * (len(axes) > 1):
+            runs += run(lengths, filled(lengths))
+    open_inputs = [place for place, shape in enumerate(shapes) if None in shape]
+    for place in open_inputs[:_MOST_SIZES] if len(open_inputs) > 1 else ():
+        given = filled(first)
+        given[place] = filled(second)[place]
+        runs += run({}, given)
+    return runs
+
+
+def _decides(call: Call, run: _Run, source: tuple[int, int], result: tuple[int, int]) -> bool:
+    """Whether an axis of a result has its length from an axis of an input, which may instead broadcast or vanish."""
+    (place, axis), (at, echo), shapes = source, result, run.shapes
     probe = _attempt(call, [*shapes[:place], with_length(shapes[place], axis, 1), *shapes[place + 1 :]])
-    return probe is None or probe[at][echo : echo + 1] != (length,)
+    return probe is None or probe[at][echo : echo + 1] != (run.results[at][echo],)
 
 
 class _Inference:
@@ -229,33 +285,32 @@ class _Inference:
             self.learn(inputs[lengths.index(None)], with_length(common, axis, rest))  # type: ignore[arg-type]
 
     def trace_partly(self, call: Call, inputs: list[int], outputs: range) -> None:
-        """Trace with different stand-ins for the unknown lengths.
+        """Trace with many lengths in place of the unknown ones; see `_probes`.
 
-        A length of a result that stays the same is known. One that repeats an axis's stand-in may be that very axis.
+        A length of a result that stays the same is known. One that always repeats an unknown one may be that very axis.
         """
         if call.promotes and call.schema.operator._name == "np._getitem" and len(inputs) > 1:
             return  # its key may turn out to hold a mask
-        given: list[Any] = [self.shapes[value] for value in inputs]
-        filled = [[_filled(shape, base) for shape in given] for base in _STAND_INS]
-        first, second = (_attempt(call, each) for each in filled)
-        if not first or not second:
+        given: tuple[Any, ...] = tuple([self.shapes[value] for value in inputs])
+        runs = _runs(call, given, is_np_shape())
+        if not runs:
             return
-        # A slice ends with its axis, which only a short one shows.
-        short = _attempt(call, [tuple([1 if n is None else n for n in shape]) for shape in given]) or first
         echoes: dict[int, tuple[int, int]] = {}  # for an axis of the inputs, an output and an axis of that
-        for at, (value, *runs) in enumerate(zip(outputs, first, second, short, strict=True)):
-            runs = [each for each in runs if len(each) == len(runs[0])]
-            self.suggest(value, tuple([each[0] if len(set(each)) == 1 else None for each in zip(*runs, strict=True)]))
-            for axis, (length, a, b) in enumerate(zip(self.shapes[value] or (), first[at], second[at], strict=False)):
-                multiple = a // _STAND_INS[0]
-                if length is not None and (a, b) == (multiple * _STAND_INS[0], multiple * _STAND_INS[1]):
-                    echoes[multiple - 1] = at, axis
+        for at, value in enumerate(outputs):
+            results = [each.results[at] for each in runs]
+            if len(set(map(len, results))) > 1:
+                continue
+            self.suggest(value, tuple([x[0] if len(set(x)) == 1 else None for x in zip(*results, strict=True)]))
+            for echo, length in enumerate((self.shapes[value] or ())[: len(results[0])]):
+                for axis in runs[0].lengths if length is not None else ():
+                    if all(each.results[at][echo] == each.lengths[axis] for each in runs if each.lengths):
+                        echoes[axis] = at, echo
         if call.traits.joins_along:  # `join` has done the rest
             return
         for place, (value, shape) in enumerate(zip(inputs, given, strict=True)):
-            for axis in [axis for axis in echoes if 0 <= axis < len(shape) and shape[axis] is None]:
+            for axis in [axis for axis in echoes if axis < len(shape) and shape[axis] is None]:
                 at, echo = echoes[axis]
-                if call.schema.variadic or _decides(call, filled[0], (place, axis), (at, echo), first[at][echo]):
+                if call.schema.variadic or _decides(call, runs[0], (place, axis), (at, echo)):
                     length = self.shapes[outputs[at]][echo]  # type: ignore[index]
                     self.learn(value, with_length(shape, axis, length))  # type: ignore[arg-type]
 

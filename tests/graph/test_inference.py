@@ -111,6 +111,31 @@ def test_a_slice_of_an_unknown_length_may_end_early():
     assert (part + B).infer_shape_partial(a=(0, 4), b=(3, 2))[1] == [(3, 2)]
 
 
+@pytest.mark.parametrize(
+    "symbol",
+    [
+        sym.Pooling(A, kernel=(2,), stride=(10**7,)),
+        sym.Convolution(A, kernel=(1,), stride=(30000,), num_filter=3),
+        A.slice((None, None, 5), (None, None, 10)),
+        A.slice((None, None, -(10**6)), (None, None, 5 - 10**6)),
+        A.slice((None, None, 10**5), (None, None, None)),
+        A.slice((None,) * 3, (None,) * 3, (None, None, 2**33)),
+        A.as_np_ndarray()[..., 9000:9005],
+        sym.np.diff(A.as_np_ndarray(), 5000),
+    ],
+)
+def test_a_length_that_varies_only_far_from_ordinary_ones_stays_unknown(symbol):
+    with mx.util.np_shape():
+        assert symbol.infer_shape_partial(a=(2, 3, -1))[1] == [(2, 3, -1)]
+
+
+def test_no_length_follows_from_a_result_that_may_be_clipped():
+    assert (A.slice((0,), (5000,)) + B).infer_shape_partial(a=(0,), b=(5000,))[0][0] == (0,)
+    assert A.squeeze().infer_shape_partial(a=(0, 3))[1] == [()]
+    valid = sym.np.convolve(A.as_np_ndarray(), B.as_np_ndarray(), "valid")
+    assert valid.infer_shape_partial(a=(0,), b=(0,))[1] == [(0,)]
+
+
 def test_a_first_state_takes_its_batch_size_through_attention():
     state = sym.zeros((0, 4), name="state")
     scores = sym.broadcast_mul(A, state.expand_dims(1)).sum(2, keepdims=True)

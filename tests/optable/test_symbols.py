@@ -103,6 +103,21 @@ def test_a_loaded_symbol_gives_the_eager_results(op, case):
             assert shapes == [each.shape for each in got]
 
 
+@each_case(lambda op, case: is_same(op, case) and op.in_graphs is True)
+def test_what_is_inferred_beside_an_unknown_length_is_true(op, case):
+    symbol, named = as_symbol(mx, op.name, case.host_inputs(dtypes_of(op, case)[0]), case.params, case.groups)
+    shapes = {name: each.shape for name, each in named.items()}
+    if not shapes or not all(each.size and each.ndim for each in named.values()):
+        return
+    first = next(iter(shapes))
+    with mx.util.np_shape():
+        true = symbol.infer_shape_partial(**shapes)[1]
+        for axis in range(len(shapes[first])):
+            given = shapes | {first: (*shapes[first][:axis], -1, *shapes[first][axis + 1 :])}
+            for found, shape in zip(symbol.infer_shape_partial(**given)[1], true, strict=True):
+                assert None in (found, shape) or all(a in (-1, b) for a, b in zip(found, shape, strict=True))
+
+
 @each_case(lambda op, case: has_gradient(op, case) and is_same(op, case))
 def test_an_executor_gives_the_eager_gradients(op, case):
     host = case.host_inputs("float64")
