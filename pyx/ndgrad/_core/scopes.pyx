@@ -11,6 +11,45 @@ from ndgrad._core.tape cimport mode
 
 import threading
 
+# By thread, the trace of hybrid_forward that it is making. A trace is told of each use of the tape's two switches.
+cdef dict tracings = {}
+TRACINGS = tracings
+
+
+cpdef current_tracing():
+    """This thread's, or None."""
+    return tracings.get(PyThread_get_thread_ident()) if tracings else None
+
+
+def is_recording():
+    """Whether this thread records operators for backward."""
+    if (tracing := current_tracing()) is not None:
+        tracing.recording.read()
+    return mode().recording
+
+
+def is_training():
+    """Whether operators such as Dropout act as in training on this thread."""
+    if (tracing := current_tracing()) is not None:
+        tracing.training.read()
+    return mode().training
+
+
+def set_recording(bint is_recording):
+    """Switch recording for this thread, and return the old state."""
+    if (tracing := current_tracing()) is not None:
+        tracing.recording.set(is_recording)
+    previous, mode().recording = mode().recording, is_recording
+    return previous
+
+
+def set_training(bint train_mode):
+    """Switch training mode for this thread, and return the old state."""
+    if (tracing := current_tracing()) is not None:
+        tracing.training.set(train_mode)
+    previous, mode().training = mode().training, train_mode
+    return previous
+
 
 class Stack(threading.local):
     """`entered` has an item for each block that this thread is in, after those of `bottom`."""
@@ -64,6 +103,8 @@ cdef class Switched:
         mode().blocks += 1
         if self.recording is not None:
             mode().recording = self.recording
+        if (tracing := current_tracing()) is not None:
+            tracing.enter_modes(self.recording, self.training)
 
     def __exit__(self, *_exception):
         cdef Py_ssize_t at
@@ -74,4 +115,6 @@ cdef class Switched:
                 mode().blocks -= 1
                 if self.recording is not None:
                     mode().recording = recording
+                if (tracing := current_tracing()) is not None:
+                    tracing.leave_modes(self.recording)
                 return
