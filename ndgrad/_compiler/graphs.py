@@ -1,7 +1,7 @@
 """Runs a graph: compiled, unless something watches its operators or they lie on several devices."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ndgrad._compiler.compiled import Compiled, interpreted
 from ndgrad._core.array import NDArray
@@ -15,8 +15,8 @@ LARGE_GRAPH, LARGE_PATIENCE = 5000, 2
 
 
 class Runner:
-    def __init__(self, graph: Graph) -> None:
-        self.interpreter = Interpreter(graph)
+    def __init__(self, graph: Graph, order: Sequence[Node] = ()) -> None:
+        self.interpreter = Interpreter(graph, order)
         self.compiled = Compiled(self.interpreter.run, LARGE_PATIENCE * (len(self.interpreter.steps) > LARGE_GRAPH))
 
     def run(

@@ -76,12 +76,17 @@ class Flow(Call):
         written = {at for graph, *_, reads in self._parts() for node, at in reads if node in graph.states}
         self.traits = Traits(
             auxiliary=tuple([self.inputs[at] for at in sorted(written)]),
+            in_mode=self._in_mode,
             solved=self._shapes,
             solved_dtypes=self._dtypes,
         )
 
     def _connect(self, p: Any) -> None:
         raise NotImplementedError
+
+    def _in_mode(self, p: Any, training: bool) -> dict[str, Any] | None:
+        calls = [node.call for graph in self.subgraphs for node in graph.nodes if node.call]
+        return {} if all(each.traits.in_mode(each.settings, training) == {} for each in calls) else None
 
     def _parts(self) -> list[tuple[Graph, list[Any]]]:
         pairs = zip(self.subgraphs, self.sources, strict=True)

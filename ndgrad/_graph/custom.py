@@ -26,6 +26,7 @@ class CustomCall(Call):
         self.traits = Traits(
             auxiliary=tuple(custom.states),
             needs_head=lambda p: custom.prop.need_top_grad_,
+            in_mode=lambda p, training: None,
             solved=self._shapes,
             solved_dtypes=self._dtypes,
         )

@@ -33,14 +33,16 @@ def _completions(graph: Graph, calls: dict[Node, Call], shapes: tuple[Shape, ...
 
 
 class Interpreter:
-    def __init__(self, graph: Graph) -> None:
+    """It runs the nodes in the graph's order, or else in the given `order`."""
+
+    def __init__(self, graph: Graph, order: Sequence[Node] = ()) -> None:
         self.graph = graph
         self.open = {node: node.call for node in graph.nodes if node.call and _is_open(node.call)}
         self.completions = functools.lru_cache(maxsize=64)(functools.partial(_completions, graph, self.open))
         self.variables, self.heads = graph.values([(node, 0) for node in graph.variables]), graph.values(graph.heads)
         self.steps = []
         needed = set(self.heads)
-        for node in reversed(graph.nodes):
+        for node in reversed(order or graph.nodes):
             if node.call:
                 inputs, outputs = graph.values(node.inputs), graph.results(node)
                 dying = {*inputs, *outputs} - needed

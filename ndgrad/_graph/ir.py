@@ -147,8 +147,16 @@ class Graph:
     def results(self, node: Node) -> range:
         return range(self.first_value[node], self.first_value[node] + node.output_count)
 
-    def rebuilt(self, replaced: Mapping[Node, Entry], skipped: Callable[[Node], bool] = lambda _: False) -> Entries:
-        """The heads of a copy. Variables are `replaced`, and a `skipped` node's consumers read its inputs."""
+    def rebuilt(
+        self,
+        replaced: Mapping[Node, Entry],
+        skipped: Callable[[Node], bool] = lambda _: False,
+        adapt: Callable[[Node], Node] | None = None,
+    ) -> Entries:
+        """The heads of a copy. Variables are `replaced`, and a `skipped` node's consumers read its inputs.
+
+        `adapt` may change the copy of each operator's node.
+        """
         copies: dict[Node, Node] = {}
 
         def copied(node: Node, at: int) -> Entry:
@@ -157,4 +165,6 @@ class Graph:
         for node in self.nodes:
             inputs = [copies[each].inputs[at] if skipped(each) else copied(each, at) for each, at in node.inputs]
             copies[node] = node.copy(tuple(inputs))
+            if adapt and node.call:
+                adapt(copies[node])
         return tuple([copied(*head) for head in self.heads])

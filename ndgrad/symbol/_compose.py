@@ -5,13 +5,16 @@ from typing import Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._errors import REPORTED, report
-from ndgrad._graph.ir import Entry, connect, is_note, sort_attributes, stored_key
+from ndgrad._graph.ir import Entry, is_note, sort_attributes, stored_key
 from ndgrad._graph.schema import Schema, schema_of
 from ndgrad._ops.registry import OPERATORS, Operator
 from ndgrad._ops.signatures import Signed
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._symbol import Symbol, only_output
+from ndgrad.symbol._tracing import connect
+
+_GIVE_LISTS = "split", "_split_v2", "amp_multicast"  # also of one output
 
 
 def _named(schema: Schema, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +64,8 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
             f"with these arguments its inputs are {', '.join(call.inputs) or 'unnamed'}, and not {unused[0]}"
         )
     kind = kinds.pop() if kinds else Symbol  # as with arrays, an input of `np` makes the result one
-    return kind(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
+    symbol = kind(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
+    return symbol._as_list() if schema.operator._name in _GIVE_LISTS else symbol
 
 
 def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:

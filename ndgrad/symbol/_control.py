@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ndgrad._core.scopes import current_tracing
 from ndgrad._errors import InvalidValue
 from ndgrad._graph import control
-from ndgrad._graph.ir import SERIALS, Entries, Entry, Graph, Node, connect, in_order, stored_key
+from ndgrad._graph.ir import SERIALS, Entries, Entry, Graph, Node, in_order, stored_key
 from ndgrad._nests import as_arguments, leaves, pair, refilled
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.ndarray._control import most_iterations
 from ndgrad.symbol._compose import make
 from ndgrad.symbol._symbol import Symbol, only_output
+from ndgrad.symbol._tracing import Tracing, connect, newest
 
 
 def _split(nest: Any) -> Any:
@@ -35,14 +37,27 @@ class _Builder:
         self.positions = {each._heads[0]: at for at, each in enumerate(self.stand_ins)}
         self.subgraphs: list[Graph] = []
         self.sources: list[list[int]] = []
+        self.returned: list[list[Entry]] = []  # by each function
 
     def _is_inside(self, node: Node) -> bool:
         return node.call is not None and node.serial > self.first_serial
 
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A trace must know that this function runs any number of times."""
+        if not (tracing := current_tracing()):
+            return function(*args)
+        outer, tracing.body_start = tracing.body_start, self.first_serial
+        tracing.stand_ins.update([each._heads[0][0] for each in self.stand_ins])
+        try:
+            return function(*args)
+        finally:
+            tracing.body_start = outer
+
     def add(self, results: Sequence[Symbol]) -> None:
         """Whatever is older than this builder, and every variable, stays outside."""
-        heads, copies = [each._heads[0] for each in results], dict[Node, Node]()
+        heads, copies = [newest(each._heads[0]) for each in results], dict[Node, Node]()
         variables: dict[Entry, Node] = {}
+        self.returned.append(heads)
 
         def copied(entries: Sequence[Entry]) -> Entries:
             for node, at in entries:
@@ -71,7 +86,19 @@ class _Builder:
         notes = {stored_key(key): each for key, each in AttrScope.current.get(None).items()}
         call = kind(attrs | counts, self.subgraphs, len(self.inputs))
         node = connect(NameManager.current.get(None, kind.NAME), call, notes, self.inputs)
+        if tracing := current_tracing():
+            self._report(tracing, call, node)
         return iter([type(each)((entry,)) for each, entry in zip(like, node.outputs(), strict=True)])
+
+    def _report(self, tracing: Tracing, call: control.Flow, node: Node) -> None:
+        """Tell a trace which arrays the eager form would pass on, rather than copy."""
+        firsts = {self.stand_ins[at]._heads[0]: node.inputs[at] for at in call.carried}
+        is_branch = isinstance(call, control.Cond)
+        copied = 0 if is_branch else call.stacks
+        tracing.carry(firsts, self.returned[-1][copied:], self.inputs, self.first_serial)
+        for heads in self.returned[-2 if is_branch else -1 :]:
+            for result, returned in zip(node.outputs()[copied:], heads[copied:], strict=True):
+                tracing.note_result(result, returned, firsts, self.first_serial)
 
 
 def _copy_of(symbol: Symbol) -> Symbol:
@@ -96,7 +123,7 @@ def foreach(body: Callable[..., Any], data: Any, init_states: Any, name: str = "
         raise InvalidValue("foreach needs at least one symbol in data")
     builder = _Builder(name, sequences + firsts)
     given = iter(builder.stand_ins)
-    returned = body(refilled(_split(data), given), refilled(_split(init_states), given))
+    returned = builder.run(body, refilled(_split(data), given), refilled(_split(init_states), given))
     outputs, states, flat = _results(returned, "body", len(firsts))
     builder.add(flat)
     counts = len(sequences), len(firsts), len(builder.inputs), len(flat) - len(firsts)
@@ -117,8 +144,8 @@ def while_loop(
         raise InvalidValue("while_loop needs at least one symbol in loop_vars")
     builder = _Builder(name, firsts)
     arguments = as_arguments(refilled(_split(loop_vars), iter(builder.stand_ins)))
-    builder.add([Symbol((only_output("the result of cond", cond(*arguments)),))])
-    outputs, states, flat = _results(func(*arguments), "func", len(firsts))
+    builder.add([Symbol((only_output("the result of cond", builder.run(cond, *arguments)),))])
+    outputs, states, flat = _results(builder.run(func, *arguments), "func", len(firsts))
     builder.add(flat)
     attrs = control.WhileLoop.described(builder.sources, len(firsts), len(flat) - len(firsts), most)
     results = builder.outputs(control.WhileLoop, attrs, flat)
@@ -129,7 +156,7 @@ def cond(pred: Symbol, then_func: Callable[[], Any], else_func: Callable[[], Any
     """What `then_func()` gives if the one element of `pred` is not 0, and otherwise `else_func()`. Only one is run."""
     builder = _Builder(name)
     builder.add([Symbol((only_output("pred", pred),))])
-    branches = _split(then_func()), _split(else_func())
+    branches = _split(builder.run(then_func)), _split(builder.run(else_func))
     first, second = (_flat(each, "a branch's result") for each in branches)
     if not first or len(first) != len(second):
         raise InvalidValue(f"both branches must give as many symbols, and some, not {len(first)} and {len(second)}")

@@ -10,7 +10,7 @@ from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._formats.files import naming
 from ndgrad._graph.custom import CustomCall
-from ndgrad._graph.ir import INTERFACE, Node, connect, is_note, stored_key
+from ndgrad._graph.ir import INTERFACE, Node, is_note, stored_key
 from ndgrad._graph.shapes import has_ambiguous_shape
 from ndgrad._modes import is_np_shape
 from ndgrad._ops.arguments import as_shape, check_dense
@@ -19,6 +19,7 @@ from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._compose import make
 from ndgrad.symbol._symbol import Symbol, only_output
+from ndgrad.symbol._tracing import connect
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
@@ -74,9 +75,8 @@ def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] | None = None) -> S
     if not symbols or not all(isinstance(each, Symbol) for each in symbols):
         raise InvalidType("Group needs a list of at least one Symbol, and nothing else")
     kinds = {type(each) for each in symbols}
-    return (create_fn or (kinds.pop() if len(kinds) == 1 else Symbol))(
-        tuple([head for each in symbols for head in each._heads])
-    )
+    kind = create_fn or (kinds.pop() if len(kinds) == 1 else Symbol)
+    return kind(tuple([head for each in symbols for head in each._heads]))._as_list()
 
 
 @_export

@@ -11,7 +11,7 @@ import numpy
 import ndgrad._graph.spellings  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._errors import REPORTED, InvalidType, report
-from ndgrad._graph.ir import Entry, connect, is_note, stored_key
+from ndgrad._graph.ir import Entry, is_note, stored_key
 from ndgrad._graph.spelling import INPUT, NO_ARRAYS, OWN_PREFIX, signature_of, spelled
 from ndgrad._ops.numpy import methods
 from ndgrad._ops.numpy.index import key_text
@@ -21,9 +21,11 @@ from ndgrad._ops.registry import OPERATORS, Operator, public
 from ndgrad._ops.signatures import Signed
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
+from ndgrad.symbol._as_array import in_place, sliced, view_of
 from ndgrad.symbol._compose import make
 from ndgrad.symbol._rewrites import REWRITES
 from ndgrad.symbol._symbol import Symbol, load_json, only_output
+from ndgrad.symbol._tracing import connect
 
 
 class _Symbol(Symbol):
@@ -36,13 +38,13 @@ class _Symbol(Symbol):
             return super().__getitem__(index)
         items = index if isinstance(index, tuple) else (index,)
         if items and all(type(each) in (int, slice) for each in items):  # as MXNet's graphs spell it
-            spans = [slice(each, each + 1 or None) if type(each) is int else each for each in items]
-            part = make("slice", "slice", self, *zip(*[(x.start, x.stop, x.step) for x in spans], strict=True))
+            part = sliced(self, items)
             codes = [-3 if type(each) is int else -2 for each in items]
-            return find("reshape", "npx")(part, (*codes, -4)) if -3 in codes else part
+            return view_of(self, find("reshape", "npx")(part, (*codes, -4)) if -3 in codes else part)
         key = key_text(items)
         arrays = [each for each in items if key_text((each,)) == '["index"]']
-        return find("_getitem")(self, arrays, key)
+        part = find("_getitem")(self, arrays, key)
+        return part if arrays else view_of(self, part)
 
     def __len__(self) -> int:
         """Refused for one output, since an array's length and items are its rows."""
@@ -66,10 +68,11 @@ class _Symbol(Symbol):
     ) -> Symbol:
         if order not in ("C", "A", "K") or casting != "unsafe" or not subok:
             raise InvalidType("astype: a symbol takes only C's order, casting='unsafe' and subok=True")
-        return make("Cast", "cast", self, dtype)
+        cast = make("Cast", "cast", self, dtype)
+        return cast if copy else view_of(self, cast)
 
     def detach(self) -> Symbol:
-        return make("BlockGrad", "blockgrad", self)
+        return view_of(self, make("BlockGrad", "blockgrad", self))
 
     def sort(self, *args: Any, **kwargs: Any) -> None:
         raise InvalidType("an array's sort works in place, which a graph cannot; use np.sort")
@@ -199,6 +202,8 @@ for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
     setattr(_Symbol, f"__{_special}__", _infix(find(_name), False))
     if _special in methods.ARITHMETIC:
         setattr(_Symbol, f"__r{_special}__", _infix(find(_name), True))
+        if _special != "divmod":
+            setattr(_Symbol, f"__i{_special}__", in_place(_special))
 _MEMBERS = {name: function_for(each) for name, each in METHODS.items()} | methods.shared_methods(find)
 for _name, _member in (_MEMBERS | {f"__{key}__": find(name) for key, name in methods.UNARY.items()}).items():
     setattr(_Symbol, _name, _member)

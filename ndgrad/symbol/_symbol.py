@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.scopes import current_tracing
 from ndgrad._errors import InvalidIndex, InvalidType, InvalidValue, NotImplementedForSymbol
 from ndgrad._executor import Executor
 from ndgrad._formats import files, symbol_json
@@ -17,6 +18,7 @@ from ndgrad._graph.shapes import to_mxnet
 from ndgrad.attribute import _checked
 from ndgrad.context import Context, current_context
 from ndgrad.symbol._allocate import allocated
+from ndgrad.symbol._tracing import applied
 
 if TYPE_CHECKING:
     from ndgrad._stubs.methods import SymbolMethods
@@ -43,6 +45,7 @@ class Symbol(SymbolMethods):
 
     __array_priority__ = 1000.0  # NumPy's operators then defer to ours
     __hash__ = None  # type: ignore[assignment]  # == makes a symbol
+    _is_list = False  # of outputs, even if it has only one
 
     def __init__(self, heads: Entries) -> None:
         self._heads = heads
@@ -73,11 +76,20 @@ class Symbol(SymbolMethods):
     def __bool__(self) -> bool:
         raise NotImplementedForSymbol("a Symbol has no value yet, so it is neither true nor false")
 
+    def _as_list(self) -> "Symbol":
+        self._is_list = True
+        return self
+
+    @property
+    def _is_traced_array(self) -> bool:
+        """In `hybrid_forward`, one output that is no list stands for an array, whose items are its rows."""
+        return len(self._heads) == 1 and not self._is_list and current_tracing() is not None
+
     def __len__(self) -> int:
-        return len(self._heads)
+        return current_tracing().length(self._heads[0]) if self._is_traced_array else len(self._heads)
 
     def __iter__(self) -> Iterator["Symbol"]:
-        return iter(self._apart())
+        return map(self.__getitem__, range(len(self))) if self._is_traced_array else iter(self._apart())
 
     def _apart(self) -> list["Symbol"]:
         return [type(self)((head,)) for head in self._heads]
@@ -89,8 +101,10 @@ class Symbol(SymbolMethods):
             places.setdefault(name, []).append(at)
         return places
 
-    def __getitem__(self, index: int | str | slice) -> "Symbol":
-        """Outputs by position, or one by its name in `list_outputs`."""
+    def __getitem__(self, index: Any) -> "Symbol":
+        """Outputs by position, or one by its name in `list_outputs`. In `hybrid_forward`, a part of an array."""
+        if self._is_traced_array and not isinstance(index, str):
+            return self._part(index)
         if isinstance(index, str):
             if len(places := self._places.get(index, [])) != 1:
                 raise InvalidValue(f"{len(places) or 'no'} outputs are named {index!r}; see list_outputs()")
@@ -101,9 +115,11 @@ class Symbol(SymbolMethods):
             heads = ()
         if not heads:
             raise InvalidIndex(f"{index} chooses none of the {len(self._heads)} outputs")
-        return type(self)(heads)
+        return type(self)(heads)._as_list() if isinstance(index, slice) else type(self)(heads)
 
     def __copy__(self, _memo: Any = None) -> "Symbol":
+        if self._is_traced_array:  # as of an array: the same values, with no history
+            return self._copied()
         return type(self)(self._graph.rebuilt({}))
 
     __deepcopy__ = __copy__
@@ -118,7 +134,7 @@ class Symbol(SymbolMethods):
     def __call__(self, *args: "Symbol", name: str | None = None, **kwargs: "Symbol") -> "Symbol":
         """A copy with symbols in place of variables, given by name or in the order of `list_arguments`."""
         given = queries.by_variable("compose", self._graph, args, kwargs)
-        copy = type(self)(self._graph.rebuilt({node: only_output(node.name, each) for node, each in given.items()}))
+        copy = type(self)(applied(self._graph, {node: only_output(node.name, each) for node, each in given.items()}))
         if name and copy._node and copy._node.call:
             copy._node.name = name
         return copy
@@ -142,12 +158,12 @@ class Symbol(SymbolMethods):
 
     def get_internals(self) -> "Symbol":
         """A group of every variable and every operator's outputs."""
-        return type(self)(tuple([entry for node in self._graph.nodes for entry in node.outputs()]))
+        return type(self)(tuple([entry for node in self._graph.nodes for entry in node.outputs()]))._as_list()
 
     def get_children(self) -> "Symbol | None":
         """A group of the inputs of the outputs' nodes, or None if they have none."""
         children = tuple([entry for node in dict.fromkeys(node for node, _ in self._heads) for entry in node.inputs])
-        return type(self)(children) if children else None
+        return type(self)(children)._as_list() if children else None
 
     def as_nd_ndarray(self) -> "Symbol":
         """The same outputs, with the methods and infix forms of `sym`."""

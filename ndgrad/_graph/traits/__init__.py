@@ -31,6 +31,9 @@ class Traits:
     hidden: int = 0
     needs_head: Callable[[Any], bool] = lambda p: True  # its gradient depends on that of its output
 
+    # The changes of parameters that make it act, in every mode, as in training or as in inference. None if none do.
+    in_mode: Callable[[Any, bool], dict[str, Any] | None] = lambda p, training: {}
+
     # Shapes.
     same_shape: slice = field(default_factory=lambda: slice(0))  # the inputs that are shaped like the first output
     input_shapes: Callable[[Any, Partial], dict[str, Partial]] | None = None  # given that of the first input
