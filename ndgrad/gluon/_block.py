@@ -15,6 +15,7 @@ from ndgrad._formats import files
 from ndgrad.gluon import _outline
 from ndgrad.gluon._parameter import Contexts, Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict, load_all, read_named
+from ndgrad.gluon._reads import Observed, look_again
 from ndgrad.name import NameManager, Prefix
 
 Hook = Callable[..., Any]
@@ -33,9 +34,11 @@ class HookHandle:
         self._hooks: Any = weakref.ref(hooks_dict)
         self._id = uuid.uuid4().int  # unlike a count, this stays unique in a block that is unpickled
         hooks_dict[self._id] = hook
+        look_again()
 
     def detach(self) -> None:
         (self._hooks() or {}).pop(self._id, None)
+        look_again()
 
     def __getstate__(self) -> tuple[Any, int]:
         return self._hooks(), self._id
@@ -57,7 +60,7 @@ def _blocks_within(value: Any, depth: int = 4) -> list["Block"]:
     return [block for each in items for block in _blocks_within(each, depth - 1)] if depth else []
 
 
-class Block:
+class Block(Observed):
     """A part of a network. A subclass assigns blocks and parameters to attributes, and defines `forward`.
 
     `prefix` starts the names of its parameters; by default it is the class's name and a number. With the `params` of

@@ -12,16 +12,21 @@ from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._core.array import NDArray, like, ndarray
 from ndgrad._core.engine import frozen
+from ndgrad._core.scopes import current_tracing
+from ndgrad._core.tape import is_recording, is_training
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._formats import files
 from ndgrad._graph.dtypes import infer_dtypes
-from ndgrad._graph.ir import Node
-from ndgrad._graph.shapes import stated_shape, to_mxnet
+from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.shapes import Known, stated_shape, to_mxnet
+from ndgrad._nests import mapped
 from ndgrad.gluon._block import Block, Hook
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known
 from ndgrad.gluon._parameter_dict import ParameterDict
-from ndgrad.gluon._trace import Trace
+from ndgrad.gluon._reads import Reads, unobserved
+from ndgrad.gluon._trace import Trace, shapes_for
+from ndgrad.symbol._tracing import Tracing, newest
 
 _ARRAYS = frozenset([NDArray, ndarray])
 _HINTS = "clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"
@@ -40,6 +45,16 @@ def _stated_initializer(node: Node) -> str | None:
     return None if text.startswith("<") else text
 
 
+def _with_newest_values(result: Any) -> Any:
+    """After the updates in place that went by their other names."""
+
+    def updated(symbol: sym.Symbol) -> sym.Symbol:
+        heads = tuple(map(newest, symbol._heads))
+        return symbol if heads == symbol._heads else type(symbol)(heads)
+
+    return mapped(updated, result, sym.Symbol)
+
+
 def _finish(parameters: Iterable[Parameter]) -> None:
     for each in parameters:
         each._finish_deferred_init()
@@ -48,10 +63,12 @@ def _finish(parameters: Iterable[Parameter]) -> None:
 class HybridBlock(Block):
     """A block that defines `hybrid_forward(F, x, ..., **parameters)`, with `F` as either `nd` or `sym`.
 
-    After `hybridize()`, its first call traces that into a graph, which later calls run.
+    After `hybridize()`, its first call traces that into a graph, which later calls run until something that it read
+    has changed.
     """
 
     _active = False
+    _graph_revision = 0  # each trace that runs this block reads it, so dropping its graphs drops those too
     _op_hook: tuple[Hook, bool] | None = None
     # Libraries read these: the arguments of `hybridize`, and how the newest graph's arguments and results are nested.
     _flags: Sequence[tuple[str, Any]] = ()
@@ -61,14 +78,16 @@ class HybridBlock(Block):
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
         # Set now, since a trace must add no attribute while another thread lists them.
-        self._flags, self._in_format, self._out_format = [], None, None
-        self._traces_by_form: dict[Any, Trace] = {}  # by the nesting and the classes of the arguments, the newest last
+        self._flags, self._in_format, self._out_format, self._graph_revision = [], None, None, 0
+        # By the nesting and the classes of the arguments, and if need be by the modes; the newest last.
+        self._traces_by_form: dict[Any, Trace] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | dict(_traces_by_form={})
 
     def _clear_cached_op(self) -> None:
         self._traces_by_form = {}
+        self._graph_revision += 1
 
     def _newest_trace(self) -> Trace | None:
         return next(reversed([*self._traces_by_form.values()]), None)
@@ -81,13 +100,15 @@ class HybridBlock(Block):
 
     def _inputs_and_output(self) -> tuple[Any, ...]:
         trace = self._newest_trace()
-        return trace.inputs_and_output() if trace else ()
+        return trace.inputs_and_output() if trace and not trace.tracing.flaw and trace.is_current() else ()
 
     _cached_graph = property(_inputs_and_output, _forget_graphs)
     _cached_op = property(_newest_trace, _forget_graphs)
 
     def _get_graph(self, *args: Any) -> tuple[list[sym.Symbol], sym.Symbol]:
-        return self._trace_for(args)[0].inputs_and_output()
+        trace = self._trace_for(args, needs_graph=True)[0]
+        trace.tracing.check_graph(self.name)
+        return trace.inputs_and_output()
 
     def _register_parameter(self, name: str, parameter: Parameter) -> None:
         super()._register_parameter(name, parameter)
@@ -126,9 +147,12 @@ class HybridBlock(Block):
         if first is None:
             raise InvalidValue(f"{self.name} needs an NDArray or a Symbol, got {type(x).__name__}")
         if isinstance(first, sym.Symbol):
-            with self.name_scope():
-                variables = {key: type(first)(each.var()._heads) for key, each in self._reg_params.items()}
-                return self.hybrid_forward(sym, x, *args, **variables)
+            if current_tracing():
+                return self._on_symbols(type(first), x, args)
+            with Tracing() as tracing:
+                result = _with_newest_values(self._on_symbols(type(first), x, args))
+            tracing.check_graph(self.name)
+            return result
         if self._active and (result := self._run_graph((x, *args), first)) is not None:
             return result
         with first.context as context:
@@ -140,44 +164,76 @@ class HybridBlock(Block):
                 arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
             return self.hybrid_forward(nd, x, *args, **arrays)
 
-    def _trace_for(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
-        """The graph for arguments that are nested like these, and the flat arguments."""
+    def _on_symbols(self, kind: type[sym.Symbol], x: Any, args: Sequence[Any]) -> Any:
+        parameters, _ = self._reg_params, self._graph_revision
+        with self.name_scope():
+            with unobserved():
+                variables = {key: kind(each.var()._heads) for key, each in parameters.items()}
+            return self.hybrid_forward(sym, x, *args, **variables)
+
+    def _kept_trace(self, key: Any) -> Trace | None:
+        traces = self._traces_by_form
+        trace = traces.get(key) or traces.get((key, is_recording(), is_training()))
+        # Eager code cannot be out of date, and it may change what it reads at each call.
+        return trace if trace and (trace.tracing.is_eager or trace.is_current()) else None
+
+    def _trace_for(self, args: Sequence[Any], needs_graph: bool = False) -> tuple[Trace, list[Any]]:
+        """The trace for arguments that are nested like these, and the flat arguments."""
         kinds = tuple(map(type, args))
-        if _ARRAYS.issuperset(kinds) and (trace := self._traces_by_form.get(kinds)):
+        if not needs_graph and _ARRAYS.issuperset(kinds) and (trace := self._kept_trace(kinds)):
             return trace, list(args)
         flat, form = _flatten(args, "arguments")
         in_numpy = [type(each) not in (NDArray, sym.Symbol) for each in flat]
         classes = tuple([ndarray if is_np else NDArray for is_np in in_numpy])
         key = classes if form == [0] * len(flat) else (repr(form), *classes)
-        trace = self._traces_by_form.get(key)
-        if trace is None:
+        trace = self._kept_trace(key)
+        if trace is None or (needs_graph and trace.tracing.is_eager):
             present = [at for at, each in enumerate(flat) if each is not None]
             names = {at: f"data{rank if len(present) > 1 else ''}" for rank, at in enumerate(present)}
             inputs = [sym.var(names[at]) if at in names else None for at in range(len(flat))]
             inputs = [
                 x if x is None or not is_np else x.as_np_ndarray() for x, is_np in zip(inputs, in_numpy, strict=True)
             ]
-            result = HybridBlock.forward(self, *_regroup(inputs, form))
-            trace = self._traces_by_form[key] = Trace(inputs, result, dict(self.collect_params().items()))
-            self._in_format, self._out_format = form, trace.form
+            trace = self._new_trace(inputs, form, flat)
+            self._keep_trace(key, trace)
+        if needs_graph:
+            self._in_format, self._out_format = trace.in_form, trace.form
         return trace, flat
 
+    def _new_trace(self, inputs: list[Any], form: Any, flat: Sequence[Any]) -> Trace:
+        def shapes_of(graph: Graph) -> list[Known]:
+            with unobserved():
+                return shapes_for(graph, inputs, flat, dict(self.collect_params().items()))
+
+        has_arrays = not any(isinstance(each, sym.Symbol) for each in flat)
+        with Reads() as reads, Tracing(shapes_of if has_arrays else None) as tracing:
+            result = _with_newest_values(HybridBlock.forward(self, *_regroup(inputs, form)))
+        return Trace(inputs, form, result, dict(self.collect_params().items()), tracing, reads)
+
+    def _keep_trace(self, key: Any, trace: Trace) -> None:
+        """One that depends on autograd's modes is kept for the present ones only."""
+        in_modes = key, is_recording(), is_training()
+        traces = {each: kept for each, kept in self._traces_by_form.items() if each not in (key, in_modes)}
+        traces[in_modes if trace.tracing.recording.is_read or trace.tracing.training.is_read else key] = trace
+        self._traces_by_form, self._in_format, self._out_format = traces, trace.in_form, trace.form
+
     def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
-        """None if this call must run eagerly: behind a mask, only a child's real input gives its shapes."""
+        """None if this call must run eagerly: if a graph cannot do what the code does, or if a child lies behind a
+        mask, where only its real input gives its shapes."""
         trace, flat = self._trace_for(args)
-        if trace.device_counts and any(len(each._contexts()) != n for each, n in trace.device_counts.items()):
-            self._clear_cached_op()
-            trace, flat = self._trace_for(args)
+        if trace.tracing.is_eager:
+            return None
         watch = self._call_op_hook if self._op_hook else None
+        run = trace.run_updating if trace.written else trace.run
         try:
-            return trace.run(flat, first.context, watch)
+            return run(flat, first.context, watch)
         except DeferredInitializationError:
             pass
         self.infer_shape(*args)
         if not isinstance(self, SymbolBlock) and not all(is_known(each.shape) for each in trace.parameters.values()):
             return None
         _finish(trace.parameters.values())
-        return trace.run(flat, first.context, watch)
+        return run(flat, first.context, watch)
 
     def _call_op_hook(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
         assert self._op_hook and node.call
@@ -188,20 +244,29 @@ class HybridBlock(Block):
 
     def infer_shape(self, *args: Any) -> None:
         """Complete the shapes of the parameters from those of the inputs. A subclass may do it by hand instead."""
-        trace, flat = self._trace_for(args)
+        trace, flat = self._trace_for(args, needs_graph=True)
         trace.infer_shapes(flat)
 
     def infer_type(self, *args: Any) -> None:
         """Give the parameters the dtypes that suit the inputs."""
-        trace, flat = self._trace_for(args)
+        trace, flat = self._trace_for(args, needs_graph=True)
         trace.infer_dtypes(flat)
         self._clear_cached_op()
 
-    def export(self, path: files.Path, epoch: int = 0, remove_amp_cast: bool = True) -> None:
-        """Write the graph and its parameters as a checkpoint, for `SymbolBlock.imports`. The inputs are named
-        'data', or 'data0', 'data1' and so on."""
+    def _trace_to_export(self) -> Trace:
+        """The graph for the newest trace's arguments, in autograd's present modes."""
         if (trace := self._newest_trace()) is None:
             raise MXNetError(f"{self.name} has no graph to export yet; call hybridize(), and then run it once")
+        if trace.states_old_dtypes():
+            self._clear_cached_op()
+        trace = self._trace_for(_regroup(trace.inputs, trace.in_form), needs_graph=True)[0]
+        trace.tracing.check_graph(self.name)
+        return trace
+
+    def export(self, path: files.Path, epoch: int = 0, remove_amp_cast: bool = True) -> None:
+        """Write the graph and its parameters as a checkpoint, for `SymbolBlock.imports`. The inputs are named
+        'data', or 'data0', 'data1' and so on. Code that asks autograd for its modes is traced in the present ones."""
+        trace = self._trace_to_export()
         arguments, states = (
             {node.name: trace.parameters[node]._reduce() for node in nodes if node in trace.parameters}
             for nodes in (trace.graph.arguments, trace.graph.states)
@@ -274,9 +339,10 @@ class SymbolBlock(HybridBlock):
         """Its one graph can always be made again."""
         if "_outputs" in vars(self):
             inputs = [sym.var(name) for name in self._input_names]
-            self._traces_by_form = {"": Trace(inputs, _regroup(self._outputs, self._form), dict(self._params.items()))}
+            outputs, parameters = _regroup(self._outputs, self._form), dict(self._params.items())
+            self._traces_by_form = {"": Trace(inputs, [0] * len(inputs), outputs, parameters, Tracing(), Reads())}
 
-    def _trace_for(self, args: Sequence[Any]) -> tuple[Trace, list[Any]]:
+    def _trace_for(self, args: Sequence[Any], needs_graph: bool = False) -> tuple[Trace, list[Any]]:
         flat, form = _flatten(args, "arguments")
         if form == self._in_format:  # a library may have set one that has a None
             flat = [each for each in flat if each is not None]
@@ -290,7 +356,9 @@ class SymbolBlock(HybridBlock):
             flat = _flatten(self._run_graph((x, *args), first), "results")[0]
             return _regroup([like(each, first) for each in flat], self._out_format)
         trace, flat = self._trace_for((x, *args))
-        return _regroup(trace.applied_to(flat, type(first)), self._out_format)
+        with unobserved():
+            outputs = trace.applied_to(flat, type(first))
+        return _regroup(outputs, self._out_format)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         return self.forward(x, *args)

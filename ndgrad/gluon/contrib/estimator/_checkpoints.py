@@ -60,8 +60,8 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd):
         estimator.logger.info(f"Resumed from {self._path(name)}")
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        if not self._has_graph and (traces := getattr(estimator.net, "_traces_by_form", None)):
-            next(reversed(traces.values())).symbol.save(self._path(f"{self.model_prefix}-symbol.json"))
+        if not self._has_graph and getattr(estimator.net, "_cached_graph", None):
+            estimator.net._trace_to_export().symbol.save(self._path(f"{self.model_prefix}-symbol.json"))
             self._has_graph = True
         if is_due(self.current_batch + 1, self.batch_period):
             self._checkpoint(estimator)
