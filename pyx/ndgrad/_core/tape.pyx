@@ -126,7 +126,6 @@ def is_training():
 def set_recording(bint is_recording):
     """Switch recording for this thread, and return the old state."""
     previous, mode().recording = mode().recording, is_recording
-    mode().escapes += previous and not is_recording
     return previous
 
 
