@@ -20,43 +20,38 @@ def _errors(label: Host, pred: Host) -> Host:
         raise Mismatch(f"labels of shape {label.shape} do not fit predictions of {pred.shape}") from None
 
 
-def _over_samples(terms: Host) -> tuple[Any, int]:
-    """The sum of each sample's mean, and their number, so that a short batch counts for no more than it holds."""
-    count = len(numpy.atleast_1d(terms))
-    return (terms.mean() * count, count) if terms.size else (0, 0)
-
-
 @register
 class MAE(Summed):
-    """The mean absolute error."""
+    """The mean absolute error of each batch, averaged over the batches."""
 
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
     def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
-        return _over_samples(abs(_errors(label, pred)))
+        return (abs(_errors(label, pred)).mean(), 1) if label.size else (0, 0)
 
 
 @register
 class MSE(Summed):
-    """The mean squared error."""
+    """The mean squared error of each batch, averaged over the batches."""
 
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
     def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
-        return _over_samples(numpy.square(_errors(label, pred)))
+        return (numpy.square(_errors(label, pred)).mean(), 1) if label.size else (0, 0)
 
 
 @register
 class RMSE(MSE):
-    """The root of the mean squared error."""
+    """The root of each batch's mean squared error, averaged over the batches."""
 
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _score_of_totals(self, total: float, count: int) -> float:
-        return math.sqrt(super()._score_of_totals(total, count))
+    def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
+        square, count = super()._measure_pair(label, pred)
+        return math.sqrt(square), count
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Losses and metrics against MXNet 1.9.1, and long CTC sequences against PyTorch."""
 
-import dataclasses
 import json
 import subprocess
 
@@ -39,9 +38,6 @@ def test_metrics(at, theirs):
     assert config == their_config | {key: case.options[key] for key in case.options if key == "average"}
     if case.name == "pearsonr" and case.pooled:  # MXNet gives the global score as the local one, and 0 as the global
         del got[2], want[3]
-    if case.name in ("mae", "mse", "rmse"):  # MXNet averages the batches' scores, which one batch at a time shows
-        alone = [scores.of_metric(mx, dataclasses.replace(case, batches=[each] * 2))[-1] for each in case.batches]
-        got = [len(alone) - 1, len(alone), np.mean(alone[1:]), np.mean(alone)]
     assert_allclose(got, want, rtol=1e-6)
 
 
