@@ -18,7 +18,7 @@ DOUBLE_EPSILON = 2.0**-52
 _WELL_CONDITIONED = 1e6
 
 
-def _lapack(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(out: NDArray | tuple[NDArray, ...], *args: Any) -> None:
         hosts = [numpy.asarray(host_view(x), numpy.float64) if isinstance(x, NDArray) else x for x in args]
         with numpy.errstate(all="ignore"):
@@ -42,12 +42,27 @@ def _finite(a: Host) -> Host:
     return numpy.asarray(numpy.isfinite(a).all((-2, -1)))
 
 
-@_lapack
+@on_host
 def solve(a: Host, b: Host) -> Host:
     return numpy.linalg.solve(a, b)
 
 
-@_lapack
+@on_host
+def substitute(a: Host, b: Host, sparse: bool) -> Host:
+    if numpy.isfinite(a).all() and numpy.isfinite(b).all():
+        return numpy.linalg.solve(a, b)  # elimination finds nothing to do in an upper triangle
+    if (a.diagonal(0, -2, -1) == 0).any():
+        raise LinAlgError("Singular matrix")
+    # LAPACK would multiply by the zeros of the other triangle, and so carry a NaN to every row.
+    x = b.copy()
+    for row in reversed(range(a.shape[-1])):
+        absent = (x[..., row, None, :] == 0) & sparse
+        x[..., row, None, :] = numpy.where(absent, 0, x[..., row, None, :] / a[..., row, row, None, None])
+        x[..., :row, :] -= numpy.where(absent, 0, a[..., :row, row, None] * x[..., row, None, :])
+    return x
+
+
+@on_host
 def inverse(a: Host, strict: bool) -> Host:
     try:
         return numpy.linalg.inv(a)
@@ -57,32 +72,27 @@ def inverse(a: Host, strict: bool) -> Host:
     return _only_where(numpy.asarray(numpy.linalg.slogdet(a)[0] != 0), lambda x: [numpy.linalg.inv(x)], a)[0]
 
 
-@_lapack
+@on_host
 def cholesky(a: Host) -> Host:
     return numpy.linalg.cholesky(a)
 
 
-@_lapack
+@on_host
 def det(a: Host) -> Host:
     return numpy.linalg.det(a)
 
 
-@_lapack
+@on_host
 def slogdet(a: Host) -> Any:
     return numpy.linalg.slogdet(a)
 
 
-@_lapack
-def characteristic(a: Host) -> Host:
-    return numpy.poly(a).real
-
-
-@_lapack
+@on_host
 def qr(a: Host, complete: bool) -> Any:
     return numpy.linalg.qr(a, "complete" if complete else "reduced")
 
 
-@_lapack
+@on_host
 def eigh(a: Host, vectors: bool) -> list[Host]:
     if not (vectors and a.size):
         return [*_only_where(_finite(a), lambda x: [numpy.linalg.eigvalsh(x)], a), *[a] * vectors]
@@ -92,7 +102,7 @@ def eigh(a: Host, vectors: bool) -> list[Host]:
     return [w, v * numpy.sign(numpy.take_along_axis(v, largest, -2))]
 
 
-@_lapack
+@on_host
 def eig(a: Host, split: float) -> Any:
     w, v = numpy.linalg.eig(a)
     if not numpy.iscomplexobj(w):
@@ -105,7 +115,7 @@ def eig(a: Host, split: float) -> Any:
     return w.real, v / numpy.linalg.norm(v, axis=-2, keepdims=True)
 
 
-@_lapack
+@on_host
 def svd(a: Host, vectors: bool, complete: bool) -> list[Host]:
     if numpy.isnan(a).any():
         raise LinAlgError("SVD did not converge: the matrix holds NaN")
@@ -161,7 +171,7 @@ def _balanced_cofactors(a: Host, directions: Host) -> list[Host]:
     return [numpy.ldexp(result, shifts)]
 
 
-@_lapack
+@on_host
 def cofactors(a: Host, directions: Host) -> Host:
     a = a.reshape(-1, *a.shape[-2:])
     directions = directions.reshape(len(a), *directions.shape[-3:])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ndgrad._core.array import NDArray
 from ndgrad._ops.boxes import joined, select
 from ndgrad._primitives import elementwise, index, layout, reduce
-from ndgrad._primitives.matmul import matmul
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._types import Shape
 
 _PIECE = 2**23  # elements in the largest temporary array of a piece of work
@@ -84,14 +84,17 @@ def in_pieces(function: Callable[..., NDArray], cost: int, *arrays: NDArray) -> 
 
 
 def sampled(table: NDArray, taps: Taps) -> NDArray:
-    """The weighted sums of rows of a `pixel_table`: the taps' last axis gives way to the channels."""
+    """The weighted sums of rows of a `pixel_table`: the taps' last axis gives way to the channels.
+
+    A pixel whose weight is 0 is not read, so it may be infinite or NaN.
+    """
     (*shape, count), channels = taps.places.shape, table.shape[1]
 
     def piece(places: NDArray, weights: NDArray) -> NDArray:
         rows = index.gather(table, places + 1, 0)
         if channels >= _MANY_CHANNELS:
-            return matmul(trailing(weights), rows, True, False)
-        return reduce.sum(rows * trailing(weights), (1,))
+            return matmul_no_nan(trailing(weights), rows, True, False, sparse_a=True)
+        return reduce.sum(elementwise.multiply_no_nan(trailing(weights), rows), (1,))
 
     return layout.reshape(
         in_pieces(piece, count * channels, *taps.reshaped(math.prod(shape), count)), (*shape, channels)

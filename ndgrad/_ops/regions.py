@@ -4,7 +4,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops import boxes
 from ndgrad._ops.interpolation import check_images, in_pieces, trailing
 from ndgrad._primitives import elementwise, index, layout
-from ndgrad._primitives.matmul import matmul
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
 GATHER_COST = 32  # of an element, in the multiplications of a matrix product
 
@@ -49,12 +49,12 @@ def weighted(data: NDArray, image: NDArray, down: NDArray, across: NDArray) -> N
         count = image.shape[0]
         if copies:
             own = index.gather(layout.reshape(pixels, (images, height, width * channels)), elementwise.relu(image), 0)
-            strips = matmul(boxes.select(trailing(image + 1, 2), down, 0), own, False, False)
+            strips = matmul_no_nan(boxes.select(trailing(image + 1, 2), down, 0), own, sparse_a=True)
         else:
             down = layout.reshape(_over_all_images(down, image, images), (count * rows, images * height))
-            strips = matmul(down, pixels, False, False)
+            strips = matmul_no_nan(down, pixels, sparse_a=True)
         across = layout.broadcast_to(layout.reshape(across, (count, 1, columns, width)), (count, rows, columns, width))
-        bins = matmul(across, layout.reshape(strips, (count, rows, width, channels)), False, False)
+        bins = matmul_no_nan(across, layout.reshape(strips, (count, rows, width, channels)), sparse_a=True)
         return layout.transpose(bins, (0, 3, 1, 2))
 
     return in_pieces(piece, max(rows, height * copies) * width * channels, image, down, across)
@@ -68,9 +68,10 @@ def weighted_by_position(data: NDArray, image: NDArray, down: NDArray, across: N
 
     def piece(image: NDArray, down: NDArray, across: NDArray) -> NDArray:
         count = image.shape[0]
-        strips = matmul(layout.transpose(_over_all_images(down, image, images), (1, 0, 2)), pixels, False, False)
+        down = layout.transpose(_over_all_images(down, image, images), (1, 0, 2))
+        strips = matmul_no_nan(down, pixels, sparse_a=True)
         across = layout.broadcast_to(trailing(across), (rows, count, columns, width, 1))
-        bins = matmul(layout.reshape(strips, (rows, count, columns, channels, width)), across, False, False)
+        bins = matmul_no_nan(layout.reshape(strips, (rows, count, columns, channels, width)), across, sparse_b=True)
         return layout.transpose(layout.reshape(bins, bins.shape[:-1]), (1, 3, 0, 2))
 
     return in_pieces(piece, rows * line, image, down, across)

@@ -4,21 +4,23 @@ Repeated values and lost rank leave some vectors undetermined. If the loss depen
 longer hold the matrix's, which is then NaN. docs/linalg.md lists the cases.
 """
 
-import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import frozen
-from ndgrad._cpu.linalg import DOUBLE_EPSILON
-from ndgrad._primitives import layout, reduce
+from ndgrad._primitives import layout, reduce, ties
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import equal, logical_and, logical_not, nonzero, not_equal, where
-from ndgrad._primitives.linalg import Gradients, attached, inverse, is_differentiated, solve_triangle
+from ndgrad._primitives.linalg import Gradients, attached, if_used, inverse, is_differentiated, solve_triangle, unless
 from ndgrad._primitives.matrices import as_column, as_row, columns, times, total, transposed
-from ndgrad._types import Shape
+from ndgrad._primitives.ties import NOISE
+from ndgrad._types import DType, Shape
 
-_NOISE = 8  # in units of the last place: what is smaller than this may be nothing but rounding
-_TOLERATED = 0.003  # the share of a gradient that may be rounding error
+Rule = Callable[[Gradients, NDArray, list[NDArray], float], NDArray]
 
 
 def _qr_shapes(a: NDArray, complete: bool) -> list[Shape]:
@@ -46,9 +48,19 @@ def _filled(gradients: Gradients, results: list[NDArray]) -> list[NDArray]:
     return [gradients[at] if at in gradients else mat.zeros(x.shape, x) for at, x in enumerate(results)]
 
 
-def unless(undefined: NDArray, gradient: NDArray) -> NDArray:
-    """NaN throughout each matrix for which `undefined` holds anywhere. As a factor, it reaches higher orders too."""
-    return gradient * where(total(undefined, -2, -1), math.nan, 1)
+def _epsilon(a: NDArray, dtype: DType | None) -> float:
+    """The spacing of the results as the loss gets them, which is after they are rounded to `dtype`."""
+    return float(numpy.finfo(numpy.float16).eps) if dtype is numpy.float16 else mat.epsilon(a)
+
+
+def _tolerance(epsilon: float) -> float:
+    """The share of a gradient that may be rounding error."""
+    return max(0.003, epsilon**0.5)
+
+
+def _recorded(a: NDArray, results: list[NDArray], rule: Rule, epsilon: float) -> list[NDArray]:
+    """`attached`, where a matrix that the loss does not use gets zeros."""
+    return attached(a, results, lambda heads, a, results: if_used(rule(heads, a, results, epsilon), *heads.values()))
 
 
 def _used(*gradients: NDArray) -> NDArray:
@@ -57,22 +69,18 @@ def _used(*gradients: NDArray) -> NDArray:
 
 
 def _noise(values: NDArray) -> NDArray:
-    return as_row(mat.largest(values, -1)) * (_NOISE * mat.epsilon(values))
+    return as_row(mat.largest(values, -1)) * (NOISE * mat.epsilon(values))
 
 
-def _over_gaps(x: NDArray, values: NDArray, g_values: NDArray, *g_vectors: NDArray) -> NDArray:
+def _over_gaps(x: NDArray, values: NDArray, epsilon: float, g_values: NDArray, *g_vectors: NDArray) -> NDArray:
     """`x[i, j] / (values[j] - values[i])` off the diagonal, for an `x` that was computed from `g_vectors`."""
-    row, column, epsilon = as_row(values), as_column(values), mat.epsilon(values)
-    gaps, reach = row - column, mat.largest(row, -1)
-    # LAPACK errs in proportion to the greatest value, and rounding its results in proportion to each.
-    tied = abs(gaps) <= (abs(row) + abs(column)) * (_NOISE * epsilon / 2) + reach * (
-        (_NOISE + row.shape[-1]) * DOUBLE_EPSILON
-    )
+    gaps, tied, tolerance = as_row(values) - as_column(values), ties.tied(values, epsilon), _tolerance(epsilon)
     result = where(tied, 0, x / where(tied, 1, gaps))
     # Over a gap that is real but narrow, the rounding errors of `x` may still swamp the result.
     errors = sum([mat.largest(g, -2) for g in g_vectors]) * epsilon
-    tolerated = (mat.largest(result, -2, -1) + mat.largest(as_row(g_values), -1)) * _TOLERATED
-    blurred = logical_and(abs(gaps) <= reach * (epsilon / _TOLERATED), errors > tolerated * abs(gaps))
+    tolerated = (mat.largest(result, -2, -1) + mat.largest(as_row(g_values), -1)) * tolerance
+    narrow = abs(gaps) <= mat.largest(as_row(values), -1) * (epsilon / tolerance)
+    blurred = logical_and(narrow, errors > tolerated * abs(gaps))
     undetermined = logical_and(tied - mat.identity(gaps), _used(as_row(g_values), *g_vectors))
     return unless(where(tied, undetermined, blurred), result)
 
@@ -83,7 +91,7 @@ def _shared(g: NDArray, values: NDArray) -> NDArray:
     return total(where(same, as_column(g), 0), -2) / total(same, -2)
 
 
-def _leading(q: NDArray, g: NDArray, count: int) -> tuple[NDArray, NDArray]:
+def _leading(q: NDArray, g: NDArray, count: int, epsilon: float) -> tuple[NDArray, NDArray]:
     """The first columns of an orthogonal `q`, and their gradient with that of the columns which complete them.
 
     Only the span of those is determined, so turning them within it must not change the loss.
@@ -93,74 +101,104 @@ def _leading(q: NDArray, g: NDArray, count: int) -> tuple[NDArray, NDArray]:
         return q, g
     first, rest, g_rest = columns(q, 0, count), columns(q, count, width), columns(g, count, width)
     inside = times(transposed(rest), g_rest)
-    turns = abs(inside - transposed(inside)) > mat.largest(g_rest, -2, -1) * (_NOISE * width * mat.epsilon(q))
+    turns = abs(inside - transposed(inside)) > mat.largest(g_rest, -2, -1) * min(NOISE * width * epsilon, _tolerance(epsilon))
     return first, unless(turns, columns(g, 0, count) - times(rest, times(transposed(g_rest), first)))
 
 
-def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
+def _independence(r: NDArray) -> NDArray:
+    """A row with the share of each column that lies outside the span of those before it."""
+    return abs(as_row(mat.diagonal(r))) / nonzero(mat.largest(columns(r, 0, min(r.shape[-2:])), -2))
+
+
+def _lost_columns(r: NDArray) -> NDArray:
+    """Every column is undetermined from the first that depends on those before it, or is not finite."""
+    dependent = logical_not(_independence(r) > NOISE * mat.epsilon(r))
+    return not_equal(reduce.cumsum(dependent, r.ndim - 1, False), 0)
+
+
+def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
     (q, r), (gq, gr), width, least = results, _filled(gradients, results), a.shape[-1], min(a.shape[-2:])
-    q, gq = _leading(q, gq, least)
+    q, gq = _leading(q, gq, least, epsilon)
+    # A loss that reads the zeros below the diagonal, as a product with `r` does, reads that row's vector.
+    lost, used = _lost_columns(r), _used(gq, columns(gr, 0, least)) + total(_used(columns(gr, least, width)), -1)
     r, gr = (layout.narrow(each, a.ndim - 2, 0, least) for each in (r, mat.triangle(gr, False)))
     square, g_beyond = columns(r, 0, least), columns(gr, least, width)
-    # Every column is undetermined from the first that depends on those before it.
-    dependent = abs(as_row(mat.diagonal(square))) <= mat.largest(square, -2) * (_NOISE * mat.epsilon(a))
-    lost = not_equal(reduce.cumsum(dependent, a.ndim - 1, False), 0)
-    used = _used(gq, columns(gr, 0, least)) + total(_used(g_beyond), -1)
     gq = gq + times(columns(a, least, width), transposed(g_beyond))
-    middle = mat.mirrored(times(square, transposed(columns(gr, 0, least))) - times(transposed(gq), q), True)
+    stretch = times(square, transposed(columns(gr, 0, least)))
+    middle = mat.mirrored(stretch - times(transposed(gq), q), True)
     solved = solve_triangle(where(lost, mat.identity(square), square), transposed(gq + times(q, middle)), False)
-    return unless(logical_and(lost, used), layout.concat(transposed(solved), times(q, g_beyond), a.ndim - 1))
+    # Near lost rank, the rounding errors of those terms may swamp the result.
+    errors, tolerance = (mat.largest(gq, -2, -1) + mat.largest(stretch, -2, -1)) * epsilon, _tolerance(epsilon)
+    swamped = errors > mat.largest(solved, -2, -1) * tolerance * abs(as_row(mat.diagonal(r)))
+    blurred = logical_and(_independence(r) <= epsilon / tolerance, swamped)
+    gradient = layout.concat(transposed(solved), times(q, g_beyond), a.ndim - 1)
+    return unless(logical_and(lost + blurred, used), gradient)
 
 
-def qr(a: NDArray, complete: bool) -> list[NDArray]:
-    return attached(a, _qr(frozen(a), complete), _qr_rule)
+def qr(a: NDArray, complete: bool, dtype: DType | None = None) -> list[NDArray]:
+    """Here and below, `dtype` is the one that the caller will round the results to."""
+    (q, r), epsilon = _qr(frozen(a), complete), _epsilon(a, dtype)
+    if is_differentiated(a):
+        q = ties.loosened(q, _lost_columns(r), epsilon)
+    return _recorded(a, [q, r], _qr_rule, epsilon)
 
 
-def _eigh_rule(gradients: Gradients, _: NDArray, results: list[NDArray]) -> NDArray:
+def _eigh_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
     (w, v), (gw, gv) = results, _filled(gradients, results)
     if 1 not in gradients:
         return times(v * _shared(gw, w), transposed(v))
     turn = times(transposed(v), gv)
-    middle = _over_gaps((turn - transposed(turn)) * 0.5, w, gw, gv)
+    middle = _over_gaps((turn - transposed(turn)) * 0.5, w, epsilon, gw, gv)
     return times(v, middle + mat.on_diagonal(gw), transposed(v))
 
 
-def eigh(a: NDArray, vectors: bool) -> list[NDArray]:
+def eigh(a: NDArray, vectors: bool, dtype: DType | None = None) -> list[NDArray]:
     """Ascending eigenvalues of matrices that come from `symmetric`, and if wanted the vectors, as columns."""
-    return attached(a, _eigh(frozen(a), vectors or is_differentiated(a)), _eigh_rule)[: 1 + vectors]
+    if not is_differentiated(a):
+        return list(_eigh(frozen(a), vectors))
+    (w, v), epsilon = _eigh(frozen(a), True), _epsilon(a, dtype)
+    return _recorded(a, [w, ties.tilted(v, ties.tied(w, epsilon), epsilon)], _eigh_rule, epsilon)[: 1 + vectors]
 
 
-def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray]) -> NDArray:
-    (w, v), (gw, gv) = results, _filled(gradients, results)
+def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
+    (w, v), (gw, gv), tolerance = results, _filled(gradients, results), _tolerance(epsilon)
     left, middle = transposed(inverse(v, False)), mat.on_diagonal(gw)
+    gaps, tied, errors = abs(as_row(w) - as_column(w)), ties.tied(w, epsilon), abs(as_row(gw))
     if 1 in gradients:
         along = gv - v * total(v * gv, -2)  # the vectors keep their length
-        middle = middle + _over_gaps(times(transposed(v), along), w, gw, gv)
+        middle = middle + _over_gaps(times(transposed(v), along), w, epsilon, gw, gv)
+        errors = errors + where(tied, 0, mat.largest(gv, -2) / where(tied, 1, gaps))
     else:
         # A repeated value may split into complex ones, so only a loss that treats its copies alike is smooth.
-        tied = abs(as_row(w) - as_column(w)) <= _noise(w)
-        middle = unless(logical_and(tied, abs(as_row(gw) - as_column(gw)) > _noise(gw)), middle)
-    defective = abs(left) > mat.epsilon(v) ** -0.75
-    return unless(defective, times(left, middle, transposed(v)))
+        middle = unless(logical_and(gaps <= _noise(w), abs(as_row(gw) - as_column(gw)) > _noise(gw)), middle)
+    result = times(left, middle, transposed(v))
+    # Near a defective matrix the vectors almost coincide, and their inverse magnifies the rounding errors.
+    condition = mat.largest(left, -2, -1)
+    swamped = mat.largest(errors, -2, -1) * condition * epsilon > mat.largest(result, -2, -1) * tolerance
+    return unless(logical_and(condition > 2 * NOISE, swamped) + (condition > mat.epsilon(v) ** -0.75), result)
 
 
-def eig(a: NDArray, split: float = 0) -> list[NDArray]:
+def eig(a: NDArray, split: float = 0, dtype: DType | None = None) -> list[NDArray]:
     """Real eigenvalues, and unit vectors as columns. An imaginary part up to `split` times the value is dropped."""
-    return attached(a, _eig(frozen(a), split), _eig_rule)
+    (w, v), epsilon = _eig(frozen(a), split), _epsilon(a, dtype)
+    if is_differentiated(a):
+        v = ties.tilted(v, ties.tied(w, epsilon), epsilon, orthogonal=False)
+    # Zero heads do not make a defective matrix unused, since its values move infinitely fast.
+    return attached(a, [w, v], partial(_eig_rule, epsilon=epsilon))
 
 
-def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
+def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
     (s, u, v), (gs, gu, gv), least = results, _filled(gradients, results), min(a.shape[-2:])
     if list(gradients) == [0]:
         # A singular value of 0 is at a kink, and gets nothing. A smooth loss still has a second derivative there.
         weights = _shared(gs, s)
         weights = weights - where(as_row(s), 0, layout.stop_gradient(weights))
         return times(columns(u, 0, least) * weights, transposed(columns(v, 0, least)))
-    (u, gu), (v, gv) = _leading(u, gu, least), _leading(v, gv, least)
+    (u, gu), (v, gv) = _leading(u, gu, least, epsilon), _leading(v, gv, least, epsilon)
     left, right = times(transposed(u), gu), times(transposed(v), gv)
     together, apart = ((x - transposed(x)) * 0.5 for x in (left + right, left - right))
-    middle = _over_gaps(together, s, gs, gu, gv) + apart / nonzero(as_row(s) + as_column(s)) + mat.on_diagonal(gs)
-    result = times(u, middle, transposed(v))
+    middle = _over_gaps(together, s, epsilon, gs, gu, gv) + apart / nonzero(as_row(s) + as_column(s))
+    result = times(u, middle + mat.on_diagonal(gs), transposed(v))
     if a.shape[-2] == a.shape[-1]:
         return result
     # The longer vectors can also turn out of their span.
@@ -172,10 +210,24 @@ def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArr
     return unless(logical_and(lost, _used(gv, as_row(gs))), result + outward)
 
 
-def svd(a: NDArray, vectors: bool, complete: bool = False) -> list[NDArray]:
+def _tilted_svd(s: NDArray, u: NDArray, v: NDArray, epsilon: float) -> list[NDArray]:
+    """Tied vectors turn together on both sides. Those of a value of 0 are also free on the longer side alone."""
+    least, pairs, lost = s.shape[-1], ties.tied(s, epsilon), as_row(s) <= _noise(s)
+    u, v = (
+        layout.concat(ties.tilted(columns(x, 0, least), pairs, epsilon), columns(x, least, x.shape[-1]), x.ndim - 1)
+        for x in (u, v)
+    )
+    if u.shape[-2] < v.shape[-2]:
+        return [s, u, ties.loosened(v, lost, epsilon)]
+    return [s, ties.loosened(u, lost, epsilon), v]
+
+
+def svd(a: NDArray, vectors: bool, complete: bool = False, dtype: DType | None = None) -> list[NDArray]:
     """Descending singular values, and if wanted the left and the right vectors, both as columns."""
-    results = _svd(frozen(a), vectors or is_differentiated(a), complete and vectors)
-    return attached(a, results, _svd_rule)[: 1 + 2 * vectors]
+    if not is_differentiated(a):
+        return list(_svd(frozen(a), vectors, complete and vectors))
+    (s, u, v), epsilon = _svd(frozen(a), True, complete and vectors), _epsilon(a, dtype if vectors else None)
+    return _recorded(a, _tilted_svd(s, u, v, epsilon), _svd_rule, epsilon)[: 1 + 2 * vectors]
 
 
 def _reciprocals(s: NDArray, dropped: NDArray) -> NDArray:
@@ -197,22 +249,23 @@ def pinv(a: NDArray, cutoff: NDArray | float) -> list[NDArray]:
 
     It has a rule of its own, because it is smooth where singular values repeat and their vectors are not.
     """
-    factors = _svd(frozen(a), True, False)
-    s, u, v = factors
-    dropped = s <= mat.largest(s, -1) * cutoff
+    (s, u, v), epsilon = _svd(frozen(a), True, False), mat.epsilon(a)
+    limit, factors = mat.largest(s, -1) * cutoff, _tilted_svd(s, u, v, epsilon) if is_differentiated(a) else [s, u, v]
+    dropped = s <= limit
     if dropped.shape != s.shape:
         raise ValueError(f"the cutoffs do not fit a batch of shape {a.shape[:-2]}")
 
-    def rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
+    def rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
         g = transposed(gradients[0])
         # The gradient at constant rank takes the dropped values for 0. This is what they add.
-        s, u, v = attached(a, factors, _svd_rule)
+        s, u, v = _recorded(a, factors, _svd_rule, epsilon)
         kept, small = _reciprocals(s, dropped), where(dropped, s, 0)
         ratio = as_column(small) * as_row(kept) + as_column(kept) * as_row(small)
         head, squares = times(transposed(u), g, v), as_row(kept * kept) + as_column(kept * kept)
         middle = squares * ratio * (ratio * head + transposed(head)) / (1 - ratio * ratio)
-        return _pinv_vjp(g, a, transposed(results[0])) + times(u, middle, transposed(v))
+        jumps = as_row(equal(s, limit))  # as at a matrix of zeros, the least change would alter the rank
+        return unless(jumps, _pinv_vjp(g, a, transposed(results[0])) + times(u, middle, transposed(v)))
 
-    inverted = attached(a, [times(v * as_row(_reciprocals(s, dropped)), transposed(u))], rule)[0]
+    inverted = _recorded(a, [times(v * as_row(_reciprocals(s, dropped)), transposed(u))], rule, epsilon)[0]
     rank = layout.reshape(total(logical_not(dropped), -1), a.shape[:-2])
-    return [inverted, attached(a, factors, _svd_rule)[0], rank]
+    return [inverted, _recorded(a, factors, _svd_rule, epsilon)[0], rank]

@@ -1,19 +1,23 @@
 """Linear systems and determinants, on batches of square matrices."""
 
+import math
 from collections.abc import Callable, Sequence
 
-import ndgrad._cpu.linalg  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
+from ndgrad._cpu.linalg import DOUBLE_EPSILON
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import matrices as mat
-from ndgrad._primitives.matrices import times, transposed
+from ndgrad._primitives.elementwise import is_finite, logical_or, multiply_no_nan, not_equal, where
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
+from ndgrad._primitives.matrices import total, transposed
 from ndgrad._types import Shape
 
 Gradients = dict[int, NDArray]
+SINGULAR = 1 / (64 * DOUBLE_EPSILON)  # from this condition number on, LAPACK's inverse may be mostly rounding error
 
 
 def is_differentiated(*arrays: NDArray) -> bool:
@@ -37,34 +41,56 @@ def attached(
     return record_call((kept,), constants, backward)
 
 
+def unless(undefined: NDArray, gradient: NDArray) -> NDArray:
+    """NaN throughout each matrix for which `undefined` holds anywhere. As a factor, it reaches higher orders too."""
+    return gradient * where(total(undefined, -2, -1), math.nan, 1)
+
+
+def if_used(gradient: NDArray, *heads: NDArray) -> NDArray:
+    """Zero in place of NaN for each matrix whose `heads` are all zero. Finite elements keep their derivatives."""
+    batch = gradient.shape[:-2]
+    rows = [layout.reshape(g, (*batch, 1, math.prod(g.shape[len(batch) :]))) for g in heads]
+    used = sum([total(not_equal(row, 0), -1) for row in rows])
+    return where(logical_or(used, is_finite(gradient)), gradient, 0)
+
+
 def _square(a: NDArray, *_: object) -> Shape:
     mat.side(a)
     return a.shape
 
 
-def _solution_shape(a: NDArray, b: NDArray) -> Shape:
+def _solution_shape(a: NDArray, b: NDArray, *_: object) -> Shape:
     if b.shape[:-1] != _square(a)[:-1]:
         raise ValueError(f"matrices of shape {a.shape} do not fit right-hand sides of shape {b.shape}")
     return b.shape
 
 
 def _solve_vjp(g: NDArray, a: NDArray, out: NDArray) -> list[NDArray]:
-    back = solve(transposed(a), g)
-    return [-times(back, transposed(out)), back]
+    back = if_used(solve(transposed(a), g), g)
+    return [-matmul_no_nan(back, out, False, True, sparse_a=True), back]
+
+
+def _substitute_vjp(g: NDArray, a: NDArray, out: NDArray) -> list[NDArray]:
+    back = solve_triangle(transposed(a), g, True, sparse=True)
+    return [-matmul_no_nan(back, out, False, True, sparse_a=True), back]
+
+
+def _inverse_vjp(g: NDArray, out: NDArray) -> NDArray:
+    return -matmul_no_nan(out, matmul_no_nan(g, out, False, True, sparse_a=True), True, False, sparse_b=True)
 
 
 solve = Primitive("solve", shape=_solution_shape, inputs=("a", "b"), vjp=_solve_vjp)
+# `solve` for an upper triangle.
+_substitute = Primitive("substitute", shape=_solution_shape, inputs=("a", "b"), params=("sparse",), vjp=_substitute_vjp)
 # Unless it is `strict`, a singular matrix gives NaN and no error.
-inverse = Primitive(
-    "inverse", shape=_square, params=("strict",), vjp=dict(a=lambda g, out: -times(transposed(out), g, transposed(out)))
-)
+inverse = Primitive("inverse", shape=_square, params=("strict",), vjp=dict(a=_inverse_vjp))
 
 
-def solve_triangle(a: NDArray, b: NDArray, lower: bool) -> NDArray:
-    """Elimination finds nothing to do in an upper triangle, so this is plain substitution."""
+def solve_triangle(a: NDArray, b: NDArray, lower: bool, sparse: bool = False) -> NDArray:
+    """Each row of the result reads only the rows before it. With `sparse`, for a gradient, zeros cancel a NaN in `a`."""
     if not lower:
-        return solve(mat.triangle(a, False), b)
-    return mat.backwards(solve_triangle(mat.backwards(a, -2, -1), mat.backwards(b, -2), False), -2)
+        return _substitute(mat.triangle(a, False), b, sparse)
+    return mat.backwards(solve_triangle(mat.backwards(a, -2, -1), mat.backwards(b, -2), False, sparse), -2)
 
 
 def symmetric(a: NDArray, lower: bool) -> NDArray:
@@ -80,7 +106,7 @@ def symmetric(a: NDArray, lower: bool) -> NDArray:
         scales = elementwise.minimum(sizes, transposed(sizes)) + mat.as_column(roots) * mat.as_row(roots)
         close = abs(a - transposed(a)) <= scales * mat.epsilon(a) ** 0.5
         alike = 1 - mat.largest(1 - close, -2, -1)
-        return elementwise.where(alike, shared, mat.triangle(shared, lower) * (2 - mat.identity(a)))
+        return where(alike, shared, mat.triangle(shared, lower) * (2 - mat.identity(a)))
 
     mat.side(a)
     return attached(a, [mat.mirrored(frozen(a), lower)], rule)[0]
@@ -88,8 +114,8 @@ def symmetric(a: NDArray, lower: bool) -> NDArray:
 
 def _cholesky_vjp(g: NDArray, out: NDArray) -> NDArray:
     upper = transposed(out)
-    middle = mat.mirrored(times(upper, g), True) * 0.5
-    return solve_triangle(upper, transposed(solve_triangle(upper, middle, False)), False)
+    middle = mat.mirrored(matmul_no_nan(upper, mat.triangle(g, True), sparse_b=True), True) * 0.5
+    return solve_triangle(upper, transposed(solve_triangle(upper, middle, False, sparse=True)), False, sparse=True)
 
 
 # Of matrices that come from `symmetric`.
@@ -100,15 +126,24 @@ def _as_direction(g: NDArray) -> NDArray:
     return layout.reshape(g, (*g.shape[:-2], 1, *g.shape[-2:]))
 
 
+def with_direction(directions: NDArray, g: NDArray) -> NDArray:
+    return layout.concat(directions, _as_direction(g), g.ndim - 2)
+
+
+def for_each_direction(gradient: Callable[[NDArray], NDArray], directions: NDArray) -> NDArray:
+    """The gradient of `directions`, where that of each is `gradient` of all the others."""
+    axis, count = directions.ndim - 3, directions.shape[-3]
+    ring = layout.concat(directions, directions, axis)
+    others = [layout.narrow(ring, axis, at + 1, count - 1) for at in range(count)]
+    return layout.concat(*[_as_direction(gradient(each)) for each in others], axis) if count else directions
+
+
 def _cofactors_vjp(g: NDArray, a: NDArray, directions: NDArray) -> NDArray:
-    return cofactors(a, layout.concat(directions, _as_direction(g), a.ndim - 2))
+    return if_used(cofactors(a, with_direction(directions, g)), g)
 
 
 def _directions_vjp(g: NDArray, a: NDArray, directions: NDArray) -> NDArray:
-    axis, count = a.ndim - 2, directions.shape[-3]
-    ring = layout.concat(directions, directions, axis)
-    others = [layout.narrow(ring, axis, at + 1, count - 1) for at in range(count)]
-    return layout.concat(*[_as_direction(_cofactors_vjp(g, a, each)) for each in others], axis) if count else directions
+    return for_each_direction(lambda others: _cofactors_vjp(g, a, others), directions)
 
 
 # The determinant's gradient, differentiated once along each matrix on the last axis but two of `directions`.
@@ -121,7 +156,7 @@ def _for_each_matrix(g: NDArray) -> NDArray:
 
 
 def _det_vjp(g: NDArray, a: NDArray) -> NDArray:
-    return _for_each_matrix(g) * cofactors(a, mat.zeros((*a.shape[:-2], 0, *a.shape[-2:]), a))
+    return multiply_no_nan(_for_each_matrix(g), cofactors(a, mat.zeros((*a.shape[:-2], 0, *a.shape[-2:]), a)))
 
 
 det = Primitive("det", shape=lambda a: _square(a)[:-2], vjp=dict(a=_det_vjp))
@@ -129,23 +164,11 @@ _slogdet = Primitive("slogdet", shape=lambda a: [_square(a)[:-2]] * 2, vjp=dict(
 
 
 def _logarithm_rule(gradients: Gradients, a: NDArray, _: list[NDArray]) -> NDArray:
-    return _for_each_matrix(gradients[0]) * transposed(inverse(a, False))
+    slopes = transposed(inverse(a, False))
+    condition = total(abs(layout.stop_gradient(a * slopes)), -2, -1)  # of the determinant; no scaling changes it
+    return multiply_no_nan(_for_each_matrix(gradients[0]), unless(condition > SINGULAR, slopes))
 
 
 def slogdet(a: NDArray) -> list[NDArray]:
     sign, logarithm = _slogdet(frozen(a))
     return [sign, *attached(a, [logarithm], _logarithm_rule)]
-
-
-def _characteristic_vjp(g: NDArray, a: NDArray, out: NDArray) -> NDArray:
-    # The gradient of each coefficient is minus a step of Horner's scheme on the transpose.
-    step = unit = mat.identity(a)
-    result = -mat.columns(g, 1, 2) * unit
-    for at in range(1, len(a)):
-        step = times(transposed(a), step) + mat.columns(out, at, at + 1) * unit
-        result = result - mat.columns(g, at + 1, at + 2) * step
-    return result
-
-
-# The coefficients of one matrix's characteristic polynomial.
-characteristic = Primitive("characteristic", shape=lambda a: (len(a) + 1,), vjp=dict(a=_characteristic_vjp))

@@ -1,5 +1,7 @@
 """Reductions, which keep each reduced axis with length 1, and running sums."""
 
+import math
+
 import numpy
 
 import ndgrad._cpu.product
@@ -29,9 +31,21 @@ def _extreme_shape(x: NDArray, axes: Shape) -> Shape:
 
 
 def _extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
-    # Ties share the gradient equally. A NaN result equals nothing, and 0 / 0 passes the NaN on.
-    winners = layout.widened(elementwise.equal(x, out))
-    return layout.astype(winners * (layout.widened(g) / sum(winners, axes)), x.dtype)
+    # Ties share the gradient equally. A NaN result equals nothing, and passes NaN to all, unless it is unused.
+    winners = elementwise.equal(x, out)
+    count = sum(layout.widened(winners), axes)
+    share = layout.widened(g) / elementwise.nonzero(count)
+    share = layout.astype(elementwise.multiply_no_nan(share, elementwise.where(count, 1, math.nan)), x.dtype)
+    return elementwise.where(winners, share, elementwise.where(elementwise.equal(out, out), 0, share))
+
+
+def _norm_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
+    if x.dtype is numpy.float16:  # neither the slopes nor the norm may fit it
+        wide = layout.widened(x)
+        return layout.astype(_norm_vjp(layout.widened(g), wide, norm(wide, axes), axes), x.dtype)
+    # Dividing by a norm that overflowed would give zeros.
+    length = elementwise.where(elementwise.is_finite(out), elementwise.nonzero(out), math.nan)
+    return elementwise.multiply_no_nan(g, x / length)
 
 
 def _prod_vjp(g: NDArray, x: NDArray, axis: int) -> NDArray:
@@ -54,7 +68,7 @@ def _others_by_halves(x: NDArray, axis: int) -> NDArray:
 def _prod_grad_composed(head: NDArray, x: NDArray, axis: int) -> NDArray:
     # float64 has the range for partial products that float32 lacks.
     others = _others_by_halves(layout.astype(x, numpy.float64), axis)
-    return layout.astype(layout.astype(head, numpy.float64) * others, x.dtype)
+    return layout.astype(elementwise.multiply_no_nan(layout.astype(head, numpy.float64), others), x.dtype)
 
 
 sum = Primitive(
@@ -67,9 +81,7 @@ sum = Primitive(
 max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
 min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
 # The Euclidean norm. Its gradient at the origin is 0.
-norm = Primitive(
-    "norm", shape=_reduced, params=("axes",), vjp=dict(x=lambda g, x, out: g * (x / elementwise.nonzero(out)))
-)
+norm = Primitive("norm", shape=_reduced, params=("axes",), vjp=dict(x=_norm_vjp))
 prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp))
 prod_grad = Primitive(
     "prod_grad",

@@ -227,6 +227,16 @@ template <class T> void turned_rows(T* out, T* x, i64 count, i64 length, const T
     gradient.write(out, count, length);
 }
 
+// A product whose head is zero gives zeros, also where a factor is infinite or NaN. `out` is (outer, n, inner).
+template <class T> void clear_unused(T* out, const T* head, i64 outer, i64 n, i64 inner) {
+    int any = 0;
+    for (i64 j = 0; j < outer * inner; j++) any |= head[j] == 0;
+    if (!any) return;
+    for (i64 slab = 0; slab < outer; slab++, head += inner)
+        for (i64 k = 0; k < n; k++, out += inner)
+            for (i64 j = 0; j < inner; j++) out[j] = head[j] == 0 ? 0 : out[j];
+}
+
 // Mirrors _cpu/product.pyx.
 template <class T> struct Rows {
     T *out, *x;
@@ -239,8 +249,10 @@ template <class T> void whole_rows(const Rows<T>* job, i64 begin, i64 end, int) 
     for (i64 row = begin; row < end; row += length < SHORT ? TURNED : 1) {
         const T* head = job->head ? job->head + row : nullptr;
         T *out = job->out + row * (head ? length : 1), *x = job->x + row * length;
-        if (length < SHORT) turned_rows(out, x, least(TURNED, end - row), length, head);
+        const i64 count = length < SHORT ? least(TURNED, end - row) : 1;
+        if (length < SHORT) turned_rows(out, x, count, length, head);
         else whole_row(out, x, length, head);
+        if (head) clear_unused(out, head, count, length, 1);
     }
 }
 
@@ -249,4 +261,5 @@ template <class T> void whole_rows(const Rows<T>* job, i64 begin, i64 end, int) 
 PROVIDE(product_fold, Floats, fold<T>);
 PROVIDE(product_spread, Floats, spread<T>);
 PROVIDE(product_finish, Floats, finish<T>);
+PROVIDE(product_clear_unused, Floats, clear_unused<T>);
 PROVIDE(product_rows, Floats, whole_rows<T>);

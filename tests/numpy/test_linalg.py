@@ -60,7 +60,7 @@ def test_one_bad_matrix_leaves_the_rest_of_its_batch_alone():
     assert_allclose(derivative(linalg.det, batch), [[[0, 0]] * 2, [[numpy.nan] * 2] * 2, [[4, 0], [0, 2]]])
     assert_allclose(linalg.eigvalsh(array(batch)).asnumpy(), [[0, 0], [numpy.nan] * 2, [2, 4]])
     wanted = [[[numpy.nan] * 2] * 2, numpy.diag([0.5, 0.25])]
-    assert_allclose(derivative(lambda a: np.exp(linalg.slogdet(a)[1]) / 8, batch[::2]), wanted)
+    assert_allclose(derivative(lambda a: linalg.slogdet(a)[1], batch[::2]), wanted)
 
 
 def rebuilt(a):

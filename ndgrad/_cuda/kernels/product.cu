@@ -8,7 +8,11 @@ struct Scaled {
     double mantissa;  // of a size in [0.5, 1], or zero, infinite or NaN
     i64 exponent;
 
+    // The exponent of a head that is zero. No factors can make up for it, so the result is 0 even beside a NaN.
+    static constexpr i64 UNUSED = -(i64(1) << 62);
+
     static INLINE Scaled start() { return {1, 0}; }
+    static INLINE Scaled of_head(double x) { return x == 0 ? Scaled{0, UNUSED} : lift(x); }
     static INLINE Scaled lift(double x) {
         int exponent;
         const double mantissa = std::frexp(x, &exponent);
@@ -20,6 +24,7 @@ struct Scaled {
         return {low ? 2 * product : product, a.exponent + b.exponent - low};
     }
     static INLINE double finish(Scaled total) {
+        if (total.exponent < UNUSED / 2) return 0;
         return std::ldexp(total.mantissa, int(maths::clamp<i64>(total.exponent, -4096, 4096)));
     }
 };
@@ -63,7 +68,7 @@ KERNEL(descend)(i64 count, Level level, void* out, const void* data, const Scale
         Scaled children[GROUP], after[GROUP];
         int present;
         const i64 first = level.read(data, parent, children, present);
-        Scaled before = outside ? outside[parent] : Scaled::lift(widen(head[parent]));
+        Scaled before = outside ? outside[parent] : Scaled::of_head(widen(head[parent]));
         after[GROUP - 1] = Scaled::start();
         UNROLL for (int k = GROUP - 1; k > 0; k--) after[k - 1] = Scaled::join(after[k], children[k]);
         UNROLL for (int k = 0; k < GROUP; k++) {

@@ -14,6 +14,7 @@ from ndgrad._primitives import elementwise, factors, index, layout
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.matmul import matmul
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
 
 def _routine(function: Callable[..., Any]) -> Operator:
@@ -89,7 +90,9 @@ def trmm(
     a, b = _working(A, B)
     mat.side(a)
     a = mat.triangle(a, lower)
-    return _result(matmul(b, a, False, transpose) if rightside else matmul(a, b, transpose, False), A, alpha)
+    if rightside:
+        return _result(matmul_no_nan(b, a, False, transpose, sparse_b=True), A, alpha)
+    return _result(matmul_no_nan(a, b, transpose, False, sparse_a=True), A, alpha)
 
 
 @_routine
@@ -118,8 +121,9 @@ def potri(A: NDArray, lower: bool = True) -> NDArray:
     """The inverse of the matrix whose Cholesky factor is `A`."""
     [a] = _working(A)
     mat.side(a)
-    inverted = prim.inverse(mat.triangle(mat.transposed(a) if lower else a, False), True)
-    return _result(matmul(inverted, inverted, False, True), A)
+    identity = layout.broadcast_to(mat.identity(a), a.shape)
+    inverted = prim.solve_triangle(mat.transposed(a) if lower else a, identity, False)
+    return _result(matmul_no_nan(inverted, inverted, False, True), A)
 
 
 @_routine
@@ -154,13 +158,13 @@ def gelqf(A: NDArray) -> list[NDArray]:
     rows, columns = mat.sides(A)
     if rows > columns:
         raise ValueError(f"needs no more rows than columns, got shape {A.shape}")
-    return [_result(mat.transposed(each), A) for each in factors.qr(mat.transposed(_working(A)[0]), False)]
+    return [_result(mat.transposed(each), A) for each in factors.qr(mat.transposed(_working(A)[0]), False, A.dtype)]
 
 
 @_routine
 def syevd(A: NDArray) -> list[NDArray]:
     """U, whose rows are eigenvectors, and the ascending eigenvalues L, of a symmetric `A = U.T @ diag(L) @ U`."""
-    values, vectors = factors.eigh(prim.symmetric(_working(A)[0], True), True)
+    values, vectors = factors.eigh(prim.symmetric(_working(A)[0], True), True, A.dtype)
     return [_result(mat.transposed(vectors), A), _result(values, A)]
 
 

@@ -8,7 +8,7 @@ from ndgrad._ops.boxes import select
 from ndgrad._ops.interpolation import Taps, counting, in_pieces, trailing
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, layout, reduce
-from ndgrad._primitives.matmul import matmul
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._types import Shape
 
 # Samples whose number follows the bin's size are over half a pixel apart, so this many span a pixel's two sides.
@@ -41,10 +41,10 @@ def _bin_weights(start: NDArray, size: NDArray, bins: int, length: int, ratio: i
         first = elementwise.floor((counting(grid, 2, size) - 1 - start) * safe / elementwise.maximum(size, 1) - 0.5)
         number = elementwise.relu(first) + counting(grid, 3, size)
         places, weights = _neighbours(start + (number + 0.5) * size / safe, length)
-        weights = weights * trailing(elementwise.less(number, count) / safe)
+        weights = select(trailing(elementwise.less(number, count)), weights / trailing(safe), 0)
         places, weights = Taps(places, weights).reshaped(*grid[:3], 2 * _NEAR)
     own = elementwise.equal(places, index.positions(grid, 2, places))
-    return layout.reshape(reduce.sum(weights * layout.cast(own, weights.dtype), (3,)), grid[:3])
+    return layout.reshape(reduce.sum(select(own, weights, 0), (3,)), grid[:3])
 
 
 @operator("_contrib_ROIAlign", "contrib.ROIAlign")
@@ -145,7 +145,7 @@ def rotated_roi_align(
             shape = found.places.shape[0], table.shape[0]
             shares = layout.full((math.prod(shape),), 0, x.dtype, x.context)
             shares = index.scatter_add(shares, index.flat_index(shape, found.places + 1, 1), found.weights, 0)
-            bins = matmul(layout.reshape(shares, shape), table, False, False)
+            bins = matmul_no_nan(layout.reshape(shares, shape), table, sparse_a=True)
         else:
             bins = interpolation.sampled(table, found)
         return layout.transpose(layout.reshape(bins, (count, rows, columns, channels)), (0, 3, 1, 2))

@@ -55,9 +55,10 @@ def _stretched(x: NDArray, axis: int, wanted: int, align_corners: bool) -> NDArr
         at = at * ((length - 1) / max(wanted - 1, 1))
     else:
         at = elementwise.relu((at + 0.5) * (length / wanted) - 0.5)
-    low = elementwise.floor(at)
-    share = trailing(at - low, x.ndim - 1 - axis)
-    before, after = (index.gather(x, index.as_index(each, length, "clip"), axis) for each in (low, low + 1))
+    # A sample on a pixel takes that pixel twice, by halves, since a weight of 0 would not cancel a NaN beside it.
+    low, high = elementwise.floor(at), elementwise.ceil(at)
+    share = trailing(elementwise.where(high - low, at - low, 0.5), x.ndim - 1 - axis)
+    before, after = (index.gather(x, index.as_index(each, length, "clip"), axis) for each in (low, high))
     return elementwise.multiply_add(after, share, before * (1 - share))
 
 

@@ -9,7 +9,9 @@ from ndgrad._ops.numpy.promotion import float_dtype, precise, promoted, result_d
 from ndgrad._ops.numpy.reduce import any_
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.numpy.reshape import at_least, squeeze
-from ndgrad._primitives import elementwise, layout, matmul, reduce
+from ndgrad._primitives import elementwise, layout, reduce
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
+from ndgrad._primitives.matrices import largest
 from ndgrad._types import DType
 
 
@@ -36,9 +38,8 @@ def _weights(name: str, given: NDArray, x: NDArray) -> NDArray:
     return weights
 
 
-def _scatter(x: NDArray) -> NDArray:
-    deviations = x - reduce.sum(x, (1,)) / x.shape[1]
-    return matmul.matmul(deviations, deviations, False, True)
+def _deviations(x: NDArray) -> NDArray:
+    return x - reduce.sum(x, (1,)) / x.shape[1]
 
 
 @function("cov")
@@ -63,7 +64,8 @@ def cov(
     x, dtype = _variables(m, y, rowvar, dtype)
     ddof = int(not bias) if ddof is None else ddof
     if fweights is None and aweights is None:
-        result = _scatter(x) / max(x.shape[1] - ddof, 0)
+        deviations = _deviations(x)
+        result = matmul_no_nan(deviations, deviations, False, True) / max(x.shape[1] - ddof, 0)
     else:
         trust = 1 if aweights is None else _weights("aweights", aweights, x)
         weights = (1 if fweights is None else _weights("fweights", layout.stop_gradient(fweights), x)) * trust
@@ -73,7 +75,7 @@ def cov(
             raise ZeroDivisor("the weights sum to zero")
         deviations = x - reduce.sum(x * weights, (1,)) / total
         divisor = elementwise.maximum(total - ddof * reduce.sum(weights * trust, (0,)) / total, 0)
-        result = matmul.matmul(deviations * weights, deviations, False, True) / divisor
+        result = matmul_no_nan(deviations * weights, deviations, False, True) / divisor
     return squeeze.__wrapped__(layout.astype(result, dtype))
 
 
@@ -81,7 +83,10 @@ def cov(
 def corrcoef(x: NDArray, y: NDArray | None = None, rowvar: bool = True, *, dtype: DType | None = None) -> NDArray:
     """`cov`, divided by both variables' standard deviations."""
     rows, dtype = _variables(x, y, rowvar, dtype)
-    products = _scatter(rows)
+    # The result does not depend on a variable's scale, and at a scale of 1 no square overflows or underflows.
+    deviations = _deviations(rows)
+    deviations = deviations / largest(deviations, 1)
+    products = matmul_no_nan(deviations, deviations, False, True)
     lengths = elementwise.sqrt(diagonal.__wrapped__(products))
     result = products / lengths / layout.reshape(lengths, (lengths.size, 1))
     # Only rounding leads past 1, so taking it back must leave the derivatives alone.

@@ -16,6 +16,7 @@ from ndgrad._ops.numpy.registry import Arrays, function
 from ndgrad._primitives import elementwise, factors, layout
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._types import Shape
 
 MODULE = "np.linalg"
@@ -108,14 +109,14 @@ def cholesky(a: NDArray, *, upper: bool = False) -> NDArray:
 @function("qr", module=MODULE)
 def qr(a: NDArray, mode: Literal["reduced", "complete", "r"] = "reduced") -> NDArray | Pair:
     """q, with orthonormal columns, and an upper triangle r, so that `a = q @ r`. A 'complete' q is square."""
-    q, r = factors.qr(precise(a), mode == "complete")
+    q, r = factors.qr(precise(a), mode == "complete", a.dtype)
     return rounded(r, a) if mode == "r" else (rounded(q, a), rounded(r, a))
 
 
 @function("eigh", module=MODULE)
 def eigh(a: NDArray, UPLO: Triangle = "L") -> Pair:
     """The ascending eigenvalues of the symmetric matrix that one triangle describes, and its vectors as columns."""
-    w, v = factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), True)
+    w, v = factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), True, a.dtype)
     return rounded(w, a), rounded(v, a)
 
 
@@ -128,7 +129,7 @@ def eigvalsh(a: NDArray, UPLO: Triangle = "L") -> NDArray:
 @function("eig", module=MODULE)
 def eig(a: NDArray) -> Pair:
     """The eigenvalues, in no order, and vectors of length 1 as columns. A complex value is an error."""
-    w, v = factors.eig(precise(a))
+    w, v = factors.eig(precise(a), dtype=a.dtype)
     return rounded(w, a), rounded(v, a)
 
 
@@ -147,7 +148,8 @@ def svd(
     a: NDArray, full_matrices: bool = False, compute_uv: bool = True, hermitian: bool = False
 ) -> NDArray | tuple[NDArray, NDArray, NDArray]:
     """u, the descending singular values s, and vt, so that `a = u * s @ vt`. The default is MXNet's reduced form."""
-    s, *vectors = (rounded(x, a) for x in factors.svd(_read(precise(a), hermitian), compute_uv, full_matrices))
+    results = factors.svd(_read(precise(a), hermitian), compute_uv, full_matrices, a.dtype)
+    s, *vectors = (rounded(x, a) for x in results)
     return (vectors[0], s, mat.transposed(vectors[1])) if compute_uv else s
 
 
@@ -192,13 +194,14 @@ def least_squares(a: NDArray, b: NDArray, rcond: float) -> list[NDArray]:
     if b.ndim < 1 or mat.sides(a)[0] != b.shape[-2:][0]:
         raise LinAlgError(f"matrices of shape {a.shape} do not fit right-hand sides of shape {b.shape}")
     inverted, s, rank = factors.pinv(a, rcond if 0 < rcond < 1 else mat.epsilon(a) / 2)  # LAPACK's meaning of rcond
-    return [matmul.__wrapped__(inverted, b), s, layout.cast(rank, numpy.int32)]
+    x = matmul_no_nan(*mat.in_one_batch(inverted, mat.as_column(b) if b.ndim == 1 else b))
+    return [layout.reshape(x, x.shape[:-1]) if b.ndim == 1 else x, s, layout.cast(rank, numpy.int32)]
 
 
 def residuals(a: NDArray, b: NDArray, x: NDArray) -> NDArray:
     """The sum of squared errors for each column of `b`."""
     b, x = (mat.as_column(b), mat.as_column(x)) if b.ndim == 1 else (b, x)
-    sums = mat.total(elementwise.square(b - matmul.__wrapped__(a, x)), -2)
+    sums = mat.total(elementwise.square(b - matmul_no_nan(*mat.in_one_batch(a, x))), -2)
     return layout.reshape(sums, (*sums.shape[:-2], sums.shape[-1]))
 
 

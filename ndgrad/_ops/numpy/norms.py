@@ -7,6 +7,7 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.engine import frozen
 from ndgrad._ops.arguments import normalize_axes, parsed
 from ndgrad._ops.numpy.linalg import MODULE, rounded
 from ndgrad._ops.numpy.promotion import precise
@@ -87,6 +88,10 @@ def norm(x: NDArray, ord: Any = None, axis: Axes = None, keepdims: bool = False)
     return layout.reshape(rounded(result, x), shape)
 
 
+def _unless_singular(gradients: prim.Gradients, condition: NDArray, _: list[NDArray]) -> NDArray:
+    return elementwise.multiply_no_nan(gradients[0], where(condition < prim.SINGULAR, 1, math.nan))
+
+
 @function("cond", module=MODULE)
 def cond(x: NDArray, p: Any = None) -> NDArray:
     """The norm `p` of a matrix times that of its inverse, by default the 2-norm. A singular matrix gives inf."""
@@ -105,4 +110,5 @@ def cond(x: NDArray, p: Any = None) -> NDArray:
     result, holds_nan = (
         layout.reshape(y, a.shape[:-2]) for y in (result, mat.total(elementwise.not_equal(a, a), -2, -1))
     )
-    return rounded(where(elementwise.logical_or(elementwise.equal(result, result), holds_nan), result, math.inf), x)
+    value = where(elementwise.logical_or(elementwise.equal(result, result), holds_nan), result, math.inf)
+    return rounded(prim.attached(result, [frozen(value)], _unless_singular)[0], x)

@@ -17,6 +17,7 @@ from ndgrad._ops.numpy.registry import function
 from ndgrad._primitives import elementwise, factors, index, layout, reduce
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
+from ndgrad._primitives.characteristic import characteristic
 from ndgrad._primitives.matrices import as_column, columns
 
 _RankWarning = getattr(numpy.exceptions, "RankWarning", None) or vars(numpy)["RankWarning"]
@@ -149,12 +150,12 @@ def poly(seq_of_zeros: NDArray) -> NDArray:
     """The polynomial with these roots and a leading 1, or a square matrix's characteristic polynomial."""
     x = double(seq_of_zeros)
     if x.ndim == 2 and len(x) == x.shape[1] > 0:
-        return rounded(prim.characteristic(x), seq_of_zeros)
+        return rounded(characteristic(x), seq_of_zeros)
     if x.ndim > 1:
         raise ValueError(f"needs a vector or a square matrix that is not empty, got shape {x.shape}")
     result = layout.full((1,) if x.size else (), 1, x.dtype, x.context)
     for at in range(x.size):
-        result = _padded(result, 0, 1) - columns(_vector(x), at, at + 1) * _padded(result, 1)
+        result = _padded(result, 0, 1) - _padded(columns(_vector(x), at, at + 1) * result, 1)
     return rounded(result, seq_of_zeros)
 
 
@@ -163,7 +164,7 @@ def _roots_rule(gradients: prim.Gradients, p: NDArray, results: list[NDArray]) -
     row = mat.as_row(results[0])
     repeated = (abs(row - mat.transposed(row)) <= abs(row) * _SPLIT) - mat.identity(mat.zeros((row.size,) * 2, row))
     gradient = mat.times(-gradients[0] / _horner(_derivative(p), row), _powers(results[0], len(p)))
-    return layout.reshape(factors.unless(repeated, gradient), p.shape)
+    return layout.reshape(prim.unless(repeated, gradient), p.shape)
 
 
 @function("roots")

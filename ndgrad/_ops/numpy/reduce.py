@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.engine import frozen
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._errors import ZeroDivisor
 from ndgrad._ops.arguments import normalize_axes
@@ -16,6 +17,7 @@ from ndgrad._ops.numpy.promotion import BOOL, converted, float_dtype, precise, p
 from ndgrad._ops.numpy.registry import function
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import reduce as prim
+from ndgrad._primitives.linalg import Gradients, attached
 from ndgrad._types import DType, Shape
 
 Axes = int | Shape | None
@@ -108,10 +110,18 @@ def _extreme(name: str, join: Callable[..., NDArray], worst: float, meaning: str
 
     def ignoring_nan(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False) -> NDArray:
         axes, shape = plan(a.shape, axis, keepdims)
-        result = reducer(without_nan(a, worst), axes)
-        if a.dtype in FLOATS:
-            result = elementwise.where(_all_nan(a, axes), math.nan, result)
-        return layout.reshape(result, shape)
+        if a.dtype not in FLOATS:
+            return layout.reshape(reducer(a, axes), shape)
+
+        def rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
+            # The rule of `reducer` would give the stand-ins a share where the result is infinite.
+            winners = elementwise.equal(a, results[0])
+            count = elementwise.nonzero(prim.sum(layout.widened(winners), axes))
+            return elementwise.where(winners, layout.astype(layout.widened(gradients[0]) / count, a.dtype), 0)
+
+        values = frozen(a)
+        result = elementwise.where(_all_nan(values, axes), math.nan, reducer(without_nan(values, worst), axes))
+        return layout.reshape(attached(a, [result], rule)[0], shape)
 
     def position(a: NDArray, axis: int | None = None, out: None = None, keepdims: bool = False) -> NDArray:
         return layout.reshape(search(*along(a, axis)), plan(a.shape, axis, keepdims)[1])

@@ -29,6 +29,7 @@ cdef struct Level:
 
 ctypedef void (*Step)(int64_t, const Level*, double*, double*, const Level*) noexcept nogil
 ctypedef void (*Finish)(int64_t, const double*, const double*, void*) noexcept nogil
+ctypedef void (*Clear)(void*, const void*, int64_t, int64_t, int64_t) noexcept nogil
 
 cdef struct Rows:
     char* out
@@ -182,3 +183,5 @@ def prod(NDArray out, NDArray x, Py_ssize_t axis):
 def prod_grad(NDArray out, NDArray head, NDArray x, Py_ssize_t axis):
     if not by_rows(out, head, x, axis):
         spread(head, around(x, axis), around(out, axis))
+        outer, n, inner = around(x, axis).values.shape
+        (<Clear>find_loop("product_clear_unused", out.code))(data_of(out), data_of(head), outer, n, inner)
