@@ -88,7 +88,9 @@ def _over_gaps(x: NDArray, values: NDArray, epsilon: float, g_values: NDArray, *
 def _shared(g: NDArray, values: NDArray) -> NDArray:
     """Equal values share their gradient, as in `max`, so that it does not depend on which vectors LAPACK chose."""
     same = equal(as_row(values), as_column(values))
-    return total(where(same, as_column(g), 0), -2) / total(same, -2)
+    # This is 0. In a second derivative it keeps the values' gradients from cancelling, as if they were unused.
+    witness = as_row(g - layout.stop_gradient(g)) * mat.epsilon(g)
+    return total(where(same, as_column(g), 0), -2) / total(same, -2) + witness
 
 
 def _leading(q: NDArray, g: NDArray, count: int, epsilon: float) -> tuple[NDArray, NDArray]:
@@ -175,7 +177,8 @@ def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon:
     # Near a defective matrix the vectors almost coincide, and their inverse magnifies the rounding errors.
     condition = mat.largest(left, -2, -1)
     swamped = mat.largest(errors, -2, -1) * condition * epsilon > mat.largest(result, -2, -1) * tolerance
-    return unless(logical_and(condition > 2 * NOISE, swamped) + (condition > mat.epsilon(v) ** -0.75), result)
+    blurred, defective = logical_and(condition > epsilon**-0.25 / 2, swamped), condition > mat.epsilon(v) ** -0.75
+    return unless(blurred + defective, result)
 
 
 def eig(a: NDArray, split: float = 0, dtype: DType | None = None) -> list[NDArray]:

@@ -88,8 +88,8 @@ def norm(x: NDArray, ord: Any = None, axis: Axes = None, keepdims: bool = False)
     return layout.reshape(rounded(result, x), shape)
 
 
-def _unless_singular(gradients: prim.Gradients, condition: NDArray, _: list[NDArray]) -> NDArray:
-    return elementwise.multiply_no_nan(gradients[0], where(condition < prim.SINGULAR, 1, math.nan))
+def _unless_singular(gradients: prim.Gradients, _: NDArray, results: list[NDArray]) -> NDArray:
+    return elementwise.multiply_no_nan(gradients[0], where(results[0] < prim.SINGULAR, 1, math.nan))
 
 
 @function("cond", module=MODULE)
@@ -101,14 +101,15 @@ def cond(x: NDArray, p: Any = None) -> NDArray:
     if order in (None, 2, -2):
         [s] = factors.svd(a, False)
         greatest, least = mat.columns(s, 0, 1), mat.columns(s, s.shape[-1] - 1, s.shape[-1])
-        result = least / greatest if order == -2 else greatest / least
+        above, below = (least, greatest) if order == -2 else (greatest, least)
+        result, singular = above / elementwise.nonzero(below), elementwise.logical_not(below)
     else:
         inverted = prim.inverse(a, False)
-        singular = elementwise.not_equal(inverted, inverted)
-        norms = [norm.__wrapped__(each, order, (-2, -1), True) for each in (a, where(singular, 0, inverted))]
-        result = norms[0] * norms[1] * where(mat.total(singular, -2, -1), math.nan, 1)
-    result, holds_nan = (
-        layout.reshape(y, a.shape[:-2]) for y in (result, mat.total(elementwise.not_equal(a, a), -2, -1))
+        missing = elementwise.not_equal(inverted, inverted)
+        norms = [norm.__wrapped__(each, order, (-2, -1), True) for each in (a, where(missing, 0, inverted))]
+        result, singular = norms[0] * norms[1], mat.total(missing, -2, -1)
+    result, singular, holds_nan = (
+        layout.reshape(y, a.shape[:-2]) for y in (result, singular, mat.total(elementwise.not_equal(a, a), -2, -1))
     )
-    value = where(elementwise.logical_or(elementwise.equal(result, result), holds_nan), result, math.inf)
+    value = where(holds_nan, math.nan, where(singular + elementwise.not_equal(result, result), math.inf, result))
     return rounded(prim.attached(result, [frozen(value)], _unless_singular)[0], x)
