@@ -14,8 +14,9 @@ from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import frozen
 from ndgrad._primitives import layout, reduce, ties
 from ndgrad._primitives import matrices as mat
-from ndgrad._primitives.elementwise import equal, logical_and, logical_not, nonzero, not_equal, where
+from ndgrad._primitives.elementwise import equal, is_finite, logical_and, logical_not, nonzero, not_equal, where
 from ndgrad._primitives.linalg import Gradients, attached, if_used, inverse, is_differentiated, solve_triangle, unless
+from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._primitives.matrices import as_column, as_row, columns, times, total, transposed
 from ndgrad._primitives.ties import NOISE
 from ndgrad._types import DType, Shape
@@ -103,7 +104,9 @@ def _leading(q: NDArray, g: NDArray, count: int, epsilon: float) -> tuple[NDArra
         return q, g
     first, rest, g_rest = columns(q, 0, count), columns(q, count, width), columns(g, count, width)
     inside = times(transposed(rest), g_rest)
-    turns = abs(inside - transposed(inside)) > mat.largest(g_rest, -2, -1) * min(NOISE * width * epsilon, _tolerance(epsilon))
+    turns = abs(inside - transposed(inside)) > mat.largest(g_rest, -2, -1) * min(
+        NOISE * width * epsilon, _tolerance(epsilon)
+    )
     return first, unless(turns, columns(g, 0, count) - times(rest, times(transposed(g_rest), first)))
 
 
@@ -120,12 +123,15 @@ def _lost_columns(r: NDArray) -> NDArray:
 
 def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
     (q, r), (gq, gr), width, least = results, _filled(gradients, results), a.shape[-1], min(a.shape[-2:])
+    gr = mat.triangle(gr, False)
+    used = _used(columns(gq, 0, least), columns(gr, 0, least))
+    used = used + sum([total(_used(columns(g, least, g.shape[-1])), -1) for g in (gq, gr)])
+    lost = _lost_columns(r)
+    q, r = (where(is_finite(x), x, 0) for x in (q, r))  # such columns are lost, and must not spoil the others
     q, gq = _leading(q, gq, least, epsilon)
-    # A loss that reads the zeros below the diagonal, as a product with `r` does, reads that row's vector.
-    lost, used = _lost_columns(r), _used(gq, columns(gr, 0, least)) + total(_used(columns(gr, least, width)), -1)
-    r, gr = (layout.narrow(each, a.ndim - 2, 0, least) for each in (r, mat.triangle(gr, False)))
+    r, gr = (layout.narrow(each, a.ndim - 2, 0, least) for each in (r, gr))
     square, g_beyond = columns(r, 0, least), columns(gr, least, width)
-    gq = gq + times(columns(a, least, width), transposed(g_beyond))
+    gq = gq + matmul_no_nan(columns(a, least, width), g_beyond, False, True, sparse_b=True)
     stretch = times(square, transposed(columns(gr, 0, least)))
     middle = mat.mirrored(stretch - times(transposed(gq), q), True)
     solved = solve_triangle(where(lost, mat.identity(square), square), transposed(gq + times(q, middle)), False)

@@ -87,7 +87,7 @@ inverse = Primitive("inverse", shape=_square, params=("strict",), vjp=dict(a=_in
 
 
 def solve_triangle(a: NDArray, b: NDArray, lower: bool, sparse: bool = False) -> NDArray:
-    """Each row of the result reads only the rows before it. With `sparse`, for a gradient, zeros cancel a NaN in `a`."""
+    """Each row of the result reads only the rows before it. If `sparse`, zeros in `b` cancel a NaN in `a`."""
     if not lower:
         return _substitute(mat.triangle(a, False), b, sparse)
     return mat.backwards(solve_triangle(mat.backwards(a, -2, -1), mat.backwards(b, -2), False, sparse), -2)
@@ -113,9 +113,12 @@ def symmetric(a: NDArray, lower: bool) -> NDArray:
 
 
 def _cholesky_vjp(g: NDArray, out: NDArray) -> NDArray:
-    upper = transposed(out)
-    middle = mat.mirrored(matmul_no_nan(upper, mat.triangle(g, True), sparse_b=True), True) * 0.5
-    return solve_triangle(upper, transposed(solve_triangle(upper, middle, False, sparse=True)), False, sparse=True)
+    # The other elements do not depend on those that are not finite, so any stand-in will do unless the loss uses one.
+    g, known = mat.triangle(g, True), is_finite(out) * is_finite(mat.as_row(mat.diagonal(out)))
+    upper = transposed(where(known, out, mat.identity(out)))
+    middle = mat.mirrored(mat.times(upper, g), True) * 0.5
+    gradient = solve_triangle(upper, transposed(solve_triangle(upper, middle, False)), False)
+    return unless(where(known, 0, not_equal(g, 0)), gradient)
 
 
 # Of matrices that come from `symmetric`.

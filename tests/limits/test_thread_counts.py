@@ -87,6 +87,7 @@ PROGRAMS = {
     ),
     "suppression": (lambda F, x: F.contrib.box_nms(x.abs(), force_suppress=True), (11, 400, 6)),
     "regions": (lambda F, x, corners: F.ROIPooling(x, regions(F, corners), (7, 7), 1), IMAGES, (99, 5)),
+    "aligned regions": (lambda F, x, at: F.contrib.ROIAlign(x, regions(F, at), (7, 7), 1), IMAGES, (99, 5)),
 }
 # Reached by eager training or `print_the_rest`, since no compiled graph of `nd` holds them.
 EAGER_ONLY = {"batch_norm", "descend", "bounded", "search_left", "max_pick"}

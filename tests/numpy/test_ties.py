@@ -103,7 +103,8 @@ def test_the_approach_to_a_special_point(rebuild, near, dtype):
     batch = numpy.array([near(gap) for gap in numpy.logspace(-17, -0.5, 80)])
     head = WEIGHTS[:, : batch.shape[-1]]
     if rebuild is by_eig:  # whose vectors must have an inverse
-        batch = batch[numpy.linalg.cond(numpy.linalg.eig(batch.astype(dtype).astype(float))[1]) < 1e3 / numpy.finfo(dtype).eps ** 0.5]
+        vectors = numpy.linalg.eig(batch.astype(dtype).astype(float))[1]
+        batch = batch[numpy.linalg.cond(vectors) < 1e3 / numpy.finfo(dtype).eps ** 0.5]
     got = derivative(lambda x: rebuild(x) * array(head, dtype), batch, dtype=dtype)
     want = (head + head.T) / 2 if rebuild is by_eigh else head
     assert [is_right(each, want, 0.05 if dtype == "float16" else 0.02) for each in got][-1]
@@ -218,4 +219,6 @@ def test_the_gradient_of_a_norm_that_overflows(order):
 def test_nan_takes_no_share_of_an_infinite_extreme():
     rows = numpy.array([[numpy.nan, numpy.inf, numpy.inf], [numpy.nan] * 3, [1, numpy.nan, 2]])
     for function, sign in (np.nanmin, 1), (np.nanmax, -1):
-        assert_array_equal(derivative(lambda x, f=function: f(x, 1), sign * rows), [[0, 0.5, 0.5], [0, 0, 0], [1, 0, 0]])
+        assert_array_equal(
+            derivative(lambda x, f=function: f(x, 1), sign * rows), [[0, 0.5, 0.5], [0, 0, 0], [1, 0, 0]]
+        )

@@ -9,6 +9,13 @@ from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout, pool, reduce
 
 
+def _padded(x: NDArray, pad: int) -> NDArray:
+    if not pad:
+        return x
+    zeros = layout.full((*x.shape[:2], *[length + 2 * pad for length in x.shape[2:]]), 0, x.dtype, x.context)
+    return layout.set_window(zeros, x, (0, 0, pad, pad), (1, 1, 1, 1))
+
+
 @operator("Correlation")
 def correlation(
     data1: NDArray,
@@ -32,25 +39,26 @@ def correlation(
         raise ValueError(f"kernel_size must be positive and odd, got {kernel_size}")
     if min(stride1, stride2) < 1 or min(max_displacement, pad_size) < 0:
         raise ValueError("strides must be positive, and max_displacement and pad_size not negative")
-    lead, padded = a.shape[:2], tuple([length + 2 * pad_size for length in a.shape[2:]])
+    padded = tuple([length + 2 * pad_size for length in a.shape[2:]])
     size = [(length - 2 * max_displacement - kernel_size) // stride1 + 1 for length in padded]
     if min(size) < 1:
         raise ValueError(f"kernel_size and max_displacement exceed the padded size, {padded}")
-    if pad_size:
-        zeros = layout.full(lead + padded, 0, a.dtype, a.context)
-        a, b = (layout.set_window(zeros, each, (0, 0, pad_size, pad_size), (1, 1, 1, 1)) for each in (a, b))
+    a, b, inside = (_padded(x, pad_size) for x in (a, b, layout.full((1, 1, *a.shape[2:]), 1, a.dtype, a.context)))
     step = stride1 if kernel_size == 1 else 1
     span = tuple([((count - 1) * stride1 + kernel_size - 1) // step + 1 for count in size])
 
     def displaced(x: NDArray, down: int, right: int) -> NDArray:
         return layout.window(
-            x, (0, 0, max_displacement + down, max_displacement + right), (1, 1, step, step), lead + span
+            x, (0, 0, max_displacement + down, max_displacement + right), (1, 1, step, step), x.shape[:2] + span
         )
 
     reach, still, planes = max_displacement // stride2 * stride2, displaced(a, 0, 0), []
     for shift in itertools.product(range(-reach, reach + 1, stride2), repeat=2):
         moved = displaced(b, *shift)
-        planes.append(reduce.mean(still * moved if is_multiply else elementwise.abs(still - moved), (1,)))
+        plane = reduce.mean(still * moved if is_multiply else elementwise.abs(still - moved), (1,))
+        if is_multiply and pad_size:  # a product with the padding is 0, whatever the pixel
+            plane = elementwise.where(displaced(inside, 0, 0) * displaced(inside, *shift), plane, 0)
+        planes.append(plane)
     result = layout.concat(*planes, 1)
     if kernel_size > 1:
         axes = [pool.Axis(length, count, kernel_size, stride1, 0, 0) for length, count in zip(span, size, strict=True)]
