@@ -4,6 +4,7 @@ Repeated values and lost rank leave some vectors undetermined. If the loss depen
 longer hold the matrix's, which is then NaN. docs/linalg.md lists the cases.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -74,16 +75,16 @@ def _noise(values: NDArray) -> NDArray:
 
 
 def _over_gaps(x: NDArray, values: NDArray, epsilon: float, g_values: NDArray, *g_vectors: NDArray) -> NDArray:
-    """`x[i, j] / (values[j] - values[i])` off the diagonal, for an `x` that was computed from `g_vectors`."""
+    """`x[i, j] / (values[j] - values[i])`, where `x` was computed from `g_vectors`, and `g_values` on the diagonal."""
     gaps, tied, tolerance = as_row(values) - as_column(values), ties.tied(values, epsilon), _tolerance(epsilon)
-    result = where(tied, 0, x / where(tied, 1, gaps))
+    quotients = x / where(tied, math.inf, gaps)  # a mask would hide NaN from `jvp`, which runs this rule backwards
     # Over a gap that is real but narrow, the rounding errors of `x` may still swamp the result.
     errors = sum([mat.largest(g, -2) for g in g_vectors]) * epsilon
-    tolerated = (mat.largest(result, -2, -1) + mat.largest(as_row(g_values), -1)) * tolerance
+    tolerated = (mat.largest(quotients, -2, -1) + mat.largest(as_row(g_values), -1)) * tolerance
     narrow = abs(gaps) <= mat.largest(as_row(values), -1) * (epsilon / tolerance)
     blurred = logical_and(narrow, errors > tolerated * abs(gaps))
     undetermined = logical_and(tied - mat.identity(gaps), _used(as_row(g_values), *g_vectors))
-    return unless(where(tied, undetermined, blurred), result)
+    return unless(where(tied, undetermined, blurred), quotients + mat.on_diagonal(g_values))
 
 
 def _shared(g: NDArray, values: NDArray) -> NDArray:
@@ -123,24 +124,25 @@ def _lost_columns(r: NDArray) -> NDArray:
 
 def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
     (q, r), (gq, gr), width, least = results, _filled(gradients, results), a.shape[-1], min(a.shape[-2:])
-    gr = mat.triangle(gr, False)
-    used = _used(columns(gq, 0, least), columns(gr, 0, least))
-    used = used + sum([total(_used(columns(g, least, g.shape[-1])), -1) for g in (gq, gr)])
-    lost = _lost_columns(r)
+    lost, gr = _lost_columns(r), layout.narrow(mat.triangle(gr, False), a.ndim - 2, 0, least)
+    used = _used(columns(gq, 0, least), transposed(gr)) + total(_used(columns(gq, least, gq.shape[-1])), -1)
     q, r = (where(is_finite(x), x, 0) for x in (q, r))  # such columns are lost, and must not spoil the others
     q, gq = _leading(q, gq, least, epsilon)
-    r, gr = (layout.narrow(each, a.ndim - 2, 0, least) for each in (r, gr))
-    square, g_beyond = columns(r, 0, least), columns(gr, least, width)
-    gq = gq + matmul_no_nan(columns(a, least, width), g_beyond, False, True, sparse_b=True)
-    stretch = times(square, transposed(columns(gr, 0, least)))
+    # A column of `a` that gives no vector, since it is lost or beyond the square, is only projected on the others.
+    beyond = layout.full((*lost.shape[:-1], width - least), 1, a.dtype, a.context)
+    g_projected = where(layout.concat(lost, beyond, a.ndim - 1), gr, 0)
+    square, g_square = columns(layout.narrow(r, a.ndim - 2, 0, least), 0, least), where(lost, 0, columns(gr, 0, least))
+    gq = gq + matmul_no_nan(a, g_projected, False, True, sparse_b=True)
+    stretch = times(square, transposed(g_square))
     middle = mat.mirrored(stretch - times(transposed(gq), q), True)
     solved = solve_triangle(where(lost, mat.identity(square), square), transposed(gq + times(q, middle)), False)
     # Near lost rank, the rounding errors of those terms may swamp the result.
     errors, tolerance = (mat.largest(gq, -2, -1) + mat.largest(stretch, -2, -1)) * epsilon, _tolerance(epsilon)
-    swamped = errors > mat.largest(solved, -2, -1) * tolerance * abs(as_row(mat.diagonal(r)))
-    blurred = logical_and(_independence(r) <= epsilon / tolerance, swamped)
-    gradient = layout.concat(transposed(solved), times(q, g_beyond), a.ndim - 1)
-    return unless(logical_and(lost + blurred, used), gradient)
+    swamped = errors > mat.largest(solved, -2, -1) * tolerance * abs(as_row(mat.diagonal(square)))
+    blurred = logical_and(_independence(square) <= epsilon / tolerance, swamped)
+    gradient = layout.concat(transposed(solved), mat.zeros((*a.shape[:-1], width - least), a), a.ndim - 1)
+    undefined = where(lost, used, logical_and(blurred, used + _used(g_square)))
+    return unless(undefined, gradient + times(q, g_projected))
 
 
 def qr(a: NDArray, complete: bool, dtype: DType | None = None) -> list[NDArray]:
@@ -157,7 +159,7 @@ def _eigh_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon
         return times(v * _shared(gw, w), transposed(v))
     turn = times(transposed(v), gv)
     middle = _over_gaps((turn - transposed(turn)) * 0.5, w, epsilon, gw, gv)
-    return times(v, middle + mat.on_diagonal(gw), transposed(v))
+    return times(v, middle, transposed(v))
 
 
 def eigh(a: NDArray, vectors: bool, dtype: DType | None = None) -> list[NDArray]:
@@ -170,15 +172,16 @@ def eigh(a: NDArray, vectors: bool, dtype: DType | None = None) -> list[NDArray]
 
 def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
     (w, v), (gw, gv), tolerance = results, _filled(gradients, results), _tolerance(epsilon)
-    left, middle = transposed(inverse(v, False)), mat.on_diagonal(gw)
+    left = transposed(inverse(v, False))
     gaps, tied, errors = abs(as_row(w) - as_column(w)), ties.tied(w, epsilon), abs(as_row(gw))
     if 1 in gradients:
         along = gv - v * total(v * gv, -2)  # the vectors keep their length
-        middle = middle + _over_gaps(times(transposed(v), along), w, epsilon, gw, gv)
+        middle = _over_gaps(times(transposed(v), along), w, epsilon, gw, gv)
         errors = errors + where(tied, 0, mat.largest(gv, -2) / where(tied, 1, gaps))
     else:
         # A repeated value may split into complex ones, so only a loss that treats its copies alike is smooth.
-        middle = unless(logical_and(gaps <= _noise(w), abs(as_row(gw) - as_column(gw)) > _noise(gw)), middle)
+        kink = logical_and(gaps <= _noise(w), abs(as_row(gw) - as_column(gw)) > _noise(gw))
+        middle = unless(kink, mat.on_diagonal(gw))
     result = times(left, middle, transposed(v))
     # Near a defective matrix the vectors almost coincide, and their inverse magnifies the rounding errors.
     condition = mat.largest(left, -2, -1)
@@ -207,7 +210,7 @@ def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon:
     left, right = times(transposed(u), gu), times(transposed(v), gv)
     together, apart = ((x - transposed(x)) * 0.5 for x in (left + right, left - right))
     middle = _over_gaps(together, s, epsilon, gs, gu, gv) + apart / nonzero(as_row(s) + as_column(s))
-    result = times(u, middle + mat.on_diagonal(gs), transposed(v))
+    result = times(u, middle, transposed(v))
     if a.shape[-2] == a.shape[-1]:
         return result
     # The longer vectors can also turn out of their span.
@@ -235,7 +238,7 @@ def svd(a: NDArray, vectors: bool, complete: bool = False, dtype: DType | None =
     """Descending singular values, and if wanted the left and the right vectors, both as columns."""
     if not is_differentiated(a):
         return list(_svd(frozen(a), vectors, complete and vectors))
-    (s, u, v), epsilon = _svd(frozen(a), True, complete and vectors), _epsilon(a, dtype if vectors else None)
+    (s, u, v), epsilon = _svd(frozen(a), True, complete and vectors), _epsilon(a, dtype)
     return _recorded(a, _tilted_svd(s, u, v, epsilon), _svd_rule, epsilon)[: 1 + 2 * vectors]
 
 

@@ -130,6 +130,26 @@ def test_a_second_derivative_along_an_axis_is_not_zero_by_accident():
         is_right(derivative(lambda x, f=values: (f(x) ** 2).sum(), numpy.zeros((2, 2)), direction), 2 * direction, 1e-9)
 
 
+@pytest.mark.parametrize("function", [by_eigh, by_eig, by_svd, lambda a: by_eigh(a, np.log)])
+def test_a_forward_derivative_at_a_repeated_value(function):
+    direction = numpy.eye(2)[::-1]
+    is_right(autograd.jvp(function, array(numpy.eye(2)), array(direction))[1].asnumpy(), direction, 1e-9)
+
+
+@each_dtype
+@pytest.mark.parametrize("values", [linalg.eigvalsh, linalg.eigvals, lambda a: linalg.svd(a, compute_uv=False)])
+def test_second_derivatives_of_values_that_approach_each_other(values, dtype):
+    batch, direction = [with_spectrum(1, 1 + gap, 3, 2) for gap in numpy.logspace(-17, -0.5, 80)], WEIGHTS + WEIGHTS.T
+    got = derivative(lambda x: (values((x + flipped(x)) / 2) ** 2).sum(), batch, [direction] * len(batch), dtype=dtype)
+    assert [is_right(each, 2 * direction, 0.05 if dtype == "float16" else 0.02) for each in got][-1]
+
+
+def test_a_dependent_column_has_a_smooth_projection_on_the_first_vector():
+    a = [[1, 2, 1], [2, 4, 0], [3, 6, 5], [0, 0, 1]]
+    want = derivative(lambda x: (x[:, 0] @ x).sum() / linalg.norm(x[:, 0]), a)
+    assert_allclose(derivative(lambda x: -linalg.qr(x)[1][0].sum(), a), want, atol=1e-12)
+
+
 GOOD = with_spectrum(1, 2, 3, 4)
 FUNCTIONS = dict(
     eigh=by_eigh,

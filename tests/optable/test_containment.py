@@ -47,7 +47,7 @@ READ_ANYWAY = {
 def results(op, case, host):
     """None for a call that is refused."""
     try:
-        return np.concatenate([[], *[each.asnumpy().ravel() for each in forward(op, case, arrays(host))[0]]])
+        return np.concatenate([[], *[each.asnumpy().ravel() for each in forward(op, case, variables(host))[0]]])
     except mx.MXNetError:
         return None
 

@@ -123,7 +123,7 @@ def eigh(a: NDArray, UPLO: Triangle = "L") -> Pair:
 @function("eigvalsh", module=MODULE)
 def eigvalsh(a: NDArray, UPLO: Triangle = "L") -> NDArray:
     """The values of `eigh` alone."""
-    return rounded(factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), False)[0], a)
+    return rounded(factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), False, a.dtype)[0], a)
 
 
 @function("eig", module=MODULE)
@@ -136,7 +136,7 @@ def eig(a: NDArray) -> Pair:
 @function("eigvals", module=MODULE)
 def eigvals(a: NDArray) -> NDArray:
     """The values of `eig` alone."""
-    return rounded(factors.eig(precise(a))[0], a)
+    return rounded(factors.eig(precise(a), dtype=a.dtype)[0], a)
 
 
 def _read(a: NDArray, hermitian: bool) -> NDArray:
