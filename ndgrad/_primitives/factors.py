@@ -123,16 +123,19 @@ def _lost_columns(r: NDArray) -> NDArray:
 
 
 def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
-    (q, r), (gq, gr), width, least = results, _filled(gradients, results), a.shape[-1], min(a.shape[-2:])
-    lost, gr = _lost_columns(r), layout.narrow(mat.triangle(gr, False), a.ndim - 2, 0, least)
-    used = _used(columns(gq, 0, least), transposed(gr)) + total(_used(columns(gq, least, gq.shape[-1])), -1)
+    (q, r), (gq, gr), (rows, width) = results, _filled(gradients, results), mat.sides(a)
+    count = min(max(rows - 1, 0), width)  # of the columns that give a vector; the last of a basis follows from them
+    lost, gr = columns(_lost_columns(r), 0, count), mat.triangle(gr, False)
+    used = _used(gq, transposed(gr))
+    used = columns(used, 0, count) + total(columns(used, count, q.shape[-1]), -1)
     q, r = (where(is_finite(x), x, 0) for x in (q, r))  # such columns are lost, and must not spoil the others
-    q, gq = _leading(q, gq, least, epsilon)
-    # A column of `a` that gives no vector, since it is lost or beyond the square, is only projected on the others.
-    beyond = layout.full((*lost.shape[:-1], width - least), 1, a.dtype, a.context)
-    g_projected = where(layout.concat(lost, beyond, a.ndim - 1), gr, 0)
-    square, g_square = columns(layout.narrow(r, a.ndim - 2, 0, least), 0, least), where(lost, 0, columns(gr, 0, least))
-    gq = gq + matmul_no_nan(a, g_projected, False, True, sparse_b=True)
+    # The other columns of `a`, and the lost ones, are only projected on the vectors.
+    others = layout.full((*lost.shape[:-1], width - count), 1, a.dtype, a.context)
+    g_projected = where(layout.concat(lost, others, a.ndim - 1), gr, 0)
+    direct = times(q, g_projected)
+    q, gq = _leading(q, gq + matmul_no_nan(a, g_projected, False, True, sparse_b=True), count, epsilon)
+    square, g_square = (columns(layout.narrow(x, a.ndim - 2, 0, count), 0, count) for x in (r, gr))
+    g_square = where(lost, 0, g_square)
     stretch = times(square, transposed(g_square))
     middle = mat.mirrored(stretch - times(transposed(gq), q), True)
     solved = solve_triangle(where(lost, mat.identity(square), square), transposed(gq + times(q, middle)), False)
@@ -140,9 +143,9 @@ def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: 
     errors, tolerance = (mat.largest(gq, -2, -1) + mat.largest(stretch, -2, -1)) * epsilon, _tolerance(epsilon)
     swamped = errors > mat.largest(solved, -2, -1) * tolerance * abs(as_row(mat.diagonal(square)))
     blurred = logical_and(_independence(square) <= epsilon / tolerance, swamped)
-    gradient = layout.concat(transposed(solved), mat.zeros((*a.shape[:-1], width - least), a), a.ndim - 1)
+    gradient = layout.concat(transposed(solved), mat.zeros((*a.shape[:-1], width - count), a), a.ndim - 1)
     undefined = where(lost, used, logical_and(blurred, used + _used(g_square)))
-    return unless(undefined, gradient + times(q, g_projected))
+    return unless(undefined, gradient + direct)
 
 
 def qr(a: NDArray, complete: bool, dtype: DType | None = None) -> list[NDArray]:

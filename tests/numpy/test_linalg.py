@@ -110,6 +110,7 @@ def test_a_loss_on_undetermined_vectors_gets_nan(loss, a, dtype):
         (lambda a: (lambda u, s, vt: u[0, 0] * s[0] * vt[0, 1])(*linalg.svd(a)), numpy.ones((4, 3))),
         (rebuilt_by_svd, [[1, 2], [2, 4]]),
         (lambda a: linalg.qr(a)[0][1, 0], [[1, 2], [2, 4], [3, 6]]),
+        (lambda a: sum(x.sum() for x in linalg.qr(a)), [[1, 2], [2, 4]]),
         (lambda a: (linalg.qr(a, "complete")[0][0, 2:] ** 2).sum(), normal(4, 2)),
         (lambda a: (linalg.svd(a, True)[2][2:, 0] ** 2).sum(), normal(2, 4)),
         (lambda a: (linalg.pinv(a, 1e-3) * array(WEIGHTS[:3])).sum(), numpy.ones((4, 3))),
