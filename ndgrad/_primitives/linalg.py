@@ -24,18 +24,36 @@ def is_differentiated(*arrays: NDArray) -> bool:
     return is_recording() and any(map(is_live, arrays))
 
 
+def _any_per_matrix(shape: Shape, *results: NDArray) -> NDArray:
+    """For each matrix in an array of `shape`, whether any of its `results` is not zero."""
+    batch = shape[:-2]
+    rows = [layout.reshape(x, (*batch, 1, math.prod(x.shape[len(batch) :]))) for x in results]
+    return not_equal(sum([total(not_equal(row, 0), -1) for row in rows]), 0)
+
+
+def _whole_matrices(used: NDArray, input_shape: Shape) -> NDArray:
+    return layout.broadcast_to(_any_per_matrix(input_shape, used), input_shape)
+
+
 def attached(
-    a: NDArray, results: Sequence[NDArray], rule: Callable[[Gradients, NDArray, list[NDArray]], NDArray]
+    a: NDArray,
+    results: Sequence[NDArray],
+    rule: Callable[[Gradients, NDArray, list[NDArray]], NDArray],
+    uses: Callable[[NDArray, Shape], NDArray] = _whole_matrices,
 ) -> list[NDArray]:
     """Constant `results`, recorded as functions of `a` with one `rule(gradients, a, results)`.
 
     Unlike a primitive's rule, it serves several results, and sees which of them the loss uses at all.
+    `uses` is as for a primitive.
     """
     if not is_differentiated(a):
         return list(results)
     kept, constants = layout.cast(a, a.dtype), [frozen(each) for each in results]
 
     def backward(gradients: Gradients, request: Request) -> list[NDArray]:
+        if request.steep:
+            flags = [uses(not_equal(x, 0), kept.shape) for x in (*gradients.values(), *request.used.values())]
+            request.input_uses = [sum(flags[1:], flags[0])]
         return [rule(gradients, kept, request.link(constants) if request.link else constants)]
 
     return record_call((kept,), constants, backward)
@@ -48,10 +66,7 @@ def unless(undefined: NDArray, gradient: NDArray) -> NDArray:
 
 def if_used(gradient: NDArray, *heads: NDArray) -> NDArray:
     """Zero in place of NaN for each matrix whose `heads` are all zero. Finite elements keep their derivatives."""
-    batch = gradient.shape[:-2]
-    rows = [layout.reshape(g, (*batch, 1, math.prod(g.shape[len(batch) :]))) for g in heads]
-    used = sum([total(not_equal(row, 0), -1) for row in rows])
-    return where(logical_or(used, is_finite(gradient)), gradient, 0)
+    return where(logical_or(_any_per_matrix(gradient.shape, *heads), is_finite(gradient)), gradient, 0)
 
 
 def _square(a: NDArray, *_: object) -> Shape:
@@ -79,11 +94,14 @@ def _inverse_vjp(g: NDArray, out: NDArray) -> NDArray:
     return -matmul_no_nan(out, matmul_no_nan(g, out, False, True, sparse_a=True), True, False, sparse_b=True)
 
 
-solve = Primitive("solve", shape=_solution_shape, inputs=("a", "b"), vjp=_solve_vjp)
+_USES = dict(a=_whole_matrices, b=_whole_matrices)
+solve = Primitive("solve", shape=_solution_shape, inputs=("a", "b"), vjp=_solve_vjp, uses=_USES)
 # `solve` for an upper triangle.
-_substitute = Primitive("substitute", shape=_solution_shape, inputs=("a", "b"), params=("sparse",), vjp=_substitute_vjp)
+_substitute = Primitive(
+    "substitute", shape=_solution_shape, inputs=("a", "b"), params=("sparse",), vjp=_substitute_vjp, uses=_USES
+)
 # Unless it is `strict`, a singular matrix gives NaN and no error.
-inverse = Primitive("inverse", shape=_square, params=("strict",), vjp=dict(a=_inverse_vjp))
+inverse = Primitive("inverse", shape=_square, params=("strict",), vjp=dict(a=_inverse_vjp), uses=_USES)
 
 
 def solve_triangle(a: NDArray, b: NDArray, lower: bool, sparse: bool = False) -> NDArray:
@@ -122,7 +140,7 @@ def _cholesky_vjp(g: NDArray, out: NDArray) -> NDArray:
 
 
 # Of matrices that come from `symmetric`.
-cholesky = Primitive("cholesky", shape=_square, vjp=dict(a=_cholesky_vjp))
+cholesky = Primitive("cholesky", shape=_square, vjp=dict(a=_cholesky_vjp), uses=_USES)
 
 
 def _as_direction(g: NDArray) -> NDArray:
@@ -162,7 +180,7 @@ def _det_vjp(g: NDArray, a: NDArray) -> NDArray:
     return multiply_no_nan(_for_each_matrix(g), cofactors(a, mat.zeros((*a.shape[:-2], 0, *a.shape[-2:]), a)))
 
 
-det = Primitive("det", shape=lambda a: _square(a)[:-2], vjp=dict(a=_det_vjp))
+det = Primitive("det", shape=lambda a: _square(a)[:-2], vjp=dict(a=_det_vjp), uses=_USES)
 _slogdet = Primitive("slogdet", shape=lambda a: [_square(a)[:-2]] * 2, vjp=dict(a=None))
 
 

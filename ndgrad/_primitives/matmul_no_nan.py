@@ -1,8 +1,11 @@
 """The matrix product for weights, triangles and gradients, whose zeros stand for terms that are not there."""
 
+import math
+
 import ndgrad._cpu.matmul_no_nan  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._primitives.elementwise import not_equal
 from ndgrad._primitives.matmul import product_shape
 
 Pair = tuple[bool, bool]
@@ -20,11 +23,21 @@ def _right_vjp(g: NDArray, a: NDArray, transposes: Pair, sparse: Pair) -> NDArra
     return _product(a, g, (not transposes[0], False), (sparse[0], True))
 
 
+def _terms(x: NDArray, is_sparse: bool) -> NDArray:
+    """1 for each element that is a term."""
+    return not_equal(x, 0 if is_sparse else math.nan)
+
+
 _product = Primitive(
     "matmul_no_nan",
     shape=lambda a, b, transposes, _: product_shape(a, b, *transposes),
     params=("transposes", "sparse"),
     vjp=dict(a=_left_vjp, b=_right_vjp),
+    linear=("a", "b"),
+    uses=dict(
+        a=lambda used, b, transposes, sparse: _left_vjp(abs(used), _terms(b, sparse[1]), transposes, (False, False)),
+        b=lambda used, a, transposes, sparse: _right_vjp(abs(used), _terms(a, sparse[0]), transposes, (False, False)),
+    ),
 )
 
 

@@ -71,18 +71,29 @@ def _prod_grad_composed(head: NDArray, x: NDArray, axis: int) -> NDArray:
     return layout.astype(elementwise.multiply_no_nan(layout.astype(head, numpy.float64), others), x.dtype)
 
 
+def whole_lines(used: NDArray, axis: int) -> NDArray:
+    """The `uses` rule of a primitive that mixes the elements along one axis."""
+    return layout.broadcast_to(sum(used, (axis,)), used.shape)
+
+
+def _broadcast(g: NDArray, input_shape: Shape) -> NDArray:
+    return layout.broadcast_to(g, input_shape)
+
+
+_WHOLE = dict(x=_broadcast)  # a result that is used uses all that it reduces
+_WINNERS = dict(x=lambda used, x, out: elementwise.where(elementwise.equal(x, out), used, 0))
 sum = Primitive(
     "sum",
     shape=_reduced,
     params=("axes",),
-    vjp=dict(x=lambda g, input_shape: layout.broadcast_to(g, input_shape)),
+    vjp=dict(x=_broadcast),
     linear=True,
 )
-max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
-min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
+max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), uses=_WINNERS, smooth=True)
+min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), uses=_WINNERS, smooth=True)
 # The Euclidean norm. Its gradient at the origin is 0.
-norm = Primitive("norm", shape=_reduced, params=("axes",), vjp=dict(x=_norm_vjp))
-prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp))
+norm = Primitive("norm", shape=_reduced, params=("axes",), vjp=dict(x=_norm_vjp), uses=_WHOLE)
+prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp), uses=_WHOLE)
 prod_grad = Primitive(
     "prod_grad",
     shape=lambda _, x, axis: x.shape,
@@ -102,11 +113,6 @@ cumsum = Primitive(
     params=("axis", "reverse"),
     vjp=dict(x=lambda g, axis, reverse: cumsum(g, axis, not reverse)),
 )
-
-
-def whole_lines(used: NDArray, axis: int) -> NDArray:
-    """The `uses` rule of a primitive that mixes the elements along one axis."""
-    return layout.broadcast_to(sum(used, (axis,)), used.shape)
 
 
 def mean(x: NDArray, axes: Shape) -> NDArray:

@@ -57,6 +57,14 @@ def test_pixels_outside_a_region(name, images, hybrid, junk):
         assert_allclose(got, each, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", REGIONS)
+def test_a_pole_outside_a_region(name):
+    (function, rois), maps = REGIONS[name], 1 + normal(2, 16, 12, 12) ** 2
+    maps[:, :, 9:] = 0
+    gradient = value_and_gradients(lambda F, x: function(F, F.sqrt(x), nd.array(rois)) ** 2, [maps], 1)[1]
+    assert np.isfinite(gradient).all()
+
+
 @each_junk
 @pytest.mark.parametrize("channels", [1, 16])
 def test_a_sample_on_a_pixel_does_not_read_the_next(channels, junk):

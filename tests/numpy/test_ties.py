@@ -242,3 +242,20 @@ def test_nan_takes_no_share_of_an_infinite_extreme():
         assert_array_equal(
             derivative(lambda x, f=function: f(x, 1), sign * rows), [[0, 0.5, 0.5], [0, 0, 0], [1, 0, 0]]
         )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *[linalg.det, linalg.inv, linalg.cholesky, linalg.eigvalsh, linalg.cond, lambda a: linalg.solve(a, a + 1)],
+        *[lambda a, f=each: f(a, axis=(1, 2)) for each in (np.max, np.nanmax, np.prod, linalg.norm)],
+    ],
+)
+def test_a_pole_behind_an_unused_matrix(function):
+    got = derivative(lambda a: function(np.sqrt(a))[0] ** 2, [[[9, 1], [1, 4]], numpy.eye(2)])
+    assert numpy.isfinite(got[0]).all() and not got[1].any()
+
+
+@pytest.mark.parametrize("function", [np.max, np.nanmax])
+def test_a_pole_behind_an_element_that_is_not_the_extreme(function):
+    assert_array_equal(derivative(lambda x: function(np.sqrt(x)) ** 2, [0, 4]), [0, 1])

@@ -112,4 +112,4 @@ def cond(x: NDArray, p: Any = None) -> NDArray:
         layout.reshape(y, a.shape[:-2]) for y in (result, singular, mat.total(elementwise.not_equal(a, a), -2, -1))
     )
     value = where(holds_nan, math.nan, where(singular + elementwise.not_equal(result, result), math.inf, result))
-    return rounded(prim.attached(result, [frozen(value)], _unless_singular)[0], x)
+    return rounded(prim.attached(result, [frozen(value)], _unless_singular, layout.broadcast_to)[0], x)

@@ -19,6 +19,7 @@ from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.characteristic import characteristic
 from ndgrad._primitives.matrices import as_column, columns
+from ndgrad._types import Shape
 
 _RankWarning = getattr(numpy.exceptions, "RankWarning", None) or vars(numpy)["RankWarning"]
 _MOST_INTEGRALS = 1024  # each is a pass, and long before that many the coefficients underflow
@@ -167,6 +168,10 @@ def _roots_rule(gradients: prim.Gradients, p: NDArray, results: list[NDArray]) -
     return layout.reshape(prim.unless(repeated, gradient), p.shape)
 
 
+def _every_coefficient(used: NDArray, shape: Shape) -> NDArray:
+    return layout.broadcast_to(mat.total(used, 0), shape)
+
+
 @function("roots")
 def roots(p: NDArray) -> NDArray:
     """A polynomial's roots, in no order. A complex root is an error."""
@@ -177,7 +182,8 @@ def roots(p: NDArray) -> NDArray:
         core = columns(layout.stop_gradient(x), places[0], places[-1] + 1)
         top = mat.as_row(-columns(core, 1, degree + 1) / columns(core, 0, 1))
         found = factors.eig(layout.concat(top, mat.identity(mat.zeros((degree - 1, degree), x)), 0), _SPLIT / 2)[0]
-    return rounded(prim.attached(x, [_padded(found, 0, x.size - 1 - places[-1])], _roots_rule)[0], p)
+    found = _padded(found, 0, x.size - 1 - places[-1])
+    return rounded(prim.attached(x, [found], _roots_rule, _every_coefficient)[0], p)
 
 
 def _powers(x: NDArray, count: int) -> NDArray:

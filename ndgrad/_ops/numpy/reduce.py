@@ -119,9 +119,12 @@ def _extreme(name: str, join: Callable[..., NDArray], worst: float, meaning: str
             count = elementwise.nonzero(prim.sum(layout.widened(winners), axes))
             return elementwise.where(winners, layout.astype(layout.widened(gradients[0]) / count, a.dtype), 0)
 
+        def uses(used: NDArray, _: Shape) -> NDArray:
+            return elementwise.where(elementwise.equal(values, result), used, 0)
+
         values = frozen(a)
         result = elementwise.where(_all_nan(values, axes), math.nan, reducer(without_nan(values, worst), axes))
-        return layout.reshape(attached(a, [result], rule)[0], shape)
+        return layout.reshape(attached(a, [result], rule, uses)[0], shape)
 
     def position(a: NDArray, axis: int | None = None, out: None = None, keepdims: bool = False) -> NDArray:
         return layout.reshape(search(*along(a, axis)), plan(a.shape, axis, keepdims)[1])
