@@ -1,5 +1,7 @@
 """Reductions, which keep each reduced axis with length 1, and running sums."""
 
+import math
+
 import numpy
 
 import ndgrad._cpu.product
@@ -29,9 +31,21 @@ def _extreme_shape(x: NDArray, axes: Shape) -> Shape:
 
 
 def _extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
-    # Ties share the gradient equally. A NaN result equals nothing, and 0 / 0 passes the NaN on.
-    winners = layout.widened(elementwise.equal(x, out))
-    return layout.astype(winners * (layout.widened(g) / sum(winners, axes)), x.dtype)
+    # Ties share the gradient equally. A NaN result equals nothing, and passes NaN to all, unless it is unused.
+    winners = elementwise.equal(x, out)
+    count = sum(layout.widened(winners), axes)
+    share = layout.widened(g) / elementwise.nonzero(count)
+    share = layout.astype(elementwise.multiply_no_nan(share, elementwise.where(count, 1, math.nan)), x.dtype)
+    return elementwise.where(winners, share, elementwise.where(elementwise.equal(out, out), 0, share))
+
+
+def _norm_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
+    if x.dtype is numpy.float16:  # neither the slopes nor the norm may fit it
+        wide = layout.widened(x)
+        return layout.astype(_norm_vjp(layout.widened(g), wide, norm(wide, axes), axes), x.dtype)
+    # Dividing by a norm that overflowed would give zeros.
+    length = elementwise.where(elementwise.is_finite(out), elementwise.nonzero(out), math.nan)
+    return elementwise.multiply_no_nan(g, x / length)
 
 
 def _prod_vjp(g: NDArray, x: NDArray, axis: int) -> NDArray:
@@ -54,23 +68,32 @@ def _others_by_halves(x: NDArray, axis: int) -> NDArray:
 def _prod_grad_composed(head: NDArray, x: NDArray, axis: int) -> NDArray:
     # float64 has the range for partial products that float32 lacks.
     others = _others_by_halves(layout.astype(x, numpy.float64), axis)
-    return layout.astype(layout.astype(head, numpy.float64) * others, x.dtype)
+    return layout.astype(elementwise.multiply_no_nan(layout.astype(head, numpy.float64), others), x.dtype)
 
 
+def whole_lines(used: NDArray, axis: int) -> NDArray:
+    """The `uses` rule of a primitive that mixes the elements along one axis."""
+    return layout.broadcast_to(sum(used, (axis,)), used.shape)
+
+
+def _broadcast(g: NDArray, input_shape: Shape) -> NDArray:
+    return layout.broadcast_to(g, input_shape)
+
+
+_WHOLE = dict(x=_broadcast)  # a result that is used uses all that it reduces
+_WINNERS = dict(x=lambda used, x, out: elementwise.where(elementwise.equal(x, out), used, 0))
 sum = Primitive(
     "sum",
     shape=_reduced,
     params=("axes",),
-    vjp=dict(x=lambda g, input_shape: layout.broadcast_to(g, input_shape)),
+    vjp=dict(x=_broadcast),
     linear=True,
 )
-max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
-min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), smooth=True)
+max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), uses=_WINNERS, smooth=True)
+min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), uses=_WINNERS, smooth=True)
 # The Euclidean norm. Its gradient at the origin is 0.
-norm = Primitive(
-    "norm", shape=_reduced, params=("axes",), vjp=dict(x=lambda g, x, out: g * (x / elementwise.nonzero(out)))
-)
-prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp))
+norm = Primitive("norm", shape=_reduced, params=("axes",), vjp=dict(x=_norm_vjp), uses=_WHOLE)
+prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp), uses=_WHOLE)
 prod_grad = Primitive(
     "prod_grad",
     shape=lambda _, x, axis: x.shape,
@@ -90,11 +113,6 @@ cumsum = Primitive(
     params=("axis", "reverse"),
     vjp=dict(x=lambda g, axis, reverse: cumsum(g, axis, not reverse)),
 )
-
-
-def whole_lines(used: NDArray, axis: int) -> NDArray:
-    """The `uses` rule of a primitive that mixes the elements along one axis."""
-    return layout.broadcast_to(sum(used, (axis,)), used.shape)
 
 
 def mean(x: NDArray, axes: Shape) -> NDArray:

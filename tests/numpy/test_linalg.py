@@ -60,7 +60,7 @@ def test_one_bad_matrix_leaves_the_rest_of_its_batch_alone():
     assert_allclose(derivative(linalg.det, batch), [[[0, 0]] * 2, [[numpy.nan] * 2] * 2, [[4, 0], [0, 2]]])
     assert_allclose(linalg.eigvalsh(array(batch)).asnumpy(), [[0, 0], [numpy.nan] * 2, [2, 4]])
     wanted = [[[numpy.nan] * 2] * 2, numpy.diag([0.5, 0.25])]
-    assert_allclose(derivative(lambda a: np.exp(linalg.slogdet(a)[1]) / 8, batch[::2]), wanted)
+    assert_allclose(derivative(lambda a: linalg.slogdet(a)[1], batch[::2]), wanted)
 
 
 def rebuilt(a):
@@ -110,6 +110,7 @@ def test_a_loss_on_undetermined_vectors_gets_nan(loss, a, dtype):
         (lambda a: (lambda u, s, vt: u[0, 0] * s[0] * vt[0, 1])(*linalg.svd(a)), numpy.ones((4, 3))),
         (rebuilt_by_svd, [[1, 2], [2, 4]]),
         (lambda a: linalg.qr(a)[0][1, 0], [[1, 2], [2, 4], [3, 6]]),
+        (lambda a: sum(x.sum() for x in linalg.qr(a)), [[1, 2], [2, 4]]),
         (lambda a: (linalg.qr(a, "complete")[0][0, 2:] ** 2).sum(), normal(4, 2)),
         (lambda a: (linalg.svd(a, True)[2][2:, 0] ** 2).sum(), normal(2, 4)),
         (lambda a: (linalg.pinv(a, 1e-3) * array(WEIGHTS[:3])).sum(), numpy.ones((4, 3))),
