@@ -8,7 +8,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS, NUMBERS
 from ndgrad._core.views import reshaped
-from ndgrad._cpu.index import MODES, refusal
+from ndgrad._cpu.index import MODES, refusal, rounding_limit
 from ndgrad._cuda import lines, sort
 from ndgrad._cuda.checks import first_refused
 from ndgrad._cuda.launch import Family, address_of, divider, empty, itemsize_of, kernel
@@ -19,10 +19,11 @@ _MOST_SEARCHED = 128  # a longer index is sorted
 
 @kernel("as_index")
 def as_index(out: NDArray, x: NDArray, length: int, mode: str) -> None:
+    limit = rounding_limit(x, length, mode)
     if length and mode in ("clip", "wrap") and x.dtype not in FLOATS:  # nothing can be refused, so do not wait
-        _FAMILY.each("as_index", x, x.size, None, out, x, length, MODES[mode])
-    elif (refused := first_refused(_FAMILY, "as_index", x, out, x, length, MODES[mode])) is not None:
-        raise refusal(refused, length)
+        _FAMILY.each("as_index", x, x.size, None, out, x, length, MODES[mode], limit)
+    elif (refused := first_refused(_FAMILY, "as_index", x, out, x, length, MODES[mode], limit)) is not None:
+        raise refusal(refused, length, limit)
 
 
 @kernel("iota")

@@ -2,9 +2,13 @@
 #include "common.cuh"
 #include "index.hpp"
 
-KERNEL(as_index)(i64 count, unsigned long long* refused, i64* out, const S* x, i64 length, i64 mode) {
-    EACH_THREAD(at, count)
-        if ((out[at] = position_of(widen(x[at]), length, mode)) < 0) refuse(refused, at);
+// `limit` is the `rounding_limit` of _cpu/index.pyx.
+KERNEL(as_index)(i64 count, unsigned long long* refused, i64* out, const S* x, i64 length, i64 mode, i64 limit) {
+    EACH_THREAD(at, count) {
+        const auto value = widen(x[at]);
+        const bool rounded = limit && (value >= limit || (value <= -limit && mode != CLIP));
+        if ((out[at] = position_of(value, length, mode)) < 0 || rounded) refuse(refused, at);
+    }
 }
 
 KERNEL(iota)(i64 count, i64* out) {

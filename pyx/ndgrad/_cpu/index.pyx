@@ -3,7 +3,8 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, UINT8, itemsize
+from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT16, FLOAT32, UINT8, itemsize
+from ndgrad._core.kernels cimport copy_of
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport parallel_for
@@ -114,14 +115,30 @@ def put(NDArray out, NDArray index, NDArray values):
         scatter(&job)
 
 
-@kernel("as_index", dtypes_with("as_index") + ("bool",))
-def as_index(NDArray out, NDArray x, int64_t length, str mode):
+cpdef int64_t rounding_limit(NDArray x, int64_t length, str mode):
+    """The size from which an index in `x` may be a rounded one that names the wrong position; 0 if there is none."""
+    cdef int64_t limit = 1 << 24 if x.code == FLOAT32 else 1 << 11 if x.code == FLOAT16 else 0
+    return limit if length - 1 > limit or mode == "wrap" else 0
+
+
+@kernel("as_index", dtypes_with("as_index") + ("bool", "float16"))
+def as_index(NDArray out, NDArray given, int64_t length, str mode):
+    cdef NDArray x = copy_of(given, FLOAT32) if given.code == FLOAT16 else given
+    cdef int64_t at, limit = rounding_limit(given, length, mode)
+    cdef const float* values = <float*>data_of(x)
+    cdef bint clips = mode == "clip"
+    for at in range(x.size if limit else 0):
+        if values[at] >= limit or values[at] <= -limit and not clips:
+            raise refusal(to_numpy(given).flat[at], length, limit)
     cdef int64_t done = (<Resolve>resolves[x.code])(<int64_t*>data_of(out), data_of(x), x.size, length, MODES[mode])
     if done < x.size:
-        raise refusal(to_numpy(x).flat[done], length)
+        raise refusal(to_numpy(x).flat[done], length, limit)
 
 
-def refusal(index, length):
+def refusal(index, length, limit):
+    if limit and abs(float(index)) >= limit:
+        return IndexError(f"index {float(index):.0f} may have been rounded, since {index.dtype} counts only up to "
+                          f"{limit}; on an axis of length {length}, use int32 or int64 indices")
     return IndexError(f"index {index} is out of range for an axis of length {length}")
 
 
