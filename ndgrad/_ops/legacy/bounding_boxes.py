@@ -10,6 +10,7 @@ from ndgrad._ops import boxes
 from ndgrad._ops.boxes import select
 from ndgrad._ops.interpolation import trailing
 from ndgrad._ops.legacy.multibox import _check_shape
+from ndgrad._ops.legacy.reduce import exact_positions
 from ndgrad._ops.registry import operator
 from ndgrad._ops.suppression import survivors
 from ndgrad._primitives import elementwise, index, layout, sort
@@ -68,7 +69,8 @@ def bipartite_matching(
         index.put(layout.full((batch, few + 1), -1, numpy.int64, data.context), places, choices), 1, 1, few
     )
     found = (owners, choices) if flipped else (choices, owners)
-    return [layout.reshape(layout.cast(each, data.dtype), shape) for each, shape in zip(found, shapes, strict=True)]
+    exact = [exact_positions(each, max(rows, columns), data.dtype) for each in found]
+    return [layout.reshape(each, shape) for each, shape in zip(exact, shapes, strict=True)]
 
 
 @operator("_contrib_box_encode", "contrib.box_encode")
