@@ -6,22 +6,11 @@ from typing import Any
 
 import numpy
 
-from ndgrad._core.array import NDArray
 from ndgrad._ops.numpy import linalg
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.numpy._plain import array
 
 _IS_NUMPY_1 = numpy.__version__.startswith("1.")
-
-
-def _widely(function: Callable[..., Any]) -> Callable[..., Any]:
-    """With totals of int32 in int64."""
-
-    @functools.wraps(function, updated=())
-    def widened(a: Any, *args: Any, **kwargs: Any) -> Any:
-        return function(array(a, "int64") if isinstance(a, NDArray) and a._type is numpy.int32 else a, *args, **kwargs)
-
-    return widened
 
 
 def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -70,9 +59,7 @@ def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return named
 
 
-_TOTALS = "sum", "prod", "cumsum", "cumprod", "nansum", "nanprod", "nancumsum", "nancumprod", "trace"
-_MAIN = {name: _widely(OPERATORS[f"np.{name}"]) for name in _TOTALS}
-_MAIN.update(where=_where, unique=_unique)
+_MAIN: dict[str, Callable[..., Any]] = dict(where=_where, unique=_unique)
 _LINALG = {name: _named(getattr(linalg, name), name) for name in ("eig", "eigh", "qr", "slogdet")}
 _LINALG.update(svd=_named(_svd, "svd"), solve=_solve)
 FUNCTIONS = {"numpy": _MAIN, "numpy.linalg": _LINALG}

@@ -58,13 +58,14 @@ def _default_dtype(source: Any) -> Any:
         return source.dtype
     if holds_arrays(source):
         return promotion.dtype_of_lists(source)
-    is_typed = hasattr(source, "__array__") or hasattr(source, "__array_interface__")
-    return promotion.nearest_dtype(promotion.checked_source(source).dtype) if is_typed else numpy.float32
+    if hasattr(source, "__array__") or hasattr(source, "__array_interface__"):
+        return promotion.nearest_dtype(promotion.checked_source(source).dtype)
+    return promotion.listed_dtype(source)
 
 
 @export
 def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, ndmin: int = 0) -> ndarray:
-    """A copy of nested lists or of an array. Arrays keep their dtype by default; lists and numbers become float32."""
+    """A copy of nested lists or of an array. By default arrays and bools keep their dtype; numbers are float32."""
     if is_watched():
         return watched("array", array, (object,), dict(dtype=dtype, ctx=ctx, ndmin=ndmin))
     try:

@@ -8,6 +8,7 @@ import numpy as _numpy
 
 from ndgrad._ops.numpy.einsum import arguments as _einsum_arguments
 from ndgrad._ops.numpy.promotion import checked_source as _checked_source
+from ndgrad._ops.numpy.promotion import listed_dtype as _listed_dtype
 from ndgrad.numpy._plain import NAMES as _PLAIN
 from ndgrad.symbol import _numpy as _symbols
 from ndgrad.symbol._numpy import _Symbol
@@ -38,7 +39,7 @@ def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
         return _symbols.find("stack")([array(each, dtype) for each in object])
     if dtype is None and (isinstance(object, _numpy.ndarray) or _symbols.symbols_among(object)):
         return _symbols.as_symbol(object, ())
-    return _symbols.constant(_checked_source(object), _numpy.float32 if dtype is None else dtype)
+    return _symbols.constant(_checked_source(object), _listed_dtype(object) if dtype is None else dtype)
 
 
 asarray = asanyarray = ascontiguousarray = array

@@ -17,6 +17,8 @@ from tests.optable.test_table import ROWS, TOLERANCE, assert_close, dtypes_of
 ENVIRONMENT = ROOT / ".venv-mxnet"
 pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
 
+TOTALS = "np.sum", "np.prod", "np.cumsum", "np.trace"  # which MXNet lets wrap in int32
+
 
 @pytest.fixture(scope="module")
 def in_mxnet():
@@ -55,7 +57,8 @@ def test_same_results(op, in_mxnet):
                     if is_numpy(op.name) and (dtype, want["dtype"], got["dtype"]) == ("int32", "int32", "float32"):
                         continue  # MXNet cuts off the fractions of a function of integers
                     note = f"{stage} of case {case.id or at} in {dtype}: {case.params}"
-                    assert got["dtype"] == want["dtype"], note
+                    widens = op.name in TOTALS and dtype == want["dtype"] == "int32" and "dtype" not in case.params
+                    assert got["dtype"] == ("int64" if widens else want["dtype"]), note
                     assert_close(decode(got), decode(want), max(tolerance, TOLERANCE.get(got["dtype"], 0)), note)
     if not compared:
         pytest.skip("MXNet ran none of the cases")

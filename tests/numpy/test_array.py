@@ -36,7 +36,8 @@ def test_the_two_classes_share_memory_and_gradients():
     [
         ([1, 2], "float32"),
         (1.5, "float32"),
-        ([True], "float32"),
+        ([True], "bool"),
+        ([True, 2], "float32"),
         (onp.ones(2), "float64"),
         (onp.ones(2, "int16"), "int32"),
     ],

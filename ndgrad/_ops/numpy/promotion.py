@@ -106,6 +106,15 @@ def checked_source(value: Any) -> numpy.ndarray:
     return host
 
 
+def listed_dtype(source: Any) -> DType:
+    """For Python's values, alone or in nested sequences: bool if all are bools, else float32."""
+    first = source
+    while isinstance(first, list | tuple) and first:  # the first decides for most, and spares reading them twice
+        first = first[0]
+    starts_with_bool = isinstance(first, bool) or getattr(first, "dtype", None) == BOOL
+    return BOOL if starts_with_bool and numpy.asarray(source).dtype == BOOL else numpy.float32
+
+
 def _leaves(value: Any) -> Iterator[Operand]:
     if isinstance(value, NDArray):
         yield as_legacy(value)

@@ -19,8 +19,8 @@ from ndgrad._primitives import reduce as prim
 from ndgrad._types import DType, Shape
 
 Axes = int | Shape | None
-# MXNet keeps int32, as we do, but also the narrower ones, whose sums would wrap.
-_TOTALS: dict[DType, DType] = dict.fromkeys([BOOL, numpy.int8, numpy.uint8], numpy.int64)
+# As in NumPy. MXNet keeps these dtypes, in which totals wrap.
+_TOTALS: dict[DType, DType] = dict.fromkeys([BOOL, numpy.int8, numpy.uint8, numpy.int32], numpy.int64)
 
 
 @functools.lru_cache(maxsize=512)
@@ -79,7 +79,7 @@ def _accumulation(names: str, reducer: Callable[..., NDArray], join: Callable[..
         return reduction(without_nan(a, unit), axis, dtype, None, keepdims, initial)
 
     name = names.split()[0]
-    reduction.__doc__ = f"The {names.split()[-1]} over `axis`, by default all. Bools and 8-bit integers give int64."
+    reduction.__doc__ = f"The {names.split()[-1]} over `axis`, by default all. Bools and integers give int64."
     ignoring_nan.__doc__ = f"`{name}`, with NaN taken for {unit}."
     function(*names.split(), method=True)(reduction)
     function(f"nan{name}")(ignoring_nan)

@@ -46,7 +46,7 @@ def small(*shape):
 
 
 def totals(tested, dtype=None, **_):
-    return dtype or (tested if tested in (*FLOATS, "int32") else "int64")
+    return dtype or (tested if tested in FLOATS else "int64")
 
 
 def scans(values):

@@ -130,7 +130,7 @@ NUMPY = [
         "dtype",
         lambda d: d.ours == d.call.x.dtype and d.theirs == "float32",
     ),
-    Known("sums of 8-bit integers", "np.sum np.prod np.cumsum np.trace", "dtype", dtypes("int64", "u?int8")),
+    Known("sums of narrow integers", "np.sum np.prod np.cumsum np.trace", "dtype", dtypes("int64", "u?int8|int32")),
     Known("`unravel_index` and `bincount`", "np.unravel_index np.bincount", "dtype", dtypes("int64", r"u?int\d+")),
     Known("`clip` with crossed bounds", "np.clip", "gradient", lambda d: d.call["a_min"] > d.call["a_max"]),
     Known(
