@@ -15,13 +15,20 @@ class Parameter:
 
 class Operator:
     _name: str
+    _extracts: bool
+    _mask_rule: int
     __wrapped__: Callable[..., Any]
     def __init__(self, name: str, function: Callable[..., Any], numpy: bool = False, direct: Any = None) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 class Infix:
     def __init__(
-        self, name: str, function: Callable[..., Any], coerce: Callable[[Any, NDArray], Any], widen: Any = None
+        self,
+        name: str,
+        function: Callable[..., Any],
+        coerce: Callable[[Any, NDArray], Any],
+        with_number: Callable[..., NDArray] | None = None,
+        mask_rule: int = 0,
     ) -> None: ...
     def compute(self, a: Any, b: Any) -> Any: ...
     def update(self, target: NDArray, b: Any) -> Any: ...

@@ -24,7 +24,7 @@ def fits(number: float, dtype: DType) -> bool:
 
 
 def check_range(number: float, dtype: DType) -> None:
-    """For `np`, where a Python integer never wraps."""
+    """For where a Python integer must not wrap."""
     if type(number) is int and not fits(number, dtype):
         raise OverflowError(f"the integer {number} is out of range for {dtype.__name__}")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
+from ndgrad._core.extracts import check_keywords
 from ndgrad._core.scopes import Pushed, Stack
 from ndgrad._core.tracer import Tracer
 from ndgrad._ops.registry import Keywords, Operator, operator
@@ -116,6 +117,7 @@ class RandomOperator(Operator):
     """An operator that gives its streams back if it fails, even as late as the write to `out`."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        check_keywords(kwargs)
         streams = _taken.streams = []
         try:
             return Operator.__call__(self, *args, **kwargs)

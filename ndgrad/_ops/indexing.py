@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy
 
-from ndgrad._core import write
+from ndgrad._core import extracts, write
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host
-from ndgrad._core.operator import published
+from ndgrad._core.masks import is_ambiguous, is_from_comparisons, names_rows, note_assignment
 from ndgrad._core.shapes import broadcast
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, report
@@ -42,12 +42,24 @@ def _beside(array: NDArray, like: NDArray) -> NDArray:
     return array if array.context is like.context else layout.transfer(array, like.context)
 
 
+def _as_mask(key: NDArray, x: NDArray) -> NDArray:
+    """The results of comparisons as bools. A sum of them stays positions, where it could not be a mask for `x`."""
+    fits = any(x.shape[axis : axis + key.ndim] == key.shape for axis in range(x.ndim + 1))
+    if key._type is not numpy.bool_ and fits == is_ambiguous(key):
+        problem = "could be a mask or positions" if fits else f"is a mask, which does not fit shape {x.shape}"
+        raise IndexError(
+            f"an index of shape {key.shape} that was made of comparisons {problem}; "
+            "say which is meant with astype('bool') or astype('int32')"
+        )
+    return layout.astype(key, numpy.bool_) if fits else key
+
+
 def _item(item: Any, like: NDArray) -> Any:
     """One part of a key as an int, a slice, None, Ellipsis, an index array or a mask."""
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
     if isinstance(item, NDArray):
-        return _beside(as_legacy(item), like)
+        return _beside(as_legacy(_as_mask(item, like) if is_from_comparisons(item) else item), like)
     if holds_arrays(item):
         return assemble(item, numpy.int64, like.context)
     host = numpy.asarray(item)
@@ -191,19 +203,21 @@ def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
         span = range(shape[0])[key]
         part = layout.narrow(x, 0, span.start, len(span), span.step)
         shape = part.shape
-    elif shape and isinstance(key, NDArray) and key.ndim and key._type is not numpy.bool_:
-        return published(prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0), x)
+    elif shape and names_rows(key):
+        return extracts.picked(prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0), x)
+    elif isinstance(key, NDArray) and is_from_comparisons(key):
+        return read(x, layout.stop_gradient(_as_mask(key, x)), lone)  # which is an array without the mark
     elif shape and isinstance(key, NDArray) and key.shape == shape:  # a mask for every element
         flat = layout.reshape(x, (x.size,))
-        return published(prim.gather(flat, _flat_positions(_beside(key, x), x.context), 0), x)
+        return extracts.picked(prim.gather(flat, _flat_positions(_beside(key, x), x.context), 0), x)
     else:
         chosen = _select(x, key)
         part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or lone[: x.ndim]
         if chosen.picks:
             result = _gathered(part, chosen)
-            return published(result if result.ndim else layout.reshape(result, lone), x)
+            return extracts.picked(result if result.ndim else layout.reshape(result, lone), x)
     result = part if part.shape == shape else layout.reshape(part, shape)
-    return write.as_view(result, x) if write.is_contiguous(part) else published(result, x)
+    return write.as_view(result, x) if write.is_contiguous(part) else extracts.sliced(result, x)
 
 
 def fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
@@ -248,11 +262,16 @@ def _put(x: NDArray, chosen: _Selection, value: Any) -> None:
 
 def assign(x: NDArray, key: Any, value: Any) -> None:
     """`x[key] = value`, with errors that do not yet name the call."""
-    value = write.clear_of(x, value)  # before any view of it makes the memory of `x` look shared
-    if type(key) is slice and key == slice(None):
-        write.write(x, fitted(value, x, x.shape))
-        return
-    chosen = _select(x, key)
+    whole = type(key) is slice and key == slice(None)
+    source = write.clear_of(x, value)  # before any view of it makes the memory of `x` look shared
+    if whole:
+        write.write(x, fitted(source, x, x.shape))
+    else:
+        _assign_part(x, _select(x, key), source)
+    note_assignment(x, value, whole)
+
+
+def _assign_part(x: NDArray, chosen: _Selection, value: Any) -> None:
     if chosen.picks:
         _put(x, chosen, value)
         return

@@ -9,6 +9,7 @@ from typing import Any
 from ndgrad._core import operator as core
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._ops.arguments import parameter
+from ndgrad._ops.provenance import EXTRACTING, MASK_RULES
 from ndgrad._ops.signatures import signature_of
 
 Arguments = tuple[Any, ...]
@@ -27,6 +28,7 @@ class Operator(core.Operator):
         super().__init__(name, function, *options)
         self.__name__ = self.__qualname__ = name.rpartition(".")[2]
         self.__doc__ = function.__doc__
+        self._extracts, self._mask_rule = name in EXTRACTING, MASK_RULES.get(name, 0)
 
     @property
     def __signature__(self) -> inspect.Signature:

@@ -8,11 +8,15 @@ import numpy
 
 from ndgrad._core.array import NDArray, define_special
 from ndgrad._core.host import from_host
+from ndgrad._core.masks import RULES, derived
 from ndgrad._core.operator import Infix
 from ndgrad._core.watch import is_watched, watched
+from ndgrad._ops.conversion import check_range
 from ndgrad._ops.legacy.elementwise import beside_number, power
 from ndgrad._ops.legacy.matmul import matmul
+from ndgrad._ops.provenance import MASK_RULES
 from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.scalars import with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 
@@ -25,6 +29,9 @@ def _coerce(value: Any, like: NDArray) -> Any:
         if value.ndim == 0:
             value = value.item()
         elif numpy.can_cast(value.dtype, like.dtype, "same_kind"):
+            if value.size and value.dtype.kind in "iu":
+                check_range(int(value.min()), like.dtype)
+                check_range(int(value.max()), like.dtype)
             return from_host(value, like.dtype, like.context)
         else:
             raise TypeError(f"cannot combine {like.dtype.__name__} with {value.dtype}; use astype")
@@ -38,7 +45,12 @@ def _logic(bitwise: Function, logical: Function) -> Function:
 
     def combine(*operands: NDArray | float) -> NDArray:
         array = next(each for each in operands if isinstance(each, NDArray))
-        return (logical if layout.is_float(array) or array.dtype is numpy.bool_ else bitwise)(*operands)
+        if layout.is_float(array) or array.dtype is numpy.bool_:
+            return derived(RULES["compares"], logical(*operands), operands)
+        if any(isinstance(each, float) and not each.is_integer() for each in operands):
+            raise ValueError("a fraction has no bits to combine with those of integers")
+        # Inverting the bits of 0 and 1 gives neither.
+        return derived(RULES["multiplies" if len(operands) == 2 else "adds"], bitwise(*operands), operands)
 
     return combine
 
@@ -69,7 +81,10 @@ _ARITHMETIC: dict[str, tuple[str, Function]] = {
 }
 
 for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
-    _infix = Infix(_name, _function, _coerce, None if _special in ("and", "or", "xor") else beside_number)
+    if _special in ("and", "or", "xor"):
+        _infix = Infix(_name, _function, _coerce, None, RULES["multiplies"])
+    else:
+        _infix = Infix(_name, _function, _coerce, with_number, MASK_RULES.get(_name, 0))
     define_special(_special, _infix.compute)
     if _special in _ARITHMETIC and _special != "pow":  # in MXNet, `**=` makes a new array
         define_special(f"i{_special}", _infix.update)

@@ -8,6 +8,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import OPENED, device_of
 from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
 from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.masks import RULES, derived
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, report
@@ -22,9 +23,11 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     if is_watched():
         return watched("array", array, (source_array, ctx), dict(dtype=dtype))
     try:
-        if dtype is None:
-            dtype = source_array.dtype if isinstance(source_array, NDArray) else numpy.float32
-        return published(assemble(source_array, as_dtype(dtype), device(ctx if ctx is None else as_context(ctx))))
+        context = device(ctx if ctx is None else as_context(ctx))
+        if dtype is None and isinstance(source_array, NDArray):
+            copy = published(assemble(source_array, source_array._type, context))
+            return derived(RULES["keeps"], copy, (source_array,))
+        return published(assemble(source_array, as_dtype(dtype), context))
     except REPORTED as error:
         raise report(error, "array", (source_array,), {}) from None
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy
 
 from ndgrad import autograd
-from ndgrad._core import dlpack, engine, write
+from ndgrad._core import dlpack, engine, extracts, masks, write
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, define_member, define_special
 from ndgrad._core.device import device_of
 from ndgrad._core.host import to_numpy, wait_for
@@ -40,6 +40,7 @@ define_member("to_dlpack_for_read", _exchange.to_dlpack_for_read)
 define_member("to_dlpack_for_write", _exchange.to_dlpack_for_write)
 define_special("getitem", indexing.getitem((1,)))
 define_special("setitem", indexing.setitem)
+define_special("check_setitem", extracts.check_setitem)
 define_member("stype", "default")
 define_member("__reduce__", _pickle.reduce)
 define_member("__setstate__", _pickle.set_state)
@@ -75,12 +76,16 @@ def copy(self: NDArray) -> NDArray:
 @method
 def copyto(self: NDArray, other: NDArray | Context) -> NDArray:
     """Copy into an array of the same shape, casting to its dtype, or into a new one on a context."""
+    if isinstance(other, NDArray):
+        extracts.check_parameter(other)
     if is_watched():
         return watched("copyto", lambda x, out: copyto(x, out), (self,), dict(out=other))
     try:
         if not isinstance(other, NDArray):
-            return published(layout.transfer(self, device(as_context(other))), self)
+            moved = published(layout.transfer(self, device(as_context(other))), self)
+            return masks.derived(masks.RULES["keeps"], moved, (self,))
         write.write(other, layout.transfer(layout.astype(self, other._type), other.context))
+        masks.note_assignment(other, self, True)
     except REPORTED as error:
         raise report(error, "copyto", (self, other), {}) from None
     return other

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ndgrad._core.array import NDArray, define_member
-from ndgrad._core.operator import published
+from ndgrad._core.extracts import sliced
 from ndgrad._core.write import as_view
 from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_shape
@@ -77,7 +77,7 @@ def _transposed(self: NDArray) -> NDArray:
     ndim = self.ndim
     if ndim < 2:
         return self
-    return published(layout.transpose(self, (1, 0))) if ndim == 2 else operators.transpose(self)
+    return sliced(layout.transpose(self, (1, 0)), self) if ndim == 2 else operators.transpose(self)
 
 
 define_member("T", property(_transposed))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_legacy, as_numpy
+from ndgrad._core.extracts import check_parameter
 from ndgrad._core.shapes import broadcast_shapes, normalize_axis, with_length
 from ndgrad._ops.conversion import assemble
 from ndgrad._ops.indexing import fitted
@@ -25,6 +26,8 @@ def _check_target(target: Any) -> None:
 @export
 def put_along_axis(arr: NDArray, indices: Any, values: Any, axis: int | None) -> None:
     """Write `values` where `take_along_axis` would read. Of those for one place, the last stays."""
+    if isinstance(arr, NDArray):
+        check_parameter(arr)
     with reporting("put_along_axis", arr, indices, values, axis):
         _check_target(arr)
         values = write.clear_of(arr, values)
@@ -45,6 +48,8 @@ def put_along_axis(arr: NDArray, indices: Any, values: Any, axis: int | None) ->
 @export
 def fill_diagonal(a: NDArray, val: Any, wrap: bool = False) -> None:
     """Write `val`, repeated if it is short, on the main diagonal. With `wrap`, that starts anew down a tall matrix."""
+    if isinstance(a, NDArray):
+        check_parameter(a)
     with reporting("fill_diagonal", a, val):
         _check_target(a)
         if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
@@ -60,4 +65,5 @@ def fill_diagonal(a: NDArray, val: Any, wrap: bool = False) -> None:
 @method
 def partition(self: NDArray, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
     """Partition in place."""
+    check_parameter(self)
     OPERATORS["np.partition"](self, kth, operator.index(axis), kind, order, out=self)

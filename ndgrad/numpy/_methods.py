@@ -9,6 +9,7 @@ import numpy
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, define_member, define_special, ndarray
 from ndgrad._core.device import device_of
+from ndgrad._core.extracts import check_parameter
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import Infix
 from ndgrad._errors import InvalidType
@@ -82,11 +83,13 @@ def reshape_view(self: NDArray, *shape: Any) -> NDArray:
 @method
 def sort(self: NDArray, axis: int = -1, kind: str | None = None, order: None = None) -> None:
     """Sort in place."""
+    check_parameter(self)
     _find("sort")(self, operator.index(axis), kind, order, out=self)
 
 
 @method
 def fill(self: NDArray, value: float) -> None:
+    check_parameter(self)
     self[...] = value
 
 

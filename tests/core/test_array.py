@@ -86,9 +86,9 @@ def test_a_numpy_operand_keeps_the_gradient():
 
 def test_integer_arithmetic():
     x = nd.array([7, -7, -(2**31)], dtype="int32")
-    results = [x * 0.5, x / 2, x // 2, x % 3, x / 0, x % 0, x / -1, x == 7.5, x & 3, ~x, x**-1]
+    results = [x * 2.0, x / 2, x // 2, x % 3, x / 0, x % 0, x / -1, x == 7.5, x & 3, ~x, x**-1]
     assert [each.asnumpy().tolist()[:2] for each in results] == [
-        [0, 0], [3, -3], [3, -4], [1, 2], [0, 0], [0, 0], [-7, 7], [1, 0], [3, 1], [-8, 6], [0, 0],
+        [14, -14], [3, -3], [3, -4], [1, 2], [0, 0], [0, 0], [-7, 7], [0, 0], [3, 1], [-8, 6], [0, 0],
     ]  # fmt: skip
     assert (nd.array([2**60], dtype="int64") + 1).asscalar() == 2**60 + 1
     with pytest.raises(ValueError, match="nan does not fit in int32"):

@@ -12,6 +12,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._ops.arguments import check_count, check_dense
 from ndgrad._ops.registry import operator
+from ndgrad._ops.scalars import with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 from ndgrad._types import DType
@@ -109,6 +110,7 @@ def beside_number(x: NDArray | float) -> NDArray | float:
 
 def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str, *aliases: str) -> None:
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
+    is_extreme = function in (prim.maximum, prim.minimum)
 
     # Shapes always line up at their last axes. GluonTS says so, and MXNet would take any `axis`.
     def broadcasting(lhs: NDArray, rhs: NDArray, *, axis: Literal[-1] | None = -1) -> NDArray:
@@ -118,7 +120,8 @@ def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any]
         if isinstance(lhs, NDArray) and isinstance(rhs, NDArray):
             return function(lhs, rhs)
         if isinstance(lhs, NDArray) or isinstance(rhs, NDArray):
-            return function(beside_number(lhs), beside_number(rhs))
+            swapped = is_extreme and isinstance(rhs, NDArray)  # see `array_first`
+            return with_number(function, rhs, lhs) if swapped else with_number(function, lhs, rhs)
         result = on_numbers(lhs, rhs)
         return int(result) if isinstance(result, bool) else result
 
@@ -135,12 +138,8 @@ _binary("mul", prim.multiply, python.mul, "the product", "multiply")
 _binary("div", prim.divide, python.truediv, "the quotient, truncated for integers", "divide", "true_divide")
 _binary("mod", prim.modulo, python.mod, "the remainder, with the divisor's sign; x % 0 is 0", "modulo")
 _binary("power", power, python.pow, "lhs ** rhs")
-_binary(
-    "maximum", array_first(prim.maximum), builtins.max, "the greater; the first array takes a tie's gradient", "maximum"
-)
-_binary(
-    "minimum", array_first(prim.minimum), builtins.min, "the lesser; the first array takes a tie's gradient", "minimum"
-)
+_binary("maximum", prim.maximum, builtins.max, "the greater; the first array takes a tie's gradient", "maximum")
+_binary("minimum", prim.minimum, builtins.min, "the lesser; the first array takes a tie's gradient", "minimum")
 _binary("hypot", prim.hypot, math.hypot, "sqrt(lhs ** 2 + rhs ** 2)")
 _binary("equal", prim.equal, python.eq, "1 if equal, else 0", "equal")
 _binary("not_equal", prim.not_equal, python.ne, "1 if unequal, else 0", "not_equal")
@@ -157,7 +156,7 @@ _binary("logical_xor", prim.logical_xor, lambda a, b: bool(a) != bool(b), "1 if 
 def _power(base: NDArray | float, exp: NDArray | float) -> NDArray | float:
     """`base ** exp` for each pair of elements, where either may be a number."""
     if isinstance(base, NDArray) != isinstance(exp, NDArray):
-        return power(beside_number(base), beside_number(exp))
+        return with_number(power, base, exp)
     return power(base, exp) if isinstance(base, NDArray) else base**exp
 
 
@@ -200,6 +199,8 @@ def clip(data: NDArray, a_min: float, a_max: float) -> NDArray:
     """Limit the elements to [a_min, a_max]. The gradient passes at both bounds."""
     if data.dtype not in FLOATS and data.dtype is not numpy.bool_:
         limits = numpy.iinfo(numpy.dtype(data.dtype).name)
+        if a_min >= limits.max + 1 or a_max <= limits.min - 1:
+            raise ValueError(f"no number from {a_min} to {a_max} fits in {data.dtype.__name__}; use astype")
         a_min, a_max = (min(max(bound, limits.min), limits.max) for bound in (a_min, a_max))
     return prim.clip(data, a_min, a_max)
 

@@ -8,8 +8,9 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.legacy import creation, layout, sort
-from ndgrad._ops.legacy.elementwise import beside_number, check_same_shape, power
+from ndgrad._ops.legacy.elementwise import check_same_shape, power
 from ndgrad._ops.registry import operator
+from ndgrad._ops.scalars import with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives.layout import astype, is_float, set_window
 from ndgrad._types import DType, Shape
@@ -20,9 +21,9 @@ Function = Callable[..., NDArray]
 
 def _with_scalar(name: str, function: Function, reflected: bool = False) -> None:
     def scalar_form(data: NDArray, scalar: float = 1, is_int: bool = True) -> NDArray:
-        """With a number as one operand. It takes the dtype of `data`; without `is_int`, integers become float64."""
-        x = beside_number(data) if is_int or is_float(data) else astype(data, numpy.float64)
-        return function(scalar, x) if reflected else function(x, scalar)
+        """With a number as one operand. It gives the dtype of `data`; without `is_int`, integers become float64."""
+        x = data if is_int or is_float(data) else astype(data, numpy.float64)
+        return with_number(function, scalar, x) if reflected else with_number(function, x, scalar)
 
     operator(f"_{'r' * reflected}{name}_scalar")(scalar_form)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
+from ndgrad._core.extracts import check_keywords
 from ndgrad._core.write import check_step, write
 from ndgrad._ops.arguments import check_count
 from ndgrad._ops.registry import Operator, operator
@@ -24,6 +25,7 @@ class _InPlace(Operator):
     """When `out` is the weights themselves, the function steps them where they lie and returns nothing."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        check_keywords(kwargs)
         out = kwargs.get("out")
         if out is None or not self._is_weights(out, args or (kwargs.get("weight"),)):
             return Operator.__call__(self, *args, **kwargs)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.shapes import broadcast, normalize_axis
+from ndgrad._core.shapes import broadcast, normalize_axis, with_new_axis
 from ndgrad._ops.arguments import normalize_axes
 from ndgrad._ops.numpy.registry import either_class, function
 from ndgrad._primitives import layout
@@ -96,9 +96,7 @@ def expand_dims(a: NDArray, axis: int | Shape) -> NDArray:
     """New axes of length 1, at these places in the result."""
     shape = a.shape
     if isinstance(axis, int):
-        if not 0 <= axis <= len(shape):  # the call would be a twentieth of the time
-            axis = normalize_axis(axis, len(shape) + 1)
-        return layout.reshape(a, shape[:axis] + (1,) + shape[axis:])
+        return layout.reshape(a, with_new_axis(shape, axis))
     axes, lengths = normalize_axes(axis, len(shape) + len(axis)), iter(shape)
     return layout.reshape(a, tuple([1 if at in axes else next(lengths) for at in range(len(shape) + len(axes))]))
 

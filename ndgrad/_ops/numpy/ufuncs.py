@@ -1,6 +1,7 @@
 """Elementwise functions of one or two operands. Given only numbers they return a number, as in MXNet."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from ndgrad._ops.legacy.elementwise import array_first, power
 from ndgrad._ops.numpy.promotion import BOOL, Operand, as_array, converted, float_dtype, result_dtype
 from ndgrad._ops.numpy.registry import function
 from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.scalars import Relation, compared
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout, reduce
 from ndgrad._types import DType
@@ -73,6 +75,20 @@ def _are_numbers(*operands: Operand) -> bool:
     return not any(isinstance(each, NDArray) for each in operands)
 
 
+_RELATIONS: dict[str, Relation] = dict(
+    equal=operator.eq, not_equal=operator.ne, less=operator.lt, less_equal=operator.le, greater=operator.gt,
+    greater_equal=operator.ge,
+)  # fmt: skip
+
+
+def _meets_odd_number(a: Operand, b: Operand) -> bool:
+    """Whether int64, which float64 would round, meets a number that is not an int64 too."""
+    array, number = (a, b) if isinstance(a, NDArray) else (b, a)
+    if isinstance(number, NDArray) or array.dtype is not numpy.int64:  # type: ignore[union-attr]
+        return False
+    return type(number) is float or not fits(number, numpy.int64)
+
+
 def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: str) -> None:
     name, *aliases = names.split()
 
@@ -83,6 +99,8 @@ def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: 
         if dtype is None or choose in (_exactly, _bools):
             if dtype not in (None, BOOL):
                 raise TypeError(f"gives bools, not {dtype.__name__}")
+            if name in _RELATIONS and _meets_odd_number(*operands):
+                return layout.astype(compared(_RELATIONS[name], *operands), BOOL)
             dtype = choose(common, operands)
         elif choose(dtype, operands) is not dtype or not numpy.can_cast(common, dtype, "same_kind"):
             raise TypeError(f"cannot compute on {common.__name__} in {dtype.__name__}")
@@ -112,8 +130,9 @@ def _widely(compute: Function) -> Function:
     """A composition of two operands that rounds float16 only at its end."""
 
     def widened(*operands: Operand) -> NDArray:
-        a, b = _pair(*operands)
-        return layout.astype(compute(layout.widened(a), layout.widened(b)), a.dtype)
+        dtype = next(each.dtype for each in operands if isinstance(each, NDArray))
+        wide = [layout.widened(each) if isinstance(each, NDArray) else each for each in operands]
+        return layout.astype(compute(*_pair(*wide)), dtype)
 
     return widened
 
@@ -231,8 +250,7 @@ def _ignoring_nan(extreme: Primitive) -> Function:
     return ignoring
 
 
-def _heaviside(a: Operand, b: Operand) -> NDArray:
-    a, b = _pair(a, b)
+def _heaviside(a: NDArray, b: NDArray) -> NDArray:
     return prim.where(a, prim.relu(prim.sign(a)), b)
 
 
@@ -255,7 +273,7 @@ _ufunc("fmin", 2, _ignoring_nan(prim.minimum), _any, "`minimum`, but a number ra
 _ufunc("hypot", 2, prim.hypot, _floats, "sqrt(x1 ** 2 + x2 ** 2)")
 _ufunc("arctan2", 2, prim.arctan2, _floats, "the angle of the point (x2, x1), with gradient 0 at the origin")
 _ufunc("copysign", 2, prim.copysign, _floats, "x1 with the sign of x2")
-_ufunc("heaviside", 2, _heaviside, _floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")
+_ufunc("heaviside", 2, _widely(_heaviside), _floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")
 _ufunc("logaddexp", 2, _log_sum(prim.exp, prim.log1p), _floats, "log(exp(x1) + exp(x2))")
 _ufunc(
     "logaddexp2",

@@ -7,7 +7,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dtypes cimport descriptor_of, itemsize, store_scalar, type_of
-from ndgrad._core.storage cimport Block, Storage, new_block, new_storage
+from ndgrad._core.storage cimport Block, Storage, new_block, new_storage, references
 from ndgrad._core.tape cimport VARIABLE
 
 from importlib import import_module
@@ -97,6 +97,10 @@ cdef class NDArray:
         return specials(self)["getitem"](self, key)
 
     def __setitem__(self, key, value):
+        cdef bint alone
+        if self.storage.extracted:
+            alone = is_only_holder(self, value)
+            specials(self)["check_setitem"](self, alone)
         specials(self)["setitem"](self, key, value)
 
     def __repr__(self):
@@ -291,6 +295,13 @@ cdef class ndarray(NDArray):
 
 cdef inline dict specials(NDArray array):
     return numpy_specials if isinstance(array, ndarray) else legacy_specials
+
+
+cdef inline bint is_only_holder(NDArray target, object value) noexcept:
+    """Whether only the assignment holds the memory of `target`. In `target[key] += 1`, so does `value`, a view."""
+    cdef bint through_value = (isinstance(value, NDArray) and (<NDArray>value).storage is target.storage
+                               and references(<PyObject*>value) == 1)
+    return references(<PyObject*>target) == 1 and references(<PyObject*>target.storage) == 1 + through_value
 
 
 def define_special(str name, function, kind=NDArray):

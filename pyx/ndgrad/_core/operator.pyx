@@ -9,7 +9,9 @@ from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray, check_together, classed_like, is_tracked, ndarray, turned_numpy, twin
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
-from ndgrad._core.dtypes cimport BOOL, is_float
+from ndgrad._core.dtypes cimport BOOL, INT32, INT64, is_float
+from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
+from ndgrad._core.masks cimport COMPARES, NO_RULE, TRUTHS, derived, is_marked, note_write, state_after
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watched, watching
@@ -18,6 +20,9 @@ from ndgrad._core.write cimport check_write, modify, write
 from types import MethodType
 
 from ndgrad._errors import REPORTED, report
+
+cdef enum:
+    HOLDERS_OF_OUT = 3  # the caller's stack, the call's tuple or dict, and a variable here
 
 
 @cython.final
@@ -108,6 +113,8 @@ cdef class Operator:
     cdef Py_ssize_t out_at, arity
     cdef bint numpy
     cdef object direct
+    cdef public bint _extracts
+    cdef public int _mask_rule
 
     def __init__(self, str name, function, bint numpy=False, direct=None):
         self._name, self.__wrapped__, self.numpy, self.direct = name, function, numpy, direct
@@ -118,6 +125,7 @@ cdef class Operator:
 
     def __call__(self, *args, **kwargs):
         if watching():
+            check_out(kwargs.get("out"), HOLDERS_OF_OUT + 1)  # it is still in `kwargs`
             return watched(self._name, MethodType(Operator.__call__, self), args, kwargs)
         try:
             return self.call(args, kwargs)
@@ -138,8 +146,10 @@ cdef class Operator:
             kwargs.pop("name", None)  # only a symbol has one
         if 0 <= self.out_at < len(args):
             args, kwargs, out = self._take_out(args, kwargs or {}, out, self.out_at)
-        result = self.evaluate(args, kwargs, out)
-        return result if out is None else self.deliver(result, out)
+        if out is None:
+            return self.evaluate(args, kwargs, None)
+        check_out(out, HOLDERS_OF_OUT)
+        return self.deliver(self.evaluate(args, kwargs, out), out)
 
     cdef object evaluate(self, tuple args, dict keywords, object out):
         cdef Py_ssize_t at, count = len(self.positional)
@@ -170,7 +180,10 @@ cdef class Operator:
             args, kwargs = self._inherit(out, args, kwargs or {})
         cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
         check_devices(given)
-        return finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), given, numpy)
+        result = finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), given, numpy)
+        if self._extracts:
+            mark_extracts(result, given)
+        return result if self._mask_rule == NO_RULE else derived(self._mask_rule, result, given)
 
     cdef object deliver(self, object result, object out):
         results = result if type(result) is list or type(result) is tuple else [result]
@@ -183,23 +196,38 @@ cdef class Operator:
             check_write(target, value)
         for target, value in zip(targets, results):
             write(target, value)
+            note_write(target, (<NDArray>value).storage.truth)
         return out[0] if self.numpy and type(out) is tuple and len(out) == 1 else out
+
+
+cdef inline bint needs_care(object array, object number) except -1:
+    """Whether they are an array and a number, which its dtype may not hold."""
+    if not isinstance(array, NDArray) or is_float((<NDArray>array).code) or isinstance(number, NDArray):
+        return False
+    if type(number) is not int or (<NDArray>array).code == BOOL:
+        return True
+    return not (-0x7FFFFFFF <= number <= 0x7FFFFFFF if (<NDArray>array).code in (INT32, INT64) else 0 <= number < 128)
 
 
 @cython.final
 cdef class Infix:
     """A binary Python operator of one class of arrays. `coerce(other, array)` handles an operand that is not of that
-    class, nor a number. For ndarray, `function` is an Operator. `widen` converts a bool array that meets a number."""
+    class, nor a number. For ndarray, `function` is an Operator. For NDArray, `with_number(function, a, b)` handles
+    integers or bools that meet a number, and `mask_rule` is one of those in masks.pyx."""
 
     cdef str name
-    cdef object function, coerce, widen, kind
-    cdef Primitive direct  # the Operator's
+    cdef object function, coerce, with_number, kind
+    cdef int mask_rule
+    cdef Primitive direct  # what does the same for floats of one dtype
 
-    def __init__(self, str name, function, coerce, widen=None):
-        self.name, self.function, self.coerce, self.widen = name, function, coerce, widen
+    def __init__(self, str name, function, coerce, with_number=None, int mask_rule=NO_RULE):
+        self.name, self.function, self.coerce = name, function, coerce
+        self.with_number, self.mask_rule = with_number, mask_rule
         self.kind = ndarray if isinstance(function, Operator) else NDArray
         if self.kind is ndarray and type((<Operator>function).direct) is Primitive:
             self.direct = (<Operator>function).direct
+        elif type(function) is Primitive:
+            self.direct = function
 
     cdef inline object operand(self, object value, object other):
         if type(value) is self.kind or type(value) is float or type(value) is int:
@@ -211,32 +239,45 @@ cdef class Infix:
         return self.coerce(value, other)
 
     cdef inline object evaluate(self, object a, object b):
-        if self.widen is not None and isinstance(a, NDArray) != isinstance(b, NDArray):
-            if (<NDArray>(a if isinstance(a, NDArray) else b)).code == BOOL:
-                a, b = self.widen(a), self.widen(b)
+        if self.with_number is not None and (needs_care(a, b) or needs_care(b, a)):
+            return publish(self.with_number(self.function, a, b))
         if type(self.function) is Primitive:
             return apply(<Primitive>self.function, (a, b))
         if self.kind is ndarray:
             return (<Operator>self.function).call((a, b), None)
         return publish(self.function(a, b))
 
+    cdef inline bint is_plain(self, object value) noexcept:
+        return type(value) is self.kind and not (<NDArray>value).storage.truth
+
     def compute(self, a, b):
+        cdef NDArray result
         if watching():
             return watched(self.name, self.compute, (a, b))
         try:
-            if self.direct is not None and type(a) is ndarray and is_float((<NDArray>a).code):
-                if type(b) is float or type(b) is int or type(b) is ndarray and (<NDArray>b).code == (<NDArray>a).code:
-                    return turned_numpy(apply(self.direct, (a, b)))
+            if self.direct is not None and self.is_plain(a) and is_float((<NDArray>a).code):
+                if type(b) is float or type(b) is int or self.is_plain(b) and (<NDArray>b).code == (<NDArray>a).code:
+                    result = <NDArray>apply(self.direct, (a, b))
+                    if self.mask_rule == COMPARES:
+                        result.storage.truth = TRUTHS
+                    return turned_numpy(result) if self.kind is ndarray else result
             left, right = self.operand(a, b), self.operand(b, a)
             if left is NotImplemented or right is NotImplemented:
                 return NotImplemented
+            if self.mask_rule == COMPARES or is_marked(left) or is_marked(right):
+                return derived(self.mask_rule, self.evaluate(left, right), (left, right))
             return self.evaluate(left, right)
         except REPORTED as error:
             raise report(error, self.name, (a, b), {}) from None
 
     def update(self, NDArray target, b):
+        if target.storage.extracted:
+            check_update(target)
         if watching():
-            return watched(self.name, self.update, (target, b), None, True)
+            return watched(self.name, self._update, (target, b), None, True)
+        return self._update(target, b)
+
+    cpdef _update(self, NDArray target, b):
         try:
             right = self.operand(b, target)
             if right is NotImplemented:
@@ -244,12 +285,14 @@ cdef class Infix:
             function = self.function
             if self.kind is ndarray and need_no_promotion((target, right)):
                 function = (<Operator>function).direct
-            if type(function) is Primitive and (target.code != BOOL or isinstance(right, NDArray)):
+            if type(function) is Primitive and not needs_care(target, right):
                 modify(target, function, (right,))
             elif self.kind is ndarray:
                 (<Operator>self.function).deliver(self.evaluate(target, right), target)
             else:
                 write(target, self.evaluate(target, right))
+            if is_marked(target):
+                note_write(target, state_after(self.mask_rule, (target, right)))
             return target
         except REPORTED as error:
             raise report(error, f"in-place {self.name}", (target, b), {}) from None

@@ -70,6 +70,15 @@ cpdef tuple with_length(tuple shape, Py_ssize_t axis, length):
     return result
 
 
+def with_new_axis(tuple shape, axis):
+    """`shape` with a length of 1 at place `axis` of the result."""
+    cdef Py_ssize_t at, place = normalize_axis(axis, len(shape) + 1)
+    cdef tuple result = PyTuple_New(len(shape) + 1)
+    for at in range(len(shape) + 1):
+        put(result, at, 1 if at == place else shape[at - (at > place)])
+    return result
+
+
 def gathered_shape(NDArray x, NDArray index, Py_ssize_t axis):
     return spliced(x.shape, axis, index.shape)
 

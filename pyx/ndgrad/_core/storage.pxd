@@ -21,6 +21,9 @@ cdef class Block:
 @cython.final
 cdef class Storage:
     cdef Block block
+    cdef object lineage     # what it was copied out of, and what tells its own copies that it lives; see extracts.pyx
+    cdef char extracted     # how it was copied out of another, or 0
+    cdef char truth         # whether it holds the results of comparisons; see masks.pyx
 
 
 cdef Block new_block(int64_t nbytes, Device device=*)

@@ -4,7 +4,8 @@ from tests.compat.differential.known.functions import NUMPY
 from tests.compat.differential.known.refused import REFUSALS
 from tests.compat.differential.known.results import GRADIENTS, VALUES
 
-PAGES = "mxnet.md", "numpy.md", "training.md", "data.md", "vision.md", "contrib.md"  # the first refers to the others
+# The first refers to the others.
+PAGES = "mxnet.md", "arrays.md", "numpy.md", "training.md", "data.md", "vision.md", "contrib.md"
 KNOWN = [*REFUSALS, *GRADIENTS, *VALUES, *NUMPY]
 
 

@@ -104,4 +104,9 @@ REFUSALS = [
     Known(
         "an empty array of the wrong dtype", "*", "refused", lambda d: "needs floating" in d.ours and not d.call.x.size
     ),
+    refusal(
+        "a number that the dtype cannot hold",
+        "*_scalar add subtract multiply divide true_divide modulo power maximum minimum clip",
+        r"fits? in u?int\d+(, the dtype of the result)?; use astype",
+    ),
 ]

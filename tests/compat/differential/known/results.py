@@ -312,4 +312,16 @@ VALUES = [
         lambda d: d.call["slope"] == 0 and not np.isfinite(d.call.x[unequal(d)]).any(),
     ),
     Known("Returns `[]`", "reset_arrays", "count", lambda d: not d.theirs[0]),
+    Known(
+        "integers compare exactly with any number",
+        "*equal* greater* lesser* logical_*",
+        "output, state",
+        lambda d: len(d.call.arrays) == 1 and is_exact(d),
+    ),
+    Known(
+        "not rounded or wrapped on the way",
+        "maximum* minimum*",
+        "output, state",
+        lambda d: len(d.call.arrays) == 1 and is_exact(d),
+    ),
 ]
