@@ -15,6 +15,7 @@ from ndgrad._compiler.passes import Backward, Pullback, forward_program
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.operator import published
 from ndgrad._core.program import can_write, held, signature
 from ndgrad._core.scopes import Switched
@@ -42,6 +43,7 @@ class Version:
         self.forward, self.saved = forward_program(trace, pullback)
         self.count, self.written, self.streams = len(trace.outputs), tuple(trace.states), trace.streams
         self.constant = tuple(set(range(self.count)) - set(trace.live))
+        self.masks = trace.masks
         self.backwards: dict[Any, Backward] = {}
         if pullback:
             self.backwards[trace.live, tuple([x[2] for x in self.inputs])] = Backward(trace, pullback, self.saved)
@@ -74,6 +76,8 @@ class Version:
             with supplied(iter(numbers)):
                 return interpreted(self.function, arrays, context)
         outputs, saved = results[: self.count], results[self.count + len(self.written) :]
+        if self.masks:
+            restore_marks(outputs, self.masks)
         if self.written and not STATES_HELD.get():
             for at, position in enumerate(self.written, self.count):
                 overwrite(arrays[position], results[at])
@@ -126,7 +130,9 @@ def interpreted(function: Function, arrays: list[NDArray], context: Context) -> 
     """As after a program, each result is an array of its own, and a backward pass from it reaches every input."""
     outputs = function(arrays, context)
     anchor = (tie(constant(0, numpy.float32, context), tuple(arrays)),)
-    return [published(tie(each, anchor)) for each in outputs]
+    results = [published(tie(each, anchor)) for each in outputs]
+    restore_marks(results, marks_of(outputs))
+    return results
 
 
 class Compiled:

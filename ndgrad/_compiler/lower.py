@@ -16,6 +16,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import PRIMITIVES
 from ndgrad._core.host import from_host
+from ndgrad._core.masks import marks_of
 from ndgrad._core.program import Hole, held, literal
 from ndgrad._core.recorder import Recorder, layout_of
 from ndgrad._core.tracer import placeholder
@@ -111,6 +112,7 @@ class Trace:
             self._heads = function(list(arrays), self._context)
         self.streams = next(numbers) // 2
         self.outputs = [listener.view(each) for each in self._heads]
+        self.masks = marks_of(self._heads)
         self.live = tuple([at for at, each in enumerate(self._heads) if is_live(each)])
         changed = [at for at, each in enumerate(arrays) if layout_of(each) != layout_of(self._variables[at])]
         self.states = {at: listener.view(arrays[at]) for at in changed}
