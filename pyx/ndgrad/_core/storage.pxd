@@ -30,8 +30,11 @@ cdef class Writes:
 @cython.final
 cdef class Storage:
     cdef Block block
-    cdef Writes writes       # None until the tape needs to know
-    cdef bint has_history    # it holds a recorded result
+    cdef Writes writes     # None until the tape needs to know
+    cdef object lineage    # what it was copied out of, and what tells its own copies that it lives; see extracts.pyx
+    cdef char has_history  # it holds a recorded result
+    cdef char extracted    # how it was copied out of another, or 0
+    cdef char truth        # whether it holds the results of comparisons; see masks.pyx
 
 
 cdef Block new_block(int64_t nbytes, Device device=*)

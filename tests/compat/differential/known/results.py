@@ -328,4 +328,16 @@ VALUES = [
         "a dropped infinity or NaN", "Dropout", "output", lambda d: not d.ours[unequal(d)].any() and theirs_is_nan(d)
     ),
     Known("Returns `[]`", "reset_arrays", "count", lambda d: not d.theirs[0]),
+    Known(
+        "integers compare exactly with any number",
+        "*equal* greater* lesser* logical_*",
+        "output, state",
+        lambda d: len(d.call.arrays) == 1 and is_exact(d),
+    ),
+    Known(
+        "not rounded or wrapped on the way",
+        "maximum* minimum*",
+        "output, state",
+        lambda d: len(d.call.arrays) == 1 and is_exact(d),
+    ),
 ]
