@@ -18,7 +18,7 @@ class LRScheduler:
     """Called with the number of updates so far, a scheduler gives the learning rate.
 
     For the first `warmup_steps` the rate is `warmup_begin_lr` ('constant'), or rises from it to `base_lr` ('linear').
-    An optimizer's `learning_rate` replaces `base_lr`; its default does not replace one that was given.
+    An optimizer's default `learning_rate` never replaces a `base_lr` that was given.
     """
 
     _has_default_lr = False
@@ -149,6 +149,10 @@ class _Annealing(LRScheduler):
     def _start_from(self, lr: float) -> None:
         super()._start_from(lr)
         self.base_lr_orig = lr
+
+    def _with_given_lr(self, lr: float) -> LRScheduler:
+        """As in MXNet, a `base_lr` that was given stays."""
+        return super()._with_given_lr(lr) if self._has_default_lr or self._imposed_lr is not None else self
 
     def _with_default_lr(self, lr: float) -> LRScheduler:
         return self  # as in MXNet

@@ -75,8 +75,6 @@ class _Listener:
         if name in _SPELLED_OUT:
             self.bind(out, self.view(_SPELLED_OUT[name](*args)))
             return
-        if name == "cast" and self._is_unwritten(args[0]):  # a float16 result is widened before its kernel runs
-            return
         outs = out if type(out) is tuple else (out,)
         views = tuple([self.view(each) if isinstance(each, NDArray) else each for each in args])
         base = self.view(out) if PRIMITIVES[name].updates else None
@@ -85,10 +83,6 @@ class _Listener:
             self.bind(array, result)
         if name in _CHECKS and results[0].value not in self.code.constants:
             self.checks.append(self.code.makers[results[0].value])
-
-    def _is_unwritten(self, array: NDArray) -> bool:
-        block = layout_of(array)[0]
-        return type(block) is int and block not in self.contents and block not in self.uploads
 
     def take_checks(self) -> list[Op]:
         checks, self.checks = self.checks, []

@@ -10,8 +10,8 @@ from ndgrad._compiler.plan import planned
 from ndgrad._compiler.simplify import Code
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import PRIMITIVES
-from ndgrad._core.engine import Deferred
 from ndgrad._core.program import Program
+from ndgrad._core.sums import Deferred
 from ndgrad._graph.ir import in_order
 
 LEAST_RECOMPUTED = 1 << 16  # elements; a smaller array waits in the cache

@@ -2,14 +2,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import Primitive
-from ndgrad._types import Shape
-
-class Deferred:
-    def __init__(self, prim: Primitive, *rest: Any) -> None: ...
-
-class Updated:
-    def __init__(self, prim: Primitive, *rest: Any) -> None: ...
 
 class Request:
     wanted: tuple[bool, ...]
@@ -20,7 +12,6 @@ class Request:
     input_uses: list[NDArray | None] | None
     def pull_back(self, outputs: list[NDArray], gradients: dict[int, NDArray], inputs: list[Any]) -> list[Any]: ...
 
-def unbroadcast(gradient: NDArray, shape: Shape) -> NDArray: ...
 def backward(heads: list[NDArray], head_grads: list[Any], retain: bool, training: bool) -> None: ...
 def grad(
     heads: list[NDArray],

@@ -19,8 +19,7 @@ from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
 from ndgrad._core.shapes import normalize_axis
-from ndgrad._core.tape import is_recording
-from ndgrad._core.write import is_live
+from ndgrad._core.write import needs_gradient
 from ndgrad._ops.conversion import values_of
 from ndgrad._primitives.layout import is_float
 from ndgrad._types import DType, Shape
@@ -38,7 +37,7 @@ def members(annotation: Any) -> tuple[Any, ...]:
 
 def parsed(value: Any) -> Any:
     if isinstance(value, NDArray):
-        if is_float(value) and (value.ndim or (is_recording() and is_live(value))):
+        if is_float(value) and (value.ndim or needs_gradient(value)):
             raise TypeError("got an NDArray, whose gradient would be lost; use asscalar()")
         value = values_of(value)
     if isinstance(value, numpy.generic | numpy.ndarray):

@@ -69,7 +69,7 @@ def _over_radius_squared(x: NDArray, a: NDArray, b: NDArray) -> NDArray:
 
 
 # Where a factor that has no gradient is 0, the other has no effect, even if the gradient that comes back is infinite.
-_PRODUCT_RULES = dict(
+_PRODUCT_RULES: dict[str, Any] = dict(
     a=lambda g, b, alone: multiply_mask(g, b) if alone else times(g, b),
     b=lambda g, a, alone: multiply_mask(g, a) if alone else times(g, a),
 )

@@ -12,8 +12,8 @@ import numpy
 import ndgrad._cpu.index  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.engine import Deferred, Updated
 from ndgrad._core.shapes import gathered_shape, same_shape, scattered_shape, with_length
+from ndgrad._core.sums import Deferred, Updated
 from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._types import Shape
 

@@ -12,9 +12,9 @@ from ndgrad._core import views
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, constant
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.engine import Deferred, Updated, unbroadcast
 from ndgrad._core.host import relocated
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
+from ndgrad._core.sums import Deferred, Updated, unbroadcast
 from ndgrad._core.tracer import placeholder
 from ndgrad._errors import MXNetError
 from ndgrad._types import DType, Shape

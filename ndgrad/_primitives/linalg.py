@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import Request, frozen, record_call
-from ndgrad._core.tape import is_recording
-from ndgrad._core.write import is_live
+from ndgrad._core.write import needs_gradient
 from ndgrad._cpu.linalg import DOUBLE_EPSILON
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import matrices as mat
@@ -21,7 +20,7 @@ SINGULAR = 1 / (64 * DOUBLE_EPSILON)  # from this condition number on, LAPACK's 
 
 
 def is_differentiated(*arrays: NDArray) -> bool:
-    return is_recording() and any(map(is_live, arrays))
+    return any(map(needs_gradient, arrays))
 
 
 def _any_per_matrix(shape: Shape, *results: NDArray) -> NDArray:

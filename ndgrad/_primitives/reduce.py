@@ -112,6 +112,7 @@ cumsum = Primitive(
     shape=same_shape,
     params=("axis", "reverse"),
     vjp=dict(x=lambda g, axis, reverse: cumsum(g, axis, not reverse)),
+    linear=True,
 )
 
 

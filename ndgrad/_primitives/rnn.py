@@ -14,6 +14,7 @@ from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, tie
 from ndgrad._core.kernels import has_kernel
+from ndgrad._core.sums import unbroadcast
 from ndgrad._core.tape import is_recording, set_recording
 from ndgrad._primitives import layout
 from ndgrad._primitives.elementwise import (
@@ -218,7 +219,7 @@ class Sweep:
         _, weight, bias, *firsts = inputs
         back = self._back_by_kernel if self.in_kernel else self._back_by_steps
         fed, recurrent, befores, states = back(head, weight, firsts)
-        of_bias = None if bias is None else engine.unbroadcast(recurrent, bias.shape)
+        of_bias = None if bias is None else unbroadcast(recurrent, bias.shape)
         return fed, matmul(recurrent, concat(*befores, 0), True, False), of_bias, *states
 
     def _back_by_kernel(self, head: NDArray, weight: NDArray, firsts: Arrays) -> Arrays:

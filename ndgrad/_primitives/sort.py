@@ -5,8 +5,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.tape import is_recording
-from ndgrad._core.write import is_live
+from ndgrad._core.write import needs_gradient
 from ndgrad._cpu.sort import sorted_rows
 from ndgrad._primitives.index import take_along
 from ndgrad._types import Shape
@@ -34,6 +33,6 @@ search_left = Primitive("search_left", shape=_search_shape, dtype=numpy.int64, v
 
 def ascending(x: NDArray) -> NDArray:
     """The elements of each row in order. Unless that is differentiated, 0.0 and -0.0 may come either way round."""
-    if device_of(x.context) is None and not (is_recording() and is_live(x)):
+    if device_of(x.context) is None and not needs_gradient(x):
         return sorted_rows(x)
     return take_along(x, order(x, x.shape[-1], False), x.ndim - 1)

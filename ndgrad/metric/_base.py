@@ -1,7 +1,9 @@
 """What all metrics share, how they are found by name, and those made of other metrics or of a function."""
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -12,6 +14,22 @@ from ndgrad._registry import Registry
 
 Names = Sequence[str] | None
 Host = numpy.ndarray
+_SHARE: contextvars.ContextVar[float] = contextvars.ContextVar("share of a batch", default=1)
+
+
+@contextlib.contextmanager
+def counting_as(share: float) -> Iterator[None]:
+    """Within the block, a metric that averages its batches' scores takes an update for this part of a batch."""
+    token = _SHARE.set(1 if share == 1 else share)  # a count of whole batches stays an integer
+    try:
+        yield
+    finally:
+        _SHARE.reset(token)
+
+
+def of_batch(score: Any) -> tuple[Any, float]:
+    """The total and the count that one batch's score adds."""
+    return _plain(score) * _SHARE.get(), _SHARE.get()
 
 
 def listed(arrays: Any) -> Any:
@@ -227,7 +245,7 @@ class CustomMetric(Summed):
 
     def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
         result = self._feval(label, pred)
-        return result if isinstance(result, tuple) else (result, 1)
+        return result if isinstance(result, tuple) else of_batch(result)
 
     def update(self, labels: Any, preds: Any) -> None:
         if self._allow_extra_outputs:

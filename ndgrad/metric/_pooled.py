@@ -3,7 +3,7 @@
 from typing import Any
 
 from ndgrad._choices import check_choice
-from ndgrad.metric._base import Host, Names, Summed, pairs
+from ndgrad.metric._base import Host, Names, Summed, of_batch, pairs
 
 
 class Pooled(Summed):
@@ -34,7 +34,7 @@ class Pooled(Summed):
     def update(self, labels: Any, preds: Any) -> None:
         for batch in self._as_batches([self._pool_of_pair(*pair) for pair in pairs(labels, preds)]):
             if self.average == "macro":
-                self._add_measures([(self._score_of_pool(batch), 1)])
+                self._add_measures([of_batch(self._score_of_pool(batch))])
                 continue
             self._add_measures([(0, self._instances_in(batch))])
             self._local_pool, self._global_pool = (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ndgrad._errors import Mismatch
-from ndgrad.metric._base import Host, Names, Summed, alias, check_label_shapes, listed, on_host, register
+from ndgrad.metric._base import Host, Names, Summed, alias, check_label_shapes, listed, of_batch, on_host, register
 from ndgrad.metric._pooled import Pooled, stated
 
 
@@ -28,7 +28,7 @@ class MAE(Summed):
         super().__init__(name, output_names, label_names)
 
     def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
-        return (abs(_errors(label, pred)).mean(), 1) if label.size else (0, 0)
+        return of_batch(abs(_errors(label, pred)).mean()) if label.size else (0, 0)
 
 
 @register
@@ -39,7 +39,7 @@ class MSE(Summed):
         super().__init__(name, output_names, label_names)
 
     def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
-        return (numpy.square(_errors(label, pred)).mean(), 1) if label.size else (0, 0)
+        return of_batch(numpy.square(_errors(label, pred)).mean()) if label.size else (0, 0)
 
 
 @register
@@ -50,8 +50,7 @@ class RMSE(MSE):
         super().__init__(name, output_names, label_names)
 
     def _measure_pair(self, label: Host, pred: Host) -> tuple[Any, Any]:
-        square, count = super()._measure_pair(label, pred)
-        return math.sqrt(square), count
+        return of_batch(math.sqrt(numpy.square(_errors(label, pred)).mean())) if label.size else (0, 0)
 
 
 @dataclass

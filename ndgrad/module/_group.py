@@ -12,6 +12,7 @@ from ndgrad._formats.identifiers import check_kept
 from ndgrad._graph import queries
 from ndgrad.context import Context
 from ndgrad.io import DataDesc
+from ndgrad.metric._base import counting_as
 from ndgrad.module._batches import (
     as_array,
     batch_axis,
@@ -23,7 +24,7 @@ from ndgrad.module._batches import (
     split_like,
     with_length,
 )
-from ndgrad.module._padding import Padding, padding_of
+from ndgrad.module._padding import Padding, padding_of, real_share
 from ndgrad.monitor import Monitor
 
 MOST_SHAPES = 8  # each set of executors holds its own inputs and outputs
@@ -212,7 +213,8 @@ class ExecutorGroup:
                 own = [padding.removed(as_array(x), batch_axis(desc)) for desc, x in zip(descs, own, strict=False)]
                 outputs = list(map(padding.removed, outputs, self.output_layouts))
             named = {desc.name: label for desc, label in zip(descs, own, strict=False)}
-            metric.update_dict(named, dict(zip(self.output_names, outputs, strict=True)))
+            with counting_as(real_share(padding)):
+                metric.update_dict(named, dict(zip(self.output_names, outputs, strict=True)))
 
 
 def _scatter(array: NDArray, axis: int, targets: list[NDArray]) -> None:

@@ -52,6 +52,10 @@ class _PaddingOfRows(Padding):
         return super().removed(array)
 
 
+def real_share(padding: Padding | None) -> float:
+    return 1 if padding is None else padding.kept / padding.size
+
+
 def padding_of(batch: Any, descs: Any) -> Padding | None:
     """None if every sample is real. `descs` describe the batch's data."""
     if not (pad := getattr(batch, "pad", None)) or getattr(batch, "_is_rolled_over", False):

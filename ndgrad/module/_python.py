@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad._errors import Mismatch
+from ndgrad.metric._base import counting_as
 from ndgrad.module._base import DEFAULT_INITIALIZER, DEFAULT_RATE, BaseModule, Params, _as_list
 from ndgrad.module._batches import as_array
-from ndgrad.module._padding import padding_of
+from ndgrad.module._padding import padding_of, real_share
 
 
 class PythonModule(BaseModule):
@@ -89,7 +90,8 @@ class PythonModule(BaseModule):
         outputs = self.get_outputs()
         if (padding := padding_of(self._last_batch, self._data_shapes)) is not None:
             labels, outputs = ([padding.removed(as_array(x)) for x in _as_list(each)] for each in (labels, outputs))
-        eval_metric.update(labels, outputs)
+        with counting_as(real_share(padding)):
+            eval_metric.update(labels, outputs)
 
     def install_monitor(self, mon: Any) -> None:
         """There is no executor to watch."""

@@ -74,7 +74,7 @@ def rates(mx, name, settings):
 def scheduled(mx, optimizer, settings, name, schedule):
     """The libraries differ in which rate wins, so MXNet gets the winner in both places."""
     if mx.__name__ == "mxnet":
-        rate = settings.get("learning_rate", schedule["base_lr"])
+        rate = settings.get("learning_rate", schedule["base_lr"]) if "Factor" in name else schedule["base_lr"]
         settings, schedule = dict(settings, learning_rate=rate), dict(schedule, base_lr=rate)
     return with_trainer(mx, optimizer, dict(settings, lr_scheduler=getattr(mx.lr_scheduler, name)(**schedule)))
 

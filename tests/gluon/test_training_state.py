@@ -68,10 +68,16 @@ def test_a_default_rate_replaces_a_default_base_lr():
 
 @pytest.mark.parametrize("kind", ["FactorScheduler", "PolyScheduler", "CosineScheduler"])
 def test_a_given_rate_rules_the_whole_schedule(kind):
-    given, wanted = (getattr(lr_scheduler, kind)(8, base_lr=each, warmup_steps=3) for each in (0.5, 2))
+    given, wanted = (getattr(lr_scheduler, kind)(8, warmup_steps=3, **own) for own in ({}, dict(base_lr=2)))
     first, second = (optimizer.SGD(learning_rate=each, lr_scheduler=given) for each in (2, 4))
     assert [first.lr_scheduler(at) for at in range(9)] == [wanted(at) for at in range(9)]
     assert second.lr_scheduler(3) == 4
+
+
+@pytest.mark.parametrize("kind, rate", [("FactorScheduler", 2), ("PolyScheduler", 0.5), ("CosineScheduler", 0.5)])
+def test_which_of_two_given_rates_wins(kind, rate):
+    schedule = getattr(lr_scheduler, kind)(8, base_lr=0.5)
+    assert optimizer.SGD(learning_rate=2, lr_scheduler=schedule).learning_rate == rate
 
 
 @pytest.mark.parametrize("kind, step", [("FactorScheduler", 2), ("MultiFactorScheduler", [2, 4, 6])])

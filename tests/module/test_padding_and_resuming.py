@@ -19,11 +19,13 @@ def echo(batches, symbol=None, **options):
 
 
 @pytest.mark.parametrize("contexts", [1, 3])
-@pytest.mark.parametrize("size", [3, 6, 20])
+@pytest.mark.parametrize("size", [3, 6, 21])
 def test_scores_do_not_depend_on_the_batch_size(size, contexts):
     batches = mx.io.NDArrayIter(X, X * 0, size)
-    scores = echo(batches, context=[mx.cpu(at) for at in range(contexts)]).score(batches, ["mae", "rmse"])
-    assert_allclose([value for _, value in scores], [X.mean(), (X**2).mean() ** 0.5])
+    metrics = ["loss", "mae", "mse", lambda label, pred: (pred - label).mean()]
+    module = echo(batches, context=[mx.cpu(at) for at in range(contexts)])
+    scores = module.score(batches, metrics)
+    assert_allclose([value for _, value in scores], [X.mean(), X.mean(), (X**2).mean(), X.mean()])
 
 
 def test_a_loop_by_hand_and_a_chain():

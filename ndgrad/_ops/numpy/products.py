@@ -9,8 +9,7 @@ import numpy
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import broadcast_shapes
-from ndgrad._core.tape import is_recording
-from ndgrad._core.write import is_live
+from ndgrad._core.write import needs_gradient
 from ndgrad._ops.arguments import as_shape, normalize_axes, parsed
 from ndgrad._ops.numpy.promotion import BOOL, promoted, truth
 from ndgrad._ops.numpy.registry import either_class, function
@@ -28,7 +27,7 @@ def _limbs(x: NDArray, shifts: range) -> list[NDArray]:
 
 def _integer_product(a: NDArray, b: NDArray) -> NDArray:
     """The kernel takes floats, so it gets a few bits at a time: so few that no sum is rounded."""
-    if is_recording() and (is_live(a) or is_live(b)):  # bits carry no gradient
+    if needs_gradient(a) or needs_gradient(b):  # bits carry no gradient
         terms = layout.reshape(a, (*a.shape, 1)) * layout.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
         return layout.reshape(reduce.sum(terms, (a.ndim - 1,)), (*a.shape[:-1], b.shape[-1]))
     shifts = range(0, 8 * numpy.dtype(a.dtype).itemsize, (53 - a.shape[-1].bit_length()) // 2)

@@ -197,7 +197,7 @@ cdef object compute(Primitive prim, tuple args, NDArray first):
 
 
 cdef inline int run(Primitive prim, object out, tuple args, int code) except -1:
-    return launch(prim.kernel, out, args[1:] if prim.updates else args, code)
+    return launch(prim.kernel, out, args[1:] if prim.updates else args, code, prim.updates)
 
 
 cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:

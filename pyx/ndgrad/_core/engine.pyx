@@ -1,76 +1,35 @@
-"""The backward pass. Only this module knows `grad_req`, sums over broadcast axes and adds gradients up."""
+"""The backward pass, and the calls of Python code that it can go through. Only this module knows `grad_req`."""
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport (
-    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, ndarray, new_array, new_scalar,
-    set_history, share, stamp, twin
+    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, ndarray, new_scalar, set_history, share,
+    stamp, twin
 )
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport (
     Primitive, Rule, apply, apply_into, call_rule, history, primitive, publish, rule_for, tie, unexpired
 )
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of, type_of
-from ndgrad._core.kernels cimport copy_into, copy_of, snapshot
-from ndgrad._core.poles cimport as_flags, may_be_at_pole, nan_at_used_poles
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of
+from ndgrad._core.kernels cimport snapshot
+from ndgrad._core.poles cimport as_flags, nan_at_used_poles
 from ndgrad._core.storage cimport Writes, references
+from ndgrad._core.sums cimport Deferred, Slot, Updated, add_to, converted, filled, settle, unbroadcast, updated
 from ndgrad._core.tape cimport (
-    CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, bit_of_variable, free_node, has_expired, mode, new_node,
-    show_to_collector, tick
+    CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, free_node, mode, new_node, show_to_collector
 )
-from ndgrad._core.views cimport expanded, reshaped
+from ndgrad._core.walk cimport Walk
 from ndgrad._core.watch cimport Site, differentiate, watchers, watching
 from ndgrad._core.write cimport forget, overwrite, own, writing
 
 from functools import partial
 
+from ndgrad._core.walk import FREED_MESSAGE
 from ndgrad._core.watch import Watching
 from ndgrad._errors import MXNetError
 
-FREED_MESSAGE = (
-    "an earlier backward pass, whether or not it finished, freed the graph of a value that is used here; give that pass "
-    "retain_graph=True, or detach() the value if it is meant as a constant"
-)
-UNRECORDED_MESSAGE = (
-    "cannot differentiate an array that was not computed under autograd.record() from an array with attach_grad(), or "
-    "that has been overwritten since"
-)
-
 cdef tuple WIDENED = (FLOAT32, FLOAT16)  # the dtypes of a rule's result and of its input, where they may differ
-cdef tuple last_variables = ()
-
-
-@cython.final
-@cython.no_gc
-@cython.freelist(16)
-cdef class Deferred:
-    """The gradient `prim(zeros, *rest)`, for an updating primitive that adds into its first input.
-
-    The engine applies it to the sum so far, which spares a loop over slices a full array at each step.
-    """
-
-    cdef Primitive prim
-    cdef tuple rest
-
-    def __cinit__(self, Primitive prim not None, *rest):
-        self.prim, self.rest = prim, rest
-
-
-@cython.final
-@cython.no_gc
-cdef class Updated:
-    """The gradient `prim(g, *rest)`, for an updating primitive and the rule's own `g`.
-
-    The engine updates `g` in place, which spares a loop of assignments a full array at each step.
-    """
-
-    cdef Primitive prim
-    cdef tuple rest
-
-    def __cinit__(self, Primitive prim not None, *rest):
-        self.prim, self.rest = prim, rest
 
 
 @cython.final
@@ -104,199 +63,17 @@ cdef class Request:
 
 
 @cython.final
-@cython.no_gc
-@cython.freelist(64)
-cdef class Slot:
-    """A node's state during one pass. Passes in other threads may share the node."""
-
-    cdef Node node
-    cdef object gradient
-    cdef list waiting       # Deferred gradients, each with its shape, that are not yet in the sum
-    cdef Slot uses          # its `gradient` is the sum of this one's uses
-    cdef object behind      # a bit for each variable that it was computed from
-    cdef int64_t freed_at   # if it is an expired value, the time when its graph was freed
-    cdef int visited        # parents walked so far
-    cdef char target
-    cdef char leads_on      # a target lies behind this node
-    cdef char reached       # a gradient passed this node without stopping
-    cdef char at_pole
-    cdef char steep         # it is at a pole, or one lies behind it
-
-
-cdef inline bint wanted(Slot slot) noexcept:
-    return slot.target or slot.leads_on
-
-
-cdef inline bint passes_gradient(Node node, Py_ssize_t at) except -1:
-    return node.live and (node.kind != PRIMITIVE or rule_for(<Primitive>node.origin, at) is not None)
-
-
-cdef NDArray filled(Node node, value, int code):
-    return expanded(new_scalar(value, code, node.context), node.shape)
-
-
-cdef object converted(object item, int old, int new):
-    if isinstance(item, NDArray) and (<NDArray>item).code == old != new:
-        return apply(primitive("cast"), (item, type_of(new)))
-    return item
-
-
-cdef bint owns_gradient(Slot slot) noexcept:
-    """Whether nothing but the slot can see its sum, which may then change in place."""
-    return (references(<PyObject*>slot.gradient) == 1
-            and references(<PyObject*>(<NDArray>slot.gradient).storage) == 1
-            and references(<PyObject*>(<NDArray>slot.gradient).storage.block) == 1
-            and (<NDArray>slot.gradient).storage.block.exports == 0 and fills_block(slot.gradient))
-
-
-cpdef NDArray unbroadcast(NDArray gradient, tuple shape):
-    """Sum over the axes along which an array of `shape` was broadcast."""
-    cdef Py_ssize_t added = len(gradient.shape) - len(shape)
-    axes = [axis for axis, length in enumerate(gradient.shape)
-            if length != 1 and (axis < added or shape[axis - added] == 1)]
-    if axes:
-        gradient = apply(primitive("sum"), (gradient, tuple(axes)))
-    return apply(primitive("reshape"), (gradient, shape))
-
-
-cdef int add_to(Slot slot, Primitive prim, tuple rest, tuple shape, bint linked) except -1:
-    """Turn the slot's sum, seen in `shape`, into `prim(sum, *rest)`."""
-    cdef int code = slot.node.code
-    cdef NDArray total
-    if code == FLOAT16:  # a float16 sum of ones would stop growing at 2048
-        code = FLOAT32
-        slot.gradient = converted(slot.gradient, FLOAT16, code)
-        rest = tuple([converted(each, FLOAT16, code) for each in rest])
-    if slot.gradient is None:
-        slot.gradient = new_array(slot.node.shape, code, slot.node.context)
-        copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
-    if linked or not prim.updates and not owns_gradient(slot):
-        slot.gradient = apply(prim, (slot.gradient,) + rest)
-        return 0
-    if not owns_gradient(slot):
-        slot.gradient = copy_of(slot.gradient)
-    total = slot.gradient if shape is slot.node.shape else reshaped(slot.gradient, shape)
-    return apply_into(prim, total, (total,) + rest)
-
-
-cdef int settle(Slot slot) except -1:
-    """Finish a sum to which nothing more will come."""
-    cdef Deferred update
-    if slot.waiting is not None:
-        for update, shape in slot.waiting:
-            add_to(slot, update.prim, update.rest, shape, False)
-        slot.waiting = None
-    # An assignment hands its sum on as it is. Rounding it at each would take a pass over the whole buffer.
-    if slot.node.code == FLOAT16 and (slot.target or not slot.node.assigned):
-        slot.gradient = converted(slot.gradient, FLOAT32, FLOAT16)
-    return 0
-
-
-cdef NDArray updated(Slot slot, Updated update, bint linked):
-    if linked or slot.target or not owns_gradient(slot):
-        return apply(update.prim, (slot.gradient,) + update.rest)
-    apply_into(update.prim, slot.gradient, (slot.gradient,) + update.rest)
-    return slot.gradient
-
-
-@cython.final
-cdef class Pass:
-    cdef dict slots
-    cdef list order     # every node after its parents
-    cdef list variables # the Writes of each, in the order of their bits
-    cdef set targets    # None: all variables
-    cdef set steep      # the targets whose uses are asked for
-    cdef bint linked    # the pass is itself recorded
-    cdef bint bounded   # it looks no further than the targets
-    cdef bint retain
+cdef class Pass(Walk):
+    cdef bint linked  # the pass is itself recorded
     cdef Primitive add, reshape
-    cdef Site site      # of the step under way, if the pass is watched
+    cdef Site site    # of the step under way, if the pass is watched
 
     def __init__(self, set targets, bint linked, bint retain, bint bounded=False):
         self.slots, self.order, self.variables, self.targets = {}, [], [], targets
         self.linked, self.retain, self.bounded = linked, retain, bounded
         self.add, self.reshape = primitive("add"), primitive("reshape")
 
-    # Finding the graph.
-
-    cdef Slot open(self, Node node):
-        cdef Slot slot = Slot.__new__(Slot)
-        slot.node, slot.behind = node, 0
-        slot.target = node.kind == VARIABLE if self.targets is None else node in self.targets
-        slot.steep = self.steep is not None and node in self.steep
-        if node.kind == VARIABLE and not self.retain:
-            slot.behind = bit_of_variable(len(self.variables))
-            self.variables.append(node.saved[0])
-        elif node.kind == FREED and node.live:
-            if has_expired(node):
-                slot.freed_at = (<Release>node.origin).time
-            else:  # a gradient must get there to raise the error
-                slot.leads_on = self.may_hide_a_target(node)
-        self.slots[node] = slot
-        return slot
-
-    cdef bint may_hide_a_target(self, Node freed) except -1:
-        cdef Node target
-        if self.targets is None:
-            return True
-        for target in self.targets:
-            if target is not None and target.serial < freed.serial:
-                if target.kind != VARIABLE or target.saved[0] in (<Release>freed.origin).variables:
-                    return True
-        return False
-
-    cdef int walk(self, Node head) except -1:
-        cdef list stack = [] if head in self.slots else [self.open(head)]
-        cdef Slot slot, behind
-        while stack:
-            slot = <Slot>stack[-1]
-            if slot.node.parents is None or self.bounded and slot.target:
-                behind = <Slot>stack.pop()
-                self.order.append(behind)
-            elif slot.visited == len(slot.node.parents):
-                behind = <Slot>stack.pop()
-                self.close(behind)
-            else:
-                parent = slot.node.parents[slot.visited]
-                slot.visited += 1
-                if parent is None:
-                    continue
-                behind = <Slot>self.slots.get(parent)
-                if behind is None:
-                    stack.append(self.open(parent))
-                    continue
-            if stack:
-                self.inherit(<Slot>stack[-1], behind)
-        return 0
-
-    cdef inline int inherit(self, Slot slot, Slot parent) except -1:
-        slot.leads_on |= wanted(parent) and not parent.freed_at
-        if parent.node.live and passes_gradient(slot.node, slot.visited - 1):
-            slot.steep |= parent.steep
-            if slot.behind is not parent.behind:
-                slot.behind |= parent.behind
-            # It was part of the same graph, which that pass would have freed too had it come this way.
-            if slot.node.serial < parent.freed_at:
-                slot.freed_at = parent.freed_at
-        return 0
-
-    cdef inline int close(self, Slot slot) except -1:
-        cdef Node node = slot.node
-        self.order.append(slot)
-        if not (node.live and slot.leads_on):
-            return 0
-        if node.kind == CALL:
-            slot.steep |= getattr(node.origin, "has_poles", False)
-        elif node.kind == PRIMITIVE and (<Primitive>node.origin).pole is not None:
-            slot.at_pole = may_be_at_pole(node)
-            slot.steep |= slot.at_pole
-        return 0
-
     # Adding up.
-
-    cdef Slot receiver(self, object parent):
-        cdef Slot slot = None if parent is None else <Slot>self.slots[parent]
-        return slot if slot is not None and wanted(slot) and slot.node.live and not slot.freed_at else None
 
     cdef Slot behind_reshapes(self, Slot slot):
         """The slot whose elements this one only reshapes. A loop that reshapes and then slices stays linear."""
@@ -498,25 +275,13 @@ cdef class Pass:
         with Watching(None):
             return self.sweep(heads, head_grads, training, head_uses)
 
-    cdef int find(self, list heads) except -1:
-        cdef NDArray head
-        for head in heads:
-            if history(head) is None:
-                raise MXNetError(UNRECORDED_MESSAGE)
-            self.walk(head.node)
-            if head.node.kind == FREED or (<Slot>self.slots[head.node]).freed_at and not self.bounded:
-                raise MXNetError(FREED_MESSAGE)
-        if self.targets is not None and not self.bounded and not self.targets.issubset(self.slots):
-            raise MXNetError("a variable took no part in computing the heads")
-        return 0
-
     cdef list sweep(self, list heads, list head_grads, bint training, list head_uses):
         cdef Mode outer = mode()[0]
         cdef NDArray head
         cdef list found = []
         cdef Slot slot
         self.find(heads)
-        cdef Release release = None if self.retain else release_of(self.variables)
+        cdef Release release = None if self.retain else self.release()
         mode().recording, mode().training = self.linked, training
         try:
             for at, (head, gradient) in enumerate(zip(heads, head_grads)):
@@ -553,16 +318,6 @@ cdef class Pass:
         finally:
             mode().recording, mode().training = outer.recording, outer.training
         return found
-
-
-cdef Release release_of(list variables):
-    """A loss that is kept holds its Release, so the steps of one training loop share their tuple."""
-    global last_variables
-    cdef Release release = Release.__new__(Release)
-    cdef tuple given = tuple(variables)
-    last_variables = last_variables if given == last_variables else given
-    release.variables, release.time = last_variables, tick()
-    return release
 
 
 cdef int show_sums(list pairs) except -1:

@@ -14,7 +14,7 @@ cdef class Kernel:
 
 cdef Kernel find_kernel(str name)
 cdef Kernel kernel_on(Device device, str name)
-cdef int launch(Kernel kernel, object out, tuple args, int code) except -1
+cdef int launch(Kernel kernel, object out, tuple args, int code, bint updates=*) except -1
 cdef int copy_into(NDArray target, NDArray source) except -1
 cdef NDArray copy_of(NDArray array, int code=*)
 cdef NDArray contiguous(NDArray array)

@@ -100,8 +100,8 @@ cdef tuple pinned(Kernel kernel, tuple args):
     return held
 
 
-cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
-    """Fill `out`, an array or a tuple of them."""
+cdef int launch(Kernel kernel, object out, tuple args, int code, bint updates=False) except -1:
+    """Fill `out`, an array or a tuple of them. A kernel that `updates` it reads it too."""
     cdef NDArray first = <NDArray>((<tuple>out)[0] if type(out) is tuple else out)
     cdef bint ready = first is out and is_ready(kernel, first)
     for item in args:
@@ -114,7 +114,7 @@ cdef int launch(Kernel kernel, object out, tuple args, int code) except -1:
     if not kernel.codes & (1 << code):
         if code != FLOAT16 or not kernel.codes & (1 << FLOAT32):
             raise TypeError(f"{name_of(code)} arrays are not supported")
-        return launch_widened(kernel, out, args)
+        return launch_widened(kernel, out, args, updates)
     if first is out and first.size == 0:
         return 0
     return kernel.run(out, args if ready else pinned(kernel, args))
@@ -124,10 +124,15 @@ cdef bint is_half(object item):
     return isinstance(item, NDArray) and (<NDArray>item).code == FLOAT16
 
 
-cdef int launch_widened(Kernel kernel, object out, tuple args) except -1:
+cdef NDArray widened(NDArray array, bint with_values):
+    return copy_of(array, FLOAT32) if with_values else new_array(array.shape, FLOAT32, array.context)
+
+
+cdef int launch_widened(Kernel kernel, object out, tuple args, bint updates) except -1:
     cdef tuple outs = out if type(out) is tuple else (out,)
-    cdef tuple wide = tuple([copy_of(item, FLOAT32) if is_half(item) else item for item in outs + args])
-    launch(kernel, wide[:len(outs)] if type(out) is tuple else wide[0], wide[len(outs):], FLOAT32)
+    cdef tuple wide = tuple([widened(item, updates) if is_half(item) else item for item in outs])
+    args = tuple([widened(item, True) if is_half(item) else item for item in args])
+    launch(kernel, wide if type(out) is tuple else wide[0], args, FLOAT32)
     for narrow, result in zip(outs, wide):
         if narrow is not result:
             copy_into(narrow, result)

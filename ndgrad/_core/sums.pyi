@@ -1,0 +1,13 @@
+from typing import Any
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._types import Shape
+
+class Deferred:
+    def __init__(self, prim: Primitive, *rest: Any) -> None: ...
+
+class Updated:
+    def __init__(self, prim: Primitive, *rest: Any) -> None: ...
+
+def unbroadcast(gradient: NDArray, shape: Shape) -> NDArray: ...

@@ -1,0 +1,16 @@
+from ndgrad._core.sums cimport Slot
+from ndgrad._core.tape cimport Node, Release
+
+
+cdef class Walk:
+    cdef dict slots
+    cdef list order      # every node after its parents
+    cdef list variables  # the Writes of each, in the order of their bits
+    cdef set targets     # None: all variables
+    cdef set steep       # the targets whose uses are asked for
+    cdef bint bounded    # it looks no further than the targets
+    cdef bint retain
+
+    cdef int find(self, list heads) except -1
+    cdef Slot receiver(self, object parent)
+    cdef Release release(self)
