@@ -167,7 +167,8 @@ template <bool Max, bool Spread, class T> void pool_squares(const Job<T> job, i6
             }
         best = x[0];
         UNROLL for (int i = 1; i < 4; i++) {
-            winner = x[i] > best ? Mask<T>{} + i : winner, winner = x[i] != x[i] ? Mask<T>{} + i : winner;
+            // Not a select, which GCC would merge with the one below and then work out lane by lane.
+            winner = greatest(winner, ((x[i] > best) | (x[i] != x[i])) & i);
             best = x[i] > best ? x[i] : best, best = x[i] != x[i] ? x[i] : best;
         }
         if (!Spread) return part.put(job.out + pooled, Max ? best : (x[0] + x[1] + x[2] + x[3]) * weight);
