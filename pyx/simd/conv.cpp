@@ -227,6 +227,7 @@ template <class T, Pass pass> struct Plan {
             // Few channels are too few to share out, so the sum over the boxes is cut as well.
             const i64 size = job.groups * reads * writes * taps;
             while (2 * parts <= boxes && parts * job.groups * blocks < 32 && parts * size <= 1 << 17) parts *= 2;
+            parts = most(parts, ceil_div(boxes, LONGEST_SUM));
             whole = job.groups * blocks * parts;
         }
         const i64 team = job.schedule.threads;
@@ -315,11 +316,14 @@ template <class T, Pass pass> struct Plan {
         } else {
             const Unfolding<T> source(walks, box, extent[0], job.groups * reads, scratch.lines);
             source.list_taps(block, axes, weight_read, scratch.in_planes, scratch.in_weights);
-            for (i64 c = 0; c < reads; c += block, product.add = true) {
+            for (i64 c = 0; c < reads; c += block) {
                 const Range channels = {group * reads + c, least(block, reads - c)};
                 if (!ready) source.unfold(scratch.planes, static_cast<const T*>(job.first), job.images, channels);
-                product.a = weights + c * weight_read, product.depth = channels.count * depth;
-                outer<T, Listed>(product, scratch.in_weights, scratch.in_planes, PANEL<T>);
+                product.a = weights + c * weight_read;
+                for (i64 tap = 0; tap < channels.count * depth; tap += LONGEST_SUM, product.add = true) {
+                    product.depth = least(LONGEST_SUM, channels.count * depth - tap);
+                    outer<T, Listed>(product, scratch.in_weights + tap, scratch.in_planes + tap, PANEL<T>);
+                }
             }
         }
         if (start < 0) put_box(out, scratch.result, product.c_row, band.count, box, walks);

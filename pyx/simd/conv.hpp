@@ -11,9 +11,12 @@ struct Convolution {
     const void *first, *second;  // the primitive's inputs
     i64 images, groups, channels, filters;  // the last two in each group
     Axis axes[3];
-    i64 spoiled;  // set by a method that would spread an infinity or a NaN to results that do not read it
+    i64 spoiled;  // set by Winograd's method when the call must be done again directly
 };
 enum Pass { FORWARD, INPUT_GRAD, WEIGHT_GRAD };
+
+// A running sum of n equal terms may err by n / 2 roundings, so a longer one than this is cut into pieces.
+constexpr i64 LONGEST_SUM = 1024;
 
 struct Range {
     i64 first, count;

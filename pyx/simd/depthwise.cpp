@@ -16,7 +16,7 @@ template <class T, Pass pass> struct Depthwise {
     explicit Depthwise(const Convolution& job) : job(job), blocks(ceil_div(job.groups, L)) {
         for (const Axis& axis : job.axes)
             pixels *= axis.image, outputs *= axis.output, taps *= axis.taps, padded *= axis.image + 2 * axis.pad;
-        parts = least(job.images, ceil_div(8, blocks));
+        parts = gemm::most(least(job.images, ceil_div(8, blocks)), ceil_div(job.images, LONGEST_SUM / 4));
     }
 
     i64 scratch_bytes() const {
@@ -45,6 +45,11 @@ template <class T, Pass pass> struct Depthwise {
     static void correlate(V* sums, const V* image, const i64* outer, i64 count, const V* factors, const i64* inner,
                           i64 depth, bool add) {
         constexpr int N = 5;
+        if (depth > LONGEST_SUM) {
+            const i64 half = depth / 2;
+            correlate(sums, image, outer, count, factors, inner, half, add);
+            return correlate(sums, image, outer, count, factors + half, inner + half, depth - half, true);
+        }
         for (i64 i = 0; i < count; i += N) {
             const V* windows[N];
             V totals[N] = {};

@@ -9,16 +9,8 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._cpu.conv import allow_winograd
-from tests.core.support import run_alone, variable
+from tests.core.test_conv_accuracy import computed, exact
 from tests.optable.conv import convolution, overlay, patches
-
-
-@pytest.fixture
-def no_winograd():
-    previous = allow_winograd(False)
-    yield
-    allow_winograd(previous)
 
 
 def check(random, batch, groups, channels, filters, space, dtype="float32", error=0, **moves):
@@ -39,9 +31,9 @@ def check(random, batch, groups, channels, filters, space, dtype="float32", erro
     spread = w.reshape(groups, filters, -1).swapaxes(1, 2) @ heads
     of_weight = (heads @ columns.swapaxes(2, 3)).sum(0).reshape(w.shape)
     of_data = overlay(spread.reshape(parts.shape), np.array(space), **moves)
-    for got, exact in (out, want), (weight.grad, of_weight), (data.grad, of_data):
-        assert got.shape == exact.shape
-        assert np.abs(got.asnumpy() - exact).max() <= error * np.abs(exact).max(), (x.shape, w.shape, moves)
+    for got, right in (out, want), (weight.grad, of_weight), (data.grad, of_data):
+        assert got.shape == right.shape
+        assert np.abs(got.asnumpy() - right).max() <= error * np.abs(right).max(), (x.shape, w.shape, moves)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -61,7 +53,7 @@ def test_random_geometries(groups, rank, longest, dtype):
 @pytest.mark.parametrize(
     "counts, space, moves",
     [
-        ((5, 1, 130, 270), (7, 7), dict(kernel=(3, 3), pad=(1, 1))),
+        ((5, 1, 130, 270), (7, 7), dict(kernel=(3, 3), pad=(3, 1))),  # a pad of 3 does not suit Winograd's method
         ((3, 1, 600, 300), (5, 6), dict(kernel=(1, 1))),
         ((70, 40, 1, 1), (7, 7), dict(kernel=(3, 3), pad=(1, 1))),
         ((9, 20, 1, 2), (30, 37), dict(kernel=(3, 3), pad=(1, 1), stride=(2, 2))),
@@ -74,7 +66,6 @@ def test_random_geometries(groups, rank, longest, dtype):
     ],
     ids=str,
 )
-@pytest.mark.usefixtures("no_winograd")
 def test_shapes_past_the_block_sizes(counts, space, moves):
     check(np.random.default_rng(0), *counts, space, **moves)
 
@@ -113,28 +104,10 @@ def test_winograd(counts, space, pad):
 @pytest.mark.parametrize("value", [np.inf, np.nan, 3e38])
 @pytest.mark.parametrize("place", range(3), ids=["data", "weight", "head"])
 def test_winograd_spreads_no_infinity(place, value):
-    def finite():
-        given = [np.full(shape, 0.01) for shape in ((1, 32, 24, 24), (32, 32, 3, 3), (1, 32, 22, 22))]
-        given[place][0, 5, 2, 1] = value
-        x, w, head = map(variable, given)
-        with mx.autograd.record():
-            out = mx.nd.Convolution(x, w, kernel=(3, 3), num_filter=32, no_bias=True)
-        out.backward(head)
-        return np.isfinite(np.concatenate([each.asnumpy().ravel() for each in (out, x.grad, w.grad)]))
-
-    got, previous = finite(), allow_winograd(False)
-    want = finite()
-    allow_winograd(previous)
-    np.testing.assert_array_equal(got, want)
-
-
-@pytest.mark.cpu_only
-def test_the_environment_turns_winograd_off():
-    source = """
-        y = nd.Convolution(nd.ones((1, 32, 24, 24)), nd.ones((32, 32, 3, 3)), nd.zeros(32), (3, 3), num_filter=32)
-        print((y.asnumpy() == 288).all())
-    """
-    assert [run_alone(source, NDGRAD_WINOGRAD=each) for each in "01"] == ["True", "False"]
+    given = [np.full(shape, 0.01) for shape in ((1, 32, 24, 24), (32, 32, 3, 3), (1, 32, 22, 22))]
+    given[place][0, 5, 2, 1] = value
+    for got, want in zip(computed(*given), exact(*given, pad=(0, 0)), strict=True):
+        np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want))
 
 
 def test_an_infinite_pixel_reaches_only_the_results_that_read_it():
@@ -171,6 +144,10 @@ for batch, channels, filters, side, step in [
 ]:
     show(mx.nd.Convolution, (batch, channels, side, side), (filters, channels, 3, 3), kernel=(3, 3),
          stride=(step, step), pad=(1, 1), num_filter=filters, no_bias=True)
+masked = lambda x, w, **params: mx.nd.Convolution(mx.nd.relu(x - 2.5), mx.nd.relu(w - 1) ** 2, **params)
+for batch, channels, filters, side in (9, 70, 150, 14), (5, 32, 32, 40):
+    show(masked, (batch, channels, side, side), (filters, channels, 3, 3), kernel=(3, 3), pad=(1, 1),
+         num_filter=filters, no_bias=True)
 for batch in 1, 37:
     show(mx.nd.RNN, (9, batch, 20), (4 * 70 * 92,), (1, batch, 70), (1, batch, 70), state_size=70, num_layers=1,
          mode="lstm")

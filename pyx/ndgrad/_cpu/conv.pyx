@@ -3,12 +3,10 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.dtypes cimport FLOAT32
+from ndgrad._core.dtypes cimport FLOAT32, FLOAT64
 from ndgrad._cpu.chain cimport Epilogue
-from ndgrad._cpu.loops cimport dtypes_with
+from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
-
-import os
 
 from ndgrad._core.kernels import kernel
 
@@ -37,16 +35,12 @@ cdef Loops winograd[3]
 for at, suffix in enumerate(("", "_input_grad", "_weight_grad")):
     planewise[at], winograd[at] = loops_for("planewise" + suffix), loops_for("winograd" + suffix)
     general[at], depthwise[at] = loops_for("conv" + suffix), loops_for("depthwise" + suffix)
+cdef Loops scatter = loops_for("scatter_input_grad")
 
-
-cdef bint winograd_allowed = os.environ.get("NDGRAD_WINOGRAD") != "0"
-
-
-def allow_winograd(bint allowed):
-    """Returns the old state."""
-    global winograd_allowed
-    previous, winograd_allowed = winograd_allowed, allowed
-    return previous
+ctypedef unsigned char (*FiniteTest)(const char* values, int64_t count) noexcept nogil
+cdef FiniteTest all_finite[2]
+for code in (FLOAT32, FLOAT64):
+    all_finite[code] = <FiniteTest>find_loop("weights_are_finite", code)
 
 
 cdef inline bint is_pointwise(const Axis* axis) noexcept:
@@ -84,6 +78,10 @@ cdef inline bint is_flat(const Convolution* job) noexcept:
     return job.axes[0].image == 1 and is_pointwise(&job.axes[0])
 
 
+cdef inline bint is_plain_product(const Convolution* job) noexcept:
+    return is_pointwise(&job.axes[0]) and is_pointwise(&job.axes[1]) and is_pointwise(&job.axes[2])
+
+
 cdef bint suits_planewise(const Convolution* job, Pass which) noexcept:
     """The limits keep the padded rows in the cache."""
     cdef const Axis* axis
@@ -118,11 +116,13 @@ cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles
     job.first, job.second = data_of(first), data_of(second)
     cdef double products = <double>y.size * (w.size // (job.groups * job.filters)) if x.size and w.size else 0
     cdef double elements = 4.0 * x.size + w.size + y.size
-    if winograd_allowed and out.code == FLOAT32 and suits_winograd(&job):
+    if out.code == FLOAT32 and suits_winograd(&job):
         job.spoiled = False
         run_products(&winograd[<int>which], &job.schedule, out, products, elements, epilogue)
         if not job.spoiled:
             return 0
+    if which == INPUT_GRAD and not is_plain_product(&job) and not all_finite[w.code](job.second, w.size):
+        return run_products(&scatter, &job.schedule, out, products, elements, epilogue)
     cdef Loops* loops = &general[0]
     if suits_planewise(&job, which):
         loops = &planewise[0]
