@@ -215,7 +215,9 @@ private:
 constexpr float ENERGY_SCALE = 0x1p30f, LEAST_SCALED_ENERGY = 0x1p-63f;
 
 template <int Side> INLINE V scaled_energy(Grid tile) {
-    return nonzero<Side>(tile) ? ENERGY_SCALE * energy_of<Side>(tile) + LEAST_SCALED_ENERGY : V{};
+    const V energy = energy_of<Side>(tile), scaled = ENERGY_SCALE * energy + LEAST_SCALED_ENERGY;
+    if (all(energy != 0)) return scaled;
+    return nonzero<Side>(tile) ? scaled : V{};
 }
 
 // The results of one tile or filter, for L filters. A result's surplus is what is known of its absolute products, less

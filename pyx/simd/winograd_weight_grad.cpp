@@ -10,20 +10,34 @@ namespace {
 
 using namespace winograd;
 
+// The results in doubt among the taps of one channel in L filters.
+struct Doubts {
+    V need;
+    uint16_t lanes[9];  // a bit for each filter
+    bool any;
+};
+
+// A box that has been summed. Bit n of a channel's or a filter's entry is set if it is not blank in image n.
+struct Summed {
+    Box box;
+    uint32_t live_channels[CHUNK], live_filters[CHUNK];
+};
+
 template <class> struct WeightGradient : Plan {
     explicit WeightGradient(Convolution& job) : Plan(job, WEIGHT_GRAD) {}
 
     struct Scratch : Buffers {
         V *heads, *peaks;  // of the last box: the head's absolute values, and the peak of each tile of the image
-        Box* boxes;
+        Doubts* doubts;
+        Summed* boxes;
         int32_t* inner_columns;  // for pixels in rows, all ones except in the last column
     };
 
     // One more matrix follows the points, to multiply the tiles' energies.
     template <class Space> Scratch carve(Space& space) const {
         return {Plan::carve(space, POINTS + 1, CHUNK / L), space.template take<V>(CHUNK / L * 16 * tiles),
-                space.template take<V>(held * tiles), space.template take<Box>(MOST_BOXES),
-                space.template take<int32_t>(16 * tiles + L)};
+                space.template take<V>(held * tiles), space.template take<Doubts>(depth * CHUNK / L),
+                space.template take<Summed>(MOST_BOXES), space.template take<int32_t>(16 * tiles + L)};
     }
 
     const float* head_plane(i64 image, i64 filter) const {
@@ -33,8 +47,10 @@ template <class> struct WeightGradient : Plan {
     // The points and energies of a box's tiles, from some channels of the image or of the head. The `last` box also
     // leaves what `add_peaks` reads.
     template <class Step>
-    NOINLINE void read_tiles(Points to, Range channels, const Box& box, bool last, const Scratch& scratch) const {
+    NOINLINE void read_tiles(Points to, Range channels, Summed& summed, bool last, const Scratch& scratch) const {
         constexpr bool IMAGE = Step::IN == 6;
+        const Box& box = summed.box;
+        uint32_t* live = IMAGE ? summed.live_channels : summed.live_filters;
         const Patch patch = IMAGE ? source_patch(box, scratch) : target_patch(box, scratch);
         const i64 area = IMAGE ? source[0] * source[1] : target[0] * target[1];
         const TileOrder order(box, target);
@@ -46,12 +62,14 @@ template <class> struct WeightGradient : Plan {
                            least(L, channels.count - c));
                 if (last && IMAGE) keep_peaks(patch, box, n, c, scratch);
                 if (last && !IMAGE) keep_heads(patch, n, c, scratch);
+                V total = {};
                 for (i64 i = 0; i < box.rows.count; i++)
                     for (i64 j = 0; j < box.cols.count; j++) {
                         const Grid pixels = patch.tile(scratch.patch, i, j), points = to.at(order(n, i, j), c / L);
-                        points.data[POINTS * to.apart] = scaled_energy<Step::IN>(pixels);
+                        total += points.data[POINTS * to.apart] = scaled_energy<Step::IN>(pixels);
                         transform<Step>(points, pixels);
                     }
+                store(live + c, load(live + c) | Vector<uint32_t>(total != 0) & 1u << n);
             }
     }
 
@@ -59,8 +77,8 @@ template <class> struct WeightGradient : Plan {
     struct Share {
         Range channels, filters;
         i64 boxes, tiles = 0;
-        i64 lucky_box = 0;  // the one that settled the last doubt
-        i64 budget = 0;     // the vectors that direct sums may still read
+        i64 budget = 0;                 // the vectors that direct sums may still read
+        uint8_t lucky_box[CHUNK] = {};  // for each filter, the one that settled its last doubt
     };
 
     // Each tile's peak among the pixels that no other tile has, and that meet the head in this box through all nine
@@ -101,14 +119,17 @@ template <class> struct WeightGradient : Plan {
 
     bool joins_rows() const { return cuts[2] == 1 && source[1] == target[1]; }
 
-    // Sums one weight's gradient directly, but keeps `result` as soon as the absolute products reach its `need`.
-    NOINLINE float settle_tap(float result, float need, i64 c, i64 k, int row, int col, Share& share,
-                              const Scratch& scratch) const {
+    // Sums one weight's gradient directly, but leaves `result` as it is once the absolute products reach its `need`.
+    NOINLINE void settle_tap(float& result, float need, i64 c, i64 k, int row, int col, Share& share,
+                             const Scratch& scratch) const {
         const i64 down = row - pad[0], across = col - pad[1];  // from a result to the pixel that it reads
         const i64 pixel_step = reads * source[0] * source[1], head_step = writes * target[0] * target[1];
         V total = {}, size = {};
-        for (i64 turn = 0, at = share.lucky_box; turn < share.boxes; turn++, at = at + 1 < share.boxes ? at + 1 : 0) {
-            const Box& box = scratch.boxes[at];
+        for (i64 turn = 0, at = share.lucky_box[k]; turn < share.boxes; turn++, at++) {
+            if (at == share.boxes) at = 0;
+            uint32_t live = scratch.boxes[at].live_channels[c] & scratch.boxes[at].live_filters[k];
+            if (!live) continue;
+            const Box& box = scratch.boxes[at].box;
             const i64 top = most(4 * box.rows.first, -down), left = most(4 * box.cols.first, -across);
             const i64 bottom = least(4 * (box.rows.first + box.rows.count), least(target[0], source[0] - down));
             const i64 right = least(4 * (box.cols.first + box.cols.count), least(target[1], source[1] - across));
@@ -120,50 +141,70 @@ template <class> struct WeightGradient : Plan {
             const i64 runs = joins_rows() ? 1 : bottom - top, length = (bottom - top - runs) * target[1] + right - left;
             const bool skips = joins_rows() && across;
             V sum = {};
-            for (i64 n = 0; n < box.slices.count; n++, pixels += pixel_step, heads += head_step)
-                for (i64 run = 0; run < runs; run++)
+            for (; live; live &= live - 1, share.budget -= runs * ceil_div(length, L)) {
+                const i64 n = __builtin_ctz(live);
+                const float *pixel = pixels + n * pixel_step, *head = heads + n * head_step;
+                for (i64 run = 0; run < runs; run++, pixel += source[1], head += target[1])
                     lines::along<float>(length, [&](i64 j, auto part) LAMBDA {
-                        V products = part.get(pixels + run * source[1] + j) * part.get(heads + run * target[1] + j);
+                        V products = part.get(pixel + j) * part.get(head + j);
                         if (skips) products = V(Mask(products) & load(scratch.inner_columns + j));
                         sum += products, size += absolute(products);
                     });
-            total += sum, share.budget -= runs * ceil_div(length, L) * box.slices.count;
-            if (lines::across_lanes<float>(size, lines::plus) >= need) return share.lucky_box = at, result;
+            }
+            total += sum;
+            if (lines::across_lanes<float>(size, lines::plus) >= need) {
+                share.lucky_box[k] = at;
+                return;
+            }
         }
-        return lines::across_lanes<float>(total, lines::plus);
+        result = lines::across_lanes<float>(total, lines::plus);
     }
 
-    // Writes the gradient of a share's weights.
-    NOINLINE void write_filters(float* out, Share& share, const Scratch& scratch) const {
+    // Writes the gradient of a share's weights, and notes which are in doubt. Returns whether any is.
+    NOINLINE bool write_filters(float* out, const Share& share, const Scratch& scratch) const {
         const Rounding rounding(share.tiles);
-        // With about a sixteenth of the results summed here, the direct method is the faster.
-        share.budget = 9 * share.channels.count * share.filters.count * most(share.tiles, 32) / L;
-        if (joins_rows()) {
-            std::memset(scratch.inner_columns, -1, (16 * tiles + L) * sizeof(int32_t));
-            for (i64 at = target[1] - 1; at < 16 * tiles; at += target[1]) scratch.inner_columns[at] = 0;
-        }
+        bool any = false;
         for (i64 k = 0; k < share.filters.count; k += L) {
-            const i64 lanes = least(L, share.filters.count - k);
             for (i64 c = 0; c < share.channels.count; c++) {
                 const Grid taps = {scratch.patch + 9 * c, 3, 1}, sums = scratch.filters.at(c, k / L);
                 const V norm = root(sums.data[POINTS * scratch.filters.apart]) * (1 / ENERGY_SCALE);
                 const V need = rounding.need<ToFilter>(sums, norm);
                 transform<ToFilter>(taps, sums);
                 Surplus<3> surplus(taps, need);
-                if (add_peaks(surplus, c, k, scratch.boxes[share.boxes - 1], scratch)) continue;
-                if (!all_finite(need) || share.budget < 0) return give_up();
-                unsigned doubts[9];
-                UNROLL for (int tap = 0; tap < 9; tap++) doubts[tap] = lanes_of(surplus.of[tap / 3][tap % 3] < 0);
+                Doubts& doubts = scratch.doubts[(c * CHUNK + k) / L];
+                doubts.any = !add_peaks(surplus, c, k, scratch.boxes[share.boxes - 1].box, scratch);
+                if (!doubts.any) continue;
+                if (!all_finite(need)) return give_up(), false;
+                any = true, doubts.need = need;
+                UNROLL for (int tap = 0; tap < 9; tap++) doubts.lanes[tap] = lanes_of(surplus.of[tap / 3][tap % 3] < 0);
+            }
+            out_of_lanes(scratch.patch, Even{1}, out + k * reads * 9, reads * 9, least(L, share.filters.count - k),
+                         share.channels.count * 9, L * reads * 9);
+        }
+        return any;
+    }
+
+    // Settles the doubts a channel at a time, so that its pixels stay in the cache.
+    void settle(float* out, Share& share, const Scratch& scratch) const {
+        // With about a sixteenth of the results summed here, the direct method is the faster.
+        share.budget = 9 * share.channels.count * share.filters.count * most(share.tiles, 32) / L;
+        if (joins_rows()) {
+            std::memset(scratch.inner_columns, -1, (16 * tiles + L) * sizeof(int32_t));
+            for (i64 at = target[1] - 1; at < 16 * tiles; at += target[1]) scratch.inner_columns[at] = 0;
+        }
+        for (i64 c = 0; c < share.channels.count; c++)
+            for (i64 k = 0; k < share.filters.count; k += L) {
+                const Doubts& doubts = scratch.doubts[(c * CHUNK + k) / L];
+                if (!doubts.any) continue;
+                const unsigned real = (1u << least(L, share.filters.count - k)) - 1;
+                if (share.budget < 0) return give_up();
                 for (int tap = 0; tap < 9; tap++)
-                    for (unsigned rest = doubts[tap] & (1u << lanes) - 1; rest; rest &= rest - 1) {
-                        const int lane = __builtin_ctz(rest), i = tap / 3, j = tap % 3;
-                        taps.data[tap][lane] = settle_tap(taps.data[tap][lane], need[lane] * surplus.share(i, j), c,
-                                                          k + lane, i, j, share, scratch);
+                    for (unsigned rest = doubts.lanes[tap] & real; rest; rest &= rest - 1) {
+                        const int lane = __builtin_ctz(rest), row = tap / 3, col = tap % 3;
+                        const float need = doubts.need[lane] * Surplus<3>::share(row, col);
+                        settle_tap(out[((k + lane) * reads + c) * 9 + tap], need, c, k + lane, row, col, share, scratch);
                     }
             }
-            out_of_lanes(scratch.patch, Even{1}, out + k * reads * 9, reads * 9, lanes, share.channels.count * 9,
-                         L * reads * 9);
-        }
     }
 
     // One part of the sum over the boxes, for a block of channels and a chunk of filters.
@@ -172,11 +213,11 @@ template <class> struct WeightGradient : Plan {
         const Range mine = piece(boxes, parts, part);
         Share share = {{c, least(depth, reads - c)}, {k, least(CHUNK, writes - k)}, mine.count};
         for (i64 at = 0; at < mine.count; at++) {
-            const Box box = box_at(mine.first + at);
-            scratch.boxes[at] = box;
+            Summed& summed = scratch.boxes[at] = {box_at(mine.first + at)};
+            const Box& box = summed.box;
             const bool last = at == mine.count - 1;
-            read_tiles<OfImage>(scratch.image, share.channels, box, last, scratch);
-            read_tiles<OfHead>(scratch.sums, share.filters, box, last, scratch);
+            read_tiles<OfImage>(scratch.image, share.channels, summed, last, scratch);
+            read_tiles<OfHead>(scratch.sums, share.filters, summed, last, scratch);
             const TileOrder order(box, target);
             for (i64 point = 0; point <= POINTS; point++) {
                 const Range some = order.needing(point);
@@ -187,7 +228,8 @@ template <class> struct WeightGradient : Plan {
             }
             share.tiles += box.area();
         }
-        write_filters(static_cast<float*>(job.schedule.out) + ((part * writes + k) * reads + c) * 9, share, scratch);
+        float* out = static_cast<float*>(job.schedule.out) + ((part * writes + k) * reads + c) * 9;
+        if (write_filters(out, share, scratch)) settle(out, share, scratch);
     }
 };
 
