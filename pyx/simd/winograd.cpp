@@ -12,6 +12,29 @@ namespace {
 using namespace winograd;
 constexpr i64 GROUP = 16;  // channels among which a pixel has one peak
 
+// One tap of each of L kernels that lie one after another in nine vectors. Since 9 and L have no common factor, no two
+// are in the same lane: blends collect them, and one shuffle puts them in order.
+template <int Tap, int From = 0, int... I> INLINE V tap_of_each(const V* vectors, std::integer_sequence<int, I...> lanes) {
+    if constexpr (From == 8) {
+        return vectors[From];
+    } else {
+        const V later = tap_of_each<Tap, From + 1>(vectors, lanes);
+        const V blended = shuffle<((From * L + I) % 9 == Tap ? I : L + I)...>(vectors[From], later);
+        return From ? blended : shuffle<((9 * I + Tap) % L)...>(blended, blended);
+    }
+}
+
+template <int... Tap> INLINE void put_taps(V* taps, const V* vectors, std::integer_sequence<int, Tap...>) {
+    ((taps[Tap] = tap_of_each<Tap>(vectors, LanesOf<V>{})), ...);
+}
+
+// As `into_lanes`, for L adjacent kernels, with half the loads.
+INLINE void kernels_into_lanes(V* taps, const float* kernels, i64 ahead) {
+    V vectors[9];
+    UNROLL for (int i = 0; i < 9; i++) vectors[i] = load(kernels + i * L), lines::prefetch(kernels, i * L + ahead);
+    put_taps(taps, vectors, std::make_integer_sequence<int, 9>{});
+}
+
 template <class, Pass pass> struct Correlation : Plan {
     explicit Correlation(Convolution& job) : Plan(job, pass) {}
 
@@ -62,9 +85,11 @@ template <class, Pass pass> struct Correlation : Plan {
             into_lanes(taps, Even{1}, weights + (filters.first * reads + channels.first) * 9, reads * 9, filters.count,
                        channels.count * 9, ahead);
         else
-            for (i64 c = 0; c < channels.count; c++)
-                into_lanes(taps + 9 * c, Even{1}, weights + ((channels.first + c) * writes + filters.first) * 9, 9,
-                           filters.count, 9, ahead);
+            for (i64 c = 0; c < channels.count; c++) {
+                const float* kernels = weights + ((channels.first + c) * writes + filters.first) * 9;
+                if (filters.count == L) kernels_into_lanes(taps + 9 * c, kernels, ahead);
+                else into_lanes(taps + 9 * c, Even{1}, kernels, 9, filters.count, 9, ahead);
+            }
     }
     static Grid kernel_of(V* taps) { return pass == FORWARD ? Grid{taps, 3, 1} : Grid{taps + 8, -3, -1}; }
 
@@ -181,18 +206,18 @@ template <class, Pass pass> struct Correlation : Plan {
         const Patch patch = target_patch(box, scratch);
         const i64 area = target[0] * target[1];
         const TileOrder order(box, target);
-        const Rounding rounding(reads);
+        const Rounding rounding = Rounding::of_channels(least(depth, reads), reads);
         Referee referee = {*this, box, filters, scratch, source_patch(box, scratch)};
         for (i64 n = 0; n < box.slices.count; n++)
             for (i64 k = 0; k < filters.count; k += L) {
-                const FilterSizes::Norms filter = scratch.filter_sizes[(filters.first + k) / L].norms();
+                const FilterSizes& filter = scratch.filter_sizes[(filters.first + k) / L];
                 i64 tile = n * box.rows.count * box.cols.count;
                 for (i64 i = 0; i < box.rows.count; i++)
                     for (i64 j = 0; j < box.cols.count; j++, tile++) {
                         const Grid results = patch.tile(scratch.patch, i, j);
                         const Grid sums = scratch.sums.at(order(n, i, j), k / L);
                         const TileSizes& sizes = scratch.tile_sizes[tile];
-                        const V need = rounding.need<ToResult>(sums, sizes.norm * filter.largest);
+                        const V need = rounding.need<ToResult>(sums, sizes.norm * filter.norm);
                         transform<ToResult>(results, sums);
                         if (!all(least_products(sizes, filter) - need >= 0)) referee.settle(results, need, n, i, j, k);
                     }

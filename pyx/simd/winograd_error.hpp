@@ -72,17 +72,23 @@ template <int Side> INLINE V energy_of(Grid square) {
     return energy;
 }
 
-// Estimates the error of sums over `depth` channels or tiles.
+// Estimates the error of sums over channels or tiles. The factors are fitted to hostile data.
 struct Rounding {
     static constexpr float UNIT = 0x1p-24f / 1e-4f;
-    float of_sums, of_norms;
+    static constexpr float OF_SUMS = 3 * UNIT;
+    float of_norms, of_equals;  // the second is for sums of equal terms, which all round the same way
 
-    // Long sums round more often, and equal terms all round the same way.
-    explicit Rounding(i64 depth)
-        : of_sums(UNIT * (4 + depth / 256.f)), of_norms(UNIT * (4 + __builtin_sqrtf(depth) / 4)) {}
+    // Channels are added `run` at a time.
+    static Rounding of_channels(i64 run, i64 channels) {
+        return {UNIT * (1 + 0.8f * __builtin_sqrtf(run) + 0.44f * __builtin_sqrtf(channels)),
+                UNIT * (3 + run / 5.f + channels / 128.f)};
+    }
+    static Rounding of_tiles(i64 tiles) {
+        return {UNIT * (4 + __builtin_sqrtf(tiles) / 4), UNIT * (7 + tiles / 256.f)};
+    }
 
-    // The `sums` at the points show what added up. `norm`, the root of the sum over the depth of the two operands'
-    // energies multiplied, also shows what cancelled. The result is not finite if an operand or a sum is not.
+    // The `sums` at the points show what added up. `norm`, the root of the summed products of the two operands'
+    // energies, also shows what cancelled. The result is not finite if an operand or a sum is not.
     template <class Step> INLINE V need(Grid sums, V norm) const {
         V half[2][6], in[6], first[2], last[2];
         UNROLL for (int j = 0; j < 6; j++) {
@@ -92,43 +98,48 @@ struct Rounding {
         }
         Step::terms(half[0], first), Step::terms(half[1], last);
         const V terms = larger(larger(first[0], first[1]), larger(last[0], last[1]));
-        return of_sums * terms + of_norms * norm + 0 * (first[0] + first[1] + last[0] + last[1]);
+        const V need = larger(of_equals * terms, OF_SUMS * terms + of_norms * norm);
+        return need + 0 * (first[0] + first[1] + last[0] + last[1] + norm);  // `larger` may drop a NaN
     }
 };
 
+// As shares of a filter's mean absolute weight. Any level is valid: the low one suits sparse images, the high one dense.
+constexpr float LEVELS[] = {0.12, 0.5};
+
 // The sizes of L filters, gathered over their channels.
 struct FilterSizes {
-    V energy, largest;   // of the whole filter, and the most of one channel
-    V level, shortfall;  // a size that most weights exceed, and the energy of what the others lack
+    V energy, largest;         // of the whole filter, and the most of one channel
+    V level[2], shortfall[2];  // sizes that most weights exceed, and the energy of what the others lack
     Mask bits;
-
-    struct Norms {
-        V largest, level, shortfall;
-    };
+    V norm, lack[2];  // the roots of `largest` and `shortfall`, once all channels are in
 
     // Takes in nine taps for each of some of the `depth` channels, which come in order.
     INLINE void add(V* taps, Range channels, i64 depth) {
         FilterSizes sizes = channels.first ? *this : FilterSizes{};
         if (channels.first == 0) {
-            // Any level is valid. A low one suits sparse images, and a long sum can afford it.
             constexpr int SAMPLE = 16 * 9;
-            for (int at = 0; at < SAMPLE; at++) sizes.level += absolute(taps[at]);
-            sizes.level *= larger(1.2f / __builtin_sqrtf(depth), 0.1f) / SAMPLE;
+            V sum = {};
+            for (int at = 0; at < SAMPLE; at++) sum += absolute(taps[at]);
+            UNROLL for (int i = 0; i < 2; i++) sizes.level[i] = sum * (LEVELS[i] / SAMPLE);
         }
         for (i64 c = 0; c < channels.count; c++, taps += 9) {
             const V squares = energy_of<3>({taps, 3, 1});
-            V lacks = {};
-            UNROLL for (int tap = 0; tap < 9; tap++) {
-                const V lack = larger(sizes.level - absolute(taps[tap]), V{});
-                lacks += lack * lack, sizes.bits |= Mask(taps[tap]);
+            sizes.energy += squares, sizes.largest = larger(sizes.largest, squares);
+            UNROLL for (int tap = 0; tap < 9; tap++) sizes.bits |= Mask(taps[tap]);
+            UNROLL for (int i = 0; i < 2; i++) {
+                V lacks = {};
+                UNROLL for (int tap = 0; tap < 9; tap++) {
+                    const V lack = larger(sizes.level[i] - absolute(taps[tap]), V{});
+                    lacks += lack * lack;
+                }
+                sizes.shortfall[i] += lacks;
             }
-            sizes.energy += squares, sizes.largest = larger(sizes.largest, squares), sizes.shortfall += lacks;
+        }
+        if (channels.first + channels.count == depth) {
+            sizes.norm = V(sizes.bits) != 0 ? root(sizes.largest + LEAST_ENERGY) : V{};
+            UNROLL for (int i = 0; i < 2; i++) sizes.lack[i] = root(sizes.shortfall[i] + LEAST_ENERGY);
         }
         *this = sizes;
-    }
-
-    INLINE Norms norms() const {
-        return {V(bits) != 0 ? root(largest + LEAST_ENERGY) : V{}, level, root(shortfall + LEAST_ENERGY)};
     }
 };
 
@@ -139,9 +150,10 @@ struct TileSizes {
     float spikes;  // the greatest ratio of a window's 2-norm to its 1-norm
 };
 
-// The sum of |w| |x| over a window is at least level * (1-norm of x) - shortfall * (2-norm of x), by Cauchy-Schwarz.
-INLINE V least_products(const TileSizes& tile, const FilterSizes::Norms& filter) {
-    return larger(filter.level - filter.shortfall * tile.spikes, V{}) * tile.mass;
+// The sum of |w| |x| over a window is at least level * (1-norm of x) - lack * (2-norm of x), by Cauchy-Schwarz.
+INLINE V least_products(const TileSizes& tile, const FilterSizes& filter) {
+    const V low = filter.level[0] - filter.lack[0] * tile.spikes, high = filter.level[1] - filter.lack[1] * tile.spikes;
+    return larger(larger(low, high), V{}) * tile.mass;
 }
 
 // The absolute values and the squares at each pixel of a patch, summed over the channels.

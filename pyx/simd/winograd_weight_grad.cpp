@@ -162,7 +162,7 @@ template <class> struct WeightGradient : Plan {
 
     // Writes the gradient of a share's weights, and notes which are in doubt. Returns whether any is.
     NOINLINE bool write_filters(float* out, const Share& share, const Scratch& scratch) const {
-        const Rounding rounding(share.tiles);
+        const Rounding rounding = Rounding::of_tiles(share.tiles);
         bool any = false;
         for (i64 k = 0; k < share.filters.count; k += L) {
             for (i64 c = 0; c < share.channels.count; c++) {

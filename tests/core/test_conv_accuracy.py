@@ -156,6 +156,21 @@ def test_large_values_that_meet_only_small_ones(pattern, small):
     assert max(errors(*operands, pad=(1, 1))) <= TOLERANCE
 
 
+@pytest.mark.parametrize("channels", [32, 64, 256])
+@pytest.mark.parametrize("kind", ["equal", "cancelling"])
+def test_outliers_whose_roundings_add_up(kind, channels):
+    """Errors are largest where an outlier is just too small to have its neighbours summed directly."""
+    random = np.random.default_rng(channels)
+    for outlier in np.logspace(1, 4, 12):
+        x, w, head = normal_operands(random, (2, channels, 32, 16, 16), (1, 1))
+        if kind == "equal":
+            x[:], w[:] = x[:, :1], w[:, :1]
+            x[:, :, 1::4, 1::4] *= outlier
+        else:
+            x[:, [0, -1], 1::4, 1::4], w[:, 0], w[:, -1] = outlier, 30 * w[:, 0], -30 * w[:, 0]
+        assert max(errors(x, w, head, pad=(1, 1))) <= TOLERANCE
+
+
 def test_channel_scales_that_oppose_each_other():
     x, w, head = normal_operands(np.random.default_rng(0), *SHAPES[0])
     scales = np.logspace(-8, 8, 32)[:, None, None]
