@@ -14,7 +14,8 @@ constexpr i64 GROUP = 16;  // channels among which a pixel has one peak
 
 // One tap of each of L kernels that lie one after another in nine vectors. Since 9 and L have no common factor, no two
 // are in the same lane: blends collect them, and one shuffle puts them in order.
-template <int Tap, int From = 0, int... I> INLINE V tap_of_each(const V* vectors, std::integer_sequence<int, I...> lanes) {
+template <int Tap, int From = 0, int... I>
+INLINE V tap_of_each(const V* vectors, std::integer_sequence<int, I...> lanes) {
     if constexpr (From == 8) {
         return vectors[From];
     } else {

@@ -20,8 +20,8 @@ namespace winograd {
 using Mask = lines::Mask<float>;
 
 template <class Floats> INLINE Floats absolute(Floats x) { return Floats(decltype(x < x)(x) & 0x7fffffff); }
-template <class Floats> INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }
-template <class Floats> INLINE Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
+constexpr auto larger = lines::greatest;
+constexpr auto smaller = [](auto a, auto b) LAMBDA { return a < b ? a : b; };
 INLINE V root(V x) {
     SIMD for (int lane = 0; lane < L; lane++) x[lane] = __builtin_sqrtf(x[lane]);
     return x;
@@ -103,7 +103,7 @@ struct Rounding {
     }
 };
 
-// As shares of a filter's mean absolute weight. Any level is valid: the low one suits sparse images, the high one dense.
+// As shares of a filter's mean absolute weight. Any is valid: the low one suits sparse images, the high one dense.
 constexpr float LEVELS[] = {0.12, 0.5};
 
 // The sizes of L filters, gathered over their channels.
@@ -200,7 +200,8 @@ public:
 
 private:
     INLINE TileSizes measure_tile(i64 corner, i64 rows, i64 cols) const {
-        const Row left_gain = {gain<6>(0), gain<6>(1), gain<6>(2)}, right_gain = {0, gain<6>(3), gain<6>(4), gain<6>(5)};
+        const Row left_gain = {gain<6>(0), gain<6>(1), gain<6>(2)};
+        const Row right_gain = {0, gain<6>(3), gain<6>(4), gain<6>(5)};
         Row size[6], square[6], energy = {}, total = {};
         UNROLL for (int i = 0; i < 6; i++) {
             const float *a = sizes + corner + i * patch.width, *b = squares + corner + i * patch.width;
@@ -219,7 +220,7 @@ private:
         mass = inside ? mass : endless, spikes = inside ? spikes : none;
         const auto fold = [](Row row, auto merge) { return merge(merge(row[0], row[1]), merge(row[2], row[3])); };
         return {fold(total, lines::plus) == 0 ? 0 : __builtin_sqrtf(fold(energy, lines::plus) + LEAST_ENERGY),
-                fold(mass, smaller<float>), __builtin_sqrtf(fold(spikes, larger<float>))};
+                fold(mass, smaller), __builtin_sqrtf(fold(spikes, larger))};
     }
 };
 

@@ -22,7 +22,7 @@ struct Plan {
         }
         // Tiles, sums and filters share the level 2 cache. Filters that all fit are transformed once, not for each box.
         const bool fits = pass != WEIGHT_GRAD && reads <= CHUNK && writes <= CHUNK;
-        const i64 goal = fits && 2 * reads * writes > CHUNK * CHUNK ? 18 : 32;
+        const i64 goal = pass == WEIGHT_GRAD ? 32 : !fits ? 49 : 2 * reads * writes > CHUNK * CHUNK ? 18 : 32;
         cuts[2] = ceil_div(extent[1], goal);
         const i64 cols = ceil_div(extent[1], cuts[2]);
         cuts[1] = ceil_div(extent[0], goal / cols);

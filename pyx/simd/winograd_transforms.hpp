@@ -118,6 +118,11 @@ struct Patch {
 
     Grid tile(V* patch, i64 row, i64 col) const { return {patch + 4 * (row * width + col), width, 1}; }
 
+    // Asks for what lies three cache lines on, which may be past the array.
+    static INLINE void soon(const float* from) {
+        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + 3 * 64));
+    }
+
     // Reads `lanes` channels of `area` pixels each, and leaves the padding as it is. On the way, `look(at, part, rows)`
     // sees a vector of each channel, from place `at` in the order of the runs. Rows past the last channel are zero.
     template <class Look> NOINLINE void fill(V* patch, const float* channels, i64 area, i64 lanes, Look look) const {
@@ -129,7 +134,7 @@ struct Patch {
                 V rows[L];
                 const float* from = line + at;
                 if (lanes == L) {
-                    UNROLL for (int i = 0; i < L; i++, from += area) rows[i] = part.get(from), __builtin_prefetch(from + 48);
+                    UNROLL for (int i = 0; i < L; i++, from += area) rows[i] = part.get(from), soon(from);
                 } else {
                     UNROLL for (int i = 0; i < L; i++, from += area) rows[i] = i < lanes ? part.get(from) : V{};
                 }

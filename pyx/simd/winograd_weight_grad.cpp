@@ -17,7 +17,8 @@ struct Doubts {
     bool any;
 };
 
-// A box that has been summed. Bit n of a channel's or a filter's entry is set if it is not blank in image n.
+// A box that has been summed. It has at most 32 tiles, and so at most 32 images.
+// Bit n of a channel's or a filter's entry is set if it is not blank in image n.
 struct Summed {
     Box box;
     uint32_t live_channels[CHUNK], live_filters[CHUNK];
@@ -202,7 +203,8 @@ template <class> struct WeightGradient : Plan {
                     for (unsigned rest = doubts.lanes[tap] & real; rest; rest &= rest - 1) {
                         const int lane = __builtin_ctz(rest), row = tap / 3, col = tap % 3;
                         const float need = doubts.need[lane] * Surplus<3>::share(row, col);
-                        settle_tap(out[((k + lane) * reads + c) * 9 + tap], need, c, k + lane, row, col, share, scratch);
+                        float& result = out[((k + lane) * reads + c) * 9 + tap];
+                        settle_tap(result, need, c, k + lane, row, col, share, scratch);
                     }
             }
     }
