@@ -25,7 +25,7 @@ def multiply(out: NDArray, a: NDArray, b: NDArray) -> None:
     down, along = -(-rows // tile), -(-columns // tile)
     tiles = matrices * down * along
     for_speed = 1 if fills else min(_ENOUGH_TILES // tiles, depth // _LEAST_PART)
-    parts = max(1, for_speed, min(depth // _LONG_PART, _MOST_PARTIAL // out.size))
+    parts = max(1, for_speed, min(-(-depth // _LONG_PART), _MOST_PARTIAL // out.size))
     partial = empty((parts, out.size), out, wide) if parts > 1 else None
     (a_row, a_column), (b_row, b_column) = strides_of(a)[-2:], strides_of(b)[-2:]
     factors = Strided(a, rank), rows, a_row, a_column, Strided(b, rank), columns, b_column, b_row
