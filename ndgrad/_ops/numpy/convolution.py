@@ -6,6 +6,7 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.tape import is_recording
 from ndgrad._ops.numpy.promotion import promoted
 from ndgrad._ops.numpy.reduce import any_
 from ndgrad._ops.numpy.registry import function
@@ -60,6 +61,10 @@ def _in_blocks(x: NDArray, taps: NDArray) -> NDArray:
     return layout.concat(*blocks, 0)
 
 
+def _is_finite(x: NDArray) -> bool:
+    return not any_.__wrapped__(elementwise.logical_not(elementwise.is_finite(x)))
+
+
 def _slid(x: NDArray, taps: NDArray, mode: str) -> NDArray:
     """The correlation with `taps`, which are no more than the elements of `x`."""
     dtype, reach = x.dtype, taps.size - 1
@@ -68,12 +73,10 @@ def _slid(x: NDArray, taps: NDArray, mode: str) -> NDArray:
     x, taps = (
         layout.widened(each) if layout.is_float(each) else layout.astype(each, numpy.int64) for each in (x, taps)
     )
-    # The kernel has no integers, and its padding would turn an infinite tap into NaN.
-    if (
-        min(taps.size, count) <= _FEW
-        or not layout.is_float(x)
-        or (before and any_.__wrapped__(elementwise.logical_not(elementwise.is_finite(taps))))
-    ):
+    # The kernel has no integers. Its padding would turn an infinite tap into NaN, and in backward so would the zero
+    # gradients of the spare sums that `_interleaved` drops, with an infinity in either vector.
+    exposed = (x, taps) if is_recording() else (taps,) if before else ()
+    if min(taps.size, count) <= _FEW or not layout.is_float(x) or not all(map(_is_finite, exposed)):
         return layout.astype(_term_by_term(x, taps, -before, count), dtype)
     if before:
         x = layout.set_window(layout.full((count + reach,), 0, x.dtype, x.context), x, (before,), (1,))
