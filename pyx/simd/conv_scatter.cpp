@@ -22,19 +22,16 @@ struct Reach {
     }
 };
 
-// Adds what one channel of the result's gradient gives to one of the image, through the taps between them.
-template <class T> void scatter(double* image, const T* head, const T* taps, const Axis* axes) {
+// Adds what one channel of the result's gradient gives to one of the image, through one tap.
+template <class T> void scatter(double* image, const T* head, double weight, i64 tap, const Axis* axes) {
     const Axis &z = axes[0], &y = axes[1], &x = axes[2];
-    for (i64 tap = 0; tap < z.taps * y.taps * x.taps; tap++) {
-        const Reach depths(z, tap / x.taps / y.taps), rows(y, tap / x.taps % y.taps), cols(x, tap % x.taps);
-        const double weight = taps[tap];
-        for (i64 i = depths.begin; i < depths.end; i++)
-            for (i64 j = rows.begin; j < rows.end; j++) {
-                const T* from = head + (i * y.output + j) * x.output;
-                double* to = image + ((depths.offset + i * z.stride) * y.image + rows.offset + j * y.stride) * x.image;
-                for (i64 k = cols.begin; k < cols.end; k++) to[cols.offset + k * x.stride] += weight * from[k];
-            }
-    }
+    const Reach depths(z, tap / x.taps / y.taps), rows(y, tap / x.taps % y.taps), cols(x, tap % x.taps);
+    for (i64 i = depths.begin; i < depths.end; i++)
+        for (i64 j = rows.begin; j < rows.end; j++) {
+            const T* from = head + (i * y.output + j) * x.output;
+            double* to = image + ((depths.offset + i * z.stride) * y.image + rows.offset + j * y.stride) * x.image;
+            for (i64 k = cols.begin; k < cols.end; k++) to[cols.offset + k * x.stride] += weight * from[k];
+        }
 }
 
 i64 volume(const Convolution* job, i64 Axis::*side) {
@@ -54,10 +51,13 @@ template <class T> void run_planes(const Convolution* job, i64 begin, i64 end, i
     for (i64 plane = begin; plane < end; plane++) {
         const i64 channel = plane % job->channels, first = plane / job->channels * job->filters;
         std::memset(sums, 0, pixels * sizeof(double));
-        for (i64 head = first; head < first + job->filters; head++) {
-            const i64 filter = head % (job->groups * job->filters);
-            scatter(sums, heads + head * outputs, weights + (filter * job->channels + channel) * taps, job->axes);
-        }
+        for (i64 tap = 0; tap < taps; tap++)
+            for (i64 head = first; head < first + job->filters; head++) {
+                const i64 filter = head % (job->groups * job->filters);
+                const T weight = weights[(filter * job->channels + channel) * taps + tap];
+                scatter(sums, heads + head * outputs, weight, tap, job->axes);
+                if (weight != weight) break;  // all that this tap reaches is NaN now, so a diverged model stays fast
+            }
         T* out = static_cast<T*>(job->schedule.out) + plane * pixels;
         for (i64 at = 0; at < pixels; at++) out[at] = sums[at];
         job->schedule.done(plane, 1, 0, pixels);

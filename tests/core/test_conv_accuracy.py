@@ -212,7 +212,7 @@ def test_one_image_does_not_change_another():
 
 
 def test_a_fused_activation_sees_exact_zeros():
-    x, w, head = normal_operands(np.random.default_rng(0), *SHAPES[0])
+    x, w, _ = normal_operands(np.random.default_rng(0), *SHAPES[0])
     x[..., 6:] = 0
     block = mx.gluon.nn.HybridLambda(
         lambda F, x, w: F.sign(F.Convolution(x, w, kernel=(3, 3), pad=(1, 1), num_filter=32, no_bias=True))
@@ -246,3 +246,20 @@ def test_infinity_and_nan_reach_only_the_results_that_read_them(x, w, moves, pla
     operands[place].flat[[0, random.integers(operands[place].size), -1]] = value
     for got, want in zip(computed(*operands, **moves), exact(*operands, **moves), strict=True):
         np.testing.assert_allclose(got, want, rtol=TOLERANCE)
+
+
+@pytest.mark.parametrize("mode", ["valid", "full"])
+@pytest.mark.parametrize("place", range(2), ids=["signal", "taps"])
+def test_correlate_keeps_an_infinity_to_the_gradients_that_read_it(place, mode):
+    given = [np.ones(100), np.ones(36)]
+    given[place][-1] = np.inf
+    x, taps = (mx.np.array(each) for each in given)
+    x.attach_grad()
+    taps.attach_grad()
+    with mx.autograd.record():
+        out = mx.np.correlate(x, taps, mode)
+    out.backward()
+    lags = np.arange(100)[:, None] - np.arange(36)
+    meets = (mode == "full") | (lags >= 0) & (lags <= 64)
+    np.testing.assert_array_equal(x.grad.asnumpy(), np.where(meets, given[1], 0).sum(1))
+    np.testing.assert_array_equal(taps.grad.asnumpy(), np.where(meets, given[0][:, None], 0).sum(0))
