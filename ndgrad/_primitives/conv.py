@@ -7,7 +7,9 @@ An image `x` is (batch, channels, *space), a weight `w` is (filters, channels in
 from typing import NamedTuple
 
 import ndgrad._cpu.conv  # noqa: F401
+from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._primitives import layout
 from ndgrad._types import Shape
 
 
@@ -42,6 +44,10 @@ def _stated(shape: Shape, x: Shape, w: Shape, y: Shape, geometry: Geometry) -> S
     return shape
 
 
+def _ones(like: NDArray) -> NDArray:
+    return layout.full(like.shape, 1, like.dtype, like.context)
+
+
 conv = Primitive(
     "conv",
     shape=lambda x, w, geometry: _output_shape(x.shape, w.shape, geometry),
@@ -49,6 +55,11 @@ conv = Primitive(
     vjp=dict(
         x=lambda g, w, geometry, input_shape: conv_input_grad(g, w, geometry, input_shape),
         w=lambda g, x, geometry, input_shape: conv_weight_grad(x, g, geometry, input_shape),
+    ),
+    linear=("x", "w"),
+    uses=dict(
+        x=lambda used, w, geometry, input_shape: conv_input_grad(abs(used), _ones(w), geometry, input_shape),
+        w=lambda used, x, geometry, input_shape: conv_weight_grad(_ones(x), abs(used), geometry, input_shape),
     ),
 )
 conv_input_grad = Primitive(
@@ -58,6 +69,11 @@ conv_input_grad = Primitive(
     vjp=dict(
         y=lambda g, w, geometry: conv(g, w, geometry),
         w=lambda g, y, geometry, input_shape: conv_weight_grad(g, y, geometry, input_shape),
+    ),
+    linear=("y", "w"),
+    uses=dict(
+        y=lambda used, w, geometry: conv(abs(used), _ones(w), geometry),
+        w=lambda used, y, geometry, input_shape: conv_weight_grad(abs(used), _ones(y), geometry, input_shape),
     ),
 )
 conv_weight_grad = Primitive(

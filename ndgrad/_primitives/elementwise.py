@@ -201,10 +201,13 @@ over = _smooth("divide_no_nan", 2, **_QUOTIENT)
 log_grad = _smooth("log_grad", 2, **_QUOTIENT)
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None, linear=True)
 tanh_grad = _smooth(
-    "tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: times(g, times(head, -2 * y))
+    "tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: times(multiply_mask(g, head), -2 * y)
 )
 sigmoid_grad = _smooth(
-    "sigmoid_grad", 1, head=lambda g, y: sigmoid_grad(g, y), y=lambda g, head, y: times(g, times(head, 1 - 2 * y))
+    "sigmoid_grad",
+    1,
+    head=lambda g, y: sigmoid_grad(g, y),
+    y=lambda g, head, y: times(multiply_mask(g, head), 1 - 2 * y),
 )
 
 multiply_add = _smooth("multiply_add", 1, a=lambda g, b: times(g, b), b=lambda g, a: times(g, a), c=lambda g: g)

@@ -90,6 +90,10 @@ def root(F, x):
     return F.sqrt(x)
 
 
+def doubled_pixels(F, y):
+    return F.Convolution(y.reshape((1, 1, 2)), F.ones((1, 1, 1)) * 2, kernel=(1,), num_filter=1, no_bias=True)
+
+
 MASKS = {
     "where": (lambda F, y: F.square(F.where(y > 0, y, F.zeros_like(y))), [0, 1]),
     "slice": (lambda F, y: F.square(F.slice_axis(y, 0, 1, 2)), [0, 1]),
@@ -105,6 +109,7 @@ MASKS = {
         lambda F, y: F.square(F.slice_axis(F.dot(y.reshape((2, 1)), F.ones((1, 3))), 0, 1, 2)),
         [0, 3],
     ),
+    "pixel of a convolution": (lambda F, y: F.square(F.slice_axis(doubled_pixels(F, y), 2, 1, 2)), [0, 4]),
 }
 
 
@@ -132,6 +137,7 @@ HIDDEN = {
     "sum": (root, lambda F, y: F.square(F.sum(y))),
     "inner product": (root, lambda F, y: F.dot(y, y)),
     "two products": (root, lambda F, y: F.square(F.dot(F.dot(y.reshape((1, 2)), F.ones((2, 2))), F.ones((2, 2))))),
+    "convolution": (root, lambda F, y: F.square(doubled_pixels(F, y))),
     "prod": (root, lambda F, y: F.prod(F.tile(F.slice_axis(y, 0, 0, 1), 2))),
 }
 

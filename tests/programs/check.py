@@ -13,6 +13,8 @@ from tests.programs.reference import Reference
 TOLERANCE = 1e-9  # between two float64 results, relative to the largest element or to 1
 # For first and second derivatives: what a finite difference may miss by, and the doubt at which it is not used.
 SLOPE_TOLERANCE, MOST_DOUBT = (1e-8, 1e-6), (1e-5, 1e-4)
+COARSE = 1e-2  # for a gradient that passed through float16
+_COUNTED = "write", "view", "unused", "mode", "alias", "float16"
 
 
 class Mismatch(AssertionError):
@@ -47,9 +49,9 @@ def _run(program, mode):
     ]
 
 
-def _compare(mode, what, names, got, other, wanted):
+def _compare(mode, what, names, got, other, wanted, coarse=()):
     for name, mine, theirs in zip(names, got, wanted, strict=True):
-        limit = TOLERANCE * abs(theirs).max(initial=1)
+        limit = (COARSE if name in coarse else TOLERANCE) * abs(theirs).max(initial=1)
         if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype) or not (abs(mine - theirs) <= limit).all():
             raise Mismatch(mode, f"gives {what} {name} as\n{mine!r}\nbut {other} gives\n{theirs!r}")
 
@@ -58,14 +60,14 @@ def _compare_differences(program, reference, gradients):
     """Along a random direction for each variable, which any wrong element changes. False if one is too unsure."""
     second, sure, numbers = program.directions is not None, True, numpy.random.default_rng([program.seed, 1])
     for at, name in enumerate(program.variables):
-        shape = program.inputs[name].shape
+        shape, tolerance = program.inputs[name].shape, COARSE if name in program.coarse else SLOPE_TOLERANCE[second]
         direction = numbers.uniform(0.25, 1, shape) * numbers.choice([-1, 1], shape)
         for count, (slope, doubt) in enumerate(zip(*reference.slopes(name, direction), strict=True)):
             terms = gradients[count][at] * direction
             scale = 1 + abs(terms).sum()
             if doubt > MOST_DOUBT[second] * scale:
                 sure = False
-            elif not abs(terms.sum() - slope) <= (limit := SLOPE_TOLERANCE[second] * scale):
+            elif not abs(terms.sum() - slope) <= (limit := tolerance * scale):
                 # A product of many zeros is all truncation error, which a smaller step removes.
                 if abs(terms.sum() - reference.slopes(name, direction, 8)[0][count]) <= limit:
                     continue
@@ -90,9 +92,11 @@ def compare(program, modes):
             counts["eager against finite differences" if sure else "finite differences partly too unsure"] += 1
             continue
         for count, (got, theirs) in enumerate(zip(gradients, wanted, strict=True)):
-            _compare(mode, f"in pass {count} the gradient of", program.variables, got, "eager code", theirs)
+            what = f"in pass {count} the gradient of"
+            _compare(mode, what, program.variables, got, "eager code", theirs, program.coarse)
         counts[f"{mode} against eager"] += 1
-    counts.update(step.label for step in program.steps if step.label.startswith(("write", "view")))
+    counts.update(step.label for step in program.steps if step.label.startswith(_COUNTED))
+    counts["programs that carry a freed value"] += program.carries
     counts["backward passes"] += len(wanted)
     counts["programs with an empty output"] += not all(each.size for each in reference.outputs)
     counts["programs whose gradients are all zero"] += not any(each.any() for each in wanted[0])

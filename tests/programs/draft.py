@@ -59,6 +59,7 @@ class Draft:
         self.interface, self.second_order = self.rng.choice(["nd", "np"]), self.rng.random() < 0.15
         self.on_grid = self.rng.random() < 0.5
         self.inputs, self.requests, self.steps, self.values = {}, {}, [], []
+        self.coarse, self.copied_slices, self.finished = set(), set(), []  # see halves.py and writes.py
         self.namespace, self._count = _Guard(self.second_order).namespace(), 0
 
     def name(self, letter):

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 
-from tests.programs import arithmetic, layers, layout, writes  # noqa: F401
+from tests.programs import arithmetic, halves, layers, layout, modes, unused, writes  # noqa: F401
 from tests.programs.draft import Draft
 from tests.programs.forms import OPERATIONS
 from tests.programs.program import Pass, Program
@@ -28,6 +28,7 @@ def generate(seed, most=LONGEST):
     read = set(re.findall(r"(?<=.)\b[xv]\d+\b", "\n".join(step.numpy for step in draft.steps)))
     made = [each for each in draft.values if each.name not in draft.inputs or each.assigned]
     outputs = [each for each in made if each.name not in read or each.assigned] + [rng.choice(draft.values)]
+    outputs += draft.finished
     if not any(each.live for each in outputs):
         outputs.append(draft.pick(lambda x: x.live))
     live, passes = [at for at, each in enumerate(outputs) if each.live], []
@@ -41,7 +42,9 @@ def generate(seed, most=LONGEST):
     inputs = {name: each for name, each in draft.inputs.items() if name in names}
     requests = {name: each for name, each in draft.requests.items() if name in names}
     names = [each.name for each in outputs]
-    program = Program(seed, draft.interface, inputs, requests, draft.steps, names, passes, rng.random() < 0.3, None)
+    program = Program(seed, draft.interface, inputs, requests, draft.steps, names, passes, draft.coarse)
+    program.overwrites = rng.random() < 0.3 and not any(each.memory in draft.copied_slices for each in outputs)
+    program.carries = rng.random() < 0.4 and not draft.second_order
     if draft.second_order:
         program.directions = {name: draft.data(inputs[name].shape) / 2 + 0.125 for name in program.variables}
     return program

@@ -32,8 +32,10 @@ class Program:
     steps: list[Step]
     outputs: list[str]
     passes: list[Pass]
-    overwrites: bool  # inputs and outputs change between forward and backward
-    directions: dict[str, numpy.ndarray] | None  # for second order: the head gradients of the first gradients
+    coarse: set[str]  # the inputs whose gradients pass through float16
+    overwrites: bool = False  # inputs and outputs change between forward and backward
+    carries: bool = False  # a recording reads the outputs of the one before, whose graph was freed
+    directions: dict[str, numpy.ndarray] | None = None  # for second order: the head gradients of the first gradients
 
     @property
     def variables(self):

@@ -11,12 +11,14 @@ DIRTY = 3  # what gradient buffers hold at first
 
 _PRELUDE = """\
 import unittest, numpy, ndgrad as mx
+from numpy import inf, nan
 from ndgrad import autograd, nd, np, npx
-refused = lambda: unittest.TestCase().assertRaisesRegex(mx.MXNetError, "cannot (write|update)")
+refused = lambda words="cannot (write|update)": unittest.TestCase().assertRaisesRegex(mx.MXNetError, words)
 read = lambda arrays: [each.asnumpy() for each in arrays]
 """
 _TORCH_PRELUDE = """\
 import numpy, torch
+from numpy import inf, nan
 from torch.nn import functional
 array, held, index = torch.tensor, torch.detach, lambda x: x.long()
 read = lambda tensors: [each.detach().numpy() for each in tensors]
@@ -58,10 +60,10 @@ def _start(program):
     yield f"{', '.join(program.inputs)}, = inputs = {_listed('array({}_data)', program.inputs)}"
 
 
-def _graph(program):
+def _graph(program, traced):
     held = "F.BlockGrad" if program.interface == "nd" else "F.npx.stop_gradient"
     yield "def graph(F, *inputs):"
-    yield f"    nd, np, npx, held = F, F.np, F.npx, {held}"
+    yield f"    nd, np, npx, held, traced = F, F.np, F.npx, {held}, {traced}"
     yield textwrap.indent(program.function("graph"), "    ")
     yield "    return forward(*inputs)"
 
@@ -70,21 +72,39 @@ def _restore(program):
     yield from [f"{name}[...] = array({name}_data)" for name in program.inputs if name[0] == "x" or program.overwrites]
 
 
-def _after_forward(program):
+def _after_forward(program, results):
     yield "outputs.append(read(ys))"
-    yield from ["for each in [*inputs, *ys]: each.detach()[...] = 7", "del each"] * program.overwrites
+    yield from [f"for each in [*inputs, *{results}]: each.detach()[...] = 7", "del each"] * program.overwrites
+
+
+def _recording(program, carried):
+    """`carried` has the positions of the last recording's outputs that this one reads, as constants."""
+    stop = "nd.BlockGrad" if program.interface == "nd" else "npx.stop_gradient"
+    yield "with autograd.record():"
+    # The ends give zeros to a variable that the outputs do not reach.
+    yield f"    results, ends = forward(*inputs), {_listed(stop + '({})', program.variables)}"
+    # An overwritten result would lose its history, and a carried one may be a view.
+    yield f"    ys = {'[each * 1 for each in results]' if program.overwrites or program.carries else 'results'}"
+    yield from [f"    ys[{at}] = ys[{at}] + (old[{at}] - old[{at}].detach())" for at in carried]
+    yield from _after_forward(program, "results")
+    yield "del results"
+
+
+def _refuse_freed(heads):
+    """Until a variable is updated, a value whose graph was freed is no constant."""
+    for at in heads:
+        yield f"with autograd.record(): again = ys[{at}] * 2"
+        yield "with refused('retain_graph'): again.backward()"
 
 
 def _recorded(program):
     for name, request in program.requests.items():
         yield f"{name}.attach_grad('{request}')" + f"; {name}.grad[...] = {DIRTY}" * (request != "null")
-    variables, stop = program.variables, "nd.BlockGrad" if program.interface == "nd" else "npx.stop_gradient"
+    variables, freed = program.variables, []
     for count, each in enumerate(program.passes):
         if each.fresh:
-            yield from ["del ys", *_restore(program)] if count else []
-            # The ends give zeros to a variable that the outputs do not reach.
-            yield f"with autograd.record(): ys, ends = forward(*inputs), {_listed(stop + '({})', variables)}"
-            yield from _after_forward(program)
+            yield from [*["old = ys"] * program.carries, "del ys", *_restore(program)] if count else []
+            yield from _recording(program, freed)
         heads = f"{_listed('ys[{}]', each.heads)} + ends"
         given = _listed("{}", _heads(program, count, "None") + ["None"] * len(variables))
         if program.directions is not None:
@@ -92,6 +112,8 @@ def _recorded(program):
             heads, given = "slopes", _listed("array({}_direction)", variables)
         retain = count + 1 < len(program.passes) and not program.passes[count + 1].fresh
         yield f"autograd.backward({heads}, {given}, retain_graph={retain})"
+        freed = list(each.heads) * (program.carries and not retain)
+        yield from _refuse_freed(freed)
         yield f"gradients.append(read({_listed('{}.grad', variables)}))"
 
 
@@ -103,15 +125,17 @@ def eager(program):
 
 def hybridized(program):
     yield from _start(program)
-    yield from _graph(program)
+    yield from _graph(program, True)
     yield "forward = mx.gluon.nn.HybridLambda(graph)"
     yield "forward.hybridize()"
+    if any(step.label == "mode" for step in program.steps):
+        yield "forward(*inputs)  # a trace in the other modes"
     yield from _recorded(program)
 
 
 def bound(program):
     yield from _start(program)
-    yield from _graph(program)
+    yield from _graph(program, False)
     variable = "mx.sym.var('{}')" + ".as_np_ndarray()" * (program.interface == "np")
     yield f"symbol = mx.sym.Group(graph(mx.sym, *{_listed(variable, program.inputs)}))"
     yield f"named, requests = dict(zip({list(program.inputs)}, inputs)), {program.requests}"
@@ -124,7 +148,7 @@ def bound(program):
         if each.fresh:
             yield from _restore(program) if count else []
             yield "ys = executor.forward(is_train=True)"
-            yield from _after_forward(program)
+            yield from _after_forward(program, "ys")
         heads = dict(zip(each.heads, _heads(program, count, "array(numpy.ones(ys[{}].shape))"), strict=True))
         given = [heads.get(at, f"array(numpy.zeros(ys[{at}].shape))") for at in range(len(program.outputs))]
         yield f"executor.backward({_listed('{}', given)})"

@@ -67,11 +67,16 @@ def subscript(draft):
     text, key, basic = _key(draft, x)
     places = numpy.asarray(_numbered(x)[key])
     graph, reference, torch = _selection(draft, [x], numpy.atleast_1d(places) if draft.interface == "nd" else places)
-    graph = graph if draft.interface == "nd" else f"{x}[{text}]"
+    if draft.interface == "np":
+        graph = f"{x}[{text}]"
+    elif key and all(isinstance(each, int | slice) for each in key) and places.size:
+        graph = f"{x}[{text}] if traced else {graph}"
     is_view = basic and (numpy.diff(places.ravel()) == 1).all()
     result = draft.add(Step("view" if is_view else "subscript", f"{x}[{text}]", graph, reference, torch), PICKS, [x])
     if is_view:
         _make_view(result, x, x.places[key])
+    elif basic and draft.interface == "np":
+        draft.copied_slices.add(result.memory)
 
 
 @operation(6)
@@ -122,6 +127,8 @@ def _assignment(draft, target):
 @operation(16)
 def write(draft):
     rng, target = draft.rng, _target(draft)
+    if target.memory in draft.copied_slices:  # it refuses writes for as long as its source exists
+        raise Unfit
     form = rng.choice(["assign"] * 7 + ["out", "copyto", "+", "*"])
     if form == "assign":
         statement, source, places, whole = _assignment(draft, target)
@@ -143,21 +150,22 @@ def write(draft):
     draft.namespace["new"] = draft.evaluate(new, EXACT if form in "+*" else PICKS, [target, source])
     origins = numpy.full(max(each.places.max(initial=-1) for each in sharing) + 1, -1)
     origins[target.places.ravel()[places]] = _numbered(source).reshape(source.shape if places.ndim else ())
-    lines = [[f"new = {new}"] for _ in range(3)]
+    updates_variable = draft.requests.get(target.memory, "null") != "null"
+    lines = [[f"new = {new}" if recorded else f"new = held({new})"] for _ in range(3)]
     for each in sharing:
-        forgets = whole and each is target and target.assigned
         if each.size and (places.size or recorded):
             origin = origins[each.places]
             texts = _selection(draft, [each, "new"], numpy.where(origin < 0, _numbered(each), each.size + origin))
             draft.namespace[each.name] = numpy.asarray(eval(texts[1], draft.namespace))
-            # A write that the tape does not see changes the values, and leaves the history.
-            pattern = "{1}" if recorded else "held({1})" if forgets else "{0} - held({0}) + held({1})"
+            # A variable that is updated stays one. Any other element that is overwritten becomes a constant.
+            pattern = "{0} - held({0}) + held({1})" if updates_variable else "{1}"
             for dialect, text in zip(lines, texts, strict=True):
                 dialect.append(f"{each} = {pattern.format(each, text)}")
     if recorded:
         target.live = target.assigned = source.live or not whole
-    elif whole and target.assigned:
-        target.live = target.assigned = False
+    elif (whole or form in "+*") and not updates_variable and target.size == draft.namespace[target.memory].size:
+        for each in sharing:
+            each.live = each.assigned = False
     label = "write differentiated" if recorded else "write unrecorded" + ", with views" * (len(sharing) > 1)
     eager = f"with autograd.pause(): {statement}" if paused else statement
     draft.steps.append(Step(label, eager, *map("\n".join, lines)))
