@@ -5,6 +5,7 @@ import numpy
 from tests.programs.draft import ROUNDS
 from tests.programs.forms import operation
 from tests.programs.program import Step
+from tests.programs.reference import Unfit
 
 # A factor and a term that spoil an element.
 _SPOILERS = numpy.array([(1, numpy.nan), (1, numpy.inf), (1, -numpy.inf), (numpy.inf, 0), (0, 0), (0, -1), (1, 1e300)])
@@ -46,6 +47,8 @@ def _chain(draft, x):
     other, text = draft.shaped(*x.shape), "{}"
     for _ in range(draft.rng.randint(1, 3)):
         text = "(" + draft.rng.choice(_ELEMENTWISE).format(text, other=f"({other} * {other} + 1)") + ")"
+        if draft.evaluate(text.replace("F.", "np.").format(f"({x} * {x} + 0.5)"), ROUNDS).min() < 1e-3:
+            raise Unfit  # a slope of the next link might truly overflow
     return text, [x, *[other] * (f"{other} " in text)]
 
 
