@@ -9,11 +9,12 @@ import itertools
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy
 
+from ndgrad._bytecode import names_in
 from ndgrad._core.array import NDArray
 from ndgrad._core.engine import frozen
 from ndgrad._core.write import are_copies
@@ -61,10 +62,6 @@ class _Holder:
             vars(owner)[key] = value
 
 
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*[_names_in(each) for each in code.co_consts if isinstance(each, CodeType)])
-
-
 class _Search:
     """Follows the names in the code of a Function, and of what it calls in its own package."""
 
@@ -102,7 +99,7 @@ class _Search:
         if isinstance(value, FunctionType):
             if not self._is_own(value.__module__):
                 return [getattr(value, "__wrapped__", None)]
-            self.names |= (names := _names_in(value.__code__))
+            self.names |= (names := set(names_in(value.__code__)))
             found = self._hold(value.__globals__, names) + self._hold(value, self.names)
             return [*found, *(value.__closure__ or ()), value.__defaults__]
         if isinstance(value, type):

@@ -1,16 +1,19 @@
 """The attributes that a trace read, so that a change to one of them makes the block trace again.
 
 Reads are seen only while some thread traces. A block reports its own assignments, so a call need only compare one
-counter, and look at what can change unseen: containers, and the attributes of classes and parameters.
+counter, and look at what can change unseen: containers, the attributes of classes and parameters, and the variables of
+functions.
 """
 
 import itertools
+import numbers
 import os
 import threading
 import types
 import weakref
 from typing import Any
 
+from ndgrad._bytecode import globals_in
 from ndgrad._core.scopes import Pushed, Stack
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._snapshot import Opaque, Snapshot
@@ -102,6 +105,29 @@ def _is_ours(value: Any) -> bool:
     return isinstance(function, types.FunctionType) and str(function.__module__).startswith("ndgrad.")
 
 
+class _Globals:
+    """A module's variables, as attributes."""
+
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self.__dict__ = variables
+
+
+class _Cell:
+    def __init__(self, cell: types.CellType) -> None:
+        self.cell = cell
+
+    @property
+    def value(self) -> Any:
+        return MISSING if self.cell == types.CellType() else self.cell.cell_contents
+
+
+def _is_setting(value: Any) -> bool:
+    """Any other variable may be a log or a whole dataset, which no call could afford to compare."""
+    if isinstance(value, tuple):
+        return all(map(_is_setting, value))
+    return value is None or isinstance(value, numbers.Number | str)
+
+
 class Reads:
     """A `with` block that notes the attributes of blocks and parameters that this thread reads."""
 
@@ -142,6 +168,8 @@ class Reads:
         self._add(owner, name, value, polled=False)
         if value is MISSING:
             self._note_on_class(type(owner), name)
+        else:
+            self._note_variables(value)
 
     def _note_on_class(self, kind: type, name: str) -> None:
         value = _on_class(kind, name)
@@ -149,11 +177,26 @@ class Reads:
             return
         self.seen.add((id(kind), name))
         self._add(kind, name, getattr(kind, name, MISSING), polled=True)
+        self._note_variables(value)
         # A read such as `type(self).factor` does not pass through the instance.
         for mentioned in value.__code__.co_names if isinstance(value, types.FunctionType) else ():
             found = _on_class(kind, mentioned)
             if found is not MISSING and not hasattr(found, "__get__") and not mentioned.startswith("__"):
                 self._note_on_class(kind, mentioned)
+
+    def _note_variables(self, function: Any) -> None:
+        """The settings among a function's globals and in its closure, and those of the functions found there."""
+        if not isinstance(function, types.FunctionType) or _is_ours(function) or (id(function), "") in self.seen:
+            return
+        self.seen.add((id(function), ""))
+        module = _Globals(function.__globals__)
+        places: list[tuple[Any, str]] = [(module, name) for name in globals_in(function.__code__)]
+        for owner, name in places + [(_Cell(each), "value") for each in function.__closure__ or ()]:
+            value = getattr(owner, name, MISSING)
+            if _is_setting(value):
+                self._add(owner, name, value, polled=True)
+            elif isinstance(value, types.FunctionType) and value.__module__ == function.__module__:
+                self._note_variables(value)
 
     def _add(self, owner: Any, name: str, value: Any, polled: bool) -> None:
         attribute = _attributes.setdefault(

@@ -11,7 +11,7 @@ from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 LAYERS = [
-    "_checks _choices _collector _errors _machine _missing _nests _registry _types",
+    "_bytecode _checks _choices _collector _errors _machine _missing _nests _registry _types",
     "_core",
     "_modes _scopes",
     "_cpu",

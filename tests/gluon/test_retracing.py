@@ -233,3 +233,30 @@ def test_a_trace_makes_no_cycle_with_its_block():
         assert block() is None
     finally:
         gc.enable()
+
+
+FACTOR = 2
+
+
+def by_the_global(x):
+    return x * FACTOR
+
+
+class ByTheGlobal(gluon.HybridBlock):
+    def hybrid_forward(self, F, x):
+        return by_the_global(x)
+
+
+def test_a_global_number_is_followed(monkeypatch):
+    net = nested(ByTheGlobal(), nn.HybridLambda(lambda F, x: x + FACTOR))
+    assert value(net) == 4
+    monkeypatch.setitem(globals(), "FACTOR", 5)
+    assert value(net) == 10
+
+
+def test_a_number_in_a_closure_is_followed():
+    block = Scale(lambda _: factor)
+    net, values = nested(block), []
+    for factor in 2, 2, 3:  # noqa: B007
+        values.append(value(net))
+    assert (values, traces(block)) == ([2, 2, 3], 2)

@@ -3,11 +3,12 @@
 import gc
 import random
 import sys
-from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy
+
+from ndgrad._bytecode import names_in
 
 _KINDS = random.Random, numpy.random.RandomState, numpy.random.Generator, numpy.random.BitGenerator
 _LIBRARIES = sys.stdlib_module_names | {"ndgrad", "numpy"}  # which keep no generator but the global ones
@@ -17,18 +18,11 @@ def _is_library(module_name: Any) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _names_in(each)
-
-
 def _used_by(function: FunctionType) -> list[Any]:
     """What it has captured, and the globals that it names, also as `module.name`."""
     used = [function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function)]
     if not _is_library(function.__globals__.get("__name__")):
-        names, spaces = list(_names_in(function.__code__)), [function.__globals__]
+        names, spaces = names_in(function.__code__), [function.__globals__]
         for space in spaces:
             for value in [space[name] for name in names if name in space]:
                 if not isinstance(value, ModuleType):
