@@ -9,13 +9,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ENGINE, WRITE = "pyx/ndgrad/_core/engine.pyx", "pyx/ndgrad/_core/write.pyx"
+SUMS = "pyx/ndgrad/_core/sums.pyx"
 INDEX, REDUCE = "ndgrad/_primitives/index.py", "ndgrad/_primitives/reduce.py"
 FOLDERS = [f"tests/{each}" for each in ("programs", "autograd", "graph", "core", "optable")]
 
 # A file, a text that occurs once in it, and what replaces that. The first four are the founding faults.
 FAULTS = {
     "take leaves garbage in a gradient": (
-        ENGINE,
+        SUMS,
         "copy_into(slot.gradient, new_scalar(0, code, slot.node.context))",
         "prim.name == 'scatter_add' or copy_into(slot.gradient, new_scalar(0, code, slot.node.context))",
     ),
@@ -26,16 +27,20 @@ FAULTS = {
     ),
     "a transpose does not accumulate": (
         ENGINE,
-        "        return self.accumulate(slot, gradient)\n",
+        "        return self.accumulate(slot, gradient, is_use)\n",
         "        if source is primitive('transpose'):\n            slot.gradient = None\n"
-        "        return self.accumulate(slot, gradient)\n",
+        "        return self.accumulate(slot, gradient, is_use)\n",
     ),
     "prod gives NaN at a zero": (REDUCE, "prod_grad(g, x, axis) if", "g * prod(x, axis) / x if"),
-    "each tie of max gets the whole gradient": (REDUCE, "layout.widened(g) / sum(winners, axes)", "layout.widened(g)"),
+    "each tie of max gets the whole gradient": (
+        REDUCE,
+        "sum(layout.widened(winners), axes)",
+        "sum(winners, axes) * 0 + 1",
+    ),
     "an overwritten value gets a gradient": (INDEX, "elementwise.where(won, rows, 0)", "rows"),
     "a write reaches what the tape saved": (WRITE, "if not is_shared(target.storage):", "if True:"),
-    "float16 gradients are summed in float16": (ENGINE, "if code == FLOAT16:  #", "if False:  #"),
-    "the second derivative of sigmoid is wrong": ("ndgrad/_primitives/elementwise.py", "(1 - 2 * y)", "(1 - y)"),
+    "float16 gradients are summed in float16": (SUMS, "if code == FLOAT16:  #", "if False:  #"),
+    "the second derivative of sigmoid is wrong": ("ndgrad/_primitives/elementwise.py", ", 1 - 2 * y)", ", 1 - y)"),
     "a graph that is run again draws new masks": (
         "ndgrad/_compiler/compiled.py",
         "supplied(iter(self.numbers))",
