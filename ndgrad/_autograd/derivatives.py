@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from ndgrad._autograd import function
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.dispatch import constant, tie
@@ -15,7 +16,7 @@ from ndgrad._core.scopes import Switched
 from ndgrad._core.segments import survey
 from ndgrad._core.tape import has_chosen_mode, is_recording, is_training, node_count
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._core.write import is_live
+from ndgrad._core.write import is_live, needs_gradient
 from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._nests import as_arguments, mapped, rebuilt, within
 from ndgrad._primitives import layout
@@ -32,7 +33,7 @@ def _variable(array: NDArray, linked: bool) -> NDArray:
     """A copy with a node of its own, so that other uses of `array` count as constants."""
     if is_watched():  # `gradcheck` widens it
         array = watched("identity", lambda x: x, (array,))
-    if linked and is_live(array):
+    if linked and needs_gradient(array):
         return published(tie(array, ()), array)
     engine.mark_variable(copy := engine.frozen(array), engine.frozen(array), False)
     return copy
@@ -103,6 +104,14 @@ class Recorded:
         if _any_nonzero(self.pull([_filled(each, 0) for each in self.outputs], False)):
             raise MXNetError(f"{self.name}: a backward pass ignores its head gradient, as that of a loss layer does")
 
+    def check_proportional(self, of_ones: list[NDArray]) -> None:
+        """`of_ones` are the gradients for heads of ones. A power of two scales each rounding exactly."""
+        scaled = self.pull([_filled(each, -0.125) for each in self.outputs], False)
+        for pair in zip(of_ones, scaled, strict=True):
+            whole, part = (to_numpy(engine.frozen(each)).astype(float) for each in pair)
+            if (abs(whole + 8 * part) > 0.01 * abs(whole) + 1e-6).any():
+                raise MXNetError(f"{self.name}: a backward pass is not linear in its head gradient")
+
     def check_scalar(self) -> None:
         if [each.size for each in self.outputs] != [1]:
             shapes = ", ".join(str(each.shape) for each in self.outputs)
@@ -165,7 +174,9 @@ def vjp(f: Function, inputs: Any, head_grads: Any = None, *, train_mode: bool | 
 
 def jvp(f: Function, inputs: Any, tangents: Any, *, train_mode: bool | None = None) -> tuple[Any, Any]:
     """What `f` returns, and how fast that changes as `inputs` move along `tangents`."""
+    calls = function.recorded_calls
     call = Recorded("jvp", f, inputs, train_mode)
+    has_function = function.recorded_calls != calls
     tangents = call.matching("tangents", tangents, call.inputs)
     # Backward is linear in the head gradients, so its own backward pass is the transpose of the transpose.
     call.check_linear()
@@ -173,6 +184,8 @@ def jvp(f: Function, inputs: Any, tangents: Any, *, train_mode: bool | None = No
     count, gradients = node_count(), call.pull(heads, True)
     if not _reach(gradients, heads, count) and _any_nonzero(gradients):
         raise MXNetError("jvp: a backward pass hides its head gradient from the tape, so it cannot be transposed")
+    if has_function:
+        call.check_proportional(gradients)
     return call.value(), _shaped(call.returned, _pulled(gradients, tangents, heads, call.linked))
 
 

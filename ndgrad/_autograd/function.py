@@ -21,6 +21,7 @@ from ndgrad.context import Context
 State = dict[str, Any]
 _ASSIGNED = "_ndgrad_assigned"
 _STEPWISE = int | str | type | numpy.integer | numpy.bool_ | numpy.dtype | Context | None  # these have no slope
+recorded_calls = 0  # tells `jvp` whether a user's backward lies on its way
 
 
 class Function:
@@ -54,13 +55,15 @@ class Function:
 
 
 def _call(function: Function, inputs: tuple[Any, ...]) -> Any:
+    global recorded_calls
     if not is_recording():
         return function.forward(*inputs)
+    recorded_calls += 1
     mapped(_refuse_if_live, [each for each in inputs if not isinstance(each, NDArray)], NDArray)
     stash = Stash(function, inputs)
     with Switched(False, is_training()):
         returned, state = _run(function, "forward", inputs, {})
-    stash.close()
+    stash.close(list(state.values()))
     vars(function).update(_frozen(state))
     outputs = _arrays(f"{type(function).__name__}.forward", returned, NDArray)
     results = record_call(inputs, outputs, _Call(function, state, stash, inputs, outputs))

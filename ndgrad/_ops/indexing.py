@@ -11,7 +11,7 @@ from ndgrad._core import extracts, write
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host
-from ndgrad._core.masks import is_ambiguous, is_from_comparisons, names_rows, note_assignment
+from ndgrad._core.masks import is_ambiguous, is_from_comparisons, is_mixed, names_rows, note_assignment
 from ndgrad._core.shapes import broadcast
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._errors import REPORTED, report
@@ -42,16 +42,25 @@ def _beside(array: NDArray, like: NDArray) -> NDArray:
     return array if array.context is like.context else layout.transfer(array, like.context)
 
 
+def _undecided(key: NDArray, problem: str) -> IndexError:
+    return IndexError(
+        f"an index of shape {key.shape} that was made of comparisons {problem}; "
+        "say which is meant with astype('bool') or astype('int32')"
+    )
+
+
 def _as_mask(key: NDArray, x: NDArray) -> NDArray:
-    """The results of comparisons as bools. A sum of them stays positions, where it could not be a mask for `x`."""
+    """The results of comparisons as bools. What was computed from them stays positions, if it could not be a mask."""
     fits = any(x.shape[axis : axis + key.ndim] == key.shape for axis in range(x.ndim + 1))
-    if key._type is not numpy.bool_ and fits == is_ambiguous(key):
-        problem = "could be a mask or positions" if fits else f"is a mask, which does not fit shape {x.shape}"
-        raise IndexError(
-            f"an index of shape {key.shape} that was made of comparisons {problem}; "
-            "say which is meant with astype('bool') or astype('int32')"
-        )
-    return layout.astype(key, numpy.bool_) if fits else key
+    if key._type is numpy.bool_:
+        return key
+    if not is_ambiguous(key) and not is_mixed(key):
+        if not fits:
+            raise _undecided(key, f"is a mask, which does not fit shape {x.shape}")
+        return layout.astype(key, numpy.bool_)
+    if fits and (is_ambiguous(key) or numpy.isin(values_of(key), (0, 1)).all()):
+        raise _undecided(key, "could be a mask or positions")
+    return key
 
 
 def _item(item: Any, like: NDArray) -> Any:
@@ -101,6 +110,10 @@ def true_positions(mask: Any, context: Context) -> list[NDArray]:
 def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:
     """Masks become index arrays, or bools if they are 0-d, and slices follow an Ellipsis for its axes."""
     items = [_item(each, x) for each in key]
+    if len(items) > 1 and any(isinstance(each, NDArray) and not _is_mask(each) for each in items):
+        for given, item in zip(key, items, strict=True):
+            if _is_mask(item) and isinstance(given, NDArray) and given._type is not numpy.bool_:
+                raise _undecided(given, "could be a mask or classes 0 and 1, since it stands beside an index array")
     used = sum([each.ndim if _is_mask(each) else each is not None and each is not ... for each in items])
     if used > x.ndim:
         raise IndexError(f"too many indices for shape {x.shape}")

@@ -20,6 +20,6 @@ _BY_RULE = dict(
     adds="add broadcast_add elemwise_add",
     subtracts="subtract broadcast_sub elemwise_sub",
     joins="concat stack where",
-    keeps=f"{_REARRANGING} identity BlockGrad tile repeat abs max min prod",
+    keeps=f"{_REARRANGING} identity BlockGrad tile repeat abs max min prod clip",
 )
 MASK_RULES = {name: RULES[rule] for rule, names in _BY_RULE.items() for name in names.split()}

@@ -5,8 +5,8 @@ counter, and look at what can change unseen: containers, the attributes of class
 functions.
 """
 
+import dataclasses
 import itertools
-import numbers
 import os
 import threading
 import types
@@ -16,7 +16,7 @@ from typing import Any
 from ndgrad._bytecode import globals_in
 from ndgrad._core.scopes import Pushed, Stack
 from ndgrad.gluon._parameter import Parameter
-from ndgrad.gluon._snapshot import Opaque, Snapshot
+from ndgrad.gluon._snapshot import RECORDS, Opaque, Snapshot, is_setting
 
 MISSING: Any = object()
 _DEFAULTS = itertools.repeat(MISSING)
@@ -121,11 +121,11 @@ class _Cell:
         return MISSING if self.cell == types.CellType() else self.cell.cell_contents
 
 
-def _is_setting(value: Any) -> bool:
-    """Any other variable may be a log or a whole dataset, which no call could afford to compare."""
-    if isinstance(value, tuple):
-        return all(map(_is_setting, value))
-    return value is None or isinstance(value, numbers.Number | str)
+def _holds_settings(value: Any) -> bool:
+    """Any other variable may be a log or a whole dataset, whose changes mean nothing to a graph."""
+    if isinstance(value, dict):
+        return all(is_setting(each) or isinstance(each, dict | list) for each in itertools.islice(value.values(), 256))
+    return is_setting(value) or isinstance(value, RECORDS) or dataclasses.is_dataclass(value)
 
 
 class Reads:
@@ -193,7 +193,7 @@ class Reads:
         places: list[tuple[Any, str]] = [(module, name) for name in globals_in(function.__code__)]
         for owner, name in places + [(_Cell(each), "value") for each in function.__closure__ or ()]:
             value = getattr(owner, name, MISSING)
-            if _is_setting(value):
+            if _holds_settings(value):
                 self._add(owner, name, value, polled=True)
             elif isinstance(value, types.FunctionType) and value.__module__ == function.__module__:
                 self._note_variables(value)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ndgrad._core.array import NDArray
 from ndgrad._ops.nn import loss_terms
 from ndgrad.symbol import Symbol
 from ndgrad.symbol._compose import make
@@ -14,8 +15,12 @@ def pick_label(data: Any, label: Any, axis: int) -> Any:
     return loss_terms.pick_label(data, label, axis, True)
 
 
-def weigh(terms: Any, weights: Any) -> Any:
+def weigh(F: Any, terms: Any, weights: Any, name_hint: str = "broadcast_mul") -> Any:
     """The broadcast product, which is 0 wherever the weight is, even for an infinite or NaN term."""
+    is_alike = isinstance(terms, NDArray) and terms.dtype == getattr(weights, "dtype", None)
+    if type(terms) not in (NDArray, Symbol) and not is_alike:  # np also takes masks, and weights of other dtypes
+        ones = F.np.ones_like(F.np.multiply(terms, weights))
+        terms, weights = F.np.multiply(ones, terms), F.np.multiply(ones, weights)
     if isinstance(terms, Symbol):
-        return make("gluon._weigh", "broadcast_mul", terms, weights)
+        return make("gluon._weigh", name_hint, terms, weights)
     return loss_terms.weigh(terms, weights)

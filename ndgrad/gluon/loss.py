@@ -16,7 +16,6 @@ from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
 from ndgrad.gluon._terms import pick_label as _pick_label
 from ndgrad.gluon._terms import weigh as _weigh
-from ndgrad.symbol import Symbol as _Symbol
 
 _Tensor = _Any  # an NDArray or a Symbol
 
@@ -26,10 +25,7 @@ def _apply_weighting(F: _Any, loss: _Tensor, weight: _Any = None, sample_weight:
     if weight is not None and not isinstance(weight, _numbers.Real):
         raise _InvalidType(f"weight must be a number, got {type(weight).__name__}; an array is a sample_weight")
     if sample_weight is not None:
-        if type(loss) not in (_NDArray, _Symbol):  # np also takes masks, and weights of other dtypes
-            ones = F.np.ones_like(F.np.multiply(loss, sample_weight))
-            loss, sample_weight = F.np.multiply(ones, loss), F.np.multiply(ones, sample_weight)
-        loss = _weigh(loss, sample_weight)
+        loss = _weigh(F, loss, sample_weight)
     return loss if weight is None or weight == 1 else loss * weight
 
 
@@ -53,7 +49,7 @@ def _log_above(F: _Any, x: _Tensor, floor: float) -> _Tensor:
 
 
 def _divergence(F: _Any, probability: _Tensor, log_model: _Tensor) -> _Tensor:
-    return _weigh(F.broadcast_sub(_log_above(F, probability, 1e-12), log_model), probability)
+    return _weigh(F, F.broadcast_sub(_log_above(F, probability, 1e-12), log_model), probability)
 
 
 class Loss(_HybridBlock):
@@ -125,7 +121,7 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
             if_true, if_false = -_log_above(F, pred, 1e-12), -_log_above(F, 1 - pred, 1e-12)
         else:
             if_true, if_false = _softplus(F, -pred), _softplus(F, pred)
-        terms = _apply_weighting(F, _weigh(if_true, label), None, pos_weight) + _weigh(if_false, 1 - label)
+        terms = _apply_weighting(F, _weigh(F, if_true, label), None, pos_weight) + _weigh(F, if_false, 1 - label)
         return self._per_sample(F, terms, sample_weight)
 
 
@@ -141,7 +137,7 @@ class LogisticLoss(Loss):
     def hybrid_forward(self, F: _Any, pred: _Tensor, label: _Tensor, sample_weight: _Tensor = None) -> _Tensor:
         label = _reshape_like(F, label, pred)
         true = (label + 1) * 0.5 if self._label_format == "signed" else label
-        terms = _weigh(_softplus(F, -pred), true) + _weigh(_softplus(F, pred), 1 - true)
+        terms = _weigh(F, _softplus(F, -pred), true) + _weigh(F, _softplus(F, pred), 1 - true)
         return self._per_sample(F, terms, sample_weight)
 
 
@@ -169,7 +165,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         if self._sparse_label:
             likelihood = _pick_label(logs, label, self._axis)
         else:
-            likelihood = F.sum(_weigh(logs, _reshape_like(F, label, logs)), axis=self._axis, keepdims=True)
+            likelihood = F.sum(_weigh(F, logs, _reshape_like(F, label, logs)), axis=self._axis, keepdims=True)
         return self._per_sample(F, -likelihood, sample_weight)
 
 
@@ -281,7 +277,7 @@ class PoissonNLLLoss(Loss):
     ) -> _Tensor:
         target = _reshape_like(F, target, pred)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, _log_above(F, pred, epsilon))
-        terms = rate - _weigh(log_rate, target)
+        terms = rate - _weigh(F, log_rate, target)
         if self._compute_full:
             count = F.maximum(target, 1)  # the logarithm of a masked 0 would still spread NaN
             terms = terms + (target > 1) * ((count + 0.5) * F.log(count) - count + _math.log(2 * _math.pi) / 2)
@@ -313,7 +309,7 @@ class CosineEmbeddingLoss(Loss):
 
         cosine = column(F.sum(direction(_reshape_like(F, input1, input2)) * direction(input2), axis=-1))
         alike, unlike = (F.logical_not(column(label) - each) for each in (1, -1))  # == would give bools under np
-        loss = _weigh(1 - cosine, alike) + _weigh(F.relu(cosine - self._margin), unlike)
+        loss = _weigh(F, 1 - cosine, alike) + _weigh(F, F.relu(cosine - self._margin), unlike)
         return _apply_weighting(F, loss, self._weight, column(sample_weight))
 
 

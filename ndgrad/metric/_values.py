@@ -86,7 +86,8 @@ class PearsonCorrelation(Pooled):
         return _Moments(label.size, means, numpy.einsum("in,jn->ij", values, values))
 
     def _as_batches(self, summaries: list[_Moments]) -> list[_Moments]:
-        return [each for each in summaries if each.count]
+        least = 1 if of_batch(0)[1] == 1 else 2  # the one real sample of a padded batch has no correlation
+        return [each for each in summaries if each.count >= (least if self.average == "macro" else 1)]
 
     def _score_of_pool(self, statistics: _Moments) -> float:
         spread = math.prod(map(math.sqrt, statistics.products.diagonal()))

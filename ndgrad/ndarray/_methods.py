@@ -64,6 +64,8 @@ def asscalar(self: NDArray) -> Any:
 def astype(self: NDArray, dtype: Any, copy: bool = True) -> NDArray:
     """The elements as `dtype`. With `copy=False`, the array itself if it has that dtype."""
     result = OPERATORS["cast"](self, dtype)
+    if masks.is_from_comparisons(self) and layout.is_float(result):  # integers are how to ask for positions
+        masks.derived(masks.RULES["keeps"], result, (self,))
     return self if not copy and result.dtype is self.dtype else result
 
 

@@ -36,6 +36,12 @@ def added(value):
     return total
 
 
+def added_to_row(value):
+    rows = nd.zeros((2, 1))
+    rows[0] += value
+    return rows.sum()
+
+
 # Each gives `w` times a multiple of the value.
 USES = {
     "directly": lambda y, w: y * w,
@@ -45,6 +51,7 @@ USES = {
     "before a graph's result": lambda y, w: hybridized(lambda F, y: y * 2)(y) * w,
     "in a checkpoint": lambda y, w: autograd.checkpoint(nd.multiply, y, w),
     "assigned": lambda y, w: assigned(y) * w,
+    "added to a row": lambda y, w: added_to_row(y) * w,
     "added in place": lambda y, w: added(y) * w,
 }
 UPDATES = {

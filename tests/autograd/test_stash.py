@@ -54,6 +54,25 @@ def in_numpy():
     return lambda _, value: np.copyto(buffer, value.asnumpy()), lambda _: nd.array(buffer)
 
 
+def in_tuple():
+    buffers = (nd.zeros(1),)
+    return lambda _, value: value.copyto(buffers[0]), lambda _: buffers[0]
+
+
+def in_parameter():
+    parameter = gluon.Parameter("kept", "null", (1,))
+    parameter.initialize()
+    return lambda _, value: parameter.set_data(value), lambda _: parameter.data()
+
+
+def under_key(table):
+    return lambda _, value: table.__setitem__(0, value), lambda _: table[0]
+
+
+def by_setattr(holder):
+    return lambda _, value: setattr(holder, "named", value), lambda _: holder.named
+
+
 def in_list(items, take):
     return lambda _, value: items.append(value), lambda _: take(items)
 
@@ -69,6 +88,10 @@ PLACES = {
     "thread local": lambda: in_attribute_of(threading.local()),
     "class": on_class,
     "NumPy buffer": in_numpy,
+    "tuple": in_tuple,
+    "Parameter": in_parameter,
+    "UserDict": lambda: under_key(collections.UserDict()),
+    "setattr": lambda: by_setattr(types.SimpleNamespace()),
     "stack": lambda: in_list([], list.pop),
     "last item": lambda: in_list([], lambda items: items[-1]),
     "deque of one": lambda: in_list(collections.deque(maxlen=1), lambda items: items[0]),
@@ -218,3 +241,107 @@ def test_a_second_pass_finds_what_the_first_took_away(take):
     later.backward()
     assert_values(other.grad, [np.exp(2)])
     assert items == []
+
+
+class Scaled(autograd.Function):
+    def __init__(self, factor):
+        self.factor = factor
+
+    def forward(self, x):
+        return x * self.factor
+
+    def backward(self, head):
+        return head * self.factor
+
+
+def test_what_forward_only_read_may_change_afterwards():
+    x, by_number, by_array = variable([1]), Scaled(2), Scaled(nd.array([10]))
+    with autograd.record():
+        y = by_number(x) + by_array(x)
+        by_number.factor, by_array.factor[:] = 5, 100
+        y = y + by_number(x)
+    y.backward()
+    assert_values(x.grad, [17])
+    assert (by_number.factor, float(by_array.factor)) == (5, 100)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: lambda: x, lambda x: types.SimpleNamespace(held=x)])
+def test_an_input_within_a_new_object_may_be_overwritten(wrap):
+    class Square(autograd.Function):
+        def forward(self, x):
+            self.box = wrap(x)
+            return x * x
+
+        def backward(self, head):
+            return head * 2 * (self.box() if callable(self.box) else self.box.held)
+
+    x = variable([1, 2])
+    with autograd.record():
+        y = Square()(x)
+    x[:] = 7
+    y.backward()
+    assert_values(x.grad, [2, 4])
+
+
+def test_a_large_workspace_that_is_reused_is_refused():
+    space = np.zeros(10**6)
+    function = exponential(lambda: (lambda _, y: space.put(0, float(y)), lambda _: float(space[0])))()
+    x = variable([1])
+    with autograd.record():
+        y = function(x) + function(x * 2)
+    with pytest.raises(mx.MXNetError, match="save_for_backward"):
+        y.backward()
+
+
+def test_what_backward_counts_is_kept():
+    counts = dict(calls=0, total=nd.zeros(1))
+
+    class Counting(autograd.Function):
+        def forward(self, x):
+            counts["calls"] += 1
+            return x + 0 * counts["total"]
+
+        def backward(self, head):
+            counts["calls"] += 10
+            counts["total"] += head
+            return head
+
+    with autograd.record():
+        y = Counting()(Counting()(Counting()(variable([1]))))
+    y.backward()
+    assert (counts["calls"], float(counts["total"])) == (33, 3)
+
+
+def test_a_call_does_not_hold_the_graph_of_the_one_before():
+    class Chained(autograd.Function):
+        def forward(self, x):
+            return x + state.last.size
+
+        def backward(self, head):
+            return head
+
+    state, x, calls = types.SimpleNamespace(last=nd.zeros(1)), variable([1]), []
+    for _ in range(3):
+        with autograd.record():
+            state.last = (function := Chained())(x)
+        calls.append(weakref.ref(function))
+    gc.collect()
+    assert calls[0]() is None
+
+
+def test_jvp_refuses_a_backward_that_is_not_linear():
+    class Clipped(Scaled):
+        def backward(self, head):
+            return head.clip(-0.5, 0.5)
+
+    assert_values(autograd.jvp(Scaled(3), nd.ones(1), nd.ones(1))[1], [3])
+    with pytest.raises(mx.MXNetError, match="not linear"):
+        autograd.jvp(Clipped(1), nd.ones(1), nd.ones(1))
+
+
+def test_a_queue_that_hands_over_another_calls_value_is_refused():
+    function, x = exponential(lambda: in_list([], lambda items: items.pop(0)))(), variable([1])
+    with autograd.record():
+        y = function(x) + function(x * 2)
+    with pytest.raises(mx.MXNetError, match="another call"):
+        y.backward()

@@ -148,6 +148,13 @@ def test_a_used_pole_is_not_taken_for_flat(name, way):
     assert not np.isfinite(gradient(way, *HIDDEN[name], [0, 0])[0])
 
 
+@pytest.mark.parametrize("name", HIDDEN)
+def test_nor_by_jvp(name):
+    first, second = HIDDEN[name]
+    _, slope = autograd.jvp(lambda x: second(nd, first(nd, x)), nd.zeros(2), nd.ones(2))
+    assert not np.isfinite(slope.asnumpy().flat[0])
+
+
 def test_a_used_pole_spoils_no_other_element():
     np.testing.assert_allclose(gradient("eager", root, lambda F, y: y * y, [0, 4, 9], "float16"), [NAN, 1, 1], 1e-3)
 

@@ -69,11 +69,21 @@ def test_a_mask_from_a_hybridized_block():
 
 def test_what_could_mean_either_is_refused():
     x, whole = nd.array(VALUES), nd.array(VALUES, dtype="int32")
-    for key in (x < 2) + (x > 8), ~(whole > 5):
+    for key in (x < 2) + (x > 8), ~(whole > 5), (x > 2) * nd.array([1, 1, 0, 0, 1]), nd.ones(5) - (x > 2):
         with pytest.raises(IndexError, match="a mask or positions"):
             x[key]
     with pytest.raises(mx.MXNetError, match="does not fit shape"):
         nd.array([10, 20])[x > 5]
+
+
+def test_a_comparison_beside_an_index_array_is_refused():
+    with pytest.raises(IndexError, match="classes 0 and 1"):
+        nd.ones((2, 2))[nd.arange(2), nd.array([1, 7]) > 2]
+
+
+def test_a_cast_to_floats_keeps_a_mask():
+    x = nd.array(VALUES)
+    assert_values(x[(x > 5).astype("float64")], [8, 6, 9])
 
 
 def test_positions_stay_positions():

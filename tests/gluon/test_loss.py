@@ -148,3 +148,13 @@ def test_ctc_with_an_empty_axis(steps, batch, width):
 def test_the_manuals_example_prints_what_it_says():
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/losses.md").read_text(), re.S)[1]
     assert run_alone(code).splitlines() == re.findall(r"print\(.*# (.*)", code)
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("dtype", [bool, "int32", "float64"])
+def test_labels_of_any_dtype_in_numpy_mode(dtype, hybrid):
+    with mx.np_shape(), mx.np_array():
+        for block in mx.gluon.loss.SigmoidBCELoss(), mx.gluon.loss.SoftmaxCELoss(sparse_label=False):
+            block.hybridize(hybrid)
+            got, wanted = (block(mx.np.array([[0.3, 0.6]]), mx.np.array([[1, 0]], each)) for each in (dtype, "float32"))
+            assert float(got[0]) == pytest.approx(float(wanted[0]))

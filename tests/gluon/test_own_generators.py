@@ -54,3 +54,16 @@ def test_generators_with_one_seed_stay_in_step():
     image, mask = np.random.RandomState(3), np.random.RandomState(3)
     pairs = SimpleDataset(range(4)).transform(lambda _: (image.rand(), mask.rand()))
     assert all((a == b).asnumpy().all() for a, b in DataLoader(pairs, 2, num_workers=2))
+
+
+class Lazy:
+    generator = None
+
+    def __call__(self, sample):
+        self.generator = self.generator or np.random.RandomState(0)
+        return self.generator.randn()
+
+
+def test_a_generator_that_is_made_on_first_use():
+    loader = DataLoader(SimpleDataset(range(4)).transform(Lazy()), 1, num_workers=2)
+    assert len({batch.asscalar() for _ in range(2) for batch in loader}) == 8

@@ -260,3 +260,36 @@ def test_a_number_in_a_closure_is_followed():
     for factor in 2, 2, 3:  # noqa: B007
         values.append(value(net))
     assert (values, traces(block)) == ([2, 2, 3], 2)
+
+
+class Settings:
+    factor = 2
+
+    def read(self, _=None):
+        return self.factor
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    factor: int = 2
+
+
+@pytest.mark.parametrize("kind", ["nested", "slots", "class", "class of an object", "method", "partial", "closure"])
+def test_settings_are_followed_wherever_they_lie(kind):
+    own, outer, slotted, table = type("Own", (Settings,), {}), Settings(), Slotted(), dict(factor=2)
+    outer.middle = Settings()
+    outer.middle.inner = inner = Settings()
+    bound = functools.partial(lambda _, factor: factor, factor=2)
+    block, change = {
+        "nested": (Scale(lambda x: x.held.middle.inner.factor, held=outer), functools.partial(setattr, inner)),
+        "slots": (Scale(lambda x: x.held.factor, held=slotted), functools.partial(setattr, slotted)),
+        "class": (Scale(lambda x: x.held.factor, held=own), functools.partial(setattr, own)),
+        "class of an object": (Scale(lambda x: x.held.factor, held=own()), functools.partial(setattr, own)),
+        "method": (Scale(inner.read), functools.partial(setattr, inner)),
+        "partial": (Scale(bound), bound.keywords.__setitem__),
+        "closure": (Scale(lambda _: table["factor"]), table.__setitem__),
+    }[kind]
+    net = nested(block)
+    assert (value(net), value(net), traces(block)) == (2, 2, 1)
+    change("factor", 5)
+    assert value(net) == 5

@@ -112,3 +112,8 @@ def test_a_resumed_store_goes_on_exactly(tmp_path):
     first.save_optimizer_states(tmp_path / "states")
     second.load_optimizer_states(tmp_path / "states")
     assert step(second).asscalar() == step(first).asscalar()
+
+
+def test_one_real_sample_does_not_spoil_a_mean_of_correlations():
+    batches = mx.io.NDArrayIter(X[:, :1], X[:, :1] * 2, 3)
+    assert echo(batches).score(batches, "pearsonr")[0][1] == pytest.approx(1)

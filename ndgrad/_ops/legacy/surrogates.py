@@ -16,7 +16,8 @@ def gradientmultiplier(data: NDArray, scalar: float = 1, is_int: bool = True) ->
     """`data`, whose gradient is multiplied by `scalar`. MXNet's files hold `is_int`, which has no effect there."""
     if scalar % 1:
         check_float(data)
-    return _with_slope(data, data, scalar)
+    wide = layout.widened(data)  # float16 may not hold the slope
+    return layout.astype(_with_slope(wide, wide, scalar), data.dtype)
 
 
 @operator("_contrib_round_ste", "contrib.round_ste")

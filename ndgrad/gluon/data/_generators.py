@@ -1,33 +1,29 @@
 """The random generators that a dataset or a transform owns. Each epoch's workers would get them in the same state."""
 
 import gc
+import itertools
 import random
-import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy
 
-from ndgrad._bytecode import names_in
+from ndgrad._bytecode import is_library, names_in
 
 _KINDS = random.Random, numpy.random.RandomState, numpy.random.Generator, numpy.random.BitGenerator
-_LIBRARIES = sys.stdlib_module_names | {"ndgrad", "numpy"}  # which keep no generator but the global ones
-
-
-def _is_library(module_name: Any) -> bool:
-    return str(module_name).partition(".")[0] in _LIBRARIES
+_MOST_ITEMS = 1024  # of a container; a longer one holds samples, which take seconds to walk
 
 
 def _used_by(function: FunctionType) -> list[Any]:
     """What it has captured, and the globals that it names, also as `module.name`."""
     used = [function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function)]
-    if not _is_library(function.__globals__.get("__name__")):
+    if not is_library(function.__globals__.get("__name__")):
         names, spaces = names_in(function.__code__), [function.__globals__]
         for space in spaces:
             for value in [space[name] for name in names if name in space]:
                 if not isinstance(value, ModuleType):
                     used.append(value)
-                elif not _is_library(vars(value).get("__name__")) and all(vars(value) is not x for x in spaces):
+                elif not is_library(vars(value).get("__name__")) and all(vars(value) is not x for x in spaces):
                     spaces.append(vars(value))
     return used
 
@@ -37,7 +33,9 @@ def _held_by(owner: Any) -> list[Any]:
     if kind is FunctionType:
         return _used_by(owner)
     if issubclass(kind, type):
-        return [] if _is_library(vars(owner).get("__module__", "builtins")) else [*vars(owner).values(), owner.__mro__]
+        return [] if is_library(vars(owner).get("__module__", "builtins")) else [*vars(owner).values(), owner.__mro__]
+    if kind in (list, tuple, dict):
+        return list(itertools.islice(owner.values() if kind is dict else owner, _MOST_ITEMS))
     return [] if issubclass(kind, ModuleType) else gc.get_referents(owner)
 
 

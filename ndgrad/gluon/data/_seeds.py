@@ -70,3 +70,11 @@ def seed_batch(seeds: Seeds, number: int) -> None:
     generator.seed(_digest(seeds.ours, number), None)
     numpy.random.seed(divmod(_digest(seeds.python, number, "numpy"), 2**32))
     random.seed(_digest(seeds.python, number, "random"))
+
+
+def adopt_late_generators(seeds: Seeds, fetch: Any) -> bool:
+    """Adds to `seeds` those that the dataset has made since the fork, as on its first use. Says if there were any."""
+    known = {id(each) for each, _ in seeds.owned}
+    late = [each for each in _generators.reachable_from(fetch) if id(each) not in known]
+    seeds.owned.extend((each, _digest(seeds.ours, "late", at)) for at, each in enumerate(late))
+    return bool(late)

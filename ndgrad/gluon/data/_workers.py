@@ -1,5 +1,6 @@
 """Processes and threads that make batches. Each answers its own tasks in the order it was given them."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -18,7 +19,7 @@ from typing import Any
 from ndgrad import autograd, util
 from ndgrad._errors import MXNetError
 from ndgrad.context import cpu
-from ndgrad.gluon.data._seeds import Seeds, seed_batch
+from ndgrad.gluon.data._seeds import Seeds, adopt_late_generators, seed_batch
 
 Fetch = Callable[[Any], Any]
 Answer = tuple[Any, BaseException | None]  # a batch, or what making it raised
@@ -87,11 +88,15 @@ def _serve(pipe: Connection, fetch: Fetch, seeds: Seeds) -> None:
     for target, queue in (_listen, tasks), (_reply, answers):
         threading.Thread(target=target, args=(pipe, queue), daemon=True).start()
     with cpu(), autograd.pause():
-        while True:
+        for served in itertools.count():
             try:
                 number, indices = pickle.loads(tasks.get())
                 seed_batch(seeds, number)
-                answer = pickle.dumps(fetch(indices), pickle.HIGHEST_PROTOCOL)
+                batch = fetch(indices)
+                if not served and adopt_late_generators(seeds, fetch):  # which would start alike in every epoch
+                    seed_batch(seeds, number)
+                    batch = fetch(indices)
+                answer = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
             except Exception as error:
                 answer = pickle.dumps(_Failure(error))
             with suppress(AttributeError, OSError, ValueError):

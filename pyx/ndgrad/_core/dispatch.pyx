@@ -139,7 +139,7 @@ cdef bint float16_would_round(Primitive prim, tuple args) except -1:
     cdef double size, fraction
     cdef int exponent
     for item in args:
-        if isinstance(item, NDArray):
+        if item is None or isinstance(item, NDArray):
             continue
         size = fabs(item)
         if size == 0 or not isfinite(size):
@@ -212,9 +212,12 @@ cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:
     return run(prim, out, args, out.code)
 
 
-cdef inline bint has_wide_rules(Primitive prim, int code) noexcept:
-    """Whether its rules work in float32, since a slope may overflow or vanish in float16 where a gradient does not."""
-    return code == FLOAT16 and prim.broadcasts and not prim.linear
+cdef inline bint has_wide_rules(Primitive prim, int code, tuple args) except -1:
+    """Whether its rules work in float32, since a slope may overflow or vanish in float16 where a gradient does not.
+
+    A linear one needs that only to see on which side of a Python number an element lies.
+    """
+    return code == FLOAT16 and prim.broadcasts and (not prim.linear or float16_would_round(prim, args or ()))
 
 
 cdef Node unexpired(Node first, Node second):
@@ -259,7 +262,7 @@ cdef Node record(Primitive prim, tuple args, NDArray out):
     if node.collected:
         show_to_collector(node)
         show_to_collector(node.parents)
-    if keeps_out and has_wide_rules(prim, out.code):  # they compute the result again, unrounded
+    if keeps_out and has_wide_rules(prim, out.code, args):  # they compute the result again, unrounded
         keeps, keeps_out = (1 << count) - 1, False
     if keeps_anything:
         node.saved = untracked_tuple(len(args) + 1)
@@ -301,7 +304,7 @@ cdef int lose_overwritten(NDArray array) except -1:
 cdef object call_rule(Rule rule, Node node, Node parent, NDArray gradient, bint linked):
     """Run a rule of `node`. With `linked`, saved arrays regain their history, for higher orders."""
     cdef tuple args = PyTuple_New(len(rule.sources))
-    cdef bint wide = has_wide_rules(<Primitive>node.origin, node.code)
+    cdef bint wide = has_wide_rules(<Primitive>node.origin, node.code, node.saved)
     cdef int source
     cdef Py_ssize_t at
     put(args, 0, widened(gradient) if wide and gradient is not None else gradient)

@@ -211,7 +211,7 @@ cdef class Pass(Walk):
             return 0
         mode().recording = False
         if linear and prim.uses is None:
-            used = None
+            used = None  # with no other holder, the rules may update it in place
             self.apply_rules(source.uses, True)
         else:
             used = used if linear else as_flags(source.gradient, used)

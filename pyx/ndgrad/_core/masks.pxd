@@ -2,7 +2,7 @@ from ndgrad._core.array cimport NDArray
 
 # What a Storage holds, as far as is known.
 cdef enum:
-    NUMBERS, TRUTHS, AMBIGUOUS
+    NUMBERS, TRUTHS, MIXED, AMBIGUOUS
 
 # How a result's state follows from its operands'.
 cdef enum:

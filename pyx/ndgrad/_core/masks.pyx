@@ -1,7 +1,8 @@
 """Which `nd` arrays hold the results of comparisons.
 
 As in MXNet, those are 0 and 1 in the operands' dtype, so nothing else tells such a mask from an array of positions.
-A sum of masks is AMBIGUOUS: it may mean "or", or count the thresholds that were passed.
+A sum of masks is AMBIGUOUS: it may mean "or", or count the thresholds that were passed. What is MIXED with other
+arrays is just as doubtful if it holds only 0 and 1, and is otherwise positions.
 """
 
 from ndgrad._core.array cimport NDArray, fills_block
@@ -16,6 +17,7 @@ cdef inline bint is_zero_or_one(object value) except -1:
 
 cdef char state_after(int rule, tuple operands) except -1:
     cdef char state = NUMBERS
+    cdef bint has_other = False
     if rule == NO_RULE:
         return NUMBERS
     if rule == COMPARES:
@@ -24,12 +26,16 @@ cdef char state_after(int rule, tuple operands) except -1:
         return (<NDArray>operands[1]).storage.truth if operands[0] else AMBIGUOUS
     for each in operands:
         if isinstance(each, NDArray):
-            if rule == KEEPS or not is_marked(each):
+            if rule == KEEPS:
                 return (<NDArray>each).storage.truth
-            state = max(state, (<NDArray>each).storage.truth)
+            state, has_other = max(state, (<NDArray>each).storage.truth), has_other or not is_marked(each)
         elif rule == MULTIPLIES and not is_zero_or_one(each) or rule in (ADDS, SUBTRACTS):
             return NUMBERS
-    return AMBIGUOUS if state != NUMBERS and rule in (ADDS, SUBTRACTS) else state
+    if state == NUMBERS:
+        return NUMBERS
+    if has_other or state == MIXED:
+        return MIXED
+    return AMBIGUOUS if rule in (ADDS, SUBTRACTS) else state
 
 
 cpdef object derived(int rule, object result, tuple operands):
@@ -55,6 +61,8 @@ def note_assignment(NDArray target not None, value, bint whole):
             note_write(target, (<NDArray>value).storage.truth)
     elif is_marked(target) and not is_zero_or_one(value):
         note_write(target, NUMBERS)
+    elif is_marked(target) and whole:
+        note_write(target, MIXED)
 
 
 def is_from_comparisons(NDArray array not None):
@@ -70,6 +78,10 @@ def names_rows(key):
 
 def is_ambiguous(NDArray array not None):
     return array.storage.truth == AMBIGUOUS
+
+
+def is_mixed(NDArray array not None):
+    return array.storage.truth == MIXED
 
 
 def marks_of(arrays):

@@ -39,7 +39,8 @@ cdef NDArray nan_at_used_poles(Node node, NDArray gradient, NDArray used):
     if distance.code != gradient.code:
         distance = apply(primitive("cast"), (as_flags(distance), type_of(gradient.code)))
     hidden = apply(primitive("where"), (apply(primitive("logical_or"), (gradient, distance)), 0, used))
-    return apply(primitive("where"), (hidden, NAN, gradient))
+    # As a factor, the NaN also shows in the derivative for the head, which `jvp` takes.
+    return apply(primitive("multiply"), (gradient, apply(primitive("where"), (hidden, NAN, 1))))
 
 
 cdef NDArray as_flags(NDArray array, object other=None):

@@ -62,7 +62,7 @@ cdef Slot open_slot(Walk walk, Node node):
     slot.steep = walk.steep is not None and node in walk.steep
     if node.kind == VARIABLE and not walk.retain:
         slot.behind = bit_of_variable(len(walk.variables))
-        walk.variables.append(node.saved[0])
+        walk.variables.append(node.saved[0])  # its Writes, which tell a freed value of later updates
     elif node.kind == FREED and node.live:
         if has_expired(node):
             slot.freed_at = (<Release>node.origin).time

@@ -104,8 +104,6 @@ cdef int note_overwritten(NDArray target, Primitive prim, tuple rest) except -1:
 
 cdef int adopt(NDArray target, Node node, bint assigned=True) except -1:
     """Give `target` the history of a recorded write, which accounts for every earlier write too."""
-    if node.kind == FREED and references(<PyObject*>target.storage) > 1:
-        return 0
     set_history(target, node)
     if node.kind != FREED:
         node.assigned = assigned

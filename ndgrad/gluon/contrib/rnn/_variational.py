@@ -51,7 +51,7 @@ class VariationalDropoutCell(ModifierCell):
         if type(mask) is not type(x):  # none yet, or the symbol that a trace left behind
             mask = F.Dropout(F.ones_like(x), p=rate)
             setattr(self, f"{what}_mask", mask)
-        return weigh(x, mask)
+        return weigh(F, x, mask, "_mul")
 
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         if self.drop_states:

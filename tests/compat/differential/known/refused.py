@@ -64,7 +64,7 @@ REFUSALS = [
     ),
     refusal(
         "a number that the dtype cannot hold",
-        "full one_hot arange SequenceMask np.full* np.clip *randint",
+        "full one_hot arange SequenceMask contrib.div_sqrt_dim np.full* np.clip *randint",
         r"does not fit in|out of range for",
     ),
     *refusals(
