@@ -52,7 +52,7 @@ def test_broadcasting_at_any_alignment(dtype, width):
 def test_windows_are_written_at_any_alignment(dtype):
     def program(x, values):
         x[1:, 16:48] = values
-        x[1:, 3:35][:] = values
+        x[1:, 3:35] = values
         x[:-1, 63::-2] = values
         x[2:].reshape((-1,))[1:][:] *= x.reshape((-1,))[129:]
         return nd.concat(x, x[:, :5], x, dim=1)

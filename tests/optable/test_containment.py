@@ -76,6 +76,7 @@ def has_finite_gradients(op, case, host, unused):
     outputs, heads = forward(op, case, inputs)
     masks = np.split(unused, np.cumsum([each.size for each in heads])[:-1])
     heads = arrays([np.where(mask.reshape(x.shape), 0, x.asnumpy()) for mask, x in zip(masks, heads, strict=True)])
+    heads = [head.as_in_context(output.context) for head, output in zip(heads, outputs, strict=True)]
     with mx.autograd.record():
         anchors = [mx.nd.BlockGrad(inputs[at]) for at in case.data]
     mx.autograd.backward(outputs + anchors, heads + [None] * len(anchors), train_mode=case.train)
