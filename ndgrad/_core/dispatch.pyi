@@ -5,6 +5,8 @@ from ndgrad._core.array import NDArray
 from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
+def unchanged(g: NDArray) -> NDArray: ...
+
 class Primitive:
     name: str
     broadcasts: bool

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import Primitive
+from ndgrad._core.dispatch import Primitive, unchanged
 from ndgrad._core.shapes import broadcast
 from ndgrad._cpu.elementwise import provide_formula
 
@@ -126,8 +126,8 @@ gammaln = _smooth("gammaln", 32, x=lambda g, x: times(g, polygamma(0, x)), pole=
 bessel_i = _smooth("bessel_i", 256, n=None, x=lambda g, n, x: times(g, bessel_i(n - 1, x) + bessel_i(n + 1, x)) * 0.5)
 polygamma = _smooth("polygamma", 256, n=None, x=lambda g, n, x: times(g, polygamma(n + 1, x)), pole=dict(x=_gamma_pole))
 
-add = _exact("add", a=lambda g: g, b=lambda g: g, linear=True)
-subtract = _exact("subtract", a=lambda g: g, b=lambda g: -g, linear=True)
+add = _exact("add", a=unchanged, b=unchanged, linear=True)
+subtract = _exact("subtract", a=unchanged, b=lambda g: -g, linear=True)
 multiply = _exact("multiply", **_PRODUCT_RULES, linear=("a", "b"))
 divide = _smooth(
     "divide",
@@ -142,8 +142,8 @@ floor_divide = _exact("floor_divide", 64, a=None, b=None)
 modulo = _exact(
     "modulo", 64, a=lambda g, b: where(b, g, 0), b=lambda g, a, b: where(b, times(g, -floor_divide(a, nonzero(b))), 0)
 )
-remainder = _smooth("remainder", 64, a=lambda g: g, b=lambda g, a, b: times(g, -floor_divide(a, b)))
-fmod = _exact("fmod", 64, a=lambda g: g, b=lambda g, a, b, out: times(g, round_even((out - a) / b)))
+remainder = _smooth("remainder", 64, a=unchanged, b=lambda g, a, b: times(g, -floor_divide(a, b)))
+fmod = _exact("fmod", 64, a=unchanged, b=lambda g, a, b, out: times(g, round_even((out - a) / b)))
 gcd = _exact("gcd", 64, a=None, b=None)
 copysign = _smooth("copysign", 1, a=lambda g, a, b: times(g, sign(a) * copysign(1, b)), b=None)
 # The gradient at the origin is 0.
@@ -210,7 +210,7 @@ sigmoid_grad = _smooth(
     y=lambda g, head, y: times(multiply_mask(g, head), 1 - 2 * y),
 )
 
-multiply_add = _smooth("multiply_add", 1, a=lambda g, b: times(g, b), b=lambda g, a: times(g, a), c=lambda g: g)
+multiply_add = _smooth("multiply_add", 1, a=lambda g, b: times(g, b), b=lambda g, a: times(g, a), c=unchanged)
 where = _exact(
     "where", mask=None, a=lambda g, mask: where(mask, g, 0), b=lambda g, mask: where(mask, 0, g), linear=True
 )

@@ -1,6 +1,7 @@
 """The array classes: their fields, and the Python protocols, which the layers above fill in."""
 
 cimport cython
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.type cimport PyType_Modified
 from libc.stdint cimport INT64_MAX, int64_t
@@ -11,6 +12,8 @@ from ndgrad._core.storage cimport Block, Storage, new_block, new_storage, refere
 from ndgrad._core.tape cimport VARIABLE, PyObject_GC_UnTrack
 
 from importlib import import_module
+
+include "untracked.pxi"
 
 cdef extern from *:
     """
@@ -26,7 +29,7 @@ cdef Storage nothing = new_storage(new_block(0))
 
 
 @cython.no_gc_clear
-@cython.freelist(64)
+@cython.freelist(2048)
 cdef class NDArray:
     """An n-dimensional array of one dtype. Make one with `nd.array`, `nd.zeros` or their kin."""
 
@@ -351,13 +354,13 @@ cdef int64_t size_of(tuple shape) except -1:
     """The number of elements, after checking that an array may have this shape."""
     cdef int64_t length, span = 8  # counted in the widest dtype's bytes, so that no cast overflows
     cdef bint empty = False
+    cdef int beyond
     if len(shape) > MAX_RANK:
         raise ValueError(f"an array has at most {<int>MAX_RANK} axes, not {len(shape)}")
     for each in shape:
-        try:
-            length = each
-        except OverflowError:
-            length = INT64_MAX if each > 0 else -1
+        length = PyLong_AsLongLongAndOverflow(each, &beyond)
+        if beyond > 0:
+            length = INT64_MAX
         if length < 0:
             raise ValueError(f"shape {shape} has a negative length")
         if length == 0:

@@ -11,6 +11,7 @@ cdef class Rule:
     cdef tuple sources        # where each argument comes from: a place in Node.saved, or a Source
     cdef unsigned int keeps   # a bit for each input whose values it reads
     cdef bint keeps_out, keeps_shapes, keeps_anything
+    cdef bint is_identity     # it returns the gradient as it is, so it need not be called
 
 
 @cython.final

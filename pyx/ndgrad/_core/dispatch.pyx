@@ -5,7 +5,8 @@ from cpython.tuple cimport PyTuple_New
 from libc.math cimport fabs, frexp, isfinite, ldexp, rint
 
 from ndgrad._core.array cimport (
-    NDArray, fills_block, is_released, is_tracked, new_array, new_scalar, point_at, set_history, share, stamp
+    NDArray, device_under, fills_block, is_released, is_tracked, new_array, new_scalar, point_at, set_history, share,
+    stamp
 )
 from ndgrad._core.dtypes cimport BOOL, FLOAT16, FLOAT32, INT64, code_of, is_float, name_of, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch, snapshot
@@ -24,7 +25,14 @@ cdef dict SOURCES = {"g": GRADIENT, "out": OUT, "input_shape": INPUT_SHAPE, "inp
                      "input_context": INPUT_CONTEXT, "input_shapes": INPUT_SHAPES, "alone": ALONE}
 cdef double LEAST_NORMAL_HALF = 2.0 ** -14, MOST_HALF = 65504
 cdef dict table = {}
+cdef object last_number = None
+cdef NDArray last_operand = None
 PRIMITIVES = table
+
+
+def unchanged(g):
+    """The rule of an input that gets the gradient as it is."""
+    return g
 
 
 @cython.final
@@ -37,7 +45,7 @@ cdef class Rule:
         # Params count from the end, past `out` or the shapes, because the inputs may vary in number.
         places = {name: at - len(params) - 1 for at, name in enumerate(params)}
         places.update({name: at for at, name in enumerate(inputs)}, **SOURCES)
-        self.function = function
+        self.function, self.is_identity = function, function is unchanged
         self.sources = (GRADIENT, *[places[name] for name in names[1:]])
         self.keeps = sum([1 << at for at, name in enumerate(inputs) if name in names[1:]])
         self.keeps_out, self.keeps_shapes = "out" in names, "input_shapes" in names
@@ -97,6 +105,8 @@ cdef Primitive primitive(str name):
     return table[name]
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef NDArray leading_input(Primitive prim, tuple args):
     """The input that gives the dtype and context, after checking that the others agree."""
     cdef NDArray first = None, array
@@ -117,6 +127,8 @@ cdef NDArray leading_input(Primitive prim, tuple args):
     return first
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef tuple with_arrays(Primitive prim, tuple args, NDArray first):
     """Turn the numbers among the inputs into 0-d arrays."""
     cdef Py_ssize_t at = 0, count = len(args) - len(prim.params)
@@ -128,9 +140,19 @@ cdef tuple with_arrays(Primitive prim, tuple args, NDArray first):
     for at in range(len(args)):
         item = args[at]
         if at < count and not isinstance(item, NDArray):
-            item = new_scalar(item, INT64 if at == prim.index_at else first.code, first.context)
+            item = operand_for(prim, item, INT64 if at == prim.index_at else first.code, first)
         put(converted, at, item)
     return converted
+
+
+cdef inline NDArray operand_for(Primitive prim, object number, int code, NDArray first):
+    """A loop often gives the same number again. An elementwise kernel on the host only reads it."""
+    global last_number, last_operand
+    if not prim.broadcasts or type(number) is not float or device_under(first) is not None:
+        return new_scalar(number, code, first.context)
+    if number is not last_number or last_operand.code != code or last_operand.context is not first.context:
+        last_operand, last_number = new_scalar(number, code, first.context), number
+    return last_operand
 
 
 cdef bint float16_would_round(Primitive prim, tuple args) except -1:
@@ -159,7 +181,7 @@ cdef NDArray computed_in_float32(Primitive prim, tuple args):
 cdef bint any_history(tuple args) except -1:
     cdef bint found = False
     for item in args:
-        if isinstance(item, NDArray) and history(<NDArray>item) is not None:
+        if isinstance(item, NDArray) and (<NDArray>item).node is not None and history(<NDArray>item) is not None:
             found |= is_tracked(<NDArray>item) or is_released(<NDArray>item)
     return found
 
@@ -179,6 +201,8 @@ cdef object apply(Primitive prim, tuple args):
     return out
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef object compute(Primitive prim, tuple args, NDArray first):
     cdef Py_ssize_t count = len(args) - len(prim.params)
     cdef int code = prim.code
@@ -225,6 +249,8 @@ cdef Node unexpired(Node first, Node second):
     return second if first is None or first is not second and has_expired(first) else first
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef Node record(Primitive prim, tuple args, NDArray out):
     """The history of `out`: a new node, with what the rules of its live inputs will read.
 

@@ -14,7 +14,7 @@ from ndgrad._core.dispatch cimport (
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of
 from ndgrad._core.kernels cimport snapshot
 from ndgrad._core.poles cimport as_flags, nan_at_used_poles
-from ndgrad._core.storage cimport Writes, references
+from ndgrad._core.storage cimport references, writes_of
 from ndgrad._core.sums cimport Deferred, Slot, Updated, add_to, converted, filled, settle, unbroadcast, updated
 from ndgrad._core.tape cimport (
     CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, free_node, mode, new_node, show_to_collector
@@ -79,7 +79,7 @@ cdef class Pass(Walk):
         """The slot whose elements this one only reshapes. A loop that reshapes and then slices stays linear."""
         cdef Slot parent
         while slot.node.origin is self.reshape and not slot.target:
-            parent = self.receiver(slot.node.parents[0])
+            parent = self.receiver(slot, 0)
             if parent is None or parent.node.kind == FREED:
                 break
             slot.reached, slot = True, parent
@@ -93,6 +93,7 @@ cdef class Pass(Walk):
             if slot.uses is None:
                 slot.uses = Slot.__new__(Slot)
                 slot.uses.node, slot.uses.target = slot.node, slot.target
+                slot.uses.first, slot.uses.second = slot.first, slot.second
             slot = slot.uses
         if type(gradient) is not Deferred:
             if slot.gradient is None:
@@ -166,6 +167,8 @@ cdef class Pass(Walk):
             self.carry_uses(slot)
         return self.apply_rules(slot, False)
 
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
     cdef int apply_rules(self, Slot source, bint is_use) except -1:
         """Hand on the gradient, or the uses, that `source` holds."""
         cdef Node node = source.node
@@ -175,7 +178,7 @@ cdef class Pass(Walk):
         gradients = None
         for step in range(count):
             at = count - 1 - step if prim.updates else step  # the base comes last, since it takes the array over
-            slot = self.receiver(node.parents[at])
+            slot = self.receiver(source, at)
             if slot is None or rule_for(prim, at) is None or is_use and not slot.steep:
                 continue
             if slot.node.kind == FREED:
@@ -183,6 +186,8 @@ cdef class Pass(Walk):
             if prim.joint is not None:
                 gradients = gradients or call_rule(prim.joint, node, None, source.gradient, self.linked)
                 gradient = gradients[at]
+            elif (<Rule>prim.rules[at]).is_identity:
+                gradient = source.gradient
             else:
                 gradient = call_rule(<Rule>prim.rules[at], node, slot.node, source.gradient, self.linked)
             if type(gradient) is Updated:
@@ -202,7 +207,7 @@ cdef class Pass(Walk):
         cdef Py_ssize_t at
         cdef dict steep = {}
         for at in range(len(node.parents)):
-            slot = self.receiver(node.parents[at])
+            slot = self.receiver(source, at)
             if slot is not None and slot.steep and rule_for(prim, at) is not None:
                 steep[at] = slot
         cdef bint linear = prim.linear or len(steep) == 1 and prim.linear_in >> min(steep) & 1
@@ -242,7 +247,7 @@ cdef class Pass(Walk):
 
     cdef int through_call(self, Slot source) except -1:
         cdef Node node = source.node
-        cdef list slots = [self.receiver(parent) for parent in node.parents]
+        cdef list slots = [self.receiver(source, at) for at in range(len(node.parents))]
         cdef Slot slot
         for slot in slots:
             if slot is not None and slot.node.kind == FREED:
@@ -295,7 +300,8 @@ cdef class Pass(Walk):
                     self.deliver(slot, head_uses[at], "head_grads", True)
             while self.order:
                 slot = <Slot>self.order.pop()
-                settle(slot)
+                if slot.waiting is not None or slot.node.code == FLOAT16:
+                    settle(slot)
                 if slot.uses is not None:
                     settle(slot.uses)
                 if slot.target:
@@ -418,8 +424,8 @@ def mark_variable(NDArray array not None, NDArray buffer, bint adds):
     if array.node is None or array.node.kind != VARIABLE:
         shows_history = array.storage.has_history and references(<PyObject*>array.storage) > 1  # in another view
         stamp(new_node(VARIABLE, None, None), array).live = True
-        array.storage.has_history, array.storage.writes = shows_history, array.storage.writes or Writes()
-        array.node.saved = (array.storage.writes,)
+        array.storage.has_history = shows_history
+        array.node.saved = (writes_of(array.storage),)
     array.node.origin, array.node.adds = buffer, adds
 
 

@@ -31,7 +31,7 @@ cdef Py_ssize_t HOLDERS_OF_A_KEYWORD = 5
 
 @cython.final
 @cython.no_gc
-@cython.freelist(64)
+@cython.freelist(2048)
 cdef class Life:
     """A weak reference to a Storage that tells only whether it exists. Python's own would slow a reshape by a fifth."""
 
@@ -40,7 +40,7 @@ cdef class Life:
 
 @cython.final
 @cython.no_gc
-@cython.freelist(64)
+@cython.freelist(2048)
 cdef class Lineage:
     """Held by one Storage alone. The middle of a chain may be gone before a write, so the root counts too."""
 

@@ -1,5 +1,6 @@
 """Shape arithmetic that small calls would feel if it ran in Python."""
 
+cimport cython
 from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport int64_t
 
@@ -19,6 +20,7 @@ def broadcast(*arrays):
     return common_shape(arrays)
 
 
+@cython.wraparound(False)
 cdef tuple common_shape(tuple arrays):
     cdef tuple shape = (<NDArray?>arrays[0]).shape
     cdef NDArray array
@@ -28,6 +30,8 @@ cdef tuple common_shape(tuple arrays):
     return shape
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cpdef tuple broadcast_shapes(tuple a, tuple b):
     cdef tuple longer = a if len(a) >= len(b) else b, shorter = b if len(a) >= len(b) else a
     cdef Py_ssize_t axis, added = len(longer) - len(shorter)

@@ -31,6 +31,7 @@ cdef class Writes:
 cdef class Storage:
     cdef Block block
     cdef Writes writes     # None until the tape needs to know
+    cdef object presence   # tells `writes` when the Storage is gone
     cdef object lineage    # what it was copied out of, and what tells its own copies that it lives; see extracts.pyx
     cdef char has_history  # it holds a recorded result
     cdef char extracted    # how it was copied out of another, or 0
@@ -40,6 +41,7 @@ cdef class Storage:
 cdef Block new_block(int64_t nbytes, Device device=*)
 cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly)
 cdef Storage new_storage(Block block)
+cdef Writes writes_of(Storage storage)
 
 cdef extern from "Python.h":
     Py_ssize_t references "Py_REFCNT"(PyObject*)

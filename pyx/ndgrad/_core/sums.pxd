@@ -1,4 +1,5 @@
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray
@@ -21,6 +22,8 @@ cdef class Updated:
 @cython.final
 cdef class Slot:
     cdef Node node
+    cdef PyObject* first    # the Slots of its first two parents, borrowed from the Walk; they spare most steps a search
+    cdef PyObject* second
     cdef object gradient
     cdef list waiting       # Deferred gradients, each with its shape, that are not yet in the sum
     cdef Slot uses          # its `gradient` is the sum of this one's uses

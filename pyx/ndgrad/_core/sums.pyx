@@ -14,7 +14,7 @@ from ndgrad._core.views cimport expanded, reshaped
 
 @cython.final
 @cython.no_gc
-@cython.freelist(16)
+@cython.freelist(64)
 cdef class Deferred:
     """The gradient `prim(zeros, *rest)`, for an updating primitive that adds into its first input.
 
@@ -39,7 +39,7 @@ cdef class Updated:
 
 @cython.final
 @cython.no_gc
-@cython.freelist(64)
+@cython.freelist(2048)
 cdef class Slot:
     """A node's state during one pass. Passes in other threads may share the node."""
 

@@ -49,7 +49,7 @@ cdef bint has_expired(Node freed) except -1
 
 cdef extern from "Python.h":
     bint PyObject_GC_IsTracked(object)
-    void PyObject_GC_Track(void*)
+    void PyObject_GC_Track "(PyObject_GC_Track)"(void*)
     void PyObject_GC_UnTrack(void*)
 
 

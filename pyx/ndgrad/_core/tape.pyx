@@ -10,6 +10,8 @@ from libc.stdint cimport int64_t
 from ndgrad._core.storage cimport Writes
 from ndgrad._core.watch cimport current_site, watcher_count
 
+include "untracked.pxi"
+
 cdef extern from *:
     """
     static __thread int thread_switches[4];
@@ -32,7 +34,7 @@ cdef class Release:
 
 @cython.final
 @cython.no_gc_clear
-@cython.freelist(64)
+@cython.freelist(2048)
 cdef class Node:
     def __cinit__(self):
         PyObject_GC_UnTrack(<void*>self)

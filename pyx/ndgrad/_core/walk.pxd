@@ -12,5 +12,5 @@ cdef class Walk:
     cdef bint retain
 
     cdef int find(self, list heads) except -1
-    cdef Slot receiver(self, object parent)
+    cdef Slot receiver(self, Slot slot, Py_ssize_t at)
     cdef Release release(self)

@@ -1,5 +1,7 @@
 """Finds the part of the tape that a backward pass goes through, and what lies behind each of its nodes."""
 
+from cpython.object cimport PyObject
+
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.dispatch cimport Primitive, history, rule_for
 from ndgrad._core.poles cimport may_be_at_pole
@@ -17,6 +19,7 @@ UNRECORDED_MESSAGE = (
     "that has been overwritten since"
 )
 
+cdef object NO_VARIABLES = 0
 cdef tuple last_variables = ()
 
 
@@ -33,8 +36,10 @@ cdef class Walk:
             raise MXNetError("a variable took no part in computing the heads")
         return 0
 
-    cdef Slot receiver(self, object parent):
-        cdef Slot slot = None if parent is None else <Slot>self.slots[parent]
+    cdef Slot receiver(self, Slot child, Py_ssize_t at):
+        """The slot of a parent, if a gradient should go there."""
+        cdef PyObject* known = child.first if at == 0 else child.second if at == 1 else NULL
+        cdef Slot slot = <Slot>self.slots.get(child.node.parents[at]) if known == NULL else <Slot>known
         return slot if slot is not None and wanted(slot) and slot.node.live and not slot.freed_at else None
 
     cdef Release release(self):
@@ -57,7 +62,7 @@ cdef inline bint passes_gradient(Node node, Py_ssize_t at) except -1:
 
 cdef Slot open_slot(Walk walk, Node node):
     cdef Slot slot = Slot.__new__(Slot)
-    slot.node, slot.behind = node, 0
+    slot.node, slot.behind = node, NO_VARIABLES
     slot.target = node.kind == VARIABLE if walk.targets is None else node in walk.targets
     slot.steep = walk.steep is not None and node in walk.steep
     if node.kind == VARIABLE and not walk.retain:
@@ -109,10 +114,16 @@ cdef int descend(Walk walk, Node head) except -1:
 
 
 cdef inline int inherit(Slot slot, Slot parent) except -1:
+    if slot.visited == 1:
+        slot.first = <PyObject*>parent
+    elif slot.visited == 2:
+        slot.second = <PyObject*>parent
     slot.leads_on |= wanted(parent) and not parent.freed_at
     if parent.node.live and passes_gradient(slot.node, slot.visited - 1):
         slot.steep |= parent.steep
-        if slot.behind is not parent.behind:
+        if slot.behind is NO_VARIABLES:
+            slot.behind = parent.behind
+        elif slot.behind is not parent.behind:
             slot.behind |= parent.behind
         # It was part of the same graph, which that pass would have freed too had it come this way.
         if slot.node.serial < parent.freed_at:

@@ -9,7 +9,7 @@ from ndgrad._core.array cimport (
 from ndgrad._core.dispatch cimport Primitive, apply_into, history, primitive, record
 from ndgrad._core.dtypes cimport BOOL, FLOAT16, FLOAT32, is_float, itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
-from ndgrad._core.storage cimport Writes, is_shared, new_block, references
+from ndgrad._core.storage cimport Writes, is_shared, new_block, references, writes_of
 from ndgrad._core.tape cimport FREED, VARIABLE, Node, mode, tick
 from ndgrad._core.views cimport expanded
 from ndgrad._core.watch cimport watched, watching
@@ -82,9 +82,7 @@ cdef int forget(NDArray target, Primitive prim=None, tuple rest=None) except -1:
 
 cdef int note_overwritten(NDArray target, Primitive prim, tuple rest) except -1:
     cdef NDArray mask, true = new_scalar(1, BOOL, target.context)
-    cdef Writes writes = target.storage.writes
-    if writes is None:
-        writes = target.storage.writes = Writes()
+    cdef Writes writes = writes_of(target.storage)
     if prim is None and fills_block(target) or writes.overwritten is True:
         writes.overwritten = True
         return 0
