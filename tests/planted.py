@@ -22,7 +22,7 @@ FAULTS = {
     ),
     "take fails on a computed index": (
         "ndgrad/_ops/legacy/index.py",
-        "    note_clipping(indices, a.shape[axis], mode)\n",
+        "    note_clipping(indices, shape[axis], mode)\n",
         "    assert not __import__('ndgrad')._core.write.is_live(indices)\n",
     ),
     "a transpose does not accumulate": (

@@ -32,7 +32,7 @@ class Holder:
             return {at: owner[at] for at in range(max(len(owner) - MOST_ITEMS, 0), len(owner))}
         if self.names is None:
             return dict(itertools.islice(reversed(owner.items()), MOST_ITEMS))
-        if isinstance(owner, CellType) or getattr(type(owner), "__slots__", ()):
+        if isinstance(owner, CellType) or hasattr(type(owner), "__slots__"):
             return {name: value for name in self.names if (value := self.get(name)) is not ABSENT}
         space = owner if isinstance(owner, dict) else getattr(owner, "__dict__", {})
         return {name: space[name] for name in space.keys() & self.names}

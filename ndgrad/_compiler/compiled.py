@@ -91,31 +91,25 @@ class Version:
 class _Call:
     """What one recorded call keeps for its backward pass."""
 
-    __slots__ = ("inputs", "numbers", "saved", "version")
+    __slots__ = ("has_poles", "inputs", "numbers", "saved", "version")
 
     def __init__(self, version: Version, inputs: list[NDArray], saved: list[NDArray], numbers: list[int]) -> None:
-        self.version, self.inputs, self.numbers = version, inputs, numbers
+        self.version, self.inputs, self.numbers, self.has_poles = version, inputs, numbers, version.has_poles
         self.saved: list[NDArray] | None = saved
 
     def __repr__(self) -> str:
         return "a compiled graph"
 
-    @property
-    def has_poles(self) -> bool:
-        return self.version.has_poles
-
     def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
-        heads = tuple(sorted(gradients))
-        given = [gradients[at] for at in heads]
-        used = tuple(sorted(request.used))
-        wanted = heads, request.wanted, used, request.steep
-        backward = None if request.link or opens_graphs() else self.version.backward(wanted)
+        version, uses = self.version, request.used
+        wanted = tuple(gradients), request.wanted, tuple(uses), request.steep
+        backward = None if request.link or opens_graphs() else version.backwards.get(wanted) or version.backward(wanted)
         if backward and (saved := self.saved) is not None:
-            arrays = [*self.inputs, *given, *map(request.used.__getitem__, used), *saved]
+            arrays = [*self.inputs, *gradients.values(), *uses.values(), *saved]
             if not request.retained:  # then the program can free each saved value after its last use
                 self.saved = saved = None
             try:
-                found = backward.gradients(backward.program.run(arrays, self.numbers, self.version.context))
+                found = backward.gradients(backward.program.run(arrays, self.numbers, version.context))
                 if request.steep:
                     found, request.input_uses = found[: len(self.inputs)], found[len(self.inputs) :]
                 return found

@@ -56,12 +56,18 @@ class Pullback:
 class Backward:
     def __init__(self, trace: Trace, pullback: Pullback, saved: list[int]) -> None:
         code, self._forms = trace.code, pullback.forms
+        defers = any(type(form) is tuple for form in self._forms)
+        self._absent = None if defers else [at for at, form in enumerate(self._forms) if form is None]
         ops = _needed(code, pullback.outputs, pullback.checks, set(saved), trace.length)
         inputs = [*[view.value for view in trace.inputs + pullback.heads], *saved]
         self.program = _program(code, fuse.grouped(ops, code), inputs, pullback.outputs)
 
     def gradients(self, outputs: list[NDArray]) -> list[Any]:
         """From the outputs of the program: one for each input, and then their uses if any are asked for."""
+        if self._absent is not None:
+            for at in self._absent:
+                outputs.insert(at, None)  # type: ignore[arg-type]
+            return outputs
         pending = iter(outputs)
         return [
             next(pending)

@@ -3,9 +3,9 @@
 from ndgrad._core.masks import RULES
 
 _REARRANGING = """reshape reshape_like flatten expand_dims squeeze transpose swapaxes moveaxis split split_v2 slice
-slice_axis slice_like flip diag take pick broadcast_to broadcast_axes broadcast_like"""
+slice_axis slice_like flip diag broadcast_to broadcast_axes broadcast_like"""
 _REARRANGING_IN_NP = """reshape ravel transpose swapaxes moveaxis rollaxis expand_dims squeeze flip flipud fliplr rot90
-split array_split vsplit hsplit dsplit diag diagonal take broadcast_to atleast_1d atleast_2d atleast_3d real"""
+split array_split vsplit hsplit dsplit diag diagonal broadcast_to atleast_1d atleast_2d atleast_3d real"""
 EXTRACTING = frozenset([*_REARRANGING.split(), *[f"np.{name}" for name in _REARRANGING_IN_NP.split()]])
 
 
@@ -20,6 +20,6 @@ _BY_RULE = dict(
     adds="add broadcast_add elemwise_add",
     subtracts="subtract broadcast_sub elemwise_sub",
     joins="concat stack where",
-    keeps=f"{_REARRANGING} identity BlockGrad tile repeat abs max min prod clip",
+    keeps=f"{_REARRANGING} take pick identity BlockGrad tile repeat abs max min prod clip",
 )
 MASK_RULES = {name: RULES[rule] for rule, names in _BY_RULE.items() for name in names.split()}

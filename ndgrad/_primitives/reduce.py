@@ -116,7 +116,17 @@ cumsum = Primitive(
 )
 
 
+_SUMMED_AS: dict[type, type] = {
+    numpy.float16: numpy.float32,
+    numpy.float32: numpy.float32,
+    numpy.float64: numpy.float64,
+}
+
+
 def mean(x: NDArray, axes: Shape) -> NDArray:
     """The mean, in the dtype of `x`; the sum and the count are held in a type that fits them."""
-    total = sum(layout.widened(x) if layout.is_float(x) else layout.astype(x, numpy.int64), axes)
-    return layout.astype(total / (x.size // (total.size or 1)), x.dtype)
+    dtype = x._type
+    wide = _SUMMED_AS.get(dtype, numpy.int64)
+    total = sum(x if wide is dtype else layout.cast(x, wide), axes)
+    result = total / (x.size // (total.size or 1))
+    return result if wide is dtype else layout.cast(result, dtype)

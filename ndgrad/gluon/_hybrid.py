@@ -28,7 +28,6 @@ from ndgrad.gluon._reads import Reads, unobserved
 from ndgrad.gluon._trace import Trace, shapes_for
 from ndgrad.symbol._tracing import Tracing, newest
 
-_ARRAYS = frozenset([NDArray, ndarray])
 _HINTS = "clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"
 _FLAGS = dict(static_alloc=False, static_shape=False, inline_limit=2)
 
@@ -179,9 +178,6 @@ class HybridBlock(Block):
 
     def _trace_for(self, args: Sequence[Any], needs_graph: bool = False) -> tuple[Trace, list[Any]]:
         """The trace for arguments that are nested like these, and the flat arguments."""
-        kinds = tuple(map(type, args))
-        if not needs_graph and _ARRAYS.issuperset(kinds) and (trace := self._kept_trace(kinds)):
-            return trace, list(args)
         flat, form = _flatten(args, "arguments")
         in_numpy = [type(each) not in (NDArray, sym.Symbol) for each in flat]
         classes = tuple([ndarray if is_np else NDArray for is_np in in_numpy])
@@ -220,7 +216,8 @@ class HybridBlock(Block):
     def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
         """None if this call must run eagerly: if a graph cannot do what the code does, or if a child lies behind a
         mask, where only its real input gives its shapes."""
-        trace, flat = self._trace_for(args)
+        trace = self._kept_trace(tuple(map(type, args)))
+        trace, flat = (trace, args) if trace else self._trace_for(args)
         if trace.tracing.is_eager:
             return None
         watch = self._call_op_hook if self._op_hook else None

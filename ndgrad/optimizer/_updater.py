@@ -65,10 +65,13 @@ class Updater:
                 self._step_in_turn(*each)
 
     def _step_in_turn(self, index: Any, grad: Any, weight: Any) -> None:
-        if self.optimizer.aggregate_num > 0:
+        optimizer, states = self.optimizer, self.states
+        if optimizer.aggregate_num > 0:
             self._step_in_groups([(index, grad, weight)])
+        elif type(weight) is NDArray and self._places.get(index) is weight.context and index in states:
+            optimizer.update_multi_precision(index, weight, grad, states[index])  # as it is after the first step
         else:
-            self.optimizer.update_multi_precision(*self._arguments(index, grad, weight))
+            optimizer.update_multi_precision(*self._arguments(index, grad, weight))
 
     def _step_in_groups(self, steps: list[tuple[Any, Any, Any]]) -> None:
         by_dtype: dict[Any, list[Any]] = {}

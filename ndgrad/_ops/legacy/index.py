@@ -20,9 +20,10 @@ from ndgrad._types import DType, Shape
 @operator("take", method=True)
 def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wrap", "raise"] = "clip") -> NDArray:
     """The slices of `a` along `axis` that `indices` names. `mode` says what an index outside the axis does."""
-    axis = normalize_axis(axis, a.ndim)
-    note_clipping(indices, a.shape[axis], mode)
-    return prim.gather(a, prim.as_index(indices, a.shape[axis], mode), axis)
+    shape = a.shape
+    axis = normalize_axis(axis, len(shape))
+    note_clipping(indices, shape[axis], mode)
+    return prim.gather(a, prim.as_index(indices, shape[axis], mode), axis)
 
 
 @operator("pick", "choose_element_0index", method=True)

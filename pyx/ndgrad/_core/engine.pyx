@@ -257,10 +257,10 @@ cdef class Pass(Walk):
             tuple([slot is not None for slot in slots]),
             partial(results_of, node) if self.linked else None,
             self.retain,
-            {} if source.uses is None else source.uses.gradient,
-            steep if any(steep) else (),
+            {} if source.uses is None else in_order(source.uses.gradient),
+            steep if True in steep else (),
         )
-        for at, gradient in enumerate(node.origin(source.gradient, request)):
+        for at, gradient in enumerate(node.origin(in_order(source.gradient), request)):
             slot = slots[at]
             if slot is None or gradient is None:
                 continue
@@ -324,6 +324,10 @@ cdef class Pass(Walk):
         finally:
             mode().recording, mode().training = outer.recording, outer.training
         return found
+
+
+cdef dict in_order(dict by_position):
+    return by_position if len(by_position) < 2 else {at: by_position[at] for at in sorted(by_position)}
 
 
 cdef int show_sums(list pairs) except -1:
@@ -432,8 +436,8 @@ def mark_variable(NDArray array not None, NDArray buffer, bint adds):
 def record_call(tuple inputs, list outputs, backward, constant=()):
     """Lazy copies of `outputs`, recorded as the work of a Python function.
 
-    `backward({position: gradient}, request)` returns a gradient or None for each input. No gradient passes through the
-    outputs at the positions in `constant`.
+    `backward({position: gradient}, request)` gets the positions in order, and returns a gradient or None for each
+    input. No gradient passes through the outputs at the positions in `constant`.
     """
     if not mode().recording:
         return [frozen(each) for each in outputs]

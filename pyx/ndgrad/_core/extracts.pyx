@@ -4,13 +4,12 @@ While the source lives, an extract takes no write if nothing but the writing sta
 tell. One with a name is an array of its own, as in MXNet, unless it is a slice in `np`, where NumPy's rules hold.
 """
 
-cimport cython
 from cpython.object cimport PyObject
 from cpython.version cimport PY_VERSION_HEX
 
 from ndgrad._core.array cimport NDArray, classed_like, fills_block, ndarray
 from ndgrad._core.dispatch cimport publish
-from ndgrad._core.storage cimport references
+from ndgrad._core.storage cimport Life, Lineage, life_of, lineage_of, references
 
 import sys
 
@@ -29,42 +28,17 @@ cdef Py_ssize_t HOLDERS_OF_A_PARAMETER = 1 if PY_VERSION_HEX >= 0x030B0000 else 
 cdef Py_ssize_t HOLDERS_OF_A_KEYWORD = 5
 
 
-@cython.final
-@cython.no_gc
-@cython.freelist(2048)
-cdef class Life:
-    """A weak reference to a Storage that tells only whether it exists. Python's own would slow a reshape by a fifth."""
-
-    cdef bint ended
-
-
-@cython.final
-@cython.no_gc
-@cython.freelist(2048)
-cdef class Lineage:
-    """Held by one Storage alone. The middle of a chain may be gone before a write, so the root counts too."""
-
-    cdef Life own, source, root
-
-    def __dealloc__(self):
-        if self.own is not None:
-            self.own.ended = True
-
-
 cdef inline bint lives(Life life) noexcept:
     return life is not None and not life.ended
 
 
 cdef int mark(NDArray extract, NDArray source, char kind) except -1:
-    if source.storage.lineage is None:
-        source.storage.lineage = Lineage.__new__(Lineage)
-    cdef Lineage theirs = <Lineage>source.storage.lineage, ours = Lineage.__new__(Lineage)
-    if theirs.own is None:
-        theirs.own = Life.__new__(Life)
-    ours.source = theirs.own
+    cdef Lineage ours = lineage_of(extract.storage)
+    ours.source = life_of(source.storage)
+    cdef Lineage theirs = source.storage.lineage
     if source.storage.extracted != PICKED:  # which NumPy copies too
         ours.root = theirs.root if lives(theirs.root) else theirs.source
-    extract.storage.lineage, extract.storage.extracted = ours, kind
+    extract.storage.extracted = kind
     return 0
 
 
@@ -97,7 +71,7 @@ def picked(NDArray part not None, NDArray source not None):
 
 
 cdef bint has_source(NDArray array) except -1:
-    cdef Lineage lineage = <Lineage>array.storage.lineage
+    cdef Lineage lineage = array.storage.lineage
     return lineage is not None and (lives(lineage.source) or lives(lineage.root))
 
 

@@ -19,20 +19,32 @@ cdef class Block:
     cdef double small[4]
 
 
+# A weak reference to a Storage that tells only whether it exists. Python's own would slow a reshape by a fifth.
+@cython.final
+cdef class Life:
+    cdef bint ended
+
+
+# Held by one Storage alone: its own Life, and those of what it was copied out of; see extracts.pyx. The middle of a
+# chain may be gone before a write, so the root counts too.
+@cython.final
+cdef class Lineage:
+    cdef Life own, source, root
+
+
 # What the tape knows of the writes to a Storage. It outlives the Storage, and does not keep its memory.
 @cython.final
 cdef class Writes:
     cdef int64_t last        # on the tape's clock
     cdef object overwritten  # since its arrays were recorded: None, True for every element, or a bool array of them
-    cdef bint gone           # the Storage has been freed
+    cdef Life life           # of the Storage
 
 
 @cython.final
 cdef class Storage:
     cdef Block block
     cdef Writes writes     # None until the tape needs to know
-    cdef object presence   # tells `writes` when the Storage is gone
-    cdef object lineage    # what it was copied out of, and what tells its own copies that it lives; see extracts.pyx
+    cdef Lineage lineage   # None until something needs it
     cdef char has_history  # it holds a recorded result
     cdef char extracted    # how it was copied out of another, or 0
     cdef char truth        # whether it holds the results of comparisons; see masks.pyx
@@ -41,6 +53,8 @@ cdef class Storage:
 cdef Block new_block(int64_t nbytes, Device device=*)
 cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly)
 cdef Storage new_storage(Block block)
+cdef Lineage lineage_of(Storage storage)
+cdef Life life_of(Storage storage)
 cdef Writes writes_of(Storage storage)
 
 cdef extern from "Python.h":

@@ -136,13 +136,18 @@ cdef class Storage:
 
 @cython.final
 @cython.no_gc
-cdef class Presence:
-    """Ends with its Storage. A `__dealloc__` on every Storage would slow small operators by 2%."""
+@cython.freelist(2048)
+cdef class Life:
+    pass
 
-    cdef Writes writes
 
-    def __dealloc__(self):
-        self.writes.gone, self.writes.overwritten = True, None
+@cython.final
+@cython.no_gc
+@cython.freelist(2048)
+cdef class Lineage:
+    def __dealloc__(self):  # one on every Storage would slow small operators by 2%
+        if self.own is not None:
+            self.own.ended = True
 
 
 @cython.final
@@ -151,11 +156,23 @@ cdef class Writes:
     pass
 
 
+cdef Lineage lineage_of(Storage storage):
+    if storage.lineage is None:
+        storage.lineage = Lineage.__new__(Lineage)
+    return storage.lineage
+
+
+cdef Life life_of(Storage storage):
+    cdef Lineage lineage = lineage_of(storage)
+    if lineage.own is None:
+        lineage.own = Life.__new__(Life)
+    return lineage.own
+
+
 cdef Writes writes_of(Storage storage):
-    cdef Presence presence
     if storage.writes is None:
-        storage.presence = presence = Presence.__new__(Presence)
-        storage.writes = presence.writes = Writes.__new__(Writes)
+        storage.writes = Writes.__new__(Writes)
+        storage.writes.life = life_of(storage)
     return storage.writes
 
 

@@ -22,7 +22,7 @@ cdef class Updated:
 @cython.final
 cdef class Slot:
     cdef Node node
-    cdef PyObject* first    # the Slots of its first two parents, borrowed from the Walk; they spare most steps a search
+    cdef PyObject* first    # the Slots of its first two parents, borrowed from the Walk's `order`
     cdef PyObject* second
     cdef object gradient
     cdef list waiting       # Deferred gradients, each with its shape, that are not yet in the sum

@@ -92,7 +92,7 @@ cdef bint has_expired(Node freed) except -1:
         if freed.behind & bit_of_variable(position):
             if writes.last > release.time:
                 return True
-            all_gone &= writes.gone
+            all_gone &= writes.life.ended
     return all_gone
 
 

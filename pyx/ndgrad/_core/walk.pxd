@@ -3,7 +3,7 @@ from ndgrad._core.tape cimport Node, Release
 
 
 cdef class Walk:
-    cdef dict slots
+    cdef dict slots      # by node, for those that may be looked for
     cdef list order      # every node after its parents
     cdef list variables  # the Writes of each, in the order of their bits
     cdef set targets     # None: all variables

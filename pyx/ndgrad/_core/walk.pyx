@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.dispatch cimport Primitive, history, rule_for
 from ndgrad._core.poles cimport may_be_at_pole
+from ndgrad._core.storage cimport references
 from ndgrad._core.sums cimport Slot
 from ndgrad._core.tape cimport CALL, FREED, PRIMITIVE, VARIABLE, Node, Release, bit_of_variable, has_expired, tick
 
@@ -73,8 +74,17 @@ cdef Slot open_slot(Walk walk, Node node):
             slot.freed_at = (<Release>node.origin).time
         else:  # a gradient must get there to raise the error
             slot.leads_on = may_hide_a_target(walk, node)
-    walk.slots[node] = slot
     return slot
+
+
+cdef inline Slot open_listed(Walk walk, Node node):
+    walk.slots[node] = slot = open_slot(walk, node)
+    return slot
+
+
+cdef inline bint has_one_way(Node parent, Slot child) noexcept:
+    """Whether only the caller and `child`, which will point at its slot, hold `parent`. No search will ask for it."""
+    return parent.kind == PRIMITIVE and child.visited <= 2 and references(<PyObject*>parent) == 2
 
 
 cdef bint may_hide_a_target(Walk walk, Node freed) except -1:
@@ -89,8 +99,9 @@ cdef bint may_hide_a_target(Walk walk, Node freed) except -1:
 
 
 cdef int descend(Walk walk, Node head) except -1:
-    cdef list stack = [] if head in walk.slots else [open_slot(walk, head)]
+    cdef list stack = [] if head in walk.slots else [open_listed(walk, head)]
     cdef Slot slot, behind
+    cdef Node parent
     while stack:
         slot = <Slot>stack[-1]
         if slot.node.parents is None or walk.bounded and slot.target:
@@ -100,13 +111,16 @@ cdef int descend(Walk walk, Node head) except -1:
             behind = <Slot>stack.pop()
             close_slot(walk, behind)
         else:
-            parent = slot.node.parents[slot.visited]
+            parent = <Node>slot.node.parents[slot.visited]
             slot.visited += 1
             if parent is None:
                 continue
+            if has_one_way(parent, slot):
+                stack.append(open_slot(walk, parent))
+                continue
             behind = <Slot>walk.slots.get(parent)
             if behind is None:
-                stack.append(open_slot(walk, parent))
+                stack.append(open_listed(walk, parent))
                 continue
         if stack:
             inherit(<Slot>stack[-1], behind)
