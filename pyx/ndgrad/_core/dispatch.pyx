@@ -148,7 +148,7 @@ cdef tuple with_arrays(Primitive prim, tuple args, NDArray first):
 cdef inline NDArray operand_for(Primitive prim, object number, int code, NDArray first):
     """A loop often gives the same number again. An elementwise kernel on the host only reads it."""
     global last_number, last_operand
-    if not prim.broadcasts or type(number) not in (float, int) or device_under(first) is not None:
+    if not (prim.broadcasts and (type(number) is float or type(number) is int) and device_under(first) is None):
         return new_scalar(number, code, first.context)
     if number is not last_number or last_operand.code != code or last_operand.context is not first.context:
         last_operand, last_number = new_scalar(number, code, first.context), number
