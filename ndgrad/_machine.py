@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
 
 
 def _read(path: str) -> str:
@@ -41,7 +41,7 @@ def thread_limit(root: str = "", neighbours: Sequence[set[int]] = (), own: set[i
     """
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
-        return min(int(asked), _MOST_THREADS)
+        return min(int(asked), MOST_THREADS)
     own = own or processors()
     allowed = len(own) // max(1, sum(not own.isdisjoint(each) for each in neighbours))
     quotas = _cgroup_numbers(root, "cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -55,4 +55,4 @@ def memory_limit(root: str = "") -> int:
     swap = sum(1024 * int(line.split()[1]) for line in lines if line.startswith("SwapTotal:"))
     limits = _cgroup_numbers(root, "memory", "memory.max", "memory.limit_in_bytes")
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(limit[0] for limit in limits)]) + swap
+    return min([physical + swap, *(limit[0] for limit in limits)])

@@ -1,15 +1,18 @@
 """What this installation can do, and what the CPU kernels are running on."""
 
 import dataclasses as _dataclasses
+import numbers as _numbers
 import platform as _platform
 from collections import OrderedDict as _OrderedDict
 
 import ndgrad._cpu.loops as _loops
 import ndgrad._cpu.parallel as _parallel
+from ndgrad import _machine
+from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.context import num_gpus as _num_gpus
 
-__all__ = ["Feature", "Features", "feature_list", "has_openmp", "instruction_set", "thread_count"]
+__all__ = ["Feature", "Features", "feature_list", "has_openmp", "instruction_set", "set_thread_count", "thread_count"]
 
 _FEATURES = """CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A CPU_AVX
 CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE LAPACK MKLDNN OPENCV CAFFE PROFILER
@@ -23,8 +26,20 @@ def instruction_set() -> str:
 
 
 def thread_count() -> int:
-    """How many threads a large operator uses."""
+    """How many threads a large operator uses, while other programs leave it the cores."""
     return _parallel.thread_count()
+
+
+def set_thread_count(count: int) -> None:
+    """Replace the number that `OMP_NUM_THREADS` or the machine gave, for the whole process. No result changes."""
+    if not isinstance(count, _numbers.Integral) or isinstance(count, bool):
+        raise _InvalidType(f"the thread count must be an integer, got {count!r}")
+    if not 1 <= count <= _machine.MOST_THREADS:
+        raise _InvalidValue(f"the thread count must be from 1 to {_machine.MOST_THREADS}, got {count}")
+    try:
+        _parallel.set_thread_count(count)
+    except ValueError as error:
+        raise _InvalidValue(str(error)) from None
 
 
 def has_openmp() -> bool:

@@ -201,7 +201,8 @@ def _gathered(x: NDArray, chosen: _Selection) -> NDArray:
     before, after = chosen.shape[: chosen.place], chosen.shape[chosen.place :]
     # The picked axes merge into one, among the others at the point where the result wants them.
     split = sum([axis < min(chosen.picks) for axis in others]) if chosen.place else 0
-    merged = layout.transpose(x, (*others[:split], *chosen.picks, *others[split:]))
+    order = [*others[:split], *chosen.picks, *others[split:]]
+    merged = x if order == sorted(order) else layout.transpose(x, tuple(order))
     table = layout.reshape(merged, (*before, math.prod(lengths), *after))
     return prim.gather(table, _combined(chosen.picks, _strides(lengths)), chosen.place)
 
@@ -225,7 +226,10 @@ def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
         return extracts.picked(prim.gather(flat, _flat_positions(_beside(key, x), x.context), 0), x)
     else:
         chosen = _select(x, key)
-        part, shape = layout.window(x, chosen.starts, chosen.steps, chosen.counts), chosen.shape or lone[: x.ndim]
+        # With only reshapes before it, a gather's gradient is added in place, so a loop of them stays linear.
+        is_whole = chosen.picks and chosen.counts == shape and min(chosen.steps) > 0
+        part = x if is_whole else layout.window(x, chosen.starts, chosen.steps, chosen.counts)
+        shape = chosen.shape or lone[: x.ndim]
         if chosen.picks:
             result = _gathered(part, chosen)
             return extracts.picked(result if result.ndim else layout.reshape(result, lone), x)

@@ -175,3 +175,19 @@ def test_truncated_backpropagation_needs_no_detach(layer, hybrid):
         return np.concatenate([each.data().asnumpy().ravel() for each in net.collect_params().values()])
 
     np.testing.assert_allclose(train(lambda x: x), train(nd.NDArray.detach), rtol=1e-6)
+
+
+def test_an_inner_gradient_remembers_the_variables_behind_its_target():
+    x = variable([3])
+    with autograd.record():
+        w = x * 1
+        for _ in range(3):
+            w = w - 0.25 * autograd.grad(inner := w * w, w)[0]
+        again = inner * x
+    with pytest.raises(mx.MXNetError, match="retain_graph"):
+        again.backward()
+    x -= 1
+    with autograd.record():
+        again = inner * x
+    again.backward()
+    assert_values(x.grad, [0.75**2])

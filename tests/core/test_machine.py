@@ -136,3 +136,11 @@ def test_the_cache_leaves_room_under_a_containers_limit():
     """
     cached, offered, held = map(int, run_python("-c", textwrap.dedent(script)).stdout.split())
     assert cached == 160 and 64 <= offered <= 96 and held <= 384
+
+
+def test_a_containers_limit_does_not_count_its_hosts_swap(tmp_path):
+    files = {"proc/meminfo": "SwapTotal: 8000000 kB", "proc/self/cgroup": "0::/", "sys/fs/cgroup/memory.max": "4096"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _machine.memory_limit(tmp_path) == 4096

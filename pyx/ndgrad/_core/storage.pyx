@@ -4,14 +4,17 @@ A write swaps a shared Block for a private one, so every view sees the write and
 """
 
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
+from posix.resource cimport RLIMIT_AS, RLIMIT_DATA, getrlimit, rlimit
 from posix.stdlib cimport posix_memalign
 
 from ndgrad._core.device cimport Device
 
+import _thread
 import os
+import time
 
 from ndgrad._machine import memory_limit
 
@@ -28,6 +31,12 @@ cdef extern from *:
     #else
     #define offer_pages(data, nbytes)
     #endif
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    #define return_free_pages() malloc_trim(0)
+    #else
+    #define return_free_pages()
+    #endif
     #ifdef __SANITIZE_ADDRESS__
     #include <sanitizer/asan_interface.h>
     #define UNDER_ASAN 1
@@ -39,6 +48,7 @@ cdef extern from *:
     """
     void prefer_huge_pages(void* data, size_t nbytes)
     void offer_pages(void* data, size_t nbytes)  # the system takes them only if it runs short
+    void return_free_pages()  # `free` keeps all but the largest blocks for the process
     # AddressSanitizer must see the end of each block and of its life, so nothing is inline or cached under it.
     const bint UNDER_ASAN
     void forbid(void* data, size_t nbytes)
@@ -49,6 +59,7 @@ cdef enum:
     HUGE_PAGE = 2 << 20
     CLASS_COUNT = 8 * 64
     CACHE_SLACK = 32 << 20
+    PATIENCE = 30  # seconds for which a busy process keeps memory that it does not use
 
 cdef int64_t limit = memory_limit()
 cdef int64_t cache_limit = 0 if UNDER_ASAN else limit // 3, cache_kept = min(limit // 8, 1 << 30)
@@ -59,13 +70,17 @@ cdef bint poison = POISON
 # Fresh pages are slow, so freed memory waits in one linked list for each size class. The GIL guards it.
 cdef void* cache[CLASS_COUNT]
 cdef int64_t cached = 0, in_use = 0, peak = 0, taken = 0
+# For `tend_cache`: the least that has been cached, and the bytes that were asked for, since it last looked.
+cdef int64_t least_cached = 0, asked = 0
+cdef bint tended = False
 
 
 cdef inline void* pop(int size_class) noexcept:
-    global cached
+    global cached, least_cached
     cdef void* data = cache[size_class]
     cache[size_class] = (<void**>data)[0]
     cached -= capacity(size_class)
+    least_cached = min(least_cached, cached)
     return data
 
 
@@ -79,7 +94,7 @@ cdef void trim(int64_t keep) noexcept:
 
 
 cdef void* acquire(int size_class) noexcept:
-    global in_use, peak
+    global in_use, peak, asked
     cdef int64_t nbytes = capacity(size_class)
     # An output that starts just past its input within a page would stall loads behind unrelated stores.
     cdef size_t alignment = HUGE_PAGE if nbytes >= HUGE_PAGE else PAGE if nbytes >= 8 * PAGE else CACHE_LINE
@@ -95,25 +110,75 @@ cdef void* acquire(int size_class) noexcept:
                 return NULL
         if nbytes >= HUGE_PAGE:
             prefer_huge_pages(data, nbytes)
+    asked += nbytes
     in_use += nbytes
     peak = max(peak, in_use)
     return data
 
 
+cdef int64_t address_room() noexcept:
+    """The least of the limits that `ulimit -v` and `-d` set, or else more than any cache."""
+    cdef rlimit space, data
+    getrlimit(RLIMIT_AS, &space)
+    getrlimit(RLIMIT_DATA, &data)
+    return min(<uint64_t>space.rlim_cur, <uint64_t>data.rlim_cur, <uint64_t>INT64_MAX)
+
+
 cdef void release(void* data, int size_class) noexcept:
     global cached, in_use
-    cdef int64_t nbytes = capacity(size_class)
+    cdef int64_t nbytes = capacity(size_class), most = cache_limit
     in_use -= nbytes
-    if nbytes > cache_limit:
+    if nbytes >= 2 * HUGE_PAGE:
+        most = min(most, address_room() // 16)  # NumPy cannot ask us for what it lacks
+    if nbytes > most:
         free(data)
         return
-    trim(cache_limit - nbytes)
+    trim(most - nbytes)
     if cached + nbytes > cache_kept and nbytes >= 2 * HUGE_PAGE:
         # Whole huge pages, without the first, which holds the link.
         offer_pages(<char*>data + <int64_t>HUGE_PAGE, (nbytes // HUGE_PAGE - 1) * HUGE_PAGE)
     (<void**>data)[0] = cache[size_class]
     cache[size_class] = data
     cached += nbytes
+    if cached > CACHE_SLACK and not tended:
+        start_tending()
+
+
+cdef void start_tending() noexcept:
+    """Any deallocation may get here, so this takes none of the locks of `threading`."""
+    global tended
+    tended = True
+    try:
+        _thread.start_new_thread(tend_cache, ())
+    except Exception:  # Python is shutting down, or has no thread to spare
+        trim(0)
+
+
+def tend_cache():
+    """Each second, gives back the whole cache if the process is idle, and otherwise what has long been unused."""
+    global tended, asked, least_cached, peak
+    cdef int seconds = 0
+    cdef bint is_idle = False
+    least_cached = cached
+    while not is_idle:
+        asked, seconds = 0, seconds + 1
+        time.sleep(1)
+        is_idle = asked <= cached // 64
+        if is_idle or seconds % PATIENCE == 0 and least_cached > CACHE_SLACK:
+            trim(0 if is_idle else cached - least_cached)
+            return_free_pages()
+            peak = in_use + cached
+        if seconds % PATIENCE == 0:
+            least_cached = cached
+    tended = False
+
+
+def _after_fork():
+    global tended
+    tended = False
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @cython.final
@@ -218,7 +283,10 @@ cdef Storage new_storage(Block block):
 
 def empty_cache():
     """Give cached memory back to the system."""
+    global peak
     trim(0)
+    return_free_pages()
+    peak = in_use
 
 
 def memory_stats():

@@ -30,7 +30,7 @@ cdef class Node:
     cdef tuple shape
     cdef object context
     cdef object site     # of the operator that made it, if that was watched
-    cdef object behind   # once it is freed: a bit for each of its Release's variables that it was computed from
+    cdef object behind   # the variables that it was computed from: None, their Writes, or once freed their bits
     cdef int64_t serial  # the time when it was made
     cdef char code
     cdef char kind

@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from ndgrad._core.sums cimport Slot
 from ndgrad._core.tape cimport Node, Release
 
@@ -8,6 +10,7 @@ cdef class Walk:
     cdef list variables  # the Writes of each, in the order of their bits
     cdef set targets     # None: all variables
     cdef set steep       # the targets whose uses are asked for
+    cdef int64_t oldest  # the serial of the first target, or 0; none lies behind a node that is no newer
     cdef bint bounded    # it looks no further than the targets
     cdef bint retain
 

@@ -27,6 +27,8 @@ cdef tuple last_variables = ()
 cdef class Walk:
     cdef int find(self, list heads) except -1:
         cdef NDArray head
+        if self.targets is not None:
+            self.oldest = min([(<Node>each).serial for each in self.targets if each is not None], default=0)
         for head in heads:
             if history(head) is None:
                 raise MXNetError(UNRECORDED_MESSAGE)
@@ -98,15 +100,39 @@ cdef bint may_hide_a_target(Walk walk, Node freed) except -1:
     return False
 
 
+cdef frozenset variables_behind(Node start):
+    """The Writes of each. `start` keeps them, so that the next pass of a loop need not look past it."""
+    cdef Node node, parent
+    cdef set found = set(), seen = {start}
+    cdef list pending = [start]
+    while pending:
+        node = pending.pop()
+        if node.kind == VARIABLE:
+            found.add(node.saved[0])
+        elif node.kind != FREED and node.behind is not None:
+            found |= <frozenset>node.behind
+        elif node.kind != FREED:
+            for at, parent in enumerate(node.parents):
+                if parent is not None and parent.live and parent not in seen and passes_gradient(node, at):
+                    seen.add(parent)
+                    pending.append(parent)
+    start.behind = frozenset(found)
+    return start.behind
+
+
 cdef int descend(Walk walk, Node head) except -1:
     cdef list stack = [] if head in walk.slots else [open_listed(walk, head)]
     cdef Slot slot, behind
     cdef Node parent
     while stack:
         slot = <Slot>stack[-1]
-        if slot.node.parents is None or walk.bounded and slot.target:
+        if slot.node.parents is None or walk.bounded and slot.target or slot.node.serial <= walk.oldest:
             behind = <Slot>stack.pop()
             walk.order.append(behind)
+            if slot.node.parents is not None and not walk.retain:
+                for writes in variables_behind(slot.node):
+                    slot.behind |= bit_of_variable(len(walk.variables))
+                    walk.variables.append(writes)
         elif slot.visited == len(slot.node.parents):
             behind = <Slot>stack.pop()
             close_slot(walk, behind)

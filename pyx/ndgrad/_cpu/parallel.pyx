@@ -6,6 +6,8 @@ A kernel cuts its job into units by shape alone, so results do not depend on the
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
+from ndgrad._cpu.crowding cimport Throttle, now, time_on_core
+
 import os
 import warnings
 
@@ -34,6 +36,8 @@ cdef extern from *:
 
 cdef enum:
     WORK_PER_THREAD = 24576  # less than this is done before another thread would have started
+    LONG_WORK = 1 << 20      # from here on, a thread may lose its core in the middle of a loop
+    MOST_THREADS = 1024
 
 
 def processors():
@@ -48,7 +52,9 @@ def processors():
 
 OPENMP = HAS_OPENMP
 cdef int wanted = _machine.thread_limit(own=processors()), threads = min(wanted, omp_get_thread_limit())
-cdef bint backwards = False
+cdef int usual_most = omp_get_max_threads()
+cdef bint backwards = False, forked = False
+cdef Throttle throttle = Throttle()
 
 if not HAS_OPENMP and wanted > 1:  # pip hides what the build said
     warnings.warn("ndgrad was built without OpenMP and runs on one thread; OMP_NUM_THREADS=1 silences this")
@@ -56,7 +62,8 @@ if not HAS_OPENMP and wanted > 1:  # pip hides what the build said
 
 cpdef int thread_count() noexcept nogil:
     """omp_set_num_threads, which threadpoolctl calls, lowers it for the thread that calls."""
-    return min(threads, omp_get_max_threads())
+    cdef int most = omp_get_max_threads()
+    return threads if most == usual_most else min(threads, most)
 
 
 def limit_threads(int most):
@@ -64,8 +71,20 @@ def limit_threads(int most):
     threads = max(1, min(threads, most))
 
 
-# GNU OpenMP would wait for ever on the parent's threads, which a forked child lacks.
-os.register_at_fork(after_in_child=lambda: limit_threads(1))
+def set_thread_count(int count):
+    global threads
+    if count > 1 and (forked or not HAS_OPENMP):
+        raise ValueError(f"{'a forked process' if forked else 'a build without OpenMP'} can use only one thread")
+    threads = min(count, omp_get_thread_limit(), <int>MOST_THREADS)
+
+
+def _after_fork():
+    """GNU OpenMP would wait for ever on the parent's threads, which a forked child lacks."""
+    global threads, forked
+    threads, forked = 1, True
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 cdef int threads_for(int64_t count, double work) noexcept nogil:
@@ -73,12 +92,33 @@ cdef int threads_for(int64_t count, double work) noexcept nogil:
     return <int>min(useful, <double>thread_count()) if useful >= 2 else 1
 
 
-cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcept:
-    cdef int thread, team = threads_for(count, work)
-    if team > 1:
-        # All threads come, even if some get no work: GNU OpenMP ends those that a loop leaves out.
-        for thread in prange(team, nogil=True, num_threads=thread_count(), schedule="static"):
+cdef void run_on_threads(Task task, void* job, int64_t count, int team, int present, bint is_long,
+                         double start) noexcept:
+    """All threads are `present`, even if some get no work: GNU OpenMP ends those that a loop leaves out."""
+    cdef double worked[MOST_THREADS]
+    cdef double began, spent, end, longest = 0
+    cdef int thread
+    for thread in range(team):
+        worked[thread] = 0
+    with nogil:
+        for thread in prange(team, num_threads=present, schedule="static"):
+            began = time_on_core() if is_long else now()
             task(job, count * thread // team, count * (thread + 1) // team, thread)
+            spent = (time_on_core() if is_long else now()) - began
+            if spent > 1e-4:  # a brief loop would feel the write, since the threads share that cache line
+                worked[thread] = spent
+        end = now()  # before any wait for the GIL
+    for thread in range(team):
+        longest = max(longest, worked[thread])
+    throttle.note(present, end, end - start - longest)
+
+
+cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcept:
+    cdef int team = threads_for(count, work)
+    cdef double start = now() if team > 1 else 0
+    cdef int allowed = throttle.allowed(thread_count(), start) if team > 1 else 1
+    if allowed > 1:
+        run_on_threads(task, job, count, min(team, allowed), allowed, work >= LONG_WORK, start)
     elif work >= 2 * WORK_PER_THREAD and count > 0:
         with nogil:
             task(job, 0, count, 0)
