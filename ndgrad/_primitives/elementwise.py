@@ -5,6 +5,7 @@ whatever the slope, so that what the loss does not use contributes nothing.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -200,15 +201,23 @@ _QUOTIENT: dict[str, Any] = dict(
 over = _smooth("divide_no_nan", 2, **_QUOTIENT)
 log_grad = _smooth("log_grad", 2, **_QUOTIENT)
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None, linear=True)
-tanh_grad = _smooth(
-    "tanh_grad", 1, head=lambda g, y: tanh_grad(g, y), y=lambda g, head, y: times(multiply_mask(g, head), -2 * y)
-)
-sigmoid_grad = _smooth(
-    "sigmoid_grad",
-    1,
-    head=lambda g, y: sigmoid_grad(g, y),
-    y=lambda g, head, y: times(multiply_mask(g, head), 1 - 2 * y),
-)
+
+
+def _through_result(name: str, bend: Callable[[NDArray], NDArray]) -> Primitive:
+    """A gradient `head` times a slope that follows from the result `y`. `bend` is that slope's derivative."""
+    primitive: Primitive = _smooth(
+        name,
+        1,
+        head=lambda g, y: primitive(g, y),
+        y=lambda g, head, y: times(multiply_mask(g, head), bend(y)),
+        linear=("head",),
+        uses=dict(y=lambda used, head: where(head, used, 0)),
+    )
+    return primitive
+
+
+tanh_grad = _through_result("tanh_grad", lambda y: -2 * y)
+sigmoid_grad = _through_result("sigmoid_grad", lambda y: 1 - 2 * y)
 
 multiply_add = _smooth("multiply_add", 1, a=lambda g, b: times(g, b), b=lambda g, a: times(g, a), c=unchanged)
 where = _exact(

@@ -155,6 +155,15 @@ def test_nor_by_jvp(name):
     assert not np.isfinite(slope.asnumpy().flat[0])
 
 
+@pytest.mark.parametrize("squash", [nd.tanh, nd.sigmoid])
+def test_a_second_derivative_ignores_an_unused_pole_behind_a_fused_slope(squash):
+    x = variable([np.inf, 4])
+    with autograd.record():
+        slope = autograd.grad(squash(nd.sqrt(1 / x))[1], x, create_graph=True)[0]
+    slope.backward()
+    assert x.grad.asnumpy()[0] == 0 < x.grad.asnumpy()[1]
+
+
 def test_a_used_pole_spoils_no_other_element():
     np.testing.assert_allclose(gradient("eager", root, lambda F, y: y * y, [0, 4, 9], "float16"), [NAN, 1, 1], 1e-3)
 

@@ -65,7 +65,7 @@ def _compare_differences(program, reference, gradients):
         for count, (slope, doubt) in enumerate(zip(*reference.slopes(name, direction), strict=True)):
             terms = gradients[count][at] * direction
             scale = 1 + abs(terms).sum()
-            if doubt > MOST_DOUBT[second] * scale:
+            if not doubt <= MOST_DOUBT[second] * scale:  # NaN too, if a step overflowed
                 sure = False
             elif not abs(terms.sum() - slope) <= (limit := tolerance * scale):
                 # A product of many zeros is all truncation error, which a smaller step removes.

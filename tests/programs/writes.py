@@ -26,7 +26,8 @@ def _item(draft, length, picks):
     if kind == "computed" and small:
         index = rng.choice(small)
         places = draft.namespace["index"](draft.namespace[index.name]).clip(-length, length - 1)
-        return f"{draft.interface}.clip({index}, {-length}, {length - 1})", places
+        # The products say that the results of a comparison are meant as positions.
+        return f"{draft.interface}.clip({index} * 2 * 0.5, {-length}, {length - 1})", places
     places = rng.randrange(-length, length) if kind == "int" else [rng.randrange(-length, length) for _ in range(picks)]
     return str(places), places
 
