@@ -1,6 +1,9 @@
 """Decoding and encoding image files with Pillow."""
 
+import functools
+import importlib
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +11,26 @@ from typing import Any
 
 import numpy
 
-from ndgrad._formats import files
+from ndgrad._formats import exif, files, jpeg, png
 
-_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM"  # of Pillow's others, some run outside programs
-_DAMAGE = OSError, ValueError, IndexError, TypeError, OverflowError, SyntaxError, EOFError, struct.error
-
-
-def _upper_bytes(pixels: numpy.ndarray) -> numpy.ndarray:
-    if pixels.dtype.kind == "f" or pixels.min() < 0 or pixels.max() >= 2**16:
-        raise ValueError(f"its pixels are {pixels.dtype.name}, and only unsigned ones of up to 16 bits can be read")
-    return (pixels >> 8).astype(numpy.uint8)
+MOST_PIXELS = 2**29
+# By Pillow's names. Of its other formats, some run outside programs.
+_SIGNATURES = re.compile(
+    rb"(?P<Jpeg>\xff\xd8\xff)|(?P<Png>\x89PNG\r\n\x1a\n)|(?P<Bmp>BM)|(?P<Tiff>(?:II|MM)(?:[*+]\0|\0[*+]))"
+    rb"|(?P<WebP>RIFF.{4}WEBP)|(?P<Gif>GIF8[79]a)|(?P<Ppm>P[1-6f])",
+    re.DOTALL,
+)
+_DAMAGE = OSError, ValueError, LookupError, TypeError, OverflowError, SyntaxError, EOFError, struct.error
+_TRANSPOSES = {  # by EXIF orientation
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+_WIDTH, _HEIGHT, _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 256, 257, 258, 339  # TIFF tags
 
 
 def pillow() -> Any:
@@ -29,37 +42,97 @@ def pillow() -> Any:
     return Image
 
 
+@functools.cache
+def _plugin(kind: str) -> Any:
+    return getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")
+
+
+def _open(kind: str, data: bytes) -> Any:
+    """Unlike `Image.open` this keeps to our limit. Pillow's is lower, and is shared by the whole process."""
+    image = _plugin(kind)(io.BytesIO(data))
+    if image.width * image.height > MOST_PIXELS:
+        raise ValueError(f"it is {image.width} by {image.height}, over the limit of {MOST_PIXELS} pixels")
+    if kind == "Tiff":  # it applies Pillow's limit when it allocates its own pixels
+        image.im = pillow().new(image.mode, (image.tag_v2[_WIDTH], image.tag_v2[_HEIGHT]), None).im
+    return image
+
+
+def _ended(data: bytes) -> bytes:
+    """A JPEG with the end marker that it lacks, if it lacks nothing else."""
+    first, *others = jpeg.endings(data)
+    image = _open("Jpeg", first)
+    if not jpeg.has_every_scan(data, len(image.getbands())):
+        raise ValueError("it is cut short")
+    pixels = image.tobytes()
+    if any(_open("Jpeg", other).tobytes() != pixels for other in others):
+        raise ValueError("it is cut short")
+    return first
+
+
+def _image_and_exif(kind: str, data: bytes) -> tuple[Any, bytes]:
+    """Pillow refuses a JPEG or a PNG for a fault in any of its metadata, so it is given none."""
+    if kind == "Jpeg":
+        data, tags, has_end = jpeg.split(data)
+        return _open(kind, data if has_end else _ended(data)), tags
+    if kind == "Png":
+        data, tags = png.split(data)
+        return _open(kind, data), tags
+    image = _open(kind, data)
+    return image, image.info.get("exif", b"")
+
+
 @contextmanager
-def _opened(data: bytes) -> Iterator[Any]:
+def _opened(data: bytes) -> Iterator[tuple[Any, bytes]]:
+    """The image and its EXIF."""
     Image = pillow()
+    if not (signature := _SIGNATURES.match(data)):
+        found = files.looks_like(data)
+        known = ", ".join(_SIGNATURES.groupindex).upper()
+        reason = f": it looks like {found}" if found else ", or its header is damaged"
+        raise ValueError(f"this is not an image in {known}" + reason)
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.format == "PNG":  # decoding alone passes over the checksums of the pixels
-            image.verify()
-            image = Image.open(io.BytesIO(data), formats=["PNG"])
-        yield image
-    except Image.UnidentifiedImageError:
-        found = files.looks_like(data) if data else "an empty file"
-        known, reason = ", ".join(_FORMATS), f": it looks like {found}" if found else ", or its header is damaged"
-        raise ValueError(f"this is not an image in {known}" + reason) from None
+        yield _image_and_exif(str(signature.lastgroup), data)
     except (*_DAMAGE, Image.DecompressionBombError) as error:
         raise ValueError(f"the image cannot be decoded: {error}") from None
+
+
+def _is_deep(image: Any) -> bool:
+    """Whether it is grey with over 8 bits."""
+    return image.mode.startswith(("I", "F"))
+
+
+def _deep_pixels(image: Any) -> tuple[numpy.ndarray, int]:
+    """The pixels in the file's own dtype, which Pillow's mode does not tell, and their number of bits."""
+    pixels = numpy.asarray(image)
+    if image.mode == "F":
+        return pixels, 32
+    tags = getattr(image, "tag_v2", {})
+    bits, is_signed = tags.get(_BITS_PER_SAMPLE, [16])[0], tags.get(_SAMPLE_FORMAT, [1])[0] == 2
+    return pixels.astype(f"{'int' if is_signed else 'uint'}{max(bits, 16)}"), bits
+
+
+def _upper_bytes(pixels: numpy.ndarray, bits: int) -> numpy.ndarray:
+    if bits > 16 or pixels.min() < 0:
+        raise ValueError(f"its pixels are {pixels.dtype.name}, and only unsigned ones of up to 16 bits can be read")
+    return (pixels >> (bits - 8)).astype(numpy.uint8)
 
 
 def decode(data: bytes, colour: bool = True, upright: bool = True) -> numpy.ndarray:
     """uint8 pixels, height by width by 3 (RGB) or by 1. Alpha is dropped, and 16 bits keep their upper 8.
 
-    `upright` applies the EXIF orientation. A TIFF's is part of its format, and always applies.
+    The EXIF orientation applies. Without `upright`, it does so only where MXNet's `imdecode` applies it: to a TIFF,
+    and to a JPEG that does not start with a JFIF segment.
     """
-    with _opened(data) as image:
-        from PIL import Image, ImageOps
-
+    with _opened(data) as (image, tags):
+        transpose = _TRANSPOSES.get(exif.orientation(tags))
+        if transpose and not upright and (image.format != "JPEG" or jpeg.starts_as_jfif(data)):
+            transpose = None
         if not colour:
             image.draft("L", None)  # a JPEG's own brightness, rather than that of its rounded colours
-        if upright:
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            image = Image.fromarray(_upper_bytes(numpy.asarray(image)))
+        if _is_deep(image):
+            image = pillow().fromarray(_upper_bytes(*_deep_pixels(image)))
+        if transpose:
+            image = image.transpose(pillow().Transpose[transpose])
         image.info.pop("transparency", None)
         mode = "RGB" if colour else "L"
         return numpy.atleast_3d(numpy.asarray(image if image.mode == mode else image.convert(mode)))
@@ -67,10 +140,11 @@ def decode(data: bytes, colour: bool = True, upright: bool = True) -> numpy.ndar
 
 def decode_unchanged(data: bytes) -> numpy.ndarray:
     """Like `decode`, with the file's own channels, which are grey, RGB or RGBA, and the depth of its greys."""
-    with _opened(data) as image:
-        if not image.mode.startswith(("I", "F")):
-            alpha = image.mode in ("RGBA", "LA", "PA") or (image.mode == "P" and "transparency" in image.info)
-            image = image.convert("RGBA" if alpha else "L" if image.mode in ("1", "L") else "RGB")
+    with _opened(data) as (image, _):
+        if _is_deep(image):
+            return numpy.atleast_3d(_deep_pixels(image)[0])
+        alpha = image.mode in ("RGBA", "LA", "PA") or (image.mode in ("P", "RGB") and "transparency" in image.info)
+        image = image.convert("RGBA" if alpha else "L" if image.mode in ("1", "L") else "RGB")
         return numpy.atleast_3d(numpy.asarray(image))
 
 

@@ -38,6 +38,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None =
     """The uint8 pixels, on `cpu()`, of a file whose contents are `buf`: bytes, or an array of them.
 
     They are height by width by 3, as RGB or without `to_rgb` as BGR. `flag=0` gives one channel of grey.
+    A photograph from a camera comes upright. The orientation of a JPEG that starts with a JFIF segment is ignored.
     """
     buf = to_numpy(buf) if isinstance(buf, NDArray) else buf
     is_array = isinstance(buf, numpy.ndarray)

@@ -143,13 +143,15 @@ def unusual_files():
     palette, grey = plain.quantize(), PIXELS[..., :1].repeat(3, 2)
     flat = np.full((8, 16, 3), (200, 100, 50), "uint8")
     halves = np.concatenate([flat * 0, flat * 0 + 255], 1)
+    turned = encoded(Image.fromarray(halves), "jpeg", quality=100, exif=turn)
     return dict(
         grey=(encoded(Image.fromarray(PIXELS[..., 0])), grey),
         deep=(encoded(Image.fromarray(PIXELS[..., 0].astype("uint16") * 256 + 200)), grey),
         palette=(encoded(palette, transparency=bytes(range(48))), np.asarray(palette.convert("RGB"))),
         alpha=(encoded(Image.fromarray(np.dstack([PIXELS, PIXELS[..., 0] * 0]))), PIXELS),
         cmyk=(encoded(Image.fromarray(flat).convert("CMYK"), "jpeg", quality=100), flat),
-        turned=(encoded(Image.fromarray(halves), "jpeg", quality=100, exif=turn), np.rot90(halves, -1)),
+        turned=(turned, np.rot90(halves, -1)),
+        camera=(turned[:2] + turned[20:], np.rot90(halves, -1)),  # no JFIF segment
     )
 
 
