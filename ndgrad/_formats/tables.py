@@ -5,13 +5,14 @@ import re
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy
 
 from ndgrad._formats import files, identifiers, text
 
 _COMMAS = re.compile(r"[-+]?[\d.]*\d(,\d+)+(\.\d+)?([eE][-+]?\d+)?")
+_VECTOR_HEADER = re.compile(r'"?([0-9]{1,18})"?[ \t,;]+"?([0-9]{1,18})"?[ \t,;]*')
 
 
 class _Rounded(ValueError):
@@ -24,6 +25,12 @@ def _is_number(cell: str) -> bool:
     except ValueError:
         return False
     return "_" not in cell
+
+
+def _is_numeral(cell: str) -> bool:
+    """Whether it is meant as a number, though `_number` may refuse its commas."""
+    cell = text.unquoted(cell).replace("\N{MINUS SIGN}", "-")
+    return _is_number(cell) or bool(_COMMAS.fullmatch(cell))
 
 
 def _is_rounded_identifier(cell: str, dtype: Any) -> bool:
@@ -100,26 +107,34 @@ def _rows(
     return numpy.array(found, dtype)
 
 
-def read_csv(path: files.Path, width: int, dtype: Any) -> Iterator[numpy.ndarray]:
-    """Blocks of rows, each of `width` numbers. The first row decides the separator, and "# " starts a comment."""
+def _data_lines(first: int, chunk: list[str]) -> dict[int, str]:
+    """By number, the lines of a format whose lines start with a number. "# " starts a comment."""
+    lines = (line.removeprefix(text.BYTE_ORDER_MARK) for line in chunk)  # each of several joined files may have one
+    return {at: line for at, line in enumerate(lines, first) if not (text.is_blank(line) or line.startswith("# "))}
+
+
+def read_csv(path: files.Path, width: int, dtype: Any, source: BinaryIO | None = None) -> Iterator[numpy.ndarray]:
+    """Blocks of rows, each of `width` numbers. The first row decides the separator."""
     marks: list[str | None] = []
-    for first, chunk in text.chunks(path):
+    for first, chunk in text.chunks(path, source=source):
         if first == 1 and re.fullmatch('"?sep=."?', chunk[0]):  # a note for Excel
             chunk[0] = ""
-        if lines := {at: x for at, x in enumerate(chunk, first) if not (text.is_blank(x) or x.startswith("# "))}:
+        if lines := _data_lines(first, chunk):
             marks = marks or [text.separator(next(iter(lines.values())))]
             yield _rows(path, lines, marks[0], width, dtype)
 
 
 def _listed(line: str) -> list[str]:
-    """The mark after the index parts the cells, as a file's name may hold any other."""
-    found = re.match(r'\s*"?[^\s,;|"]*"? *([\t,;|])', line)
-    mark = "\t" if "\t" in line.strip() and not (found and found[1] != "\t") else found and found[1]
-    if mark or '"' in line:
-        return text.cells(line.lstrip(), mark)
+    """The index, the labels and the file name. What follows the index parts them, as the name may hold any mark."""
+    line = line.strip(" \t")
+    found = re.match(r"[^\s,;]* *([\t,;])", line)
+    if found and found[1] != "\t":
+        return text.cells(line, found[1])
+    if found:
+        return [text.unquoted(cell) for cell in line.split("\t")]
     words = line.split()
-    count = sum(1 for _ in itertools.takewhile(lambda x: _is_number(x) or _COMMAS.fullmatch(x), words[:-1]))
-    return line.strip().split(None, count)
+    count = sum(1 for _ in itertools.takewhile(_is_numeral, words[:-1]))
+    return [text.unquoted(cell) for cell in line.split(None, count)]
 
 
 def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
@@ -129,9 +144,7 @@ def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
     """
     entries: dict[int, tuple[numpy.ndarray, str]] = {}
     dtype: Any = numpy.float32
-    for number, line in text.lines(path):
-        if line.startswith("# "):
-            continue
+    for number, line in (each for chunk in text.chunks(path) for each in _data_lines(*chunk).items()):
         try:
             cells = _listed(line)
             if len(cells) < 3:
@@ -150,43 +163,56 @@ def read_list(path: files.Path) -> dict[int, tuple[numpy.ndarray, str]]:
 
 
 def _token_and_rest(line: str, mark: str) -> tuple[str, str]:
-    # Between spaces, quotes are tokens like any other, unless the numbers have them too.
-    quoting = line[0] == '"' and (mark in ",;" or line.rstrip().endswith('"'))
-    if quoting and (found := re.match(r'"((?:[^"]|"")+)"' + re.escape(mark), line)):
-        return found[1].replace('""', '"'), line[found.end() :]
-    line = line if line.startswith(mark * 2) or _is_number(line.lstrip().partition(mark)[0]) else line.lstrip(" ")
-    end = line.find(mark, 1 if mark.strip() else 0)  # the token may be the mark itself
+    """The token is all that comes before the first mark, and may be the mark itself."""
+    is_csv = mark in (",", ";")
+    # Outside CSV a quote is part of the token, unless the numbers are quoted too.
+    may_be_quoted = is_csv or line.rstrip().endswith('"')
+    if may_be_quoted and (quoted := text.QUOTED.match(line)) and line.startswith(mark, quoted.end()):
+        return text.unquoted(quoted[0]), line[quoted.end() + len(mark) :]
+    if mark == " " and line[0] == " " and not _is_number(line.lstrip(" ").partition(" ")[0]):
+        line = line.lstrip(" ")  # an indent
+    end = line.find(mark, len(mark) if line.startswith(mark * 2) else 0)
     if end < 0:
         return line, ""
-    rest = line[end + len(mark) :]
-    return line[:end].strip(" ") or line[:end], rest if len(mark) == 1 else rest.replace(mark, ",")
+    token, rest = line[:end], line[end + len(mark) :]
+    if is_csv and rest.startswith(" "):  # every cell is padded
+        token = token.strip(" ") or token
+    return token, rest if len(mark) == 1 else rest.replace(mark, ",")
 
 
-def _between_numbers(mark: str) -> str | None:
-    return None if mark == " " else mark if len(mark) == 1 else ","
+def _between_numbers(mark: str, rest: str) -> str | None:
+    """The separator of the numbers that follow a token and its mark, or None for spaces."""
+    if mark == " " or (mark == "\t" and "\t" not in rest.rstrip()):
+        return None
+    return mark if len(mark) == 1 else ","
 
 
-def _vector_layout(line: str, preferred: str) -> tuple[str, int]:
-    """The mark between a line's cells, and how many follow the token."""
-    marks = [mark for mark in (preferred, "\t", ";", ",", " ") if mark in line.strip()] or [preferred]
-    split = [(mark, text.cells(_token_and_rest(line, mark)[1], _between_numbers(mark))) for mark in marks]
-    if preferred == " " and re.match(r"[^ \t]+\t", line):
-        split.sort(key=lambda each: each[0] != "\t")
-    if any(cells and all(map(_COMMAS.fullmatch, cells)) for mark, cells in split if mark == preferred):
-        del split[1:]
-    mark, cells = next((each for each in split if each[1] and all(map(_is_number, each[1]))), split[0])
-    return mark, max(len(cells), 1)
+def _vector_layout(line: str, given: str) -> tuple[str, str | None, int]:
+    """The mark after a line's token, the one between its numbers, and their count. The given mark is tried first."""
+
+    def numbers(mark: str) -> list[str]:
+        rest = _token_and_rest(line, mark)[1]
+        return text.cells(rest, _between_numbers(mark, rest))
+
+    marks = [given, "\t", ";", ",", " "]
+    if given == " " and re.match(r"[^ \t]+\t", line):  # or "cat<tab>1 2" would be the token "cat<tab>1"
+        marks.insert(0, "\t")
+    mark = next((each for each in marks if numbers(each) and all(map(_is_numeral, numbers(each)))), None)
+    # With no mark that fits, the one that is there leads to the best error.
+    mark = mark or next((each for each in marks if each in line.strip()), given)
+    return mark, _between_numbers(mark, _token_and_rest(line, mark)[1]), max(len(numbers(mark)), 1)
 
 
 def read_vectors(path: files.Path, mark: str, encoding: str) -> Iterator[tuple[dict[int, str], numpy.ndarray]]:
     """Blocks of tokens by line number, with their vectors. A first line may give the count and the length."""
     width = count = promised = 0
+    between = None
     for first, chunk in text.chunks(path, encoding):
         lines = {at: line for at, line in enumerate(chunk, first) if not text.is_blank(line)}
         if not width and lines:
             top, *others = itertools.islice(lines, 2)
-            header = re.fullmatch(r"\W*(\d{1,18})[\s,;|\"]+(\d{1,18})\W*", lines[top])
-            mark, width = _vector_layout(lines[others[0] if header and others else top], mark)
+            header = _VECTOR_HEADER.fullmatch(lines[top])
+            mark, between, width = _vector_layout(lines[others[0] if header and others else top], mark)
             if header and others and (width > 1 or header[2] == "1"):
                 del lines[top]
                 promised = int(header[1])
@@ -200,6 +226,6 @@ def read_vectors(path: files.Path, mark: str, encoding: str) -> Iterator[tuple[d
             tokens[at], lines[at] = _token_and_rest(line, mark)
         if lines:
             count += len(lines)
-            yield tokens, _rows(path, lines, _between_numbers(mark), width, numpy.float32, 2)
+            yield tokens, _rows(path, lines, between, width, numpy.float32, 2)
     if count < promised:
         warnings.warn(f"{files.name_of(path)} has {count} vectors, but its header says {promised}", stacklevel=2)

@@ -3,35 +3,30 @@
 import codecs
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from ndgrad._errors import located
 from ndgrad._formats import files
 
 LONGEST_LINE = 2**28
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_WIDE = [
-    (rb"\xff\xfe\0\0|\0\0\xfe\xff", "utf-32"),
-    (rb"\xff\xfe|\xfe\xff", "utf-16"),
-    (rb"[^\0]\0\0\0", "utf-32-le"),
-    (rb"\0\0\0[^\0]", "utf-32-be"),
-    (rb"[^\0]\0", "utf-16-le"),
-    (rb"\0[^\0]", "utf-16-be"),
-]
+BYTE_ORDER_MARK = "\ufeff"
+QUOTED = re.compile('"(?:[^"]|"")*"')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _CHUNK = 2**20
 
 
 @contextmanager
-def _opened(path: files.Path, encoding: str) -> Iterator[TextIO]:
-    with files.reading(path) as file:
+def _opened(path: files.Path, encoding: str, source: BinaryIO | None) -> Iterator[TextIO]:
+    name = files.name_of(path)
+    with files.naming(name), source or open(name, "rb") as file:
         assert isinstance(file, io.BufferedReader)
         head = file.peek(files.HEAD)[: files.HEAD]
         if codecs.lookup(encoding).name == "utf-8":
-            encoding = next((name for pattern, name in _WIDE if re.match(pattern, head)), encoding)
+            encoding = json.detect_encoding(head)
         found = files.looks_like(head)
         # Text can start as JSON, XML or a magic word does.
         binary = b"\0" in head or _UNDECODED.search(head[:8].decode("utf-8", "surrogateescape"))
@@ -41,19 +36,22 @@ def _opened(path: files.Path, encoding: str) -> Iterator[TextIO]:
             yield text
 
 
-def chunks(path: files.Path, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
+def chunks(
+    path: files.Path, encoding: str = "utf-8", source: BinaryIO | None = None
+) -> Iterator[tuple[int, list[str]]]:
     """The lines, without their ends, about a million characters at a time; each list after its first line's number.
 
     UTF-16 and UTF-32 are recognised in place of UTF-8. Bytes that do not decode are kept as `os.fsdecode` keeps them.
+    `source` is the file, if it is open already.
     """
-    with _opened(path, encoding) as file:
+    with _opened(path, encoding, source) as file:
         number = 1
         try:
             while block := file.read(_CHUNK):
                 rest = file.readline(LONGEST_LINE)
-                # A mark also starts each of several files that were joined.
-                block = (block + rest).replace("\n\ufeff", "\n").removeprefix("\ufeff").removesuffix("\x1a")
-                lines = block.removesuffix("\n").split("\n")
+                if number == 1:  # codecs such as utf-16-le leave the byte order mark in
+                    block = block.removeprefix(BYTE_ORDER_MARK)
+                lines = (block + rest).removesuffix("\n").split("\n")
                 if len(rest) == LONGEST_LINE:
                     raise ValueError(f"line {number + len(lines) - 1} has over {LONGEST_LINE} characters")
                 yield number, lines
@@ -97,6 +95,11 @@ def cells(line: str, mark: str | None) -> list[str]:
     while found and not found[-1]:
         found.pop()
     return found
+
+
+def unquoted(cell: str) -> str:
+    """The text of a cell that is quoted as a whole, as in CSV. Any other quote is a character like the rest."""
+    return cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell
 
 
 def at_line(path: files.Path, number: int, cause: object) -> Exception:

@@ -1,7 +1,10 @@
 """Batches from CSV files."""
 
+import io
 import math
 import os
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy
@@ -10,6 +13,8 @@ from ndgrad._errors import InvalidValue
 from ndgrad._formats import files, tables
 from ndgrad.io import _options
 from ndgrad.io._stream import MXDataIter, Samples
+
+_MOST_HELD = 64  # files kept open; a folder can have more than a process may open
 
 
 def _files(path: str) -> list[str]:
@@ -21,16 +26,46 @@ def _files(path: str) -> list[str]:
     return [os.path.abspath(path)]
 
 
+class _HeldFile:
+    """An open file, which stays readable when its name is deleted or given to another."""
+
+    def __init__(self, name: str) -> None:
+        with files.naming(name):
+            self.descriptor = os.open(name, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
+
+
+class _Cursor(io.RawIOBase):
+    """Reads a held file from its start. It keeps its own offset, as forked processes share the descriptor's."""
+
+    def __init__(self, file: _HeldFile) -> None:
+        self._file, self._offset = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = os.preadv(self._file.descriptor, [buffer], self._offset)
+        self._offset += count
+        return count
+
+
+def _blocks(names: list[str], held: dict[str, _HeldFile], width: int, dtype: Any) -> Iterator[numpy.ndarray]:
+    for name in names:
+        source = io.BufferedReader(_Cursor(held[name])) if name in held else None
+        yield from tables.read_csv(name, width, dtype, source)
+
+
 class _Rows:
     """The rows of some files, of which only a block is in memory."""
 
     def __init__(self, path: files.Path, shape: tuple[int, ...], dtype: Any) -> None:
         self.name, self._shape, self._dtype = files.name_of(path), shape, dtype
         self._files = _files(self.name)
+        self._held = {name: _HeldFile(name) for name in self._files[:_MOST_HELD] if os.path.isfile(name)}
 
     def rewind(self) -> None:
-        width = math.prod(self._shape)
-        self._blocks = (block for name in self._files for block in tables.read_csv(name, width, self._dtype))
+        self._blocks = _blocks(self._files, self._held, math.prod(self._shape), self._dtype)
         self._block, self.taken = numpy.empty(0), 0
         self._fault: Exception | None = None
 

@@ -24,6 +24,7 @@ LAYOUTS = {
     "semicolons": ";".join,
     "padded": lambda cells: " " + " , ".join(cells) + " ",
     "quoted": lambda cells: ",".join(f'"{cell}"' for cell in cells),
+    "quoted between tabs": lambda cells: "\t".join(f'"{cell}"' for cell in cells),
     "trailing": lambda cells: ";".join(cells) + ";",
 }
 

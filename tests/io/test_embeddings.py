@@ -27,9 +27,32 @@ def test_vectors_stay_with_their_tokens(here):
     assert joined.get_vecs_by_tokens([",", "x"]).asnumpy().tolist() == [[8, 9, 8, 9], [5, 6, 5, 6]]
 
 
+@pytest.mark.parametrize("mark", [" ", "\t", "::"])
+@pytest.mark.parametrize("token", [",", ";", "|", "#", "$5", "7", '"', '"the"', "a,b", "\xa0", " ", "", "\x1a"])
+def test_any_token_may_come_first(here, mark, token):
+    tokens = [token, "the", "\ufeffthe"]
+    (here / "v").write_text("".join(f"{x}{mark}{at}{mark}2\n" for at, x in enumerate(tokens, 1)), "utf-8")
+    vectors = embedding.CustomEmbedding("v", elem_delim=mark)
+    assert vectors.idx_to_token[1:] == tokens
+    assert vectors.idx_to_vec.asnumpy()[1:].tolist() == [[1, 2], [2, 2], [3, 2]]
+
+
+@pytest.mark.parametrize("between", ["\t", " "])
+def test_spaces_before_a_tab_belong_to_the_token(here, between):
+    tokens = ["the", " the", "the ", "top 10"]
+    (here / "v").write_text("".join(f"{x}\t{at}{between}5\n" for at, x in enumerate(tokens)))
+    vectors = embedding.CustomEmbedding("v")
+    assert vectors.get_vecs_by_tokens(tokens).asnumpy().tolist() == [[at, 5] for at in range(4)]
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"a 1 2\nb 3", "line 2"), (b"a 0,1 0,2", "decimal comma"), (b"a 1 2\n\xe9 3 4", "line 2.*encoding")],
+    [
+        (b"a 1 2\nb 3", "line 2"),
+        (b"a\t1\t2\nb\t\t3\t4", "line 2.*empty"),
+        (b"a 0,1 0,2", "decimal comma"),
+        (b"a 1 2\n\xe9 3 4", "line 2.*encoding"),
+    ],
 )
 def test_unclear_vectors_are_refused(here, data, cause):
     (here / "v.txt").write_bytes(data)

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,40 @@ def test_a_folder_of_long_files_streams(here):
     for name, part in zip("ab", values, strict=True):
         np.savetxt(f"parts/{name}.csv", part, "%30d", ",")
     assert rows(csv("parts", dtype="int64", batch_size=8000)) == values.reshape(-1, 2).tolist()
+
+
+@pytest.mark.parametrize("source", ["parts/a.csv", "parts"])
+def test_a_csv_file_is_read_after_its_name_is_given_to_another(here, source):
+    (here / "parts").mkdir()
+    (here / "parts/a.csv").write_text("1,2\n3,4\n5,6\n")
+    batches = csv(source)
+    (here / "other").write_text("7,8\n")
+    (here / "other").replace("parts/a.csv")
+    for _ in range(2):
+        assert rows(batches) == [[1, 2], [3, 4], [5, 6]]
+        batches.reset()
+
+
+def test_a_folder_of_many_files_takes_few_descriptors_and_gives_them_back(here):
+    for at in range(200):
+        (here / f"{at:03}.csv").write_text(f"{at},0\n")
+    before = len(os.listdir("/dev/fd"))
+    batches = csv(here)
+    assert rows(batches) == [[at, 0] for at in range(200)]
+    assert len(os.listdir("/dev/fd")) <= before + 65
+    del batches
+    assert len(os.listdir("/dev/fd")) <= before
+
+
+def test_joined_files_may_each_have_a_byte_order_mark(here):
+    (here / "f.csv").write_bytes("1,2\n".encode("utf-8-sig") * 2)
+    assert rows(csv("f.csv")) == [[1, 2], [1, 2]]
+
+
+@pytest.mark.parametrize("name", ['"best" cat.jpg', '"open.jpg', '5" disk.jpg', "a,b;c|d.jpg", " a.jpg", "2019 a.jpg"])
+def test_a_listed_name_is_taken_as_it_is(here, name):
+    (here / "f.lst").write_text(f'0\t1\t{name}\n1\t2\t"a ""b"".jpg"\n')
+    assert [(*x, name) for x, name in tables.read_list("f.lst").values()] == [(1, name), (2, 'a "b".jpg')]
 
 
 def test_the_last_batch_is_filled_from_the_start(samples):
