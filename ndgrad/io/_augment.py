@@ -7,11 +7,11 @@ from random import Random
 import numpy
 
 from ndgrad import _checks
-from ndgrad._core.host import from_host, to_numpy
 from ndgrad._errors import InvalidValue
 from ndgrad._formats import images
 from ndgrad._ops.legacy import image as operators
 from ndgrad._ops.legacy.augment import EIGENVALUES, EIGENVECTORS, LUMA
+from ndgrad._primitives.layout import check_room
 from ndgrad.context import cpu
 from ndgrad.image import _rectangles
 from ndgrad.image._rectangles import Size
@@ -80,8 +80,9 @@ class Geometry:
         if size == _size(pixels):
             return pixels
         interp = _rectangles.chosen_interp(self.inter_method, _size(pixels) + size, lambda: draws)
-        image = from_host(numpy.ascontiguousarray(pixels), numpy.uint8, cpu())
-        return to_numpy(operators.resize(image, size, interp=interp))
+        check_room(shape := (size[1], size[0], pixels.shape[2]), numpy.uint8, cpu())
+        operators.resize_bytes(pixels, out := numpy.empty(shape, numpy.uint8), interp)
+        return out
 
     def _warped(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
         angle = self.rotate if self.rotate > 0 else draws.randint(-self.max_rotate_angle, self.max_rotate_angle)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._core.host import unfilled
+from ndgrad._cpu.pixels import normalize
 from ndgrad._errors import InvalidValue
 from ndgrad._formats import files, images, recordio, tables
 from ndgrad.context import cpu
@@ -36,7 +38,7 @@ class _Finish:
     max_random_illumination: float = 0
 
     def channels(self, name: str, count: int) -> numpy.ndarray:
-        return numpy.array([getattr(self, f"{name}_{each}") for each in "rgba"[:count]], numpy.float32)[:, None, None]
+        return numpy.array([getattr(self, f"{name}_{each}") for each in "rgba"[:count]], numpy.float32)
 
 
 def _decoded(data: bytes, channels: int) -> numpy.ndarray:
@@ -89,10 +91,10 @@ class ImageRecordIter(MXDataIter):
         self._dtype = _options.dtype(dtype, "float16 float32 float64 uint8")
         if self._dtype is numpy.uint8 and (mean_img or finish != _Finish(finish.mirror, finish.rand_mirror)):
             raise InvalidValue("uint8 pixels cannot take a mean, std, scale, contrast or illumination; use float32")
-        self._mean, std = finish.channels("mean", self._shape[0]), finish.channels("std", self._shape[0])
+        mean, std = finish.channels("mean", self._shape[0]), finish.channels("std", self._shape[0])
         if not std.all():
             raise InvalidValue("std_r, std_g, std_b and std_a must not be 0")
-        self._gain = finish.scale / std
+        self._mean, self._gain = mean[:, None, None].repeat(self._shape[2], 2), finish.scale / std
         self._name = files.name_of(path_imgrec)
         self._records = recordio.Records(self._name, files.name_of(path_imgidx or ""))
         self._list = tables.read_list(path_imglist) if path_imglist else None
@@ -123,7 +125,7 @@ class ImageRecordIter(MXDataIter):
         if not os.path.exists(path):
             total, draws = numpy.zeros(self._shape), Random(0)
             for position in range(len(self._records)):
-                total += self._sample(position, draws)[0]
+                total += self._sample(position, draws)[0].transpose(2, 0, 1)
             nd.save(path, {"mean_img": nd.array(total / len(self._records), cpu())})
         saved = nd.load(path)
         arrays = list(saved.values() if isinstance(saved, dict) else saved)
@@ -143,17 +145,24 @@ class ImageRecordIter(MXDataIter):
         data, label, key = self._record(position)
         with files.naming(f"{self._name}: record {position}"):
             pixels, label = self._augmented(_decoded(data, self._shape[0]), label, draws)
-        return pixels.transpose(2, 0, 1), label, key
+        return pixels, label, key
 
-    def _finished(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
-        finish = self._finish
-        if self._dtype is not numpy.uint8:
-            contrast = 1 + draws.uniform(-1, 1) * finish.max_random_contrast
-            pixels = numpy.subtract(pixels, self._mean, order="C")
-            pixels *= contrast * self._gain
-            if finish.max_random_illumination:
-                pixels += draws.uniform(-1, 1) * finish.max_random_illumination * self._gain
-        return pixels[..., ::-1] if finish.mirror or (finish.rand_mirror and draws.random() < 0.5) else pixels
+    def _is_mirrored(self, draws: Random) -> bool:
+        return self._finish.mirror or (self._finish.rand_mirror and draws.random() < 0.5)
+
+    def _write(self, out: numpy.ndarray, pixels: numpy.ndarray, draws: Random) -> None:
+        """Finish an image into its place in the batch, with the channels first."""
+        if self._dtype is numpy.uint8:
+            out[:] = (pixels[:, ::-1] if self._is_mirrored(draws) else pixels).transpose(2, 0, 1)
+            return
+        contrast = 1 + draws.uniform(-1, 1) * self._finish.max_random_contrast
+        reach = self._finish.max_random_illumination
+        illumination = draws.uniform(-1, 1) * reach if reach else 0
+        values = out if self._dtype is numpy.float32 else numpy.empty(out.shape, numpy.float32)
+        gain, shift = contrast * self._gain, illumination * self._gain
+        normalize(values, pixels, self._mean, gain, shift, self._is_mirrored(draws))
+        if values is not out:
+            out[:] = values
 
     def _rewind(self) -> None:
         self._next = 0
@@ -166,20 +175,19 @@ class ImageRecordIter(MXDataIter):
         if not (positions := self._order[self._next : self._next + count]):
             return None
         self._next += (count := len(positions))
-        data = numpy.empty((count, *self._shape), self._dtype)
+        batch, data = unfilled((count, *self._shape), self._dtype, cpu())
         labels = numpy.empty((count, self._width), self._label_dtype)
         ids, seeds = numpy.empty(count, numpy.uint64), [self._seeds.getrandbits(64) for _ in positions]
 
-        def fill(thread: int) -> None:
-            for at in range(thread, count, self._threads):
-                draws = Random(seeds[at])  # each sample's own, so the number of threads changes nothing
-                pixels, labels[at], ids[at] = self._sample(positions[at], draws)
-                data[at] = self._finished(pixels, draws)
+        def fill(at: int) -> None:
+            draws = Random(seeds[at])  # each sample's own, so the number of threads changes nothing
+            pixels, labels[at], ids[at] = self._sample(positions[at], draws)
+            self._write(data[at], pixels, draws)
 
         if self._pool is None or self._pool[0] != os.getpid():  # a fork has none of its parent's threads
             self._pool = os.getpid(), ThreadPoolExecutor(self._threads)
-        list(self._pool[1].map(fill, range(self._threads)))
-        return data, labels, ids
+        list(self._pool[1].map(fill, range(count)))
+        return batch, labels, ids
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):

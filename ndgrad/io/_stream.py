@@ -1,17 +1,27 @@
 """What the iterators over files share: cutting a stream of samples into batches."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.host import from_host
+from ndgrad._core.host import from_host, host_view
 from ndgrad._errors import InvalidValue
 from ndgrad.context import cpu
 from ndgrad.io import _options
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
 
-Samples = tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]  # data, labels and numbers
+Samples = tuple[numpy.ndarray | NDArray, numpy.ndarray, numpy.ndarray]  # data, labels and numbers
+
+
+def _joined(parts: Sequence[numpy.ndarray | NDArray]) -> NDArray:
+    """A whole batch that is an NDArray already is not copied."""
+    if len(parts) == 1 and isinstance(parts[0], NDArray):
+        return parts[0]
+    hosts = [host_view(each) if isinstance(each, NDArray) else each for each in parts]
+    host = hosts[0] if len(hosts) == 1 else numpy.concatenate(hosts)
+    return from_host(host, host.dtype.type, cpu())
 
 
 class MXDataIter(DataIter):
@@ -67,10 +77,9 @@ class MXDataIter(DataIter):
                 raise InvalidValue(f"{self._source}: it was emptied while it was being read")
             parts += more
             missing -= sum(len(part[0]) for part in more)
-        data, label, index = (x[0] if len(x) == 1 else numpy.concatenate(x) for x in zip(*parts, strict=True))
-        label = label[:, 0] if label.shape[1:] == (1,) else label
-        arrays = [[from_host(numpy.ascontiguousarray(each), each.dtype.type, cpu())] for each in (data, label)]
-        return DataBatch(arrays[0], arrays[1], pad, index.astype(numpy.uint64))
+        data, labels, indices = zip(*parts, strict=True)
+        label = _joined([each[:, 0] if each.shape[1:] == (1,) else each for each in labels])
+        return DataBatch([_joined(data)], [label], pad, numpy.concatenate(indices).astype(numpy.uint64))
 
     def reset(self) -> None:
         if self._ahead is None:

@@ -6,8 +6,11 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.host import from_host
+from ndgrad._core.device import device_of
+from ndgrad._core.host import from_host, host_view, unfilled
 from ndgrad._core.shapes import with_length
+from ndgrad._core.tape import is_recording
+from ndgrad._cpu import pixels
 from ndgrad._ops.legacy.index import take
 from ndgrad._ops.legacy.layout import flip
 from ndgrad._ops.registry import operator
@@ -167,6 +170,24 @@ def _resampled(x: NDArray, axis: int, new: int, interp: int) -> NDArray:
     return total
 
 
+@functools.lru_cache(maxsize=1024)  # random crops have many lengths
+def _float32_taps(old: int, new: int, interp: int) -> tuple[numpy.ndarray, numpy.ndarray]:
+    sources, weights = _taps(old, new, NEAREST if old == new else interp)
+    return sources, weights.astype(numpy.float32)
+
+
+def resize_bytes(image: numpy.ndarray, out: numpy.ndarray, interp: int) -> None:
+    """`resize` of one uint8 image of up to four channels into `out`, in one pass and to the same values."""
+    rows, columns = (_float32_taps(image.shape[axis], out.shape[axis], interp) for axis in (0, 1))
+    pixels.resample(out, image, rows, columns)
+
+
+def _is_plain_bytes(data: NDArray) -> bool:
+    """Whether it is an image as decoding gives it: on the host, outside any graph, and with no gradient to keep."""
+    is_decoded = data.dtype is numpy.uint8 and data.ndim == 3 and data.shape[2] <= pixels.MOST_CHANNELS
+    return is_decoded and device_of(data.context) is None and not is_recording()
+
+
 @operator("_image_resize")
 def resize(data: NDArray, size: Shape, keep_ratio: bool = False, interp: int = 1) -> NDArray:
     """An image of `size`, which is (width, height), or one number for both, or with `keep_ratio` for the shorter.
@@ -182,5 +203,9 @@ def resize(data: NDArray, size: Shape, keep_ratio: bool = False, interp: int = 1
     if keep_ratio and len(size) == 1:
         height, width = (length * size[0] // min(data.shape[-3:-1]) for length in data.shape[-3:-1])
     layout.check_room((*data.shape[:-3], height, width, data.shape[-1]), data.dtype, data.context)
+    if _is_plain_bytes(data):
+        result, out = unfilled((height, width, data.shape[2]), numpy.uint8, data.context)
+        resize_bytes(host_view(data), out, interp)
+        return result
     result = _resampled(_resampled(data, -3, height, interp), -2, width, interp)
     return result if result.dtype is data.dtype else as_pixels(result, data, rounded=True)

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import stat
 import sys
 import threading
 import time
@@ -17,9 +18,11 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ndgrad import autograd, util
+from ndgrad._core.processes import exit_with_parent
 from ndgrad._errors import MXNetError
 from ndgrad.context import cpu
 from ndgrad.gluon.data._seeds import Seeds, adopt_late_generators, seed_batch
+from ndgrad.gluon.data._transport import Channel, Message, Packer, unpack
 
 Fetch = Callable[[Any], Any]
 Answer = tuple[Any, BaseException | None]  # a batch, or what making it raised
@@ -73,44 +76,64 @@ def _listen(pipe: Connection, tasks: SimpleQueue) -> None:
     os._exit(0)  # the parent has gone
 
 
-def _reply(pipe: Connection, answers: SimpleQueue) -> None:
-    with suppress(OSError):
+def _reply(channel: Channel, answers: SimpleQueue) -> None:
+    try:
         while True:
-            pipe.send_bytes(answers.get())
+            channel.send(answers.get())
+    except ConnectionError:
+        pass  # the parent has gone
+    except OSError:
+        traceback.print_exc()
+        os._exit(1)  # or the parent would wait for the rest of the message
 
 
-def _serve(pipe: Connection, fetch: Fetch, seeds: Seeds) -> None:
+def _leave_launcher() -> None:
+    """MPI's launcher learns of a rank's death when this socket closes, so a worker must not hold it open."""
+    with suppress(KeyError, ValueError, OSError):
+        descriptor = int(os.environ["PMI_FD"])
+        # The variable may outlive the socket, whose number is then some other file's.
+        if os.get_inheritable(descriptor) and stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+            with open(os.devnull, "r+b") as nothing:
+                os.dup2(nothing.fileno(), descriptor)
+
+
+def _serve(pipe: Connection, parent: int, fetch: Fetch, seeds: Seeds) -> None:
+    _leave_launcher()
+    exit_with_parent(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent deals with it
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     tasks: SimpleQueue = SimpleQueue()
     answers: SimpleQueue = SimpleQueue()
     # With a thread for each direction, a full pipe stops neither the parent nor the next batch.
-    for target, queue in (_listen, tasks), (_reply, answers):
-        threading.Thread(target=target, args=(pipe, queue), daemon=True).start()
+    threading.Thread(target=_reply, args=(Channel(pipe), answers), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, tasks), daemon=True).start()
+    packer = Packer()
     with cpu(), autograd.pause():
         for served in itertools.count():
             try:
-                number, indices = pickle.loads(tasks.get())
+                number, indices, received = pickle.loads(tasks.get())
+                packer.release(received - 1)  # a loop still holds its last batch while it asks for the next
                 seed_batch(seeds, number)
                 batch = fetch(indices)
                 if not served and adopt_late_generators(seeds, fetch):  # which would start alike in every epoch
                     seed_batch(seeds, number)
                     batch = fetch(indices)
-                answer = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
+                answer = packer.pack(number, batch)
+                del batch  # the next one can have its memory
             except Exception as error:
-                answer = pickle.dumps(_Failure(error))
+                answer = Message(pickle.dumps(_Failure(error)), [])
             with suppress(AttributeError, OSError, ValueError):
                 sys.stdout.flush()  # a worker is killed, so it has no later chance
             answers.put(answer)
 
 
-_parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
+_parent_ends: weakref.WeakSet[Channel] = weakref.WeakSet()
 
 
 def _close_parent_ends() -> None:
     """A copy left open in a child would hide the parent's death from a worker."""
-    for pipe in list(_parent_ends):
-        pipe.close()
+    for channel in list(_parent_ends):
+        channel.close()
 
 
 os.register_at_fork(after_in_child=_close_parent_ends)
@@ -119,26 +142,27 @@ os.register_at_fork(after_in_child=_close_parent_ends)
 class ProcessWorker:
     def __init__(self, fetch: Fetch, seeds: Seeds) -> None:
         forking = multiprocessing.get_context("fork")
-        self._pipe, theirs = forking.Pipe()
-        _parent_ends.add(self._pipe)
-        self._process = forking.Process(target=_serve, args=(theirs, fetch, seeds), daemon=True)
+        ours, theirs = forking.Pipe()
+        self._channel = Channel(ours)
+        _parent_ends.add(self._channel)
+        self._process = forking.Process(target=_serve, args=(theirs, os.getpid(), fetch, seeds), daemon=True)
         with theirs:
             self._process.start()
 
-    def submit(self, number: int, indices: Any) -> None:
+    def submit(self, number: int, indices: Any, received: int) -> None:
         with suppress(ConnectionError):  # `answer` reports a death
-            self._pipe.send((number, indices))
+            self._channel.pipe.send((number, indices, received))
 
     def answer(self, seconds: float) -> Answer | None:
         try:
-            if not self._pipe.poll(seconds):
+            if not self._channel.pipe.poll(seconds):
                 return None
-            data = self._pipe.recv_bytes()
+            message = self._channel.receive()
         except (EOFError, OSError):
             self._process.join(5)
             self.check()
             raise MXNetError("a DataLoader worker closed its connection") from None
-        found = pickle.loads(data)
+        found = unpack(message)
         return (None, found.rebuilt()) if isinstance(found, _Failure) else (found, None)
 
     def check(self) -> None:
@@ -150,7 +174,7 @@ class ProcessWorker:
     def stop(self) -> None:
         self._process.kill()
         self._process.join()
-        self._pipe.close()
+        self._channel.close()
 
 
 class ThreadWorker:
@@ -174,7 +198,7 @@ class ThreadWorker:
             except BaseException as error:
                 self._answers.put((None, error))
 
-    def submit(self, number: int, indices: Any) -> None:
+    def submit(self, number: int, indices: Any, received: int) -> None:
         self._tasks.put(indices)
 
     def answer(self, seconds: float) -> Answer | None:
@@ -204,8 +228,9 @@ class Pool:
         for _ in range(count):
             self._workers.append((ThreadWorker if threads else ProcessWorker)(fetch, seeds))
 
-    def submit(self, number: int, indices: Any) -> None:
-        self._workers[number % len(self._workers)].submit(number, indices)
+    def submit(self, number: int, indices: Any, received: int) -> None:
+        """`received` counts the batches that have been answered so far."""
+        self._workers[number % len(self._workers)].submit(number, indices, received)
 
     def answer(self, number: int, timeout: float | None) -> Answer:
         start = time.monotonic()

@@ -94,7 +94,7 @@ class _Epoch:
 
     def _send_ahead(self, count: int) -> None:
         for indices in _itertools.islice(self._batches, max(0, self._received + count - self._sent)):
-            self._pool.submit(self._sent, list(indices))
+            self._pool.submit(self._sent, list(indices), self._received)
             self._sent += 1
 
     def _finish(self) -> None:

@@ -1,0 +1,71 @@
+"""The hot steps of loading an image of bytes, which is height by width by channels. Other threads run meanwhile."""
+
+from libc.stdint cimport int64_t, uint8_t
+
+from ndgrad._core.dtypes cimport code_of
+from ndgrad._cpu.loops cimport find_loop
+
+import numpy
+
+# All three mirror simd/pixels.cpp.
+cdef struct Taps:
+    const int64_t* sources
+    const float* weights
+    int64_t count, length
+
+cdef struct Resampling:
+    uint8_t* out
+    const uint8_t* image
+    float* scratch
+    int64_t row_step, width, channels
+    Taps rows, columns
+
+cdef struct Normalization:
+    float* out
+    const uint8_t* image
+    const float* mean
+    const float* gain
+    const float* shift
+    int64_t row_step, height, width, channels, mean_height, mirror
+
+ctypedef void (*Loop)(void* job) noexcept nogil
+
+MOST_CHANNELS = 4
+
+
+cdef int run(str name, void* job) except -1:
+    cdef Loop loop = <Loop>find_loop(name, code_of(numpy.uint8))
+    with nogil:
+        loop(job)
+    return 0
+
+
+cdef const uint8_t[:, :, :] with_packed_rows(image):
+    """A crop needs no copy."""
+    return image if image[0].flags.c_contiguous else numpy.ascontiguousarray(image)
+
+
+cdef Taps taps_of(const int64_t[:, ::1] sources, const float[:, ::1] weights):
+    return Taps(&sources[0, 0], &weights[0, 0], sources.shape[0], sources.shape[1])
+
+
+def resample(uint8_t[:, :, ::1] out, image, tuple rows, tuple columns):
+    """`rows` and `columns` hold the old positions that each new one sums, and their weights, shaped (taps, new)."""
+    cdef const uint8_t[:, :, :] old = with_packed_rows(image)
+    # An old row and a new one, each with room for its last pixel's vector.
+    cdef float[::1] scratch = numpy.zeros((old.shape[1] + out.shape[1]) * old.shape[2] + 2 * MOST_CHANNELS, "float32")
+    cdef Resampling job = Resampling(&out[0, 0, 0], &old[0, 0, 0], &scratch[0], old.strides[0], old.shape[1],
+                                     old.shape[2], taps_of(rows[0], rows[1]), taps_of(columns[0], columns[1]))
+    run("resample_pixels", &job)
+
+
+def normalize(float[:, :, ::1] out, image, const float[:, :, ::1] mean, const float[::1] gain, const float[::1] shift,
+              bint mirror):
+    """`(image - mean) * gain + shift` with its 1, 3 or 4 channels first. `mean` has the rows of `out`, or one row."""
+    cdef const uint8_t[:, :, :] old = with_packed_rows(image)
+    if (old.shape[2], old.shape[0], old.shape[1]) != (out.shape[0], out.shape[1], out.shape[2]):
+        raise ValueError(f"an image of shape {image.shape} does not fit the batch")
+    cdef Normalization job = Normalization(&out[0, 0, 0], &old[0, 0, 0], &mean[0, 0, 0], &gain[0], &shift[0],
+                                           old.strides[0], old.shape[0], old.shape[1], old.shape[2], mean.shape[1],
+                                           mirror)
+    run("normalize_pixels", &job)

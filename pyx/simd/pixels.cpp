@@ -1,0 +1,105 @@
+// Loops over an image of bytes, which is height by width by channels.
+#include "common.hpp"
+
+// Each product is rounded, as in the compositions that these loops stand for.
+#ifdef __clang__
+#pragma clang fp contract(off)
+#else
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+namespace {
+
+// All three mirror _cpu/pixels.pyx.
+struct Taps {
+    const i64* sources;
+    const float* weights;
+    i64 count, length;
+};
+
+struct Resampling {
+    uint8_t* out;
+    const uint8_t* image;
+    float* scratch;
+    i64 row_step, width, channels;
+    Taps rows, columns;
+};
+
+struct Normalization {
+    float* out;
+    const uint8_t* image;
+    const float *mean, *gain, *shift;
+    i64 row_step, height, width, channels, mean_height, mirror;
+};
+
+// A pixel is one vector. With fewer than four channels it runs into its neighbour, which is written after it.
+using Pixel = Vector<float, 4>;
+
+// COUNT is `taps.count` if that is known when compiling, and otherwise 0.
+template <int COUNT> INLINE void mix_columns(float* out, const float* row, const Taps taps, i64 channels) {
+    for (i64 x = 0; x < taps.length; x++) {
+        Pixel total = {}, pixel;
+        for (i64 tap = 0; tap < (COUNT ? COUNT : taps.count); tap++) {
+            const i64 at = tap * taps.length + x;
+            std::memcpy(&pixel, row + taps.sources[at] * channels, sizeof pixel);
+            total += pixel * taps.weights[at];
+        }
+        std::memcpy(out + x * channels, &total, sizeof total);
+    }
+}
+
+void resample(const Resampling* job) {
+    const Taps rows = job->rows, columns = job->columns;
+    const i64 old_length = job->width * job->channels, new_length = columns.length * job->channels;
+    float* const mixed = job->scratch;
+    float* const resized = mixed + old_length + 4;
+    for (i64 y = 0; y < rows.length; y++) {
+        std::memset(mixed, 0, old_length * sizeof(float));
+        for (i64 at = y; at < rows.count * rows.length; at += rows.length) {
+            const uint8_t* row = job->image + rows.sources[at] * job->row_step;
+            const float weight = rows.weights[at];
+            SIMD for (i64 j = 0; j < old_length; j++) mixed[j] += row[j] * weight;
+        }
+        if (columns.count == 2) mix_columns<2>(resized, mixed, columns, job->channels);
+        else mix_columns<0>(resized, mixed, columns, job->channels);
+        uint8_t* out = job->out + y * new_length;
+        SIMD for (i64 j = 0; j < new_length; j++) {
+            const int32_t rounded = resized[j] + 0.5f;
+            out[j] = rounded < 0 ? 0 : rounded > 255 ? 255 : rounded;
+        }
+    }
+}
+
+template <int CHANNELS> INLINE void normalize_row(const Normalization* job, i64 y) {
+    const i64 width = job->width;
+    const uint8_t* row = job->image + y * job->row_step;
+    const i64 plane = job->height * width, mean_plane = job->mean_height * width;
+    float* const out = job->out + y * width;
+    const float* mean = job->mean + y % job->mean_height * width;
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        const float gain = job->gain[channel], shift = job->shift[channel];
+        const float* centre = mean + channel * mean_plane;
+        float* line = out + channel * plane;
+        const auto value = [&](i64 x) LAMBDA { return (row[x * CHANNELS + channel] - centre[x]) * gain + shift; };
+        if (job->mirror) {
+            SIMD for (i64 x = 0; x < width; x++) line[width - 1 - x] = value(x);
+        } else {
+            SIMD for (i64 x = 0; x < width; x++) line[x] = value(x);
+        }
+    }
+}
+
+void normalize(const Normalization* job) {
+    for (i64 y = 0; y < job->height; y++) {
+        if (job->channels == 1) normalize_row<1>(job, y);
+        else if (job->channels == 3) normalize_row<3>(job, y);
+        else normalize_row<4>(job, y);
+    }
+}
+
+using Bytes = TypeList<uint8_t>;
+
+}  // namespace
+
+static const bool provided = Bytes::provide("resample_pixels", [](auto) { return &resample; }) &&
+                             Bytes::provide("normalize_pixels", [](auto) { return &normalize; });
