@@ -179,14 +179,17 @@ class ImageRecordIter(MXDataIter):
         labels = numpy.empty((count, self._width), self._label_dtype)
         ids, seeds = numpy.empty(count, numpy.uint64), [self._seeds.getrandbits(64) for _ in positions]
 
-        def fill(at: int) -> None:
-            draws = Random(seeds[at])  # each sample's own, so the number of threads changes nothing
-            pixels, labels[at], ids[at] = self._sample(positions[at], draws)
-            self._write(data[at], pixels, draws)
+        places = iter(range(count))  # shared, so that no thread idles while another has large images
+
+        def fill(_: int) -> None:
+            for at in places:
+                draws = Random(seeds[at])  # each sample's own, so the number of threads changes nothing
+                pixels, labels[at], ids[at] = self._sample(positions[at], draws)
+                self._write(data[at], pixels, draws)
 
         if self._pool is None or self._pool[0] != os.getpid():  # a fork has none of its parent's threads
             self._pool = os.getpid(), ThreadPoolExecutor(self._threads)
-        list(self._pool[1].map(fill, range(count)))
+        list(self._pool[1].map(fill, range(self._threads)))
         return batch, labels, ids
 
 

@@ -1,5 +1,6 @@
 // Loops over an image of bytes, which is height by width by channels.
 #include "common.hpp"
+#include "shuffle.hpp"
 
 // Each product is rounded, as in the compositions that these loops stand for.
 #ifdef __clang__
@@ -10,7 +11,7 @@
 
 namespace {
 
-// All three mirror _cpu/pixels.pyx.
+// These mirror _cpu/pixels.pyx.
 struct Taps {
     const i64* sources;
     const float* weights;
@@ -32,6 +33,12 @@ struct Normalization {
     i64 row_step, height, width, channels, mean_height, mirror;
 };
 
+struct Packing {
+    uint8_t* out;
+    const uint8_t* padded;
+    i64 count;
+};
+
 // A pixel is one vector. With fewer than four channels it runs into its neighbour, which is written after it.
 using Pixel = Vector<float, 4>;
 
@@ -48,7 +55,7 @@ template <int COUNT> INLINE void mix_columns(float* out, const float* row, const
     }
 }
 
-void resample(const Resampling* job) {
+template <class> void resample(const Resampling* job) {
     const Taps rows = job->rows, columns = job->columns;
     const i64 old_length = job->width * job->channels, new_length = columns.length * job->channels;
     float* const mixed = job->scratch;
@@ -89,7 +96,7 @@ template <int CHANNELS> INLINE void normalize_row(const Normalization* job, i64 
     }
 }
 
-void normalize(const Normalization* job) {
+template <class> void normalize(const Normalization* job) {
     for (i64 y = 0; y < job->height; y++) {
         if (job->channels == 1) normalize_row<1>(job, y);
         else if (job->channels == 3) normalize_row<3>(job, y);
@@ -97,9 +104,26 @@ void normalize(const Normalization* job) {
     }
 }
 
+template <class> void drop_padding(const Packing* job) {
+    uint8_t* const out = job->out;
+    const uint8_t* const padded = job->padded;
+    const i64 count = job->count;
+    i64 at = 0;
+#if defined(__AVX2__) || defined(__ARM_NEON)
+    // Four pixels at a time. The last four bytes of a store belong to the pixels that follow.
+    for (Vector<uint8_t, 16> four; at + 6 <= count; at += 4) {
+        std::memcpy(&four, padded + 4 * at, sizeof four);
+        four = shuffle<0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 15, 15, 15, 15>(four, four);
+        std::memcpy(out + 3 * at, &four, sizeof four);
+    }
+#endif
+    for (; at < count; at++) std::memcpy(out + 3 * at, padded + 4 * at, 3);
+}
+
 using Bytes = TypeList<uint8_t>;
 
 }  // namespace
 
-static const bool provided = Bytes::provide("resample_pixels", [](auto) { return &resample; }) &&
-                             Bytes::provide("normalize_pixels", [](auto) { return &normalize; });
+PROVIDE(resample_pixels, Bytes, resample<T>);
+PROVIDE(normalize_pixels, Bytes, normalize<T>);
+PROVIDE(drop_padding, Bytes, drop_padding<T>);

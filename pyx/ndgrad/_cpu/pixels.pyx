@@ -7,7 +7,7 @@ from ndgrad._cpu.loops cimport find_loop
 
 import numpy
 
-# All three mirror simd/pixels.cpp.
+# These mirror simd/pixels.cpp.
 cdef struct Taps:
     const int64_t* sources
     const float* weights
@@ -27,6 +27,11 @@ cdef struct Normalization:
     const float* gain
     const float* shift
     int64_t row_step, height, width, channels, mean_height, mirror
+
+cdef struct Packing:
+    uint8_t* out
+    const uint8_t* padded
+    int64_t count
 
 ctypedef void (*Loop)(void* job) noexcept nogil
 
@@ -69,3 +74,11 @@ def normalize(float[:, :, ::1] out, image, const float[:, :, ::1] mean, const fl
                                            old.strides[0], old.shape[0], old.shape[1], old.shape[2], mean.shape[1],
                                            mirror)
     run("normalize_pixels", &job)
+
+
+def drop_padding(const uint8_t[:, :, ::1] padded):
+    """The first three of an image's four channels."""
+    cdef uint8_t[:, :, ::1] out = numpy.empty((padded.shape[0], padded.shape[1], 3), numpy.uint8)
+    cdef Packing job = Packing(&out[0, 0, 0], &padded[0, 0, 0], padded.shape[0] * padded.shape[1])
+    run("drop_padding", &job)
+    return out.base
