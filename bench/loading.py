@@ -2,6 +2,7 @@
 
 `handover` is the CPU time that the training process spends to get a batch from its workers, read it once and drop it.
 The others are epochs of decoding with ImageNet's usual augmentation, with a thread or a worker for each core.
+MXNet's `ImageRecordIter` may use fewer threads than it is given: on two cores it decodes on one.
 """
 
 import importlib

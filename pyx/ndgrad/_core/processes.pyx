@@ -4,7 +4,7 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.exc cimport PyErr_SetFromErrno
 from libc.stdint cimport int64_t
-from posix.mman cimport MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.mman cimport MADV_SEQUENTIAL, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, madvise, mmap, munmap
 from posix.unistd cimport _exit, getppid, usleep
 
 from ndgrad._core.array cimport NDArray, size_of
@@ -50,6 +50,7 @@ cdef class Mapping:
         cdef void* data = mmap(NULL, nbytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0)
         if data == MAP_FAILED:
             PyErr_SetFromErrno(OSError)
+        madvise(data, nbytes, MADV_SEQUENTIAL)  # or unmapping marks each page as used, which doubles its cost
         self.data, self.nbytes = <char*>data, nbytes
         mapped += 1
 
