@@ -12,6 +12,7 @@ from typing import Any
 import numpy
 
 from ndgrad._formats import exif, files, jpeg, png
+from ndgrad._formats.pixels import pixels_of
 
 MOST_PIXELS = 2**29
 # By Pillow's names. Of its other formats, some run outside programs.
@@ -135,7 +136,7 @@ def decode(data: bytes, colour: bool = True, upright: bool = True) -> numpy.ndar
             image = image.transpose(pillow().Transpose[transpose])
         image.info.pop("transparency", None)
         mode = "RGB" if colour else "L"
-        return numpy.atleast_3d(numpy.asarray(image if image.mode == mode else image.convert(mode)))
+        return pixels_of(image if image.mode == mode else image.convert(mode))
 
 
 def decode_unchanged(data: bytes) -> numpy.ndarray:
