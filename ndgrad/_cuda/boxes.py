@@ -1,4 +1,4 @@
-"""Kernels over boxes: greedy suppression, and the greatest element of a region."""
+"""Kernels over boxes: greedy suppression and matching, and the greatest element of a region."""
 
 import numpy
 
@@ -7,12 +7,19 @@ from ndgrad._cuda.launch import Family, divider, kernel
 
 _DTYPES = numpy.float32, numpy.float64
 _FAMILY = Family("boxes", _DTYPES, exact=True)
+_MATCHING = Family("match", (numpy.int64,))
 
 
 @kernel("suppress", _DTYPES)
 def suppress(out: NDArray, boxes: NDArray, index: NDArray, threshold: float) -> None:
     rows, length = out.shape
     _FAMILY.run("suppress", boxes, rows, rows, out, boxes, index, length, float(threshold))
+
+
+@kernel("match", (numpy.int64,))
+def match(out: NDArray, wishes: NDArray, index: NDArray, columns: int) -> None:
+    tables, rows, depth = wishes.shape
+    _MATCHING.run("match", out, tables, tables, out, wishes, index, rows, columns, depth)
 
 
 @kernel("region_argmax", _DTYPES)

@@ -63,23 +63,18 @@ def suppressed(boxes: NDArray, groups: NDArray, threshold: float) -> NDArray:
     return prim.suppress(layout.concat(*planes, 1), groups, threshold)
 
 
-def paired(scores: NDArray, above: float = _LEAST_MATCH, most: int = 0) -> NDArray:
+def paired(scores: NDArray, above: float = _LEAST_MATCH, most: int = 0) -> tuple[NDArray, NDArray]:
     """Greedy matching: the best pair in each (rows, columns) table is taken first, then the best of what is left.
 
-    Gives the row for each column, or -1. Only scores `above` a bound pair, and a positive `most` limits the pairs.
+    Gives the column for each row and the row for each column, or -1. Only scores `above` a bound pair, and a positive
+    `most` limits the pairs. No score may be NaN.
     """
     batch, rows, columns = scores.shape
     # The other rows take fewer than `rows` columns, so a row need look no further down its list than that.
     depth = min(rows, columns, most if most > 0 else rows)
     wishes = sort.order(scores, depth, True)
-    left = layout.reshape(index.take_along(scores, wishes, 2), (batch, rows * depth))
-    wishers = layout.broadcast_to(index.positions(wishes.shape, 1, wishes), wishes.shape)
-    wishes, wishers = layout.reshape(wishes, left.shape), layout.reshape(wishers, left.shape)
-    result = layout.full((batch, columns + 1), -1, numpy.int64, scores.context)  # the last column takes the failures
-    for _ in range(depth):
-        best = reduce.argmax(left, 1)
-        score, row, column = (index.take_along(each, best, 1) for each in (left, wishers, wishes))
-        place = select(elementwise.greater(score, above), column, columns)
-        result = index.put(result, index.flat_index(result.shape, place, 1), row)
-        left = select(elementwise.not_equal(wishers, row) * elementwise.not_equal(wishes, column), left, -math.inf)
-    return layout.narrow(result, 1, 0, columns)
+    scores = index.take_along(scores, wishes, 2)
+    wishes = select(elementwise.greater(scores, above), wishes, -1)
+    ranking = sort.order(layout.reshape(scores, (batch, rows * depth)), rows * depth, True)
+    partners = prim.match(wishes, ranking, columns)
+    return layout.narrow(partners, 1, 0, rows), layout.narrow(partners, 1, rows, columns)

@@ -1,4 +1,4 @@
-"""Primitives that choose among boxes, or within them. Both give int64, so gradients follow what is then gathered."""
+"""Primitives that choose among boxes, or within them. All give int64, so gradients follow what is then gathered."""
 
 import numpy
 
@@ -16,6 +16,13 @@ def _suppressed_shape(boxes: NDArray, index: NDArray, threshold: float) -> Shape
     return index.shape
 
 
+def _partners_shape(wishes: NDArray, index: NDArray, columns: int) -> Shape:
+    tables, rows, depth = wishes.shape
+    if index.shape != (tables, rows * depth):
+        raise ValueError(f"wishes of shape {wishes.shape} do not fit a ranking of shape {index.shape}")
+    return tables, rows + columns
+
+
 def _winners_shape(x: NDArray, index: NDArray) -> Shape:
     if x.shape[1] * x.shape[2] > MOST_PIXELS:
         raise ValueError(f"an image is limited to {MOST_PIXELS} pixels")
@@ -28,6 +35,11 @@ def _winners_shape(x: NDArray, index: NDArray) -> Shape:
 suppress = Primitive(
     "suppress", shape=_suppressed_shape, params=("threshold",), dtype=numpy.int64, vjp=dict(boxes=None, index=None)
 )
+
+# `wishes` is (tables, rows, depth): the columns that each row would take. `index` ranks a table's wishes by their flat
+# positions, with any of -1 last. Each is granted in turn if its row and its column are free, up to `depth` in all.
+# Gives each row's column and then each column's row, or -1.
+match = Primitive("match", shape=_partners_shape, params=("columns",), vjp=dict(wishes=None, index=None))
 
 # `x` is (images, height, width, channels), and each row of `index` a region in it: image, top, bottom, left and right.
 # Gives, for each region and channel, the flat position in `x` of the first greatest element, or of the last NaN.

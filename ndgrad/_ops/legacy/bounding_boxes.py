@@ -59,16 +59,10 @@ def bipartite_matching(
     bound = float(-threshold if is_ascend else threshold)
     scores = select(elementwise.greater(scores, bound), scores, -math.inf)
     # `paired` is fastest with few rows, and ties fall the same either way round.
-    flipped = rows > columns
-    scores = layout.transpose(scores, (0, 2, 1)) if flipped else scores
-    batch, few, _ = scores.shape
-    owners = boxes.paired(scores, bound, topk)
-    places = index.flat_index((batch, few + 1), owners + 1, 1)
-    choices = layout.broadcast_to(index.positions(owners.shape, 1, owners), owners.shape)
-    choices = layout.narrow(
-        index.put(layout.full((batch, few + 1), -1, numpy.int64, data.context), places, choices), 1, 1, few
-    )
-    found = (owners, choices) if flipped else (choices, owners)
+    if rows > columns:
+        found = boxes.paired(layout.transpose(scores, (0, 2, 1)), bound, topk)[::-1]
+    else:
+        found = boxes.paired(scores, bound, topk)
     exact = [exact_positions(each, max(rows, columns), data.dtype) for each in found]
     return [layout.reshape(each, shape) for each, shape in zip(exact, shapes, strict=True)]
 

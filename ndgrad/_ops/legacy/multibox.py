@@ -140,7 +140,7 @@ def multibox_target(
     overlaps = elementwise.where(elementwise.greater_equal(overlaps, ended * 2), overlaps, -1)
     nearest = reduce.argmax(overlaps, 1)
     closeness = layout.reshape(index.take_along(overlaps, nearest, 1), grid)
-    owner = boxes.paired(overlaps)
+    _, owner = boxes.paired(overlaps)
     if overlap_threshold > 0:
         near = select(elementwise.greater(closeness, overlap_threshold), layout.reshape(nearest, grid), -1)
         owner = elementwise.where(elementwise.less(owner, 0), near, owner)

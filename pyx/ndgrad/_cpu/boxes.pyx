@@ -1,10 +1,12 @@
-"""Kernels over boxes: greedy suppression, and the greatest element of a region."""
+"""Kernels over boxes: greedy suppression and matching, and the greatest element of a region."""
 
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport Task, parallel_for
+
+import numpy
 
 from ndgrad._core.kernels import kernel
 
@@ -22,12 +24,45 @@ cdef struct Regions:
     const void* regions
     int64_t height, width, channels, nowhere
 
+cdef struct Matching:
+    int64_t* out
+    const int64_t* wishes
+    const int64_t* ranking
+    int64_t rows, columns, depth
+
 
 @kernel("suppress", dtypes_with("suppress"))
 def suppress(NDArray out, NDArray boxes, NDArray index, double threshold):
     cdef Suppression job = Suppression(<int64_t*>data_of(out), data_of(boxes), <int64_t*>data_of(index),
                                        out.shape[1], threshold)
     parallel_for(<Task>find_loop("suppress", boxes.code), &job, out.shape[0], <double>out.size * job.length)
+
+
+cdef void match_tables(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Matching* job = <Matching*>data
+    cdef int64_t table, at, wish, row, column, pairs, count = job.rows * job.depth
+    cdef int64_t* column_of
+    cdef int64_t* row_of
+    for table in range(begin, end):
+        column_of = job.out + table * (job.rows + job.columns)
+        row_of, pairs = column_of + job.rows, 0
+        for at in range(job.rows + job.columns):
+            column_of[at] = -1
+        for at in range(count):
+            wish = job.ranking[table * count + at]
+            row, column = wish // job.depth, job.wishes[table * count + wish]
+            if column < 0 or pairs == job.depth:
+                break
+            if column_of[row] < 0 and row_of[column] < 0:
+                column_of[row], row_of[column] = column, row
+                pairs += 1
+
+
+@kernel("match", (numpy.int64,))
+def match(NDArray out, NDArray wishes, NDArray index, int64_t columns):
+    cdef Matching job = Matching(<int64_t*>data_of(out), <int64_t*>data_of(wishes), <int64_t*>data_of(index),
+                                 wishes.shape[1], columns, wishes.shape[2])
+    parallel_for(match_tables, &job, out.shape[0], 8.0 * wishes.size + out.size)
 
 
 @kernel("region_argmax", dtypes_with("region_argmax"))
