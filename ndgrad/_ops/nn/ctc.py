@@ -1,4 +1,4 @@
-"""Connectionist temporal classification, as a recurrence over the states of each label: blank, symbol, blank, ..."""
+"""The operator of connectionist temporal classification: its checks, and the states of its labels."""
 
 import math
 from typing import Literal
@@ -8,10 +8,8 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.registry import operator
-from ndgrad._primitives import elementwise, index, layout, reduce, softmax
-
-# The logarithm of no chance. It is finite, so that no derivative meets inf - inf.
-_NEVER = -1e30
+from ndgrad._primitives import elementwise, index, layout, reduce
+from ndgrad._primitives.ctc import ctc
 
 
 def _within(values: NDArray, count: int, message: str) -> NDArray:
@@ -48,19 +46,6 @@ def _states(label: NDArray, lengths: NDArray | None, classes: int, blank: int, f
     return layout.set_window(blanks, symbols, (0, 1), (1, 2)), lengths
 
 
-def _log_sum(terms: NDArray, axis: int) -> NDArray:
-    top = reduce.max(layout.stop_gradient(terms), (axis,))
-    return top + elementwise.log(reduce.sum(elementwise.exp(terms - top), (axis,)))
-
-
-def _advance(chances: NDArray, barred: NDArray) -> NDArray:
-    """Each state's log-chance of being entered: from itself, from the one before, or over a blank unless barred."""
-    _, batch, count = chances.shape
-    padded = layout.concat(layout.full((1, batch, 2), _NEVER, chances.dtype, chances.context), chances, 2)
-    skipping = elementwise.where(barred, _NEVER, layout.narrow(padded, 2, 0, count))
-    return _log_sum(layout.concat(chances, layout.narrow(padded, 2, 1, count), skipping, 0), 0)
-
-
 @operator("CTCLoss", "ctc_loss", "contrib.CTCLoss", "contrib.ctc_loss")
 def ctc_loss(
     data: NDArray,
@@ -87,28 +72,8 @@ def ctc_loss(
     sizes = _lengths("label_lengths", label_lengths, use_label_lengths, batch, label.shape[1])
     first = blank_label == "first"
     emitted, sizes = _states(label, sizes, classes, 0 if first else classes - 1, first)
-    count = emitted.shape[1]
-
-    # The gradient is the exponential of differences between long sums, which float32 would round too much.
-    logits = layout.astype(data, numpy.float64)
-    running = None
-    if times is not None:
-        running = layout.astype(index.positions((steps, 1, 1), 0, data) < times, logits.dtype)
-        logits = elementwise.where(running, logits, 0)  # padding may hold anything
-    logs = softmax.softmax(logits, 2, 1.0, True)
-    emissions = index.take_along(logs, layout.broadcast_to(emitted, (steps, batch, count)), 2)
-    emissions = elementwise.where(emissions < _NEVER, _NEVER, emissions)
-
-    earlier = layout.concat(layout.full((batch, 2), -1, numpy.int64, data.context), emitted, 1)
-    barred = layout.astype(elementwise.equal(emitted, layout.narrow(earlier, 1, 0, count)), logits.dtype)
-    state = index.positions((1, 1, count), 2, data)
-    chances = layout.broadcast_to(layout.astype(state > 0, logits.dtype) * _NEVER, (1, batch, count))
-    for step in range(steps):
-        moved = _advance(chances, barred) + layout.narrow(emissions, 0, step, 1)
-        chances = moved if running is None else elementwise.where(layout.narrow(running, 0, step, 1), moved, chances)
-
-    # A path ends on the last symbol, or on the blank after it.
-    final = elementwise.logical_or(elementwise.equal(state, 2 * sizes), elementwise.equal(state, 2 * sizes - 1))
-    total = _log_sum(elementwise.where(layout.astype(final, logits.dtype), chances, _NEVER), 2)
-    loss = elementwise.where(total < _NEVER / 2, math.inf, 0 - total)
-    return layout.astype(layout.reshape(loss, (batch,)), data.dtype)
+    if times is None:
+        times = layout.full((batch, 1), steps, numpy.int64, data.context)
+    loss = ctc(layout.widened(data), layout.concat(times, sizes, emitted, 1))
+    # As a constant, an impossible label's loss uses no logit, even one whose own slope is infinite.
+    return layout.astype(elementwise.where(elementwise.equal(loss, math.inf), math.inf, loss), data.dtype)
