@@ -1,12 +1,8 @@
 """Geometry that the detection operators share. A box is its left, top, right and bottom, on an array's last axis."""
 
-import math
-
-import numpy
-
 from ndgrad._core.array import NDArray
 from ndgrad._primitives import boxes as prim
-from ndgrad._primitives import elementwise, index, layout, reduce, sort
+from ndgrad._primitives import elementwise, index, layout, sort
 
 _LEAST_MATCH = 1e-6  # boxes that overlap no more than this are never paired
 

@@ -58,8 +58,8 @@ def bipartite_matching(
     scores = layout.reshape(-scores if is_ascend else scores, (math.prod(outer), rows, columns))
     bound = float(-threshold if is_ascend else threshold)
     scores = select(elementwise.greater(scores, bound), scores, -math.inf)
-    # `paired` is fastest with few rows, and ties fall the same either way round.
-    if rows > columns:
+    # `paired` is fastest with few rows, and ties fall the same either way round unless `topk` cuts them short.
+    if rows > columns and not 0 < topk < columns:
         found = boxes.paired(layout.transpose(scores, (0, 2, 1)), bound, topk)[::-1]
     else:
         found = boxes.paired(scores, bound, topk)
