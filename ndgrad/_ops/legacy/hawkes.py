@@ -6,20 +6,60 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
-from ndgrad._primitives import index, reduce
-from ndgrad._primitives.layout import astype, concat, narrow, reshape
+from ndgrad._primitives import index, reduce, sort
+from ndgrad._primitives.layout import astype, broadcast_to, concat, full, narrow, reshape, set_window, stop_gradient
 
 
-def _recurrence(kept: NDArray, added: NDArray) -> NDArray:
-    """`s[t] = kept[t] * s[t - 1] + added[t]` along axis 1 from 0, over spans that double."""
-    steps, span = added.shape[1], 1
-    while span < steps:
-        rest = steps - span
-        later = narrow(kept, 1, span, rest)
-        added = concat(narrow(added, 1, 0, span), later * narrow(added, 1, 0, rest) + narrow(added, 1, span, rest), 1)
-        kept = concat(narrow(kept, 1, 0, span), later * narrow(kept, 1, 0, rest), 1)
-        span *= 2
-    return added
+def _recurrence(follows: NDArray, kept: NDArray, added: NDArray) -> NDArray:
+    """`s[t] = kept[t] * s[t - 1] + added[t]` along each row, starting anew from 0 wherever `follows` is 0.
+
+    Pairs of steps make a recurrence half as long. A mask, unlike a factor of 0, keeps a NaN out of the next run.
+    """
+    steps = added.shape[1]
+    if steps < 2:
+        return added
+
+    def every_second(start: int, count: int) -> list[NDArray]:
+        return [narrow(each, 1, start, count, 2) for each in (follows, kept, added)]
+
+    pairs, rest = steps // 2, (steps - 1) // 2
+    follows_even, kept_even, added_even = every_second(0, pairs)
+    follows_odd, kept_odd, added_odd = every_second(1, pairs)
+    odd = _recurrence(
+        follows_odd * follows_even,
+        kept_odd * prim.where(follows_odd, kept_even, 0),
+        kept_odd * prim.where(follows_odd, added_even, 0) + added_odd,
+    )
+    result = set_window(added, odd, (0, 1), (1, 2))
+    if not rest:
+        return result
+    follows_even, kept_even, added_even = every_second(2, rest)
+    even = kept_even * prim.where(follows_even, narrow(odd, 1, 0, rest), 0) + added_even
+    return set_window(result, even, (0, 2), (1, 2))
+
+
+def _previous(x: NDArray, first: int = 0) -> NDArray:
+    """The element before each in its row."""
+    return narrow(concat(full((x.shape[0], 1), first, x.dtype, x.context), x, 1), 1, 0, x.shape[1])
+
+
+def _memories(beta: NDArray, state: NDArray, lags: NDArray, marks: NDArray, rises: NDArray) -> NDArray:
+    """The memory of each event's own mark, just before it. Sorted by mark, an event follows the last of its mark."""
+    order = sort.order(marks, marks.shape[1], False)
+    marks = index.take_along(marks, order, 1)
+    follows = astype(prim.equal(marks, _previous(marks, -1)), lags.dtype)
+
+    def since_last(times: NDArray) -> NDArray:
+        times = index.take_along(times, order, 1)
+        return times - prim.where(follows, _previous(times), 0)
+
+    # The times' rounding errors are added up apart, or a long wait would swallow the short gaps after it.
+    rounded = reduce.cumsum(stop_gradient(lags), 1, False)
+    errors = reduce.cumsum(lags - (rounded - _previous(rounded)), 1, False)
+    decay = prim.exp(-index.gather(beta, marks, 0) * (since_last(rounded) + since_last(errors)))
+    risen = prim.where(follows, _previous(index.take_along(rises, order, 1)), index.take_along(state, marks, 1))
+    memories = _recurrence(follows, decay, decay * risen)
+    return index.put(stop_gradient(memories), index.flat_index(order.shape, order, 1), memories)
 
 
 @operator("_contrib_hawkesll", "contrib.hawkesll")
@@ -46,23 +86,22 @@ def hawkesll(
         if array.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
 
-    def exact(x: NDArray, *shape: int) -> NDArray:
-        """The last gap is a difference of long sums. Axes are (batch, events, marks)."""
-        return reshape(astype(x, numpy.float64), shape or x.shape)
+    # The last gap is a difference of long sums.
+    lda, alpha, beta, state, lags, marks, end = (
+        astype(each, numpy.float64) for each in (lda, alpha, beta, state, lags, marks, reshape(max_time, (batch, 1)))
+    )
+    counts = reshape(index.as_index(valid_length, events + 1, "raise"), (batch, 1))
+    valid = astype(prim.less(index.positions(lags.shape, 1, lags), counts), numpy.float64)
+    lags, marks = prim.where(valid, lags, 0), index.as_index(prim.where(valid, marks, 0), kinds, "raise")
 
-    lda, state, end = exact(lda, batch, 1, kinds), exact(state, batch, 1, kinds), exact(max_time, batch, 1, 1)
-    alpha, beta, column = exact(alpha), exact(beta), (batch, events, 1)
-    counts = reshape(index.as_index(valid_length, events + 1, "raise"), (batch, 1, 1))
-    valid = exact(prim.less(index.positions(column, 1, lags), counts))
-    lags = prim.where(valid, exact(lags, *column), 0)
-    marks = index.as_index(prim.where(valid, exact(marks, *column), 0), kinds, "raise")
-    hits = exact(prim.equal(marks, index.iota(kinds, marks.context))) * valid
+    # At the end, an event of each mark reads its final memory.
+    every_mark = broadcast_to(index.positions(lda.shape, 1, lda), lda.shape)
+    last_lags = prim.where(astype(every_mark, numpy.float64), 0, end - reduce.sum(lags, (1,)))
+    rises = concat(valid, full(lda.shape, 0, numpy.float64, lda.context), 1)
+    memories = _memories(beta, state, concat(lags, last_lags, 1), concat(marks, every_mark, 1), rises)
+    before, final = narrow(memories, 1, 0, events), narrow(memories, 1, events, kinds)
 
-    decay = prim.exp(-beta * concat(lags, end - reduce.sum(lags, (1,)), 1))
-    rises = concat(state, hits, 1)
-    memory = _recurrence(decay, decay * rises)  # just before each event, and at the end
-    final = narrow(memory, 1, events, 1)
-    intensity = reduce.sum(hits * (lda + alpha * beta * narrow(memory, 1, 0, events)), (2,))
-    expected = reduce.sum(lda * end + alpha * (reduce.sum(rises, (1,)) - final), (2,))
-    likelihood = reduce.sum(prim.log(prim.where(valid, intensity, 1)), (1,)) - expected
-    return [astype(reshape(likelihood, (batch,)), dtype), astype(reshape(final, (batch, kinds)), dtype)]
+    intensity = index.take_along(lda, marks, 1) + index.gather(alpha * beta, marks, 0) * before
+    terms = prim.log(prim.where(valid, intensity, 1)) - prim.where(valid, index.gather(alpha, marks, 0), 0)
+    likelihood = reduce.sum(terms, (1,)) - reduce.sum(lda * end + alpha * (state - final), (1,))
+    return [astype(reshape(likelihood, (batch,)), dtype), astype(final, dtype)]
