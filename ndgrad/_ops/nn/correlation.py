@@ -7,6 +7,7 @@ from ndgrad._ops.boxes import floats
 from ndgrad._ops.interpolation import check_images
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, layout, pool, reduce
+from ndgrad._primitives.distance import distance
 
 
 def _padded(x: NDArray, pad: int) -> NDArray:
@@ -55,7 +56,7 @@ def correlation(
     reach, still, planes = max_displacement // stride2 * stride2, displaced(a, 0, 0), []
     for shift in itertools.product(range(-reach, reach + 1, stride2), repeat=2):
         moved = displaced(b, *shift)
-        plane = reduce.mean(still * moved if is_multiply else elementwise.abs(still - moved), (1,))
+        plane = reduce.mean(still * moved if is_multiply else distance(still, moved), (1,))
         if is_multiply and pad_size:  # a product with the padding is 0, whatever the pixel
             plane = elementwise.where(displaced(inside, 0, 0) * displaced(inside, *shift), plane, 0)
         planes.append(plane)
