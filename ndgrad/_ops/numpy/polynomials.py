@@ -79,13 +79,15 @@ def polymul(a1: NDArray, a2: NDArray) -> NDArray:
 @function("polydiv")
 def polydiv(u: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
     """The quotient and the remainder of two polynomials."""
-    rest, divisor = double(_vector(u)), double(_vector(v))
-    if not (rest.size and divisor.size):
+    dividend, divisor = double(_vector(u)), double(_vector(v))
+    if not (dividend.size and divisor.size):
         raise IndexError("a polynomial needs at least one coefficient")
     leading, tail, digits = columns(divisor, 0, 1), columns(divisor, 1, len(divisor)), []
-    while len(rest) >= len(divisor):
+    rest = columns(dividend, 0, min(len(tail), len(dividend)))
+    for at in range(len(tail), len(dividend)):  # as in long division, a step brings down one coefficient
+        rest = layout.concat(rest, columns(dividend, at, at + 1), 0)
         digits.append(columns(rest, 0, 1) / leading)
-        rest = layout.add_window(columns(rest, 1, len(rest)), -digits[-1] * tail, (0,), (1,))
+        rest = columns(rest, 1, len(rest)) - digits[-1] * tail
     quotient = layout.concat(*digits, 0) if digits else mat.zeros((1,), rest)
     return rounded(quotient, u, v), rounded(_trimmed(rest, 1e-8), u, v)
 
