@@ -39,7 +39,7 @@ def _running(logits: NDArray, index: NDArray) -> NDArray:
     return layout.astype(positions(logits.shape, 0, logits) < layout.narrow(index, 1, 0, 1), logits.dtype)
 
 
-def composed(logits: NDArray, index: NDArray) -> NDArray:
+def _loss_composed(logits: NDArray, index: NDArray) -> NDArray:
     """`ctc`, a step at a time."""
     (steps, batch, _), count, dtype = logits.shape, index.shape[1] - 2, logits.dtype
     sizes, emitted = layout.narrow(index, 1, 1, 1), layout.narrow(index, 1, 2, count)
@@ -69,7 +69,7 @@ def _grad_composed(head: NDArray, logits: NDArray, index: NDArray) -> NDArray:
     if not logits.size:
         return logits
     logits = tie(logits, (head,))  # which puts it on the tape even if it is a constant
-    [gradient] = engine.pull_back([composed(logits, index)], [head], [logits], True)
+    [gradient] = engine.pull_back([_loss_composed(logits, index)], [head], [logits], True)
     assert gradient is not None
     return gradient
 
