@@ -8,6 +8,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import OPENED, device_of
 from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
 from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.host import from_host, host_view
 from ndgrad._core.masks import RULES, derived
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
@@ -45,9 +46,15 @@ def _capsule(source: Any) -> Any:
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array over the contiguous memory of a DLPack capsule, or of an object with `__dlpack__`."""
+    """An array over the contiguous memory of a DLPack capsule, or of an object with `__dlpack__`.
+
+    A bool array with bytes other than 0 and 1 is copied: kernels count on those, and the memory is its owner's.
+    """
     try:
-        return from_capsule(_capsule(dlpack), Context)
+        shared = from_capsule(_capsule(dlpack), Context)
+        if shared._type is numpy.bool_ and (host := host_view(shared)).view(numpy.uint8).max(initial=0) > 1:
+            return from_host(host, numpy.bool_, shared.context)
+        return shared
     except REPORTED as error:
         raise report(error, "from_dlpack", (dlpack,), {}) from None
 

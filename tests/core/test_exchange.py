@@ -1,5 +1,6 @@
 import ctypes
 import gc
+import pickle
 import struct
 
 import numpy as np
@@ -129,3 +130,15 @@ def test_a_long_chain_of_loans_is_freed():
         print(mx._core.storage.memory_stats()[0] - before)
     """
     assert run_alone(script) == "0"
+
+
+def unpickled(host):
+    restore, (version, _, *fields) = nd.zeros(host.shape, dtype=bool).__reduce__()
+    return restore(*pickle.loads(pickle.dumps((version, host.tobytes(), *fields))))
+
+
+@pytest.mark.parametrize("imported", [nd.from_numpy, mx.np.array, lambda host: nd.array(host, dtype=bool), unpickled])
+def test_any_byte_but_zero_is_true(imported):
+    octets = np.array([0, 1, 2, 255], np.uint8)
+    assert imported(octets.view(bool)).asnumpy().view(np.uint8).tolist() == [0, 1, 1, 1]
+    assert octets.tolist() == [0, 1, 2, 255]

@@ -51,6 +51,8 @@ def from_host(source, dtype, context):
     """An array with a copy of anything that NumPy can read as `dtype`."""
     cdef int code = code_of(dtype)
     host = numpy.asarray(source, type_of(code), order="C")
+    if host.dtype.kind == "b":  # NumPy takes any byte but 0 for True, and kernels count on 1
+        host = numpy.asarray(host.view(numpy.uint8) != 0, order="C")
     cdef NDArray array = new_array(host.shape, code, context)
     exchange(array, host, False)
     return array
