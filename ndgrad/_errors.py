@@ -118,6 +118,11 @@ UNTRACEABLE: tuple[type[Exception], ...] = (NeedsValues, *REPORTED)
 _FILE_KINDS: dict[int | None, type[FileError]] = {ENOENT: MissingFile, EACCES: ForbiddenFile, EPERM: ForbiddenFile}
 
 
+def printable(name: object) -> str:
+    """Text for a terminal, with each character that could move its cursor or start a line as an escape."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(name))
+
+
 def _show(value: Any) -> str:
     if hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type):
         return f"{getattr(value.dtype, '__name__', value.dtype)}{list(value.shape)}"

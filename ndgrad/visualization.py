@@ -1,12 +1,14 @@
 """A table or a drawing of a symbol."""
 
 import math as _math
+import re as _re
 from collections.abc import Mapping as _Mapping
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
 from ndgrad._errors import InvalidType as _InvalidType
 from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._errors import printable as _printable
 from ndgrad._graph import queries as _queries
 from ndgrad._graph.ir import Graph as _Graph
 from ndgrad._graph.ir import Node as _Node
@@ -72,7 +74,7 @@ def print_summary(
     def show(*cells: object) -> None:
         line = ""
         for cell, end in zip(cells, ends, strict=True):
-            line = f"{line}{cell}"[: end - 1].ljust(end)
+            line = f"{line}{_printable(cell)}"[: end - 1].ljust(end)
         print(line.rstrip())
 
     hidden, counted, counts = _weights(graph), set[_Node](), list[_Any]()
@@ -127,6 +129,8 @@ def plot_network(
     def text(*lines: str) -> str:
         # Graphviz gives a meaning to backslashes, to entities, and to a label in angle brackets.
         plain = [line.replace("\\", "\\\\").replace("&", "&amp;") for line in "\n".join(lines).splitlines()]
+        if (node_attrs or {}).get("shape") in ("record", "Mrecord"):  # where these marks make fields and ports
+            plain = [_re.sub(r"[{}|<>]", r"\\\g<0>", line) for line in plain]
         return graphviz.nohtml("\\n".join("".join(c if c.isprintable() else " " for c in line) for line in plain))
 
     graph = _graph_of(symbol)
@@ -134,7 +138,7 @@ def plot_network(
     dtypes = dtype and _queries.dtypes(graph, (), dtype)
     hidden = _weights(graph) if hide_weights else set()
     drawing = graphviz.Digraph(
-        graphviz.nohtml(title.replace("\\", "/")), format=save_format, graph_attr=dict(rankdir="BT")
+        graphviz.nohtml(_printable(title).replace("\\", "/")), format=save_format, graph_attr=dict(rankdir="BT")
     )
     for node in graph.nodes:
         if node in hidden:

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._errors import printable
 
 _WIDTHS = 20, 42, 15
 
@@ -22,7 +23,7 @@ def print_summary(root: Any, inputs: tuple[Any, ...]) -> None:
     def note(block: Any, _inputs: Any, result: Any) -> None:
         own = [each for each in block.params.values() if each._data]
         used.extend(own)
-        rows.append((f"{type(block).__name__}-{len(rows) - 1}", _shapes(result), _count(own)))
+        rows.append((f"{printable(type(block).__name__)}-{len(rows) - 1}", _shapes(result), _count(own)))
 
     blocks: dict[int, Any] = {}
     root.apply(lambda block: blocks.setdefault(id(block), block))

@@ -53,3 +53,14 @@ def test_a_name_stays_text_in_the_drawing(name):
     pytest.importorskip("graphviz")
     svg = mx.viz.plot_network(sym.exp(sym.Variable(name), name="e"), title=name).pipe("svg")
     assert [each.text for each in ElementTree.fromstring(svg).iterfind(".//{*}text")] == [name, "e", "exp"]
+
+
+def test_a_summary_escapes_what_a_terminal_would_obey(capsys):
+    mx.viz.print_summary(sym.relu(sym.var("é\r\x9b"), name="a\n\u202eb"))
+    printed = capsys.readouterr().out
+    assert r"a\n\u202eb(relu)" in printed and printed.count(r"é\r\x9b") == 2
+
+
+def test_a_name_makes_no_fields_in_a_record_shape():
+    pytest.importorskip("graphviz")
+    assert r"\{a\|\<b\>\}" in mx.viz.plot_network(sym.var("{a|<b>}"), node_attrs=dict(shape="record")).source
