@@ -9,6 +9,7 @@ from ndgrad import ndarray as _nd
 from ndgrad import symbol as _sym
 from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._formats import files as _files
+from ndgrad._formats import saving as _saving
 
 __all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
 
@@ -40,6 +41,21 @@ def _tagged(arg_params: _Mapping[str, _nd.NDArray], aux_params: _Mapping[str, _n
     }
 
 
+def _checkpoint_saves(
+    prefix: _files.Path,
+    epoch: int,
+    symbol: _sym.Symbol | None,
+    arg_params: _Mapping[str, _nd.NDArray],
+    aux_params: _Mapping[str, _nd.NDArray] | None,
+    remove_amp_cast: bool = True,
+) -> list[_saving.Save]:
+    named = _tagged(arg_params, aux_params)
+    saves: list[_saving.Save] = []
+    if symbol is not None:
+        saves.append((_symbol_file(prefix), lambda name: symbol.save(name, remove_amp_cast)))
+    return [*saves, (_params_file(prefix, epoch), lambda name: _nd.save(name, named))]
+
+
 def save_checkpoint(
     prefix: _files.Path,
     epoch: int,
@@ -49,9 +65,7 @@ def save_checkpoint(
     remove_amp_cast: bool = True,
 ) -> None:
     """Save the parameters, and the symbol unless it is None. If either fails, both old files stay as they were."""
-    named = _tagged(arg_params, aux_params)
-    graph = [] if symbol is None else [lambda: symbol.save(_symbol_file(prefix), remove_amp_cast)]
-    _files.together(*graph, lambda: _nd.save(_params_file(prefix, epoch), named))
+    _saving.together(*_checkpoint_saves(prefix, epoch, symbol, arg_params, aux_params, remove_amp_cast))
     _logging.info('Saved checkpoint to "%s"', _params_file(prefix, epoch))
 
 

@@ -1,12 +1,14 @@
 """Reading and writing RecordIO files, and the records that hold an image and its labels. See docs/io.md."""
 
 import os as _os
+import threading as _threading
 from collections.abc import Callable as _Callable
 from collections.abc import Iterable as _Iterable
 from contextlib import suppress as _suppress
 from typing import Any as _Any
 from typing import BinaryIO as _BinaryIO
 from typing import NamedTuple as _NamedTuple
+from typing import cast as _cast
 
 import numpy as _numpy
 
@@ -59,10 +61,12 @@ class MXRecordIO:
 
     A reader that is forked goes on from where it was, and one that is pickled starts again. A writer stays in its
     process. Each record is in the file when `write` returns, and none of it if `write` raises.
+    Threads may share a reader or a writer.
     """
 
     def __init__(self, uri: _files.Path, flag: str) -> None:
         self.is_open = False
+        self._locks: dict[int, _threading.RLock] = {}
         self.uri, self.flag = _files.name_of(uri), flag
         self.open()
 
@@ -72,6 +76,7 @@ class MXRecordIO:
             raise _InvalidValue(f"flag must be 'r' or 'w', got {self.flag!r}")
         self.close()
         self.writable, self._path = self.flag == "w", _os.path.abspath(self.uri)
+        self._sought = _threading.local()  # so that no other thread's call comes between a `seek` and its `read`
         self._attach(0)
         self.is_open = True
 
@@ -79,7 +84,13 @@ class MXRecordIO:
         with _files.naming(self.uri):
             # A buffer would let a forked child move the parent's position, or write the parent's bytes again.
             self._file: _BinaryIO = open(self._path, "wb" if self.writable else "rb", buffering=0)  # noqa: SIM115
+        if not self.writable and not self._file.seekable():
+            self._file = _cast(_BinaryIO, _recordio.Pipe(self._file))
         self.pid, self._position = _os.getpid(), position
+
+    def _lock(self) -> "_threading.RLock":
+        """One for each process, since a fork can copy a lock that another thread holds."""
+        return self._locks.setdefault(_os.getpid(), _threading.RLock())
 
     def _usable(self, writing: bool) -> _BinaryIO:
         if not self.is_open:
@@ -104,17 +115,20 @@ class MXRecordIO:
 
     def write(self, buf: bytes) -> None:
         """Add a record."""
-        file, record = self._usable(writing=True), _bytes(buf)
-        with _files.naming(self.uri):
-            self._position = _append(file, self._position, _recordio.framed(record))
+        with self._lock():
+            file, record = self._usable(writing=True), _bytes(buf)
+            with _files.naming(self.uri):
+                self._position = _append(file, self._position, _recordio.framed(record))
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
-        file = self._usable(writing=False)
-        with _files.naming(self.uri):
-            file.seek(self._position)
-            record = _recordio.read_record(file)
-            self._position = file.tell()
+        with self._lock():
+            file = self._usable(writing=False)
+            self._position = vars(self._sought).pop("position", self._position)
+            with _files.naming(self.uri):
+                file.seek(self._position)
+                record = _recordio.read_record(file)
+                self._position = file.tell()
         return record
 
     def __enter__(self) -> "MXRecordIO":
@@ -130,10 +144,10 @@ class MXRecordIO:
     def __getstate__(self) -> dict[str, _Any]:
         if self.is_open and self.writable:
             raise _InvalidType(f"close {self.uri} before pickling or copying its writer, as the copy would empty it")
-        return {name: value for name, value in vars(self).items() if name not in ("_file", "fidx")}
+        return {name: value for name, value in vars(self).items() if name not in ("_file", "fidx", "_locks", "_sought")}
 
     def __setstate__(self, state: dict[str, _Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _locks={}, _sought=_threading.local())
         if self.is_open:
             self._attach(0)
 
@@ -150,16 +164,31 @@ class MXIndexedRecordIO(MXRecordIO):
         super().__init__(uri, flag)
 
     def open(self) -> None:
-        super().open()
+        if self.flag == "w":
+            self._create_pair()
+        else:
+            super().open()
         self.idx: dict[_Any, int] = {}
         self.keys: list[_Any] = []
-        if self.writable:
-            with _files.naming(self.idx_path):
-                self.fidx, self._index_end = open(self.idx_path, "wb", buffering=0), 0  # noqa: SIM115
-            return
-        for key, offset in _recordio.read_index(self.idx_path, self.key_type):
-            self.idx[key] = offset
-            self.keys.append(key)
+        if not self.writable:
+            for key, offset in _recordio.read_index(self.idx_path, self.key_type):
+                self.idx[key] = offset
+                self.keys.append(key)
+
+    def _create_pair(self) -> None:
+        """Neither file is emptied until both are open."""
+        existed = _os.path.exists(self.idx_path)
+        with _files.naming(self.idx_path):
+            index = open(self.idx_path, "ab", buffering=0)  # noqa: SIM115
+        try:
+            super().open()
+        except BaseException:
+            index.close()
+            if not existed:
+                _os.unlink(_os.path.realpath(self.idx_path))
+            raise
+        _cut_back(index, 0)
+        self.fidx, self._index_end = index, 0
 
     def close(self) -> None:
         super().close()
@@ -168,12 +197,13 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def seek(self, idx: _Any) -> None:
         """Make the record with key `idx` the next to be read."""
-        self._usable(writing=False)
-        self._position = self.idx[idx]
+        with self._lock():
+            self._usable(writing=False)
+            self._position = self._sought.position = self.idx[idx]
 
     def tell(self) -> int:
         """The offset of the next record."""
-        return self._position
+        return getattr(self._sought, "position", self._position)
 
     def read_idx(self, idx: _Any) -> bytes:
         """The record with key `idx`."""
@@ -184,20 +214,22 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def write_idx(self, idx: _Any, buf: bytes) -> None:
         """Add a record with key `idx`."""
-        key, offset = self.key_type(idx), self.tell()
+        key = self.key_type(idx)
         if any(mark in str(key) for mark in "\t\r\n"):
             raise _InvalidValue(f"a key cannot hold a tab or a line break, got {key!r}")
-        self.write(buf)
-        assert self.fidx is not None
-        try:
-            with _files.naming(self.idx_path):
-                self._index_end = _append(self.fidx, self._index_end, f"{key}\t{offset}\n".encode())
-        except BaseException:
-            _cut_back(self._file, offset)
-            self._position = offset
-            raise
-        self.idx[key] = offset
-        self.keys.append(key)
+        with self._lock():
+            offset = self.tell()
+            self.write(buf)
+            assert self.fidx is not None
+            try:
+                with _files.naming(self.idx_path):
+                    self._index_end = _append(self.fidx, self._index_end, f"{key}\t{offset}\n".encode())
+            except BaseException:
+                _cut_back(self._file, offset)
+                self._position = offset
+                raise
+            self.idx[key] = offset
+            self.keys.append(key)
 
 
 def pack(header: _Iterable[_Any], s: bytes) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidType
-from ndgrad._formats import files, params
+from ndgrad._formats import files, params, saving
 from ndgrad._formats.elements import Arrays, Notes
 
 _READERS = {files.PARAMS: "params", files.SAFETENSORS: "safetensors", files.ZIP: "npz", files.NPY: "npy"}
@@ -90,7 +90,7 @@ def save(path: files.Path, data: Any, numpy_shapes: bool = False) -> None:
     with files.naming(name):
         arrays = _checked(data)
     writer = next((each for extension, each in _WRITERS.items() if name.lower().endswith(extension)), None)
-    with files.replacing(name) as file:
+    with saving.replacing(name) as file:
         if writer is None:
             params.write(file, arrays, numpy_shapes)
         else:

@@ -1,23 +1,19 @@
-"""What every format needs of a file: an atomic save, errors that name it, and a guess at what it holds."""
+"""What every format needs of a file: its name, errors that give it, and a guess at what it holds."""
 
-import errno
-import itertools
 import os
 import re
-import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
+from urllib.parse import unquote_to_bytes
 
-from ndgrad._core.scopes import Pushed, Stack
-from ndgrad._errors import InvalidType, MXNetError, located
+from ndgrad._errors import InvalidType, InvalidValue, MXNetError, located
 
 Path = str | bytes | os.PathLike
 
 HEAD = 512  # the bytes that tell a format
 PARAMS, SAFETENSORS, NPY, ZIP = "an MXNet array file", "a safetensors file", "a NumPy .npy file", "a zip archive"
 PYTORCH = "a PyTorch checkpoint"
-_postponed = Stack()  # for each `together` that this thread is in, pairs of a finished file and its target
 _SIGNATURES = [
     (rb"\Z", "an empty file"),
     (rb".{4}\0{4}\{", SAFETENSORS),  # first, as the length that it starts with can equal any magic number
@@ -54,10 +50,17 @@ def wrong_format(phrase: str | None) -> ValueError:
 
 
 def name_of(path: Path) -> str:
+    """The name that the system knows the file by. `path` may be a file:// URI."""
     try:
-        return os.fsdecode(path)
+        name = os.fsdecode(path)
     except TypeError:
         raise InvalidType(f"a file name must be a str, bytes or a path, not {type(path).__name__}") from None
+    if not name.startswith("file://"):
+        return name
+    host, slash, rest = name.removeprefix("file://").partition("/")
+    if host not in ("", "localhost"):
+        raise InvalidValue(f"{name}: a file URI needs a whole path on this machine, as in file:///folder/name")
+    return os.fsdecode(unquote_to_bytes(os.fsencode(slash + rest)))
 
 
 @contextmanager
@@ -75,78 +78,3 @@ def reading(path: Path) -> Iterator[BinaryIO]:
     name = name_of(path)
     with naming(name), open(name, "rb") as file:
         yield file
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` only if the block ends well. A pipe is written directly."""
-    name = name_of(path)
-    with naming(name):
-        target = os.path.realpath(name)
-        try:
-            old = os.stat(name)
-        except FileNotFoundError:
-            old = None
-            if not os.path.basename(name):
-                raise
-        # /dev/fd/N can lead to a regular file that has no name to replace.
-        direct = old is not None and not (stat.S_ISREG(old.st_mode) and os.path.exists(target))
-        with open(name, "wb") if direct else _beside(target, old) as file:
-            yield file
-
-
-@contextmanager
-def _beside(target: str, old: os.stat_result | None) -> Iterator[BinaryIO]:
-    if old is not None and not os.access(target, os.W_OK):  # a rename would pass over the protection
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    temporary = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
-    mode = 0o666 if old is None else 0o600
-    try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if old is not None:
-                _take_after(file.fileno(), old)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        _rename([(temporary, target)])
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
-
-
-def _rename(pairs: list[tuple[str, str]]) -> None:
-    if _postponed.entered:
-        _postponed.entered[-1] += pairs
-    else:
-        list(itertools.starmap(os.replace, pairs))  # a Ctrl-C could cut a loop that is written in Python
-
-
-def together(*saves: Callable[[], object]) -> None:
-    """Call each, and replace no file until all have ended well, so that a checkpoint is never half new.
-
-    It is no `with` block, as a Ctrl-C could skip the exit of one, and later saves would then wait for ever.
-    """
-    pairs: list[tuple[str, str]] = []
-    try:
-        with Pushed(_postponed, pairs):
-            for save in saves:
-                save()
-        try:
-            _rename(pairs)
-        except OSError as error:
-            raise located(error, error.filename2) from None
-    except BaseException:
-        for temporary, _ in pairs:
-            with suppress(OSError):
-                os.unlink(temporary)
-        raise
-
-
-def _take_after(descriptor: int, old: os.stat_result) -> None:
-    """Each of group, owner and mode that this user may set and the file system can hold."""
-    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
-        with suppress(OSError):
-            os.fchown(descriptor, owner, group)
-    with suppress(OSError):
-        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))

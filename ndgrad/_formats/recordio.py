@@ -1,5 +1,6 @@
 """RecordIO: a file of byte strings, its `.idx` of keys and offsets, and the header that gives a record labels."""
 
+import io
 import numbers
 import os
 import re
@@ -9,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy
 
-from ndgrad._formats import files, identifiers, text
+from ndgrad._formats import files, identifiers, saving, text
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
@@ -71,9 +72,38 @@ def write_record(file: BinaryIO, record: bytes) -> None:
     file.write(framed(record))
 
 
-def _left(file: BinaryIO) -> int:
-    here = file.tell()
-    return file.seek(0, os.SEEK_END) - file.seek(here)
+class Pipe(io.RawIOBase):
+    """An unbuffered pipe that reads as a file does: it waits for all that was asked for, and knows its position."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe, self._position = pipe, 0
+
+    def read(self, size: int = -1) -> bytes:
+        parts = []
+        while size > 0 and (part := self._pipe.read(min(size, _UNCHECKED))):
+            parts.append(part)
+            self._position += len(part)
+            size -= len(part)
+        return b"".join(parts)
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (offset, whence) != (self._position, os.SEEK_SET):
+            raise ValueError(f"a pipe can be read only in order, and this one is at byte {self._position}")
+        return offset
+
+    def close(self) -> None:
+        self._pipe.close()
+        super().close()
+
+
+def _read(file: BinaryIO, length: int) -> bytes:
+    if length > _UNCHECKED and file.seekable():
+        here = file.tell()
+        length = min(length, file.seek(0, os.SEEK_END) - file.seek(here))
+    return file.read(length)
 
 
 def read_record(file: BinaryIO) -> bytes | None:
@@ -84,7 +114,7 @@ def read_record(file: BinaryIO) -> bytes | None:
         flag, length = divmod(int.from_bytes(head[4:], "little"), 2**_LENGTH_BITS)
         if len(head) == 8 and (head[:4] != _MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST))):
             raise ValueError(f"no RecordIO record starts at byte {start}; the file or its index is damaged")
-        parts.append(file.read(length if length <= _UNCHECKED else min(length, _left(file))))
+        parts.append(_read(file, length))
         if len(head) < 8 or len(parts[-1]) < length:
             raise ValueError(f"the file ends inside the record at byte {start}")
         file.read(-length % 4)
@@ -99,14 +129,20 @@ def index_name(name: str) -> str:
 
 def write(path: files.Path, records: Iterable[tuple[int, bytes]]) -> None:
     """Save pairs of a key and a record, with their index."""
+    entries: list[bytes] = []
 
-    def save() -> None:
-        with files.replacing(index_name(files.name_of(path))) as index, files.replacing(path) as file:
+    def save_records(name: str) -> None:
+        with saving.replacing(name) as file:
             for key, record in records:
-                index.write(b"%d\t%d\n" % (key, file.tell()))
+                entries.append(b"%d\t%d\n" % (key, file.tell()))
                 write_record(file, record)
 
-    files.together(save)
+    def save_index(name: str) -> None:
+        with saving.replacing(name) as file:
+            file.writelines(entries)
+
+    name = files.name_of(path)
+    saving.together((name, save_records), (index_name(name), save_index))
 
 
 def read_index(path: files.Path, key_type: Callable[[str], Any] = str) -> Iterator[tuple[Any, int]]:
@@ -138,6 +174,8 @@ class Records:
         """`index` is by default the one beside the file, if that exists. With "", the file is read to find them."""
         self._name = os.path.abspath(files.name_of(path))
         with files.reading(self._name) as file:
+            if not file.seekable():
+                raise ValueError("a pipe cannot be read by position; save it as a file, or use recordio.MXRecordIO")
             if (head := file.read(files.HEAD)) and not head.startswith(_MAGIC):
                 found = files.looks_like(head)
                 raise ValueError("this is not a RecordIO file" + f": it looks like {found}" * bool(found))

@@ -11,7 +11,7 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad._errors import InvalidType
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad.gluon import _outline
 from ndgrad.gluon._parameter import Contexts, Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict, load_all, read_named
@@ -275,7 +275,9 @@ class Block(Observed):
     def save(self, prefix: files.Path) -> None:
         """Write the parameters to `prefix-model.params`, and an outline of the blocks to `prefix-model.json`."""
         stem = f"{files.name_of(prefix)}-model"
-        files.together(lambda: self.save_parameters(f"{stem}.params"), lambda: _outline.write(self, f"{stem}.json"))
+        saving.together(
+            (f"{stem}.params", self.save_parameters), (f"{stem}.json", lambda name: _outline.write(self, name))
+        )
 
     def load(self, prefix: files.Path) -> None:
         """Load what `save` wrote from a block that was built like this one, and hybridize what was hybridized there."""

@@ -3,11 +3,15 @@
 import hashlib
 import os
 import time
+import urllib.parse
 import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from ndgrad._errors import FileError, InvalidValue
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 
@@ -46,7 +50,36 @@ def replace_file(src: files.Path, dst: files.Path) -> None:
         os.replace(src, dst)
 
 
-def _fetch(url: str, file: BinaryIO, sha1_hash: str | None, verify_ssl: bool) -> None:
+def _in_ascii(url: str) -> str:
+    """The URL as HTTP needs it. What is escaped already stays as it is."""
+    parts = urllib.parse.urlsplit(url)
+    path, query = (urllib.parse.quote(each, safe="%/:?@!$&'()*+,;=[]") for each in (parts.path, parts.query))
+    return urllib.parse.urlunsplit((parts.scheme, parts.netloc.encode("idna").decode(), path, query, ""))
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """What gzip or zlib streams hold, in pieces of a bounded size."""
+    stream = None
+    for chunk in chunks:
+        while chunk:
+            if stream is None or stream.eof:
+                stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # with either header
+            yield stream.decompress(chunk, _CHUNK)
+            chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
+    if stream is not None and not stream.eof:
+        raise _Failed("the connection ended inside the compressed data")
+
+
+def _decoded(chunks: Iterator[bytes], content_encoding: str) -> Iterator[bytes]:
+    for coding in content_encoding.lower().replace(",", " ").split():
+        if coding in ("gzip", "x-gzip", "deflate"):
+            chunks = _inflated(chunks)
+        elif coding in ("br", "zstd", "compress", "x-compress"):  # other words, such as utf-8, are mislabelled files
+            raise _Failed(f"its content encoding is {coding}, and only gzip and deflate can be undone", final=True)
+    return chunks
+
+
+def _attempt(url: str, file: BinaryIO, sha1_hash: str | None, verify_ssl: bool) -> None:
     import http.client  # these take as long to import as the rest of Gluon
     import ssl
     import urllib.error
@@ -56,21 +89,22 @@ def _fetch(url: str, file: BinaryIO, sha1_hash: str | None, verify_ssl: bool) ->
     if not verify_ssl:
         context = ssl.create_default_context()
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    digest, size = hashlib.sha1(usedforsecurity=False), 0
+    digest = hashlib.sha1(usedforsecurity=False)
     try:
-        request = urllib.request.Request(url, headers={"User-Agent": "ndgrad"})
+        request = urllib.request.Request(_in_ascii(url), headers={"User-Agent": "ndgrad"})
         with urllib.request.urlopen(request, timeout=_PATIENCE, context=context) as response:
             promised = response.length
-            while chunk := response.read(_CHUNK):
-                size += file.write(chunk)
+            encoding = ",".join(response.headers.get_all("Content-Encoding", []))
+            for chunk in _decoded(iter(lambda: response.read(_CHUNK), b""), encoding):
+                file.write(chunk)
                 digest.update(chunk)
     except urllib.error.HTTPError as error:
         error.close()
         raise _Failed(error, final=error.code < 500 and error.code not in _WORTH_RETRYING) from None
-    except (OSError, ValueError, http.client.HTTPException) as error:
+    except (OSError, ValueError, zlib.error, http.client.HTTPException) as error:
         raise _Failed(error, final=isinstance(error, ValueError | http.client.InvalidURL)) from None
-    if promised not in (None, size):
-        raise _Failed(f"the connection ended after {size} of {promised} bytes")
+    if missing := response.length:
+        raise _Failed(f"the connection ended after {promised - missing} of {promised} bytes")
     if sha1_hash and digest.hexdigest() != sha1_hash.lower():
         raise _Failed(f"its SHA-1 is {digest.hexdigest()}, not {sha1_hash}")
 
@@ -102,22 +136,37 @@ def download(
     name = _destination(url, path)
     if not overwrite and os.path.exists(name) and (not sha1_hash or check_sha1(name, sha1_hash)):
         return name
-    whole = os.path.abspath(name)
-    advice = f"fetch it by hand and save it as {whole}"
+
+    def saved() -> AbstractContextManager[BinaryIO]:
+        with files.naming(name):
+            os.makedirs(os.path.dirname(os.path.abspath(name)), exist_ok=True)
+        return saving.replacing(name)
+
+    fetch(url, name, saved, sha1_hash, retries, verify_ssl)
+    return name
+
+
+def fetch(
+    url: str,
+    name: str,
+    new_file: Callable[[], AbstractContextManager[BinaryIO]],
+    sha1_hash: str | None = None,
+    retries: int = 5,
+    verify_ssl: bool = True,
+) -> None:
+    """Write `url` into a `new_file()` for each attempt. Messages call that `name`."""
+    advice = f"fetch it by hand and save it as {os.path.abspath(name)}"
     if not url.lower().startswith(("http://", "https://")):
         raise InvalidValue(f"cannot download {url}, which is not an http or https URL; {advice}")
     if not verify_ssl:
-        warnings.warn(f"the certificate of {url} is not verified", stacklevel=2)
-    with files.naming(name):
-        os.makedirs(os.path.dirname(whole), exist_ok=True)
+        warnings.warn(f"the certificate of {url} is not verified", stacklevel=3)
     print(f"Downloading {url} to {name}")
     for attempt in range(retries + 1):
         try:
-            with files.replacing(name) as file:
-                _fetch(url, file, sha1_hash, verify_ssl)
+            with new_file() as file:
+                _attempt(url, file, sha1_hash, verify_ssl)
             break
         except _Failed as failure:
             if failure.final or attempt == retries:
                 raise FileError(f"cannot download {url} ({failure}); {advice}") from None
         time.sleep(_PAUSE * 2 ** min(attempt, 5))
-    return name

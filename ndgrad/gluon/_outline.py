@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ndgrad._errors import Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 
 
 def _key(block: Any, positions: Iterator[int]) -> str:
@@ -31,7 +31,7 @@ def _entry(block: Any, positions: Iterator[int]) -> dict[str, Any]:
 
 
 def write(block: Any, path: str) -> None:
-    with files.replacing(path) as file:
+    with saving.replacing(path) as file:
         file.write(json.dumps(_entry(block, itertools.count())).encode())
 
 

@@ -9,7 +9,7 @@ import numpy
 from ndgrad import autograd
 from ndgrad._core.array import NDArray, like
 from ndgrad._errors import InvalidValue, Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad.gluon import _reduced
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
@@ -242,7 +242,7 @@ class Trainer:
     def save_states(self, fname: files.Path) -> None:
         """Save the optimizer's states, settings, counts and scheduler. If that fails, an earlier file is intact."""
         described = [[each.name, each.shape, each.dtype.name] for each in self._params]
-        with files.replacing(fname) as file:
+        with saving.replacing(fname) as file:
             self._updaters[0]._write(file, True, described, scale=float(self._scale))
 
     def load_states(self, fname: files.Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._errors import InvalidType, InvalidValue, Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad.kvstore._base import KVStoreBase
 from ndgrad.optimizer import Optimizer, Updater
 
@@ -151,7 +151,7 @@ class KVStore(KVStoreBase):
         return self._optimizing
 
     def save_optimizer_states(self, fname: files.Path, dump_optimizer: bool = False) -> None:
-        with files.replacing(fname) as file:
+        with saving.replacing(fname) as file:
             self._states()._write(file, dump_optimizer)
 
     def load_optimizer_states(self, fname: files.Path) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy
@@ -11,7 +12,7 @@ from ndgrad import model
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._errors import Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad.module._base import (
     BOUND,
     DEFAULT_INITIALIZER,
@@ -207,17 +208,15 @@ class BucketingModule(BaseModule):
         self, prefix: files.Path, epoch: int, remove_amp_cast: bool = False, *, save_optimizer_states: bool = False
     ) -> None:
         """Write the parameters, a `prefix-KEY-symbol.json` for each bucket so far, and their keys."""
-
-        def save() -> None:
-            model.save_checkpoint(prefix, epoch, None, *self.get_params())
-            for key, each in self._buckets.items():
-                each.symbol.save(_bucket_file(prefix, key), remove_amp_cast)
-            keys = [key for key in self._buckets if isinstance(key, int | numpy.integer)]
-            nd.save(_keys_file(prefix), nd.array(keys, dtype=numpy.int32))
-            if save_optimizer_states:
-                self._default.save_optimizer_states(_states_file(prefix, epoch))
-
-        files.together(save)
+        saves = model._checkpoint_saves(prefix, epoch, None, *self.get_params())
+        for key, each in self._buckets.items():
+            saves.append((_bucket_file(prefix, key), partial(each.symbol.save, remove_amp_cast=remove_amp_cast)))
+        keys = [key for key in self._buckets if isinstance(key, int | numpy.integer)]
+        saves.append((_keys_file(prefix), lambda name: nd.save(name, nd.array(keys, dtype=numpy.int32))))
+        if save_optimizer_states:
+            saves.append((_states_file(prefix, epoch), self._default.save_optimizer_states))
+        saving.together(*saves)
+        logging.info('Saved checkpoint to "%s"', model._params_file(prefix, epoch))
 
     @staticmethod
     def load(

@@ -7,7 +7,7 @@ from typing import Any
 
 from ndgrad import model
 from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad._graph import queries
 from ndgrad._graph.binding import listed_requests
 from ndgrad.context import Context, cpu
@@ -339,10 +339,11 @@ class Module(BaseModule):
         """Write `prefix-symbol.json` and `prefix-0000.params`, and if asked `prefix-0000.states`."""
         if save_optimizer_states:
             self._require(OPTIMIZING)
-        files.together(
-            lambda: model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast),
-            lambda: self.save_optimizer_states(_states_file(prefix, epoch)) if save_optimizer_states else None,
-        )
+        saves = model._checkpoint_saves(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+        if save_optimizer_states:
+            saves.append((_states_file(prefix, epoch), self.save_optimizer_states))
+        saving.together(*saves)
+        logging.info('Saved checkpoint to "%s"', model._params_file(prefix, epoch))
         if save_optimizer_states:
             logging.info('Saved optimizer state to "%s"', _states_file(prefix, epoch))
 

@@ -6,7 +6,7 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad._core.array import NDArray
 from ndgrad._errors import InvalidType, Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad._mpi.replicas import Held, Replicas, take_from_first
 from ndgrad.kvstore import KVStore, KVStoreBase
 from ndgrad.kvstore._create import as_store, has_ranks, is_built_in
@@ -100,7 +100,7 @@ class Stepper:
                 first.copyto(each)
 
     def save(self, fname: files.Path) -> None:
-        with files.replacing(fname) as file:
+        with saving.replacing(fname) as file:
             self.updater._write(file, False, dict(shapes=self._shapes))
 
     def load(self, fname: files.Path) -> None:

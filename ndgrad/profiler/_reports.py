@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ndgrad._errors import located
+from ndgrad._errors import located, printable
+from ndgrad._formats import files, saving
 
 SORT_KEYS = "total", "avg", "min", "max", "count"
 UNITS = dict(Time="ms", Memory="kB")
@@ -19,21 +20,21 @@ class TraceFile:
     """It is whole JSON after each addition, so it can be opened while the program runs."""
 
     def __init__(self, name: str) -> None:
-        self.name = os.path.abspath(name)
+        self.name = os.path.abspath(files.name_of(name))
         title = dict(name="process_name", ph="M", pid=os.getpid(), args=dict(name="ndgrad"))
-        with self._opened("wb") as file:
+        with saving.replacing(self.name) as file:
             file.write(b'{"displayTimeUnit": "ms", "traceEvents": [\n' + json.dumps(title).encode() + _END)
 
     @contextlib.contextmanager
-    def _opened(self, mode: str) -> Iterator[Any]:
+    def _opened(self) -> Iterator[Any]:
         try:
-            with open(self.name, mode) as file:
+            with open(self.name, "r+b") as file:
                 yield file
         except OSError as error:
             raise located(error, self.name) from None
 
     def add(self, events: list[dict[str, Any]]) -> None:
-        with self._opened("r+b") as file:
+        with self._opened() as file:
             file.seek(-len(_END), os.SEEK_END)
             file.write("".join(f",\n{json.dumps(each)}" for each in events).encode() + _END)
 
@@ -61,10 +62,11 @@ class Totals:
 def table(sections: dict[str, Any]) -> str:
     lines = ["Profile Statistics:"]
     for quantity, unit in UNITS.items():
-        for category, rows in sorted(sections[quantity].items()):
+        for category, named in sorted(sections[quantity].items()):
+            rows = {printable(name): row for name, row in named.items()}
             width, columns = max(map(len, ["Name", *rows])), [*next(iter(rows.values()))][1:]
             heading = f"{'Name':{width}} {'Count':>9}" + "".join(f"{f'{each} ({unit})':>16}" for each in columns)
-            lines += ["", f"{category}: {quantity.lower()}", "=" * len(heading), heading]
+            lines += ["", f"{printable(category)}: {quantity.lower()}", "=" * len(heading), heading]
             for name, row in rows.items():
                 lines.append(f"{name:{width}} {row['Count']:9}" + "".join(f"{row[each]:16.4f}" for each in columns))
     return "\n".join(lines) + "\n"

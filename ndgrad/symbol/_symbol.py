@@ -10,7 +10,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.scopes import current_tracing
 from ndgrad._errors import InvalidIndex, InvalidType, InvalidValue, NotImplementedForSymbol
 from ndgrad._executor import Executor
-from ndgrad._formats import files, symbol_json
+from ndgrad._formats import files, saving, symbol_json
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Requests
 from ndgrad._graph.ir import SHORT_KEYS, Entries, Entry, Graph, Node, stored_key
@@ -287,7 +287,7 @@ class Symbol(SymbolMethods):
 
     def save(self, fname: files.Path, remove_amp_cast: bool = True) -> None:
         """Write `tojson()` to a file. If that fails, an old file stays as it was."""
-        with files.replacing(fname) as file:
+        with saving.replacing(fname) as file:
             file.write(self.tojson(remove_amp_cast).encode())
 
 

@@ -12,7 +12,7 @@ import numpy
 
 from ndgrad import io
 from ndgrad._errors import InvalidValue, Mismatch
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 
 _FOLDER = "data"  # in the working directory, where MXNet's scripts look
 _CIFAR10 = "http://data.mxnet.io/mxnet/data/cifar10.zip"
@@ -69,7 +69,7 @@ def get_mnist_ubyte(path: files.Path = _FOLDER) -> None:
         arrays = _read_mnist(source, part == "train")
         os.makedirs(path, exist_ok=True)
         for name, array in zip(names, arrays, strict=True):
-            with files.replacing(name) as file:
+            with saving.replacing(name) as file:
                 file.write(bytes([0, 0, 8, array.ndim]) + numpy.array(array.shape, ">u4").tobytes() + array.tobytes())
 
 
@@ -99,7 +99,7 @@ def get_mnist_pkl() -> None:
     parts = (images[:cut], labels[:cut]), (images[cut:], labels[cut:]), test
     scaled = tuple([(x.reshape(len(x), -1).astype(numpy.float32) / 256, y.astype(numpy.int64)) for x, y in parts])
     os.makedirs(_FOLDER, exist_ok=True)
-    with files.replacing(target) as file:
+    with saving.replacing(target) as file:
         file.write(gzip.compress(pickle.dumps(scaled), compresslevel=1))
 
 
@@ -133,7 +133,7 @@ def get_bz2_data(data_dir: files.Path, data_name: str, url: str, data_origin_nam
     if os.path.exists(target):
         return
     path = download(url, data_origin_name, data_dir)
-    with files.replacing(target) as file, files.reading(path) as packed:
+    with saving.replacing(target) as file, files.reading(path) as packed:
         try:
             shutil.copyfileobj(bz2.BZ2File(packed), file)
         except EOFError:

@@ -6,7 +6,8 @@ import os
 import pytest
 
 from ndgrad import nd
-from ndgrad._formats.files import looks_like, reading, replacing
+from ndgrad._formats.files import looks_like, reading
+from ndgrad._formats.saving import replacing
 from ndgrad.base import MXNetError
 from tests.core.support import run_alone
 from tests.formats.support import params

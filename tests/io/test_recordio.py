@@ -1,5 +1,6 @@
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -53,3 +54,40 @@ def test_images_are_bgr():
     assert np.array_equal(mx.image.imdecode(recordio.unpack(record)[1]).asnumpy(), PIXELS[0, ..., ::-1])
     assert recordio.unpack_img(record, 0)[1].shape == (12, 16)
     assert (recordio.unpack_img(recordio.pack_img((0, 1, 0, 0), np.full((8, 8), 99.0)))[1] == 99).all()
+
+
+@pytest.mark.parametrize("names", [("no/r.idx", "r.rec"), ("r.idx", "no/r.rec"), ("new.idx", "no/r.rec")])
+def test_a_pair_that_cannot_be_created_changes_no_file(tmp_path, names):
+    for name in "r.idx", "r.rec":
+        (tmp_path / name).write_bytes(b"old")
+    with pytest.raises(FileNotFoundError, match="no/r"):
+        recordio.MXIndexedRecordIO(*[tmp_path / name for name in names], "w")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"r.idx": b"old", "r.rec": b"old"}
+
+
+def test_threads_share_a_writer_and_a_reader(here):
+    records = [b"%d," % key * 50 for key in range(500)]
+    with ThreadPoolExecutor(4) as pool:
+        with recordio.MXIndexedRecordIO("r.idx", "r.rec", "w") as writer:
+            list(pool.map(writer.write_idx, range(500), records))
+        with recordio.MXIndexedRecordIO("r.idx", "r.rec", "r") as reader:
+            assert sorted(pool.map(lambda _: reader.read(), records)) == sorted(records)
+            assert list(pool.map(reader.read_idx, range(500))) == records
+            reader.seek(3)
+            assert pool.submit(reader.read_idx, 7).result() == records[7]
+            assert reader.read() == records[3]
+
+
+def test_records_of_any_length_pass_through_a_pipe(here):
+    records = [*RECORDS, b"long" * 2**19 + b"!", b"last"]
+    os.mkfifo("pipe")
+
+    def write():
+        with recordio.MXRecordIO("pipe", "w") as writer:
+            for record in records:
+                writer.write(record)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(write)
+        with recordio.MXRecordIO("pipe", "r") as reader:
+            assert list(iter(reader.read, None)) == records

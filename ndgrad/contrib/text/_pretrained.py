@@ -4,7 +4,7 @@ import os
 import re
 
 from ndgrad._errors import MissingFile
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad.base import data_dir
 
 _LANGUAGES = """
@@ -49,7 +49,7 @@ def find(kind: str, name: str, root: files.Path | None) -> str:
         raise MissingFile(f"put {name} in {folder}; it is not there, and downloading it failed: {error}") from error
     with files.naming(saved):
         try:
-            with zipfile.ZipFile(saved) as zipped, zipped.open(name) as source, files.replacing(path) as target:
+            with zipfile.ZipFile(saved) as zipped, zipped.open(name) as source, saving.replacing(path) as target:
                 shutil.copyfileobj(source, target)
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
             raise ValueError(f"the archive is damaged ({error}); delete it, or replace it with a good copy") from None

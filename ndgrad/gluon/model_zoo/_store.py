@@ -3,16 +3,17 @@
 import hashlib
 import os
 import re
-import shutil
 import tempfile
 import zipfile
 import zlib
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
 from ndgrad._errors import InvalidValue, MissingFile
+from ndgrad._formats import saving
 from ndgrad.base import data_dir
-from ndgrad.gluon._download import repository_url
-from ndgrad.gluon.utils import download
+from ndgrad.gluon._download import fetch, repository_url
 
 Root = str | os.PathLike[str] | None
 
@@ -86,7 +87,7 @@ def get_model_file(name: str, root: Root = None) -> str:
     try:
         _fetch(url, published, SHORT_HASHES[name])
     except (OSError, RuntimeError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = str(error).partition("; fetch it")[0]  # `download`'s own advice names the scratch folder
+        cause = str(error).partition("; fetch it")[0]  # `fetch`'s own advice would save the archive as the weights
         raise MissingFile(
             f"the weights of {name!r} could not be downloaded: {cause}. Take {published.name} from {url}, or from "
             f"an MXNet installation's models folder, and put it in {folder}"
@@ -96,14 +97,19 @@ def get_model_file(name: str, root: Root = None) -> str:
 
 def _fetch(url: str, target: Path, digits: str) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # beside the target, so that it appears whole
-        unpacked = Path(scratch, target.name)
-        packed = download(url, os.path.join(scratch, "weights.zip"), overwrite=True, retries=2)
-        with zipfile.ZipFile(packed) as archive, archive.open(target.name) as source, unpacked.open("wb") as file:
-            shutil.copyfileobj(source, file)
-        if not hashlib.sha1(unpacked.read_bytes(), usedforsecurity=False).hexdigest().startswith(digits):
-            raise ValueError(f"its SHA-1 does not start with {digits}")
-        unpacked.replace(target)
+    with tempfile.TemporaryFile(dir=target.parent) as packed:  # nameless, so a kill leaves nothing
+
+        def emptied() -> AbstractContextManager[BinaryIO]:
+            packed.truncate(packed.seek(0))
+            return nullcontext(packed)
+
+        fetch(url, str(target), emptied, retries=2)
+        with zipfile.ZipFile(packed) as archive:
+            weights = archive.read(target.name)
+    if not hashlib.sha1(weights, usedforsecurity=False).hexdigest().startswith(digits):
+        raise ValueError(f"its SHA-1 does not start with {digits}")
+    with saving.replacing(target) as file:
+        file.write(weights)
 
 
 def purge(root: Root = None) -> None:

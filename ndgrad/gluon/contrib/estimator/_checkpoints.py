@@ -8,7 +8,7 @@ from typing import Any
 
 from ndgrad import _checks
 from ndgrad._errors import InvalidValue
-from ndgrad._formats import files
+from ndgrad._formats import files, saving
 from ndgrad.gluon.contrib.estimator._events import BatchEnd, EpochEnd, TrainBegin, direction, is_due
 from ndgrad.gluon.contrib.estimator._stopping import reading
 
@@ -27,12 +27,12 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd):
     ) -> None:  # fmt: skip
         self._sign = direction(monitor, mode) if save_best else 1
         self.max_checkpoints = _checks.whole("max_checkpoints", max_checkpoints, 1)
-        self.model_dir, self.model_prefix, self.verbose = model_dir, model_prefix, verbose
+        self.model_dir, self.model_prefix, self.verbose = files.name_of(model_dir), model_prefix, verbose
         self.monitor, self.save_best, self.resume_from_checkpoint = monitor, save_best, resume_from_checkpoint
         self.epoch_period, self.batch_period = epoch_period, batch_period
         self.current_epoch = self.current_batch = 0
         self.saved_checkpoints: list[str] = []
-        os.makedirs(model_dir, exist_ok=True)
+        os.makedirs(self.model_dir, exist_ok=True)
 
     def _path(self, name: str) -> str:
         return os.path.join(self.model_dir, name)
@@ -73,9 +73,9 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd):
         self.current_epoch += 1
 
     def _save(self, estimator: Any, name: str) -> None:
-        files.together(
-            lambda: estimator.net.save_parameters(self._path(f"{name}.params")),
-            lambda: estimator.trainer.save_states(self._path(f"{name}.states")),
+        saving.together(
+            (self._path(f"{name}.params"), estimator.net.save_parameters),
+            (self._path(f"{name}.states"), estimator.trainer.save_states),
         )
         if self.verbose:
             estimator.logger.info(f"[Epoch {self.current_epoch}] Saved {self._path(name)}")
