@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import chart, compare, deepar, distributed, scaling, tenfold
+from bench import chart, compare, crowded, deepar, distributed, growth, loading, scaling, tenfold
 from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, Model
 from bench.worker import MODULES
 from bench.workloads import (
@@ -129,6 +129,16 @@ def measure_programs(report: dict[str, Any], only: str, quick: bool) -> None:
         if re.search(only, name):
             value = report["scaling"][name] = scaling.measure(name)
             print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
+    if re.search(only, "crowded") and runtime.thread_count() > 1:
+        report["crowded"] = crowded.compare()
+    if re.search(only, "loading") and loading.is_installed():
+        report["loading"] = loading.compare(runtime.thread_count())
+        for job, found in report["loading"].items():
+            seconds = ", ".join(f"{name} {each:.3f} s" for name, each in found["seconds"].items())
+            verdict = "met" if found["ratio"] >= loading.BARS[job] else "MISSED"
+            print(f"{'loading':22} {job}, {seconds}: {found['ratio']:.2f}x (bar {loading.BARS[job]}): {verdict}")
+    if re.search(only, "growth") and not quick:
+        report["growth"] = growth.compare()
     if re.search(only, "tenfold") and not quick:
         report["tenfold"] = tenfold.compare()
 
