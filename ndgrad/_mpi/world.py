@@ -17,7 +17,7 @@ import numpy
 from ndgrad import _machine
 from ndgrad._cpu import parallel
 from ndgrad._errors import Mismatch, MissingExtra, MXNetError
-from ndgrad._mpi.failure import end_job_on_exception
+from ndgrad._mpi import failure
 
 _ENDED = "has ended"
 # How many ranks a launcher has started.
@@ -62,10 +62,11 @@ def _disagreement(calls: list[tuple[str, Sequence[str]]]) -> str:
 
 class World:
     def __init__(self) -> None:
-        self.mpi = mpi = _mpi()
-        _check_callable(mpi)
-        # The program may use MPI too, and a roll call must never be taken for an unfinished sum.
-        self.comm, self._calls = mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
+        with failure.joining():
+            self.mpi = mpi = _mpi()
+            _check_callable(mpi)
+            # The program may use MPI too, and a roll call must never be taken for an unfinished sum.
+            self.comm, self._calls = mpi.COMM_WORLD.Dup(), mpi.COMM_WORLD.Dup()
         self.lent: list[Any] = []  # memory that MPI may write until the exchange has finished
         self._is_midway = self._has_left = False
         self.rank, self.size, self._process = self.comm.rank, self.comm.size, os.getpid()
@@ -81,7 +82,9 @@ class World:
         parallel.limit_threads(_machine.thread_limit(neighbours=machine.allgather(own), own=own))
         machine.Free()
         self.is_cuda_aware = _reads_gpus(mpi)
-        end_job_on_exception(self.rank, self.size, lambda: mpi.Is_finalized() or self.comm.Abort(1))
+        failure.end_job_on_exception(self.rank, self.size, lambda: mpi.Is_finalized() or self.comm.Abort(1))
+        if self.size > 1:
+            failure.watch_joined_job(self.comm, self.local_rank)
         atexit.register(self._leave)
         # MPI.Finalize starts by deleting these attributes, while MPI still works.
         mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self._leave()), True)
@@ -97,6 +100,7 @@ class World:
             with contextlib.suppress(Mismatch):
                 self._roll_call(_ENDED, (), False)
                 self._has_left = True
+                failure.stop_watchdog("after_joining")
 
     def wait(self, request: Any, may_sleep: bool = False) -> None:
         """MPI's own wait would hog a shared core, and not see Ctrl-C."""

@@ -54,6 +54,12 @@ def job(ranks, source, **environment):
     return launch(ranks, "-c", PRELUDE.format(context=current_context()) + textwrap.dedent(source), **environment)
 
 
+def failure(done):
+    report = done.stdout + done.stderr
+    assert done.returncode != 0 and "timed out" not in report.lower(), report
+    return report
+
+
 def succeeded(done):
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

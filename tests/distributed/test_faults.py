@@ -1,19 +1,16 @@
 """A fault on one rank ends the whole job, with a message. A job that hung would be ended after half a minute."""
 
+import textwrap
+
 import pytest
 
 import ndgrad as mx
 from ndgrad import gluon, nd
+from ndgrad._mpi import links
 from tests.core.support import run_alone
-from tests.distributed.support import job, launch, needs_mpi, succeeded
+from tests.distributed.support import failure, job, launch, needs_mpi, succeeded
 
 pytestmark = [needs_mpi, pytest.mark.cpu_only]
-
-
-def failure(done):
-    report = done.stdout + done.stderr
-    assert done.returncode != 0 and "timed out" not in report.lower(), report
-    return report
 
 
 @pytest.mark.parametrize("rank", [0, 2])
@@ -57,6 +54,65 @@ def test_an_interrupt_that_is_caught_lets_a_rank_save_and_then_ends_the_job():
     """
     report = failure(job(2, source, MPIEXEC_TIMEOUT="30"))
     assert report.count("saved") == 2 and "rank 0 left an exchange unfinished" in report
+
+
+@pytest.mark.parametrize("imports", ["os, sys", "os, sys, ndgrad"])
+@pytest.mark.parametrize("end", ["sys.exit(0)", "os._exit(2)"])
+def test_a_rank_exits_before_it_joins(imports, end):
+    source = f"import {imports}; int(os.environ['PMI_RANK']) or {end}; import ndgrad; ndgrad.kv.create('dist_sync')"
+    assert "exited before making its kvstore" in failure(launch(2, "-c", source, MPIEXEC_TIMEOUT="30"))
+
+
+def test_ranks_that_make_no_store_end_when_they_like():
+    source = "import os, time, ndgrad; int(os.environ['PMI_RANK']) or os._exit(0); time.sleep(1); print('done')"
+    done = launch(2, "-c", source, MPIEXEC_TIMEOUT="30")
+    assert (succeeded(done), done.stderr) == ("done\n", "")
+
+
+def test_a_rank_may_join_late_and_with_a_default_socket_timeout():
+    source = """if True:
+        import os, socket, time
+        socket.setdefaulttimeout(5)
+        import ndgrad
+        time.sleep(int(os.environ["PMI_RANK"]))
+        ndgrad.kv.create("dist_sync")._barrier()
+    """
+    done = launch(2, "-c", source, MPIEXEC_TIMEOUT="30")
+    assert (succeeded(done), done.stderr) == ("", "")
+
+
+@pytest.mark.parametrize(
+    "child, end",
+    [
+        ("os.fork() or (time.sleep(60), os._exit(0))", "os._exit(0)"),
+        ("os.fork() or (os.setsid(), select.select([read], [], [], 60), os._exit(0))", "os._exit(1)"),
+        ("os.system('sleep 60 &')", "os.kill(os.getpid(), 9)"),
+    ],
+)
+def test_a_rank_ends_abruptly_while_a_child_holds_its_descriptors(child, end):
+    source = f"""
+        import select, time, ndgrad
+        if int(os.environ["PMI_RANK"]):
+            read = os.pidfd_open(os.getppid())  # a child that leaves the session stays as long as the launcher
+            {child}
+        kv = ndgrad.kv.create("dist_sync")
+        kv.rank and {end}
+        kv._barrier()
+    """
+    report = failure(launch(2, "-c", "import os" + textwrap.dedent(source), MPIEXEC_TIMEOUT="30"))
+    assert "rank 1 ended abruptly" in report
+
+
+def test_ranks_end_with_their_launcher():
+    source = "import time; kv._barrier(); kv.rank or os.kill(os.getppid(), 9); time.sleep(60)"
+    failure(job(2, source, MPIEXEC_TIMEOUT="30"))  # mpiexec waits while any rank holds the proxy's descriptors
+
+
+@pytest.mark.parametrize("text", ["", "1", "ten", "2.5", "86401"])
+def test_a_bad_link_timeout_is_refused(text, monkeypatch):
+    monkeypatch.setenv("NDGRAD_LINK_TIMEOUT", text)
+    with pytest.raises(ValueError, match="NDGRAD_LINK_TIMEOUT must be"):
+        links.timeout()
 
 
 def test_a_rank_fails_before_it_joins():
