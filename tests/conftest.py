@@ -7,6 +7,7 @@ import pytest
 
 # Set before ndgrad is imported: fresh memory reads as NaN, so an element that a kernel skips shows.
 os.environ.setdefault("NDGRAD_POISON", "1")
+os.environ["OMP_DYNAMIC"] = "false"  # or a test that asks for five threads would get fewer on a busy machine
 
 
 if "libasan" in os.environ.get("LD_PRELOAD", ""):

@@ -86,6 +86,8 @@ PROGRAMS = {
         TABLE,
     ),
     "suppression": (lambda F, x: F.contrib.box_nms(x.abs(), force_suppress=True), (11, 400, 6)),
+    "matching": (lambda F, x: F.contrib.bipartite_matching(x, threshold=0), (11, 90, 130)),
+    "CTC": (lambda F, x, label: F.CTCLoss(x, F.clip(label.abs() * 4, 1, 8).floor()), (90, 37, 9), (37, 20)),
     "regions": (lambda F, x, corners: F.ROIPooling(x, regions(F, corners), (7, 7), 1), IMAGES, (99, 5)),
     "aligned regions": (lambda F, x, at: F.contrib.ROIAlign(x, regions(F, at), (7, 7), 1), IMAGES, (99, 5)),
 }
@@ -160,4 +162,5 @@ def print_all():
 def test_every_kernel_and_whole_training_steps():
     one, two, five = (in_child(print_all, OMP_NUM_THREADS=count, OMP_WAIT_POLICY="passive") for count in "125")
     assert [one[0], two[0], five[0]] == list("125")
-    assert one[1:] == two[1:] == five[1:]
+    crowded = in_child(print_all, OMP_NUM_THREADS="32", OMP_WAIT_POLICY="passive", OMP_DYNAMIC="")
+    assert one[1:] == two[1:] == five[1:] == crowded[1:]

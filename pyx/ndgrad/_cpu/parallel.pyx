@@ -55,6 +55,7 @@ cdef int wanted = _machine.thread_limit(own=processors()), threads = min(wanted,
 cdef int usual_most = omp_get_max_threads()
 cdef bint backwards = False, forked = False
 cdef Throttle throttle = Throttle()
+cdef bint adapts = os.environ.get("OMP_DYNAMIC", "").strip().lower() != "false"
 
 if not HAS_OPENMP and wanted > 1:  # pip hides what the build said
     warnings.warn("ndgrad was built without OpenMP and runs on one thread; OMP_NUM_THREADS=1 silences this")
@@ -110,7 +111,8 @@ cdef void run_on_threads(Task task, void* job, int64_t count, int team, int pres
         end = now()  # before any wait for the GIL
     for thread in range(team):
         longest = max(longest, worked[thread])
-    throttle.note(present, end, end - start - longest)
+    if adapts:
+        throttle.note(present, end, end - start - longest)
 
 
 cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcept:
