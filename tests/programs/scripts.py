@@ -10,7 +10,7 @@ import numpy
 DIRTY = 3  # what gradient buffers hold at first
 
 _PRELUDE = """\
-import unittest, numpy, ndgrad as mx
+import contextlib, unittest, numpy, ndgrad as mx
 from numpy import inf, nan
 from ndgrad import autograd, nd, np, npx
 refused = lambda words="cannot (write|update)": unittest.TestCase().assertRaisesRegex(mx.MXNetError, words)
@@ -129,7 +129,8 @@ def hybridized(program):
     yield "forward = mx.gluon.nn.HybridLambda(graph)"
     yield "forward.hybridize()"
     if any(step.label == "mode" for step in program.steps):
-        yield "forward(*inputs)  # a trace in the other modes"
+        # A trace in the other modes, where a mask may pick other elements than the program's shapes need.
+        yield "with contextlib.suppress(mx.MXNetError): forward(*inputs)"
     yield from _recorded(program)
 
 
