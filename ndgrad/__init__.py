@@ -36,7 +36,7 @@ from ndgrad import ndarray as nd
 from ndgrad import random as rnd
 from ndgrad import symbol as sym
 from ndgrad import visualization as viz
-from ndgrad._missing import no_attribute as _no_attribute
+from ndgrad._base.missing import no_attribute as _no_attribute
 from ndgrad._mpi.failure import watch_launched_job as _watch_launched_job
 from ndgrad._switch import install_as_mxnet
 from ndgrad.attribute import AttrScope

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping as _Mapping
 
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._scopes import Scope as _Scope
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._core.current import Scope as _Scope
 
 __all__ = ["AttrScope"]
 

@@ -8,14 +8,14 @@ from ndgrad._autograd.checkpoint import checkpoint
 from ndgrad._autograd.derivatives import hessian, jacobian, jvp, value_and_grad, vjp
 from ndgrad._autograd.function import Function
 from ndgrad._autograd.gradcheck import gradcheck
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.device import device_of as _device_of
 from ndgrad._core.scopes import Switched as _Scope
 from ndgrad._core.scopes import is_recording, is_training, set_recording, set_training
 from ndgrad._core.tape import note_escape as _note_escape
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad._primitives import layout as _layout
 
 __all__ = [

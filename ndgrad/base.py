@@ -7,8 +7,8 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad._errors import MXNetError, NotImplementedForSymbol
-from ndgrad._errors import Unavailable as _Unavailable
+from ndgrad._base.errors import MXNetError, NotImplementedForSymbol
+from ndgrad._base.errors import Unavailable as _Unavailable
 
 __all__ = ["MXNetError", "NotImplementedForSymbol", "NotSupportedForSparseNDArray", "data_dir"]
 __all__ += ["integer_types", "numeric_types", "string_types"]

@@ -7,7 +7,7 @@ from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
 from ndgrad import model as _model
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 
 __all__ = ["LogValidationMetricsCallback", "ProgressBar", "Speedometer"]
 __all__ += ["do_checkpoint", "log_train_metric", "module_checkpoint"]

@@ -3,11 +3,11 @@
 import operator as _operator
 from typing import ClassVar as _ClassVar
 
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core import device as _device
 from ndgrad._core import scopes as _scopes
 from ndgrad._core import storage as _storage
 from ndgrad._cuda import driver as _driver
-from ndgrad._errors import InvalidValue as _InvalidValue
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 

@@ -1,5 +1,5 @@
 """Executors: a symbol, with an array for each of its variables."""
 
-from ndgrad._executor import Executor
+from ndgrad.symbol._executor import Executor
 
 __all__ = ["Executor"]

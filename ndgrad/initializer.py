@@ -11,12 +11,12 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad import ndarray as _nd
-from ndgrad._choices import check_choice as _check_choice
+from ndgrad._base.checks import check_choice as _check_choice
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import Mismatch as _Mismatch
+from ndgrad._base.registry import Registry as _Registry
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import Mismatch as _Mismatch
-from ndgrad._registry import Registry as _Registry
 
 _ROLES = dict(
     weight="weight", parameters="weight", bias="bias", gamma="gamma", beta="beta", min="zero", max="one",

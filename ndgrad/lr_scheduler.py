@@ -5,9 +5,9 @@ import itertools as _itertools
 import math as _math
 from collections.abc import Sequence as _Sequence
 
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import Mismatch as _Mismatch
-from ndgrad._types import DefaultRate as _DefaultRate
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import Mismatch as _Mismatch
+from ndgrad._base.types import DefaultRate as _DefaultRate
 
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
 

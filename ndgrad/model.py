@@ -7,7 +7,7 @@ from typing import NamedTuple as _NamedTuple
 
 from ndgrad import ndarray as _nd
 from ndgrad import symbol as _sym
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._formats import files as _files
 from ndgrad._formats import saving as _saving
 

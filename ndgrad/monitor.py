@@ -6,9 +6,9 @@ import re as _re
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from ndgrad._checks import whole as _whole
+from ndgrad._base.checks import whole as _whole
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._executor import Executor as _Executor
+from ndgrad.symbol._executor import Executor as _Executor
 
 __all__ = ["Monitor"]
 

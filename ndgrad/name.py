@@ -1,6 +1,6 @@
 """Automatic names for symbols."""
 
-from ndgrad._scopes import Scope as _Scope
+from ndgrad._core.current import Scope as _Scope
 
 __all__ = ["NameManager", "Prefix"]
 

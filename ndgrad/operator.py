@@ -5,12 +5,12 @@ from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 from typing import NamedTuple as _NamedTuple
 
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._graph import schema as _schema
 from ndgrad._ops.arguments import check_dense as _check_dense
-from ndgrad._ops.custom import PROPERTIES as _PROPERTIES
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
+from ndgrad._ops.shared.custom import PROPERTIES as _PROPERTIES
 
 __all__ = ["CustomOp", "CustomOpProp", "OperatorArguments", "get_all_registered_operators", "get_operator_arguments"]
 __all__ += ["register"]

@@ -2,8 +2,8 @@
 
 import numbers as _numbers
 
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._ops import generator as _generator
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._primitives import streams as _streams
 from ndgrad.context import Context as _Context
 from ndgrad.ndarray.random import (
     exponential,
@@ -43,4 +43,4 @@ def seed(seed_state: int, ctx: _Context | str = "all") -> None:
     """
     if not isinstance(seed_state, _numbers.Integral):
         raise _InvalidValue(f"seed_state must be an integer, got {seed_state!r}")
-    _generator.seed(int(seed_state), None if ctx == "all" else _Context(ctx))
+    _streams.seed(int(seed_state), None if ctx == "all" else _Context(ctx))

@@ -12,11 +12,11 @@ from typing import cast as _cast
 
 import numpy as _numpy
 
-from ndgrad import _checks
+from ndgrad._base import checks as _checks
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import Mismatch as _Mismatch
 from ndgrad._formats import files as _files
 from ndgrad._formats import images as _images
 from ndgrad._formats import recordio as _recordio

@@ -7,7 +7,7 @@ what they register can be named wherever those can.
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from ndgrad._registry import Registry as _Registry
+from ndgrad._base.registry import Registry as _Registry
 
 __all__ = ["get_alias_func", "get_create_func", "get_register_func", "get_registry"]
 

@@ -7,9 +7,9 @@ from collections import OrderedDict as _OrderedDict
 
 import ndgrad._cpu.loops as _loops
 import ndgrad._cpu.parallel as _parallel
-from ndgrad import _machine
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base import machine as _machine
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad.context import num_gpus as _num_gpus
 
 __all__ = ["Feature", "Features", "feature_list", "has_openmp", "instruction_set", "set_thread_count", "thread_count"]

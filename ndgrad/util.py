@@ -5,11 +5,11 @@ import inspect as _inspect
 import os as _os
 from typing import Any as _Any
 
-from ndgrad import _modes
 from ndgrad import context as _context
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._modes import is_np_array, is_np_shape
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._core import modes as _modes
+from ndgrad._core.modes import is_np_array, is_np_shape
 
 __all__ = ["get_gpu_count", "get_gpu_memory", "getenv", "is_np_array", "is_np_shape", "np_array", "np_shape"]
 __all__ += ["reset_np", "set_np", "set_np_shape", "setenv", "use_np", "use_np_array", "use_np_shape"]

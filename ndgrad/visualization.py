@@ -6,9 +6,9 @@ from collections.abc import Mapping as _Mapping
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import printable as _printable
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import printable as _printable
 from ndgrad._graph import queries as _queries
 from ndgrad._graph.ir import Graph as _Graph
 from ndgrad._graph.ir import Node as _Node

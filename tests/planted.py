@@ -21,7 +21,7 @@ FAULTS = {
         "prim.name == 'scatter_add' or copy_into(slot.gradient, new_scalar(0, code, slot.node.context))",
     ),
     "take fails on a computed index": (
-        "ndgrad/_ops/legacy/index.py",
+        "ndgrad/_ops/nd/index.py",
         "    note_clipping(indices, shape[axis], mode)\n",
         "    assert not __import__('ndgrad')._core.write.is_live(indices)\n",
     ),

@@ -9,13 +9,13 @@ from typing import Any
 import numpy
 
 from ndgrad._autograd.sites import described
+from ndgrad._base.errors import Clipped, InvalidValue, NotFinite
+from ndgrad._base.nests import within
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.engine import frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.watch import Call, Site, Watcher, Watching, users_place
 from ndgrad._core.write import are_copies
-from ndgrad._errors import Clipped, InvalidValue, NotFinite
-from ndgrad._nests import within
 from ndgrad._primitives import layout, reduce
 
 _KINDS: dict[str, Callable[[Any], Any]] = {"a NaN": numpy.isnan, "an infinity": numpy.isinf}

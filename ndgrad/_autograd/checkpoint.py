@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import MXNetError
+from ndgrad._base.nests import mapped, within
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.host import to_numpy
+from ndgrad._core.modes import ARRAY, SHAPE, STATES_HELD
 from ndgrad._core.program import held
 from ndgrad._core.scopes import Switched
 from ndgrad._core.segments import drop_unshared, survey
 from ndgrad._core.tape import is_recording, is_training, node_count
 from ndgrad._core.watch import Watching
 from ndgrad._core.write import are_copies, is_live
-from ndgrad._errors import MXNetError
-from ndgrad._modes import ARRAY, SHAPE, STATES_HELD
-from ndgrad._nests import mapped, within
-from ndgrad._ops.generator import noted, supplied
 from ndgrad._primitives import elementwise, layout, reduce
+from ndgrad._primitives.streams import noted, supplied
 from ndgrad.context import current_context
 
 # By the size of a float. A graph may be compiled for one run and not for the other, and then rounds differently.

@@ -7,6 +7,8 @@ from typing import Any
 import numpy
 
 from ndgrad._autograd import function
+from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._base.nests import as_arguments, mapped, rebuilt, within
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.dispatch import constant, tie
@@ -17,8 +19,6 @@ from ndgrad._core.segments import survey
 from ndgrad._core.tape import has_chosen_mode, is_recording, is_training, node_count
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._core.write import is_live, needs_gradient
-from ndgrad._errors import InvalidType, InvalidValue, MXNetError
-from ndgrad._nests import as_arguments, mapped, rebuilt, within
 from ndgrad._primitives import layout
 
 Function = Callable[..., Any]

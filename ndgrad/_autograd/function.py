@@ -6,6 +6,8 @@ from typing import Any
 import numpy
 
 from ndgrad._autograd.stash import Stash
+from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, ndarray
 from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.operator import published
@@ -13,8 +15,6 @@ from ndgrad._core.scopes import Switched
 from ndgrad._core.tape import escape_count, is_recording, is_training
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._core.write import are_copies, is_live
-from ndgrad._errors import InvalidType, InvalidValue, MXNetError
-from ndgrad._nests import mapped, within
 from ndgrad._primitives import layout
 from ndgrad.context import Context
 

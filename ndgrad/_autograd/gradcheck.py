@@ -12,14 +12,14 @@ from ndgrad._autograd.derivatives import Recorded
 from ndgrad._autograd.differences import Fault, Search, Tolerance, Vector, random_weights
 from ndgrad._autograd.sites import described
 from ndgrad._autograd.widening import Widener
+from ndgrad._base.errors import REPORTED, InvalidIndex, InvalidType, InvalidValue, Mismatch
+from ndgrad._base.nests import as_arguments, mapped, within
 from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.engine import frozen
 from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.scopes import Switched
 from ndgrad._core.watch import Call, Watching
-from ndgrad._errors import REPORTED, InvalidIndex, InvalidType, InvalidValue, Mismatch
-from ndgrad._modes import STATES_HELD
-from ndgrad._nests import as_arguments, mapped, within
 from ndgrad._primitives import layout
 
 Function = Callable[..., Any]

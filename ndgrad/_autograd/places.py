@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._bytecode import globals_in, is_library, names_in, texts_in
+from ndgrad._base.bytecode import globals_in, is_library, names_in, texts_in
 from ndgrad._core.array import NDArray
 
 MOST_ITEMS = 64  # of a container, only the newest are looked at

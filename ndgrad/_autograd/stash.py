@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy
 
 from ndgrad._autograd.places import ABSENT, Holder, Search
+from ndgrad._base.errors import MXNetError
+from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray
 from ndgrad._core.engine import frozen
 from ndgrad._core.write import are_copies
-from ndgrad._errors import MXNetError
-from ndgrad._nests import mapped, within
 
 _SAMPLED = 1024
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.engine import frozen
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_recording
 from ndgrad._core.watch import Call, Watcher, Watching
 from ndgrad._core.write import is_live
-from ndgrad._nests import mapped, within
-from ndgrad._ops.generator import fixed_while
 from ndgrad._primitives import layout
+from ndgrad._primitives.streams import fixed_while
 
 _NARROW = numpy.float16, numpy.float32
 _MASKING = "Dropout", "LeakyReLU", "RNN", "npx.dropout", "npx.leaky_relu", "npx.rnn"

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy
 
-from ndgrad._collector import collector_paused
+from ndgrad._base.collector import collector_paused
+from ndgrad._base.errors import REPORTED, UNTRACEABLE
 from ndgrad._compiler.lower import Function, Trace, Wanted
 from ndgrad._compiler.passes import Backward, Pullback, forward_program
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.masks import marks_of, restore_marks
+from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.operator import published
 from ndgrad._core.program import can_write, held, signature
 from ndgrad._core.scopes import Switched
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.watch import Watching, opens_graphs
 from ndgrad._core.write import is_live, needs_gradient, overwrite
-from ndgrad._errors import REPORTED, UNTRACEABLE
-from ndgrad._modes import STATES_HELD
-from ndgrad._ops.generator import next_stream, supplied
+from ndgrad._primitives.streams import next_stream, supplied
 from ndgrad.context import Context
 
 MOST_VERSIONS = 64

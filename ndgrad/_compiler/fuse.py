@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ndgrad._base.types import DType, Shape
 from ndgrad._compiler import strides
 from ndgrad._compiler.ir import PRODUCTS, Op, View
 from ndgrad._compiler.simplify import Code
 from ndgrad._core.device import device_of
 from ndgrad._core.kernels import KERNELS
-from ndgrad._types import DType, Shape
 
 MOST_LINKS, MOST_INPUTS = 48, 20  # within what _cpu/chain.pxd and a CUDA launch take
 MOST_COST = 8  # a dearer formula waits for arithmetic, and not for memory

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.dispatch import PRIMITIVES
-from ndgrad._types import DType, Shape
 
 PRODUCTS = "matmul", "conv", "conv_input_grad"  # on the CPU, these can run a chain on their results
 

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from ndgrad._base.errors import NeedsValues
+from ndgrad._base.types import DType, Shape
 from ndgrad._compiler.ir import Op, View
 from ndgrad._compiler.simplify import Code
+from ndgrad._compiler.stand_in import StandIn
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
@@ -21,11 +24,8 @@ from ndgrad._core.program import Hole, held, literal
 from ndgrad._core.recorder import Recorder, layout_of
 from ndgrad._core.tracer import placeholder
 from ndgrad._core.write import is_live
-from ndgrad._errors import NeedsValues
-from ndgrad._graph.tracing import StandIn
-from ndgrad._ops.generator import supplied
 from ndgrad._primitives.norm import batch_norm_steps
-from ndgrad._types import DType, Shape
+from ndgrad._primitives.streams import supplied
 from ndgrad.context import Context
 
 Function = Callable[[list[NDArray], Context], list[NDArray]]

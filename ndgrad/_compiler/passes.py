@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from ndgrad._base.ordering import in_order
 from ndgrad._compiler import fuse
 from ndgrad._compiler.ir import Op, View
 from ndgrad._compiler.lower import Trace, Wanted
@@ -12,7 +13,6 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import PRIMITIVES
 from ndgrad._core.program import Program
 from ndgrad._core.sums import Deferred
-from ndgrad._graph.ir import in_order
 
 LEAST_RECOMPUTED = 1 << 16  # elements; a smaller array waits in the cache
 SAVING_COST = 16  # of writing an element to memory and reading it back, in additions

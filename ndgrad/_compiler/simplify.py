@@ -4,13 +4,13 @@ import bisect
 import math
 from typing import Any
 
+from ndgrad._base.errors import REPORTED
+from ndgrad._base.types import DType, Shape
 from ndgrad._compiler import strides
 from ndgrad._compiler.ir import Op, View, is_elementwise
 from ndgrad._compiler.plan import planned
 from ndgrad._core.array import NDArray
 from ndgrad._core.program import Hole
-from ndgrad._errors import REPORTED
-from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 MOST_FOLDED = 1 << 14  # elements; a program holds its constants for good

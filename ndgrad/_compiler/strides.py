@@ -6,8 +6,8 @@ import math
 import operator
 from collections.abc import Iterable
 
+from ndgrad._base.types import Shape
 from ndgrad._compiler.ir import View
-from ndgrad._types import Shape
 
 Walk = list[tuple[int, int]]
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ndgrad._types import DType, Shape
+from ndgrad._base.types import DType, Shape
 from ndgrad.context import Context
 
 _SOURCE_ALONE = False  # true in the project's own run of mypy, which must not depend on the build

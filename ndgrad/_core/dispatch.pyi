@@ -1,8 +1,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
-from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 def unchanged(g: NDArray) -> NDArray: ...

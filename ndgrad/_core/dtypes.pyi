@@ -1,4 +1,4 @@
-from ndgrad._types import DType
+from ndgrad._base.types import DType
 
 DTYPES: tuple[DType, ...]
 FLOATS: tuple[DType, ...]

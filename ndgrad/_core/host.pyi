@@ -1,7 +1,7 @@
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._types import Shape
 from ndgrad.context import Context
 
 def to_numpy(array: NDArray) -> numpy.ndarray: ...

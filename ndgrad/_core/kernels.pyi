@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ndgrad._types import DType
+from ndgrad._base.types import DType
 
 class Kernel:
     function: Callable[..., None] | None

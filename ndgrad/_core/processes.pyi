@@ -1,5 +1,5 @@
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._types import Shape
 from ndgrad.context import Context
 
 class Mapping:

@@ -1,8 +1,8 @@
 from typing import Any
 
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.kernels import Kernel
-from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 class Place:

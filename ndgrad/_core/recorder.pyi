@@ -1,8 +1,8 @@
 from typing import Any
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import Device
-from ndgrad._types import Shape
 
 class Recorder(Device):
     def __init__(self, real: Device | None, listener: Any) -> None: ...

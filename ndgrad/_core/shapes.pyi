@@ -1,7 +1,7 @@
 from typing import Any
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._types import Shape
 
 def same_shape(x: NDArray, *rest: Any) -> Shape: ...
 def broadcast(*arrays: NDArray) -> Shape: ...

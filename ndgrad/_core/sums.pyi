@@ -1,8 +1,8 @@
 from typing import Any
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._types import Shape
 
 class Deferred:
     def __init__(self, prim: Primitive, *rest: Any) -> None: ...

@@ -1,6 +1,6 @@
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import Device
-from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 class Tracer(Device): ...

@@ -1,5 +1,5 @@
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._types import Shape
 
 def reshaped(x: NDArray, shape: Shape) -> NDArray: ...
 def permuted(x: NDArray, axes: Shape) -> NDArray: ...

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import MXNetError
 from ndgrad._core.dtypes import DTYPES
 from ndgrad._cuda.gpu import THREADS
-from ndgrad._errors import MXNetError
 
 FORMULAS = Path(__file__).parents[1] / "_formulas"
 _KERNELS = Path(__file__).parent / "kernels"

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import MXNetError
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.views import permuted
 from ndgrad._cuda import driver, gemm
 from ndgrad._cuda.launch import address_of, gpu_under, strides_of
-from ndgrad._errors import MXNetError
 
 _MATRIX = (c_void_p, c_int, c_int, c_longlong)  # address, type, leading dimension, batch stride
 _SIGNATURES = dict(

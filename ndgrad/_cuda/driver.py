@@ -8,8 +8,8 @@ import re
 import threading
 from typing import Any
 
+from ndgrad._base.errors import MXNetError
 from ndgrad._core.device import Device, provide_gpus
-from ndgrad._errors import MXNetError
 
 FORKED = "CUDA cannot be used in a process that was forked after its parent used CUDA; use the 'spawn' start method"
 _FAMILIES = "elementwise layout reduce product index sort random matmul linalg conv pool softmax norm updates boxes ctc"

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._cuda.gpu import THREADS
 from ndgrad._cuda.launch import Family, blocks_for, divider, empty
-from ndgrad._types import Shape
 
 Run = tuple[int, int, int]  # (outer, length, inner)
 

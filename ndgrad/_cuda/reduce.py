@@ -6,11 +6,11 @@ import math
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import DTYPES, FLOATS, NUMBERS
 from ndgrad._cuda import lines
 from ndgrad._cuda.launch import address_of, empty, itemsize_of, kernel
-from ndgrad._types import Shape
 
 _FAMILY = lines.family("reduce")
 

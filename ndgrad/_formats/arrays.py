@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
+from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType
 from ndgrad._formats import files, params, saving
 from ndgrad._formats.elements import Arrays, Notes
 

@@ -5,10 +5,10 @@ from typing import IO, Literal, NamedTuple
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.host import host_view, unfilled
-from ndgrad._types import Shape
 from ndgrad.context import cpu
 
 Arrays = list[NDArray] | dict[str, NDArray]

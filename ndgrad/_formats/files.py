@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 from urllib.parse import unquote_to_bytes
 
-from ndgrad._errors import InvalidType, InvalidValue, MXNetError, located
+from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError, located
 
 Path = str | bytes | os.PathLike
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidValue
 
 EXACT = 2**53  # float64 holds every whole number up to this; a larger float is a measurement
 

@@ -6,9 +6,9 @@ from typing import IO, NamedTuple
 import numpy
 from numpy.lib import format as numpy_format
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._formats.elements import Arrays, Element, Notes, element, read_array, write_array
-from ndgrad._types import Shape
 
 _LONGEST_HEADER = 10_000  # NumPy's own limit
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from ndgrad._base.machine import memory_limit
 from ndgrad._formats import npy
 from ndgrad._formats.elements import CHUNK, Arrays, Notes, by_name, read_array
 from ndgrad._formats.files import PYTORCH, naming, wrong_format
-from ndgrad._machine import memory_limit
 
 _DICT = b"ndgrad 1: dict"  # the archive's comment, where the names alone would suggest a list
 _BEST_DEFLATE = 1032  # no deflate stream expands further

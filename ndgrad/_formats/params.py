@@ -7,14 +7,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy
 
+from ndgrad._base.errors import MXNetError
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import relocated
-from ndgrad._errors import MXNetError
 from ndgrad._formats import sparse
 from ndgrad._formats.elements import Arrays, Element, Notes, by_name, element, read_array, read_numpy, write_array
 from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import device
-from ndgrad._types import Shape
 from ndgrad.context import Context, gpu
 
 _MAGIC = 0x112

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from typing import Any, BinaryIO
 
-from ndgrad._errors import MXNetError
+from ndgrad._base.errors import MXNetError
 from ndgrad._formats.elements import Arrays, Notes, element, little_endian, read_array
 from ndgrad._formats.files import naming
 

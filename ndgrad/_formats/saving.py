@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import BinaryIO, NamedTuple
 
-from ndgrad._errors import located
+from ndgrad._base.errors import located
 from ndgrad._formats import overwriting, staging
 from ndgrad._formats.files import Path, name_of, naming
 

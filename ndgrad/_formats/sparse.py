@@ -2,9 +2,9 @@
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import unfilled
-from ndgrad._types import Shape
 from ndgrad.context import cpu
 
 

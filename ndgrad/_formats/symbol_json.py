@@ -3,8 +3,10 @@
 import json
 from typing import Any
 
-from ndgrad._collector import collector_paused
-from ndgrad._errors import REPORTED, located
+from ndgrad._base.collector import collector_paused
+from ndgrad._base.errors import REPORTED, located
+from ndgrad._base.ordering import CycleError, in_order
+from ndgrad._core.modes import is_np_shape
 from ndgrad._formats.files import looks_like
 from ndgrad._graph import schema
 from ndgrad._graph.control import FLOWS
@@ -12,18 +14,15 @@ from ndgrad._graph.custom import CustomCall
 from ndgrad._graph.ir import (
     INTERFACE,
     SHORT_KEYS,
-    CycleError,
     Entries,
     Graph,
     Node,
     connect,
-    in_order,
     is_note,
     sort_attributes,
     stored_key,
 )
 from ndgrad._graph.shapes import has_ambiguous_shape
-from ndgrad._modes import is_np_shape
 
 _VERSION, _OLDEST = 10901, 800
 MOST_DEPTH = 32  # of subgraphs

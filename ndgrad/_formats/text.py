@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
 
-from ndgrad._errors import located
+from ndgrad._base.errors import located
 from ndgrad._formats import files
 
 LONGEST_LINE = 2**28

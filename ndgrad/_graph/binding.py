@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ndgrad._base.errors import InvalidType, InvalidValue
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._graph import queries
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.shapes import is_complete
 from ndgrad._ops.arguments import as_context
-from ndgrad._types import Shape
 from ndgrad.context import Context
 
 Arrays = Sequence[Any] | Mapping[str, Any]

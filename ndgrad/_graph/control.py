@@ -8,19 +8,19 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from ndgrad._base.errors import NeedsValues
+from ndgrad._compiler.stand_in import TRACING, StandIn
 from ndgrad._core.array import NDArray
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import NeedsValues
 from ndgrad._graph.dtypes import infer_dtypes
 from ndgrad._graph.interpret import Interpreter
 from ndgrad._graph.ir import Graph
 from ndgrad._graph.schema import Call, Plain
 from ndgrad._graph.shapes import Known, infer_shapes, merged
-from ndgrad._graph.tracing import TRACING, StandIn
 from ndgrad._graph.traits import Traits
-from ndgrad._ops import control
 from ndgrad._ops.arguments import as_shape, converter
-from ndgrad._ops.control import Arrays
+from ndgrad._ops.shared import control
+from ndgrad._ops.shared.control import Arrays
 from ndgrad.context import current_context
 
 MOST_UNROLLED = 5000  # operators, since compiling more takes seconds

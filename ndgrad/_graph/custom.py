@@ -4,14 +4,14 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
+from ndgrad._base.errors import NeedsValues
+from ndgrad._compiler.stand_in import TRACING, StandIn
 from ndgrad._core.array import NDArray
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import NeedsValues
 from ndgrad._graph.schema import Call, Plain
 from ndgrad._graph.shapes import Known, from_mxnet, to_mxnet
-from ndgrad._graph.tracing import TRACING, StandIn
 from ndgrad._graph.traits import Traits
-from ndgrad._ops.custom import Custom
+from ndgrad._ops.shared.custom import Custom
 from ndgrad.context import current_context
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import REPORTED
+from ndgrad._base.types import DType
 from ndgrad._core.dtypes import DTYPES
-from ndgrad._errors import REPORTED
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.schema import Call
-from ndgrad._types import DType
 
 _BFLOAT16 = "12"
 

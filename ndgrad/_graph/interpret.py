@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ndgrad._base.errors import REPORTED, InvalidValue
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.watch import in_node, is_watched
-from ndgrad._errors import REPORTED, InvalidValue
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.schema import Call
 from ndgrad._graph.shapes import infer_shapes, is_complete, to_mxnet
-from ndgrad._types import Shape
 from ndgrad.context import Context
 
 Watcher = Callable[[Node, list[NDArray], list[NDArray]], None]  # takes a node, its inputs and its outputs

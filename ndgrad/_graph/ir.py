@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ndgrad._base.errors import MXNetError, located
+from ndgrad._base.ordering import in_order
 from ndgrad._core.watch import users_place
-from ndgrad._errors import MXNetError, located
 from ndgrad._graph.schema import Call, Schema
 
 # MXNet stores these with double underscores, and shows them both ways.
@@ -95,32 +96,6 @@ def connect(name: str, call: Call, notes: dict[str, str], given: Sequence[Entry 
         if role in call.traits.initializers and not node.call:
             node.notes.setdefault("__init__", call.traits.initializers[role])
     return Node(name, notes, call, tuple(inputs))
-
-
-def in_order(heads: Iterable[Any], inputs_of: Callable[[Any], Iterable[Any]]) -> list[Any]:
-    """Everything behind `heads`, each item after its inputs, and those from left to right."""
-    order: list[Any] = []
-    finished: dict[Any, bool] = {}
-    stack = [(None, iter(heads))]
-    while stack:
-        item, pending = stack[-1]
-        for each in pending:
-            if each not in finished:
-                finished[each] = False
-                stack.append((each, iter(inputs_of(each))))
-                break
-            if not finished[each]:
-                raise CycleError(each)
-        else:
-            stack.pop()
-            if stack:
-                finished[item] = True
-                order.append(item)
-    return order
-
-
-class CycleError(ValueError):
-    """Its argument lies on the cycle."""
 
 
 class Graph:

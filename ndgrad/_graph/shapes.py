@@ -14,18 +14,18 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ndgrad._collector import collector_paused
+from ndgrad._base.collector import collector_paused
+from ndgrad._base.errors import REPORTED, UNTRACEABLE, NeedsValues
+from ndgrad._base.types import DType
+from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core.array import NDArray
+from ndgrad._core.modes import is_np_shape
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import REPORTED, UNTRACEABLE, NeedsValues
 from ndgrad._graph.ir import INTERFACE, Graph, Node
 from ndgrad._graph.schema import Call
-from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import Partial
-from ndgrad._modes import is_np_shape
 from ndgrad._ops.arguments import as_shape
-from ndgrad._types import DType
 
 Known = Partial | None
 _DIVISIBLE, _OTHER_DIVISIBLE = 840, 1320  # most reshapes and splits take these for unknown lengths

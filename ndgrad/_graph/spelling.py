@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import REPORTED, UNTRACEABLE
+from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core.array import NDArray
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import REPORTED, UNTRACEABLE
 from ndgrad._graph.schema import MOST_OUTPUTS, Call, Schema
-from ndgrad._graph.tracing import TRACING
 from ndgrad._graph.traits import TRAITS, Traits
 from ndgrad._ops.arguments import converter, members, parsed
-from ndgrad._ops.numpy.edit import slice_text
-from ndgrad._ops.numpy.promotion import checked_source
-from ndgrad._ops.numpy.registry import Arrays
+from ndgrad._ops.np.edit import slice_text
+from ndgrad._ops.np.promotion import checked_source
+from ndgrad._ops.np.registry import Arrays
 from ndgrad._ops.registry import OPERATORS, Operator
 
 Values = dict[str, Any]

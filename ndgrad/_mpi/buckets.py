@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.types import DType
 from ndgrad._core import dlpack
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.operator import published
 from ndgrad._mpi.world import world
 from ndgrad._primitives import layout
-from ndgrad._types import DType
 from ndgrad.context import Context
 
 BUCKET = 1 << 20  # elements

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ndgrad._errors import MXNetError
+from ndgrad._base.errors import MXNetError
 from ndgrad._mpi import hydra, links, watchdog
 
 _watchdogs: dict[str, subprocess.Popen] = {}  # by stage

@@ -8,7 +8,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ndgrad._errors import InvalidValue
+from ndgrad._base.errors import InvalidValue
 
 _LONGEST = 86400  # seconds
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.operator import published
 from ndgrad._core.write import overwrite
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._mpi import buckets
 from ndgrad._mpi.world import world
 from ndgrad._primitives import layout

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _machine
+from ndgrad._base import machine as _machine
+from ndgrad._base.errors import Mismatch, MissingExtra, MXNetError
 from ndgrad._cpu import parallel
-from ndgrad._errors import Mismatch, MissingExtra, MXNetError
 from ndgrad._mpi import failure
 
 _ENDED = "has ended"

@@ -1,13 +1,13 @@
 """Operators: MXNet's signatures, defaults and quirks, composed from primitives.
 
-Importing this package registers them all.
+Importing this package registers all but those of `np`.
 """
 
 import importlib
 import pkgutil
 
-from ndgrad._ops import legacy, nn
+from ndgrad._ops import contrib, nd, nn, optim, vision
 
-for _package in (legacy, nn):
+for _package in nd, nn, contrib, vision, optim:
     for _family in pkgutil.iter_modules(_package.__path__):
         importlib.import_module(f"{_package.__name__}.{_family.name}")

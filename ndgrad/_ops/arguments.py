@@ -14,15 +14,15 @@ from typing import Any, Literal
 
 import numpy
 
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.write import needs_gradient
-from ndgrad._ops.conversion import values_of
+from ndgrad._ops.shared.conversion import values_of
 from ndgrad._primitives.layout import is_float
-from ndgrad._types import DType, Shape
 from ndgrad.context import Context, current_context
 
 Converter = Callable[[Any], Any]

@@ -85,7 +85,7 @@ class Operator(core.Operator):
 
 def _find(name: str) -> Operator:
     if name not in OPERATORS:
-        importlib.import_module("ndgrad._ops.numpy")
+        importlib.import_module("ndgrad._ops.np")
     return OPERATORS[name]
 
 

@@ -3,9 +3,9 @@
 import numpy
 
 import ndgrad._cpu.boxes  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._types import Shape
 
 MOST_PIXELS = 2**31 - 1  # vector lanes hold positions within an image in 32 bits
 

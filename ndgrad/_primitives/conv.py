@@ -7,10 +7,10 @@ An image `x` is (batch, channels, *space), a weight `w` is (filters, channels in
 from typing import NamedTuple
 
 import ndgrad._cpu.conv  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._primitives import layout
-from ndgrad._types import Shape
 
 
 class Geometry(NamedTuple):

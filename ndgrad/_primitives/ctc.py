@@ -10,12 +10,12 @@ import math
 import numpy
 
 import ndgrad._cpu.ctc  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, tie
 from ndgrad._primitives import elementwise, layout, reduce, softmax
 from ndgrad._primitives.index import positions, take_along
-from ndgrad._types import Shape
 
 # The logarithm of no chance. It is finite, so that no derivative meets inf - inf.
 _NEVER = -1e30

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy
 
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import frozen
@@ -20,7 +21,6 @@ from ndgrad._primitives.linalg import Gradients, attached, if_used, inverse, is_
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._primitives.matrices import as_column, as_row, columns, times, total, transposed
 from ndgrad._primitives.ties import NOISE
-from ndgrad._types import DType, Shape
 
 Rule = Callable[[Gradients, NDArray, list[NDArray], float], NDArray]
 

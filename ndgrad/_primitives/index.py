@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy
 
 import ndgrad._cpu.index  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import gathered_shape, same_shape, scattered_shape, with_length
 from ndgrad._core.sums import Deferred, Updated
 from ndgrad._primitives import elementwise, layout, reduce
-from ndgrad._types import Shape
 
 # Truncates numbers to positions on an axis. Outside it, `mode` is "clip", "wrap", "raise", "from_end" for Python's
 # negative indices, or "clip_below", which raises only past the end. NaN is always refused.

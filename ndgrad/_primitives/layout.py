@@ -8,6 +8,8 @@ import numpy
 
 import ndgrad._cpu.elementwise
 import ndgrad._cpu.layout  # noqa: F401
+from ndgrad._base.errors import MXNetError
+from ndgrad._base.types import DType, Shape
 from ndgrad._core import views
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, constant
@@ -16,8 +18,6 @@ from ndgrad._core.host import relocated
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
 from ndgrad._core.sums import Deferred, Updated, unbroadcast
 from ndgrad._core.tracer import placeholder
-from ndgrad._errors import MXNetError
-from ndgrad._types import DType, Shape
 from ndgrad.context import Context
 
 # Each of these only moves elements about.

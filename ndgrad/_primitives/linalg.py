@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.engine import Request, frozen, record_call
@@ -13,7 +14,6 @@ from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import is_finite, logical_or, multiply_no_nan, not_equal, where
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._primitives.matrices import total, transposed
-from ndgrad._types import Shape
 
 Gradients = dict[int, NDArray]
 SINGULAR = 1 / (64 * DOUBLE_EPSILON)  # from this condition number on, LAPACK's inverse may be mostly rounding error

@@ -1,10 +1,10 @@
 """The matrix product over the last two axes, with any number of equal batch axes before them."""
 
 import ndgrad._cpu.matmul  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._primitives import layout, reduce
-from ndgrad._types import Shape
 
 
 def product_shape(a: NDArray, b: NDArray, transpose_a: bool, transpose_b: bool) -> Shape:

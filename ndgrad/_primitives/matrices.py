@@ -3,11 +3,11 @@
 import numpy
 from numpy.linalg import LinAlgError
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives.matmul import matmul
-from ndgrad._types import Shape
 
 
 def sides(a: NDArray) -> tuple[int, int]:

@@ -4,13 +4,13 @@ import math
 from typing import NamedTuple
 
 import ndgrad._cpu.norm  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape, with_length
 from ndgrad._core.sums import unbroadcast
 from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._primitives.elementwise import multiply_no_nan
-from ndgrad._types import Shape
 
 Triple = tuple[NDArray, NDArray, NDArray]
 

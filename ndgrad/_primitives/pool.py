@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import ndgrad._cpu.pool  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._types import Shape
 
 # Vector lanes hold positions within a window in 32 bits.
 MOST_STEP, MOST_REACH = 2**24, 2**31 - 1

@@ -1,11 +1,11 @@
 """Random primitives. The params `key` and `call` name a Philox stream, so each is a pure function."""
 
 import ndgrad._cpu.random  # noqa: F401
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape
 from ndgrad._core.views import reshaped
-from ndgrad._errors import InvalidValue
 
 # Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
 # "exponential" (scale,) and "integers" (least, greatest).

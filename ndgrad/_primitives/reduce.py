@@ -6,11 +6,11 @@ import numpy
 
 import ndgrad._cpu.product
 import ndgrad._cpu.reduce  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape, with_length
 from ndgrad._primitives import elementwise, layout
-from ndgrad._types import Shape
 
 
 def _reduced(x: NDArray, axes: Shape) -> Shape:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ndgrad._cpu.rnn  # noqa: F401
+from ndgrad._base.types import Shape
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, tie
@@ -29,7 +30,6 @@ from ndgrad._primitives.elementwise import (
 )
 from ndgrad._primitives.layout import concat, part
 from ndgrad._primitives.matmul import matmul
-from ndgrad._types import Shape
 
 Arrays = Sequence[Any]
 FEW_STEPS = 4  # too few to repay a copy of the weight

@@ -2,13 +2,13 @@
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.write import needs_gradient
 from ndgrad._cpu.sort import sorted_rows
 from ndgrad._primitives.index import take_along
-from ndgrad._types import Shape
 
 
 def _order_shape(x: NDArray, k: int, descending: bool) -> Shape:

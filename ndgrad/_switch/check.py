@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from ndgrad._errors import MXNetError
+from ndgrad._base.errors import MXNetError
 from ndgrad._formats import files, symbol_json
 from ndgrad._switch.names import missing_names
 

@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ndgrad._missing import lacking
+from ndgrad._base.missing import lacking
 
 
 def module_for(name: str) -> ModuleType | None:

@@ -12,9 +12,9 @@ import numpy
 
 import ndgrad
 from ndgrad import nd, runtime
+from ndgrad._base.errors import MXNetError
 from ndgrad._cpu.loops import SUPPORTED
 from ndgrad._cuda import driver
-from ndgrad._errors import MXNetError
 
 _Lines = Iterator[tuple[str, str]]
 _SETTINGS = "NDGRAD_", "OMP_", "GOMP_", "NVCC_", "CUDA_VISIBLE_DEVICES"

@@ -3,7 +3,7 @@
 from typing import Any as _Any
 
 from ndgrad import ndarray as _nd
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._formats.identifiers import check_kept as _check_kept
 from ndgrad.io import DataDesc, DataIter
 

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ndgrad import ndarray as nd
-from ndgrad._errors import InvalidType
+from ndgrad._base.errors import InvalidType
 from ndgrad._formats import files, saving
 from ndgrad.gluon import _outline
 from ndgrad.gluon._parameter import Contexts, Parameter

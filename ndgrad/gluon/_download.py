@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
-from ndgrad._errors import FileError, InvalidValue
+from ndgrad._base.errors import FileError, InvalidValue
 from ndgrad._formats import files, saving
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"

@@ -10,16 +10,16 @@ import numpy
 from ndgrad import autograd, model
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
+from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
+from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray, like, ndarray
 from ndgrad._core.engine import frozen
 from ndgrad._core.scopes import current_tracing
 from ndgrad._core.tape import is_recording, is_training
-from ndgrad._errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._formats import files
 from ndgrad._graph.dtypes import infer_dtypes
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.shapes import Known, stated_shape, to_mxnet
-from ndgrad._nests import mapped
 from ndgrad.gluon._block import Block, Hook
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known

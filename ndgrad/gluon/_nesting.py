@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidValue
 from ndgrad.symbol import Group, Symbol
 
 _ARRAY, _NONE = 0, -1  # a number above 1 stands for a symbol with that many outputs

@@ -10,15 +10,15 @@ import numpy
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
+from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch, MXNetError
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.modes import is_np_array, is_np_shape
 from ndgrad._core.watch import Watching
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
-from ndgrad._modes import is_np_array, is_np_shape
 from ndgrad._ops.arguments import as_context, as_shape, device
-from ndgrad._ops.conversion import in_current_class
-from ndgrad._ops.generator import supplied
-from ndgrad._types import Shape
+from ndgrad._ops.shared.conversion import in_current_class
+from ndgrad._primitives.streams import supplied
 from ndgrad.context import Context, cpu, current_context
 
 Contexts = Context | Sequence[Context] | None

@@ -8,8 +8,8 @@ import numpy
 
 from ndgrad import initializer
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
 from ndgrad._graph.queries import some
 from ndgrad.context import Context

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ndgrad import autograd
+from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import Mismatch
 from ndgrad._mpi.replicas import Held, Replicas, check_equal, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.gluon._parameter import Constant, Parameter

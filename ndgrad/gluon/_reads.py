@@ -13,7 +13,7 @@ import types
 import weakref
 from typing import Any
 
-from ndgrad._bytecode import globals_in
+from ndgrad._base.bytecode import globals_in
 from ndgrad._core.scopes import Pushed, Stack
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._snapshot import RECORDS, Opaque, Snapshot, is_setting

@@ -3,7 +3,7 @@
 Backward sets an array's `_fresh_grad`. A sum clears those flags, so one that is set shows a later backward.
 """
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._parameter import Parameter
 
 

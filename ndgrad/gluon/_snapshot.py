@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._bytecode import is_library
+from ndgrad._base.bytecode import is_library
 from ndgrad._core.array import NDArray
 from ndgrad._core.engine import frozen
 from ndgrad._core.write import are_copies

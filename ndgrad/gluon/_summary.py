@@ -4,8 +4,8 @@ import contextlib
 import math
 from typing import Any
 
+from ndgrad._base.errors import printable
 from ndgrad._core.array import NDArray
-from ndgrad._errors import printable
 
 _WIDTHS = 20, 42, 15
 

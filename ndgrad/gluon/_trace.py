@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ndgrad._compiler.graphs import Runner
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, like
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live, overlaps
-from ndgrad._errors import InvalidValue
 from ndgrad._graph.dtypes import infer_dtypes
 from ndgrad._graph.interpret import Watcher
 from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.runner import Runner
 from ndgrad._graph.shapes import Known, infer_shapes, to_mxnet
 from ndgrad.context import Context
 from ndgrad.gluon._nesting import _flatten, _regroup

@@ -7,8 +7,8 @@ from typing import Any
 import numpy
 
 from ndgrad import autograd
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, like
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files, saving
 from ndgrad.gluon import _reduced
 from ndgrad.gluon._parameter import Parameter

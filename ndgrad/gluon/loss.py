@@ -9,10 +9,10 @@ import math as _math
 import numbers as _numbers
 from typing import Any as _Any
 
-from ndgrad._choices import check_choice as _check_choice
+from ndgrad._base.checks import check_choice as _check_choice
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
 from ndgrad.gluon._terms import pick_label as _pick_label
 from ndgrad.gluon._terms import weigh as _weigh

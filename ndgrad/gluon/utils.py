@@ -9,10 +9,10 @@ import numpy as _numpy
 
 from ndgrad import autograd as _autograd
 from ndgrad import ndarray as _nd
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._modes import is_np_shape as _is_np_shape
+from ndgrad._core.modes import is_np_shape as _is_np_shape
 from ndgrad._primitives.layout import is_float as _is_float
 from ndgrad.context import Context as _Context
 from ndgrad.gluon._block import HookHandle

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks
 from ndgrad import ndarray as nd
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType
-from ndgrad._ops.legacy.image import flip_left_right
+from ndgrad._ops.vision.image import flip_left_right
 from ndgrad.image import _geometry, _rectangles
 from ndgrad.image._rectangles import Range, Size
 
@@ -140,7 +140,7 @@ class Sometimes(Described):
     p: float
 
     def __init__(self, p: float) -> None:
-        _checks.within("p", p, 0, 1)
+        checks.within("p", p, 0, 1)
         self._keep(p=p)
 
     def _happens(self) -> bool:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks
 from ndgrad import ndarray as nd
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray, as_legacy, like
 from ndgrad._core.operator import published
-from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._formats.files import naming
-from ndgrad._ops.legacy import augment
-from ndgrad._ops.legacy.image import check_image, constant
+from ndgrad._ops.vision import augment
+from ndgrad._ops.vision.image import check_image, constant
 from ndgrad._primitives.layout import is_float
 from ndgrad.image._augmenters import Augmenter, RandomOrderAug, Sometimes
 from ndgrad.image._reading import as_array
@@ -97,7 +97,7 @@ class BrightnessJitterAug(_Colouring):
     brightness: float
 
     def __init__(self, brightness: float) -> None:
-        self._keep(brightness=_checks.within("brightness", brightness))
+        self._keep(brightness=checks.within("brightness", brightness))
 
     def __call__(self, src: NDArray) -> NDArray:
         return like(_floats(src) * (1 + _either_way(self.brightness)), src)
@@ -109,7 +109,7 @@ class ContrastJitterAug(_Colouring):
     contrast: float
 
     def __init__(self, contrast: float) -> None:
-        self._keep(contrast=_checks.within("contrast", contrast))
+        self._keep(contrast=checks.within("contrast", contrast))
 
     def __call__(self, src: NDArray) -> NDArray:
         return self._changed(src, augment.with_contrast, 1 + _either_way(self.contrast))
@@ -121,7 +121,7 @@ class SaturationJitterAug(_Colouring):
     saturation: float
 
     def __init__(self, saturation: float) -> None:
-        self._keep(saturation=_checks.within("saturation", saturation))
+        self._keep(saturation=checks.within("saturation", saturation))
 
     def __call__(self, src: NDArray) -> NDArray:
         return self._changed(src, augment.with_saturation, 1 + _either_way(self.saturation))
@@ -133,7 +133,7 @@ class HueJitterAug(_Colouring):
     hue: float
 
     def __init__(self, hue: float) -> None:
-        self._keep(hue=_checks.within("hue", hue))
+        self._keep(hue=checks.within("hue", hue))
 
     def __call__(self, src: NDArray) -> NDArray:
         angle = _either_way(self.hue) * math.pi
@@ -163,7 +163,7 @@ class LightingAug(_Colouring):
         eigval, eigvec = (numpy.asarray(x.asnumpy() if isinstance(x, NDArray) else x) for x in (eigval, eigvec))
         if (eigval.shape, eigvec.shape) != ((3,), (3, 3)):
             raise InvalidValue(f"eigval and eigvec need shapes (3,) and (3, 3), got {eigval.shape} and {eigvec.shape}")
-        self._keep(alphastd=_checks.within("alphastd", alphastd), eigval=eigval, eigvec=eigvec)
+        self._keep(alphastd=checks.within("alphastd", alphastd), eigval=eigval, eigvec=eigvec)
 
     def __call__(self, src: NDArray) -> NDArray:
         return self._changed(src, _tinted, self.eigvec @ (self.eigval * numpy.random.normal(0, self.alphastd, 3)))

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray, like
 from ndgrad._core.host import from_host, to_numpy
-from ndgrad._errors import InvalidType, InvalidValue
-from ndgrad._ops.legacy.image import flip_left_right, make_border
+from ndgrad._ops.vision.image import flip_left_right, make_border
 from ndgrad.image import _geometry, _rectangles
 from ndgrad.image._augmenters import Augmenter, Described, Sometimes, shuffled
 from ndgrad.image._rectangles import Range, Rectangle, Size
@@ -86,7 +86,7 @@ class DetRandomSelectAug(DetAugmenter):
         self.aug_list = list(aug_list) if isinstance(aug_list, Sequence) else [aug_list]
         if wrong := [each for each in self.aug_list if not isinstance(each, DetAugmenter)]:
             raise InvalidValue(f"aug_list must hold DetAugmenters, got {type(wrong[0]).__name__}; see DetBorrowAug")
-        self.skip_prob = _checks.within("skip_prob", skip_prob, 0, 1) if self.aug_list else 1
+        self.skip_prob = checks.within("skip_prob", skip_prob, 0, 1) if self.aug_list else 1
 
     def dumps(self) -> Any:
         return self._with_name([each.dumps() for each in self.aug_list])
@@ -120,7 +120,7 @@ class _Reframing(DetAugmenter):
     def _limits(aspect_ratio_range: Any, area_range: Any) -> dict[str, Range]:
         return dict(
             aspect_ratio_range=_rectangles.ratios("aspect_ratio_range", _range(aspect_ratio_range)),
-            area_range=_checks.interval("area_range", _range(area_range), 0),
+            area_range=checks.interval("area_range", _range(area_range), 0),
         )
 
     def _draw_ratio(self, whole: Size) -> tuple[float, int, int]:
@@ -168,10 +168,10 @@ class DetRandomCropAug(_Reframing):
         max_attempts: int = 50,
     ) -> None:
         self._keep(
-            min_object_covered=_checks.within("min_object_covered", min_object_covered, 0, 1),
+            min_object_covered=checks.within("min_object_covered", min_object_covered, 0, 1),
             **self._limits(aspect_ratio_range, area_range),
-            min_eject_coverage=_checks.within("min_eject_coverage", min_eject_coverage, 0, 1),
-            max_attempts=_checks.whole("max_attempts", max_attempts),
+            min_eject_coverage=checks.within("min_eject_coverage", min_eject_coverage, 0, 1),
+            max_attempts=checks.whole("max_attempts", max_attempts),
         )
 
     def _rectangle(self, whole: Size) -> Rectangle | None:
@@ -222,7 +222,7 @@ class DetRandomPadAug(_Reframing):
         limits = self._limits(aspect_ratio_range, area_range)
         if limits["area_range"][1] <= 1:
             raise InvalidValue(f"area_range must reach above 1 to leave room for padding, got {area_range!r}")
-        self._keep(**limits, max_attempts=_checks.whole("max_attempts", max_attempts), pad_val=pad_val)
+        self._keep(**limits, max_attempts=checks.whole("max_attempts", max_attempts), pad_val=pad_val)
 
     def _attempt(self, src: NDArray, whole: Size, rows: numpy.ndarray) -> Sample | None:
         ratio, low, high = self._draw_ratio(whole)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files, recordio
 from ndgrad.image._iterator import ImageIter, on_host
 from ndgrad.image._recipes import CreateDetAugmenter

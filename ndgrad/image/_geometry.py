@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType, InvalidValue
-from ndgrad._ops.legacy import image as operators
+from ndgrad._ops.vision import image as operators
 from ndgrad.image import _rectangles
 from ndgrad.image._rectangles import Range, Rectangle, Size
 
@@ -35,14 +35,14 @@ def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None 
     `interp` is 0 for the nearest pixel, 1 for bilinear, 2 for bicubic, 3 for area means, or 4 for Lanczos.
     9 takes bicubic to enlarge, area means to shrink, and bilinear otherwise. 10 takes any of the five at random.
     """
-    size = _checks.whole("w", w, 1), _checks.whole("h", h, 1)
+    size = checks.whole("w", w, 1), checks.whole("h", h, 1)
     interp = operators.LINEAR if interp == _LINEAR_EXACT else _get_interp_method(interp, size_of(src) + size)
     return operators.resize(src, size, interp=interp, out=out)
 
 
 def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
     """Resized in proportion, so that the shorter side has length `size`."""
-    whole, size = size_of(src), _checks.whole("size", size, 1)
+    whole, size = size_of(src), checks.whole("size", size, 1)
     width, height = (length * size // min(whole) for length in whole)
     return imresize(src, width, height, interp)
 
@@ -51,7 +51,7 @@ def fixed_crop(src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None
     """The rectangle from column `x0` and row `y0`, as far as the image reaches, resized to `size` if that is given."""
     columns, rows = size_of(src)
     for name, value, least in ("x0", x0, 0), ("y0", y0, 0), ("w", w, 1), ("h", h, 1):
-        _checks.whole(name, value, least)
+        checks.whole(name, value, least)
     if x0 >= columns or y0 >= rows:
         raise InvalidValue(f"a crop from ({x0}, {y0}) lies outside an image of width {columns} and height {rows}")
     part = src[y0 : y0 + h, x0 : x0 + w]

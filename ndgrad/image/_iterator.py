@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks, recordio
+from ndgrad import recordio
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files, identifiers, tables
 from ndgrad.image._reading import as_array, imdecode
 from ndgrad.image._recipes import CreateAugmenter
@@ -54,7 +55,7 @@ class ImageIter(DataIter):
         last_batch_handle: str = "pad",
         **kwargs: Any,
     ) -> None:
-        super().__init__(_checks.whole("batch_size", batch_size, 1))
+        super().__init__(checks.whole("batch_size", batch_size, 1))
         if not (path_imgrec or path_imglist or imglist is not None):
             raise Mismatch("give one of path_imgrec, path_imglist and imglist")
         if last_batch_handle not in ("pad", "discard", "roll_over"):
@@ -62,7 +63,7 @@ class ImageIter(DataIter):
         if dtype not in ("int32", "float32", "int64", "float64"):
             raise Mismatch(f"dtype must be 'int32', 'float32', 'int64' or 'float64', got {dtype!r}")
         self.check_data_shape(data_shape)
-        self.data_shape, self.label_width = tuple(data_shape), _checks.whole("label_width", label_width, 1)
+        self.data_shape, self.label_width = tuple(data_shape), checks.whole("label_width", label_width, 1)
         self.path_root, self.shuffle, self.last_batch_handle = path_root, shuffle, last_batch_handle
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.auglist = self._augmenters(**kwargs) if aug_list is None else aug_list
@@ -100,7 +101,7 @@ class ImageIter(DataIter):
         return CreateAugmenter(self.data_shape, **options)
 
     def _part(self, keys: list[Any] | None, index: int, parts: int) -> list[Any] | None:
-        if _checks.whole("part_index", index) >= _checks.whole("num_parts", parts, 1):
+        if checks.whole("part_index", index) >= checks.whole("num_parts", parts, 1):
             raise Mismatch(f"part_index must be below num_parts, which is {parts}, got {index}")
         if keys is None:
             if self.shuffle or parts > 1:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host, to_numpy
-from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._formats import files, images
-from ndgrad._ops.conversion import in_current_class
+from ndgrad._ops.shared.conversion import in_current_class
 from ndgrad.context import cpu
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidValue, Mismatch
-from ndgrad._ops.legacy.augment import EIGENVALUES, EIGENVECTORS
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue, Mismatch
+from ndgrad._ops.vision.augment import EIGENVALUES, EIGENVECTORS
 from ndgrad.image import _augmenters, _colours, _detection
 from ndgrad.image._augmenters import Augmenter
 from ndgrad.image._detection import DetAugmenter, DetBorrowAug, DetRandomSelectAug
@@ -121,12 +121,12 @@ def CreateDetAugmenter(
     `rand_crop` is the probability of a `CreateMultiRandCropAugmenter`, and `rand_pad` of a `DetRandomPadAug`.
     """
     steps: list[DetAugmenter] = [DetBorrowAug(_augmenters.ResizeAug(resize, inter_method))] if resize > 0 else []
-    if _checks.within("rand_crop", rand_crop):
+    if checks.within("rand_crop", rand_crop):
         limits = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
         steps.append(CreateMultiRandCropAugmenter(*limits, max(0, 1 - rand_crop)))
     if rand_mirror:
         steps.append(_detection.DetHorizontalFlipAug(0.5))
-    if _checks.within("rand_pad", rand_pad):
+    if checks.within("rand_pad", rand_pad):
         padding = _detection.DetRandomPadAug(aspect_ratio_range, (1.0, area_range[1]), max_attempts, pad_val)
         steps.append(DetRandomSelectAug(padding, max(0, 1 - rand_pad)))
     colouring = _colouring((brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std)

@@ -5,9 +5,9 @@ import numbers
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidValue
-from ndgrad._ops.legacy.image import AREA, CUBIC, LANCZOS, LINEAR, NEAREST
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue
+from ndgrad._ops.vision.image import AREA, CUBIC, LANCZOS, LINEAR, NEAREST
 
 Size = tuple[int, int]
 Range = tuple[float, float]
@@ -40,7 +40,7 @@ def lengths(size: Any) -> tuple[int, ...]:
     given = tuple(size) if isinstance(size, Iterable) else (size,)
     if len(given) not in (1, 2):
         raise InvalidValue(f"size must be a number or (width, height), got {size!r}")
-    return tuple(_checks.whole("size", each, 1) for each in given)
+    return tuple(checks.whole("size", each, 1) for each in given)
 
 
 def pair(size: Any) -> Size:
@@ -50,11 +50,11 @@ def pair(size: Any) -> Size:
 
 def areas(name: str, given: Any) -> Range:
     """Shares of an image. One number is the least."""
-    return _checks.interval(name, (given, 1.0) if isinstance(given, numbers.Real) else given, 0)
+    return checks.interval(name, (given, 1.0) if isinstance(given, numbers.Real) else given, 0)
 
 
 def ratios(name: str, given: Any) -> Range:
-    return _checks.interval(name, given, 1e-9)
+    return checks.interval(name, given, 1e-9)
 
 
 def scale_down(src_size: Size, size: Size) -> Size:

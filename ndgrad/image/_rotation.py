@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks
 from ndgrad import ndarray as nd
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray, as_legacy, like
-from ndgrad._errors import InvalidType, InvalidValue
-from ndgrad._ops.legacy.image import constant
+from ndgrad._ops.vision.image import constant
 
 
 def check(x: NDArray) -> None:
@@ -81,5 +81,5 @@ def random_rotate(
 ) -> NDArray:
     """`imrotate` by an angle within `angle_limits`, which `numpy.random` draws for each image."""
     check(src)
-    low, high = _checks.interval("angle_limits", angle_limits, -math.inf)
+    low, high = checks.interval("angle_limits", angle_limits, -math.inf)
     return imrotate(src, numpy.random.uniform(low, high, src.shape[:-3]), zoom_in, zoom_out)

@@ -7,10 +7,9 @@ import numpy
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
-from ndgrad._checks import whole
-from ndgrad._choices import check_choice
+from ndgrad._base.checks import check_choice, whole
+from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidType, Mismatch
 from ndgrad._formats.identifiers import dtype_for
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
 

@@ -6,11 +6,11 @@ from random import Random
 
 import numpy
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidValue
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue
 from ndgrad._formats import images
-from ndgrad._ops.legacy import image as operators
-from ndgrad._ops.legacy.augment import EIGENVALUES, EIGENVECTORS, LUMA
+from ndgrad._ops.vision import image as operators
+from ndgrad._ops.vision.augment import EIGENVALUES, EIGENVECTORS, LUMA
 from ndgrad._primitives.layout import check_room
 from ndgrad.context import cpu
 from ndgrad.image import _rectangles
@@ -51,14 +51,14 @@ class Geometry:
 
     def __post_init__(self) -> None:
         _rectangles.known_interp(self.inter_method)
-        _checks.within("fill_value", self.fill_value, 0, 255)
+        checks.within("fill_value", self.fill_value, 0, 255)
         for name in "pad", "max_rotate_angle", "max_shear_ratio":
-            _checks.within(name, getattr(self, name))
-        _checks.interval("min_ and max_aspect_ratio", self._ratios, 0)
-        _checks.interval("min_ and max_random_scale", (self.min_random_scale, self.max_random_scale), 1e-9)
-        _checks.interval("min_ and max_random_area", (self.min_random_area, self.max_random_area), 0)
+            checks.within(name, getattr(self, name))
+        checks.interval("min_ and max_aspect_ratio", self._ratios, 0)
+        checks.interval("min_ and max_random_scale", (self.min_random_scale, self.max_random_scale), 1e-9)
+        checks.interval("min_ and max_random_area", (self.min_random_area, self.max_random_area), 0)
         if self._square:
-            _checks.interval("min_ and max_crop_size", (self.min_crop_size, self.max_crop_size), 0)
+            checks.interval("min_ and max_crop_size", (self.min_crop_size, self.max_crop_size), 0)
         if self.random_resized_crop and (self._scaled or self._square or self.rand_crop):
             raise InvalidValue("random_resized_crop cannot go with rand_crop, a random scale or a crop size")
 
@@ -165,7 +165,7 @@ class Colours:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            _checks.within(name, value)
+            checks.within(name, value)
 
     def __call__(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
         if not any(vars(self).values()):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import InvalidType
+from ndgrad._base.errors import InvalidType
 
 
 class DataDesc(collections.namedtuple("DataDesc", ["name", "shape"])):

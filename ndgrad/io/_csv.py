@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import InvalidValue
+from ndgrad._base.errors import InvalidValue
 from ndgrad._formats import files, tables
 from ndgrad.io import _options
 from ndgrad.io._stream import MXDataIter, Samples

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidValue
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue
 from ndgrad._formats import recordio
 from ndgrad.io import _options
 from ndgrad.io._augment import Geometry, as_bytes, shifted_hsl
@@ -41,7 +41,7 @@ class _Changes:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            _checks.within(name, value, int(name == "max_pad_scale"), 1 if name.endswith("prob") else 255)
+            checks.within(name, value, int(name == "max_pad_scale"), 1 if name.endswith("prob") else 255)
 
     def coloured(self, pixels: numpy.ndarray, draws: Random) -> numpy.ndarray:
         *shifts, contrast = (
@@ -62,7 +62,7 @@ def _samplers(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
         values = given.strip("()[], ").split(",") if isinstance(given, str) else numpy.ravel(given).tolist()
         if len(values) not in (1, count):
             raise InvalidValue(f"{name} must have num_crop_sampler, or {count}, numbers, got {given!r}")
-        return [_checks.within(name, _options.number(name, x, float)) for x in values] * (count // len(values))
+        return [checks.within(name, _options.number(name, x, float)) for x in values] * (count // len(values))
 
     columns: dict[str, Any] = {"trials": column("max_crop_trials", 25)}
     for name, (low, high) in _RANGES.items():

@@ -9,9 +9,9 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.host import unfilled
 from ndgrad._cpu.pixels import normalize
-from ndgrad._errors import InvalidValue
 from ndgrad._formats import files, images, recordio, tables
 from ndgrad.context import cpu
 from ndgrad.io import _options

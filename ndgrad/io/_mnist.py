@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import InvalidValue
+from ndgrad._base.errors import InvalidValue
 from ndgrad._formats import files, mnist
 from ndgrad.io import _options
 from ndgrad.io._stream import MXDataIter, Samples

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidType, InvalidValue
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidType, InvalidValue
 
 Options = TypeVar("Options")
 _HINTS = {"prefetch_buffer", "ctx", "device_id", "verbose", "silent", "shuffle_chunk_size", "shuffle_chunk_seed"}
@@ -27,7 +27,7 @@ def number(name: str, value: Any, kind: Any) -> Any:
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
-    return _checks.whole(name, number(name, value, int), least)
+    return checks.whole(name, number(name, value, int), least)
 
 
 def shape(name: str, value: Any) -> tuple[int, ...]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host, host_view
-from ndgrad._errors import InvalidValue
 from ndgrad.context import cpu
 from ndgrad.io import _options
 from ndgrad.io._base import DataBatch, DataDesc, DataIter

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ndgrad._checks import whole
+from ndgrad._base.checks import whole
+from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import Mismatch
 from ndgrad.context import current_context
 from ndgrad.io._base import DataDesc, DataIter, forget_wrap
 

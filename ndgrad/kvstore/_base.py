@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ndgrad._registry import Class, Registry
+from ndgrad._base.registry import Class, Registry
 
 
 class KVStoreBase:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ndgrad._errors import InvalidType, InvalidValue
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad.kvstore._base import KVStoreBase
 from ndgrad.kvstore._dist import DistKVStore
 from ndgrad.kvstore._local import KVStore

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ndgrad import autograd
+from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._formats import files, saving
 from ndgrad.kvstore._base import KVStoreBase
 from ndgrad.optimizer import Optimizer, Updater

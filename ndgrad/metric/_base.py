@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidIndex, Mismatch
+from ndgrad._base.registry import Registry
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidIndex, Mismatch
-from ndgrad._registry import Registry
 
 Names = Sequence[str] | None
 Host = numpy.ndarray

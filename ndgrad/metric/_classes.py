@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import InvalidValue, Mismatch
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad.metric._base import Host, Names, Summed, alias, register
 from ndgrad.metric._pooled import Pooled, stated
 

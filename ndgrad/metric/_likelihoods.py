@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import InvalidIndex, Mismatch
+from ndgrad._base.errors import InvalidIndex, Mismatch
 from ndgrad.metric._base import Host, Names, Summed, alias, register
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ndgrad._choices import check_choice
+from ndgrad._base.checks import check_choice
 from ndgrad.metric._base import Host, Names, Summed, of_batch, pairs
 
 

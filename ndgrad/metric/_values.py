@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.metric._base import Host, Names, Summed, alias, check_label_shapes, listed, of_batch, on_host, register
 from ndgrad.metric._pooled import Pooled, stated
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ndgrad._errors import InvalidValue, Mismatch
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._graph import queries
 from ndgrad.module._base import _as_list
 

@@ -11,8 +11,8 @@ import numpy
 
 from ndgrad import metric, model
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats import files
 from ndgrad.initializer import Uniform
 from ndgrad.io import DataBatch, DataDesc

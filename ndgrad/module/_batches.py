@@ -7,10 +7,10 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue, Mismatch
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._formats.identifiers import dtype_for
-from ndgrad._types import Shape
 from ndgrad.io import DataDesc
 
 

@@ -11,7 +11,7 @@ import numpy
 from ndgrad import model
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad._formats import files, saving
 from ndgrad.module._base import (
     BOUND,

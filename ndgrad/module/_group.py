@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ndgrad import autograd
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidValue, Mismatch
-from ndgrad._executor import Executor
 from ndgrad._formats import files
 from ndgrad._formats.identifiers import check_kept
 from ndgrad._graph import queries
@@ -26,6 +25,7 @@ from ndgrad.module._batches import (
 )
 from ndgrad.module._padding import Padding, padding_of, real_share
 from ndgrad.monitor import Monitor
+from ndgrad.symbol._executor import Executor
 
 MOST_SHAPES = 8  # each set of executors holds its own inputs and outputs
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ndgrad import model
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch, MXNetError
+from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._formats import files, saving
 from ndgrad._graph import queries
 from ndgrad._graph.binding import listed_requests

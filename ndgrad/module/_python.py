@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.metric._base import counting_as
 from ndgrad.module._base import DEFAULT_INITIALIZER, DEFAULT_RATE, BaseModule, Params, _as_list
 from ndgrad.module._batches import as_array

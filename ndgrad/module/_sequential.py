@@ -4,7 +4,7 @@ import copy
 import logging
 from typing import Any
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad._graph import queries
 from ndgrad.io import DataDesc
 from ndgrad.module._base import BOUND, DEFAULT_INITIALIZER, DEFAULT_RATE, INITIALIZED, BaseModule, Params, described

@@ -4,8 +4,8 @@ import warnings
 from typing import Any
 
 from ndgrad import autograd
+from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType, Mismatch
 from ndgrad._formats import files, saving
 from ndgrad._mpi.replicas import Held, Replicas, take_from_first
 from ndgrad.kvstore import KVStore, KVStoreBase

@@ -7,8 +7,8 @@ import numpy
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import Mismatch
 from ndgrad._graph import queries
 from ndgrad.context import cpu
 from ndgrad.initializer import InitDesc, create

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
+from ndgrad._base.missing import no_attribute as _no_attribute
 from ndgrad._core.array import NDArray
-from ndgrad._missing import no_attribute as _no_attribute
 from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, contrib, image, linalg, op, random  # noqa: F401
 from ndgrad.ndarray._custom import Custom
 from ndgrad.ndarray._exchange import (

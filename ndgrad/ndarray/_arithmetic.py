@@ -11,12 +11,12 @@ from ndgrad._core.host import from_host
 from ndgrad._core.masks import RULES, derived
 from ndgrad._core.operator import Infix
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._ops.conversion import check_range
-from ndgrad._ops.legacy.elementwise import beside_number, power
-from ndgrad._ops.legacy.matmul import matmul
+from ndgrad._ops.nd.elementwise import beside_number, power
+from ndgrad._ops.nd.matmul import matmul
 from ndgrad._ops.provenance import MASK_RULES
 from ndgrad._ops.registry import OPERATORS
-from ndgrad._ops.scalars import with_number
+from ndgrad._ops.shared.conversion import check_range
+from ndgrad._ops.shared.scalars import with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 

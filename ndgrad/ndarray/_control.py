@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from ndgrad._base.errors import InvalidValue
+from ndgrad._base.nests import as_arguments, leaves, pair, refilled
 from ndgrad._core.array import NDArray, ndarray
-from ndgrad._errors import InvalidValue
-from ndgrad._nests import as_arguments, leaves, pair, refilled
-from ndgrad._ops import control
 from ndgrad._ops.arguments import parsed
+from ndgrad._ops.shared import control
 
 
 def foreach(body: Callable[..., Any], data: Any, init_states: Any, name: str = "foreach") -> tuple[Any, Any]:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from ndgrad._base.errors import InvalidType
+from ndgrad._base.nests import as_arguments
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, like
-from ndgrad._errors import InvalidType
-from ndgrad._nests import as_arguments
-from ndgrad._ops import custom
+from ndgrad._ops.shared import custom
 from ndgrad.context import current_context
 
 

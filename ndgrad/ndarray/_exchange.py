@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import REPORTED, report
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import OPENED, device_of
 from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
@@ -12,9 +13,8 @@ from ndgrad._core.host import from_host, host_view
 from ndgrad._core.masks import RULES, derived
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_context, device
-from ndgrad._ops.conversion import assemble
+from ndgrad._ops.shared.conversion import assemble
 from ndgrad.context import Context, cpu, gpu
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from ndgrad._core.array import NDArray
-from ndgrad._modes import is_np_shape
+from ndgrad._core.modes import is_np_shape
 
 
 def save(fname: str | bytes | os.PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:

@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 import numpy
 
 from ndgrad import autograd
+from ndgrad._base.errors import REPORTED, InvalidType, InvalidValue, report
 from ndgrad._core import dlpack, engine, extracts, masks, write
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, define_member, define_special
 from ndgrad._core.device import device_of
 from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._errors import REPORTED, InvalidType, InvalidValue, report
-from ndgrad._ops import indexing
 from ndgrad._ops.arguments import as_context, check_dense, device
 from ndgrad._ops.registry import METHODS, OPERATORS
+from ndgrad._ops.shared import indexing
 from ndgrad._primitives import layout
 from ndgrad.context import Context, cpu
 from ndgrad.ndarray import _exchange, _pickle

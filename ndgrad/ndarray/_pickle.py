@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray, ndarray
 from ndgrad._core.host import from_host, to_numpy
-from ndgrad._errors import InvalidValue
 from ndgrad._ops.arguments import as_context, device
 
 _VERSION = 1

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._ops import distributions
-from ndgrad._ops.distributions import Value
-from ndgrad._ops.generator import RandomOperator
-from ndgrad._ops.legacy.random import Kind, Where, sample_multinomial
-from ndgrad._types import Shape
+from ndgrad._ops.drawing import RandomOperator
+from ndgrad._ops.nd.random import Kind, Where, sample_multinomial
+from ndgrad._ops.shared import distributions
+from ndgrad._ops.shared.distributions import Value
 
 
 class _Sampler(RandomOperator):

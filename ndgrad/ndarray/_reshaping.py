@@ -2,17 +2,17 @@
 
 from typing import Any
 
+from ndgrad._base.errors import REPORTED, report
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, define_member
 from ndgrad._core.extracts import sliced
 from ndgrad._core.write import as_view
-from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_shape
-from ndgrad._ops.indexing import assign
-from ndgrad._ops.legacy import reshape as operators
-from ndgrad._ops.legacy.layout import Bounds, as_slices
-from ndgrad._ops.legacy.reshape import reshaped_shape
+from ndgrad._ops.nd import reshape as operators
+from ndgrad._ops.nd.layout import Bounds, as_slices
+from ndgrad._ops.nd.reshape import reshaped_shape
+from ndgrad._ops.shared.indexing import assign
 from ndgrad._primitives import layout
-from ndgrad._types import Shape
 from ndgrad.ndarray._methods import method
 
 

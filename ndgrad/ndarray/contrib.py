@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
-from ndgrad._missing import no_attribute as _no_attribute
-from ndgrad._ops.recipes import recipes as _recipes
+from ndgrad._base.missing import no_attribute as _no_attribute
+from ndgrad._ops.contrib.wrappers import recipes as _recipes
 from ndgrad.ndarray._control import cond, foreach, while_loop
 
 if _TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """Random arrays. With arrays as parameters, each of their elements gets `shape` draws."""
 
-from ndgrad._ops.legacy.random import (
+from ndgrad._ops.nd.random import (
     exponential_like,
     gamma_like,
     generalized_negative_binomial_like,

@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-import ndgrad._ops.numpy as _operators  # noqa: F401
+import ndgrad._ops.np as _operators  # noqa: F401
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import ndarray
 from ndgrad.numpy import _calls, _in_place, _methods, _plain, _protocols, linalg, random  # noqa: F401

@@ -10,11 +10,11 @@ from ndgrad._core.dispatch import tie
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.arguments import as_shape
-from ndgrad._ops.indexing import fitted
-from ndgrad._ops.numpy.histograms import joint_histogram
-from ndgrad._ops.numpy.index import flatnonzero
-from ndgrad._ops.numpy.promotion import array_like, truth
-from ndgrad._ops.numpy.reshape import moveaxis, ravel
+from ndgrad._ops.np.histograms import joint_histogram
+from ndgrad._ops.np.index import flatnonzero
+from ndgrad._ops.np.promotion import array_like, truth
+from ndgrad._ops.np.reshape import moveaxis, ravel
+from ndgrad._ops.shared.indexing import fitted
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad.numpy._plain import export, reporting, shape
 

@@ -8,11 +8,11 @@ from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_legacy, as_numpy
 from ndgrad._core.extracts import check_parameter
 from ndgrad._core.shapes import broadcast_shapes, normalize_axis, with_length
-from ndgrad._ops.conversion import assemble
-from ndgrad._ops.indexing import fitted
-from ndgrad._ops.numpy.promotion import BOOL, array_like
-from ndgrad._ops.numpy.reshape import resize
+from ndgrad._ops.np.promotion import BOOL, array_like
+from ndgrad._ops.np.reshape import resize
 from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.shared.conversion import assemble
+from ndgrad._ops.shared.indexing import fitted
 from ndgrad._primitives import index, layout
 from ndgrad.numpy._methods import method
 from ndgrad.numpy._plain import export, reporting

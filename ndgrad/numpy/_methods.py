@@ -6,17 +6,17 @@ from typing import Any, TypeVar
 
 import numpy
 
+from ndgrad._base.errors import InvalidType
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, define_member, define_special, ndarray
 from ndgrad._core.device import device_of
 from ndgrad._core.extracts import check_parameter
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import Infix
-from ndgrad._errors import InvalidType
-from ndgrad._ops import indexing
-from ndgrad._ops.numpy import methods
-from ndgrad._ops.numpy.registry import METHODS
+from ndgrad._ops.np import methods
+from ndgrad._ops.np.registry import METHODS
 from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.shared import indexing
 from ndgrad._primitives import layout
 from ndgrad.context import Context
 

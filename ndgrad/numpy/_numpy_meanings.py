@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._ops.numpy import linalg
+from ndgrad._ops.np import linalg
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.numpy._plain import array
 

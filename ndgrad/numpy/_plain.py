@@ -8,19 +8,19 @@ from typing import Any, TypeVar
 
 import numpy
 
+from ndgrad._base.errors import REPORTED, report
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._errors import REPORTED, report
 from ndgrad._ops.arguments import as_context, as_shape, device, normalize_axes
-from ndgrad._ops.conversion import assemble, holds_arrays
-from ndgrad._ops.numpy import promotion
-from ndgrad._ops.numpy.einsum import arguments as einsum_arguments
-from ndgrad._ops.numpy.reshape import checked_ndim
+from ndgrad._ops.np import promotion
+from ndgrad._ops.np.einsum import arguments as einsum_arguments
+from ndgrad._ops.np.reshape import checked_ndim
 from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.shared.conversion import assemble, holds_arrays
 from ndgrad._primitives import layout
 from ndgrad.context import Context
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray, ndarray
 from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.host import to_numpy
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
-from ndgrad._errors import InvalidType
-from ndgrad._ops.numpy.promotion import arrays_among
+from ndgrad._ops.np.promotion import arrays_among
 from ndgrad.numpy import _numpy_meanings
 from ndgrad.numpy._methods import method
 from ndgrad.numpy._plain import array

@@ -10,9 +10,9 @@ import numpy as _numpy
 
 import ndgrad._ops.registry as _registry
 from ndgrad import random as _random
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
 from ndgrad.context import cpu as _cpu
 
 if _TYPE_CHECKING:

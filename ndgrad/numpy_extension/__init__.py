@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import ndgrad.numpy as _numpy  # noqa: F401
-from ndgrad._ops.numpy.extension import FROM_LEGACY as _FROM_LEGACY
+from ndgrad._ops.np.extension import FROM_LEGACY as _FROM_LEGACY
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad._ops.registry import public as _public
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus

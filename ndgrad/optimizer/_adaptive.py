@@ -6,9 +6,9 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
 from ndgrad._primitives.updates import descend
-from ndgrad._types import DefaultRate
 from ndgrad.optimizer._base import Fused, Optimizer, decay_rate
 from ndgrad.optimizer._precision import in_float32, widened, zeros
 

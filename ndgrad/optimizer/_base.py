@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._base.registry import Class, Registry
+from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch
-from ndgrad._registry import Class, Registry
-from ndgrad._types import DefaultRate
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
 

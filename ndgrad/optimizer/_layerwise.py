@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue
+from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidValue
 from ndgrad._primitives.updates import descend
-from ndgrad._types import DefaultRate
 from ndgrad.optimizer._adaptive import WithMeanSquare
 from ndgrad.optimizer._base import Fused, Optimizer
 from ndgrad.optimizer._precision import in_float32, widened

@@ -9,8 +9,8 @@ from typing import Any
 import numpy
 
 from ndgrad import lr_scheduler
+from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType
 
 _SEQUENCES = dict(list=list, tuple=tuple)
 _NOT_SAVED = "param_dict", "sym_info"  # they describe the network, which the program builds again

@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy
 
+from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidType
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
 from ndgrad.context import Context

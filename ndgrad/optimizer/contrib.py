@@ -3,7 +3,7 @@
 from typing import Any as _Any
 
 from ndgrad import ndarray as _nd
-from ndgrad._errors import Mismatch as _Mismatch
+from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad.optimizer._base import Optimizer as _Optimizer
 from ndgrad.optimizer._precision import in_float32 as _in_float32
 from ndgrad.optimizer._precision import zeros as _zeros

@@ -4,7 +4,7 @@ import json as _json
 import os as _os
 from typing import Any as _Any
 
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad.profiler import _reports
 from ndgrad.profiler._marks import Counter, Domain, Event, Frame, Marker, Task
 from ndgrad.profiler._recorder import RECORDER as _RECORDER

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from ndgrad._errors import InvalidValue, MXNetError
+from ndgrad._base.errors import InvalidValue, MXNetError
 from ndgrad.profiler._recorder import RECORDER, now
 
 _Self = TypeVar("_Self", bound="Event")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ndgrad._errors import located, printable
+from ndgrad._base.errors import located, printable
 from ndgrad._formats import files, saving
 
 SORT_KEYS = "total", "avg", "min", "max", "count"

@@ -5,7 +5,7 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon.rnn._sequences import Timeline, is_merged
 
 Step = tuple[Any, list[Any]]

@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from ndgrad import symbol as sym
-from ndgrad._checks import whole
-from ndgrad._errors import Mismatch
+from ndgrad._base.checks import whole
+from ndgrad._base.errors import Mismatch
 from ndgrad.initializer import LSTMBias
 from ndgrad.rnn._base import BaseRNNCell, RNNParams, Step
 

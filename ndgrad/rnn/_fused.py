@@ -6,11 +6,10 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._checks import whole
-from ndgrad._choices import check_choice
-from ndgrad._errors import Mismatch
+from ndgrad._base.checks import check_choice, whole
+from ndgrad._base.errors import Mismatch
+from ndgrad._base.types import Shape
 from ndgrad._ops.nn.rnn import flat_order, parameter_count, piece_shapes, state_shapes
-from ndgrad._types import Shape
 from ndgrad.initializer import FusedRNN
 from ndgrad.rnn._base import Args, BaseRNNCell, RNNParams, Sequence, Step, taken
 from ndgrad.rnn._cells import GATES, GRUCell, LSTMCell, RNNCell

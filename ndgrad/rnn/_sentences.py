@@ -9,9 +9,8 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
-from ndgrad._checks import whole
-from ndgrad._choices import check_choice
-from ndgrad._errors import Mismatch
+from ndgrad._base.checks import check_choice, whole
+from ndgrad._base.errors import Mismatch
 from ndgrad._formats.identifiers import dtype_for, first_changed
 from ndgrad.io import DataBatch, DataDesc, DataIter
 

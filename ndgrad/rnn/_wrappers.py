@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ndgrad import symbol as sym
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon.rnn._cells import check_rate
 from ndgrad.gluon.rnn._sequences import is_merged
 from ndgrad.rnn._base import Args, BaseRNNCell, RNNParams, Sequence, Step

@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from ndgrad._missing import no_attribute as _no_attribute
+from ndgrad._base.missing import no_attribute as _no_attribute
 from ndgrad.symbol import _functions, _internal, _methods, contrib, image, linalg, op, random  # noqa: F401
 from ndgrad.symbol._symbol import Symbol, load, load_json
 

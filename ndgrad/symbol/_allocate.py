@@ -7,16 +7,16 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._errors import InvalidValue
-from ndgrad._executor import Executor, leading_view
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Groups, Requests, complete_shapes, listed_requests, of_variables, placement
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context
+from ndgrad.symbol._executor import Executor, leading_view
 
 
 def _converted_integers(graph: Graph, dtypes: Sequence[Any]) -> set[Node]:

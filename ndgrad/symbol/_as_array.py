@@ -4,8 +4,8 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from ndgrad._base.errors import InvalidType
 from ndgrad._core.scopes import current_tracing
-from ndgrad._errors import InvalidType
 from ndgrad.symbol._compose import make
 from ndgrad.symbol._symbol import Symbol
 

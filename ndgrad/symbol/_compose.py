@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ndgrad._base.errors import REPORTED, report
 from ndgrad._core.array import NDArray
-from ndgrad._errors import REPORTED, report
 from ndgrad._graph.ir import Entry, is_note, sort_attributes, stored_key
 from ndgrad._graph.schema import Schema, schema_of
 from ndgrad._ops.registry import OPERATORS, Operator

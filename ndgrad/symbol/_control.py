@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ndgrad._base.errors import InvalidValue
+from ndgrad._base.nests import as_arguments, leaves, pair, refilled
+from ndgrad._base.ordering import in_order
 from ndgrad._core.scopes import current_tracing
-from ndgrad._errors import InvalidValue
 from ndgrad._graph import control
-from ndgrad._graph.ir import SERIALS, Entries, Entry, Graph, Node, in_order, stored_key
-from ndgrad._nests import as_arguments, leaves, pair, refilled
+from ndgrad._graph.ir import SERIALS, Entries, Entry, Graph, Node, stored_key
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.ndarray._control import most_iterations

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.dtypes import DTYPES, as_dtype
-from ndgrad._errors import InvalidType, InvalidValue
+from ndgrad._core.modes import is_np_shape
 from ndgrad._formats.files import naming
 from ndgrad._graph.custom import CustomCall
 from ndgrad._graph.ir import INTERFACE, Node, is_note, stored_key
 from ndgrad._graph.shapes import has_ambiguous_shape
-from ndgrad._modes import is_np_shape
 from ndgrad._ops.arguments import as_shape, check_dense
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.attribute import AttrScope

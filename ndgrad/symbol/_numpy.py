@@ -9,14 +9,14 @@ from typing import Any
 import numpy
 
 import ndgrad._graph.spellings  # noqa: F401
+from ndgrad._base.errors import REPORTED, InvalidType, report
 from ndgrad._core.array import NDArray
-from ndgrad._errors import REPORTED, InvalidType, report
 from ndgrad._graph.ir import Entry, is_note, stored_key
 from ndgrad._graph.spelling import INPUT, NO_ARRAYS, OWN_PREFIX, signature_of, spelled
-from ndgrad._ops.numpy import methods
-from ndgrad._ops.numpy.index import key_text
-from ndgrad._ops.numpy.promotion import checked_source, nearest_dtype
-from ndgrad._ops.numpy.registry import METHODS
+from ndgrad._ops.np import methods
+from ndgrad._ops.np.index import key_text
+from ndgrad._ops.np.promotion import checked_source, nearest_dtype
+from ndgrad._ops.np.registry import METHODS
 from ndgrad._ops.registry import OPERATORS, Operator, public
 from ndgrad._ops.signatures import Signed
 from ndgrad.attribute import AttrScope

@@ -6,10 +6,9 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ndgrad._base.errors import InvalidIndex, InvalidType, InvalidValue, NotImplementedForSymbol
 from ndgrad._core.array import NDArray
 from ndgrad._core.scopes import current_tracing
-from ndgrad._errors import InvalidIndex, InvalidType, InvalidValue, NotImplementedForSymbol
-from ndgrad._executor import Executor
 from ndgrad._formats import files, saving, symbol_json
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Requests
@@ -18,6 +17,7 @@ from ndgrad._graph.shapes import to_mxnet
 from ndgrad.attribute import _checked
 from ndgrad.context import Context, current_context
 from ndgrad.symbol._allocate import allocated
+from ndgrad.symbol._executor import Executor
 from ndgrad.symbol._tracing import applied
 
 if TYPE_CHECKING:

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.errors import InvalidType, InvalidValue
+from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core import tape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.scopes import TRACINGS, current_tracing
-from ndgrad._errors import InvalidType, InvalidValue
 from ndgrad._graph import ir
 from ndgrad._graph.ir import Entries, Entry, Graph, Node
 from ndgrad._graph.schema import Call, schema_of
 from ndgrad._graph.shapes import Known
-from ndgrad._graph.tracing import TRACING
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives.layout import astype
 from ndgrad.context import current_context

@@ -6,9 +6,9 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad._ops.numpy.einsum import arguments as _einsum_arguments
-from ndgrad._ops.numpy.promotion import checked_source as _checked_source
-from ndgrad._ops.numpy.promotion import listed_dtype as _listed_dtype
+from ndgrad._ops.np.einsum import arguments as _einsum_arguments
+from ndgrad._ops.np.promotion import checked_source as _checked_source
+from ndgrad._ops.np.promotion import listed_dtype as _listed_dtype
 from ndgrad.numpy._plain import NAMES as _PLAIN
 from ndgrad.symbol import _numpy as _symbols
 from ndgrad.symbol._numpy import _Symbol

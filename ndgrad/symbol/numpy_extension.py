@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ndgrad._ops.numpy.extension import FROM_LEGACY as _FROM_LEGACY
+from ndgrad._ops.np.extension import FROM_LEGACY as _FROM_LEGACY
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad.symbol import _compose, _numpy, image  # noqa: F401
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from ndgrad._errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad.symbol._compose import function_for as _function_for
 from ndgrad.symbol._compose import make as _make

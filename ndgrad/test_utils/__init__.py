@@ -26,7 +26,7 @@ import numpy.random as rnd
 import numpy.testing as npt
 
 import ndgrad as mx
-from ndgrad._missing import no_attribute as _no_attribute
+from ndgrad._base.missing import no_attribute as _no_attribute
 from ndgrad.context import Context, current_context
 from ndgrad.ndarray import array
 from ndgrad.runtime import Features

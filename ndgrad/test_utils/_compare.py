@@ -6,8 +6,8 @@ from typing import Any
 import numpy
 
 from ndgrad import autograd
+from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import Mismatch
 from ndgrad.test_utils._tolerances import Tolerance, get_etol, get_tols
 
 Names = Sequence[str]

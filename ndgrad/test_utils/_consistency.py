@@ -8,8 +8,8 @@ import numpy
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._errors import Mismatch
 from ndgrad._ops.arguments import check_dense
 from ndgrad.executor import Executor
 from ndgrad.symbol import Symbol

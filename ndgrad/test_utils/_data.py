@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 
 from ndgrad import io
-from ndgrad._errors import InvalidValue, Mismatch
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._formats import files, saving
 
 _FOLDER = "data"  # in the working directory, where MXNet's scripts look

@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 
 from ndgrad import context
-from ndgrad._errors import InvalidType, Mismatch
+from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad.util import getenv, setenv
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.test_utils._compare import on_host
 
 Generator = Callable[[int], Any]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import InvalidValue
+from ndgrad._base.errors import InvalidValue
 from ndgrad.context import Context, current_context
 from ndgrad.executor import Executor
 from ndgrad.symbol import Symbol

@@ -8,10 +8,10 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._ops.arguments import check_dense
-from ndgrad._types import Shape
 from ndgrad.context import Context
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import Mismatch
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._errors import Mismatch
-from ndgrad._types import Shape
 from ndgrad.test_utils._compare import checkShapes, on_host
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any, NoReturn
 
-from ndgrad._errors import InvalidValue
-from ndgrad._missing import lacking
+from ndgrad._base.errors import InvalidValue
+from ndgrad._base.missing import lacking
 
 
 def rand_sparse_ndarray(*args: Any, **kwargs: Any) -> NoReturn:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
+from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._errors import InvalidValue, Mismatch
 from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context, current_context
 from ndgrad.symbol import Symbol

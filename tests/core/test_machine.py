@@ -5,7 +5,8 @@ import textwrap
 
 import pytest
 
-from ndgrad import _machine, runtime
+from ndgrad import runtime
+from ndgrad._base import machine as _machine
 from ndgrad._core.storage import SANITIZED
 from tests.core.support import BUILT_SETS, run_alone, run_python
 
@@ -121,7 +122,7 @@ def test_affinity_and_container_limits(files, threads, memory, tmp_path, monkeyp
 def test_the_cache_leaves_room_under_a_containers_limit():
     script = """
         import importlib.util, re, sys
-        spec = importlib.util.spec_from_file_location("ndgrad._machine", "ndgrad/_machine.py")
+        spec = importlib.util.spec_from_file_location("ndgrad._base.machine", "ndgrad/_base/machine.py")
         sys.modules[spec.name] = machine = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(machine)
         machine.memory_limit = lambda: 512 << 20

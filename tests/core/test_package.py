@@ -11,23 +11,22 @@ from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 LAYERS = [
-    "_bytecode _checks _choices _collector _errors _machine _missing _nests _registry _types",
+    "_base",
     "_core",
-    "_modes _scopes",
     "_cpu",
     "_cuda",
     "context",
     "_primitives",
+    "_compiler",
     "_mpi",
     "_ops",
     "_autograd",
     "_graph",
-    "_compiler",
     "_formats",
     "attribute autograd base engine error log name operator profiler recordio registry runtime util",
     "nd ndarray numpy random",
-    "_executor executor",
     "symbol",
+    "executor",
     "image io",
     "numpy_extension visualization",
     "initializer lr_scheduler metric model monitor",
@@ -61,7 +60,9 @@ def test_imports_point_down():
 def is_internal(value):
     if inspect.ismodule(value):
         return not re.fullmatch(r"ndgrad(\.[a-z]\w*)*", value.__name__)
-    return str(getattr(value, "__module__", "")).startswith(("typing", "collections", "contextlib", "ndgrad._errors"))
+    return str(getattr(value, "__module__", "")).startswith(
+        ("typing", "collections", "contextlib", "ndgrad._base.errors")
+    )
 
 
 def test_a_public_module_hides_what_it_imports():

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad import _machine, gluon, nd
+from ndgrad import gluon, nd
+from ndgrad._base import machine
 from tests.core.support import ROOT
 from tests.distributed.programs import WAYS
 from tests.distributed.support import command, job, launch, needs_mpi, succeeded
@@ -101,11 +102,11 @@ def test_np_parameters_in_half_precision():
 def test_ranks_share_the_cores(monkeypatch):
     source = "os.write(1, b'%d ' % mx.runtime.thread_count())"
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert succeeded(job(2, source)).split() == [str(_machine.thread_limit(neighbours=[_machine.processors()] * 2))] * 2
+    assert succeeded(job(2, source)).split() == [str(machine.thread_limit(neighbours=[machine.processors()] * 2))] * 2
     assert succeeded(job(2, source, OMP_NUM_THREADS="3")).split() == ["3", "3"]
-    monkeypatch.setattr(_machine, "processors", lambda: set(range(8)))
+    monkeypatch.setattr(machine, "processors", lambda: set(range(8)))
     everywhere, bound = [set(range(8))] * 3, [set(range(8)), set(range(8, 16))]
-    assert [_machine.thread_limit("/absent", each) for each in (everywhere, bound, everywhere * 9)] == [2, 8, 1]
+    assert [machine.thread_limit("/absent", each) for each in (everywhere, bound, everywhere * 9)] == [2, 8, 1]
 
 
 @pytest.mark.cpu_only

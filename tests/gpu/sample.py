@@ -13,10 +13,10 @@ import numpy
 import pytest
 
 import ndgrad as mx
+from ndgrad._base.errors import UNTRACEABLE
+from ndgrad._compiler.stand_in import StandIn
 from ndgrad._core.recorder import Recorder
 from ndgrad._cuda import driver
-from ndgrad._errors import UNTRACEABLE
-from ndgrad._graph.tracing import StandIn
 from tests.optable import test_table as table
 from tests.optable.spec import FLOATS, arrays, call
 from tests.optable.symbols import is_numpy

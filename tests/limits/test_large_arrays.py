@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad import _machine, nd
+from ndgrad import nd
+from ndgrad._base import machine
 from ndgrad._core.storage import SANITIZED
 from tests.limits.support import in_child
 
 ROOM = 22 if SANITIZED else 6
 pytestmark = [
     pytest.mark.cpu_only,
-    pytest.mark.skipif(_machine.memory_limit() < ROOM << 30, reason=f"it needs {ROOM} GiB"),
+    pytest.mark.skipif(machine.memory_limit() < ROOM << 30, reason=f"it needs {ROOM} GiB"),
 ]
 SIZE = 2**31 + 2**16
 FAR = SIZE - 3

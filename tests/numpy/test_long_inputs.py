@@ -5,7 +5,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import np
-from ndgrad._ops.numpy import convolution
+from ndgrad._ops.np import convolution
 from tests.optable.spec import normal
 
 pytestmark = pytest.mark.numpy_mode

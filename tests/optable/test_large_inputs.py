@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._ops import interpolation, suppression
+from ndgrad._ops.shared import interpolation, suppression
 from tests.optable import bounding_boxes, proposal, regions, warp
 from tests.optable.spec import arrays, call
 from tests.optable.test_table import assert_close, gradients

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._ops.numpy.registry import METHODS as NUMPY_METHODS
+from ndgrad._ops.np.registry import METHODS as NUMPY_METHODS
 from ndgrad._ops.registry import METHODS, OPERATORS, Operator
 from tests.optable import rows
 from tests.optable.spec import FLOATS, Fixed, Like, arrays, call, listed, normal, reference_results, widened

@@ -6,7 +6,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import gluon, nd, sym
 from ndgrad import test_utils as t
-from ndgrad._ops.legacy import index
+from ndgrad._ops.nd import index
 
 X = sym.var("x")
 REQUESTS = [

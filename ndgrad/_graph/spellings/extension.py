@@ -4,7 +4,7 @@ import numpy
 
 from ndgrad._graph.spelling import INPUT, alike, spell
 from ndgrad._graph.traits import OLD_NAMES, describe
-from ndgrad._ops.numpy.extension import FROM_LEGACY
+from ndgrad._ops.np.extension import FROM_LEGACY
 
 alike("_npx_reshape _npi_reshape", "npx.reshape", "a", "newshape reverse", order="C")
 alike("_npx_nonzero _npi_nonzero", "npx.nonzero", "a")

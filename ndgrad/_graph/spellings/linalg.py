@@ -8,7 +8,7 @@ import numpy
 from ndgrad._graph.spelling import INPUT, Values, alike, spell
 from ndgrad._graph.traits import describe
 from ndgrad._ops.arguments import as_shape
-from ndgrad._ops.numpy.promotion import float_dtype, promote
+from ndgrad._ops.np.promotion import float_dtype, promote
 
 alike("_linalg_inverse _npi_inv", "np.linalg.inv", "a")
 for _name in "det", "slogdet":

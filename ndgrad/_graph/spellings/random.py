@@ -6,7 +6,7 @@ import numpy
 
 from ndgrad._graph.spelling import INPUT, Values, alike, spell
 from ndgrad._graph.traits import describe
-from ndgrad._ops.numpy.promotion import float_dtype, promote
+from ndgrad._ops.np.promotion import float_dtype, promote
 from ndgrad._ops.registry import public
 
 

@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._graph.spelling import alike
 from ndgrad._graph.traits import describe
-from ndgrad._ops.numpy.promotion import promote
+from ndgrad._ops.np.promotion import promote
 
 alike("_npi_sort", "np.sort", "a", "axis", is_ascend=True)
 alike("_npi_argsort", "np.argsort", "a", "axis", is_ascend=True, dtype="int64")

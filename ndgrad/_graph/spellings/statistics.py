@@ -8,7 +8,7 @@ import numpy
 
 from ndgrad._graph.spelling import INPUT, Values, spell
 from ndgrad._graph.traits import describe
-from ndgrad._ops.numpy.promotion import BOOL, float_dtype, promote
+from ndgrad._ops.np.promotion import BOOL, float_dtype, promote
 
 _MXNET_METHODS = "linear", "lower", "higher", "midpoint", "nearest"
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ndgrad._types import DType
+from ndgrad._base.types import DType
 
 Partial = tuple[int | None, ...]
 

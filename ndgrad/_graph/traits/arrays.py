@@ -9,7 +9,7 @@ from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._graph.traits import Partial, describe
 from ndgrad._graph.traits.aliases import DRAWS, LAWS, SAMPLES
-from ndgrad._ops.legacy.elementwise import UNARY
+from ndgrad._ops.nd.elementwise import UNARY
 
 # Elementwise operators, and others that keep a shape.
 

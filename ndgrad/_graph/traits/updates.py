@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._graph.traits import describe
-from ndgrad._ops.legacy.updates import ROLES
+from ndgrad._ops.optim.updates import ROLES
 
 _MOST_UPDATED = 2**14  # each input gets a name, and a few bytes of a file can claim any number
 _STATES = dict(

@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._graph.traits import describe
 from ndgrad._graph.traits.updates import _outputs, numbered
-from ndgrad._ops.legacy.updates_contrib import ROLES
+from ndgrad._ops.optim.updates_contrib import ROLES
 
 describe("_contrib_group_adagrad_update", auxiliary=("history",), same_shape=slice(2))
 describe("_adamw_update", auxiliary=ROLES[2:4], same_shape=slice(4), apart=("rescale_grad",))

@@ -6,10 +6,10 @@ from typing import Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
-from ndgrad._ops import distributions
-from ndgrad._ops.generator import random_operator
-from ndgrad._ops.nn._checks import check_float
+from ndgrad._ops.drawing import random_operator
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared import distributions
+from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives.elementwise import clip, where
 

@@ -3,13 +3,13 @@
 import math
 from typing import Literal
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._ops.legacy.matmul import check_bias
+from ndgrad._ops.nd.matmul import check_bias
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import conv as prim
 from ndgrad._primitives import index
 from ndgrad._primitives.layout import check_room, full, reshape, set_window, transpose, window
-from ndgrad._types import Shape
 
 Layout = Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"]
 Tuning = Literal["off", "limited_workspace", "fastest"]

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives.ctc import ctc
 

@@ -2,13 +2,14 @@
 
 from typing import Literal
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
-from ndgrad._ops.generator import next_stream, random_operator
+from ndgrad._ops.drawing import random_operator
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import random as prim
-from ndgrad._types import Shape
+from ndgrad._primitives.streams import next_stream
 
 
 @random_operator("Dropout")

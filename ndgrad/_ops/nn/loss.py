@@ -11,18 +11,18 @@ from typing import Literal
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import needs_gradient
-from ndgrad._ops.nn._checks import check_float, check_rank
 from ndgrad._ops.nn.loss_terms import as_classes, is_left_out
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float, check_rank
 from ndgrad._primitives import elementwise, index, reduce
 from ndgrad._primitives import loss as prim
 from ndgrad._primitives.layout import astype, broadcast_to, full, is_float, reshape, stop_gradient, widened
 from ndgrad._primitives.softmax import softmax
-from ndgrad._types import Shape
 
 Normalization = Literal["batch", "null", "valid"]
 

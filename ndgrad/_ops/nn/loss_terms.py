@@ -3,9 +3,9 @@
 MXNet lacks the two operators, so a graph stores each as the nearest operator that it has; see `Traits.variant`.
 """
 
+from ndgrad._base.errors import InvalidIndex
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
-from ndgrad._errors import InvalidIndex
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, layout
 

@@ -7,12 +7,12 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
+from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import alias, overwrite
-from ndgrad._modes import STATES_HELD
-from ndgrad._ops.nn._checks import check_float, check_rank
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float, check_rank
 from ndgrad._primitives import elementwise, layout, pool, reduce
 from ndgrad._primitives import norm as prim
 from ndgrad._primitives.layout import astype, reshape, stop_gradient, widened

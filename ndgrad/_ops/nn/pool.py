@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, reduce
 from ndgrad._primitives import pool as prim
 from ndgrad._primitives.layout import astype, reshape, transpose, widened
-from ndgrad._types import Shape
 
 
 def _per_axis(name: str, given: Shape, rank: int, least: int) -> Shape:

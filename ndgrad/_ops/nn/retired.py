@@ -3,21 +3,21 @@
 import math
 from typing import Literal
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import alias, needs_gradient
 from ndgrad._ops.arguments import check_count
-from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.nn.conv import convolution
 from ndgrad._ops.nn.norm import batch_norm, move
 from ndgrad._ops.nn.pool import pooling
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import reduce
 from ndgrad._primitives.layout import astype, broadcast_to, full, reshape, set_window, stop_gradient, widened, window
 from ndgrad._primitives.loss import prescribe
 from ndgrad._primitives.norm import channel_moments
-from ndgrad._types import Shape
 
 operator("Convolution_v1")(convolution.__wrapped__)
 

@@ -4,17 +4,17 @@ import functools
 import math
 from typing import Literal
 
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._ops.generator import random_operator
-from ndgrad._ops.legacy.layout import concat
-from ndgrad._ops.nn._checks import check_float
+from ndgrad._ops.drawing import random_operator
+from ndgrad._ops.nd.layout import concat
 from ndgrad._ops.nn.dropout import dropout
 from ndgrad._ops.nn.sequence import _lengths
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad._primitives.matmul import matmul
 from ndgrad._primitives.rnn import CELLS, Arrays, Cell, Sweep, lstm_step
-from ndgrad._types import Shape
 
 
 def piece_shapes(mode: str, width: int, size: int, projection: int | None) -> dict[str, Shape]:

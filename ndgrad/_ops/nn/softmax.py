@@ -5,15 +5,15 @@ from typing import Literal
 
 import numpy
 
+from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis, with_length
-from ndgrad._ops.nn._checks import check_float
 from ndgrad._ops.nn.loss_terms import at_labels
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import softmax as prim
-from ndgrad._types import DType
 
 
 def _scale(temperature: float | None) -> float:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from ndgrad._errors import MissingFile
+from ndgrad._base.errors import MissingFile
 from ndgrad._formats import files, saving
 from ndgrad.base import data_dir
 

@@ -9,12 +9,12 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad import ndarray as _nd
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import Mismatch as _Mismatch
 from ndgrad._formats import files as _files
 from ndgrad._formats import tables as _tables
-from ndgrad._ops.conversion import in_current_class as _in_current_class
+from ndgrad._ops.shared.conversion import in_current_class as _in_current_class
 from ndgrad.contrib.text import _pretrained
 from ndgrad.contrib.text.vocab import Vocabulary as _Vocabulary
 

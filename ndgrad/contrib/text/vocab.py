@@ -5,8 +5,8 @@ from collections import Counter as _Counter
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import Mismatch as _Mismatch
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import Mismatch as _Mismatch
 
 __all__ = ["Vocabulary"]
 

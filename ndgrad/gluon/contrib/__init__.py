@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from pkgutil import iter_modules as _iter_modules
 from typing import Any as _Any
 
-from ndgrad._missing import no_attribute as _no_attribute
+from ndgrad._base.missing import no_attribute as _no_attribute
 
 __all__ = [each.name for each in _iter_modules(__path__) if each.name[0] != "_"]
 

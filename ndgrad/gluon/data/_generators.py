@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._bytecode import is_library, names_in
+from ndgrad._base.bytecode import is_library, names_in
 
 _KINDS = random.Random, numpy.random.RandomState, numpy.random.Generator, numpy.random.BitGenerator
 _MOST_ITEMS = 1024  # of a container; a longer one holds samples, which take seconds to walk

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ndgrad._ops import generator
+from ndgrad._primitives import streams
 from ndgrad.context import cpu
 from ndgrad.gluon.data import _generators
 
@@ -25,7 +25,7 @@ def _digest(*parts: object) -> int:
 
 def fresh_seed() -> int:
     """A number that follows from `mx.random.seed`."""
-    return _digest(*generator.next_stream(cpu()))
+    return _digest(*streams.next_stream(cpu()))
 
 
 def fresh_generator() -> random.Random:
@@ -67,7 +67,7 @@ def seed_batch(seeds: Seeds, number: int) -> None:
     """Each batch has its own streams, so its draws do not depend on which worker makes it."""
     for each, seed in seeds.owned:
         _generators.reseed(each, _digest(seed, number))
-    generator.seed(_digest(seeds.ours, number), None)
+    streams.seed(_digest(seeds.ours, number), None)
     numpy.random.seed(divmod(_digest(seeds.python, number, "numpy"), 2**32))
     random.seed(_digest(seeds.python, number, "random"))
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from ndgrad._base.errors import MXNetError
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, ndarray
 from ndgrad._core.host import from_host, host_view
 from ndgrad._core.processes import Mapping, mapping_count, memory_file
-from ndgrad._errors import MXNetError
-from ndgrad._types import Shape
 from ndgrad.context import Context
 
 _LEAST_BYTES = 256 * 1024  # a smaller array is as quick through the socket

@@ -18,8 +18,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ndgrad import autograd, util
+from ndgrad._base.errors import MXNetError
 from ndgrad._core.processes import exit_with_parent
-from ndgrad._errors import MXNetError
 from ndgrad.context import cpu
 from ndgrad.gluon.data._seeds import Seeds, adopt_late_generators, seed_batch
 from ndgrad.gluon.data._transport import Channel, Message, Packer, unpack

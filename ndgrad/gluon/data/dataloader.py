@@ -10,14 +10,14 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad import _checks
 from ndgrad import context as _context
 from ndgrad import ndarray as _nd
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._errors import MXNetError as _MXNetError
+from ndgrad._base import checks as _checks
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
+from ndgrad._base.errors import MXNetError as _MXNetError
 from ndgrad._formats.identifiers import check_kept as _check_kept
-from ndgrad._ops.conversion import in_current_class as _in_current_class
+from ndgrad._ops.shared.conversion import in_current_class as _in_current_class
 from ndgrad.gluon.data import _seeds, _workers
 from ndgrad.gluon.data import sampler as _sampler
 

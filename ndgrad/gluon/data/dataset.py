@@ -5,11 +5,11 @@ from collections.abc import Callable as _Callable
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
-from ndgrad import _checks
+from ndgrad._base import checks as _checks
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.host import to_numpy as _to_numpy
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import Mismatch as _Mismatch
 from ndgrad._formats import files as _files
 from ndgrad._formats import recordio as _recordio
 from ndgrad.gluon.data import sampler as _sampler

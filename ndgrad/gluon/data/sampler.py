@@ -6,8 +6,8 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidValue as _InvalidValue
+from ndgrad._base import checks as _checks
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad.gluon.data import _seeds
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler", "ShardedSampler"]

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from ndgrad._errors import InvalidValue, MissingFile
+from ndgrad._base.errors import InvalidValue, MissingFile
 from ndgrad._formats import saving
 from ndgrad.base import data_dir
 from ndgrad.gluon._download import fetch, repository_url

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ndgrad import initializer
-from ndgrad._errors import InvalidType, Mismatch
+from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad.gluon._hybrid import HybridBlock
 
 _QUARTER = initializer.Constant(0.25)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import InvalidIndex, InvalidValue, Mismatch
+from ndgrad._base.errors import InvalidIndex, InvalidValue, Mismatch
 from ndgrad.gluon._block import Block
 from ndgrad.gluon._hybrid import HybridBlock
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon.nn._dense import Affine
 from ndgrad.gluon.nn._window import Lengths, describe_window

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ndgrad._errors import Mismatch
-from ndgrad._types import Shape
+from ndgrad._base.errors import Mismatch
+from ndgrad._base.types import Shape
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon.nn._activations import Activation

@@ -5,8 +5,8 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import Mismatch
-from ndgrad._modes import is_np_array, is_np_shape
+from ndgrad._base.errors import Mismatch
+from ndgrad._core.modes import is_np_array, is_np_shape
 from ndgrad.gluon._block import Block
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter_dict import ParameterDict

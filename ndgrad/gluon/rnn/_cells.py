@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
+from ndgrad._base.types import Shape
 from ndgrad._ops.nn.rnn import piece_shapes
-from ndgrad._types import Shape
 from ndgrad.gluon._block import Block
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon.rnn._base import HybridRecurrentCell, StateInfo

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ndgrad import ndarray as nd
-from ndgrad._errors import InvalidType
+from ndgrad._base.errors import InvalidType
 from ndgrad.gluon.rnn._base import HybridRecurrentCell, Maker, RecurrentCell, StateInfo
 from ndgrad.gluon.rnn._sequences import Timeline, is_merged
 

@@ -6,7 +6,7 @@ import numpy
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import InvalidType, Mismatch
+from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad._ops.nn.rnn import flat_order, piece_shapes, state_shapes
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter

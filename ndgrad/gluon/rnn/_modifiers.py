@@ -4,7 +4,7 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon.rnn._base import HybridRecurrentCell, Maker, RecurrentCell, StateInfo
 from ndgrad.gluon.rnn._cells import Step, check_rate

@@ -27,7 +27,7 @@ from functools import partial
 
 from ndgrad._core.walk import FREED_MESSAGE
 from ndgrad._core.watch import Watching
-from ndgrad._errors import MXNetError
+from ndgrad._base.errors import MXNetError
 
 cdef tuple WIDENED = (FLOAT32, FLOAT16)  # the dtypes of a rule's result and of its input, where they may differ
 

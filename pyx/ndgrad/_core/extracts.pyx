@@ -13,7 +13,7 @@ from ndgrad._core.storage cimport Life, Lineage, life_of, lineage_of, references
 
 import sys
 
-from ndgrad._errors import InvalidValue
+from ndgrad._base.errors import InvalidValue
 
 
 def _count_holders(item):

@@ -19,7 +19,7 @@ from ndgrad._core.write cimport check_write, modify, write
 
 from types import MethodType
 
-from ndgrad._errors import REPORTED, report
+from ndgrad._base.errors import REPORTED, report
 
 cdef enum:
     HOLDERS_OF_OUT = 3  # the caller's stack, the call's tuple or dict, and a variable here

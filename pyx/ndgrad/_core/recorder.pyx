@@ -7,7 +7,7 @@ from ndgrad._core.array cimport NDArray
 from ndgrad._core.device cimport Device
 from ndgrad._core.kernels cimport Kernel, kernel_on
 
-from ndgrad._errors import NeedsValues
+from ndgrad._base.errors import NeedsValues
 
 
 @cython.final

@@ -16,7 +16,7 @@ import _thread
 import os
 import time
 
-from ndgrad._machine import memory_limit
+from ndgrad._base.machine import memory_limit
 
 cdef extern from *:
     """

@@ -9,7 +9,7 @@ from ndgrad._core.storage cimport references
 from ndgrad._core.sums cimport Slot
 from ndgrad._core.tape cimport CALL, FREED, PRIMITIVE, VARIABLE, Node, Release, bit_of_variable, has_expired, tick
 
-from ndgrad._errors import MXNetError
+from ndgrad._base.errors import MXNetError
 
 FREED_MESSAGE = (
     "an earlier backward pass, whether or not it finished, freed the graph of a value that is used here; give that "

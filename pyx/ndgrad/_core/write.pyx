@@ -17,7 +17,7 @@ from ndgrad._core.watch cimport watched, watching
 import os
 import threading
 
-from ndgrad._errors import MXNetError
+from ndgrad._base.errors import MXNetError
 
 # Kernels release the GIL, and a second writer must not swap out a block that is half written.
 cdef object lock = threading.RLock()

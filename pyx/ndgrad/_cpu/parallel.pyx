@@ -11,7 +11,7 @@ from ndgrad._cpu.crowding cimport Throttle, now, time_on_core
 import os
 import warnings
 
-from ndgrad import _machine
+from ndgrad._base import machine
 
 cdef extern from *:
     """
@@ -47,11 +47,11 @@ def processors():
         ids = bytearray(omp_get_place_num_procs(place) * sizeof(int))
         omp_get_place_proc_ids(place, <int*><char*>ids)
         found.update(memoryview(ids).cast("i"))
-    return found or _machine.processors()
+    return found or machine.processors()
 
 
 OPENMP = HAS_OPENMP
-cdef int wanted = _machine.thread_limit(own=processors()), threads = min(wanted, omp_get_thread_limit())
+cdef int wanted = machine.thread_limit(own=processors()), threads = min(wanted, omp_get_thread_limit())
 cdef int usual_most = omp_get_max_threads()
 cdef bint backwards = False, forked = False
 cdef Throttle throttle = Throttle()

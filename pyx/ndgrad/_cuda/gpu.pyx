@@ -21,7 +21,7 @@ import time
 
 from ndgrad._core.storage import POISON
 from ndgrad._cuda.driver import FORKED
-from ndgrad._errors import MXNetError, OutOfMemory
+from ndgrad._base.errors import MXNetError, OutOfMemory
 
 cdef enum:
     SMALLEST = 512  # the driver hands out no less

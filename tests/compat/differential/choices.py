@@ -7,7 +7,7 @@ import typing
 
 import numpy as np
 
-from ndgrad._types import DType
+from ndgrad._base.types import DType
 from ndgrad.context import Context
 from tests.compat.differential.worker import CPU, Array
 from tests.optable.spec import EVERY_DTYPE

@@ -2,7 +2,7 @@ import dataclasses
 
 import numpy as np
 
-from ndgrad._ops.numpy.extension import FROM_LEGACY
+from ndgrad._ops.np.extension import FROM_LEGACY
 from ndgrad._ops.registry import OPERATORS
 from tests.optable import rows
 from tests.optable.spec import EVERY_DTYPE, Case, Fixed, Op, Raises, normal

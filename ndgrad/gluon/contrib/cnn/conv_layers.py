@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from ndgrad._errors import Mismatch as _Mismatch
+from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
 from ndgrad.gluon.nn import Activation as _Activation
 from ndgrad.gluon.nn._window import Lengths as _Lengths

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator as _Iterator
 
-from ndgrad import _checks
-from ndgrad._errors import Mismatch as _Mismatch
+from ndgrad._base import checks as _checks
+from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad.gluon.data.sampler import Sampler as _Sampler
 
 __all__ = ["IntervalSampler"]

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ndgrad import _checks
-from ndgrad._errors import InvalidValue
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue
 from ndgrad._formats import files, saving
 from ndgrad.gluon.contrib.estimator._events import BatchEnd, EpochEnd, TrainBegin, direction, is_due
 from ndgrad.gluon.contrib.estimator._stopping import reading
@@ -26,7 +26,7 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd):
         max_checkpoints: int = 5, resume_from_checkpoint: bool = False,
     ) -> None:  # fmt: skip
         self._sign = direction(monitor, mode) if save_best else 1
-        self.max_checkpoints = _checks.whole("max_checkpoints", max_checkpoints, 1)
+        self.max_checkpoints = checks.whole("max_checkpoints", max_checkpoints, 1)
         self.model_dir, self.model_prefix, self.verbose = files.name_of(model_dir), model_prefix, verbose
         self.monitor, self.save_best, self.resume_from_checkpoint = monitor, save_best, resume_from_checkpoint
         self.epoch_period, self.batch_period = epoch_period, batch_period

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ndgrad._errors import InvalidValue
+from ndgrad._base.errors import InvalidValue
 from ndgrad.metric import CompositeEvalMetric, EvalMetric
 
 

@@ -4,7 +4,7 @@ import math
 import time
 from typing import Any
 
-from ndgrad import _checks
+from ndgrad._base import checks
 from ndgrad.gluon.contrib.estimator._events import (
     BatchBegin,
     BatchEnd,
@@ -21,7 +21,7 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
     """Logs `metrics` after each epoch, and with an integer `log_interval` also every so many batches."""
 
     def __init__(self, log_interval: int | str = "epoch", metrics: Any = None, priority: float = math.inf) -> None:
-        self._period = 0 if log_interval == "epoch" else _checks.whole("log_interval, unless 'epoch',", log_interval, 1)
+        self._period = 0 if log_interval == "epoch" else checks.whole("log_interval, unless 'epoch',", log_interval, 1)
         self.log_interval, self.metrics, self.priority = log_interval, flat_metrics(metrics), priority
         self.batch_index = self.current_epoch = self.processed_samples = 0
         self.train_start = self.epoch_start = self.batch_start = self.log_interval_time = 0.0

@@ -6,8 +6,9 @@ import sys
 import warnings
 from typing import Any
 
-from ndgrad import _checks, metric
-from ndgrad._errors import InvalidValue
+from ndgrad import metric
+from ndgrad._base import checks
+from ndgrad._base.errors import InvalidValue
 from ndgrad.context import Context, cpu, gpu, num_gpus
 from ndgrad.gluon._trainer import Trainer
 from ndgrad.gluon.contrib.estimator._events import (
@@ -123,7 +124,7 @@ class Estimator:
         """Train for either `epochs` or `batches`. Steps, metrics, validation and logging have default handlers."""
         if bool(epochs) == bool(batches):
             raise InvalidValue(f"fit needs either epochs or batches, got epochs={epochs} and batches={batches}")
-        _checks.whole("epochs" if epochs else "batches", epochs or batches, 1)
+        checks.whole("epochs" if epochs else "batches", epochs or batches, 1)
         self.max_epoch, self.max_batch, self.batch_axis = epochs, batches, batch_axis
         defaults: list[Any] = [GradientUpdateHandler(), MetricHandler(self.train_metrics)]
         if val_data is not None:

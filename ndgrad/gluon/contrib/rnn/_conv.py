@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ndgrad._errors import Mismatch
-from ndgrad._types import Shape
+from ndgrad._base.errors import Mismatch
+from ndgrad._base.types import Shape
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon.contrib.rnn._projected import lstm_step
 from ndgrad.gluon.nn._window import Lengths, describe_window

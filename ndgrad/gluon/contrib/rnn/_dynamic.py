@@ -4,7 +4,7 @@ from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad._errors import InvalidType, Mismatch
+from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad.gluon.rnn._sequences import is_merged
 
 

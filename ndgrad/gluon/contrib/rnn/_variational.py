@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._terms import weigh
 from ndgrad.gluon.rnn._base import RecurrentCell
 from ndgrad.gluon.rnn._cells import Step, check_rate

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy
 
-from ndgrad._errors import MissingFile
+from ndgrad._base.errors import MissingFile
 from ndgrad._formats import files, mnist
 from ndgrad.base import data_dir
 from ndgrad.gluon._download import repository_url

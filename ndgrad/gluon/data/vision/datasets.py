@@ -11,10 +11,10 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._core.modes import is_np_array as _is_np_array
 from ndgrad._formats import files as _files
 from ndgrad._formats import images as _images
 from ndgrad._formats import recordio as _recordio
-from ndgrad._modes import is_np_array as _is_np_array
 from ndgrad.gluon.data import dataset as _dataset
 from ndgrad.gluon.data.vision import _standard
 from ndgrad.image._reading import as_array as _array

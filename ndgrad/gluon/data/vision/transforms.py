@@ -10,11 +10,11 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad import _checks
+from ndgrad._base import checks as _checks
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._errors import InvalidType as _InvalidType
-from ndgrad._errors import InvalidValue as _InvalidValue
-from ndgrad._ops.legacy import image as _image
+from ndgrad._ops.vision import image as _image
 from ndgrad.gluon import nn as _nn
 from ndgrad.gluon.block import Block as _Block
 from ndgrad.gluon.block import HybridBlock as _HybridBlock

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Contexts
 from ndgrad.gluon.model_zoo._store import Root, get_model_file

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._parameter import Contexts
 from ndgrad.gluon.model_zoo._store import Root
 from ndgrad.gluon.model_zoo.vision._parts import Classifier, Layers, chain, choose, conv, finished, norm_relu

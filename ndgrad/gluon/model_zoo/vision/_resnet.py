@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ndgrad._errors import Mismatch
+from ndgrad._base.errors import Mismatch
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Contexts
 from ndgrad.gluon.model_zoo._store import Root

@@ -1,0 +1,1 @@
+"""The operators of `nd.contrib` that are not about images."""

@@ -1,0 +1,173 @@
+"""Operators that follow an array of indices, which may have any dtype and is truncated to integers."""
+
+import functools
+import math
+import warnings
+from typing import Literal
+
+import numpy
+
+from ndgrad._base.types import DType, Shape
+from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import normalize_axis, with_length
+from ndgrad._core.watch import note_clipping
+from ndgrad._ops.nd.reduce import exact_positions
+from ndgrad._ops.registry import operator
+from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives import index as prim
+
+
+@operator("take", method=True)
+def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wrap", "raise"] = "clip") -> NDArray:
+    """The slices of `a` along `axis` that `indices` names. `mode` says what an index outside the axis does."""
+    shape = a.shape
+    axis = normalize_axis(axis, len(shape))
+    note_clipping(indices, shape[axis], mode)
+    return prim.gather(a, prim.as_index(indices, shape[axis], mode), axis)
+
+
+@operator("pick", "choose_element_0index", method=True)
+def pick(
+    data: NDArray, index: NDArray, axis: int = -1, keepdims: bool = False, mode: Literal["clip", "wrap"] = "clip"
+) -> NDArray:
+    """One element along `axis` for each place on the other axes, whose shape `index` has."""
+    shape = data.shape
+    axis = normalize_axis(axis, len(shape))
+    kept, dropped = with_length(shape, axis, 1), shape[:axis] + shape[axis + 1 :]
+    if index.shape != dropped and index.shape != kept:
+        raise ValueError(f"index must have shape {dropped} or {kept}, got {index.shape}")
+    note_clipping(index, shape[axis], mode)
+    picked = prim.take_along(data, layout.reshape(prim.as_index(index, shape[axis], mode), kept), axis)
+    return picked if keepdims else layout.reshape(picked, dropped or (1,))
+
+
+@operator("batch_take")
+def batch_take(a: NDArray, indices: NDArray) -> NDArray:
+    """One element from each row of a matrix. Indices outside a row are clipped."""
+    if a.ndim != 2 or indices.size != a.shape[0]:
+        raise ValueError("needs a matrix and one index for each of its rows")
+    return layout.reshape(pick.__wrapped__(a, layout.reshape(indices, (indices.size,))), indices.shape)
+
+
+@functools.cache
+def _warn_once_of_dense_gradients() -> None:
+    warnings.warn(
+        "sparse_grad=True gives a dense gradient, as ndgrad has no sparse storage; "
+        "so weight decay and momentum also move the rows that a batch does not use",
+        stacklevel=1,
+    )
+
+
+@operator("fill_element_0index")
+def fill_element(lhs: NDArray, mhs: NDArray, rhs: NDArray) -> NDArray:
+    """A copy of the matrix `lhs`, with `mhs[i]` in column `rhs[i]` of row `i`."""
+    if lhs.ndim != 2 or not mhs.shape == rhs.shape == lhs.shape[:1]:
+        raise ValueError("needs a matrix, and a value and an index for each of its rows")
+    rows, columns = lhs.shape
+    return prim.put(lhs, prim.iota(rows, lhs.context) * columns + prim.as_index(rhs, columns, "raise"), mhs)
+
+
+@operator("Embedding")
+def embedding(
+    data: NDArray,
+    weight: NDArray,
+    input_dim: int,
+    output_dim: int,
+    dtype: DType = numpy.float32,
+    sparse_grad: bool = False,
+) -> NDArray:
+    """The rows of `weight` that `data` names. A negative id names the first row, and one past the last is an error.
+
+    `dtype` is that of a weight which a symbol has yet to make: the result has the dtype of `weight`.
+    The gradient is dense, also with `sparse_grad`, which warns once in a process.
+    """
+    if sparse_grad:
+        _warn_once_of_dense_gradients()
+    if weight.shape != (input_dim, output_dim):
+        raise ValueError(f"weight must have shape (input_dim, output_dim) = {input_dim, output_dim}")
+    note_clipping(data, input_dim)
+    return prim.gather(weight, prim.as_index(data, input_dim, "clip_below"), 0)
+
+
+def _flat_positions(indices: NDArray, shape: Shape, mode: str) -> NDArray:
+    """Positions in the flattened `shape`, from coordinates that lie along the first axis of `indices`."""
+    flat = None
+    for axis, length in enumerate(shape):
+        along = prim.as_index(layout.narrow(indices, 0, axis, 1), length, mode)
+        flat = along if flat is None else flat * length + along
+    return layout.reshape(flat, indices.shape[1:])
+
+
+def _indexed_axes(indices: NDArray, shape: Shape) -> tuple[Shape, Shape]:
+    """`shape`, cut after the axes for which `indices` has coordinates."""
+    if indices.ndim == 0 or not 1 <= indices.shape[0] <= len(shape):
+        raise ValueError(f"the first axis of indices must hold from 1 to {len(shape)} coordinates")
+    return shape[: indices.shape[0]], shape[indices.shape[0] :]
+
+
+@operator("gather_nd")
+def gather_nd(data: NDArray, indices: NDArray) -> NDArray:
+    """`data[indices[0], indices[1], ...]`. Negative indices count from the end."""
+    indexed, rest = _indexed_axes(indices, data.shape)
+    rows = layout.reshape(data, (math.prod(indexed), *rest))
+    result = prim.gather(rows, _flat_positions(indices, indexed, "from_end"), 0)
+    return result if result.ndim else layout.reshape(result, (1,))
+
+
+@operator("scatter_nd")
+def scatter_nd(data: NDArray, indices: NDArray, shape: Shape) -> NDArray:
+    """Zeros of `shape` with `data` at `[indices[0], indices[1], ...]`.
+
+    Of the values sent to one place the last stays, and it alone gets a gradient.
+    """
+    zeros = layout.full(shape, 0, data.dtype, data.context)
+    indexed, rest = _indexed_axes(indices, shape)
+    wanted = indices.shape[1:] + rest
+    if data.shape not in (wanted, wanted or (1,)):
+        raise ValueError(f"data must have shape {wanted}, got {data.shape}")
+    return prim.put(zeros, _flat_positions(indices, indexed, "raise"), layout.reshape(data, wanted))
+
+
+@operator("one_hot", method=True)
+def one_hot(
+    indices: NDArray, depth: int, on_value: float = 1, off_value: float = 0, dtype: DType = numpy.float32
+) -> NDArray:
+    """A new last axis of length `depth`, with `on_value` at each index. An index outside it sets nothing."""
+    if depth < 0:
+        raise ValueError(f"depth must not be negative, got {depth}")
+    result = layout.full((*indices.shape, depth), off_value, dtype, indices.context)
+    if result.size == 0:
+        return result
+    nearest = prim.as_index(indices, depth, "clip")
+    inside = layout.astype(elementwise.equal(nearest, layout.astype(indices, numpy.int64)), dtype)
+    rows = layout.reshape(prim.iota(indices.size, indices.context), indices.shape)
+    return prim.put(result, rows * depth + nearest, elementwise.where(inside, on_value, off_value))
+
+
+def _bounded(shape: Shape) -> Shape:
+    """`shape` with an unknown first length, -1, as long as int64 positions allow."""
+    known = shape[1:] if shape[:1] == (-1,) else shape
+    if not shape or min(known, default=0) < 0 or math.prod(known) > 2**62:
+        raise ValueError(f"{shape} is not the shape of an array")
+    return shape if known is shape else (2**62 // max(math.prod(known), 1), *known)
+
+
+@operator("ravel_multi_index")
+def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
+    """Positions in the flattened `shape` for the coordinates in each column of `data`. `shape[0]` may be -1."""
+    shape = _bounded(shape)
+    if data.ndim < 2 or data.shape[0] != len(shape):
+        raise ValueError(f"data must have a row of coordinates for each of the {len(shape)} axes")
+    return exact_positions(_flat_positions(data, shape, "raise"), math.prod(shape), data.dtype)
+
+
+@operator("unravel_index")
+def unravel_index(data: NDArray, shape: Shape) -> NDArray:
+    """Coordinates in `shape`, along a new first axis, for positions in its flattened form. `shape[0]` may be -1."""
+    shape = _bounded(shape)
+    rest = layout.reshape(prim.as_index(data, math.prod(shape), "raise"), (1, *data.shape))
+    coordinates = []
+    for length in reversed(shape):
+        coordinates.append(elementwise.modulo(rest, length))
+        rest = elementwise.floor_divide(rest, length)
+    return exact_positions(layout.concat(*reversed(coordinates), 0), max(shape), data.dtype)

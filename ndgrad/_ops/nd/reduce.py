@@ -1,0 +1,199 @@
+"""Reductions and scans."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy
+
+from ndgrad._base.types import DType, Shape
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.shapes import normalize_axis
+from ndgrad._core.write import alias
+from ndgrad._ops.arguments import check_count, normalize_axes
+from ndgrad._ops.registry import Arguments, Keywords, Operator, operator
+from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives import reduce as prim
+
+Axes = int | Shape | None
+Reducer = Callable[[NDArray, Shape], NDArray]
+
+
+@functools.lru_cache(maxsize=256)
+def _chosen(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
+    """No axis at all means every axis, even with `exclude`."""
+    if axis is None or axis == ():
+        return tuple(range(ndim))
+    axes = (normalize_axis(axis, ndim),) if isinstance(axis, int) else tuple(sorted(normalize_axes(axis, ndim)))
+    return tuple([each for each in range(ndim) if each not in axes]) if exclude else axes
+
+
+@functools.lru_cache(maxsize=256)
+def _public_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+    """The shape of a reduction, which is (1,) when no axis is left."""
+    if keepdims:
+        return tuple([1 if axis in axes else length for axis, length in enumerate(shape)]) or (1,)
+    return tuple([length for axis, length in enumerate(shape) if axis not in axes]) or (1,)
+
+
+def _shaped(result: NDArray, shape: Shape, axes: Shape, keepdims: bool) -> NDArray:
+    return layout.reshape(result, _public_shape(shape, axes, keepdims))
+
+
+def _reduction(name: str, reducer: Reducer, meaning: str, *aliases: str) -> None:
+    def reduction(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+        axes = _chosen(axis, data.ndim, exclude)
+        return _shaped(reducer(data, axes), data.shape, axes, keepdims)
+
+    reduction.__doc__ = f"{meaning} over `axis`: by default all axes, and with `exclude` the others."
+    operator(name, *aliases, method=True)(reduction)
+
+
+def product(x: NDArray, axes: Shape) -> NDArray:
+    """One product over all the axes, so that no partial result is rounded to zero or infinity."""
+    if x.dtype is numpy.bool_:
+        return layout.cast(product(layout.cast(x, numpy.uint8), axes), x.dtype)
+    first = axes[0] if axes else 0
+    others = [axis for axis in range(first, x.ndim) if axis not in axes]
+    gathered = layout.transpose(x, (*range(first), *axes, *others))
+    groups = (x.shape[:first], [x.shape[axis] for axis in axes], [x.shape[axis] for axis in others])
+    return prim.prod(layout.reshape(gathered, tuple(map(math.prod, groups))), 1)
+
+
+def _without_nan(x: NDArray, stand_in: int) -> NDArray:
+    return elementwise.where(elementwise.equal(x, x), x, stand_in)
+
+
+_reduction("sum", prim.sum, "The sum", "sum_axis")
+_reduction("mean", prim.mean, "The mean")
+_reduction("prod", product, "The product")
+_reduction("max", prim.max, "The greatest element, whose ties share the gradient,", "max_axis")
+_reduction("min", prim.min, "The least element, whose ties share the gradient,", "min_axis")
+_reduction("nansum", lambda x, axes: prim.sum(_without_nan(x, 0), axes), "The sum, without NaNs,")
+_reduction("nanprod", lambda x, axes: product(_without_nan(x, 1), axes), "The product, without NaNs,")
+
+
+@operator("norm", method=True)
+def norm(
+    data: NDArray, ord: Literal[1, 2] = 2, axis: Axes = None, out_dtype: DType | None = None, keepdims: bool = False
+) -> NDArray:
+    """The L2 or L1 norm of the elements along `axis`. Its gradient at the origin is 0."""
+    axes = _chosen(axis, data.ndim)
+    exact = ord == 1 and not layout.is_float(data)
+    wide = numpy.int64 if exact else numpy.float64
+    x = layout.widened(data) if layout.is_float(data) and out_dtype is not wide else layout.astype(data, wide)
+    result = prim.norm(x, axes) if ord == 2 else prim.sum(elementwise.abs(x), axes)
+    return _shaped(layout.astype(result, out_dtype or data.dtype), data.shape, axes, keepdims)
+
+
+@operator("moments")
+def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[NDArray]:
+    """The mean and the biased variance over `axes`."""
+    chosen = _chosen(axes, data.ndim)
+    x = layout.widened(data) if layout.is_float(data) else layout.cast(data, numpy.float64)
+    mean = prim.mean(x, chosen)
+    variance = prim.mean(elementwise.square(x - mean), chosen)
+    return [_shaped(layout.astype(each, data.dtype), data.shape, chosen, keepdims) for each in (mean, variance)]
+
+
+def _highest_position(dtype: DType) -> int:
+    kind = numpy.dtype(dtype)
+    return 2 ** (numpy.finfo(kind.name).nmant + 1) if kind.kind == "f" else numpy.iinfo(kind.name).max
+
+
+_HIGHEST_POSITION = {dtype: 0 if dtype is numpy.bool_ else _highest_position(dtype) for dtype in DTYPES}
+
+
+def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:
+    """Positions on an axis as `dtype`, refusing any that it would round or wrap."""
+    result = layout.astype(index, dtype)
+    if length - 1 > _HIGHEST_POSITION[dtype] and index.size:
+        changed = elementwise.not_equal(layout.astype(result, numpy.int64), index)
+        if prim.max(changed, tuple(range(index.ndim))):
+            raise ValueError(f"{dtype.__name__} cannot hold a position on an axis of length {length} exactly")
+    return result
+
+
+def _search(name: str, search: Callable[[NDArray, int], NDArray], meaning: str) -> Callable[..., NDArray]:
+    def searching(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
+        axes = _chosen(axis, data.ndim)
+        x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
+        # The dtype of the input, as in MXNet, unless that would round or wrap a position.
+        dtypes = (data.dtype, numpy.float32, numpy.float64)
+        dtype = next(each for each in dtypes if x.shape[along] - 1 <= _HIGHEST_POSITION[each])
+        return _shaped(layout.cast(search(x, along), dtype), data.shape, axes, keepdims)
+
+    searching.__doc__ = f"The first position of the {meaning} element along `axis`, or in the flattened array."
+    operator(name, method=True)(searching)
+    return searching
+
+
+_argmax = _search("argmax", prim.argmax, "greatest")
+_search("argmin", prim.argmin, "least")
+
+
+@operator("argmax_channel", method=True)
+def argmax_channel(data: NDArray) -> NDArray:
+    """`argmax` along axis 1."""
+    return _argmax(data, 1)
+
+
+@operator("cumsum")
+def cumsum(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> NDArray:
+    """Running sums along `axis`, or of the flattened array."""
+    x = layout.astype(a, dtype or (numpy.int64 if a.dtype is numpy.bool_ else a.dtype))
+    if axis is None:
+        return prim.cumsum(layout.reshape(x, (x.size,)), 0, False)
+    return prim.cumsum(x, normalize_axis(axis, x.ndim), False)
+
+
+def _whole(reducer: Reducer, x: NDArray) -> NDArray:
+    return reducer(layout.reshape(x, (x.size,)), (0,))
+
+
+@operator("multi_sum_sq")
+def multi_sum_sq(*data: NDArray, num_arrays: int | None = None) -> NDArray:
+    """The sum of squares of each array, as a float32 vector."""
+    check_count("num_arrays", num_arrays, data)
+    return layout.concat(*[_whole(prim.sum, elementwise.square(layout.astype(x, numpy.float32))) for x in data], 0)
+
+
+def _all_finite(arrays: tuple[NDArray, ...], init_output: bool, earlier: Any) -> NDArray:
+    flag = layout.full((1,), 1, numpy.float32, arrays[0].context)
+    if not init_output:
+        if not isinstance(earlier, NDArray) or earlier.shape != (1,):
+            raise ValueError("init_output=False needs an out of shape (1,) that holds the result so far")
+        flag = layout.astype(alias(earlier), numpy.float32)
+    for each in arrays:
+        if layout.is_float(each):
+            x = layout.reshape(alias(each), (each.size,))
+            # x - x is 0 for a finite number, and NaN for any other.
+            flag = elementwise.where(layout.astype(elementwise.equal(prim.sum(x - x, (0,)), 0), numpy.float32), flag, 0)
+    return flag
+
+
+class _Cumulative(Operator):
+    """An operator that can go on from the result that `out` holds."""
+
+    def _inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        return args, kwargs | {"_earlier": out[0] if isinstance(out, list | tuple) and out else out}
+
+
+@operator("all_finite", kind=_Cumulative)
+def all_finite(data: NDArray, init_output: bool = True, *, _earlier: Any = None) -> NDArray:
+    """A float32 `[1]` if no element is NaN or infinite, else `[0]`.
+
+    Without `init_output`, finite data leaves `out` as it was, so that one flag can serve many calls.
+    """
+    return _all_finite((data,), init_output, _earlier)
+
+
+@operator("multi_all_finite", kind=_Cumulative)
+def multi_all_finite(
+    *data: NDArray, num_arrays: int | None = None, init_output: bool = True, _earlier: Any = None
+) -> NDArray:
+    """`all_finite` over several arrays."""
+    check_count("num_arrays", num_arrays, data)
+    return _all_finite(data, init_output, _earlier)

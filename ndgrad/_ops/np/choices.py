@@ -1,0 +1,104 @@
+"""Elementwise functions that choose, limit, round or compare."""
+
+import math
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.np.promotion import Operand, as_array, converted, precise, promoted, result_dtype, truth
+from ndgrad._ops.np.registry import function
+from ndgrad._ops.shared.conversion import RANGES
+from ndgrad._ops.shared.indexing import true_positions
+from ndgrad._primitives import elementwise as prim
+from ndgrad._primitives import layout
+
+_NUMBERS = int, float
+
+
+def choose(condition: NDArray, x: Operand, y: Operand) -> NDArray:
+    """`where`, for operands of one dtype and a condition of any."""
+    dtype = x.dtype if isinstance(x, NDArray) else y.dtype if isinstance(y, NDArray) else numpy.float32
+    return prim.where(condition if condition.dtype is dtype else layout.astype(truth(condition), dtype), x, y)
+
+
+@function("nonzero", method=True)
+def nonzero(a: NDArray) -> tuple[NDArray, ...]:
+    """For each axis, the positions of the elements that are not zero."""
+    return tuple(true_positions(truth(a if a.ndim else layout.reshape(a, (1,))), a.context))
+
+
+@function("where")
+def where(condition: NDArray, x: Operand | None = None, y: Operand | None = None) -> NDArray:
+    """Elements of `x` where `condition` holds, else of `y`. Two numbers give float32. Without both, it is `nonzero`."""
+    if x is None or y is None:
+        if x is not y:
+            raise ValueError("needs both x and y, or neither")
+        return nonzero.__wrapped__(condition)
+    if isinstance(x, NDArray) and isinstance(y, NDArray) and x.dtype is y.dtype:
+        return choose(condition, x, y)
+    if type(x) is bool and type(y) is bool:
+        return prim.where(truth(condition), x, y)
+    return choose(condition, *promoted(x, y))
+
+
+@function("clip")
+def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None) -> NDArray:
+    """Limit the elements to [a_min, a_max], where None is no limit. At a bound, `a` takes the gradient."""
+    if type(a_min) in _NUMBERS and type(a_max) in _NUMBERS and a.dtype in FLOATS and a_min <= a_max:  # type: ignore[operator]
+        return prim.clip(a, a_min, a_max)
+    dtype = result_dtype([each for each in (a, a_min, a_max) if each is not None])
+    a = layout.astype(a, dtype)
+    for bound, limit in (a_min, prim.maximum), (a_max, prim.minimum):
+        if type(bound) is int and dtype in RANGES:
+            bound = max(bound, RANGES[dtype][0]) if limit is prim.maximum else min(bound, RANGES[dtype][1])
+        a = a if bound is None else limit(a, converted(bound, dtype))
+    return a
+
+
+@function("around", "round", "round_", first="x")
+def around(a: Operand, decimals: int = 0) -> NDArray:
+    """Round to `decimals` places, or for a negative number to tens, hundreds and so on. Halves go to even."""
+    if not isinstance(a, NDArray):
+        return numpy.around(a, decimals)
+    if decimals >= 0 and a.dtype not in FLOATS:
+        return layout.stop_gradient(a)
+    if decimals == 0:
+        return prim.round_even(a)
+    x, scale = precise(a), 10.0 ** min(abs(decimals), 308)
+    if decimals < 0:
+        return layout.astype(prim.round_even(x / scale) * scale, a.dtype)
+    rounded = prim.round_even(x * scale) / scale
+    return layout.astype(prim.where(prim.is_finite(rounded), rounded, layout.stop_gradient(x)), a.dtype)
+
+
+@function("_nan_to_num")
+def nan_to_num(x: NDArray, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> NDArray:
+    """Numbers in place of NaN and the infinities, which by default become the dtype's extremes."""
+    if x.dtype not in FLOATS:
+        return x
+    most = float(numpy.finfo(x.dtype.__name__).max)
+    result = prim.where(prim.equal(x, x), x, nan)
+    result = prim.where(prim.equal(x, math.inf), most if posinf is None else posinf, result)
+    return prim.where(prim.equal(x, -math.inf), -most if neginf is None else neginf, result)
+
+
+@function("isclose")
+def isclose(a: NDArray, b: NDArray, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False) -> NDArray:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    dtype = numpy.float64 if {a.dtype, b.dtype} - {numpy.float32, numpy.float16} else numpy.float32
+    a, b, rtol, atol = (as_array(each, dtype, a.context) for each in (a, b, rtol, atol))
+    near = prim.less_equal(prim.abs(a - b), atol + rtol * prim.abs(b)) * prim.is_finite(b) + prim.equal(a, b)
+    return truth(near + prim.not_equal(a, a) * prim.not_equal(b, b) if equal_nan else near)
+
+
+@function("real", "conj", "conjugate")
+def real(val: NDArray) -> NDArray:
+    """A copy, since every dtype is real."""
+    return val
+
+
+@function("imag")
+def imag(val: NDArray) -> NDArray:
+    """Zeros, since every dtype is real."""
+    return layout.full(val.shape, 0, val.dtype, val.context)

@@ -1,0 +1,199 @@
+"""Arrays made from numbers, or from another array's shape. The default dtype is float32, as in MXNet."""
+
+from typing import Any, Literal
+
+import numpy
+
+from ndgrad._base.errors import ZeroDivisor
+from ndgrad._base.types import DType, Shape
+from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import broadcast, with_length
+from ndgrad._ops.arguments import device, parsed
+from ndgrad._ops.nd import creation as legacy
+from ndgrad._ops.np.promotion import BOOL, Operand, as_array, converted, float_dtype, precision_beside, result_dtype
+from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.reshape import moveaxis
+from ndgrad._ops.shared.conversion import assemble
+from ndgrad._primitives import elementwise, index, layout
+from ndgrad.context import Context
+
+Order = Literal["C"]
+LikeOrder = Literal["C", "A", "K"]
+
+
+def _filled(shape: Shape, value: Operand, dtype: DType, context: Context) -> NDArray:
+    if isinstance(value, NDArray):
+        return layout.broadcast_to(layout.transfer(layout.astype(value, dtype), context), shape)
+    return layout.full(shape, converted(value, dtype), dtype, context)
+
+
+@function("full")
+def full(
+    shape: Shape, fill_value: Operand, dtype: DType | None = None, order: Order = "C", ctx: Context | None = None
+) -> NDArray:
+    """An array filled with a number, or with an array that broadcasts to `shape`."""
+    if isinstance(fill_value, NDArray):
+        return _filled(shape, fill_value, dtype or fill_value.dtype, device(ctx or fill_value.context))
+    return _filled(shape, fill_value, dtype or (BOOL if type(fill_value) is bool else numpy.float32), device(ctx))
+
+
+@function("full_like")
+def full_like(
+    a: NDArray,
+    fill_value: Operand,
+    dtype: DType | None = None,
+    order: LikeOrder = "K",
+    ctx: Context | None = None,
+    *,
+    shape: Shape | None = None,
+) -> NDArray:
+    """`full`, by default with the shape, dtype and context of `a`."""
+    return _filled(a.shape if shape is None else shape, fill_value, dtype or a.dtype, device(ctx or a.context))
+
+
+@function("_constant")
+def constant(values: Any, dtype: DType | None = None, beside: Arrays = ()) -> NDArray:
+    """`np.array` as a graph holds it. Floats take their precision from any arrays `beside` them."""
+    return assemble(parsed(values), precision_beside(beside, dtype), device(None))
+
+
+def _of_one_value(name: str, value: int, meaning: str) -> None:
+    def plain(shape: Shape, dtype: DType = numpy.float32, order: Order = "C", ctx: Context | None = None) -> NDArray:
+        return layout.full(shape, value, dtype, device(ctx))
+
+    def like(
+        a: NDArray,
+        dtype: DType | None = None,
+        order: LikeOrder = "K",
+        ctx: Context | None = None,
+        *,
+        shape: Shape | None = None,
+    ) -> NDArray:
+        return layout.full(a.shape if shape is None else shape, value, dtype or a.dtype, device(ctx or a.context))
+
+    plain.__doc__, like.__doc__ = meaning, f"`{name}`, by default with the shape, dtype and context of `a`."
+    function(name)(plain)
+    function(f"{name}_like", first="prototype" * (name == "empty"))(like)
+
+
+_of_one_value("zeros", 0, "An array of zeros.")
+_of_one_value("ones", 1, "An array of ones.")
+_of_one_value("empty", 0, "An array to be filled. It holds zeros, so no result can depend on what the memory held.")
+
+
+@function("arange")
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float | None = 1,
+    dtype: DType = numpy.float32,
+    ctx: Context | None = None,
+) -> NDArray:
+    """Numbers `step` apart from `start` up to but not including `stop`. Without `stop`, from 0 to `start`."""
+    if step == 0:
+        raise ZeroDivisor("step must not be 0")
+    return legacy.arange.__wrapped__(start, stop, step or 1, 1, None, ctx, dtype)
+
+
+def _spaced(start: Operand, stop: Operand, num: int, endpoint: bool, axis: int, ctx: Context | None) -> list[NDArray]:
+    """The values and the step, in float64."""
+    if num < 0:
+        raise ValueError(f"num must not be negative, got {num}")
+    context = device(ctx or next((each.context for each in (start, stop) if isinstance(each, NDArray)), None))
+    first, last = (layout.transfer(as_array(each, numpy.float64, context), context) for each in (start, stop))
+    shape, gaps = broadcast(first, last), num - endpoint
+    step = (last - first) / max(gaps, 1)
+    counts = layout.reshape(layout.cast(index.iota(num, context), numpy.float64), (num,) + (1,) * len(shape))
+    values = counts * step + first
+    if endpoint and num > 1:  # rounding could leave the last step just short
+        corner = (gaps,) + (0,) * len(shape)
+        values = layout.set_window(values, layout.broadcast_to(last, (1, *shape)), corner, (1,) * len(corner))
+    return [moveaxis.__wrapped__(values, (0,), (axis,)), step if gaps > 0 else step * numpy.nan]
+
+
+@function("linspace")
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType | None = None,
+    axis: int = 0,
+    ctx: Context | None = None,
+) -> NDArray | tuple[NDArray, NDArray]:
+    """`num` evenly spaced numbers from `start`, of which `stop` is the last if `endpoint` holds, and with `retstep` the
+    step. If the ends are arrays, the numbers run along a new `axis`."""
+    values, step = _spaced(start, stop, num, endpoint, axis, ctx)
+    natural = float_dtype(result_dtype((start, stop)))
+    whole = dtype is not None and issubclass(dtype, numpy.integer)
+    values = layout.astype(elementwise.floor(values) if whole else values, dtype or natural)
+    return (values, layout.astype(step, natural)) if retstep else values
+
+
+@function("logspace")
+def logspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DType | None = None,
+    axis: int = 0,
+    ctx: Context | None = None,
+) -> NDArray:
+    """`base` to the powers that `linspace` gives."""
+    powers = elementwise.power(base, _spaced(start, stop, num, endpoint, axis, ctx)[0])
+    return layout.astype(powers, dtype or float_dtype(result_dtype((start, stop))))
+
+
+@function("eye")
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DType = numpy.float32,
+    order: Order = "C",
+    ctx: Context | None = None,
+) -> NDArray:
+    """An `N` by `M` matrix, by default square, with ones on the diagonal `k` places above the main one."""
+    return legacy.diagonal_matrix(layout.full((), 1, dtype, device(ctx)), N, N if M is None else M, k)
+
+
+@function("identity")
+def identity(n: int, dtype: DType = numpy.float32, ctx: Context | None = None) -> NDArray:
+    """The `n` by `n` identity matrix."""
+    return eye.__wrapped__(n, n, 0, dtype, "C", ctx)
+
+
+@function("tri")
+def tri(N: int, M: int | None = None, k: int = 0, dtype: DType = numpy.float32, ctx: Context | None = None) -> NDArray:
+    """An `N` by `M` matrix with ones on and below diagonal `k`."""
+    context, columns = device(ctx), N if M is None else M
+    layout.check_room((N, columns), dtype, context)
+    reach = layout.reshape(index.iota(N, context), (N, 1)) + max(-N, min(k, columns))
+    return layout.astype(elementwise.is_less_equal(index.iota(columns, context), reach), dtype)
+
+
+@function("meshgrid")
+def meshgrid(
+    *xi: NDArray, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True
+) -> list[NDArray]:
+    """Each vector along an axis of its own, and unless `sparse` repeated along the others.
+
+    With 'xy' the first two axes change places. The results are copies, whatever `copy` says.
+    """
+    axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
+    lines = [layout.reshape(x, with_length((1,) * len(xi), axis, x.size)) for x, axis in zip(xi, axes, strict=True)]
+    return lines if sparse else [layout.broadcast_to(each, broadcast(*lines)) for each in lines]
+
+
+@function("indices")
+def indices(dimensions: Shape, dtype: DType = numpy.int32, ctx: Context | None = None) -> NDArray:
+    """For each axis of a grid, an array that holds every point's position on it. The default is MXNet's int32."""
+    layout.check_room((len(dimensions), *dimensions), dtype, device(ctx))
+    grid = layout.full(dimensions, 0, dtype, device(ctx))
+    planes = [layout.astype(index.positions(dimensions, axis, grid), dtype) for axis in range(grid.ndim)]
+    if not planes:
+        return layout.full((0,), 0, dtype, grid.context)
+    return layout.concat(*[layout.broadcast_to(each, (1, *dimensions)) for each in planes], 0)

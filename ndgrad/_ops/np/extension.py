@@ -1,0 +1,75 @@
+"""The operators of `npx`. Most are those of `nd` under other names, which give `np` arrays when they get one."""
+
+import math
+from typing import Literal
+
+import numpy
+
+from ndgrad._base.types import Shape
+from ndgrad._core.array import NDArray
+from ndgrad._ops.np.index import argwhere
+from ndgrad._ops.np.reduce import all_
+from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.reshape import at_least, completed
+from ndgrad._primitives import elementwise, layout
+
+FROM_LEGACY = dict(
+    activation="Activation", batch_flatten="flatten", batch_norm="BatchNorm", cast="Cast", convolution="Convolution",
+    deconvolution="Deconvolution", dropout="Dropout", embedding="Embedding", fully_connected="FullyConnected",
+    group_norm="GroupNorm", instance_norm="InstanceNorm", layer_norm="LayerNorm", leaky_relu="LeakyReLU",
+    pooling="Pooling", rnn="RNN", sequence_last="SequenceLast", sequence_mask="SequenceMask",
+    sequence_reverse="SequenceReverse", stop_gradient="BlockGrad",
+)  # fmt: skip
+FROM_LEGACY |= dict(
+    arange_like="_contrib_arange_like", multibox_detection="_contrib_MultiBoxDetection",
+    multibox_prior="_contrib_MultiBoxPrior", multibox_target="_contrib_MultiBoxTarget", roi_pooling="ROIPooling",
+)  # fmt: skip
+_SAME_NAMES = """batch_dot erf erfinv gamma gammaln gather_nd log_softmax one_hot pick relu reshape_like shape_array
+sigmoid slice smooth_l1 softmax topk"""
+FROM_LEGACY |= {name: name for name in _SAME_NAMES.split()}
+_KEEP, _DROP, _KEEP_REST, _MERGE, _SPLIT = -2, -3, -4, -5, -6
+
+
+def _decoded(shape: Shape, codes: Shape) -> Shape:
+    rest, pending, lengths = list(shape), list(codes), []
+    while pending:
+        code = pending.pop(0)
+        needed = {_KEEP_REST: len(rest), _MERGE: 2}.get(code, 1)
+        taken, rest = rest[:needed], rest[needed:]
+        if code >= -1:
+            lengths.append(code)
+        elif code < _SPLIT or len(taken) < needed or (code == _DROP and taken != [1]):
+            raise ValueError(f"the code {code} does not fit what is left of shape {shape}, {tuple(taken)}")
+        elif code == _SPLIT:
+            pair, pending = completed(taken[0], tuple(pending[:2])), pending[2:]
+            if len(pair) != 2 or math.prod(pair) != taken[0]:
+                raise ValueError(f"an axis of length {taken[0]} does not split into {pair}")
+            lengths += pair
+        elif code != _DROP:
+            lengths += taken if code == _KEEP_REST else [math.prod(taken)]
+    return tuple(lengths)
+
+
+@function("reshape", module="npx")
+def reshape(a: NDArray, newshape: Shape, reverse: bool = False, order: Literal["C"] = "C") -> NDArray:
+    """`np.reshape`, with codes that refer to the old axes in turn, or with `reverse` from the last one back.
+
+    -2 keeps an axis, -3 drops one of length 1, -4 keeps all the rest, -5 merges two, and -6 splits one into the next
+    two lengths.
+    """
+    step = -1 if reverse else 1
+    return layout.reshape(a, completed(a.size, _decoded(a.shape[::step], newshape[::step])[::step]))
+
+
+@function("nonzero", module="npx")
+def nonzero(a: NDArray) -> NDArray:
+    """A row of coordinates for each element that is not zero."""
+    return argwhere.__wrapped__(at_least(a, 1))
+
+
+@function("constraint_check", module="npx", first="x")
+def constraint_check(data: NDArray, msg: str = "Constraint violated.") -> NDArray:
+    """True if no element is zero; otherwise a ValueError with `msg`."""
+    if elementwise.logical_not(all_.__wrapped__(data)):  # the tracer reads every flag as False
+        raise ValueError(msg)
+    return layout.full((), True, numpy.bool_, data.context)

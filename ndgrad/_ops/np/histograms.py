@@ -1,0 +1,245 @@
+"""Counting into bins. A bin holds its left edge, and the last also its right.
+
+Weights have gradients, and so have edges, also those that come from the data's extremes.
+"""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from ndgrad._base.types import DType
+from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import with_length
+from ndgrad._ops.arguments import parsed
+from ndgrad._ops.np.calculus import steps
+from ndgrad._ops.np.choices import choose
+from ndgrad._ops.np.creation import linspace
+from ndgrad._ops.np.index import extract
+from ndgrad._ops.np.promotion import BOOL, array_like, float_dtype, result_dtype
+from ndgrad._ops.np.reduce import any_
+from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.reshape import ravel
+from ndgrad._ops.np.sort import comparable, neighbours, unrounded
+from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.shared.conversion import assemble, holds_arrays, values_of
+from ndgrad._primitives import elementwise, index, layout, reduce, sort
+
+_RULES = "auto", "fd", "doane", "scott", "rice", "sturges", "sqrt"
+
+
+def _totals(slots: NDArray, length: int, weights: NDArray | None) -> NDArray:
+    """In 64 bits, since a slot's terms are added one by one."""
+    dtype = numpy.float64 if weights is not None and layout.is_float(weights) else numpy.int64
+    terms = layout.full(slots.shape, 1, dtype, slots.context) if weights is None else layout.astype(weights, dtype)
+    return index.scatter_add(layout.full((length,), 0, dtype, slots.context), slots, terms, 0)
+
+
+def _count_dtype(like: NDArray) -> DType:
+    """As for a sum: bools and 8-bit integers would wrap."""
+    return numpy.int64 if like.dtype in (BOOL, numpy.int8, numpy.uint8) else like.dtype
+
+
+def _flat_weights(weights: NDArray | None, a: NDArray) -> NDArray | None:
+    if weights is not None and weights.shape != a.shape:
+        raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape}")
+    return None if weights is None else ravel.__wrapped__(weights)
+
+
+@function("bincount")
+def bincount(x: NDArray, weights: NDArray | None = None, minlength: int = 0) -> NDArray:
+    """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its weights. As in MXNet, int32 gives int32."""
+    if x.ndim != 1:
+        raise ValueError(f"needs a vector, got shape {x.shape}")
+    if x.size and layout.is_float(x):
+        raise TypeError(f"needs integers, not {x.dtype.__name__}")
+    if minlength < 0:
+        raise ValueError(f"minlength must not be negative, got {minlength}")
+    slots, weights = layout.astype(x, numpy.int64), _flat_weights(weights, x)
+    if x.size:
+        least, most = (values_of(extreme(slots, (0,))).item() for extreme in (reduce.min, reduce.max))
+        if least < 0:
+            raise ValueError(f"the integers must not be negative, got {least}")
+        minlength = max(minlength, most + 1)
+    counts = numpy.int32 if x.dtype is numpy.int32 else numpy.int64
+    return layout.astype(_totals(slots, minlength, weights), counts if weights is None else float_dtype(weights.dtype))
+
+
+def _ends(x: NDArray, limits: Any) -> tuple[NDArray, NDArray]:
+    if limits is None and x.size:
+        low, high = (layout.reshape(layout.astype(f(x, (0,)), numpy.float64), ()) for f in (reduce.min, reduce.max))
+        if elementwise.logical_not(elementwise.is_finite(high - low)):
+            raise ValueError("the data's range is not finite")
+    else:
+        ends = assemble((0, 1) if limits is None else limits, numpy.float64, x.context)
+        if ends.shape != (2,) or elementwise.not_equal(
+            steps(ends), elementwise.clip(steps(ends), 0, sys.float_info.max)
+        ):
+            raise ValueError("range must be a finite low and high end")
+        low, high = (layout.reshape(end, ()) for end in neighbours(ends))
+    margin = elementwise.equal(low, high) * 0.5
+    return low - margin, high + margin
+
+
+def _width_by_rule(x: NDArray, rule: str) -> float:
+    def measured(name: str, x: NDArray, *args: Any) -> Any:
+        return values_of(OPERATORS[f"np.{name}"].__wrapped__(x, *args)).tolist()
+
+    n, span = x.size, measured("ptp", x)
+    if rule in ("sqrt", "sturges", "rice"):
+        return span / dict(sqrt=math.sqrt(n), sturges=math.log2(n) + 1, rice=2 * n ** (1 / 3))[rule]
+    if rule == "fd":
+        lower, upper = measured("quantile", x, (0.25, 0.75))
+        return 2 * (upper - lower) * n ** (-1 / 3)
+    if rule == "auto":
+        return min(max(_width_by_rule(x, "fd"), _width_by_rule(x, "sqrt") / 2), _width_by_rule(x, "sturges"))
+    deviation = measured("std", x)
+    if rule == "scott":
+        return (24 * math.sqrt(math.pi) / n) ** (1 / 3) * deviation
+    if n < 3 or not deviation:
+        return 0
+    skew = measured("mean", elementwise.power((x - measured("mean", x)) / deviation, 3))
+    return span / (1 + math.log2(n) + math.log2(1 + abs(skew) / math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))))
+
+
+def _count_by_rule(x: NDArray, rule: str, low: NDArray, high: NDArray) -> int:
+    if rule not in _RULES:
+        raise ValueError(f"bins must be a number, edges or one of {', '.join(_RULES)}, got {rule!r}")
+    wide = layout.astype(layout.stop_gradient(x), numpy.float64)
+    within = extract.__wrapped__(elementwise.logical_and(wide >= low, wide <= high), wide)
+    width = _width_by_rule(within, rule) if within.size else 0
+    if not width:
+        return 1
+    return math.ceil(values_of(high - low).item() / (width if layout.is_float(x) else max(width, 1)))
+
+
+def _are_edges(bins: Any) -> bool:
+    return bins.ndim > 0 if isinstance(bins, NDArray | numpy.ndarray) else isinstance(bins, list | tuple | range)
+
+
+def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
+    """Equal bins for integers have float64 edges, which count them exactly."""
+    if _are_edges(bins):
+        edges = unrounded(bins, x)[0]
+        if edges.ndim != 1 or not edges.size:
+            raise ValueError(f"bins must be a vector of edges, got shape {edges.shape}")
+        earlier, later = neighbours(edges)
+        if any_.__wrapped__(elementwise.logical_not(elementwise.is_less_equal(earlier, later))):
+            raise ValueError("the edges must rise")
+        return edges
+    low, high = _ends(x, limits)
+    count = _count_by_rule(x, bins, low, high) if isinstance(bins, str) else parsed(bins)
+    if not isinstance(count, int):
+        raise TypeError(f"bins must be an integer, edges or the name of a rule, got {bins!r}")
+    if count < 1:
+        raise ValueError(f"bins must be positive, got {count}")
+    edges = linspace.__wrapped__(low, high, count + 1, dtype=x.dtype if layout.is_float(x) else numpy.float64)
+    if any_.__wrapped__(elementwise.is_equal(*neighbours(edges))):
+        raise ValueError(f"the range is too narrow for {count} bins in {edges.dtype.__name__}")
+    return edges
+
+
+def _slots(x: NDArray, edges: NDArray) -> NDArray:
+    """Bins count from 1. Slot 0 takes NaN and what lies below them, and the last slot what lies above."""
+    x, edges = comparable(x, edges)
+    on_last_edge = elementwise.is_equal(x, layout.narrow(edges, 0, edges.size - 1, 1))
+    return choose(on_last_edge, edges.size - 1, sort.search(edges, x))
+
+
+def _shown(edges: NDArray, bins: Any, x: NDArray) -> NDArray:
+    return array_like(bins, (x,)) if _are_edges(bins) else layout.astype(edges, float_dtype(x.dtype))
+
+
+def _counted(columns: Sequence[NDArray], edges: Sequence[NDArray], weights: NDArray | None, density: Any) -> NDArray:
+    shape, slots = tuple([each.size + 1 for each in edges]), _slots(columns[0], edges[0])
+    for x, each in zip(columns[1:], edges[1:], strict=True):
+        slots = slots * (each.size + 1) + _slots(x, each)
+    ones, totals = (1,) * len(shape), layout.reshape(_totals(slots, math.prod(shape), weights), shape)
+    counts = layout.window(totals, ones, ones, tuple([length - 2 for length in shape]))
+    if not density:
+        return counts
+    counts = layout.astype(counts, numpy.float64)
+    counts = counts / reduce.sum(counts, tuple(range(counts.ndim)))
+    for axis, each in enumerate(edges):
+        widths = steps(layout.astype(each, numpy.float64))
+        counts = counts / layout.reshape(widths, with_length(ones, axis, widths.size))
+    return counts
+
+
+def _one_axis(a: NDArray, bins: Any, limits: Any, weights: NDArray | None) -> tuple[NDArray, NDArray]:
+    if weights is not None and isinstance(bins, str):
+        raise TypeError("a rule for the number of bins takes no weights")
+    x = ravel.__wrapped__(a)
+    return x, _edges(x, bins, limits)
+
+
+@function("histogram_bin_edges")
+def histogram_bin_edges(
+    a: NDArray, bins: NDArray | Any = 10, range: NDArray | Any = None, weights: NDArray | None = None
+) -> NDArray:
+    """The edges that `histogram` gives."""
+    return _shown(_one_axis(a, bins, range, _flat_weights(weights, a))[1], bins, a)
+
+
+@function("histogram")
+def histogram(
+    a: NDArray,
+    bins: NDArray | Any = 10,
+    range: NDArray | Any = None,
+    normed: bool | None = None,
+    weights: NDArray | None = None,
+    density: bool | None = None,
+) -> tuple[NDArray, NDArray]:
+    """The count or the total weight in each bin, or with `density` its share over its width; and the edges.
+
+    `bins` gives the edges, or the number of equal bins over `range`, or a rule for that number: 'auto', 'fd', 'doane',
+    'scott', 'rice', 'sturges' or 'sqrt'. By default `range` is that of the data, and edges overrule it.
+    `normed` is the old name of `density`, and stands where NumPy 2 has that.
+    """
+    density = normed if density is None else density
+    weights = _flat_weights(weights, a)
+    x, edges = _one_axis(a, bins, range, weights)
+    counts, edges = _counted([x], [edges], weights, density), _shown(edges, bins, a)
+    if density:
+        return layout.astype(counts, float_dtype(result_dtype((a, edges, 0 if weights is None else weights)))), edges
+    return counts if weights is None else layout.astype(counts, _count_dtype(weights)), edges
+
+
+def joint_histogram(
+    columns: Sequence[NDArray], bins: Any, ranges: Any, density: Any, weights: NDArray | None
+) -> tuple[NDArray, list[NDArray]]:
+    """Of points, with a vector for each coordinate. `bins` is one number, or has an entry for each coordinate."""
+    if not columns or any(each.shape != (columns[0].size,) for each in columns):
+        raise ValueError("the coordinates must be vectors of one length")
+    bins = list(bins) if _are_edges(bins) else [bins] * len(columns)
+    ranges = [None] * len(columns) if ranges is None else list(ranges)
+    if not len(bins) == len(ranges) == len(columns):
+        raise ValueError(f"bins and range need an entry for each of {len(columns)} coordinates")
+    if any(isinstance(each, str) for each in bins):
+        raise TypeError("a rule for the number of bins serves only one coordinate")
+    layout.check_room(
+        tuple([int(n) for n in bins if isinstance(n, int | numpy.integer)]), numpy.int64, columns[0].context
+    )
+    edges = [_edges(*each) for each in zip(columns, bins, ranges, strict=True)]
+    counts = _counted(columns, edges, _flat_weights(weights, columns[0]), density)
+    dtype = float_dtype(result_dtype([*columns, 0 if weights is None else weights]))
+    return layout.astype(counts, dtype), [_shown(*each) for each in zip(edges, bins, columns, strict=True)]
+
+
+@function("histogram2d")
+def histogram2d(
+    x: NDArray,
+    y: NDArray,
+    bins: NDArray | Any = 10,
+    range: NDArray | Any = None,
+    normed: bool | None = None,
+    weights: NDArray | None = None,
+    density: bool | None = None,
+) -> tuple[NDArray, NDArray, NDArray]:
+    """`histogram` for points in a plane, with counts as floats. `bins` serves both axes, unless it is a pair."""
+    if _are_edges(bins) and len(bins) > 2:
+        bins = [array_like(bins, (x, y)) if holds_arrays(bins) else bins] * 2
+    counts, edges = joint_histogram((x, y), bins, range, normed if density is None else density, weights)
+    return counts, edges[0], edges[1]

@@ -1,0 +1,132 @@
+"""Medians and quantiles. The gradient goes to the elements that a stable sort puts in the places that are read."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.np.calculus import between
+from ndgrad._ops.np.choices import choose
+from ndgrad._ops.np.promotion import array_like, checked_source, float_dtype
+from ndgrad._ops.np.reduce import Axes, any_, plan
+from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.ufuncs import is_nan
+from ndgrad._ops.shared.conversion import assemble, holds_arrays
+from ndgrad._primitives import elementwise, index, layout, reduce, sort
+from ndgrad._primitives.elementwise import ceil, floor, round_even
+
+Method = Literal[
+    "linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf", "averaged_inverted_cdf", "closest_observation",
+    "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased",
+]  # fmt: skip
+Place = Callable[[NDArray, NDArray], NDArray]
+
+# Where quantile q lies among n sorted elements, counting from 0. The first methods always pick one of them.
+_PICKING: dict[str, Place] = dict(
+    lower=lambda q, n: floor((n - 1) * q),
+    higher=lambda q, n: ceil((n - 1) * q),
+    nearest=lambda q, n: round_even((n - 1) * q),
+    inverted_cdf=lambda q, n: ceil(n * q) - 1,
+    closest_observation=lambda q, n: round_even(n * q) - 1,
+)
+_MIXING: dict[str, Place] = dict(
+    linear=lambda q, n: (n - 1) * q,
+    midpoint=lambda q, n: (floor((n - 1) * q) + ceil((n - 1) * q)) / 2,
+    averaged_inverted_cdf=lambda q, n: (floor(n * q) + ceil(n * q) - 1) / 2,
+    interpolated_inverted_cdf=lambda q, n: n * q - 1,
+    hazen=lambda q, n: n * q - 1 / 2,
+    weibull=lambda q, n: (n + 1) * q - 1,
+    median_unbiased=lambda q, n: (n + 1 / 3) * q - 2 / 3,
+    normal_unbiased=lambda q, n: (n + 1 / 4) * q - 5 / 8,
+)
+
+
+def _fractions(q: Any, whole: int, a: NDArray) -> NDArray:
+    """`q` over `whole`. Numbers stay in float64, since rounding them could pick another element."""
+    if holds_arrays(q):
+        q = array_like(q, (a,))
+        q = layout.widened(q) if layout.is_float(q) else layout.cast(q, numpy.float64)
+        refused = any_.__wrapped__(elementwise.not_equal(q, elementwise.clip(q, 0, whole)))
+    else:
+        host = checked_source(q)
+        refused = not ((host >= 0) & (host <= whole)).all()
+        q = assemble(host, numpy.float32 if host.dtype == numpy.float32 else numpy.float64, a.context)
+    if refused:
+        raise ValueError(f"q must lie in [0, {whole}]")
+    return q / whole if whole != 1 else q
+
+
+def _quantiles(a: NDArray, q: NDArray, axis: Axes, method: str, keepdims: bool, skip_nan: bool) -> NDArray:
+    axes, shape = plan(a.shape, (axis,) if isinstance(axis, int) else axis, keepdims)
+    length, rows = math.prod([a.shape[each] for each in axes]), math.prod(shape)
+    if not length:
+        return layout.full(q.shape + shape, math.nan, float_dtype(a.dtype), a.context)
+    kept = [each for each in range(a.ndim) if each not in axes]
+    x = layout.reshape(layout.transpose(a, (*kept, *axes)), (rows, length))
+    ordered = sort.ascending(x)
+
+    def ranked(ranks: NDArray) -> NDArray:
+        return index.take_along(ordered, ranks, 1)
+
+    last = layout.full((1, 1), length - 1, numpy.int64, a.context)
+    if skip_nan and a.dtype in FLOATS:
+        last = elementwise.maximum(last - reduce.sum(layout.cast(is_nan(x), numpy.int64), (1,)), 0)
+    # In its own precision, a float32 0.7 times 10 is 7.
+    dtype = q.dtype if length < 2**24 else numpy.float64
+    end = layout.cast(last, dtype)
+    place = (_PICKING | _MIXING)[method](layout.astype(layout.reshape(q, (1, q.size)), dtype), end + 1)
+    place = elementwise.minimum(elementwise.maximum(place, 0), end)
+    if not skip_nan and a.dtype in FLOATS:
+        place = choose(is_nan(ranked(last)), end, place)
+    below = layout.cast(floor(place), numpy.int64)
+    if method in _PICKING:
+        result = ranked(below)
+    else:
+        below = elementwise.minimum(below, elementwise.maximum(last - 1, 0))
+        ends = ranked(below), ranked(elementwise.minimum(below + 1, last)), place - layout.cast(below, dtype)
+        result = layout.astype(between(*[layout.astype(each, numpy.float64) for each in ends]), float_dtype(a.dtype))
+    return layout.reshape(layout.transpose(result, (1, 0)), q.shape + shape)
+
+
+def _quantile(whole: int, skip_nan: bool) -> Callable[..., NDArray]:
+    def body(
+        a: NDArray,
+        q: NDArray | Any,
+        axis: Axes = None,
+        out: None = None,
+        overwrite_input: bool | None = None,
+        method: Method = "linear",
+        keepdims: bool = False,
+        *,
+        interpolation: Method | None = None,
+    ) -> NDArray:
+        if interpolation is not None and method != "linear":
+            raise TypeError("interpolation is another name for method; give only one")
+        if not (a.size or skip_nan or all(a.shape[each] for each in plan(a.shape, axis, False)[0])):
+            raise IndexError("an axis of length 0 has no quantile")
+        return _quantiles(a, _fractions(q, whole, a), axis, interpolation or method, keepdims, skip_nan)
+
+    body.__doc__ = f"""The values below which `q` out of {whole} of the elements lie{", ignoring NaN" * skip_nan}.
+
+    The axes of `q` come first. `interpolation` is MXNet's name for `method`. The input is never overwritten.
+    """
+    return body
+
+
+def _median(skip_nan: bool) -> Callable[..., NDArray]:
+    def body(
+        a: NDArray, axis: Axes = None, out: None = None, overwrite_input: bool | None = None, keepdims: bool = False
+    ) -> NDArray:
+        return _quantiles(a, layout.full((), 0.5, numpy.float64, a.context), axis, "linear", keepdims, skip_nan)
+
+    body.__doc__ = f"The middle element over `axis`, or the mean of the middle two{', ignoring NaN' * skip_nan}."
+    return body
+
+
+for _prefix in "", "nan":
+    function(f"{_prefix}quantile")(_quantile(1, bool(_prefix)))
+    function(f"{_prefix}percentile")(_quantile(100, bool(_prefix)))
+    function(f"{_prefix}median")(_median(bool(_prefix)))

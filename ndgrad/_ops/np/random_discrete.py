@@ -1,0 +1,134 @@
+"""The discrete distributions. A count is a step function of its parameters, so backward refuses them."""
+
+import math
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.np.promotion import BOOL, RANGES, Operand, float_dtype
+from ndgrad._ops.np.sampling import Draw, Kind, Size, Where, sampler, undifferentiable
+from ndgrad._ops.shared import distributions
+from ndgrad._ops.shared.distributions import Range, checked
+from ndgrad._primitives import elementwise, index, layout, reduce, sort
+from ndgrad._primitives import random as prim
+from ndgrad._primitives.elementwise import where
+
+_PROBABILITY: Range = (0, 1, "from 0 to 1")
+_RATE: Range = (0, 9.2e18, "from 0 to 9.2e18")  # its counts fit in int64
+_SPAN: Range = (1, 2**40, "above 0, and at most 2 ** 40 where they are arrays")  # 63 bits then leave no visible bias
+_MOST_TRIALS = 2**53
+_TRIALS_EACH = 8  # for each outcome; more are cheaper to split by halves than to draw one by one
+
+
+@sampler("randint")
+def randint(
+    low: NDArray | int, high: NDArray | int | None = None, size: Size = None, dtype: Kind = None, ctx: Where = None
+) -> NDArray:
+    """Equally likely integers from `low` to `high - 1`, or without `high` from 0 to `low - 1`, as int64 by default."""
+    low, high = (0, low) if high is None else (low, high)
+    draw, dtype = Draw(size, None, ctx, low, high), dtype or numpy.int64
+    if dtype in FLOATS:
+        raise TypeError(f"dtype must be an integer type, got {dtype.__name__}")
+    if 0 in draw.shape:  # as in NumPy, the range may then be empty too
+        return layout.full(draw.shape, 0, dtype, draw.context)
+    least, most = RANGES.get(dtype, (0, 1))
+    if not (isinstance(low, NDArray) or isinstance(high, NDArray)):
+        if dtype is BOOL and (low < least or high > most + 1):
+            raise ValueError(f"the range from {low} to {high} does not fit in bool")
+        values = distributions.randint(low, high, draw.shape, numpy.uint8 if dtype is BOOL else dtype, draw.context)
+        return layout.astype(layout.reshape(values, draw.shape), dtype)
+    fitting: Range = (least, most + 1, f"within the range of {dtype.__name__}")
+    checked("low", low, fitting), checked("high", high, fitting)
+    start, stop = (layout.stop_gradient(draw.placed(each, numpy.int64)) for each in (low, high))
+    checked("high - low", stop - start, _SPAN)
+    words = layout.reshape(distributions.randint(0, 2**63, draw.shape, numpy.int64, draw.context), draw.shape)
+    return undifferentiable(layout.astype(words % (stop - start) + start, dtype), low=low, high=high)
+
+
+@sampler("poisson")
+def poisson(lam: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
+    """Poisson counts with mean `lam`, as int64 by default."""
+    draw = Draw(size, None, ctx, checked("lam", lam, _RATE), wide=True)
+    counts, dtype = draw.sample("poisson", draw.values[0]), dtype or numpy.int64
+    if dtype not in (*FLOATS, numpy.int64):
+        checked("a count", counts, (0, RANGES.get(dtype, (0, 1))[1], f"within the range of {dtype.__name__}"))
+    return undifferentiable(layout.astype(counts, dtype), lam=lam)
+
+
+@sampler("bernoulli", module="npx.random")
+def bernoulli(
+    prob: Operand | None = None, logit: Operand | None = None, size: Size = None, dtype: Kind = None, ctx: Where = None
+) -> NDArray:
+    """1 with probability `prob`, or `sigmoid(logit)`, and otherwise 0, as float32 by default."""
+    if prob is not None and logit is None:
+        given = checked("prob", prob, _PROBABILITY)
+    elif logit is not None and prob is None:
+        given = checked("logit", logit, (-math.inf, math.inf, "a number"))
+    else:
+        raise ValueError("needs either prob or logit, and not both")
+    draw = Draw(size, numpy.float64, ctx, given)
+    chance = draw.values[0] if logit is None else elementwise.sigmoid(draw.values[0])
+    hits = elementwise.is_less(draw.uniform(), chance)
+    return undifferentiable(layout.astype(hits, dtype or numpy.float32), prob=prob, logit=logit)
+
+
+def weighted_positions(weights: NDArray, count: int) -> NDArray:
+    """`count` positions in a float64 vector, drawn in proportion to its entries."""
+    sums, last = reduce.cumsum(weights, 0, False), weights.size - 1
+    fractions = Draw((count,), numpy.float64, weights.context).uniform()
+    # Leaving out the last sum keeps every position in range, however the sums were rounded.
+    return sort.search(layout.narrow(sums, 0, 0, last), fractions * layout.narrow(sums, 0, last, 1))
+
+
+def _binomial(trials: NDArray, chance: NDArray, most: int) -> NDArray:
+    """How many of `trials` uniform draws fall below `chance`. Their median is a beta draw, and settles half of them."""
+    draw = Draw(trials.shape, numpy.float64, trials.context)
+    hits = trials * 0
+    for _ in range(most.bit_length()):
+        rank = elementwise.ceil(trials / 2)
+        below = draw.sample("gamma", rank)
+        median = below / (below + draw.sample("gamma", trials - rank + 1))
+        hit = elementwise.less(median, chance)
+        hits = hits + hit * rank
+        trials = where(hit, trials - rank, elementwise.relu(rank - 1))
+        chance = where(hit, (chance - median) / (1 - median), chance / median)
+    return hits
+
+
+def _counts_by_halves(weights: NDArray, n: int, rows: int) -> NDArray:
+    """Each row's `n` trials, split between the outcomes down a binary tree."""
+    length = weights.size
+    if length == 1:
+        return layout.full((rows, 1), n, weights.dtype, weights.context)
+    half = (length + 1) // 2
+    padded = layout.concat(weights, layout.full((1,), 0, weights.dtype, weights.context), 0)
+    left, right = layout.narrow(padded, 0, 0, half), layout.narrow(padded, 0, half, half)
+    trials = _counts_by_halves(left + right, n, rows)
+    hits = where(right, _binomial(trials, left / elementwise.nonzero(left + right), n), trials)
+    return layout.narrow(layout.concat(hits, trials - hits, 1), 1, 0, length)
+
+
+@sampler("multinomial")
+def multinomial(n: int, pvals: NDArray, size: Size = None, ctx: Where = None) -> NDArray:
+    """How often each outcome comes up in `n` trials, as int64 on a last axis. The last outcome takes what probability
+    the others leave."""
+    if not 0 <= n <= _MOST_TRIALS:
+        raise ValueError(f"n must be from 0 to 2 ** 53, got {n}")
+    if pvals.ndim != 1 or not pvals.size:
+        raise (ValueError if pvals.ndim else TypeError)(f"pvals must be a vector of probabilities, got {pvals.shape}")
+    draw, length = Draw(size, None, ctx or pvals.context), pvals.size
+    given = draw.placed(checked("pvals", layout.stop_gradient(pvals), _PROBABILITY), numpy.float64)
+    others, last = layout.narrow(given, 0, 0, length - 1), layout.narrow(given, 0, length - 1, 1)
+    rounding = max(1e-12, 4 * float(numpy.finfo(float_dtype(pvals.dtype).__name__).eps))
+    rest = 1 - prim.bounded(reduce.sum(others, (0,)), 0, 1 + rounding, "the sum of pvals[:-1] must be at most 1")
+    # Rounding must not give a chance to an outcome that has none.
+    last = where(elementwise.greater(abs(rest - last), rounding), elementwise.relu(rest), last)
+    weights, rows = layout.concat(others, last, 0), math.prod(draw.shape)
+    if n > _TRIALS_EACH * length:
+        counts = layout.cast(_counts_by_halves(weights, n, rows), numpy.int64)
+    else:
+        places = index.flat_index((rows, length), layout.reshape(weighted_positions(weights, rows * n), (rows, n)), 1)
+        zeros = layout.full((rows * length,), 0, numpy.int64, draw.context)
+        counts = index.scatter_add(zeros, places, layout.full(places.shape, 1, numpy.int64, draw.context), 0)
+    return undifferentiable(layout.reshape(counts, (*draw.shape, length)), pvals=pvals)

@@ -1,0 +1,133 @@
+"""How a function of `np` is declared.
+
+Annotations convert its arguments, as in `nd`, with these additions. `NDArray` also takes lists, numbers and NumPy
+arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A parameter `out: None` only holds the place of
+`out` among the positional arguments. `NDArray | Any` may be an input of a graph, but converts nothing.
+"""
+
+import contextlib
+import numbers
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from ndgrad._base.types import DType
+from ndgrad._core.array import NDArray, as_numpy, ndarray
+from ndgrad._core.operator import Parameter
+from ndgrad._ops import arguments
+from ndgrad._ops.arguments import members
+from ndgrad._ops.np.promotion import array_like
+from ndgrad._ops.registry import Arguments, Keywords, Operator, enter
+from ndgrad._primitives import layout
+
+Arrays = tuple[NDArray, ...]
+METHODS: dict[str, Operator] = {}
+
+
+def _arrays(value: Any, siblings: Arguments) -> Arrays:
+    if not isinstance(value, list | tuple | range | NDArray | numpy.ndarray):
+        raise TypeError(f"expected a list of arrays, got {type(value).__name__}")
+    siblings = tuple([each for each in siblings if each is value or isinstance(each, NDArray)])
+    # An element of a plain NDArray would keep an axis.
+    return tuple([array_like(each, siblings) for each in (as_numpy(value) if isinstance(value, NDArray) else value)])
+
+
+def _placed(name: str, annotation: Any, default: Any, floats: DType) -> Callable[[Any, Arguments], Any]:
+    options = members(annotation)
+    others = [each for each in options if each not in (NDArray, Arrays, types.NoneType)]
+    otherwise = arguments.converter(name, annotation, default)
+
+    def convert(value: Any, siblings: Arguments) -> Any:
+        if Any in options or (value is None and types.NoneType in options):
+            return value
+        if isinstance(value, numpy.generic) or (isinstance(value, numpy.ndarray) and not value.ndim):
+            value = value.item() if others else value
+        if others and isinstance(value, numbers.Real | str):
+            return value if type(value) in (bool, float) and float in others else otherwise(value)
+        try:
+            return _arrays(value, siblings) if Arrays in options else array_like(value, siblings, floats)
+        except (TypeError, ValueError) as error:
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{name}: {error}") from None
+
+    return convert
+
+
+class NumPyOperator(Operator):
+    _array = "ndarray"
+    _takes_numbers = False  # it is elementwise, and given only numbers it returns one
+    _floats: DType = numpy.float32  # for `array_like`
+    _either_class = False
+
+    def __init__(self, name: str, function: Callable[..., Any], direct: Any = None) -> None:
+        super().__init__(name, function, True, direct)
+
+    def _parameter(self, name: str, annotation: Any, default: Any) -> Parameter:
+        options = members(annotation)
+        if NDArray in options or Arrays in options:
+            plain = (ndarray if self._either_class else NDArray) if NDArray in options else None
+            convert = _placed(name, annotation, default, self._floats)
+            return Parameter(plain, convert, True, Arrays in options, float in options)
+        if annotation is bool or name == "order":  # NumPy takes None for these
+            strict, unset = arguments.converter(name, annotation, default), False if annotation is bool else default
+            return Parameter(bool if annotation is bool else None, lambda x: unset if x is None else strict(x))
+        return arguments.parameter(name, annotation, default)
+
+    def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
+        code = self.__wrapped__.__code__
+        if at >= code.co_argcount:
+            return super()._take_out(args, kwargs, out, at)
+        if type(args[at]) is bool and len(args) == at + 1:  # MXNet's reductions have keepdims here
+            return args[:at], kwargs | dict(keepdims=args[at]), out
+        if out is not None:
+            raise TypeError("got two values for out")
+        return (*args[:at], None, *args[at + 1 :]), kwargs, args[at]
+
+    def _fit(self, result: Any, target: NDArray) -> NDArray:
+        """As in NumPy, a result may change its precision on the way into `out`, but not its kind. An elementwise
+        one also broadcasts."""
+        result = array_like(result, (target,))
+        if self._takes_numbers and result.shape != target.shape:
+            with contextlib.suppress(ValueError):  # the write names the shapes
+                result = layout.broadcast_to(result, target.shape)
+        if not numpy.can_cast(result.dtype, target.dtype, "same_kind"):
+            raise TypeError(f"cannot write a {result.dtype.__name__} result into a {target._type.__name__} array")
+        return layout.astype(result, target._type)
+
+
+class _Renamed(NumPyOperator):
+    """One whose first parameter has another name in MXNet than in NumPy."""
+
+    _in_mxnet = ""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._in_mxnet in kwargs and not args:
+            args = (kwargs.pop(self._in_mxnet),)
+        return NumPyOperator.__call__(self, *args, **kwargs)
+
+
+def function(
+    name: str, *aliases: str, method: bool = False, direct: Any = None, module: str = "np", first: str = ""
+) -> Callable[[Callable[..., Any]], NumPyOperator]:
+    """Register `<module>.<name>`, and with `method` also `ndarray.<name>`. Other operators call its `__wrapped__`.
+
+    `first` is MXNet's name for the first parameter, if that differs.
+    """
+
+    def register(body: Callable[..., Any]) -> NumPyOperator:
+        made = (_Renamed if first else NumPyOperator)(f"{module}.{name}", body, direct)
+        if isinstance(made, _Renamed):
+            made._in_mxnet = first
+        enter(made, [f"{module}.{each}" for each in aliases])
+        if method:
+            METHODS[name] = made
+        return made
+
+    return register
+
+
+def either_class(made: NumPyOperator) -> NumPyOperator:
+    """For a function so short that making plain NDArrays of its arguments would show. It must work on both classes."""
+    made._either_class = True
+    return made

@@ -1,0 +1,214 @@
+"""Functions that change a shape or the order of axes. As in MXNet each gives a copy, though one that is made lazily."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from ndgrad._base.types import Shape
+from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import broadcast, normalize_axis, with_new_axis
+from ndgrad._ops.arguments import normalize_axes
+from ndgrad._ops.np.registry import either_class, function
+from ndgrad._primitives import layout
+
+# Every array is laid out in C's order, which is therefore what 'A' and 'K' mean.
+Order = Literal["C", "F", "A", "K"]
+
+
+@functools.lru_cache(maxsize=512)
+def completed(size: int, lengths: Shape) -> Shape:
+    """`lengths`, with the one that is -1 inferred."""
+    if min(lengths, default=0) >= 0:
+        return lengths
+    known = [length for length in lengths if length != -1]
+    if len(known) != len(lengths) - 1 or min(known, default=1) < 0:
+        raise ValueError(f"shape {lengths} may have one length of -1, and no other negative one")
+    if not math.prod(known) or size % math.prod(known):
+        raise ValueError(f"cannot reshape {size} elements to {lengths}")
+    return tuple([size // math.prod(known) if length == -1 else length for length in lengths])
+
+
+def _reversed_axes(a: NDArray) -> NDArray:
+    return layout.transpose(a, tuple(range(a.ndim - 1, -1, -1)))
+
+
+@function("reshape")
+def reshape(a: NDArray, newshape: Shape, order: Literal["C", "F", "A"] = "C") -> NDArray:
+    """The elements in another shape, of which one length may be -1. With 'F', the first axis runs fastest."""
+    if order == "F":
+        return _reversed_axes(layout.reshape(_reversed_axes(a), completed(a.size, newshape)[::-1]))
+    return layout.reshape(a, completed(a.size, newshape))
+
+
+@function("ravel", method=True, first="x")
+def ravel(a: NDArray, order: Order = "C") -> NDArray:
+    """The elements as a vector."""
+    return layout.reshape(_reversed_axes(a) if order == "F" else a, (a.size,))
+
+
+@function("copy")
+def copy(a: NDArray, order: Literal["C", "A", "K"] = "K") -> NDArray:
+    """A copy, which gradients flow through."""
+    return a
+
+
+@either_class
+@function("transpose")
+def transpose(a: NDArray, axes: Shape | None = None) -> NDArray:
+    """The axes in the given order, by default reversed."""
+    if axes is None:
+        return layout.transpose(a, (1, 0)) if a.ndim == 2 else _reversed_axes(a)
+    if len(axes) != a.ndim:
+        raise ValueError(f"axes {axes} do not fit shape {a.shape}")
+    return layout.transpose(a, normalize_axes(axes, a.ndim) if (axes and min(axes) < 0) or a.ndim in axes else axes)
+
+
+@function("swapaxes", method=True)
+def swapaxes(a: NDArray, axis1: int, axis2: int) -> NDArray:
+    """Exchange two axes."""
+    axes = list(range(a.ndim))
+    first, second = normalize_axis(axis1, a.ndim), normalize_axis(axis2, a.ndim)
+    axes[first], axes[second] = second, first
+    return layout.transpose(a, tuple(axes))
+
+
+@function("moveaxis")
+def moveaxis(a: NDArray, source: Shape, destination: Shape) -> NDArray:
+    """Move some axes to new places. The others keep their order."""
+    source, destination = normalize_axes(source, a.ndim), normalize_axes(destination, a.ndim)
+    if len(source) != len(destination):
+        raise ValueError(f"source {source} and destination {destination} differ in length")
+    moved, others = dict(zip(destination, source, strict=True)), (axis for axis in range(a.ndim) if axis not in source)
+    return layout.transpose(a, tuple([moved[axis] if axis in moved else next(others) for axis in range(a.ndim)]))
+
+
+@function("rollaxis")
+def rollaxis(a: NDArray, axis: int, start: int = 0) -> NDArray:
+    """Move `axis` to just before the axis that is now at `start`."""
+    axis, start = normalize_axis(axis, a.ndim), start if start == a.ndim else normalize_axis(start, a.ndim)
+    return moveaxis.__wrapped__(a, (axis,), (start - (axis < start),))
+
+
+@either_class
+@function("expand_dims")
+def expand_dims(a: NDArray, axis: int | Shape) -> NDArray:
+    """New axes of length 1, at these places in the result."""
+    shape = a.shape
+    if isinstance(axis, int):
+        return layout.reshape(a, with_new_axis(shape, axis))
+    axes, lengths = normalize_axes(axis, len(shape) + len(axis)), iter(shape)
+    return layout.reshape(a, tuple([1 if at in axes else next(lengths) for at in range(len(shape) + len(axes))]))
+
+
+@function("squeeze", method=True)
+def squeeze(a: NDArray, axis: Shape | None = None) -> NDArray:
+    """Drop the given axes, which must have length 1, or else all such."""
+    if axis is None or (not a.ndim and axis in ((0,), (-1,))):
+        return layout.reshape(a, tuple([length for length in a.shape if length != 1]))
+    axes = normalize_axes(axis, a.ndim)
+    if any(a.shape[each] != 1 for each in axes):
+        raise ValueError(f"axis {axis} of shape {a.shape} does not have length 1")
+    return layout.reshape(a, tuple([length for at, length in enumerate(a.shape) if at not in axes]))
+
+
+def checked_ndim(ndim: int) -> int:
+    """For a number of axes that users give, before anything of that length is built."""
+    if ndim > 32:
+        raise ValueError(f"an array has at most 32 axes, not {ndim}")
+    return ndim
+
+
+def at_least(a: NDArray, ndim: int) -> NDArray:
+    if a.ndim >= ndim:
+        return a
+    shape = (1,) * (min(ndim, 2) - a.ndim) + a.shape
+    return layout.reshape(a, shape + (1,) * (ndim - len(shape)))
+
+
+def _at_least(ndim: int) -> Callable[..., NDArray | list[NDArray]]:
+    def body(*arys: NDArray) -> NDArray | list[NDArray]:
+        return at_least(arys[0], ndim) if len(arys) == 1 else [at_least(each, ndim) for each in arys]
+
+    body.__doc__ = f"Each array, with axes of length 1 added until it has {ndim}."
+    return body
+
+
+for _ndim in 1, 2, 3:
+    function(f"atleast_{_ndim}d")(_at_least(_ndim))
+
+
+@function("broadcast_to", method=True)
+def broadcast_to(array: NDArray, shape: Shape) -> NDArray:
+    """`array`, repeated to fill `shape`. As in MXNet, a length of -2 keeps the array's own."""
+    if -2 in shape[max(len(shape) - array.ndim, 0) :] and len(shape) >= array.ndim:
+        own = (-2,) * (len(shape) - array.ndim) + array.shape
+        shape = tuple([kept if length == -2 else length for length, kept in zip(shape, own, strict=True)])
+    return layout.broadcast_to(array, shape)
+
+
+@function("broadcast_arrays")
+def broadcast_arrays(*args: NDArray) -> list[NDArray]:
+    """The arrays, each repeated to their common shape."""
+    return [layout.broadcast_to(each, broadcast(*args)) for each in args]
+
+
+@function("flip")
+def flip(m: NDArray, axis: Shape | None = None) -> NDArray:
+    """Reverse the given axes, by default all."""
+    for each in range(m.ndim) if axis is None else normalize_axes(axis, m.ndim):
+        m = layout.narrow(m, each, m.shape[each] - 1, m.shape[each], -1)
+    return m
+
+
+def _flip_along(axis: int) -> Callable[[NDArray], NDArray]:
+    def body(m: NDArray) -> NDArray:
+        if m.ndim <= axis:
+            raise ValueError(f"needs at least {axis + 1} axes")
+        return flip.__wrapped__(m, (axis,))
+
+    body.__doc__ = f"Reverse axis {axis}."
+    return body
+
+
+function("flipud")(_flip_along(0))
+function("fliplr")(_flip_along(1))
+
+
+@function("rot90")
+def rot90(m: NDArray, k: int = 1, axes: Shape = (0, 1)) -> NDArray:
+    """`k` quarter turns, from the first of two axes toward the second."""
+    if len(axes) != 2:
+        raise ValueError(f"needs two axes, got {axes}")
+    first, second = normalize_axes(axes, m.ndim)
+    flipped = flip.__wrapped__(m, [(), (second,), (first, second), (first,)][k % 4])
+    return swapaxes.__wrapped__(flipped, first, second) if k % 2 else flipped
+
+
+@function("roll")
+def roll(a: NDArray, shift: Shape, axis: Shape | None = None) -> NDArray:
+    """Shift the elements along each axis, or in the flattened array. What leaves one end comes in at the other."""
+    if axis is None:
+        return layout.reshape(roll.__wrapped__(layout.reshape(a, (a.size,)), shift, (0,)), a.shape)
+    shifts, axes = shift * (len(axis) if len(shift) == 1 else 1), axis * (len(shift) if len(axis) == 1 else 1)
+    if len(shifts) != len(axes):
+        raise ValueError(f"shift {shift} and axis {axis} differ in length")
+    for amount, each in zip(shifts, axes, strict=True):
+        each = normalize_axis(each, a.ndim)
+        length = a.shape[each]
+        if length and (moved := amount % length):
+            a = layout.concat(
+                layout.narrow(a, each, length - moved, moved), layout.narrow(a, each, 0, length - moved), each
+            )
+    return a
+
+
+@function("resize")
+def resize(a: NDArray, new_shape: Shape) -> NDArray:
+    """The flattened elements, repeated as often as it takes to fill `new_shape`."""
+    zeros = layout.full(new_shape, 0, a.dtype, a.context)
+    if not a.size:
+        return zeros
+    copies = -(-zeros.size // a.size)
+    repeated = layout.reshape(layout.broadcast_to(layout.reshape(a, (a.size,)), (copies, a.size)), (copies * a.size,))
+    return layout.reshape(layout.narrow(repeated, 0, 0, zeros.size), new_shape)

@@ -1,0 +1,139 @@
+"""Distinct elements, and arrays as sets. Of equal elements, the first is kept and takes the gradient."""
+
+from typing import Any, Literal
+
+import numpy
+
+from ndgrad._core.array import NDArray
+from ndgrad._core.shapes import normalize_axis
+from ndgrad._ops.np.index import extract, flatnonzero
+from ndgrad._ops.np.join import concatenate
+from ndgrad._ops.np.promotion import BOOL, promote
+from ndgrad._ops.np.reduce import any_
+from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.reshape import moveaxis, ravel
+from ndgrad._ops.np.sort import argsort, comparable, neighbours, places, searchsorted, sort, unrounded
+from ndgrad._primitives import elementwise, index, layout, reduce
+from ndgrad._primitives import sort as prim
+
+
+def _row_order(rows: NDArray) -> NDArray:
+    """The positions that sort rows as words are sorted. Each round merges the ranks of adjacent columns."""
+    count = rows.shape[0]
+    if not rows.size:
+        return index.iota(count, rows.context)
+    keys = layout.transpose(rows, (1, 0))
+    while keys.shape[0] > 1:
+        ranks = places(sort.__wrapped__(keys), keys, True)
+        pairs, spare = divmod(keys.shape[0], 2)
+        merged = layout.narrow(ranks, 0, 0, pairs, 2) * count + layout.narrow(ranks, 0, 1, pairs, 2)
+        keys = layout.concat(merged, layout.narrow(ranks, 0, 2 * pairs, 1), 0) if spare else merged
+    return argsort.__wrapped__(keys, None)
+
+
+@function("unique")
+def unique(
+    ar: NDArray,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> NDArray | tuple[NDArray, ...]:
+    """The distinct elements, or slices along `axis`, in order whatever `sorted` says. On request also where each first
+    stands, which of them stands at each place, and how often each occurs.
+
+    As in MXNet, the inverse is a vector. As in NumPy, `equal_nan` joins elements, but no slices.
+    """
+    ar, axis = (ravel.__wrapped__(ar), 0) if axis is None else (ar, normalize_axis(axis, ar.ndim))
+    count, rows = ar.shape[axis], layout.stop_gradient(ar)
+    if ar.ndim > 1:
+        rows = layout.reshape(moveaxis.__wrapped__(rows, (axis,), (0,)), (count, ar.size // (count or 1)))
+    order = _row_order(rows) if ar.ndim > 1 else argsort.__wrapped__(rows)
+    earlier, later = neighbours(index.gather(rows, order, 0))
+    differs = elementwise.is_not_equal(earlier, later)
+    if ar.ndim > 1:
+        differs = any_.__wrapped__(differs, 1)
+    elif equal_nan and layout.is_float(ar):
+        differs = elementwise.logical_and(differs, elementwise.is_equal(earlier, earlier))
+    opens = layout.concat(layout.full((min(count, 1),), True, BOOL, ar.context), differs, 0)
+    starts = flatnonzero.__wrapped__(opens)
+    firsts = index.gather(order, starts, 0)
+    results = [index.gather(ar, firsts, axis), *[firsts] * return_index]
+    if return_inverse:
+        results.append(index.put(order, order, reduce.cumsum(layout.cast(opens, numpy.int64), 0, False) - 1))
+    if return_counts:
+        begins, ends = neighbours(layout.concat(starts, layout.full((1,), count, numpy.int64, ar.context), 0))
+        results.append(ends - begins)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@function("isin")
+def isin(
+    element: NDArray | Any,
+    test_elements: NDArray | Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Literal["sort", "table"] | None = None,
+) -> NDArray:
+    """Whether each element is among the others, or with `invert` is not. One search serves all hints for speed."""
+    element, test_elements = unrounded(element, test_elements)
+    if not test_elements.size:
+        return layout.full(element.shape, invert, BOOL, element.context)
+    table, values = comparable(sort.__wrapped__(test_elements, None), ravel.__wrapped__(element))
+    nearest = index.gather(table, elementwise.maximum(prim.search(table, values) - 1, 0), 0)
+    return layout.reshape(
+        (elementwise.is_not_equal if invert else elementwise.is_equal)(nearest, values), element.shape
+    )
+
+
+@function("in1d")
+def in1d(
+    ar1: NDArray | Any,
+    ar2: NDArray | Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Literal["sort", "table"] | None = None,
+) -> NDArray:
+    """`isin`, flattened."""
+    return ravel.__wrapped__(isin.__wrapped__(ar1, ar2, assume_unique, invert, kind=kind))
+
+
+@function("intersect1d")
+def intersect1d(
+    ar1: NDArray, ar2: NDArray, assume_unique: bool = False, return_indices: bool = False
+) -> NDArray | tuple[NDArray, ...]:
+    """The distinct elements of `ar1` that are in `ar2`, in order, and on request where they first stand in each."""
+    values, firsts = unique.__wrapped__(ar1, True)
+    shared = flatnonzero.__wrapped__(isin.__wrapped__(values, ar2))
+    values = index.gather(values, shared, 0)
+    result = layout.astype(values, promote(ar1.dtype, ar2.dtype))
+    if not return_indices:
+        return result
+    others, their_firsts = unique.__wrapped__(ar2, True)
+    theirs = index.gather(their_firsts, searchsorted.__wrapped__(others, values), 0)
+    return result, index.gather(firsts, shared, 0), theirs
+
+
+@function("union1d")
+def union1d(ar1: NDArray, ar2: NDArray) -> NDArray:
+    """The distinct elements of both, in order."""
+    return unique.__wrapped__(concatenate.__wrapped__((ar1, ar2), None))
+
+
+@function("setdiff1d")
+def setdiff1d(ar1: NDArray, ar2: NDArray, assume_unique: bool = False) -> NDArray:
+    """The distinct elements of `ar1` that are not in `ar2`: sorted, or with `assume_unique` in their own order."""
+    values = ar1 if assume_unique else unique.__wrapped__(ar1)
+    return extract.__wrapped__(isin.__wrapped__(values, ar2, invert=True), values)
+
+
+@function("setxor1d")
+def setxor1d(ar1: NDArray, ar2: NDArray, assume_unique: bool = False) -> NDArray:
+    """The distinct elements that are in just one of the arrays, in order."""
+    parts = setdiff1d.__wrapped__(ar1, ar2, assume_unique), setdiff1d.__wrapped__(ar2, ar1, assume_unique)
+    return sort.__wrapped__(concatenate.__wrapped__(parts))
