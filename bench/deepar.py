@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.scaling import peak_bytes
+from bench.memory import peak_bytes
 
 ROOT = Path(__file__).parent.parent
 COMMANDS = dict(ndgrad=[".venv-clients/bin/python", "-m", "ndgrad", "run"], mxnet=[".venv-mxnet/bin/python"])

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy
 
-from bench.scaling import peak_bytes
+from bench.memory import peak_bytes
 
 # The layers of a transformer of width 1024: large matrices among small vectors.
 SHAPES = [(3072, 1024), (3072,), (1024, 1024), (1024,), (4096, 1024), (4096,), (1024, 4096), (1024,)] * 20

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.scaling import peak_bytes
+from bench.memory import peak_bytes
 from ndgrad import autograd, gluon, nd
 from ndgrad.ndarray import NDArray
 

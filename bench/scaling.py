@@ -2,22 +2,16 @@
 
 import itertools
 import json
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy  # noqa: F401  (so that the import figure is on top of NumPy)
 
-
-def peak_bytes() -> int:
-    """On Linux, `getrusage` would report the parent's peak if that were higher."""
-    if (status := Path("/proc/self/status")).exists():
-        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+from bench import files
+from bench.memory import peak_bytes
 
 
 def import_seconds() -> float:
@@ -131,14 +125,10 @@ def compile_seconds() -> float:
 
 
 def load_time_ratio() -> float:
-    from bench import files
-
     return files.time_ratio()
 
 
 def load_memory_ratio() -> float:
-    from bench import files
-
     return files.memory_ratio()
 
 

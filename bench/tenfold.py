@@ -10,8 +10,8 @@ from typing import Any
 
 import ndgrad
 from bench import deepar, floor
+from bench.memory import peak_bytes
 from bench.models import Model
-from bench.scaling import peak_bytes
 from bench.worker import measure, mxnet_step
 from bench.workloads import CHAINS, LARGE, NP_LARGE, headlines
 

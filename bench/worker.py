@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import floor, scaling
+from bench import floor
+from bench.memory import peak_bytes
 from bench.models import Model, freshly_compiled, torch_device
 from bench.workloads import CHAINS, NP_WORKERS, WORKLOADS, Workload
 
@@ -188,7 +189,7 @@ def main(name: str, suite: str) -> None:
             np.savez(request["save"], *map(on_host, results))
             del results
         elif "peak" in request:
-            answer = scaling.peak_bytes()
+            answer = peak_bytes()
         elif "floor" in request:
             answer = floor.seconds(floor.Work(*request["floor"]), measure)
         else:

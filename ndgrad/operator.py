@@ -7,7 +7,8 @@ from typing import NamedTuple as _NamedTuple
 
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
-from ndgrad._graph import schema as _schema
+from ndgrad._graph import lookup as _lookup
+from ndgrad._graph.call import is_storable as _is_storable
 from ndgrad._ops.arguments import check_dense as _check_dense
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad._ops.shared.custom import PROPERTIES as _PROPERTIES
@@ -105,12 +106,12 @@ class OperatorArguments(_NamedTuple):
 
 def get_all_registered_operators() -> list[str]:
     """The built-in operators of `nd`, by the names that a graph can hold."""
-    return [name for name, each in _OPERATORS.items() if "." not in name and _schema.schema_of(each).storable]
+    return [name for name, each in _OPERATORS.items() if "." not in name and _is_storable(each)]
 
 
 def get_operator_arguments(op_name: str) -> OperatorArguments:
-    found = _schema.find(op_name)
-    hints = found.operator.__wrapped__.__annotations__
+    found = _lookup.find(op_name)
+    hints = found.signature.annotations
     kinds = dict.fromkeys(["data"] if found.variadic else found.slots, "NDArray-or-Symbol" + "[]" * found.variadic)
     for name in found.converters:
         default = "required" if name in found.required else f"optional, default={found.defaults[name]!r}"

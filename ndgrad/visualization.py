@@ -10,9 +10,9 @@ from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._base.errors import printable as _printable
 from ndgrad._graph import queries as _queries
+from ndgrad._graph.infer_shapes import is_complete as _is_complete
 from ndgrad._graph.ir import Graph as _Graph
 from ndgrad._graph.ir import Node as _Node
-from ndgrad._graph.shapes import is_complete as _is_complete
 from ndgrad.symbol import Symbol as _Symbol
 
 __all__ = ["plot_network", "print_summary"]
@@ -42,7 +42,7 @@ def _inferred(what: str, graph: _Graph, values: list[_Any], given: _Any) -> list
 
 def _parameters(node: _Node) -> list[_Node]:
     """The variables among the inputs that training would change."""
-    roles = node.call.inputs if node.call and node.call.traits.input_shapes else ()
+    roles = node.call.inputs if node.call and node.call.facts.input_shapes else ()
     return [each for role, (each, _) in zip(roles, node.inputs, strict=False) if role in _LEARNED and not each.call]
 
 

@@ -17,8 +17,7 @@ class Operator:
     _name: str
     _extracts: bool
     _mask_rule: int
-    __wrapped__: Callable[..., Any]
-    def __init__(self, name: str, function: Callable[..., Any], numpy: bool = False, direct: Any = None) -> None: ...
+    def __init__(self, name: str, body: Callable[..., Any], numpy: bool = False, direct: Any = None) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 class Infix:

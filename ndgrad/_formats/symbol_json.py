@@ -8,9 +8,10 @@ from ndgrad._base.errors import REPORTED, located
 from ndgrad._base.ordering import CycleError, in_order
 from ndgrad._core.modes import is_np_shape
 from ndgrad._formats.files import looks_like
-from ndgrad._graph import schema
+from ndgrad._graph import lookup
 from ndgrad._graph.control import FLOWS
 from ndgrad._graph.custom import CustomCall
+from ndgrad._graph.infer_shapes import has_ambiguous_shape
 from ndgrad._graph.ir import (
     INTERFACE,
     SHORT_KEYS,
@@ -22,25 +23,26 @@ from ndgrad._graph.ir import (
     sort_attributes,
     stored_key,
 )
-from ndgrad._graph.shapes import has_ambiguous_shape
+from ndgrad._ops.definition import Definition
 
 _VERSION, _OLDEST = 10901, 800
 MOST_DEPTH = 32  # of subgraphs
 _ARGMAX_CHANGED = 905  # before this version, axis=-1 meant the whole array
-_VARIANT = "__ndgrad_v1_variant__"  # holds `Traits.variant`; MXNet passes over it, and runs its own operator
+_VARIANT = "__ndgrad_v1_variant__"  # holds `Definition.variant`; MXNet passes over it, and runs its own operator
 
 
 def _interface(node: Node) -> dict[str, str]:
     """The note for a node that would be misread in a file of the current mode."""
     if node.call:
-        own, ambiguous = "np" if node.call.promotes else "nd", schema.serves_both(node.call.schema.name)
+        own, ambiguous = "np" if node.call.promotes else "nd", lookup.serves_both(node.call.schema.name)
     else:
         own, ambiguous = node.notes.get(INTERFACE, "nd"), has_ambiguous_shape(node.notes)
     return {INTERFACE: own} if ambiguous and (own == "np") != is_np_shape() else {}
 
 
 def _variant(node: Node) -> dict[str, str]:
-    return {_VARIANT: node.call.traits.variant} if node.call and node.call.traits.variant else {}
+    facts = node.call and node.call.facts
+    return {_VARIANT: facts.variant} if isinstance(facts, Definition) and facts.variant else {}
 
 
 def write(graph: Graph) -> str:
@@ -59,7 +61,7 @@ def write(graph: Graph) -> str:
         if node.call and node.call.subgraphs:
             described["subgraphs"] = [json.loads(write(each)) for each in node.call.subgraphs]
         lines.append(encode(described))
-        rows.append(rows[-1] + max(node.output_count, node.call.traits.hidden if node.call else 0))
+        rows.append(rows[-1] + max(node.output_count, node.call.facts.outputs_in_mxnet if node.call else 0))
     rest = dict(
         arg_nodes=[numbers[node] for node in graph.variables],
         node_row_ptr=rows,
@@ -125,14 +127,14 @@ def _node(described: Any, inputs: Entries, version: int, is_numpy: bool, depth: 
         return Node(name, {stored_key(key): value for key, value in attrs.items()})
     if op in FLOWS or op == "Custom":
         return _own_node(described, attrs, inputs, version, is_numpy, depth + 1)
-    found = schema.find_variant(op, attrs.pop(_VARIANT)) if _VARIANT in attrs else schema.find(op, is_numpy)
+    found = lookup.find_variant(op, attrs.pop(_VARIANT)) if _VARIANT in attrs else lookup.find(op, is_numpy)
     # Old files set an input's multipliers on its operator, as in "weight_lr_mult".
     passed = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_KEYS) and key not in SHORT_KEYS}
     if version < _ARGMAX_CHANGED and op in ("argmax", "argmin") and attrs.get("axis", "").strip() == "-1":
         del attrs["axis"]
     params, notes = sort_attributes(found, attrs)
     call = found.call(params)
-    if len(inputs) < call.input_count(len(inputs)) - len(call.traits.auxiliary):  # old files list no auxiliary inputs
+    if len(inputs) < call.input_count(len(inputs)) - len(call.facts.auxiliary):  # old files list no auxiliary inputs
         raise ValueError(f"{op} needs the inputs {', '.join(call.inputs)}, but has {len(inputs)}")
     node = connect(name, call, notes, inputs)
     for role, (source, _) in zip(call.inputs if passed else (), node.inputs, strict=False):

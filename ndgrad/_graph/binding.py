@@ -7,8 +7,8 @@ from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._graph import queries
+from ndgrad._graph.infer_shapes import is_complete
 from ndgrad._graph.ir import Graph, Node
-from ndgrad._graph.shapes import is_complete
 from ndgrad._ops.arguments import as_context
 from ndgrad.context import Context
 

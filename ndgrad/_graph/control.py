@@ -12,13 +12,13 @@ from ndgrad._base.errors import NeedsValues
 from ndgrad._compiler.stand_in import TRACING, StandIn
 from ndgrad._core.array import NDArray
 from ndgrad._core.tracer import placeholder
-from ndgrad._graph.dtypes import infer_dtypes
+from ndgrad._graph.call import Call, Plain
+from ndgrad._graph.infer_dtypes import infer_dtypes
+from ndgrad._graph.infer_shapes import Known, infer_shapes, merged
 from ndgrad._graph.interpret import Interpreter
 from ndgrad._graph.ir import Graph
-from ndgrad._graph.schema import Call, Plain
-from ndgrad._graph.shapes import Known, infer_shapes, merged
-from ndgrad._graph.traits import Traits
 from ndgrad._ops.arguments import as_shape, converter
+from ndgrad._ops.definition import GraphFacts
 from ndgrad._ops.shared import control
 from ndgrad._ops.shared.control import Arrays
 from ndgrad.context import current_context
@@ -74,11 +74,11 @@ class Flow(Call):
         if counts[2] not in (None, self.stacks) or self.stacks < 0:
             raise ValueError(f"num_out_data of {self.NAME} does not fit its subgraph's outputs")
         written = {at for graph, *_, reads in self._parts() for node, at in reads if node in graph.states}
-        self.traits = Traits(
+        self.facts = GraphFacts(
             auxiliary=tuple([self.inputs[at] for at in sorted(written)]),
             in_mode=self._in_mode,
-            solved=self._shapes,
-            solved_dtypes=self._dtypes,
+            solve_shapes=self._shapes,
+            solve_dtypes=self._dtypes,
         )
 
     def _connect(self, p: Any) -> None:
@@ -86,7 +86,7 @@ class Flow(Call):
 
     def _in_mode(self, p: Any, training: bool) -> dict[str, Any] | None:
         calls = [node.call for graph in self.subgraphs for node in graph.nodes if node.call]
-        return {} if all(each.traits.in_mode(each.settings, training) == {} for each in calls) else None
+        return {} if all(each.facts.in_mode(each.settings, training) == {} for each in calls) else None
 
     def _parts(self) -> list[tuple[Graph, list[Any]]]:
         pairs = zip(self.subgraphs, self.sources, strict=True)

@@ -8,9 +8,9 @@ from ndgrad._base.errors import NeedsValues
 from ndgrad._compiler.stand_in import TRACING, StandIn
 from ndgrad._core.array import NDArray
 from ndgrad._core.tracer import placeholder
-from ndgrad._graph.schema import Call, Plain
-from ndgrad._graph.shapes import Known, from_mxnet, to_mxnet
-from ndgrad._graph.traits import Traits
+from ndgrad._graph.call import Call, Plain
+from ndgrad._graph.infer_shapes import Known, from_mxnet, to_mxnet
+from ndgrad._ops.definition import GraphFacts
 from ndgrad._ops.shared.custom import Custom
 from ndgrad.context import current_context
 
@@ -23,12 +23,12 @@ class CustomCall(Call):
         self.schema, self.attrs, self.settings = Plain("Custom", custom.attrs), custom.attrs, types.SimpleNamespace()
         self.inputs, self._outputs = custom.arguments + custom.states, custom.outputs
         self.output_count = len(custom.outputs)
-        self.traits = Traits(
+        self.facts = GraphFacts(
             auxiliary=tuple(custom.states),
-            needs_head=lambda p: custom.prop.need_top_grad_,
+            needs_head_grad=custom.prop.need_top_grad_,
             in_mode=lambda p, training: None,
-            solved=self._shapes,
-            solved_dtypes=self._dtypes,
+            solve_shapes=self._shapes,
+            solve_dtypes=self._dtypes,
         )
 
     def _shapes(self, given: list[Known]) -> tuple[list[Known], list[Known]]:

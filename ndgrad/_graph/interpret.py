@@ -8,16 +8,16 @@ from ndgrad._base.errors import REPORTED, InvalidValue
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.watch import in_node, is_watched
+from ndgrad._graph.call import Call
+from ndgrad._graph.infer_shapes import infer_shapes, is_complete, to_mxnet
 from ndgrad._graph.ir import Graph, Node
-from ndgrad._graph.schema import Call
-from ndgrad._graph.shapes import infer_shapes, is_complete, to_mxnet
 from ndgrad.context import Context
 
 Watcher = Callable[[Node, list[NDArray], list[NDArray]], None]  # takes a node, its inputs and its outputs
 
 
 def _is_open(call: Call) -> bool:
-    return call.traits.open_shape is not None and not is_complete(call.traits.open_shape(call.settings))
+    return call.facts.open_shape is not None and not is_complete(call.facts.open_shape(call.settings))
 
 
 def _completions(graph: Graph, calls: dict[Node, Call], shapes: tuple[Shape, ...]) -> dict[Node, dict[str, Any]]:
@@ -26,7 +26,7 @@ def _completions(graph: Graph, calls: dict[Node, Call], shapes: tuple[Shape, ...
     for node, call in calls.items():
         shape = inferred[graph.first_value[node]]
         if is_complete(shape):
-            completions[node] = call.traits.completed(call.settings, shape)
+            completions[node] = call.facts.completed(call.settings, shape)
         elif shape is not None:
             raise InvalidValue(f"node {node.name!r}: nothing gives the unknown lengths in its shape {to_mxnet(shape)}")
     return completions

@@ -7,7 +7,7 @@ from typing import Any
 from ndgrad._base.errors import MXNetError, located
 from ndgrad._base.ordering import in_order
 from ndgrad._core.watch import users_place
-from ndgrad._graph.schema import Call, Schema
+from ndgrad._graph.call import Call, Schema
 
 # MXNet stores these with double underscores, and shows them both ways.
 SHORT_KEYS = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"
@@ -89,12 +89,12 @@ def connect(name: str, call: Call, notes: dict[str, str], given: Sequence[Entry 
     for at in range(count):
         entry = given[at] if at < len(given) else None
         entry = entry or (Node(f"{name}_{call.input_name(at)}", call.attrs | notes), 0)
-        if (role := call.input_name(at)) in call.traits.auxiliary and entry[0].call:
+        if (role := call.input_name(at)) in call.facts.auxiliary and entry[0].call:
             raise ValueError(f"{role} is written to, so it must be a variable, not {entry[0].name!r}")
         inputs.append(entry)
     for role, (node, _) in zip(call.inputs, inputs, strict=False):
-        if role in call.traits.initializers and not node.call:
-            node.notes.setdefault("__init__", call.traits.initializers[role])
+        if role in call.facts.initializers and not node.call:
+            node.notes.setdefault("__init__", call.facts.initializers[role])
     return Node(name, notes, call, tuple(inputs))
 
 
@@ -110,8 +110,8 @@ class Graph:
         for node in self.nodes:
             self.first_value[node] = self.value_count
             self.value_count += node.output_count
-            if node.call and node.call.traits.auxiliary:
-                written.update([node.inputs[node.call.inputs.index(role)][0] for role in node.call.traits.auxiliary])
+            if node.call and node.call.facts.auxiliary:
+                written.update([node.inputs[node.call.inputs.index(role)][0] for role in node.call.facts.auxiliary])
         self.variables = [node for node in self.nodes if not node.call]
         self.arguments = [node for node in self.variables if node not in written]
         self.states = [node for node in self.variables if node in written]

@@ -7,9 +7,9 @@ from typing import Any
 from ndgrad._base.errors import REPORTED, InvalidValue
 from ndgrad._base.types import DType
 from ndgrad._core.dtypes import as_dtype
-from ndgrad._graph.dtypes import infer_dtypes
+from ndgrad._graph.infer_dtypes import infer_dtypes
+from ndgrad._graph.infer_shapes import Known, from_mxnet, infer_shapes, is_complete
 from ndgrad._graph.ir import Graph, Node
-from ndgrad._graph.shapes import Known, from_mxnet, infer_shapes, is_complete
 
 
 def some(names: Sequence[str]) -> str:

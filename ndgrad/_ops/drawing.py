@@ -16,7 +16,7 @@ class RandomOperator(Operator):
         check_keywords(kwargs)
         return returned_on_failure(Operator.__call__, self, *args, **kwargs)
 
-    def _inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
+    def _inherited(self, names: list[str], given: Keywords) -> tuple[str, ...]:
         """With arrays as parameters, `shape` is only the end of the result's, so `out` gives just the dtype."""
         has_arrays = any(isinstance(each, NDArray) for each in given.values())
         return ("dtype",) if has_arrays else super()._inherited(names, given)

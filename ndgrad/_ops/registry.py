@@ -1,38 +1,40 @@
-"""The one table of operators, from which `nd` and the array methods are made."""
+"""The one table of operators, from which `nd`, `np`, `sym` and the methods are made."""
 
 import importlib
 import inspect
-import typing
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from ndgrad._core import operator as core
 from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.masks import RULES
 from ndgrad._ops.arguments import parameter
-from ndgrad._ops.provenance import EXTRACTING, MASK_RULES
-from ndgrad._ops.signatures import signature_of
+from ndgrad._ops.definition import Definition
+from ndgrad._ops.help import shown_signature
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+Body = TypeVar("Body", bound=Callable[..., Any])
 
 OPERATORS: dict[str, "Operator"] = {}
-METHODS: dict[str, "Operator"] = {}
 
 
 class Operator(core.Operator):
-    """A function whose annotations convert and check its arguments, with `out=` and named errors."""
+    """A body as users call it: its annotations convert and check the arguments, it takes `out=`, and errors name it."""
 
     _array = "NDArray"
 
-    def __init__(self, name: str, function: Callable[..., Any], *options: Any) -> None:
-        super().__init__(name, function, *options)
-        self.__name__ = self.__qualname__ = name.rpartition(".")[2]
-        self.__doc__ = function.__doc__
-        self._extracts, self._mask_rule = name in EXTRACTING, MASK_RULES.get(name, 0)
+    def __init__(self, definition: Definition, *options: Any) -> None:
+        super().__init__(definition.name, definition.body, *options)
+        self.definition = definition
+        self.__name__ = self.__qualname__ = definition.name.rpartition(".")[2]
+        self.__doc__ = definition.body.__doc__
+        on_masks = "keeps" if definition.rearranges else definition.on_masks
+        self._extracts, self._mask_rule = definition.rearranges, RULES[on_masks] if on_masks else 0
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return signature_of(self, self._array)
+        return shown_signature(self.definition, self._array)
 
     def __repr__(self) -> str:
         return f"<operator {self._name}>"
@@ -44,22 +46,13 @@ class Operator(core.Operator):
         return parameter(name, annotation, default)
 
     def _describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, int, dict[str, core.Parameter]]:
-        """The positional and variadic parameters, the place of `out`, and the parameters by name.
-
-        This waits for the first call, to keep import fast.
-        """
-        hints = typing.get_type_hints(self.__wrapped__)
-        positional, variadic, named = [], None, {}
-        for name, declared in inspect.signature(self.__wrapped__).parameters.items():
-            converter = self._parameter(name, hints[name], declared.default)
-            if declared.kind is declared.VAR_POSITIONAL:
-                variadic = converter
-                continue
-            named[name] = converter
-            if declared.kind is not declared.KEYWORD_ONLY:
-                positional.append(converter)
-        out_at = -1 if variadic else list(named).index("out") if "out" in named else len(positional)
-        return tuple(positional), variadic, out_at, named
+        """The positional and variadic parameters, the place of `out`, and the parameters by name."""
+        signature = self.definition.signature
+        named = {name: self._parameter(*signature.declared(name)) for name in signature.python.parameters}
+        positional = tuple([named[name] for name in signature.positional])
+        if signature.variadic:
+            return positional, named.pop(signature.variadic), -1, named
+        return positional, None, list(named).index("out") if "out" in named else len(positional), named
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
         """For an `out` that is given by position, after the function's own arguments."""
@@ -69,8 +62,7 @@ class Operator(core.Operator):
 
     def _inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         """An operator that makes an array from nothing takes from `out` the shape, dtype and context it lacks."""
-        code = self.__wrapped__.__code__
-        names = code.co_varnames[: code.co_argcount]
+        names = self.definition.signature.positional
         first = out[0] if isinstance(out, list | tuple) and out else out
         given = dict(zip(names, args, strict=False)) | kwargs
         wanted = self._inherited(names, given) if isinstance(first, NDArray) else ()
@@ -79,33 +71,32 @@ class Operator(core.Operator):
         }
         return ((), given | unset) if unset else (args, kwargs)
 
-    def _inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
+    def _inherited(self, names: list[str], given: Keywords) -> tuple[str, ...]:
         return ("shape", "dtype", "ctx") if "ctx" in names else ()
 
 
 def _find(name: str) -> Operator:
+    """Pickles name this function."""
     if name not in OPERATORS:
         importlib.import_module("ndgrad._ops.np")
     return OPERATORS[name]
 
 
-def enter(made: Operator, aliases: Iterable[str]) -> Operator:
-    for each in (made._name, *aliases):
-        if OPERATORS.setdefault(each, made) is not made:
-            raise ValueError(f"operator {each} is defined twice")
-    return made
+def enter(made: Operator) -> None:
+    for name in made._name, *made.definition.aliases:
+        if OPERATORS.setdefault(name, made) is not made:
+            raise ValueError(f"operator {name} is defined twice")
 
 
-def operator(
-    name: str, *aliases: str, method: bool = False, kind: type[Operator] = Operator
-) -> Callable[[Callable[..., Any]], Operator]:
-    """Register a function as `nd.<name>`, and with `method` as `NDArray.<name>` too."""
+def operator(name: str, *aliases: str, kind: type[Operator] = Operator, **facts: Any) -> Callable[[Body], Body]:
+    """Register a function as `nd.<name>` and `sym.<name>`. The `facts` are the fields of a Definition.
 
-    def register(function: Callable[..., Any]) -> Operator:
-        made = enter(kind(name, function), aliases)
-        if method:
-            METHODS[name] = made
-        return made
+    The function stays plain, for other operators to call.
+    """
+
+    def register(body: Body) -> Body:
+        enter(kind(Definition(name=name, aliases=aliases, body=body, **facts)))
+        return body
 
     return register
 
@@ -114,6 +105,15 @@ def public(module: str = "") -> dict[str, Operator]:
     """Those of `nd`, or of a module under it. Only graphs name the others, whose names start with an underscore."""
     parts = [(name.rpartition("."), each) for name, each in OPERATORS.items()]
     return {name: each for (where, _, name), each in parts if where == module and name[0] != "_"}
+
+
+def methods(module: str = "") -> dict[str, Operator]:
+    return {each.__name__: each for each in public(module).values() if each.definition.method}
+
+
+def in_npx() -> dict[str, Operator]:
+    """Those of `nd` that `npx` has too, by their names there."""
+    return {each.definition.npx: each for each in OPERATORS.values() if each.definition.npx}
 
 
 def internal() -> dict[str, Operator]:

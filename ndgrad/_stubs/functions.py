@@ -6,7 +6,7 @@ import types
 from typing import Any
 
 from ndgrad import numpy as np
-from ndgrad._ops.signatures import Text, signature_of
+from ndgrad._ops.help import Text, plain_signature, shown_signature
 
 HEADER = """# Written by the build.
 # mypy: ignore-errors
@@ -36,9 +36,12 @@ def _parameter(declared: inspect.Parameter, array: str) -> inspect.Parameter:
 
 
 def function_stub(name: str, function: Any, array: str, method: bool = False) -> str:
-    if not inspect.isfunction(inspect.unwrap(function)):
+    if hasattr(function, "definition"):
+        shown = shown_signature(function.definition, array)
+    elif inspect.isfunction(function):
+        shown = plain_signature(function, array)
+    else:
         return f"{name}: Callable[..., Any]"
-    shown = signature_of(function, array)
     parameters = [_parameter(each, array) for each in shown.parameters.values()]
     if method and parameters[0].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD:
         parameters[0] = inspect.Parameter("self", parameters[0].kind)

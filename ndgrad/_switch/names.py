@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import inspect
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -35,12 +34,12 @@ def _resolved(dotted: str) -> tuple[object, str | None]:
 
 def _refuses(function: Any, keyword: str) -> bool:
     """Only operators are asked, since their arguments are all declared."""
-    declared = getattr(inspect.unwrap(function), "__code__", None) if hasattr(function, "__wrapped__") else None
     is_operator = isinstance(function, Operator) or getattr(function, "__module__", "") == "ndgrad.symbol"
-    if not (is_operator and declared) or keyword in ("name", "out", "attr") or is_note(stored_key(keyword)):
+    definition = getattr(function, "definition", None) if is_operator else None
+    if definition is None or keyword in ("name", "out", "attr") or is_note(stored_key(keyword)):
         return False
-    takes_any = declared.co_flags & 0x0C  # *args, which symbols may also give by name, or **kwargs
-    return not takes_any and keyword not in declared.co_varnames[: declared.co_argcount + declared.co_kwonlyargcount]
+    signature = definition.signature
+    return not signature.variadic and keyword not in signature.python.parameters  # a symbol takes *args by name too
 
 
 class _Reader(ast.NodeVisitor):

@@ -17,9 +17,9 @@ from ndgrad._core.engine import frozen
 from ndgrad._core.scopes import current_tracing
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._formats import files
-from ndgrad._graph.dtypes import infer_dtypes
+from ndgrad._graph.infer_dtypes import infer_dtypes
+from ndgrad._graph.infer_shapes import Known, stated_shape, to_mxnet
 from ndgrad._graph.ir import Graph, Node
-from ndgrad._graph.shapes import Known, stated_shape, to_mxnet
 from ndgrad.gluon._block import Block, Hook
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known

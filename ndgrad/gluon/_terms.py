@@ -3,7 +3,7 @@
 from typing import Any
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.nn import loss_terms
+from ndgrad._ops.registry import OPERATORS
 from ndgrad.symbol import Symbol
 from ndgrad.symbol._compose import make
 
@@ -12,7 +12,7 @@ def pick_label(data: Any, label: Any, axis: int) -> Any:
     """Each label's element along `axis`, which is kept. A negative label gives 0."""
     if isinstance(data, Symbol):
         return make("gluon._pick_label", "pick", data, label, axis=axis, keepdims=True)
-    return loss_terms.pick_label(data, label, axis, True)
+    return OPERATORS["gluon._pick_label"](data, label, axis, True)
 
 
 def weigh(F: Any, terms: Any, weights: Any, name_hint: str = "broadcast_mul") -> Any:
@@ -23,4 +23,4 @@ def weigh(F: Any, terms: Any, weights: Any, name_hint: str = "broadcast_mul") ->
         terms, weights = F.np.multiply(ones, terms), F.np.multiply(ones, weights)
     if isinstance(terms, Symbol):
         return make("gluon._weigh", name_hint, terms, weights)
-    return loss_terms.weigh(terms, weights)
+    return OPERATORS["gluon._weigh"](terms, weights)

@@ -7,11 +7,11 @@ from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, like
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live, overlaps
-from ndgrad._graph.dtypes import infer_dtypes
+from ndgrad._graph.infer_dtypes import infer_dtypes
+from ndgrad._graph.infer_shapes import Known, infer_shapes, to_mxnet
 from ndgrad._graph.interpret import Watcher
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.runner import Runner
-from ndgrad._graph.shapes import Known, infer_shapes, to_mxnet
 from ndgrad.context import Context
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Parameter

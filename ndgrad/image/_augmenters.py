@@ -11,7 +11,7 @@ from ndgrad import ndarray as nd
 from ndgrad._base import checks
 from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray
-from ndgrad._ops.vision.image import flip_left_right
+from ndgrad._ops.registry import OPERATORS
 from ndgrad.image import _geometry, _rectangles
 from ndgrad.image._rectangles import Range, Size
 
@@ -151,7 +151,7 @@ class HorizontalFlipAug(Sometimes, Augmenter):
     """Mirrors the image with probability `p`."""
 
     def __call__(self, src: NDArray) -> NDArray:
-        return flip_left_right(src) if self._happens() else src
+        return OPERATORS["_image_flip_left_right"](src) if self._happens() else src
 
 
 class CastAug(Augmenter):

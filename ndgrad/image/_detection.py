@@ -16,9 +16,10 @@ from ndgrad._base import checks
 from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray, like
 from ndgrad._core.host import from_host, to_numpy
-from ndgrad._ops.vision.image import flip_left_right, make_border
+from ndgrad._ops.registry import OPERATORS
 from ndgrad.image import _geometry, _rectangles
 from ndgrad.image._augmenters import Augmenter, Described, Sometimes, shuffled
+from ndgrad.image._geometry import copyMakeBorder
 from ndgrad.image._rectangles import Range, Rectangle, Size
 
 Sample = tuple[NDArray, Any]
@@ -106,7 +107,7 @@ class DetHorizontalFlipAug(Sometimes, DetAugmenter):
         if not self._happens():
             return src, label
         rows[:, [1, 3]] = 1 - rows[:, [3, 1]]
-        return flip_left_right(src), _as_given(rows, label)
+        return OPERATORS["_image_flip_left_right"](src), _as_given(rows, label)
 
 
 class _Reframing(DetAugmenter):
@@ -236,4 +237,4 @@ class DetRandomPadAug(_Reframing):
         top, left = random.randint(0, taller), random.randint(0, wider)
         rows[:, _BOX] = _seen_through((-left, -top, width, height), whole, rows[:, _BOX])
         colour = numpy.ravel(self.pad_val).tolist()
-        return make_border(src, top, taller - top, left, wider - left, values=colour), rows
+        return copyMakeBorder(src, top, taller - top, left, wider - left, values=colour), rows

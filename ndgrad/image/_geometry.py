@@ -9,7 +9,8 @@ import numpy
 from ndgrad._base import checks
 from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray
-from ndgrad._ops.vision import image as operators
+from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.vision.image import LINEAR
 from ndgrad.image import _rectangles
 from ndgrad.image._rectangles import Range, Rectangle, Size
 
@@ -36,8 +37,8 @@ def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None 
     9 takes bicubic to enlarge, area means to shrink, and bilinear otherwise. 10 takes any of the five at random.
     """
     size = checks.whole("w", w, 1), checks.whole("h", h, 1)
-    interp = operators.LINEAR if interp == _LINEAR_EXACT else _get_interp_method(interp, size_of(src) + size)
-    return operators.resize(src, size, interp=interp, out=out)
+    interp = LINEAR if interp == _LINEAR_EXACT else _get_interp_method(interp, size_of(src) + size)
+    return OPERATORS["_image_resize"](src, size, interp=interp, out=out)
 
 
 def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
@@ -84,4 +85,4 @@ def random_size_crop(
     return (fixed_crop(src, *rectangle, size, interp), rectangle) if rectangle else center_crop(src, size, interp)
 
 
-copyMakeBorder = operators.make_border
+copyMakeBorder = OPERATORS["_cvcopyMakeBorder"]

@@ -26,7 +26,7 @@ def loss_labels(symbol: Any) -> set[str]:
     used = {node for node, _ in graph.heads}
     for node in reversed(graph.nodes):
         if node in used and node.call:
-            is_loss = not node.call.traits.needs_head(node.call.settings) and node.call.schema.name.endswith("Output")
+            is_loss = not node.call.needs_head_grad and node.call.schema.name.endswith("Output")
             used.update(each for each, _ in node.inputs[: 1 if is_loss else None])
     return {node.name for node in graph.arguments} - {node.name for node in graph.arguments if node in used}
 

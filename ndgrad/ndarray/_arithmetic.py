@@ -13,7 +13,6 @@ from ndgrad._core.operator import Infix
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.nd.elementwise import beside_number, power
 from ndgrad._ops.nd.matmul import matmul
-from ndgrad._ops.provenance import MASK_RULES
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.shared.conversion import check_range
 from ndgrad._ops.shared.scalars import with_number
@@ -84,7 +83,8 @@ for _special, (_name, _function) in (_COMPARISONS | _ARITHMETIC).items():
     if _special in ("and", "or", "xor"):
         _infix = Infix(_name, _function, _coerce, None, RULES["multiplies"])
     else:
-        _infix = Infix(_name, _function, _coerce, with_number, MASK_RULES.get(_name, 0))
+        _rule = OPERATORS[_name]._mask_rule if _name in OPERATORS else 0
+        _infix = Infix(_name, _function, _coerce, with_number, _rule)
     define_special(_special, _infix.compute)
     if _special in _ARITHMETIC and _special != "pow":  # in MXNet, `**=` makes a new array
         define_special(f"i{_special}", _infix.update)

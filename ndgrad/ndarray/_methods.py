@@ -15,7 +15,7 @@ from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_context, check_dense, device
-from ndgrad._ops.registry import METHODS, OPERATORS
+from ndgrad._ops.registry import OPERATORS, methods
 from ndgrad._ops.shared import indexing
 from ndgrad._primitives import layout
 from ndgrad.context import Context, cpu
@@ -34,7 +34,7 @@ def special(function: Function) -> Function:
     return function
 
 
-for _name, _operator in METHODS.items():
+for _name, _operator in methods().items():
     define_member(_name, _operator)
 define_member("to_dlpack_for_read", _exchange.to_dlpack_for_read)
 define_member("to_dlpack_for_write", _exchange.to_dlpack_for_write)

@@ -5,8 +5,10 @@ from typing import Any
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import Definition
 from ndgrad._ops.drawing import RandomOperator
-from ndgrad._ops.nd.random import Kind, Where, sample_multinomial
+from ndgrad._ops.nd.random import Kind, Where
+from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.shared import distributions
 from ndgrad._ops.shared.distributions import Value
 
@@ -15,8 +17,7 @@ class _Sampler(RandomOperator):
     """An operator that lives in this module, and not in the table behind `nd`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(f"random.{function.__name__}", function)
-        self.__name__ = self.__qualname__ = function.__name__
+        super().__init__(Definition(name=f"random.{function.__name__}", body=function))
 
     def __reduce__(self) -> Any:
         return self.__name__
@@ -83,4 +84,4 @@ def multinomial(
     """`sample_multinomial`, with `out` before `dtype`."""
     if dtype is not None:
         kwargs["dtype"] = dtype
-    return sample_multinomial(data, shape, get_prob, out=out, **kwargs)
+    return OPERATORS["sample_multinomial"](data, shape, get_prob, out=out, **kwargs)

@@ -8,9 +8,9 @@ from ndgrad._core.array import NDArray, define_member
 from ndgrad._core.extracts import sliced
 from ndgrad._core.write import as_view
 from ndgrad._ops.arguments import as_shape
-from ndgrad._ops.nd import reshape as operators
 from ndgrad._ops.nd.layout import Bounds, as_slices
 from ndgrad._ops.nd.reshape import reshaped_shape
+from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.shared.indexing import assign
 from ndgrad._primitives import layout
 from ndgrad.ndarray._methods import method
@@ -26,7 +26,7 @@ def _requested(x: NDArray, lengths: tuple[Any, ...], shape: Any = None, reverse:
     if bool(lengths) == (shape is not None):
         raise TypeError("needs one shape, as lengths, as a tuple or as shape=")
     codes = as_shape(lengths[0] if len(lengths) == 1 else lengths or shape)
-    return operators.reshape(x, codes, reverse).shape if reverse is not False else reshaped_shape(x.shape, codes)
+    return OPERATORS["reshape"](x, codes, reverse).shape if reverse is not False else reshaped_shape(x.shape, codes)
 
 
 @method
@@ -51,25 +51,25 @@ def _view_if(inplace: bool, copy: NDArray, x: NDArray) -> NDArray:
 @method
 def expand_dims(self: NDArray, axis: int, inplace: bool = False) -> NDArray:
     """Like `nd.expand_dims`, but a view if `inplace`."""
-    return _view_if(inplace, operators.expand_dims(self, axis), self)
+    return _view_if(inplace, OPERATORS["expand_dims"](self, axis), self)
 
 
 @method
 def flatten(self: NDArray, inplace: bool = False) -> NDArray:
     """Like `nd.flatten`, but a view if `inplace`."""
-    return _view_if(inplace, operators.flatten(self), self)
+    return _view_if(inplace, OPERATORS["flatten"](self), self)
 
 
 @method
 def squeeze(self: NDArray, axis: int | Shape | None = None, inplace: bool = False) -> NDArray:
     """Like `nd.squeeze`, but a view if `inplace`."""
-    return _view_if(inplace, operators.squeeze(self) if axis is None else operators.squeeze(self, axis), self)
+    return _view_if(inplace, OPERATORS["squeeze"](self) if axis is None else OPERATORS["squeeze"](self, axis), self)
 
 
 @method
 def broadcast_like(self: NDArray, other: NDArray) -> NDArray:
     """A copy, broadcast to the shape of `other`."""
-    return operators.broadcast_like(self, other)
+    return OPERATORS["broadcast_like"](self, other)
 
 
 def _transposed(self: NDArray) -> NDArray:
@@ -77,7 +77,7 @@ def _transposed(self: NDArray) -> NDArray:
     ndim = self.ndim
     if ndim < 2:
         return self
-    return sliced(layout.transpose(self, (1, 0)), self) if ndim == 2 else operators.transpose(self)
+    return sliced(layout.transpose(self, (1, 0)), self) if ndim == 2 else OPERATORS["transpose"](self)
 
 
 define_member("T", property(_transposed))

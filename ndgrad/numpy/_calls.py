@@ -33,15 +33,13 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
         before, after = x.shape[:axis], x.shape[axis + 1 :]
         if not (count := math.prod(before + after)):
             raise ValueError("there is no vector to call the function on")
-        rows = _public(layout.reshape(moveaxis.__wrapped__(x, (axis,), (-1,)), (count, x.shape[axis])))
+        rows = _public(layout.reshape(moveaxis(x, (axis,), (-1,)), (count, x.shape[axis])))
     results = [func1d(rows[at].copy(), *args, **kwargs) for at in range(count)]
     with reporting("apply_along_axis", func1d, axis, arr):
         stacked = layout.transfer(array_like(results, (x,)), x.context)
         inner = tuple(range(stacked.ndim - 1))
         whole = layout.reshape(stacked, before + after + stacked.shape[1:])
-        moved = moveaxis.__wrapped__(
-            whole, tuple([at + x.ndim - 1 for at in inner]), tuple([at + axis for at in inner])
-        )
+        moved = moveaxis(whole, tuple([at + x.ndim - 1 for at in inner]), tuple([at + axis for at in inner]))
         return _public(moved, x)
 
 
@@ -92,7 +90,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> nd
             conditions.append(elementwise.logical_not(functools.reduce(elementwise.logical_or, conditions)))
     flat, result = layout.reshape(source, (source.size,)), layout.full((source.size,), 0, source.dtype, source.context)
     for condition, piece in zip(conditions, funclist, strict=True):
-        places = flatnonzero.__wrapped__(condition)
+        places = flatnonzero(condition)
         if callable(piece) and not places.size:
             continue
         given = piece(_public(index.gather(flat, places, 0)), *args, **kw) if callable(piece) else piece
@@ -114,7 +112,7 @@ def histogramdd(
             points = array_like(sample, beside)
             if points.ndim > 2:
                 raise ValueError(f"needs a row for each point, got shape {points.shape}")
-            columns = list(map(array_like, _public(points).T)) if points.ndim == 2 else [ravel.__wrapped__(points)]
+            columns = list(map(array_like, _public(points).T)) if points.ndim == 2 else [ravel(points)]
         weights = None if weights is None else array_like(weights, columns)
         counts, edges = joint_histogram(columns, bins, range, density, weights)
         return _public(counts, *columns), [_public(each, *columns) for each in edges]

@@ -59,7 +59,7 @@ def fill_diagonal(a: NDArray, val: Any, wrap: bool = False) -> None:
         val = write.clear_of(a, val)
         values = assemble(as_legacy(val) if isinstance(val, NDArray) else val, a._type, a.context)
         if values.size:
-            write.update(a, index.put, index.iota(count, a.context) * step, resize.__wrapped__(values, (count,)))
+            write.update(a, index.put, index.iota(count, a.context) * step, resize(values, (count,)))
 
 
 @method

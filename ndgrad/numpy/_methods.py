@@ -13,8 +13,8 @@ from ndgrad._core.device import device_of
 from ndgrad._core.extracts import check_parameter
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import Infix
+from ndgrad._ops import registry
 from ndgrad._ops.np import methods
-from ndgrad._ops.np.registry import METHODS
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.shared import indexing
 from ndgrad._primitives import layout
@@ -49,7 +49,7 @@ for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
     define_special(f"i{_special}", _infix.update, ndarray)
 for _special, _name in methods.UNARY.items():
     define_special(_special, _find(_name), ndarray)
-for _name, _member in (METHODS | methods.shared_methods(_find)).items():
+for _name, _member in (registry.methods("np") | methods.shared_methods(_find)).items():
     define_member(_name, _member, ndarray)
 define_special("getitem", indexing.getitem(()), ndarray)
 define_member("itemsize", property(lambda self: self.dtype.itemsize), ndarray)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy
 
-from ndgrad._ops.np import linalg
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.numpy._plain import array
 
@@ -38,14 +37,14 @@ def _unique(
 
 
 def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
-    return linalg.svd(a, full_matrices, compute_uv, hermitian)
+    return OPERATORS["np.linalg.svd"](a, full_matrices, compute_uv, hermitian)
 
 
 def _solve(a: Any, b: Any) -> Any:
     """Since NumPy 2, only a `b` with one axis is a vector."""
     if numpy.ndim(b) > 1 and numpy.shape(b) == numpy.shape(a)[:-1] and not _IS_NUMPY_1:
         b = b[None] if hasattr(b, "shape") else [b]
-    return linalg.solve(a, b)
+    return OPERATORS["np.linalg.solve"](a, b)
 
 
 def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -60,6 +59,6 @@ def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 _MAIN: dict[str, Callable[..., Any]] = dict(where=_where, unique=_unique)
-_LINALG = {name: _named(getattr(linalg, name), name) for name in ("eig", "eigh", "qr", "slogdet")}
+_LINALG = {name: _named(OPERATORS[f"np.linalg.{name}"], name) for name in ("eig", "eigh", "qr", "slogdet")}
 _LINALG.update(svd=_named(_svd, "svd"), solve=_solve)
 FUNCTIONS = {"numpy": _MAIN, "numpy.linalg": _LINALG}

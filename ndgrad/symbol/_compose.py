@@ -5,22 +5,20 @@ from typing import Any
 
 from ndgrad._base.errors import REPORTED, report
 from ndgrad._core.array import NDArray
+from ndgrad._graph.call import Schema, schema_of
 from ndgrad._graph.ir import Entry, is_note, sort_attributes, stored_key
-from ndgrad._graph.schema import Schema, schema_of
+from ndgrad._ops.help import document
 from ndgrad._ops.registry import OPERATORS, Operator
-from ndgrad._ops.signatures import Signed
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._symbol import Symbol, only_output
 from ndgrad.symbol._tracing import connect
 
-_GIVE_LISTS = "split", "_split_v2", "amp_multicast"  # also of one output
-
 
 def _named(schema: Schema, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    if len(args) > len(schema.positional):
-        raise TypeError(f"takes at most {len(schema.positional)} arguments, got {len(args)}")
-    named = dict(zip(schema.positional, args, strict=False))
+    if len(args) > len(schema.signature.positional):
+        raise TypeError(f"takes at most {len(schema.signature.positional)} arguments, got {len(args)}")
+    named = dict(zip(schema.signature.positional, args, strict=False))
     if twice := named.keys() & kwargs.keys():
         raise TypeError(f"got two values for {min(twice)!r}")
     return named | kwargs
@@ -51,7 +49,7 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
         params.setdefault(schema.count, len(listed) + len(inputs))
     call = schema.call(params)
     if args and not schema.variadic:
-        _close_up(inputs, schema.positional[len(args) - 1], schema.slots, call.inputs)
+        _close_up(inputs, schema.signature.positional[len(args) - 1], schema.slots, call.inputs)
     entries: list[Entry | None] = [
         only_output(call.input_name(at), each) for at, each in enumerate(listed[: call.input_count(len(listed))])
     ]
@@ -65,7 +63,7 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
         )
     kind = kinds.pop() if kinds else Symbol  # as with arrays, an input of `np` makes the result one
     symbol = kind(connect(NameManager.current.get(name, hint), call, notes, entries).outputs())
-    return symbol._as_list() if schema.operator._name in _GIVE_LISTS else symbol
+    return symbol._as_list() if schema.definition.gives_list else symbol
 
 
 def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:
@@ -77,9 +75,8 @@ def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:
         except REPORTED as error:
             raise report(error, name, args, kwargs) from None
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__, function.__module__ = operator.__doc__, "ndgrad.symbol"
-    function.__wrapped__ = Signed(operator.__wrapped__, "Symbol")  # type: ignore[attr-defined]
+    document(function, name, operator.definition, "Symbol")
+    function.__module__ = "ndgrad.symbol"
     return function
 
 

@@ -191,7 +191,7 @@ class Executor:
             given = [*given, *[None] * (len(names) - len(given))]
         gradients = listed_arrays("out_grads", given, names, optional=True)
         for at, (name, (node, _)) in enumerate(zip(names, self._graph.heads, strict=True)):
-            if node.call and not node.call.traits.needs_head(node.call.settings):
+            if node.call and not node.call.needs_head_grad:
                 gradients[at] = None
             elif gradients[at] is None:
                 raise InvalidValue(f"out_grads lacks {name!r}, which is not a loss layer's")

@@ -11,8 +11,8 @@ from ndgrad._core.dtypes import DTYPES, as_dtype
 from ndgrad._core.modes import is_np_shape
 from ndgrad._formats.files import naming
 from ndgrad._graph.custom import CustomCall
+from ndgrad._graph.infer_shapes import has_ambiguous_shape
 from ndgrad._graph.ir import INTERFACE, Node, is_note, stored_key
-from ndgrad._graph.shapes import has_ambiguous_shape
 from ndgrad._ops.arguments import as_shape, check_dense
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.attribute import AttrScope

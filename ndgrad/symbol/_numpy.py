@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy
 
-import ndgrad._graph.spellings  # noqa: F401
 from ndgrad._base.errors import REPORTED, InvalidType, report
 from ndgrad._core.array import NDArray
 from ndgrad._graph.ir import Entry, is_note, stored_key
-from ndgrad._graph.spelling import INPUT, NO_ARRAYS, OWN_PREFIX, signature_of, spelled
-from ndgrad._ops.np import methods
+from ndgrad._graph.np_call import NO_ARRAYS, OWN_PREFIX, call_of
+from ndgrad._ops.help import document
 from ndgrad._ops.np.index import key_text
+from ndgrad._ops.np.methods import ARITHMETIC, COMPARISONS, UNARY, shared_methods
 from ndgrad._ops.np.promotion import checked_source, nearest_dtype
-from ndgrad._ops.np.registry import METHODS
-from ndgrad._ops.registry import OPERATORS, Operator, public
-from ndgrad._ops.signatures import Signed
+from ndgrad._ops.np.registry import NumPyOperator
+from ndgrad._ops.np.stored import INPUT
+from ndgrad._ops.registry import OPERATORS, methods, public
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._as_array import in_place, sliced, view_of
@@ -114,8 +114,8 @@ def _needs_node(value: Any) -> bool:
     return not (value.dtype in (numpy.int64, numpy.bool_) and value.size)
 
 
-def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name, attr, signature = kwargs.pop("name", None), kwargs.pop("attr", None), signature_of(operator)
+def _compose(operator: NumPyOperator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name, attr, signature = kwargs.pop("name", None), kwargs.pop("attr", None), operator.definition.signature
     notes = {stored_key(key): str(kwargs.pop(key)) for key in list(kwargs) if is_note(stored_key(key))}
     if refused := [key for key in attr or () if not is_note(stored_key(key))]:
         raise ValueError(f"a key of attr must look like __this__, and {refused[0]!r} does not")
@@ -126,7 +126,8 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if given.pop("out", out) is not None:
         raise TypeError("a symbol takes no out")
     given.pop("ctx", None)  # a graph runs wherever it is bound
-    rewrite = REWRITES.get(operator._name.removeprefix("np.")) if not (name or attr or notes) else None
+    rewrite = operator.definition.rewrite or REWRITES.get(operator._name.removeprefix("np."))
+    rewrite = rewrite if not (name or attr or notes) else None
     if rewrite and (other := rewrite(_NP, types.SimpleNamespace(**signature.defaults | given))) is not None:
         return other
     entries: dict[str, Iterator[Entry]] = {}
@@ -142,7 +143,7 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         if symbols_among(value) or any(map(_needs_node, items)):
             entries[key] = iter([only_output(key, as_symbol(each, beside)) for each in items])
             given[key] = (INPUT,) * len(items) if key in signature.lists else INPUT
-    call = spelled(operator, given)
+    call = call_of(operator, given)
     by_function = call.schema.name.startswith((OWN_PREFIX, "_linalg"))
     hint = re.sub(r"^_(np[ix]?_)?", "", operator.__name__ if by_function else call.schema.name)
     scoped = {stored_key(key): text for key, text in AttrScope.current.get(attr).items() if is_note(stored_key(key))}
@@ -150,24 +151,20 @@ def _compose(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return _Symbol(node.outputs())._apart() if call.gives_list else _Symbol(node.outputs())
 
 
-def function_for(operator: Operator) -> Callable[..., Any]:
+def function_for(operator: Any) -> Callable[..., Any]:
+    definition = operator.definition
+
     def function(*args: Any, **kwargs: Any) -> Any:
-        if (
-            getattr(operator, "_takes_numbers", False)
-            and args
-            and not kwargs
-            and all(isinstance(x, numbers.Real) for x in args)
-        ):
+        if definition.takes_numbers and args and not kwargs and all(isinstance(x, numbers.Real) for x in args):
             return operator(*args)
-        if not args and (first := getattr(operator, "_in_mxnet", "")) in kwargs:
-            args = (kwargs.pop(first),)
+        if not args and definition.first in kwargs:
+            args = (kwargs.pop(definition.first),)
         try:
             return _compose(operator, args, dict(kwargs))
         except REPORTED as error:
             raise report(error, operator._name, args, kwargs) from None
 
-    function.__name__ = function.__qualname__ = operator.__name__
-    function.__doc__, function.__wrapped__ = operator.__doc__, Signed(operator.__wrapped__, "Any")  # type: ignore[attr-defined]
+    document(function, operator.__name__, definition, "Any")
     return function
 
 
@@ -198,12 +195,12 @@ def _infix(function: Callable[..., Any], reflected: bool) -> Callable[[Any, Any]
 
 _NP = namespace("np")
 _NP.random = types.SimpleNamespace(**functions("np.random"), positions=find("_positions", "np.random"))
-for _special, _name in (methods.ARITHMETIC | methods.COMPARISONS).items():
+for _special, _name in (ARITHMETIC | COMPARISONS).items():
     setattr(_Symbol, f"__{_special}__", _infix(find(_name), False))
-    if _special in methods.ARITHMETIC:
+    if _special in ARITHMETIC:
         setattr(_Symbol, f"__r{_special}__", _infix(find(_name), True))
         if _special != "divmod":
             setattr(_Symbol, f"__i{_special}__", in_place(_special))
-_MEMBERS = {name: function_for(each) for name, each in METHODS.items()} | methods.shared_methods(find)
-for _name, _member in (_MEMBERS | {f"__{key}__": find(name) for key, name in methods.UNARY.items()}).items():
+_MEMBERS = {name: function_for(each) for name, each in methods("np").items()} | shared_methods(find)
+for _name, _member in (_MEMBERS | {f"__{key}__": find(name) for key, name in UNARY.items()}).items():
     setattr(_Symbol, _name, _member)

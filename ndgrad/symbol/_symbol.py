@@ -1,7 +1,6 @@
-"""The Symbol class. `_methods` adds the methods that are operators."""
+"""The Symbol class. `_methods` adds the methods that are operators, and `as_np_ndarray`."""
 
 import functools
-import importlib
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,8 @@ from ndgrad._core.scopes import current_tracing
 from ndgrad._formats import files, saving, symbol_json
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Requests
+from ndgrad._graph.infer_shapes import to_mxnet
 from ndgrad._graph.ir import SHORT_KEYS, Entries, Entry, Graph, Node, stored_key
-from ndgrad._graph.shapes import to_mxnet
 from ndgrad.attribute import _checked
 from ndgrad.context import Context, current_context
 from ndgrad.symbol._allocate import allocated
@@ -168,10 +167,6 @@ class Symbol(SymbolMethods):
     def as_nd_ndarray(self) -> "Symbol":
         """The same outputs, with the methods and infix forms of `sym`."""
         return self if type(self) is Symbol else Symbol(self._heads)
-
-    def as_np_ndarray(self) -> "Symbol":
-        """The same outputs, with those of `sym.np`."""
-        return importlib.import_module("ndgrad.symbol._numpy")._Symbol(self._heads)
 
     def debug_str(self) -> str:
         """A line for each node."""

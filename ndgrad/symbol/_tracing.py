@@ -17,9 +17,9 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.scopes import TRACINGS, current_tracing
 from ndgrad._graph import ir
+from ndgrad._graph.call import Call, schema_of
+from ndgrad._graph.infer_shapes import Known
 from ndgrad._graph.ir import Entries, Entry, Graph, Node
-from ndgrad._graph.schema import Call, schema_of
-from ndgrad._graph.shapes import Known
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives.layout import astype
 from ndgrad.context import current_context
@@ -135,7 +135,7 @@ class Tracing:
         return node
 
     def _in_mode(self, call: Call, training: bool) -> Call:
-        changes = call.traits.in_mode(call.settings, training)
+        changes = call.facts.in_mode(call.settings, training)
         if changes is None:
             self.training.is_read = True
             if training != self.training.outer:
@@ -147,7 +147,7 @@ class Tracing:
     def _without_gradient(self, node: Node, at: int) -> Entry:
         assert node.call
         entry, role = node.inputs[at], node.call.input_name(at)
-        if entry[0] in self._constants or role in node.call.traits.auxiliary:
+        if entry[0] in self._constants or role in node.call.facts.auxiliary:
             return entry
         return Node(f"{node.name}_paused{at}", {}, schema_of(OPERATORS["BlockGrad"]).call({}), (entry,)), 0
 

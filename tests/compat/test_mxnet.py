@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._graph.spelling import OWN_PREFIX
+from ndgrad._graph.np_call import OWN_PREFIX
 from tests.compat.mxnet_worker import compose, decode, encode, evaluate, run_json
 from tests.core.support import ROOT
 from tests.optable.symbols import is_numpy

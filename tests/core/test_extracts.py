@@ -8,8 +8,6 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd, np
-from ndgrad._ops.provenance import EXTRACTING, MASK_RULES
-from ndgrad._ops.registry import OPERATORS
 from tests.core.support import assert_values, settled_bytes, variable
 
 GRID = numpy.arange(24.0).reshape(2, 3, 4)
@@ -123,8 +121,3 @@ def test_a_slice_is_no_view_for_recorded_writes():
     buffer.backward()
     assert_values(w.grad, [4, 6])
     assert_values(column, [0, 0])
-
-
-def test_the_lists_name_operators():
-    assert all(OPERATORS[name]._name == name for name in EXTRACTING)
-    assert {name for name in MASK_RULES if name not in OPERATORS} == set()

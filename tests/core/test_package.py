@@ -1,3 +1,5 @@
+import ast
+import graphlib
 import importlib
 import inspect
 import pkgutil
@@ -55,6 +57,24 @@ def test_imports_point_down():
                 own = HEIGHTS[path.relative_to(package).parts[0].split(".")[0]]
                 upward += [(path.name, name) for name in imported_parts(path.read_text()) if HEIGHTS[name] > own]
     assert upward == []
+
+
+def imported_modules(path, known):
+    """Also those that a function imports when it runs."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from [each.name for each in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            yield from [name if (name := f"{node.module}.{each.name}") in known else node.module for each in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield getattr(node.args[0], "value", None)
+
+
+def test_imports_form_no_cycle():
+    paths = [path for package in ("ndgrad", "bench") for path in (ROOT / package).rglob("*.py")]
+    modules = {".".join(x.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): x for x in paths}
+    imports = {name: set(imported_modules(path, modules)) & modules.keys() - {name} for name, path in modules.items()}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(modules)
 
 
 def is_internal(value):

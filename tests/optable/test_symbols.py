@@ -6,23 +6,27 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._graph.traits import OLD_NAMES, TRAITS
-from ndgrad._ops.registry import METHODS, OPERATORS
+from ndgrad._graph.lookup import find
+from ndgrad._ops.registry import OPERATORS, methods
 from tests.graph.support import versions_of
 from tests.optable.spec import arrays, call, normal
 from tests.optable.symbols import as_symbol, is_numpy
 from tests.optable.test_table import ROWS, dtypes_of, each_case, has_gradient
 
+RECORDS = {name: each.definition for name, each in OPERATORS.items() if name == each.definition.name}
 
-def test_traits_name_operators():
-    assert [name for name in [*TRAITS, *OLD_NAMES.values()] if getattr(OPERATORS.get(name), "_name", "") != name] == []
+
+def test_each_name_in_a_file_finds_its_own_operator():
+    for record in RECORDS.values():
+        for name in *record.read_as, *[record.stored_as] * bool(record.stored_as and not record.variant):
+            assert find(name).definition is record
 
 
 def test_sym_has_every_operator_and_method():
     for name in OPERATORS:
         if "._" not in name:
             assert functools.reduce(getattr, name.split("."), mx.sym._internal if name[0] == "_" else mx.sym)
-    assert [name for name in METHODS if not hasattr(mx.sym.Symbol, name)] == []
+    assert [name for name in methods() if not hasattr(mx.sym.Symbol, name)] == []
 
 
 def assert_same(op, got, want, atol=0):
@@ -147,7 +151,9 @@ def test_an_executor_gives_the_eager_gradients(op, case):
 
 
 @each_case(
-    lambda op, case: op.name in TRAITS and TRAITS[op.name].input_shapes and case.params.get("sample_type") != "nearest"
+    lambda op, case: (
+        op.name in RECORDS and RECORDS[op.name].input_shapes and case.params.get("sample_type") != "nearest"
+    )
 )
 def test_the_other_shapes_follow_from_the_first(op, case):
     host = case.host_inputs(dtypes_of(op, case)[0])
@@ -156,9 +162,11 @@ def test_the_other_shapes_follow_from_the_first(op, case):
         assert outputs == [each.shape for each in call(op.name, case, arrays(host))]
 
 
-@pytest.mark.parametrize("op", [op for op in ROWS if op.name in TRAITS], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [op for op in ROWS if op.name in RECORDS and RECORDS[op.name].same_shape != slice(0)], ids=lambda op: op.name
+)
 def test_same_shape_holds(op):
     for case in op.cases:
         host = case.host_inputs(dtypes_of(op, case)[0])
-        alike = [each.shape for each in host if isinstance(each, np.ndarray)][TRAITS[op.name].same_shape]
+        alike = [each.shape for each in host if isinstance(each, np.ndarray)][RECORDS[op.name].same_shape]
         assert set(alike) <= {call(op.name, case, arrays(host))[0].shape}

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad._ops.np.registry import METHODS as NUMPY_METHODS
-from ndgrad._ops.registry import METHODS, OPERATORS, Operator
+from ndgrad._ops.registry import OPERATORS, Operator, methods
 from tests.optable import rows
 from tests.optable.spec import FLOATS, Fixed, Like, arrays, call, listed, normal, reference_results, widened
 from tests.optable.symbols import grouped, is_numpy
@@ -15,6 +14,7 @@ from tests.optable.symbols import grouped, is_numpy
 ROWS = rows()
 TOLERANCE = {"float64": 1e-12, "float32": 4e-6, "float16": 3e-3}
 STEP = 1e-6
+METHODS, NUMPY_METHODS = methods(), methods("np")
 
 
 def each_case(wanted=lambda op, case: True):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy
 
-from ndgrad._graph.spelling import INPUT, Values, alike, inputs, spell
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import alike, describe, spell
+from ndgrad._ops.np.stored import INPUT, Values, inputs
 
 # Arrays from nothing. A length of -1 is to be inferred.
 
@@ -55,7 +55,7 @@ spell(
         a=INPUT, weights=INPUT if weighted else None, axis=axis, returned=returned
     ),
 )
-describe("np.average", outputs=lambda p: 2 if p.returned else ["output0"], hidden=2)
+describe("np.average", outputs=lambda p: 2 if p.returned else ["output0"], outputs_in_mxnet=2)
 
 # Rearrangements.
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from ndgrad._graph.spelling import INPUT, Values, alike, spell
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import alike, describe, spell
+from ndgrad._ops.np.stored import INPUT, Values
 
 _UNARY = """absolute arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh degrees exp expm1 floor isfinite
 isinf isnan isneginf isposinf log log10 log1p log2 logical_not negative radians reciprocal rint sign sin sinh sqrt

@@ -2,9 +2,8 @@
 
 import numpy
 
-from ndgrad._graph.spelling import INPUT, alike, spell
-from ndgrad._graph.traits import OLD_NAMES, describe
-from ndgrad._ops.np.extension import FROM_LEGACY
+from ndgrad._graph.spellings import alike, describe, spell
+from ndgrad._ops.np.stored import INPUT
 
 alike("_npx_reshape _npi_reshape", "npx.reshape", "a", "newshape reverse", order="C")
 alike("_npx_nonzero _npi_nonzero", "npx.nonzero", "a")
@@ -15,5 +14,3 @@ spell(
     lambda p: dict(msg=p.msg),
     lambda **given: dict(data=INPUT) | {key: str(text) for key, text in given.items()},
 )
-
-OLD_NAMES.update({f"_npx_{name}": legacy for name, legacy in FROM_LEGACY.items()}, _npi_slice="slice", _npi_cast="Cast")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy
 
-from ndgrad._graph.spelling import INPUT, Values, alike, spell
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import alike, describe, spell
 from ndgrad._ops.arguments import as_shape
 from ndgrad._ops.np.promotion import float_dtype, promote
+from ndgrad._ops.np.stored import INPUT, Values
 
 alike("_linalg_inverse _npi_inv", "np.linalg.inv", "a")
 for _name in "det", "slogdet":
@@ -60,7 +60,7 @@ def _fit_dtypes(p: Any, given: list[Any]) -> list[Any]:
 
 
 describe("np.linalg.det np.linalg.norm", outputs=lambda p: ["output0"])
-describe("np.linalg.norm", hidden=4)
+describe("np.linalg.norm", outputs_in_mxnet=4)
 describe("np.linalg.qr", outputs=lambda p: ["output"] if p.mode == "r" else 2)
 describe("np.linalg.svd", outputs=lambda p: 3 if p.compute_uv else ["output"])
 describe("np.polyfit", outputs=lambda p: 5 if p.full else 2 if p.cov else ["output"], result_dtypes=_fit_dtypes)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ndgrad._graph.spelling import INPUT, Values, alike, inputs, spell
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import alike, describe, spell
 from ndgrad._ops.arguments import as_shape
+from ndgrad._ops.np.stored import INPUT, Values, inputs
 
 alike("_np_dot", "np.dot", "a b")
 alike("_npi_matmul", "np.matmul", "a b")

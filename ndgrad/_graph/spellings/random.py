@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy
 
-from ndgrad._graph.spelling import INPUT, Values, alike, spell
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import alike, describe, spell
 from ndgrad._ops.np.promotion import float_dtype, promote
+from ndgrad._ops.np.stored import INPUT, Values
 from ndgrad._ops.registry import public
 
 
@@ -105,5 +105,5 @@ describe(
     "np.random.normal np.random.gumbel np.random.logistic np.random.exponential np.random.rayleigh np.random.weibull "
     "np.random.pareto npx.random.normal_n",
     outputs=lambda p: ["output0"],
-    hidden=2,
+    outputs_in_mxnet=2,
 )

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ndgrad._graph.spelling import INPUT, Values, alike, spell
+from ndgrad._graph.spellings import alike, describe, spell
 from ndgrad._graph.spellings.statistics import floats_of
-from ndgrad._graph.traits import describe
 from ndgrad._ops.arguments import parsed
+from ndgrad._ops.np.stored import INPUT, Values
 
 for _name in "hanning", "hamming", "blackman":
     alike(f"_npi_{_name}", f"np.{_name}", "", "M dtype")

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._graph.spelling import alike
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import alike, describe
 from ndgrad._ops.np.promotion import promote
 
 alike("_npi_sort", "np.sort", "a", "axis", is_ascend=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy
 
-from ndgrad._graph.spelling import INPUT, Values, spell
-from ndgrad._graph.traits import describe
+from ndgrad._graph.spellings import describe, spell
 from ndgrad._ops.np.promotion import BOOL, float_dtype, promote
+from ndgrad._ops.np.stored import INPUT, Values
 
 _MXNET_METHODS = "linear", "lower", "higher", "midpoint", "nearest"
 

@@ -3,12 +3,13 @@
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import always
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout, reduce
 
 
-@operator("_contrib_allclose", "contrib.allclose")
+@operator("_contrib_allclose", "contrib.allclose", result_dtypes=always(numpy.uint8))
 def allclose(a: NDArray, b: NDArray, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> NDArray:
     """A uint8 with no axes: whether `|a - b| <= atol + rtol * |b|` everywhere. An infinity is close only to itself."""
     if a.shape != b.shape:

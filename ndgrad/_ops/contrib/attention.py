@@ -7,13 +7,14 @@ for self-attention, and key and value for attention to an encoder. Scores have s
 import math
 
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import FIRST
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float, check_rank
 from ndgrad._primitives.layout import narrow, reshape, transpose
 from ndgrad._primitives.matmul import matmul
 
 
-@operator("_contrib_div_sqrt_dim", "contrib.div_sqrt_dim")
+@operator("_contrib_div_sqrt_dim", "contrib.div_sqrt_dim", same_shape=FIRST)
 def div_sqrt_dim(data: NDArray) -> NDArray:
     """Divide by the square root of the length of the last axis."""
     check_rank(data, 1)
@@ -35,7 +36,7 @@ def _projection(name: str, sequence: NDArray, heads: int, at: int, count: int) -
 def _scores(queries: NDArray, keys: NDArray) -> NDArray:
     if queries.shape[::2] != keys.shape[::2]:
         raise ValueError("keys_values must have the batch of the queries, and twice their width")
-    return matmul(div_sqrt_dim.__wrapped__(queries), keys, False, True)
+    return matmul(div_sqrt_dim(queries), keys, False, True)
 
 
 def _mixed(attention: NDArray, values: NDArray, heads: int) -> NDArray:

@@ -62,7 +62,14 @@ def _memories(beta: NDArray, state: NDArray, lags: NDArray, marks: NDArray, rise
     return index.put(stop_gradient(memories), index.flat_index(order.shape, order, 1), memories)
 
 
-@operator("_contrib_hawkesll", "contrib.hawkesll")
+@operator(
+    "_contrib_hawkesll",
+    "contrib.hawkesll",
+    outputs=["output", "out_state"],
+    input_shapes=lambda p, lda: dict(alpha=lda[1:], beta=lda[1:], state=lda, valid_length=lda[:1], max_time=lda[:1]),
+    own_dtype=("marks", "valid_length"),
+    input_dtypes=lambda p, data: dict(marks=numpy.int32, valid_length=data),
+)
 def hawkesll(
     lda: NDArray, alpha: NDArray, beta: NDArray, state: NDArray, lags: NDArray, marks: NDArray, valid_length: NDArray,
     max_time: NDArray,

@@ -1,15 +1,19 @@
 """The forms of BatchNorm under `contrib`."""
 
+from typing import Any
+
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
-from ndgrad._ops.nn.norm import batch_norm
+from ndgrad._ops.nn.norm import BATCH_NORM, batch_norm
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_rank
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import norm as prim
 
+_WITH_RELU: dict[str, Any] = BATCH_NORM | dict(outputs_in_mxnet=4)
 
-@operator("_contrib_BatchNormWithReLU", "contrib.BatchNormWithReLU")
+
+@operator("_contrib_BatchNormWithReLU", "contrib.BatchNormWithReLU", **_WITH_RELU)
 def batch_norm_with_relu(
     data: NDArray, gamma: NDArray, beta: NDArray, moving_mean: NDArray, moving_var: NDArray, eps: float = 1e-3,
     momentum: float = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False,
@@ -17,13 +21,11 @@ def batch_norm_with_relu(
 ) -> NDArray | list[NDArray]:  # fmt: skip
     """`BatchNorm`, and then relu."""
     settings = eps, momentum, fix_gamma, use_global_stats, output_mean_var, axis, cudnn_off
-    result = batch_norm.__wrapped__(
-        data, gamma, beta, moving_mean, moving_var, *settings, min_calib_range, max_calib_range
-    )
+    result = batch_norm(data, gamma, beta, moving_mean, moving_var, *settings, min_calib_range, max_calib_range)
     return [elementwise.relu(result[0]), *result[1:]] if output_mean_var else elementwise.relu(result)
 
 
-@operator("_contrib_SyncBatchNorm", "contrib.SyncBatchNorm")
+@operator("_contrib_SyncBatchNorm", "contrib.SyncBatchNorm", **BATCH_NORM)
 def sync_batch_norm(
     data: NDArray, gamma: NDArray, beta: NDArray, moving_mean: NDArray, moving_var: NDArray, eps: float = 1e-3,
     momentum: float = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False,
@@ -43,7 +45,7 @@ def sync_batch_norm(
             " train on one device, or ask for each device's own statistics with num_devices=1 (ndev=1)"
         )
     inputs = data, gamma, beta, moving_mean, moving_var
-    result = batch_norm.__wrapped__(*inputs, eps, momentum, fix_gamma, use_global_stats)
+    result: Any = batch_norm(*inputs, eps, momentum, fix_gamma, use_global_stats)
     if not output_mean_var:
         return result
     if not own:

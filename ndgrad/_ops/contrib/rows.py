@@ -5,6 +5,7 @@ import numpy
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
+from ndgrad._ops.definition import FIRST, always
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float, check_rank
 from ndgrad._ops.shared.indexing import true_positions
@@ -12,7 +13,7 @@ from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import index as prim
 
 
-@operator("_contrib_boolean_mask", "contrib.boolean_mask")
+@operator("_contrib_boolean_mask", "contrib.boolean_mask", own_dtype=("index",))
 def boolean_mask(data: NDArray, index: NDArray, axis: int = 0) -> NDArray:
     """The slices of `data` along `axis` at which the vector `index` is not 0."""
     axis = normalize_axis(axis, data.ndim)
@@ -22,7 +23,7 @@ def boolean_mask(data: NDArray, index: NDArray, axis: int = 0) -> NDArray:
     return prim.gather(data, kept, axis)
 
 
-@operator("_contrib_index_copy", "contrib.index_copy")
+@operator("_contrib_index_copy", "contrib.index_copy", same_shape=FIRST, own_dtype=("index_vector",))
 def index_copy(old_tensor: NDArray, index_vector: NDArray, new_tensor: NDArray) -> NDArray:
     """`old_tensor` with the rows at `index_vector` replaced by those of `new_tensor`. Of repeats, the last counts."""
     check_rank(old_tensor, 1)
@@ -33,7 +34,7 @@ def index_copy(old_tensor: NDArray, index_vector: NDArray, new_tensor: NDArray) 
     return prim.put(old_tensor, prim.as_index(index_vector, old_tensor.shape[0], "raise"), new_tensor)
 
 
-@operator("_contrib_index_array", "contrib.index_array")
+@operator("_contrib_index_array", "contrib.index_array", result_dtypes=always(numpy.int64))
 def index_array(data: NDArray, axes: Shape | None = None) -> NDArray:
     """Each element's position on `axes`, by default on all, as int64 along a new last axis."""
     shape = (*data.shape, 1)
@@ -43,7 +44,12 @@ def index_array(data: NDArray, axes: Shape | None = None) -> NDArray:
     return layout.concat(*[layout.broadcast_to(prim.positions(shape, axis, data), shape) for axis in chosen], data.ndim)
 
 
-@operator("_contrib_count_sketch", "contrib.count_sketch")
+@operator(
+    "_contrib_count_sketch",
+    "contrib.count_sketch",
+    own_dtype=("h", "s"),
+    input_dtypes=lambda p, data: dict(h=data, s=data),
+)
 def count_sketch(data: NDArray, h: NDArray, s: NDArray, out_dim: int, processing_batch_size: int = 32) -> NDArray:
     """Project the last axis to `out_dim`: element `i`, times the sign `s[i]`, is added at the place `h[i]`.
 

@@ -1,6 +1,7 @@
 """Arrays made from numbers, or from another array's shape."""
 
 import math
+from typing import Any
 
 import numpy
 
@@ -8,13 +9,19 @@ from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host
 from ndgrad._ops.arguments import check_dense, device
+from ndgrad._ops.definition import FIRST, Partial, always
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout
 from ndgrad._primitives.index import iota
 from ndgrad.context import Context
 
 
-@operator("zeros")
+def open_shape(p: Any) -> Partial | None:
+    """In a graph, a length of 0, or no shape at all, is to be inferred."""
+    return tuple([length if length > 0 else None for length in p.shape]) or None
+
+
+@operator("zeros", stored_as="_zeros", open_shape=open_shape)
 def zeros(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32, stype: str | None = None) -> NDArray:
     """An array of zeros."""
     check_dense(stype)
@@ -24,10 +31,10 @@ def zeros(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32
 @operator("empty")
 def empty(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32, stype: str | None = None) -> NDArray:
     """An array to be filled. It holds zeros, so that no result can depend on what the memory held before."""
-    return zeros.__wrapped__(shape, ctx, dtype, stype)
+    return zeros(shape, ctx, dtype, stype)
 
 
-@operator("ones")
+@operator("ones", stored_as="_ones", open_shape=open_shape)
 def ones(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32) -> NDArray:
     """An array of ones."""
     return layout.full(shape, 1, dtype, device(ctx))
@@ -63,7 +70,12 @@ def _exact(name: str, number: float) -> float:
     return int(number) if number == int(number) else number
 
 
-@operator("arange")
+@operator(
+    "arange",
+    stored_as="_arange",
+    open_shape=lambda p: (None,) if p.infer_range and p.stop is None else (),
+    completed=lambda p, shape: dict(stop=p.start + (shape[0] // p.repeat - 0.5) * p.step),
+)
 def arange(
     start: float,
     stop: float | None = None,
@@ -97,7 +109,7 @@ def arange(
     return layout.reshape(layout.broadcast_to(layout.reshape(values, (count, 1)), (count, repeat)), (count * repeat,))
 
 
-@operator("linspace")
+@operator("linspace", stored_as="_linspace")
 def linspace(
     start: float, stop: float, num: int, endpoint: bool = True, ctx: Context | None = None, dtype: DType = numpy.float32
 ) -> NDArray:
@@ -128,31 +140,31 @@ def diagonal_matrix(values: NDArray, rows: int, columns: int, k: int) -> NDArray
     return layout.reshape(filled, (rows, columns))
 
 
-@operator("eye")
+@operator("eye", stored_as="_eye")
 def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DType = numpy.float32) -> NDArray:
     """An `N` by `M` matrix, square if `M` is 0, with ones on the diagonal `k` places above the main one."""
     return diagonal_matrix(layout.full((), 1, dtype, device(ctx)), N, M or N, k)
 
 
-@operator("zeros_like", method=True)
+@operator("zeros_like", method=True, same_shape=FIRST)
 def zeros_like(data: NDArray, *, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
     """Zeros with the shape of `data`, and by default its dtype and context."""
     return layout.full(data.shape, 0, dtype or data.dtype, data.context if ctx is None else device(ctx))
 
 
-@operator("ones_like", method=True)
+@operator("ones_like", method=True, same_shape=FIRST)
 def ones_like(data: NDArray, *, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
     """Ones with the shape of `data`, and by default its dtype and context."""
     return layout.full(data.shape, 1, dtype or data.dtype, data.context if ctx is None else device(ctx))
 
 
-@operator("shape_array", method=True)
+@operator("shape_array", method=True, npx="shape_array", result_dtypes=always(numpy.int64))
 def shape_array(data: NDArray) -> NDArray:
     """The shape of `data`, as an int64 vector."""
     return from_host(data.shape, numpy.int64, data.context)
 
 
-@operator("size_array", method=True)
+@operator("size_array", method=True, result_dtypes=always(numpy.int64))
 def size_array(data: NDArray) -> NDArray:
     """The number of elements in `data`, as an int64 array of shape (1,)."""
     return layout.full((1,), data.size, numpy.int64, data.context)

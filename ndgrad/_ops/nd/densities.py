@@ -4,13 +4,13 @@ Counts get no gradient, and the gamma function extends their formulas to fractio
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.registry import Operator, operator
+from ndgrad._ops.registry import Body, operator
 from ndgrad._ops.shared.checks import check_float, check_rank
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout, reduce
@@ -67,9 +67,9 @@ def _not_negative(x: NDArray) -> tuple[NDArray, NDArray]:
     return where(outside, 1, x), outside
 
 
-def _law(function: Callable[..., NDArray]) -> Operator:
+def _law(function: Body) -> Body:
     name = f"random_{function.__name__}"
-    return operator(name, f"_{name}")(function)
+    return operator(name, f"_{name}", stored_as=f"_{name}")(function)
 
 
 @_law

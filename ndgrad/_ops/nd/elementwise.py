@@ -14,22 +14,21 @@ from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.tape import note_escape
 from ndgrad._core.write import is_live
 from ndgrad._ops.arguments import check_count, check_dense
+from ndgrad._ops.definition import ALL, FIRST
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.scalars import with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 
 Function = Callable[..., NDArray]
-UNARY: list[str] = []
 
 
-def _unary(name: str, function: Function, meaning: str, *aliases: str, method: bool = True) -> None:
+def _unary(name: str, function: Function, meaning: str, *aliases: str, method: bool = True, **facts: Any) -> None:
     def unary(data: NDArray) -> NDArray:
         return function(data)
 
     unary.__doc__ = f"For each element: {meaning}."
-    operator(name, *aliases, method=method)(unary)
-    UNARY.append(name)
+    operator(name, *aliases, method=method, same_shape=FIRST, **facts)(unary)
 
 
 def _rounding(function: Function) -> Function:
@@ -44,19 +43,13 @@ def _in_float(function: Function) -> Function:
     )
 
 
-def _block_grad(x: NDArray) -> NDArray:
-    if is_live(x):
-        note_escape()
-    return layout.stop_gradient(x)
-
-
 _unary("negative", prim.negative, "-x", method=False)
-_unary("abs", prim.abs, "the absolute value, with gradient 0 at 0")
+_unary("abs", prim.abs, "the absolute value, with gradient 0 at 0", on_masks="keeps")
 _unary("sign", prim.sign, "-1, 0 or 1")
 _unary("square", prim.square, "x * x")
 _unary("reciprocal", lambda x: 1 / x, "1 / x")
-_unary("relu", prim.relu, "max(x, 0), with gradient 0 at 0")
-_unary("logical_not", prim.logical_not, "1 for zero, else 0", method=False)
+_unary("relu", prim.relu, "max(x, 0), with gradient 0 at 0", npx="relu")
+_unary("logical_not", prim.logical_not, "1 for zero, else 0", method=False, on_masks="compares")
 _unary("floor", _rounding(prim.floor), "the nearest whole number at or below")
 _unary("ceil", _rounding(prim.ceil), "the nearest whole number at or above")
 _unary("trunc", _rounding(prim.trunc), "the whole part")
@@ -87,13 +80,26 @@ _unary("arccosh", prim.arccosh, "the inverse hyperbolic cosine")
 _unary("arctanh", prim.arctanh, "the inverse hyperbolic tangent")
 _unary("degrees", _in_float(lambda x: x * (180 / math.pi)), "radians as degrees")
 _unary("radians", _in_float(lambda x: x * (math.pi / 180)), "degrees as radians")
-_unary("sigmoid", prim.sigmoid, "1 / (1 + exp(-x))")
-_unary("erf", prim.erf, "the error function", method=False)
-_unary("erfinv", prim.erfinv, "the inverse of the error function", method=False)
-_unary("gamma", prim.gamma, "the gamma function", method=False)
-_unary("gammaln", prim.gammaln, "log(abs(gamma(x)))", method=False)
-_unary("identity", lambda x: x, "a copy", method=False)
-_unary("BlockGrad", _block_grad, "a copy that passes no gradient back", "stop_gradient", method=False)
+_unary("sigmoid", prim.sigmoid, "1 / (1 + exp(-x))", npx="sigmoid")
+_unary("erf", prim.erf, "the error function", method=False, npx="erf")
+_unary("erfinv", prim.erfinv, "the inverse of the error function", method=False, npx="erfinv")
+_unary("gamma", prim.gamma, "the gamma function", method=False, npx="gamma")
+_unary("gammaln", prim.gammaln, "log(abs(gamma(x)))", method=False, npx="gammaln")
+
+
+@operator("identity", stored_as="_copy", read_as=["_copyto", "_CrossDeviceCopy"], same_shape=FIRST, on_masks="keeps")
+def identity(data: NDArray) -> NDArray:
+    """A copy."""
+    return data
+
+
+@operator("BlockGrad", "stop_gradient", npx="stop_gradient", needs_head_grad=False, same_shape=FIRST, on_masks="keeps")
+def block_grad(data: NDArray) -> NDArray:
+    """A copy that passes no gradient back."""
+    if is_live(data):
+        note_escape()
+    return layout.stop_gradient(data)
+
 
 _SIMPLE_POWERS: dict[float, Function] = {2: prim.square, 3: lambda x: prim.square(x) * x}
 
@@ -116,7 +122,14 @@ def beside_number(x: NDArray | float) -> NDArray | float:
     return layout.cast(x, numpy.int64) if isinstance(x, NDArray) and x.dtype is numpy.bool_ else x
 
 
-def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str, *aliases: str) -> None:
+def _binary(
+    name: str,
+    function: Function,
+    on_numbers: Callable[[Any, Any], Any],
+    meaning: str,
+    *aliases: str,
+    on_masks: str | None = None,
+) -> None:
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
     is_extreme = function in (prim.maximum, prim.minimum)
 
@@ -135,29 +148,49 @@ def _binary(name: str, function: Function, on_numbers: Callable[[Any, Any], Any]
 
     broadcasting.__doc__ = f"For each pair of elements, after broadcasting: {meaning}."
     general.__doc__ = f"For each pair of elements, where either operand may be a number: {meaning}."
-    operator(*[f"broadcast_{each}" for each in name.split()])(broadcasting)
+    operator(*[f"broadcast_{each}" for each in name.split()], broadcasts=True, on_masks=on_masks)(broadcasting)
     if aliases:
-        operator(*aliases)(general)
+        operator(*aliases, on_masks=on_masks)(general)
 
 
-_binary("add plus", prim.add, python.add, "the sum", "add")
-_binary("sub minus", prim.subtract, python.sub, "the difference", "subtract")
-_binary("mul", prim.multiply, python.mul, "the product", "multiply")
+_binary("add plus", prim.add, python.add, "the sum", "add", on_masks="adds")
+_binary("sub minus", prim.subtract, python.sub, "the difference", "subtract", on_masks="subtracts")
+_binary("mul", prim.multiply, python.mul, "the product", "multiply", on_masks="multiplies")
 _binary("div", prim.divide, python.truediv, "the quotient, truncated for integers", "divide", "true_divide")
 _binary("mod", prim.modulo, python.mod, "the remainder, with the divisor's sign; x % 0 is 0", "modulo")
 _binary("power", power, python.pow, "lhs ** rhs")
-_binary("maximum", prim.maximum, builtins.max, "the greater; the first array takes a tie's gradient", "maximum")
-_binary("minimum", prim.minimum, builtins.min, "the lesser; the first array takes a tie's gradient", "minimum")
+_binary(
+    "maximum",
+    prim.maximum,
+    builtins.max,
+    "the greater; the first array takes a tie's gradient",
+    "maximum",
+    on_masks="multiplies",
+)
+_binary(
+    "minimum",
+    prim.minimum,
+    builtins.min,
+    "the lesser; the first array takes a tie's gradient",
+    "minimum",
+    on_masks="multiplies",
+)
 _binary("hypot", prim.hypot, math.hypot, "sqrt(lhs ** 2 + rhs ** 2)")
-_binary("equal", prim.equal, python.eq, "1 if equal, else 0", "equal")
-_binary("not_equal", prim.not_equal, python.ne, "1 if unequal, else 0", "not_equal")
-_binary("greater", prim.greater, python.gt, "1 if lhs > rhs, else 0", "greater")
-_binary("greater_equal", prim.greater_equal, python.ge, "1 if lhs >= rhs, else 0", "greater_equal")
-_binary("lesser", prim.less, python.lt, "1 if lhs < rhs, else 0", "lesser")
-_binary("lesser_equal", prim.less_equal, python.le, "1 if lhs <= rhs, else 0", "lesser_equal")
-_binary("logical_and", prim.logical_and, lambda a, b: bool(a and b), "1 if both are not 0", "logical_and")
-_binary("logical_or", prim.logical_or, lambda a, b: bool(a or b), "1 if either is not 0", "logical_or")
-_binary("logical_xor", prim.logical_xor, lambda a, b: bool(a) != bool(b), "1 if just one is 0", "logical_xor")
+
+
+def _comparison(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str) -> None:
+    _binary(name, function, on_numbers, meaning, name, on_masks="compares")
+
+
+_comparison("equal", prim.equal, python.eq, "1 if equal, else 0")
+_comparison("not_equal", prim.not_equal, python.ne, "1 if unequal, else 0")
+_comparison("greater", prim.greater, python.gt, "1 if lhs > rhs, else 0")
+_comparison("greater_equal", prim.greater_equal, python.ge, "1 if lhs >= rhs, else 0")
+_comparison("lesser", prim.less, python.lt, "1 if lhs < rhs, else 0")
+_comparison("lesser_equal", prim.less_equal, python.le, "1 if lhs <= rhs, else 0")
+_comparison("logical_and", prim.logical_and, lambda a, b: bool(a and b), "1 if both are not 0")
+_comparison("logical_or", prim.logical_or, lambda a, b: bool(a or b), "1 if either is not 0")
+_comparison("logical_xor", prim.logical_xor, lambda a, b: bool(a) != bool(b), "1 if just one is 0")
 
 
 @operator("power")
@@ -174,22 +207,22 @@ def check_same_shape(*arrays: NDArray) -> None:
             raise ValueError(f"shapes {arrays[0].shape} and {each.shape} must be equal")
 
 
-def _same_shape_binary(name: str, function: Function) -> None:
+def _same_shape_binary(name: str, function: Function, **facts: Any) -> None:
     def binary(lhs: NDArray, rhs: NDArray) -> NDArray:
         check_same_shape(lhs, rhs)
         return function(lhs, rhs)
 
     binary.__doc__ = f"`broadcast_{name}` for two arrays of one shape."
-    operator(f"elemwise_{name}")(binary)
+    operator(f"elemwise_{name}", same_shape=ALL, **facts)(binary)
 
 
-_same_shape_binary("add", prim.add)
-_same_shape_binary("sub", prim.subtract)
-_same_shape_binary("mul", prim.multiply)
-_same_shape_binary("div", prim.divide)
+_same_shape_binary("add", prim.add, read_as=["_plus", "_add", "_grad_add"], on_masks="adds")
+_same_shape_binary("sub", prim.subtract, read_as=["_minus", "_sub"], on_masks="subtracts")
+_same_shape_binary("mul", prim.multiply, read_as=["_mul"], on_masks="multiplies")
+_same_shape_binary("div", prim.divide, read_as=["_div", "_scatter_elemwise_div"])
 
 
-@operator("add_n", "ElementWiseSum")
+@operator("add_n", "ElementWiseSum", same_shape=ALL)
 def add_n(*args: NDArray, num_args: int | None = None) -> NDArray:
     """The sum of arrays of one shape."""
     check_count("num_args", num_args, args)
@@ -202,7 +235,7 @@ def add_n(*args: NDArray, num_args: int | None = None) -> NDArray:
     return layout.astype(total, args[0].dtype)
 
 
-@operator("clip", method=True)
+@operator("clip", method=True, same_shape=FIRST, on_masks="keeps")
 def clip(data: NDArray, a_min: float, a_max: float) -> NDArray:
     """Limit the elements to [a_min, a_max]. The gradient passes at both bounds."""
     if data.dtype not in FLOATS and data.dtype is not numpy.bool_:
@@ -213,7 +246,7 @@ def clip(data: NDArray, a_min: float, a_max: float) -> NDArray:
     return prim.clip(data, a_min, a_max)
 
 
-@operator("smooth_l1")
+@operator("smooth_l1", npx="smooth_l1", same_shape=FIRST)
 def smooth_l1(data: NDArray, scalar: float = 1.0) -> NDArray:
     """`(scalar * x) ** 2 / 2` where `abs(x) < 1 / scalar ** 2`, and beyond that its tangent line."""
     curvature = float(scalar) * scalar
@@ -226,7 +259,7 @@ def smooth_l1(data: NDArray, scalar: float = 1.0) -> NDArray:
     return _in_float(smooth)(data)
 
 
-@operator("where")
+@operator("where", same_shape=slice(1, 3), own_dtype=("condition",), on_masks="joins")
 def where(condition: NDArray, x: NDArray, y: NDArray) -> NDArray:
     """Elements of `x` where `condition` is not 0, else of `y`. A 1-d condition picks whole rows."""
     check_same_shape(x, y)
@@ -239,28 +272,42 @@ def where(condition: NDArray, x: NDArray, y: NDArray) -> NDArray:
     return prim.where(condition, x, y)
 
 
-@operator("Cast", "cast")
+@operator("Cast", "cast", npx="cast", read_as=["_npi_cast"], same_shape=FIRST)
 def cast(data: NDArray, dtype: DType) -> NDArray:
     """The elements as `dtype`. A float becomes an integer by truncation, which passes no gradient."""
     return layout.astype(data, dtype)
 
 
-@operator("amp_cast")
+def _amp_cast_dtypes(p: Any, given: list[Any]) -> list[Any] | None:
+    return None if given[0] is None else [p.dtype if given[0] in FLOATS else given[0]]
+
+
+@operator("amp_cast", same_shape=FIRST, result_dtypes=_amp_cast_dtypes)
 def amp_cast(data: NDArray, dtype: DType) -> NDArray:
     """Cast a floating-point array, and leave any other as it is."""
     return layout.astype(data, dtype) if layout.is_float(data) else data
 
 
-@operator("amp_multicast")
+def _multicast(dtypes: list[Any], cast_narrow: bool) -> list[Any]:
+    floats = sorted([each for each in dtypes if each in FLOATS], key=lambda each: numpy.dtype(each).itemsize)
+    return [floats[0 if cast_narrow else -1] if each in FLOATS else each for each in dtypes]
+
+
+@operator(
+    "amp_multicast",
+    gives_list=True,
+    outputs=lambda p: p.num_outputs,
+    own_dtype="all",
+    result_dtypes=lambda p, given: None if None in given else _multicast(given, p.cast_narrow),
+)
 def amp_multicast(*data: NDArray, num_outputs: int | None = None, cast_narrow: bool = False) -> Any:
     """Cast the floating-point arrays to the widest of their dtypes, or the narrowest."""
     check_count("num_outputs", num_outputs, data)
-    floats = sorted({each.dtype for each in data if layout.is_float(each)}, key=lambda t: numpy.dtype(t).itemsize)
-    results = [layout.astype(each, floats[0 if cast_narrow else -1]) if each.dtype in floats else each for each in data]
+    results = list(map(layout.astype, data, _multicast([each.dtype for each in data], cast_narrow)))
     return results if len(results) > 1 else results[0]
 
 
-@operator("cast_storage")
+@operator("cast_storage", same_shape=FIRST)
 def cast_storage(data: NDArray, stype: str) -> NDArray:
     """A copy in storage type `stype`, of which there is only 'default'."""
     check_dense(stype)

@@ -11,13 +11,15 @@ from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.watch import note_clipping
+from ndgrad._ops.definition import FIRST, always
 from ndgrad._ops.nd.reduce import exact_positions
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.partial import without_axis
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import index as prim
 
 
-@operator("take", method=True)
+@operator("take", method=True, own_dtype=("indices",), on_masks="keeps")
 def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wrap", "raise"] = "clip") -> NDArray:
     """The slices of `a` along `axis` that `indices` names. `mode` says what an index outside the axis does."""
     shape = a.shape
@@ -26,7 +28,15 @@ def take(a: NDArray, indices: NDArray, axis: int = 0, mode: Literal["clip", "wra
     return prim.gather(a, prim.as_index(indices, shape[axis], mode), axis)
 
 
-@operator("pick", "choose_element_0index", method=True)
+@operator(
+    "pick",
+    "choose_element_0index",
+    method=True,
+    npx="pick",
+    input_shapes=lambda p, data: dict(index=without_axis(data, p.axis)),
+    own_dtype=("index",),
+    on_masks="keeps",
+)
 def pick(
     data: NDArray, index: NDArray, axis: int = -1, keepdims: bool = False, mode: Literal["clip", "wrap"] = "clip"
 ) -> NDArray:
@@ -41,12 +51,12 @@ def pick(
     return picked if keepdims else layout.reshape(picked, dropped or (1,))
 
 
-@operator("batch_take")
+@operator("batch_take", own_dtype=("indices",))
 def batch_take(a: NDArray, indices: NDArray) -> NDArray:
     """One element from each row of a matrix. Indices outside a row are clipped."""
     if a.ndim != 2 or indices.size != a.shape[0]:
         raise ValueError("needs a matrix and one index for each of its rows")
-    return layout.reshape(pick.__wrapped__(a, layout.reshape(indices, (indices.size,))), indices.shape)
+    return layout.reshape(pick(a, layout.reshape(indices, (indices.size,))), indices.shape)
 
 
 @functools.cache
@@ -58,7 +68,7 @@ def _warn_once_of_dense_gradients() -> None:
     )
 
 
-@operator("fill_element_0index")
+@operator("fill_element_0index", same_shape=FIRST, own_dtype=("rhs",))
 def fill_element(lhs: NDArray, mhs: NDArray, rhs: NDArray) -> NDArray:
     """A copy of the matrix `lhs`, with `mhs[i]` in column `rhs[i]` of row `i`."""
     if lhs.ndim != 2 or not mhs.shape == rhs.shape == lhs.shape[:1]:
@@ -67,7 +77,14 @@ def fill_element(lhs: NDArray, mhs: NDArray, rhs: NDArray) -> NDArray:
     return prim.put(lhs, prim.iota(rows, lhs.context) * columns + prim.as_index(rhs, columns, "raise"), mhs)
 
 
-@operator("Embedding")
+@operator(
+    "Embedding",
+    npx="embedding",
+    input_shapes=lambda p, data: dict(weight=(p.input_dim, p.output_dim)),
+    own_dtype=("data",),
+    input_dtypes=lambda p, data: dict(weight=p.dtype),
+    result_dtypes=always(None),
+)
 def embedding(
     data: NDArray,
     weight: NDArray,
@@ -105,7 +122,7 @@ def _indexed_axes(indices: NDArray, shape: Shape) -> tuple[Shape, Shape]:
     return shape[: indices.shape[0]], shape[indices.shape[0] :]
 
 
-@operator("gather_nd")
+@operator("gather_nd", npx="gather_nd", own_dtype=("indices",))
 def gather_nd(data: NDArray, indices: NDArray) -> NDArray:
     """`data[indices[0], indices[1], ...]`. Negative indices count from the end."""
     indexed, rest = _indexed_axes(indices, data.shape)
@@ -114,7 +131,7 @@ def gather_nd(data: NDArray, indices: NDArray) -> NDArray:
     return result if result.ndim else layout.reshape(result, (1,))
 
 
-@operator("scatter_nd")
+@operator("scatter_nd", own_dtype=("indices",))
 def scatter_nd(data: NDArray, indices: NDArray, shape: Shape) -> NDArray:
     """Zeros of `shape` with `data` at `[indices[0], indices[1], ...]`.
 
@@ -128,7 +145,7 @@ def scatter_nd(data: NDArray, indices: NDArray, shape: Shape) -> NDArray:
     return prim.put(zeros, _flat_positions(indices, indexed, "raise"), layout.reshape(data, wanted))
 
 
-@operator("one_hot", method=True)
+@operator("one_hot", method=True, npx="one_hot")
 def one_hot(
     indices: NDArray, depth: int, on_value: float = 1, off_value: float = 0, dtype: DType = numpy.float32
 ) -> NDArray:
@@ -152,7 +169,7 @@ def _bounded(shape: Shape) -> Shape:
     return shape if known is shape else (2**62 // max(math.prod(known), 1), *known)
 
 
-@operator("ravel_multi_index")
+@operator("ravel_multi_index", stored_as="_ravel_multi_index")
 def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
     """Positions in the flattened `shape` for the coordinates in each column of `data`. `shape[0]` may be -1."""
     shape = _bounded(shape)
@@ -161,7 +178,7 @@ def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
     return exact_positions(_flat_positions(data, shape, "raise"), math.prod(shape), data.dtype)
 
 
-@operator("unravel_index")
+@operator("unravel_index", stored_as="_unravel_index")
 def unravel_index(data: NDArray, shape: Shape) -> NDArray:
     """Coordinates in `shape`, along a new first axis, for positions in its flattened form. `shape[0]` may be -1."""
     shape = _bounded(shape)

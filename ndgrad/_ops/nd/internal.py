@@ -1,13 +1,16 @@
 """Operators that MXNet's graphs name where programs write an infix form, or a function with other arguments."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
+from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis
+from ndgrad._ops.definition import ALL, FIRST, numbered_if_several
 from ndgrad._ops.nd import creation, layout, sort
 from ndgrad._ops.nd.elementwise import check_same_shape, power
 from ndgrad._ops.registry import operator
@@ -19,47 +22,62 @@ from ndgrad.context import Context
 Function = Callable[..., NDArray]
 
 
-def _with_scalar(name: str, function: Function, reflected: bool = False) -> None:
+def _beside_number(p: Any, given: list[Any]) -> list[Any]:
+    if given[0] is None or given[0] in FLOATS:
+        return [None]
+    return [numpy.float64 if not p.is_int else numpy.int64 if given[0] is numpy.bool_ else None]
+
+
+def _with_scalar(name: str, function: Function, reflected: bool = False, **facts: Any) -> None:
     def scalar_form(data: NDArray, scalar: float = 1, is_int: bool = True) -> NDArray:
         """With a number as one operand. It gives the dtype of `data`; without `is_int`, integers become float64."""
         x = data if is_int or is_float(data) else astype(data, numpy.float64)
         return with_number(function, scalar, x) if reflected else with_number(function, x, scalar)
 
-    operator(f"_{'r' * reflected}{name}_scalar")(scalar_form)
+    operator(f"_{name}_scalar", same_shape=FIRST, result_dtypes=_beside_number, **facts)(scalar_form)
 
 
-def _with_array(name: str, function: Function) -> None:
+def _with_either(name: str, function: Function, **facts: Any) -> None:
     def array_form(lhs: NDArray, rhs: NDArray) -> NDArray:
         """For two arrays of one shape."""
         check_same_shape(lhs, rhs)
         return function(lhs, rhs)
 
-    operator(f"_{name}")(array_form)
+    operator(f"_{name}", same_shape=ALL, **facts)(array_form)
+    _with_scalar(name, function, **facts)
 
 
-_ARITHMETIC: dict[str, Function] = dict(plus=prim.add, minus=prim.subtract, mul=prim.multiply, div=prim.divide)
-_OTHERS: dict[str, Function] = dict(
-    mod=prim.modulo, power=power, maximum=prim.maximum, minimum=prim.minimum, hypot=prim.hypot,
-    equal=prim.equal, not_equal=prim.not_equal, greater=prim.greater, greater_equal=prim.greater_equal,
-    lesser=prim.less, lesser_equal=prim.less_equal,
-    logical_and=prim.logical_and, logical_or=prim.logical_or, logical_xor=prim.logical_xor,
-)  # fmt: skip
+_with_scalar("plus", prim.add, read_as=["_scatter_plus_scalar"])
+_with_scalar("minus", prim.subtract, read_as=["_scatter_minus_scalar"])
+_with_scalar("rminus", prim.subtract, reflected=True, on_masks="multiplies")
+_with_scalar("mul", prim.multiply, on_masks="multiplies")
+_with_scalar("div", prim.divide)
+_with_scalar("rdiv", prim.divide, reflected=True)
+_with_scalar("rmod", prim.modulo, reflected=True)
+_with_scalar("rpower", power, reflected=True)
+_with_either("mod", prim.modulo)
+_with_either("power", power)
+_with_either("hypot", prim.hypot)
+_with_either("maximum", prim.maximum, on_masks="multiplies")
+_with_either("minimum", prim.minimum, on_masks="multiplies")
+_with_either("equal", prim.equal, on_masks="compares")
+_with_either("not_equal", prim.not_equal, on_masks="compares")
+_with_either("greater", prim.greater, on_masks="compares")
+_with_either("greater_equal", prim.greater_equal, on_masks="compares")
+_with_either("lesser", prim.less, on_masks="compares")
+_with_either("lesser_equal", prim.less_equal, on_masks="compares")
+_with_either("logical_and", prim.logical_and, on_masks="compares")
+_with_either("logical_or", prim.logical_or, on_masks="compares")
+_with_either("logical_xor", prim.logical_xor, on_masks="compares")
 
-for _name, _function in (_ARITHMETIC | _OTHERS).items():
-    _with_scalar(_name, _function)
-    if _name in ("minus", "div", "mod", "power"):
-        _with_scalar(_name, _function, reflected=True)
-    if _name in _OTHERS:
-        _with_array(_name, _function)
 
-
-@operator("_full")
+@operator("_full", open_shape=creation.open_shape)
 def full(shape: Shape = (), ctx: Context | None = None, dtype: DType = numpy.float32, *, value: float) -> NDArray:
     """`full`, with `value` for `val`."""
-    return creation.full.__wrapped__(shape, value, ctx, dtype)
+    return creation.full(shape, value, ctx, dtype)
 
 
-@operator("_split_v2")
+@operator("_split_v2", gives_list=True, outputs=lambda p: numbered_if_several(p.sections or len(p.indices)))
 def split_v2(
     data: NDArray, indices: Shape = (), axis: int = 1, squeeze_axis: bool = False, sections: int = 0
 ) -> NDArray | list[NDArray]:
@@ -67,20 +85,27 @@ def split_v2(
     if not sections and indices[:1] != (0,):
         raise ValueError(f"indices must begin with 0, got {indices}")
     cuts = layout.near_equal_cuts(data.shape[normalize_axis(axis, data.ndim)], sections) if sections else indices[1:]
-    return layout.split_v2.__wrapped__(data, cuts, axis, squeeze_axis)
+    return layout.split_v2(data, cuts, axis, squeeze_axis)
 
 
-@operator("_histogram")
+@operator(
+    "_histogram",
+    optional=dict(bins=lambda p: p.bin_cnt is None),
+    outputs=2,
+    own_dtype=("bins",),
+    result_dtypes=lambda p, given: [numpy.float32] * 2 if p.bin_cnt and not p.range else [numpy.int64, given[-1]],
+)
 def histogram(
     data: NDArray, bins: NDArray | None = None, bin_cnt: int | None = None, range: tuple[float, ...] | None = None
 ) -> list[NDArray]:
     """`histogram`, with the edges and the number of bins as separate arguments."""
-    if (bins is None) == (bin_cnt is None):
+    given = [each for each in (bins, bin_cnt) if each is not None]
+    if len(given) != 1:
         raise ValueError("needs either bins or bin_cnt")
-    return sort.histogram.__wrapped__(data, bin_cnt if bins is None else bins, range)
+    return sort.histogram(data, given[0], range)
 
 
-@operator("_slice_assign")
+@operator("_slice_assign", read_as=["_crop_assign"], same_shape=FIRST)
 def slice_assign(
     lhs: NDArray, rhs: NDArray, begin: layout.Bounds, end: layout.Bounds, step: layout.Bounds = ()
 ) -> NDArray:
@@ -91,16 +116,16 @@ def slice_assign(
     return set_window(lhs, rhs, starts, steps)
 
 
-@operator("_slice_assign_scalar")
+@operator("_slice_assign_scalar", read_as=["_crop_assign_scalar"], same_shape=FIRST)
 def slice_assign_scalar(
     data: NDArray, scalar: float = 0, begin: layout.Bounds = (), end: layout.Bounds = (), step: layout.Bounds = ()
 ) -> NDArray:
     """A copy of `data`, with `scalar` in the part that `slice` would give."""
     starts, steps, shape = layout.window_between(data, begin, end, step)
-    return set_window(data, creation.full.__wrapped__(shape, scalar, data.context, data.dtype), starts, steps)
+    return set_window(data, creation.full(shape, scalar, data.context, data.dtype), starts, steps)
 
 
-@operator("_identity_with_attr_like_rhs")
+@operator("_identity_with_attr_like_rhs", same_shape=ALL)
 def identity_like(lhs: NDArray, rhs: NDArray) -> NDArray:
     """A copy of `lhs`. In a graph, `rhs` lends it its shape."""
     check_same_shape(lhs, rhs)

@@ -10,6 +10,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.arguments import check_count, normalize_axes
+from ndgrad._ops.definition import FIRST
 from ndgrad._ops.nd.creation import diagonal_matrix, diagonal_span
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import index
@@ -20,7 +21,7 @@ Bounds = tuple[int | None, ...]
 MOST_EMPTY_PARTS = 2**16  # any number divides 0, and each part costs an array
 
 
-@operator("concat", "Concat")
+@operator("concat", "Concat", stored_as="Concat", joins_along=lambda p: p.dim, on_masks="joins")
 def concat(*data: NDArray, dim: int = 1, num_args: int | None = None) -> NDArray:
     """The arrays joined along axis `dim`."""
     if num_args is not None or not data:
@@ -31,10 +32,10 @@ def concat(*data: NDArray, dim: int = 1, num_args: int | None = None) -> NDArray
 @operator("concatenate")
 def concatenate(arrays: tuple[NDArray, ...], axis: int = 0, always_copy: bool = True) -> NDArray:
     """A list of arrays joined along `axis`. Without `always_copy`, a list of one gives that very array."""
-    return arrays[0] if len(arrays) == 1 and not always_copy else concat.__wrapped__(*arrays, dim=axis)
+    return arrays[0] if len(arrays) == 1 and not always_copy else concat(*arrays, dim=axis)
 
 
-@operator("stack")
+@operator("stack", on_masks="joins")
 def stack(*data: NDArray, axis: int = 0, num_args: int | None = None) -> NDArray:
     """Arrays of one shape joined along a new axis, which is `axis` of the result."""
     check_count("num_args", num_args, data)
@@ -65,14 +66,22 @@ def _pieces(data: NDArray, axis: int, cuts: Iterable[int], squeeze_axis: bool) -
     return pieces if len(pieces) > 1 else pieces[0]
 
 
-@operator("split", "SliceChannel", method=True)
+@operator(
+    "split",
+    "SliceChannel",
+    method=True,
+    stored_as="SliceChannel",
+    gives_list=True,
+    outputs=lambda p: p.num_outputs,
+    rearranges=True,
+)
 def split(data: NDArray, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> NDArray | list[NDArray]:
     """A list of equal parts along `axis`, or the bare array if there is one. `squeeze_axis` drops that axis."""
     axis = normalize_axis(axis, data.ndim)
     return _pieces(data, axis, _equal_cuts(data.shape[axis], num_outputs), squeeze_axis)
 
 
-@operator("split_v2", method=True)
+@operator("split_v2", method=True, rearranges=True)
 def split_v2(
     ary: NDArray, indices_or_sections: int | Shape, axis: int = 0, squeeze_axis: bool = False
 ) -> NDArray | list[NDArray]:
@@ -120,13 +129,13 @@ def window_between(data: NDArray, begin: Bounds, end: Bounds, step: Bounds) -> t
     return _window(data, dict(enumerate(as_slices(begin, end, step))))
 
 
-@operator("slice", "crop", method=True)
+@operator("slice", "crop", method=True, npx="slice", read_as=["_npi_slice"], rearranges=True)
 def slice_(data: NDArray, begin: Bounds, end: Bounds, step: Bounds = ()) -> NDArray:
     """A copy of `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`."""
     return prim.window(data, *window_between(data, begin, end, step))
 
 
-@operator("slice_axis", method=True)
+@operator("slice_axis", method=True, rearranges=True)
 def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray:
     """A copy of the part from `begin` to `end` along one axis. Negative positions count from its end."""
     axis = normalize_axis(axis, data.ndim)
@@ -138,7 +147,7 @@ def slice_axis(data: NDArray, axis: int, begin: int, end: int | None) -> NDArray
     return prim.narrow(data, axis, first, last - first)
 
 
-@operator("slice_like", method=True)
+@operator("slice_like", method=True, own_dtype=("shape_like",), rearranges=True)
 def slice_like(data: NDArray, shape_like: NDArray, axes: Shape = ()) -> NDArray:
     """The leading part of `data` that is as long as `shape_like` along `axes`, by default all."""
     if not axes and data.ndim != shape_like.ndim:
@@ -152,13 +161,13 @@ def slice_like(data: NDArray, shape_like: NDArray, axes: Shape = ()) -> NDArray:
     return tie(_sliced(data, slices), (shape_like,))
 
 
-@operator("flip", "reverse", method=True)
+@operator("flip", "reverse", method=True, stored_as="reverse", same_shape=FIRST, rearranges=True)
 def flip(data: NDArray, axis: Shape) -> NDArray:
     """A copy in reverse order along the given axes."""
     return _sliced(data, dict.fromkeys(normalize_axes(axis, data.ndim), slice(None, None, -1)))
 
 
-@operator("tile", method=True)
+@operator("tile", method=True, on_masks="keeps")
 def tile(data: NDArray, reps: Shape) -> NDArray:
     """The whole array repeated `reps` times along its last axes, and along new leading ones."""
     if min(reps, default=0) < 0:
@@ -169,7 +178,7 @@ def tile(data: NDArray, reps: Shape) -> NDArray:
     return prim.reshape(prim.broadcast_to(single, sum(pairs, ())), tuple(map(math.prod, pairs)))
 
 
-@operator("repeat", method=True)
+@operator("repeat", method=True, on_masks="keeps")
 def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
     """Each slice along `axis`, or each element of the flattened array, `repeats` times in a row."""
     if repeats < 0:
@@ -178,7 +187,7 @@ def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
     outer, inner = math.prod(shape[: axis + 1]), math.prod(shape[axis + 1 :])
     if inner == 1 and 1 < repeats < 16 and outer > 16 * shape[axis]:
         # A broadcast would copy rows of only a few elements, while one short index serves every line.
-        return index.gather(data, repeat.__wrapped__(index.iota(shape[axis], data.context), repeats), axis)
+        return index.gather(data, repeat(index.iota(shape[axis], data.context), repeats), axis)
     repeated = prim.broadcast_to(prim.reshape(data, (outer, 1, inner)), (outer, repeats, inner))
     return prim.reshape(repeated, with_length(shape, axis, shape[axis] * repeats))
 
@@ -195,7 +204,7 @@ def _bordered(x: NDArray, axis: int, before: int, after: int, mode: str) -> NDAr
     return prim.concat(left, x, right, axis)
 
 
-@operator("pad", "Pad", method=True)
+@operator("pad", "Pad", method=True, stored_as="Pad")
 def pad(
     data: NDArray, mode: Literal["constant", "edge", "reflect"], pad_width: Shape, constant_value: float = 0
 ) -> NDArray:
@@ -224,7 +233,7 @@ def pad(
     return prim.window(padded, tuple([max(-width, 0) for width in pad_width[::2]]), steps, shape)
 
 
-@operator("diag", method=True)
+@operator("diag", method=True, rearranges=True)
 def diag(data: NDArray, k: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray:
     """The diagonal `k` places above the main one of two axes, as the last axis; or a vector's diagonal matrix."""
     if data.ndim == 1:

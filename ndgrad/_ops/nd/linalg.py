@@ -9,7 +9,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host
 from ndgrad._core.shapes import normalize_axis
-from ndgrad._ops.registry import Operator, operator
+from ndgrad._ops.registry import Body, operator
 from ndgrad._primitives import elementwise, factors, index, layout
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
@@ -17,8 +17,8 @@ from ndgrad._primitives.matmul import matmul
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
 
-def _routine(function: Callable[..., Any]) -> Operator:
-    return operator(f"linalg_{function.__name__}", f"linalg.{function.__name__}")(function)
+def _routine(name: str, **facts: Any) -> Callable[[Body], Body]:
+    return operator(f"linalg_{name}", f"linalg.{name}", stored_as=f"_linalg_{name}", **facts)
 
 
 def _working(*arrays: NDArray) -> list[NDArray]:
@@ -47,7 +47,7 @@ def _product(a: NDArray, b: NDArray, transpose_a: bool, transpose_b: bool, axis:
     return _rows_at(matmul(_rows_at(a, axis), _rows_at(b, axis), transpose_a, transpose_b), axis, True)
 
 
-@_routine
+@_routine("gemm2")
 def gemm2(
     A: NDArray, B: NDArray, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1.0, axis: int = -2
 ) -> NDArray:
@@ -56,7 +56,7 @@ def gemm2(
     return _result(_product(a, b, transpose_a, transpose_b, axis), A, alpha)
 
 
-@_routine
+@_routine("gemm")
 def gemm(
     A: NDArray,
     B: NDArray,
@@ -75,14 +75,14 @@ def gemm(
     return _result(product * alpha + (c * beta if beta else elementwise.where(0, c, 0)), A)
 
 
-@_routine
+@_routine("syrk")
 def syrk(A: NDArray, transpose: bool = False, alpha: float = 1.0) -> NDArray:
     """`alpha * A @ A.T`, or with `transpose`, `alpha * A.T @ A`."""
     [a] = _working(A)
     return _result(matmul(a, a, transpose, not transpose), A, alpha)
 
 
-@_routine
+@_routine("trmm")
 def trmm(
     A: NDArray, B: NDArray, transpose: bool = False, rightside: bool = False, lower: bool = True, alpha: float = 1.0
 ) -> NDArray:
@@ -95,7 +95,7 @@ def trmm(
     return _result(matmul_no_nan(a, b, transpose, False, sparse_a=True), A, alpha)
 
 
-@_routine
+@_routine("trsm")
 def trsm(
     A: NDArray, B: NDArray, transpose: bool = False, rightside: bool = False, lower: bool = True, alpha: float = 1.0
 ) -> NDArray:
@@ -109,14 +109,14 @@ def trsm(
     return _result(mat.transposed(x) if rightside else x, A, alpha)
 
 
-@_routine
+@_routine("potrf")
 def potrf(A: NDArray, lower: bool = True) -> NDArray:
     """The Cholesky factor L of a positive definite `A = L @ L.T`. Unless `lower`, both triangles are upper ones."""
     factor = prim.cholesky(prim.symmetric(_working(A)[0], lower))
     return _result(factor if lower else mat.transposed(factor), A)
 
 
-@_routine
+@_routine("potri")
 def potri(A: NDArray, lower: bool = True) -> NDArray:
     """The inverse of the matrix whose Cholesky factor is `A`."""
     [a] = _working(A)
@@ -126,25 +126,25 @@ def potri(A: NDArray, lower: bool = True) -> NDArray:
     return _result(matmul_no_nan(inverted, inverted, False, True), A)
 
 
-@_routine
+@_routine("inverse")
 def inverse(A: NDArray) -> NDArray:
     """The inverse. A singular matrix is an error."""
     return _result(prim.inverse(_working(A)[0], True), A)
 
 
-@_routine
+@_routine("det", outputs=["output0"])
 def det(A: NDArray) -> NDArray:
     """The determinant. All its derivatives are right at singular matrices too."""
     return _result(prim.det(_working(A)[0]), A)
 
 
-@_routine
+@_routine("slogdet", outputs=2)
 def slogdet(A: NDArray) -> list[NDArray]:
     """The determinant's sign, and the logarithm of its magnitude."""
     return [_result(each, A) for each in prim.slogdet(_working(A)[0])]
 
 
-@_routine
+@_routine("sumlogdiag")
 def sumlogdiag(A: NDArray) -> NDArray:
     """The sum of the logarithms of the diagonal."""
     [a] = _working(A)
@@ -152,7 +152,7 @@ def sumlogdiag(A: NDArray) -> NDArray:
     return _result(layout.reshape(mat.total(elementwise.log(mat.diagonal(a)), -1), a.shape[:-2]), A)
 
 
-@_routine
+@_routine("gelqf", outputs=2)
 def gelqf(A: NDArray) -> list[NDArray]:
     """Q, with orthonormal rows, and a lower triangle L, so that `A = L @ Q`."""
     rows, columns = mat.sides(A)
@@ -161,7 +161,7 @@ def gelqf(A: NDArray) -> list[NDArray]:
     return [_result(mat.transposed(each), A) for each in factors.qr(mat.transposed(_working(A)[0]), False, A.dtype)]
 
 
-@_routine
+@_routine("syevd", outputs=2)
 def syevd(A: NDArray) -> list[NDArray]:
     """U, whose rows are eigenvectors, and the ascending eigenvalues L, of a symmetric `A = U.T @ diag(L) @ U`."""
     values, vectors = factors.eigh(prim.symmetric(_working(A)[0], True), True, A.dtype)
@@ -201,19 +201,19 @@ def _length(v: NDArray) -> int:
     return v.shape[-1]
 
 
-@_routine
+@_routine("extractdiag")
 def extractdiag(A: NDArray, offset: int = 0) -> NDArray:
     """The diagonal `offset` places above the main one."""
     return _extracted(A, offset, None)
 
 
-@_routine
+@_routine("makediag")
 def makediag(A: NDArray, offset: int = 0) -> NDArray:
     """Square matrices that are zero but for the diagonal that `extractdiag` would read."""
     return _made(A, _length(A), offset, None)
 
 
-@_routine
+@_routine("extracttrian")
 def extracttrian(A: NDArray, offset: int = 0, lower: bool = True) -> NDArray:
     """The triangle from diagonal `offset` outwards, whose side `lower` chooses if `offset` is 0.
 
@@ -222,7 +222,7 @@ def extracttrian(A: NDArray, offset: int = 0, lower: bool = True) -> NDArray:
     return _extracted(A, offset, lower)
 
 
-@_routine
+@_routine("maketrian")
 def maketrian(A: NDArray, offset: int = 0, lower: bool = True) -> NDArray:
     """Square matrices that are zero but for the triangle that `extracttrian` would read."""
     side = math.isqrt(2 * _length(A))

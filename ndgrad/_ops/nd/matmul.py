@@ -1,12 +1,15 @@
 """Products of vectors and matrices."""
 
 import math
+from typing import Any
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.arguments import check_count, check_dense
+from ndgrad._ops.definition import Partial
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.partial import size_of
 from ndgrad._primitives import layout
 from ndgrad._primitives import matmul as prim
 
@@ -34,7 +37,7 @@ def dot(
     return layout.reshape(prim.matmul(a, b, transpose_a, transpose_b), rows + cols or (1,))
 
 
-@operator("batch_dot")
+@operator("batch_dot", npx="batch_dot")
 def batch_dot(
     lhs: NDArray, rhs: NDArray, transpose_a: bool = False, transpose_b: bool = False, forward_stype: str | None = None
 ) -> NDArray:
@@ -50,7 +53,7 @@ def matmul(a: NDArray | float, b: NDArray | float) -> NDArray:
     if not (isinstance(a, NDArray) and isinstance(b, NDArray) and a.ndim and b.ndim):
         raise ValueError("both operands need at least 1 dimension; use * to scale")
     if b.ndim <= 2:
-        return dot.__wrapped__(a, b)
+        return dot(a, b)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     left = layout.broadcast_to(a, batch + (a.shape[-2:] if a.ndim > 1 else (1, a.size)))
     product = prim.matmul(left, layout.broadcast_to(b, batch + b.shape[-2:]), False, False)
@@ -77,7 +80,17 @@ def check_bias(bias: NDArray | None, no_bias: bool, length: int) -> None:
         raise ValueError(f"bias must have shape {(length,)}, got {bias.shape}")
 
 
-@operator("FullyConnected")
+def _weight_shapes(p: Any, data: Partial) -> dict[str, Partial]:
+    return dict(weight=(p.num_hidden, size_of(data[1:]) if p.flatten else data[-1]), bias=(p.num_hidden,))
+
+
+@operator(
+    "FullyConnected",
+    npx="fully_connected",
+    required=("num_hidden",),
+    optional=dict(bias=lambda p: not p.no_bias),
+    input_shapes=_weight_shapes,
+)
 def fully_connected(
     data: NDArray,
     weight: NDArray,

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import FIRST
 from ndgrad._ops.drawing import random_operator
+from ndgrad._ops.nd.creation import open_shape
 from ndgrad._ops.nd.reduce import exact_positions
+from ndgrad._ops.registry import Body
 from ndgrad._ops.shared import distributions
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
 from ndgrad.context import Context
@@ -19,7 +23,17 @@ Kind = DType | None
 _TOTAL = (2.0**-1000, distributions.FINITE[1], "finite and at least 2 ** -1000")
 
 
-@random_operator("random_uniform", "uniform")
+def _from_numbers(name: str, *aliases: str, **facts: Any) -> Callable[[Body], Body]:
+    return random_operator(name, *aliases, stored_as=f"_{name}", open_shape=open_shape, **facts)
+
+
+def _from_arrays(name: str) -> Callable[[Body], Body]:
+    return random_operator(
+        name, stored_as=f"_{name}", own_dtype="all", result_dtypes=lambda p, given: [p.dtype or numpy.float32]
+    )
+
+
+@_from_numbers("random_uniform", "uniform")
 def random_uniform(
     low: float = 0, high: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
 ) -> NDArray:
@@ -27,7 +41,7 @@ def random_uniform(
     return distributions.uniform(low, high, shape, dtype, ctx)
 
 
-@random_operator("random_normal", "normal")
+@_from_numbers("random_normal", "normal")
 def random_normal(
     loc: float = 0, scale: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
 ) -> NDArray:
@@ -35,13 +49,13 @@ def random_normal(
     return distributions.normal(loc, scale, shape, dtype, ctx)
 
 
-@random_operator("random_exponential")
+@_from_numbers("random_exponential")
 def random_exponential(lam: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None) -> NDArray:
     """Exponential draws with rate `lam`."""
     return distributions.exponential_by_rate(lam, shape, dtype, ctx)
 
 
-@random_operator("random_gamma")
+@_from_numbers("random_gamma")
 def random_gamma(
     alpha: float = 1, beta: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
 ) -> NDArray:
@@ -49,13 +63,13 @@ def random_gamma(
     return distributions.gamma(alpha, beta, shape, dtype, ctx)
 
 
-@random_operator("random_poisson")
+@_from_numbers("random_poisson")
 def random_poisson(lam: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None) -> NDArray:
     """Poisson counts with mean `lam`."""
     return distributions.poisson(lam, shape, dtype, ctx)
 
 
-@random_operator("random_negative_binomial")
+@_from_numbers("random_negative_binomial")
 def random_negative_binomial(
     k: float = 1, p: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
 ) -> NDArray:
@@ -63,7 +77,7 @@ def random_negative_binomial(
     return distributions.negative_binomial(k, p, shape, dtype, ctx)
 
 
-@random_operator("random_generalized_negative_binomial")
+@_from_numbers("random_generalized_negative_binomial")
 def random_generalized_negative_binomial(
     mu: float = 1, alpha: float = 1, shape: Shape = (), ctx: Where = None, dtype: Kind = None
 ) -> NDArray:
@@ -71,55 +85,60 @@ def random_generalized_negative_binomial(
     return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, ctx)
 
 
-@random_operator("random_randint")
+@_from_numbers("random_randint", result_dtypes=lambda p, given: [p.dtype or numpy.int32])
 def random_randint(low: int, high: int, shape: Shape = (), ctx: Where = None, dtype: Kind = None) -> NDArray:
     """Equally likely integers from `low` to `high - 1`, as int32 by default."""
     return distributions.randint(low, high, shape, dtype, ctx)
 
 
-@random_operator("sample_uniform")
+@_from_arrays("sample_uniform")
 def sample_uniform(low: NDArray, high: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` uniform draws for each range, differentiable in both ends."""
     return distributions.uniform(low, high, shape, dtype, None)
 
 
-@random_operator("sample_normal")
+@_from_arrays("sample_normal")
 def sample_normal(mu: NDArray, sigma: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` normal draws for each mean and standard deviation, differentiable in both."""
     return distributions.normal(mu, sigma, shape, dtype, None)
 
 
-@random_operator("sample_exponential")
+@_from_arrays("sample_exponential")
 def sample_exponential(lam: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` exponential draws for each rate, differentiable in it."""
     return distributions.exponential_by_rate(lam, shape, dtype, None)
 
 
-@random_operator("sample_gamma")
+@_from_arrays("sample_gamma")
 def sample_gamma(alpha: NDArray, beta: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` gamma draws for each shape `alpha` and scale `beta`. Backward refuses to differentiate `alpha`."""
     return distributions.gamma(alpha, beta, shape, dtype, None)
 
 
-@random_operator("sample_poisson")
+@_from_arrays("sample_poisson")
 def sample_poisson(lam: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` Poisson counts for each mean."""
     return distributions.poisson(lam, shape, dtype, None)
 
 
-@random_operator("sample_negative_binomial")
+@_from_arrays("sample_negative_binomial")
 def sample_negative_binomial(k: NDArray, p: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` counts of failures before `k` successes of probability `p`, for each pair."""
     return distributions.negative_binomial(k, p, shape, dtype, None)
 
 
-@random_operator("sample_generalized_negative_binomial")
+@_from_arrays("sample_generalized_negative_binomial")
 def sample_generalized_negative_binomial(mu: NDArray, alpha: NDArray, shape: Shape = (), dtype: Kind = None) -> NDArray:
     """`shape` counts with mean `mu` and variance `mu + alpha * mu ** 2`, for each pair."""
     return distributions.generalized_negative_binomial(mu, alpha, shape, dtype, None)
 
 
-@random_operator("sample_multinomial")
+@random_operator(
+    "sample_multinomial",
+    stored_as="_sample_multinomial",
+    outputs=lambda p: 2 if p.get_prob else ["output"],
+    result_dtypes=lambda p, given: [p.dtype, None],
+)
 def sample_multinomial(
     data: NDArray, shape: Shape = (), get_prob: bool = False, dtype: DType = numpy.int32
 ) -> NDArray | list[NDArray]:
@@ -147,7 +166,7 @@ def sample_multinomial(
     return [positions, layout.reshape(elementwise.log(index.take_along(table, chosen, 1)), result_shape)]
 
 
-@random_operator("shuffle")
+@random_operator("shuffle", stored_as="_shuffle", same_shape=FIRST)
 def shuffle(data: NDArray) -> NDArray:
     """A copy with the slices along the first axis in random order."""
     if not data.shape:
@@ -161,43 +180,43 @@ def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArra
     return layout.reshape(law(*numbers, data.shape, data.dtype, data.context), data.shape)
 
 
-@random_operator("_random_uniform_like")
+@random_operator("_random_uniform_like", same_shape=FIRST)
 def uniform_like(data: NDArray, low: float = 0, high: float = 1) -> NDArray:
     """`random_uniform` with the shape, dtype and context of `data`."""
     return _like(data, distributions.uniform, low, high)
 
 
-@random_operator("_random_normal_like")
+@random_operator("_random_normal_like", same_shape=FIRST)
 def normal_like(data: NDArray, loc: float = 0, scale: float = 1) -> NDArray:
     """`random_normal` with the shape, dtype and context of `data`."""
     return _like(data, distributions.normal, loc, scale)
 
 
-@random_operator("_random_exponential_like")
+@random_operator("_random_exponential_like", same_shape=FIRST)
 def exponential_like(data: NDArray, lam: float = 1) -> NDArray:
     """`random_exponential` with the shape, dtype and context of `data`."""
     return _like(data, distributions.exponential_by_rate, lam)
 
 
-@random_operator("_random_gamma_like")
+@random_operator("_random_gamma_like", same_shape=FIRST)
 def gamma_like(data: NDArray, alpha: float = 1, beta: float = 1) -> NDArray:
     """`random_gamma` with the shape, dtype and context of `data`."""
     return _like(data, distributions.gamma, alpha, beta)
 
 
-@random_operator("_random_poisson_like")
+@random_operator("_random_poisson_like", same_shape=FIRST)
 def poisson_like(data: NDArray, lam: float = 1) -> NDArray:
     """`random_poisson` with the shape, dtype and context of `data`."""
     return _like(data, distributions.poisson, lam)
 
 
-@random_operator("_random_negative_binomial_like")
+@random_operator("_random_negative_binomial_like", same_shape=FIRST)
 def negative_binomial_like(data: NDArray, k: float = 1, p: float = 1) -> NDArray:
     """`random_negative_binomial` with the shape, dtype and context of `data`."""
     return _like(data, distributions.negative_binomial, k, p)
 
 
-@random_operator("_random_generalized_negative_binomial_like")
+@random_operator("_random_generalized_negative_binomial_like", same_shape=FIRST)
 def generalized_negative_binomial_like(data: NDArray, mu: float = 1, alpha: float = 1) -> NDArray:
     """`random_generalized_negative_binomial` with the shape, dtype and context of `data`."""
     return _like(data, distributions.generalized_negative_binomial, mu, alpha)

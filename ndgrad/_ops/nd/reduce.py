@@ -13,6 +13,7 @@ from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.write import alias
 from ndgrad._ops.arguments import check_count, normalize_axes
+from ndgrad._ops.definition import always
 from ndgrad._ops.registry import Arguments, Keywords, Operator, operator
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import reduce as prim
@@ -42,13 +43,9 @@ def _shaped(result: NDArray, shape: Shape, axes: Shape, keepdims: bool) -> NDArr
     return layout.reshape(result, _public_shape(shape, axes, keepdims))
 
 
-def _reduction(name: str, reducer: Reducer, meaning: str, *aliases: str) -> None:
-    def reduction(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
-        axes = _chosen(axis, data.ndim, exclude)
-        return _shaped(reducer(data, axes), data.shape, axes, keepdims)
-
-    reduction.__doc__ = f"{meaning} over `axis`: by default all axes, and with `exclude` the others."
-    operator(name, *aliases, method=True)(reduction)
+def _reduced(reducer: Reducer, data: NDArray, axis: Axes, keepdims: bool, exclude: bool) -> NDArray:
+    axes = _chosen(axis, data.ndim, exclude)
+    return layout.reshape(reducer(data, axes), _public_shape(data.shape, axes, keepdims))
 
 
 def product(x: NDArray, axes: Shape) -> NDArray:
@@ -66,16 +63,49 @@ def _without_nan(x: NDArray, stand_in: int) -> NDArray:
     return elementwise.where(elementwise.equal(x, x), x, stand_in)
 
 
-_reduction("sum", prim.sum, "The sum", "sum_axis")
-_reduction("mean", prim.mean, "The mean")
-_reduction("prod", product, "The product")
-_reduction("max", prim.max, "The greatest element, whose ties share the gradient,", "max_axis")
-_reduction("min", prim.min, "The least element, whose ties share the gradient,", "min_axis")
-_reduction("nansum", lambda x, axes: prim.sum(_without_nan(x, 0), axes), "The sum, without NaNs,")
-_reduction("nanprod", lambda x, axes: product(_without_nan(x, 1), axes), "The product, without NaNs,")
+@operator("sum", "sum_axis", method=True)
+def sum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The sum over `axis`: by default all axes, and with `exclude` the others."""
+    return _reduced(prim.sum, data, axis, keepdims, exclude)
 
 
-@operator("norm", method=True)
+@operator("mean", method=True)
+def mean(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The mean over the axes that `sum` would take."""
+    return _reduced(prim.mean, data, axis, keepdims, exclude)
+
+
+@operator("prod", method=True, on_masks="keeps")
+def prod(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The product over the axes that `sum` would take."""
+    return _reduced(product, data, axis, keepdims, exclude)
+
+
+@operator("max", "max_axis", method=True, on_masks="keeps")
+def max(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The greatest element over the axes that `sum` would take. Ties share the gradient."""
+    return _reduced(prim.max, data, axis, keepdims, exclude)
+
+
+@operator("min", "min_axis", method=True, on_masks="keeps")
+def min(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """The least element over the axes that `sum` would take. Ties share the gradient."""
+    return _reduced(prim.min, data, axis, keepdims, exclude)
+
+
+@operator("nansum", method=True)
+def nansum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """`sum`, without NaNs."""
+    return _reduced(prim.sum, _without_nan(data, 0), axis, keepdims, exclude)
+
+
+@operator("nanprod", method=True)
+def nanprod(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
+    """`prod`, without NaNs."""
+    return _reduced(product, _without_nan(data, 1), axis, keepdims, exclude)
+
+
+@operator("norm", method=True, result_dtypes=lambda p, given: [p.out_dtype])
 def norm(
     data: NDArray, ord: Literal[1, 2] = 2, axis: Axes = None, out_dtype: DType | None = None, keepdims: bool = False
 ) -> NDArray:
@@ -88,7 +118,7 @@ def norm(
     return _shaped(layout.astype(result, out_dtype or data.dtype), data.shape, axes, keepdims)
 
 
-@operator("moments")
+@operator("moments", outputs=2)
 def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[NDArray]:
     """The mean and the biased variance over `axes`."""
     chosen = _chosen(axes, data.ndim)
@@ -116,31 +146,42 @@ def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:
     return result
 
 
-def _search(name: str, search: Callable[[NDArray, int], NDArray], meaning: str) -> Callable[..., NDArray]:
-    def searching(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
-        axes = _chosen(axis, data.ndim)
-        x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
-        # The dtype of the input, as in MXNet, unless that would round or wrap a position.
-        dtypes = (data.dtype, numpy.float32, numpy.float64)
-        dtype = next(each for each in dtypes if x.shape[along] - 1 <= _HIGHEST_POSITION[each])
-        return _shaped(layout.cast(search(x, along), dtype), data.shape, axes, keepdims)
-
-    searching.__doc__ = f"The first position of the {meaning} element along `axis`, or in the flattened array."
-    operator(name, method=True)(searching)
-    return searching
+def _position(search: Callable[[NDArray, int], NDArray], data: NDArray, axis: int | None, keepdims: bool) -> NDArray:
+    axes = _chosen(axis, data.ndim)
+    x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
+    # The dtype of the input, as in MXNet, unless that would round or wrap a position.
+    dtypes = (data.dtype, numpy.float32, numpy.float64)
+    dtype = next(each for each in dtypes if x.shape[along] - 1 <= _HIGHEST_POSITION[each])
+    return _shaped(layout.cast(search(x, along), dtype), data.shape, axes, keepdims)
 
 
-_argmax = _search("argmax", prim.argmax, "greatest")
-_search("argmin", prim.argmin, "least")
+def _position_dtypes(p: Any, given: list[Any]) -> list[Any]:
+    return [numpy.float32 if given[0] is numpy.bool_ else None]
+
+
+@operator("argmax", method=True, result_dtypes=_position_dtypes)
+def argmax(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
+    """The first position of the greatest element along `axis`, or in the flattened array."""
+    return _position(prim.argmax, data, axis, keepdims)
+
+
+@operator("argmin", method=True, result_dtypes=_position_dtypes)
+def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
+    """The first position of the least element along `axis`, or in the flattened array."""
+    return _position(prim.argmin, data, axis, keepdims)
 
 
 @operator("argmax_channel", method=True)
 def argmax_channel(data: NDArray) -> NDArray:
     """`argmax` along axis 1."""
-    return _argmax(data, 1)
+    return argmax(data, 1)
 
 
-@operator("cumsum")
+@operator(
+    "cumsum",
+    stored_as="_np_cumsum",
+    result_dtypes=lambda p, given: [p.dtype or (numpy.int64 if given[0] is numpy.bool_ else None)],
+)
 def cumsum(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> NDArray:
     """Running sums along `axis`, or of the flattened array."""
     x = layout.astype(a, dtype or (numpy.int64 if a.dtype is numpy.bool_ else a.dtype))
@@ -153,7 +194,7 @@ def _whole(reducer: Reducer, x: NDArray) -> NDArray:
     return reducer(layout.reshape(x, (x.size,)), (0,))
 
 
-@operator("multi_sum_sq")
+@operator("multi_sum_sq", own_dtype="all", result_dtypes=always(numpy.float32))
 def multi_sum_sq(*data: NDArray, num_arrays: int | None = None) -> NDArray:
     """The sum of squares of each array, as a float32 vector."""
     check_count("num_arrays", num_arrays, data)
@@ -181,7 +222,7 @@ class _Cumulative(Operator):
         return args, kwargs | {"_earlier": out[0] if isinstance(out, list | tuple) and out else out}
 
 
-@operator("all_finite", kind=_Cumulative)
+@operator("all_finite", kind=_Cumulative, own_dtype="all", result_dtypes=always(numpy.float32))
 def all_finite(data: NDArray, init_output: bool = True, *, _earlier: Any = None) -> NDArray:
     """A float32 `[1]` if no element is NaN or infinite, else `[0]`.
 
@@ -190,7 +231,7 @@ def all_finite(data: NDArray, init_output: bool = True, *, _earlier: Any = None)
     return _all_finite((data,), init_output, _earlier)
 
 
-@operator("multi_all_finite", kind=_Cumulative)
+@operator("multi_all_finite", kind=_Cumulative, own_dtype="all", result_dtypes=always(numpy.float32))
 def multi_all_finite(
     *data: NDArray, num_arrays: int | None = None, init_output: bool = True, _earlier: Any = None
 ) -> NDArray:

@@ -2,13 +2,16 @@
 
 import functools
 import math
+from typing import Any
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.arguments import as_shape, normalize_axes
+from ndgrad._ops.definition import Partial
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.partial import without_axis
 from ndgrad._primitives import layout
 
 _KEEP, _INFER, _REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
@@ -61,7 +64,15 @@ def reshaped_shape(source: Shape, codes: Shape, reverse: bool = False) -> Shape:
     return tuple(_decoded(source[::-1], codes[::-1])[::-1] if reverse else _decoded(source, codes))
 
 
-@operator("reshape", "Reshape")
+def _of_same_size(p: Any, data: Partial | None, output: Partial) -> Partial | None:
+    """The input's one unknown length follows from the size of the output."""
+    if data is None or data.count(None) != 1 or not all(output):
+        return None
+    length, rest = divmod(math.prod(filter(None, output)), math.prod(filter(None, data)))
+    return None if rest else tuple([length if each is None else each for each in data])
+
+
+@operator("reshape", "Reshape", stored_as="Reshape", from_output=_of_same_size, rearranges=True)
 def reshape(
     data: NDArray, shape: Shape = (), reverse: bool = False, target_shape: Shape = (), keep_highest: bool = False
 ) -> NDArray:
@@ -87,7 +98,7 @@ def _axis_range(side: str, begin: int | None, end: int | None, ndim: int) -> tup
     return first, last
 
 
-@operator("reshape_like", method=True)
+@operator("reshape_like", method=True, npx="reshape_like", own_dtype=("rhs",), rearranges=True)
 def reshape_like(
     lhs: NDArray,
     rhs: NDArray,
@@ -102,14 +113,14 @@ def reshape_like(
     return tie(layout.reshape(lhs, lhs.shape[:begin] + lent + lhs.shape[end:]), (rhs,))
 
 
-@operator("flatten", "Flatten")
+@operator("flatten", "Flatten", stored_as="Flatten", npx="batch_flatten", from_output=_of_same_size, rearranges=True)
 def flatten(data: NDArray) -> NDArray:
     """A matrix that keeps the first axis and merges the others."""
     shape = data.shape or (1,)
     return layout.reshape(data, (shape[0], math.prod(shape[1:])))
 
 
-@operator("expand_dims")
+@operator("expand_dims", from_output=lambda p, data, output: without_axis(output, p.axis) or None, rearranges=True)
 def expand_dims(data: NDArray, axis: int) -> NDArray:
     """A copy with a new axis of length 1, which is `axis` of the result."""
     shape = data.shape
@@ -117,7 +128,7 @@ def expand_dims(data: NDArray, axis: int) -> NDArray:
     return layout.reshape(data, shape[:axis] + (1,) + shape[axis:])
 
 
-@operator("squeeze")
+@operator("squeeze", from_output=_of_same_size, rearranges=True)
 def squeeze(data: NDArray, axis: Shape | None = None) -> NDArray:
     """A copy without the given axes of length 1, by default all of them. If none is left, the shape is (1,)."""
     shape = data.shape
@@ -128,7 +139,7 @@ def squeeze(data: NDArray, axis: Shape | None = None) -> NDArray:
     return layout.reshape(data, tuple([length for at, length in enumerate(shape) if at not in axes]) or (1,))
 
 
-@operator("transpose", method=True)
+@operator("transpose", method=True, rearranges=True)
 def transpose(data: NDArray, axes: Shape = ()) -> NDArray:
     """A copy whose axes are those of `data` in the order `axes`, by default reversed."""
     if not axes:
@@ -138,7 +149,7 @@ def transpose(data: NDArray, axes: Shape = ()) -> NDArray:
     return layout.transpose(data, axes)
 
 
-@operator("swapaxes", "SwapAxis", method=True)
+@operator("swapaxes", "SwapAxis", method=True, stored_as="SwapAxis", rearranges=True)
 def swapaxes(data: NDArray, dim1: int = 0, dim2: int = 0) -> NDArray:
     """A copy with two axes exchanged."""
     axes = list(range(data.ndim))
@@ -147,7 +158,7 @@ def swapaxes(data: NDArray, dim1: int = 0, dim2: int = 0) -> NDArray:
     return layout.transpose(data, tuple(axes))
 
 
-@operator("moveaxis")
+@operator("moveaxis", stored_as="_np_moveaxis", rearranges=True)
 def moveaxis(tensor: NDArray, source: Shape, destination: Shape) -> NDArray:
     """A copy with the axes `source` moved to the places `destination`, and the others in their old order."""
     source, destination = normalize_axes(source, tensor.ndim), normalize_axes(destination, tensor.ndim)
@@ -158,7 +169,7 @@ def moveaxis(tensor: NDArray, source: Shape, destination: Shape) -> NDArray:
     return layout.transpose(tensor, tuple([moved[at] if at in moved else next(others) for at in range(tensor.ndim)]))
 
 
-@operator("broadcast_to", method=True)
+@operator("broadcast_to", method=True, rearranges=True)
 def broadcast_to(data: NDArray, shape: Shape = ()) -> NDArray:
     """`data` repeated along its axes of length 1, and along new leading ones. In `shape`, 0 keeps a length."""
     if 0 in shape and len(shape) >= data.ndim:
@@ -174,13 +185,13 @@ def _stretched(data: NDArray, axes: Shape, lengths: Shape) -> NDArray:
     return layout.broadcast_to(data, tuple([changed.get(axis, length) for axis, length in enumerate(data.shape)]))
 
 
-@operator("broadcast_axes", "broadcast_axis", method=True)
+@operator("broadcast_axes", "broadcast_axis", method=True, stored_as="broadcast_axis", rearranges=True)
 def broadcast_axes(data: NDArray, axis: Shape = (), size: Shape = ()) -> NDArray:
     """`data` repeated along the given axes of length 1, to the lengths `size`."""
     return _stretched(data, axis, size)
 
 
-@operator("broadcast_like")
+@operator("broadcast_like", own_dtype=("rhs",), rearranges=True)
 def broadcast_like(lhs: NDArray, rhs: NDArray, lhs_axes: Shape | None = None, rhs_axes: Shape | None = None) -> NDArray:
     """`lhs` broadcast to the shape of `rhs`, or only its `lhs_axes` to the lengths of `rhs_axes`."""
     if lhs_axes is None and rhs_axes is None:

@@ -28,7 +28,7 @@ def ordered(data: NDArray, axis: int | None, k: int, is_ascend: bool) -> tuple[N
     return x, layout.transpose(prim.order(layout.transpose(x, swap), k, not is_ascend), swap), axis
 
 
-@operator("sort", method=True)
+@operator("sort", method=True, outputs=1, outputs_in_mxnet=2)
 def sort(data: NDArray, axis: int | None = -1, is_ascend: bool = True) -> NDArray:
     """The elements in order along `axis`, or with None those of the flattened array."""
     return index.take_along(*ordered(data, axis, 0, is_ascend))
@@ -41,7 +41,13 @@ def argsort(data: NDArray, axis: int | None = -1, is_ascend: bool = True, dtype:
     return exact_positions(positions, x.shape[axis], dtype)
 
 
-@operator("topk", method=True)
+@operator(
+    "topk",
+    method=True,
+    npx="topk",
+    outputs=lambda p: dict(both=2, value=1).get(p.ret_typ) or ["output"],
+    result_dtypes=lambda p, given: dict(indices=[p.dtype], both=[None, p.dtype]).get(p.ret_typ, [None]),
+)
 def topk(
     data: NDArray,
     axis: int | None = -1,

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
+from ndgrad._ops.definition import FIRST, Settings
 from ndgrad._ops.drawing import random_operator
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import distributions
@@ -34,20 +35,20 @@ _ACTIVATIONS: dict[str, Callable[[NDArray], NDArray]] = {
 }
 
 
-@operator("Activation")
+@operator("Activation", npx="activation", same_shape=FIRST)
 def activation(data: NDArray, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> NDArray:
     """Apply the function `act_type` to each element. 'softrelu' is `log(1 + exp(data))`."""
     check_float(data)
     return _ACTIVATIONS[act_type](data)
 
 
-@operator("softsign")
+@operator("softsign", same_shape=FIRST)
 def softsign(data: NDArray) -> NDArray:
     """`data / (1 + abs(data))`, which for integers truncates to 0."""
     return _softsign(data) if layout.is_float(data) else layout.full(data.shape, 0, data.dtype, data.context)
 
 
-@operator("hard_sigmoid")
+@operator("hard_sigmoid", same_shape=FIRST)
 def hard_sigmoid(data: NDArray, alpha: float = 0.2, beta: float = 0.5) -> NDArray:
     """`alpha * data + beta`, clipped to [0, 1]. The gradient at both corners is 0."""
     check_float(data)
@@ -91,7 +92,21 @@ def _random_slopes(x: NDArray, low: float, high: float) -> NDArray | float:
     return layout.reshape(distributions.uniform(low, high, (x.size,), x.dtype, x.context), x.shape)
 
 
-@random_operator("LeakyReLU")
+def _in_mode(p: Any, training: bool) -> Settings | None:
+    if p.act_type != "rrelu":
+        return {}
+    return None if training else dict(act_type="leaky", slope=(p.lower_bound + p.upper_bound) / 2)
+
+
+@random_operator(
+    "LeakyReLU",
+    npx="leaky_relu",
+    same_shape=FIRST,
+    in_mode=_in_mode,
+    optional=dict(gamma=lambda p: p.act_type == "prelu"),
+    initializers=dict(gamma='["Constant", {"value": 0.25}]'),
+    input_shapes=lambda p, data: dict(gamma=data[1:2] or data),
+)
 def leaky_relu(
     data: NDArray,
     gamma: NDArray | None = None,

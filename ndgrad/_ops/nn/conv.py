@@ -1,10 +1,12 @@
 """Convolution, its transpose, and the unfolding of images into columns."""
 
+import functools
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import Partial
 from ndgrad._ops.nd.matmul import check_bias
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import conv as prim
@@ -61,7 +63,22 @@ def _finished(y: NDArray, bias: NDArray | None, layout: str | None) -> NDArray:
     return transpose(y, (0, *range(2, y.ndim), 1)) if layout and layout[-1] == "C" else y
 
 
-@operator("Convolution")
+def _weight_shapes(p: Any, data: Partial, transposed: bool = False) -> dict[str, Partial]:
+    last = (p.layout or "").endswith("C")
+    channels = data[-1 if last else 1]
+    first, second = (channels, p.num_filter) if transposed else (p.num_filter, channels)
+    share = second and second // p.num_group
+    return dict(weight=(first, *p.kernel, share) if last else (first, share, *p.kernel), bias=(p.num_filter,))
+
+
+# The facts that all convolutions share.
+FILTERS: dict[str, Any] = dict(
+    required=("kernel", "num_filter"), optional=dict(bias=lambda p: not p.no_bias), input_shapes=_weight_shapes
+)
+_TRANSPOSED: dict[str, Any] = FILTERS | dict(input_shapes=functools.partial(_weight_shapes, transposed=True))
+
+
+@operator("Convolution", npx="convolution", **FILTERS)
 def convolution(
     data: NDArray,
     weight: NDArray,
@@ -90,7 +107,11 @@ def convolution(
     return _finished(prim.conv(x, w, geometry), bias, layout)
 
 
-@operator("Deconvolution")
+@operator(
+    "Deconvolution",
+    npx="deconvolution",
+    **_TRANSPOSED,
+)
 def deconvolution(
     data: NDArray,
     weight: NDArray,

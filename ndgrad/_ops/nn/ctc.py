@@ -46,7 +46,17 @@ def _states(label: NDArray, lengths: NDArray | None, classes: int, blank: int, f
     return layout.set_window(blanks, symbols, (0, 1), (1, 2)), lengths
 
 
-@operator("CTCLoss", "ctc_loss", "contrib.CTCLoss", "contrib.ctc_loss")
+@operator(
+    "CTCLoss",
+    "ctc_loss",
+    "contrib.CTCLoss",
+    "contrib.ctc_loss",
+    read_as=["_contrib_CTCLoss"],
+    optional=dict(data_lengths=lambda p: p.use_data_lengths, label_lengths=lambda p: p.use_label_lengths),
+    outputs=["output0"],
+    outputs_in_mxnet=2,
+    own_dtype=("label", "data_lengths", "label_lengths"),
+)
 def ctc_loss(
     data: NDArray,
     label: NDArray,

@@ -1,18 +1,23 @@
 """Dropout."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
+from ndgrad._ops.definition import FIRST, Settings
 from ndgrad._ops.drawing import random_operator
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import random as prim
 from ndgrad._primitives.streams import next_stream
 
 
-@random_operator("Dropout")
+def _in_mode(p: Any, training: bool) -> Settings:
+    return {} if p.mode == "always" or p.p == 0 else dict(mode="always") if training else dict(p=0.0)
+
+
+@random_operator("Dropout", npx="dropout", same_shape=FIRST, outputs_in_mxnet=2, in_mode=_in_mode)
 def dropout(
     data: NDArray,
     p: float = 0.5,

@@ -7,7 +7,7 @@ past the last class is an error when the gradient is needed.
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
@@ -16,9 +16,11 @@ from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import needs_gradient
-from ndgrad._ops.nn.loss_terms import as_classes, is_left_out
+from ndgrad._ops.definition import FIRST, Partial
+from ndgrad._ops.nn.loss_terms import LABELLED, as_classes, is_left_out
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float, check_rank
+from ndgrad._ops.shared.partial import size_of
 from ndgrad._primitives import elementwise, index, reduce
 from ndgrad._primitives import loss as prim
 from ndgrad._primitives.layout import astype, broadcast_to, full, is_float, reshape, stop_gradient, widened
@@ -105,7 +107,18 @@ def _softmax_lines(data: NDArray, label: NDArray, multi_output: bool, preserve_s
     return reshape(widened(data), (shape[0], _sample_size(data), 1))
 
 
-@operator("SoftmaxOutput", "Softmax")
+def _softmax_label_shape(p: Any, data: Partial) -> dict[str, Partial]:
+    return dict(label=(data[0], size_of(data[2:])) if p.multi_output else data[:-1] or data)
+
+
+@operator(
+    "SoftmaxOutput",
+    "Softmax",
+    same_shape=FIRST,
+    needs_head_grad=lambda p: p.out_grad,
+    input_shapes=_softmax_label_shape,
+    **LABELLED,
+)
 def softmax_output(
     data: NDArray,
     label: NDArray,
@@ -164,6 +177,10 @@ def softmax_output(
     return _with_slope(_with_checked_classes(data, used, count), p, slope_for_classes, out_grad)
 
 
+def _regression_label_shape(p: Any, data: Partial) -> dict[str, Partial]:
+    return dict(label=data[:1] if data[1:] == (1,) else data)
+
+
 def _regression(
     name: str, predict: Callable[[NDArray], NDArray], error: Callable[[NDArray, NDArray], NDArray], meaning: str
 ) -> None:
@@ -181,7 +198,9 @@ def _regression(
         return _with_slope(data, y, slope)
 
     regression.__doc__ = f"{meaning}, times `grad_scale` over the size of a sample. The head gradient has no effect."
-    operator(name)(regression)
+    operator(name, needs_head_grad=False, same_shape=FIRST, input_shapes=_regression_label_shape, **LABELLED)(
+        regression
+    )
 
 
 _regression("LinearRegressionOutput", lambda x: x, elementwise.subtract, "`data`, with the gradient `data - label`")
@@ -199,7 +218,9 @@ _regression(
 )
 
 
-@operator("SVMOutput")
+@operator(
+    "SVMOutput", same_shape=FIRST, needs_head_grad=False, input_shapes=lambda p, data: dict(label=data[:-1]), **LABELLED
+)
 def svm_output(
     data: NDArray, label: NDArray, margin: float = 1, regularization_coefficient: float = 1, use_linear: bool = False
 ) -> NDArray:
@@ -225,7 +246,7 @@ def svm_output(
     return _with_slope(_with_checked_classes(data, classes, scores.shape[1]), data, slope)
 
 
-@operator("MakeLoss")
+@operator("MakeLoss", same_shape=FIRST, needs_head_grad=False)
 def make_scaled_loss(
     data: NDArray, grad_scale: float = 1, valid_thresh: float = 0, normalization: Normalization = "null"
 ) -> NDArray:
@@ -246,7 +267,7 @@ def make_scaled_loss(
     return _with_slope(data, data, slope)
 
 
-@operator("make_loss")
+@operator("make_loss", same_shape=FIRST, needs_head_grad=False, outputs=["loss"])
 def make_loss(data: NDArray) -> NDArray:
     """`data`, of any dtype, with the gradient 1 whatever the head gradient is."""
     return _with_slope(data, data, lambda: full(data.shape, 1, data.dtype, data.context))

@@ -1,7 +1,8 @@
 """Normalisation layers. Variances are biased, and float16 data may come with float32 parameters."""
 
 import math
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy
 
@@ -11,6 +12,7 @@ from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import alias, overwrite
+from ndgrad._ops.definition import FIRST, Partial, Settings
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float, check_rank
 from ndgrad._primitives import elementwise, layout, pool, reduce
@@ -40,7 +42,40 @@ def _mean_and_deviation(x: NDArray, axis: int, eps: float) -> list[NDArray]:
     return [mean + rest, deviation]
 
 
-@operator("LayerNorm")
+_VECTORS = "gamma", "beta", "moving_mean", "moving_var"
+
+
+def _normalizing(length: Callable[[Any, Partial], int | None], *statistics: str) -> dict[str, Any]:
+    """The facts of a layer whose parameters are vectors of one `length`, and which may also give its `statistics`."""
+    return dict(
+        outputs=lambda p: ["output", *statistics] if statistics and p.output_mean_var else ["output"],
+        outputs_in_mxnet=3,
+        same_shape=FIRST,
+        input_shapes=lambda p, data: dict.fromkeys(_VECTORS, (length(p, data),)),
+        own_dtype=_VECTORS,
+        input_dtypes=lambda p, data: dict(gamma=data, beta=data),
+    )
+
+
+def _statistics_dtype(data: Any) -> Any:
+    return numpy.float32 if data is numpy.float16 else data
+
+
+def _batch_norm_in_mode(p: Any, training: bool) -> Settings | None:
+    return {} if p.use_global_stats else None if training else dict(use_global_stats=True)
+
+
+# The facts that all forms of BatchNorm share.
+BATCH_NORM: dict[str, Any] = _normalizing(lambda p, data: data[getattr(p, "axis", 1)], "mean", "var") | dict(
+    auxiliary=("moving_mean", "moving_var"),
+    initializers=dict(moving_mean='["zero", {}]', moving_var='["one", {}]'),
+    in_mode=_batch_norm_in_mode,
+    input_dtypes=lambda p, data: dict.fromkeys(_VECTORS, _statistics_dtype(data)),
+    result_dtypes=lambda p, given: [None, *[_statistics_dtype(given[0])] * 2],
+)
+
+
+@operator("LayerNorm", npx="layer_norm", **_normalizing(lambda p, data: data[p.axis], "mean", "std"))
 def layer_norm(
     data: NDArray, gamma: NDArray, beta: NDArray, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> NDArray | list[NDArray]:
@@ -62,7 +97,7 @@ def move(moving: NDArray, batch: NDArray, momentum: float) -> None:
         overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
 
 
-@operator("BatchNorm")
+@operator("BatchNorm", npx="batch_norm", read_as=["CuDNNBatchNorm"], **BATCH_NORM)
 def batch_norm(
     data: NDArray,
     gamma: NDArray,
@@ -126,14 +161,14 @@ def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, ep
     return reshape(prim.batch_norm(parts, gamma, beta, mean, rest, deviation, eps, True), x.shape)
 
 
-@operator("InstanceNorm")
+@operator("InstanceNorm", npx="instance_norm", **_normalizing(lambda p, data: data[1]))
 def instance_norm(data: NDArray, gamma: NDArray, beta: NDArray, eps: float = 1e-3) -> NDArray:
     """Normalise each channel of each sample, then multiply by the channel's `gamma` and add its `beta`."""
     check_rank(data, 3)
     return astype(_normalize_groups(_checked(data, eps), gamma, beta, data.shape[1], eps), data.dtype)
 
 
-@operator("GroupNorm")
+@operator("GroupNorm", npx="group_norm", **_normalizing(lambda p, data: p.num_groups, "mean", "std"))
 def group_norm(
     data: NDArray, gamma: NDArray, beta: NDArray, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> NDArray | list[NDArray]:
@@ -158,7 +193,7 @@ def _nan_for_overflow(divisor: NDArray) -> NDArray:
     return elementwise.where(elementwise.is_finite(divisor), divisor, math.nan)
 
 
-@operator("L2Normalization")
+@operator("L2Normalization", same_shape=FIRST, outputs_in_mxnet=2)
 def l2_normalization(
     data: NDArray, eps: float = 1e-10, mode: Literal["channel", "instance", "spatial"] = "instance"
 ) -> NDArray:
@@ -169,7 +204,7 @@ def l2_normalization(
     return astype(x / _nan_for_overflow(elementwise.hypot(reduce.norm(x, axes), math.sqrt(eps))), data.dtype)
 
 
-@operator("LRN")
+@operator("LRN", same_shape=FIRST, outputs_in_mxnet=2, required=("nsize",))
 def lrn(data: NDArray, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, nsize: int | None = None) -> NDArray:
     """Divide by `(knorm + alpha / nsize * s) ** beta`, where `s` sums the squares in nearby channels.
 

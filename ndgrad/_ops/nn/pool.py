@@ -70,7 +70,7 @@ def _lp_pool(x: NDArray, p: int | None, axes: prim.Axes | None) -> NDArray:
     return elementwise.where(total, root, 0)
 
 
-@operator("Pooling")
+@operator("Pooling", npx="pooling")
 def pooling(
     data: NDArray,
     kernel: Shape = (),

@@ -1,7 +1,7 @@
 """Operators that only old model files use, as thin layers over their successors."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
@@ -9,8 +9,9 @@ from ndgrad._core.dispatch import tie
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import alias, needs_gradient
 from ndgrad._ops.arguments import check_count
-from ndgrad._ops.nn.conv import convolution
-from ndgrad._ops.nn.norm import batch_norm, move
+from ndgrad._ops.definition import FIRST
+from ndgrad._ops.nn.conv import FILTERS, convolution
+from ndgrad._ops.nn.norm import BATCH_NORM, batch_norm, move
 from ndgrad._ops.nn.pool import pooling
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
@@ -19,7 +20,7 @@ from ndgrad._primitives.layout import astype, broadcast_to, full, reshape, set_w
 from ndgrad._primitives.loss import prescribe
 from ndgrad._primitives.norm import channel_moments
 
-operator("Convolution_v1")(convolution.__wrapped__)
+operator("Convolution_v1", **FILTERS)(convolution)
 
 
 def _check_images(name: str, x: NDArray) -> None:
@@ -51,21 +52,19 @@ def pooling_v1(
     """`Pooling` of images, except that 'max' also pads with zeros, and 'avg' always divides by the kernel's size."""
     check_float(data)
     _check_images("data", data)
-    pool = pooling.__wrapped__
-    where = dict(kernel=kernel, stride=stride, pooling_convention=pooling_convention)
-    result: NDArray
+    where: dict[str, Any] = dict(kernel=kernel, stride=stride, pooling_convention=pooling_convention)
     if global_pool:
-        result = pool(data, pool_type=pool_type, global_pool=True)
+        result = pooling(data, pool_type=pool_type, global_pool=True)
     elif pool_type == "avg":
-        result = astype(pool(widened(data), pool_type="sum", pad=pad, **where) / math.prod(kernel), data.dtype)
+        result = astype(pooling(widened(data), pool_type="sum", pad=pad, **where) / math.prod(kernel), data.dtype)
     elif pool_type == "max" and any(pad):
-        result = pool(_zero_padded(data, pad), pool_type="max", **where)
+        result = pooling(_zero_padded(data, pad), pool_type="max", **where)
     else:
-        result = pool(data, pool_type=pool_type, pad=pad, **where)
+        result = pooling(data, pool_type=pool_type, pad=pad, **where)
     return result
 
 
-@operator("BatchNorm_v1")
+@operator("BatchNorm_v1", **BATCH_NORM)
 def batch_norm_v1(
     data: NDArray,
     gamma: NDArray,
@@ -79,9 +78,7 @@ def batch_norm_v1(
     output_mean_var: bool = False,
 ) -> NDArray | list[NDArray]:
     """`BatchNorm` along axis 1, except that `output_mean_var` adds the mean and the variance itself."""
-    result: NDArray = batch_norm.__wrapped__(
-        data, gamma, beta, moving_mean, moving_var, eps, momentum, fix_gamma, use_global_stats
-    )
+    result: Any = batch_norm(data, gamma, beta, moving_mean, moving_var, eps, momentum, fix_gamma, use_global_stats)
     if not output_mean_var:
         return result
     if use_global_stats or not is_training():
@@ -91,7 +88,7 @@ def batch_norm_v1(
     return [result, mean + rest, variance]
 
 
-@operator("Crop")
+@operator("Crop", own_dtype=("arg1",))
 def crop(
     *data: NDArray, num_args: int | None = None, offset: Shape = (0, 0), h_w: Shape = (0, 0), center_crop: bool = False
 ) -> NDArray:
@@ -121,7 +118,14 @@ def crop(
     return tie(window(images, (0, 0, *offset), (1, 1, 1, 1), images.shape[:2] + h_w), data[1:])
 
 
-@operator("IdentityAttachKLSparseReg")
+@operator(
+    "IdentityAttachKLSparseReg",
+    same_shape=FIRST,
+    auxiliary=("moving_avg",),
+    initializers=dict(moving_avg='["zero", {}]'),
+    in_mode=lambda p, training: None,
+    input_shapes=lambda p, data: dict(moving_avg=data[1:2]),
+)
 def sparseness_penalty(
     data: NDArray, moving_avg: NDArray, sparseness_target: float = 0.1, penalty: float = 0.001, momentum: float = 0.9
 ) -> NDArray:

@@ -2,10 +2,11 @@
 
 import functools
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import Partial, Settings
 from ndgrad._ops.drawing import random_operator
 from ndgrad._ops.nd.layout import concat
 from ndgrad._ops.nn.dropout import dropout
@@ -86,7 +87,34 @@ def _check_inputs(data: NDArray, given: dict[str, NDArray | None], shapes: list[
             raise TypeError(f"{name} is {array.dtype.__name__}, but data is {data.dtype.__name__}")
 
 
-@random_operator("RNN")
+def _input_shapes(p: Any, data: Partial) -> dict[str, Partial]:
+    batch: Any = data[1]
+    sizes, directions = (p.state_size, p.projection_size), 1 + p.bidirectional
+    states = state_shapes(p.mode, p.num_layers * directions, batch, *sizes)
+    count = data[2] and parameter_count(p.mode, data[2], *sizes, p.num_layers, directions)
+    return dict(parameters=(count,), state=states[0], state_cell=states[-1], sequence_length=(batch,))
+
+
+def _outputs(p: Any) -> list[str]:
+    states = ["state_output", "statecell_output"] if p.mode == "lstm" else ["state_output"]
+    return ["output", *states] if p.state_outputs else ["output"]
+
+
+def _in_mode(p: Any, training: bool) -> Settings | None:
+    return {} if p.p == 0 or p.num_layers == 1 else None if training else dict(p=0.0)
+
+
+@random_operator(
+    "RNN",
+    npx="rnn",
+    in_mode=_in_mode,
+    required=("state_size", "num_layers", "mode"),
+    optional=dict(state_cell=lambda p: p.mode == "lstm", sequence_length=lambda p: p.use_sequence_length),
+    outputs=_outputs,
+    input_shapes=_input_shapes,
+    own_dtype=("sequence_length",),
+    input_dtypes=lambda p, data: dict(sequence_length=data),
+)
 def rnn(
     data: NDArray,
     parameters: NDArray,
@@ -144,7 +172,7 @@ def rnn(
     firsts = [layout.widened(each) for each in (state, state_cell) if each is not None]
     lasts = []
     for layer in range(num_layers):
-        x, outputs = dropout.__wrapped__(x, p) if layer else x, []
+        x, outputs = dropout(x, p) if layer else x, []
         for at in range(layer * directions, (layer + 1) * directions):
             own = pieces[at]
             # Only the GRU's reset gate comes between the two biases.
@@ -168,7 +196,7 @@ def rnn(
     return [result, *[layout.astype(each, data.dtype) for each in stacked]]
 
 
-@operator("_rnn_param_concat")
+@operator("_rnn_param_concat", joins_along=lambda p: p.dim)
 def rnn_param_concat(*data: NDArray, dim: int = 1, num_args: int | None = None) -> NDArray:
     """`concat`, under the name by which a Gluon layer joins its parameters."""
-    return concat.__wrapped__(*data, dim=dim, num_args=num_args)
+    return concat(*data, dim=dim, num_args=num_args)

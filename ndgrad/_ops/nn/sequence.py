@@ -1,8 +1,9 @@
 """Operators on a batch of padded sequences. Time runs along `axis`, and the batch along the other of the first two."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import FIRST
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise, index, layout
 
@@ -41,7 +42,15 @@ def _at_times(data: NDArray, times: NDArray, axis: int) -> NDArray:
     return index.gather(rows, index.flat_index((first, second), times, axis), 0)
 
 
-@operator("SequenceMask")
+_LENGTHS: dict[str, Any] = dict(
+    optional=dict(sequence_length=lambda p: p.use_sequence_length),
+    input_shapes=lambda p, data: dict(sequence_length=(data[1 - p.axis],)),
+    own_dtype=("sequence_length",),
+    input_dtypes=lambda p, data: dict(sequence_length=data),
+)
+
+
+@operator("SequenceMask", npx="sequence_mask", same_shape=FIRST, **_LENGTHS)
 def sequence_mask(
     data: NDArray,
     sequence_length: NDArray | None = None,
@@ -58,7 +67,7 @@ def sequence_mask(
     return elementwise.where(layout.reshape(inside, inside.shape + (1,) * (data.ndim - 2)), data, value)
 
 
-@operator("SequenceLast")
+@operator("SequenceLast", npx="sequence_last", **_LENGTHS)
 def sequence_last(
     data: NDArray, sequence_length: NDArray | None = None, use_sequence_length: bool = False, axis: Literal[0, 1] = 0
 ) -> NDArray:
@@ -71,7 +80,7 @@ def sequence_last(
     return layout.reshape(last, (data.shape[1 - axis], *data.shape[2:]))
 
 
-@operator("SequenceReverse")
+@operator("SequenceReverse", npx="sequence_reverse", same_shape=FIRST, **_LENGTHS)
 def sequence_reverse(
     data: NDArray, sequence_length: NDArray | None = None, use_sequence_length: bool = False, axis: Literal[0, 1] = 0
 ) -> NDArray:

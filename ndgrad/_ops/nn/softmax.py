@@ -9,9 +9,11 @@ from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis, with_length
-from ndgrad._ops.nn.loss_terms import at_labels
+from ndgrad._ops.definition import FIRST
+from ndgrad._ops.nn.loss_terms import LABELLED, at_labels
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
+from ndgrad._ops.shared.partial import without_axis
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import softmax as prim
 
@@ -48,7 +50,15 @@ def _softmax(
     return layout.astype(result, dtype or data.dtype)
 
 
-@operator("softmax", method=True)
+@operator(
+    "softmax",
+    method=True,
+    npx="softmax",
+    same_shape=FIRST,
+    optional=dict(length=lambda p: p.use_length),
+    input_shapes=lambda p, data: dict(length=without_axis(data, p.axis) or (1,)),
+    own_dtype=("length",),
+)
 def softmax(
     data: NDArray,
     length: NDArray | None = None,
@@ -63,27 +73,38 @@ def softmax(
     return _softmax(data, axis, _scale(temperature), False, dtype, length)
 
 
-def _variant(name: str, sign: int, log: bool, meaning: str) -> None:
-    def variant(
-        data: NDArray,
-        axis: int = -1,
-        temperature: float | None = None,
-        dtype: DType | None = None,
-        use_length: bool | None = False,
-    ) -> NDArray:
-        if use_length:
-            raise ValueError("use_length needs a length, which only softmax takes")
-        return _softmax(data, axis, sign * _scale(temperature), log, dtype)
-
-    variant.__doc__ = meaning
-    operator(name, method=True)(variant)
+def _refuse_length(use_length: bool | None) -> None:
+    if use_length:
+        raise ValueError("use_length needs a length, which only softmax takes")
 
 
-_variant("log_softmax", 1, True, "The logarithm of `softmax`, also where that would round to 0.")
-_variant("softmin", -1, False, "The `softmax` of `-data`.")
+@operator("log_softmax", method=True, npx="log_softmax", same_shape=FIRST)
+def log_softmax(
+    data: NDArray,
+    axis: int = -1,
+    temperature: float | None = None,
+    dtype: DType | None = None,
+    use_length: bool | None = False,
+) -> NDArray:
+    """The logarithm of `softmax`, also where that would round to 0."""
+    _refuse_length(use_length)
+    return _softmax(data, axis, _scale(temperature), True, dtype)
 
 
-@operator("SoftmaxActivation")
+@operator("softmin", method=True, same_shape=FIRST)
+def softmin(
+    data: NDArray,
+    axis: int = -1,
+    temperature: float | None = None,
+    dtype: DType | None = None,
+    use_length: bool | None = False,
+) -> NDArray:
+    """The `softmax` of `-data`."""
+    _refuse_length(use_length)
+    return _softmax(data, axis, -_scale(temperature), False, dtype)
+
+
+@operator("SoftmaxActivation", same_shape=FIRST)
 def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "instance") -> NDArray:
     """`softmax` over all axes but the first, or for 'channel' along axis 1. A vector is one instance."""
     shape = data.shape
@@ -92,7 +113,7 @@ def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "in
     return layout.reshape(_softmax(layout.reshape(data, (shape[0], math.prod(shape[1:]))), 1, 1.0, False), shape)
 
 
-@operator("softmax_cross_entropy")
+@operator("softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]), **LABELLED)
 def softmax_cross_entropy(data: NDArray, label: NDArray) -> NDArray:
     """Minus the log-probability of each row's class in `label`, summed over the rows.
 

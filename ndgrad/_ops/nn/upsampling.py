@@ -27,7 +27,12 @@ def _bilinear(data: NDArray, weight: NDArray, scale: int, num_filter: int) -> ND
     return deconvolution(data, weight, kernel=kernel, stride=stride, pad=pad, num_filter=channels, num_group=channels)
 
 
-@operator("UpSampling")
+@operator(
+    "UpSampling",
+    input_names=lambda p: ("data", "weight") if p.sample_type == "bilinear" else None,
+    initializers=dict(weight='["bilinear", {}]'),
+    input_shapes=lambda p, data: dict(weight=(data[1], 1, *[2 * p.scale - p.scale % 2] * 2)),
+)
 def upsampling(
     *data: NDArray,
     scale: int,

@@ -70,9 +70,9 @@ def ediff1d(ary: NDArray, to_end: Operand | None = None, to_begin: Operand | Non
             suits = layout.is_float(ary) or float(given).is_integer()
         if not suits:
             raise TypeError(f"{name} would change its kind as {ary.dtype.__name__}")
-        return [ravel.__wrapped__(as_array(given, ary.dtype, ary.context))]
+        return [ravel(as_array(given, ary.dtype, ary.context))]
 
-    return layout.concat(*end("to_begin", to_begin), steps(ravel.__wrapped__(ary)), *end("to_end", to_end), 0)
+    return layout.concat(*end("to_begin", to_begin), steps(ravel(ary)), *end("to_end", to_end), 0)
 
 
 def _slopes(f: NDArray, spacing: Operand, axis: int, edge_order: int) -> NDArray:
@@ -182,7 +182,7 @@ def interp(
     dtype = float_dtype(result_dtype(arrays_among((x, xp, fp))))
     x = unrounded(x, xp)[0]
     shape = x.shape
-    x, xp, fp = (layout.astype(ravel.__wrapped__(each), numpy.float64) for each in (x, xp, fp))
+    x, xp, fp = (layout.astype(ravel(each), numpy.float64) for each in (x, xp, fp))
     if period is not None:
         x, (xp, fp) = elementwise.remainder(x, abs(period)), _one_period(xp, fp, abs(period))
     last = xp.size - 1

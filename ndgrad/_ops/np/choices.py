@@ -34,7 +34,7 @@ def where(condition: NDArray, x: Operand | None = None, y: Operand | None = None
     if x is None or y is None:
         if x is not y:
             raise ValueError("needs both x and y, or neither")
-        return nonzero.__wrapped__(condition)
+        return nonzero(condition)
     if isinstance(x, NDArray) and isinstance(y, NDArray) and x.dtype is y.dtype:
         return choose(condition, x, y)
     if type(x) is bool and type(y) is bool:
@@ -92,7 +92,7 @@ def isclose(a: NDArray, b: NDArray, rtol: Operand = 1e-5, atol: Operand = 1e-8, 
     return truth(near + prim.not_equal(a, a) * prim.not_equal(b, b) if equal_nan else near)
 
 
-@function("real", "conj", "conjugate")
+@function("real", "conj", "conjugate", rearranges=True)
 def real(val: NDArray) -> NDArray:
     """A copy, since every dtype is real."""
     return val

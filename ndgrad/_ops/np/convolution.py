@@ -62,7 +62,7 @@ def _in_blocks(x: NDArray, taps: NDArray) -> NDArray:
 
 
 def _is_finite(x: NDArray) -> bool:
-    return not any_.__wrapped__(elementwise.logical_not(elementwise.is_finite(x)))
+    return not any_(elementwise.logical_not(elementwise.is_finite(x)))
 
 
 def _slid(x: NDArray, taps: NDArray, mode: str) -> NDArray:
@@ -94,11 +94,11 @@ def convolve(a: NDArray, v: NDArray, mode: Mode = "full") -> NDArray:
     """The sums of `a[i - j] * v[j]`: all of them, as many as the longer vector has elements ('same'), or those that
     use all of the shorter one ('valid')."""
     longer, shorter = sorted(_vectors(at_least(a, 1), at_least(v, 1)), key=lambda each: -each.size)
-    return _slid(longer, flip.__wrapped__(shorter), mode)
+    return _slid(longer, flip(shorter), mode)
 
 
 @function("correlate")
 def correlate(a: NDArray, v: NDArray, mode: Mode = "valid") -> NDArray:
     """The sums of `a[i + j] * v[j]`, with the modes of `convolve`."""
     a, v = _vectors(a, v)
-    return _slid(a, v, mode) if a.size >= v.size else flip.__wrapped__(_slid(v, a, mode))
+    return _slid(a, v, mode) if a.size >= v.size else flip(_slid(v, a, mode))

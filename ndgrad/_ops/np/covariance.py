@@ -31,9 +31,9 @@ def _weights(name: str, given: NDArray, x: NDArray) -> NDArray:
     if given.shape != x.shape[1:]:
         raise MXNetError(f"{name} of shape {given.shape} do not fit {x.shape[1]} observations")
     weights = layout.astype(given, x.dtype)
-    if name == "fweights" and any_.__wrapped__(elementwise.not_equal(weights, elementwise.floor(weights))):
+    if name == "fweights" and any_(elementwise.not_equal(weights, elementwise.floor(weights))):
         raise TypeError("fweights must be whole numbers")
-    if any_.__wrapped__(weights < 0):
+    if any_(weights < 0):
         raise ValueError(f"{name} must not be negative")
     return weights
 
@@ -76,7 +76,7 @@ def cov(
         deviations = x - reduce.sum(x * weights, (1,)) / total
         divisor = elementwise.maximum(total - ddof * reduce.sum(weights * trust, (0,)) / total, 0)
         result = matmul_no_nan(deviations * weights, deviations, False, True) / divisor
-    return squeeze.__wrapped__(layout.astype(result, dtype))
+    return squeeze(layout.astype(result, dtype))
 
 
 @function("corrcoef")
@@ -87,8 +87,8 @@ def corrcoef(x: NDArray, y: NDArray | None = None, rowvar: bool = True, *, dtype
     deviations = _deviations(rows)
     deviations = deviations / largest(deviations, 1)
     products = matmul_no_nan(deviations, deviations, False, True)
-    lengths = elementwise.sqrt(diagonal.__wrapped__(products))
+    lengths = elementwise.sqrt(diagonal(products))
     result = products / lengths / layout.reshape(lengths, (lengths.size, 1))
     # Only rounding leads past 1, so taking it back must leave the derivatives alone.
     result = result + layout.stop_gradient(elementwise.clip(result, -1, 1) - result)
-    return squeeze.__wrapped__(layout.astype(result, dtype))
+    return squeeze(layout.astype(result, dtype))

@@ -11,9 +11,10 @@ from ndgrad._core.shapes import broadcast, with_length
 from ndgrad._ops.arguments import device, parsed
 from ndgrad._ops.nd import creation as legacy
 from ndgrad._ops.np.promotion import BOOL, Operand, as_array, converted, float_dtype, precision_beside, result_dtype
-from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import moveaxis
 from ndgrad._ops.shared.conversion import assemble
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad.context import Context
 
@@ -92,7 +93,7 @@ def arange(
     """Numbers `step` apart from `start` up to but not including `stop`. Without `stop`, from 0 to `start`."""
     if step == 0:
         raise ZeroDivisor("step must not be 0")
-    return legacy.arange.__wrapped__(start, stop, step or 1, 1, None, ctx, dtype)
+    return legacy.arange(start, stop, step or 1, 1, None, ctx, dtype)
 
 
 def _spaced(start: Operand, stop: Operand, num: int, endpoint: bool, axis: int, ctx: Context | None) -> list[NDArray]:
@@ -108,7 +109,7 @@ def _spaced(start: Operand, stop: Operand, num: int, endpoint: bool, axis: int, 
     if endpoint and num > 1:  # rounding could leave the last step just short
         corner = (gaps,) + (0,) * len(shape)
         values = layout.set_window(values, layout.broadcast_to(last, (1, *shape)), corner, (1,) * len(corner))
-    return [moveaxis.__wrapped__(values, (0,), (axis,)), step if gaps > 0 else step * numpy.nan]
+    return [moveaxis(values, (0,), (axis,)), step if gaps > 0 else step * numpy.nan]
 
 
 @function("linspace")
@@ -163,7 +164,7 @@ def eye(
 @function("identity")
 def identity(n: int, dtype: DType = numpy.float32, ctx: Context | None = None) -> NDArray:
     """The `n` by `n` identity matrix."""
-    return eye.__wrapped__(n, n, 0, dtype, "C", ctx)
+    return eye(n, n, 0, dtype, "C", ctx)
 
 
 @function("tri")

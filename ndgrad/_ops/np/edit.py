@@ -51,7 +51,7 @@ def delete(arr: NDArray, obj: NDArray | Any, axis: int | None = None) -> NDArray
             raise ValueError(f"a mask of shape {gone.shape} does not fit an axis of length {length}")
         kept = elementwise.logical_not(gone) if isinstance(gone, NDArray) else ~gone
     elif isinstance(gone, NDArray):
-        named = index.as_index(ravel.__wrapped__(gone), length, "from_end")
+        named = index.as_index(ravel(gone), length, "from_end")
         kept = layout.full((length,), True, BOOL, arr.context)
         kept = index.put(kept, named, layout.full(named.shape, False, BOOL, arr.context))
     elif gone.size == 1 and -length <= gone.item() < length:
@@ -65,8 +65,8 @@ def delete(arr: NDArray, obj: NDArray | Any, axis: int | None = None) -> NDArray
 
 def _gaps(places: NDArray | numpy.ndarray, length: int, like: NDArray) -> NDArray:
     """Positions before which to insert. Unlike an index, one may be the length."""
-    given = ravel.__wrapped__(assemble(places, numpy.float64, like.context))  # which keeps a NaN
-    if any_.__wrapped__(elementwise.not_equal(given, elementwise.clip(given, -length, length))):
+    given = ravel(assemble(places, numpy.float64, like.context))  # which keeps a NaN
+    if any_(elementwise.not_equal(given, elementwise.clip(given, -length, length))):
         raise IndexError(f"a position is out of range for an axis of length {length}")
     given = layout.cast(given, numpy.int64)
     return choose(given < 0, given + length, given)
@@ -88,7 +88,7 @@ def insert(arr: NDArray, obj: NDArray | Any, values: Operand, axis: int | None =
     ndim = max(arr.ndim, values.ndim)
     values = layout.reshape(values, (1,) * (ndim - values.ndim) + values.shape)
     if not places.ndim:
-        values = moveaxis.__wrapped__(values, (0,), (axis,))
+        values = moveaxis(values, (0,), (axis,))
     if set(values.shape[: ndim - arr.ndim]) == {1}:
         values = layout.reshape(values, values.shape[ndim - arr.ndim :])
     count = values.shape[axis] if places.size == 1 else places.size
@@ -112,7 +112,7 @@ def trim_zeros(filt: NDArray, trim: str = "fb", axis: Shape | None = None) -> ND
         raise ValueError(f"trim must be 'f', 'b' or 'fb', got {trim!r}")
     result = filt
     for each in range(filt.ndim) if axis is None else normalize_axes(axis, filt.ndim):
-        used = any_.__wrapped__(filt, tuple([other for other in range(filt.ndim) if other != each]))
+        used = any_(filt, tuple([other for other in range(filt.ndim) if other != each]))
         held = true_positions(used, filt.context)[0]
         begin = end = 0
         if held.size:

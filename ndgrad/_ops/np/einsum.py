@@ -113,7 +113,7 @@ def _simplified(x: NDArray, labels: Labels, needed: set[Any]) -> tuple[NDArray, 
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first = labels.index(repeated[0])
         second = labels.index(repeated[0], first + 1)
-        x = diag.__wrapped__(x, 0, first, second)
+        x = diag(x, 0, first, second)
         labels = (*[each for at, each in enumerate(labels) if at not in (first, second)], repeated[0])
     if axes := tuple([at for at, label in enumerate(labels) if label not in needed]):
         x = layout.reshape(reduce.sum(x, axes), tuple([n for at, n in enumerate(x.shape) if at not in axes]))

@@ -1,4 +1,4 @@
-"""The operators of `npx`. Most are those of `nd` under other names, which give `np` arrays when they get one."""
+"""The operators that only `npx` has. The others are those of `nd` whose records give them a name there."""
 
 import math
 from typing import Literal
@@ -13,20 +13,6 @@ from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import at_least, completed
 from ndgrad._primitives import elementwise, layout
 
-FROM_LEGACY = dict(
-    activation="Activation", batch_flatten="flatten", batch_norm="BatchNorm", cast="Cast", convolution="Convolution",
-    deconvolution="Deconvolution", dropout="Dropout", embedding="Embedding", fully_connected="FullyConnected",
-    group_norm="GroupNorm", instance_norm="InstanceNorm", layer_norm="LayerNorm", leaky_relu="LeakyReLU",
-    pooling="Pooling", rnn="RNN", sequence_last="SequenceLast", sequence_mask="SequenceMask",
-    sequence_reverse="SequenceReverse", stop_gradient="BlockGrad",
-)  # fmt: skip
-FROM_LEGACY |= dict(
-    arange_like="_contrib_arange_like", multibox_detection="_contrib_MultiBoxDetection",
-    multibox_prior="_contrib_MultiBoxPrior", multibox_target="_contrib_MultiBoxTarget", roi_pooling="ROIPooling",
-)  # fmt: skip
-_SAME_NAMES = """batch_dot erf erfinv gamma gammaln gather_nd log_softmax one_hot pick relu reshape_like shape_array
-sigmoid slice smooth_l1 softmax topk"""
-FROM_LEGACY |= {name: name for name in _SAME_NAMES.split()}
 _KEEP, _DROP, _KEEP_REST, _MERGE, _SPLIT = -2, -3, -4, -5, -6
 
 
@@ -64,12 +50,12 @@ def reshape(a: NDArray, newshape: Shape, reverse: bool = False, order: Literal["
 @function("nonzero", module="npx")
 def nonzero(a: NDArray) -> NDArray:
     """A row of coordinates for each element that is not zero."""
-    return argwhere.__wrapped__(at_least(a, 1))
+    return argwhere(at_least(a, 1))
 
 
 @function("constraint_check", module="npx", first="x")
 def constraint_check(data: NDArray, msg: str = "Constraint violated.") -> NDArray:
     """True if no element is zero; otherwise a ValueError with `msg`."""
-    if elementwise.logical_not(all_.__wrapped__(data)):  # the tracer reads every flag as False
+    if elementwise.logical_not(all_(data)):  # the tracer reads every flag as False
         raise ValueError(msg)
     return layout.full((), True, numpy.bool_, data.context)

@@ -45,7 +45,7 @@ def _count_dtype(like: NDArray) -> DType:
 def _flat_weights(weights: NDArray | None, a: NDArray) -> NDArray | None:
     if weights is not None and weights.shape != a.shape:
         raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape}")
-    return None if weights is None else ravel.__wrapped__(weights)
+    return None if weights is None else ravel(weights)
 
 
 @function("bincount")
@@ -85,7 +85,7 @@ def _ends(x: NDArray, limits: Any) -> tuple[NDArray, NDArray]:
 
 def _width_by_rule(x: NDArray, rule: str) -> float:
     def measured(name: str, x: NDArray, *args: Any) -> Any:
-        return values_of(OPERATORS[f"np.{name}"].__wrapped__(x, *args)).tolist()
+        return values_of(OPERATORS[f"np.{name}"].definition.body(x, *args)).tolist()
 
     n, span = x.size, measured("ptp", x)
     if rule in ("sqrt", "sturges", "rice"):
@@ -108,7 +108,7 @@ def _count_by_rule(x: NDArray, rule: str, low: NDArray, high: NDArray) -> int:
     if rule not in _RULES:
         raise ValueError(f"bins must be a number, edges or one of {', '.join(_RULES)}, got {rule!r}")
     wide = layout.astype(layout.stop_gradient(x), numpy.float64)
-    within = extract.__wrapped__(elementwise.logical_and(wide >= low, wide <= high), wide)
+    within = extract(elementwise.logical_and(wide >= low, wide <= high), wide)
     width = _width_by_rule(within, rule) if within.size else 0
     if not width:
         return 1
@@ -126,7 +126,7 @@ def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
         if edges.ndim != 1 or not edges.size:
             raise ValueError(f"bins must be a vector of edges, got shape {edges.shape}")
         earlier, later = neighbours(edges)
-        if any_.__wrapped__(elementwise.logical_not(elementwise.is_less_equal(earlier, later))):
+        if any_(elementwise.logical_not(elementwise.is_less_equal(earlier, later))):
             raise ValueError("the edges must rise")
         return edges
     low, high = _ends(x, limits)
@@ -135,8 +135,8 @@ def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
         raise TypeError(f"bins must be an integer, edges or the name of a rule, got {bins!r}")
     if count < 1:
         raise ValueError(f"bins must be positive, got {count}")
-    edges = linspace.__wrapped__(low, high, count + 1, dtype=x.dtype if layout.is_float(x) else numpy.float64)
-    if any_.__wrapped__(elementwise.is_equal(*neighbours(edges))):
+    edges = linspace(low, high, count + 1, dtype=x.dtype if layout.is_float(x) else numpy.float64)
+    if any_(elementwise.is_equal(*neighbours(edges))):
         raise ValueError(f"the range is too narrow for {count} bins in {edges.dtype.__name__}")
     return edges
 
@@ -171,7 +171,7 @@ def _counted(columns: Sequence[NDArray], edges: Sequence[NDArray], weights: NDAr
 def _one_axis(a: NDArray, bins: Any, limits: Any, weights: NDArray | None) -> tuple[NDArray, NDArray]:
     if weights is not None and isinstance(bins, str):
         raise TypeError("a rule for the number of bins takes no weights")
-    x = ravel.__wrapped__(a)
+    x = ravel(a)
     return x, _edges(x, bins, limits)
 
 

@@ -17,10 +17,11 @@ from ndgrad._ops.np.choices import choose, nonzero
 from ndgrad._ops.np.creation import tri
 from ndgrad._ops.np.promotion import BOOL
 from ndgrad._ops.np.reduce import along
-from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import checked_ndim
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.shared import indexing
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import index as prim
 from ndgrad.context import Context
@@ -76,14 +77,14 @@ def getitem(a: NDArray, indices: Arrays = (), key: str = "[]") -> NDArray:
 @function("argwhere")
 def argwhere(a: NDArray) -> NDArray:
     """A row of coordinates for each element that is not zero."""
-    columns = [layout.reshape(each, (each.size, 1)) for each in nonzero.__wrapped__(a)]
+    columns = [layout.reshape(each, (each.size, 1)) for each in nonzero(a)]
     return layout.narrow(layout.concat(*columns, 1), 1, 0, a.ndim)
 
 
 @function("flatnonzero")
 def flatnonzero(a: NDArray) -> NDArray:
     """The positions, in the flattened array, of the elements that are not zero."""
-    return nonzero.__wrapped__(layout.reshape(a, (a.size,)))[0]
+    return nonzero(layout.reshape(a, (a.size,)))[0]
 
 
 @function("compress")
@@ -91,13 +92,13 @@ def compress(condition: NDArray, a: NDArray, axis: int | None = None) -> NDArray
     """The slices along `axis`, or the elements, for which a vector of conditions holds."""
     if condition.ndim != 1:
         raise ValueError(f"condition must be a vector, got shape {condition.shape}")
-    return take.__wrapped__(a, flatnonzero.__wrapped__(condition), axis)
+    return take(a, flatnonzero(condition), axis)
 
 
 @function("extract")
 def extract(condition: NDArray, arr: NDArray) -> NDArray:
     """The elements for which `condition` holds, after flattening both."""
-    return take.__wrapped__(arr, flatnonzero.__wrapped__(condition))
+    return take(arr, flatnonzero(condition))
 
 
 @function("ix_")
@@ -105,7 +106,7 @@ def ix_(*args: NDArray) -> tuple[NDArray, ...]:
     """Each vector of positions along an axis of its own, so that as a key they pick a whole block."""
     if any(each.ndim != 1 for each in args):
         raise ValueError("needs vectors")
-    lines = [flatnonzero.__wrapped__(each) if each.dtype is BOOL else each for each in args]
+    lines = [flatnonzero(each) if each.dtype is BOOL else each for each in args]
     return tuple([layout.reshape(x, with_length((1,) * len(args), axis, x.size)) for axis, x in enumerate(lines)])
 
 
@@ -145,18 +146,18 @@ def ravel_multi_index(
 # Diagonals and triangles.
 
 
-@function("diagonal", method=True)
+@function("diagonal", method=True, rearranges=True)
 def diagonal(a: NDArray, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray:
     """The diagonal, `offset` places above the main one, over two axes. It becomes the last axis."""
     if a.ndim < 2:
         raise ValueError("needs at least 2 axes")
-    return legacy.diag.__wrapped__(a, offset, axis1, axis2)
+    return legacy.diag(a, offset, axis1, axis2)
 
 
 @function("trace", method=True)
 def trace(a: NDArray, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None) -> NDArray:
     """The sum along `diagonal`."""
-    return OPERATORS["np.sum"].__wrapped__(diagonal.__wrapped__(a, offset, axis1, axis2), -1, dtype)
+    return OPERATORS["np.sum"].definition.body(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 @function("diagflat", first="array")
@@ -165,17 +166,17 @@ def diagflat(v: NDArray, k: int = 0) -> NDArray:
     return diagonal_matrix(layout.reshape(v, (v.size,)), v.size + abs(k), v.size + abs(k), k)
 
 
-@function("diag", first="array")
+@function("diag", first="array", rearranges=True)
 def diag(v: NDArray, k: int = 0) -> NDArray:
     """Diagonal `k` of a matrix, or a matrix with a vector there."""
     if v.ndim not in (1, 2):
         raise ValueError("needs a vector or a matrix")
-    return legacy.diag.__wrapped__(v, k)
+    return legacy.diag(v, k)
 
 
 def _triangle(name: str, lower: bool) -> None:
     def mask(rows: int, columns: int, k: int, context: Context) -> NDArray:
-        below = tri.__wrapped__(rows, columns, k if lower else k - 1, BOOL, context)
+        below = tri(rows, columns, k if lower else k - 1, BOOL, context)
         return below if lower else elementwise.logical_not(below)
 
     def triangle(m: NDArray, k: int = 0) -> NDArray:
@@ -184,7 +185,7 @@ def _triangle(name: str, lower: bool) -> None:
         return choose(mask(m.shape[-2:][0], m.shape[-1], k, m.context), m, 0)
 
     def positions(n: int, k: int = 0, m: int | None = None, ctx: Context | None = None) -> tuple[NDArray, NDArray]:
-        return nonzero.__wrapped__(mask(n, n if m is None else m, k, device(ctx)))
+        return nonzero(mask(n, n if m is None else m, k, device(ctx)))
 
     def positions_in(arr: NDArray, k: int = 0) -> tuple[NDArray, NDArray]:
         if arr.ndim != 2:
@@ -214,4 +215,4 @@ def diag_indices_from(arr: NDArray) -> tuple[NDArray, ...]:
     """`diag_indices` for the shape of `arr`."""
     if arr.ndim < 2 or len(set(arr.shape)) != 1:
         raise ValueError("needs at least 2 axes, all of one length")
-    return diag_indices.__wrapped__(arr.shape[0], arr.ndim, arr.context)
+    return diag_indices(arr.shape[0], arr.ndim, arr.context)

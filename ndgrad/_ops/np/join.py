@@ -11,9 +11,10 @@ from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.nd import layout as legacy
 from ndgrad._ops.np.promotion import promoted
 from ndgrad._ops.np.reduce import along
-from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import at_least
 from ndgrad._ops.shared.conversion import values_of
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import index, layout, reduce, sort
 
 
@@ -45,40 +46,40 @@ def concatenate(seq: Arrays, axis: int | None = 0, *, dtype: DType | None = None
 @function("stack")
 def stack(arrays: Arrays, axis: int = 0, *, dtype: DType | None = None) -> NDArray:
     """Join arrays of one shape along a new axis."""
-    return legacy.stack.__wrapped__(*_alike(arrays, dtype), axis=axis)
+    return legacy.stack(*_alike(arrays, dtype), axis=axis)
 
 
 @function("vstack", "row_stack", first="arrays")
 def vstack(tup: Arrays) -> NDArray:
     """Join along the first axis, with vectors as rows."""
-    return concatenate.__wrapped__([at_least(each, 2) for each in tup], 0)
+    return concatenate([at_least(each, 2) for each in tup], 0)
 
 
 @function("hstack", first="arrays")
 def hstack(tup: Arrays) -> NDArray:
     """Join along the second axis, or vectors end to end."""
-    return concatenate.__wrapped__([at_least(each, 1) for each in tup], int(bool(tup) and tup[0].ndim > 1))
+    return concatenate([at_least(each, 1) for each in tup], int(bool(tup) and tup[0].ndim > 1))
 
 
 @function("dstack", first="arrays")
 def dstack(tup: Arrays) -> NDArray:
     """Join along the third axis."""
-    return concatenate.__wrapped__([at_least(each, 3) for each in tup], 2)
+    return concatenate([at_least(each, 3) for each in tup], 2)
 
 
 @function("column_stack")
 def column_stack(tup: Arrays) -> NDArray:
     """Join along the second axis, with vectors as columns."""
-    return concatenate.__wrapped__([layout.reshape(x, (x.size, 1)) if x.ndim < 2 else x for x in tup], 1)
+    return concatenate([layout.reshape(x, (x.size, 1)) if x.ndim < 2 else x for x in tup], 1)
 
 
 @function("append")
 def append(arr: NDArray, values: NDArray, axis: int | None = None) -> NDArray:
     """`concatenate` for two arrays, which by default are flattened."""
-    return concatenate.__wrapped__((arr, values), axis)
+    return concatenate((arr, values), axis)
 
 
-@function("array_split")
+@function("array_split", rearranges=True)
 def array_split(ary: NDArray, indices_or_sections: int | Shape, axis: int = 0) -> list[NDArray]:
     """Cut at the given positions, or into so many parts, of which the first ones may be longer by one."""
     axis = normalize_axis(axis, ary.ndim)
@@ -89,13 +90,13 @@ def array_split(ary: NDArray, indices_or_sections: int | Shape, axis: int = 0) -
     return [layout.narrow(ary, axis, span.start, len(span)) for span in spans]
 
 
-@function("split")
+@function("split", rearranges=True)
 def split(ary: NDArray, indices_or_sections: int | Shape, axis: int = 0) -> list[NDArray]:
     """Cut at the given positions, or into so many equal parts."""
     length = ary.shape[normalize_axis(axis, ary.ndim)]
     if isinstance(indices_or_sections, int) and indices_or_sections > 0 and length % indices_or_sections:
         raise ValueError(f"an axis of length {length} does not split into {indices_or_sections} equal parts")
-    return array_split.__wrapped__(ary, indices_or_sections, axis)
+    return array_split(ary, indices_or_sections, axis)
 
 
 def _split_along(axis: int, least_ndim: int) -> Callable[..., list[NDArray]]:
@@ -103,21 +104,21 @@ def _split_along(axis: int, least_ndim: int) -> Callable[..., list[NDArray]]:
         if ary.ndim < least_ndim:
             raise ValueError(f"needs at least {least_ndim} axes")
         cut = array_split if axis == 1 else split  # as in MXNet, `hsplit` alone takes unequal parts
-        return cut.__wrapped__(ary, indices_or_sections, min(axis, ary.ndim - 1))
+        return cut(ary, indices_or_sections, min(axis, ary.ndim - 1))
 
     body.__doc__ = f"`split` along axis {axis}."
     return body
 
 
-function("vsplit")(_split_along(0, 2))
-function("hsplit")(_split_along(1, 1))
-function("dsplit")(_split_along(2, 3))
+function("vsplit", rearranges=True)(_split_along(0, 2))
+function("hsplit", rearranges=True)(_split_along(1, 1))
+function("dsplit", rearranges=True)(_split_along(2, 3))
 
 
 @function("tile")
 def tile(A: NDArray, reps: Shape) -> NDArray:
     """The whole array, repeated so often along each axis."""
-    return legacy.tile.__wrapped__(A, reps)
+    return legacy.tile(A, reps)
 
 
 @function("repeat", method=True)
@@ -125,7 +126,7 @@ def repeat(a: NDArray, repeats: NDArray | int, axis: int | None = None) -> NDArr
     """Each slice along `axis`, or each element, repeated: all equally often, or each as often as `repeats` says."""
     a, axis = along(a, axis)
     if isinstance(repeats, int):
-        return legacy.repeat.__wrapped__(a, repeats, axis)
+        return legacy.repeat(a, repeats, axis)
     counts = layout.broadcast_to(layout.astype(repeats, numpy.int64), (a.shape[axis],))
     if counts.size and values_of(reduce.min(counts, (0,))).item() < 0:
         raise ValueError("repeats must not be negative")

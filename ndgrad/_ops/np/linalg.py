@@ -12,8 +12,9 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import normalize_axes
 from ndgrad._ops.np.products import dot, matmul
 from ndgrad._ops.np.promotion import Operand, as_array, float_dtype, precise, promoted, result_dtype
-from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.registry import function
 from ndgrad._ops.shared.conversion import values_of
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, factors, layout
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
@@ -81,7 +82,7 @@ def tensorinv(a: NDArray, ind: int = 2) -> NDArray:
     if ind <= 0:
         raise ValueError(f"ind must be positive, got {ind}")
     rows, columns = a.shape[:ind], a.shape[ind:]
-    return layout.reshape(inv.__wrapped__(layout.reshape(a, (math.prod(rows), math.prod(columns)))), columns + rows)
+    return layout.reshape(inv(layout.reshape(a, (math.prod(rows), math.prod(columns)))), columns + rows)
 
 
 @function("tensorsolve", module=MODULE)
@@ -233,8 +234,8 @@ def matrix_power(a: NDArray, n: int) -> NDArray:
         return layout.broadcast_to(mat.identity(a), a.shape)
     result = base = prim.inverse(precise(a), True) if n < 0 else layout.widened(a)
     for bit in f"{abs(n):b}"[1:]:
-        result = matmul.__wrapped__(result, result)
-        result = matmul.__wrapped__(result, base) if bit == "1" else result
+        result = matmul(result, result)
+        result = matmul(result, base) if bit == "1" else result
     return rounded(result, a) if n < 0 else layout.astype(result, a.dtype)
 
 
@@ -261,7 +262,7 @@ def multi_dot(arrays: Arrays) -> NDArray:
     if len(arrays) < 2:
         raise ValueError("needs at least two arrays")
     if len(arrays) == 2:
-        return dot.__wrapped__(*arrays)
+        return dot(*arrays)
     first, *middle, last = (layout.widened(each) for each in promoted(*arrays))
     chain = [mat.as_row(first) if first.ndim == 1 else first, *middle, mat.as_column(last) if last.ndim == 1 else last]
     if any(each.ndim != 2 for each in chain):
@@ -272,7 +273,7 @@ def multi_dot(arrays: Arrays) -> NDArray:
 
     def product(start: int, stop: int) -> NDArray:
         at = cuts.get((start, stop))
-        return chain[start] if at is None else dot.__wrapped__(product(start, at), product(at, stop))
+        return chain[start] if at is None else dot(product(start, at), product(at, stop))
 
     result = layout.reshape(product(0, len(chain)), first.shape[:-1] + last.shape[1:])
     return layout.astype(result, result_dtype(arrays))

@@ -106,7 +106,7 @@ def cond(x: NDArray, p: Any = None) -> NDArray:
     else:
         inverted = prim.inverse(a, False)
         missing = elementwise.not_equal(inverted, inverted)
-        norms = [norm.__wrapped__(each, order, (-2, -1), True) for each in (a, where(missing, 0, inverted))]
+        norms = [norm(each, order, (-2, -1), True) for each in (a, where(missing, 0, inverted))]
         result, singular = norms[0] * norms[1], mat.total(missing, -2, -1)
     result, singular, holds_nan = (
         layout.reshape(y, a.shape[:-2]) for y in (result, singular, mat.total(elementwise.not_equal(a, a), -2, -1))

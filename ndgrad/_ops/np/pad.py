@@ -72,10 +72,10 @@ def _mirrored(x: NDArray, axis: int, width: int, skip: int, odd: bool) -> NDArra
 
 def _statistic(x: NDArray, axis: int, mode: str) -> NDArray:
     if mode in ("maximum", "minimum"):
-        return OPERATORS[_STATISTICS[mode]].__wrapped__(x, axis, keepdims=True)
+        return OPERATORS[_STATISTICS[mode]].definition.body(x, axis, keepdims=True)
     if not (x.shape[axis] or layout.is_float(x)):
         raise ValueError(f"a stat_length of 0 gives NaN, which {x.dtype.__name__} cannot hold")
-    value = OPERATORS[_STATISTICS[mode]].__wrapped__(precise(x), axis, keepdims=True)
+    value = OPERATORS[_STATISTICS[mode]].definition.body(precise(x), axis, keepdims=True)
     return layout.astype(elementwise.round_even(value) if x.dtype in RANGES else value, x.dtype)
 
 
@@ -94,14 +94,14 @@ def _border(x: NDArray, axis: int, width: int, after: bool, mode: str, option: A
     if mode in ("reflect", "symmetric"):
         turned = () if after else (axis,)
         source = x if not option else layout.cast(x, numpy.int64) if x.dtype is BOOL else layout.widened(x)
-        border = _mirrored(flip.__wrapped__(source, turned), axis, width, int(mode == "reflect"), option)
-        return layout.astype(flip.__wrapped__(border, turned), x.dtype)
+        border = _mirrored(flip(source, turned), axis, width, int(mode == "reflect"), option)
+        return layout.astype(flip(border, turned), x.dtype)
     edge = layout.narrow(x, axis, length - 1 if after else 0, 1)
     if mode == "edge":
         return edge
     edge = layout.reshape(edge, x.shape[:axis] + x.shape[axis + 1 :])
-    ramp = linspace.__wrapped__(option, edge, width, False, False, x.dtype, axis)
-    return flip.__wrapped__(ramp, (axis,)) if after else ramp
+    ramp = linspace(option, edge, width, False, False, x.dtype, axis)
+    return flip(ramp, (axis,)) if after else ramp
 
 
 @function("pad")

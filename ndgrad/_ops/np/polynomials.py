@@ -192,7 +192,7 @@ def _powers(x: NDArray, count: int) -> NDArray:
     """A row for each element, from power `count - 1` down to 0."""
     ones = layout.full((len(x), min(count, 1)), 1, x.dtype, x.context)
     copies = layout.broadcast_to(as_column(x), (len(x), max(count - 1, 0)))
-    return mat.backwards(cumprod.__wrapped__(layout.concat(ones, copies, 1), 1), 1)
+    return mat.backwards(cumprod(layout.concat(ones, copies, 1), 1), 1)
 
 
 @function("vander")

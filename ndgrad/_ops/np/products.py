@@ -13,7 +13,7 @@ from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.write import needs_gradient
 from ndgrad._ops.arguments import as_shape, normalize_axes, parsed
 from ndgrad._ops.np.promotion import BOOL, promoted, truth
-from ndgrad._ops.np.registry import either_class, function
+from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import moveaxis
 from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._primitives import matmul as prim
@@ -74,8 +74,7 @@ def contract(a: NDArray, b: NDArray, summed: tuple[Shape, Shape], batch: tuple[S
     return layout.reshape(result, shape)
 
 
-@either_class
-@function("dot", method=True)
+@function("dot", method=True, either_class=True)
 def dot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of products over the last axis of `a`, and the last but one of `b`, or its only one."""
     if a.ndim == b.ndim == 2 and a._type is b._type in FLOATS:
@@ -90,7 +89,7 @@ def matmul(a: NDArray, b: NDArray) -> NDArray:
     if not (a.ndim and b.ndim):
         raise ValueError("both operands need at least 1 dimension; use * to scale")
     if b.ndim <= 2 or a.ndim == 1:
-        return dot.__wrapped__(a, b)
+        return dot(a, b)
     a, b = promoted(a, b)
     if a.shape[:-2] != b.shape[:-2]:
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -122,7 +121,7 @@ def inner(a: NDArray, b: NDArray) -> NDArray:
 @function("vdot")
 def vdot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of the products of all elements."""
-    return dot.__wrapped__(layout.reshape(a, (a.size,)), layout.reshape(b, (b.size,)))
+    return dot(layout.reshape(a, (a.size,)), layout.reshape(b, (b.size,)))
 
 
 @function("outer")
@@ -148,9 +147,9 @@ def cross(
 ) -> NDArray:
     """The cross products of vectors of length 3. `axis` stands for all three other arguments."""
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
-    a, b = (moveaxis.__wrapped__(x, (at,), (-1,)) for x, at in zip(promoted(a, b), (axisa, axisb), strict=True))
+    a, b = (moveaxis(x, (at,), (-1,)) for x, at in zip(promoted(a, b), (axisa, axisb), strict=True))
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"needs vectors of length 3, got {a.shape[-1]} and {b.shape[-1]}")
     u, v = ([layout.narrow(x, x.ndim - 1, at % 3, 1) for at in range(5)] for x in (a, b))
     parts = [u[at + 1] * v[at + 2] - u[at + 2] * v[at + 1] for at in range(3)]
-    return moveaxis.__wrapped__(layout.concat(*parts, parts[0].ndim - 1), (-1,), (axisc,))
+    return moveaxis(layout.concat(*parts, parts[0].ndim - 1), (-1,), (axisc,))

@@ -49,7 +49,7 @@ def _fractions(q: Any, whole: int, a: NDArray) -> NDArray:
     if holds_arrays(q):
         q = array_like(q, (a,))
         q = layout.widened(q) if layout.is_float(q) else layout.cast(q, numpy.float64)
-        refused = any_.__wrapped__(elementwise.not_equal(q, elementwise.clip(q, 0, whole)))
+        refused = any_(elementwise.not_equal(q, elementwise.clip(q, 0, whole)))
     else:
         host = checked_source(q)
         refused = not ((host >= 0) & (host <= whole)).all()

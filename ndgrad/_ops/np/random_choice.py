@@ -68,7 +68,7 @@ def positions(
 @sampler("choice")
 def choice(a: Operand, size: Size = None, replace: bool = True, p: NDArray | None = None, ctx: Where = None) -> NDArray:
     """Draws from the slices along the first axis of `a`, or from `range(a)`, with probabilities `p`."""
-    chosen = positions.__wrapped__(a, size, replace, p, ctx)
+    chosen = positions(a, size, replace, p, ctx)
     if not isinstance(a, NDArray) or not a.ndim:
         return chosen
     picked = index.gather(layout.transfer(a, chosen.context), chosen, 0)
@@ -85,4 +85,4 @@ def permutation(x: Operand, ctx: Where = None) -> NDArray:
         x = index.iota(max(x, 0), device(ctx))
     if not isinstance(x, NDArray) or not x.ndim:
         raise IndexError("x must be an integer or an array with at least one axis")
-    return shuffle.__wrapped__(layout.transfer(x, device(ctx or x.context)))
+    return shuffle(layout.transfer(x, device(ctx or x.context)))

@@ -53,25 +53,25 @@ def normal(
 @sampler("random", "random_sample")
 def random(size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Uniform draws from [0, 1)."""
-    return uniform.__wrapped__(0, 1, size, dtype, ctx)
+    return uniform(0, 1, size, dtype, ctx)
 
 
 @sampler("standard_normal")
 def standard_normal(size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Normal draws with mean 0 and standard deviation 1."""
-    return normal.__wrapped__(0, 1, size, dtype, ctx)
+    return normal(0, 1, size, dtype, ctx)
 
 
 @sampler("rand")
 def rand(*size: int, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """`random`, with each length as an argument."""
-    return random.__wrapped__(size, dtype, ctx)
+    return random(size, dtype, ctx)
 
 
 @sampler("randn")
 def randn(*size: int, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """`standard_normal`, with each length as an argument."""
-    return standard_normal.__wrapped__(size, dtype, ctx)
+    return standard_normal(size, dtype, ctx)
 
 
 @sampler("uniform_n", module="npx.random")
@@ -79,7 +79,7 @@ def uniform_n(
     low: Operand = 0.0, high: Operand = 1.0, batch_shape: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
     """`np.random.uniform`, with `batch_shape` put before the shape of the parameters."""
-    return uniform.__wrapped__(low, high, (batch_shape or ()) + common_shape(low, high), dtype, ctx)
+    return uniform(low, high, (batch_shape or ()) + common_shape(low, high), dtype, ctx)
 
 
 @sampler("normal_n", module="npx.random")
@@ -87,7 +87,7 @@ def normal_n(
     loc: Operand = 0.0, scale: Operand = 1.0, batch_shape: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
     """`np.random.normal`, with `batch_shape` put before the shape of the parameters."""
-    return normal.__wrapped__(loc, scale, (batch_shape or ()) + common_shape(loc, scale), dtype, ctx)
+    return normal(loc, scale, (batch_shape or ()) + common_shape(loc, scale), dtype, ctx)
 
 
 @sampler("lognormal")
@@ -95,7 +95,7 @@ def lognormal(
     mean: Operand = 0.0, sigma: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
     """Draws whose logarithm is normal, with mean `mean` and standard deviation `sigma`."""
-    return exp(normal.__wrapped__(mean, checked("sigma", sigma, NOT_NEGATIVE), size, dtype, ctx))
+    return exp(normal(mean, checked("sigma", sigma, NOT_NEGATIVE), size, dtype, ctx))
 
 
 def _shifted_and_scaled(name: str, standard: Callable[[Draw], NDArray]) -> None:

@@ -277,7 +277,7 @@ def average(
     else:
         weights = _spread_weights(layout.astype(weights, x.dtype), a.shape, axis)
         total = prim.sum(weights, axes)
-        if any_.__wrapped__(elementwise.is_equal(total, 0)):
+        if any_(elementwise.is_equal(total, 0)):
             raise ZeroDivisor("the weights sum to zero")
         result = prim.sum(x * weights, axes) / total
     pair = [
@@ -322,10 +322,10 @@ def cumprod(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> 
 @function("nancumsum")
 def nancumsum(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> NDArray:
     """`cumsum`, with NaN taken for 0."""
-    return cumsum.__wrapped__(without_nan(a, 0), axis, dtype)
+    return cumsum(without_nan(a, 0), axis, dtype)
 
 
 @function("nancumprod")
 def nancumprod(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> NDArray:
     """`cumprod`, with NaN taken for 1."""
-    return cumprod.__wrapped__(without_nan(a, 1), axis, dtype)
+    return cumprod(without_nan(a, 1), axis, dtype)

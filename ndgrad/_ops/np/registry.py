@@ -8,7 +8,8 @@ arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A paramet
 import contextlib
 import numbers
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy
@@ -18,12 +19,28 @@ from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.operator import Parameter
 from ndgrad._ops import arguments
 from ndgrad._ops.arguments import members
+from ndgrad._ops.definition import Definition
 from ndgrad._ops.np.promotion import array_like
-from ndgrad._ops.registry import Arguments, Keywords, Operator, enter
+from ndgrad._ops.np.stored import StoredForm
+from ndgrad._ops.registry import Arguments, Body, Keywords, Operator, enter
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import layout
 
-Arrays = tuple[NDArray, ...]
-METHODS: dict[str, Operator] = {}
+
+@dataclass(kw_only=True, eq=False)
+class NumPyDefinition(Definition):
+    first: str | None = None  # MXNet's name for the first parameter, if that is not NumPy's
+    takes_numbers: bool = False  # it is elementwise, and given only numbers it returns one
+    floats: DType = numpy.float32  # what Python's floats become, if no array beside them says
+
+    # Speed.
+    direct: Callable[..., Any] | None = None  # does the same for floats of one dtype, which need no promotion
+    either_class: bool = False  # the body works on `np` arrays too, and is so short that converting them would show
+
+    # The stored form. A call that none of these can hold is stored under a name of ndgrad's own.
+    stored: Sequence[StoredForm] = ()  # MXNet's nodes for it; the first that fits is written
+    # The same call in functions that have such nodes, given `sym.np` and the arguments. None leaves the call as it is.
+    rewrite: Callable[[Any, Any], Any] | None = None
 
 
 def _arrays(value: Any, siblings: Arguments) -> Arrays:
@@ -56,18 +73,17 @@ def _placed(name: str, annotation: Any, default: Any, floats: DType) -> Callable
 
 class NumPyOperator(Operator):
     _array = "ndarray"
-    _takes_numbers = False  # it is elementwise, and given only numbers it returns one
-    _floats: DType = numpy.float32  # for `array_like`
-    _either_class = False
+    definition: NumPyDefinition
 
-    def __init__(self, name: str, function: Callable[..., Any], direct: Any = None) -> None:
-        super().__init__(name, function, True, direct)
+    def __init__(self, definition: NumPyDefinition) -> None:
+        super().__init__(definition, True, definition.direct)
+        self._mask_rule = 0  # the masks of `np` are bools, which need no mark
 
     def _parameter(self, name: str, annotation: Any, default: Any) -> Parameter:
         options = members(annotation)
         if NDArray in options or Arrays in options:
-            plain = (ndarray if self._either_class else NDArray) if NDArray in options else None
-            convert = _placed(name, annotation, default, self._floats)
+            plain = (ndarray if self.definition.either_class else NDArray) if NDArray in options else None
+            convert = _placed(name, annotation, default, self.definition.floats)
             return Parameter(plain, convert, True, Arrays in options, float in options)
         if annotation is bool or name == "order":  # NumPy takes None for these
             strict, unset = arguments.converter(name, annotation, default), False if annotation is bool else default
@@ -75,8 +91,7 @@ class NumPyOperator(Operator):
         return arguments.parameter(name, annotation, default)
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
-        code = self.__wrapped__.__code__
-        if at >= code.co_argcount:
+        if at >= len(self.definition.signature.positional):
             return super()._take_out(args, kwargs, out, at)
         if type(args[at]) is bool and len(args) == at + 1:  # MXNet's reductions have keepdims here
             return args[:at], kwargs | dict(keepdims=args[at]), out
@@ -88,7 +103,7 @@ class NumPyOperator(Operator):
         """As in NumPy, a result may change its precision on the way into `out`, but not its kind. An elementwise
         one also broadcasts."""
         result = array_like(result, (target,))
-        if self._takes_numbers and result.shape != target.shape:
+        if self.definition.takes_numbers and result.shape != target.shape:
             with contextlib.suppress(ValueError):  # the write names the shapes
                 result = layout.broadcast_to(result, target.shape)
         if not numpy.can_cast(result.dtype, target.dtype, "same_kind"):
@@ -99,35 +114,24 @@ class NumPyOperator(Operator):
 class _Renamed(NumPyOperator):
     """One whose first parameter has another name in MXNet than in NumPy."""
 
-    _in_mxnet = ""
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._in_mxnet in kwargs and not args:
-            args = (kwargs.pop(self._in_mxnet),)
+        if not args and (first := self.definition.first) in kwargs:
+            args = (kwargs.pop(first),)
         return NumPyOperator.__call__(self, *args, **kwargs)
 
 
 def function(
-    name: str, *aliases: str, method: bool = False, direct: Any = None, module: str = "np", first: str = ""
-) -> Callable[[Callable[..., Any]], NumPyOperator]:
-    """Register `<module>.<name>`, and with `method` also `ndarray.<name>`. Other operators call its `__wrapped__`.
+    name: str, *aliases: str, module: str = "np", kind: type[NumPyOperator] = NumPyOperator, **facts: Any
+) -> Callable[[Body], Body]:
+    """Register a function as `<module>.<name>`. The `facts` are the fields of a NumPyDefinition.
 
-    `first` is MXNet's name for the first parameter, if that differs.
+    The function stays plain, for other operators to call.
     """
 
-    def register(body: Callable[..., Any]) -> NumPyOperator:
-        made = (_Renamed if first else NumPyOperator)(f"{module}.{name}", body, direct)
-        if isinstance(made, _Renamed):
-            made._in_mxnet = first
-        enter(made, [f"{module}.{each}" for each in aliases])
-        if method:
-            METHODS[name] = made
-        return made
+    def register(body: Body) -> Body:
+        others = [f"{module}.{each}" for each in aliases]
+        definition = NumPyDefinition(name=f"{module}.{name}", aliases=others, body=body, **facts)
+        enter((_Renamed if definition.first else kind)(definition))
+        return body
 
     return register
-
-
-def either_class(made: NumPyOperator) -> NumPyOperator:
-    """For a function so short that making plain NDArrays of its arguments would show. It must work on both classes."""
-    made._either_class = True
-    return made

@@ -9,7 +9,7 @@ from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast, normalize_axis, with_new_axis
 from ndgrad._ops.arguments import normalize_axes
-from ndgrad._ops.np.registry import either_class, function
+from ndgrad._ops.np.registry import function
 from ndgrad._primitives import layout
 
 # Every array is laid out in C's order, which is therefore what 'A' and 'K' mean.
@@ -33,7 +33,7 @@ def _reversed_axes(a: NDArray) -> NDArray:
     return layout.transpose(a, tuple(range(a.ndim - 1, -1, -1)))
 
 
-@function("reshape")
+@function("reshape", rearranges=True)
 def reshape(a: NDArray, newshape: Shape, order: Literal["C", "F", "A"] = "C") -> NDArray:
     """The elements in another shape, of which one length may be -1. With 'F', the first axis runs fastest."""
     if order == "F":
@@ -41,7 +41,7 @@ def reshape(a: NDArray, newshape: Shape, order: Literal["C", "F", "A"] = "C") ->
     return layout.reshape(a, completed(a.size, newshape))
 
 
-@function("ravel", method=True, first="x")
+@function("ravel", method=True, first="x", rearranges=True)
 def ravel(a: NDArray, order: Order = "C") -> NDArray:
     """The elements as a vector."""
     return layout.reshape(_reversed_axes(a) if order == "F" else a, (a.size,))
@@ -53,8 +53,7 @@ def copy(a: NDArray, order: Literal["C", "A", "K"] = "K") -> NDArray:
     return a
 
 
-@either_class
-@function("transpose")
+@function("transpose", either_class=True, rearranges=True)
 def transpose(a: NDArray, axes: Shape | None = None) -> NDArray:
     """The axes in the given order, by default reversed."""
     if axes is None:
@@ -64,7 +63,7 @@ def transpose(a: NDArray, axes: Shape | None = None) -> NDArray:
     return layout.transpose(a, normalize_axes(axes, a.ndim) if (axes and min(axes) < 0) or a.ndim in axes else axes)
 
 
-@function("swapaxes", method=True)
+@function("swapaxes", method=True, rearranges=True)
 def swapaxes(a: NDArray, axis1: int, axis2: int) -> NDArray:
     """Exchange two axes."""
     axes = list(range(a.ndim))
@@ -73,7 +72,7 @@ def swapaxes(a: NDArray, axis1: int, axis2: int) -> NDArray:
     return layout.transpose(a, tuple(axes))
 
 
-@function("moveaxis")
+@function("moveaxis", rearranges=True)
 def moveaxis(a: NDArray, source: Shape, destination: Shape) -> NDArray:
     """Move some axes to new places. The others keep their order."""
     source, destination = normalize_axes(source, a.ndim), normalize_axes(destination, a.ndim)
@@ -83,15 +82,14 @@ def moveaxis(a: NDArray, source: Shape, destination: Shape) -> NDArray:
     return layout.transpose(a, tuple([moved[axis] if axis in moved else next(others) for axis in range(a.ndim)]))
 
 
-@function("rollaxis")
+@function("rollaxis", rearranges=True)
 def rollaxis(a: NDArray, axis: int, start: int = 0) -> NDArray:
     """Move `axis` to just before the axis that is now at `start`."""
     axis, start = normalize_axis(axis, a.ndim), start if start == a.ndim else normalize_axis(start, a.ndim)
-    return moveaxis.__wrapped__(a, (axis,), (start - (axis < start),))
+    return moveaxis(a, (axis,), (start - (axis < start),))
 
 
-@either_class
-@function("expand_dims")
+@function("expand_dims", either_class=True, rearranges=True)
 def expand_dims(a: NDArray, axis: int | Shape) -> NDArray:
     """New axes of length 1, at these places in the result."""
     shape = a.shape
@@ -101,7 +99,7 @@ def expand_dims(a: NDArray, axis: int | Shape) -> NDArray:
     return layout.reshape(a, tuple([1 if at in axes else next(lengths) for at in range(len(shape) + len(axes))]))
 
 
-@function("squeeze", method=True)
+@function("squeeze", method=True, rearranges=True)
 def squeeze(a: NDArray, axis: Shape | None = None) -> NDArray:
     """Drop the given axes, which must have length 1, or else all such."""
     if axis is None or (not a.ndim and axis in ((0,), (-1,))):
@@ -135,10 +133,10 @@ def _at_least(ndim: int) -> Callable[..., NDArray | list[NDArray]]:
 
 
 for _ndim in 1, 2, 3:
-    function(f"atleast_{_ndim}d")(_at_least(_ndim))
+    function(f"atleast_{_ndim}d", rearranges=True)(_at_least(_ndim))
 
 
-@function("broadcast_to", method=True)
+@function("broadcast_to", method=True, rearranges=True)
 def broadcast_to(array: NDArray, shape: Shape) -> NDArray:
     """`array`, repeated to fill `shape`. As in MXNet, a length of -2 keeps the array's own."""
     if -2 in shape[max(len(shape) - array.ndim, 0) :] and len(shape) >= array.ndim:
@@ -153,7 +151,7 @@ def broadcast_arrays(*args: NDArray) -> list[NDArray]:
     return [layout.broadcast_to(each, broadcast(*args)) for each in args]
 
 
-@function("flip")
+@function("flip", rearranges=True)
 def flip(m: NDArray, axis: Shape | None = None) -> NDArray:
     """Reverse the given axes, by default all."""
     for each in range(m.ndim) if axis is None else normalize_axes(axis, m.ndim):
@@ -165,31 +163,31 @@ def _flip_along(axis: int) -> Callable[[NDArray], NDArray]:
     def body(m: NDArray) -> NDArray:
         if m.ndim <= axis:
             raise ValueError(f"needs at least {axis + 1} axes")
-        return flip.__wrapped__(m, (axis,))
+        return flip(m, (axis,))
 
     body.__doc__ = f"Reverse axis {axis}."
     return body
 
 
-function("flipud")(_flip_along(0))
-function("fliplr")(_flip_along(1))
+function("flipud", rearranges=True)(_flip_along(0))
+function("fliplr", rearranges=True)(_flip_along(1))
 
 
-@function("rot90")
+@function("rot90", rearranges=True)
 def rot90(m: NDArray, k: int = 1, axes: Shape = (0, 1)) -> NDArray:
     """`k` quarter turns, from the first of two axes toward the second."""
     if len(axes) != 2:
         raise ValueError(f"needs two axes, got {axes}")
     first, second = normalize_axes(axes, m.ndim)
-    flipped = flip.__wrapped__(m, [(), (second,), (first, second), (first,)][k % 4])
-    return swapaxes.__wrapped__(flipped, first, second) if k % 2 else flipped
+    flipped = flip(m, [(), (second,), (first, second), (first,)][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
 @function("roll")
 def roll(a: NDArray, shift: Shape, axis: Shape | None = None) -> NDArray:
     """Shift the elements along each axis, or in the flattened array. What leaves one end comes in at the other."""
     if axis is None:
-        return layout.reshape(roll.__wrapped__(layout.reshape(a, (a.size,)), shift, (0,)), a.shape)
+        return layout.reshape(roll(layout.reshape(a, (a.size,)), shift, (0,)), a.shape)
     shifts, axes = shift * (len(axis) if len(shift) == 1 else 1), axis * (len(shift) if len(axis) == 1 else 1)
     if len(shifts) != len(axes):
         raise ValueError(f"shift {shift} and axis {axis} differ in length")

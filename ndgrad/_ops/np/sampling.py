@@ -1,7 +1,6 @@
 """What the functions of `np.random` share. Their `size` is the whole result's shape, to which parameters broadcast."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy
@@ -17,8 +16,8 @@ from ndgrad._core.tape import is_recording
 from ndgrad._ops.arguments import device
 from ndgrad._ops.drawing import RandomOperator
 from ndgrad._ops.np.promotion import Operand
-from ndgrad._ops.np.registry import NumPyOperator
-from ndgrad._ops.registry import Keywords, enter
+from ndgrad._ops.np.registry import NumPyOperator, function
+from ndgrad._ops.registry import Keywords
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import random as prim
 from ndgrad._primitives.streams import next_stream
@@ -30,13 +29,12 @@ Where = Context | None
 
 
 class Sampler(RandomOperator, NumPyOperator):
-    def _inherited(self, names: tuple[str, ...], given: Keywords) -> tuple[str, ...]:
+    def _inherited(self, names: list[str], given: Keywords) -> tuple[str, ...]:
         return "dtype", "ctx"
 
 
-def sampler(name: str, *aliases: str, module: str = "np.random") -> Callable[[Callable[..., Any]], Any]:
-    """Like `function`, for one that draws."""
-    return lambda body: enter(Sampler(f"{module}.{name}", body), [f"{module}.{each}" for each in aliases])
+# Like `function`, for one that draws.
+sampler = functools.partial(function, module="np.random", kind=Sampler)
 
 
 def common_shape(*parameters: Operand) -> Shape:

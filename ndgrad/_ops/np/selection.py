@@ -7,7 +7,8 @@ from ndgrad._core.shapes import broadcast
 from ndgrad._ops.np import choices as elementwise
 from ndgrad._ops.np.index import inside
 from ndgrad._ops.np.promotion import BOOL, Operand, promoted
-from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.registry import function
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import index, layout
 
 

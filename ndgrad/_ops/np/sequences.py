@@ -53,12 +53,12 @@ def geomspace(
     """Like `linspace`, but with equal ratios between neighbours. Between ends of different signs they are NaN."""
     context = device(ctx or next((each.context for each in arrays_among((start, stop))), None))
     first, last = (layout.transfer(as_array(each, numpy.float64, context), context) for each in (start, stop))
-    if any_.__wrapped__(elementwise.logical_not(elementwise.logical_and(first, last))):
+    if any_(elementwise.logical_not(elementwise.logical_and(first, last))):
         raise ValueError("an end must not be 0")
     sign = elementwise.sign(first)
-    powers = linspace.__wrapped__(elementwise.log10(first * sign), elementwise.log10(last * sign), num, endpoint)
+    powers = linspace(elementwise.log10(first * sign), elementwise.log10(last * sign), num, endpoint)
     values, counts = sign * elementwise.power(10, powers), index.positions(powers.shape, 0, powers)
     if endpoint:  # the ends are exact
         values = choose(elementwise.is_equal(counts, num - 1), last, values)
-    values = moveaxis.__wrapped__(choose(counts, values, first), (0,), (axis,))
+    values = moveaxis(choose(counts, values, first), (0,), (axis,))
     return layout.astype(values, dtype or float_dtype(result_dtype((start, stop))))

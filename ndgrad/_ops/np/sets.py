@@ -24,11 +24,11 @@ def _row_order(rows: NDArray) -> NDArray:
         return index.iota(count, rows.context)
     keys = layout.transpose(rows, (1, 0))
     while keys.shape[0] > 1:
-        ranks = places(sort.__wrapped__(keys), keys, True)
+        ranks = places(sort(keys), keys, True)
         pairs, spare = divmod(keys.shape[0], 2)
         merged = layout.narrow(ranks, 0, 0, pairs, 2) * count + layout.narrow(ranks, 0, 1, pairs, 2)
         keys = layout.concat(merged, layout.narrow(ranks, 0, 2 * pairs, 1), 0) if spare else merged
-    return argsort.__wrapped__(keys, None)
+    return argsort(keys, None)
 
 
 @function("unique")
@@ -47,19 +47,19 @@ def unique(
 
     As in MXNet, the inverse is a vector. As in NumPy, `equal_nan` joins elements, but no slices.
     """
-    ar, axis = (ravel.__wrapped__(ar), 0) if axis is None else (ar, normalize_axis(axis, ar.ndim))
+    ar, axis = (ravel(ar), 0) if axis is None else (ar, normalize_axis(axis, ar.ndim))
     count, rows = ar.shape[axis], layout.stop_gradient(ar)
     if ar.ndim > 1:
-        rows = layout.reshape(moveaxis.__wrapped__(rows, (axis,), (0,)), (count, ar.size // (count or 1)))
-    order = _row_order(rows) if ar.ndim > 1 else argsort.__wrapped__(rows)
+        rows = layout.reshape(moveaxis(rows, (axis,), (0,)), (count, ar.size // (count or 1)))
+    order = _row_order(rows) if ar.ndim > 1 else argsort(rows)
     earlier, later = neighbours(index.gather(rows, order, 0))
     differs = elementwise.is_not_equal(earlier, later)
     if ar.ndim > 1:
-        differs = any_.__wrapped__(differs, 1)
+        differs = any_(differs, 1)
     elif equal_nan and layout.is_float(ar):
         differs = elementwise.logical_and(differs, elementwise.is_equal(earlier, earlier))
     opens = layout.concat(layout.full((min(count, 1),), True, BOOL, ar.context), differs, 0)
-    starts = flatnonzero.__wrapped__(opens)
+    starts = flatnonzero(opens)
     firsts = index.gather(order, starts, 0)
     results = [index.gather(ar, firsts, axis), *[firsts] * return_index]
     if return_inverse:
@@ -83,7 +83,7 @@ def isin(
     element, test_elements = unrounded(element, test_elements)
     if not test_elements.size:
         return layout.full(element.shape, invert, BOOL, element.context)
-    table, values = comparable(sort.__wrapped__(test_elements, None), ravel.__wrapped__(element))
+    table, values = comparable(sort(test_elements, None), ravel(element))
     nearest = index.gather(table, elementwise.maximum(prim.search(table, values) - 1, 0), 0)
     return layout.reshape(
         (elementwise.is_not_equal if invert else elementwise.is_equal)(nearest, values), element.shape
@@ -100,7 +100,7 @@ def in1d(
     kind: Literal["sort", "table"] | None = None,
 ) -> NDArray:
     """`isin`, flattened."""
-    return ravel.__wrapped__(isin.__wrapped__(ar1, ar2, assume_unique, invert, kind=kind))
+    return ravel(isin(ar1, ar2, assume_unique, invert, kind=kind))
 
 
 @function("intersect1d")
@@ -108,32 +108,32 @@ def intersect1d(
     ar1: NDArray, ar2: NDArray, assume_unique: bool = False, return_indices: bool = False
 ) -> NDArray | tuple[NDArray, ...]:
     """The distinct elements of `ar1` that are in `ar2`, in order, and on request where they first stand in each."""
-    values, firsts = unique.__wrapped__(ar1, True)
-    shared = flatnonzero.__wrapped__(isin.__wrapped__(values, ar2))
+    values, firsts = unique(ar1, True)
+    shared = flatnonzero(isin(values, ar2))
     values = index.gather(values, shared, 0)
     result = layout.astype(values, promote(ar1.dtype, ar2.dtype))
     if not return_indices:
         return result
-    others, their_firsts = unique.__wrapped__(ar2, True)
-    theirs = index.gather(their_firsts, searchsorted.__wrapped__(others, values), 0)
+    others, their_firsts = unique(ar2, True)
+    theirs = index.gather(their_firsts, searchsorted(others, values), 0)
     return result, index.gather(firsts, shared, 0), theirs
 
 
 @function("union1d")
 def union1d(ar1: NDArray, ar2: NDArray) -> NDArray:
     """The distinct elements of both, in order."""
-    return unique.__wrapped__(concatenate.__wrapped__((ar1, ar2), None))
+    return unique(concatenate((ar1, ar2), None))
 
 
 @function("setdiff1d")
 def setdiff1d(ar1: NDArray, ar2: NDArray, assume_unique: bool = False) -> NDArray:
     """The distinct elements of `ar1` that are not in `ar2`: sorted, or with `assume_unique` in their own order."""
-    values = ar1 if assume_unique else unique.__wrapped__(ar1)
-    return extract.__wrapped__(isin.__wrapped__(values, ar2, invert=True), values)
+    values = ar1 if assume_unique else unique(ar1)
+    return extract(isin(values, ar2, invert=True), values)
 
 
 @function("setxor1d")
 def setxor1d(ar1: NDArray, ar2: NDArray, assume_unique: bool = False) -> NDArray:
     """The distinct elements that are in just one of the arrays, in order."""
-    parts = setdiff1d.__wrapped__(ar1, ar2, assume_unique), setdiff1d.__wrapped__(ar2, ar1, assume_unique)
-    return sort.__wrapped__(concatenate.__wrapped__(parts))
+    parts = setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)
+    return sort(concatenate(parts))

@@ -13,9 +13,10 @@ from ndgrad._ops.np.choices import choose
 from ndgrad._ops.np.index import inside
 from ndgrad._ops.np.promotion import BOOL, array_like, promote
 from ndgrad._ops.np.reduce import along, any_
-from ndgrad._ops.np.registry import Arrays, function
+from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import swapaxes
 from ndgrad._ops.np.ufuncs import is_nan
+from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad._primitives import sort as prim
 
@@ -39,13 +40,13 @@ def sort(a: NDArray, axis: int | None = -1, kind: Kind = None, order: str | None
     """The elements in ascending order along `axis`, or flattened. Each keeps its gradient."""
     _no_fields(order)
     a, axis = along(a, axis)
-    return swapaxes.__wrapped__(prim.ascending(swapaxes.__wrapped__(a, axis, -1)), axis, -1)
+    return swapaxes(prim.ascending(swapaxes(a, axis, -1)), axis, -1)
 
 
 @function("msort")
 def msort(a: NDArray) -> NDArray:
     """`sort` along the first axis."""
-    return sort.__wrapped__(a, 0)
+    return sort(a, 0)
 
 
 @function("argpartition", method=True)
@@ -60,7 +61,7 @@ def argpartition(
     a, axis = along(a, axis)
     if a.size and not all(-a.shape[axis] <= each < a.shape[axis] for each in kth):
         raise ValueError(f"kth {kth} is out of range for an axis of length {a.shape[axis]}")
-    return argsort.__wrapped__(a, axis, None, order)
+    return argsort(a, axis, None, order)
 
 
 @function("partition")
@@ -74,7 +75,7 @@ def partition(
     """An order in which nothing before a position in `kth` is greater than the element there, and nothing after it is
     less. It is the sorted one, which serves every `kth`."""
     a, axis = along(a, axis)
-    return index.take_along(a, argpartition.__wrapped__(a, kth, axis, kind, order), axis)
+    return index.take_along(a, argpartition(a, kth, axis, kind, order), axis)
 
 
 @function("lexsort")
@@ -85,9 +86,9 @@ def lexsort(keys: Arrays, axis: int = -1) -> NDArray:
     if any(key.shape != keys[0].shape for key in keys):
         raise ValueError("the keys must have one shape")
     first, axis = along(keys[0], axis)
-    positions = argsort.__wrapped__(first, axis)
+    positions = argsort(first, axis)
     for key in keys[1:] if keys[0].ndim else ():
-        moves = argsort.__wrapped__(index.take_along(key, positions, axis), axis)
+        moves = argsort(index.take_along(key, positions, axis), axis)
         positions = index.take_along(positions, moves, axis)
     return layout.reshape(positions, keys[0].shape)
 
@@ -152,8 +153,8 @@ def digitize(x: NDArray | Any, bins: NDArray | Any, right: bool = False) -> NDAr
     if bins.ndim != 1:
         raise ValueError(f"bins must be a vector, got shape {bins.shape}")
     earlier, later = neighbours(bins)
-    falls = any_.__wrapped__(_precedes(later, earlier))
-    if elementwise.logical_and(falls, any_.__wrapped__(_precedes(earlier, later))):
+    falls = any_(_precedes(later, earlier))
+    if elementwise.logical_and(falls, any_(_precedes(earlier, later))):
         raise ValueError("bins must only rise or only fall")
-    found = searchsorted.__wrapped__(sort.__wrapped__(bins), x, "left" if right else "right")
+    found = searchsorted(sort(bins), x, "left" if right else "right")
     return choose(falls, bins.size - found, found)

@@ -114,10 +114,9 @@ def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: 
 
     body = unary if arity == 1 else binary
     body.__doc__ = f"For each {'element' if arity == 1 else 'pair of elements, after broadcasting'}: {meaning}."
-    made = function(name, *aliases, direct=None if choose in (_bits, _integers, _bools) else compute)(body)
-    made._takes_numbers = True
-    if choose is _exactly:
-        made._floats = numpy.float64
+    direct = None if choose in (_bits, _integers, _bools) else compute
+    floats = numpy.float64 if choose is _exactly else numpy.float32
+    function(name, *aliases, direct=direct, takes_numbers=True, floats=floats)(body)
 
 
 def _pair(a: Operand, b: Operand) -> tuple[NDArray, NDArray]:
@@ -302,7 +301,7 @@ def _in_float64(*operands: Operand) -> list[NDArray]:
     return [as_array(each, numpy.float64, context) for each in operands]
 
 
-@function("float_power")
+@function("float_power", takes_numbers=True)
 def float_power(x1: Operand, x2: Operand) -> NDArray:
     """`x1 ** x2` in float64."""
     return numpy.float_power(x1, x2) if _are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))  # type: ignore[return-value]
@@ -315,15 +314,12 @@ def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
     return x * scale * scale * prim.power(2, prim.clip(exponent, -3000, 3000) - 2 * third)
 
 
-@function("ldexp")
+@function("ldexp", takes_numbers=True)
 def ldexp(x1: Operand, x2: Operand) -> NDArray:
     """`x1 * 2 ** x2`. As in MXNet, `x2` may be a float."""
     if _are_numbers(x1, x2):
         return numpy.ldexp(x1, x2) if isinstance(x2, int) else x1 * numpy.exp2(x2)  # type: ignore[return-value]
     return layout.astype(_times_power_of_two(*_in_float64(x1, x2)), float_dtype(result_dtype((x1, x2))))
-
-
-float_power._takes_numbers = ldexp._takes_numbers = True
 
 
 @function("frexp")
@@ -345,4 +341,4 @@ def modf(x: NDArray) -> tuple[NDArray, NDArray]:
 @function("divmod")
 def divmod_(x1: Operand, x2: Operand) -> tuple[NDArray, NDArray]:
     """`x1 // x2` and `x1 % x2`."""
-    return OPERATORS["np.floor_divide"].__wrapped__(x1, x2), OPERATORS["np.mod"].__wrapped__(x1, x2)
+    return OPERATORS["np.floor_divide"].definition.body(x1, x2), OPERATORS["np.mod"].definition.body(x1, x2)

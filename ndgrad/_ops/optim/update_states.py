@@ -1,5 +1,7 @@
 """Writing an optimizer's states. A caller may give float16 ones, which hold only some of what a step computes."""
 
+from typing import Any
+
 import numpy
 
 from ndgrad._core.array import NDArray
@@ -7,6 +9,7 @@ from ndgrad._core.device import device_of
 from ndgrad._core.operator import published
 from ndgrad._core.tracer import Tracer
 from ndgrad._core.write import write
+from ndgrad._ops.definition import ALL
 from ndgrad._ops.shared.conversion import values_of
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import reduce
@@ -38,3 +41,23 @@ def keep(*pairs: tuple[NDArray, NDArray], root_floor: float | None = None) -> No
             _check_held(value, None if at else root_floor)
     for state, value in pairs:
         write(state, published(astype(value, state.dtype)))
+
+
+_MOST_UPDATED = 2**14  # each input gets a name, and a few bytes of a file can claim any number
+
+
+def in_float32(*inputs: str) -> dict[str, Any]:
+    """The facts of an operator with these float32 inputs beside a weight of any dtype."""
+    return dict(own_dtype=inputs, input_dtypes=lambda p, weight: dict.fromkeys(inputs, numpy.float32))
+
+
+def stepping(*states: str) -> dict[str, Any]:
+    """The facts of one weight's step, which writes `states`."""
+    return dict(auxiliary=states, same_shape=ALL) | (in_float32(*states) if "weight32" in states else {})
+
+
+def numbered(roles: tuple[str, ...], count: int) -> list[str]:
+    """The names of the inputs of a step of `count` weights."""
+    if count > _MOST_UPDATED:
+        raise ValueError(f"a node updates at most {_MOST_UPDATED} arrays, not {count}")
+    return [f"{role}_{at}" for at in range(count) for role in roles]

@@ -10,7 +10,8 @@ from ndgrad._core.dispatch import tie
 from ndgrad._core.extracts import check_keywords
 from ndgrad._core.write import check_step, write
 from ndgrad._ops.arguments import check_count
-from ndgrad._ops.optim.update_states import keep
+from ndgrad._ops.definition import numbered_if_several
+from ndgrad._ops.optim.update_states import keep, numbered, stepping
 from ndgrad._ops.registry import Operator, operator
 from ndgrad._primitives import layout
 from ndgrad._primitives.updates import descend
@@ -65,7 +66,7 @@ def _descend_float16(weight: NDArray, grad: NDArray, master: Any, first: Any, se
     write(weight, moved)
 
 
-@_fused("sgd_update")
+@_fused("sgd_update", **stepping())
 def sgd_update(
     weight: NDArray, grad: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0,
     clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
@@ -74,7 +75,7 @@ def sgd_update(
     return _step(_in_place, weight, grad, None, None, None, (lr, wd, rescale_grad, clip_gradient, 0, 0, 0))
 
 
-@_fused("sgd_mom_update")
+@_fused("sgd_mom_update", **stepping("mom"))
 def sgd_mom_update(
     weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0.0, wd: float = 0.0,
     rescale_grad: float = 1.0, clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
@@ -83,7 +84,7 @@ def sgd_mom_update(
     return _step(_in_place, weight, grad, None, mom, None, (lr, wd, rescale_grad, clip_gradient, momentum, 0, 0))
 
 
-@_fused("mp_sgd_update")
+@_fused("mp_sgd_update", **stepping("weight32"))
 def mp_sgd_update(
     weight: NDArray, grad: NDArray, weight32: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0,
     clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
@@ -92,7 +93,7 @@ def mp_sgd_update(
     return _step(_in_place, weight, grad, weight32, None, None, (lr, wd, rescale_grad, clip_gradient, 0, 0, 0))
 
 
-@_fused("mp_sgd_mom_update")
+@_fused("mp_sgd_mom_update", **stepping("mom", "weight32"))
 def mp_sgd_mom_update(
     weight: NDArray, grad: NDArray, mom: NDArray, weight32: NDArray, lr: float, momentum: float = 0.0,
     wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0, lazy_update: bool = True, *,
@@ -102,7 +103,7 @@ def mp_sgd_mom_update(
     return _step(_in_place, weight, grad, weight32, mom, None, (lr, wd, rescale_grad, clip_gradient, momentum, 0, 0))
 
 
-@_fused("adam_update")
+@_fused("adam_update", **stepping("mean", "var"))
 def adam_update(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr: float, beta1: float = 0.9,
     beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0.0, rescale_grad: float = 1.0,
@@ -150,14 +151,23 @@ def _define_multi(name: str) -> None:
 
     function = with_momentum if "mom" in ROLES[name] else plain
     function.__doc__ = f"`{name.removeprefix('multi_')}` of several weights, given as {', '.join(ROLES[name])} in turn."
-    _fused(name)(function)
+    facts: dict[str, Any] = dict(input_names=lambda p: numbered(ROLES[name], p.num_weights))
+    if "weight32" in ROLES[name]:
+        facts.update(own_dtype="all", result_dtypes=lambda p, given: given[:: len(ROLES[name])])
+    _fused(name, outputs=lambda p: numbered_if_several(p.num_weights), **facts)(function)
 
 
 for _name in ROLES:
     _define_multi(_name)
 
 
-@operator("reset_arrays")
+@operator(
+    "reset_arrays",
+    input_names=lambda p: numbered(("array",), p.num_arrays),
+    outputs=lambda p: numbered_if_several(p.num_arrays),
+    own_dtype="all",
+    result_dtypes=lambda p, given: given,
+)
 def reset_arrays(*data: NDArray, num_arrays: int) -> NDArray | list[NDArray]:
     """Set every element of the arrays to zero, in place. Gives copies of them."""
     check_count("num_arrays", num_arrays, data)

@@ -4,7 +4,8 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.write import check_step
-from ndgrad._ops.optim.update_states import keep
+from ndgrad._ops.definition import ALL, always
+from ndgrad._ops.optim.update_states import in_float32, keep, stepping
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives.layout import astype, reshape, widened
@@ -33,7 +34,7 @@ def _check_time(t: int) -> None:
         raise ValueError(f"t counts steps from 1, got {t}")
 
 
-@operator("nag_mom_update")
+@operator("nag_mom_update", **stepping("mom"))
 def nag_mom_update(
     weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0.0, wd: float = 0.0,
     rescale_grad: float = 1.0, clip_gradient: float = -1.0,
@@ -44,7 +45,7 @@ def nag_mom_update(
     return astype(w + (momentum * _keep(mom, momentum * velocity - change) - change), weight.dtype)
 
 
-@operator("mp_nag_mom_update")
+@operator("mp_nag_mom_update", **stepping("mom", "weight32"))
 def mp_nag_mom_update(
     weight: NDArray, grad: NDArray, mom: NDArray, weight32: NDArray, lr: float, momentum: float = 0.0,
     wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0,
@@ -55,7 +56,7 @@ def mp_nag_mom_update(
     return astype(_keep(weight32, moved), weight.dtype)
 
 
-@operator("ftml_update")
+@operator("ftml_update", required=("t",), **stepping("d", "v", "z"))
 def ftml_update(
     weight: NDArray, grad: NDArray, d: NDArray, v: NDArray, z: NDArray, lr: float, beta1: float = 0.6,
     beta2: float = 0.999, epsilon: float = 1e-8, t: int = 0, wd: float = 0.0, rescale_grad: float = 1.0,
@@ -72,7 +73,7 @@ def ftml_update(
     return astype(-total / scale, weight.dtype)
 
 
-@operator("ftrl_update")
+@operator("ftrl_update", **stepping("z", "n"))
 def ftrl_update(
     weight: NDArray, grad: NDArray, z: NDArray, n: NDArray, lr: float, lamda1: float = 0.01, beta: float = 1.0,
     wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0,
@@ -88,7 +89,7 @@ def ftrl_update(
     return astype(prim.where(prim.less_equal(prim.abs(total), lamda1), 0, shrunk), weight.dtype)
 
 
-@operator("rmsprop_update")
+@operator("rmsprop_update", **stepping("n"))
 def rmsprop_update(
     weight: NDArray, grad: NDArray, n: NDArray, lr: float, gamma1: float = 0.95, epsilon: float = 1e-8,
     wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0, clip_weights: float = -1.0,
@@ -101,7 +102,7 @@ def rmsprop_update(
     return astype(_clipped(w - lr * g / prim.sqrt(squares + epsilon), clip_weights), weight.dtype)
 
 
-@operator("rmspropalex_update")
+@operator("rmspropalex_update", **stepping("n", "g", "delta"))
 def rmspropalex_update(
     weight: NDArray, grad: NDArray, n: NDArray, g: NDArray, delta: NDArray, lr: float, gamma1: float = 0.95,
     gamma2: float = 0.9, epsilon: float = 1e-8, wd: float = 0.0, rescale_grad: float = 1.0,
@@ -117,7 +118,7 @@ def rmspropalex_update(
     return astype(_clipped(w + step, clip_weights), weight.dtype)
 
 
-@operator("signsgd_update")
+@operator("signsgd_update", **stepping())
 def signsgd_update(
     weight: NDArray, grad: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0
 ) -> NDArray:
@@ -126,7 +127,7 @@ def signsgd_update(
     return astype(w - lr * (prim.sign(_clipped(g * rescale_grad, clip_gradient)) + wd * w), weight.dtype)
 
 
-@operator("signum_update")
+@operator("signum_update", **stepping("mom"))
 def signum_update(
     weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0.0, wd: float = 0.0,
     rescale_grad: float = 1.0, clip_gradient: float = -1.0, wd_lh: float = 0.0,
@@ -137,7 +138,7 @@ def signum_update(
     return astype(w + lr * (prim.sign(mean) - wd_lh * w), weight.dtype)
 
 
-@operator("lamb_update_phase1")
+@operator("lamb_update_phase1", required=("t", "wd"), **stepping("mean", "var"))
 def lamb_update_phase1(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, beta1: float = 0.9, beta2: float = 0.999,
     epsilon: float = 1e-6, t: int = 0, bias_correction: bool = True, wd: float = 0.0, rescale_grad: float = 1.0,
@@ -155,7 +156,12 @@ def lamb_update_phase1(
     return astype(first / (prim.sqrt(second) + epsilon) + wd * w, weight.dtype)
 
 
-@operator("mp_lamb_update_phase1")
+@operator(
+    "mp_lamb_update_phase1",
+    required=("t", "wd"),
+    result_dtypes=always(numpy.float32),
+    **stepping("mean", "var", "weight32"),
+)
 def mp_lamb_update_phase1(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, weight32: NDArray, beta1: float = 0.9,
     beta2: float = 0.999, epsilon: float = 1e-6, t: int = 0, bias_correction: bool = True, wd: float = 0.0,
@@ -167,7 +173,7 @@ def mp_lamb_update_phase1(
     return lamb_update_phase1(weight32, astype(grad, numpy.float32), mean, var, *settings)
 
 
-@operator("lamb_update_phase2")
+@operator("lamb_update_phase2", same_shape=slice(2), input_shapes=lambda p, shape: dict(r1=(1,), r2=(1,)))
 def lamb_update_phase2(
     weight: NDArray, g: NDArray, r1: NDArray, r2: NDArray, lr: float, lower_bound: float = -1.0,
     upper_bound: float = -1.0,
@@ -183,7 +189,13 @@ def lamb_update_phase2(
     return astype(w - lr * trust * direction, weight.dtype)
 
 
-@operator("mp_lamb_update_phase2")
+@operator(
+    "mp_lamb_update_phase2",
+    auxiliary=("weight32",),
+    same_shape=slice(2),
+    input_shapes=lambda p, shape: dict(r1=(1,), r2=(1,), weight32=shape),
+    **in_float32("g", "r1", "r2", "weight32"),
+)
 def mp_lamb_update_phase2(
     weight: NDArray, g: NDArray, r1: NDArray, r2: NDArray, weight32: NDArray, lr: float, lower_bound: float = -1.0,
     upper_bound: float = -1.0,
@@ -193,7 +205,7 @@ def mp_lamb_update_phase2(
     return astype(_keep(weight32, lamb_update_phase2(weight32, g, r1, r2, lr, lower_bound, upper_bound)), weight.dtype)
 
 
-@operator("multi_lars")
+@operator("multi_lars", same_shape=ALL)
 def multi_lars(
     lrs: NDArray, weights_sum_sq: NDArray, grads_sum_sq: NDArray, wds: NDArray, eta: float, eps: float,
     rescale_grad: float = 1.0,

@@ -6,7 +6,8 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.write import check_step
-from ndgrad._ops.optim.update_states import keep
+from ndgrad._ops.definition import numbered_if_several
+from ndgrad._ops.optim.update_states import in_float32, keep, numbered
 from ndgrad._ops.optim.updates_composed import (
     _blend,
     _check_time,
@@ -55,7 +56,14 @@ def _adamw(
     return _finished(arrays, prim.where(taken, w - eta * (lr * first / (prim.sqrt(second) + epsilon) + wd * w), w))
 
 
-@operator("_adamw_update")
+@operator(
+    "_adamw_update",
+    input_shapes=lambda p, shape: dict(rescale_grad=(1,)),
+    auxiliary=ROLES[2:4],
+    same_shape=slice(4),
+    own_dtype=("rescale_grad",),
+    input_dtypes=lambda p, weight: dict(rescale_grad=weight),
+)
 def adamw_update(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, rescale_grad: NDArray, lr: float, beta1: float = 0.9,
     beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0.0, *, eta: float, clip_gradient: float = -1.0,
@@ -64,7 +72,13 @@ def adamw_update(
     return _adamw((weight, grad, mean, var), rescale_grad, lr, wd, eta, beta1, beta2, epsilon, clip_gradient)
 
 
-@operator("_mp_adamw_update")
+@operator(
+    "_mp_adamw_update",
+    input_shapes=lambda p, shape: dict(rescale_grad=(1,)),
+    auxiliary=ROLES[2:],
+    same_shape=slice(5),
+    **in_float32(*ROLES[2:], "rescale_grad"),
+)
 def mp_adamw_update(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, weight32: NDArray, rescale_grad: NDArray, lr: float,
     beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0.0, *, eta: float,
@@ -124,15 +138,23 @@ def _define_multi(start: str, width: int) -> None:
         results = [_lamb(arrays, lr, (lower_bound, upper_bound), wd=wd, t=t, **shared) for arrays, lr, wd, t in groups]
         return results if num_tensors > 1 else results[0]
 
-    operator(f"{start}_adamw_update")(adamw)
-    operator(f"{start}_lamb_update")(lamb)
+    def facts(count: str, *last: str) -> dict[str, Any]:
+        return dict(
+            input_names=lambda p: [*numbered(ROLES[:width], getattr(p, count)), *last],
+            outputs=lambda p: numbered_if_several(getattr(p, count)),
+            own_dtype="all",
+            result_dtypes=lambda p, given: given[: width * getattr(p, count) : width],
+        )
+
+    operator(f"{start}_adamw_update", **facts("num_weights", "rescale_grad"))(adamw)
+    operator(f"{start}_lamb_update", **facts("num_tensors"))(lamb)
 
 
 _define_multi("_multi", 4)
 _define_multi("_multi_mp", 5)
 
 
-@operator("_contrib_group_adagrad_update", "contrib.group_adagrad_update")
+@operator("_contrib_group_adagrad_update", "contrib.group_adagrad_update", auxiliary=("history",), same_shape=slice(2))
 def group_adagrad_update(
     weight: NDArray, grad: NDArray, history: NDArray, lr: float, rescale_grad: float = 1.0, clip_gradient: float = -1.0,
     epsilon: float = 1e-5,

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.drawing import random_operator
+from ndgrad._ops.definition import FIRST
+from ndgrad._ops.drawing import RandomOperator
 from ndgrad._ops.nd.layout import flip
 from ndgrad._ops.nd.random import random_normal, random_uniform
-from ndgrad._ops.registry import operator
-from ndgrad._ops.vision.image import as_float, as_pixels, check_image, constant
+from ndgrad._ops.vision.image import as_float, as_pixels, check_image, constant, image_operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout, reduce
 
@@ -23,22 +23,22 @@ _LIGHTS = numpy.multiply(EIGENVECTORS, EIGENVALUES).T
 
 
 def _draw(data: NDArray, low: float, high: float) -> NDArray:
-    return random_uniform.__wrapped__(0, 1, data.shape[:-3] + (1, 1, 1), data.context) * (high - low) + low
+    return random_uniform(0, 1, data.shape[:-3] + (1, 1, 1), data.context) * (high - low) + low
 
 
 def _flipped(data: NDArray, axis: int) -> NDArray:
     check_image(data)
     coin = layout.astype(prim.less(_draw(data, 0, 1), 0.5), data.dtype)
-    return prim.where(coin, flip.__wrapped__(data, (axis,)), data)
+    return prim.where(coin, flip(data, (axis,)), data)
 
 
-@random_operator("_image_random_flip_left_right")
+@image_operator("random_flip_left_right", kind=RandomOperator, same_shape=FIRST)
 def random_flip_left_right(data: NDArray) -> NDArray:
     """An image or, half the time, its mirror image."""
     return _flipped(data, -2)
 
 
-@random_operator("_image_random_flip_top_bottom")
+@image_operator("random_flip_top_bottom", kind=RandomOperator, same_shape=FIRST)
 def random_flip_top_bottom(data: NDArray) -> NDArray:
     """An image or, half the time, its rows in reverse."""
     return _flipped(data, -3)
@@ -91,14 +91,14 @@ def _register(name: str, change: Change) -> None:
         """Scale one quality of an image by a uniform draw. For hue, the draw is the number of turns."""
         return _changed(data, change, min_factor, max_factor)
 
-    random_operator(f"_image_random_{name}")(adjust)
+    image_operator(f"random_{name}", kind=RandomOperator, same_shape=FIRST)(adjust)
 
 
 for _name, _change in _CHANGES.items():
     _register(_name, _change)
 
 
-@random_operator("_image_random_color_jitter")
+@image_operator("random_color_jitter", kind=RandomOperator, same_shape=FIRST)
 def random_color_jitter(data: NDArray, brightness: float, contrast: float, saturation: float, hue: float) -> NDArray:
     """Change the four qualities in turn, each by a factor that is at most that far from 1."""
     check_image(data)
@@ -110,7 +110,7 @@ def random_color_jitter(data: NDArray, brightness: float, contrast: float, satur
     return data
 
 
-@operator("_image_adjust_lighting")
+@image_operator("adjust_lighting", same_shape=FIRST)
 def adjust_lighting(data: NDArray, alpha: tuple[float, ...]) -> NDArray:
     """Add one colour to every pixel: `alpha` of each of the three principal components of natural images."""
     check_image(data)
@@ -120,13 +120,13 @@ def adjust_lighting(data: NDArray, alpha: tuple[float, ...]) -> NDArray:
     return data if is_grey(x) else as_pixels(x + constant(numpy.dot(alpha, _LIGHTS), x), data, rounded=True)
 
 
-@random_operator("_image_random_lighting")
+@image_operator("random_lighting", kind=RandomOperator, same_shape=FIRST)
 def random_lighting(data: NDArray, alpha_std: float = 0.05) -> NDArray:
     """Add one colour to every pixel: a normal draw along the principal components of natural images."""
     check_image(data)
     x = as_float(data)
     if is_grey(x):
         return data
-    alphas = random_normal.__wrapped__(0, alpha_std, x.shape[:-3] + (1, 3, 1), x.context)
+    alphas = random_normal(0, alpha_std, x.shape[:-3] + (1, 3, 1), x.context)
     shift = reduce.sum(layout.astype(alphas, x.dtype) * constant(_LIGHTS, x), (x.ndim - 2,))
     return as_pixels(x + shift, data, rounded=True)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import FIRST
 from ndgrad._ops.nd.reduce import exact_positions
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import boxes
@@ -38,7 +39,7 @@ def box_iou(lhs: NDArray, rhs: NDArray, format: Format = "corner") -> NDArray:
     return layout.astype(layout.reshape(table, lhs.shape[:-1] + rhs.shape[:-1] or (1,)), dtype)
 
 
-@operator("_contrib_bipartite_matching", "contrib.bipartite_matching")
+@operator("_contrib_bipartite_matching", "contrib.bipartite_matching", outputs=2, required=("threshold",))
 def bipartite_matching(
     data: NDArray, is_ascend: bool = False, threshold: float | None = None, topk: int = -1
 ) -> list[NDArray]:
@@ -67,7 +68,13 @@ def bipartite_matching(
     return [layout.reshape(each, shape) for each, shape in zip(exact, shapes, strict=True)]
 
 
-@operator("_contrib_box_encode", "contrib.box_encode")
+@operator(
+    "_contrib_box_encode",
+    "contrib.box_encode",
+    outputs=2,
+    own_dtype=("samples", "matches"),
+    input_dtypes=lambda p, first: dict.fromkeys(("matches", "anchors", "refs", "means", "stds"), first),
+)
 def box_encode(
     samples: NDArray, matches: NDArray, anchors: NDArray, refs: NDArray, means: NDArray, stds: NDArray
 ) -> list[NDArray]:
@@ -123,7 +130,14 @@ def box_decode(
 
 
 @operator(
-    "_contrib_box_nms", "contrib.box_nms", "_contrib_box_non_maximum_suppression", "contrib.box_non_maximum_suppression"
+    "_contrib_box_nms",
+    "contrib.box_nms",
+    "_contrib_box_non_maximum_suppression",
+    "contrib.box_non_maximum_suppression",
+    read_as=["_contrib_box_non_maximum_suppression"],
+    same_shape=FIRST,
+    outputs_in_mxnet=2,
+    outputs=["output0"],
 )
 def box_nms(
     data: NDArray,

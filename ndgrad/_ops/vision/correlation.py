@@ -17,7 +17,7 @@ def _padded(x: NDArray, pad: int) -> NDArray:
     return layout.set_window(zeros, x, (0, 0, pad, pad), (1, 1, 1, 1))
 
 
-@operator("Correlation")
+@operator("Correlation", outputs_in_mxnet=3)
 def correlation(
     data1: NDArray,
     data2: NDArray,

@@ -5,7 +5,7 @@ from typing import Literal
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._ops.nd.matmul import check_bias
-from ndgrad._ops.nn.conv import _check_weight, _finished, _geometry
+from ndgrad._ops.nn.conv import FILTERS, _check_weight, _finished, _geometry
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import interpolation
 from ndgrad._ops.shared.boxes import fields, floats
@@ -70,7 +70,7 @@ def _deformed(given: dict[str, NDArray | None], kernel: Shape, geometry: Geometr
     return layout.astype(_finished(y, arrays.get("bias"), None), present["data"].dtype)
 
 
-@operator("_contrib_DeformableConvolution", "contrib.DeformableConvolution")
+@operator("_contrib_DeformableConvolution", "contrib.DeformableConvolution", **FILTERS)
 def deformable_convolution(
     data: NDArray,
     offset: NDArray,
@@ -99,7 +99,7 @@ def deformable_convolution(
     )
 
 
-@operator("_contrib_ModulatedDeformableConvolution", "contrib.ModulatedDeformableConvolution")
+@operator("_contrib_ModulatedDeformableConvolution", "contrib.ModulatedDeformableConvolution", **FILTERS)
 def modulated_deformable_convolution(
     data: NDArray,
     offset: NDArray,

@@ -1,6 +1,7 @@
 """MXNet's operators on the layout and geometry of images. An image is HWC or NHWC, and a tensor CHW or NCHW."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -12,9 +13,10 @@ from ndgrad._core.host import from_host, host_view, unfilled
 from ndgrad._core.shapes import with_length
 from ndgrad._core.tape import is_recording
 from ndgrad._cpu import pixels
+from ndgrad._ops.definition import FIRST, always
 from ndgrad._ops.nd.index import take
 from ndgrad._ops.nd.layout import flip
-from ndgrad._ops.registry import operator
+from ndgrad._ops.registry import Body, operator
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 
@@ -42,7 +44,12 @@ def constant(values: Any, like: NDArray) -> NDArray:
     return from_host(numpy.ascontiguousarray(values, like.dtype), like.dtype, like.context)
 
 
-@operator("_image_to_tensor")
+def image_operator(name: str, **facts: Any) -> Callable[[Body], Body]:
+    """Like `operator`, for `nd.image` and `npx.image`."""
+    return operator(f"_image_{name}", read_as=[f"_npx__image_{name}"], **facts)
+
+
+@image_operator("to_tensor", result_dtypes=always(numpy.float32))
 def to_tensor(data: NDArray) -> NDArray:
     """An image as a float32 tensor, divided by 255."""
     check_image(data)
@@ -50,7 +57,7 @@ def to_tensor(data: NDArray) -> NDArray:
     return layout.astype(layout.transpose(data, axes), numpy.float32) / 255
 
 
-@operator("_image_normalize")
+@image_operator("normalize", same_shape=FIRST)
 def normalize(data: NDArray, mean: tuple[float, ...] = (0.0,), std: tuple[float, ...] = (1.0,)) -> NDArray:
     """`(data - mean) / std` of a tensor. Each is one number, or one for each channel."""
     check_image(data, "channels, height, width")
@@ -62,7 +69,7 @@ def normalize(data: NDArray, mean: tuple[float, ...] = (0.0,), std: tuple[float,
     return as_pixels((x - centre) / spread, data)
 
 
-@operator("_image_crop")
+@image_operator("crop")
 def crop(data: NDArray, x: int, y: int, width: int, height: int) -> NDArray:
     """The rectangle of an image whose top left pixel is in column `x` and row `y`."""
     check_image(data)
@@ -72,18 +79,18 @@ def crop(data: NDArray, x: int, y: int, width: int, height: int) -> NDArray:
     return layout.narrow(layout.narrow(data, data.ndim - 3, y, height), data.ndim - 2, x, width)
 
 
-@operator("_image_flip_left_right")
+@image_operator("flip_left_right", same_shape=FIRST)
 def flip_left_right(data: NDArray) -> NDArray:
     """The mirror image."""
     check_image(data)
-    return flip.__wrapped__(data, (-2,))
+    return flip(data, (-2,))
 
 
-@operator("_image_flip_top_bottom")
+@image_operator("flip_top_bottom", same_shape=FIRST)
 def flip_top_bottom(data: NDArray) -> NDArray:
     """An image with its rows in reverse."""
     check_image(data)
-    return flip.__wrapped__(data, (-3,))
+    return flip(data, (-3,))
 
 
 _BORDERS = {1: "edge", 2: "symmetric", 3: "wrap", 4: "reflect"}  # OpenCV's codes, and NumPy's names
@@ -121,7 +128,7 @@ def make_border(
     for axis, widths in (src.ndim - 3, (top, bot)), (src.ndim - 2, (left, right)):
         if type:
             sources = numpy.pad(numpy.arange(src.shape[axis]), widths, _BORDERS[type])  # type: ignore[call-overload]
-            src = take.__wrapped__(src, from_host(sources, numpy.int64, src.context), axis)
+            src = take(src, from_host(sources, numpy.int64, src.context), axis)
         else:
             before, after = (layout.broadcast_to(fill, with_length(src.shape, axis, each)) for each in widths)
             src = layout.concat(before, src, after, axis)
@@ -161,7 +168,7 @@ def _resampled(x: NDArray, axis: int, new: int, interp: int) -> NDArray:
         return x
     total = None
     for sources, weights in zip(*_taps(x.shape[axis], new, interp), strict=True):
-        term = take.__wrapped__(x, from_host(sources, numpy.int64, x.context), x.ndim + axis)
+        term = take(x, from_host(sources, numpy.int64, x.context), x.ndim + axis)
         if interp != NEAREST:
             term = as_float(term)
             term = term * constant(weights.reshape(-1, *[1] * (-1 - axis)), term)
@@ -188,7 +195,7 @@ def _is_plain_bytes(data: NDArray) -> bool:
     return is_decoded and device_of(data.context) is None and not is_recording()
 
 
-@operator("_image_resize")
+@image_operator("resize")
 def resize(data: NDArray, size: Shape, keep_ratio: bool = False, interp: int = 1) -> NDArray:
     """An image of `size`, which is (width, height), or one number for both, or with `keep_ratio` for the shorter.
 

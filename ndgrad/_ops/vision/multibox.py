@@ -36,7 +36,7 @@ def _count_anchors(anchor: NDArray) -> int:
     return anchor.shape[1]
 
 
-@operator("_contrib_MultiBoxPrior", "contrib.MultiBoxPrior")
+@operator("_contrib_MultiBoxPrior", "contrib.MultiBoxPrior", npx="multibox_prior")
 def multibox_prior(
     data: NDArray,
     sizes: Numbers = (1,),
@@ -103,7 +103,12 @@ def _encoded(anchor: NDArray, targets: NDArray, positive: NDArray, variances: Nu
     return boxes.joined(*[move / variance for move, variance in zip(moves, variances, strict=True)])
 
 
-@operator("_contrib_MultiBoxTarget", "contrib.MultiBoxTarget")
+@operator(
+    "_contrib_MultiBoxTarget",
+    "contrib.MultiBoxTarget",
+    npx="multibox_target",
+    outputs=["loc_target", "loc_mask", "cls_target"],
+)
 def multibox_target(
     anchor: NDArray,
     label: NDArray,
@@ -172,7 +177,7 @@ def _decoded(anchor: NDArray, offsets: NDArray, variances: Numbers) -> NDArray:
     return boxes.joined(x - across, y - along, x + across, y + along)
 
 
-@operator("_contrib_MultiBoxDetection", "contrib.MultiBoxDetection")
+@operator("_contrib_MultiBoxDetection", "contrib.MultiBoxDetection", npx="multibox_detection")
 def multibox_detection(
     cls_prob: NDArray,
     loc_pred: NDArray,

@@ -53,7 +53,13 @@ def ps_roi_pooling(
     return layout.astype(regions.weighted_by_position(x, image, *shares), data.dtype)
 
 
-@operator("_contrib_DeformablePSROIPooling", "contrib.DeformablePSROIPooling")
+@operator(
+    "_contrib_DeformablePSROIPooling",
+    "contrib.DeformablePSROIPooling",
+    outputs_in_mxnet=2,
+    required=("spatial_scale", "output_dim", "group_size", "pooled_size"),
+    optional=dict(trans=lambda p: not p.no_trans),
+)
 def deformable_ps_roi_pooling(
     data: NDArray,
     rois: NDArray,

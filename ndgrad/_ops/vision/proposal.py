@@ -1,8 +1,10 @@
 """Faster R-CNN's region proposals. Here a box includes its last pixel, so its width is right - left + 1."""
 
 import math
+from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._ops.definition import Partial
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import boxes
 from ndgrad._ops.shared.boxes import select
@@ -24,6 +26,20 @@ def _anchor_sides(stride: int, scales: Numbers, ratios: Numbers, like: NDArray) 
     ]
 
 
+def _input_shapes(p: Any, scores: Partial) -> dict[str, Partial]:
+    return dict(bbox_pred=(scores[0], 4 * len(p.scales) * len(p.ratios), *scores[2:]), im_info=(scores[0], 3))
+
+
+_FACTS: dict[str, Any] = dict(
+    outputs=lambda p: ["output", "score"] if p.output_score else ["output"],
+    outputs_in_mxnet=2,
+    input_shapes=_input_shapes,
+)
+
+
+# Two operators, since a graph keeps the name that it was made with.
+@operator("_contrib_Proposal", "contrib.Proposal", **_FACTS)
+@operator("_contrib_MultiProposal", "contrib.MultiProposal", **_FACTS)
 def proposal(
     cls_prob: NDArray,
     bbox_pred: NDArray,
@@ -89,8 +105,3 @@ def proposal(
     if not output_score:
         return rois
     return [rois, layout.astype(layout.reshape(index.take_along(scores, chosen, 1), (count, 1)), dtype)]
-
-
-# Two operators, since a graph keeps the name that it was made with.
-for _name in "Proposal", "MultiProposal":
-    operator(f"_contrib_{_name}", f"contrib.{_name}")(proposal)

@@ -18,7 +18,7 @@ def _bins(first: NDArray, last: NDArray, grid: Shape, axis: int, length: int) ->
     return [index.as_index(each, length + 1, "clip") for each in edges]
 
 
-@operator("ROIPooling")
+@operator("ROIPooling", npx="roi_pooling", outputs_in_mxnet=2)
 def roi_pooling(data: NDArray, rois: NDArray, pooled_size: Shape, spatial_scale: float) -> NDArray:
     """The greatest value in each of `pooled_size` bins of each region, as (regions, channels, *pooled_size).
 

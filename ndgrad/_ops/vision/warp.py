@@ -34,7 +34,7 @@ def _affine(matrices: NDArray, size: Shape) -> NDArray:
     return layout.reshape(moved, (batch, 2, *size))
 
 
-@operator("BilinearSampler")
+@operator("BilinearSampler", outputs_in_mxnet=2)
 def bilinear_sampler(data: NDArray, grid: NDArray, cudnn_off: bool | None = None) -> NDArray:
     """The values of `data`, with zeros around it, at the points of a (batch, 2, height, width) `grid`."""
     x, grid = floats(data=data, grid=grid)
@@ -43,7 +43,7 @@ def bilinear_sampler(data: NDArray, grid: NDArray, cudnn_off: bool | None = None
     return layout.astype(_warped(x, grid), data.dtype)
 
 
-@operator("GridGenerator")
+@operator("GridGenerator", outputs_in_mxnet=2)
 def grid_generator(data: NDArray, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)) -> NDArray:
     """A grid for `BilinearSampler`.
 
@@ -64,7 +64,7 @@ def grid_generator(data: NDArray, transform_type: Literal["affine", "warp"], tar
     return layout.astype(layout.concat(*planes, 1), data.dtype)
 
 
-@operator("SpatialTransformer")
+@operator("SpatialTransformer", required=("transform_type", "sampler_type"), outputs_in_mxnet=3)
 def spatial_transformer(
     data: NDArray,
     loc: NDArray,

@@ -1,6 +1,6 @@
 """The boundary between users and operators: arguments, array classes, `out=`, error messages and infix forms.
 
-It is Cython because a small operator's whole cost is about that of two Python calls. An operator's function sees only
+It is Cython because a small operator's whole cost is about that of two Python calls. An operator's body sees only
 plain NDArrays. Its results are of class ndarray if it is one of NumPy's, or if it was given such an array.
 """
 
@@ -105,7 +105,7 @@ cdef class Operator:
     `direct` is a primitive or a function that does the same for operands that need no promotion.
     """
 
-    cdef readonly object __wrapped__
+    cdef object body
     cdef readonly str _name
     cdef tuple positional
     cdef Parameter variadic
@@ -116,9 +116,9 @@ cdef class Operator:
     cdef public bint _extracts
     cdef public int _mask_rule
 
-    def __init__(self, str name, function, bint numpy=False, direct=None):
-        self._name, self.__wrapped__, self.numpy, self.direct = name, function, numpy, direct
-        self.arity = -1 if direct is None else function.__code__.co_argcount
+    def __init__(self, str name, body, bint numpy=False, direct=None):
+        self._name, self.body, self.numpy, self.direct = name, body, numpy, direct
+        self.arity = -1 if direct is None else body.__code__.co_argcount
 
     def __get__(self, instance, owner):
         return self if instance is None else MethodType(self, instance)
@@ -180,7 +180,7 @@ cdef class Operator:
             args, kwargs = self._inherit(out, args, kwargs or {})
         cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
         check_devices(given)
-        result = finish(self.__wrapped__(*args, **kwargs) if kwargs else self.__wrapped__(*args), given, numpy)
+        result = finish(self.body(*args, **kwargs) if kwargs else self.body(*args), given, numpy)
         if self._extracts:
             mark_extracts(result, given)
         return result if self._mask_rule == NO_RULE else derived(self._mask_rule, result, given)

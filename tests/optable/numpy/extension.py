@@ -2,8 +2,7 @@ import dataclasses
 
 import numpy as np
 
-from ndgrad._ops.np.extension import FROM_LEGACY
-from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.registry import OPERATORS, in_npx
 from tests.optable import rows
 from tests.optable.spec import EVERY_DTYPE, Case, Fixed, Op, Raises, normal
 
@@ -17,16 +16,16 @@ SHAPES = {
 }
 
 
-def legacy_rows():
+def nd_rows():
     """These are the operators of `nd`, so two of their cases show that they work on `np` arrays."""
     by_operator = {OPERATORS.get(row.name): row for row in rows(nested=False)}
-    for name, legacy in FROM_LEGACY.items():
-        row = by_operator[OPERATORS[legacy]]
+    for name, operator in in_npx().items():
+        row = by_operator[operator]
         yield dataclasses.replace(row, names=f"npx.{name}", cases=row.cases[:2], errors=[])
 
 
 ROWS = [
-    *legacy_rows(),
+    *nd_rows(),
     Op(
         "npx.reshape",
         lambda x, codes, reverse: x.reshape(SHAPES[codes]),

@@ -14,7 +14,8 @@ from ndgrad._base import checks as _checks
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
-from ndgrad._ops.vision import image as _image
+from ndgrad._ops.registry import OPERATORS as _OPERATORS
+from ndgrad._ops.vision.image import LINEAR as _LINEAR
 from ndgrad.gluon import nn as _nn
 from ndgrad.gluon.block import Block as _Block
 from ndgrad.gluon.block import HybridBlock as _HybridBlock
@@ -128,7 +129,7 @@ class CropResize(_Operator):
     ) -> None:
         super().__init__("crop", x=x, y=y, width=width, height=height)
         self._size = None if size is None else _rectangles.lengths(size)
-        self._interpolation = _image.LINEAR if interpolation is None else _interpolation(interpolation)
+        self._interpolation = _LINEAR if interpolation is None else _interpolation(interpolation)
 
     def hybrid_forward(self, F: _Any, x: _Any) -> _Any:
         x = super().hybrid_forward(F, x)
@@ -153,11 +154,11 @@ class CenterCrop(_Block):
             found = f"shape {x.shape}" if isinstance(x, _NDArray) else type(x).__name__
             raise _InvalidValue(f"{self.name} needs an NDArray of shape (height, width, channels), got {found}")
         left, top, width, height = self._rectangle((x.shape[-2], x.shape[-3]))
-        x = _image.crop(x, left, top, width, height)
+        x = _OPERATORS["_image_crop"](x, left, top, width, height)
         if (width, height) == self._size:
             return x
         interp = _rectangles.chosen_interp(self._interpolation, (width, height, *self._size), _seeds.fresh_generator)
-        return _image.resize(x, self._size, interp=interp)
+        return _OPERATORS["_image_resize"](x, self._size, interp=interp)
 
 
 class RandomResizedCrop(CenterCrop):

@@ -1,4 +1,4 @@
-"""Shape inference: operators run on the tracer, and their traits pass shapes sideways and back, to a fixed point.
+"""Shape inference: operators run on the tracer, and their facts pass shapes sideways and back, to a fixed point.
 
 A shape is None if even its rank is unknown, and holds None for each unknown length.
 """
@@ -22,10 +22,10 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.modes import is_np_shape
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._core.tracer import placeholder
+from ndgrad._graph.call import Call
 from ndgrad._graph.ir import INTERFACE, Graph, Node
-from ndgrad._graph.schema import Call
-from ndgrad._graph.traits import Partial
 from ndgrad._ops.arguments import as_shape
+from ndgrad._ops.definition import Partial
 
 Known = Partial | None
 _DIVISIBLE, _OTHER_DIVISIBLE = 840, 1320  # most reshapes and splits take these for unknown lengths
@@ -122,7 +122,7 @@ def _probes(call: Call, shapes: Sequence[Partial]) -> list[int]:
     """The lengths to try. How a result's length follows from an input's can change only at a size that the call
     knows, such as a stride, a bound or another axis. So these lie below, at and beyond all of those."""
     sizes = {size for name, value in call.params.items() for size in _sizes(name, value)}
-    data = shapes[:1] if call.traits.input_shapes else shapes  # the weights follow from the parameters
+    data = shapes[:1] if call.facts.input_shapes else shapes  # the weights follow from the parameters
     sizes.update([length for shape in data for length in shape if length])
     largest = sorted(n for n in sizes if n < _LONGEST)[-_MOST_SIZES:]
     beyond = _DIVISIBLE * (1 + 2 * sum(largest) // _DIVISIBLE)
@@ -214,13 +214,13 @@ class _Inference:
         """Whether the node has nothing more to learn."""
         assert node.call
         call, outputs, shapes = node.call, self.graph.results(node), self.shapes
-        if call.traits.open_shape and not is_complete(stated := call.traits.open_shape(call.settings)):
+        if call.facts.open_shape and not is_complete(stated := call.facts.open_shape(call.settings)):
             self.learn(outputs[0], stated)
             return True
         if not all(is_complete(shapes[value]) for value in inputs):
-            self.apply_traits(call, inputs, outputs[0])
-            if call.traits.solved:
-                of_inputs, of_outputs = call.traits.solved([shapes[value] for value in inputs])
+            self.apply_facts(call, inputs, outputs[0])
+            if call.facts.solve_shapes:
+                of_inputs, of_outputs = call.facts.solve_shapes([shapes[value] for value in inputs])
                 for value, shape in [*zip(inputs, of_inputs, strict=True), *zip(outputs, of_outputs, strict=False)]:
                     self.suggest(value, shape)
         given = [shapes[value] for value in inputs]
@@ -230,28 +230,28 @@ class _Inference:
                     self.learn(value, result.shape)
                     self.dtypes[value] = None if result._type is numpy.float32 else result._type
             return True
-        if None not in given and not call.traits.solved:
+        if None not in given and not call.facts.solve_shapes:
             self.trace_partly(call, inputs, outputs)
         return False
 
-    def apply_traits(self, call: Call, inputs: list[int], output: int) -> None:
-        traits, shapes = call.traits, self.shapes
-        if alike := inputs[traits.same_shape]:
+    def apply_facts(self, call: Call, inputs: list[int], output: int) -> None:
+        facts, shapes = call.facts, self.shapes
+        if alike := inputs[facts.same_shape]:
             for value in alike:
                 self.learn(output, shapes[value])
             for value in alike:
                 self.learn(value, shapes[output])
-        if traits.from_output and (result := shapes[output]) is not None:
-            self.suggest(inputs[0], traits.from_output(call.settings, shapes[inputs[0]], result))
-        if traits.broadcasts and None not in (operands := [shapes[value] for value in inputs]):
+        if facts.from_output and (result := shapes[output]) is not None:
+            self.suggest(inputs[0], facts.from_output(call.settings, shapes[inputs[0]], result))
+        if facts.broadcasts and None not in (operands := [shapes[value] for value in inputs]):
             self.suggest(output, _broadcast(operands))
-        if traits.joins_along and (axis := traits.joins_along(call.settings)) is not None:
+        if facts.joins_along and (axis := facts.joins_along(call.settings)) is not None:
             self.join(inputs, output, axis)
-        if traits.summed_axes and len(inputs) == 2 and all(shapes[value] for value in inputs):
-            self.match(inputs, traits.summed_axes(call.settings, len(shapes[inputs[1]] or ())))
-        if traits.input_shapes and (data := shapes[inputs[0]]) is not None:
+        if facts.summed_axes and len(inputs) == 2 and all(shapes[value] for value in inputs):
+            self.match(inputs, facts.summed_axes(call.settings, len(shapes[inputs[1]] or ())))
+        if facts.input_shapes and (data := shapes[inputs[0]]) is not None:
             try:
-                wanted = traits.input_shapes(call.settings, data)
+                wanted = facts.input_shapes(call.settings, data)
             except (IndexError, ZeroDivisionError):
                 raise ValueError(
                     f"{call.schema.name}{call.attrs} does not fit data of shape {to_mxnet(data)}"
@@ -305,7 +305,7 @@ class _Inference:
                 for axis in runs[0].lengths if length is not None else ():
                     if all(each.results[at][echo] == each.lengths[axis] for each in runs if each.lengths):
                         echoes[axis] = at, echo
-        if call.traits.joins_along:  # `join` has done the rest
+        if call.facts.joins_along:  # `join` has done the rest
             return
         for place, (value, shape) in enumerate(zip(inputs, given, strict=True)):
             for axis in [axis for axis in echoes if axis < len(shape) and shape[axis] is None]:

@@ -4,10 +4,13 @@ import inspect
 import re
 import types
 import typing
+from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import members
+from ndgrad._ops.definition import Definition
+from ndgrad._ops.signature import Signature
 
 _PLAIN = bool, int, float, str
 
@@ -59,30 +62,48 @@ def _parameter(declared: inspect.Parameter, annotation: Any, array: str, makes_n
     return declared.replace(annotation=Text(text), default=default)
 
 
-def signature_of(function: Any, array: str) -> inspect.Signature:
-    """`array` names the class that it works on, or is "Any" for the symbols of `np`."""
-    body = inspect.unwrap(function)
-    hints, is_operator, parameters = typing.get_type_hints(body), body is not function, list[inspect.Parameter]()
-    makes_node = is_operator and array in ("Symbol", "Any")
-    for declared in inspect.signature(body).parameters.values():
-        each = _parameter(declared, hints.get(declared.name, Any), array, makes_node)
-        if each.kind is each.POSITIONAL_OR_KEYWORD and each.default is each.empty:
-            each = each.replace(default=Text("...")) if any(x.default is not x.empty for x in parameters) else each
-        parameters += [each] * (each.name[0] != "_")
-    if is_operator and not any(each.kind is each.VAR_KEYWORD for each in parameters):
-        added = [x for x in ("name", "attr" if makes_node else "out") if x not in hints]
-        parameters += [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=None) for x in added]
-        if makes_node or hasattr(function, "_in_mxnet"):  # attributes, or another name for the first input
-            parameters.append(inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD))
-    return inspect.Signature(parameters, return_annotation=Text(_returned(hints.get("return", Any), array)))
+def _shown(signature: Signature, array: str, makes_node: bool) -> list[inspect.Parameter]:
+    parameters: list[inspect.Parameter] = []
+    for name, declared in signature.python.parameters.items():
+        each = _parameter(declared, signature.annotations.get(name, Any), array, makes_node)
+        follows_default = any(x.default is not x.empty for x in parameters)
+        if follows_default and each.kind is each.POSITIONAL_OR_KEYWORD and each.default is each.empty:
+            each = each.replace(default=Text("..."))
+        if name[0] != "_":
+            parameters.append(each)
+    return parameters
 
 
-class Signed:
-    """As a plain function's `__wrapped__`, it gives `help` a signature that is worked out only on demand."""
+def plain_signature(function: Callable[..., Any], array: str) -> inspect.Signature:
+    """For a function that is no operator. `array` names the class that it works on, or is "Any" for `sym.np`."""
+    signature = Signature(function)
+    returns = Text(_returned(signature.returns, array))
+    return inspect.Signature(_shown(signature, array, False), return_annotation=returns)
 
-    def __init__(self, body: Any, array: str) -> None:
-        self.__wrapped__, self.array = body, array
+
+def shown_signature(definition: Definition, array: str) -> inspect.Signature:
+    signature, makes_node = definition.signature, array in ("Symbol", "Any")
+    parameters = _shown(signature, array, makes_node)
+    added = [name for name in ("name", "attr" if makes_node else "out") if name not in signature.python.parameters]
+    parameters += [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in added]
+    if makes_node or getattr(definition, "first", None):  # attributes, or another name for the first input
+        parameters.append(inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD))
+    return inspect.Signature(parameters, return_annotation=Text(_returned(signature.returns, array)))
+
+
+class _Deferred:
+    """`inspect` asks what a function wraps for its signature, so this need not be worked out at import."""
+
+    def __init__(self, definition: Definition, array: str) -> None:
+        self.definition, self.array = definition, array
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return signature_of(self, self.array)
+        return shown_signature(self.definition, self.array)
+
+
+def document(function: Any, name: str, definition: Definition, array: str) -> None:
+    """Make a function that stands for an operator look like it to `help`."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.definition = definition.body.__doc__, definition
+    function.__wrapped__ = _Deferred(definition, array)

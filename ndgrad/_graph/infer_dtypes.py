@@ -8,8 +8,8 @@ import numpy
 from ndgrad._base.errors import REPORTED
 from ndgrad._base.types import DType
 from ndgrad._core.dtypes import DTYPES
+from ndgrad._graph.call import Call
 from ndgrad._graph.ir import Graph, Node
-from ndgrad._graph.schema import Call
 
 _BFLOAT16 = "12"
 
@@ -50,20 +50,22 @@ def _stated(node: Node) -> DType | None:
 
 
 def _results(call: Call, given: list[Any]) -> list[Any] | None:
-    if call.traits.result_dtypes:
-        return call.traits.result_dtypes(call.settings, given)
+    if call.facts.result_dtypes:
+        return call.facts.result_dtypes(call.settings, given)
     return [getattr(call.settings, "dtype", None) or (None if given else numpy.float32)] * call.output_count
 
 
 def _visit(sets: _Sets, call: Call, inputs: list[int], outputs: range) -> None:
-    traits = call.traits
-    if traits.solved_dtypes:
-        for values, dtypes in zip((inputs, outputs), traits.solved_dtypes([sets[x] for x in inputs]), strict=True):
+    facts = call.facts
+    if facts.solve_dtypes:
+        for values, dtypes in zip((inputs, outputs), facts.solve_dtypes([sets[x] for x in inputs]), strict=True):
             for value, dtype in zip(values, dtypes, strict=False):
                 sets.assign(value, sets[value] or dtype)
         return
     shared = (
-        [] if traits.apart is None else [v for at, v in enumerate(inputs) if call.input_name(at) not in traits.apart]
+        []
+        if facts.own_dtype == "all"
+        else [v for at, v in enumerate(inputs) if call.input_name(at) not in facts.own_dtype]
     )
     for value in shared[1:]:
         sets.join(shared[0], value)
@@ -71,15 +73,15 @@ def _visit(sets: _Sets, call: Call, inputs: list[int], outputs: range) -> None:
     for value, dtype in zip(outputs, results or (), strict=False):
         if dtype:
             sets.assign(value, dtype)
-        elif shared and (not traits.result_dtypes or sets[inputs[0]] or value == outputs[0]):
+        elif shared and (not facts.result_dtypes or sets[inputs[0]] or value == outputs[0]):
             sets.join(shared[0], value)
 
 
 def _suggest(sets: _Sets, call: Call, inputs: list[int]) -> None:
-    if call.traits.solved_dtypes:
+    if call.facts.solve_dtypes:
         _visit(sets, call, inputs, range(0))
-    elif call.traits.input_dtypes and inputs:
-        wanted = call.traits.input_dtypes(call.settings, sets[inputs[0]])
+    elif call.facts.input_dtypes and inputs:
+        wanted = call.facts.input_dtypes(call.settings, sets[inputs[0]])
         for name, value in zip(call.inputs, inputs, strict=True):
             sets.assign(value, sets[value] or wanted.get(name))
 
