@@ -45,20 +45,20 @@ def np_array(active: bool = True) -> _modes.Pushed:
     return _modes.ARRAY.scope(active)
 
 
-def _wrapped_member(member: _Any, switch: _modes.Switch) -> _Any:
+def _wrapped_member(member: _Any, flag: _modes.Flag) -> _Any:
     if isinstance(member, property):
-        get, put, delete = [each and _under(each, switch) for each in (member.fget, member.fset, member.fdel)]
+        get, put, delete = [each and _under(each, flag) for each in (member.fget, member.fset, member.fdel)]
         return property(get, put, delete, member.__doc__)
     if isinstance(member, staticmethod | classmethod):
-        return type(member)(_under(member.__func__, switch))
-    return _under(member, switch) if _inspect.isfunction(member) else None
+        return type(member)(_under(member.__func__, flag))
+    return _under(member, flag) if _inspect.isfunction(member) else None
 
 
-def _under(target: _Any, switch: _modes.Switch) -> _Any:
+def _under(target: _Any, flag: _modes.Flag) -> _Any:
     if isinstance(target, type):
         for name in dir(target):
             wanted = name in ("__init__", "__call__") or not name.startswith("__")
-            if wanted and (member := _wrapped_member(_inspect.getattr_static(target, name), switch)):
+            if wanted and (member := _wrapped_member(_inspect.getattr_static(target, name), flag)):
                 setattr(target, name, member)
         return target
     if not callable(target):
@@ -66,7 +66,7 @@ def _under(target: _Any, switch: _modes.Switch) -> _Any:
 
     @_functools.wraps(target)
     def wrapper(*args: _Any, **kwargs: _Any) -> _Any:
-        with switch.scope(True):
+        with flag.scope(True):
             return target(*args, **kwargs)
 
     return wrapper

@@ -35,7 +35,7 @@ def random_weights(count: int, seed: int | Sequence[int]) -> Vector:
     return numbers.uniform(0.5, 1.5, count) * numbers.choice([-1.0, 1.0], count)
 
 
-class Search:
+class FaultSearch:
     """For one flat input `x`: `forward(x)` gives all outputs, `y` here, and `backward(head)` the gradient of `x`."""
 
     def __init__(

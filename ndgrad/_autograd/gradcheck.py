@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from ndgrad._autograd.derivatives import Recorded
-from ndgrad._autograd.differences import Fault, Search, Tolerance, Vector, random_weights
+from ndgrad._autograd.differences import Fault, FaultSearch, Tolerance, Vector, random_weights
 from ndgrad._autograd.sites import described
 from ndgrad._autograd.widening import Widener
 from ndgrad._base.errors import REPORTED, InvalidIndex, InvalidType, InvalidValue, Mismatch
@@ -210,7 +210,7 @@ class _Check:
             self.met_kink |= search.met_kink
         return None
 
-    def _search(self, y: Vector, at: int) -> Search:
+    def _search(self, y: Vector, at: int) -> FaultSearch:
         def forward(values: Vector) -> Vector:
             moved = self.inputs[:at] + _arrays_like(values, [self.inputs[at]]) + self.inputs[at + 1 :]
             try:
@@ -223,7 +223,7 @@ class _Check:
         def backward(head: Vector) -> Vector:
             return _flat([self._backward(head)[at]])
 
-        return Search(forward, backward, _flat([self.inputs[at]]), y, self.tolerance)
+        return FaultSearch(forward, backward, _flat([self.inputs[at]]), y, self.tolerance)
 
     def _output(self, call: Recorded, at: int) -> str:
         ends = numpy.cumsum([each.size for each in call.outputs])

@@ -59,7 +59,7 @@ class Holder:
             vars(owner)[key] = value
 
 
-class Search:
+class PlaceSearch:
     """Follows the names in the code of a Function, and of what it calls in its own package."""
 
     def __init__(self, function: Any) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ndgrad._autograd.places import ABSENT, Holder, Search
+from ndgrad._autograd.places import ABSENT, Holder, PlaceSearch
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray
@@ -71,7 +71,7 @@ def _stand_in(copy: Any) -> Any:
     return copy.array if isinstance(copy, _Sample) else copy
 
 
-class _OfBackward:
+class _ChangedByBackward:
     """The places, each an owner's id and a key, that some `backward` has changed. The calls on the tape hold it."""
 
     current: Any = staticmethod(lambda: None)
@@ -80,13 +80,13 @@ class _OfBackward:
         self.places: set[tuple[int, Any]] = set()
 
     @classmethod
-    def shared(cls) -> "_OfBackward":
+    def shared(cls) -> "_ChangedByBackward":
         found = cls.current() or cls()
         cls.current = weakref.ref(found)
         return found
 
 
-class _Left(NamedTuple):
+class _Stored(NamedTuple):
     """What `forward` has put in a place."""
 
     holder: Holder
@@ -113,13 +113,13 @@ class Stash:
 
     def __init__(self, function: Any, inputs: tuple[Any, ...]) -> None:
         self._most_bytes = 2**16 + 128 * sum(each.size for each in within(list(inputs), NDArray))
-        self._search: Any = Search(function)
+        self._search: Any = PlaceSearch(function)
         self._before = [
             (holder, {key: (value, _copied(value, self._most_bytes)) for key, value in holder.items().items()})
             for holder in self._search.holders
         ]
-        self._of_backward = _OfBackward.shared()
-        self._left: list[_Left] = []
+        self._of_backward = _ChangedByBackward.shared()
+        self._left: list[_Stored] = []
         self._read: list[_Read] = []
         self.values: list[Any] = []
 
@@ -140,7 +140,7 @@ class Stash:
         for key, value in items.items():
             old, copy = before.get(key, (ABSENT, None))
             if old is not value or not _is_unchanged(value, copy):
-                self._left.append(_Left(holder, key, value, old is ABSENT and has_grown))
+                self._left.append(_Stored(holder, key, value, old is ABSENT and has_grown))
                 self.values.append(mapped(self._copy, value, None))
             elif not has_grown and (not isinstance(key, str) or key in self._search.names):
                 self._read.append(_Read(holder, key, copy, _length(holder)))

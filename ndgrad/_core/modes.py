@@ -1,9 +1,9 @@
-"""Switches, such as MXNet's two for NumPy. Each holds for the process, but in a `with` block for the thread."""
+"""Flags, such as MXNet's two for NumPy. Each holds for the process, but in a `with` block for the thread."""
 
 from ndgrad._core.scopes import Pushed, Stack
 
 
-class Switch:
+class Flag:
     def __init__(self) -> None:
         self.everywhere, self.scopes = False, Stack()
 
@@ -25,8 +25,8 @@ class Switch:
         return Pushed(self.scopes, bool(active))
 
 
-SHAPE, ARRAY = Switch(), Switch()
-STATES_HELD = Switch()  # running statistics stay as they are, since the same batch is being run again
+SHAPE, ARRAY = Flag(), Flag()
+STATES_HELD = Flag()  # running statistics stay as they are, since the same batch is being run again
 
 
 def is_np_shape() -> bool:

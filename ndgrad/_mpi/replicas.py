@@ -17,7 +17,7 @@ CHECKED_EVERY = 256  # steps, and before that at each power of two
 DRIFT = 1e-5  # processors of two kinds may round differently
 
 
-class Held:
+class Replicated:
     """A parameter, with its array on each context."""
 
     def __init__(self, name: Any, arrays: Sequence[NDArray]) -> None:
@@ -32,13 +32,13 @@ def described(name: Any, shape: Any, dtype: Any) -> str:
     return f"{name!r} of shape {shape} and {dtype.__name__}"
 
 
-def take_from_first(deed: str, parameters: Sequence[Held]) -> None:
+def take_from_first(deed: str, parameters: Sequence[Replicated]) -> None:
     with world().exchange(deed, [each.fact for each in parameters]):
         for at, value in buckets.from_first([each.arrays[0] for each in parameters]):
             parameters[at].fill(value)
 
 
-def check_equal(held: Sequence[Held], advice: str) -> None:
+def check_equal(held: Sequence[Replicated], advice: str) -> None:
     """By two sums of each, which is far less to send than its values."""
     wide = (as_legacy(each.arrays[0]).astype(numpy.float64) for each in held)
     own = numpy.array([[each.sum().asscalar(), each.abs().sum().asscalar()] for each in wide]).reshape(-1, 2)
@@ -49,7 +49,7 @@ def check_equal(held: Sequence[Held], advice: str) -> None:
         raise Mismatch(f"{held[at].name!r} has other values on some ranks; {advice}")
 
 
-def _mean_of_contexts(state: Held) -> NDArray:
+def _mean_of_contexts(state: Replicated) -> NDArray:
     first = as_legacy(state.arrays[0])
     if len(state.arrays) == 1:
         return first
@@ -62,7 +62,7 @@ class Replicas:
     def __init__(self) -> None:
         self._steps = 0
 
-    def _before_step(self, parameters: Sequence[Held], optimizer: Any) -> list[str]:
+    def _before_step(self, parameters: Sequence[Replicated], optimizer: Any) -> list[str]:
         """What the ranks must agree on, for the step to be the same on each."""
         kind = type(optimizer).__name__
         if getattr(optimizer, "_draws", False) and world().size > 1:
@@ -78,13 +78,17 @@ class Replicas:
             f"the gradient scale {optimizer.rescale_grad:.6g}, which must follow from the global batch size,",
         ]
 
-    def check(self, parameters: Sequence[Held], optimizer: Any) -> None:
+    def check(self, parameters: Sequence[Replicated], optimizer: Any) -> None:
         """Before a step by gradients that have been summed already."""
         with world().exchange("takes a step", self._before_step(parameters, optimizer)):
             pass
 
     def sums(
-        self, parameters: Sequence[Held], gradients: Sequence[NDArray | None], states: Sequence[Held], optimizer: Any
+        self,
+        parameters: Sequence[Replicated],
+        gradients: Sequence[NDArray | None],
+        states: Sequence[Replicated],
+        optimizer: Any,
     ) -> Iterator[tuple[int, NDArray]]:
         """The position and the sum of each gradient that some rank has. The `states` become their means.
 

@@ -7,13 +7,13 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._mpi.replicas import Held, Replicas, check_equal, take_from_first
+from ndgrad._mpi.replicas import Replicas, Replicated, check_equal, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.gluon._parameter import Constant, Parameter
 
 
-def _held(param: Parameter) -> Held:
-    return Held(param.name, param._arrays())
+def _held(param: Parameter) -> Replicated:
+    return Replicated(param.name, param._arrays())
 
 
 def _take_first_values(param: Parameter) -> None:
@@ -53,7 +53,7 @@ class Ranks:
         with autograd.pause():
             take_from_first("makes a Trainer", [_held(each) for each in params if each._data])
 
-    def _parts(self) -> tuple[list[int], list[Held], list[Held]]:
+    def _parts(self) -> tuple[list[int], list[Replicated], list[Replicated]]:
         """The indices of the parameters that train, those parameters, and the statistics. They seldom change."""
         key = [(id(each._data), each._grad_req) for each in self._params]
         if key != self._key:
@@ -68,7 +68,7 @@ class Ranks:
         self._replicas.check(self._parts()[1], optimizer)
 
     def check_reduced(self) -> None:
-        gradients = [Held(self._params[at].name, self._params[at].list_grad()) for at in self._parts()[0]]
+        gradients = [Replicated(self._params[at].name, self._params[at].list_grad()) for at in self._parts()[0]]
         check_equal(gradients, "those are its gradients, so call allreduce_grads() before update(), or use step()")
 
     @staticmethod

@@ -24,7 +24,7 @@ def _plain(value: Any) -> Any:
     return numpy.dtype(value).name
 
 
-class Described:
+class Dumpable:
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
@@ -40,7 +40,7 @@ class Described:
         vars(self).update(arguments, _kwargs=arguments)
 
 
-class Augmenter(Described):
+class Augmenter(Dumpable):
     """A change to an image, which a subclass defines in `__call__`. The keywords are for `dumps`."""
 
     def __call__(self, src: NDArray) -> NDArray:
@@ -53,7 +53,7 @@ def shuffled(items: list[Any]) -> list[Any]:
     return order
 
 
-class _Several(Augmenter):
+class _Composite(Augmenter):
     def __init__(self, ts: Iterable[Augmenter]) -> None:
         super().__init__()
         self.ts = list(ts)
@@ -69,11 +69,11 @@ class _Several(Augmenter):
         return src
 
 
-class SequentialAug(_Several):
+class SequentialAug(_Composite):
     """Applies the augmenters `ts` in turn."""
 
 
-class RandomOrderAug(_Several):
+class RandomOrderAug(_Composite):
     """Applies the augmenters `ts` in a new order each time."""
 
     def __call__(self, src: NDArray) -> NDArray:
@@ -81,7 +81,7 @@ class RandomOrderAug(_Several):
         return super().__call__(src)
 
 
-class _Sizing(Augmenter):
+class _SizeAugmenter(Augmenter):
     size: Any
     interp: int
 
@@ -90,35 +90,35 @@ class _Sizing(Augmenter):
         self._keep(size=size, interp=_rectangles.known_interp(interp))
 
 
-class ResizeAug(_Sizing):
+class ResizeAug(_SizeAugmenter):
     """See `resize_short`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return _geometry.resize_short(src, self.size, self.interp)
 
 
-class ForceResizeAug(_Sizing):
+class ForceResizeAug(_SizeAugmenter):
     """Resizes to `size`, which is (width, height), whatever the image's proportions."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return _geometry.imresize(src, *_rectangles.pair(self.size), self.interp)
 
 
-class CenterCropAug(_Sizing):
+class CenterCropAug(_SizeAugmenter):
     """See `center_crop`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return _geometry.center_crop(src, self.size, self.interp)[0]
 
 
-class RandomCropAug(_Sizing):
+class RandomCropAug(_SizeAugmenter):
     """See `random_crop`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return _geometry.random_crop(src, self.size, self.interp)[0]
 
 
-class RandomSizedCropAug(_Sizing):
+class RandomSizedCropAug(_SizeAugmenter):
     """See `random_size_crop`."""
 
     area: float | Range
@@ -136,7 +136,7 @@ class RandomSizedCropAug(_Sizing):
         return _geometry.random_size_crop(src, self.size, self.area, self.ratio, self.interp)[0]
 
 
-class Sometimes(Described):
+class RandomlyApplied(Dumpable):
     p: float
 
     def __init__(self, p: float) -> None:
@@ -147,7 +147,7 @@ class Sometimes(Described):
         return random.random() < self.p
 
 
-class HorizontalFlipAug(Sometimes, Augmenter):
+class HorizontalFlipAug(RandomlyApplied, Augmenter):
     """Mirrors the image with probability `p`."""
 
     def __call__(self, src: NDArray) -> NDArray:

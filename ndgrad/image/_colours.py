@@ -16,7 +16,7 @@ from ndgrad._formats.files import naming
 from ndgrad._ops.vision import augment
 from ndgrad._ops.vision.image import check_image, constant
 from ndgrad._primitives.layout import is_float
-from ndgrad.image._augmenters import Augmenter, RandomOrderAug, Sometimes
+from ndgrad.image._augmenters import Augmenter, RandomlyApplied, RandomOrderAug
 from ndgrad.image._reading import as_array
 
 # To three places, so one is not quite the other's inverse.
@@ -70,7 +70,7 @@ class ColorNormalizeAug(Augmenter):
         return color_normalize(src, self.mean, self.std)
 
 
-class _Colouring(Augmenter):
+class _ColourAugmenter(Augmenter):
     def _changed(self, src: NDArray, change: Callable[[NDArray, Any], NDArray], how: Any) -> NDArray:
         x = _floats(src)
         with naming(type(self).__name__):
@@ -91,7 +91,7 @@ def _either_way(amount: float) -> float:
     return random.uniform(-amount, amount)
 
 
-class BrightnessJitterAug(_Colouring):
+class BrightnessJitterAug(_ColourAugmenter):
     """Scales the pixels by a factor within `brightness` of 1."""
 
     brightness: float
@@ -103,7 +103,7 @@ class BrightnessJitterAug(_Colouring):
         return like(_floats(src) * (1 + _either_way(self.brightness)), src)
 
 
-class ContrastJitterAug(_Colouring):
+class ContrastJitterAug(_ColourAugmenter):
     """Scales the pixels' distance from the mean grey by a factor within `contrast` of 1."""
 
     contrast: float
@@ -115,7 +115,7 @@ class ContrastJitterAug(_Colouring):
         return self._changed(src, augment.with_contrast, 1 + _either_way(self.contrast))
 
 
-class SaturationJitterAug(_Colouring):
+class SaturationJitterAug(_ColourAugmenter):
     """Scales each pixel's distance from its own grey by a factor within `saturation` of 1."""
 
     saturation: float
@@ -127,7 +127,7 @@ class SaturationJitterAug(_Colouring):
         return self._changed(src, augment.with_saturation, 1 + _either_way(self.saturation))
 
 
-class HueJitterAug(_Colouring):
+class HueJitterAug(_ColourAugmenter):
     """Turns the colours about the grey axis of YIQ, either way by up to `hue` of half a turn."""
 
     hue: float
@@ -149,7 +149,7 @@ class ColorJitterAug(RandomOrderAug):
         super().__init__([kind(amount) for kind, amount in amounts.items() if amount])
 
 
-class LightingAug(_Colouring):
+class LightingAug(_ColourAugmenter):
     """Adds each column of `eigvec` to every pixel, times its `eigval` and a normal draw of deviation `alphastd`.
 
     The draws come from `numpy.random`.
@@ -169,7 +169,7 @@ class LightingAug(_Colouring):
         return self._changed(src, _tinted, self.eigvec @ (self.eigval * numpy.random.normal(0, self.alphastd, 3)))
 
 
-class RandomGrayAug(Sometimes, _Colouring):
+class RandomGrayAug(RandomlyApplied, _ColourAugmenter):
     """With probability `p`, gives all three channels the pixel's grey."""
 
     def __call__(self, src: NDArray) -> NDArray:

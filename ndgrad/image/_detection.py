@@ -18,7 +18,7 @@ from ndgrad._core.array import NDArray, like
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.image import _geometry, _rectangles
-from ndgrad.image._augmenters import Augmenter, Described, Sometimes, shuffled
+from ndgrad.image._augmenters import Augmenter, Dumpable, RandomlyApplied, shuffled
 from ndgrad.image._geometry import copyMakeBorder
 from ndgrad.image._rectangles import Range, Rectangle, Size
 
@@ -56,7 +56,7 @@ def _range(given: Any) -> Any:
     return (given, given) if isinstance(given, numbers.Real) else given
 
 
-class DetAugmenter(Described):
+class DetAugmenter(Dumpable):
     """A change to an image and its label, which a subclass defines in `__call__`. The keywords are for `dumps`."""
 
     def __call__(self, src: NDArray, label: Any) -> Sample:
@@ -99,7 +99,7 @@ class DetRandomSelectAug(DetAugmenter):
         return self.aug_list[0](src, label)
 
 
-class DetHorizontalFlipAug(Sometimes, DetAugmenter):
+class DetHorizontalFlipAug(RandomlyApplied, DetAugmenter):
     """Mirrors the image and the boxes with probability `p`."""
 
     def __call__(self, src: NDArray, label: Any) -> Sample:
@@ -110,7 +110,7 @@ class DetHorizontalFlipAug(Sometimes, DetAugmenter):
         return OPERATORS["_image_flip_left_right"](src), _as_given(rows, label)
 
 
-class _Reframing(DetAugmenter):
+class _RectangleAugmenter(DetAugmenter):
     """Tries random rectangles until one will do. If none does, the sample stays as it is."""
 
     aspect_ratio_range: Range
@@ -150,7 +150,7 @@ def _tallest(width: int, ratio: float) -> int:
     return math.ceil((width + 0.5) / ratio) - 1
 
 
-class DetRandomCropAug(_Reframing):
+class DetRandomCropAug(_RectangleAugmenter):
     """Cuts out a rectangle, with a share of the image in `area_range` and width over height in `aspect_ratio_range`.
 
     It touches an object, and covers more than `min_object_covered` of each that it touches. Objects of which it covers
@@ -204,7 +204,7 @@ class DetRandomCropAug(_Reframing):
         return _geometry.fixed_crop(src, *rectangle), rows[kept]
 
 
-class DetRandomPadAug(_Reframing):
+class DetRandomPadAug(_RectangleAugmenter):
     """Puts the image somewhere on a larger canvas of colour `pad_val`.
 
     The canvas has `area_range` times the image's area, and its width over its height is in `aspect_ratio_range`.

@@ -10,7 +10,7 @@ from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray
 from ndgrad._formats import files, recordio
 from ndgrad.image._iterator import ImageIter, on_host
-from ndgrad.image._recipes import CreateDetAugmenter
+from ndgrad.image._pipelines import CreateDetAugmenter
 from ndgrad.io._base import DataDesc
 
 

@@ -13,8 +13,8 @@ from ndgrad._base import checks
 from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray
 from ndgrad._formats import files, identifiers, tables
+from ndgrad.image._pipelines import CreateAugmenter
 from ndgrad.image._reading import as_array, imdecode
-from ndgrad.image._recipes import CreateAugmenter
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
 
 Sample = tuple[numpy.ndarray, numpy.ndarray]

@@ -9,7 +9,7 @@ from ndgrad.image._detection import (
     DetRandomSelectAug,
 )
 from ndgrad.image._detection_iterator import ImageDetIter
-from ndgrad.image._recipes import CreateDetAugmenter, CreateMultiRandCropAugmenter
+from ndgrad.image._pipelines import CreateDetAugmenter, CreateMultiRandCropAugmenter
 
 __all__ = ["CreateDetAugmenter", "CreateMultiRandCropAugmenter", "DetAugmenter", "DetBorrowAug", "DetHorizontalFlipAug"]
 __all__ += ["DetRandomCropAug", "DetRandomPadAug", "DetRandomSelectAug", "ImageDetIter"]

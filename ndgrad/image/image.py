@@ -34,8 +34,8 @@ from ndgrad.image._geometry import (
     resize_short,
 )
 from ndgrad.image._iterator import ImageIter
+from ndgrad.image._pipelines import CreateAugmenter
 from ndgrad.image._reading import imdecode, imread
-from ndgrad.image._recipes import CreateAugmenter
 from ndgrad.image._rectangles import scale_down
 from ndgrad.image._rotation import imrotate, random_rotate
 

@@ -20,7 +20,7 @@ _RANGES = {"scales": (0, 1), "aspect_ratios": (1, 1), **dict.fromkeys(_MEASURES,
 
 
 @dataclass(frozen=True)
-class _Changes:
+class _Augmentation:
     """In this order: colours, mirroring, padding and cropping."""
 
     random_hue_prob: float = 0
@@ -107,7 +107,7 @@ class ImageDetRecordIter(ImageRecordIter):
         super().__init__(label_width=label_width, **options)
 
     def _take_augmenters(self, options: dict[str, Any]) -> None:
-        self._changes = _options.take(_Changes, options)
+        self._changes = _options.take(_Augmentation, options)
         self._samplers = _samplers(options, self._changes.num_crop_sampler)
         self._geometry = _options.take(Geometry, {x: options.pop(x, None) for x in ("resize", "inter_method")})
 

@@ -20,7 +20,7 @@ from ndgrad.io._stream import MXDataIter, Samples
 
 
 @dataclass(frozen=True)
-class _Finish:
+class _Normalization:
     """The last step: mirroring, and then ((pixel - mean) * contrast + illumination) * scale / std."""
 
     mirror: bool = False
@@ -79,7 +79,7 @@ class ImageRecordIter(MXDataIter):
         **options: Any,
     ) -> None:
         self._take_augmenters(options)
-        self._finish = finish = _options.take(_Finish, options)
+        self._finish = finish = _options.take(_Normalization, options)
         _options.refuse_others(self, options)
         self._shape = _options.shape("data_shape", data_shape)
         if len(self._shape) != 3 or self._shape[0] not in (1, 3, 4):
@@ -89,7 +89,7 @@ class ImageRecordIter(MXDataIter):
         if aug_seq != "aug_default":
             raise InvalidValue(f"aug_seq must be 'aug_default', got {aug_seq!r}")
         self._dtype = _options.dtype(dtype, "float16 float32 float64 uint8")
-        if self._dtype is numpy.uint8 and (mean_img or finish != _Finish(finish.mirror, finish.rand_mirror)):
+        if self._dtype is numpy.uint8 and (mean_img or finish != _Normalization(finish.mirror, finish.rand_mirror)):
             raise InvalidValue("uint8 pixels cannot take a mean, std, scale, contrast or illumination; use float32")
         mean, std = finish.channels("mean", self._shape[0]), finish.channels("std", self._shape[0])
         if not std.all():

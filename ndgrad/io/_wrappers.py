@@ -14,7 +14,7 @@ from ndgrad.context import current_context
 from ndgrad.io._base import DataDesc, DataIter, forget_wrap
 
 
-class _Relay(DataIter):
+class _WholeBatchIter(DataIter):
     """`iter_next` leaves a whole batch in `current_batch`."""
 
     current_batch: Any = None
@@ -45,7 +45,7 @@ def _next_of(source: Any) -> Any:
         return None
 
 
-class ResizeIter(_Relay):
+class ResizeIter(_WholeBatchIter):
     """Epochs of `size` batches. `data_iter` starts again when it runs out, and with `reset_internal` at `reset`."""
 
     def __init__(self, data_iter: Any, size: float, reset_internal: bool = True) -> None:
@@ -109,7 +109,7 @@ def _joined(lists: list[Any]) -> list[Any]:
     return [each.copy() if isinstance(each, NDArray) else each for arrays in lists for each in arrays or ()]
 
 
-class PrefetchingIter(_Relay):
+class PrefetchingIter(_WholeBatchIter):
     """Joins the batches of `iters`, which threads read one step ahead. `next` raises what a source raised.
 
     `rename_data` and `rename_label` have a dict of new names for each source.

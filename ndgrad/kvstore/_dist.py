@@ -6,7 +6,7 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad._core.array import NDArray
 from ndgrad._mpi import buckets
-from ndgrad._mpi.replicas import Held, Replicas, described, take_from_first
+from ndgrad._mpi.replicas import Replicas, Replicated, described, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.kvstore._local import Key, KVStore, _grouped
 
@@ -35,12 +35,12 @@ class DistKVStore(KVStore):
         """Store rank 0's `value` under a new key."""
         super().init(key, value)
         with autograd.pause():
-            take_from_first("initializes keys", [Held(x, [self._values[x]]) for x in _grouped(key, value)])
+            take_from_first("initializes keys", [Replicated(x, [self._values[x]]) for x in _grouped(key, value)])
 
     def _totals(self, grouped: dict[Key, list[NDArray]]) -> Iterable[tuple[Key, NDArray]]:
         keys, own = list(grouped), [total for _, total in super()._totals(grouped)]
         if self._optimizing:
-            self._replicas.check([Held(key, [self._values[key]]) for key in keys], self._optimizing.optimizer)
+            self._replicas.check([Replicated(key, [self._values[key]]) for key in keys], self._optimizing.optimizer)
         facts = [described(key, each.shape, each._type) for key, each in zip(keys, own, strict=True)]
         with world().exchange("pushes" + " to an updater" * bool(self._updater), facts):
             totals = list(buckets.summed(own))

@@ -22,7 +22,7 @@ def _chances(label: Host, pred: Host, axis: int, ignored: int | None = None) -> 
     return table[rows, kept.astype(numpy.int64)].astype(numpy.float64)
 
 
-class _Surprise(Summed):
+class _NegativeLog(Summed):
     def __init__(self, eps: float, name: str, output_names: Names, label_names: Names) -> None:
         super().__init__(name, output_names, label_names, eps=eps)
         self.eps = eps
@@ -33,7 +33,7 @@ class _Surprise(Summed):
 
 @register
 @alias("ce")
-class CrossEntropy(_Surprise):
+class CrossEntropy(_NegativeLog):
     """The mean of `-log(p + eps)`, with the classes along axis 1."""
 
     def __init__(
@@ -44,7 +44,7 @@ class CrossEntropy(_Surprise):
 
 @register
 @alias("nll_loss")
-class NegativeLogLikelihood(_Surprise):
+class NegativeLogLikelihood(_NegativeLog):
     """`CrossEntropy` under another name."""
 
     def __init__(

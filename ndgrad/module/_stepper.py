@@ -7,16 +7,16 @@ from ndgrad import autograd
 from ndgrad._base.errors import InvalidType, Mismatch
 from ndgrad._core.array import NDArray
 from ndgrad._formats import files, saving
-from ndgrad._mpi.replicas import Held, Replicas, take_from_first
+from ndgrad._mpi.replicas import Replicas, Replicated, take_from_first
 from ndgrad.kvstore import KVStore, KVStoreBase
 from ndgrad.kvstore._create import as_store, has_ranks, is_built_in
 from ndgrad.module._group import ExecutorGroup
 from ndgrad.optimizer import Optimizer, Updater, create
 
 
-def _held_by(group: ExecutorGroup) -> dict[str, Held]:
+def _held_by(group: ExecutorGroup) -> dict[str, Replicated]:
     pairs = zip(group.param_names + group.aux_names, group.param_arrays + group.aux_arrays, strict=True)
-    return {name: Held(name, arrays) for name, arrays in pairs}
+    return {name: Replicated(name, arrays) for name, arrays in pairs}
 
 
 class Stepper:

@@ -54,30 +54,30 @@ class _Weighted(BaseRNNCell):
         return sym.split(term, num_outputs=self._num_gates, axis=self._channel_axis, name=name)
 
     def _plain_step(self, inputs: Any, states: Any) -> Step:
-        fed, recurrent = self._products(inputs, states, name := self._next_name())
-        h = self._get_activation(fed + recurrent, self._activation, name=f"{name}out")
+        i2h, h2h = self._products(inputs, states, name := self._next_name())
+        h = self._get_activation(i2h + h2h, self._activation, name=f"{name}out")
         return h, [h]
 
     def _lstm_step(self, inputs: Any, states: Any) -> Step:
-        fed, recurrent = self._products(inputs, states, name := self._next_name())
-        admit, keep, news, show = (
+        i2h, h2h = self._products(inputs, states, name := self._next_name())
+        input_gate, forget_gate, candidate, output_gate = (
             self._get_activation(gate, self._activation if letter == "c" else "sigmoid", name=name + letter)
-            for letter, gate in zip("ifco", self._gates(fed + recurrent, f"{name}slice"), strict=True)
+            for letter, gate in zip("ifco", self._gates(i2h + h2h, f"{name}slice"), strict=True)
         )
-        c = sym.elemwise_add(keep * states[1], admit * news, name=f"{name}state")
-        h = sym.elemwise_mul(show, self._get_activation(c, self._activation), name=f"{name}out")
+        c = sym.elemwise_add(forget_gate * states[1], input_gate * candidate, name=f"{name}state")
+        h = sym.elemwise_mul(output_gate, self._get_activation(c, self._activation), name=f"{name}out")
         return h, [h, c]
 
     def _gru_step(self, inputs: Any, states: Any) -> Step:
         name = self._next_name()
         terms = self._products(inputs, states, name if isinstance(self, BaseConvRNNCell) else f"{name}_")
-        fed, recurrent = map(self._gates, terms, (f"{name}_i2h_slice", f"{name}_h2h_slice"))
-        reset, keep = (
-            self._get_activation(fed[at] + recurrent[at], "sigmoid", name=f"{name}_{letter}_act")
+        i2h, h2h = map(self._gates, terms, (f"{name}_i2h_slice", f"{name}_h2h_slice"))
+        reset, update = (
+            self._get_activation(i2h[at] + h2h[at], "sigmoid", name=f"{name}_{letter}_act")
             for at, letter in enumerate("rz")
         )
-        news = self._get_activation(fed[2] + reset * recurrent[2], self._activation, name=f"{name}_h_act")
-        h = sym.elemwise_add((1 - keep) * news, keep * states[0], name=f"{name}out")
+        candidate = self._get_activation(i2h[2] + reset * h2h[2], self._activation, name=f"{name}_h_act")
+        h = sym.elemwise_add((1 - update) * candidate, update * states[0], name=f"{name}out")
         return h, [h]
 
 

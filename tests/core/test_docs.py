@@ -1,10 +1,11 @@
 """Runs the code of each page from top to bottom. A comment after `print` says what it prints."""
 
 import re
+import shutil
 
 import pytest
 
-from tests.core.support import ROOT, run_alone
+from tests.core.support import ROOT, run_alone, run_python
 
 pytestmark = pytest.mark.cpu_only
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -25,7 +26,7 @@ SETTINGS = dict(
     models="os.environ['MXNET_HOME'] = '.'; os.mkdir('models'); net = gluon.model_zoo.vision.resnet18_v2()\n"
     "net.initialize(); net(nd.ones((1, 3, 32, 32))); net.save_parameters('models/resnet18_v2.params')",
 )
-QUOTING = "extending"  # its code is from the source
+QUOTING = "extending"  # its code is files of the project
 
 
 def blocks(name):
@@ -38,6 +39,20 @@ def test_the_code_runs_and_prints_what_it_says(name, tmp_path):
     setting = f"from ndgrad import gluon\nos.chdir({str(tmp_path)!r})\n{SETTINGS.get(name, '')}\n"
     printed, said = run_alone(setting + code).splitlines(), re.findall(r"print\(.*  # (.*)", code)
     assert printed[: len(said)] == said
+
+
+def test_a_new_operator_takes_one_file_and_a_row(tmp_path):
+    for folder in "ndgrad", "tests":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    operator, row = blocks("extending")[:2]
+    (tmp_path / "ndgrad/_ops/nn/channel_scale.py").write_text(operator)
+    (tmp_path / "tests/optable/channel_scale.py").write_text(row)
+    chosen = "ChannelScale or channel_scale or has_a_row or has_every_operator"
+    done = run_python("-m", "pytest", "-v", "tests/optable", "-k", chosen, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+    for name in "second_derivative[ChannelScale", "follow_from_the_first[ChannelScale", "values[npx.channel_scale":
+        assert name in done.stdout
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -89,8 +89,8 @@ class RNNCell(_WeightedCell):
     def hybrid_forward(
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Step:
-        fed, recurrent = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
-        h = self._get_activation(F, F.elemwise_add(fed, recurrent), self._activation, name=self._name_of("out"))
+        i2h, h2h = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
+        h = self._get_activation(F, F.elemwise_add(i2h, h2h), self._activation, name=self._name_of("out"))
         return h, [h]
 
 
@@ -120,14 +120,14 @@ class LSTMCell(_WeightedCell):
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Step:
         terms = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
-        admit, keep, news, show = (
+        input_gate, forget_gate, candidate, output_gate = (
             self._get_activation(
                 F, gate, self._activation if name == "c" else self._recurrent_activation, name=self._name_of(name)
             )
             for name, gate in zip("ifco", F.split(F.elemwise_add(*terms), num_outputs=4), strict=True)
         )
-        c = F.elemwise_add(F.elemwise_mul(keep, states[1]), admit * news, name=self._name_of("state"))
-        h = F.elemwise_mul(show, self._get_activation(F, c, self._activation), name=self._name_of("out"))
+        c = F.elemwise_add(F.elemwise_mul(forget_gate, states[1]), input_gate * candidate, name=self._name_of("state"))
+        h = F.elemwise_mul(output_gate, self._get_activation(F, c, self._activation), name=self._name_of("out"))
         return h, [h, c]
 
 
@@ -154,10 +154,10 @@ class GRUCell(_WeightedCell):
         self, F: Any, inputs: Any, states: Any, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> Step:
         terms = self._products(F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias)
-        fed, recurrent = (F.split(each, num_outputs=3) for each in terms)
-        reset, keep = (F.sigmoid(F.elemwise_add(fed[at], recurrent[at])) for at in range(2))
-        news = F.tanh(fed[2] + reset * recurrent[2])
-        h = F.elemwise_add(news, keep * F.elemwise_sub(states[0], news), name=self._name_of("out"))
+        i2h, h2h = (F.split(each, num_outputs=3) for each in terms)
+        reset, update = (F.sigmoid(F.elemwise_add(i2h[at], h2h[at])) for at in range(2))
+        candidate = F.tanh(i2h[2] + reset * h2h[2])
+        h = F.elemwise_add(candidate, update * F.elemwise_sub(states[0], candidate), name=self._name_of("out"))
         return h, [h]
 
 

@@ -18,25 +18,25 @@ class _ConvCell(HybridRecurrentCell):
     _state_count = 1
 
     def _build(
-        self, input_shape: Shape, channels: int, fed: dict[str, Any], recurrent: dict[str, Any], initializers: Any
+        self, input_shape: Shape, channels: int, i2h: dict[str, Any], h2h: dict[str, Any], initializers: Any
     ) -> None:
-        rank, layout = len(fed["kernel"]), fed["layout"]
+        rank, layout = len(i2h["kernel"]), i2h["layout"]
         check_size("hidden_channels", channels)
         if len(input_shape) != rank + 1:
             raise Mismatch(f"input_shape must have the axes {layout[1:]}, without the batch, got {input_shape}")
-        if not all(each % 2 for each in recurrent["kernel"]):
-            raise Mismatch(f"h2h_kernel must be odd, so that the state keeps its shape, got {recurrent['kernel']}")
-        recurrent["pad"] = tuple([reach // 2 for reach in _reaches(recurrent)])
-        self._windows, self._channel_axis = dict(i2h=fed, h2h=recurrent), layout.index("C")
+        if not all(each % 2 for each in h2h["kernel"]):
+            raise Mismatch(f"h2h_kernel must be odd, so that the state keeps its shape, got {h2h['kernel']}")
+        h2h["pad"] = tuple([reach // 2 for reach in _reaches(h2h)])
+        self._windows, self._channel_axis = dict(i2h=i2h, h2h=h2h), layout.index("C")
         lengths = list(input_shape)
         self._in_channels, self._filters = lengths.pop(self._channel_axis - 1), channels * self._gates
-        lengths = [n + 2 * pad - reach for n, pad, reach in zip(lengths, fed["pad"], _reaches(fed), strict=True)]
+        lengths = [n + 2 * pad - reach for n, pad, reach in zip(lengths, i2h["pad"], _reaches(i2h), strict=True)]
         if min(lengths) < 1 and all(input_shape):
-            raise Mismatch(f"i2h_kernel {fed['kernel']} does not fit in inputs of shape {input_shape}")
+            raise Mismatch(f"i2h_kernel {i2h['kernel']} does not fit in inputs of shape {input_shape}")
         self._state_shape = self._laid_out(channels, [max(each, 0) for each in lengths])
         shapes = dict(
-            i2h_weight=(self._filters, *self._laid_out(self._in_channels, fed["kernel"])),
-            h2h_weight=(self._filters, *self._laid_out(channels, recurrent["kernel"])),
+            i2h_weight=(self._filters, *self._laid_out(self._in_channels, i2h["kernel"])),
+            h2h_weight=(self._filters, *self._laid_out(channels, h2h["kernel"])),
             i2h_bias=(self._filters,),
             h2h_bias=(self._filters,),
         )
@@ -61,7 +61,7 @@ class _ConvCell(HybridRecurrentCell):
             return getattr(F, self._activation)(x, **name)
         return self._get_activation(F, x, self._activation, **name)
 
-    def _step(self, F: Any, fed: Any, recurrent: Any, states: Any, start: str) -> Step:
+    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, start: str) -> Step:
         """From the terms of the input and of the first state. The names of nodes begin with `start`."""
         raise NotImplementedError
 
@@ -73,11 +73,11 @@ class _ConvCell(HybridRecurrentCell):
             f"t{self._counter}_",
             dict(i2h=(inputs, i2h_weight, i2h_bias), h2h=(states[0], h2h_weight, h2h_bias)),
         )
-        fed, recurrent = (
+        i2h, h2h = (
             F.Convolution(*arrays, num_filter=self._filters, name=start + name, **self._windows[name])
             for name, arrays in terms.items()
         )
-        return self._step(F, fed, recurrent, states, start)
+        return self._step(F, i2h, h2h, states, start)
 
 
 def _reaches(window: dict[str, Any]) -> list[int]:
@@ -88,32 +88,32 @@ def _reaches(window: dict[str, Any]) -> list[int]:
 class _Elman(_ConvCell):
     _kind, _gates = "rnn", 1
 
-    def _step(self, F: Any, fed: Any, recurrent: Any, states: Any, start: str) -> Step:
-        h = self._activated(F, fed + recurrent, name=start + "out")
+    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, start: str) -> Step:
+        h = self._activated(F, i2h + h2h, name=start + "out")
         return h, [h]
 
 
 class _LSTM(_ConvCell):
     _kind, _gates, _state_count = "lstm", 4, 2
 
-    def _step(self, F: Any, fed: Any, recurrent: Any, states: Any, start: str) -> Step:
-        h, c = lstm_step(F, fed + recurrent, states[1], self._channel_axis, self._activated, start, "out")
+    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, start: str) -> Step:
+        h, c = lstm_step(F, i2h + h2h, states[1], self._channel_axis, self._activated, start, "out")
         return h, [h, c]
 
 
 class _GRU(_ConvCell):
     _kind, _gates = "gru", 3
 
-    def _step(self, F: Any, fed: Any, recurrent: Any, states: Any, start: str) -> Step:
-        fed, recurrent = (
+    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, start: str) -> Step:
+        i2h, h2h = (
             F.split(term, num_outputs=3, axis=self._channel_axis, name=f"{start}{name}_slice")
-            for name, term in (("i2h", fed), ("h2h", recurrent))
+            for name, term in (("i2h", i2h), ("h2h", h2h))
         )
-        reset, keep = (
-            F.Activation(fed[at] + recurrent[at], "sigmoid", name=f"{start}{name}_act") for at, name in enumerate("rz")
+        reset, update = (
+            F.Activation(i2h[at] + h2h[at], "sigmoid", name=f"{start}{name}_act") for at, name in enumerate("rz")
         )
-        news = self._activated(F, fed[2] + reset * recurrent[2], name=start + "h_act")
-        h = F.elemwise_add((1 - keep) * news, keep * states[0], name=start + "out")
+        candidate = self._activated(F, i2h[2] + reset * h2h[2], name=start + "h_act")
+        h = F.elemwise_add((1 - update) * candidate, update * states[0], name=start + "out")
         return h, [h]
 
 
@@ -142,10 +142,10 @@ def _of_rank(rank: int) -> Any:
         ) -> None:
             """`input_shape` is that of one sample at one step. The state is as large as the input's convolution."""
             super().__init__(prefix, params)
-            fed = describe_window(self, rank, conv_layout, kernel=i2h_kernel, pad=i2h_pad, dilate=i2h_dilate)
-            recurrent = describe_window(self, rank, conv_layout, kernel=h2h_kernel, dilate=h2h_dilate)
+            i2h = describe_window(self, rank, conv_layout, kernel=i2h_kernel, pad=i2h_pad, dilate=i2h_dilate)
+            h2h = describe_window(self, rank, conv_layout, kernel=h2h_kernel, dilate=h2h_dilate)
             initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
-            self._build(input_shape, hidden_channels, fed, recurrent, initializers)
+            self._build(input_shape, hidden_channels, i2h, h2h, initializers)
             self._activation = activation
 
     return Ranked

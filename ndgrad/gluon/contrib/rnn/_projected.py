@@ -9,16 +9,16 @@ from ndgrad.gluon.rnn._cells import Step, add_parameters, check_size
 
 
 def lstm_step(
-    F: Any, gates: Any, memory: Any, axis: int, squash: Callable[..., Any], start: str, result: str
+    F: Any, gates: Any, c: Any, axis: int, activation: Callable[..., Any], start: str, result: str
 ) -> tuple[Any, Any]:
-    """The output, in a node named `start + result`, and the new memory. The four gates lie along `axis`."""
+    """The output, in a node named `start + result`, and the new cell state. The four gates lie along `axis`."""
     parts = F.split(gates, num_outputs=4, axis=axis, name=start + "slice")
-    admit, keep, news, show = (
-        squash(F, part, name=start + name) if name == "c" else F.Activation(part, "sigmoid", name=start + name)
+    input_gate, forget_gate, candidate, output_gate = (
+        activation(F, part, name=start + name) if name == "c" else F.Activation(part, "sigmoid", name=start + name)
         for name, part in zip("ifco", parts, strict=True)
     )
-    memory = F.elemwise_add(keep * memory, admit * news, name=start + "state")
-    return F.elemwise_mul(show, squash(F, memory), name=start + result), memory
+    c = F.elemwise_add(forget_gate * c, input_gate * candidate, name=start + "state")
+    return F.elemwise_mul(output_gate, activation(F, c), name=start + result), c
 
 
 def _tanh(F: Any, x: Any, **name: str) -> Any:
@@ -26,7 +26,7 @@ def _tanh(F: Any, x: Any, **name: str) -> Any:
 
 
 class LSTMPCell(HybridRecurrentCell):
-    """`LSTMCell` with `hidden_size` units of memory, whose output a matrix reduces to `projection_size`."""
+    """`LSTMCell` with `hidden_size` units of c, whose output a matrix reduces to `projection_size`."""
 
     i2h_weight: Any
 
@@ -76,8 +76,8 @@ class LSTMPCell(HybridRecurrentCell):
     ) -> Step:  # fmt: skip
         self._check_states(states)
         start, rows = f"t{self._counter}_", 4 * self._hidden_size
-        fed = F.FullyConnected(inputs, i2h_weight, i2h_bias, num_hidden=rows, name=start + "i2h")
-        recurrent = F.FullyConnected(states[0], h2h_weight, h2h_bias, num_hidden=rows, name=start + "h2h")
-        h, c = lstm_step(F, fed + recurrent, states[1], 1, _tanh, start, "hidden")
+        i2h = F.FullyConnected(inputs, i2h_weight, i2h_bias, num_hidden=rows, name=start + "i2h")
+        h2h = F.FullyConnected(states[0], h2h_weight, h2h_bias, num_hidden=rows, name=start + "h2h")
+        h, c = lstm_step(F, i2h + h2h, states[1], 1, _tanh, start, "hidden")
         r = F.FullyConnected(h, h2r_weight, num_hidden=self._projection_size, no_bias=True, name=start + "out")
         return r, [r, c]

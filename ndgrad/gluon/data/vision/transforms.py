@@ -244,14 +244,14 @@ class RandomLighting(_Operator):
         super().__init__("random_lighting", alpha_std=_checks.within("alpha", alpha))
 
 
-class _Turning(_Block):
+class _Rotation(_Block):
     def __init__(self, zoom_in: bool, zoom_out: bool) -> None:
         _rotation.check_zooms(zoom_in, zoom_out)
         super().__init__()
         self._zooms = zoom_in, zoom_out
 
 
-class Rotate(_Turning):
+class Rotate(_Rotation):
     """Turns a tensor of floats anticlockwise. `zoom_in` leaves no empty corners, and `zoom_out` cuts nothing off."""
 
     def __init__(self, rotation_degrees: float, zoom_in: bool = False, zoom_out: bool = False) -> None:
@@ -262,7 +262,7 @@ class Rotate(_Turning):
         return _rotation.imrotate(x, self._degrees, *self._zooms)
 
 
-class RandomRotation(_Turning):
+class RandomRotation(_Rotation):
     """With probability `rotate_with_proba`, `Rotate` by an angle within `angle_limits`, drawn for each image."""
 
     def __init__(
