@@ -30,6 +30,8 @@ SIMD_FLAGS = [
 # Clang refuses it, and fuses multiply-adds without the second.
 GCC_SIMD_FLAGS = ["-fno-tree-pre", "-ffp-contract=fast"]
 FORMULAS = "ndgrad/_formulas"
+# Where the C headers that both Cython and C++ read are found: the dtype table, and the jobs.
+INCLUDE_DIRS = ["pyx/simd", FORMULAS, "ndgrad/_cuda/kernels"]
 OPENMP_MODULE = "ndgrad._cpu.parallel"
 JOBS = min(os.cpu_count() or 1, 8)
 
@@ -42,13 +44,17 @@ def files(pattern: str) -> list[str]:
     return sorted(str(path) for path in Path().glob(pattern))
 
 
+def headers(suffix: str) -> list[str]:
+    return [path for folder in INCLUDE_DIRS for path in files(f"{folder}/**/*.{suffix}")]
+
+
 def simd_extensions() -> list[Extension]:
     return [
         Extension(
             f"ndgrad._cpu.simd_{name}",
             files("pyx/simd/*.cpp"),
-            depends=["setup.py", *files("pyx/simd/*.hpp"), *files(f"{FORMULAS}/*.hpp")],
-            include_dirs=[FORMULAS],
+            depends=["setup.py", *headers("h"), *headers("hpp")],
+            include_dirs=INCLUDE_DIRS,
             define_macros=[("MODULE_INIT", f"PyInit_simd_{name}")],
             extra_compile_args=[*COMMON_FLAGS, *SIMD_FLAGS, *flags],
             language="c++",
@@ -63,6 +69,8 @@ def cython_extensions() -> list[Extension]:
         Extension(
             ".".join(Path(source).with_suffix("").parts[1:]),
             [source],
+            depends=headers("h"),
+            include_dirs=INCLUDE_DIRS,
             extra_compile_args=[*COMMON_FLAGS, "-O2"],
         )
         for source in files("pyx/ndgrad/*/*.pyx")

@@ -15,7 +15,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.errors import MXNetError
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import DTYPES, TABLE
 from ndgrad._cuda.gpu import THREADS
 
 FORMULAS = Path(__file__).parents[1] / "_formulas"
@@ -24,10 +24,7 @@ _SYSTEM_HEADERS = ("cmath", "cstdint", "cstring", "limits", "type_traits")
 _NVCC_SETTINGS = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"
 _CACHE_VERSION = 1
 
-C_TYPES = dict(
-    float32="float", float64="double", float16="Half", uint8="uint8_t",
-    int32="int32_t", int8="int8_t", int64="int64_t", bool="Bool",
-)  # fmt: skip
+C_TYPES = {row.name: row.cpp_type for row in TABLE}
 SOURCES: list["Source"] = []
 _lock = threading.RLock()
 

@@ -3,7 +3,8 @@
 import functools
 import re
 
-from ndgrad._cuda.compile import C_TYPES, FORMULAS
+from ndgrad._core.dtypes import compute_dtype, row_of
+from ndgrad._cuda.compile import FORMULAS
 
 _ARITY = dict(UNARY=1, BINARY=2, TERNARY=3)
 _ROWS = re.findall(r"^(UNARY|BINARY|TERNARY)\((\w+), (\w+),", (FORMULAS / "formulas.hpp").read_text("utf-8"), re.M)
@@ -20,12 +21,12 @@ RARE = {
 @functools.cache
 def instances(dtype: str) -> dict[str, tuple[str, str, int]]:
     """For each formula that takes `dtype`: its struct, the type that computes it, and its number of operands."""
-    wide = dict(float16="float32", bool="uint8").get(dtype, dtype)
-    kinds = ("Numbers", "Floats" if wide.startswith("float") else "Integers")
+    wide = row_of("uint8" if dtype == "bool" else compute_dtype(dtype))
+    kinds = ("Numbers", "Floats" if wide.kind == "float" else "Integers")
     lines = {}
     for arity, name, types in _ROWS:
         if types in kinds or (types == "Floats" and name not in lines):
-            computed = C_TYPES[wide] if types in kinds else "double"
+            computed = wide.cpp_type if types in kinds else "double"
             lines[name] = f"{name}_of_{types}", computed, _ARITY[arity]
     return lines
 

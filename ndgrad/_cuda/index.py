@@ -3,10 +3,8 @@
 import math
 from typing import Any
 
-import numpy
-
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS, NUMBERS
+from ndgrad._core.dtypes import FLOATS, NUMBERS, compute_dtype
 from ndgrad._core.views import reshaped
 from ndgrad._cpu.index import MODES, refusal, rounding_limit
 from ndgrad._cuda import lines, sort
@@ -67,7 +65,7 @@ def scatter_add(out: NDArray, index: NDArray, values: NDArray, axis: int) -> Non
         return
     chunk_bits = index.size.bit_length() // 2  # then no thread adds more than about the root of the count
     chunks = -(-index.size >> chunk_bits)
-    carries = empty((slabs, chunks, width), out, numpy.float32 if out.dtype is numpy.float16 else out.dtype)
+    carries = empty((slabs, chunks, width), out, compute_dtype(out.dtype))
     runs = order, carries, chunk_bits, divider(chunks)
     _FAMILY.each("add_carries", out, carries.size, picks, runs)
     _FAMILY.each("add_runs", out, values.size, picks, runs)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.dtypes import FLOATS, compute_dtype
 from ndgrad._cuda.launch import Family, divider, empty, kernel
 
 Axes = tuple[tuple[int, ...], ...]
@@ -33,7 +33,7 @@ def sum_spread(out: NDArray, values: NDArray, axes: Axes, average: bool) -> None
 
 @kernel("max_pool", FLOATS)
 def max_pool(out: NDArray, x: NDArray, axes: Axes) -> None:
-    lowest = numpy.finfo(numpy.float64 if x.dtype is numpy.float64 else numpy.float32).min
+    lowest = numpy.finfo(compute_dtype(x.dtype).__name__).min
     _FAMILY.each("max_pick", out, out.size, _pooling(axes), out, x, x, float(lowest))
 
 

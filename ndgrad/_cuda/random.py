@@ -5,12 +5,12 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS, NUMBERS
+from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, NUMBERS
 from ndgrad._cuda.checks import first_refused
 from ndgrad._cuda.launch import Family, blocks_for, divider, kernel
 
-# float16 is drawn in float32, as on the CPU.
-_DTYPES = tuple(each for each in NUMBERS if each is not numpy.float16)
+# A narrow float is drawn in the dtype that it is computed in, as on the CPU.
+_DTYPES = tuple(each for each in NUMBERS if each not in NARROW_FLOATS)
 _REALS = numpy.float32, numpy.float64
 _FAMILY = Family("random", _DTYPES, exact=True)
 

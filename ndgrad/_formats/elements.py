@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import TABLE
 from ndgrad._core.host import host_view, unfilled
 from ndgrad.context import cpu
 
@@ -16,7 +16,7 @@ Arrays = list[NDArray] | dict[str, NDArray]
 Notes = dict[str, None]
 
 CHUNK = 1 << 18  # bytes at a time, where they must be copied on the way: they stay in the processor's cache
-_OWN = [numpy.dtype(each).name for each in DTYPES]
+_OWN = [row.name for row in TABLE]
 _WIDER = {"bfloat16": "float32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
 
 

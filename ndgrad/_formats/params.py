@@ -10,6 +10,7 @@ import numpy
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import TABLE, row_of
 from ndgrad._core.host import relocated
 from ndgrad._formats import sparse
 from ndgrad._formats.elements import Arrays, Element, Notes, by_name, element, read_array, read_numpy, write_array
@@ -23,8 +24,9 @@ _NO_ARRAY, _DENSE, _ROW_SPARSE, _CSR = -1, 0, 1, 2
 _INDEX_ARRAYS = {_NO_ARRAY: 0, _DENSE: 0, _ROW_SPARSE: 1, _CSR: 2}
 _CPU, _GPU = Context.devstr2type["cpu"], Context.devstr2type["gpu"]
 _MOST_AXES = 32
-# By their codes.
-_DTYPES = "float32 float64 float16 uint8 int32 int8 int64 bool int16 uint16 uint32 uint64 bfloat16".split()  # noqa: SIM905
+# Names by MXNet's codes: ndgrad's own dtypes, and those that are loaded as wider ones or refused by name.
+_DTYPES = {row.mxnet_code: row.name for row in TABLE}
+_DTYPES |= {8: "int16", 9: "uint16", 10: "uint32", 11: "uint64", 12: "bfloat16"}
 
 
 class _Record(NamedTuple):
@@ -67,7 +69,7 @@ class _Scanner:
 
     def dtype(self) -> Element:
         (code,) = self.numbers("i", "a dtype")
-        if not 0 <= code < len(_DTYPES):
+        if code not in _DTYPES:
             raise ValueError(f"{code} is not a dtype code")
         return self.element(_DTYPES[code])
 
@@ -192,7 +194,7 @@ def write(file: BinaryIO, data: Arrays, numpy_shapes: bool = False) -> None:
     file.write(struct.pack("<QQQ", _MAGIC, 0, len(arrays)))
     for array in arrays:
         place = (_GPU, array.context.device_id) if array.context.device_typeid == _GPU else (_CPU, 0)
-        code = _DTYPES.index(numpy.dtype(array.dtype).name)
+        code = row_of(array.dtype).mxnet_code
         file.write(struct.pack(f"<Iii{array.ndim}qiii", version, _DENSE, array.ndim, *array.shape, *place, code))
         write_array(file, array)
     file.write(struct.pack("<Q", len(names)))

@@ -7,13 +7,14 @@ import tempfile
 from typing import Any, BinaryIO
 
 from ndgrad._base.errors import MXNetError
+from ndgrad._core.dtypes import TABLE
 from ndgrad._formats.elements import Arrays, Notes, element, little_endian, read_array
 from ndgrad._formats.files import naming
 
 _LIST = {"ndgrad": "1: list"}  # the metadata of a list, whose names are its positions
-_DTYPES = dict(BOOL="bool", BF16="bfloat16", C64="complex64")
-_DTYPES |= {f"F{bits}": f"float{bits}" for bits in (16, 32, 64)}
-_DTYPES |= {f"{kind[0].upper()}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+# Names by the format's: ndgrad's own dtypes, and those that are loaded as wider ones or refused by name.
+_DTYPES = {row.safetensors_name: row.name for row in TABLE}
+_DTYPES |= dict(BF16="bfloat16", I16="int16", U16="uint16", U32="uint32", U64="uint64", C64="complex64")
 
 
 def _package() -> Any:

@@ -1,10 +1,6 @@
-// One element from any dtype to any other. float16 and bool travel as their bits.
+// One element from any dtype to any other. A dtype that C++ lacks travels as its `Stored` bits.
 #pragma once
 #include "maths.hpp"
-
-template <class T> struct Stored { using type = T; };
-template <> struct Stored<Half> { using type = uint16_t; };
-template <> struct Stored<Bool> { using type = uint8_t; };
 
 #ifdef HARDWARE_HALF
 INLINE float from_half(uint32_t half) { return __half2float(__ushort_as_half(half)); }

@@ -36,17 +36,6 @@ template <class T> INLINE T* watched(T* first, i64 count) {
     return first;
 }
 
-// The dtype codes of _core/dtypes.pxd.
-template <class T> constexpr int CODE = -1;
-template <> inline constexpr int CODE<float> = 0;
-template <> inline constexpr int CODE<double> = 1;
-template <> inline constexpr int CODE<Half> = 2;
-template <> inline constexpr int CODE<uint8_t> = 3;
-template <> inline constexpr int CODE<int32_t> = 4;
-template <> inline constexpr int CODE<int8_t> = 5;
-template <> inline constexpr int CODE<int64_t> = 6;
-template <> inline constexpr int CODE<Bool> = 7;
-
 // One array's part of a 2-d tile, with strides in elements. Mirrors _cpu/iterate.pxd.
 struct Operand {
     void* data;
@@ -58,15 +47,25 @@ void register_loop(const char* name, int code, void* loop);
 template <class... Types> struct TypeList {
     // `pick(T{})` gives the loop for T, which the kernels then get from find_loop(name, code).
     template <class Pick> static bool provide(const char* name, Pick pick) {
-        (register_loop(name, CODE<Types>, reinterpret_cast<void*>(pick(Types{}))), ...);
+        (register_loop(name, Dtype<Types>::CODE, reinterpret_cast<void*>(pick(Types{}))), ...);
         return true;
     }
 };
+template <class... A, class... B> TypeList<A..., B...> operator+(TypeList<A...>, TypeList<B...>);
+
+// The rows of dtypes.h, and those of one kind that are computed as they are.
+#define EVERY(CODE, name, kind, Type, ...) +TypeList<Type>{}
+#define IF_OF_KIND(CODE, name, kind, Type, ...) \
+    +std::conditional_t<kind == Kind && std::is_same_v<ComputeType<Type>, Type>, TypeList<Type>, TypeList<>>{}
+using Everything = decltype(TypeList<>{} FOR_EACH_DTYPE(EVERY));
+template <DtypeKind Kind> using OfKind = decltype(TypeList<>{} FOR_EACH_DTYPE(IF_OF_KIND));
+#undef EVERY
+#undef IF_OF_KIND
+
 using Singles = TypeList<float>;
-using Floats = TypeList<float, double>;
-using Integers = TypeList<uint8_t, int32_t, int8_t, int64_t>;
-using Numbers = TypeList<float, double, uint8_t, int32_t, int8_t, int64_t>;
-using Everything = TypeList<float, double, Half, uint8_t, int32_t, int8_t, int64_t, Bool>;
+using Floats = OfKind<KIND_FLOAT>;
+using Integers = decltype(OfKind<KIND_SIGNED>{} + OfKind<KIND_UNSIGNED>{});
+using Numbers = decltype(Floats{} + Integers{});
 
 // PROVIDE(name, Floats, function<T>) offers function<float> and function<double> under `name`.
 #define PROVIDE(name, Types, ...) \

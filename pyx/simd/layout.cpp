@@ -83,11 +83,5 @@ template <class To, class From> void cast_tile(i64 rows, i64 cols, const Operand
 }  // namespace
 
 PROVIDE(copy, Everything, copy_tile<Word<T>>);
-PROVIDE(to_float32, Everything, cast_tile<float, T>);
-PROVIDE(to_float64, Everything, cast_tile<double, T>);
-PROVIDE(to_float16, Everything, cast_tile<Half, T>);
-PROVIDE(to_uint8, Everything, cast_tile<uint8_t, T>);
-PROVIDE(to_int32, Everything, cast_tile<int32_t, T>);
-PROVIDE(to_int8, Everything, cast_tile<int8_t, T>);
-PROVIDE(to_int64, Everything, cast_tile<int64_t, T>);
-PROVIDE(to_bool, Everything, cast_tile<Bool, T>);
+#define CAST(CODE, name, kind, To, ...) PROVIDE(to_##name, Everything, cast_tile<To, T>);
+FOR_EACH_DTYPE(CAST)

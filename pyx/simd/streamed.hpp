@@ -48,7 +48,7 @@ template <class Formula, int Arity> void stream_tile(i64 rows, i64 cols, const O
 
 template <class Formula, int Arity> bool provide_streamed([[maybe_unused]] const char* name) {
 #if defined(__AVX2__)
-    register_loop(name, CODE<float>, reinterpret_cast<void*>(stream_tile<Formula, Arity>));
+    register_loop(name, DTYPE_FLOAT32, reinterpret_cast<void*>(stream_tile<Formula, Arity>));
 #endif
     return true;
 }

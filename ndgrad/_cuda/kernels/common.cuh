@@ -12,8 +12,8 @@
     for (i64 at = i64(blockIdx.x) * THREADS + threadIdx.x; at < (count); at += i64(gridDim.x) * THREADS)
 
 using T = ELEMENT;
-using S = Stored<T>::type;                                   // as it lies in memory
-using W = std::conditional_t<std::is_same_v<T, Half>, float, S>;  // as it is computed with
+using S = Stored<T>::type;               // as it lies in memory
+using W = Stored<ComputeType<T>>::type;  // as it is computed with
 
 INLINE W widen(S x) { return Convert<W, T>::of(x); }
 template <class From> INLINE S narrow(From x) { return Convert<T, From>::of(x); }

@@ -8,17 +8,10 @@ template <class To> struct Cast {
     }
 };
 
-#define CAST(name, To) \
+#define CAST(CODE, name, kind, To, ...) \
     KERNEL(to_##name)(Flat<1> job) { map<Stored<To>::type>(job, Packwise<Cast<To>>{}); } \
     KERNEL(strided_to_##name)(IN_PLACE Strided<1> job) { map<Stored<To>::type>(job, Packwise<Cast<To>>{}); }
-CAST(float32, float)
-CAST(float64, double)
-CAST(float16, Half)
-CAST(uint8, uint8_t)
-CAST(int32, int32_t)
-CAST(int8, int8_t)
-CAST(int64, int64_t)
-CAST(bool, Bool)
+FOR_EACH_DTYPE(CAST)
 
 // The views address whole matrices: those of `x` are dense down their columns, and those of `out` along their rows.
 KERNEL(transpose)(i64 tiles, IN_PLACE View out, IN_PLACE View x, i64 rows, i64 columns, i64 out_row, i64 x_column,

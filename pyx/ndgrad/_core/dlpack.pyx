@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, size_of
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
+from ndgrad._core.dtypes cimport DTYPE_COUNT, DTYPE_ROWS, itemsize
 from ndgrad._core.kernels cimport copy_of
 from ndgrad._core.storage cimport Block, foreign_block, new_storage
 from ndgrad._core.views cimport read_strides
@@ -50,8 +50,6 @@ cdef enum:
 
 HOST, CUDA = (<int>DEVICE_CPU, 0), DEVICE_CUDA
 
-# DLPack's kind for each dtype code: 0 signed, 1 unsigned, 2 float, 6 bool.
-cdef uint8_t[8] KINDS = [2, 2, 2, 1, 0, 0, 0, 6]
 cdef list returned = []
 
 
@@ -130,8 +128,9 @@ def to_capsule(NDArray array not None, bint versioned, bint copied=False):
     read_strides(array, loan.strides)
     for axis in range(len(array.shape)):
         loan.shape[axis] = array.shape[axis]
-    cdef Tensor tensor = Tensor(data_of(array), device_type, number, len(array.shape), KINDS[array.code],
-                                8 * itemsize(array.code), 1, &loan.shape[0], &loan.strides[0], 0)
+    cdef Tensor tensor = Tensor(data_of(array), device_type, number, len(array.shape),
+                                DTYPE_ROWS[array.code].dlpack_code, 8 * itemsize(array.code), 1,
+                                &loan.shape[0], &loan.strides[0], 0)
     if not array.size:
         tensor.data = NULL
     loan.managed = Managed(tensor, <void*>loan, delete_managed)
@@ -166,7 +165,7 @@ cdef class Debt:
 cdef int code_for(const Tensor* tensor) except -1:
     cdef int code
     for code in range(DTYPE_COUNT):
-        if KINDS[code] == tensor.kind and 8 * itemsize(code) == tensor.bits and tensor.lanes == 1:
+        if DTYPE_ROWS[code].dlpack_code == tensor.kind and 8 * itemsize(code) == tensor.bits and tensor.lanes == 1:
             return code
     raise TypeError(f"DLPack dtype of kind {tensor.kind} and {tensor.bits} bits is not supported")
 

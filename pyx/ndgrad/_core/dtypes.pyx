@@ -1,17 +1,37 @@
 """The element types. Python code names them by NumPy's scalar classes, Cython code by number."""
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from collections import namedtuple
 
 import numpy
 
-DTYPES = (numpy.float32, numpy.float64, numpy.float16, numpy.uint8,
-          numpy.int32, numpy.int8, numpy.int64, numpy.bool_)
-FLOATS, NUMBERS = DTYPES[:FLOAT16 + 1], DTYPES[:BOOL]
+# A row of _formulas/dtypes.h, for Python.
+Row = namedtuple("Row", "name type kind size compute_type digits mxnet_code safetensors_name cpp_type")
 
-cdef tuple types = DTYPES
-cdef tuple names = tuple([numpy.dtype(each).name for each in DTYPES])
-cdef tuple descriptors = tuple([numpy.dtype(each) for each in DTYPES])
+cdef dict KINDS = {KIND_FLOAT: "float", KIND_SIGNED: "signed", KIND_UNSIGNED: "unsigned", KIND_BOOL: "bool"}
+cdef tuple names = tuple([DTYPE_ROWS[code].name.decode() for code in range(DTYPE_COUNT)])
+cdef tuple descriptors = tuple([numpy.dtype(name) for name in names])
+cdef tuple types = tuple([each.type for each in descriptors])
 cdef dict codes = {key: code for keys in (types, names, descriptors) for code, key in enumerate(keys)}
+
+
+cdef object python_row(int code):
+    cdef const DtypeRow* row = &DTYPE_ROWS[code]
+    return Row(names[code], types[code], KINDS[row.kind], row.size, types[row.compute_code], row.digits,
+               row.mxnet_code, row.safetensors_name.decode(), row.cpp_type.decode())
+
+
+TABLE = tuple([python_row(code) for code in range(DTYPE_COUNT)])
+DTYPES = types
+NUMBERS = tuple([row.type for row in TABLE if row.kind != "bool"])
+FLOATS = tuple([row.type for row in TABLE if row.kind == "float"])
+NARROW_FLOATS = tuple([row.type for row in TABLE if row.compute_type is not row.type])
+# The least and the greatest value of each integer dtype.
+INTEGER_RANGES = {row.type: (-(1 << row.digits) if row.kind == "signed" else 0, (1 << row.digits) - 1)
+                  for row in TABLE if row.kind in ("signed", "unsigned")}
+BY_MXNET_CODE = {row.mxnet_code: row.type for row in TABLE}
 
 
 cdef int code_of(object dtype) except -1:
@@ -44,16 +64,26 @@ def as_dtype(dtype):
     return types[code_of(dtype)]
 
 
+def row_of(dtype):
+    return TABLE[code_of(dtype)]
+
+
+cpdef object compute_dtype(object dtype):
+    """The scalar class that arithmetic on `dtype` is done in: a wider one for a narrow float, and else its own."""
+    return types[compute_code(code_of(dtype))]
+
+
 cdef int store_scalar(char* target, int code, object value) except -1:
-    """Cast a Python number as C would: toward zero, and wrapping in the narrow integers."""
+    """Cast a Python number as C would: toward zero, and wrapping in the small integers."""
     cdef int64_t whole
     if code == FLOAT32:
         (<float*>target)[0] = <double>value
     elif code == FLOAT64:
         (<double*>target)[0] = value
-    elif code == FLOAT16:
+    elif is_narrow(code):  # C has no such type
         with numpy.errstate(over="ignore"):
-            (<uint16_t*>target)[0] = numpy.float16(<double>value).view(numpy.uint16)
+            bits = types[code](<double>value).tobytes()
+        memcpy(target, <char*>bits, itemsize(code))
     elif code == BOOL:
         target[0] = value != 0
     else:

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.dtypes cimport FLOAT32, FLOAT64
+from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32
 from ndgrad._cpu.chain cimport Epilogue
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
@@ -38,8 +38,8 @@ for at, suffix in enumerate(("", "_input_grad", "_weight_grad")):
 cdef Loops scatter = loops_for("scatter_input_grad")
 
 ctypedef unsigned char (*FiniteTest)(const char* values, int64_t count) noexcept nogil
-cdef FiniteTest all_finite[2]
-for code in (FLOAT32, FLOAT64):
+cdef FiniteTest all_finite[DTYPE_COUNT]
+for code in range(DTYPE_COUNT):
     all_finite[code] = <FiniteTest>find_loop("weights_are_finite", code)
 
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of, new_array
-from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT16, FLOAT32, FLOAT64, UINT8, type_of
+from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT32, FLOAT64, UINT8, compute_code, is_narrow, type_of
 from ndgrad._core.kernels cimport Kernel
 from ndgrad._core.views cimport windowed
 from ndgrad._cpu.iterate cimport MAX_OPERANDS, Layout, Operand, TileLoop, call_loop, describe, for_tiles
@@ -77,12 +77,12 @@ cdef class Formula(Kernel):
         cdef int code, wide
         self.cost, self.streamed = cost, find_loop(name + "_streamed", FLOAT32)
         for code in range(DTYPE_COUNT):
-            wide = FLOAT32 if code == FLOAT16 else UINT8 if code == BOOL else code
+            wide = UINT8 if code == BOOL else compute_code(code)
             if find_loop(name, wide) == NULL:
                 wide = FLOAT64
             self.loops[code], self.computed_in[code] = find_loop(name, wide), code if predicate else wide
-        if predicate:  # its results must not be narrowed, so the core widens its inputs instead
-            self.loops[FLOAT16] = NULL
+            if predicate and is_narrow(code):  # its results must not be narrowed, so the core widens its inputs instead
+                self.loops[code] = NULL
 
     cdef bint run_short(self, NDArray out, tuple inputs, int code) noexcept:
         """Do it at once if it is one short row, as most calls on small arrays are."""

@@ -3,12 +3,13 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT16, FLOAT32, UINT8, itemsize
+from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, DTYPE_ROWS, FLOAT32, UINT8, compute_code, is_narrow, itemsize
 from ndgrad._core.kernels cimport copy_of
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport parallel_for
 
+from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._core.host import to_numpy
 from ndgrad._core.kernels import kernel
 
@@ -117,13 +118,13 @@ def put(NDArray out, NDArray index, NDArray values):
 
 cpdef int64_t rounding_limit(NDArray x, int64_t length, str mode):
     """The size from which an index in `x` may be a rounded one that names the wrong position; 0 if there is none."""
-    cdef int64_t limit = 1 << 24 if x.code == FLOAT32 else 1 << 11 if x.code == FLOAT16 else 0
+    cdef int64_t limit = 1 << DTYPE_ROWS[x.code].digits if compute_code(x.code) == FLOAT32 else 0
     return limit if length - 1 > limit or mode == "wrap" else 0
 
 
-@kernel("as_index", dtypes_with("as_index") + ("bool", "float16"))
+@kernel("as_index", dtypes_with("as_index") + ("bool", *NARROW_FLOATS))
 def as_index(NDArray out, NDArray given, int64_t length, str mode):
-    cdef NDArray x = copy_of(given, FLOAT32) if given.code == FLOAT16 else given
+    cdef NDArray x = copy_of(given, compute_code(given.code)) if is_narrow(given.code) else given
     cdef int64_t at, limit = rounding_limit(given, length, mode)
     cdef const float* values = <float*>data_of(x)
     cdef bint clips = mode == "clip"

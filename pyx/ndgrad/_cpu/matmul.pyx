@@ -4,7 +4,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
-from ndgrad._core.dtypes cimport FLOAT32, FLOAT64, itemsize
+from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
 from ndgrad._core.storage cimport Block, new_block
 from ndgrad._core.views cimport read_strides
 from ndgrad._cpu.chain cimport Epilogue, finish, finish_all
@@ -38,7 +38,7 @@ cdef struct Parts:
 
 cdef Loops loops_for(str name) except *:
     cdef Loops loops
-    for code in (FLOAT32, FLOAT64):
+    for code in range(DTYPE_COUNT):
         loops.plan[code], loops.task[code] = find_loop("plan_" + name, code), find_loop(name, code)
     return loops
 

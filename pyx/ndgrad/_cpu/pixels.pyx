@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from ndgrad._core.dtypes cimport code_of
+from ndgrad._core.dtypes cimport UINT8
 from ndgrad._cpu.loops cimport find_loop
 
 import numpy
@@ -39,7 +39,7 @@ MOST_CHANNELS = 4
 
 
 cdef int run(str name, void* job) except -1:
-    cdef Loop loop = <Loop>find_loop(name, code_of(numpy.uint8))
+    cdef Loop loop = <Loop>find_loop(name, UINT8)
     with nogil:
         loop(job)
     return 0
