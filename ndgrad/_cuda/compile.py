@@ -72,7 +72,7 @@ def _inlined(path: Path, seen: set[str]) -> str:
         if name is None or name in seen:
             return ""
         seen.add(name)
-        return _inlined((_KERNELS if name.endswith(".cuh") else FORMULAS) / name, seen)
+        return _inlined((_KERNELS if (_KERNELS / name).exists() else FORMULAS) / name, seen)
 
     return re.sub(r'^#(?:include "(?P<name>.+)"|include <.+|pragma once)$', expand, path.read_text("utf-8"), flags=re.M)
 

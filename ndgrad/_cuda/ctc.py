@@ -3,7 +3,7 @@
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._cpu.ctc import scratch_length
+from ndgrad._cpu.ctc import packed_job, scratch_length
 from ndgrad._cuda.launch import Family, empty, kernel
 
 _DTYPES = numpy.float32, numpy.float64
@@ -11,10 +11,9 @@ _FAMILY = Family("ctc", _DTYPES)
 
 
 def _run(name: str, out: NDArray, head: NDArray | None, logits: NDArray, index: NDArray) -> None:
-    (steps, batch, classes), states = logits.shape, index.shape[1] - 2
-    room = scratch_length(steps, states, head is not None)
-    scratch = empty((batch, room), out, numpy.float64)
-    _FAMILY.run(name, out, batch, (out, head, logits, index, scratch, steps, batch, classes, states, room))
+    batch = logits.shape[1]
+    scratch = empty((batch, scratch_length(logits, index, head is not None)), out, numpy.float64)
+    _FAMILY.run(name, out, batch, packed_job(out, head, logits, index, scratch))
 
 
 @kernel("ctc", _DTYPES)

@@ -1,16 +1,7 @@
 // Connectionist temporal classification of one sample: its loss, and the gradient of that.
 #pragma once
+#include "ctc_job.h"
 #include "maths.hpp"
-
-// Mirrored in _cpu/ctc.pyx and _cuda/ctc.py. _primitives/ctc.py describes `index`.
-struct CtcJob {
-    void* out;
-    const void* head;  // null for the loss
-    const void* logits;
-    const i64* index;
-    double* scratch;
-    i64 steps, batch, classes, states, room;
-};
 
 // Sums are double: the gradient is the exponential of differences between long ones.
 // A Team is a CPU thread or a GPU block. It shares out `each` (for short bodies) and `each_line` (for loops), and waits
@@ -131,7 +122,7 @@ template <class T, class Team> class CtcSample {
 public:
     // `slot` picks the scratch space.
     INLINE CtcSample(const CtcJob& job, i64 sample, i64 slot)
-        : CtcSample(job, sample, job.index + sample * (job.states + 2), job.scratch + slot * job.room) {}
+        : CtcSample(job, sample, job.index + sample * (job.states + 2), job.scratch + slot * job.scratch_length) {}
 
     INLINE void loss() const {
         const double total = forward();

@@ -1,8 +1,7 @@
 // From numbers to positions: indices, and the keys that order them.
 #pragma once
 #include "convert.hpp"
-
-enum IndexMode { CLIP, WRAP, RAISE, FROM_END, CLIP_BELOW };  // as in _cpu/index.pyx
+#include "index_mode.h"
 
 // `value`, truncated and brought onto an axis; negative if it must be refused.
 template <class T> INLINE i64 position_of(T value, i64 length, int mode) {

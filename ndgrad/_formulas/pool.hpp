@@ -1,15 +1,16 @@
-// The windows of a pooling along one axis. The fields are those of `Axis` in _primitives/pool.py.
+// Where the windows of a pooling lie.
 #pragma once
+#include "pool_windows.h"
 #include "types.hpp"
 
-struct Windows {
-    i64 length, count, kernel, stride, pad, margin;
+INLINE i64 start_of(const Windows& axis, i64 window) { return window * axis.stride - axis.pad; }
 
-    INLINE i64 start(i64 window) const { return window * stride - pad; }
-    INLINE i64 begin(i64 window) const { return most<i64>(start(window), 0); }
-    INLINE i64 end(i64 window) const { return least(start(window) + kernel, length); }
-    // How many elements a mean divides by.
-    INLINE i64 counted(i64 window) const {
-        return most<i64>(least(start(window) + kernel, length + margin) - most(start(window), -margin), 1);
-    }
-};
+// The window's elements, without any padding.
+INLINE i64 begin_of(const Windows& axis, i64 window) { return most<i64>(start_of(axis, window), 0); }
+INLINE i64 end_of(const Windows& axis, i64 window) { return least(start_of(axis, window) + axis.kernel, axis.length); }
+
+// How many elements a mean divides by.
+INLINE i64 divisor_of(const Windows& axis, i64 window) {
+    const i64 start = start_of(axis, window);
+    return most<i64>(least(start + axis.kernel, axis.length + axis.margin) - most(start, -axis.margin), 1);
+}

@@ -1,13 +1,9 @@
 // The generator and the scalar samplers. Nothing here keeps state between elements or needs the host.
 #pragma once
 #include "maths.hpp"
+#include "stream.h"
 
 namespace samplers {
-
-// One call's randomness: the seed's key, and the number of the call.
-struct Stream {
-    u64 key, call;
-};
 
 // Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) of the counter (block, call), as two 64-bit halves.
 // `Wide` is u64 or a vector of them, and `times` multiplies low words; the high words hold junk meanwhile.

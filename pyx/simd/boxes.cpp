@@ -1,26 +1,11 @@
 // Loops over boxes: greedy suppression, and the greatest element of a region.
 #include "boxes.hpp"
 #include "common.hpp"
+#include "jobs/boxes.h"
 
 namespace {
 
-// Both mirror _cpu/boxes.pyx.
-struct Suppression {
-    i64* out;
-    const void* boxes;
-    const i64* groups;
-    i64 length;
-    double threshold;
-};
-
-struct Regions {
-    i64* out;
-    const void* images;
-    const Region* regions;
-    i64 height, width, channels, nowhere;
-};
-
-template <class T> void suppress(const Suppression* job, i64 begin, i64 end, int) {
+template <class T> void suppress(const SuppressJob* job, i64 begin, i64 end, int) {
     const i64 length = job->length;
     const T threshold = job->threshold;
     for (i64 row = begin; row < end; row++) {
@@ -41,15 +26,15 @@ template <class T> void suppress(const Suppression* job, i64 begin, i64 end, int
     }
 }
 
-template <class T> void region_argmax(const Regions* job, i64 begin, i64 end, int) {
+template <class T> void region_argmax(const RegionJob* job, i64 begin, i64 end, int) {
     constexpr i64 TILE = 128;
     const i64 channels = job->channels;
     const T* images = static_cast<const T*>(job->images);
     for (i64 at = begin; at < end; at++) {
-        const Region region = job->regions[at];
+        const Region region = static_cast<const Region*>(job->regions)[at];
         i64* out = job->out + at * channels;
         if (region.top >= region.bottom || region.left >= region.right) {
-            for (i64 channel = 0; channel < channels; channel++) out[channel] = job->nowhere;
+            for (i64 channel = 0; channel < channels; channel++) out[channel] = job->if_empty;
             continue;
         }
         const i64 corner = (region.image * job->height + region.top) * job->width + region.left;

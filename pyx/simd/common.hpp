@@ -1,5 +1,6 @@
 // What all the vector loops share. This folder is compiled once for each instruction set.
 #pragma once
+#include "jobs/common.h"
 #include "types.hpp"
 
 // Clang gives all lanes one copy of an array that is local to such a loop, or to a function inlined in it.
@@ -36,12 +37,6 @@ template <class T> INLINE T* watched(T* first, i64 count) {
     return first;
 }
 
-// One array's part of a 2-d tile, with strides in elements. Mirrors _cpu/iterate.pxd.
-struct Operand {
-    void* data;
-    i64 row, step;
-};
-
 void register_loop(const char* name, int code, void* loop);
 
 template <class... Types> struct TypeList {
@@ -72,4 +67,22 @@ using Numbers = decltype(Floats{} + Integers{});
     static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
         using T = decltype(zero); \
         return &__VA_ARGS__; \
+    })
+
+// Whether a loop can be called through a pointer of a type in jobs/, where any array may be a `void*`.
+template <class Declared, class Actual>
+constexpr bool PASSES_AS = std::is_same_v<Declared, Actual> ||
+                           (std::is_pointer_v<Actual> && std::is_void_v<std::remove_pointer_t<Declared>>);
+template <class Result, class... Declared, class... Actual>
+constexpr bool is_callable_as(Result (*)(Declared...), Result (*)(Actual...)) {
+    return (PASSES_AS<Declared, Actual> && ...);
+}
+
+// PROVIDE, for a loop that is not a Task or a TileLoop. It does not compile unless the loop has the type `Loop`.
+#define PROVIDE_AS(Loop, name, Types, ...) \
+    static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
+        using T = decltype(zero); \
+        constexpr auto loop = &__VA_ARGS__; \
+        static_assert(is_callable_as(Loop{}, loop)); \
+        return loop; \
     })

@@ -20,11 +20,11 @@ struct Walk {
     i64 length, first, step, gap, taps, weight, weight_step, phase;
 };
 
-Walk forward_walk(const Axis& axis) { return {axis.image, -axis.pad, axis.stride, axis.dilate, axis.taps, 0, 1, 0}; }
-Walk plain_walk(const Axis& axis) { return {axis.output, 0, 1, 1, 1, 0, 1, 0}; }
+Walk forward_walk(const ConvAxis& axis) { return {axis.image, -axis.pad, axis.stride, axis.dilate, axis.taps, 0, 1, 0}; }
+Walk plain_walk(const ConvAxis& axis) { return {axis.output, 0, 1, 1, 1, 0, 1, 0}; }
 
 // The image positions that are `phase` past a multiple of the stride are all reached by the same taps.
-Walk backward_walk(const Axis& axis, i64 phase) {
+Walk backward_walk(const ConvAxis& axis, i64 phase) {
     const i64 common = std::gcd(axis.stride, axis.dilate), period = axis.stride / common;
     for (i64 tap = axis.taps - 1; tap >= most(0, axis.taps - period); tap--) {
         const i64 reach = phase + axis.pad - tap * axis.dilate;
@@ -141,7 +141,7 @@ template <class T> struct Unfolding {
     }
 
     // For each tap of `channels` channels, where it starts in the planes and where its weight is.
-    void list_taps(i64 channels, const Axis* axes, i64 weight_channel, i64* in_planes, i64* in_weights) const {
+    void list_taps(i64 channels, const ConvAxis* axes, i64 weight_channel, i64* in_planes, i64* in_weights) const {
         const Walk &z = walks[0], &y = walks[1], &x = walks[2];
         const Chains chains(y, box.rows.count);
         const i64 taps = z.taps * y.taps * x.taps, line = box.slices.count * box.cols.count;
@@ -181,18 +181,18 @@ template <class T> struct Unfolding {
 
 // How a pass is cut into units. All that orders a sum (the boxes, `block`, `parts`) ignores the threads.
 template <class T, Pass pass> struct Plan {
-    const Convolution& job;
-    const Axis* axes;
+    const ConvJob& job;
+    const ConvAxis* axes;
     i64 reads, writes;  // channels in a group: of the unfolded array, and of the other
     i64 extent[3], phases[3], target[3];  // positions in a phase; phases; positions in all phases
     i64 cuts[3], boxes, block, blocks, bands, parts = 1, units, taps;
     i64 plane_room, result_room, line_room, tap_room;
 
-    explicit Plan(const Convolution& job) : job(job), axes(job.axes) {
+    explicit Plan(const ConvJob& job) : job(job), axes(job.axes) {
         reads = pass == INPUT_GRAD ? job.filters : job.channels, writes = job.filters + job.channels - reads;
         Walk widest[3];
         for (int i = 0; i < 3; i++) {
-            const Axis& axis = axes[i];
+            const ConvAxis& axis = axes[i];
             target[i] = pass == INPUT_GRAD ? axis.image : axis.output;
             phases[i] = pass == INPUT_GRAD ? axis.stride : 1, extent[i] = ceil_div(target[i], phases[i]);
             widest[i] = forward_walk(axis);
@@ -287,7 +287,7 @@ template <class T, Pass pass> struct Plan {
             const i64 channel = (slice / extent[0] * job.groups + group) * writes + band.first;
             for (i64 z = slice % extent[0] * phases[0], end = least(z + phases[0], target[0]); z < end; z++)
                 for (i64 y = top; y < top + rows; y += joined)
-                    job.schedule.done(channel, band.count, (z * target[1] + y) * target[2] + left, joined * cols);
+                    run_epilogue(job.schedule, channel, band.count, (z * target[1] + y) * target[2] + left, joined * cols);
         }
     }
 
@@ -297,7 +297,7 @@ template <class T, Pass pass> struct Plan {
     };
 
     Scratch scratch_of(int thread) const {
-        Carver space = job.schedule.carver(thread);
+        Arena space = arena_of(job.schedule, thread);
         return {space.take<T>(plane_room),  space.take<T>(result_room), space.take<i64>(line_room),
                 space.take<i64>(line_room), space.take<i64>(tap_room),  space.take<i64>(tap_room)};
     }
@@ -383,22 +383,22 @@ template <class T, Pass pass> struct Plan {
     }
 };
 
-template <class T, Pass pass> void plan_pass(Convolution* job) {
+template <class T, Pass pass> void plan_pass(ConvJob* job) {
     const Plan<T, pass> plan(*job);
     job->schedule.units = plan.units, job->schedule.parts = plan.parts;
     job->schedule.scratch_bytes = plan.scratch_bytes();
 }
 
-template <class T, Pass pass> void run_pass(const Convolution* job, i64 begin, i64 end, int thread) {
+template <class T, Pass pass> void run_pass(const ConvJob* job, i64 begin, i64 end, int thread) {
     const Plan<T, pass> plan(*job);
     for (i64 unit = begin; unit < end; unit++) plan.run(unit, plan.scratch_of(thread));
 }
 
 }  // namespace
 
-PROVIDE(plan_conv, Floats, plan_pass<T, FORWARD>);
-PROVIDE(plan_conv_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
-PROVIDE(plan_conv_weight_grad, Floats, plan_pass<T, WEIGHT_GRAD>);
+PROVIDE_AS(PlanLoop, plan_conv, Floats, plan_pass<T, FORWARD>);
+PROVIDE_AS(PlanLoop, plan_conv_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
+PROVIDE_AS(PlanLoop, plan_conv_weight_grad, Floats, plan_pass<T, WEIGHT_GRAD>);
 PROVIDE(conv, Floats, run_pass<T, FORWARD>);
 PROVIDE(conv_input_grad, Floats, run_pass<T, INPUT_GRAD>);
 PROVIDE(conv_weight_grad, Floats, run_pass<T, WEIGHT_GRAD>);

@@ -16,15 +16,15 @@ template <class T> bool all_finite(const T* values, i64 count) {
 // The positions from which a tap falls inside the image. From position p it falls on `offset + p * stride`.
 struct Reach {
     i64 offset, begin, end;
-    Reach(const Axis& axis, i64 tap) : offset(tap * axis.dilate - axis.pad) {
+    Reach(const ConvAxis& axis, i64 tap) : offset(tap * axis.dilate - axis.pad) {
         begin = ceil_div(most(-offset, 0), axis.stride);
         end = least(axis.output, ceil_div(most(axis.image - offset, 0), axis.stride));
     }
 };
 
 // Adds what one channel of the result's gradient gives to one of the image, through one tap.
-template <class T> void scatter(double* image, const T* head, double weight, i64 tap, const Axis* axes) {
-    const Axis &z = axes[0], &y = axes[1], &x = axes[2];
+template <class T> void scatter(double* image, const T* head, double weight, i64 tap, const ConvAxis* axes) {
+    const ConvAxis &z = axes[0], &y = axes[1], &x = axes[2];
     const Reach depths(z, tap / x.taps / y.taps), rows(y, tap / x.taps % y.taps), cols(x, tap % x.taps);
     for (i64 i = depths.begin; i < depths.end; i++)
         for (i64 j = rows.begin; j < rows.end; j++) {
@@ -34,20 +34,20 @@ template <class T> void scatter(double* image, const T* head, double weight, i64
         }
 }
 
-i64 volume(const Convolution* job, i64 Axis::*side) {
+i64 volume(const ConvJob* job, i64 ConvAxis::*side) {
     return job->axes[0].*side * job->axes[1].*side * job->axes[2].*side;
 }
 
-template <class> void plan_planes(Convolution* job) {
+template <class> void plan_planes(ConvJob* job) {
     job->schedule.units = job->images * job->groups * job->channels, job->schedule.parts = 1;
-    job->schedule.scratch_bytes = round_up(volume(job, &Axis::image) * sizeof(double) + FENCE, 64);
+    job->schedule.scratch_bytes = round_up(volume(job, &ConvAxis::image) * sizeof(double) + FENCE, 64);
 }
 
 // A unit is one channel of one image.
-template <class T> void run_planes(const Convolution* job, i64 begin, i64 end, int thread) {
-    const i64 pixels = volume(job, &Axis::image), outputs = volume(job, &Axis::output), taps = volume(job, &Axis::taps);
+template <class T> void run_planes(const ConvJob* job, i64 begin, i64 end, int thread) {
+    const i64 pixels = volume(job, &ConvAxis::image), outputs = volume(job, &ConvAxis::output), taps = volume(job, &ConvAxis::taps);
     const T *heads = static_cast<const T*>(job->first), *weights = static_cast<const T*>(job->second);
-    double* sums = job->schedule.carver(thread).take<double>(pixels);
+    double* sums = arena_of(job->schedule, thread).take<double>(pixels);
     for (i64 plane = begin; plane < end; plane++) {
         const i64 channel = plane % job->channels, first = plane / job->channels * job->filters;
         std::memset(sums, 0, pixels * sizeof(double));
@@ -60,12 +60,12 @@ template <class T> void run_planes(const Convolution* job, i64 begin, i64 end, i
             }
         T* out = static_cast<T*>(job->schedule.out) + plane * pixels;
         for (i64 at = 0; at < pixels; at++) out[at] = sums[at];
-        job->schedule.done(plane, 1, 0, pixels);
+        run_epilogue(job->schedule, plane, 1, 0, pixels);
     }
 }
 
 }  // namespace
 
-PROVIDE(weights_are_finite, Floats, all_finite<T>);
-PROVIDE(plan_scatter_input_grad, Floats, plan_planes<T>);
+PROVIDE_AS(FiniteLoop, weights_are_finite, Floats, all_finite<T>);
+PROVIDE_AS(PlanLoop, plan_scatter_input_grad, Floats, plan_planes<T>);
 PROVIDE(scatter_input_grad, Floats, run_planes<T>);

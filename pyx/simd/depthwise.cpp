@@ -10,11 +10,11 @@ using gemm::ceil_div;
 template <class T, Pass pass> struct Depthwise {
     using V = Vector<T>;
     static constexpr i64 L = LANES<T>;
-    const Convolution& job;
+    const ConvJob& job;
     i64 pixels = 1, outputs = 1, taps = 1, padded = 1, blocks, parts;
 
-    explicit Depthwise(const Convolution& job) : job(job), blocks(ceil_div(job.groups, L)) {
-        for (const Axis& axis : job.axes)
+    explicit Depthwise(const ConvJob& job) : job(job), blocks(ceil_div(job.groups, L)) {
+        for (const ConvAxis& axis : job.axes)
             pixels *= axis.image, outputs *= axis.output, taps *= axis.taps, padded *= axis.image + 2 * axis.pad;
         parts = gemm::most(least(job.images, ceil_div(8, blocks)), ceil_div(job.images, LONGEST_SUM / 4));
     }
@@ -26,7 +26,7 @@ template <class T, Pass pass> struct Depthwise {
 
     // The places in the padded image of a grid, with `count` points `step` apart from `first` on along each axis.
     template <class Along> void list_places(i64* places, Along along) const {
-        const Axis* axes = job.axes;
+        const ConvAxis* axes = job.axes;
         const auto z = along(axes[0]), y = along(axes[1]), x = along(axes[2]);
         const i64 row = axes[2].image + 2 * axes[2].pad, slice = row * (axes[1].image + 2 * axes[1].pad);
         for (i64 i = 0; i < z.count; i++)
@@ -65,12 +65,12 @@ template <class T, Pass pass> struct Depthwise {
     void run(i64 begin, i64 end, int thread) const {
         struct Grid { i64 first, step, count; };
         const gemm::Even dense = {1};
-        gemm::Carver space = job.schedule.carver(thread);
+        gemm::Arena space = gemm::arena_of(job.schedule, thread);
         V *image = space.take<V>(padded), *output = space.take<V>(outputs), *weights = space.take<V>(taps);
         i64 *inside = space.take<i64>(pixels), *windows = space.take<i64>(outputs), *offsets = space.take<i64>(taps);
-        list_places(inside, [](const Axis& axis) { return Grid{axis.pad, 1, axis.image}; });
-        list_places(windows, [](const Axis& axis) { return Grid{0, axis.stride, axis.output}; });
-        list_places(offsets, [](const Axis& axis) { return Grid{0, axis.dilate, axis.taps}; });
+        list_places(inside, [](const ConvAxis& axis) { return Grid{axis.pad, 1, axis.image}; });
+        list_places(windows, [](const ConvAxis& axis) { return Grid{0, axis.stride, axis.output}; });
+        list_places(offsets, [](const ConvAxis& axis) { return Grid{0, axis.dilate, axis.taps}; });
         std::memset(image, 0, padded * sizeof(V));
         T *first = (T*)job.first, *second = (T*)job.second, *out = (T*)job.schedule.out;
         for (i64 unit = begin; unit < end; unit++) {
@@ -83,7 +83,7 @@ template <class T, Pass pass> struct Depthwise {
                 if (pass == FORWARD) {
                     correlate(output, image, windows, outputs, weights, offsets, taps, false);
                     exchange<true>(output, dense, out + plane * outputs, outputs, lanes);
-                    job.schedule.done(plane, lanes, 0, outputs);
+                    gemm::run_epilogue(job.schedule, plane, lanes, 0, outputs);
                     continue;
                 }
                 exchange<false>(output, dense, (pass == INPUT_GRAD ? first : second) + plane * outputs, outputs, lanes);
@@ -97,7 +97,7 @@ template <class T, Pass pass> struct Depthwise {
                     for (i64 tap = 0; tap < taps; tap++) window[offsets[tap]] += weights[tap] * head;
                 }
                 exchange<true>(image, inside, out + plane * pixels, pixels, lanes);
-                job.schedule.done(plane, lanes, 0, pixels);
+                gemm::run_epilogue(job.schedule, plane, lanes, 0, pixels);
                 std::memset(image, 0, padded * sizeof(V));
             }
             if (pass == WEIGHT_GRAD)
@@ -106,21 +106,21 @@ template <class T, Pass pass> struct Depthwise {
     }
 };
 
-template <class T, Pass pass> void plan_pass(Convolution* job) {
+template <class T, Pass pass> void plan_pass(ConvJob* job) {
     const Depthwise<T, pass> plan(*job);
     job->schedule.units = plan.blocks * plan.parts, job->schedule.parts = pass == WEIGHT_GRAD ? plan.parts : 1;
     job->schedule.scratch_bytes = plan.scratch_bytes();
 }
 
-template <class T, Pass pass> void run_pass(const Convolution* job, i64 begin, i64 end, int thread) {
+template <class T, Pass pass> void run_pass(const ConvJob* job, i64 begin, i64 end, int thread) {
     Depthwise<T, pass>(*job).run(begin, end, thread);
 }
 
 }  // namespace
 
-PROVIDE(plan_depthwise, Floats, plan_pass<T, FORWARD>);
-PROVIDE(plan_depthwise_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
-PROVIDE(plan_depthwise_weight_grad, Floats, plan_pass<T, WEIGHT_GRAD>);
+PROVIDE_AS(PlanLoop, plan_depthwise, Floats, plan_pass<T, FORWARD>);
+PROVIDE_AS(PlanLoop, plan_depthwise_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
+PROVIDE_AS(PlanLoop, plan_depthwise_weight_grad, Floats, plan_pass<T, WEIGHT_GRAD>);
 PROVIDE(depthwise, Floats, run_pass<T, FORWARD>);
 PROVIDE(depthwise_input_grad, Floats, run_pass<T, INPUT_GRAD>);
 PROVIDE(depthwise_weight_grad, Floats, run_pass<T, WEIGHT_GRAD>);

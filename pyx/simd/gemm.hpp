@@ -10,6 +10,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include "jobs/matmul.h"
 #include "shuffle.hpp"
 
 #if defined(__x86_64__)
@@ -45,7 +46,7 @@ INLINE void fence(void*) {}
 #endif
 
 // Hands out the parts of a thread's scratch space in turn.
-struct Carver {
+struct Arena {
     char* rest;
     template <class T> INLINE T* take(i64 count) {
         T* part = reinterpret_cast<T*>(rest);
@@ -55,22 +56,14 @@ struct Carver {
     }
 };
 
-// What _cpu/matmul.pxd needs to know to run a job. Units that cut a sum short each fill their own
-// copy of the result, one of `parts`.
-struct Schedule {
-    void* out;
-    char* scratch;
-    i64 threads, units, parts, scratch_bytes;
-    void (*finish)(void* epilogue, i64 row, i64 rows, i64 col, i64 cols);
-    void* epilogue;
+INLINE Arena arena_of(const Schedule& schedule, int thread) {
+    return {schedule.scratch + thread * schedule.scratch_bytes};
+}
 
-    INLINE Carver carver(int thread) const { return {scratch + thread * scratch_bytes}; }
-
-    // Every element of the result is reported once it is whole. A row is one of a matrix, or a channel of an image.
-    INLINE void done(i64 row, i64 rows, i64 col, i64 cols) const {
-        if (epilogue) finish(epilogue, row, rows, col, cols);
-    }
-};
+// Every element of the result is passed here once, when it is whole.
+INLINE void run_epilogue(const Schedule& schedule, i64 row, i64 rows, i64 col, i64 cols) {
+    if (schedule.epilogue) schedule.finish(schedule.epilogue, row, rows, col, cols);
+}
 
 // The first `count` lanes, touching no memory past them.
 #if defined(__AVX512F__)

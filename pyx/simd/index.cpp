@@ -2,6 +2,7 @@
 #include <iterator>
 
 #include "index.hpp"
+#include "jobs/index.h"
 #include "lines.hpp"
 
 namespace {
@@ -18,19 +19,11 @@ template <bool Add, class T> INLINE void place_row(T* to, const T* from, i64 wid
     else for (i64 j = 0; j < width; j++) to[j] = from[j];
 }
 
-// `slabs` adjacent tables of `length` rows, and for each of them the `count` rows that the index picks.
-// Mirrors _cpu/index.pyx.
-struct Picks {
-    void *table, *picked;
-    const i64* index;
-    i64 slabs, length, count, width;
-};
-
-template <class T> void gather(const Picks* picks) {
-    const i64 *index = picks->index, length = picks->length, count = picks->count, width = picks->width;
-    for (i64 slab = 0; slab < picks->slabs; slab++) {
-        const T* __restrict table = static_cast<T*>(picks->table) + slab * length * width;
-        T* __restrict picked = static_cast<T*>(picks->picked) + slab * count * width;
+template <class T> void gather(const IndexJob* job) {
+    const i64 *index = job->index, length = job->length, count = job->count, width = job->width;
+    for (i64 slab = 0; slab < job->slabs; slab++) {
+        const T* __restrict table = static_cast<T*>(job->table) + slab * length * width;
+        T* __restrict picked = static_cast<T*>(job->picked) + slab * count * width;
         if (width == 1)
             IN_FOURS for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
         else
@@ -38,12 +31,11 @@ template <class T> void gather(const Picks* picks) {
     }
 }
 
-// Only the rows of each table in [first, last) are this thread's.
-template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 last) {
-    const i64 *index = picks->index, length = picks->length, count = picks->count, width = picks->width;
-    for (i64 slab = 0; slab < picks->slabs; slab++) {
-        T* __restrict table = static_cast<T*>(picks->table) + slab * length * width;
-        const T* __restrict picked = static_cast<T*>(picks->picked) + slab * count * width;
+template <bool Add, class T> void scatter(const IndexJob* job, i64 first, i64 last) {
+    const i64 *index = job->index, length = job->length, count = job->count, width = job->width;
+    for (i64 slab = 0; slab < job->slabs; slab++) {
+        T* __restrict table = static_cast<T*>(job->table) + slab * length * width;
+        const T* __restrict picked = static_cast<T*>(job->picked) + slab * count * width;
         const auto place = [](T& to, T from) {
             if constexpr (Add) to += from;
             else to = from;
@@ -63,7 +55,6 @@ template <bool Add, class T> void scatter(const Picks* picks, i64 first, i64 las
     }
 }
 
-// Truncates and bounds indices. Returns how many were done before one had to be refused.
 template <class T> i64 resolve(i64* out, const T* given, i64 count, i64 length, int mode) {
     for (i64 i = 0; i < count; i++)
         if ((out[i] = position_of(given[i], length, mode)) < 0) return i;
@@ -72,7 +63,7 @@ template <class T> i64 resolve(i64* out, const T* given, i64 count, i64 length, 
 
 }  // namespace
 
-PROVIDE(gather, Everything, gather<T>);
-PROVIDE(put, Everything, scatter<false, T>);
-PROVIDE(scatter_add, Numbers, scatter<true, T>);
-PROVIDE(as_index, Numbers, resolve<T>);
+PROVIDE_AS(GatherLoop, gather, Everything, gather<T>);
+PROVIDE_AS(ScatterLoop, put, Everything, scatter<false, T>);
+PROVIDE_AS(ScatterLoop, scatter_add, Numbers, scatter<true, T>);
+PROVIDE_AS(ResolveLoop, as_index, Numbers, resolve<T>);

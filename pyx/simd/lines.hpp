@@ -102,8 +102,6 @@ template <class T, class Merge, class Value> INLINE T fold_run(i64 length, T sta
     return across_lanes<T>(a, merge);
 }
 
-constexpr int MOST_LINES = 256;  // in a tile; as in _cpu/softmax.pyx
-
 // Both walks call `visit(at, part, of)`, where `of(values)` gives each lane the value for its line.
 // The lines of this one are contiguous, and lie `stride` apart.
 template <class T> struct Rows {

@@ -9,15 +9,6 @@ namespace {
 
 using namespace gemm;
 
-// Mirrors _cpu/matmul.pyx. `a` is m by k and `b` is k by n.
-struct Product {
-    Schedule schedule;
-    Operand a, b;
-    const void *a_end, *b_end;  // memory can be read up to here
-    i64 m, n, k, batch, rank;
-    const i64 *shape, *a_strides, *b_strides;  // of the batch axes
-};
-
 // A packed block of `b` stays in the level 2 cache.
 #ifdef _SC_LEVEL2_CACHE_SIZE
 const i64 PACKED_BYTES = sysconf(_SC_LEVEL2_CACHE_SIZE) > 1 << 20 ? 768 << 10 : 384 << 10;
@@ -57,7 +48,7 @@ template <class T> struct Plan {
         T *a, *b, *c;
     };
 
-    explicit Plan(const Product& job) : m(job.m), n(job.n), k(job.k) {
+    explicit Plan(const MatmulJob& job) : m(job.m), n(job.n), k(job.k) {
         constexpr i64 L = LANES<T>;
         a = {static_cast<const T*>(job.a.data), job.a.row, k == 1 ? 1 : job.a.step};
         b = {static_cast<const T*>(job.b.data), k == 1 ? 1 : job.b.row, n == 1 ? 1 : job.b.step};
@@ -143,11 +134,11 @@ template <class T> struct Plan {
             }
             block.a = left.data, block.a_row = left.row;
             outer(block, Even{left.step}, Even{b.row}, panel);
-            if (report) report->done(row + i, block.rows, col, block.cols);
+            if (report) run_epilogue(*report, row + i, block.rows, col, block.cols);
         }
     }
 
-    void run(const Product& job, i64 unit, Scratch scratch) const {
+    void run(const MatmulJob& job, i64 unit, Scratch scratch) const {
         // Dividing is slow next to a tiny product.
         auto take = [&unit](i64 count) { return count == 1 ? 0 : std::exchange(unit, unit / count) % count; };
         const i64 left = take(across) * cols, top = take(down) * rows, part = take(parts);
@@ -172,33 +163,27 @@ template <class T> struct Plan {
         if (staged)
             for (i64 i = 0; i < block.rows; i++)
                 for (i64 j = 0; j < block.cols; j++) out[(left + j) * m + top + i] = block.c[i * cols + j];
-        if (flipped) job.schedule.done(above + left, block.cols, top, block.rows);
-        else if (!by_strips) job.schedule.done(above + top, block.rows, left, block.cols);
+        if (flipped) run_epilogue(job.schedule, above + left, block.cols, top, block.rows);
+        else if (!by_strips) run_epilogue(job.schedule, above + top, block.rows, left, block.cols);
     }
 };
 
-template <class T> void plan_product(Product* job) {
+template <class T> void plan_product(MatmulJob* job) {
     const Plan<T> plan(*job);
     job->schedule.units = job->batch * plan.parts * plan.down * plan.across;
     job->schedule.parts = plan.parts;
     job->schedule.scratch_bytes = (plan.a_room + plan.b_room + plan.c_room) * sizeof(T) + 3 * FENCE;
 }
 
-template <class T> void run_product(const Product* job, i64 begin, i64 end, int thread) {
+template <class T> void run_product(const MatmulJob* job, i64 begin, i64 end, int thread) {
     const Plan<T> plan(*job);
-    Carver space = job->schedule.carver(thread);
+    Arena space = arena_of(job->schedule, thread);
     const typename Plan<T>::Scratch scratch = {space.take<T>(plan.a_room), space.take<T>(plan.b_room),
                                                space.take<T>(plan.c_room)};
     for (i64 unit = begin; unit < end; unit++) plan.run(*job, unit, scratch);
 }
 
-// Mirrors _cpu/matmul.pyx.
-struct Parts {
-    void *out, *parts;
-    i64 count, size;
-};
-
-template <class T> void add_parts(const Parts* job, i64 begin, i64 end, int) {
+template <class T> void add_parts(const PartsJob* job, i64 begin, i64 end, int) {
     constexpr i64 WIDTH = 256;
     for (; begin < end; begin += WIDTH) {
         const i64 width = least(WIDTH, end - begin);
@@ -213,6 +198,6 @@ template <class T> void add_parts(const Parts* job, i64 begin, i64 end, int) {
 
 }  // namespace
 
-PROVIDE(plan_matmul, Floats, plan_product<T>);
+PROVIDE_AS(PlanLoop, plan_matmul, Floats, plan_product<T>);
 PROVIDE(matmul, Floats, run_product<T>);
 PROVIDE(add_parts, Floats, add_parts<T>);

@@ -2,6 +2,7 @@
 // so a large mean cancels nothing. What has no ordinary deviation is done again by norm_extremes.hpp.
 #include <array>
 
+#include "jobs/norm.h"
 #include "lanes.hpp"
 #include "norm_extremes.hpp"
 
@@ -38,15 +39,6 @@ template <class T, int K, class Visit> INLINE std::array<double, K> add_up(i64 r
 template <class T> INLINE T inverse_deviation(T square, T mean, T eps) {
     return 1 / std::sqrt(greatest(T(0), square - mean * mean) + eps);
 }
-
-// Both jobs mirror _cpu/norm.pyx, which describes them.
-template <class T> struct LineJob {
-    T* out;
-    const T *x, *gamma, *beta, *head;
-    T *partials, *gamma_grad, *beta_grad;
-    i64 units, length, inner, tile, tiles, padded, chunks;
-    double eps;
-};
 
 template <class T> NOINLINE void normalize_extreme(const LineJob<T> job, i64 first) {
     const Group line{first, job.length, 1, job.inner};
@@ -330,14 +322,9 @@ template <class T> void parameter_grads(const LineJob<T>* job, i64 begin, i64 en
         }
 }
 
-template <class T> struct ChannelJob {
-    T* out;
-    const T *x, *head, *centre, *scale, *shift, *weight;
-    double* partials;
-    i64 outer, channels, inner, chunk, tile, tiles;
-
-    Group group(i64 channel) const { return {channel * inner, outer, inner, channels * inner}; }
-};
+template <class T> Group group_of(const ChannelJob<T>& job, i64 channel) {
+    return {channel * job.inner, job.outer, job.inner, job.channels * job.inner};
+}
 
 // With d = x - centre, the sums of `head` and `head * d`; without a head, of d and its square.
 template <bool Head, class T> void sum_units(const ChannelJob<T> job, i64 begin, i64 end) {
@@ -410,7 +397,7 @@ void finish_moments(const ChannelJob<T>* job, T* mean, T* rest, T* variance, T* 
     SIMD for (i64 at = 0; at < job->channels; at++) deviation[at] = std::sqrt(variance[at] + T(eps));
     for (i64 at = 0; at < job->channels; at++) {
         if (is_ordinary(deviation[at])) continue;
-        const Statistics found = measure(job->x, job->group(at), eps);
+        const Statistics found = measure(job->x, group_of(*job, at), eps);
         mean[at] = (found.centre + found.rest) / found.scale;
         rest[at] = (found.centre - mean[at] * found.scale + found.rest) / found.scale;
         variance[at] = found.variance / found.scale / found.scale, deviation[at] = found.deviation / found.scale;
@@ -424,7 +411,7 @@ void redo_extreme_grads(const ChannelJob<T>* job, T* gamma_grad, T* beta_grad, c
     for (i64 at = 0; at < job->channels; at++) {
         const T deviation = deviation_from(spread[at], T(eps), own);
         if (is_ordinary(deviation) & is_finite(gamma_grad[at]) & is_finite(job->weight[at])) continue;
-        const Group channel = job->group(at);
+        const Group channel = group_of(*job, at);
         const Statistics found = own ? measure(job->x, channel, eps) : Statistics{1, job->centre[at], 0, 0, deviation};
         double gamma_sum = 0, beta_sum = 0;
         const auto add = [&](i64, double of_gamma, double of_beta) { gamma_sum += of_gamma, beta_sum += of_beta; };
@@ -461,9 +448,9 @@ template <bool Relu, class T> void normalize_tile(i64 rows, i64 cols, const Oper
 
 PROVIDE(normalize, Floats, normalize_tile<false, T>);
 PROVIDE(normalize_relu, Floats, normalize_tile<true, T>);
-PROVIDE(channel_factors, Floats, channel_factors<T>);
-PROVIDE(finish_moments, Floats, finish_moments<T>);
-PROVIDE(redo_extreme_grads, Floats, redo_extreme_grads<T>);
+PROVIDE_AS(FactorsLoop, channel_factors, Floats, channel_factors<T>);
+PROVIDE_AS(FinishMomentsLoop, finish_moments, Floats, finish_moments<T>);
+PROVIDE_AS(RedoGradsLoop, redo_extreme_grads, Floats, redo_extreme_grads<T>);
 PROVIDE(layer_norm, Floats, layer_norm<T>);
 PROVIDE(layer_norm_grad, Floats, layer_norm_grad<T>);
 PROVIDE(parameter_grads, Floats, parameter_grads<T>);

@@ -1,5 +1,6 @@
 // Loops over an image of bytes, which is height by width by channels.
 #include "common.hpp"
+#include "jobs/pixels.h"
 #include "shuffle.hpp"
 
 // Each product is rounded, as in the compositions that these loops stand for.
@@ -10,34 +11,6 @@
 #endif
 
 namespace {
-
-// These mirror _cpu/pixels.pyx.
-struct Taps {
-    const i64* sources;
-    const float* weights;
-    i64 count, length;
-};
-
-struct Resampling {
-    uint8_t* out;
-    const uint8_t* image;
-    float* scratch;
-    i64 row_step, width, channels;
-    Taps rows, columns;
-};
-
-struct Normalization {
-    float* out;
-    const uint8_t* image;
-    const float *mean, *gain, *shift;
-    i64 row_step, height, width, channels, mean_height, mirror;
-};
-
-struct Packing {
-    uint8_t* out;
-    const uint8_t* padded;
-    i64 count;
-};
 
 // A pixel is one vector. With fewer than four channels it runs into its neighbour, which is written after it.
 using Pixel = Vector<float, 4>;
@@ -55,7 +28,7 @@ template <int COUNT> INLINE void mix_columns(float* out, const float* row, const
     }
 }
 
-template <class> void resample(const Resampling* job) {
+template <class> void resample(const ResampleJob* job) {
     const Taps rows = job->rows, columns = job->columns;
     const i64 old_length = job->width * job->channels, new_length = columns.length * job->channels;
     float* const mixed = job->scratch;
@@ -77,7 +50,7 @@ template <class> void resample(const Resampling* job) {
     }
 }
 
-template <int CHANNELS> INLINE void normalize_row(const Normalization* job, i64 y) {
+template <int CHANNELS> INLINE void normalize_row(const NormalizeJob* job, i64 y) {
     const i64 width = job->width;
     const uint8_t* row = job->image + y * job->row_step;
     const i64 plane = job->height * width, mean_plane = job->mean_height * width;
@@ -96,7 +69,7 @@ template <int CHANNELS> INLINE void normalize_row(const Normalization* job, i64 
     }
 }
 
-template <class> void normalize(const Normalization* job) {
+template <class> void normalize(const NormalizeJob* job) {
     for (i64 y = 0; y < job->height; y++) {
         if (job->channels == 1) normalize_row<1>(job, y);
         else if (job->channels == 3) normalize_row<3>(job, y);
@@ -104,7 +77,7 @@ template <class> void normalize(const Normalization* job) {
     }
 }
 
-template <class> void drop_padding(const Packing* job) {
+template <class> void drop_padding(const DropPaddingJob* job) {
     uint8_t* const out = job->out;
     const uint8_t* const padded = job->padded;
     const i64 count = job->count;
@@ -124,6 +97,6 @@ using Bytes = TypeList<uint8_t>;
 
 }  // namespace
 
-PROVIDE(resample_pixels, Bytes, resample<T>);
-PROVIDE(normalize_pixels, Bytes, normalize<T>);
-PROVIDE(drop_padding, Bytes, drop_padding<T>);
+PROVIDE_AS(PixelLoop, resample_pixels, Bytes, resample<T>);
+PROVIDE_AS(PixelLoop, normalize_pixels, Bytes, normalize<T>);
+PROVIDE_AS(PixelLoop, drop_padding, Bytes, drop_padding<T>);

@@ -13,15 +13,15 @@ constexpr int ROWS = 4;
 // The gradient of the image, for a stride of 1, is the same with the taps reversed.
 template <class T, Pass pass> struct Planewise {
     static constexpr i64 L = LANES<T>;
-    const Convolution& job;
-    Axis y, x;
+    const ConvJob& job;
+    ConvAxis y, x;
     i64 margin, pitch, strip, strips, planes;
 
-    static Axis seen(const Axis& a) {
-        return pass == FORWARD ? a : Axis{a.output, a.image, a.taps, 1, (a.taps - 1) * a.dilate - a.pad, a.dilate};
+    static ConvAxis seen(const ConvAxis& a) {
+        return pass == FORWARD ? a : ConvAxis{a.output, a.image, a.taps, 1, (a.taps - 1) * a.dilate - a.pad, a.dilate};
     }
 
-    explicit Planewise(const Convolution& job) : job(job), y(seen(job.axes[1])), x(seen(job.axes[2])) {
+    explicit Planewise(const ConvJob& job) : job(job), y(seen(job.axes[1])), x(seen(job.axes[2])) {
         margin = round_up(most(x.pad, 0), L);
         const i64 reach = round_up(x.output, L) + most((x.taps - 1) * x.dilate - x.pad, 0);
         pitch = margin + round_up(most(ceil_div(x.image, x.stride), reach), L);
@@ -85,7 +85,7 @@ template <class T, Pass pass> struct Planewise {
     }
 
     void run(i64 begin, i64 end, int thread) const {
-        Carver space = job.schedule.carver(thread);
+        Arena space = arena_of(job.schedule, thread);
         T* lines = space.take<T>(room());
         i64* offsets = space.take<i64>(y.taps * x.taps);
         std::memset(lines, 0, room() * sizeof(T));
@@ -108,25 +108,25 @@ template <class T, Pass pass> struct Planewise {
                           static_cast<const T*>(job.second) + group * y.taps * x.taps, offsets, rows, rows * x.output);
                 group = group + 1 < job.groups ? group + 1 : 0;
             }
-            job.schedule.done(first, count, top * x.output, rows * x.output);
+            run_epilogue(job.schedule, first, count, top * x.output, rows * x.output);
         }
     }
 };
 
-template <class T, Pass pass> void plan_pass(Convolution* job) {
+template <class T, Pass pass> void plan_pass(ConvJob* job) {
     const Planewise<T, pass> plan(*job);
     job->schedule.units = ceil_div(job->images * job->groups, plan.planes) * plan.strips, job->schedule.parts = 1;
     const i64 taps = plan.y.taps * plan.x.taps;
     job->schedule.scratch_bytes = round_up(plan.room() * sizeof(T) + taps * sizeof(i64) + 2 * FENCE, 64);
 }
 
-template <class T, Pass pass> void run_pass(const Convolution* job, i64 begin, i64 end, int thread) {
+template <class T, Pass pass> void run_pass(const ConvJob* job, i64 begin, i64 end, int thread) {
     Planewise<T, pass>(*job).run(begin, end, thread);
 }
 
 }  // namespace
 
-PROVIDE(plan_planewise, Floats, plan_pass<T, FORWARD>);
-PROVIDE(plan_planewise_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
+PROVIDE_AS(PlanLoop, plan_planewise, Floats, plan_pass<T, FORWARD>);
+PROVIDE_AS(PlanLoop, plan_planewise_input_grad, Floats, plan_pass<T, INPUT_GRAD>);
 PROVIDE(planewise, Floats, run_pass<T, FORWARD>);
 PROVIDE(planewise_input_grad, Floats, run_pass<T, INPUT_GRAD>);

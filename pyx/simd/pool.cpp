@@ -1,6 +1,7 @@
 // Pooling over planes of up to three dimensions. A vector holds neighbouring windows of one row.
 #include <iterator>
 
+#include "jobs/pool.h"
 #include "lines.hpp"
 #include "pool.hpp"
 #include "shuffle.hpp"
@@ -9,33 +10,25 @@ namespace {
 
 using namespace lines;
 
-// Mirrors _cpu/pool.pyx, which describes it.
-template <class T> struct Job {
-    T* out;
-    const T *x, *values;
-    T* scratch;
-    i64 planes, scratch_size;
-    Windows depth, height, width;
-    int average;
-
-    INLINE i64 area() const { return depth.length * height.length * width.length; }
-};
+template <class T> INLINE i64 area_of(const PoolJob<T>& job) {
+    return job.depth.length * job.height.length * job.width.length;
+}
 
 // Calls `visit(pooled, plane, d, h)` for each row of windows, with the offsets of its results and its plane.
-template <class T, class Visit> INLINE void each_row(const Job<T>& job, i64 begin, i64 end, T* cleared, Visit visit) {
+template <class T, class Visit> INLINE void each_row(const PoolJob<T>& job, i64 begin, i64 end, T* cleared, Visit visit) {
     i64 pooled = begin * job.depth.count * job.height.count * job.width.count;
     for (i64 plane = begin; plane < end; plane++) {
-        if (cleared) std::memset(cleared + plane * job.area(), 0, job.area() * sizeof(T));
+        if (cleared) std::memset(cleared + plane * area_of(job), 0, area_of(job) * sizeof(T));
         for (i64 d = 0; d < job.depth.count; d++)
             for (i64 h = 0; h < job.height.count; h++, pooled += job.width.count)
-                visit(pooled, plane * job.area(), d, h);
+                visit(pooled, plane * area_of(job), d, h);
     }
 }
 
 // Calls `visit(offset)` for the rows of a plane that a row of windows covers.
-template <class T, class Visit> INLINE void each_covered(const Job<T>& job, i64 d, i64 h, Visit visit) {
-    const i64 step = job.width.length, top = job.height.begin(h) * step, bottom = job.height.end(h) * step;
-    for (i64 z = job.depth.begin(d), last = job.depth.end(d); z < last; z++)
+template <class T, class Visit> INLINE void each_covered(const PoolJob<T>& job, i64 d, i64 h, Visit visit) {
+    const i64 step = job.width.length, top = begin_of(job.height, h) * step, bottom = end_of(job.height, h) * step;
+    for (i64 z = begin_of(job.depth, d), last = end_of(job.depth, d); z < last; z++)
         for (i64 row = top; row < bottom; row += step) visit(z * job.height.length * step + row);
 }
 
@@ -43,11 +36,11 @@ template <class T, class Visit> INLINE void each_covered(const Job<T>& job, i64 
 // `offset` is that of lane 0. A lane counts if it is `after` the start of its row and `before` the end.
 // A Stride of 0 means any.
 template <int Stride, class T, class Visit>
-INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit visit) {
+INLINE void each_tap(const PoolJob<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit visit) {
     using Index = maths::Bits<T>;
     constexpr int L = LANES<T>;
     const Windows& axis = job.width;
-    const i64 stride = Stride ? Stride : axis.stride, start = axis.start(w), size = job.planes * job.area();
+    const i64 stride = Stride ? Stride : axis.stride, start = start_of(axis, w), size = job.planes * area_of(job);
     const int windows = least<i64>(L, axis.count - w);
     const i64 first = greatest(-start - (windows - 1) * stride, i64(0)), last = least(axis.kernel, axis.length - start);
     // Each lane's first and last tap inside the row.
@@ -66,7 +59,7 @@ INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit vi
         });
     };
     // The usual widths, in planes that are far enough from both ends of the array to be read freely.
-    if (Stride && plane + start >= 0 && plane + job.area() + start + 3 + L * Stride <= size + axis.length) {
+    if (Stride && plane + start >= 0 && plane + area_of(job) + start + 3 + L * Stride <= size + axis.length) {
         if (axis.kernel == 2) return unrolled(0, 1);
         if (axis.kernel == 3) return unrolled(0, 1, 2);
     }
@@ -94,14 +87,14 @@ INLINE void each_tap(const Job<T>& job, i64 plane, i64 d, i64 h, i64 w, Visit vi
 enum Mode { SUM, MAX, PICK, SPREAD };
 
 // A sum is multiplied by the weight of its window within the row, and by the weight of the row.
-template <class T> void fill_weights(const Job<T>& job, T* weights) {
-    for (i64 w = 0; w < job.width.count; w++) weights[w] = job.average ? T(1) / job.width.counted(w) : 1;
+template <class T> void fill_weights(const PoolJob<T>& job, T* weights) {
+    for (i64 w = 0; w < job.width.count; w++) weights[w] = job.average ? T(1) / divisor_of(job.width, w) : 1;
 }
-template <class T> INLINE T row_weight(const Job<T>& job, i64 d, i64 h) {
-    return job.average ? T(1) / (job.depth.counted(d) * job.height.counted(h)) : 1;
+template <class T> INLINE T row_weight(const PoolJob<T>& job, i64 d, i64 h) {
+    return job.average ? T(1) / (divisor_of(job.depth, d) * divisor_of(job.height, h)) : 1;
 }
 
-template <Mode M, int Stride, class T> void pool_planes(const Job<T> job, i64 begin, i64 end, T* weights) {
+template <Mode M, int Stride, class T> void pool_planes(const PoolJob<T> job, i64 begin, i64 end, T* weights) {
     using Index = maths::Bits<T>;
     constexpr T LOWEST = -maths::INF<T>;
     if (M == SUM) fill_weights(job, weights);
@@ -116,8 +109,8 @@ template <Mode M, int Stride, class T> void pool_planes(const Job<T> job, i64 be
                 part.put(job.out + pooled + w, total * (part.get(weights + w) * row_weight(job, d, h)));
                 continue;
             }
-            const i64 corner = plane + job.width.start(w) +
-                               (job.depth.begin(d) * job.height.length + job.height.begin(h)) * job.width.length;
+            const i64 corner = plane + start_of(job.width, w) +
+                               (begin_of(job.depth, d) * job.height.length + begin_of(job.height, h)) * job.width.length;
             Vector<T> best = splat(LOWEST);
             Mask<T> winner = Mask<T>{} - 1;
             each_tap<Stride>(job, plane, d, h, w, [&](Vector<T> x, Mask<T> after, Mask<T> before, i64 at) LAMBDA {
@@ -145,7 +138,7 @@ template <Mode M, int Stride, class T> void pool_planes(const Job<T> job, i64 be
 }
 
 // The commonest windows are 2x2, and neither overlap nor leave the plane.
-template <class T> bool are_squares(const Job<T>& job) {
+template <class T> bool are_squares(const PoolJob<T>& job) {
     const auto halves =
         [](const Windows& a) { return a.kernel == 2 && a.stride == 2 && !a.pad && a.count == a.length / 2; };
     const Windows& z = job.depth;
@@ -153,7 +146,7 @@ template <class T> bool are_squares(const Job<T>& job) {
 }
 
 // With Spread, each window's value goes to its winner, or to all its elements if it is a sum.
-template <bool Max, bool Spread, class T> void pool_squares(const Job<T> job, i64 begin, i64 end) {
+template <bool Max, bool Spread, class T> void pool_squares(const PoolJob<T> job, i64 begin, i64 end) {
     constexpr i64 L = LANES<T>;
     const i64 length = job.width.length, count = job.width.count;
     const T weight = job.average ? 0.25 : 1;
@@ -182,8 +175,8 @@ template <bool Max, bool Spread, class T> void pool_squares(const Job<T> job, i6
     const i64 rest = count % L;
     const Part<T> part(rest), low(least(2 * rest, L)), high(greatest(2 * rest - L, i64(0)));
     for (i64 plane = begin, pooled = begin * job.height.count * count; plane < end; plane++) {
-        i64 at = plane * job.area();
-        if (Spread && (length | job.height.length) & 1) std::memset(job.out + at, 0, job.area() * sizeof(T));
+        i64 at = plane * area_of(job);
+        if (Spread && (length | job.height.length) & 1) std::memset(job.out + at, 0, area_of(job) * sizeof(T));
         for (i64 h = 0; h < job.height.count; h++, at += 2 * length, pooled += count) {
             for (i64 w = 0; w + L <= count; w += L) run(at + 2 * w, pooled + w, Whole<T>{}, Whole<T>{}, Whole<T>{});
             if (rest) run(at + 2 * (count - rest), pooled + count - rest, part, low, high);
@@ -191,7 +184,7 @@ template <bool Max, bool Spread, class T> void pool_squares(const Job<T> job, i6
     }
 }
 
-template <Mode M, class T> void pool(const Job<T>* job, i64 begin, i64 end, int thread) {
+template <Mode M, class T> void pool(const PoolJob<T>* job, i64 begin, i64 end, int thread) {
     if (M != PICK && are_squares(*job)) return pool_squares<M != SUM, M == SPREAD>(*job, begin, end);
     const i64 stride = M == PICK ? 0 : job->width.stride;
     const auto loop = stride == 1 ? pool_planes<M, M != PICK, T> : stride == 2 ? pool_planes<M, 2 * (M != PICK), T>
@@ -204,8 +197,8 @@ struct Cover {
     i64 begin = 0, end = 0;
 
     INLINE void move(const Windows& axis, i64 at) {
-        while (begin < axis.count && axis.start(begin) + axis.kernel <= at) begin++;
-        while (end < axis.count && axis.start(end) <= at) end++;
+        while (begin < axis.count && start_of(axis, begin) + axis.kernel <= at) begin++;
+        while (end < axis.count && start_of(axis, end) <= at) end++;
     }
 };
 
@@ -227,10 +220,10 @@ template <class T, class Add> INLINE void in_strips(i64 length, T* out, Add add)
 
 // Each window's value is put at its last column, in a row of zeros. An element's share is then a sliding sum.
 // A Kernel of 0 means any width.
-template <int Kernel, class T> void spread_planes(const Job<T> job, i64 begin, i64 end, int thread) {
+template <int Kernel, class T> void spread_planes(const PoolJob<T> job, i64 begin, i64 end, int thread) {
     const Windows& axis = job.width;
     T *weights = job.scratch + thread * job.scratch_size, *marks = weights + axis.count;
-    T* out = job.out + begin * job.area();
+    T* out = job.out + begin * area_of(job);
     fill_weights(job, weights);
     std::memset(marks, 0, (job.scratch_size - axis.count) * sizeof(T));
     const i64 first = axis.pad < axis.kernel ? 0 : (axis.pad - axis.kernel) / axis.stride + 1;
@@ -269,7 +262,7 @@ template <int Kernel, class T> void spread_planes(const Job<T> job, i64 begin, i
     }
 }
 
-template <class T> void spread_sums(const Job<T>* job, i64 begin, i64 end, int thread) {
+template <class T> void spread_sums(const PoolJob<T>* job, i64 begin, i64 end, int thread) {
     if (are_squares(*job)) return pool_squares<false, true>(*job, begin, end);
     const i64 width = job->width.kernel;
     const auto loop = width == 2 ? spread_planes<2, T> : width == 3 ? spread_planes<3, T> : spread_planes<0, T>;

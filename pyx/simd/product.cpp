@@ -1,18 +1,11 @@
 // One level of a product tree. Inner nodes keep a mantissa and an exponent apart, so no partial product
 // overflows or underflows; only a final result can.
+#include "jobs/product.h"
 #include "lanes.hpp"
 
 namespace {
 
-constexpr int GROUP = 6;               // six float32 factors cannot leave the range of float64
-constexpr i64 TILE = 512, SHORT = 96;  // these and Level are mirrored in _cpu/product.pyx
-
-// Parent j has the children j, j + spacing, ... below `length`. The leaves have no exponents.
-struct Level {
-    void* values;
-    double* exponents;
-    i64 length, spacing;
-};
+constexpr int GROUP = 6;  // six float32 factors cannot leave the range of float64
 
 // x as a mantissa in [1, 2) and an exponent. Zero, infinity and NaN stay as they are. Only factors of
 // type T = double can be subnormal. Masks stand in for selects, which GCC would turn into branches.
@@ -237,14 +230,7 @@ template <class T> void clear_unused(T* out, const T* head, i64 outer, i64 n, i6
             for (i64 j = 0; j < inner; j++) out[j] = head[j] == 0 ? 0 : out[j];
 }
 
-// Mirrors _cpu/product.pyx.
-template <class T> struct Rows {
-    T *out, *x;
-    const T* head;
-    i64 length;
-};
-
-template <class T> void whole_rows(const Rows<T>* job, i64 begin, i64 end, int) {
+template <class T> void whole_rows(const ProductRowsJob<T>* job, i64 begin, i64 end, int) {
     const i64 length = job->length;
     for (i64 row = begin; row < end; row += length < SHORT ? TURNED : 1) {
         const T* head = job->head ? job->head + row : nullptr;
@@ -258,8 +244,8 @@ template <class T> void whole_rows(const Rows<T>* job, i64 begin, i64 end, int) 
 
 }  // namespace
 
-PROVIDE(product_fold, Floats, fold<T>);
-PROVIDE(product_spread, Floats, spread<T>);
-PROVIDE(product_finish, Floats, finish<T>);
-PROVIDE(product_clear_unused, Floats, clear_unused<T>);
+PROVIDE_AS(LevelLoop, product_fold, Floats, fold<T>);
+PROVIDE_AS(LevelLoop, product_spread, Floats, spread<T>);
+PROVIDE_AS(RootLoop, product_finish, Floats, finish<T>);
+PROVIDE_AS(ClearLoop, product_clear_unused, Floats, clear_unused<T>);
 PROVIDE(product_rows, Floats, whole_rows<T>);

@@ -1,4 +1,4 @@
-// Loops that fill elements [begin, begin + count) of a draw. `begin` is a multiple of TILE, and `count` at most that.
+// Loops that fill a tile with random numbers.
 
 // Without fused multiply-adds, every instruction set and the GPU draw the very same bits.
 #ifdef __clang__
@@ -8,22 +8,12 @@
 #endif
 
 #include "common.hpp"
+#include "jobs/random.h"
 #include "samplers.hpp"
 
 namespace {
 
 using namespace samplers;
-
-constexpr int TILE = 512;  // as in _cpu/random.pyx
-
-// Mirrors _cpu/random.pyx.
-struct Draw {
-    Stream stream;
-    void* out;
-    const void* input;
-    double numbers[4];
-    i64 low, last, repeats;
-};
 
 // GCC does not find the widening multiplication by itself.
 INLINE Vector<u64> times(Vector<u64> a, u32 b) {
@@ -64,14 +54,14 @@ template <class W> struct Words {
     }
 };
 
-template <class T> void uniform(const Draw* draw, i64 begin, i64 count) {
+template <class T> void uniform(const DrawJob* draw, i64 begin, i64 count) {
     const Words<Word<T>> words(draw->stream, begin, count);
     const T centre = draw->numbers[0], radius = draw->numbers[1], low = draw->numbers[2], high = draw->numbers[3];
     T* out = (T*)draw->out + begin;
     SIMD for (i64 i = 0; i < count; i++) out[i] = between(words.at[i], centre, radius, low, high);
 }
 
-template <class T> void normal(const Draw* draw, i64 begin, i64 count) {
+template <class T> void normal(const DrawJob* draw, i64 begin, i64 count) {
     const Words<Word<T>> words(draw->stream, begin, count);
     const T mean = draw->numbers[0], deviation = draw->numbers[1];
     // Whole vectors only, so that no element's rounding depends on how many follow it.
@@ -83,23 +73,22 @@ template <class T> void normal(const Draw* draw, i64 begin, i64 count) {
     SIMD for (i64 i = 0; i < count; i++) out[i] = mean + deviation * values[i];
 }
 
-template <class T> void exponentials(const Draw* draw, i64 begin, i64 count) {
+template <class T> void exponentials(const DrawJob* draw, i64 begin, i64 count) {
     const Words<Word<T>> words(draw->stream, begin, count);
     const T scale = draw->numbers[0];
     T* out = (T*)draw->out + begin;
     SIMD for (i64 i = 0; i < count; i++) out[i] = scale * exponential<T>(words.at[i]);
 }
 
-template <class T> void integers(const Draw* draw, i64 begin, i64 count) {
+template <class T> void integers(const DrawJob* draw, i64 begin, i64 count) {
     const Words<u64> words(draw->stream, begin, count);
     const u64 low = draw->low, span = draw->last - low;
     T* out = (T*)draw->out + begin;
     for (i64 i = 0; i < count; i++) out[i] = T(low + integer(words.at[i], span, {draw->stream, u64(begin + i)}));
 }
 
-// Here and for Poisson draws, each of the input's parameters serves `repeats` elements in a row.
 // Nearly every first attempt succeeds, so those are made together, from four words of the stream each.
-template <class T> void gammas(const Draw* draw, i64 begin, i64 count) {
+template <class T> void gammas(const DrawJob* draw, i64 begin, i64 count) {
     constexpr i64 BATCH = TILE / 4;
     for (const i64 end = begin + count; begin < end; begin += BATCH) {
         const i64 size = least(BATCH, end - begin), padded = (size + LANES<T> - 1) / LANES<T> * LANES<T>;
@@ -114,12 +103,12 @@ template <class T> void gammas(const Draw* draw, i64 begin, i64 count) {
     }
 }
 
-template <class T> void poissons(const Draw* draw, i64 begin, i64 count) {
+template <class T> void poissons(const DrawJob* draw, i64 begin, i64 count) {
     for (i64 i = begin; i < begin + count; i++)
         ((T*)draw->out)[i] = poisson(((const T*)draw->input)[i / draw->repeats], {draw->stream, u64(i)});
 }
 
-template <class T> void dropout(const Draw* draw, i64 begin, i64 count) {
+template <class T> void dropout(const DrawJob* draw, i64 begin, i64 count) {
     const Words<u32> words(draw->stream, begin, count);
     const Dropout<T> dropped(draw->numbers[0]);
     const T* x = (const T*)draw->input + begin;
@@ -131,10 +120,10 @@ using Doubles = TypeList<double>;
 
 }  // namespace
 
-PROVIDE(draw_uniform, Floats, uniform<T>);
-PROVIDE(draw_normal, Floats, normal<T>);
-PROVIDE(draw_exponential, Floats, exponentials<T>);
-PROVIDE(draw_integers, Integers, integers<T>);
-PROVIDE(draw_gamma, Doubles, gammas<T>);
-PROVIDE(draw_poisson, Doubles, poissons<T>);
-PROVIDE(dropout, Floats, dropout<T>);
+PROVIDE_AS(DrawLoop, draw_uniform, Floats, uniform<T>);
+PROVIDE_AS(DrawLoop, draw_normal, Floats, normal<T>);
+PROVIDE_AS(DrawLoop, draw_exponential, Floats, exponentials<T>);
+PROVIDE_AS(DrawLoop, draw_integers, Integers, integers<T>);
+PROVIDE_AS(DrawLoop, draw_gamma, Doubles, gammas<T>);
+PROVIDE_AS(DrawLoop, draw_poisson, Doubles, poissons<T>);
+PROVIDE_AS(DrawLoop, dropout, Floats, dropout<T>);

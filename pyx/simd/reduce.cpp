@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "folds.hpp"
+#include "jobs/reduce.h"
 #include "lines.hpp"
 #include "shuffle.hpp"
 
@@ -104,9 +105,6 @@ template <class R, class T> INLINE void join_rows(typename R::Total* totals, con
     for (; i < n; i++, x += stride) SIMD for (i64 j = 0; j < width; j++) totals[j] = R::join(totals[j], R::lift(x[j]));
 }
 
-constexpr i64 WIDEST = 2048;  // as in _cpu/reduce.pyx
-constexpr i64 NARROW = 64;
-
 template <class R, class T> INLINE void reduce_columns(T* out, const T* x, i64 n, i64 width, i64 stride) {
     // Sixteen narrow rows at a time make one row of whole vectors.
     const i64 fold = width < NARROW && width == stride && n >= 64 ? 16 : 1;
@@ -178,12 +176,12 @@ template <bool Reverse, class T> void cumsum(T* out, const T* x, i64 count, i64 
 
 }  // namespace
 
-PROVIDE(sum, Numbers, reduce<Sum<T>, T>);
-PROVIDE(prod, Integers, reduce<Product<T>, T>);
-PROVIDE(max, Numbers, reduce<Max<T>, T>);
-PROVIDE(min, Numbers, reduce<Min<T>, T>);
-PROVIDE(norm, Floats, reduce<Norm<T>, T>);
-PROVIDE(argmax, Numbers, locate<Max<T>, T>);
-PROVIDE(argmin, Numbers, locate<Min<T>, T>);
-PROVIDE(cumsum, Numbers, cumsum<false, T>);
-PROVIDE(cumsum_reverse, Numbers, cumsum<true, T>);
+PROVIDE_AS(SlabLoop, sum, Numbers, reduce<Sum<T>, T>);
+PROVIDE_AS(SlabLoop, prod, Integers, reduce<Product<T>, T>);
+PROVIDE_AS(SlabLoop, max, Numbers, reduce<Max<T>, T>);
+PROVIDE_AS(SlabLoop, min, Numbers, reduce<Min<T>, T>);
+PROVIDE_AS(SlabLoop, norm, Floats, reduce<Norm<T>, T>);
+PROVIDE_AS(SlabLoop, argmax, Numbers, locate<Max<T>, T>);
+PROVIDE_AS(SlabLoop, argmin, Numbers, locate<Min<T>, T>);
+PROVIDE_AS(SlabLoop, cumsum, Numbers, cumsum<false, T>);
+PROVIDE_AS(SlabLoop, cumsum_reverse, Numbers, cumsum<true, T>);

@@ -1,23 +1,12 @@
 // Softmax, its logarithm and their gradients, along the middle axis of (outer, length, inner).
 #include <initializer_list>
 
+#include "jobs/softmax.h"
 #include "lanes.hpp"
 
 namespace {
 
 using namespace lines;
-
-enum Stage { FUSED, SUMMARISE, MERGE, FINISH };
-
-// Mirrors _cpu/softmax.pyx, which describes it.
-template <class T> struct Job {
-    T* out;
-    const T *x, *head;
-    T *peaks, *totals;
-    i64 outer, length, inner, tile, tiles, segment, segments;
-    double scale;
-    int log, stage;
-};
 
 // Taking the terms in pairs halves the chain of dependent operations, which is what limits short rows.
 template <int Power, class T> INLINE Vector<T> exp_series(Vector<T> r) {
@@ -36,7 +25,7 @@ template <class T> INLINE Vector<T> decay(Vector<T> x) {
     return x < T(SINGLE<T> ? -87 : -708) ? Vector<T>{} : exp_series<0, T>(r) * power;
 }
 
-template <class T> T steepness(const Job<T>& job) {
+template <class T> T steepness(const SoftmaxJob<T>& job) {
     return maths::clamp<double>(std::abs(job.scale), std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
 }
 
@@ -44,7 +33,7 @@ template <class T> T steepness(const Job<T>& job) {
 template <class T, bool Log> struct Forward {
     static INLINE T finisher(T total) { return Log ? -maths::log(total) : 1 / total; }
 
-    template <class Walk> static INLINE void run(const Job<T>& job, Walk walk, i64 first, T* peaks, T* totals) {
+    template <class Walk> static INLINE void run(const SoftmaxJob<T>& job, Walk walk, i64 first, T* peaks, T* totals) {
         const T* x = job.x + first;
         T* out = job.out + first;
         const T sign = job.scale < 0 ? -1 : 1, scale = steepness(job);
@@ -74,7 +63,7 @@ template <class T, bool Log> struct Forward {
         });
     }
 
-    static void merge(const Job<T>& job, T* peaks, T* totals) {
+    static void merge(const SoftmaxJob<T>& job, T* peaks, T* totals) {
         const i64 end = job.segments * job.inner;
         const double scale = steepness(job);
         T peak = peaks[0];
@@ -91,7 +80,7 @@ template <class T, bool Log> struct Forward {
 // Here `x` is the forward result, in which a line is NaN throughout or nowhere. A NaN line whose head is all zeros
 // gets zeros; only a tile with a NaN line counts the elements that are `used`.
 template <class T, bool Log> struct Backward {
-    template <class Walk> static INLINE void run(const Job<T>& job, Walk walk, i64 first, T* used, T* totals) {
+    template <class Walk> static INLINE void run(const SoftmaxJob<T>& job, Walk walk, i64 first, T* used, T* totals) {
         const T *y = job.x + first, *head = job.head + first, scale = std::copysign(steepness(job), job.scale);
         T* out = job.out + first;
         if (job.stage != FINISH)
@@ -117,7 +106,7 @@ template <class T, bool Log> struct Backward {
             });
     }
 
-    static void merge(const Job<T>& job, T* used, T* totals) {
+    static void merge(const SoftmaxJob<T>& job, T* used, T* totals) {
         for (T* sums : {used, totals}) {
             double total = 0;
             for (i64 at = 0; at < job.segments; at++) total += sums[at * job.inner];
@@ -126,9 +115,9 @@ template <class T, bool Log> struct Backward {
     }
 };
 
-template <class Pass, class T> INLINE void run_turned(Job<T> job, i64 first, i64 count, T* peaks, T* totals) {
+template <class Pass, class T> INLINE void run_turned(SoftmaxJob<T> job, i64 first, i64 count, T* peaks, T* totals) {
     Turned<T> x, head, out;
-    const Job<T> given = job;
+    const SoftmaxJob<T> given = job;
     for (job.out = out.values; count > 0; count -= TURNED, first += TURNED * job.length) {
         const i64 rows = least(count, TURNED);
         job.x = x.read(given.x + first, rows, job.length);
@@ -138,7 +127,7 @@ template <class Pass, class T> INLINE void run_turned(Job<T> job, i64 first, i64
     }
 }
 
-template <class Pass, class T> void run_units(const Job<T>& job, i64 begin, i64 end) {
+template <class Pass, class T> void run_units(const SoftmaxJob<T>& job, i64 begin, i64 end) {
     alignas(VECTOR_BYTES) T peaks[MOST_LINES] = {}, totals[MOST_LINES] = {};
     const bool rows = job.inner == 1;
     for (i64 unit = begin; unit < end; unit++) {
@@ -164,7 +153,7 @@ template <class Pass, class T> void run_units(const Job<T>& job, i64 begin, i64 
     }
 }
 
-template <template <class, bool> class Pass, class T> void task(const Job<T>* job, i64 begin, i64 end, int) {
+template <template <class, bool> class Pass, class T> void task(const SoftmaxJob<T>* job, i64 begin, i64 end, int) {
     (job->log ? run_units<Pass<T, true>, T> : run_units<Pass<T, false>, T>)(*job, begin, end);
 }
 

@@ -3,6 +3,7 @@
 
 #include "common.hpp"
 #include "index.hpp"
+#include "jobs/sort.h"
 
 namespace {
 
@@ -131,24 +132,17 @@ template <class T> struct Row {
     }
 };
 
-// Mirrors _cpu/sort.pyx. A thread's scratch space is four arrays of `room` 8-byte slots.
-struct Ordering {
-    const void* values;
-    i64 *out, *scratch;
-    i64 length, k, room, parts, descending;
-};
-
-template <class T> Row<T> row_of(const Ordering* job, i64 row) {
+template <class T> Row<T> row_of(const OrderJob* job, i64 row) {
     return {(const typename Stored<T>::type*)job->values + row * job->length, job->length, Key<T>(-job->descending)};
 }
 
-template <class K> Items<K> scratch_of(const Ordering* job, i64 which) {
-    i64* start = job->scratch + 2 * which * job->room;
-    return {(K*)start, start + job->room};
+template <class K> Items<K> scratch_of(const OrderJob* job, i64 which) {
+    i64* start = job->scratch + 2 * which * job->capacity;
+    return {(K*)start, start + job->capacity};
 }
 
 // Whole rows of at most N elements stay in registers: vector loads of freshly written keys would stall.
-template <int N, class T> void order_tiny_rows(const Ordering* job, i64 begin, i64 end) {
+template <int N, class T> void order_tiny_rows(const OrderJob* job, i64 begin, i64 end) {
     for (i64 at = begin; at < end; at++) {
         const Row<T> row = row_of<T>(job, at);
         Key<T> keys[N];
@@ -166,7 +160,7 @@ template <int N, class T> void order_tiny_rows(const Ordering* job, i64 begin, i
     }
 }
 
-template <class T> void order_rows(const Ordering* job, i64 begin, i64 end, int thread) {
+template <class T> void order_rows(const OrderJob* job, i64 begin, i64 end, int thread) {
     if (job->length <= 4 && job->k == job->length) return order_tiny_rows<4, T>(job, begin, end);
     using K = Key<T>;
     const Items<K> items = scratch_of<K>(job, 2 * thread), spare = scratch_of<K>(job, 2 * thread + 1);
@@ -185,7 +179,7 @@ template <class T> void order_rows(const Ordering* job, i64 begin, i64 end, int 
 }
 
 // One row, shared out by ranges of keys. The number of lesser keys tells each part where its output starts.
-template <class T> void order_parts(const Ordering* job, i64 begin, i64 end, int) {
+template <class T> void order_parts(const OrderJob* job, i64 begin, i64 end, int) {
     using K = Key<T>;
     const Row<T> row = row_of<T>(job, 0);
     const K before = begin ? row.divider(begin - 1, job->parts) : 0;
@@ -218,5 +212,5 @@ template <class T, bool LEFT> void search(i64* out, const T* table, i64 length, 
 
 PROVIDE(order_rows, Everything, order_rows<T>);
 PROVIDE(order_parts, Everything, order_parts<T>);
-PROVIDE(search, Numbers, (search<T, false>));
-PROVIDE(search_left, Numbers, (search<T, true>));
+PROVIDE_AS(SearchLoop, search, Numbers, (search<T, false>));
+PROVIDE_AS(SearchLoop, search_left, Numbers, (search<T, true>));

@@ -37,7 +37,7 @@ INLINE void kernels_into_lanes(V* taps, const float* kernels, i64 ahead) {
 }
 
 template <class, Pass pass> struct Correlation : Plan {
-    explicit Correlation(Convolution& job) : Plan(job, pass) {}
+    explicit Correlation(ConvJob& job) : Plan(job, pass) {}
 
     struct Scratch : Buffers {  // the filters and the sums are in panels, as `outer` reads them
         V *taps, *pixels;       // untransformed; like the peaks, they are read only for results in doubt
@@ -228,7 +228,7 @@ template <class, Pass pass> struct Correlation : Plan {
                     out_of_lanes(scratch.patch + run * patch.width, patch.places,
                                  static_cast<float*>(job.schedule.out) + plane * area + at, area, lanes, patch.length,
                                      L * area);
-                    job.schedule.done(plane, lanes, at, patch.length);
+                    run_epilogue(job.schedule, plane, lanes, at, patch.length);
                 }
             }
     }
@@ -268,7 +268,7 @@ template <class, Pass pass> struct Correlation : Plan {
 
 }  // namespace
 
-PROVIDE(plan_winograd, Singles, plan_pass<Correlation<T, FORWARD>>);
-PROVIDE(plan_winograd_input_grad, Singles, plan_pass<Correlation<T, INPUT_GRAD>>);
+PROVIDE_AS(PlanLoop, plan_winograd, Singles, plan_pass<Correlation<T, FORWARD>>);
+PROVIDE_AS(PlanLoop, plan_winograd_input_grad, Singles, plan_pass<Correlation<T, INPUT_GRAD>>);
 PROVIDE(winograd, Singles, run_pass<Correlation<T, FORWARD>>);
 PROVIDE(winograd_input_grad, Singles, run_pass<Correlation<T, INPUT_GRAD>>);

@@ -8,15 +8,15 @@ constexpr i64 CHUNK = 64;        // filters whose sums are held at once
 constexpr i64 MOST_BOXES = 128;  // in one running sum of the weight's gradient
 
 struct Plan {
-    Convolution& job;
+    ConvJob& job;
     i64 reads, writes, source[2], target[2], pad[2], extent[2];
     i64 cuts[3], boxes, tiles, depth, blocks, chunks, bands = 1, parts = 1, units;
     i64 held, pixel_room;  // vectors: in a row of the image's points, and in a patch
 
-    Plan(Convolution& job, Pass pass) : job(job) {
+    Plan(ConvJob& job, Pass pass) : job(job) {
         reads = pass == INPUT_GRAD ? job.filters : job.channels, writes = job.filters + job.channels - reads;
         for (int i = 0; i < 2; i++) {
-            const Axis& axis = job.axes[i + 1];
+            const ConvAxis& axis = job.axes[i + 1];
             source[i] = pass == INPUT_GRAD ? axis.output : axis.image, target[i] = axis.image + axis.output - source[i];
             pad[i] = pass == INPUT_GRAD ? 2 - axis.pad : axis.pad, extent[i] = ceil_div(target[i], 4);
         }
@@ -78,17 +78,17 @@ struct Plan {
     }
 
     // Has the whole call done again by a direct method.
-    void give_up() const { __atomic_store_n(&job.spoiled, 1, __ATOMIC_RELAXED); }
-    bool given_up() const { return __atomic_load_n(&job.spoiled, __ATOMIC_RELAXED); }
+    void give_up() const { __atomic_store_n(&job.needs_direct, 1, __ATOMIC_RELAXED); }
+    bool given_up() const { return __atomic_load_n(&job.needs_direct, __ATOMIC_RELAXED); }
 };
 
-// Counts what a Carver would hand out.
+// Counts what an Arena would hand out.
 struct Tally {
     i64 bytes = 0;
     template <class T> T* take(i64 count) { return bytes += count * sizeof(T) + FENCE, nullptr; }
 };
 
-template <class Work> void plan_pass(Convolution* job) {
+template <class Work> void plan_pass(ConvJob* job) {
     const Work work(*job);
     Tally space;
     work.carve(space);
@@ -96,9 +96,9 @@ template <class Work> void plan_pass(Convolution* job) {
     job->schedule.scratch_bytes = round_up(space.bytes, 64);
 }
 
-template <class Work> void run_pass(Convolution* job, i64 begin, i64 end, int thread) {
+template <class Work> void run_pass(ConvJob* job, i64 begin, i64 end, int thread) {
     const Work work(*job);
-    Carver space = job->schedule.carver(thread);
+    Arena space = arena_of(job->schedule, thread);
     const auto scratch = work.carve(space);
     for (i64 unit = begin; unit < end && !work.given_up(); unit++) work.run(unit, unit > begin, scratch);
 }

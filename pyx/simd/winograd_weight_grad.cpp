@@ -25,7 +25,7 @@ struct Summed {
 };
 
 template <class> struct WeightGradient : Plan {
-    explicit WeightGradient(Convolution& job) : Plan(job, WEIGHT_GRAD) {}
+    explicit WeightGradient(ConvJob& job) : Plan(job, WEIGHT_GRAD) {}
 
     struct Scratch : Buffers {
         V *heads, *peaks;  // of the last box: the head's absolute values, and the peak of each tile of the image
@@ -237,5 +237,5 @@ template <class> struct WeightGradient : Plan {
 
 }  // namespace
 
-PROVIDE(plan_winograd_weight_grad, Singles, plan_pass<WeightGradient<T>>);
+PROVIDE_AS(PlanLoop, plan_winograd_weight_grad, Singles, plan_pass<WeightGradient<T>>);
 PROVIDE(winograd_weight_grad, Singles, run_pass<WeightGradient<T>>);

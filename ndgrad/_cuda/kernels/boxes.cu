@@ -22,17 +22,17 @@ KERNEL(suppress)(i64 rows, i64* out, const S* planes, const i64* given, i64 leng
 }
 
 KERNEL(region_argmax)(i64 count, i64* out, const S* images, const Region* regions, i64 height, i64 width,
-                      Divider channels, i64 nowhere) {
+                      Divider channels, i64 if_empty) {
     EACH_THREAD(at, count) {
         i64 which = at;
-        const i64 channel = channels.split(which);
+        const i64 channel = split(channels, which);
         const Region region = regions[which];
-        i64 winner = nowhere;
+        i64 winner = if_empty;
         W best = 0;
         for (i64 y = region.top; y < region.bottom; y++)
             for (i64 x = region.left; x < region.right; x++) {
                 const i64 place = ((region.image * height + y) * width + x) * channels.by + channel;
-                if (winner == nowhere || beats<W>(images[place], best)) best = images[place], winner = place;
+                if (winner == if_empty || beats<W>(images[place], best)) best = images[place], winner = place;
             }
         out[at] = winner;
     }

@@ -6,7 +6,7 @@ template <class E> using Kept = typename Stored<E>::type;
 
 template <class E> INLINE Kept<E> element(const Kept<E>* data, i64 at) { return data[at]; }
 template <class E> INLINE Kept<E> element(const View& view, i64 at) {
-    return view.rank ? *view.find<Kept<E>>(at) : maths::reinterpret<Kept<E>>(view.data);
+    return view.rank ? *find<Kept<E>>(view, at) : maths::reinterpret<Kept<E>>(view.data);
 }
 
 template <class To, class From> INLINE Kept<To> converted(Kept<From> x) {

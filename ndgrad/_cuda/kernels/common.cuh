@@ -1,5 +1,6 @@
 // What every kernel file shares. compile.py defines ELEMENT and THREADS, and each family's own constants.
 #pragma once
+#include "arguments.h"
 #include "convert.hpp"
 
 // Told that two blocks to a multiprocessor will do, the compiler takes more registers where it would spill a few.
@@ -18,19 +19,12 @@ using W = Stored<ComputeType<T>>::type;  // as it is computed with
 INLINE W widen(S x) { return Convert<W, T>::of(x); }
 template <class From> INLINE S narrow(From x) { return Convert<T, From>::of(x); }
 
-// Division of a non-negative number by a multiplication and a shift; a GPU has no instruction that divides.
-struct Divider {
-    i64 by;
-    u64 magic;
-    i64 shift;
-
-    // Returns the remainder, and leaves the quotient in `number`.
-    INLINE i64 split(i64& number) const {
-        const i64 whole = number;
-        number = (__umul64hi(whole, magic) + whole) >> shift;
-        return whole - number * by;
-    }
-};
+// Returns the remainder, and leaves the quotient in `number`.
+INLINE i64 split(const Divider& divider, i64& number) {
+    const i64 whole = number;
+    number = (__umul64hi(whole, divider.magic) + whole) >> divider.shift;
+    return whole - number * divider.by;
+}
 
 // Adjacent elements that move in one instruction.
 template <class E, int N> struct alignas(N * sizeof(E)) Pack { E at[N]; };

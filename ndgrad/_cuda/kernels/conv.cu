@@ -11,7 +11,7 @@ struct Axis {
     // The position from which a tap falls on `at`, or -1.
     INLINE i64 origin(i64 at, i64 tap) const {
         i64 position = at + pad - tap * dilate;
-        return position >= 0 && stride.split(position) == 0 && position < positions.by ? position : -1;
+        return position >= 0 && split(stride, position) == 0 && position < positions.by ? position : -1;
     }
 };
 
@@ -26,8 +26,8 @@ KERNEL(unfold)(i64 count, IN_PLACE Unfolding job, S* columns, const S* x) {
     const Axis &depth = job.depth, &height = job.height, &width = job.width;
     EACH_THREAD(at, count) {
         i64 channel = at;
-        const i64 w = width.positions.split(channel), h = height.positions.split(channel);
-        const i64 d = depth.positions.split(channel), image = job.images.split(channel);
+        const i64 w = split(width.positions, channel), h = split(height.positions, channel);
+        const i64 d = split(depth.positions, channel), image = split(job.images, channel);
         const S* plane = x + (image * job.channels.by + channel) * depth.length.by * height.length.by * width.length.by;
         S* to = columns + at + channel * (depth.taps.by * height.taps.by * width.taps.by - 1) * job.row;
         for (i64 i = 0; i < depth.taps.by; i++)
@@ -47,8 +47,8 @@ KERNEL(fold)(i64 count, IN_PLACE Unfolding job, S* x, const S* columns) {
     const Axis &depth = job.depth, &height = job.height, &width = job.width;
     EACH_THREAD(at, count) {
         i64 image = at;
-        const i64 across = width.length.split(image), y = height.length.split(image), z = depth.length.split(image);
-        const i64 channel = job.channels.split(image);
+        const i64 across = split(width.length, image), y = split(height.length, image), z = split(depth.length, image);
+        const i64 channel = split(job.channels, image);
         W total = 0;
         for (i64 i = 0; i < depth.taps.by; i++)
             for (i64 j = 0; j < height.taps.by; j++) {

@@ -28,7 +28,7 @@ struct Place {
     i64 slab, column, row;
 
     INLINE Place(const Picks& picks, i64 at, const Divider& rows)
-        : slab(at), column(picks.width.split(slab)), row(rows.split(slab)) {}
+        : slab(at), column(split(picks.width, slab)), row(split(rows, slab)) {}
     template <class E> INLINE E& in_table(const Picks& picks, i64 at) const {
         return static_cast<E*>(picks.table)[(slab * picks.length + at) * picks.width.by + column];
     }

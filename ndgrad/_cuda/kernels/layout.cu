@@ -21,9 +21,9 @@ KERNEL(transpose)(i64 tiles, IN_PLACE View out, IN_PLACE View x, i64 rows, i64 c
     const int lane = threadIdx.x % TILE, first = threadIdx.x / TILE;
     EACH_BLOCK(unit, tiles) {
         i64 matrix = unit;
-        const i64 left = along.split(matrix) * TILE, top = down.split(matrix) * TILE;
-        const S* from = x.find<S>(matrix) + left * x_column + top;
-        S* to = out.find<S>(matrix) + top * out_row + left;
+        const i64 left = split(along, matrix) * TILE, top = split(down, matrix) * TILE;
+        const S* from = find<S>(x, matrix) + left * x_column + top;
+        S* to = find<S>(out, matrix) + top * out_row + left;
         UNROLL for (int k = 0; k < TILE; k += STEP)
             if (left + first + k < columns && top + lane < rows)
                 tile[first + k][lane] = from[(first + k) * x_column + lane];

@@ -104,8 +104,8 @@ template <class Visit> INLINE void each_line(const Lines& lines, Visit visit) {
     for (i64 base = i64(blockIdx.x) * teams; base < lines.count; base += i64(gridDim.x) * teams) {
         line.real = base + team < lines.count;
         i64 slab = line.number = line.real ? base + team : 0;
-        const i64 across = lines.inner.split(slab);
-        line.start = lines.segments.split(slab) * lines.segment;
+        const i64 across = split(lines.inner, slab);
+        line.start = split(lines.segments, slab) * lines.segment;
         line.whole = slab * line.step + across;
         line.first = (slab * lines.length + line.start) * line.step + across;
         line.count = line.real ? least(lines.segment, lines.length - line.start) : 0;

@@ -24,39 +24,31 @@ template <class Function> struct Packwise {
     }
 };
 
-// Every operand is contiguous and aligned, or else a constant.
-template <int Inputs> struct Flat {
-    i64 size, constants;  // a bit for each input that holds a value in place of a pointer
-    void* out;
-    const S* in[Inputs];
-
-    INLINE i64 packs(int length) const { return size / length; }
+template <int Inputs> struct Flat : FlatJob<Inputs> {
+    INLINE i64 packs(int length) const { return this->size / length; }
     template <int N> INLINE Pack<S, N> read(int input, i64 at) const {
-        return constants >> input & 1 ? repeated<N>(in[input]) : load<N>(in[input] + at);
+        const S* in = static_cast<const S*>(this->operands[1 + input]);
+        return this->constants >> input & 1 ? repeated<N>(in) : load<N>(in + at);
     }
-    template <class Out> INLINE Out* target(i64 at) const { return static_cast<Out*>(out) + at; }
+    template <class Out> INLINE Out* target(i64 at) const { return static_cast<Out*>(this->operands[0]) + at; }
 };
 
-template <int Inputs> struct Strided {
-    i64 size, packable;  // each pack of `out` is aligned and on one row, and no input's rows are shorter than a pack
-    i64 formula;
-    View out, in[Inputs];
-
-    INLINE i64 packs(int length) const { return packable ? size / length : 0; }
+template <int Inputs> struct Strided : StridedJob<Inputs> {
+    INLINE i64 packs(int length) const { return this->packable ? this->size / length : 0; }
     template <int N> INLINE Pack<S, N> read(int input, i64 at) const {
-        const View& view = in[input];
+        const View& view = this->operands[1 + input];
         if (view.rank == 0) return repeated<N>(view.data);
         i64 column;
-        const S* first = view.find<S>(at, column);
+        const S* first = find<S>(view, at, column);
         const i64 step = view.near[0].stride;
         const int on_row = least<i64>(view.near[0].length.by - column, N);
         if (N == 1 || (step == 1 && on_row == N && is_aligned<N>(first))) return load<N>(first);
-        const S* next = on_row < N ? view.find<S>(at + on_row) - on_row * step : first;
+        const S* next = on_row < N ? find<S>(view, at + on_row) - on_row * step : first;
         Pack<S, N> pack;
         UNROLL for (int k = 0; k < N; k++) pack.at[k] = (k < on_row ? first : next)[k * step];
         return pack;
     }
-    template <class Out> INLINE Out* target(i64 at) const { return out.find<Out>(at); }
+    template <class Out> INLINE Out* target(i64 at) const { return find<Out>(this->operands[0], at); }
 };
 
 template <class Out, int N, template <int> class Job, int Inputs, class Function>

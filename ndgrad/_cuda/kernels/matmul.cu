@@ -33,7 +33,7 @@ template <int Tile, int Depth> struct Loader {
         place = deep ? threadIdx.x / Depth : threadIdx.x % Tile;
         slice = deep ? threadIdx.x % Depth : threadIdx.x / Tile;
         place_jump = deep ? THREADS / Depth : 0, slice_jump = deep ? 0 : THREADS / Tile;
-        from = factor.matrices.find<S>(matrix) + (first + place) * factor.step + (begin + slice) * factor.depth_step;
+        from = find<S>(factor.matrices, matrix) + (first + place) * factor.step + (begin + slice) * factor.depth_step;
         jump = place_jump * factor.step + slice_jump * factor.depth_step, advance = Depth * factor.depth_step;
         room = least<i64>(factor.length - first, Tile);
     }
@@ -56,8 +56,8 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
     const auto spot = [](int k) { return k / RUN * RUN * SIDE + k % RUN; };
     EACH_BLOCK(unit, job.units) {
         i64 part = unit;
-        const i64 left = job.along.split(part) * Tile, top = job.down.split(part) * Tile;
-        const i64 matrix = job.matrices.split(part), begin = part * job.part_depth;
+        const i64 left = split(job.along, part) * Tile, top = split(job.down, part) * Tile;
+        const i64 matrix = split(job.matrices, part), begin = part * job.part_depth;
         Loader<Tile, Depth> a(job.a, matrix, top, begin), b(job.b, matrix, left, begin);
         W sums[PATCH][PATCH] = {};
         i64 remaining = least(job.part_depth, job.depth - begin);

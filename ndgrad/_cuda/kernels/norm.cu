@@ -132,7 +132,7 @@ struct LayerNormGrad : SumsPairs {
 
 // The lines of (outer, channels, inner) run along `inner`, or along `outer` if that is 1.
 INLINE i64 channel_of(const Line& line, const Divider& channels, i64& slab) {
-    return channels.split(slab = line.whole);
+    return split(channels, slab = line.whole);
 }
 
 // The gradients of gamma and beta. In a layer norm the statistics lie as (outer, inner), and `inner` is not 0.

@@ -10,7 +10,7 @@ struct Axis {
     INLINE void cover(i64 at, i64& begin, i64& end) const {
         begin = most<i64>(at + windows.pad - windows.kernel + windows.stride, 0);
         end = at + windows.pad + windows.stride;
-        stride.split(begin), stride.split(end);
+        split(stride, begin), split(stride, end);
         end = least(end, windows.count);
     }
 };
@@ -20,10 +20,10 @@ struct Pooling {
 
     // Calls visit(offset) for the elements of a window, in the order of memory. Returns how many a mean counts.
     template <class Visit> INLINE W each_element(i64 window, Visit visit) const {
-        const i64 w = width.count.split(window), h = height.count.split(window), d = depth.count.split(window);
-        const i64 left = width.windows.begin(w), right = width.windows.end(w);
-        for (i64 z = depth.windows.begin(d); z < depth.windows.end(d); z++)
-            for (i64 y = height.windows.begin(h); y < height.windows.end(h); y++) {
+        const i64 w = split(width.count, window), h = split(height.count, window), d = split(depth.count, window);
+        const i64 left = begin_of(width.windows, w), right = end_of(width.windows, w);
+        for (i64 z = begin_of(depth.windows, d); z < end_of(depth.windows, d); z++)
+            for (i64 y = begin_of(height.windows, h); y < end_of(height.windows, h); y++) {
                 const i64 row = ((window * depth.length.by + z) * height.length.by + y) * width.length.by;
                 for (i64 x = left; x < right; x++) visit(row + x);
             }
@@ -33,9 +33,9 @@ struct Pooling {
     // Calls visit(window, d, h, w) for the windows over an element.
     template <class Visit> INLINE void each_window(i64 element, Visit visit) const {
         i64 front, back, top, bottom, left, right;
-        width.cover(width.length.split(element), left, right);
-        height.cover(height.length.split(element), top, bottom);
-        depth.cover(depth.length.split(element), front, back);
+        width.cover(split(width.length, element), left, right);
+        height.cover(split(height.length, element), top, bottom);
+        depth.cover(split(depth.length, element), front, back);
         for (i64 d = front; d < back; d++)
             for (i64 h = top; h < bottom; h++)
                 for (i64 w = left; w < right; w++)
@@ -43,7 +43,7 @@ struct Pooling {
     }
 
     INLINE W counted(i64 d, i64 h, i64 w) const {
-        return W(depth.windows.counted(d)) * W(height.windows.counted(h)) * W(width.windows.counted(w));
+        return W(divisor_of(depth.windows, d)) * W(divisor_of(height.windows, h)) * W(divisor_of(width.windows, w));
     }
 
     // The first of the greatest elements, or else the last NaN; -1 if the window holds only padding.

@@ -38,7 +38,7 @@ struct Level {
 
     // Fills `children`, with ones past the end, and returns the offset of the first.
     INLINE i64 read(const void* data, i64 parent, Scaled* children, int& count) const {
-        const i64 within = parents.split(parent), first = parent * size + within;
+        const i64 within = split(parents, parent), first = parent * size + within;
         count = 0;
         UNROLL for (int k = 0; k < GROUP; k++) {
             const i64 at = first + k * parents.by;

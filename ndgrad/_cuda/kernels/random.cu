@@ -68,7 +68,7 @@ KERNEL(dropout)(i64 size, S* out, Stream stream, const S* x, double p) {
 KERNEL(gamma)(i64 size, double* out, Stream stream, const double* shapes, Divider repeats) {
     EACH_THREAD(at, size) {
         i64 parameter = at;
-        repeats.split(parameter);
+        split(repeats, parameter);
         u64 words[4];
         philox(stream, 2 * at, words[0], words[1]), philox(stream, 2 * at + 1, words[2], words[3]);
         const double value = gamma_attempt(shapes[parameter], words[0], words[1], words[2], words[3]);
@@ -79,7 +79,7 @@ KERNEL(gamma)(i64 size, double* out, Stream stream, const double* shapes, Divide
 KERNEL(poisson)(i64 size, double* out, Stream stream, const double* rates, Divider repeats) {
     EACH_THREAD(at, size) {
         i64 parameter = at;
-        repeats.split(parameter);
+        split(repeats, parameter);
         out[at] = poisson(rates[parameter], {stream, u64(at)});
     }
 }

@@ -24,7 +24,7 @@ KERNEL(order_tiles)(i64 total, Runs runs, const S* x, i64 length, i64 descending
             for (int item = threadIdx.x; item < TILE; item += THREADS) {
                 const i64 run = tile * together + (item >> span_bits);
                 i64 row = run;
-                const i64 start = runs.count.split(row) * span;
+                const i64 start = split(runs.count, row) * span;
                 const int place = item & (span - 1);
                 visit(item, run, row, start, place, run < total && start + place < length);
             }
@@ -59,9 +59,9 @@ KERNEL(order_tiles)(i64 total, Runs runs, const S* x, i64 length, i64 descending
 KERNEL(merge_runs)(i64 count, Runs merged, Runs halves, i64 length, Divider shares) {
     EACH_THREAD(share, count) {
         i64 number = share;
-        const i64 begin = shares.split(number) * SHARE;
+        const i64 begin = split(shares, number) * SHARE;
         i64 row = number;
-        const i64 run = merged.count.split(row), end = least(begin + SHARE, merged.held(run, length));
+        const i64 run = split(merged.count, row), end = least(begin + SHARE, merged.held(run, length));
         if (begin >= end) continue;
         const i64 left = (row * halves.count.by + 2 * run) * halves.width, right = left + halves.width;
         const i64 left_count = halves.held(2 * run, length), right_count = halves.held(2 * run + 1, length);
@@ -85,7 +85,7 @@ KERNEL(merge_runs)(i64 count, Runs merged, Runs halves, i64 length, Divider shar
 KERNEL(search)(i64 count, i64* out, const S* table, const S* values, i64 length, Divider row_values, i64 left) {
     EACH_THREAD(at, count) {
         i64 row = at, low = 0, high = length;
-        row_values.split(row);
+        split(row_values, row);
         const W value = widen(values[at]);
         while (low < high) {
             const i64 middle = (low + high) / 2;

@@ -10,20 +10,22 @@ from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
 
 from ndgrad._core.kernels import kernel
 
-# These mirror simd/conv.hpp.
-cdef struct Axis:
-    int64_t image, output, taps, stride, pad, dilate
+cdef extern from "jobs/conv.h":
+    ctypedef enum Pass:
+        FORWARD, INPUT_GRAD, WEIGHT_GRAD
 
-cdef struct Convolution:
-    Schedule schedule
-    char* first
-    char* second
-    int64_t images, groups, channels, filters
-    Axis axes[3]
-    int64_t spoiled
+    ctypedef struct ConvAxis:
+        int64_t image, output, taps, stride, pad, dilate
 
-cdef enum Pass:
-    FORWARD, INPUT_GRAD, WEIGHT_GRAD
+    ctypedef struct ConvJob:
+        Schedule schedule
+        const char* first
+        const char* second
+        int64_t images, groups, channels, filters
+        ConvAxis axes[3]
+        int64_t needs_direct
+
+    ctypedef bint (*FiniteLoop)(const void* values, int64_t count) noexcept nogil
 
 cdef enum:
     DEPTHWISE_PIXELS = 4096  # with a vector for each, the padded image stays in the level 2 cache
@@ -37,24 +39,23 @@ for at, suffix in enumerate(("", "_input_grad", "_weight_grad")):
     general[at], depthwise[at] = loops_for("conv" + suffix), loops_for("depthwise" + suffix)
 cdef Loops scatter = loops_for("scatter_input_grad")
 
-ctypedef unsigned char (*FiniteTest)(const char* values, int64_t count) noexcept nogil
-cdef FiniteTest all_finite[DTYPE_COUNT]
+cdef FiniteLoop all_finite[DTYPE_COUNT]
 for code in range(DTYPE_COUNT):
-    all_finite[code] = <FiniteTest>find_loop("weights_are_finite", code)
+    all_finite[code] = <FiniteLoop>find_loop("weights_are_finite", code)
 
 
-cdef inline bint is_pointwise(const Axis* axis) noexcept:
+cdef inline bint is_pointwise(const ConvAxis* axis) noexcept:
     return axis.taps == 1 and axis.stride == 1 and axis.pad == 0
 
 
-cdef int describe(Convolution* job, NDArray x, NDArray w, NDArray y, object geometry) except -1:
-    cdef Axis axis
-    cdef Axis* last = NULL
+cdef int describe(ConvJob* job, NDArray x, NDArray w, NDArray y, object geometry) except -1:
+    cdef ConvAxis axis
+    cdef ConvAxis* last = NULL
     cdef Py_ssize_t at, free = 3
     stride, pad, dilate, job.groups = geometry
     job.images, job.channels, job.filters = x.shape[0], w.shape[1], w.shape[0] // job.groups
     for at in reversed(range(len(stride))):
-        axis = Axis(x.shape[at + 2], y.shape[at + 2], w.shape[at + 2], stride[at], pad[at], dilate[at])
+        axis = ConvAxis(x.shape[at + 2], y.shape[at + 2], w.shape[at + 2], stride[at], pad[at], dilate[at])
         if last != NULL and is_pointwise(last) and is_pointwise(&axis):
             last.image = last.output = last.image * axis.image  # long lines are copied faster
         else:
@@ -62,11 +63,11 @@ cdef int describe(Convolution* job, NDArray x, NDArray w, NDArray y, object geom
             last = &job.axes[free]
             last[0] = axis
     for at in range(free):
-        job.axes[at] = Axis(1, 1, 1, 1, 0, 1)
+        job.axes[at] = ConvAxis(1, 1, 1, 1, 0, 1)
     return 0
 
 
-cdef bint is_small_depthwise(const Convolution* job) noexcept:
+cdef bint is_small_depthwise(const ConvJob* job) noexcept:
     cdef double pixels = 1
     cdef int at
     for at in range(3):
@@ -74,17 +75,17 @@ cdef bint is_small_depthwise(const Convolution* job) noexcept:
     return job.channels == job.filters == 1 and job.groups >= 8 and pixels <= DEPTHWISE_PIXELS
 
 
-cdef inline bint is_flat(const Convolution* job) noexcept:
+cdef inline bint is_flat(const ConvJob* job) noexcept:
     return job.axes[0].image == 1 and is_pointwise(&job.axes[0])
 
 
-cdef inline bint is_plain_product(const Convolution* job) noexcept:
+cdef inline bint is_plain_product(const ConvJob* job) noexcept:
     return is_pointwise(&job.axes[0]) and is_pointwise(&job.axes[1]) and is_pointwise(&job.axes[2])
 
 
-cdef bint suits_planewise(const Convolution* job, Pass which) noexcept:
+cdef bint suits_planewise(const ConvJob* job, Pass which) noexcept:
     """The limits keep the padded rows in the cache."""
-    cdef const Axis* axis
+    cdef const ConvAxis* axis
     for at in range(1, 3):
         axis = &job.axes[at]
         if axis.stride > (2 if which == FORWARD else 1) or max(axis.taps * axis.dilate, axis.pad) > 32:
@@ -93,10 +94,10 @@ cdef bint suits_planewise(const Convolution* job, Pass which) noexcept:
             and 12 * job.axes[2].stride <= job.axes[2].output <= 2048)
 
 
-cdef bint suits_winograd(const Convolution* job) noexcept:
+cdef bint suits_winograd(const ConvJob* job) noexcept:
     """Whether it takes clearly fewer cycles, counted for each pair of a channel and a filter."""
     cdef double tiles = job.images, positions = job.images
-    cdef const Axis* axis
+    cdef const ConvAxis* axis
     for at in range(1, 3):
         axis = &job.axes[at]
         if axis.taps != 3 or axis.stride != 1 or axis.dilate != 1 or axis.pad > 2:
@@ -109,7 +110,7 @@ cdef bint suits_winograd(const Convolution* job) noexcept:
 
 cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles, object geometry,
              Epilogue epilogue) except -1:
-    cdef Convolution job
+    cdef ConvJob job
     cdef NDArray x, w, y
     x, w, y = roles
     describe(&job, x, w, y, geometry)
@@ -117,9 +118,9 @@ cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles
     cdef double products = <double>y.size * (w.size // (job.groups * job.filters)) if x.size and w.size else 0
     cdef double elements = 4.0 * x.size + w.size + y.size
     if out.code == FLOAT32 and suits_winograd(&job):
-        job.spoiled = False
+        job.needs_direct = False
         run_products(&winograd[<int>which], &job.schedule, out, products, elements, epilogue)
-        if not job.spoiled:
+        if not job.needs_direct:
             return 0
     if which == INPUT_GRAD and not is_plain_product(&job) and not all_finite[w.code](job.second, w.size):
         return run_products(&scatter, &job.schedule, out, products, elements, epilogue)

@@ -9,37 +9,53 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 
 from ndgrad._core.kernels import kernel
 
-# Mirrors _formulas/ctc.hpp.
-cdef struct Job:
-    void* out
-    const void* head
-    const void* logits
-    const int64_t* index
-    double* scratch
-    int64_t steps, batch, classes, states, room
+cdef extern from "ctc_job.h":
+    ctypedef struct CtcJob:
+        void* out
+        const void* head
+        const void* logits
+        const int64_t* index
+        double* scratch
+        int64_t steps, batch, classes, states, scratch_length
 
 
-def scratch_length(steps, states, bint gradient):
+def scratch_length(NDArray logits, NDArray index, bint gradient):
     """The doubles that a sample needs: two for each step, three rows of flows, and the rows of its table."""
+    steps, states = logits.shape[0], index.shape[1] - 2
     return 2 * steps + (3 + (steps + 1 if gradient else 2)) * (states + 2)
 
 
-cdef int run(str name, NDArray out, const void* head, NDArray logits, NDArray index) except -1:
-    cdef int64_t steps = logits.shape[0], batch = logits.shape[1], classes = logits.shape[2]
-    cdef int64_t states = index.shape[1] - 2, room = scratch_length(steps, states, head != NULL)
-    cdef double work = 8.0 * steps * batch * (classes + 4 * states)
-    cdef Block scratch = new_block(room * sizeof(double) * threads_for(batch, work))
-    cdef Job job = Job(data_of(out), head, data_of(logits), <int64_t*>data_of(index), <double*>scratch.data,
-                       steps, batch, classes, states, room)
-    parallel_for(<Task>find_loop(name, logits.code), &job, batch, work)
+cdef CtcJob describe(NDArray out, NDArray head, NDArray logits, NDArray index) except *:
+    """All but the scratch space."""
+    cdef CtcJob job
+    job.out, job.head = data_of(out), NULL if head is None else data_of(head)
+    job.logits, job.index = data_of(logits), <int64_t*>data_of(index)
+    job.steps, job.batch, job.classes = logits.shape
+    job.states, job.scratch_length = index.shape[1] - 2, scratch_length(logits, index, head is not None)
+    return job
+
+
+def packed_job(NDArray out, NDArray head, NDArray logits, NDArray index, NDArray scratch):
+    """The job as the argument of a GPU kernel."""
+    cdef CtcJob job = describe(out, head, logits, index)
+    job.scratch = <double*>data_of(scratch)
+    return (<char*>&job)[:sizeof(job)]
+
+
+cdef int run(str name, NDArray out, NDArray head, NDArray logits, NDArray index) except -1:
+    cdef CtcJob job = describe(out, head, logits, index)
+    cdef double work = 8.0 * job.steps * job.batch * (job.classes + 4 * job.states)
+    cdef Block scratch = new_block(job.scratch_length * sizeof(double) * threads_for(job.batch, work))
+    job.scratch = <double*>scratch.data
+    parallel_for(<Task>find_loop(name, logits.code), &job, job.batch, work)
     return 0
 
 
 @kernel("ctc", dtypes_with("ctc"))
 def ctc(NDArray out, NDArray logits, NDArray index):
-    run("ctc", out, NULL, logits, index)
+    run("ctc", out, None, logits, index)
 
 
 @kernel("ctc_grad", dtypes_with("ctc_grad"))
 def ctc_grad(NDArray out, NDArray head, NDArray logits, NDArray index):
-    run("ctc_grad", out, data_of(head), logits, index)
+    run("ctc_grad", out, head, logits, index)

@@ -13,18 +13,22 @@ from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._core.host import to_numpy
 from ndgrad._core.kernels import kernel
 
-# Mirrors simd/index.cpp.
-cdef struct Picks:
-    char* table
-    char* picked
-    const int64_t* index
-    int64_t slabs, length, count, width
+cdef extern from "jobs/index.h":
+    enum:
+        CLIP, WRAP, RAISE, FROM_END, CLIP_BELOW
 
-ctypedef void (*Gather)(const Picks*) noexcept nogil
-ctypedef void (*Scatter)(const Picks*, int64_t, int64_t) noexcept nogil
-ctypedef int64_t (*Resolve)(int64_t*, const void*, int64_t, int64_t, int) noexcept nogil
+    ctypedef struct IndexJob:
+        char* table
+        char* picked
+        const int64_t* index
+        int64_t slabs, length, count, width
 
-MODES = {"clip": 0, "wrap": 1, "raise": 2, "from_end": 3, "clip_below": 4}
+    ctypedef void (*GatherLoop)(const IndexJob* job) noexcept nogil
+    ctypedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last) noexcept nogil
+    ctypedef int64_t (*ResolveLoop)(int64_t* out, const void* given, int64_t count, int64_t length,
+                                    int mode) noexcept nogil
+
+MODES = {"clip": CLIP, "wrap": WRAP, "raise": RAISE, "from_end": FROM_END, "clip_below": CLIP_BELOW}
 
 cdef void* gathers[DTYPE_COUNT]
 cdef void* puts[DTYPE_COUNT]
@@ -37,13 +41,13 @@ for code in range(DTYPE_COUNT):
 
 cdef struct Job:
     void* loop
-    Picks picks
+    IndexJob picks
     int64_t itemsize
 
 
-cdef inline Picks slabs_from(const Job* job, int64_t at, int64_t end, int64_t rows) noexcept nogil:
+cdef inline IndexJob slabs_from(const Job* job, int64_t at, int64_t end, int64_t rows) noexcept nogil:
     """The slabs of `rows` rows that lie whole in [at, end), or else just the one that holds row `at`."""
-    cdef Picks picks = job.picks
+    cdef IndexJob picks = job.picks
     cdef int64_t slab = at // rows, row = picks.width * job.itemsize
     picks.table += slab * picks.length * row
     picks.picked += slab * picks.count * row
@@ -53,42 +57,42 @@ cdef inline Picks slabs_from(const Job* job, int64_t at, int64_t end, int64_t ro
 
 cdef void gather_rows(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef Job* job = <Job*>data
-    cdef Picks picks
+    cdef IndexJob picks
     cdef int64_t first
     while begin < end:
         picks, first = slabs_from(job, begin, end, job.picks.count), begin % job.picks.count
         picks.index += first
         picks.picked += first * picks.width * job.itemsize
         picks.count = min(picks.count - first, end - begin)
-        (<Gather>job.loop)(&picks)
+        (<GatherLoop>job.loop)(&picks)
         begin += picks.slabs * picks.count
 
 
 cdef void scatter_rows(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     """Each thread owns rows of the table and reads the whole index, so repeats add up in index order."""
     cdef Job* job = <Job*>data
-    cdef Picks picks
+    cdef IndexJob picks
     cdef int64_t first, last
     while begin < end:
         picks, first = slabs_from(job, begin, end, job.picks.length), begin % job.picks.length
         last = min(picks.length, first + end - begin)
-        (<Scatter>job.loop)(&picks, first, last)
+        (<ScatterLoop>job.loop)(&picks, first, last)
         begin += picks.slabs * (last - first)
 
 
 cdef Job along(void* loop, NDArray table, NDArray picked, NDArray index, Py_ssize_t axis) noexcept:
     cdef tuple shape = table.shape
-    return Job(loop, Picks(data_of(table), data_of(picked), <int64_t*>data_of(index), span(shape, 0, axis),
-                           span(shape, axis, axis + 1), index.size, span(shape, axis + 1, len(shape))),
+    return Job(loop, IndexJob(data_of(table), data_of(picked), <int64_t*>data_of(index), span(shape, 0, axis),
+                              span(shape, axis, axis + 1), index.size, span(shape, axis + 1, len(shape))),
                itemsize(table.code))
 
 
-cdef inline double work_of(const Picks* picks) noexcept:
+cdef inline double work_of(const IndexJob* picks) noexcept:
     return picks.slabs * picks.count * (picks.width + 4)
 
 
 cdef void scatter(Job* job) noexcept:
-    cdef Picks* picks = &job.picks
+    cdef IndexJob* picks = &job.picks
     # Sharing out one slab of single elements would cost each thread a mispredicted branch for each.
     cdef bint alone = picks.slabs == picks.width == 1
     if picks.count and picks.width:
@@ -131,7 +135,8 @@ def as_index(NDArray out, NDArray given, int64_t length, str mode):
     for at in range(x.size if limit else 0):
         if values[at] >= limit or values[at] <= -limit and not clips:
             raise refusal(to_numpy(given).flat[at], length, limit)
-    cdef int64_t done = (<Resolve>resolves[x.code])(<int64_t*>data_of(out), data_of(x), x.size, length, MODES[mode])
+    cdef ResolveLoop resolve = <ResolveLoop>resolves[x.code]
+    cdef int64_t done = resolve(<int64_t*>data_of(out), data_of(x), x.size, length, MODES[mode])
     if done < x.size:
         raise refusal(to_numpy(x).flat[done], length, limit)
 

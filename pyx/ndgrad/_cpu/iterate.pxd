@@ -3,13 +3,15 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport MAX_RANK, NDArray
 from ndgrad._cpu.parallel cimport ceil_div
 
+cdef extern from "jobs/common.h":
+    ctypedef struct Operand:
+        char* data
+        int64_t row, step
+
+    ctypedef void (*TileLoop)(int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
+
 cdef enum:
     MAX_OPERANDS = 4
-
-# One array's part of a 2-d tile, with strides in elements.
-cdef struct Operand:
-    char* data
-    int64_t row, step
 
 # Arrays broadcast to the shape of operand 0, with axes merged where all allow it. The rank is at least 2.
 cdef struct Layout:
@@ -20,7 +22,6 @@ cdef struct Layout:
     int64_t itemsizes[MAX_OPERANDS]
     char* data[MAX_OPERANDS]
 
-ctypedef void (*TileLoop)(int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
 ctypedef void (*Visit)(void* job, int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
 
 cdef int describe(Layout* layout, NDArray out, tuple inputs) except -1

@@ -4,13 +4,16 @@ from ndgrad._core.array cimport NDArray
 from ndgrad._core.dtypes cimport DTYPE_COUNT
 from ndgrad._cpu.chain cimport Epilogue
 
-# The first field of a job for the register tiles. Mirrors simd/gemm.hpp.
-cdef struct Schedule:
-    char* out
-    char* scratch
-    int64_t threads, units, parts, scratch_bytes
-    void* finish
-    void* epilogue
+cdef extern from "jobs/matmul.h":
+    ctypedef void (*EpilogueLoop)(void* epilogue, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil
+    ctypedef void (*PlanLoop)(void* job) noexcept nogil
+
+    ctypedef struct Schedule:
+        char* out
+        char* scratch
+        int64_t threads, units, parts, scratch_bytes
+        EpilogueLoop finish
+        void* epilogue
 
 # For each dtype: the loop that fills in a job's Schedule, and the Task that does its units.
 cdef struct Loops:

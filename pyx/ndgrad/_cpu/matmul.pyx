@@ -14,26 +14,24 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 
 from ndgrad._core.kernels import kernel
 
-ctypedef void (*Plan)(void* job) noexcept nogil
+cdef extern from "jobs/matmul.h":
+    ctypedef struct MatmulJob:
+        Schedule schedule
+        Operand a, b
+        const char* a_end
+        const char* b_end
+        int64_t m, n, k, batch, rank
+        const int64_t* shape
+        const int64_t* a_strides
+        const int64_t* b_strides
+
+    ctypedef struct PartsJob:
+        char* out
+        const char* parts
+        int64_t count, size
 
 cdef enum:
     PRODUCTS_PER_ADDITION = 8  # in the time of one element of a simple pass
-
-# These mirror simd/matmul.cpp.
-cdef struct Product:
-    Schedule schedule
-    Operand a, b
-    char* a_end
-    char* b_end
-    int64_t m, n, k, batch, rank
-    int64_t* shape
-    int64_t* a_strides
-    int64_t* b_strides
-
-cdef struct Parts:
-    char* out
-    char* parts
-    int64_t count, size
 
 
 cdef Loops loops_for(str name) except *:
@@ -50,14 +48,14 @@ cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double pro
                       Epilogue epilogue) except -1:
     """Fill `out` by a job that multiplies `products` times, and reads and writes `elements` in all."""
     cdef Block scratch, parts
-    cdef Parts total
+    cdef PartsJob total
     cdef double work = products / <double>PRODUCTS_PER_ADDITION + elements / 2
-    job.out, job.finish, job.epilogue = data_of(out), <void*>finish, NULL
+    job.out, job.finish, job.epilogue = data_of(out), finish, NULL
     if products == 0:
         memset(data_of(out), 0, out.size * itemsize(out.code))
     else:
         job.threads = threads_for(INT64_MAX, work)
-        (<Plan>loops.plan[out.code])(job)
+        (<PlanLoop>loops.plan[out.code])(job)
         scratch = new_block(job.scratch_bytes * threads_for(job.units, work))
         job.scratch = scratch.data
         if job.parts > 1:
@@ -67,7 +65,7 @@ cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double pro
             job.epilogue = &epilogue.run
         parallel_for(<Task>loops.task[out.code], job, job.units, work)
         if job.parts > 1:
-            total = Parts(data_of(out), job.out, job.parts, out.size)
+            total = PartsJob(data_of(out), job.out, job.parts, out.size)
             parallel_for(<Task>part_loops.task[out.code], &total, out.size, job.parts * out.size)
     if epilogue is not None and job.epilogue == NULL:
         finish_all(&epilogue.run)
@@ -84,7 +82,7 @@ def matmul(NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b
     cdef int64_t a_strides[MAX_RANK]
     cdef int64_t b_strides[MAX_RANK]
     cdef Py_ssize_t axis, rank = len(out.shape) - 2
-    cdef Product job
+    cdef MatmulJob job
     read_strides(a, a_strides)
     read_strides(b, b_strides)
     for axis in range(rank):

@@ -11,23 +11,42 @@ from ndgrad._cpu.parallel cimport Task, ceil_div, parallel_for
 
 from ndgrad._core.kernels import kernel
 
-cdef enum:
-    MOST_LINES = 256  # as in simd/lines.hpp
-    WIDEST_VECTOR = 16
+cdef extern from "jobs/norm.h":
+    enum:
+        MOST_LINES
 
-cdef struct LineJob:
-    char* out
-    char* x
-    char* gamma
-    char* beta
-    char* head
-    char* partials  # (chunks, 2, padded): what each chunk of units adds to the two gradients below
-    char* gamma_grad
-    char* beta_grad
-    int64_t units, length, inner
-    int64_t tile, tiles  # a unit is a row if `inner` is 1, or else `tile` lines side by side
-    int64_t padded, chunks
-    double eps
+    ctypedef struct LineJob:
+        char* out
+        const char* x
+        const char* gamma
+        const char* beta
+        const char* head
+        char* partials
+        char* gamma_grad
+        char* beta_grad
+        int64_t units, length, inner, tile, tiles, padded, chunks
+        double eps
+
+    ctypedef struct ChannelJob:
+        char* out
+        const char* x
+        const char* head
+        const char* centre
+        const char* scale
+        const char* shift
+        const char* weight
+        double* partials
+        int64_t outer, channels, inner, chunk, tile, tiles
+
+    ctypedef void (*FactorsLoop)(void* factors, const void* gamma, const void* beta, const void* rest,
+                                 const void* spread, int64_t channels, double eps, int own) noexcept nogil
+    ctypedef void (*FinishMomentsLoop)(const void* job, void* mean, void* rest, void* variance, void* deviation,
+                                       double eps) noexcept nogil
+    ctypedef void (*RedoGradsLoop)(const void* job, void* gamma_grad, void* beta_grad, const void* gamma,
+                                   const void* spread, double eps, int own) noexcept nogil
+
+cdef enum:
+    WIDEST_VECTOR = 16
 
 
 cdef LineJob over_lines(NDArray out, NDArray x, NDArray gamma, Py_ssize_t axis, double eps) noexcept:
@@ -65,24 +84,6 @@ def layer_norm_grad(tuple outs, NDArray head, NDArray x, NDArray gamma, Py_ssize
     job.partials = data_of(partials)
     parallel_for(<Task>find_loop("layer_norm_grad", x.code), &job, job.chunks, 4.0 * x.size)
     parallel_for(<Task>find_loop("parameter_grads", x.code), &job, job.length, partials.size)
-
-
-cdef struct ChannelJob:
-    char* out
-    char* x
-    char* head
-    char* centre    # these four have a value for each channel
-    char* scale
-    char* shift
-    char* weight
-    double* partials  # (chunks, channels, 2)
-    int64_t outer, channels, inner
-    int64_t chunk, tile, tiles  # a unit of the sums is `chunk` of `outer` by `tile` of the channels
-
-
-ctypedef void (*Factors)(char*, char*, char*, char*, char*, int64_t, double, int) noexcept nogil
-ctypedef void (*FinishMoments)(ChannelJob*, char*, char*, char*, char*, double) noexcept nogil
-ctypedef void (*RedoGrads)(ChannelJob*, char*, char*, char*, char*, double, int) noexcept nogil
 
 
 cdef inline double get(NDArray array, int64_t at) noexcept:
@@ -147,8 +148,8 @@ def channel_moments(tuple outs, NDArray x, double eps):
         spread = get(sums, 2 * at + 1) / count - distance * distance
         put(rest, at, distance)
         put(variance, at, 0 if spread < 0 else spread)
-    (<FinishMoments>find_loop("finish_moments", x.code))(&job, data_of(mean), data_of(rest), data_of(variance),
-                                                         data_of(outs[3]), eps)
+    cdef FinishMomentsLoop finish = <FinishMomentsLoop>find_loop("finish_moments", x.code)
+    finish(&job, data_of(mean), data_of(rest), data_of(variance), data_of(outs[3]), eps)
 
 
 @kernel("batch_norm", dtypes_with("channel_map"))
@@ -156,8 +157,8 @@ def batch_norm(NDArray out, NDArray x, NDArray gamma, NDArray beta, NDArray mean
                double eps, bint own):
     cdef ChannelJob job = over_channels(x, mean)
     cdef NDArray factors = new_array((3, job.channels), x.code, x.context)
-    (<Factors>find_loop("channel_factors", x.code))(data_of(factors), data_of(gamma), data_of(beta), data_of(rest),
-                                                    data_of(spread), job.channels, eps, own)
+    cdef FactorsLoop fill = <FactorsLoop>find_loop("channel_factors", x.code)
+    fill(data_of(factors), data_of(gamma), data_of(beta), data_of(rest), data_of(spread), job.channels, eps, own)
     map_channels(&job, out, factors)
 
 
@@ -186,5 +187,5 @@ def batch_norm_grad(tuple outs, NDArray head, NDArray x, NDArray gamma, NDArray 
         job.x = NULL
     map_channels(&job, outs[0], factors)
     job.x = data_of(x)
-    (<RedoGrads>find_loop("redo_extreme_grads", x.code))(&job, data_of(gamma_grads), data_of(beta_grads),
-                                                         data_of(gamma), data_of(spread), eps, own)
+    cdef RedoGradsLoop redo = <RedoGradsLoop>find_loop("redo_extreme_grads", x.code)
+    redo(&job, data_of(gamma_grads), data_of(beta_grads), data_of(gamma), data_of(spread), eps, own)

@@ -1,11 +1,12 @@
 from libc.stdint cimport int64_t
 
-# Does units [begin, end) of a job. `thread` is below threads_for(count, work), for picking scratch space.
-ctypedef void (*Task)(void* job, int64_t begin, int64_t end, int thread) noexcept nogil
+cdef extern from "jobs/common.h":
+    ctypedef void (*Task)(void* job, int64_t begin, int64_t end, int thread) noexcept nogil
 
 cpdef int thread_count() noexcept nogil
 
 # `work` is the whole job's cost, counted in elements of a simple pass such as an addition.
+# A Task's `thread` is below threads_for(count, work).
 cdef int threads_for(int64_t count, double work) noexcept nogil
 cdef void parallel_for(Task task, void* job, int64_t count, double work) noexcept
 cdef void parallel_sweep(Task task, void* job, int64_t count, double work) noexcept

@@ -7,39 +7,39 @@ from ndgrad._cpu.loops cimport find_loop
 
 import numpy
 
-# These mirror simd/pixels.cpp.
-cdef struct Taps:
-    const int64_t* sources
-    const float* weights
-    int64_t count, length
+cdef extern from "jobs/pixels.h":
+    ctypedef struct Taps:
+        const int64_t* sources
+        const float* weights
+        int64_t count, length
 
-cdef struct Resampling:
-    uint8_t* out
-    const uint8_t* image
-    float* scratch
-    int64_t row_step, width, channels
-    Taps rows, columns
+    ctypedef struct ResampleJob:
+        uint8_t* out
+        const uint8_t* image
+        float* scratch
+        int64_t row_step, width, channels
+        Taps rows, columns
 
-cdef struct Normalization:
-    float* out
-    const uint8_t* image
-    const float* mean
-    const float* gain
-    const float* shift
-    int64_t row_step, height, width, channels, mean_height, mirror
+    ctypedef struct NormalizeJob:
+        float* out
+        const uint8_t* image
+        const float* mean
+        const float* gain
+        const float* shift
+        int64_t row_step, height, width, channels, mean_height, mirror
 
-cdef struct Packing:
-    uint8_t* out
-    const uint8_t* padded
-    int64_t count
+    ctypedef struct DropPaddingJob:
+        uint8_t* out
+        const uint8_t* padded
+        int64_t count
 
-ctypedef void (*Loop)(void* job) noexcept nogil
+    ctypedef void (*PixelLoop)(const void* job) noexcept nogil
 
 MOST_CHANNELS = 4
 
 
 cdef int run(str name, void* job) except -1:
-    cdef Loop loop = <Loop>find_loop(name, UINT8)
+    cdef PixelLoop loop = <PixelLoop>find_loop(name, UINT8)
     with nogil:
         loop(job)
     return 0
@@ -57,10 +57,9 @@ cdef Taps taps_of(const int64_t[:, ::1] sources, const float[:, ::1] weights):
 def resample(uint8_t[:, :, ::1] out, image, tuple rows, tuple columns):
     """`rows` and `columns` hold the old positions that each new one sums, and their weights, shaped (taps, new)."""
     cdef const uint8_t[:, :, :] old = with_packed_rows(image)
-    # An old row and a new one, each with room for its last pixel's vector.
     cdef float[::1] scratch = numpy.zeros((old.shape[1] + out.shape[1]) * old.shape[2] + 2 * MOST_CHANNELS, "float32")
-    cdef Resampling job = Resampling(&out[0, 0, 0], &old[0, 0, 0], &scratch[0], old.strides[0], old.shape[1],
-                                     old.shape[2], taps_of(rows[0], rows[1]), taps_of(columns[0], columns[1]))
+    cdef ResampleJob job = ResampleJob(&out[0, 0, 0], &old[0, 0, 0], &scratch[0], old.strides[0], old.shape[1],
+                                       old.shape[2], taps_of(rows[0], rows[1]), taps_of(columns[0], columns[1]))
     run("resample_pixels", &job)
 
 
@@ -70,15 +69,15 @@ def normalize(float[:, :, ::1] out, image, const float[:, :, ::1] mean, const fl
     cdef const uint8_t[:, :, :] old = with_packed_rows(image)
     if (old.shape[2], old.shape[0], old.shape[1]) != (out.shape[0], out.shape[1], out.shape[2]):
         raise ValueError(f"an image of shape {image.shape} does not fit the batch")
-    cdef Normalization job = Normalization(&out[0, 0, 0], &old[0, 0, 0], &mean[0, 0, 0], &gain[0], &shift[0],
-                                           old.strides[0], old.shape[0], old.shape[1], old.shape[2], mean.shape[1],
-                                           mirror)
+    cdef NormalizeJob job = NormalizeJob(&out[0, 0, 0], &old[0, 0, 0], &mean[0, 0, 0], &gain[0], &shift[0],
+                                         old.strides[0], old.shape[0], old.shape[1], old.shape[2], mean.shape[1],
+                                         mirror)
     run("normalize_pixels", &job)
 
 
 def drop_padding(const uint8_t[:, :, ::1] padded):
     """The first three of an image's four channels."""
     cdef uint8_t[:, :, ::1] out = numpy.empty((padded.shape[0], padded.shape[1], 3), numpy.uint8)
-    cdef Packing job = Packing(&out[0, 0, 0], &padded[0, 0, 0], padded.shape[0] * padded.shape[1])
+    cdef DropPaddingJob job = DropPaddingJob(&out[0, 0, 0], &padded[0, 0, 0], padded.shape[0] * padded.shape[1])
     run("drop_padding", &job)
     return out.base

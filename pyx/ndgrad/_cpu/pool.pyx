@@ -9,39 +9,43 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 
 from ndgrad._core.kernels import kernel
 
+cdef extern from "jobs/pool.h":
+    ctypedef struct Windows:
+        int64_t length, count, kernel, stride, pad, margin
+
+    ctypedef struct PoolJob:
+        char* out
+        const char* x
+        const char* values
+        char* scratch
+        int64_t planes, scratch_size
+        Windows depth, height, width
+        int average
+
 cdef enum:
     SLACK = 256  # a vector past the end, and a gap that keeps threads off each other's cache lines
 
-# The fields of `Axis` in _primitives/pool.py.
-cdef struct Axis:
-    int64_t length, count, kernel, stride, pad, margin
 
-cdef struct Job:
-    char* out
-    char* x         # what is pooled
-    char* values    # what is picked or spread
-    char* scratch   # for each thread, a row of weights, and in sum_spread a padded row for each row of windows
-    int64_t planes, scratch_size
-    Axis axes[3]
-    int average
+cdef Windows windows_of(tuple axes, Py_ssize_t back) except *:
+    """Those of the axis `back` from the end. An axis that the pooling lacks has one window over one element."""
+    cdef Windows axis = Windows(1, 1, 1, 1, 0, 0)
+    if back <= len(axes):
+        axis.length, axis.count, axis.kernel, axis.stride, axis.pad, axis.margin = axes[-back]
+    return axis
+
+
+cdef inline double taps_along(const Windows* axis) noexcept:
+    return <double>axis.count * axis.kernel
 
 
 cdef int run(str name, NDArray out, char* x, char* values, tuple axes, bint average) except -1:
-    cdef Job job
-    cdef Axis* axis
-    cdef int at
+    cdef PoolJob job
     job.out, job.x, job.values, job.average = data_of(out), x, values, average
     job.planes = span(out.shape, 0, len(out.shape) - len(axes))
-    cdef double work = job.planes
-    for at in range(3):
-        axis = &job.axes[2 - at]
-        axis[0] = Axis(1, 1, 1, 1, 0, 0)
-        if at < len(axes):
-            axis.length, axis.count, axis.kernel, axis.stride, axis.pad, axis.margin = axes[-1 - at]
-        work *= <double>axis.count * axis.kernel
-    axis = &job.axes[2]
-    rows = <object>job.axes[0].count * job.axes[1].count if name == "sum_spread" else 0
-    job.scratch_size = axis.count + rows * (axis.length + axis.kernel) + SLACK
+    job.depth, job.height, job.width = windows_of(axes, 3), windows_of(axes, 2), windows_of(axes, 1)
+    cdef double work = job.planes * taps_along(&job.width) * taps_along(&job.height) * taps_along(&job.depth)
+    rows = <object>job.depth.count * job.height.count if name == "sum_spread" else 0
+    job.scratch_size = job.width.count + rows * (job.width.length + job.width.kernel) + SLACK
     cdef NDArray scratch = new_array((threads_for(job.planes, 2 * work), job.scratch_size), out.code, out.context)
     job.scratch = data_of(scratch)
     parallel_for(<Task>find_loop(name, out.code), &job, job.planes, 2 * work)

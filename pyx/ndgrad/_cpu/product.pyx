@@ -18,27 +18,28 @@ from ndgrad._cpu.reduce cimport reduce_axes
 
 from ndgrad._core.kernels import kernel
 
-cdef enum:
-    TILE = 512
-    SHORT = 96  # a slab with fewer elements would leave the vector loops nearly idle
+cdef extern from "jobs/product.h":
+    enum:
+        TILE, SHORT
 
-cdef struct Level:
-    char* values
-    double* exponents
-    int64_t length, spacing
+    ctypedef struct Level:
+        char* values
+        double* exponents
+        int64_t length, spacing
 
-ctypedef void (*Step)(int64_t, const Level*, double*, double*, const Level*) noexcept nogil
-ctypedef void (*Finish)(int64_t, const double*, const double*, void*) noexcept nogil
-ctypedef void (*Clear)(void*, const void*, int64_t, int64_t, int64_t) noexcept nogil
+    ctypedef struct ProductRowsJob:
+        char* out
+        char* x
+        const char* head
+        int64_t length
 
-cdef struct Rows:
-    char* out
-    const char* x
-    const char* head
-    int64_t length
+    ctypedef void (*LevelLoop)(int64_t count, const Level* children, double* mantissas, double* exponents,
+                               const Level* results) noexcept nogil
+    ctypedef void (*RootLoop)(int64_t count, const double* mantissas, const double* exponents, void* out) noexcept nogil
+    ctypedef void (*ClearLoop)(void* out, const void* head, int64_t outer, int64_t n, int64_t inner) noexcept nogil
 
 cdef struct Job:
-    Step loop
+    LevelLoop loop
     Level children, parents, results
     int64_t itemsize, width
 
@@ -86,7 +87,7 @@ cdef int run(str loop, Scaled children, Scaled parents, Scaled results) except -
     cdef NDArray x = children.values
     cdef int64_t spacing = span(parents.values.shape, 1, 3), tiles = 2 * ceil_div(spacing, 2 * TILE)
     cdef Job job
-    job.loop, job.itemsize = <Step>find_loop(loop, x.code), itemsize(x.code)
+    job.loop, job.itemsize = <LevelLoop>find_loop(loop, x.code), itemsize(x.code)
     job.children, job.parents = children.level(spacing), parents.level(0)
     job.width = TILE if spacing <= SHORT else (ceil_div(spacing, tiles) + 15) & ~15
     job.results.values = NULL
@@ -154,7 +155,7 @@ cdef bint by_rows(NDArray out, NDArray head, NDArray x, Py_ssize_t axis) except 
     cdef int64_t length = x.shape[axis], rows = span(x.shape, 0, axis)
     if rows * length != x.size or x.size == 0 or rows < 16 and length > 1 << 16:
         return False
-    cdef Rows job = Rows(data_of(out), data_of(x), NULL, length)
+    cdef ProductRowsJob job = ProductRowsJob(data_of(out), data_of(x), NULL, length)
     if head is not None:
         job.head = data_of(head)
     parallel_for(<Task>find_loop("product_rows", x.code), &job, rows, x.size * itemsize(x.code))
@@ -175,7 +176,7 @@ def prod(NDArray out, NDArray x, Py_ssize_t axis):
         copy_into(out, new_scalar(1, out.code, out.context))
     elif not by_rows(out, None, x, axis):
         top = root(around(x, axis))
-        (<Finish>find_loop("product_finish", out.code))(
+        (<RootLoop>find_loop("product_finish", out.code))(
             out.size, <double*>data_of(top.values), <double*>data_of(top.exponents), data_of(out))
 
 
@@ -184,4 +185,4 @@ def prod_grad(NDArray out, NDArray head, NDArray x, Py_ssize_t axis):
     if not by_rows(out, head, x, axis):
         spread(head, around(x, axis), around(out, axis))
         outer, n, inner = around(x, axis).values.shape
-        (<Clear>find_loop("product_clear_unused", out.code))(data_of(out), data_of(head), outer, n, inner)
+        (<ClearLoop>find_loop("product_clear_unused", out.code))(data_of(out), data_of(head), outer, n, inner)

@@ -10,22 +10,25 @@ from ndgrad._cpu.parallel cimport ceil_div, parallel_for
 
 from ndgrad._core.kernels import kernel
 
-cdef enum:
-    TILE = 512  # as in simd/random.cpp
+cdef extern from "jobs/random.h":
+    enum:
+        TILE
 
-# Mirrors simd/random.cpp.
-cdef struct Draw:
-    uint64_t key, call
-    void* out
-    const void* input
-    double numbers[4]
-    int64_t low, last, repeats
+    ctypedef struct Stream:
+        uint64_t key, call
 
-ctypedef void (*Fill)(const Draw*, int64_t, int64_t) noexcept nogil
+    ctypedef struct DrawJob:
+        Stream stream
+        void* out
+        const void* input
+        double numbers[4]
+        int64_t low, last, repeats
+
+    ctypedef void (*DrawLoop)(const DrawJob* job, int64_t begin, int64_t count) noexcept nogil
 
 cdef struct Job:
-    Draw draw
-    Fill fill
+    DrawJob draw
+    DrawLoop fill
     int64_t size
 
 
@@ -37,10 +40,10 @@ cdef void fill_tiles(void* data, int64_t begin, int64_t end, int _thread) noexce
 
 
 cdef int run(Job* job, str loop, NDArray out, uint64_t key, uint64_t call, double cost) except -1:
-    job.fill, job.size = <Fill>find_loop(loop, out.code), out.size
+    job.fill, job.size = <DrawLoop>find_loop(loop, out.code), out.size
     if job.fill == NULL:
         raise TypeError(f"there is no {loop} for {out.dtype.__name__}")
-    job.draw.key, job.draw.call, job.draw.out = key, call, data_of(out)
+    job.draw.stream, job.draw.out = Stream(key, call), data_of(out)
     parallel_for(fill_tiles, job, ceil_div(out.size, TILE), cost * out.size)
     return 0
 

@@ -13,14 +13,16 @@ import numpy
 
 from ndgrad._core.kernels import kernel
 
-cdef enum:
-    WIDEST = 2048          # columns that a loop takes at once
-    ROW_BLOCK = 8192       # elements of a row summed before a partial result is set aside
-    COLUMN_BLOCK = 128     # the same for rows, which have no lanes to share the rounding
-    NARROW = 64            # narrower rows are folded into lanes
+cdef extern from "jobs/reduce.h":
+    enum:
+        WIDEST, NARROW
 
-ctypedef void (*SlabLoop)(void* out, const void* x, int64_t count, int64_t n, int64_t width,
-                          int64_t stride) noexcept nogil
+    ctypedef void (*SlabLoop)(void* out, const void* x, int64_t count, int64_t n, int64_t width,
+                              int64_t stride) noexcept nogil
+
+cdef enum:
+    ROW_BLOCK = 8192    # elements of a row summed before a partial result is set aside
+    COLUMN_BLOCK = 128  # the same for rows, which have no lanes to share the rounding
 
 cdef struct Job:
     SlabLoop loop

@@ -10,35 +10,33 @@ from ndgrad._cpu.parallel cimport Task, ceil_div, parallel_for
 
 from ndgrad._core.kernels import kernel
 
+cdef extern from "jobs/softmax.h":
+    enum:
+        MOST_LINES
+        FUSED, SUMMARISE, MERGE, FINISH
+
+    ctypedef struct SoftmaxJob:
+        char* out
+        const char* x
+        const char* head
+        char* peaks
+        char* totals
+        int64_t outer, length, inner, tile, tiles, segment, segments
+        double scale
+        int log, stage
+
 cdef enum:
-    MOST_LINES = 256  # as in simd/lines.hpp
     ROW_TILE = 1024   # elements
     SHORT_ROW = 32    # shorter ones may be turned, which takes many at a time
     # Longer lines are cut into segments, which bounds the rounding in a sum and shares a line among threads.
     ROW_SEGMENT = 16384
     COLUMN_SEGMENT = 256
 
-# Whole lines take one stage. Segments take the other three, and MERGE has a unit for each line.
-cdef enum:
-    FUSED, SUMMARISE, MERGE, FINISH
-
-cdef struct Job:
-    char* out
-    char* x
-    char* head
-    char* peaks    # of each segment, as (outer, segments, inner)
-    char* totals
-    int64_t outer, length, inner
-    int64_t tile, tiles  # lines in a tile; tiles across `inner`, or across `outer` if that is 1
-    int64_t segment, segments
-    double scale
-    int log, stage
-
 
 cdef int run(str name, NDArray out, NDArray x, char* head, Py_ssize_t axis, double scale, bint log) except -1:
     cdef Task task = <Task>find_loop(name, out.code)
     cdef NDArray summaries
-    cdef Job job
+    cdef SoftmaxJob job
     cdef double work = 3.0 * out.size
     job.out, job.x, job.head, job.scale, job.log = data_of(out), data_of(x), head, scale, log
     job.outer, job.length = span(out.shape, 0, axis), out.shape[axis]

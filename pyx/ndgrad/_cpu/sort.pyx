@@ -12,22 +12,23 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 from ndgrad._core.host import unfilled
 from ndgrad._core.kernels import kernel
 
+cdef extern from "jobs/sort.h":
+    ctypedef struct OrderJob:
+        const char* values
+        int64_t* out
+        int64_t* scratch
+        int64_t length, k, capacity, parts, descending
+
+    ctypedef void (*SearchLoop)(int64_t* out, const void* table, int64_t length, const void* values,
+                                int64_t count) noexcept nogil
+
 cdef enum:
     LONG_ROW = 16384  # from here on, threads can share one row
     MOST_PARTS = 16   # each part reads the whole row
     MOST_LANES = 16
 
-# Mirrors simd/sort.cpp.
-cdef struct Ordering:
-    const char* values
-    int64_t* out
-    int64_t* scratch
-    int64_t length, k, room, parts, descending
-
-ctypedef void (*Search)(int64_t*, const void*, int64_t, const void*, int64_t) noexcept nogil
-
 cdef struct Searching:
-    Search loop
+    SearchLoop loop
     int64_t* out
     const char* table
     const char* values
@@ -41,10 +42,10 @@ def order(NDArray out, NDArray x, int64_t k, bint descending):
     cdef int team = threads_for(rows, rows * work), parts = threads_for(MOST_PARTS, work)
     # The order is unique, so this choice may depend on the number of threads.
     cdef bint shared = length >= LONG_ROW and 8 * k >= length and 2 * rows <= parts
-    cdef int64_t room = length + MOST_LANES * (parts if shared else 1)
-    cdef Block scratch = new_block(4 * room * sizeof(int64_t) * (1 if shared else team))
-    cdef Ordering job = Ordering(data_of(x), <int64_t*>data_of(out), <int64_t*>scratch.data,
-                                 length, k, room, parts, descending)
+    cdef int64_t capacity = length + MOST_LANES * (parts if shared else 1)
+    cdef Block scratch = new_block(4 * capacity * sizeof(int64_t) * (1 if shared else team))
+    cdef OrderJob job = OrderJob(data_of(x), <int64_t*>data_of(out), <int64_t*>scratch.data,
+                                 length, k, capacity, parts, descending)
     if not shared:
         parallel_for(<Task>find_loop("order_rows", x.code), &job, rows, rows * work)
         return
@@ -91,7 +92,7 @@ cdef void search_values(void* data, int64_t begin, int64_t end, int _thread) noe
         begin += count
 
 
-cdef int run_search(Search loop, NDArray out, NDArray table, NDArray values) except -1:
+cdef int run_search(SearchLoop loop, NDArray out, NDArray table, NDArray values) except -1:
     cdef Searching job = Searching(loop, <int64_t*>data_of(out), data_of(table),
                                    data_of(values), table.shape[-1], values.shape[-1], itemsize(table.code))
     parallel_for(search_values, &job, out.size, 16.0 * out.size)
@@ -100,9 +101,9 @@ cdef int run_search(Search loop, NDArray out, NDArray table, NDArray values) exc
 
 @kernel("search", dtypes_with("search"))
 def search(NDArray out, NDArray table, NDArray values):
-    run_search(<Search>find_loop("search", table.code), out, table, values)
+    run_search(<SearchLoop>find_loop("search", table.code), out, table, values)
 
 
 @kernel("search_left", dtypes_with("search_left"))
 def search_left(NDArray out, NDArray table, NDArray values):
-    run_search(<Search>find_loop("search_left", table.code), out, table, values)
+    run_search(<SearchLoop>find_loop("search_left", table.code), out, table, values)

@@ -3,24 +3,24 @@ from libc.stdint cimport int64_t, uint64_t
 from ndgrad._core.array cimport MAX_RANK, NDArray
 from ndgrad._cuda.gpu cimport Gpu
 
-# These mirror kernels/view.cuh, which describes them.
-cdef enum:
-    NEAR_AXES = 4
+cdef extern from "arguments.h":
+    enum:
+        NEAR_AXES
 
-cdef struct Divider:
-    int64_t by
-    uint64_t magic
-    int64_t shift
+    ctypedef struct Divider:
+        int64_t by
+        uint64_t magic
+        int64_t shift
 
-cdef struct Axis:
-    Divider length
-    int64_t stride
+    ctypedef struct ViewAxis:
+        Divider length
+        int64_t stride
 
-cdef struct View:
-    char* data
-    int64_t rank
-    char* far
-    Axis near[NEAR_AXES]
+    ctypedef struct View:
+        char* data
+        int64_t rank
+        const ViewAxis* far
+        ViewAxis near[NEAR_AXES]
 
 
 cdef class Family:

@@ -67,7 +67,7 @@ cdef int describe(View* view, NDArray array, tuple shape, list held) except -1:
     """`held` gets any memory that must live until the launch."""
     cdef int64_t lengths[MAX_RANK]
     cdef int64_t strides[MAX_RANK]
-    cdef Axis axes[MAX_RANK]
+    cdef ViewAxis axes[MAX_RANK]
     cdef Block far
     cdef int axis
     memset(view, 0, sizeof(View))
@@ -78,11 +78,11 @@ cdef int describe(View* view, NDArray array, tuple shape, list held) except -1:
     for axis in range(view.rank):
         axes[axis].length = divider_for(lengths[axis])
         axes[axis].stride = strides[axis]
-    memcpy(view.near, axes, min(view.rank, <int64_t>NEAR_AXES) * sizeof(Axis))
+    memcpy(view.near, axes, min(view.rank, <int64_t>NEAR_AXES) * sizeof(ViewAxis))
     if view.rank > NEAR_AXES:
-        far = new_block(view.rank * sizeof(Axis), device_under(array))
+        far = new_block(view.rank * sizeof(ViewAxis), device_under(array))
         far.device.upload(far.data, axes, far.nbytes)
-        view.far = far.data
+        view.far = <ViewAxis*>far.data
         held.append(far)
     return 0
 

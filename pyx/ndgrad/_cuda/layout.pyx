@@ -14,19 +14,18 @@ from ndgrad._cuda.launch cimport NEAR_AXES, Family, View, blocks_for, describe, 
 
 from ndgrad._cuda.launch import Strided, divider, kernel, strides_of
 
+cdef extern from "arguments.h":
+    ctypedef struct FlatJob:
+        int64_t size, constants
+        void* operands[]
+
+    ctypedef struct StridedJob:
+        int64_t size, packable, formula
+        View operands[]
+
 cdef enum:
-    MOST_OPERANDS = 4
     TILE = 32
     LEAST_TILED = 8  # a shorter side would leave most of a tile's threads idle
-
-# These mirror kernels/map.cuh.
-cdef struct FlatJob:
-    int64_t size, constants
-    char* operands[MOST_OPERANDS]
-
-cdef struct StridedJob:
-    int64_t size, packable, formula
-    View operands[MOST_OPERANDS]
 
 cdef Family family = Family("layout", half=True, TILE=TILE)
 cdef tuple casts = tuple([(f"to_{name_of(code)}", f"strided_to_{name_of(code)}") for code in range(DTYPE_COUNT)])
@@ -42,7 +41,7 @@ cdef bytes as_flat(tuple operands, int64_t size, int64_t packed):
         job.operands[at] = data_of(array)
         if array.storage.block.literal:
             job.constants |= 1 << (at - 1)
-            memcpy(&job.operands[at], data_of(array), sizeof(char*))
+            memcpy(&job.operands[at], data_of(array), sizeof(job.operands[at]))
         elif (array.strides is not None or array.size != size
               or <size_t>data_of(array) % (packed * itemsize(array.code))):
             return None

@@ -1,0 +1,19 @@
+// The job of index.cpp.
+#pragma once
+#include "index_mode.h"
+#include "jobs/common.h"
+
+// Tables, and the rows that one index picks from each.
+typedef struct IndexJob {
+    Element* table;        // (slabs, length, width)
+    Element* picked;       // (slabs, count, width)
+    const int64_t* index;  // `count` rows, each below `length`
+    int64_t slabs, length, count, width;
+} IndexJob;
+
+// Copies from the tables.
+typedef void (*GatherLoop)(const IndexJob* job);
+// Copies or adds to the tables, but only to the rows of each in [first, last), which are this thread's.
+typedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last);
+// Truncates indices and bounds them by an IndexMode. Returns how many were done before one had to be refused.
+typedef int64_t (*ResolveLoop)(int64_t* out, const void* given, int64_t count, int64_t length, int mode);
