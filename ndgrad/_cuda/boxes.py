@@ -17,9 +17,9 @@ def suppress(out: NDArray, boxes: NDArray, index: NDArray, threshold: float) -> 
 
 
 @kernel("match", (numpy.int64,))
-def match(out: NDArray, wishes: NDArray, index: NDArray, columns: int) -> None:
-    tables, rows, depth = wishes.shape
-    _MATCHING.run("match", out, tables, tables, out, wishes, index, rows, columns, depth)
+def match(out: NDArray, candidates: NDArray, index: NDArray, columns: int) -> None:
+    tables, rows, depth = candidates.shape
+    _MATCHING.run("match", out, tables, tables, out, candidates, index, rows, columns, depth)
 
 
 @kernel("region_argmax", _DTYPES)

@@ -20,16 +20,16 @@ def _fill(name: str, out: NDArray, per_thread: int, *args: Any) -> None:
 
 
 @kernel("draw", _DTYPES)
-def draw(out: NDArray, law: str, numbers: tuple[float, ...], *rest: Any) -> None:
-    if (law == "integers") == (out.dtype in FLOATS):
-        raise TypeError(f"there is no draw_{law} for {out.dtype.__name__}")
-    numbers = numbers if law == "integers" else tuple(map(float, numbers))
-    _fill(law, out, 4 if out.dtype is numpy.float32 else 2, rest[-2:], numbers)
+def draw(out: NDArray, distribution: str, numbers: tuple[float, ...], *rest: Any) -> None:
+    if (distribution == "integers") == (out.dtype in FLOATS):
+        raise TypeError(f"there is no draw_{distribution} for {out.dtype.__name__}")
+    numbers = numbers if distribution == "integers" else tuple(map(float, numbers))
+    _fill(distribution, out, 4 if out.dtype is numpy.float32 else 2, rest[-2:], numbers)
 
 
 @kernel("sample", (numpy.float64,))
-def sample(out: NDArray, parameter: NDArray, law: str, _shape: Any, key: int, call: int) -> None:
-    _fill(law, out, 1, key, call, parameter, divider(out.size // parameter.size))
+def sample(out: NDArray, parameter: NDArray, distribution: str, _shape: Any, key: int, call: int) -> None:
+    _fill(distribution, out, 1, key, call, parameter, divider(out.size // parameter.size))
 
 
 @kernel("dropout", _REALS)

@@ -17,6 +17,8 @@ constexpr int VECTOR_BYTES = 32;
 constexpr int VECTOR_BYTES = 16;
 #endif
 
+constexpr int CACHE_LINE = 64;  // bytes
+
 template <class T> constexpr int LANES = VECTOR_BYTES / sizeof(T);
 template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
 template <class T, int N = LANES<T>> using Vector = typename VectorOf<T, N>::type;

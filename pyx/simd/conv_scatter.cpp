@@ -45,7 +45,8 @@ template <class> void plan_planes(ConvJob* job) {
 
 // A unit is one channel of one image.
 template <class T> void run_planes(const ConvJob* job, i64 begin, i64 end, int thread) {
-    const i64 pixels = volume(job, &ConvAxis::image), outputs = volume(job, &ConvAxis::output), taps = volume(job, &ConvAxis::taps);
+    const i64 pixels = volume(job, &ConvAxis::image), outputs = volume(job, &ConvAxis::output);
+    const i64 taps = volume(job, &ConvAxis::taps);
     const T *heads = static_cast<const T*>(job->first), *weights = static_cast<const T*>(job->second);
     double* sums = arena_of(job->schedule, thread).take<double>(pixels);
     for (i64 plane = begin; plane < end; plane++) {

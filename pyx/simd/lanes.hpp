@@ -35,26 +35,27 @@ NOINLINE void out_of_lanes(const Vector<T>* vectors, Places places, T* runs, i64
     });
 }
 
-constexpr i64 TURNED = 64;                                      // rows at a time
+constexpr i64 STRIP_ROWS = 64;                                  // transposed at a time
 template <class T> constexpr i64 SHORT_ROW = 2 * LANES<T> - 1;  // a longer one is usually done faster as it lies
 
-// Rows of at most `Longest` elements, turned to lie side by side, so that even short ones fill the vectors.
+// Rows of at most `Longest` elements, transposed to lie side by side, so that even short ones fill the vectors.
 // The last row also fills the rest of its vector.
-template <class T, i64 Longest = SHORT_ROW<T>> struct Turned {
-    alignas(VECTOR_BYTES) T values[Longest * TURNED];
+template <class T, i64 Longest = SHORT_ROW<T>> struct Transposed {
+    alignas(VECTOR_BYTES) T values[Longest * STRIP_ROWS];
 
     struct Places {
-        INLINE i64 operator[](i64 at) const { return at * (TURNED / LANES<T>); }
+        INLINE i64 operator[](i64 at) const { return at * (STRIP_ROWS / LANES<T>); }
     };
     INLINE Vector<T>* column(i64 row) { return reinterpret_cast<Vector<T>*>(values + row); }
     INLINE T* read(const T* rows, i64 count, i64 length) {
         for (i64 row = 0; row < count; row += LANES<T>)
-            into_lanes<T>(column(row), Places{}, rows + row * length, length, count - row, length, TURNED * length);
+            into_lanes<T>(column(row), Places{}, rows + row * length, length, count - row, length, STRIP_ROWS * length);
         return values;
     }
     INLINE void write(T* rows, i64 count, i64 length) {
         for (i64 row = 0; row < count; row += LANES<T>)
-            out_of_lanes<T>(column(row), Places{}, rows + row * length, length, count - row, length, TURNED * length);
+            out_of_lanes<T>(column(row), Places{}, rows + row * length, length, count - row, length,
+                            STRIP_ROWS * length);
     }
 };
 

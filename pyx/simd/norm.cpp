@@ -266,25 +266,26 @@ template <class T> void tiles_grad(const LineJob<T> job, i64 begin, i64 end, T* 
 
 template <class T> bool has_short_rows(const LineJob<T>& job) { return job.inner == 1 && job.length <= SHORT_ROW<T>; }
 
-// Calls `visit(turned)` for rows [begin, end), a few at a time, as a job of one tile.
-template <class T, class Visit> INLINE void by_turning(const LineJob<T>& job, i64 begin, i64 end, Visit visit) {
-    Turned<T> x, head, out;
-    LineJob<T> turned = job;
-    turned.out = out.values, turned.inner = TURNED, turned.tiles = 1;
-    for (; begin < end; begin += TURNED) {
-        const i64 first = begin * job.length, rows = turned.tile = least(TURNED, end - begin);
-        turned.x = x.read(job.x + first, rows, job.length);
-        if (job.head) turned.head = head.read(job.head + first, rows, job.length);
-        visit(turned);
+// Calls `visit(transposed)` for rows [begin, end), a few at a time, as a job of one tile.
+template <class T, class Visit> INLINE void by_transposing(const LineJob<T>& job, i64 begin, i64 end, Visit visit) {
+    Transposed<T> x, head, out;
+    LineJob<T> transposed = job;
+    transposed.out = out.values, transposed.inner = STRIP_ROWS, transposed.tiles = 1;
+    for (; begin < end; begin += STRIP_ROWS) {
+        const i64 first = begin * job.length, rows = transposed.tile = least(STRIP_ROWS, end - begin);
+        transposed.x = x.read(job.x + first, rows, job.length);
+        if (job.head) transposed.head = head.read(job.head + first, rows, job.length);
+        visit(transposed);
         out.write(job.out + first, rows, job.length);
     }
 }
 
 template <class T> void layer_norm(const LineJob<T>* job, i64 begin, i64 end, int) {
     if (!has_short_rows(*job)) return (job->inner == 1 ? normalize_rows<T> : normalize_tiles<T>)(*job, begin, end);
-    by_turning(*job, begin, end, [](LineJob<T> turned) {
-        turned.tile = whole_vectors<T>(turned.tile);  // so that no row's bits depend on where a thread's share ends
-        normalize_tiles(turned, 0, 1);
+    by_transposing(*job, begin, end, [](LineJob<T> transposed) {
+        // So that no row's bits depend on where a thread's share ends.
+        transposed.tile = whole_vectors<T>(transposed.tile);
+        normalize_tiles(transposed, 0, 1);
     });
 }
 
@@ -299,8 +300,8 @@ template <class T> void layer_norm_grad(const LineJob<T>* job, i64 begin, i64 en
             continue;
         }
         std::memset(gamma_sums, 0, 2 * job->padded * sizeof(T));
-        const auto add = [=](const LineJob<T>& turned) { tiles_grad(turned, 0, 1, gamma_sums, beta_sums); };
-        if (job->inner == 1) by_turning(*job, first, last, add);
+        const auto add = [=](const LineJob<T>& transposed) { tiles_grad(transposed, 0, 1, gamma_sums, beta_sums); };
+        if (job->inner == 1) by_transposing(*job, first, last, add);
         else tiles_grad(*job, first, last, gamma_sums, beta_sums);
     }
 }

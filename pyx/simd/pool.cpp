@@ -15,7 +15,8 @@ template <class T> INLINE i64 area_of(const PoolJob<T>& job) {
 }
 
 // Calls `visit(pooled, plane, d, h)` for each row of windows, with the offsets of its results and its plane.
-template <class T, class Visit> INLINE void each_row(const PoolJob<T>& job, i64 begin, i64 end, T* cleared, Visit visit) {
+template <class T, class Visit>
+INLINE void each_row(const PoolJob<T>& job, i64 begin, i64 end, T* cleared, Visit visit) {
     i64 pooled = begin * job.depth.count * job.height.count * job.width.count;
     for (i64 plane = begin; plane < end; plane++) {
         if (cleared) std::memset(cleared + plane * area_of(job), 0, area_of(job) * sizeof(T));
@@ -109,8 +110,8 @@ template <Mode M, int Stride, class T> void pool_planes(const PoolJob<T> job, i6
                 part.put(job.out + pooled + w, total * (part.get(weights + w) * row_weight(job, d, h)));
                 continue;
             }
-            const i64 corner = plane + start_of(job.width, w) +
-                               (begin_of(job.depth, d) * job.height.length + begin_of(job.height, h)) * job.width.length;
+            const i64 top = begin_of(job.depth, d) * job.height.length + begin_of(job.height, h);
+            const i64 corner = plane + start_of(job.width, w) + top * job.width.length;
             Vector<T> best = splat(LOWEST);
             Mask<T> winner = Mask<T>{} - 1;
             each_tap<Stride>(job, plane, d, h, w, [&](Vector<T> x, Mask<T> after, Mask<T> before, i64 at) LAMBDA {

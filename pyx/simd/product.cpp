@@ -206,12 +206,12 @@ template <class T> void whole_row(T* out, T* x, i64 length, const T* head) {
 }
 
 // The same for a few short rows, side by side.
-template <class T> void turned_rows(T* out, T* x, i64 count, i64 length, const T* head) {
-    Turned<T, SHORT> factors, gradient;
-    const Level children = {factors.read(x, count, length), nullptr, length * TURNED, TURNED};
-    const Level results = {gradient.values, nullptr, length * TURNED, TURNED};
+template <class T> void transposed_rows(T* out, T* x, i64 count, i64 length, const T* head) {
+    Transposed<T, SHORT> factors, gradient;
+    const Level children = {factors.read(x, count, length), nullptr, length * STRIP_ROWS, STRIP_ROWS};
+    const Level results = {gradient.values, nullptr, length * STRIP_ROWS, STRIP_ROWS};
     const i64 lanes = whole_vectors<T>(count);
-    double mantissas[TURNED], exponents[TURNED];
+    double mantissas[STRIP_ROWS], exponents[STRIP_ROWS];
     if (!head || length > GROUP) fold<T>(lanes, &children, mantissas, exponents, head ? &results : nullptr);
     if (!head) return finish(count, mantissas, exponents, out);
     SIMD for (i64 j = 0; j < lanes; j++) mantissas[j] = 1, exponents[j] = 0;
@@ -232,11 +232,11 @@ template <class T> void clear_unused(T* out, const T* head, i64 outer, i64 n, i6
 
 template <class T> void whole_rows(const ProductRowsJob<T>* job, i64 begin, i64 end, int) {
     const i64 length = job->length;
-    for (i64 row = begin; row < end; row += length < SHORT ? TURNED : 1) {
+    for (i64 row = begin; row < end; row += length < SHORT ? STRIP_ROWS : 1) {
         const T* head = job->head ? job->head + row : nullptr;
         T *out = job->out + row * (head ? length : 1), *x = job->x + row * length;
-        const i64 count = length < SHORT ? least(TURNED, end - row) : 1;
-        if (length < SHORT) turned_rows(out, x, count, length, head);
+        const i64 count = length < SHORT ? least(STRIP_ROWS, end - row) : 1;
+        if (length < SHORT) transposed_rows(out, x, count, length, head);
         else whole_row(out, x, length, head);
         if (head) clear_unused(out, head, count, length, 1);
     }

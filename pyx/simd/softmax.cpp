@@ -17,7 +17,7 @@ template <int Power, class T> INLINE Vector<T> exp_series(Vector<T> r) {
 }
 
 // e^x for x <= 0, with zero in place of the subnormals, which are slow.
-template <class T> INLINE Vector<T> decay(Vector<T> x) {
+template <class T> INLINE Vector<T> exp_negative(Vector<T> x) {
     using namespace maths;
     const Vector<T> biased = x * T(1 / LN2) + BIASED<T>, k = biased - BIASED<T>;
     const Vector<T> r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
@@ -25,7 +25,7 @@ template <class T> INLINE Vector<T> decay(Vector<T> x) {
     return x < T(SINGLE<T> ? -87 : -708) ? Vector<T>{} : exp_series<0, T>(r) * power;
 }
 
-template <class T> T steepness(const SoftmaxJob<T>& job) {
+template <class T> T scale_magnitude(const SoftmaxJob<T>& job) {
     return maths::clamp<double>(std::abs(job.scale), std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
 }
 
@@ -36,7 +36,7 @@ template <class T, bool Log> struct Forward {
     template <class Walk> static INLINE void run(const SoftmaxJob<T>& job, Walk walk, i64 first, T* peaks, T* totals) {
         const T* x = job.x + first;
         T* out = job.out + first;
-        const T sign = job.scale < 0 ? -1 : 1, scale = steepness(job);
+        const T sign = job.scale < 0 ? -1 : 1, scale = scale_magnitude(job);
         const auto shifted = [=](i64 at, auto part, auto of) LAMBDA {
             return (part.get(x + at) * sign - of(peaks)) * scale;
         };
@@ -46,7 +46,7 @@ template <class T, bool Log> struct Forward {
                 return part.get(x + at) * sign;
             });
             walk.fold(totals, 0, plus, [=](i64 at, auto part, auto of) LAMBDA {
-                const Vector<T> e = decay<T>(shifted(at, part, of));
+                const Vector<T> e = exp_negative<T>(shifted(at, part, of));
                 prefetch(x, at + walk.next_tile());
                 prefetch(out, Log ? at : at + walk.next_tile());
                 if (!Log && part.WHOLE) part.put(out + at, e);
@@ -59,13 +59,14 @@ template <class T, bool Log> struct Forward {
         walk.each([=](i64 at, auto part, auto of) LAMBDA {
             // Reading back part of a vector would stall for longer than computing it again takes.
             if constexpr (Log) part.put(out + at, shifted(at, part, of) + of(totals));
-            else part.put(out + at, (part.WHOLE ? part.get(out + at) : decay<T>(shifted(at, part, of))) * of(totals));
+            else part.put(out + at,
+                          (part.WHOLE ? part.get(out + at) : exp_negative<T>(shifted(at, part, of))) * of(totals));
         });
     }
 
     static void merge(const SoftmaxJob<T>& job, T* peaks, T* totals) {
         const i64 end = job.segments * job.inner;
-        const double scale = steepness(job);
+        const double scale = scale_magnitude(job);
         T peak = peaks[0];
         double total = 0;
         for (i64 at = 0; at < end; at += job.inner) peak = greatest(peak, peaks[at]);
@@ -81,7 +82,7 @@ template <class T, bool Log> struct Forward {
 // gets zeros; only a tile with a NaN line counts the elements that are `used`.
 template <class T, bool Log> struct Backward {
     template <class Walk> static INLINE void run(const SoftmaxJob<T>& job, Walk walk, i64 first, T* used, T* totals) {
-        const T *y = job.x + first, *head = job.head + first, scale = std::copysign(steepness(job), job.scale);
+        const T *y = job.x + first, *head = job.head + first, scale = std::copysign(scale_magnitude(job), job.scale);
         T* out = job.out + first;
         if (job.stage != FINISH)
             walk.fold(totals, 0, plus, [=](i64 at, auto part, auto) LAMBDA {
@@ -98,7 +99,7 @@ template <class T, bool Log> struct Backward {
         walk.each([=](i64 at, auto part, auto of) LAMBDA {
             const Vector<T> g = part.get(head + at), result = part.get(y + at);
             prefetch(head, at + walk.next_tile()), prefetch(y, at + walk.next_tile());
-            part.put(out + at, (Log ? g - decay<T>(result) * of(totals) : result * (g - of(totals))) * scale);
+            part.put(out + at, (Log ? g - exp_negative<T>(result) * of(totals) : result * (g - of(totals))) * scale);
         });
         if (has_nan)
             walk.each([=](i64 at, auto part, auto of) LAMBDA {
@@ -115,14 +116,15 @@ template <class T, bool Log> struct Backward {
     }
 };
 
-template <class Pass, class T> INLINE void run_turned(SoftmaxJob<T> job, i64 first, i64 count, T* peaks, T* totals) {
-    Turned<T> x, head, out;
+template <class Pass, class T>
+INLINE void run_transposed(SoftmaxJob<T> job, i64 first, i64 count, T* peaks, T* totals) {
+    Transposed<T> x, head, out;
     const SoftmaxJob<T> given = job;
-    for (job.out = out.values; count > 0; count -= TURNED, first += TURNED * job.length) {
-        const i64 rows = least(count, TURNED);
+    for (job.out = out.values; count > 0; count -= STRIP_ROWS, first += STRIP_ROWS * job.length) {
+        const i64 rows = least(count, STRIP_ROWS);
         job.x = x.read(given.x + first, rows, job.length);
         if (given.head) job.head = head.read(given.head + first, rows, job.length);
-        Pass::run(job, Columns<T>{whole_vectors<T>(rows), job.length, TURNED}, 0, peaks, totals);
+        Pass::run(job, Columns<T>{whole_vectors<T>(rows), job.length, STRIP_ROWS}, 0, peaks, totals);
         out.write(given.out + first, rows, job.length);
     }
 }
@@ -145,7 +147,7 @@ template <class Pass, class T> void run_units(const SoftmaxJob<T>& job, i64 begi
         const i64 kept = (slab * job.segments + segment) * job.inner + column;
         if (job.stage == FINISH)
             for (i64 i = 0; i < count; i++) peaks[i] = job.peaks[kept + i], totals[i] = job.totals[kept + i];
-        if (rows && job.length <= SHORT_ROW<T>) run_turned<Pass>(job, first, count, peaks, totals);
+        if (rows && job.length <= SHORT_ROW<T>) run_transposed<Pass>(job, first, count, peaks, totals);
         else if (rows) Pass::run(job, Rows<T>{count, length, job.length}, first, peaks, totals);
         else Pass::run(job, Columns<T>{count, length, job.inner}, first, peaks, totals);
         if (job.stage == SUMMARISE)

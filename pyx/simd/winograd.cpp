@@ -51,12 +51,12 @@ template <class, Pass pass> struct Correlation : Plan {
     template <class Space> Scratch carve(Space& space) const {
         return {Plan::carve(space, POINTS, OUTER_VECTORS),
                 space.template take<V>(CHUNK / L * 9 * reads),
-                space.template take<V>(held * pixel_room),
+                space.template take<V>(tile_pitch * patch_size),
                 space.template take<FilterSizes>(ceil_div(writes, L)),
                 space.template take<i64>(CHUNK / L),
-                space.template take<float>(PixelSums::room(pixel_room)),
+                space.template take<float>(PixelSums::room(patch_size)),
                 space.template take<TileSizes>(round_up(tiles, 2)),
-                space.template take<Peak>(round_up(ceil_div(reads, GROUP) * pixel_room, 2))};
+                space.template take<Peak>(round_up(ceil_div(reads, GROUP) * patch_size, 2))};
     }
 
     // The points and the sizes of a box's tiles.
@@ -103,7 +103,7 @@ template <class, Pass pass> struct Correlation : Plan {
                 FilterSizes& sizes = scratch.filter_sizes[(filters.first + k) / L];
                 sizes.add(scratch.patch, channels, reads);
                 // A tile's margin of zeros is no part of the input's gradient, so it must not meet an infinite tap.
-                if (pass == INPUT_GRAD && !all_finite(sizes.energy)) give_up();
+                if (pass == INPUT_GRAD && !all_finite(sizes.energy)) fall_back();
             }
             const i64 col = k / PANEL<float> * depth * OUTER_VECTORS + k % PANEL<float> / L;
             for (i64 c = 0; c < channels.count; c++)
@@ -112,7 +112,7 @@ template <class, Pass pass> struct Correlation : Plan {
     }
 
     // Settles the doubts about a box's results for a chunk of filters. It reads operands only as far as it needs them.
-    struct Referee {
+    struct ErrorCheck {
         const Correlation& plan;
         const Box& box;
         Range filters;
@@ -208,7 +208,7 @@ template <class, Pass pass> struct Correlation : Plan {
         const i64 area = target[0] * target[1];
         const TileOrder order(box, target);
         const Rounding rounding = Rounding::of_channels(least(depth, reads), reads);
-        Referee referee = {*this, box, filters, scratch, source_patch(box, scratch)};
+        ErrorCheck check = {*this, box, filters, scratch, source_patch(box, scratch)};
         for (i64 n = 0; n < box.slices.count; n++)
             for (i64 k = 0; k < filters.count; k += L) {
                 const FilterSizes& filter = scratch.filter_sizes[(filters.first + k) / L];
@@ -220,7 +220,7 @@ template <class, Pass pass> struct Correlation : Plan {
                         const TileSizes& sizes = scratch.tile_sizes[tile];
                         const V need = rounding.need<ToResult>(sums, sizes.norm * filter.norm);
                         transform<ToResult>(results, sums);
-                        if (!all(least_products(sizes, filter) - need >= 0)) referee.settle(results, need, n, i, j, k);
+                        if (!all(least_products(sizes, filter) - need >= 0)) check.settle(results, need, n, i, j, k);
                     }
                 const i64 plane = (box.slices.first + n) * writes + filters.first + k,
                     lanes = least(L, filters.count - k);
@@ -239,9 +239,9 @@ template <class, Pass pass> struct Correlation : Plan {
         const Range some = order.needing(point);
         float* sums = scratch.sums.matrix(point);
         if (channels.first == 0 && some.count < order.end) std::memset(sums, 0, order.end * CHUNK * sizeof(float));
-        multiply({scratch.image.matrix(point, some.first * held * L + channels.first), scratch.filters.matrix(point),
-                  sums + some.first * CHUNK, held * L, CHUNK, some.count, round_up(filters.count, L), channels.count,
-                  channels.first > 0},
+        multiply({scratch.image.matrix(point, some.first * tile_pitch * L + channels.first),
+                  scratch.filters.matrix(point), sums + some.first * CHUNK, tile_pitch * L, CHUNK, some.count,
+                  round_up(filters.count, L), channels.count, channels.first > 0},
                  Even{1}, Even{PANEL<float>}, depth * PANEL<float>);
     }
 
@@ -259,7 +259,7 @@ template <class, Pass pass> struct Correlation : Plan {
                 if (!same_chunk || blocks > 1) read_filters(channels, filters, measured, scratch);
                 for (i64 point = 0; point < POINTS; point++) sum_channels(point, order, channels, filters, scratch);
             }
-            if (given_up()) return;
+            if (fell_back()) return;
             if (!same_chunk) std::memset(scratch.taps_read, 0, CHUNK / L * sizeof(i64));
             write_tiles(filters, box, scratch);
         }

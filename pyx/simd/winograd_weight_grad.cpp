@@ -17,9 +17,10 @@ struct Doubts {
     bool any;
 };
 
-// A box that has been summed. It has at most 32 tiles, and so at most 32 images.
+// A box that has been summed. It has at most WEIGHT_GRAD_TILES tiles, and so at most that many images.
 // Bit n of a channel's or a filter's entry is set if it is not blank in image n.
 struct Summed {
+    static_assert(WEIGHT_GRAD_TILES <= 32);
     Box box;
     uint32_t live_channels[CHUNK], live_filters[CHUNK];
 };
@@ -37,7 +38,7 @@ template <class> struct WeightGradient : Plan {
     // One more matrix follows the points, to multiply the tiles' energies.
     template <class Space> Scratch carve(Space& space) const {
         return {Plan::carve(space, POINTS + 1, CHUNK / L), space.template take<V>(CHUNK / L * 16 * tiles),
-                space.template take<V>(held * tiles), space.template take<Doubts>(depth * CHUNK / L),
+                space.template take<V>(tile_pitch * tiles), space.template take<Doubts>(depth * CHUNK / L),
                 space.template take<Summed>(MOST_BOXES), space.template take<int32_t>(16 * tiles + L)};
     }
 
@@ -175,7 +176,7 @@ template <class> struct WeightGradient : Plan {
                 Doubts& doubts = scratch.doubts[(c * CHUNK + k) / L];
                 doubts.any = !add_peaks(surplus, c, k, scratch.boxes[share.boxes - 1].box, scratch);
                 if (!doubts.any) continue;
-                if (!all_finite(need)) return give_up(), false;
+                if (!all_finite(need)) return fall_back(), false;
                 any = true, doubts.need = need;
                 UNROLL for (int tap = 0; tap < 9; tap++) doubts.lanes[tap] = lanes_of(surplus.of[tap / 3][tap % 3] < 0);
             }
@@ -198,7 +199,7 @@ template <class> struct WeightGradient : Plan {
                 const Doubts& doubts = scratch.doubts[(c * CHUNK + k) / L];
                 if (!doubts.any) continue;
                 const unsigned real = (1u << least(L, share.filters.count - k)) - 1;
-                if (share.budget < 0) return give_up();
+                if (share.budget < 0) return fall_back();
                 for (int tap = 0; tap < 9; tap++)
                     for (unsigned rest = doubts.lanes[tap] & real; rest; rest &= rest - 1) {
                         const int lane = __builtin_ctz(rest), row = tap / 3, col = tap % 3;
@@ -223,10 +224,10 @@ template <class> struct WeightGradient : Plan {
             const TileOrder order(box, target);
             for (i64 point = 0; point <= POINTS; point++) {
                 const Range some = order.needing(point);
-                multiply({scratch.image.matrix(point, some.first * held * L),
+                multiply({scratch.image.matrix(point, some.first * tile_pitch * L),
                           scratch.sums.matrix(point, some.first * CHUNK), scratch.filters.matrix(point), 1, CHUNK,
                           share.channels.count, round_up(share.filters.count, L), some.count, at > 0},
-                         Even{held * L}, Even{CHUNK}, PANEL<float>);
+                         Even{tile_pitch * L}, Even{CHUNK}, PANEL<float>);
             }
             share.tiles += box.area();
         }

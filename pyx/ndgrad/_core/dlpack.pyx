@@ -54,7 +54,7 @@ cdef list returned = []
 
 
 @cython.no_gc
-cdef class Loan:
+cdef class Export:
     """Our memory, lent out. It lives until the borrower calls the deleter."""
 
     cdef Block block
@@ -66,7 +66,7 @@ cdef class Loan:
     def __dealloc__(self):
         if self.block is not None:
             self.block.exports -= 1
-            # A block may be borrowed from an earlier loan, and so on; a queue ends the chain without recursion.
+            # A block may be borrowed from an earlier export, and so on; a queue ends the chain without recursion.
             returned.append(self.block)
             self.block = None
             if len(returned) == 1:
@@ -75,18 +75,18 @@ cdef class Loan:
                     del returned[0]
 
 
-cdef void end_loan(void* loan) noexcept nogil:
+cdef void release_export(void* export) noexcept nogil:
     if Py_IsInitialized():
         with gil:
-            Py_DECREF(<object>loan)
+            Py_DECREF(<object>export)
 
 
 cdef void delete_managed(Managed* managed) noexcept nogil:
-    end_loan(managed.manager)
+    release_export(managed.manager)
 
 
 cdef void delete_versioned(Versioned* versioned) noexcept nogil:
-    end_loan(versioned.manager)
+    release_export(versioned.manager)
 
 
 cdef void delete_unused(PyObject* capsule) noexcept:
@@ -101,21 +101,21 @@ def place_of(NDArray array not None):
     return HOST if device_under(array) is None else (CUDA, device_under(array).number)
 
 
-cdef Loan lend(NDArray array):
-    cdef Loan loan = Loan.__new__(Loan)
+cdef Export new_export(NDArray array):
+    cdef Export export = Export.__new__(Export)
     with writing():
         own(array, True)
-        loan.block = array.storage.block
-        loan.block.exports += 1
-    if loan.block.device is not None:
-        loan.block.device.synchronize()  # the borrower may then use any stream
-    return loan
+        export.block = array.storage.block
+        export.block.exports += 1
+    if export.block.device is not None:
+        export.block.device.synchronize()  # the borrower may then use any stream
+    return export
 
 
 def export_address(NDArray array not None):
     """For borrowers that never say when they are done: the memory counts as lent for the rest of its life."""
-    cdef Loan loan = lend(array)
-    loan.block = None
+    cdef Export export = new_export(array)
+    export.block = None
     return <size_t>data_of(array) if array.size else 0
 
 
@@ -123,27 +123,27 @@ def to_capsule(NDArray array not None, bint versioned, bint copied=False):
     cdef Py_ssize_t axis
     if array.storage.block.readonly and not versioned:
         raise BufferError("a read-only array needs DLPack 1.0, which can mark it so")
-    cdef Loan loan = lend(array)
+    cdef Export export = new_export(array)
     device_type, number = place_of(array)
-    read_strides(array, loan.strides)
+    read_strides(array, export.strides)
     for axis in range(len(array.shape)):
-        loan.shape[axis] = array.shape[axis]
+        export.shape[axis] = array.shape[axis]
     cdef Tensor tensor = Tensor(data_of(array), device_type, number, len(array.shape),
                                 DTYPE_ROWS[array.code].dlpack_code, 8 * itemsize(array.code), 1,
-                                &loan.shape[0], &loan.strides[0], 0)
+                                &export.shape[0], &export.strides[0], 0)
     if not array.size:
         tensor.data = NULL
-    loan.managed = Managed(tensor, <void*>loan, delete_managed)
-    loan.versioned = Versioned(1, 0, <void*>loan, delete_versioned,
-                               READ_ONLY * loan.block.readonly | IS_COPIED * copied, tensor)
-    Py_INCREF(loan)
+    export.managed = Managed(tensor, <void*>export, delete_managed)
+    export.versioned = Versioned(1, 0, <void*>export, delete_versioned,
+                                 READ_ONLY * export.block.readonly | IS_COPIED * copied, tensor)
+    Py_INCREF(export)
     if versioned:
-        return PyCapsule_New(&loan.versioned, "dltensor_versioned", delete_unused)
-    return PyCapsule_New(&loan.managed, "dltensor", delete_unused)
+        return PyCapsule_New(&export.versioned, "dltensor_versioned", delete_unused)
+    return PyCapsule_New(&export.managed, "dltensor", delete_unused)
 
 
 @cython.no_gc
-cdef class Debt:
+cdef class Import:
     """Another library's memory, given back when the last array over it dies."""
 
     cdef Managed* managed
@@ -190,7 +190,7 @@ cdef NDArray layout_of(const Tensor* tensor, new_context):
 
 
 def from_capsule(capsule, new_context):
-    cdef Debt debt = Debt.__new__(Debt)
+    cdef Import imported = Import.__new__(Import)
     cdef Managed* managed = NULL
     cdef Versioned* versioned = NULL
     cdef Tensor* tensor
@@ -205,13 +205,13 @@ def from_capsule(capsule, new_context):
     else:
         raise ValueError(f"expected an unused DLPack capsule, got {capsule!r}")
     cdef NDArray array = layout_of(tensor, new_context)
-    debt.device = device_of(array.context)
+    imported.device = device_of(array.context)
     if versioned != NULL:
         PyCapsule_SetName(capsule, "used_dltensor_versioned")
     else:
         PyCapsule_SetName(capsule, "used_dltensor")
-    debt.managed, debt.versioned = managed, versioned
+    imported.managed, imported.versioned = managed, versioned
     array.storage = new_storage(foreign_block(
-        <char*>tensor.data + tensor.byte_offset, array.size * itemsize(array.code), debt.device, debt,
+        <char*>tensor.data + tensor.byte_offset, array.size * itemsize(array.code), imported.device, imported,
         versioned != NULL and versioned.flags & READ_ONLY))
     return array if array.size else copy_of(array)

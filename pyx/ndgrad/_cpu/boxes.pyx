@@ -26,7 +26,7 @@ cdef extern from "jobs/boxes.h":
 
 cdef struct Matching:
     int64_t* out
-    const int64_t* wishes
+    const int64_t* candidates
     const int64_t* ranking
     int64_t rows, columns, depth
 
@@ -40,7 +40,7 @@ def suppress(NDArray out, NDArray boxes, NDArray index, double threshold):
 
 cdef void match_tables(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef Matching* job = <Matching*>data
-    cdef int64_t table, at, wish, row, column, pairs, count = job.rows * job.depth
+    cdef int64_t table, at, candidate, row, column, pairs, count = job.rows * job.depth
     cdef int64_t* column_of
     cdef int64_t* row_of
     for table in range(begin, end):
@@ -49,8 +49,8 @@ cdef void match_tables(void* data, int64_t begin, int64_t end, int _thread) noex
         for at in range(job.rows + job.columns):
             column_of[at] = -1
         for at in range(count):
-            wish = job.ranking[table * count + at]
-            row, column = wish // job.depth, job.wishes[table * count + wish]
+            candidate = job.ranking[table * count + at]
+            row, column = candidate // job.depth, job.candidates[table * count + candidate]
             if column < 0 or pairs == job.depth:
                 break
             if column_of[row] < 0 and row_of[column] < 0:
@@ -59,10 +59,10 @@ cdef void match_tables(void* data, int64_t begin, int64_t end, int _thread) noex
 
 
 @kernel("match", (numpy.int64,))
-def match(NDArray out, NDArray wishes, NDArray index, int64_t columns):
-    cdef Matching job = Matching(<int64_t*>data_of(out), <int64_t*>data_of(wishes), <int64_t*>data_of(index),
-                                 wishes.shape[1], columns, wishes.shape[2])
-    parallel_for(match_tables, &job, out.shape[0], 8.0 * wishes.size + out.size)
+def match(NDArray out, NDArray candidates, NDArray index, int64_t columns):
+    cdef Matching job = Matching(<int64_t*>data_of(out), <int64_t*>data_of(candidates), <int64_t*>data_of(index),
+                                 candidates.shape[1], columns, candidates.shape[2])
+    parallel_for(match_tables, &job, out.shape[0], 8.0 * candidates.size + out.size)
 
 
 @kernel("region_argmax", dtypes_with("region_argmax"))

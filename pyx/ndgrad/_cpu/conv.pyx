@@ -7,6 +7,7 @@ from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32
 from ndgrad._cpu.chain cimport Epilogue
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
+from ndgrad._cpu.parallel cimport ceil_div
 
 from ndgrad._core.kernels import kernel
 
@@ -27,8 +28,24 @@ cdef extern from "jobs/conv.h":
 
     ctypedef bint (*FiniteLoop)(const void* values, int64_t count) noexcept nogil
 
+# Where each method pays. These are rules of thumb: beside each is the need that it meets.
 cdef enum:
-    DEPTHWISE_PIXELS = 4096  # with a vector for each, the padded image stays in the level 2 cache
+    # depthwise.cpp has a channel in each lane.
+    DEPTHWISE_LEAST_GROUPS = 8  # a vector of float32 with AVX2
+    DEPTHWISE_MOST_PIXELS = 4096  # with a vector for each, the padded image takes at most 256 KiB of the level 2 cache
+
+    # planewise.cpp has a vector along each row, and copies a strip of rows between margins.
+    PLANEWISE_LEAST_ROWS = 4  # it computes this many at once
+    PLANEWISE_LEAST_COLUMNS = 12  # for each step of the stride; shorter rows leave too many lanes idle
+    PLANEWISE_MOST_COLUMNS = 2048  # this and the next keep the padded rows in the cache
+    PLANEWISE_MOST_REACH = 32  # of the taps, and of the padding
+
+    # Winograd's method. Costs are estimates for one pair of a channel and a filter, in multiply-adds.
+    WINOGRAD_LEAST_CHANNELS = 16  # and filters: its lanes hold those, and the widest vector has this many
+    TILE_PRODUCT_COST = 50  # the 36 products of a tile, with an allowance for loading and storing their sums
+    TILE_TRANSFORM_COST = 500  # of a tile of the image, which all filters share; or of results, which all channels do
+    FILTER_TRANSFORM_COST = 400
+    DIRECT_POSITION_COST = 8  # under its 9 products, so that a close call goes to the direct method
 
 cdef Loops general[3]
 cdef Loops depthwise[3]
@@ -67,15 +84,19 @@ cdef int describe(ConvJob* job, NDArray x, NDArray w, NDArray y, object geometry
     return 0
 
 
+cdef inline bint is_depthwise(const ConvJob* job) noexcept:
+    return job.channels == job.filters == 1
+
+
 cdef bint is_small_depthwise(const ConvJob* job) noexcept:
     cdef double pixels = 1
     cdef int at
     for at in range(3):
         pixels *= job.axes[at].image + 2 * job.axes[at].pad
-    return job.channels == job.filters == 1 and job.groups >= 8 and pixels <= DEPTHWISE_PIXELS
+    return is_depthwise(job) and job.groups >= DEPTHWISE_LEAST_GROUPS and pixels <= DEPTHWISE_MOST_PIXELS
 
 
-cdef inline bint is_flat(const ConvJob* job) noexcept:
+cdef inline bint is_2d(const ConvJob* job) noexcept:
     return job.axes[0].image == 1 and is_pointwise(&job.axes[0])
 
 
@@ -84,28 +105,34 @@ cdef inline bint is_plain_product(const ConvJob* job) noexcept:
 
 
 cdef bint suits_planewise(const ConvJob* job, Pass which) noexcept:
-    """The limits keep the padded rows in the cache."""
     cdef const ConvAxis* axis
+    cdef int64_t most_stride = 2 if which == FORWARD else 1  # it has loops for no others
+    if which == WEIGHT_GRAD or not is_depthwise(job) or not is_2d(job):
+        return False
     for at in range(1, 3):
         axis = &job.axes[at]
-        if axis.stride > (2 if which == FORWARD else 1) or max(axis.taps * axis.dilate, axis.pad) > 32:
+        if axis.stride > most_stride or max(axis.taps * axis.dilate, axis.pad) > PLANEWISE_MOST_REACH:
             return False
-    return (which != WEIGHT_GRAD and job.channels == job.filters == 1 and is_flat(job) and job.axes[1].output >= 4
-            and 12 * job.axes[2].stride <= job.axes[2].output <= 2048)
+    return (job.axes[1].output >= PLANEWISE_LEAST_ROWS
+            and PLANEWISE_LEAST_COLUMNS * job.axes[2].stride <= job.axes[2].output <= PLANEWISE_MOST_COLUMNS)
+
+
+cdef inline bint fits_winograd(const ConvAxis* axis) noexcept:
+    """With more padding, that of the input's gradient would be negative."""
+    return axis.taps == 3 and axis.stride == 1 and axis.dilate == 1 and axis.pad <= 2
 
 
 cdef bint suits_winograd(const ConvJob* job) noexcept:
-    """Whether it takes clearly fewer cycles, counted for each pair of a channel and a filter."""
-    cdef double tiles = job.images, positions = job.images
-    cdef const ConvAxis* axis
-    for at in range(1, 3):
-        axis = &job.axes[at]
-        if axis.taps != 3 or axis.stride != 1 or axis.dilate != 1 or axis.pad > 2:
-            return False
-        tiles, positions = tiles * ((axis.output + 3) // 4), positions * axis.output
-    if job.groups > 1 or not is_flat(job) or min(job.channels, job.filters) < 16:
+    if job.groups > 1 or not is_2d(job) or not fits_winograd(&job.axes[1]) or not fits_winograd(&job.axes[2]):
         return False
-    return tiles * (50 + 500.0 / job.channels + 500.0 / job.filters) + 400 < 8 * positions
+    if min(job.channels, job.filters) < WINOGRAD_LEAST_CHANNELS:
+        return False
+    cdef int64_t rows = job.axes[1].output, columns = job.axes[2].output
+    cdef double positions = <double>job.images * rows * columns
+    cdef double tiles = <double>job.images * ceil_div(rows, 4) * ceil_div(columns, 4)  # each has 4x4 results
+    cdef double transform = TILE_TRANSFORM_COST
+    cdef double tile_cost = <double>TILE_PRODUCT_COST + transform / job.channels + transform / job.filters
+    return tiles * tile_cost + <double>FILTER_TRANSFORM_COST < <double>DIRECT_POSITION_COST * positions
 
 
 cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles, object geometry,
@@ -116,12 +143,13 @@ cdef int run(Pass which, NDArray out, NDArray first, NDArray second, tuple roles
     describe(&job, x, w, y, geometry)
     job.first, job.second = data_of(first), data_of(second)
     cdef double products = <double>y.size * (w.size // (job.groups * job.filters)) if x.size and w.size else 0
-    cdef double elements = 4.0 * x.size + w.size + y.size
+    cdef double elements = 4.0 * x.size + w.size + y.size  # the image counts extra, since it is unfolded
     if out.code == FLOAT32 and suits_winograd(&job):
         job.needs_direct = False
         run_products(&winograd[<int>which], &job.schedule, out, products, elements, epilogue)
         if not job.needs_direct:
             return 0
+    # The faster methods multiply every tap by a margin of zeros, which an infinite one would turn into NaN.
     if which == INPUT_GRAD and not is_plain_product(&job) and not all_finite[w.code](job.second, w.size):
         return run_products(&scatter, &job.schedule, out, products, elements, epilogue)
     cdef Loops* loops = &general[0]

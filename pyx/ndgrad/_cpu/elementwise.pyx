@@ -8,7 +8,7 @@ from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, FLOAT32, FLOAT64, UINT8, com
 from ndgrad._core.kernels cimport Kernel
 from ndgrad._core.views cimport windowed
 from ndgrad._cpu.iterate cimport MAX_OPERANDS, Layout, Operand, TileLoop, call_loop, describe, for_tiles
-from ndgrad._cpu.layout cimport cast_loop, copy, steady
+from ndgrad._cpu.layout cimport cast_loop, copy, densify_rows
 from ndgrad._cpu.loops cimport find_loop
 from ndgrad._cpu.parallel cimport thread_count
 
@@ -108,9 +108,9 @@ cdef class Formula(Kernel):
             return 0
         for each in inputs:
             if (<NDArray>each).strides is not None:
-                steadied = list(inputs)
-                steady(out, steadied)
-                inputs = tuple(steadied)
+                dense = list(inputs)
+                densify_rows(out, dense)
+                inputs = tuple(dense)
                 break
         describe(&layout, out, inputs)
         # A long formula may stay scalar around a repeated operand, which the buffers spell out.

@@ -26,7 +26,7 @@ cdef void* cast_loop(int target, int source) noexcept nogil:
     return loops[target][source]
 
 
-cdef int steady(NDArray out, list inputs) except -1:
+cdef int densify_rows(NDArray out, list inputs) except -1:
     """Copy those inputs whose step along a row is not the 0 or 1 that the vector loops take."""
     cdef Layout layout
     cdef int k
@@ -40,7 +40,7 @@ cdef int steady(NDArray out, list inputs) except -1:
     return 0
 
 
-cdef bint face_source(Layout* layout) noexcept:
+cdef bint tile_as_transpose(Layout* layout) noexcept:
     """Bring the source's dense axis next to the target's, so that tiles read and write whole cache lines."""
     cdef int k, axis, down = layout.rank - 2
     if -1 <= layout.strides[1][down + 1] <= 1:
@@ -65,7 +65,7 @@ cdef int copy(NDArray target, NDArray source) except -1:
         call_loop(loops[target.code][source.code], 1, target.size, row)
         return 0
     describe(&layout, target, (source,))
-    if face_source(&layout):
+    if tile_as_transpose(&layout):
         widest = max(TRANSPOSED_WIDTH, AREA // layout.shape[layout.rank - 2])
     for_tiles(&layout, AREA, widest, 1 if widest == AREA else 2, call_loop, loops[target.code][source.code])
     return 0
@@ -78,7 +78,7 @@ def cast(NDArray out, NDArray x, _dtype=None):
         copy(out, x)
         return
     inputs = [x]
-    steady(out, inputs)
+    densify_rows(out, inputs)
     describe(&layout, out, tuple(inputs))
     for_tiles(&layout, AREA, AREA, 1, call_loop, loops[out.code][x.code])
 

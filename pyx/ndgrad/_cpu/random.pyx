@@ -49,22 +49,22 @@ cdef int run(Job* job, str loop, NDArray out, uint64_t key, uint64_t call, doubl
 
 
 @kernel("draw", dtypes_with("draw_uniform") + dtypes_with("draw_integers"))
-def draw(NDArray out, str law, tuple numbers, _shape, _dtype, _context, key, call):
+def draw(NDArray out, str distribution, tuple numbers, _shape, _dtype, _context, key, call):
     cdef Job job
     cdef Py_ssize_t at
-    if law == "integers":
+    if distribution == "integers":
         job.draw.low, job.draw.last = numbers
     else:
         for at in range(min(len(numbers), 4)):
             job.draw.numbers[at] = numbers[at]
-    run(&job, "draw_" + law, out, key, call, 4 if law == "uniform" else 8)
+    run(&job, "draw_" + distribution, out, key, call, 4 if distribution == "uniform" else 8)
 
 
 @kernel("sample", dtypes_with("draw_gamma"))
-def sample(NDArray out, NDArray parameter, str law, _shape, key, call):
+def sample(NDArray out, NDArray parameter, str distribution, _shape, key, call):
     cdef Job job
     job.draw.input, job.draw.repeats = data_of(parameter), out.size // parameter.size
-    run(&job, "draw_" + law, out, key, call, 200)
+    run(&job, "draw_" + distribution, out, key, call, 200)
 
 
 @kernel("dropout", dtypes_with("dropout"))

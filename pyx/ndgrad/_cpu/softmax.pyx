@@ -27,7 +27,7 @@ cdef extern from "jobs/softmax.h":
 
 cdef enum:
     ROW_TILE = 1024   # elements
-    SHORT_ROW = 32    # shorter ones may be turned, which takes many at a time
+    SHORT_ROW = 32    # shorter ones may be transposed, which takes many at a time
     # Longer lines are cut into segments, which bounds the rounding in a sum and shares a line among threads.
     ROW_SEGMENT = 16384
     COLUMN_SEGMENT = 256

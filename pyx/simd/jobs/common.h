@@ -1,5 +1,5 @@
-// A job is the struct that a kernel in Cython fills in and hands to its loops in C++. Each header in this folder is plain
-// C, which both sides include, so one definition lays out a family's jobs and gives the types of its loops.
+// A job is the struct that a kernel in Cython fills in and hands to its loops in C++. Each header in this folder is
+// plain C, which both sides include, so one definition lays out a family's jobs and gives the types of its loops.
 #pragma once
 #include <stdint.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "jobs/common.h"
 
-// Whole lines take one stage. Lines that are cut into segments take the other three, and MERGE has a unit for each line.
+// Whole lines take one stage. Lines cut into segments take the other three, and MERGE has a unit for each line.
 enum SoftmaxStage { FUSED, SUMMARISE, MERGE, FINISH };
 
 // A unit is one segment of a tile of lines.
