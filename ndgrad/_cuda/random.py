@@ -5,12 +5,12 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS, NUMBERS
+from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, NUMBERS
 from ndgrad._cuda.checks import first_refused
 from ndgrad._cuda.launch import Family, blocks_for, divider, kernel
 
-# float16 is drawn in float32, as on the CPU.
-_DTYPES = tuple(each for each in NUMBERS if each is not numpy.float16)
+# A narrow float is drawn in the dtype that it is computed in, as on the CPU.
+_DTYPES = tuple(each for each in NUMBERS if each not in NARROW_FLOATS)
 _REALS = numpy.float32, numpy.float64
 _FAMILY = Family("random", _DTYPES, exact=True)
 
@@ -20,16 +20,16 @@ def _fill(name: str, out: NDArray, per_thread: int, *args: Any) -> None:
 
 
 @kernel("draw", _DTYPES)
-def draw(out: NDArray, law: str, numbers: tuple[float, ...], *rest: Any) -> None:
-    if (law == "integers") == (out.dtype in FLOATS):
-        raise TypeError(f"there is no draw_{law} for {out.dtype.__name__}")
-    numbers = numbers if law == "integers" else tuple(map(float, numbers))
-    _fill(law, out, 4 if out.dtype is numpy.float32 else 2, rest[-2:], numbers)
+def draw(out: NDArray, distribution: str, numbers: tuple[float, ...], *rest: Any) -> None:
+    if (distribution == "integers") == (out.dtype in FLOATS):
+        raise TypeError(f"there is no draw_{distribution} for {out.dtype.__name__}")
+    numbers = numbers if distribution == "integers" else tuple(map(float, numbers))
+    _fill(distribution, out, 4 if out.dtype is numpy.float32 else 2, rest[-2:], numbers)
 
 
 @kernel("sample", (numpy.float64,))
-def sample(out: NDArray, parameter: NDArray, law: str, _shape: Any, key: int, call: int) -> None:
-    _fill(law, out, 1, key, call, parameter, divider(out.size // parameter.size))
+def sample(out: NDArray, parameter: NDArray, distribution: str, _shape: Any, key: int, call: int) -> None:
+    _fill(distribution, out, 1, key, call, parameter, divider(out.size // parameter.size))
 
 
 @kernel("dropout", _REALS)

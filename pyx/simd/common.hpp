@@ -1,5 +1,6 @@
 // What all the vector loops share. This folder is compiled once for each instruction set.
 #pragma once
+#include "jobs/common.h"
 #include "types.hpp"
 
 // Clang gives all lanes one copy of an array that is local to such a loop, or to a function inlined in it.
@@ -15,6 +16,8 @@ constexpr int VECTOR_BYTES = 32;
 #else
 constexpr int VECTOR_BYTES = 16;
 #endif
+
+constexpr int CACHE_LINE = 64;  // bytes
 
 template <class T> constexpr int LANES = VECTOR_BYTES / sizeof(T);
 template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
@@ -36,41 +39,52 @@ template <class T> INLINE T* watched(T* first, i64 count) {
     return first;
 }
 
-// The dtype codes of _core/dtypes.pxd.
-template <class T> constexpr int CODE = -1;
-template <> inline constexpr int CODE<float> = 0;
-template <> inline constexpr int CODE<double> = 1;
-template <> inline constexpr int CODE<Half> = 2;
-template <> inline constexpr int CODE<uint8_t> = 3;
-template <> inline constexpr int CODE<int32_t> = 4;
-template <> inline constexpr int CODE<int8_t> = 5;
-template <> inline constexpr int CODE<int64_t> = 6;
-template <> inline constexpr int CODE<Bool> = 7;
-
-// One array's part of a 2-d tile, with strides in elements. Mirrors _cpu/iterate.pxd.
-struct Operand {
-    void* data;
-    i64 row, step;
-};
-
 void register_loop(const char* name, int code, void* loop);
 
 template <class... Types> struct TypeList {
     // `pick(T{})` gives the loop for T, which the kernels then get from find_loop(name, code).
     template <class Pick> static bool provide(const char* name, Pick pick) {
-        (register_loop(name, CODE<Types>, reinterpret_cast<void*>(pick(Types{}))), ...);
+        (register_loop(name, Dtype<Types>::CODE, reinterpret_cast<void*>(pick(Types{}))), ...);
         return true;
     }
 };
+template <class... A, class... B> TypeList<A..., B...> operator+(TypeList<A...>, TypeList<B...>);
+
+// The rows of dtypes.h, and those of one kind that are computed as they are.
+#define EVERY(CODE, name, kind, Type, ...) +TypeList<Type>{}
+#define IF_OF_KIND(CODE, name, kind, Type, ...) \
+    +std::conditional_t<kind == Kind && std::is_same_v<ComputeType<Type>, Type>, TypeList<Type>, TypeList<>>{}
+using Everything = decltype(TypeList<>{} FOR_EACH_DTYPE(EVERY));
+template <DtypeKind Kind> using OfKind = decltype(TypeList<>{} FOR_EACH_DTYPE(IF_OF_KIND));
+#undef EVERY
+#undef IF_OF_KIND
+
 using Singles = TypeList<float>;
-using Floats = TypeList<float, double>;
-using Integers = TypeList<uint8_t, int32_t, int8_t, int64_t>;
-using Numbers = TypeList<float, double, uint8_t, int32_t, int8_t, int64_t>;
-using Everything = TypeList<float, double, Half, uint8_t, int32_t, int8_t, int64_t, Bool>;
+using Floats = OfKind<KIND_FLOAT>;
+using Integers = decltype(OfKind<KIND_SIGNED>{} + OfKind<KIND_UNSIGNED>{});
+using Numbers = decltype(Floats{} + Integers{});
 
 // PROVIDE(name, Floats, function<T>) offers function<float> and function<double> under `name`.
 #define PROVIDE(name, Types, ...) \
     static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
         using T = decltype(zero); \
         return &__VA_ARGS__; \
+    })
+
+// Whether a loop can be called through a pointer of a type in jobs/, where any array may be a `void*`.
+template <class Declared, class Actual>
+constexpr bool PASSES_AS = std::is_same_v<Declared, Actual> ||
+                           (std::is_pointer_v<Actual> && std::is_void_v<std::remove_pointer_t<Declared>>);
+template <class Result, class... Declared, class... Actual>
+constexpr bool is_callable_as(Result (*)(Declared...), Result (*)(Actual...)) {
+    return (PASSES_AS<Declared, Actual> && ...);
+}
+
+// PROVIDE, for a loop that is not a Task or a TileLoop. It does not compile unless the loop has the type `Loop`.
+#define PROVIDE_AS(Loop, name, Types, ...) \
+    static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
+        using T = decltype(zero); \
+        constexpr auto loop = &__VA_ARGS__; \
+        static_assert(is_callable_as(Loop{}, loop)); \
+        return loop; \
     })

@@ -1,20 +1,24 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray
+from ndgrad._core.dtypes cimport DTYPE_COUNT
 from ndgrad._cpu.chain cimport Epilogue
 
-# The first field of a job for the register tiles. Mirrors simd/gemm.hpp.
-cdef struct Schedule:
-    char* out
-    char* scratch
-    int64_t threads, units, parts, scratch_bytes
-    void* finish
-    void* epilogue
+cdef extern from "jobs/matmul.h":
+    ctypedef void (*EpilogueLoop)(void* epilogue, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil
+    ctypedef void (*PlanLoop)(void* job) noexcept nogil
 
-# For float32 and float64: the loop that fills in a job's Schedule, and the Task that does its units.
+    ctypedef struct Schedule:
+        char* out
+        char* scratch
+        int64_t threads, units, parts, scratch_bytes
+        EpilogueLoop finish
+        void* epilogue
+
+# For each dtype: the loop that fills in a job's Schedule, and the Task that does its units.
 cdef struct Loops:
-    void* plan[2]
-    void* task[2]
+    void* plan[DTYPE_COUNT]
+    void* task[DTYPE_COUNT]
 
 cdef Loops loops_for(str name) except *
 cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double products, double elements,

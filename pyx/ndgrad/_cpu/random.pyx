@@ -10,22 +10,25 @@ from ndgrad._cpu.parallel cimport ceil_div, parallel_for
 
 from ndgrad._core.kernels import kernel
 
-cdef enum:
-    TILE = 512  # as in simd/random.cpp
+cdef extern from "jobs/random.h":
+    enum:
+        TILE
 
-# Mirrors simd/random.cpp.
-cdef struct Draw:
-    uint64_t key, call
-    void* out
-    const void* input
-    double numbers[4]
-    int64_t low, last, repeats
+    ctypedef struct Stream:
+        uint64_t key, call
 
-ctypedef void (*Fill)(const Draw*, int64_t, int64_t) noexcept nogil
+    ctypedef struct DrawJob:
+        Stream stream
+        void* out
+        const void* input
+        double numbers[4]
+        int64_t low, last, repeats
+
+    ctypedef void (*DrawLoop)(const DrawJob* job, int64_t begin, int64_t count) noexcept nogil
 
 cdef struct Job:
-    Draw draw
-    Fill fill
+    DrawJob draw
+    DrawLoop fill
     int64_t size
 
 
@@ -37,31 +40,31 @@ cdef void fill_tiles(void* data, int64_t begin, int64_t end, int _thread) noexce
 
 
 cdef int run(Job* job, str loop, NDArray out, uint64_t key, uint64_t call, double cost) except -1:
-    job.fill, job.size = <Fill>find_loop(loop, out.code), out.size
+    job.fill, job.size = <DrawLoop>find_loop(loop, out.code), out.size
     if job.fill == NULL:
         raise TypeError(f"there is no {loop} for {out.dtype.__name__}")
-    job.draw.key, job.draw.call, job.draw.out = key, call, data_of(out)
+    job.draw.stream, job.draw.out = Stream(key, call), data_of(out)
     parallel_for(fill_tiles, job, ceil_div(out.size, TILE), cost * out.size)
     return 0
 
 
 @kernel("draw", dtypes_with("draw_uniform") + dtypes_with("draw_integers"))
-def draw(NDArray out, str law, tuple numbers, _shape, _dtype, _context, key, call):
+def draw(NDArray out, str distribution, tuple numbers, _shape, _dtype, _context, key, call):
     cdef Job job
     cdef Py_ssize_t at
-    if law == "integers":
+    if distribution == "integers":
         job.draw.low, job.draw.last = numbers
     else:
         for at in range(min(len(numbers), 4)):
             job.draw.numbers[at] = numbers[at]
-    run(&job, "draw_" + law, out, key, call, 4 if law == "uniform" else 8)
+    run(&job, "draw_" + distribution, out, key, call, 4 if distribution == "uniform" else 8)
 
 
 @kernel("sample", dtypes_with("draw_gamma"))
-def sample(NDArray out, NDArray parameter, str law, _shape, key, call):
+def sample(NDArray out, NDArray parameter, str distribution, _shape, key, call):
     cdef Job job
     job.draw.input, job.draw.repeats = data_of(parameter), out.size // parameter.size
-    run(&job, "draw_" + law, out, key, call, 200)
+    run(&job, "draw_" + distribution, out, key, call, 200)
 
 
 @kernel("dropout", dtypes_with("dropout"))
