@@ -11,6 +11,12 @@ class Primitive:
     name: str
     broadcasts: bool
     updates: bool
+    elementwise: bool
+    raises: bool
+    accumulates: bool
+    epilogue_row: Callable[[Shape], int] | None
+    expansion: Callable[..., NDArray] | None
+    identity: float | None
     def __init__(
         self,
         name: str,
@@ -28,6 +34,12 @@ class Primitive:
         linear: bool | tuple[str, ...] = (),
         pole: dict[str, Callable[..., NDArray]] | None = None,
         uses: dict[str, Callable[..., NDArray]] | None = None,
+        elementwise: bool = False,
+        raises: bool = False,
+        accumulates: bool = False,
+        epilogue_row: Callable[[Shape], int] | None = None,
+        expansion: Callable[..., NDArray] | None = None,
+        identity: float | None = None,
     ) -> None: ...
     def __call__(self, *args: Any) -> Any: ...
 

@@ -4,6 +4,7 @@ An image `x` is (batch, channels, *space), a weight `w` is (filters, channels in
 `y` is (batch, filters, *space).
 """
 
+import math
 from typing import NamedTuple
 
 import ndgrad._cpu.conv  # noqa: F401
@@ -48,6 +49,10 @@ def _ones(like: NDArray) -> NDArray:
     return layout.full(like.shape, 1, like.dtype, like.context)
 
 
+def _plane_size(shape: Shape) -> int:
+    return math.prod(shape[2:])
+
+
 conv = Primitive(
     "conv",
     shape=lambda x, w, geometry: _output_shape(x.shape, w.shape, geometry),
@@ -61,6 +66,7 @@ conv = Primitive(
         x=lambda used, w, geometry, input_shape: conv_input_grad(abs(used), _ones(w), geometry, input_shape),
         w=lambda used, x, geometry, input_shape: conv_weight_grad(_ones(x), abs(used), geometry, input_shape),
     ),
+    epilogue_row=_plane_size,
 )
 conv_input_grad = Primitive(
     "conv_input_grad",
@@ -75,6 +81,7 @@ conv_input_grad = Primitive(
         y=lambda used, w, geometry: conv(abs(used), _ones(w), geometry),
         w=lambda used, y, geometry, input_shape: conv_weight_grad(abs(used), _ones(y), geometry, input_shape),
     ),
+    epilogue_row=_plane_size,
 )
 conv_weight_grad = Primitive(
     "conv_weight_grad",

@@ -17,7 +17,7 @@ from ndgrad._cpu.elementwise import provide_formula
 
 
 def _formula(name: str, cost: float, smooth: bool, given: dict[str, Any]) -> Primitive:
-    facts = {key: given.pop(key) for key in ("linear", "pole", "uses", "compares") if key in given}
+    facts = {key: given.pop(key) for key in ("linear", "pole", "uses", "compares", "identity") if key in given}
     provide_formula(name, cost)
     return Primitive(name, shape=broadcast, vjp=given, smooth=smooth, **facts)
 
@@ -129,7 +129,7 @@ polygamma = _smooth("polygamma", 256, n=None, x=lambda g, n, x: times(g, polygam
 
 add = _exact("add", a=unchanged, b=unchanged, linear=True)
 subtract = _exact("subtract", a=unchanged, b=lambda g: -g, linear=True)
-multiply = _exact("multiply", **_PRODUCT_RULES, linear=("a", "b"))
+multiply = _exact("multiply", **_PRODUCT_RULES, linear=("a", "b"), identity=1)
 divide = _smooth(
     "divide",
     2,
@@ -188,9 +188,10 @@ times = multiply_no_nan = _exact(
     b=lambda g, a: multiply_mask(g, a),
     linear=("a", "b"),
     uses=dict(b=lambda used, a: where(a, used, 0)),
+    identity=1,
 )
 # Also 0 where `b` is.
-multiply_mask = _exact("multiply_mask", **_PRODUCT_RULES, linear=("a", "b"))
+multiply_mask = _exact("multiply_mask", **_PRODUCT_RULES, linear=("a", "b"), identity=1)
 _QUOTIENT: dict[str, Any] = dict(
     a=lambda g, b: over(g, b),
     b=lambda g, b, out: multiply_mask(g, -over(out, b)),

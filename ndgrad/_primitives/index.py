@@ -19,7 +19,9 @@ from ndgrad._primitives import elementwise, layout, reduce
 
 # Truncates numbers to positions on an axis. Outside it, `mode` is "clip", "wrap", "raise", "from_end" for Python's
 # negative indices, or "clip_below", which raises only past the end. NaN is always refused.
-as_index = Primitive("as_index", shape=same_shape, params=("length", "mode"), dtype=numpy.int64, vjp=dict(x=None))
+as_index = Primitive(
+    "as_index", shape=same_shape, params=("length", "mode"), dtype=numpy.int64, vjp=dict(x=None), raises=True
+)
 iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "context"), dtype=numpy.int64, vjp={})
 
 
@@ -34,6 +36,7 @@ scatter_add = Primitive(
     "scatter_add",
     shape=scattered_shape,
     updates=True,
+    accumulates=True,
     params=("axis",),
     vjp=dict(base=lambda g: g, index=None, values=lambda g, index, axis: gather(g, index, axis)),
     linear=True,

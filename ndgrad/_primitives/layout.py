@@ -53,7 +53,7 @@ def _cast_vjp(g: NDArray, input_dtype: DType) -> NDArray:
     return cast(g, input_dtype)
 
 
-cast = _linear("cast", shape=same_shape, params=("dtype",), vjp=dict(x=_cast_vjp))
+cast = _linear("cast", shape=same_shape, params=("dtype",), vjp=dict(x=_cast_vjp), elementwise=True)
 
 # A window is `shape` elements along each axis, from `starts` on and `steps` apart.
 window = _linear(
@@ -83,6 +83,7 @@ add_window = _linear(
     "add_window",
     shape=same_shape,
     updates=True,
+    accumulates=True,
     params=("starts", "steps"),
     vjp=dict(base=lambda g: g, values=_window_of),
 )

@@ -47,4 +47,5 @@ matmul = Primitive(
     vjp=dict(a=_left_vjp, b=_right_vjp),
     linear=("a", "b"),
     uses=dict(a=_left_uses, b=_right_uses),
+    epilogue_row=lambda shape: shape[-1],
 )

@@ -119,6 +119,7 @@ batch_norm = Primitive(
     inputs=("x", "gamma", "beta", "mean", "rest", "spread"),
     params=("eps", "own"),
     vjp=lambda g, x, gamma, mean, rest, spread, eps, own: batch_norm_grad(g, x, gamma, mean, rest, spread, eps, own),
+    expansion=batch_norm_steps,
 )
 batch_norm_grad = Primitive(
     "batch_norm_grad",

@@ -39,7 +39,7 @@ dropout = Primitive(
 )
 
 # A floating-point array as it is, or an error that states `demand` if an element is outside [low, high].
-bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g))
+bounded = Primitive("bounded", shape=same_shape, params=("low", "high", "demand"), vjp=dict(x=lambda g: g), raises=True)
 
 
 def _zeros_or_error(g: NDArray, why: str) -> NDArray:

@@ -29,6 +29,9 @@ cdef class Primitive:
     cdef int code, dtype_at, context_at, index_at, pole_at
     cdef readonly bint broadcasts, updates
     cdef bint variadic, smooth, linear, compares
+    # Facts for the compiler.
+    cdef readonly bint elementwise, raises, accumulates
+    cdef readonly object epilogue_row, expansion, identity
 
 
 cdef Primitive primitive(str name)

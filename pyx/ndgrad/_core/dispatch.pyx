@@ -63,7 +63,8 @@ cdef class Primitive:
 
     def __init__(self, str name, *, shape=None, view=None, vjp=None, composition=None, inputs=None,
                  tuple params=(), dtype=None, bint updates=False, bint smooth=False, bint compares=False,
-                 linear=(), dict pole=None, dict uses=None):
+                 linear=(), dict pole=None, dict uses=None, bint elementwise=False, bint raises=False,
+                 bint accumulates=False, epilogue_row=None, expansion=None, identity=None):
         if name in table or (vjp is None) == (composition is None) or (shape is None) == (view is None):
             raise TypeError(f"{name}: needs a new name, `vjp` or `composition`, and `shape` or `view`")
         self.name, self.shape, self.view, self.composition = name, shape, view, composition
@@ -84,6 +85,8 @@ cdef class Primitive:
             self.pole, self.pole_at = Rule(distance, self.inputs, params), self.inputs.index(steep_input)
         if uses is not None:
             self.uses = tuple([uses.get(each) and Rule(uses[each], self.inputs, params) for each in self.inputs])
+        self.elementwise, self.raises, self.accumulates = elementwise or self.broadcasts, raises, accumulates
+        self.epilogue_row, self.expansion, self.identity = epilogue_row, expansion, identity
         if view is None:
             self.kernel = find_kernel(name)
         table[name] = self
