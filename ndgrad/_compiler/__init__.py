@@ -1,1 +1,1 @@
-"""Turns a function of arrays into programs. docs/compiler.md gives the stages, which are the modules here."""
+"""Turns a function of arrays into programs. passes.py lists the passes, and docs/compiler.md describes them."""

@@ -1,25 +1,26 @@
 """A function with its programs, and a call of it on the tape.
 
-The function itself runs whenever a program cannot: for shapes that depend on values, for higher orders, and to raise an
-error in the words of the operator that met it.
+The function itself runs whenever a program cannot: for higher orders, and to raise an error in the words of the
+operator that met it.
 """
 
-import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
 from ndgrad._base.collector import collector_paused
-from ndgrad._base.errors import REPORTED, UNTRACEABLE
-from ndgrad._compiler.lower import Function, Trace, Wanted
-from ndgrad._compiler.passes import Backward, Pullback, forward_program
+from ndgrad._base.errors import REPORTED, NeedsValues
+from ndgrad._compiler.gradients import GradientForms
+from ndgrad._compiler.lower import Function, GradientRequest, Input, Trace
+from ndgrad._compiler.passes import Optimized
+from ndgrad._compiler.plan import plan_memory
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.operator import published
-from ndgrad._core.program import can_write, held, signature
+from ndgrad._core.program import Program, can_write, held, signature
 from ndgrad._core.scopes import Switched
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.watch import Watching, opens_graphs
@@ -33,100 +34,125 @@ LEAST_IDLE = 1024
 MOST_BACKWARDS = 8  # of one version, for different sets of outputs and inputs
 
 
-class Version:
-    """The programs for one signature. It keeps no trace, which takes several times their memory."""
+class Specialization:
+    """A function, for arrays like these and for the present mode."""
 
     def __init__(self, function: Function, arrays: list[NDArray], context: Context) -> None:
-        self.function, self.context, self.training = function, context, is_training()
-        self.inputs = [(each._type, each.shape, needs_gradient(each)) for each in arrays]
-        trace, pullback = self._traced()
-        self.forward, self.saved = forward_program(trace, pullback)
-        self.count, self.written, self.streams = len(trace.outputs), tuple(trace.states), trace.streams
-        self.constant = tuple(set(range(self.count)) - set(trace.live))
-        self.has_poles, self.masks = trace.has_poles, trace.masks
-        self.backwards: dict[tuple[Any, ...], Backward] = {}
-        if pullback:
-            self.backwards[self._usual(trace)] = Backward(trace, pullback, self.saved)
+        self.function, self.context, self.training, self.marks = function, context, is_training(), marks_of(arrays)
+        self.inputs = [Input(each._type, each.shape, needs_gradient(each)) for each in arrays]
 
-    def _traced(self) -> tuple[Trace, Pullback | None]:
-        with Switched(any(live for _, _, live in self.inputs), self.training), STATES_HELD.scope(False):
-            trace = Trace(self.function, self.inputs, self.context)
-        return trace, Pullback(trace, self._usual(trace)) if trace.live else None
+    def traced(self, request: GradientRequest | None = None) -> Trace:
+        """With the backward pass that `request` asks for; by default the full one, if any result has a gradient."""
+        recording = any(each.needs_gradient for each in self.inputs)
+        with Switched(recording, self.training), STATES_HELD.scope(False):
+            trace = Trace(self.function, self.inputs, self.context, self.marks)
+        if request or trace.differentiable:
+            trace.add_backward(request or self.full_request(trace))
+        return trace
 
-    def _usual(self, trace: Trace) -> Wanted:
-        return Wanted(trace.live, tuple([live for _, _, live in self.inputs]))
+    def full_request(self, trace: Trace) -> GradientRequest:
+        return GradientRequest(trace.differentiable, tuple([each.needs_gradient for each in self.inputs]))
 
-    def backward(self, wanted: tuple[Any, ...]) -> Backward | None:
-        """For the fields of a Wanted. Zeros cannot stand in for an unused output's gradient: a product may give NaN."""
-        found = self.backwards.get(wanted)
-        if found is None and len(self.backwards) < MOST_BACKWARDS:
-            with Watching(None):
-                trace = self._traced()[0]  # its values get the same numbers as before
-                found = self.backwards[wanted] = Backward(trace, Pullback(trace, Wanted(*wanted)), self.saved)
-        return found
+
+class Backward(NamedTuple):
+    program: Program
+    forms: GradientForms
+
+    @staticmethod
+    def of(optimized: Optimized) -> "Backward":
+        return Backward(plan_memory(optimized.backward()), optimized.gradient_forms)
+
+
+class CompiledVersion:
+    """The programs for one signature. It keeps no trace, which takes several times their memory."""
+
+    def __init__(self, source: Specialization) -> None:
+        trace = source.traced()
+        optimized = Optimized(trace)
+        self.source, self.forward, self.saved = source, plan_memory(optimized.forward()), optimized.saved
+        self.result_count, self.result_marks, self.written = trace.result_count, trace.result_marks, trace.written
+        self.without_gradient = tuple(set(range(trace.result_count)) - set(trace.differentiable))
+        self.stream_count, self.has_poles = trace.stream_count, trace.has_poles
+        self.backwards: dict[tuple[Any, ...], Backward] = {}  # by the fields of a GradientRequest
+        if trace.differentiable:
+            self.backwards[source.full_request(trace)] = Backward.of(optimized)
+
+    def new_backward(self, request: GradientRequest) -> Backward | None:
+        """Zeros cannot stand in for the gradient of an unused output, since its slope may be infinite."""
+        if len(self.backwards) >= MOST_BACKWARDS:
+            return None
+        with Watching(None):
+            backward = self.backwards[request] = Backward.of(Optimized(self.source.traced(request), self.saved))
+        return backward
 
     def run(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
         if self.written and not can_write(arrays, self.written):
-            return interpreted(self.function, arrays, context)
-        numbers = [each for _ in range(self.streams) for each in next_stream(context)] if self.streams else []
+            return interpreted(self.source.function, arrays, context)
+        draws = [each for _ in range(self.stream_count) for each in next_stream(context)] if self.stream_count else []
         inputs = held(arrays)
         try:
-            results = self.forward.run(inputs.copy(), numbers, context)
+            outputs = self.forward.run(inputs.copy(), draws, context)
         except REPORTED:
-            results = None
-        if results is None:
-            with supplied(iter(numbers)):
-                return interpreted(self.function, arrays, context)
-        outputs, saved = results[: self.count], results[self.count + len(self.written) :]
-        if self.masks:
-            restore_marks(outputs, self.masks)
+            outputs = None
+        if outputs is None:  # outside the handler, so that the user sees one error
+            with supplied(iter(draws)):
+                return interpreted(self.source.function, arrays, context)
+        results, saved = outputs[: self.result_count], outputs[self.result_count + len(self.written) :]
+        if self.result_marks:
+            restore_marks(results, self.result_marks)
         if self.written and not STATES_HELD.get():
-            for at, position in enumerate(self.written, self.count):
-                overwrite(arrays[position], results[at])
+            for at, position in enumerate(self.written, self.result_count):
+                overwrite(arrays[position], outputs[at])
         if not is_recording():
-            return outputs
-        return engine.record_call(tuple(inputs), outputs, _Call(self, inputs, saved, numbers), self.constant)
+            return results
+        call = _RecordedCall(self, inputs, saved, draws)
+        return engine.record_call(tuple(inputs), results, call, self.without_gradient)
 
 
-class _Call:
-    """What one recorded call keeps for its backward pass."""
+class _RecordedCall:
+    """What one call keeps for its backward pass, which the engine runs by calling it."""
 
-    __slots__ = ("has_poles", "inputs", "numbers", "saved", "version")
+    __slots__ = ("draws", "has_poles", "inputs", "saved", "version")
 
-    def __init__(self, version: Version, inputs: list[NDArray], saved: list[NDArray], numbers: list[int]) -> None:
-        self.version, self.inputs, self.numbers, self.has_poles = version, inputs, numbers, version.has_poles
+    def __init__(self, version: CompiledVersion, inputs: list[NDArray], saved: list[NDArray], draws: list[int]) -> None:
+        self.version, self.inputs, self.draws, self.has_poles = version, inputs, draws, version.has_poles
         self.saved: list[NDArray] | None = saved
 
     def __repr__(self) -> str:
         return "a compiled graph"
 
     def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
-        version, uses = self.version, request.used
-        wanted = tuple(gradients), request.wanted, tuple(uses), request.steep
-        backward = None if request.link or opens_graphs() else version.backwards.get(wanted) or version.backward(wanted)
-        if backward and (saved := self.saved) is not None:
-            arrays = [*self.inputs, *gradients.values(), *uses.values(), *saved]
-            if not request.retained:  # then the program can free each saved value after its last use
-                self.saved = saved = None
-            try:
-                found = backward.gradients(backward.program.run(arrays, self.numbers, version.context))
-                if request.steep:
-                    found, request.input_uses = found[: len(self.inputs)], found[len(self.inputs) :]
-                return found
-            except REPORTED:
-                pass
-        return self._again(gradients, request)
+        version, uses, saved = self.version, request.used, self.saved
+        if saved is None or request.link or opens_graphs():
+            return self._through_the_tape(gradients, request)
+        fields = tuple(gradients), request.wanted, tuple(uses), request.steep
+        backward = version.backwards.get(fields) or version.new_backward(GradientRequest(*fields))
+        if backward is None:
+            return self._through_the_tape(gradients, request)
+        arrays = [*self.inputs, *gradients.values(), *uses.values(), *saved]
+        if not request.retained:  # then the program can free each saved value after its last use
+            self.saved = saved = None
+        try:
+            found = backward.forms.gradients(backward.program.run(arrays, self.draws, version.source.context))
+        except REPORTED:
+            found = None
+        if found is None:
+            return self._through_the_tape(gradients, request)
+        if request.steep:
+            found, request.input_uses = found[: len(self.inputs)], found[len(self.inputs) :]
+        return found
 
-    def _again(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
-        """Run the function on the tape, on copies that take the writes to its states."""
-        linked = request.link is not None
-        with Switched(True, self.version.training), supplied(iter(self.numbers)):
+    def _through_the_tape(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
+        """Run the function again, recorded, on copies that take the writes to its states."""
+        source, linked = self.version.source, request.link is not None
+        with Switched(True, source.training), supplied(iter(self.draws)):
             inputs = [tie(each, ()) if linked else engine.frozen(each) for each in self.inputs]
+            restore_marks(inputs, source.marks)
             for each, wanted in zip(inputs, request.wanted, strict=True):
                 if wanted and not is_live(each):
                     engine.mark_variable(each, engine.frozen(each), False)
             asked = [each if wanted else None for each, wanted in zip(inputs, request.wanted, strict=True)]
-            outputs = self.version.function(inputs, self.version.context)
+            outputs = source.function(inputs, source.context)
         return request.pull_back(outputs, {at: x for at, x in gradients.items() if is_live(outputs[at])}, asked)
 
 
@@ -139,41 +165,65 @@ def interpreted(function: Function, arrays: list[NDArray], context: Context) -> 
     return results
 
 
-class Compiled:
-    """`function(arrays, context)`, which must depend on nothing else but the mode. The first `patience` calls with each
-    signature are not compiled."""
+class _CacheEntry:
+    __slots__ = ("failed", "last_call", "version", "waits")
 
-    def __init__(self, function: Function, patience: int = 0) -> None:
-        self._function, self._patience, self._calls = function, patience, 0
-        self._entries: dict[Any, _Entry] = {}
+    def __init__(self, last_call: int, waits: int) -> None:
+        self.last_call = last_call
+        self.waits, self.failed = waits, False  # the calls that must pass before it is compiled
+        self.version: CompiledVersion | None = None
 
-    def __call__(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
+
+class VersionCache:
+    """The versions of `function(arrays, context)`, which must depend on nothing else but the mode.
+
+    The first `patience` calls with a signature are not compiled, unless it is among the first `at_once` signatures.
+    """
+
+    def __init__(self, function: Function, patience: int = 0, at_once: int = 0) -> None:
+        self._function, self._patience, self._at_once, self._calls = function, patience, at_once, 0
+        self._entries: dict[Any, _CacheEntry] = {}
+
+    def version_for(self, arrays: list[NDArray], context: Context) -> CompiledVersion | None:
+        """None if this call must be interpreted. The one try to compile a signature may raise NeedsValues."""
         key = signature(arrays, context)
         self._calls += 1
-        entry = self._entries.get(key) or (key and self._admit(key))
-        if entry:
-            entry.used = self._calls
-            if entry.version is None:
-                if entry.misses == self._patience:
-                    with contextlib.suppress(*UNTRACEABLE), collector_paused():
-                        entry.version = Version(self._function, arrays, context)
-                entry.misses += 1
-            if entry.version is not None:
-                return entry.version.run(arrays, context)
-        return interpreted(self._function, arrays, context)
+        entry = self._entries.get(key) or self._admit(key)
+        if entry is None:
+            return None
+        entry.last_call = self._calls
+        if entry.version is None and not entry.failed:
+            if entry.waits > 0:
+                entry.waits -= 1
+            else:
+                self._compile(entry, Specialization(self._function, arrays, context))
+        return entry.version
 
-    def _admit(self, key: Any) -> "_Entry | None":
+    def _compile(self, entry: _CacheEntry, source: Specialization) -> None:
+        """An operator's error is left for the interpreter to raise. After an interrupt, the next call tries again."""
+        try:
+            with collector_paused():
+                entry.version = CompiledVersion(source)
+        except REPORTED:
+            entry.failed = True
+        except NeedsValues:
+            entry.failed = True
+            raise
+
+    def _admit(self, key: Any) -> _CacheEntry | None:
+        if key is None:
+            return None
         if len(self._entries) >= MOST_VERSIONS:
-            oldest, entry = min(list(self._entries.items()), key=lambda item: item[1].used)
-            if self._calls - entry.used < LEAST_IDLE:
+            idle = self._idle_key()
+            if idle is None:
                 return None
-            self._entries.pop(oldest, None)
-        return self._entries.setdefault(key, _Entry(self._calls))
+            self._entries.pop(idle, None)
+        return self._entries.setdefault(key, self._new_entry())
 
+    def _new_entry(self) -> _CacheEntry:
+        return _CacheEntry(self._calls, 0 if len(self._entries) < self._at_once else self._patience)
 
-class _Entry:
-    __slots__ = ("misses", "used", "version")
-
-    def __init__(self, used: int) -> None:
-        self.used, self.misses = used, 0
-        self.version: Version | None = None
+    def _idle_key(self) -> Any:
+        """That of the entry which may be dropped, or None."""
+        key, entry = min(list(self._entries.items()), key=lambda item: item[1].last_call)
+        return key if self._calls - entry.last_call >= LEAST_IDLE else None

@@ -1,16 +1,16 @@
-"""Joins elementwise launches into chains, which on the CPU may start with a product."""
+"""Fusion: joins elementwise launches into chains, which on the CPU may be the epilogue of a product."""
 
 import collections
-import itertools
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._compiler import strides
-from ndgrad._compiler.ir import PRODUCTS, Op, View
-from ndgrad._compiler.simplify import Code
+from ndgrad._compiler.ir import Graph, Launch, Values, View
 from ndgrad._core.device import device_of
 from ndgrad._core.kernels import KERNELS
+from ndgrad._primitives.layout import cast
 
 MOST_LINKS, MOST_INPUTS = 48, 20  # within what _cpu/chain.pxd and a CUDA launch take
 MOST_COST = 8  # a dearer formula waits for arithmetic, and not for memory
@@ -18,13 +18,13 @@ LEAST_TILE = 256  # elements in the last two axes, which is all that one call of
 
 
 class Link(NamedTuple):
-    name: str
+    name: str  # of its kernel
     dtype: DType
-    operands: tuple[int, ...]  # the inputs count first, and then the links
+    operands: tuple[int, ...]  # positions: the chain's inputs count first, and then its links
 
 
-class Recipe(NamedTuple):
-    """A chain over `shape`. It is launched with an array for each of `results`, and with the `inputs`.
+class FusedChain(NamedTuple):
+    """What a back end needs to make one kernel over `shape`. That takes an array for each of `results`, and `inputs`.
 
     After a `product`, input 0 is not passed: the product writes it where result 0 goes, and its arguments come last.
     """
@@ -32,125 +32,200 @@ class Recipe(NamedTuple):
     shape: Shape
     inputs: tuple[View, ...]
     links: tuple[Link, ...]
-    results: tuple[int, ...]
+    results: tuple[int, ...]  # positions, as for operands
     cost: float
     product: str | None
     product_shape: Shape
 
-
-def cost_of(op: Op) -> float:
-    return 1 if op.name == "cast" else KERNELS[op.name].cost
-
-
-def _is_link(op: Op) -> bool:
-    return op.elementwise and cost_of(op) <= MOST_COST and all((x.strides or (1,))[-1] in (0, 1) for x in op.args)
+    def last_read(self, position: int) -> int:
+        """The position of the last link that reads the one at `position`."""
+        return max(at for at, link in enumerate(self.links, len(self.inputs)) if position in link.operands)
 
 
-def _row_length(product: Op) -> int:
-    shape = product.outs[0].shape
-    return shape[-1] if product.name == "matmul" else strides.dense(shape)[1]
+def fuse_chains(graph: Graph) -> Graph:
+    groups = grouped(graph)
+    needed = read_from_memory(groups) | {view.value for view in graph.outputs}
+    return graph.with_launches([_as_one_launch(group, needed, graph.values) for group in groups])
+
+
+def cost_of(link: Launch) -> float:
+    """For each element, in additions."""
+    return 1 if link.primitive is cast else KERNELS[link.primitive.name].cost
+
+
+def is_link(launch: Launch) -> bool:
+    return launch.elementwise and cost_of(launch) <= MOST_COST and all(map(strides.is_in_rows, launch.args))
 
 
 class Group:
-    """Links that read each other's results element for element."""
+    """Launches that will become one. The `links` read the results of the `head` and each other, element for element.
 
-    def __init__(self, links: list[Op], product: Op | None) -> None:
-        self.links, self.product = links, product
-        self.ops = [product, *links] if product else links
-        self.values = [op.outs[0].value for op in self.ops]
-        made = set(self.values)
-        self.inputs = list(dict.fromkeys(view for op in links for view in op.args if view.value not in made))
-        cuts = strides.cuts_of(view.shape for view in self.inputs) | {self.ops[0].outs[0].size}
-        row = _row_length(product) if product else min(cuts)
-        self.shape = strides.refined(cuts | {row}) if min(cuts) >= row else None
+    Only a product is a head with links. Any other launch that is no link is a group by itself.
+    """
 
-    def fits(self) -> bool:
+    def __init__(self, head: Launch | None, links: Sequence[Launch] = (), inputs: Sequence[View] = ()) -> None:
+        self.head, self.links = head, links
+        self.inputs = inputs  # what the links read from outside
+        self.launches = [head, *links] if head else links
+        self.values = [launch.outs[0].value for launch in self.launches]
+
+    @staticmethod
+    def joining(parts: Sequence["Group"], link: Launch) -> "Group":
+        """Only the last of the `parts` may have a head."""
+        links, inputs, made = list[Launch](), list[View](), set[int]()
+        for part in parts:
+            links += part.links
+            inputs += part.inputs
+            made.update(part.values)
+        inputs += [view for view in link.args if view.value not in made]
+        return Group(parts[-1].head if parts else None, [*links, link], list(dict.fromkeys(inputs)))
+
+    @property
+    def size(self) -> int:
+        return self.launches[0].outs[0].size
+
+    @functools.cached_property
+    def shape(self) -> Shape | None:
+        """One on which every input has strides, and whose rows are those that the product finishes. None if none is."""
+        cuts = strides.cuts_of({view.shape for view in self.inputs}) | {self.size}
+        if self.head:
+            row = _row_length(self.head)
+            return strides.refined(cuts | {row}) if min(cuts) >= row else None
+        return strides.refined(cuts)
+
+    def fits_one_kernel(self) -> bool:
         if self.shape is None or len(self.links) > MOST_LINKS or len(self.inputs) > MOST_INPUTS:
             return False
         return len(self.shape) <= 2 or self.shape[-1] * self.shape[-2] >= LEAST_TILE
 
-    def sealed(self, needed: set[int], code: Code) -> Op:
-        """The one launch that gives those of the group's values that are `needed`."""
-        assert self.shape
-        if len(self.ops) == 1:
-            return self.ops[0]
-        first = [code.wholes[self.values[0]]._replace(shape=self.shape)] if self.product else []
-        inputs = [*first, *[strides.laid_on(view, self.shape) for view in self.inputs]]
-        of_input = {view: at for at, view in enumerate(self.inputs, len(first))}
-        of_value = {op.outs[0].value: at for at, op in enumerate(self.links, len(inputs))}
-        of_value |= {view.value: 0 for view in first}
-        links = [
-            Link(op.name, op.outs[0].dtype, tuple([of_value.get(x.value, of_input.get(x, -1)) for x in op.args]))
-            for op in self.links
-        ]
-        kept = [value for value in self.values if value in needed]
-        if first and first[0].value not in needed:  # a result may replace it, once no link reads it any more
-            last = max(at for at, link in enumerate(links, len(inputs)) if 0 in link.operands)
-            heirs = [x for x in kept if of_value[x] >= last and code.wholes[x].dtype is first[0].dtype]
-            kept = list(dict.fromkeys([heirs[0] if heirs else first[0].value, *kept]))
-        outs = tuple([code.wholes[value]._replace(shape=self.shape) for value in kept])
-        op = Op("chain", outs, (*inputs[len(first) :], *(self.product.args if self.product else ())), None, True)
-        name, shape = (self.product.name, self.product.outs[0].shape) if self.product else (None, ())
-        results, cost = tuple([of_value[value] for value in kept]), sum(map(cost_of, self.links))
-        op.recipe = Recipe(self.shape, tuple(inputs), tuple(links), results, cost, name, shape)
-        return op
+
+def _row_length(product: Launch) -> int:
+    assert product.primitive.epilogue_row
+    return product.primitive.epilogue_row(product.outs[0].shape)
 
 
-def grouped(ops: list[Op], code: Code) -> list[Group | Op]:
+def read_from_memory(groups: Iterable[Group]) -> set[int]:
+    """The values that some group reads from outside itself."""
+    views: list[View] = []
+    for group in groups:
+        views += group.inputs
+        if group.head:
+            views += group.head.reads
+    return {view.value for view in views}
+
+
+# Choosing the groups.
+
+
+def grouped(graph: Graph) -> list[Group]:
+    """In an order in which they can run."""
+    grouping = _Grouping(graph)
+    for launch in graph.launches:
+        grouping.add(launch)
+    return grouping.finished()
+
+
+class _Grouping:
     """A group stays open, and so moves later, until something outside reads from it or no link is left that could."""
-    order: list[Group | Op] = []
-    open_groups: dict[int, Group] = {}  # by value
-    links = set(filter(_is_link, ops))
 
-    def in_step(op: Op, view: View) -> bool:
-        return op in links and code.is_whole(view)
+    def __init__(self, graph: Graph) -> None:
+        self._closed: list[Group] = []
+        self._open: dict[int, Group] = {}  # by each of its values
+        self._has_epilogues = device_of(graph.values.context) is None
+        self._positions = {launch: at for at, launch in enumerate(graph.launches)}
+        # For each link, the operands that it reads element for element. It can join only their groups.
+        is_whole = graph.values.is_whole
+        self._aligned = {link: list(filter(is_whole, link.args)) for link in filter(is_link, graph.launches)}
+        self._reads_to_come = collections.Counter([view.value for views in self._aligned.values() for view in views])
 
-    awaited = collections.Counter(view.value for op in links for view in op.args if code.is_whole(view))
-
-    def take(groups: Iterable[Group]) -> list[Group]:
-        groups = list(groups)
-        for value in itertools.chain(*[each.values for each in groups]):
-            del open_groups[value]
-        return groups
-
-    def read_by(views: Iterable[View]) -> list[Group]:
-        return list(dict.fromkeys(open_groups[view.value] for view in views if view.value in open_groups))
-
-    on_host = device_of(code.context) is None
-    for op in ops:
-        order += take(read_by(view for view in op.reads if not in_step(op, view)))
-        if op in links:
-            awaited.subtract(view.value for view in op.args if code.is_whole(view))
-            parts = sorted(read_by(op.args), key=lambda group: group.product.number if group.product else -1)
-            order += take([each for each in parts if each.product][:-1])
-            while True:
-                parts = [each for each in parts if each.values[0] in open_groups]
-                group = Group([*itertools.chain(*[x.links for x in parts]), op], parts[-1].product if parts else None)
-                if not parts or group.fits():
-                    break
-                order += take(parts[-1:])
-            take(parts)
-        elif op.name in PRODUCTS and on_host:
-            group = Group([], op)
+    def add(self, launch: Launch) -> None:
+        aligned = self._aligned.get(launch)
+        if aligned is not None:
+            self._add_link(launch, aligned)
+            return
+        self._close(self._open_groups(launch.reads))
+        if self._has_epilogues and launch.primitive.epilogue_row:
+            self._keep_open_if_awaited(Group(launch))
         else:
-            order.append(op)
-            continue
-        if any(awaited[value] for value in group.values):
-            open_groups.update(dict.fromkeys(group.values, group))
+            self._closed.append(Group(launch))
+
+    def finished(self) -> list[Group]:
+        return self._closed + list(dict.fromkeys(self._open.values()))
+
+    def _add_link(self, link: Launch, aligned: list[View]) -> None:
+        if len(aligned) < len(link.args):
+            self._close(self._open_groups([view for view in link.args if view not in aligned]))
+        for view in aligned:
+            self._reads_to_come[view.value] -= 1
+        parts = self._with_one_product(self._open_groups(aligned))
+        group = Group.joining(parts, link)
+        while parts and not group.fits_one_kernel():
+            self._close([parts.pop()])
+            group = Group.joining(parts, link)
+        for part in parts:
+            self._forget(part)
+        self._keep_open_if_awaited(group)
+
+    def _with_one_product(self, groups: list[Group]) -> list[Group]:
+        """A chain follows one product at most: the latest, whose group comes last. The others' groups are closed."""
+        if len(groups) < 2:
+            return groups
+        by_position = {self._positions[group.head]: group for group in groups if group.head}
+        products = [by_position[at] for at in sorted(by_position)]
+        self._close(products[:-1])
+        return [group for group in groups if not group.head] + products[-1:]
+
+    def _keep_open_if_awaited(self, group: Group) -> None:
+        if any(map(self._reads_to_come.get, group.values)):
+            self._open.update(dict.fromkeys(group.values, group))
         else:
-            order.append(group)
-    return order + list(dict.fromkeys(open_groups.values()))
+            self._closed.append(group)
+
+    def _open_groups(self, views: list[View]) -> list[Group]:
+        return list({self._open[view.value]: None for view in views if view.value in self._open})
+
+    def _close(self, groups: list[Group]) -> None:
+        for group in groups:
+            self._forget(group)
+            self._closed.append(group)
+
+    def _forget(self, group: Group) -> None:
+        for value in group.values:
+            del self._open[value]
 
 
-def read_outside(order: list[Group | Op]) -> set[int]:
-    """The values that some launch reads from memory."""
-    views = [
-        each.reads if isinstance(each, Op) else each.inputs + (each.product.reads if each.product else [])
-        for each in order
-    ]
-    return {view.value for view in itertools.chain(*views)}
+# Making a launch of a group.
 
 
-def sealed(order: list[Group | Op], outputs: Iterable[View], code: Code) -> list[Op]:
-    needed = read_outside(order) | {view.value for view in outputs}
-    return [each if isinstance(each, Op) else each.sealed(needed, code) for each in order]
+def _as_one_launch(group: Group, needed: set[int], values: Values) -> Launch:
+    """Its results are those of the group's values that are `needed`."""
+    first, product, shape = group.launches[0], group.head, group.shape if len(group.launches) > 1 else None
+    if shape is None:
+        return first
+
+    def whole(value: int) -> View:
+        return View(value, values.wholes[value].dtype, shape)
+
+    passed = [strides.laid_on(view, shape) for view in group.inputs]
+    inputs = [whole(group.values[0]), *passed] if product else passed
+    input_at = {view: at for at, view in enumerate(group.inputs, len(inputs) - len(passed))}
+    value_at = {link.outs[0].value: at for at, link in enumerate(group.links, len(inputs))}
+    if product:
+        value_at[group.values[0]] = 0
+    links = []
+    for link in group.links:
+        operands = [value_at[view.value] if view.value in value_at else input_at[view] for view in link.args]
+        links.append(Link(link.primitive.name, link.outs[0].dtype, tuple(operands)))
+
+    kept = [value for value in group.values if value in needed]
+    name, product_shape = (product.primitive.name, product.outs[0].shape) if product else (None, ())
+    chain = FusedChain(shape, tuple(inputs), tuple(links), (), sum(map(cost_of, group.links)), name, product_shape)
+    if product and inputs[0].value not in needed:
+        # The product needs a buffer: that of a result which is written once no link reads the product, or its own.
+        last_read, dtype = chain.last_read(0), inputs[0].dtype
+        late = [value for value in kept if value_at[value] >= last_read and values.wholes[value].dtype is dtype]
+        buffer = late[0] if late else inputs[0].value
+        kept = [buffer, *[value for value in kept if value != buffer]]
+    chain = chain._replace(results=tuple([value_at[value] for value in kept]))
+    args = (*passed, *product.args) if product else tuple(passed)
+    return Launch(first.primitive, tuple(map(whole, kept)), args, None, first.in_backward, True, chain)

@@ -1,12 +1,23 @@
-"""What the compiler works on: launches of kernels, which read views of numbered values. A value never changes."""
+"""What the compiler works on: a graph of kernel launches, which read views of numbered values.
 
+The graph is in SSA form: one launch makes each value, which never changes. A pass keeps that so: whatever it rewrites,
+a number names the same elements in the same order.
+"""
+
+import collections
+import dataclasses
+import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ndgrad._base.types import DType, Shape
-from ndgrad._core.dispatch import PRIMITIVES
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad.context import Context
 
-PRODUCTS = "matmul", "conv", "conv_input_grad"  # on the CPU, these can run a chain on their results
+if TYPE_CHECKING:
+    from ndgrad._compiler.fuse import FusedChain
 
 
 class View(NamedTuple):
@@ -20,21 +31,127 @@ class View(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def moved(self, value: int, distance: int) -> "View":
+        """The same layout over another value, `distance` elements further on."""
+        return View(value, self.dtype, self.shape, self.strides, self.offset + distance)
 
-class Op:
-    """An updating kernel starts from the elements of `base`. Each operand of an elementwise one has the result's size,
-    and as few axes as its strides allow."""
 
-    __slots__ = ("args", "base", "elementwise", "name", "number", "outs", "reads", "recipe", "several")
+class Launch:
+    """One call of a kernel. Its `args` are views and parameters, and an updating kernel starts from those of `base`.
+
+    An elementwise launch has only views for `args`, each with the result's size and as few axes as its strides allow.
+    A fused launch runs its `chain`, and has the primitive of the first member.
+    """
+
+    __slots__ = ("args", "base", "chain", "elementwise", "in_backward", "outs", "primitive", "reads", "returns_tuple")
 
     def __init__(
-        self, name: str, outs: tuple[View, ...], args: tuple[Any, ...], base: View | None = None, several: bool = False
+        self,
+        primitive: Primitive,
+        outs: tuple[View, ...],
+        args: tuple[Any, ...],
+        base: View | None = None,
+        in_backward: bool = False,
+        returns_tuple: bool = False,
+        chain: "FusedChain | None" = None,
     ) -> None:
-        self.name, self.outs, self.args, self.base, self.several = name, outs, args, base, several
+        self.primitive, self.outs, self.args, self.base = primitive, outs, args, base
+        self.in_backward, self.returns_tuple, self.chain = in_backward, returns_tuple, chain
+        self.elementwise = primitive.elementwise and chain is None
         self.reads: list[View] = [each for each in (*args, base) if type(each) is View]
-        self.elementwise, self.number = is_elementwise(name), 0
-        self.recipe: Any = None
+
+    def with_operands(self, args: tuple[Any, ...], base: View | None = None) -> "Launch":
+        return Launch(self.primitive, self.outs, args, base, self.in_backward, self.returns_tuple, self.chain)
+
+    def with_each_read(self, change: Callable[[View], View]) -> "Launch":
+        args = tuple([change(each) if type(each) is View else each for each in self.args])
+        return self.with_operands(args, self.base and change(self.base))
 
 
-def is_elementwise(name: str) -> bool:
-    return name == "cast" or (name in PRIMITIVES and PRIMITIVES[name].broadcasts)
+class Values:
+    """What is known of each value. The graphs that passes make from one another share it."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.wholes: list[View] = []  # by value, the view of all of it
+        self.constants: dict[int, NDArray] = {}
+        self.numbers: dict[int, int] = {}  # the scalar constants that are exactly 0 or 1
+
+    def new(self, dtype: DType, shape: Shape) -> View:
+        view = View(len(self.wholes), dtype, shape)
+        self.wholes.append(view)
+        return view
+
+    def new_constant(self, array: NDArray) -> View:
+        view = self.new(array._type, array.shape)
+        self.constants[view.value] = array
+        return view
+
+    def is_whole(self, view: View) -> bool:
+        return view.strides is None and view.size == self.wholes[view.value].size
+
+    def is_zero(self, view: View) -> bool:
+        return self.numbers.get(view.value) == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """Launches in the order in which they run. It holds the forward and the backward pass until they are split."""
+
+    values: Values
+    launches: Sequence[Launch]
+    inputs: Sequence[int]
+    outputs: Sequence[View]
+    gradients: Sequence[View] = ()  # the outputs of the backward pass, while it holds both
+
+    @functools.cached_property
+    def producers(self) -> dict[int, Launch]:
+        """By value. Inputs and constants have none."""
+        return {out.value: launch for launch in self.launches for out in launch.outs}
+
+    @functools.cached_property
+    def consumers(self) -> dict[int, list[Launch]]:
+        """By value, a launch for each time that it is read."""
+        found = collections.defaultdict(list)
+        for launch in self.launches:
+            for view in launch.reads:
+                found[view.value].append(launch)
+        return found
+
+    def with_launches(self, launches: Sequence[Launch]) -> "Graph":
+        return Graph(self.values, launches, self.inputs, self.outputs, self.gradients)
+
+
+class Rewriter:
+    """Builds one graph from another. A pass iterates over the old launches, and has each kept or replaced."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._launches: list[Launch] = []
+        self._replacements: dict[int, View] = {}
+        self.keep = self._launches.append
+
+    def __iter__(self) -> Iterator[Launch]:
+        """Each launch already reads the replacements of earlier ones."""
+        replacements = self._replacements
+        for launch in self._graph.launches:
+            for view in launch.reads:
+                if view.value in replacements:
+                    yield launch.with_each_read(self._redirected)
+                    break
+            else:
+                yield launch
+
+    def replace(self, launch: Launch, views: Sequence[View]) -> None:
+        """Drop a launch whose results equal these contiguous views."""
+        for out, view in zip(launch.outs, views, strict=True):
+            self._replacements[out.value] = view
+
+    def _redirected(self, view: View) -> View:
+        replacement = self._replacements.get(view.value)
+        return view.moved(replacement.value, replacement.offset) if replacement else view
+
+    def finished(self) -> Graph:
+        old = self._graph
+        outputs, gradients = list(map(self._redirected, old.outputs)), list(map(self._redirected, old.gradients))
+        return Graph(old.values, self._launches, old.inputs, outputs, gradients)

@@ -1,73 +1,100 @@
-"""Gives each value a register. It takes memory when it is made, which goes to a result or the cache after use."""
+"""Memory planning. Each value gets a register, which is cleared at its last use, unless a result takes its buffer."""
 
 import importlib
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from ndgrad._compiler import strides
-from ndgrad._compiler.ir import Op, View
-from ndgrad._core.array import NDArray
+from ndgrad._compiler.ir import Graph, Launch, View
 from ndgrad._core.device import device_of
-from ndgrad._core.program import Place, Program, Step, kernel_named
+from ndgrad._core.kernels import Kernel
+from ndgrad._core.program import Program, RegisterView, Step, kernel_named
 from ndgrad.context import Context
 
 
-def _chain(recipe: Any, context: Context) -> Any:
-    family = "_cpu" if device_of(context) is None else "_cuda"
-    return importlib.import_module(f"ndgrad.{family}.chain").chain(recipe)
+class _Registers(dict[int, int]):
+    """By value. They are numbered as they are first asked for."""
+
+    def __missing__(self, value: int) -> int:
+        register = self[value] = len(self)
+        return register
+
+    def view(self, view: View) -> RegisterView:
+        return RegisterView(self[view.value], view.dtype, view.shape, view.strides, view.offset)
 
 
-def _donors(op: Op, dying: set[int]) -> list[int | None]:
-    """For each result, the value that it may overwrite. The replay checks that the view covers all of that."""
-    if op.recipe and not op.recipe.product:
-        first = len(op.args)
-        last = {each: at for at, link in enumerate(op.recipe.links, first) for each in link.operands}
-        choices = [[x for at, x in enumerate(op.args) if last[at] <= result] for result in op.recipe.results]
-    else:
-        choices = [list(op.args) if op.elementwise else [op.base] if op.base else []] * len(op.outs)
-    donors: list[int | None] = []
-    for out, views in zip(op.outs, choices, strict=True):
-        fit = [
-            x.value
-            for x in views
-            if x.value in dying
-            and x.value not in donors
-            and (x.strides, x.size, numpy.dtype(x.dtype).itemsize) == (None, out.size, numpy.dtype(out.dtype).itemsize)
-            and sum(y.value == x.value and not (op.elementwise and y == x) for y in op.reads) == (not op.elementwise)
-        ]
-        donors.append(fit[0] if fit else None)
-    return donors
+def plan_memory(graph: Graph) -> Program:
+    """It goes from the last launch to the first, so it meets each value at its last use."""
+    registers = _Registers({value: at for at, value in enumerate(graph.inputs)})
+    steps, used_later = [], {view.value for view in graph.outputs}
+    for launch in reversed(graph.launches):
+        last_used = {view.value for view in (*launch.reads, *launch.outs)} - used_later
+        used_later |= last_used
+        steps.append(_step(launch, last_used, registers, graph.values.context))
+    outputs = tuple(map(registers.view, graph.outputs))
+    return Program([graph.values.constants.get(value) for value in registers], tuple(steps[::-1]), outputs)
 
 
-def planned(
-    ops: Sequence[Op],
-    inputs: Sequence[int],
-    outputs: Sequence[View],
-    constants: Mapping[int, NDArray],
-    context: Context,
-) -> Program:
-    registers = {value: at for at, value in enumerate(inputs)}
+def _step(launch: Launch, last_used: set[int], registers: _Registers, context: Context) -> Step:
+    outs, args = _on_one_shape(launch) if launch.elementwise else (launch.outs, launch.args)
+    return Step(
+        _kernel(launch, context),
+        tuple(map(registers.view, outs)),
+        launch.returns_tuple,
+        tuple([registers.view(each) if type(each) is View else each for each in args]),
+        launch.base and registers.view(launch.base),
+        tuple([None if value is None else registers[value] for value in _overwritten(launch, last_used)]),
+        tuple([registers[value] for value in last_used]),
+    )
 
-    def place(view: Any) -> Any:
-        if type(view) is not View:
-            return view
-        return Place(registers.setdefault(view.value, len(registers)), *view[1:])
 
-    steps, read_later = [], {view.value for view in outputs}
-    for op in reversed(ops):
-        dying = {view.value for view in (*op.reads, *op.outs)} - read_later
-        read_later |= dying
-        outs, args = op.outs, op.args
-        if op.elementwise:
-            shape = strides.refined(strides.cuts_of(view.shape for view in args))
-            assert shape
-            outs, args = (outs[0]._replace(shape=shape),), tuple([strides.laid_on(view, shape) for view in args])
-        kernel = _chain(op.recipe, context) if op.recipe else kernel_named(op.name, context)
-        results, places, base = tuple(map(place, outs)), tuple(map(place, args)), place(op.base)
-        donors = tuple([None if value is None else registers[value] for value in _donors(op, dying)])
-        cleared = tuple([registers[value] for value in dying])
-        steps.append(Step(kernel, results if op.several else results[0], donors, places, base, cleared))
-    places = tuple(map(place, outputs))
-    return Program([constants.get(value) for value in registers], tuple(steps[::-1]), places)
+def _kernel(launch: Launch, context: Context) -> Kernel:
+    if launch.chain is None:
+        return kernel_named(launch.primitive.name, context)
+    back_end = "_cpu" if device_of(context) is None else "_cuda"
+    return importlib.import_module(f"ndgrad.{back_end}.chain").chain(launch.chain)
+
+
+def _on_one_shape(launch: Launch) -> tuple[tuple[View, ...], tuple[Any, ...]]:
+    """The result and the operands of an elementwise launch, as its kernel takes them."""
+    [out], shape = launch.outs, strides.common_shape(launch.args)
+    assert shape
+    return (View(out.value, out.dtype, shape),), tuple([strides.laid_on(view, shape) for view in launch.args])
+
+
+def _overwritten(launch: Launch, last_used: set[int]) -> list[int | None]:
+    """For each result, the value whose buffer it may take. Replay checks that nothing else holds that buffer."""
+    chosen: list[int | None] = []
+    for at, out in enumerate(launch.outs):
+        for view in _read_before_written(launch, at):
+            is_free = view.value in last_used and view.value not in chosen
+            if is_free and _has_same_layout(view, out) and _is_only_read(launch, view):
+                chosen.append(view.value)
+                break
+        else:
+            chosen.append(None)
+    return chosen
+
+
+def _read_before_written(launch: Launch, result: int) -> list[View]:
+    """The operands of which the kernel is done with each element, when it writes that element of the result."""
+    if launch.elementwise:
+        return launch.reads
+    if chain := launch.chain:
+        if chain.product:  # which writes before the chain reads
+            return []
+        return [view for at, view in enumerate(launch.args) if chain.last_read(at) <= chain.results[result]]
+    return [launch.base] if launch.base else []
+
+
+def _has_same_layout(view: View, out: View) -> bool:
+    if view.strides is not None or view.size != out.size:
+        return False
+    return view.dtype is out.dtype or numpy.dtype(view.dtype).itemsize == numpy.dtype(out.dtype).itemsize
+
+
+def _is_only_read(launch: Launch, view: View) -> bool:
+    """Whether no other read of the same buffer would see the new values. `x * x` reads both before it writes."""
+    reads = [each for each in launch.reads if each.value == view.value]
+    return len(reads) == 1 or (launch.elementwise and all(each == view for each in reads))

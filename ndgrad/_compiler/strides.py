@@ -5,6 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ndgrad._base.types import Shape
 from ndgrad._compiler.ir import View
@@ -18,6 +19,19 @@ def dense(shape: Shape) -> Shape:
 
 def walk_of(view: View) -> Walk:
     return list(zip(view.shape, view.strides or dense(view.shape), strict=True))[::-1]
+
+
+def extent(view: View) -> tuple[int, int]:
+    """The lowest and the highest position that it reads."""
+    if view.strides is None:
+        return view.offset, view.offset + view.size - 1
+    reaches = [(length - 1) * stride for length, stride in walk_of(view)]
+    return view.offset + sum(min(each, 0) for each in reaches), view.offset + sum(max(each, 0) for each in reaches)
+
+
+def is_in_rows(view: View) -> bool:
+    """Whether its last axis is contiguous or repeats one element, as a vector loop needs."""
+    return not view.strides or view.strides[-1] in (0, 1)
 
 
 def along(view: View, walk: Walk, offset: int) -> View:
@@ -55,6 +69,12 @@ def refined(cuts: set[int]) -> Shape | None:
     return tuple([outer // inner for inner, outer in itertools.pairwise(ends)][::-1])
 
 
+def common_shape(views: Iterable[View]) -> Shape | None:
+    """The shape on which merged views of one size all have strides, if there is one."""
+    shapes = {view.shape for view in views}
+    return shapes.pop() if len(shapes) == 1 else refined(cuts_of(shapes))
+
+
 def split(walk: Walk, shape: Shape) -> Shape:
     """The strides of `walk` on a shape that has all its cuts."""
     strides, pending, left, stride = [], iter(walk), 1, 0
@@ -73,12 +93,25 @@ def laid_on(view: View, shape: Shape) -> View:
     return View(view.value, view.dtype, shape, split(walk_of(view), shape), view.offset)
 
 
-def composed(view: View, source: View) -> tuple[list[Walk], int] | None:
-    """Where `view`, over a copy of `source`, got its elements: a walk for each axis, and the offset."""
+class Composition(NamedTuple):
+    walks: list[Walk]  # one for each axis of the view, from the last back
+    offset: int
+
+    @property
+    def walk(self) -> Walk:
+        return [axis for walk in self.walks for axis in walk]
+
+
+def composed(view: View, source: View) -> Composition | None:
+    """Where `view`, over a copy of `source`, got its elements. None if strides cannot say that.
+
+    A position in the copy is a number with a digit for each axis of the source. Each axis of the view must count in
+    one digit, or fill one and go on in the next.
+    """
     axes = walk_of(source)
     spans = list(itertools.accumulate([length for length, _ in axes], operator.mul, initial=1))
-    reach = [view.offset // span % length for (length, _), span in zip(axes, spans, strict=False)]
-    offset = source.offset + sum(digit * stride for digit, (_, stride) in zip(reach, axes, strict=True))
+    highest = [view.offset // span % length for (length, _), span in zip(axes, spans, strict=False)]
+    offset = source.offset + sum(digit * stride for digit, (_, stride) in zip(highest, axes, strict=True))
     walks = []
     for length, gap in walk_of(view):
         walk = [(length, 0)] if gap == 0 or length == 1 else []
@@ -93,8 +126,8 @@ def composed(view: View, source: View) -> tuple[list[Walk], int] | None:
             if count < left and (room % step or left % count):
                 return None
             walk.append((count, step * stride))
-            reach[at] += (count - 1) * step
+            highest[at] += (count - 1) * step
             left, gap = left // count, gap * count
         walks.append(walk)
-    # A position that ran over the end of one of the source's axes would carry into the next.
-    return None if any(digit >= room for digit, (room, _) in zip(reach, axes, strict=True)) else (walks, offset)
+    carries = any(digit >= room for digit, (room, _) in zip(highest, axes, strict=True))
+    return None if carries else Composition(walks, offset)

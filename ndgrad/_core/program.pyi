@@ -5,10 +5,10 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.kernels import Kernel
 from ndgrad.context import Context
 
-class Place:
+class RegisterView:
     def __init__(self, register: int, dtype: DType, shape: Shape, strides: Shape | None, offset: int) -> None: ...
 
-class Hole:
+class RuntimeArgument:
     def __init__(self, index: int) -> None: ...
 
 class Step:
@@ -16,17 +16,18 @@ class Step:
     def __init__(
         self,
         kernel: Kernel,
-        outs: Any,
-        donors: tuple[int | None, ...],
+        outs: tuple[RegisterView, ...],
+        returns_tuple: bool,
         args: tuple[Any, ...],
-        base: Place | None,
-        dying: tuple[int, ...],
+        base: RegisterView | None,
+        overwritten: tuple[int | None, ...],
+        cleared: tuple[int, ...],
     ) -> None: ...
 
 class Program:
     steps: tuple[Step, ...]
-    def __init__(self, registers: list[Any], steps: tuple[Step, ...], outputs: tuple[Place, ...]) -> None: ...
-    def run(self, inputs: list[NDArray], numbers: list[int], context: Context) -> list[NDArray]: ...
+    def __init__(self, registers: list[Any], steps: tuple[Step, ...], outputs: tuple[RegisterView, ...]) -> None: ...
+    def run(self, inputs: list[NDArray], arguments: list[int], context: Context) -> list[NDArray]: ...
 
 def kernel_named(name: str, context: Context) -> Kernel: ...
 def literal(data: bytes, dtype: DType, context: Context) -> NDArray: ...

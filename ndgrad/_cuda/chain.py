@@ -24,7 +24,7 @@ def _is_dense(view: Any) -> bool:
 
 
 def source(recipe: Any) -> str:
-    """The definitions that kernels/chain.cu needs, for a `Recipe` of _compiler/fuse.py."""
+    """The definitions that kernels/chain.cu needs, for a `FusedChain` of _compiler/fuse.py."""
     dtypes = [each.dtype for each in (*recipe.inputs, *recipe.links)]
     operands = [f"Kept<{_type(dtypes[result])}>* out{at}" for at, result in enumerate(recipe.results)]
     values = []

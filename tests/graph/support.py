@@ -38,7 +38,7 @@ def versions_of(runs):
     """What has been compiled for a hybridized block or an executor."""
     owners = runs._traces_by_form.values() if isinstance(runs, mx.gluon.Block) else None
     runners = [runs._runner] if owners is None else [each.runner for each in owners]
-    return [entry.version for each in runners for entry in each.compiled._entries.values() if entry.version]
+    return [entry.version for each in runners for entry in each.versions._entries.values() if entry.version]
 
 
 def block_of(function):

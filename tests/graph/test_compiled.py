@@ -301,7 +301,7 @@ def test_a_large_graph_is_compiled_once_it_is_reused():
 def test_an_interrupted_compilation_is_tried_again(monkeypatch):
     block = block_of(lambda F, x: x + 1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(compiled, "forward_program", lambda *_: signal.default_int_handler(2, None))
+        patch.setattr(compiled, "plan_memory", lambda *_: signal.default_int_handler(2, None))
         block(nd.ones(1))
     block(nd.ones(1))
     assert versions_of(block)

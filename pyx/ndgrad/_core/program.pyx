@@ -20,7 +20,7 @@ from ndgrad._core.write cimport needs_gradient
 
 
 @cython.final
-cdef class Place:
+cdef class RegisterView:
     """A layout over the array in a register."""
 
     cdef Py_ssize_t register
@@ -44,8 +44,8 @@ cdef class Place:
 
 
 @cython.final
-cdef class Hole:
-    """An argument that is one of the `numbers` of each run."""
+cdef class RuntimeArgument:
+    """An argument that changes from run to run, as a random key does: the one at `index` of each run's `arguments`."""
 
     cdef readonly Py_ssize_t index
 
@@ -53,7 +53,7 @@ cdef class Hole:
         self.index = index
 
     def __repr__(self):
-        return f"Hole({self.index})"
+        return f"RuntimeArgument({self.index})"
 
 
 cdef inline bint is_spare(list registers, Py_ssize_t at) noexcept:
@@ -66,50 +66,50 @@ cdef inline bint is_spare(list registers, Py_ssize_t at) noexcept:
 
 @cython.final
 cdef class Step:
-    """One launch. Each of `outs` takes the memory of the register that `donors` gives it, if that is spare.
+    """One launch. Each of `outs` takes the buffer of the register that `overwritten` gives it, if that is spare.
 
-    An updating kernel starts from the elements of `base`. The registers in `dying` are cleared afterwards.
+    An updating kernel starts from the elements of `base`. The registers in `cleared` are not used after this step.
     """
 
     cdef readonly Kernel kernel
-    cdef tuple outs, donors, args, dying
-    cdef Place base
-    cdef bint several
+    cdef tuple outs, args, overwritten, cleared
+    cdef RegisterView base
+    cdef bint returns_tuple
 
-    def __init__(self, Kernel kernel, outs, tuple donors, tuple args, Place base, tuple dying):
-        self.kernel, self.several = kernel, type(outs) is tuple
-        self.outs = outs if self.several else (outs,)
-        self.donors, self.args, self.base, self.dying = donors, args, base, dying
+    def __init__(self, Kernel kernel, tuple outs, bint returns_tuple, tuple args, RegisterView base,
+                 tuple overwritten, tuple cleared):
+        self.kernel, self.outs, self.returns_tuple = kernel, outs, returns_tuple
+        self.args, self.base, self.overwritten, self.cleared = args, base, overwritten, cleared
 
     cdef NDArray make(self, Py_ssize_t at, list registers, object context, Device device):
-        cdef Place place = <Place>self.outs[at]
+        cdef RegisterView view = <RegisterView>self.outs[at]
         cdef NDArray out
-        donor = self.donors[at]
-        if donor is not None and (<NDArray>registers[donor]).size == place.size and is_spare(registers, donor):
-            return place.over((<NDArray>registers[donor]).storage, 0, context)
-        out = place.over(new_storage(new_block(place.size * itemsize(place.code), device)), 0, context)
+        old = self.overwritten[at]
+        if old is not None and (<NDArray>registers[old]).size == view.size and is_spare(registers, old):
+            return view.over((<NDArray>registers[old]).storage, 0, context)
+        out = view.over(new_storage(new_block(view.size * itemsize(view.code), device)), 0, context)
         if self.base is not None:
             copy_into(out, self.base.read(registers, context))
         return out
 
-    cdef int run(self, list registers, list numbers, object context, Device device) except -1:
+    cdef int run(self, list registers, list arguments, object context, Device device) except -1:
         cdef tuple args = PyTuple_New(len(self.args)), outs = PyTuple_New(len(self.outs))
         cdef Py_ssize_t at
         for at in range(len(self.outs)):
             put(outs, at, self.make(at, registers, context, device))
         for at in range(len(self.args)):
             item = self.args[at]
-            if type(item) is Place:
-                item = (<Place>item).read(registers, context)
+            if type(item) is RegisterView:
+                item = (<RegisterView>item).read(registers, context)
                 if (<NDArray>item).storage.block.literal and not self.kernel.takes_literals:
                     item = copy_of(item)
-            elif type(item) is Hole:
-                item = numbers[(<Hole>item).index]
+            elif type(item) is RuntimeArgument:
+                item = arguments[(<RuntimeArgument>item).index]
             put(args, at, item)
-        self.kernel.run(outs if self.several else outs[0], args)
+        self.kernel.run(outs if self.returns_tuple else outs[0], args)
         for at in range(len(self.outs)):
-            registers[(<Place>self.outs[at]).register] = outs[at]
-        for item in self.dying:
+            registers[(<RegisterView>self.outs[at]).register] = outs[at]
+        for item in self.cleared:
             registers[item] = None
         return 0
 
@@ -125,16 +125,16 @@ cdef class Program:
     def __init__(self, list registers, tuple steps, tuple outputs):
         self.registers, self.steps, self.outputs = registers, steps, outputs
 
-    def run(self, list inputs, list numbers, context):
+    def run(self, list inputs, list arguments, context):
         """The outputs, which are fit for users. `inputs` is emptied, so that each can be freed after its last use."""
         cdef list registers = self.registers.copy()
         cdef Device device = device_of(context)
         registers[:len(inputs)] = inputs
         del inputs[:]
         for step in self.steps:
-            (<Step>step).run(registers, numbers, context, device)
+            (<Step>step).run(registers, arguments, context, device)
             PyErr_CheckSignals()
-        return [publish(share((<Place>place).read(registers, context))) for place in self.outputs]
+        return [publish(share((<RegisterView>view).read(registers, context))) for view in self.outputs]
 
 
 def kernel_named(str name, context):
@@ -160,7 +160,7 @@ def signature(list arrays, context):
             if same.device_typeid != parts[0] or same.device_id != parts[1]:
                 return None
         parts.append(array.shape)
-        parts.append(2 * array.code + (recording and needs_gradient(array)))
+        parts.append(array.code | (recording and needs_gradient(array)) << 5 | array.storage.truth << 6)
     return tuple(parts)
 
 

@@ -11,7 +11,7 @@ from ndgrad._base.errors import NeedsValues
 
 
 @cython.final
-cdef class Witness(Kernel):
+cdef class RecordingKernel(Kernel):
     cdef object listener
 
     cdef int run(self, object out, tuple args) except -1:
@@ -32,12 +32,12 @@ cdef class Recorder(Device):
 
     cdef object kernel_for(self, str name):
         cdef Kernel real
-        cdef Witness witness = self.kernels.get(name)
-        if witness is None:
-            witness, real = Witness(), kernel_on(self.real, name)
-            witness.name, witness.codes, witness.strided, witness.takes_literals = name, real.codes, real.strided, True
-            witness.listener, self.kernels[name] = self.listener, witness
-        return witness
+        cdef RecordingKernel kernel = self.kernels.get(name)
+        if kernel is None:
+            kernel, real = RecordingKernel(), kernel_on(self.real, name)
+            kernel.name, kernel.codes, kernel.strided, kernel.takes_literals = name, real.codes, real.strided, True
+            kernel.listener, self.kernels[name] = self.listener, kernel
+        return kernel
 
     cdef char* allocate(self, int64_t nbytes) except NULL:
         self.blocks += 1
@@ -48,7 +48,7 @@ cdef class Recorder(Device):
         return 0
 
     cdef int download(self, void* target, const char* source, int64_t nbytes) except -1:
-        raise NeedsValues
+        raise NeedsValues("it reads values in Python")
 
     cpdef synchronize(self):
         pass

@@ -164,7 +164,7 @@ cdef const int64_t* address_of(numbers) except? NULL:
 
 @cython.final
 cdef class Chain(Kernel):
-    """The kernel of a `Recipe`, which _compiler/fuse.py describes."""
+    """The kernel of a `FusedChain`, which _compiler/fuse.py describes."""
 
     cdef Plan plan
     cdef tuple tables
