@@ -183,6 +183,7 @@ class VersionCache:
     def __init__(self, function: Function, patience: int = 0, at_once: int = 0) -> None:
         self._function, self._patience, self._at_once, self._calls = function, patience, at_once, 0
         self._entries: dict[Any, _CacheEntry] = {}
+        self._oldest_call = 0  # no entry has been idle since before it
 
     def version_for(self, arrays: list[NDArray], context: Context) -> CompiledVersion | None:
         """None if this call must be interpreted. The one try to compile a signature may raise NeedsValues."""
@@ -198,6 +199,16 @@ class VersionCache:
             else:
                 self._compile(entry, Specialization(self._function, arrays, context))
         return entry.version
+
+    def reason_to_interpret(self, arrays: list[NDArray], context: Context) -> str:
+        """Why the next such call would not try to compile, or ''."""
+        key = signature(arrays, context)
+        if key is None:
+            return "its arrays lie on several contexts"
+        if key not in self._entries and len(self._entries) >= MOST_VERSIONS and self._idle_key() is None:
+            return f"it has too many versions: all {MOST_VERSIONS} are in use"
+        waits = (self._entries.get(key) or self._new_entry()).waits
+        return f"it waits for {waits} more call(s) with these shapes" if waits > 0 else ""
 
     def _compile(self, entry: _CacheEntry, source: Specialization) -> None:
         """An operator's error is left for the interpreter to raise. After an interrupt, the next call tries again."""
@@ -225,5 +236,8 @@ class VersionCache:
 
     def _idle_key(self) -> Any:
         """That of the entry which may be dropped, or None."""
+        if self._calls - self._oldest_call < LEAST_IDLE:
+            return None
         key, entry = min(list(self._entries.items()), key=lambda item: item[1].last_call)
+        self._oldest_call = entry.last_call
         return key if self._calls - entry.last_call >= LEAST_IDLE else None

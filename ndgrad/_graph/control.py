@@ -1,12 +1,14 @@
 """Nodes that hold graphs of their own, with MXNet's attributes: `_foreach`, `_while_loop` and `_cond`.
 
-`sources` says, for each graph, which of the node's inputs each of its variables reads. The last results of a loop's
-body replace the inputs at `carried`. The compiler unrolls a `foreach`; the others read values, so it leaves them.
+`sources` says, for each subgraph, which of the node's inputs each of its variables reads. A loop's body gives `stacks`
+outputs, which are stacked over the steps, and then its new states, which replace the inputs at `carried`.
+
+The compiler unrolls a short `foreach`. At the other nodes it cuts the graph, and compiles each subgraph alone.
 """
 
 import types
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from ndgrad._base.errors import NeedsValues
 from ndgrad._compiler.stand_in import TRACING, StandIn
@@ -21,7 +23,7 @@ from ndgrad._graph.traits import Traits
 from ndgrad._ops.arguments import as_shape, converter
 from ndgrad._ops.shared import control
 from ndgrad._ops.shared.control import Arrays
-from ndgrad.context import current_context
+from ndgrad.context import Context, current_context
 
 MOST_UNROLLED = 5000  # operators, since compiling more takes seconds
 
@@ -34,10 +36,22 @@ def _place(items: Sequence[int], item: int, otherwise: int) -> int:
     return items.index(item) if item in items else otherwise
 
 
+def _may_replace(state: NDArray, old: NDArray) -> bool:
+    """A scalar has the shape (1,) in `nd` and () in `np`, and a body may mix the two."""
+    return state._type is old._type and (state.shape == old.shape or {state.shape, old.shape} == {(), (1,)})
+
+
+class Part(Protocol):
+    """Runs a subgraph, interpreted or compiled."""
+
+    def run(self, arrays: Sequence[NDArray], context: Context) -> Arrays: ...
+
+
 class Flow(Call):
     NAME: ClassVar[str]
     KEYS: ClassVar[tuple[str, ...]]
-    GRAPHS: ClassVar[int]
+    PARTS: ClassVar[tuple[str, ...]]  # the names of its subgraphs
+    READS_VALUES: ClassVar[str] = ""  # why no program can hold it, whatever the shapes
     sources: list[list[int]]
     carried: Sequence[int] = ()
     sequences = 0  # the first inputs, of which a step reads one row
@@ -46,8 +60,8 @@ class Flow(Call):
         keys = "num_args", "num_outputs", *self.KEYS
         if wrong := sorted(attrs.keys() ^ keys):
             raise TypeError(f"{'has no' if wrong[0] in attrs else 'needs the'} argument {wrong[0]!r}")
-        if len(subgraphs) != self.GRAPHS:
-            raise ValueError(f"{self.NAME} needs {self.GRAPHS} subgraph(s), but has {len(subgraphs)}")
+        if len(subgraphs) != len(self.PARTS):
+            raise ValueError(f"{self.NAME} needs {len(self.PARTS)} subgraph(s), but has {len(subgraphs)}")
         self.schema, self.subgraphs = Plain(self.NAME, keys), tuple(subgraphs)
         self.attrs, self.params = {key: str(each) for key, each in attrs.items()}, {}
         self.settings = types.SimpleNamespace(
@@ -56,7 +70,7 @@ class Flow(Call):
         self.inputs, self.output_count = [f"arg{at}" for at in range(count)], len(subgraphs[-1].heads)
         self._outputs = ["output"] if self.output_count == 1 else None
         self.promotes = any(node.call.promotes for graph in subgraphs for node in graph.nodes if node.call)
-        self._interpreters = [Interpreter(each) for each in subgraphs]
+        self.interpreters = [Interpreter(each) for each in subgraphs]
         try:
             self._connect(self.settings)
         except (IndexError, KeyError):
@@ -64,16 +78,12 @@ class Flow(Call):
         fits = [len(each) for each in self.sources] == [len(each.variables) for each in subgraphs]
         named = [at for each in (*self.sources, self.carried) for at in each]
         self.stacks = self.output_count - len(self.carried)
-        counts = (
-            self.settings.num_args - self.GRAPHS,
-            self.settings.num_outputs,
-            vars(self.settings).get("num_out_data"),
-        )
-        if not fits or not all(0 <= at < count for at in named) or counts[:2] != (count, self.output_count):
+        stated = self.settings.num_args - len(self.PARTS), self.settings.num_outputs  # num_args counts the subgraphs
+        if not fits or not all(0 <= at < count for at in named) or stated != (count, self.output_count):
             raise ValueError(f"the attributes of {self.NAME} do not fit its inputs and its subgraphs")
-        if counts[2] not in (None, self.stacks) or self.stacks < 0:
+        if vars(self.settings).get("num_out_data") not in (None, self.stacks) or self.stacks < 0:
             raise ValueError(f"num_out_data of {self.NAME} does not fit its subgraph's outputs")
-        written = {at for graph, *_, reads in self._parts() for node, at in reads if node in graph.states}
+        written = {at for graph, reads in self._bindings() for node, at in reads if node in graph.states}
         self.traits = Traits(
             auxiliary=tuple([self.inputs[at] for at in sorted(written)]),
             in_mode=self._in_mode,
@@ -88,45 +98,60 @@ class Flow(Call):
         calls = [node.call for graph in self.subgraphs for node in graph.nodes if node.call]
         return {} if all(each.traits.in_mode(each.settings, training) == {} for each in calls) else None
 
-    def _parts(self) -> list[tuple[Graph, list[Any]]]:
+    def _bindings(self) -> list[tuple[Graph, list[Any]]]:
+        """Each subgraph, with each of its variables and the position of the input that it reads."""
         pairs = zip(self.subgraphs, self.sources, strict=True)
         return [(graph, list(zip(graph.variables, sources, strict=True))) for graph, sources in pairs]
 
-    def _run_part(self, part: int, arrays: Arrays) -> Arrays:
-        return self._interpreters[part].run([arrays[at] for at in self.sources[part]], current_context())
+    def run(self, arrays: Arrays, changes: Any = None) -> Arrays:
+        return self.run_with(self.interpreters, arrays)
 
-    def _step(self, arrays: Arrays) -> Arrays:
+    def run_with(self, parts: Sequence[Part], arrays: Arrays) -> Arrays:
+        """`run`, where `parts` run the subgraphs."""
+        raise NotImplementedError
+
+    def first_inputs(self, arrays: Arrays) -> list[Arrays]:
+        """What each subgraph would be given in its first run."""
+        given = self._rows(arrays[: self.sequences], 0) + arrays[self.sequences :]
+        return [[given[at] for at in sources] for sources in self.sources]
+
+    def _rows(self, sequences: Arrays, at: int) -> Arrays:
+        return [control.row(each, at, self.promotes) for each in sequences]
+
+    def _run_part(self, parts: Sequence[Part], part: int, arrays: Arrays) -> Arrays:
+        return parts[part].run([arrays[at] for at in self.sources[part]], current_context())
+
+    def _step(self, parts: Sequence[Part], arrays: Arrays) -> Arrays:
         """The outputs of the body. Its new states go into `arrays`."""
-        results = self._run_part(-1, arrays)
+        results = self._run_part(parts, -1, arrays)
         for at, state in zip(self.carried, results[self.stacks :], strict=True):
-            if (state.shape, state._type) != (arrays[at].shape, arrays[at]._type) and not self._is_scalar(
-                state, arrays[at]
-            ):
+            if not _may_replace(state, arrays[at]):
                 old, new = (f"{each._type.__name__}{list(each.shape)}" for each in (arrays[at], state))
                 raise ValueError(f"in a graph, a loop's states keep their shapes and dtypes, but {old} becomes {new}")
             arrays[at] = state
         return results[: self.stacks]
 
-    @staticmethod
-    def _is_scalar(state: NDArray, old: NDArray) -> bool:
-        return state._type is old._type and {state.shape, old.shape} == {(), (1,)}
-
-    def _without_values(self, arrays: Arrays, length: int) -> Arrays:
-        """One step shows the shapes of all."""
-        outputs = [placeholder((length, *each.shape), each._type, TRACING) for each in self._step(arrays)]
+    def _without_values(self, parts: Sequence[Part], arrays: Arrays, length: int) -> Arrays:
+        """Placeholders for a loop's results. Every step gives the same shapes, so only one is run."""
+        outputs = [placeholder((length, *each.shape), each._type, TRACING) for each in self._step(parts, arrays)]
         return outputs + [arrays[at] for at in self.carried]
 
     def _length(self, shapes: list[Known]) -> int | None:
-        """Of the stacked outputs."""
+        """The first length of the stacked outputs, if the inputs' `shapes` tell it."""
         return None
 
     def _shapes(self, given: list[Known]) -> tuple[list[Known], list[Known]]:
-        """A second round lets what a step gives say more of what it takes."""
+        """The shapes of the inputs and of the outputs, from those `given` for the inputs.
+
+        The subgraphs are inferred twice: a loop's new states may complete the shapes of its first states, and those
+        may in turn complete a weight's.
+        """
         length, count = self._length(given), self.sequences
         scalar = () if self.promotes else (1,)
+        # The body sees one row of each sequence.
         known = [each and (each[1:] or scalar) for each in given[:count]] + given[count:]
         for _ in range(2):
-            for graph, reads in self._parts():
+            for graph, reads in self._bindings():
                 shapes = infer_shapes(graph, {node: known[at] for node, at in reads})
                 for node, at in reads:
                     known[at] = shapes[graph.first_value[node]]
@@ -142,7 +167,7 @@ class Flow(Call):
 
     def _dtypes(self, given: list[Any]) -> tuple[list[Any], list[Any]]:
         known = list(given)
-        for graph, reads in self._parts():
+        for graph, reads in self._bindings():
             dtypes = infer_dtypes(graph, {node: known[at] for node, at in reads})
             for node, at in reads:
                 known[at] = dtypes[graph.first_value[node]]
@@ -150,11 +175,15 @@ class Flow(Call):
 
 
 class Foreach(Flow):
-    NAME, GRAPHS, KEYS = "_foreach", 1, ("num_out_data", "in_data_locs", "in_state_locs", "remain_locs")
+    NAME, PARTS = "_foreach", ("body",)
+    KEYS = ("num_out_data", "in_data_locs", "in_state_locs", "remain_locs")
 
     @staticmethod
     def described(sources: list[int], sequences: int, states: int, count: int, stacks: int) -> dict[str, Any]:
-        """MXNet refuses a body that leaves an input unused. Here its place is -1."""
+        """The attributes, which give each input's position among the body's variables.
+
+        That is -1 for an input that the body does not read, where MXNet refuses the body.
+        """
         places = [_place(sources, at, -1) for at in range(count)]
         parts = places[:sequences], places[sequences : sequences + states], places[sequences + states :]
         return dict(zip(Foreach.KEYS, [stacks, *map(_text, parts)], strict=True))
@@ -168,28 +197,32 @@ class Foreach(Flow):
     def _length(self, shapes: list[Known]) -> int | None:
         return next((each[0] for each in shapes[: self.sequences] if each and each[0] is not None), None)
 
-    def run(self, arrays: Arrays, changes: Any = None) -> Arrays:
+    def run_with(self, parts: Sequence[Part], arrays: Arrays) -> Arrays:
         sequences, arrays, steps = arrays[: self.sequences], list(arrays), []
         length, context = control.length_of(sequences), current_context()
         if isinstance(context, StandIn) and context is not TRACING:
-            context.unrolled += length * len(self._interpreters[0].steps)
+            context.unrolled += length * len(self.interpreters[0].steps)
             if context.unrolled > MOST_UNROLLED:
-                raise NeedsValues
+                raise NeedsValues(f"unrolling it would pass {MOST_UNROLLED:,} operators")
         for at in range(length):
-            arrays[: self.sequences] = [control.row(each, at, self.promotes) for each in sequences]
+            arrays[: self.sequences] = self._rows(sequences, at)
             if context is TRACING:
-                return self._without_values(arrays, length)
-            steps.append(self._step(arrays))
+                return self._without_values(parts, arrays, length)
+            steps.append(self._step(parts, arrays))
         return control.stacked(steps, length) + [arrays[at] for at in self.carried]
 
 
 class WhileLoop(Flow):
-    NAME, GRAPHS = "_while_loop", 2
+    NAME, PARTS = "_while_loop", ("condition", "body")
+    READS_VALUES = "its number of steps depends on values"
     KEYS = "num_out_data", "max_iterations", "cond_input_locs", "func_input_locs", "func_var_locs"
 
     @staticmethod
     def described(sources: list[list[int]], states: int, stacks: int, most: int) -> dict[str, Any]:
-        """The first inputs are the states. One that the body does not read has its own number, counted from -1 down."""
+        """The attributes. `func_var_locs` gives each state's position among the body's variables.
+
+        The states are the node's first inputs. If the body does not read input `at`, its entry is `~at`.
+        """
         places = [_place(sources[1], at, ~at) for at in range(states)]
         return dict(zip(WhileLoop.KEYS, [stacks, most, *map(_text, [*sources, places])], strict=True))
 
@@ -202,23 +235,26 @@ class WhileLoop(Flow):
     def _length(self, shapes: list[Known]) -> int | None:
         return self.settings.max_iterations
 
-    def run(self, arrays: Arrays, changes: Any = None) -> Arrays:
+    def run_with(self, parts: Sequence[Part], arrays: Arrays) -> Arrays:
         arrays, most, steps, context = list(arrays), self.settings.max_iterations, list[Arrays](), current_context()
         if context is TRACING:
-            self._run_part(0, arrays)
-            return self._without_values(arrays, most)
-        while len(steps) < most and control.holds(self._run_part(0, arrays)[0]):
-            steps.append(self._step(arrays))
+            self._run_part(parts, 0, arrays)
+            return self._without_values(parts, arrays, most)
+        while len(steps) < most and control.holds(self._run_part(parts, 0, arrays)[0]):
+            steps.append(self._step(parts, arrays))
         outputs = control.stacked(steps, most)
-        if self.stacks and not steps:
+        if self.stacks and not steps:  # the outputs are all zeros, in the shapes that a step would give
             with TRACING:
-                like = self._without_values([placeholder(each.shape, each._type, TRACING) for each in arrays], most)
+                stand_ins = [placeholder(each.shape, each._type, TRACING) for each in arrays]
+                like = self._without_values(self.interpreters, stand_ins, most)
             outputs = [control.zeros_like(each, context) for each in like[: self.stacks]]
         return outputs + [arrays[at] for at in self.carried]
 
 
 class Cond(Flow):
-    NAME, GRAPHS, KEYS = "_cond", 3, ("cond_input_locs", "then_input_locs", "else_input_locs")
+    NAME, PARTS = "_cond", ("condition", "then", "else")
+    READS_VALUES = "its branch depends on values"
+    KEYS = ("cond_input_locs", "then_input_locs", "else_input_locs")
 
     @staticmethod
     def described(sources: list[list[int]]) -> dict[str, Any]:
@@ -229,13 +265,13 @@ class Cond(Flow):
             raise ValueError("_cond needs one condition, and as many outputs from each branch")
         self.sources = [list(getattr(p, key)) for key in self.KEYS]
 
-    def run(self, arrays: Arrays, changes: Any = None) -> Arrays:
-        [condition] = self._run_part(0, arrays)
+    def run_with(self, parts: Sequence[Part], arrays: Arrays) -> Arrays:
+        [condition] = self._run_part(parts, 0, arrays)
         if current_context() is not TRACING:
-            return self._run_part(1 if control.holds(condition) else 2, arrays)
-        branches = self._run_part(1, arrays), self._run_part(2, arrays)
+            return self._run_part(parts, 1 if control.holds(condition) else 2, arrays)
+        branches = self._run_part(parts, 1, arrays), self._run_part(parts, 2, arrays)
         first, second = ([(each.shape, each._type) for each in branch] for branch in branches)
-        if first != second:
+        if first != second:  # then only the condition's value gives the shapes
             raise NeedsValues
         return branches[0]
 

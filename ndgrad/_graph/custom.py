@@ -17,6 +17,7 @@ from ndgrad.context import current_context
 
 class CustomCall(Call):
     promotes = True
+    RUNS_PYTHON = "it runs Python code"
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         self.custom = custom = Custom(params)
@@ -50,5 +51,5 @@ class CustomCall(Call):
         if context is TRACING:
             return [placeholder(*each, context) for each in self.custom.results(arrays)]
         if isinstance(context, StandIn):
-            raise NeedsValues
+            raise NeedsValues(self.RUNS_PYTHON)
         return self.custom.run(arrays, context)

@@ -1,4 +1,4 @@
-"""Runs a graph: compiled, unless something watches its operators or they lie on several devices."""
+"""Runs a graph: compiled whole or in segments, unless its operators are watched or lie on several devices."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,9 @@ from ndgrad._base.errors import NeedsValues
 from ndgrad._compiler.compiled import VersionCache, interpreted
 from ndgrad._core.array import NDArray
 from ndgrad._core.watch import is_watched, opens_graphs, watched
-from ndgrad._graph.interpret import Interpreter, Watcher
+from ndgrad._graph.interpret import Interpreter, NodeNeedsValues, Watcher
 from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.segments import Partition
 from ndgrad.context import Context
 
 # Compiling takes as long as some tens of runs on small arrays, which for a graph this large is seconds.
@@ -19,20 +20,22 @@ class Runner:
     def __init__(self, graph: Graph, order: Sequence[Node] = ()) -> None:
         self.interpreter = Interpreter(graph, order)
         self.versions = VersionCache(self.interpreter.run, LARGE_PATIENCE * (len(self.interpreter.steps) > LARGE_GRAPH))
+        self.partition: Partition | None = None  # once the graph has failed to compile whole
 
     def run(
         self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
     ) -> list[NDArray]:
         """The heads, each an array of its own, from an array for each variable."""
-        if places or watch or (is_watched() and opens_graphs()):
-            return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)
-        if is_watched():
-            return watched("compiled_graph", self._run_compiled, (arrays, context))
-        return self._run_compiled(arrays, context)
-
-    def _run_compiled(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
+        if places or watch or is_watched():
+            if places or watch or opens_graphs():
+                return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)
+            return watched("compiled_graph", self.run, (arrays, context, None, None))  # inside which nothing watches
         try:
             version = self.versions.version_for(arrays, context)
-        except NeedsValues:
+        except NodeNeedsValues:
+            version, self.partition = None, self.partition or Partition(self.interpreter)
+        except NeedsValues:  # in a gradient rule, so there is no node to cut at
             version = None
-        return version.run(arrays, context) if version else interpreted(self.interpreter.run, arrays, context)
+        if version:
+            return version.run(arrays, context)
+        return interpreted((self.partition or self.interpreter).run, arrays, context)

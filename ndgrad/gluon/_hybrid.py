@@ -2,6 +2,7 @@
 
 import copy
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,8 +20,10 @@ from ndgrad._core.tape import is_recording, is_training
 from ndgrad._formats import files
 from ndgrad._graph.dtypes import infer_dtypes
 from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.report import Report
 from ndgrad._graph.shapes import Known, stated_shape, to_mxnet
 from ndgrad.gluon._block import Block, Hook
+from ndgrad.gluon._explain import EXPLANATIONS, Run, explain_block
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known
 from ndgrad.gluon._parameter_dict import ParameterDict
@@ -218,10 +221,12 @@ class HybridBlock(Block):
         mask, where only its real input gives its shapes."""
         trace = self._kept_trace(tuple(map(type, args)))
         trace, flat = (trace, args) if trace else self._trace_for(args)
+        run: Run = trace.run_updating if trace.written else trace.run
+        if EXPLANATIONS and (explanation := EXPLANATIONS.get(threading.get_ident())):
+            run = explanation.noting(self, args, trace, run)
         if trace.tracing.is_eager:
             return None
         watch = self._call_op_hook if self._op_hook else None
-        run = trace.run_updating if trace.written else trace.run
         try:
             return run(flat, first.context, watch)
         except DeferredInitializationError:
@@ -238,6 +243,19 @@ class HybridBlock(Block):
         with autograd.pause():
             for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
                 callback(name, node.call.schema.name, frozen(array))
+
+    def _runs_a_graph(self) -> bool:
+        return self._active
+
+    def explain(self, *inputs: Any) -> Report:
+        """What `block(*inputs)` compiles to in autograd's present modes, and what does not compile and why.
+
+        Print the report, or read its `segments`, `interpreted`, `reason` and `children`. No parameter, running
+        statistic, gradient or random stream changes.
+        """
+        if not isinstance(_first_tensor(inputs), NDArray):
+            raise InvalidType(f"explain needs the arrays that {self.name} would be called with")
+        return explain_block(self, inputs)
 
     def infer_shape(self, *args: Any) -> None:
         """Complete the shapes of the parameters from those of the inputs. A subclass may do it by hand instead."""
@@ -359,6 +377,9 @@ class SymbolBlock(HybridBlock):
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         return self.forward(x, *args)
+
+    def _runs_a_graph(self) -> bool:
+        return True
 
     def cast(self, dtype: Any) -> None:
         """As in the layer, BatchNorm's parameters stay float32 under float16."""

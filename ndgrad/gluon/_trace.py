@@ -107,9 +107,12 @@ class Trace:
         for node, parameter in self.parameters.items():
             parameter.cast(dtypes[self.graph.first_value[node]] or parameter.dtype)
 
+    def arrays_for(self, flat: Sequence[Any], context: Context) -> list[NDArray]:
+        """One for each of the graph's variables."""
+        return [flat[each] if type(each) is int else each.data(context) for each in self.sources]
+
     def run(self, flat: Sequence[Any], context: Context, watch: Watcher | None) -> Any:
-        arrays = [flat[each] if type(each) is int else each.data(context) for each in self.sources]
-        heads = self.runner.run(arrays, context, None, watch)
+        heads = self.runner.run(self.arrays_for(flat, context), context, None, watch)
         if self.form == 0:
             return self.classes[0](heads[0])
         return _regroup([classed(head) for classed, head in zip(self.classes, heads, strict=True)], self.form)

@@ -83,7 +83,7 @@ class _Builder:
         self.sources.append([self.positions[outer[each]] for each in graph.variables])
 
     def outputs(self, kind: type[control.Flow], attrs: dict[str, Any], like: Sequence[Symbol]) -> Any:
-        counts = dict(num_args=len(self.inputs) + kind.GRAPHS, num_outputs=len(like))
+        counts = dict(num_args=len(self.inputs) + len(kind.PARTS), num_outputs=len(like))
         notes = {stored_key(key): each for key, each in AttrScope.current.get(None).items()}
         call = kind(attrs | counts, self.subgraphs, len(self.inputs))
         node = connect(NameManager.current.get(None, kind.NAME), call, notes, self.inputs)

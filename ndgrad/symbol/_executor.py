@@ -20,7 +20,9 @@ from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Groups, Requests, complete_shapes, listed_arrays, listed_requests, placement
+from ndgrad._graph.explain import explain
 from ndgrad._graph.ir import Node
+from ndgrad._graph.report import Report
 from ndgrad._graph.runner import Runner
 from ndgrad._primitives import layout
 from ndgrad.context import Context
@@ -147,11 +149,26 @@ class Executor:
         """Drop the last pass, which holds the arguments' memory: a write to one would have to copy it."""
         self._recorded = None
 
-    def _run(self, is_train: bool, for_backward: bool) -> list[NDArray]:
-        self._release()
+    def _variables(self) -> dict[Node, NDArray]:
+        """The bound arrays, with the gradient buffers attached to aliases of them."""
         variables = {node: write.alias(as_legacy(self._bound[node])) for node in self._graph.variables}
         for node, (buffer, adds) in self._buffers.items():
             engine.mark_variable(variables[node], buffer, adds)
+        return variables
+
+    def explain(self, is_train: bool = False) -> Report:
+        """What `forward(is_train)` compiles to, with `backward` if there are gradient buffers, and what does not
+        compile and why. The report is that of `HybridBlock.explain`, and nothing changes."""
+        name = self._symbol.name or "graph"
+        if self._monitor or self._places:
+            return Report(name, reason="a monitor watches it" if self._monitor else "group2ctx places its operators")
+        with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):
+            inputs = [_on_device(each, self._context) for each in self._variables().values()]
+            return explain(name, self._runner, inputs, self._context)
+
+    def _run(self, is_train: bool, for_backward: bool) -> list[NDArray]:
+        self._release()
+        variables = self._variables()
         with (autograd.record if self._buffers and for_backward else autograd.pause)(train_mode=bool(is_train)):
             watch = self._watch if self._monitor else None
             inputs = [_on_device(x, self._places.get(node, self._context)) for node, x in variables.items()]

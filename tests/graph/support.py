@@ -4,6 +4,7 @@ import numpy as np
 
 import ndgrad as mx
 from ndgrad import nd, sym
+from ndgrad._graph.segments import Cut
 from tests.optable.spec import normal
 
 
@@ -34,11 +35,31 @@ def filled(symbol, **options):
     return bound
 
 
+def _runners_of(runs):
+    return (
+        [each.runner for each in runs._traces_by_form.values()] if isinstance(runs, mx.gluon.Block) else [runs._runner]
+    )
+
+
+def _versions_in(cache):
+    return [entry.version for entry in cache._entries.values() if entry.version]
+
+
 def versions_of(runs):
-    """What has been compiled for a hybridized block or an executor."""
-    owners = runs._traces_by_form.values() if isinstance(runs, mx.gluon.Block) else None
-    runners = [runs._runner] if owners is None else [each.runner for each in owners]
-    return [entry.version for each in runners for entry in each.versions._entries.values() if entry.version]
+    """What has been compiled of the whole graph of a hybridized block or an executor."""
+    return [version for each in _runners_of(runs) for version in _versions_in(each.versions)]
+
+
+def segment_versions_of(runs):
+    """What has been compiled between its cuts, and of the subgraphs at them."""
+    partitions, found = [each.partition for each in _runners_of(runs) if each.partition], []
+    while partitions:
+        for stage in partitions.pop().stages.values():
+            if isinstance(stage, Cut):
+                partitions += stage.parts
+            else:
+                found += _versions_in(stage.versions)
+    return found
 
 
 def block_of(function):

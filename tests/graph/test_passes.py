@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from ndgrad import autograd, nd
+from ndgrad._compiler import passes
+from ndgrad._compiler.ir import Launch, Rewriter
+from ndgrad._primitives import elementwise
 from tests.core.support import variable
 from tests.graph.support import block_of, versions_of
 from tests.optable.spec import normal
@@ -100,3 +103,34 @@ def test_a_result_does_not_overwrite_what_batch_norm_has_yet_to_read():
         return F.concat(F.relu(F.reshape_like(F.BatchNorm(x, *vectors, fix_gamma=False), doubled)), doubled)
 
     assert launches(layer, (2, 3, 18, 18), (4, 3, 3, 3), *[(4,)] * 4)
+
+
+def test_a_slice_of_a_concatenation_that_was_turned_twice_reads_its_piece():
+    def pieces(F, a, b):
+        joined = F.transpose(F.transpose(F.concat(F.transpose(a), b, dim=0)))
+        return F.dot(F.slice_axis(joined, 0, 0, 20), F.transpose(b))
+
+    assert launches(pieces, (30, 20), (40, 30)) == [1]
+
+
+def test_a_further_pass_may_make_values_that_are_saved(monkeypatch):
+    """Their numbers differ in the trace for another backward pass, which must not take them for others."""
+
+    def renumber_exponentials(graph):
+        rewriter = Rewriter(graph)
+        for launch in rewriter:
+            if launch.primitive is elementwise.exp:
+                outs = (graph.values.new(launch.outs[0].dtype, launch.outs[0].shape),)
+                rewriter.keep(Launch(launch.primitive, outs, launch.args, None, launch.in_backward))
+                rewriter.replace(launch, outs)
+            else:
+                rewriter.keep(launch)
+        return rewriter.finished()
+
+    monkeypatch.setattr(passes, "BEFORE_SPLITTING", (*passes.BEFORE_SPLITTING, renumber_exponentials))
+    block, x = block_of(lambda F, x: [F.exp(x + at) for at in range(6)]), variable([0, 1])
+    for count in range(1, 7):
+        with autograd.record():
+            outputs = block(x)[:count]
+        autograd.backward(outputs)
+        np.testing.assert_allclose(x.grad.asnumpy(), np.exp([0, 1]) * np.exp(range(count)).sum(), rtol=1e-6)
