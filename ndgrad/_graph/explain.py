@@ -115,6 +115,8 @@ def _segment(segment: Segment, values: list[Any], context: Context) -> list[Stag
         compiled = _compiled(segment.function, segment.steps, arrays, context)
         reason = segment.versions.reason_to_interpret(arrays, context)
         if segment.is_too_small(values):
+            if not compiled.forward:  # such as the identity that stands for a cond's condition
+                return []
             reason = "its segment is too small to gain"
     except _NotCompiled as error:
         reason = str(error)

@@ -40,6 +40,9 @@ class Explanation:
         # Eager code may change anything in its block, and a first call initializes parameters.
         is_deferred = any(each._deferred_init for each in block.collect_params().values())
         self._root = copy.deepcopy(block) if is_deferred or not block._runs_a_graph() else block
+        for each in self._root.collect_params().values():
+            if each._deferred_init:  # a real initializer would draw from the generators
+                each._deferred_init = "ones", *each._deferred_init[1:]
         self._originals = dict(zip(map(id, _blocks_in(self._root)), _blocks_in(block), strict=True))
         reason = "its forward runs no graph" if block._runs_a_graph() else "it is not hybridized"
         self._own, self._children = Report(block.name, reason=reason), list[Report]()

@@ -36,9 +36,9 @@ def filled(symbol, **options):
 
 
 def _runners_of(runs):
-    return (
-        [each.runner for each in runs._traces_by_form.values()] if isinstance(runs, mx.gluon.Block) else [runs._runner]
-    )
+    if isinstance(runs, mx.gluon.Block):
+        return [each.runner for each in runs._traces_by_form.values()]
+    return [runs._runner]
 
 
 def _versions_in(cache):

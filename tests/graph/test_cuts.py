@@ -108,11 +108,11 @@ def test_every_input_gets_a_gradient_and_a_second_pass_needs_the_graph(cut):
         first.backward()
 
 
-@each_cut
-def test_an_infinite_slope_before_a_cut_is_masked_after_it(cut):
+@pytest.mark.parametrize("name", ["cond", "loop", "mask"])  # a Python operator may use every element
+def test_an_infinite_slope_before_a_cut_is_masked_after_it(name):
     x = variable([0, 4])
     with autograd.record():
-        y = block_of(lambda F, x: F.where(x > 0, cut(F, F.sqrt(x)), x))(x)
+        y = block_of(lambda F, x: F.where(x > 0, CUTS[name](F, F.sqrt(x)), x))(x)
     y.backward()
     assert_values(x.grad, [1, 0.25])
 
@@ -130,11 +130,11 @@ def test_results_share_memory_with_nothing(cut):
 def test_a_mask_stays_one_across_a_cut():
     def masks(F, x):
         above = x > 0
-        return F.contrib.cond(F.sum(above), lambda: 1 - above, lambda: above * above) * above + 0 * above, 1 - above
+        return F.contrib.cond(F.sum(above), lambda: 1 - above, lambda: above) * (1 - above)
 
     x = nd.array([5, -6, 7])
     for run in lambda x: masks(nd, x), block_of(masks):
-        assert_values(x[run(x)[1]], [-6])
+        assert_values(x[run(x)], [-6])
     negated = block_of(lambda F, x: 1 - x)
     assert_values(x[negated(x > 0)], [-6])
     assert_values(x[negated(nd.array([1, 0, 1]))], [5, -6, 5])
@@ -178,10 +178,8 @@ def test_an_error_names_its_node_in_a_segment_and_in_a_branch():
         return F.take(x, index, mode="raise", name="picks")
 
     after = block_of(lambda F, x, index: take(F, CUTS["custom"](F, x), index))
-    inside = block_of(
-        lambda F, x, index: F.contrib.cond(F.sum(x), lambda: take(F, x, index), lambda: index, name="asks")
-    )
-    for block, text in (after, "picks.*5"), (inside, "asks.*picks.*5"):
+    inside = block_of(lambda F, x, index: F.contrib.cond(F.sum(x), lambda: take(F, x, index), lambda: index))
+    for block, text in (after, "picks.*5"), (inside, "cond.*picks.*5"):
         assert_values(block(nd.arange(3), nd.array([2])), [2])
         with pytest.raises(IndexError, match=text):
             block(nd.arange(3), nd.array([5]))
