@@ -38,4 +38,4 @@ class Runner:
             version = None
         if version:
             return version.run(arrays, context)
-        return interpreted((self.partition or self.interpreter).run, arrays, context)
+        return interpreted(self.partition.run_on if self.partition else self.interpreter.run, arrays, context)

@@ -109,7 +109,7 @@ class Cut:
 
 
 class Partition:
-    """Runs a graph as an Interpreter does, with each stretch between two cuts compiled."""
+    """Runs a graph as an Interpreter does, with each segment between two cuts compiled."""
 
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter = interpreter
@@ -134,17 +134,21 @@ class Partition:
         self.stages[at] = Cut(self.interpreter, at, found.reason)
         self._add_segment(segment.start, at)
 
+    def run_on(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
+        with context:
+            return self.run(arrays, context)
+
     def run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
+        """`context` must be the current one, as it is for a subgraph. Entering it costs as much as an operator."""
         values, completions = self.interpreter.start(arrays)
         at, stop = 0, len(self.interpreter.steps)
-        with context:
-            while at < stop:
-                stage = self.stages[at]
-                try:
-                    stage.run(values, completions, context)
-                    at = stage.stop
-                except NodeNeedsValues as found:
-                    if not isinstance(stage, Segment):
-                        raise
-                    self.cut(stage, found)
+        while at < stop:
+            stage = self.stages[at]
+            try:
+                stage.run(values, completions, context)
+                at = stage.stop
+            except NodeNeedsValues as found:
+                if not isinstance(stage, Segment):
+                    raise
+                self.cut(stage, found)
         return [values[value] for value in self.interpreter.heads]
