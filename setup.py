@@ -48,7 +48,7 @@ def simd_extensions() -> list[Extension]:
             f"ndgrad._cpu.simd_{name}",
             files("pyx/simd/*.cpp"),
             depends=["setup.py", *files("pyx/simd/*.hpp"), *files(f"{FORMULAS}/*.hpp")],
-            include_dirs=[FORMULAS],
+            include_dirs=["pyx/simd", FORMULAS],
             define_macros=[("MODULE_INIT", f"PyInit_simd_{name}")],
             extra_compile_args=[*COMMON_FLAGS, *SIMD_FLAGS, *flags],
             language="c++",
@@ -63,6 +63,7 @@ def cython_extensions() -> list[Extension]:
         Extension(
             ".".join(Path(source).with_suffix("").parts[1:]),
             [source],
+            include_dirs=["pyx/simd"],
             extra_compile_args=[*COMMON_FLAGS, "-O2"],
         )
         for source in files("pyx/ndgrad/*/*.pyx")

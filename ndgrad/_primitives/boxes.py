@@ -33,15 +33,32 @@ def _winners_shape(x: NDArray, index: NDArray) -> Shape:
 # to leave it out. The result is `index`, with -1 also for each box whose intersection over union with an earlier one
 # of its group, which was itself kept, is at least `threshold`.
 suppress = Primitive(
-    "suppress", shape=_suppressed_shape, params=("threshold",), dtype=numpy.int64, vjp=dict(boxes=None, index=None)
+    "suppress",
+    shape=_suppressed_shape,
+    dtypes=dict(index=numpy.int64),
+    params=("threshold",),
+    dtype=numpy.int64,
+    vjp=dict(boxes=None, index=None),
 )
 
 # `wishes` is (tables, rows, depth): the columns that each row would take. `index` ranks a table's wishes by their flat
 # positions, with any of -1 last. Each is granted in turn if its row and its column are free, up to `depth` in all.
 # Gives each row's column and then each column's row, or -1.
-match = Primitive("match", shape=_partners_shape, params=("columns",), vjp=dict(wishes=None, index=None))
+match = Primitive(
+    "match",
+    shape=_partners_shape,
+    dtypes=dict(index=numpy.int64),
+    params=("columns",),
+    vjp=dict(wishes=None, index=None),
+)
 
 # `x` is (images, height, width, channels), and each row of `index` a region in it: image, top, bottom, left and right.
 # Gives, for each region and channel, the flat position in `x` of the first greatest element, or of the last NaN.
 # An empty region gives `x.size`.
-region_argmax = Primitive("region_argmax", shape=_winners_shape, dtype=numpy.int64, vjp=dict(x=None, index=None))
+region_argmax = Primitive(
+    "region_argmax",
+    shape=_winners_shape,
+    dtypes=dict(index=numpy.int64),
+    dtype=numpy.int64,
+    vjp=dict(x=None, index=None),
+)

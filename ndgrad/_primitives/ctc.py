@@ -88,6 +88,7 @@ def _steps_used(used: NDArray, logits: NDArray, index: NDArray) -> NDArray:
 ctc = Primitive(
     "ctc",
     shape=_loss_shape,
+    dtypes=dict(index=numpy.int64),
     vjp=dict(logits=lambda g, logits, index: ctc_grad(g, logits, index), index=None),
     uses=dict(logits=_steps_used),
 )
@@ -95,5 +96,6 @@ ctc_grad = Primitive(
     "ctc_grad",
     shape=lambda _head, logits, _index: logits.shape,
     inputs=("head", "logits", "index"),
+    dtypes=dict(index=numpy.int64),
     composition=_grad_composed,
 )

@@ -2,14 +2,13 @@
 
 from ndgrad._core.dispatch import Primitive
 from ndgrad._primitives.elementwise import sign, times
-from ndgrad._primitives.layout import stop_gradient
 
 # The tape keeps the operands, where `abs(a - b)` would keep their difference. So many windows of the same two arrays
-# take no more memory than one. It has no kernel, so it is declared as a view is: by a function that gives its result.
+# take no more memory than one.
 distance = Primitive(
     "distance",
     # The rules subtract the other way round, or the compiler would save this difference for them.
-    view=lambda a, b: abs(stop_gradient(b) - stop_gradient(a)),
+    forward=lambda a, b: abs(b - a),
     vjp=dict(a=lambda g, a, b: times(g, sign(a - b)), b=lambda g, a, b: times(-g, sign(a - b))),
     uses=dict(a=lambda used: used, b=lambda used: used),
 )

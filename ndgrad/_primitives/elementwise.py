@@ -11,7 +11,8 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import Primitive, unchanged
+from ndgrad._core.declaration import unchanged
+from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import broadcast
 from ndgrad._cpu.elementwise import provide_formula
 

@@ -5,49 +5,57 @@ longer hold the matrix's, which is then NaN. docs/linalg.md lists the cases.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.engine import frozen
 from ndgrad._primitives import layout, reduce, ties
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import equal, is_finite, logical_and, logical_not, nonzero, not_equal, where
-from ndgrad._primitives.linalg import Gradients, attached, if_used, inverse, is_differentiated, solve_triangle, unless
+from ndgrad._primitives.linalg import (
+    Gradients,
+    if_used,
+    inverse,
+    is_differentiated,
+    present,
+    solve_triangle,
+    unless,
+    whole_matrices,
+)
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._primitives.matrices import as_column, as_row, columns, times, total, transposed
 from ndgrad._primitives.ties import NOISE
 
-Rule = Callable[[Gradients, NDArray, list[NDArray], float], NDArray]
+Factors = tuple[NDArray, ...]
+_USES = dict(a=whole_matrices)
 
 
-def _qr_shapes(a: NDArray, complete: bool) -> list[Shape]:
+def _qr_shapes(a: NDArray, complete: bool) -> list[Shape | None]:
     rows, width = mat.sides(a)
     inner = rows if complete else min(rows, width)
     return [(*a.shape[:-1], inner), (*a.shape[:-2], inner, width)]
 
 
-def _eigen_shapes(a: NDArray, vectors: bool = True) -> list[Shape]:
-    return [(*a.shape[:-2], mat.side(a)), *[a.shape] * vectors]
+def _eigen_shapes(a: NDArray, vectors: bool = True) -> list[Shape | None]:
+    return [(*a.shape[:-2], mat.side(a)), a.shape if vectors else None]
 
 
-def _svd_shapes(a: NDArray, vectors: bool, complete: bool) -> list[Shape]:
+def _svd_shapes(a: NDArray, vectors: bool, complete: bool) -> list[Shape | None]:
     batch, least = a.shape[:-2], min(mat.sides(a))
-    return [(*batch, least), *[(*batch, n, n if complete else least) for n in a.shape[-2:] if vectors]]
+    return [(*batch, least), *[(*batch, n, n if complete else least) if vectors else None for n in a.shape[-2:]]]
 
 
-_qr = Primitive("qr", shape=_qr_shapes, params=("complete",), vjp=dict(a=None))
-_eigh = Primitive("eigh", shape=_eigen_shapes, params=("vectors",), vjp=dict(a=None))
-_eig = Primitive("eig", shape=lambda a, _: _eigen_shapes(a), params=("split",), vjp=dict(a=None))
-_svd = Primitive("svd", shape=_svd_shapes, params=("vectors", "complete"), vjp=dict(a=None))
+# LAPACK's factors. Where a gradient is needed, each is wrapped in a primitive that also tilts them; see ties.py.
+_qr = Primitive("qr", shape=_qr_shapes, params=("complete",), outputs=("q", "r"), vjp=dict(a=None))
+_eigh = Primitive("eigh", shape=_eigen_shapes, params=("vectors",), outputs=("w", "v"), vjp=dict(a=None))
+_eig = Primitive("eig", shape=lambda a, _: _eigen_shapes(a), params=("split",), outputs=("w", "v"), vjp=dict(a=None))
+_svd = Primitive("svd", shape=_svd_shapes, params=("vectors", "complete"), outputs=("s", "u", "v"), vjp=dict(a=None))
 
 
-def _filled(gradients: Gradients, results: list[NDArray]) -> list[NDArray]:
-    return [gradients[at] if at in gradients else mat.zeros(x.shape, x) for at, x in enumerate(results)]
+def _filled(g: Gradients, out: Factors) -> list[NDArray]:
+    return [mat.zeros(x.shape, x) if gradient is None else gradient for gradient, x in zip(g, out, strict=True)]
 
 
 def _epsilon(a: NDArray, dtype: DType | None) -> float:
@@ -58,11 +66,6 @@ def _epsilon(a: NDArray, dtype: DType | None) -> float:
 def _tolerance(epsilon: float) -> float:
     """The share of a gradient that may be rounding error."""
     return max(0.003, epsilon**0.5)
-
-
-def _recorded(a: NDArray, results: list[NDArray], rule: Rule, epsilon: float) -> list[NDArray]:
-    """`attached`, where a matrix that the loss does not use gets zeros."""
-    return attached(a, results, lambda heads, a, results: if_used(rule(heads, a, results, epsilon), *heads.values()))
 
 
 def _used(*gradients: NDArray) -> NDArray:
@@ -122,8 +125,8 @@ def _lost_columns(r: NDArray) -> NDArray:
     return not_equal(reduce.cumsum(dependent, r.ndim - 1, False), 0)
 
 
-def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
-    (q, r), (gq, gr), (rows, width) = results, _filled(gradients, results), mat.sides(a)
+def _qr_vjp(g: Gradients, a: NDArray, out: Factors, epsilon: float) -> NDArray:
+    (q, r), (gq, gr), (rows, width) = out, _filled(g, out), mat.sides(a)
     count = min(max(rows - 1, 0), width)  # of the columns that give a vector; the last of a basis follows from them
     lost, gr = columns(_lost_columns(r), 0, count), mat.triangle(gr, False)
     used = _used(gq, transposed(gr))
@@ -145,39 +148,65 @@ def _qr_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: 
     blurred = logical_and(_independence(square) <= epsilon / tolerance, swamped)
     gradient = layout.concat(transposed(solved), mat.zeros((*a.shape[:-1], width - count), a), a.ndim - 1)
     undefined = where(lost, used, logical_and(blurred, used + _used(g_square)))
-    return unless(undefined, gradient + direct)
+    return if_used(unless(undefined, gradient + direct), *present(g))
+
+
+def _qr_forward(a: NDArray, complete: bool, epsilon: float) -> Factors:
+    q, r = _qr(a, complete)
+    return ties.loosened(q, _lost_columns(r), epsilon), r
+
+
+_tilted_qr = Primitive(
+    "tilted_qr",
+    forward=_qr_forward,
+    params=("complete", "epsilon"),
+    outputs=("q", "r"),
+    vjp=dict(a=_qr_vjp),
+    uses=_USES,
+)
 
 
 def qr(a: NDArray, complete: bool, dtype: DType | None = None) -> list[NDArray]:
     """Here and below, `dtype` is the one that the caller will round the results to."""
-    (q, r), epsilon = _qr(frozen(a), complete), _epsilon(a, dtype)
-    if is_differentiated(a):
-        q = ties.loosened(q, _lost_columns(r), epsilon)
-    return _recorded(a, [q, r], _qr_rule, epsilon)
+    return list(_tilted_qr(a, complete, _epsilon(a, dtype)) if is_differentiated(a) else _qr(a, complete))
 
 
-def _eigh_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
-    (w, v), (gw, gv) = results, _filled(gradients, results)
-    if 1 not in gradients:
-        return times(v * _shared(gw, w), transposed(v))
+def _eigh_forward(a: NDArray, epsilon: float) -> Factors:
+    w, v = _eigh(a, True)
+    return w, ties.tilted(v, ties.tied(w, epsilon), epsilon)
+
+
+def _eigh_vjp(g: Gradients, out: Factors, epsilon: float) -> NDArray:
+    (w, v), (gw, gv) = out, _filled(g, out)
+    if g[1] is None:
+        return if_used(times(v * _shared(gw, w), transposed(v)), gw)
     turn = times(transposed(v), gv)
     middle = _over_gaps((turn - transposed(turn)) * 0.5, w, epsilon, gw, gv)
-    return times(v, middle, transposed(v))
+    return if_used(times(v, middle, transposed(v)), *present(g))
+
+
+_tilted_eigh = Primitive(
+    "tilted_eigh", forward=_eigh_forward, params=("epsilon",), outputs=("w", "v"), vjp=dict(a=_eigh_vjp), uses=_USES
+)
 
 
 def eigh(a: NDArray, vectors: bool, dtype: DType | None = None) -> list[NDArray]:
     """Ascending eigenvalues of matrices that come from `symmetric`, and if wanted the vectors, as columns."""
-    if not is_differentiated(a):
-        return list(_eigh(frozen(a), vectors))
-    (w, v), epsilon = _eigh(frozen(a), True), _epsilon(a, dtype)
-    return _recorded(a, [w, ties.tilted(v, ties.tied(w, epsilon), epsilon)], _eigh_rule, epsilon)[: 1 + vectors]
+    factors = _tilted_eigh(a, _epsilon(a, dtype)) if is_differentiated(a) else _eigh(a, vectors)
+    return list(factors[: 1 + vectors])
 
 
-def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
-    (w, v), (gw, gv), tolerance = results, _filled(gradients, results), _tolerance(epsilon)
+def _eig_forward(a: NDArray, split: float, epsilon: float) -> Factors:
+    w, v = _eig(a, split)
+    return w, ties.tilted(v, ties.tied(w, epsilon), epsilon, orthogonal=False)
+
+
+def _eig_vjp(g: Gradients, out: Factors, epsilon: float) -> NDArray:
+    """Zero gradients do not make a defective matrix unused, since its values move infinitely fast."""
+    (w, v), (gw, gv), tolerance = out, _filled(g, out), _tolerance(epsilon)
     left = transposed(inverse(v, False))
     gaps, tied, errors = abs(as_row(w) - as_column(w)), ties.tied(w, epsilon), abs(as_row(gw))
-    if 1 in gradients:
+    if g[1] is not None:
         along = gv - v * total(v * gv, -2)  # the vectors keep their length
         middle = _over_gaps(times(transposed(v), along), w, epsilon, gw, gv)
         errors = errors + where(tied, 0, mat.largest(gv, -2) / where(tied, 1, gaps))
@@ -193,18 +222,24 @@ def _eig_rule(gradients: Gradients, _: NDArray, results: list[NDArray], epsilon:
     return unless(blurred + defective, result)
 
 
+_tilted_eig = Primitive(
+    "tilted_eig",
+    forward=_eig_forward,
+    params=("split", "epsilon"),
+    outputs=("w", "v"),
+    vjp=dict(a=_eig_vjp),
+    uses=_USES,
+)
+
+
 def eig(a: NDArray, split: float = 0, dtype: DType | None = None) -> list[NDArray]:
     """Real eigenvalues, and unit vectors as columns. An imaginary part up to `split` times the value is dropped."""
-    (w, v), epsilon = _eig(frozen(a), split), _epsilon(a, dtype)
-    if is_differentiated(a):
-        v = ties.tilted(v, ties.tied(w, epsilon), epsilon, orthogonal=False)
-    # Zero heads do not make a defective matrix unused, since its values move infinitely fast.
-    return attached(a, [w, v], partial(_eig_rule, epsilon=epsilon))
+    return list(_tilted_eig(a, split, _epsilon(a, dtype)) if is_differentiated(a) else _eig(a, split))
 
 
-def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
-    (s, u, v), (gs, gu, gv), least = results, _filled(gradients, results), min(a.shape[-2:])
-    if list(gradients) == [0]:
+def _svd_gradient(g: Gradients, a: NDArray, out: Factors, epsilon: float) -> NDArray:
+    (s, u, v), (gs, gu, gv), least = out, _filled(g, out), min(a.shape[-2:])
+    if g[1] is None and g[2] is None:
         # A singular value of 0 is at a kink, and gets nothing. A smooth loss still has a second derivative there.
         weights = _shared(gs, s)
         weights = weights - where(as_row(s), 0, layout.stop_gradient(weights))
@@ -225,7 +260,11 @@ def _svd_rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon:
     return unless(logical_and(lost, _used(gv, as_row(gs))), result + outward)
 
 
-def _tilted_svd(s: NDArray, u: NDArray, v: NDArray, epsilon: float) -> list[NDArray]:
+def _svd_vjp(g: Gradients, a: NDArray, out: Factors, epsilon: float) -> NDArray:
+    return if_used(_svd_gradient(g, a, out, epsilon), *present(g))
+
+
+def _with_tilted_vectors(s: NDArray, u: NDArray, v: NDArray, epsilon: float) -> Factors:
     """Tied vectors turn together on both sides. Those of a value of 0 are also free on the longer side alone."""
     least, pairs, lost = s.shape[-1], ties.tied(s, epsilon), as_row(s) <= _noise(s)
     u, v = (
@@ -233,54 +272,98 @@ def _tilted_svd(s: NDArray, u: NDArray, v: NDArray, epsilon: float) -> list[NDAr
         for x in (u, v)
     )
     if u.shape[-2] < v.shape[-2]:
-        return [s, u, ties.loosened(v, lost, epsilon)]
-    return [s, ties.loosened(u, lost, epsilon), v]
+        return s, u, ties.loosened(v, lost, epsilon)
+    return s, ties.loosened(u, lost, epsilon), v
+
+
+def _svd_forward(a: NDArray, complete: bool, epsilon: float) -> Factors:
+    s, u, v = _svd(a, True, complete)
+    return _with_tilted_vectors(s, u, v, epsilon)
+
+
+_tilted_svd = Primitive(
+    "tilted_svd",
+    forward=_svd_forward,
+    params=("complete", "epsilon"),
+    outputs=("s", "u", "v"),
+    vjp=dict(a=_svd_vjp),
+    uses=_USES,
+)
 
 
 def svd(a: NDArray, vectors: bool, complete: bool = False, dtype: DType | None = None) -> list[NDArray]:
     """Descending singular values, and if wanted the left and the right vectors, both as columns."""
-    if not is_differentiated(a):
-        return list(_svd(frozen(a), vectors, complete and vectors))
-    (s, u, v), epsilon = _svd(frozen(a), True, complete and vectors), _epsilon(a, dtype)
-    return _recorded(a, _tilted_svd(s, u, v, epsilon), _svd_rule, epsilon)[: 1 + 2 * vectors]
+    complete = complete and vectors
+    factors = _tilted_svd(a, complete, _epsilon(a, dtype)) if is_differentiated(a) else _svd(a, vectors, complete)
+    return list(factors[: 1 + 2 * vectors])
 
 
 def _reciprocals(s: NDArray, dropped: NDArray) -> NDArray:
     return where(dropped, 0, 1 / where(dropped, 1, s))
 
 
-def _pinv_vjp(g: NDArray, a: NDArray, pt: NDArray) -> NDArray:
-    """At constant rank, for the transposed pseudo-inverse `pt` and its gradient."""
+def _at_constant_rank(g: NDArray, a: NDArray, pt: NDArray) -> NDArray:
+    """The gradient of `a`, for its transposed pseudo-inverse `pt` and its gradient."""
     if a.shape[-2] < a.shape[-1]:  # so that no product is a square of the longer side
-        return transposed(_pinv_vjp(transposed(g), transposed(a), transposed(pt)))
+        return transposed(_at_constant_rank(transposed(g), transposed(a), transposed(pt)))
     p = transposed(pt)
     inner = times(p, g)
     outside = times(g - times(a, inner), times(p, pt))
     return outside + times(pt, inner - times(inner, times(p, a)) - transposed(inner))
 
 
-def pinv(a: NDArray, cutoff: NDArray | float) -> list[NDArray]:
-    """The pseudo-inverse without the singular values up to `cutoff` times the greatest, all values, and the rank.
+def _limit(s: NDArray, cutoff: NDArray | float) -> NDArray:
+    """The greatest singular value that is dropped."""
+    return mat.largest(s, -1) * cutoff
 
-    It has a rule of its own, because it is smooth where singular values repeat and their vectors are not.
-    """
-    (s, u, v), epsilon = _svd(frozen(a), True, False), mat.epsilon(a)
-    limit, factors = mat.largest(s, -1) * cutoff, _tilted_svd(s, u, v, epsilon) if is_differentiated(a) else [s, u, v]
-    dropped = s <= limit
+
+def _pinv_and_svd(a: NDArray, cutoff: NDArray | float) -> Factors:
+    s, u, v = _svd(a, True, False)
+    dropped = s <= _limit(s, cutoff)
     if dropped.shape != s.shape:
         raise ValueError(f"the cutoffs do not fit a batch of shape {a.shape[:-2]}")
+    return times(v * as_row(_reciprocals(s, dropped)), transposed(u)), s, u, v
 
-    def rule(gradients: Gradients, a: NDArray, results: list[NDArray], epsilon: float) -> NDArray:
-        g = transposed(gradients[0])
-        # The gradient at constant rank takes the dropped values for 0. This is what they add.
-        s, u, v = _recorded(a, factors, _svd_rule, epsilon)
-        kept, small = _reciprocals(s, dropped), where(dropped, s, 0)
-        ratio = as_column(small) * as_row(kept) + as_column(kept) * as_row(small)
-        head, squares = times(transposed(u), g, v), as_row(kept * kept) + as_column(kept * kept)
-        middle = squares * ratio * (ratio * head + transposed(head)) / (1 - ratio * ratio)
-        jumps = as_row(equal(s, limit))  # as at a matrix of zeros, the least change would alter the rank
-        return unless(jumps, _pinv_vjp(g, a, transposed(results[0])) + times(u, middle, transposed(v)))
 
-    inverted = _recorded(a, [times(v * as_row(_reciprocals(s, dropped)), transposed(u))], rule, epsilon)[0]
-    rank = layout.reshape(total(logical_not(dropped), -1), a.shape[:-2])
-    return [inverted, _recorded(a, factors, _svd_rule, epsilon)[0], rank]
+def _pinv_forward(a: NDArray, cutoff: NDArray) -> Factors:
+    inverted, s, u, v = _pinv_and_svd(a, cutoff)
+    return inverted, *_with_tilted_vectors(s, u, v, mat.epsilon(a))
+
+
+def _pinv_gradient(g_inverted: NDArray, a: NDArray, cutoff: NDArray, out: Factors) -> NDArray:
+    (inverted, s, u, v), g = out, transposed(g_inverted)
+    limit = _limit(s, cutoff)
+    dropped = s <= limit
+    # The gradient at constant rank takes the dropped values for 0. This is what they add.
+    kept, small = _reciprocals(s, dropped), where(dropped, s, 0)
+    ratio = as_column(small) * as_row(kept) + as_column(kept) * as_row(small)
+    head, squares = times(transposed(u), g, v), as_row(kept * kept) + as_column(kept * kept)
+    middle = squares * ratio * (ratio * head + transposed(head)) / (1 - ratio * ratio)
+    jumps = as_row(equal(s, limit))  # as at a matrix of zeros, the least change would alter the rank
+    gradient = _at_constant_rank(g, a, transposed(inverted)) + times(u, middle, transposed(v))
+    return if_used(unless(jumps, gradient), g_inverted)
+
+
+def _pinv_vjp(g: Gradients, a: NDArray, cutoff: NDArray, out: Factors) -> NDArray:
+    terms = [] if g[0] is None else [_pinv_gradient(g[0], a, cutoff, out)]
+    if present(g[1:]):
+        terms.append(_svd_vjp(g[1:], a, out[1:], mat.epsilon(a)))
+    return sum(terms[1:], terms[0])
+
+
+# It has a rule of its own, because it is smooth where singular values repeat and their vectors are not. That rule reads
+# the vectors, so they are outputs, through which higher orders pass.
+_pinv = Primitive(
+    "pinv",
+    forward=_pinv_forward,
+    outputs=("inverted", "s", "u", "v"),
+    vjp=dict(a=_pinv_vjp, cutoff=None),
+    uses=_USES,
+)
+
+
+def pinv(a: NDArray, cutoff: NDArray | float) -> list[NDArray]:
+    """The pseudo-inverse without the singular values up to `cutoff` times the greatest, all values, and the rank."""
+    inverted, s, _, _ = _pinv(a, cutoff) if is_differentiated(a) else _pinv_and_svd(a, cutoff)
+    rank = total(logical_not(s <= _limit(s, cutoff)), -1)
+    return [inverted, s, layout.reshape(rank, a.shape[:-2])]

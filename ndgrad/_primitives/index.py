@@ -28,6 +28,7 @@ iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "c
 gather = Primitive(
     "gather",
     shape=gathered_shape,
+    dtypes=dict(index=numpy.int64),
     params=("axis",),
     vjp=dict(x=lambda g, index, axis: Deferred(scatter_add, index, g, axis), index=None),
     linear=True,
@@ -35,6 +36,7 @@ gather = Primitive(
 scatter_add = Primitive(
     "scatter_add",
     shape=scattered_shape,
+    dtypes=dict(index=numpy.int64),
     updates=True,
     accumulates=True,
     params=("axis",),
@@ -76,7 +78,12 @@ def _put_values_vjp(g: NDArray, index: NDArray, input_shape: Shape) -> NDArray:
 
 # Replaces rows of `base`, taken as flat rows as wide as the axes that `values` has beyond `index`.
 put = Primitive(
-    "put", shape=_put_shape, updates=True, vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp), linear=True
+    "put",
+    shape=_put_shape,
+    dtypes=dict(index=numpy.int64),
+    updates=True,
+    vjp=dict(base=_put_base_vjp, index=None, values=_put_values_vjp),
+    linear=True,
 )
 
 

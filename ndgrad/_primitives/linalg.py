@@ -1,12 +1,11 @@
 """Linear systems and determinants, on batches of square matrices."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.write import needs_gradient
 from ndgrad._cpu.linalg import DOUBLE_EPSILON
 from ndgrad._primitives import elementwise, layout
@@ -15,7 +14,7 @@ from ndgrad._primitives.elementwise import is_finite, logical_or, multiply_no_na
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._primitives.matrices import total, transposed
 
-Gradients = dict[int, NDArray]
+Gradients = tuple[NDArray | None, ...]  # of several outputs
 SINGULAR = 1 / (64 * DOUBLE_EPSILON)  # from this condition number on, LAPACK's inverse may be mostly rounding error
 
 
@@ -30,32 +29,14 @@ def _any_per_matrix(shape: Shape, *results: NDArray) -> NDArray:
     return not_equal(sum([total(not_equal(row, 0), -1) for row in rows]), 0)
 
 
-def _whole_matrices(used: NDArray, input_shape: Shape) -> NDArray:
-    return layout.broadcast_to(_any_per_matrix(input_shape, used), input_shape)
+def whole_matrices(used: NDArray | Gradients, input_shape: Shape) -> NDArray:
+    """The `uses` rule of a primitive with one output or several, each of whose elements reads all of its matrix."""
+    results = present(used) if isinstance(used, tuple) else [used]
+    return layout.broadcast_to(_any_per_matrix(input_shape, *results), input_shape)
 
 
-def attached(
-    a: NDArray,
-    results: Sequence[NDArray],
-    rule: Callable[[Gradients, NDArray, list[NDArray]], NDArray],
-    uses: Callable[[NDArray, Shape], NDArray] = _whole_matrices,
-) -> list[NDArray]:
-    """Constant `results`, recorded as functions of `a` with one `rule(gradients, a, results)`.
-
-    Unlike a primitive's rule, it serves several results, and sees which of them the loss uses at all.
-    `uses` is as for a primitive.
-    """
-    if not is_differentiated(a):
-        return list(results)
-    kept, constants = layout.cast(a, a.dtype), [frozen(each) for each in results]
-
-    def backward(gradients: Gradients, request: Request) -> list[NDArray]:
-        if request.steep:
-            flags = [uses(not_equal(x, 0), kept.shape) for x in (*gradients.values(), *request.used.values())]
-            request.input_uses = [sum(flags[1:], flags[0])]
-        return [rule(gradients, kept, request.link(constants) if request.link else constants)]
-
-    return record_call((kept,), constants, backward)
+def present(gradients: Gradients) -> list[NDArray]:
+    return [each for each in gradients if each is not None]
 
 
 def unless(undefined: NDArray, gradient: NDArray) -> NDArray:
@@ -93,7 +74,7 @@ def _inverse_vjp(g: NDArray, out: NDArray) -> NDArray:
     return -matmul_no_nan(out, matmul_no_nan(g, out, False, True, sparse_a=True), True, False, sparse_b=True)
 
 
-_USES = dict(a=_whole_matrices, b=_whole_matrices)
+_USES = dict(a=whole_matrices, b=whole_matrices)
 solve = Primitive("solve", shape=_solution_shape, inputs=("a", "b"), vjp=_solve_vjp, uses=_USES)
 # `solve` for an upper triangle.
 _substitute = Primitive(
@@ -110,23 +91,24 @@ def solve_triangle(a: NDArray, b: NDArray, lower: bool, sparse: bool = False) ->
     return mat.backwards(solve_triangle(mat.backwards(a, -2, -1), mat.backwards(b, -2), False, sparse), -2)
 
 
-def symmetric(a: NDArray, lower: bool) -> NDArray:
-    """The symmetric matrices that one triangle of `a` describes.
-
-    Where `a` is symmetric already, both triangles share the gradient, as in MXNet. Elsewhere that would be wrong.
-    """
-
-    def rule(gradients: Gradients, a: NDArray, _: list[NDArray]) -> NDArray:
-        shared = (gradients[0] + transposed(gradients[0])) * 0.5
-        # Each pair has its own scale, so that a large element elsewhere hides no difference.
-        sizes, roots = abs(a), elementwise.sqrt(abs(mat.diagonal(a)))
-        scales = elementwise.minimum(sizes, transposed(sizes)) + mat.as_column(roots) * mat.as_row(roots)
-        close = abs(a - transposed(a)) <= scales * mat.epsilon(a) ** 0.5
-        alike = 1 - mat.largest(1 - close, -2, -1)
-        return where(alike, shared, mat.triangle(shared, lower) * (2 - mat.identity(a)))
-
+def _mirrored(a: NDArray, lower: bool) -> NDArray:
     mat.side(a)
-    return attached(a, [mat.mirrored(frozen(a), lower)], rule)[0]
+    return mat.mirrored(a, lower)
+
+
+def _symmetric_vjp(g: NDArray, a: NDArray, lower: bool) -> NDArray:
+    """Where `a` is symmetric already, both triangles share the gradient, as in MXNet. Elsewhere that would be wrong."""
+    shared = (g + transposed(g)) * 0.5
+    # Each pair has its own scale, so that a large element elsewhere hides no difference.
+    sizes, roots = abs(a), elementwise.sqrt(abs(mat.diagonal(a)))
+    scales = elementwise.minimum(sizes, transposed(sizes)) + mat.as_column(roots) * mat.as_row(roots)
+    close = abs(a - transposed(a)) <= scales * mat.epsilon(a) ** 0.5
+    alike = 1 - mat.largest(1 - close, -2, -1)
+    return where(alike, shared, mat.triangle(shared, lower) * (2 - mat.identity(a)))
+
+
+# The symmetric matrices that one triangle of `a` describes.
+symmetric = Primitive("symmetric", forward=_mirrored, params=("lower",), vjp=dict(a=_symmetric_vjp), uses=_USES)
 
 
 def _cholesky_vjp(g: NDArray, out: NDArray) -> NDArray:
@@ -180,15 +162,26 @@ def _det_vjp(g: NDArray, a: NDArray) -> NDArray:
 
 
 det = Primitive("det", shape=lambda a: _square(a)[:-2], vjp=dict(a=_det_vjp), uses=_USES)
-_slogdet = Primitive("slogdet", shape=lambda a: [_square(a)[:-2]] * 2, vjp=dict(a=None))
 
 
-def _logarithm_rule(gradients: Gradients, a: NDArray, _: list[NDArray]) -> NDArray:
+def _slogdet_vjp(g: Gradients, a: NDArray) -> NDArray | None:
+    _, g_logarithm = g
+    if g_logarithm is None:
+        return None
     slopes = transposed(inverse(a, False))
     condition = total(abs(layout.stop_gradient(a * slopes)), -2, -1)  # of the determinant; no scaling changes it
-    return multiply_no_nan(_for_each_matrix(gradients[0]), unless(condition > SINGULAR, slopes))
+    return multiply_no_nan(_for_each_matrix(g_logarithm), unless(condition > SINGULAR, slopes))
+
+
+_slogdet = Primitive(
+    "slogdet",
+    shape=lambda a: [_square(a)[:-2]] * 2,
+    outputs=("sign", "logarithm"),
+    vjp=dict(a=_slogdet_vjp),
+    uses=_USES,
+)
 
 
 def slogdet(a: NDArray) -> list[NDArray]:
-    sign, logarithm = _slogdet(frozen(a))
-    return [sign, *attached(a, [logarithm], _logarithm_rule)]
+    sign, logarithm = _slogdet(a)
+    return [layout.stop_gradient(sign), logarithm]

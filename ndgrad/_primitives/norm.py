@@ -79,6 +79,7 @@ layer_norm_grad = Primitive(
     shape=_gradient_shapes,
     inputs=("head", "x", "gamma"),
     params=("axis", "eps"),
+    outputs=("x_grad", "gamma_grad", "beta_grad"),
     composition=_layer_grad_composed,
 )
 
@@ -88,6 +89,7 @@ channel_moments = Primitive(
     shape=lambda x, eps: [x.shape[1:2]] * len(Moments._fields),
     inputs=("x",),
     params=("eps",),
+    outputs=Moments._fields,
     composition=lambda x, eps: tuple(map(_flat, moments(x, (0, 2), eps))),
 )
 
@@ -126,5 +128,6 @@ batch_norm_grad = Primitive(
     shape=_gradient_shapes,
     inputs=("head", "x", "gamma", "mean", "rest", "spread"),
     params=("eps", "own"),
+    outputs=("x_grad", "gamma_grad", "beta_grad"),
     composition=_batch_grad_composed,
 )

@@ -1,267 +1,194 @@
-"""One direction of one recurrent layer, composed from primitives.
+"""A sweep: one direction of one recurrent layer, over all its steps.
 
-The tape would multiply out the recurrent weight's gradient at every step. So a sweep is recorded as one call, whose
-backward pass does that once for all steps. The plain composition serves higher orders, and cells with no `back` rule.
-On the CPU, a kernel does all the steps of a longer sweep.
+| Array | Shape | Meaning |
+| `i2h` | (steps * batch, gates * hidden) | what the inputs add to the gates |
+| `weight`, `bias` | (gates * hidden, hidden), (gates * hidden,) | make `h2h`. Only the GRU needs a bias of its own. |
+| `h`, `c` | (batch, hidden) | the first states. Only the LSTM has `c`. |
+| `mask` | (steps * batch, 1), or None | 0 at padding, where a sequence keeps its states |
+| `outputs` | (steps * batch, hidden) | `h` after each step |
+
+On the tape, the steps would multiply out the weight's gradient once each. Both primitives here do that once for all.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import ndgrad._cpu.rnn  # noqa: F401
 from ndgrad._base.types import Shape
-from ndgrad._core import engine
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import Primitive, tie
-from ndgrad._core.kernels import has_kernel
+from ndgrad._core.dispatch import Primitive
 from ndgrad._core.sums import unbroadcast
-from ndgrad._core.tape import is_recording, set_recording
+from ndgrad._cpu.rnn import activations_shape
 from ndgrad._primitives import layout
-from ndgrad._primitives.elementwise import (
-    multiply_no_nan,
-    relu,
-    relu_grad,
-    sigmoid,
-    sigmoid_grad,
-    tanh,
-    tanh_grad,
-    where,
-)
+from ndgrad._primitives.cells import CELLS, Arrays, Cell
+from ndgrad._primitives.elementwise import where
 from ndgrad._primitives.layout import concat, part
 from ndgrad._primitives.matmul import matmul
 
-Arrays = Sequence[Any]
+MaybeArray = NDArray | None
 FEW_STEPS = 4  # too few to repay a copy of the weight
 
 
-@dataclass(frozen=True)
-class Cell:
-    """`step(fed, recurrent, states)` gives the new states, and what `back` needs.
-
-    `back(gradients of the new states, kept)` gives the gradients of `fed` and `recurrent`, and those that reach the old
-    states directly, or None.
-    """
-
-    gates: int
-    step: Callable[..., tuple[Arrays, Any]]
-    back: Callable[[Arrays, Any], tuple[NDArray, NDArray, Arrays]] | None = None
-    name: str | None = None  # by which the kernel knows it
-    kept: int = 0  # numbers that the kernel keeps for each hidden unit
+def sweep(
+    cell: Cell, i2h: NDArray, weight: NDArray, bias: MaybeArray, states: Arrays, mask: MaybeArray, reverse: bool
+) -> list[NDArray]:
+    """The outputs, and then each last state."""
+    inputs = i2h, weight, bias, states[0], states[1] if len(states) > 1 else None, mask
+    if cell.mode is None:
+        results = _run_steps(cell, *inputs, reverse)
+    else:
+        primitive = fused_sweep if len(i2h) // len(states[0]) > FEW_STEPS else stepwise_sweep
+        results = primitive(*inputs, cell.mode, reverse)
+    return [each for each in results if each is not None]
 
 
-def _gates(x: NDArray, count: int) -> list[NDArray]:
-    width = x.shape[1] // count
-    return [part(x, 1, at * width, width) for at in range(count)]
+def _times(steps: int, reverse: bool) -> range:
+    return range(steps)[:: -1 if reverse else 1]
 
 
-def _plain(name: str, activation: Callable[..., NDArray], slope: Callable[..., NDArray]) -> Cell:
-    def step(fed: NDArray, recurrent: NDArray, _: Arrays) -> tuple[Arrays, Any]:
-        h = activation(fed + recurrent)
-        return (h,), h
-
-    def back(heads: Arrays, h: NDArray) -> tuple[NDArray, NDArray, Arrays]:
-        g = slope(heads[0], h)
-        return g, g, (None,)
-
-    return Cell(1, step, back, name)
+def _at_time(rows: NDArray, time: int, batch: int) -> NDArray:
+    return part(rows, 0, time * batch, batch)
 
 
-def lstm_step(
-    fed: NDArray, recurrent: NDArray, states: Arrays, limit: Callable[[NDArray], NDArray] | None = None
-) -> tuple[Arrays, Any]:
-    admit, keep, news, show = _gates(fed + recurrent, 4)
-    admit, keep, news, show = sigmoid(admit), sigmoid(keep), tanh(news), sigmoid(show)
-    c = keep * states[1] + admit * news
-    c = limit(c) if limit else c
-    squashed = tanh(c)
-    return (show * squashed, c), (admit, keep, news, show, squashed, states[1])
+def _unless_padding(mask: MaybeArray, stepped: Arrays, unchanged: Arrays) -> list[NDArray]:
+    return list(stepped) if mask is None else [where(mask, *pair) for pair in zip(stepped, unchanged, strict=True)]
 
 
-def _lstm_back(heads: Arrays, kept: Arrays) -> tuple[NDArray, NDArray, Arrays]:
-    admit, keep, news, show, squashed, old = kept
-    c = heads[1] + tanh_grad(multiply_no_nan(heads[0], show), squashed)
-    g = concat(
-        sigmoid_grad(multiply_no_nan(c, news), admit),
-        sigmoid_grad(multiply_no_nan(c, old), keep),
-        tanh_grad(multiply_no_nan(c, admit), news),
-        sigmoid_grad(multiply_no_nan(heads[0], squashed), show),
-        1,
-    )
-    return g, g, (None, multiply_no_nan(c, keep))
+def _run_steps(
+    cell: Cell,
+    i2h: NDArray,
+    weight: NDArray,
+    bias: MaybeArray,
+    h: NDArray,
+    c: MaybeArray,
+    mask: MaybeArray,
+    reverse: bool,
+    activations: list[Any] | None = None,
+) -> tuple[NDArray, NDArray, MaybeArray]:
+    """Each step adds to `activations` a list of the `h` that it started from, and then its cell's."""
+    batch, steps, states = len(h), len(i2h) // len(h), [h] if c is None else [h, c]
+    outputs: list[Any] = [None] * steps
+    # Transposed once here, or else by the product at every step.
+    weight = layout.transpose(weight, (1, 0))
+    weight = concat(weight, 0) if steps > FEW_STEPS else weight
+    for time in _times(steps, reverse):
+        h2h = matmul(states[0], weight, False, False)
+        stepped, saved = cell.step(_at_time(i2h, time, batch), h2h if bias is None else h2h + bias, states)
+        if activations is not None:
+            activations.append([states[0], *saved])
+        states = _unless_padding(None if mask is None else _at_time(mask, time, batch), stepped, states)
+        outputs[time] = states[0]
+    return concat(*outputs, 0), states[0], None if c is None else states[1]
 
 
-def _gru_step(fed: NDArray, recurrent: NDArray, states: Arrays) -> tuple[Arrays, Any]:
-    (fed_reset, fed_keep, fed_news), (reset, keep, recalled) = _gates(fed, 3), _gates(recurrent, 3)
-    reset, keep = sigmoid(fed_reset + reset), sigmoid(fed_keep + keep)
-    news = tanh(fed_news + reset * recalled)
-    lead = states[0] - news
-    return (news + keep * lead,), (reset, keep, news, recalled, lead)
+def _parameter_grads(h2h_grad: NDArray, previous_hs: Arrays, bias: MaybeArray) -> tuple[NDArray, MaybeArray]:
+    weight_grad = matmul(h2h_grad, concat(*previous_hs, 0), True, False)
+    return weight_grad, None if bias is None else unbroadcast(h2h_grad, bias.shape)
 
 
-def _gru_back(heads: Arrays, kept: Arrays) -> tuple[NDArray, NDArray, Arrays]:
-    reset, keep, news, recalled, lead = kept
-    direct = multiply_no_nan(heads[0], keep)
-    g = tanh_grad(heads[0] - direct, news)
-    shared = sigmoid_grad(multiply_no_nan(g, recalled), reset), sigmoid_grad(multiply_no_nan(heads[0], lead), keep)
-    return concat(*shared, g, 1), concat(*shared, multiply_no_nan(g, reset), 1), (direct,)
-
-
-CELLS = dict(
-    rnn_relu=_plain("rnn_relu", relu, relu_grad),
-    rnn_tanh=_plain("rnn_tanh", tanh, tanh_grad),
-    lstm=Cell(4, lstm_step, _lstm_back, "lstm", 5),
-    gru=Cell(3, _gru_step, _gru_back, "gru", 4),
+_SIGNATURE: dict[str, Any] = dict(
+    inputs=("i2h", "weight", "bias", "h", "c", "mask"),
+    optional=("bias", "c", "mask"),
+    params=("mode", "reverse"),
+    outputs=("outputs", "last_h", "last_c"),
+    residuals=("activations",),
 )
 
-
-def _sweep_shapes(fed: NDArray, _weight: NDArray, _bias: NDArray, h: NDArray, c: NDArray, *rest: Any) -> list[Shape]:
-    (batch, hidden), (_, cell, steps, _, keep) = h.shape, rest
-    return [
-        ((steps + 1 + bool(c.ndim)) * batch, hidden),
-        (steps * keep, batch, -(-hidden // 16) * 16, CELLS[cell].kept),
-    ]
+# A step at a time, on any device.
 
 
-def _sweep_grad_shapes(head: NDArray, _rows: NDArray, _kept: NDArray, weight: NDArray, h: NDArray, *rest: Any) -> Any:
-    cell, steps, _ = rest[-3:]
-    lines = steps * h.shape[0]
-    return [(head.shape[0] - lines, h.shape[1]), *[(lines, weight.shape[0])] * (1 + (cell == "gru"))]
+def _stepwise(*args: Any, activations: list[Any] | None = None) -> Arrays:
+    *inputs, mode, reverse = args
+    return _run_steps(CELLS[mode], *inputs, reverse=reverse, activations=activations)  # type: ignore[misc]
 
 
-# Gives the outputs above the last states, and with `keep` what backward needs. A 0-d array stands for an absent one.
-_sweep = Primitive(
-    "sweep",
-    shape=_sweep_shapes,
-    params=("cell", "steps", "reverse", "keep"),
-    vjp=dict.fromkeys(("fed", "weight", "bias", "h", "c", "inside")),
+def _stepwise_forward(*args: Any) -> Arrays:
+    activations: list[Any] = []
+    return *_stepwise(*args, activations=activations), activations
+
+
+def _stepwise_vjp(
+    g: Arrays,
+    weight: NDArray,
+    bias: MaybeArray,
+    h: NDArray,
+    c: MaybeArray,
+    mask: MaybeArray,
+    mode: str,
+    reverse: bool,
+    activations: list[Any],
+) -> Arrays:
+    (outputs_grad, *last_grads), step_vjp = g[: 2 if c is None else 3], CELLS[mode].step_vjp
+    assert step_vjp
+    batch, steps = len(h), len(activations)
+    state_grads = [layout.full(h.shape, 0, h.dtype, h.context) if each is None else each for each in last_grads]
+    by_time: list[Any] = [None] * steps
+    for time, (previous_h, *saved) in zip(reversed(_times(steps, reverse)), reversed(activations), strict=True):
+        if outputs_grad is not None:
+            state_grads[0] = state_grads[0] + _at_time(outputs_grad, time, batch)
+        step_mask = None if mask is None else _at_time(mask, time, batch)
+        i2h_grad, h2h_grad, direct = step_vjp(_unless_padding(step_mask, state_grads, [0] * len(state_grads)), saved)
+        h_grad = matmul(h2h_grad, weight, False, False)
+        h_grad = h_grad if direct[0] is None else h_grad + direct[0]
+        state_grads = _unless_padding(step_mask, [h_grad, *direct[1:]], state_grads)
+        by_time[time] = i2h_grad, h2h_grad, previous_h
+    i2h_grads, h2h_grads, previous_hs = zip(*by_time, strict=True)
+    i2h_grad = concat(*i2h_grads, 0)
+    h2h_grad = i2h_grad if i2h_grads[0] is h2h_grads[0] else concat(*h2h_grads, 0)
+    c_grad = None if c is None else state_grads[1]
+    return i2h_grad, *_parameter_grads(h2h_grad, previous_hs, bias), state_grads[0], c_grad, None
+
+
+stepwise_sweep = Primitive(
+    "stepwise_sweep", **_SIGNATURE, forward=_stepwise_forward, vjp=_stepwise_vjp, composition=_stepwise
 )
-# Gives the gradients of the first states, of `fed`, and of the recurrent products if those differ.
+
+# In one kernel, which only the CPU has.
+
+
+def _fused_shapes(
+    i2h: NDArray, weight: NDArray, bias: MaybeArray, h: NDArray, c: MaybeArray, _mask: MaybeArray, mode: str, _: bool
+) -> list[Shape | None]:
+    if (bias is not None, c is not None) != (mode == "gru", mode == "lstm"):
+        raise ValueError(f"just the GRU takes a bias, and just the LSTM a cell state; the mode is {mode!r}")
+    batch, hidden = h.shape
+    saved = activations_shape(mode, len(i2h) // batch, batch, hidden)
+    return [(len(i2h), hidden), h.shape, None if c is None else h.shape, saved]
+
+
+def _fused_vjp(
+    g: Arrays,
+    weight: NDArray,
+    bias: MaybeArray,
+    h: NDArray,
+    c: MaybeArray,
+    mask: MaybeArray,
+    mode: str,
+    reverse: bool,
+    outputs: NDArray,
+    activations: NDArray,
+) -> Arrays:
+    i2h_grad, h2h_grad, h_grad, c_grad = _sweep_grad(*g, outputs, activations, weight, h, c, mask, mode, reverse)
+    batch, others = len(h), len(outputs) - len(h)
+    previous_hs = [part(outputs, 0, batch, others), h] if reverse else [h, part(outputs, 0, 0, others)]
+    parameter_grads = _parameter_grads(i2h_grad if h2h_grad is None else h2h_grad, previous_hs, bias)
+    return i2h_grad, *parameter_grads, h_grad, c_grad, None
+
+
+def _grad_shapes(*args: Any) -> list[Shape | None]:
+    """The gradient of `h2h` is absent where it equals that of `i2h`."""
+    *_, outputs, _activations, weight, h, c, _mask, mode, _reverse = args
+    gates = len(outputs), len(weight)
+    return [gates, gates if mode == "gru" else None, h.shape, None if c is None else h.shape]
+
+
+fused_sweep = Primitive("sweep", **_SIGNATURE, shape=_fused_shapes, vjp=_fused_vjp, composition=stepwise_sweep)
+
+_OUTPUT_GRADS = "outputs_grad", "last_h_grad", "last_c_grad"
+# It is never recorded, since `fused_sweep` leaves higher orders to its composition.
 _sweep_grad = Primitive(
     "sweep_grad",
-    shape=_sweep_grad_shapes,
-    params=("cell", "steps", "reverse"),
-    vjp=dict.fromkeys(("head", "rows", "kept", "weight", "h", "c", "inside")),
-)
-
-
-class Sweep:
-    """One run of a cell over `steps` steps. Time and batch share the rows; a sequence rests where `inside` is 0."""
-
-    def __init__(self, cell: Cell, steps: int, reverse: bool, inside: NDArray | None) -> None:
-        self.cell, self.times, self.inside = cell, range(steps)[:: -1 if reverse else 1], inside
-        self.history: list[Any] = []
-        self.in_kernel = False
-
-    def __call__(self, fed: NDArray, weight: NDArray, bias: NDArray | None, states: Arrays) -> Arrays:
-        """The first state after every step, and then each last state. `bias` goes with the recurrent product."""
-        inputs = fed, weight, bias, *states
-        self.in_kernel = bool(self.cell.name) and len(self.times) > FEW_STEPS and has_kernel("sweep", fed.context)
-        if is_recording() and self.cell.back:
-            rows = _recorded(fed, weight, 0 if bias is None else bias, *[*states, 0][:2], self)
-        elif self.in_kernel:
-            rows = self._by_kernel(inputs, False)
-        else:
-            outputs, lasts = self._steps(inputs, False)
-            return concat(*outputs, 0), *lasts
-        return part(rows, 0, 0, fed.shape[0]), *self._lasts(rows, states)
-
-    def _lasts(self, rows: NDArray, states: Arrays) -> list[NDArray]:
-        batch = states[0].shape[0]
-        return [part(rows, 0, (len(self.times) + at) * batch, batch) for at in range(len(states))]
-
-    def _mask(self, time: int, batch: int) -> NDArray | None:
-        return None if self.inside is None else part(self.inside, 0, time * batch, batch)
-
-    def _steps(self, inputs: Arrays, keep: bool) -> tuple[Arrays, Arrays]:
-        fed, weight, bias, *states = inputs
-        batch, outputs = states[0].shape[0], list[Any](self.times)
-        # Transposed once here, or else by the product at every step.
-        weight = layout.transpose(weight, (1, 0))
-        weight = concat(weight, 0) if len(self.times) > FEW_STEPS else weight
-        for time in self.times:
-            recurrent = matmul(states[0], weight, False, False)
-            recurrent = recurrent if bias is None else recurrent + bias
-            new, kept = self.cell.step(part(fed, 0, time * batch, batch), recurrent, states)
-            if keep:
-                self.history.append((states[0], kept))
-            states = _chosen(self._mask(time, batch), new, states)
-            outputs[time] = states[0]
-        return outputs, states
-
-    def _rows(self, inputs: Arrays, keep: bool) -> NDArray:
-        outputs, lasts = self._steps(inputs, keep)
-        return concat(*outputs, *lasts, 0)
-
-    def _settings(self, states: Arrays) -> Arrays:
-        inside = 0 if self.inside is None else self.inside
-        return *[*states, 0][:2], inside, self.cell.name, len(self.times), self.times.step < 0
-
-    def _by_kernel(self, inputs: Arrays, keep: bool) -> NDArray:
-        fed, weight, bias, *states = inputs
-        rows, kept = _sweep(fed, weight, 0 if bias is None else bias, *self._settings(states), keep)
-        self.history = [engine.frozen(rows), kept]
-        return rows
-
-    def forward(self, inputs: Arrays) -> NDArray:
-        """The outputs above the last states, as one matrix, with the steps off the tape."""
-        set_recording(False)
-        try:
-            # The history holds the first states, which their owner may overwrite.
-            inputs = *inputs[:3], *map(engine.frozen, inputs[3:])
-            return self._by_kernel(inputs, True) if self.in_kernel else self._rows(inputs, True)
-        finally:
-            set_recording(True)
-
-    def backward(self, head: NDArray, inputs: Arrays) -> Arrays:
-        if is_recording():
-            return self._backward_composed(head, inputs)
-        _, weight, bias, *firsts = inputs
-        back = self._back_by_kernel if self.in_kernel else self._back_by_steps
-        fed, recurrent, befores, states = back(head, weight, firsts)
-        of_bias = None if bias is None else unbroadcast(recurrent, bias.shape)
-        return fed, matmul(recurrent, concat(*befores, 0), True, False), of_bias, *states
-
-    def _back_by_kernel(self, head: NDArray, weight: NDArray, firsts: Arrays) -> Arrays:
-        states, fed, *recurrent = _sweep_grad(head, *self.history, weight, *self._settings(firsts))
-        batch, reverse = firsts[0].shape[0], self.times.step < 0
-        befores = [firsts[0], part(self.history[0], 0, batch * reverse, fed.shape[0] - batch)][:: self.times.step]
-        return fed, [*recurrent, fed][0], befores, [part(states, 0, at * batch, batch) for at in range(len(firsts))]
-
-    def _back_by_steps(self, head: NDArray, weight: NDArray, firsts: Arrays) -> Arrays:
-        assert self.cell.back
-        batch, states, rows = firsts[0].shape[0], self._lasts(head, firsts), list[Any](self.times)
-        for time, (before, kept) in zip(reversed(self.times), reversed(self.history), strict=True):
-            states[0] = states[0] + part(head, 0, time * batch, batch)
-            mask = self._mask(time, batch)
-            fed, recurrent, direct = self.cell.back(_chosen(mask, states, (0, 0)), kept)
-            through = matmul(recurrent, weight, False, False)
-            states = _chosen(mask, [through if direct[0] is None else through + direct[0], *direct[1:]], states)
-            rows[time] = fed, recurrent, before
-        feds, recurrents, befores = zip(*rows, strict=True)
-        fed = concat(*feds, 0)
-        return fed, fed if feds[0] is recurrents[0] else concat(*recurrents, 0), befores, states
-
-    def _backward_composed(self, head: NDArray, inputs: Arrays) -> Arrays:
-        # Ties put constants on the tape too, and keep the inputs apart although one may derive from another.
-        tied = [None if each is None else tie(each, tuple(inputs)) for each in inputs]
-        return engine.pull_back([self._rows(tied, False)], [head], tied, True)
-
-
-def _chosen(mask: NDArray | None, inside: Arrays, outside: Arrays) -> list[NDArray]:
-    return list(inside) if mask is None else [where(mask, *pair) for pair in zip(inside, outside, strict=False)]
-
-
-def _present(fed: NDArray, weight: NDArray, bias: NDArray, h: NDArray, c: NDArray) -> Arrays:
-    """A number stands for an input that the cell lacks."""
-    return fed, weight, bias if bias.ndim else None, *[h, c][: 1 + bool(c.ndim)]
-
-
-# It has no kernel, so it is declared as a view is: by a function that gives its result.
-_recorded = Primitive(
-    "recurrent_sweep",
-    view=lambda fed, weight, bias, h, c, sweep: sweep.forward(_present(fed, weight, bias, h, c)),
-    inputs=("fed", "weight", "bias", "h", "c"),
-    params=("sweep",),
-    vjp=lambda g, fed, weight, bias, h, c, sweep: sweep.backward(g, _present(fed, weight, bias, h, c)),
+    shape=_grad_shapes,
+    vjp=dict.fromkeys((*_OUTPUT_GRADS, "outputs", "activations", "weight", "h", "c", "mask")),
+    optional=(*_OUTPUT_GRADS, "c", "mask"),
+    params=("mode", "reverse"),
+    outputs=("i2h_grad", "h2h_grad", "h_grad", "c_grad"),
 )

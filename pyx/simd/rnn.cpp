@@ -1,5 +1,7 @@
-// The steps of a recurrent layer. A unit owns some hidden units, so its share of the packed weight stays in its core's
-// cache from step to step, and it applies the cell to each product at once. _primitives/rnn.py has the same cells.
+// The steps of a recurrent layer. A unit of work owns some hidden units, so its share of the packed weight stays in its
+// core's cache from step to step, and it applies the cell to each product at once. _primitives/cells.py has the cells.
+#include "jobs/rnn.h"
+
 #include "layers.hpp"
 #include "lines.hpp"
 #include "pack.hpp"
@@ -8,189 +10,219 @@ namespace {
 
 using namespace gemm;
 
-enum Cell : i64 { RELU, TANH, LSTM, GRU };
-constexpr i64 GATES[] = {1, 1, 4, 3}, KEPT[] = {0, 0, 5, 4};
-constexpr i64 WIDTH = 16;  // hidden units that lie together in `kept`; as in _primitives/rnn.py
+constexpr i64 GATES[] = {1, 1, 4, 3};  // by RnnCell
+constexpr i64 GROUP = RNN_GROUP;
 
-// Mirrors _cpu/rnn.pyx, which describes it.
-template <class T> struct Sweep {
-    const T *fed, *weight, *bias, *inside, *first_h, *first_c, *head;
-    T *rows, *kept, *packed, *fed_grad, *recurrent_grad, *h, *c;
-    Cell cell;
-    i64 steps, batch, hidden, reverse, backward, span, blocks, bands, step;
+// Places among the gates, and among the activations that are saved.
+enum LstmPlace { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, CELL_STATE };
+enum GruPlace { RESET_GATE, UPDATE_GATE, NEW_GATE, H2H_NEW };
 
-    i64 gates() const { return GATES[cell]; }
-    i64 time(i64 at) const { return reverse ? steps - 1 - at : at; }
-    const T* before() const { return step ? rows + time(step - 1) * batch * hidden : first_h; }
-    bool rests(i64 row) const { return inside && inside[time(step) * batch + row] == 0; }
-    T* kept_at(i64 at, i64 row, i64 unit) const {
-        return kept + ((at * ceil_div(hidden, WIDTH) + unit / WIDTH) * batch + row) * KEPT[cell] * WIDTH;
-    }
-    // Forward, a block has the gates of its hidden units side by side.
-    i64 depth() const { return backward ? gates() * hidden : hidden; }
-    i64 cols() const { return backward ? span : gates() * span; }
-    T* block(i64 at) const { return packed + at * depth() * round_up(cols(), PANEL<T>); }
-};
+template <class T> INLINE i64 time_of(const SweepJob<T>& job, i64 step) {
+    return job.reverse ? job.steps - 1 - step : step;
+}
+template <class T> INLINE const T* previous_h(const SweepJob<T>& job) {
+    return job.step ? job.outputs + time_of(job, job.step - 1) * job.batch * job.hidden : job.first_h;
+}
+template <class T> INLINE bool is_padding(const SweepJob<T>& job, i64 row) {
+    return job.mask && job.mask[time_of(job, job.step) * job.batch + row] == 0;
+}
+template <int cell, class T> INLINE T* activations_at(const SweepJob<T>& job, i64 step, i64 row, i64 unit) {
+    const i64 group = step * ceil_div(job.hidden, GROUP) + unit / GROUP;
+    return job.activations + (group * job.batch + row) * RNN_ACTIVATIONS(cell) * GROUP;
+}
+
+// A block of the packed weight. Forward, it has the gates of its hidden units side by side.
+template <class T> INLINE i64 block_depth(const SweepJob<T>& job) {
+    return job.backward ? GATES[job.cell] * job.hidden : job.hidden;
+}
+template <class T> INLINE i64 block_cols(const SweepJob<T>& job) {
+    return job.backward ? job.span : GATES[job.cell] * job.span;
+}
+template <class T> INLINE i64 block_size(const SweepJob<T>& job) {
+    return block_depth(job) * round_up(block_cols(job), PANEL<T>);
+}
 
 // Returns the size of the packed weight.
-template <class T> i64 plan_sweep(Sweep<T>* job, i64 threads) {
-    job->span = job->backward || job->gates() == 1 ? most(PANEL<T>, WIDTH) : WIDTH;
+template <class T> i64 plan_sweep(SweepJob<T>* job, i64 threads) {
+    job->span = job->backward || GATES[job->cell] == 1 ? most(PANEL<T>, GROUP) : GROUP;
     job->blocks = ceil_div(job->hidden, job->span);
     job->bands = 1;
+    // The batch is cut while uneven shares would leave the threads idle for over a tenth, and a band still fills a tile.
     while (round_up(job->blocks * job->bands, threads) * 10 > job->blocks * job->bands * 11 &&
            job->batch / (job->bands + 1) >= OUTER_ROWS)
         job->bands++;
-    return job->blocks * job->depth() * round_up(job->cols(), PANEL<T>);
+    return job->blocks * block_size(*job);
 }
 
-template <class T> void pack_sweep(const Sweep<T>* job, i64 begin, i64 end, int) {
-    const i64 hidden = job->hidden, depth = job->depth();
+template <class T> void pack_sweep(const SweepJob<T>* job, i64 begin, i64 end, int) {
+    const i64 hidden = job->hidden, depth = block_depth(*job);
     for (i64 at = begin; at < end; at++) {
         const i64 first = at * job->span, count = least(job->span, hidden - first);
-        if (count < job->span) std::memset(job->block(at), 0, (job->block(1) - job->packed) * sizeof(T));
+        T* block = job->packed + at * block_size(*job);
+        if (count < job->span) std::memset(block, 0, block_size(*job) * sizeof(T));
         if (job->backward) {
-            pack(job->block(at), Matrix<T>{job->weight + first, hidden, 1}, depth, count, PANEL<T>);
+            pack(block, Matrix<T>{job->weight + first, hidden, 1}, depth, count, PANEL<T>);
             continue;
         }
-        for (i64 gate = 0, col = 0; gate < job->gates(); gate++, col += job->span)
-            pack(job->block(at) + col / PANEL<T> * PANEL<T> * depth + col % PANEL<T>,
+        for (i64 gate = 0, col = 0; gate < GATES[job->cell]; gate++, col += job->span)
+            pack(block + col / PANEL<T> * PANEL<T> * depth + col % PANEL<T>,
                  Matrix<T>{job->weight + (gate * hidden + first) * hidden, 1, hidden}, depth, count, PANEL<T>);
     }
 }
 
-// Whole vectors, even at the ragged end, so that the cells need no scalar loop.
-template <class T> struct Piece {
-    T at[WIDTH];
+// One number for each hidden unit of a group. It is whole even at the ragged end, so the cells need no scalar loop.
+template <class T> struct Group {
+    T at[GROUP];
     INLINE void read(const T* from, i64 count) {
-        if (count == WIDTH) std::memcpy(at, from, sizeof at);
+        if (count == GROUP) std::memcpy(at, from, sizeof at);
         else std::memset(at, 0, sizeof at), std::memcpy(at, from, count * sizeof(T));
     }
     INLINE void write(T* to, i64 count) const {
-        if (count == WIDTH) std::memcpy(to, at, sizeof at);
+        if (count == GROUP) std::memcpy(to, at, sizeof at);
         else std::memcpy(to, at, count * sizeof(T));
     }
 };
 
-template <Cell cell, class T> INLINE void advance(const Sweep<T>& job, i64 row, i64 unit, const T* recurrent) {
-    const i64 hidden = job.hidden, count = least(WIDTH, hidden - unit), line = job.time(job.step) * job.batch + row;
-    Piece<T> fed[GATES[cell]], bias[3], h, c, kept[5];
-    if (cell == LSTM) c.read(job.c + row * hidden + unit, count);
-    if (cell == GRU || job.rests(row)) h.read(job.before() + row * hidden + unit, count);
-    if (job.rests(row)) {
-        if (cell == LSTM && job.kept) c.write(job.kept_at(job.step, row, unit) + 4 * WIDTH, WIDTH);
-        return h.write(job.rows + line * hidden + unit, count);
+template <int cell, class T> INLINE void cell_forward(const SweepJob<T>& job, i64 row, i64 unit, const T* h2h) {
+    const i64 hidden = job.hidden, count = least(GROUP, hidden - unit), line = time_of(job, job.step) * job.batch + row;
+    Group<T> i2h[GATES[cell]], bias[3], h, c, saved[5];
+    if (cell == RNN_LSTM) c.read(job.c + row * hidden + unit, count);
+    if (cell == RNN_GRU || is_padding(job, row)) h.read(previous_h(job) + row * hidden + unit, count);
+    if (is_padding(job, row)) {
+        if (cell == RNN_LSTM && job.activations)
+            c.write(activations_at<cell>(job, job.step, row, unit) + CELL_STATE * GROUP, GROUP);
+        return h.write(job.outputs + line * hidden + unit, count);
     }
     UNROLL for (int gate = 0; gate < GATES[cell]; gate++) {
-        fed[gate].read(job.fed + (line * GATES[cell] + gate) * hidden + unit, count);
-        if (cell == GRU) bias[gate % 3].read(job.bias + gate * hidden + unit, count);
+        i2h[gate].read(job.i2h + (line * GATES[cell] + gate) * hidden + unit, count);
+        if (cell == RNN_GRU) bias[gate % 3].read(job.bias + gate * hidden + unit, count);
     }
-    SIMD for (int i = 0; i < WIDTH; i++) {
-        const T sum = fed[0].at[i] + recurrent[i];
-        if constexpr (cell == RELU) {
+    SIMD for (int i = 0; i < GROUP; i++) {
+        if constexpr (cell == RNN_RELU) {
+            const T sum = i2h[0].at[i] + h2h[i];
             h.at[i] = sum <= 0 ? 0 : sum;
-        } else if constexpr (cell == TANH) {
-            h.at[i] = maths::tanh(sum);
-        } else if constexpr (cell == LSTM) {
-            const T admit = maths::sigmoid(sum), keep = maths::sigmoid(fed[1].at[i] + recurrent[WIDTH + i]);
-            const T news = maths::tanh(fed[2].at[i] + recurrent[2 * WIDTH + i]);
-            const T show = maths::sigmoid(fed[3].at[i] + recurrent[3 * WIDTH + i]);
-            c.at[i] = keep * c.at[i] + admit * news, h.at[i] = show * maths::tanh(c.at[i]);
-            kept[0].at[i] = admit, kept[1].at[i] = keep, kept[2].at[i] = news, kept[3].at[i] = show,
-                kept[4].at[i] = c.at[i];
+        } else if constexpr (cell == RNN_TANH) {
+            h.at[i] = maths::tanh(i2h[0].at[i] + h2h[i]);
+        } else if constexpr (cell == RNN_LSTM) {
+            const T input_gate = maths::sigmoid(i2h[INPUT_GATE].at[i] + h2h[INPUT_GATE * GROUP + i]);
+            const T forget_gate = maths::sigmoid(i2h[FORGET_GATE].at[i] + h2h[FORGET_GATE * GROUP + i]);
+            const T cell_gate = maths::tanh(i2h[CELL_GATE].at[i] + h2h[CELL_GATE * GROUP + i]);
+            const T output_gate = maths::sigmoid(i2h[OUTPUT_GATE].at[i] + h2h[OUTPUT_GATE * GROUP + i]);
+            c.at[i] = forget_gate * c.at[i] + input_gate * cell_gate, h.at[i] = output_gate * maths::tanh(c.at[i]);
+            saved[INPUT_GATE].at[i] = input_gate, saved[FORGET_GATE].at[i] = forget_gate;
+            saved[CELL_GATE].at[i] = cell_gate, saved[OUTPUT_GATE].at[i] = output_gate;
+            saved[CELL_STATE].at[i] = c.at[i];
         } else {
-            const T reset = maths::sigmoid(sum + bias[0].at[i]), recalled = recurrent[2 * WIDTH + i] + bias[2].at[i];
-            const T keep = maths::sigmoid(fed[1].at[i] + recurrent[WIDTH + i] + bias[1].at[i]);
-            const T news = maths::tanh(fed[2].at[i] + reset * recalled);
-            h.at[i] = news + keep * (h.at[i] - news);
-            kept[0].at[i] = reset, kept[1].at[i] = keep, kept[2].at[i] = news, kept[3].at[i] = recalled;
+            const T reset_gate =
+                maths::sigmoid(i2h[RESET_GATE].at[i] + h2h[RESET_GATE * GROUP + i] + bias[RESET_GATE].at[i]);
+            const T h2h_new = h2h[NEW_GATE * GROUP + i] + bias[NEW_GATE].at[i];
+            const T update_gate =
+                maths::sigmoid(i2h[UPDATE_GATE].at[i] + h2h[UPDATE_GATE * GROUP + i] + bias[UPDATE_GATE].at[i]);
+            const T new_gate = maths::tanh(i2h[NEW_GATE].at[i] + reset_gate * h2h_new);
+            h.at[i] = new_gate + update_gate * (h.at[i] - new_gate);
+            saved[RESET_GATE].at[i] = reset_gate, saved[UPDATE_GATE].at[i] = update_gate;
+            saved[NEW_GATE].at[i] = new_gate, saved[H2H_NEW].at[i] = h2h_new;
         }
     }
-    h.write(job.rows + line * hidden + unit, count);
-    if (cell == LSTM) c.write(job.c + row * hidden + unit, count);
-    if (job.kept) std::memcpy(job.kept_at(job.step, row, unit), kept, KEPT[cell] * sizeof kept[0]);
+    h.write(job.outputs + line * hidden + unit, count);
+    if (cell == RNN_LSTM) c.write(job.c + row * hidden + unit, count);
+    if (job.activations)
+        std::memcpy(activations_at<cell>(job, job.step, row, unit), saved, RNN_ACTIVATIONS(cell) * sizeof saved[0]);
 }
 
-// `h` and `c` hold the gradients of the states. The part of the old `h` that passes through the weight comes later.
-template <Cell cell, class T> INLINE void retreat(const Sweep<T>& job, i64 row, i64 unit) {
-    const i64 hidden = job.hidden, count = least(WIDTH, hidden - unit), line = job.time(job.step) * job.batch + row;
+// The part of the previous `h`'s gradient that passes through the weight is added later.
+template <int cell, class T> INLINE void cell_backward(const SweepJob<T>& job, i64 row, i64 unit) {
+    const i64 hidden = job.hidden, count = least(GROUP, hidden - unit), line = time_of(job, job.step) * job.batch + row;
     const i64 state = row * hidden + unit;
-    const T* kept = job.kept_at(job.step, row, unit);
-    Piece<T> head, h, c, old, g[GATES[cell]] = {}, scaled = {};
-    head.read(job.head + line * hidden + unit, count), h.read(job.h + state, count);
-    SIMD for (int i = 0; i < WIDTH; i++) h.at[i] += head.at[i];
-    if (!job.rests(row)) {
-        if (cell == LSTM) c.read(job.c + state, count);
-        if (cell != LSTM) old.read(cell == GRU ? job.before() + state : job.rows + line * hidden + unit, count);
-        else if (job.step) old.read(job.kept_at(job.step - 1, row, unit) + 4 * WIDTH, WIDTH);
-        else old.read(job.first_c + state, count);
-        SIMD for (int i = 0; i < WIDTH; i++) {
-            const T given = h.at[i];
-            h.at[i] = 0;
-            if constexpr (cell == RELU) {
-                g[0].at[i] = old.at[i] <= 0 ? 0 : given;
-            } else if constexpr (cell == TANH) {
-                g[0].at[i] = times_slope(given, (1 - old.at[i]) * (1 + old.at[i]));
-            } else if constexpr (cell == LSTM) {
-                const T admit = kept[i], keep = kept[WIDTH + i], news = kept[2 * WIDTH + i], show = kept[3 * WIDTH + i];
-                const T squashed = maths::tanh(kept[4 * WIDTH + i]);
-                const T total = c.at[i] + times_slope(given, show * ((1 - squashed) * (1 + squashed)));
-                g[0].at[i] = times_slope(total, news * (admit * (1 - admit)));
-                g[1].at[i] = times_slope(total, old.at[i] * (keep * (1 - keep)));
-                g[2].at[i] = times_slope(total, admit * ((1 - news) * (1 + news)));
-                g[3].at[i] = times_slope(given, squashed * (show * (1 - show)));
-                c.at[i] = times_slope(total, keep);
+    const T* saved = activations_at<cell>(job, job.step, row, unit);
+    Group<T> h_grad, c_grad, output, previous, gate_grads[GATES[cell]] = {}, h2h_new_grad = {};
+    h_grad.read(job.h_grad + state, count);
+    if (job.outputs_grad) {
+        Group<T> output_grad;
+        output_grad.read(job.outputs_grad + line * hidden + unit, count);
+        SIMD for (int i = 0; i < GROUP; i++) h_grad.at[i] += output_grad.at[i];
+    }
+    if (!is_padding(job, row)) {
+        if constexpr (cell == RNN_LSTM) {
+            c_grad.read(job.c_grad + state, count);
+            if (job.step) previous.read(activations_at<cell>(job, job.step - 1, row, unit) + CELL_STATE * GROUP, GROUP);
+            else previous.read(job.first_c + state, count);
+        } else if constexpr (cell == RNN_GRU) {
+            previous.read(previous_h(job) + state, count);
+        } else {
+            output.read(job.outputs + line * hidden + unit, count);
+        }
+        SIMD for (int i = 0; i < GROUP; i++) {
+            const T g = h_grad.at[i];
+            h_grad.at[i] = 0;
+            if constexpr (cell == RNN_RELU) {
+                gate_grads[0].at[i] = output.at[i] <= 0 ? 0 : g;
+            } else if constexpr (cell == RNN_TANH) {
+                gate_grads[0].at[i] = times_slope(g, (1 - output.at[i]) * (1 + output.at[i]));
+            } else if constexpr (cell == RNN_LSTM) {
+                const T input_gate = saved[INPUT_GATE * GROUP + i], forget_gate = saved[FORGET_GATE * GROUP + i];
+                const T cell_gate = saved[CELL_GATE * GROUP + i], output_gate = saved[OUTPUT_GATE * GROUP + i];
+                const T tanh_c = maths::tanh(saved[CELL_STATE * GROUP + i]);
+                const T g_c = c_grad.at[i] + times_slope(g, output_gate * ((1 - tanh_c) * (1 + tanh_c)));
+                gate_grads[INPUT_GATE].at[i] = times_slope(g_c, cell_gate * (input_gate * (1 - input_gate)));
+                gate_grads[FORGET_GATE].at[i] = times_slope(g_c, previous.at[i] * (forget_gate * (1 - forget_gate)));
+                gate_grads[CELL_GATE].at[i] = times_slope(g_c, input_gate * ((1 - cell_gate) * (1 + cell_gate)));
+                gate_grads[OUTPUT_GATE].at[i] = times_slope(g, tanh_c * (output_gate * (1 - output_gate)));
+                c_grad.at[i] = times_slope(g_c, forget_gate);
             } else {
-                const T reset = kept[i], keep = kept[WIDTH + i], news = kept[2 * WIDTH + i];
-                const T inner = times_slope(given, (1 - keep) * ((1 - news) * (1 + news)));
-                g[0].at[i] = times_slope(inner, kept[3 * WIDTH + i] * (reset * (1 - reset)));
-                g[1].at[i] = times_slope(given, (old.at[i] - news) * (keep * (1 - keep)));
-                g[2].at[i] = inner, scaled.at[i] = times_slope(inner, reset), h.at[i] = times_slope(given, keep);
+                const T reset_gate = saved[RESET_GATE * GROUP + i], update_gate = saved[UPDATE_GATE * GROUP + i];
+                const T new_gate = saved[NEW_GATE * GROUP + i], h2h_new = saved[H2H_NEW * GROUP + i];
+                const T g_new = times_slope(g, (1 - update_gate) * ((1 - new_gate) * (1 + new_gate)));
+                gate_grads[RESET_GATE].at[i] = times_slope(g_new, h2h_new * (reset_gate * (1 - reset_gate)));
+                gate_grads[UPDATE_GATE].at[i] =
+                    times_slope(g, (previous.at[i] - new_gate) * (update_gate * (1 - update_gate)));
+                gate_grads[NEW_GATE].at[i] = g_new, h2h_new_grad.at[i] = times_slope(g_new, reset_gate);
+                h_grad.at[i] = times_slope(g, update_gate);
             }
         }
-        if (cell == LSTM) c.write(job.c + state, count);
+        if (cell == RNN_LSTM) c_grad.write(job.c_grad + state, count);
     }
-    h.write(job.h + state, count);
+    h_grad.write(job.h_grad + state, count);
     UNROLL for (int gate = 0; gate < GATES[cell]; gate++) {
         const i64 at = (line * GATES[cell] + gate) * hidden + unit;
-        g[gate].write(job.fed_grad + at, count);
-        if (cell == GRU) (gate == 2 ? scaled : g[gate]).write(job.recurrent_grad + at, count);
+        gate_grads[gate].write(job.i2h_grad + at, count);
+        if (cell == RNN_GRU) (gate == NEW_GATE ? h2h_new_grad : gate_grads[gate]).write(job.h2h_grad + at, count);
     }
 }
 
 // Backward, the product is that of the step after; `step` goes down to -1, which has only that.
-template <Cell cell, class T> void run_units(const Sweep<T>& job, i64 begin, i64 end) {
-    const i64 hidden = job.hidden, depth = job.depth(), wide = GATES[cell] * hidden;
-    alignas(64) T sums[OUTER_ROWS * 4 * WIDTH];
+template <int cell, class T> void run_units(const SweepJob<T>& job, i64 begin, i64 end) {
+    const i64 hidden = job.hidden, depth = block_depth(job), cols = block_cols(job), wide = GATES[cell] * hidden;
+    alignas(64) T h2h[OUTER_ROWS * 4 * GROUP];
     for (i64 at = begin; at < end; at++) {
-        const i64 block = at / job.bands, first = block * job.span, count = least(job.span, hidden - first);
+        const i64 first = at / job.bands * job.span, count = least(job.span, hidden - first);
+        const T* block = job.packed + at / job.bands * block_size(job);
         const i64 top = job.batch * (at % job.bands) / job.bands, bottom = job.batch * (at % job.bands + 1) / job.bands;
         for (i64 row = top, rows, tiles = ceil_div(bottom - top, OUTER_ROWS); row < bottom; row += rows) {
             rows = ceil_div(bottom - row, tiles--);
-            const T* lines = (job.backward ? job.fed_grad : job.fed) + (job.time(job.step) * job.batch + row) * wide;
+            const T* gates = (job.backward ? job.i2h_grad : job.i2h) + (time_of(job, job.step) * job.batch + row) * wide;
             for (i64 line = 0; job.step >= 0 && line < rows * GATES[cell]; line++)
-                for (i64 unit = first; unit < first + count; unit += WIDTH)
-                    lines::prefetch(lines, line * hidden + unit);
+                for (i64 unit = first; unit < first + count; unit += GROUP)
+                    lines::prefetch(gates, line * hidden + unit);
             if (!job.backward) {
-                outer(Block<T>{job.before() + row * hidden, job.block(block), sums, hidden, job.cols(), rows,
-                    job.cols(), depth},
-                      Even{1}, Even{PANEL<T>}, PANEL<T> * depth);
+                outer(Block<T>{previous_h(job) + row * hidden, block, h2h, hidden, cols, rows, cols, depth}, Even{1},
+                      Even{PANEL<T>}, PANEL<T> * depth);
             } else if (job.step + 1 < job.steps) {
-                const T* later = job.recurrent_grad + (job.time(job.step + 1) * job.batch + row) * wide;
-                outer(Block<T>{later, job.block(block), job.h + row * hidden + first, wide, hidden, rows, count,
-                    depth, true},
+                const T* later = job.h2h_grad + (time_of(job, job.step + 1) * job.batch + row) * wide;
+                outer(Block<T>{later, block, job.h_grad + row * hidden + first, wide, hidden, rows, count, depth, true},
                       Even{1}, Even{PANEL<T>}, PANEL<T> * depth);
             }
-            for (i64 unit = 0; job.step >= 0 && unit < count; unit += WIDTH)
+            for (i64 unit = 0; job.step >= 0 && unit < count; unit += GROUP)
                 for (i64 i = 0; i < rows; i++)
-                    if (job.backward) retreat<cell>(job, row + i, first + unit);
-                    else advance<cell>(job, row + i, first + unit, sums + i * job.cols() + unit);
+                    if (job.backward) cell_backward<cell>(job, row + i, first + unit);
+                    else cell_forward<cell>(job, row + i, first + unit, h2h + i * cols + unit);
         }
     }
 }
 
-template <class T> void sweep_step(const Sweep<T>* job, i64 begin, i64 end, int) {
-    constexpr decltype(&run_units<RELU, T>) CELLS[] = {run_units<RELU, T>, run_units<TANH, T>, run_units<LSTM, T>,
-                                                       run_units<GRU, T>};
+template <class T> void sweep_step(const SweepJob<T>* job, i64 begin, i64 end, int) {
+    constexpr decltype(&run_units<RNN_RELU, T>) CELLS[] = {run_units<RNN_RELU, T>, run_units<RNN_TANH, T>,
+                                                           run_units<RNN_LSTM, T>, run_units<RNN_GRU, T>};
     CELLS[job->cell](*job, begin, end);
 }
 

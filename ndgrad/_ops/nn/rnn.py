@@ -14,8 +14,9 @@ from ndgrad._ops.nn.sequence import _lengths
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, layout
+from ndgrad._primitives.cells import CELLS, Arrays, Cell, lstm_step
 from ndgrad._primitives.matmul import matmul
-from ndgrad._primitives.rnn import CELLS, Arrays, Cell, Sweep, lstm_step
+from ndgrad._primitives.rnn import sweep
 
 
 def piece_shapes(mode: str, width: int, size: int, projection: int | None) -> dict[str, Shape]:
@@ -63,8 +64,8 @@ def _cell(mode: str, projection: NDArray | None, clipping: tuple[float, float, b
     if projection is None and clipping is None:
         return CELLS[mode]
 
-    def step(fed: NDArray, recurrent: NDArray, states: Arrays) -> tuple[Arrays, None]:
-        h, c = lstm_step(fed, recurrent, states, functools.partial(_clipped, *clipping) if clipping else None)[0]
+    def step(i2h: NDArray, h2h: NDArray, states: Arrays) -> tuple[Arrays, None]:
+        h, c = lstm_step(i2h, h2h, states, functools.partial(_clipped, *clipping) if clipping else None)[0]
         return (h if projection is None else matmul(h, projection, False, True), c), None
 
     return Cell(CELLS[mode].gates, step)
@@ -179,9 +180,9 @@ def rnn(
             bias, inner = (
                 (own["i2h_bias"], own["h2h_bias"]) if mode == "gru" else (own["i2h_bias"] + own["h2h_bias"], None)
             )
-            sweep = Sweep(_cell(mode, own.get("h2r_weight"), clipping), steps, at % directions == 1, inside)
+            cell, i2h = _cell(mode, own.get("h2r_weight"), clipping), matmul(x, own["i2h_weight"], False, True) + bias
             states = [layout.reshape(layout.part(each, 0, at, 1), each.shape[1:]) for each in firsts]
-            output, *last = sweep(matmul(x, own["i2h_weight"], False, True) + bias, own["h2h_weight"], inner, states)
+            output, *last = sweep(cell, i2h, own["h2h_weight"], inner, states, inside, at % directions == 1)
             outputs.append(output)
             lasts.append(last)
         x = layout.concat(*outputs, 1) if bidirectional else outputs[0]

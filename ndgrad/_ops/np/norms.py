@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.engine import frozen
+from ndgrad._core.dispatch import Primitive
 from ndgrad._ops.arguments import normalize_axes, parsed
 from ndgrad._ops.np.linalg import MODULE, rounded
 from ndgrad._ops.np.promotion import precise
@@ -88,8 +88,13 @@ def norm(x: NDArray, ord: Any = None, axis: Axes = None, keepdims: bool = False)
     return layout.reshape(rounded(result, x), shape)
 
 
-def _unless_singular(gradients: prim.Gradients, _: NDArray, results: list[NDArray]) -> NDArray:
-    return elementwise.multiply_no_nan(gradients[0], where(results[0] < prim.SINGULAR, 1, math.nan))
+# Gives `value`, and passes its gradient to `ratio`, unless the matrix is singular.
+_condition = Primitive(
+    "condition",
+    forward=lambda ratio, value: value,
+    vjp=dict(ratio=lambda g, out: elementwise.multiply_no_nan(g, where(out < prim.SINGULAR, 1, math.nan)), value=None),
+    uses=dict(ratio=lambda used: used),
+)
 
 
 @function("cond", module=MODULE)
@@ -112,4 +117,4 @@ def cond(x: NDArray, p: Any = None) -> NDArray:
         layout.reshape(y, a.shape[:-2]) for y in (result, singular, mat.total(elementwise.not_equal(a, a), -2, -1))
     )
     value = where(holds_nan, math.nan, where(singular + elementwise.not_equal(result, result), math.inf, result))
-    return rounded(prim.attached(result, [frozen(value)], _unless_singular, layout.broadcast_to)[0], x)
+    return rounded(_condition(result, value), x)

@@ -9,6 +9,7 @@ import numpy
 from ndgrad._base.errors import NeedsValues
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.np.linalg import double, least_squares, residuals, rounded, stated_residuals
 from ndgrad._ops.np.promotion import precise, promote, promoted, result_dtype
@@ -162,30 +163,35 @@ def poly(seq_of_zeros: NDArray) -> NDArray:
     return rounded(result, seq_of_zeros)
 
 
-def _roots_rule(gradients: prim.Gradients, p: NDArray, results: list[NDArray]) -> NDArray:
+def _roots_vjp(g: NDArray, p: NDArray, out: NDArray) -> NDArray:
     # p(root) stays 0 as p changes. That also holds for the zero coefficients that were left out.
-    row = mat.as_row(results[0])
+    row = mat.as_row(out)
     repeated = (abs(row - mat.transposed(row)) <= abs(row) * _SPLIT) - mat.identity(mat.zeros((row.size,) * 2, row))
-    gradient = mat.times(-gradients[0] / _horner(_derivative(p), row), _powers(results[0], len(p)))
+    gradient = mat.times(-g / _horner(_derivative(p), row), _powers(out, len(p)))
     return layout.reshape(prim.unless(repeated, gradient), p.shape)
 
 
-def _every_coefficient(used: NDArray, shape: Shape) -> NDArray:
-    return layout.broadcast_to(mat.total(used, 0), shape)
+def _every_coefficient(used: NDArray, input_shape: Shape) -> NDArray:
+    return layout.broadcast_to(mat.total(used, 0), input_shape)
+
+
+def _find_roots(x: NDArray) -> NDArray:
+    places = numpy.flatnonzero(values_of(x)).tolist() or [x.size - 1]
+    degree, found = places[-1] - places[0], mat.zeros((0,), x)
+    if degree:
+        core = columns(x, places[0], places[-1] + 1)
+        top = mat.as_row(-columns(core, 1, degree + 1) / columns(core, 0, 1))
+        found = factors.eig(layout.concat(top, mat.identity(mat.zeros((degree - 1, degree), x)), 0), _SPLIT / 2)[0]
+    return _padded(found, 0, x.size - 1 - places[-1])
+
+
+_roots = Primitive("roots", forward=_find_roots, vjp=dict(p=_roots_vjp), uses=dict(p=_every_coefficient))
 
 
 @function("roots")
 def roots(p: NDArray) -> NDArray:
     """A polynomial's roots, in no order. A complex root is an error."""
-    x = double(_vector(p))
-    places = numpy.flatnonzero(values_of(x)).tolist() or [x.size - 1]
-    degree, found = places[-1] - places[0], mat.zeros((0,), x)
-    if degree:
-        core = columns(layout.stop_gradient(x), places[0], places[-1] + 1)
-        top = mat.as_row(-columns(core, 1, degree + 1) / columns(core, 0, 1))
-        found = factors.eig(layout.concat(top, mat.identity(mat.zeros((degree - 1, degree), x)), 0), _SPLIT / 2)[0]
-    found = _padded(found, 0, x.size - 1 - places[-1])
-    return rounded(prim.attached(x, [found], _roots_rule, _every_coefficient)[0], p)
+    return rounded(_roots(double(_vector(p))), p)
 
 
 def _powers(x: NDArray, count: int) -> NDArray:

@@ -9,8 +9,8 @@ import numpy
 from ndgrad._base.errors import ZeroDivisor
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.engine import frozen
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.arguments import normalize_axes
 from ndgrad._ops.nd.reduce import product
@@ -18,7 +18,6 @@ from ndgrad._ops.np.promotion import BOOL, converted, float_dtype, precise, prom
 from ndgrad._ops.np.registry import function
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import reduce as prim
-from ndgrad._primitives.linalg import Gradients, attached
 
 Axes = int | Shape | None
 # As in NumPy. MXNet keeps these dtypes, in which totals wrap.
@@ -95,8 +94,22 @@ def _all_nan(a: NDArray, axes: Shape) -> NDArray:
     return prim.min(elementwise.not_equal(a, a), axes)
 
 
+def _nan_extreme_vjp(g: NDArray, a: NDArray, out: NDArray, axes: Shape) -> NDArray:
+    # The rule of the plain extreme would give the stand-ins for NaN a share where the result is infinite.
+    winners = elementwise.equal(a, out)
+    count = elementwise.nonzero(prim.sum(layout.widened(winners), axes))
+    return elementwise.where(winners, layout.astype(layout.widened(g) / count, a.dtype), 0)
+
+
 def _extreme(name: str, join: Callable[..., NDArray], worst: float, meaning: str) -> None:
     reducer, search = getattr(prim, name), getattr(prim, f"arg{name}")
+    nan_reducer = Primitive(
+        f"nan{name}",
+        forward=lambda a, axes: elementwise.where(_all_nan(a, axes), math.nan, reducer(without_nan(a, worst), axes)),
+        params=("axes",),
+        vjp=dict(a=_nan_extreme_vjp),
+        uses=dict(a=lambda used, a, out: elementwise.where(elementwise.equal(a, out), used, 0)),
+    )
 
     def extreme(
         a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False, initial: float | None = None
@@ -112,19 +125,7 @@ def _extreme(name: str, join: Callable[..., NDArray], worst: float, meaning: str
         axes, shape = plan(a.shape, axis, keepdims)
         if a.dtype not in FLOATS:
             return layout.reshape(reducer(a, axes), shape)
-
-        def rule(gradients: Gradients, a: NDArray, results: list[NDArray]) -> NDArray:
-            # The rule of `reducer` would give the stand-ins a share where the result is infinite.
-            winners = elementwise.equal(a, results[0])
-            count = elementwise.nonzero(prim.sum(layout.widened(winners), axes))
-            return elementwise.where(winners, layout.astype(layout.widened(gradients[0]) / count, a.dtype), 0)
-
-        def uses(used: NDArray, _: Shape) -> NDArray:
-            return elementwise.where(elementwise.equal(values, result), used, 0)
-
-        values = frozen(a)
-        result = elementwise.where(_all_nan(values, axes), math.nan, reducer(without_nan(values, worst), axes))
-        return layout.reshape(attached(a, [result], rule, uses)[0], shape)
+        return layout.reshape(nan_reducer(a, axes), shape)
 
     def position(a: NDArray, axis: int | None = None, out: None = None, keepdims: bool = False) -> NDArray:
         return layout.reshape(search(*along(a, axis)), plan(a.shape, axis, keepdims)[1])

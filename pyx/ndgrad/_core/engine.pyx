@@ -7,13 +7,14 @@ from ndgrad._core.array cimport (
     NDArray, classed_like, device_under, fills_block, is_released, is_tracked, ndarray, new_scalar, set_history, share,
     stamp, twin
 )
+from ndgrad._core.declaration cimport Rule, rule_for
 from ndgrad._core.device cimport device_of
-from ndgrad._core.dispatch cimport (
-    Primitive, Rule, apply, apply_into, call_rule, history, primitive, publish, rule_for, tie, unexpired
-)
+from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive, publish, tie
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of
 from ndgrad._core.kernels cimport snapshot
-from ndgrad._core.poles cimport as_flags, nan_at_used_poles
+from ndgrad._core.poles cimport as_flags, nan_at_used_poles, used_outputs
+from ndgrad._core.recording cimport history, new_part, unexpired
+from ndgrad._core.rules cimport call_rule, saved_arguments
 from ndgrad._core.storage cimport references, writes_of
 from ndgrad._core.sums cimport Deferred, Slot, Updated, add_to, converted, filled, settle, unbroadcast, updated
 from ndgrad._core.tape cimport (
@@ -90,11 +91,7 @@ cdef class Pass(Walk):
         if type(gradient) is Deferred and not self.linked:
             slot = self.behind_reshapes(slot)
         if is_use:
-            if slot.uses is None:
-                slot.uses = Slot.__new__(Slot)
-                slot.uses.node, slot.uses.target = slot.node, slot.target
-                slot.uses.first, slot.uses.second = slot.first, slot.second
-            slot = slot.uses
+            slot = uses_of(slot)
         if type(gradient) is not Deferred:
             if slot.gradient is None:
                 slot.gradient = gradient
@@ -161,11 +158,41 @@ cdef class Pass(Walk):
         cdef Primitive prim = node.origin
         if prim.smooth and not is_float(node.code):
             raise MXNetError(f"{prim.name} rounds {name_of(node.code)} values, so it has no gradient")
+        if prim.several:
+            slot.gradient = for_each_output(prim, slot.gradient)
+            if slot.uses is not None:
+                slot.uses.gradient = for_each_output(prim, slot.uses.gradient)
         if slot.steep:
             if slot.at_pole and slot.uses is not None:
                 slot.gradient = nan_at_used_poles(node, slot.gradient, slot.uses.gradient)
             self.carry_uses(slot)
-        return self.apply_rules(slot, False)
+        return self.through_composition(slot) if self.linked and prim.first_order else self.apply_rules(slot, False)
+
+    cdef int through_composition(self, Slot source) except -1:
+        """In place of rules that cannot be differentiated, run the composition on the tape and go back through that."""
+        cdef Primitive prim = source.node.origin
+        cdef Slot slot
+        if prim.composition is None:
+            raise MXNetError(f"{prim.name} has no derivatives beyond the first, so its gradient cannot be recorded")
+        cdef list args = saved_arguments(source.node), slots = [], inputs = []
+        for at in range(len(args) - len(prim.params)):
+            slot = self.receiver(source, at)
+            if slot is None or rule_for(prim, at) is None:
+                continue
+            if slot.node.kind == FREED:
+                raise MXNetError(FREED_MESSAGE)
+            args[at] = tie(args[at], ())  # a node of its own, since one input may derive from another
+            slots.append(slot)
+            inputs.append(args[at])
+        if not inputs:
+            return 0
+        outputs = innermost_composition(prim)(*args)
+        pairs = zip(outputs, source.gradient) if prim.several else [(outputs, source.gradient)]
+        used = [(output, gradient) for output, gradient in pairs if gradient is not None and is_tracked(output)]
+        gradients = pull_back([pair[0] for pair in used], [pair[1] for pair in used], inputs, True)
+        for slot, gradient in zip(slots, gradients):
+            self.deliver(slot, gradient, prim)
+        return 0
 
     @cython.boundscheck(False)
     @cython.wraparound(False)
@@ -184,12 +211,12 @@ cdef class Pass(Walk):
             if slot.node.kind == FREED:
                 raise MXNetError(FREED_MESSAGE)
             if prim.joint is not None:
-                gradients = gradients or call_rule(prim.joint, node, None, source.gradient, self.linked)
+                gradients = gradients or call_rule(prim.joint, node, None, source.gradient, self.linked, source.parts)
                 gradient = gradients[at]
             elif (<Rule>prim.rules[at]).is_identity:
                 gradient = source.gradient
             else:
-                gradient = call_rule(<Rule>prim.rules[at], node, slot.node, source.gradient, self.linked)
+                gradient = call_rule(<Rule>prim.rules[at], node, slot.node, source.gradient, self.linked, source.parts)
             if type(gradient) is Updated:
                 gradient = updated(source, gradient, self.linked)
             elif prim.updates and at > 0:
@@ -217,32 +244,36 @@ cdef class Pass(Walk):
         mode().recording = False
         if linear and prim.uses is None:
             used = None  # with no other holder, the rules may update it in place
+            source.uses.parts = source.parts
             self.apply_rules(source.uses, True)
         else:
-            used = used if linear else as_flags(source.gradient, used)
+            used = used if linear else used_outputs(source.gradient, used)
             for at, slot in steep.items():
                 if prim.uses is not None and prim.uses[at] is not None:
-                    self.deliver(slot, call_rule(prim.uses[at], node, slot.node, used, False), prim, True)
+                    self.deliver(slot, call_rule(prim.uses[at], node, slot.node, used, False, None), prim, True)
                 else:
                     self.deliver(slot, used if prim.broadcasts else filled(slot.node, 1, slot.node.code), prim, True)
         mode().recording = self.linked
         return 0
 
     cdef int through_part(self, Slot slot) except -1:
-        cdef Slot call = self.slots[slot.node.parents[0]]
-        call.gradient = call.gradient or {}
-        self.hand_to_call(call.gradient, slot.node.origin, slot.gradient)
+        cdef Slot call = <Slot>slot.first
+        position = slot.node.origin
+        self.hand_to_call(call, position, slot.gradient)
         if slot.uses is not None:
-            if call.uses is None:
-                call.uses = Slot.__new__(Slot)
-                call.uses.node, call.uses.gradient = call.node, {}
-            self.hand_to_call(call.uses.gradient, slot.node.origin, slot.uses.gradient)
+            self.hand_to_call(uses_of(call), position, slot.uses.gradient)
+        if self.linked:  # an output that was linked again has several nodes, and users hold the oldest
+            call.parts = call.parts or {}
+            if position not in call.parts or slot.node.serial < (<Node>call.parts[position]).serial:
+                call.parts[position] = slot.node
         return 0
 
-    cdef int hand_to_call(self, dict given, object position, NDArray array) except -1:
-        if position in given:  # a result that was linked again has several nodes
+    cdef int hand_to_call(self, Slot call, object position, NDArray array) except -1:
+        cdef dict given = call.gradient or {}
+        if position in given:
             array = apply(self.add, (given[position], array))
-        given[position] = array if self.linked else frozen(array)
+        given[position] = frozen(array) if call.node.kind == CALL and not self.linked else array
+        call.gradient = given
         return 0
 
     cdef int through_call(self, Slot source) except -1:
@@ -320,10 +351,31 @@ cdef class Pass(Walk):
                         slot.node.origin, slot.node.behind = release, slot.behind
                 slot.behind = None
                 if not slot.target:
-                    slot.gradient = slot.uses = None
+                    slot.gradient = slot.uses = slot.parts = None
         finally:
             mode().recording, mode().training = outer.recording, outer.training
         return found
+
+
+cdef Slot uses_of(Slot slot):
+    if slot.uses is None:
+        slot.uses = Slot.__new__(Slot)
+        slot.uses.node, slot.uses.target = slot.node, slot.target
+        slot.uses.first, slot.uses.second = slot.first, slot.second
+    return slot.uses
+
+
+cdef tuple for_each_output(Primitive prim, dict by_position):
+    """Zeros cannot stand in for the gradient of an unused output, since its slope may be infinite. It gets None."""
+    return tuple([by_position.get(at) for at in range(len(prim.outputs))])
+
+
+cdef object innermost_composition(Primitive prim):
+    """A composition that is itself a first-order primitive would only compute the outputs once more."""
+    inner = prim.composition
+    if type(inner) is Primitive and inner.first_order and inner.composition is not None:
+        return innermost_composition(inner)
+    return inner
 
 
 cdef dict in_order(dict by_position):
@@ -471,12 +523,8 @@ cdef Node parent_for(object item):
 
 def results_of(Node call, list outputs):
     cdef list results = [frozen(each) for each in outputs]
-    cdef Node part
     for at, array in enumerate(results):
-        part = new_node(PART, at, (call,))
-        part.live, part.collected = call.live, True
-        show_to_collector(part)
-        stamp(part, array)
+        new_part(call, at, array)
     return results
 
 

@@ -31,8 +31,7 @@ cdef class Kernel:
     @property
     def dtypes(self):
         """Those that it serves."""
-        cdef unsigned int codes = self.codes | (1 << FLOAT16 if self.codes & (1 << FLOAT32) else 0)
-        return tuple([type_of(code) for code in range(DTYPE_COUNT) if codes & (1 << code)])
+        return tuple([type_of(code) for code in range(DTYPE_COUNT) if serves(self, code)])
 
     cdef int run(self, object out, tuple args) except -1:
         cdef PyObject* stack[MOST_ON_STACK]
@@ -47,12 +46,19 @@ cdef class Kernel:
         return 0
 
 
+cdef bint serves(Kernel kernel, int code) noexcept:
+    return kernel.codes & (1 << code) or code == FLOAT16 and kernel.codes & (1 << FLOAT32)
+
+
 def kernel(str name, dtypes=DTYPES, bint strided=False, bint literals=False, dict table=KERNELS):
     """Register the decorated function, or a Kernel, in a back end's `table` for the primitive `name`.
 
     It is called as `function(out, *inputs, *params)`, and writes every element of `out`, which is
     contiguous and not empty. The inputs are contiguous too, unless the kernel is `strided`.
-    A kernel that lists float32 but not float16 serves float16 arrays as well, in float32.
+    With several results, `out` is a tuple of those that are present, and any may be empty. A residual is empty, and
+    must be left alone, when no gradient is needed.
+    `dtypes` are those that the inputs may share. A kernel that lists float32 but not float16 serves float16 as well,
+    and then gets each float16 array as float32.
     A device's kernel gets constants in its own memory, unless it takes `literals` (see Block).
     """
     def register(function):
@@ -75,9 +81,10 @@ cdef Kernel kernel_on(Device device, str name):
     return host_table[name] if device is None else device.kernel_for(name)
 
 
-def has_kernel(str name, context):
+def has_kernel(str name, context, dtype):
+    cdef Device device = device_of(context)
     try:
-        return kernel_on(device_of(context), name) is not None
+        return serves(kernel_on(device, name), code_of(dtype))
     except KeyError:
         return False
 
@@ -112,7 +119,7 @@ cdef int launch(Kernel kernel, object out, tuple args, int code, bint updates=Fa
     if first.storage.block.device is not None:
         kernel, ready = device_under(first).kernel_for(kernel.name), False
     if not kernel.codes & (1 << code):
-        if code != FLOAT16 or not kernel.codes & (1 << FLOAT32):
+        if not serves(kernel, code):
             raise TypeError(f"{name_of(code)} arrays are not supported")
         return launch_widened(kernel, out, args, updates)
     if first is out and first.size == 0:

@@ -10,9 +10,10 @@ from libc.string cimport memcpy
 
 from ndgrad._core.array cimport NDArray, fills_block, new_scalar, set_history, share, size_of
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dispatch cimport history, publish
+from ndgrad._core.dispatch cimport publish
 from ndgrad._core.dtypes cimport code_of, itemsize
 from ndgrad._core.kernels cimport Kernel, copy_into, copy_of, kernel_on, snapshot
+from ndgrad._core.recording cimport history
 from ndgrad._core.storage cimport Storage, new_block, new_storage, references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.tuples cimport put

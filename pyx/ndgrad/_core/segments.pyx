@@ -35,8 +35,13 @@ def survey(list heads, int64_t count):
         pending.extend(node.parents)
         saved = getattr(node.origin, "inputs", ()) if node.kind == CALL else node.saved or ()
         contents.append(type(node.origin) if node.kind == CALL else node.origin)
-        contents.extend([share(each) if isinstance(each, NDArray) else each for each in saved])
+        contents.extend([share(each) if isinstance(each, NDArray) else each for each in flattened(saved)])
     return sources, contents
+
+
+cdef list flattened(object saved):
+    """A residual may be a list."""
+    return [each for item in saved for each in (flattened(item) if type(item) is list else (item,))]
 
 
 def drop_unshared(list contents):

@@ -24,7 +24,8 @@ cdef class Slot:
     cdef Node node
     cdef PyObject* first    # the Slots of its first two parents, borrowed from the Walk's `order`
     cdef PyObject* second
-    cdef object gradient
+    cdef object gradient    # of a call with several outputs: theirs, by position
+    cdef dict parts         # of such a call: its outputs' nodes, by position, if the pass is recorded
     cdef list waiting       # Deferred gradients, each with its shape, that are not yet in the sum
     cdef Slot uses          # its `gradient` is the sum of this one's uses
     cdef object behind      # a bit for each variable that it was computed from

@@ -3,8 +3,10 @@
 from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray
-from ndgrad._core.dispatch cimport Primitive, history, rule_for
+from ndgrad._core.declaration cimport rule_for
+from ndgrad._core.dispatch cimport Primitive
 from ndgrad._core.poles cimport may_be_at_pole
+from ndgrad._core.recording cimport history
 from ndgrad._core.storage cimport references
 from ndgrad._core.sums cimport Slot
 from ndgrad._core.tape cimport CALL, FREED, PRIMITIVE, VARIABLE, Node, Release, bit_of_variable, has_expired, tick

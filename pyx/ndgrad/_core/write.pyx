@@ -6,9 +6,10 @@ from ndgrad._core.array cimport (
     NDArray, check_together, classed_like, data_of, device_under, fills_block, is_released, is_tracked, new_array,
     new_scalar, over, set_history, share
 )
-from ndgrad._core.dispatch cimport Primitive, apply_into, history, primitive, record
+from ndgrad._core.dispatch cimport Primitive, apply_into, primitive
 from ndgrad._core.dtypes cimport BOOL, FLOAT16, FLOAT32, is_float, itemsize, name_of
 from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
+from ndgrad._core.recording cimport history, record
 from ndgrad._core.storage cimport Writes, is_shared, new_block, references, writes_of
 from ndgrad._core.tape cimport FREED, VARIABLE, Node, mode, tick
 from ndgrad._core.views cimport expanded

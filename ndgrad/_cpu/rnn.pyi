@@ -1,0 +1,3 @@
+from ndgrad._base.types import Shape
+
+def activations_shape(mode: str, steps: int, batch: int, hidden: int) -> Shape: ...
