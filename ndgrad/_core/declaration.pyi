@@ -17,6 +17,7 @@ class Declaration:
     residuals: tuple[str, ...]
     composition: Callable[..., Any] | None
     first_order: bool
+    falls_back: bool
     broadcasts: bool
     updates: bool
     elementwise: bool

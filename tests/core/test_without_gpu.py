@@ -2,6 +2,7 @@
 
 import pytest
 
+from ndgrad._core.dispatch import PRIMITIVES
 from ndgrad._core.kernels import KERNELS
 from ndgrad._cuda import driver
 from tests.core.support import run_alone
@@ -12,9 +13,10 @@ pytestmark = pytest.mark.cpu_only
 def test_every_primitive_has_a_gpu_kernel_for_every_dtype():
     on_gpu = driver.kernels()
     assert len(KERNELS) > 100
-    shortcuts = "sweep", "sweep_grad"  # a GPU runs the steps that these stand for
-    on_cpu = {name: each.dtypes for name, each in KERNELS.items() if name not in shortcuts}
-    assert {name: each.dtypes for name, each in on_gpu.items()} == on_cpu
+    optional = {name for name, each in PRIMITIVES.items() if each.falls_back}
+    optional.add("sweep_grad")  # only the rule of the kernel of "sweep" calls it
+    on_cpu = {name: each.dtypes for name, each in KERNELS.items() if name not in optional}
+    assert {name: each.dtypes for name, each in on_gpu.items() if name not in optional} == on_cpu
 
 
 def test_without_pycuda_only_allocating_fails():

@@ -76,8 +76,14 @@ cdef class Declaration:
         self.elementwise, self.raises, self.accumulates = elementwise or self.broadcasts, raises, accumulates
         self.epilogue_row, self.expansion, self.identity = epilogue_row, expansion, identity
         if shape is not None:
-            self.kernel = host_kernel(self, vjp is not None and composition is not None)
+            self.kernel = host_kernel(self)
         table[name] = self
+
+    @property
+    def falls_back(self):
+        """Whether its composition runs where a device lacks its kernel."""
+        has_vjp = self.rules is not None or self.joint is not None
+        return has_vjp and self.composition is not None and self.shape is not None
 
     def __repr__(self):
         return f"<primitive {self.name}>"
@@ -103,11 +109,11 @@ cdef int input_bits(Declaration prim, object names) except -1:
     return bits_of(prim.inputs, names)
 
 
-cdef Kernel host_kernel(Declaration prim, bint has_fallback):
+cdef Kernel host_kernel(Declaration prim):
     """A launch finds a device's kernel by the name of the host's, so one that serves no dtype stands in for none."""
     cdef Kernel kernel = KERNELS.get(prim.name)
     if kernel is None:
-        require(prim, has_fallback, "needs a kernel, or both `vjp` and `composition`")
+        require(prim, prim.falls_back, "needs a kernel, or both `vjp` and `composition`")
         kernel = Kernel()
         kernel.name = prim.name
     return kernel
