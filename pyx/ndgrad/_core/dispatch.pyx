@@ -122,6 +122,8 @@ cdef NDArray leading_input(Primitive prim, tuple args):
     return first
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef NDArray leading_input_by_rules(Primitive prim, tuple args):
     """The first array that has no dtype rule; or the first of all, if each input has one."""
     cdef NDArray first = None
@@ -133,7 +135,7 @@ cdef NDArray leading_input_by_rules(Primitive prim, tuple args):
     else:
         raise TypeError("needs at least one NDArray")
     for at in range(len(prim.inputs)):
-        if isinstance(args[at], NDArray):
+        if isinstance(args[at], NDArray) and (args[at] is not first or prim.input_dtypes[at] is not None):
             check_input_dtype(prim, at, (<NDArray>args[at]).code, first.code)
     return first
 
