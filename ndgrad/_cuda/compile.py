@@ -20,7 +20,7 @@ from ndgrad._cuda.gpu import THREADS
 
 FORMULAS = Path(__file__).parents[1] / "_formulas"
 _KERNELS = Path(__file__).parent / "kernels"
-_SYSTEM_HEADERS = ("cmath", "cstdint", "cstring", "limits", "type_facts")
+_SYSTEM_HEADERS = ("cmath", "cstdint", "cstring", "limits", "type_traits")
 _NVCC_SETTINGS = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"
 _CACHE_VERSION = 1
 
