@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy
+
 from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import as_dtype
 from ndgrad._graph import queries
-from ndgrad._graph.infer_shapes import is_complete
+from ndgrad._graph.infer_dtypes import infer_dtypes, likely_dtypes
+from ndgrad._graph.infer_shapes import Known, is_complete, shapes_need_dtypes
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._ops.arguments import as_context
 from ndgrad.context import Context
@@ -60,11 +64,21 @@ def of_variables(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
     return {node.name: given[node.name] for node in graph.variables if node.name in given}
 
 
-def complete_shapes(graph: Graph, given: Mapping[str, Any], fallback: Mapping[Node, Shape]) -> dict[Node, Any]:
-    """Each variable's shape. One that `given` leaves unknown takes its `fallback`, if it has one."""
-    shapes = queries.shapes(graph, (), of_variables(graph, given))
+def complete_shapes(graph: Graph, shapes: Sequence[Known], fallback: Mapping[Node, Shape]) -> dict[Node, Any]:
+    """Each variable's shape. One that is unknown among `shapes` takes its `fallback`, if it has one."""
     found = {node: shapes[graph.first_value[node]] for node in graph.variables}
     missing = [node for node, shape in found.items() if not is_complete(shape)]
     if missing and not fallback:
         raise InvalidValue(f"cannot infer the shape of {queries.some([node.name for node in missing])}; give it too")
     return found | {node: fallback[node] for node in missing}
+
+
+def shapes_and_dtypes(
+    graph: Graph, shapes: Mapping[str, Any], dtypes: Mapping[str, Any]
+) -> tuple[dict[Node, Any], list[Any]]:
+    """Each variable's shape and each value's dtype, with float32 for a variable that nothing else decides."""
+    given = queries.by_variable("dtype inference", graph, (), of_variables(graph, dtypes), as_dtype)
+    # A shape may depend on whether an index is a mask, and a dtype on the length of an axis.
+    chosen = likely_dtypes(graph, given, numpy.float32) if shapes_need_dtypes(graph) else None
+    inferred = queries.shapes(graph, (), of_variables(graph, shapes), chosen)
+    return complete_shapes(graph, inferred, {}), infer_dtypes(graph, given, numpy.float32, shapes=lambda: inferred)

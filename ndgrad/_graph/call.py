@@ -103,6 +103,11 @@ class Call:
     def needs_head_grad(self) -> bool:
         return self._for_settings(self.facts.needs_head_grad)
 
+    def inner_calls(self) -> list["Call"]:
+        """Those in its subgraphs, at any depth."""
+        calls = [node.call for graph in self.subgraphs for node in graph.nodes if node.call]
+        return calls + [inner for each in calls if each.subgraphs for inner in each.inner_calls()]
+
     def input_count(self, given: int) -> int:
         return len(self.inputs) if self.inputs or not self.schema.variadic else given
 

@@ -13,18 +13,14 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy
-
-import ndgrad._graph.spellings  # noqa: F401
-from ndgrad._base.errors import REPORTED, UNTRACEABLE
-from ndgrad._compiler.stand_in import TRACING
+from ndgrad._base.errors import REPORTED
 from ndgrad._core.array import NDArray
-from ndgrad._core.tracer import placeholder
+from ndgrad._graph import np_dtypes
 from ndgrad._graph.call import Call, Schema, as_text
 from ndgrad._ops.arguments import converter, parsed
 from ndgrad._ops.np.edit import slice_text
 from ndgrad._ops.np.promotion import checked_source
-from ndgrad._ops.np.registry import NumPyOperator
+from ndgrad._ops.np.registry import NumPyDefinition, NumPyOperator
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.signature import Signature
@@ -53,14 +49,11 @@ class NumPySchema(Schema):
     """A function in one of its stored forms."""
 
     variadic = False
+    definition: NumPyDefinition
 
     def __init__(self, operator: NumPyOperator, form: StoredForm) -> None:
-        self.operator, self.definition, self.form, self.name = (
-            operator,
-            operator.definition,
-            form,
-            form.names.split()[0],
-        )
+        self.operator, self.definition = operator, operator.definition
+        self.form, self.name = form, form.names.split()[0]
         self.signature = signature = self.definition.signature
         attributes = [name for name in signature.attributes if name != "ctx"]  # a graph runs wherever it is bound
         self.converters: dict[str, Callable[[Any], Any]] = dict.fromkeys(signature.arrays, _constant)
@@ -96,13 +89,21 @@ class NumPyCall(Call):
             raise TypeError(f"{starred} must be a list of arrays, got {attrs.get(starred)}")
         none_starred: Values = {starred: ()} if starred else {}
         self.settings = types.SimpleNamespace(**none_starred | schema.defaults | values | self.params)
-        self.facts = dataclasses.replace(
-            schema.definition,
+        self.facts = self._facts(schema.definition)
+        self._set_outputs(self._stated_outputs())
+
+    def _facts(self, definition: NumPyDefinition) -> NumPyDefinition:
+        """The record, with what it says of arguments put in terms of this call's inputs."""
+        has_constant = any(isinstance(each, list) for each in self.params.values())
+        return dataclasses.replace(
+            definition,
+            broadcasts=definition.broadcasts and not has_constant,
+            may_be_masks=tuple([name for name in definition.may_be_masks if name in self.inputs]),
             own_dtype="all",
             input_dtypes=lambda p, first: dict.fromkeys(self.inputs, first),
-            result_dtypes=lambda p, given: self._result_dtypes(given),
+            result_dtypes=self._result_dtypes,
+            dtypes_need_shapes=definition.dtypes_need_shapes and self._dtypes_need_shapes,
         )
-        self._set_outputs(self._stated_outputs())
 
     def _stated_outputs(self) -> Sequence[str] | int:
         returns, outputs = self.schema.signature.returns, self._for_settings(self.facts.outputs)
@@ -116,21 +117,16 @@ class NumPyCall(Call):
     def gives_list(self) -> bool:
         return self._outputs is None
 
-    def _result_dtypes(self, given: list[Any]) -> list[Any] | None:
-        """Found by running it on small square arrays, of whatever rank suits it. Otherwise it only moves elements."""
-        if None in given:
-            return None
-        for rank in 2, 1, 3, 4, 5, 0:
-            try:
-                with TRACING:
-                    results = self.run([placeholder((2,) * rank, dtype, TRACING) for dtype in given])
-                return [each._type for each in results[: self.output_count]]
-            except UNTRACEABLE:
-                continue
-        stated = self.schema.definition.result_dtypes
-        if stated:
-            return stated(self.settings, given)
-        return [getattr(self.settings, "dtype", None) or (given or [numpy.float32])[0]] * self.output_count
+    def _typed(self, dtypes: list[Any]) -> np_dtypes.TypedArguments:
+        return np_dtypes.TypedArguments(self.schema.definition, self.settings, self.inputs, dtypes)
+
+    def _result_dtypes(self, p: Any, given: list[Any]) -> list[Any]:
+        return np_dtypes.result_dtypes(self.schema.definition.dtypes, self._typed(given), self.output_count)
+
+    def _dtypes_need_shapes(self, p: Any, given: list[Any]) -> bool:
+        need = self.schema.definition.dtypes_need_shapes
+        assert need
+        return np_dtypes.answer(lambda typed: need(typed, given), self._typed(given)) is not False
 
     def input_count(self, given: int) -> int:
         return len(self.inputs)

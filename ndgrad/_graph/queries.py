@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ndgrad._base.errors import REPORTED, InvalidValue
-from ndgrad._base.types import DType
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._graph.infer_dtypes import infer_dtypes
 from ndgrad._graph.infer_shapes import Known, from_mxnet, infer_shapes, is_complete
@@ -40,12 +39,27 @@ def by_variable(
     return converted
 
 
-def shapes(graph: Graph, listed: Sequence[Any], named: Mapping[str, Any]) -> list[Known]:
-    return infer_shapes(graph, by_variable("shape inference", graph, listed, named, from_mxnet))
+def shapes(
+    graph: Graph, listed: Sequence[Any], named: Mapping[str, Any], dtypes: Mapping[Node, Any] | None = None
+) -> list[Known]:
+    return infer_shapes(graph, by_variable("shape inference", graph, listed, named, from_mxnet), dtypes)
 
 
-def dtypes(graph: Graph, listed: Sequence[Any], named: Mapping[str, Any], default: DType | None = None) -> list[Any]:
-    return infer_dtypes(graph, by_variable("dtype inference", graph, listed, named, as_dtype), default)
+def dtypes(graph: Graph, listed: Sequence[Any], named: Mapping[str, Any], exact: bool = True) -> list[Any]:
+    given = by_variable("dtype inference", graph, listed, named, as_dtype)
+    return infer_dtypes(graph, given, shapes=lambda: infer_shapes(graph, {}, given), exact=exact)
+
+
+def whole_dtypes(graph: Graph, listed: Sequence[Any], named: Mapping[str, Any]) -> list[Any] | None:
+    """MXNet's programs count on an answer, so where only shapes are lacking they get the usual one, and a warning."""
+    exact = dtypes(graph, listed, named)
+    if not (missing := unknown(graph, exact)):
+        return exact
+    usual = whole("dtype", graph, dtypes(graph, listed, named, exact=False), stacklevel=4)
+    if usual is not None:
+        cause = "depends on a shape that is not known, as argmax widens on a long axis"
+        warnings.warn(f"the dtype of {some(missing)} {cause}; state shapes on the variables to be sure", stacklevel=3)
+    return usual
 
 
 def unknown(graph: Graph, values: Sequence[Any]) -> list[str]:
@@ -59,9 +73,9 @@ def unknown(graph: Graph, values: Sequence[Any]) -> list[str]:
     return missing or [node.output_name(at) for node, at in graph.heads if not is_known(node, at)]
 
 
-def whole(what: str, graph: Graph, values: list[Any]) -> list[Any] | None:
+def whole(what: str, graph: Graph, values: list[Any], stacklevel: int = 3) -> list[Any] | None:
     if missing := unknown(graph, values):
-        warnings.warn(f"cannot infer the {what} of {some(missing)}; give it too", stacklevel=3)
+        warnings.warn(f"cannot infer the {what} of {some(missing)}; give it too", stacklevel=stacklevel)
     return None if missing else values
 
 

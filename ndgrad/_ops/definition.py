@@ -46,12 +46,17 @@ class GraphFacts:
     completed: Callable[[Any, Any], Settings] = lambda p, shape: dict(shape=shape)  # the settings that give that shape
     # In place of all those: what follows for the inputs and the outputs, from what is known of the inputs.
     solve_shapes: Callable[[Shapes], tuple[Shapes, Shapes]] | None = None
+    # Shapes do not depend on dtypes, so the body runs with float32 in place of an unknown one. The exceptions:
+    stand_in_dtypes: Callable[[Any], dict[str, DType]] | None = None  # for inputs that must not be floats
+    may_be_masks: tuple[str, ...] = ()  # inputs that pick other elements as bools than as positions
 
     # Dtypes. Inputs and outputs share one, unless these or a `dtype` setting say otherwise.
     own_dtype: tuple[str, ...] | Literal["all"] = ()  # the inputs that need not share it
     input_dtypes: Callable[[Any, Any], dict[str, DType]] | None = None  # defaults for those, given the first input's
     result_dtypes: Callable[[Any, list[Any]], list[Any] | None] | None = None  # None for one that shares it
     solve_dtypes: Callable[[list[Any]], tuple[list[Any], list[Any]]] | None = None  # as `solve_shapes`
+    # Whether, with these inputs, `result_dtypes` hold only for the usual shapes, and the body has the last word.
+    dtypes_need_shapes: Callable[[Any, list[Any]], bool] | None = None
 
 
 @dataclass(kw_only=True, eq=False)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray, as_legacy, as_numpy, like
+from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live, overlaps
 from ndgrad._graph.infer_dtypes import infer_dtypes
@@ -31,7 +32,8 @@ def shapes_for(
     """What follows from the arrays in `flat`, for which `inputs` stand, and from the parameters."""
     stated = {node: parameters[node.name].shape for node in graph.variables if node.name in parameters}
     known = {node: tuple([n if n > 0 else None for n in shape]) for node, shape in stated.items() if shape}
-    return infer_shapes(graph, known | _given(graph, inputs, flat, "shape"), _given(graph, inputs, flat, "_type"))
+    dtypes = {node: as_dtype(parameters[node.name].dtype) for node in stated} | _given(graph, inputs, flat, "_type")
+    return infer_shapes(graph, known | _given(graph, inputs, flat, "shape"), dtypes)
 
 
 def _order(graph: Graph) -> list[Node]:
@@ -103,7 +105,10 @@ class Trace:
 
     def infer_dtypes(self, flat: Sequence[Any]) -> None:
         """Cast the parameters to suit the inputs."""
-        dtypes = infer_dtypes(self.graph, _given(self.graph, self.inputs, flat, "_type"), stated=False)
+        given, named = _given(self.graph, self.inputs, flat, "_type"), {n.name: x for n, x in self.parameters.items()}
+        dtypes = infer_dtypes(
+            self.graph, given, stated=False, shapes=lambda: shapes_for(self.graph, self.inputs, flat, named)
+        )
         for node, parameter in self.parameters.items():
             parameter.cast(dtypes[self.graph.first_value[node]] or parameter.dtype)
 

@@ -4,15 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy
-
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.dtypes import DTYPES, FLOATS
 from ndgrad._formats.files import naming
-from ndgrad._graph import queries
-from ndgrad._graph.binding import Groups, Requests, complete_shapes, listed_requests, of_variables, placement
+from ndgrad._graph.binding import (
+    Groups,
+    Requests,
+    listed_requests,
+    placement,
+    shapes_and_dtypes,
+)
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context
@@ -22,10 +25,11 @@ from ndgrad.symbol._executor import Executor, leading_view
 def _converted_integers(graph: Graph, dtypes: Sequence[Any]) -> set[Node]:
     """The integer nodes behind a cast to floats, such as an image of bytes. They could not hold their gradients."""
     found: set[Node] = set()
+    exact = set(DTYPES) - set(FLOATS)
     for node in reversed(graph.nodes):
         is_cast = node.call is not None and node.call.schema.name == "Cast"
         if node in found or (is_cast and dtypes[graph.first_value[node]] in FLOATS):
-            found.update([each for each, at in node.inputs if dtypes[graph.first_value[each] + at] not in FLOATS])
+            found.update([each for each, at in node.inputs if dtypes[graph.first_value[each] + at] in exact])
     return found
 
 
@@ -63,8 +67,7 @@ def allocated(
     with naming("simple_bind"):
         for stype in stypes.values():
             check_dense(stype)
-        shapes = complete_shapes(graph, given_shapes, {})
-        dtypes = queries.dtypes(graph, (), of_variables(graph, given_dtypes), numpy.float32)
+        shapes, dtypes = shapes_and_dtypes(graph, given_shapes, given_dtypes)
         exempt = _converted_integers(graph, dtypes) if isinstance(reqs, str) else set()
         asked = zip(graph.arguments, listed_requests(reqs, symbol.list_arguments()), strict=True)
         requests = {node: "null" if node in exempt else request for node, request in asked}

@@ -19,7 +19,16 @@ from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
-from ndgrad._graph.binding import Arrays, Groups, Requests, complete_shapes, listed_arrays, listed_requests, placement
+from ndgrad._graph.binding import (
+    Arrays,
+    Groups,
+    Requests,
+    complete_shapes,
+    listed_arrays,
+    listed_requests,
+    of_variables,
+    placement,
+)
 from ndgrad._graph.ir import Node
 from ndgrad._graph.runner import Runner
 from ndgrad._primitives import layout
@@ -235,7 +244,9 @@ class Executor:
             return nd.zeros(shape, old.context, old.dtype)
 
         with naming("reshape"):
-            shapes = complete_shapes(graph, kwargs, {node: array.shape for node, array in self._bound.items()})
+            dtypes = {node: array._type for node, array in self._bound.items()}
+            inferred = queries.shapes(graph, (), of_variables(graph, kwargs), dtypes)
+            shapes = complete_shapes(graph, inferred, {node: array.shape for node, array in self._bound.items()})
             args, grads, aux = (
                 [resized(*pair) for pair in zip(nodes, arrays, strict=True)]
                 for nodes, arrays in [

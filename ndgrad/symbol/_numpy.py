@@ -23,7 +23,6 @@ from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._as_array import in_place, sliced, view_of
 from ndgrad.symbol._compose import make
-from ndgrad.symbol._rewrites import REWRITES
 from ndgrad.symbol._symbol import Symbol, load_json, only_output
 from ndgrad.symbol._tracing import connect
 
@@ -37,7 +36,7 @@ class _Symbol(Symbol):
         if len(self._heads) > 1 or isinstance(index, str):
             return super().__getitem__(index)
         items = index if isinstance(index, tuple) else (index,)
-        if items and all(type(each) in (int, slice) for each in items):  # as MXNet's graphs spell it
+        if items and all(type(each) in (int, slice) for each in items):  # as MXNet's graphs hold it
             part = sliced(self, items)
             codes = [-3 if type(each) is int else -2 for each in items]
             return view_of(self, find("reshape", "npx")(part, (*codes, -4)) if -3 in codes else part)
@@ -126,8 +125,7 @@ def _compose(operator: NumPyOperator, args: tuple[Any, ...], kwargs: dict[str, A
     if given.pop("out", out) is not None:
         raise TypeError("a symbol takes no out")
     given.pop("ctx", None)  # a graph runs wherever it is bound
-    rewrite = operator.definition.rewrite or REWRITES.get(operator._name.removeprefix("np."))
-    rewrite = rewrite if not (name or attr or notes) else None
+    rewrite = None if name or attr or notes else operator.definition.rewrite
     if rewrite and (other := rewrite(_NP, types.SimpleNamespace(**signature.defaults | given))) is not None:
         return other
     entries: dict[str, Iterator[Entry]] = {}
@@ -193,7 +191,8 @@ def _infix(function: Callable[..., Any], reflected: bool) -> Callable[[Any, Any]
     return infix
 
 
-_NP = namespace("np")
+_NP = namespace("np")  # for rewrites, which lie below symbols
+_NP.is_symbol = lambda value: isinstance(value, Symbol)
 _NP.random = types.SimpleNamespace(**functions("np.random"), positions=find("_positions", "np.random"))
 for _special, _name in (ARITHMETIC | COMPARISONS).items():
     setattr(_Symbol, f"__{_special}__", _infix(find(_name), False))

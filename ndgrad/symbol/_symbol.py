@@ -208,7 +208,7 @@ class Symbol(SymbolMethods):
 
     def infer_type(self, *args: Any, **kwargs: Any) -> Lists:
         """Like `infer_shape`, for dtypes."""
-        return self._lists(queries.whole("dtype", self._graph, queries.dtypes(self._graph, args, kwargs)))
+        return self._lists(queries.whole_dtypes(self._graph, args, kwargs))
 
     def infer_type_partial(self, *args: Any, **kwargs: Any) -> Lists:
         """Like `infer_type`, with None for each unknown dtype."""

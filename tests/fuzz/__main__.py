@@ -13,7 +13,7 @@ import atheris
 MOST_BYTES = 256 << 20  # of address space beyond what the process starts with, so untouched pages count too
 MOST_SECONDS = 10
 # ndgrad imports these on first use, which would be too late for the fuzzer to see their branches.
-MODULES = dict(params=["_formats.arrays"], symbol=["symbol", "numpy", "_graph.spellings"], records=["recordio"])
+MODULES = dict(params=["_formats.arrays"], symbol=["symbol", "numpy", "_graph.np_call"], records=["recordio"])
 
 name, *options = sys.argv[1:]
 with atheris.instrument_imports(include=["ndgrad"]):

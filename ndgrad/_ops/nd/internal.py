@@ -88,12 +88,20 @@ def split_v2(
     return layout.split_v2(data, cuts, axis, squeeze_axis)
 
 
+def _histogram_dtypes(p: Any, given: list[Any]) -> list[Any]:
+    if p.bin_cnt is not None and not p.range:
+        return [numpy.float32] * 2
+    if given[-1] is None:
+        return [numpy.int64]
+    return [numpy.int64, given[-1] if p.bin_cnt is None else sort.edges_dtype(given[0], p.range)]
+
+
 @operator(
     "_histogram",
     optional=dict(bins=lambda p: p.bin_cnt is None),
     outputs=2,
     own_dtype=("bins",),
-    result_dtypes=lambda p, given: [numpy.float32] * 2 if p.bin_cnt and not p.range else [numpy.int64, given[-1]],
+    result_dtypes=_histogram_dtypes,
 )
 def histogram(
     data: NDArray, bins: NDArray | None = None, bin_cnt: int | None = None, range: tuple[float, ...] | None = None

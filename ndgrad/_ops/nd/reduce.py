@@ -155,23 +155,28 @@ def _position(search: Callable[[NDArray, int], NDArray], data: NDArray, axis: in
     return _shaped(layout.cast(search(x, along), dtype), data.shape, axes, keepdims)
 
 
-def _position_dtypes(p: Any, given: list[Any]) -> list[Any]:
-    return [numpy.float32 if given[0] is numpy.bool_ else None]
+def _may_widen(p: Any, given: list[Any]) -> bool:
+    return given[0] not in (numpy.float64, numpy.int64)  # which hold every position that fits in memory
 
 
-@operator("argmax", method=True, result_dtypes=_position_dtypes)
+_POSITIONS: dict[str, Any] = dict(
+    result_dtypes=lambda p, given: [numpy.float32 if given[0] is numpy.bool_ else None], dtypes_need_shapes=_may_widen
+)
+
+
+@operator("argmax", method=True, **_POSITIONS)
 def argmax(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
     """The first position of the greatest element along `axis`, or in the flattened array."""
     return _position(prim.argmax, data, axis, keepdims)
 
 
-@operator("argmin", method=True, result_dtypes=_position_dtypes)
+@operator("argmin", method=True, **_POSITIONS)
 def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
     """The first position of the least element along `axis`, or in the flattened array."""
     return _position(prim.argmin, data, axis, keepdims)
 
 
-@operator("argmax_channel", method=True)
+@operator("argmax_channel", method=True, **_POSITIONS)
 def argmax_channel(data: NDArray) -> NDArray:
     """`argmax` along axis 1."""
     return argmax(data, 1)

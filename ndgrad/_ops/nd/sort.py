@@ -11,6 +11,7 @@ from ndgrad._core.dispatch import constant
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.nd.reduce import exact_positions
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.conversion import RANGES
 from ndgrad._ops.shared.distributions import FINITE, checked
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import sort as prim
@@ -98,11 +99,13 @@ def _counts(x: NDArray, edges: NDArray) -> NDArray:
     return layout.narrow(index.scatter_add(zeros, slots, ones, 0), 0, 1, bins)
 
 
-def _holds(x: NDArray, limits: tuple[float, ...]) -> bool:
-    if layout.is_float(x):
-        return True
-    held = numpy.iinfo(x.dtype.__name__)
-    return held.min <= limits[0] and limits[1] <= held.max
+def edges_dtype(data: DType, limits: tuple[float, ...]) -> DType:
+    """For equal bins over `limits`: that of the data, unless it would wrap them."""
+    dtype = numpy.uint8 if data is numpy.bool_ else data
+    if dtype not in RANGES:
+        return dtype
+    least, most = RANGES[dtype]
+    return dtype if least <= limits[0] and limits[-1] <= most else numpy.float64
 
 
 @operator("histogram")
@@ -119,7 +122,7 @@ def histogram(a: NDArray, bins: NDArray | int = 10, range: tuple[float, ...] | N
         counts = _counts(layout.astype(x, dtype), layout.astype(edges, dtype))
         if range is None:
             return [layout.cast(counts, numpy.float32), layout.cast(edges, numpy.float32)]
-        return [counts, layout.astype(edges, x.dtype) if _holds(x, range) else edges]
+        return [counts, layout.astype(edges, edges_dtype(a.dtype, range))]
     if range is not None:
         raise ValueError("range cannot be given together with edges")
     if bins.ndim != 1 or bins.size < 2:

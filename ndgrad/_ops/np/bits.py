@@ -1,17 +1,19 @@
 """Between bits and the bytes that hold them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import with_length
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import truth
 from ndgrad._ops.np.reduce import along
 from ndgrad._ops.np.registry import function
 from ndgrad._primitives import elementwise, index, layout, reduce
 
 BitOrder = Literal["big", "little"]
+_OF_BYTES: dict[str, Any] = dict(dtypes=rules.fixed(numpy.uint8), stand_in_dtypes=lambda p: dict(a=numpy.uint8))
 
 
 def _shifts(x: NDArray, axis: int, bitorder: BitOrder) -> NDArray:
@@ -27,7 +29,7 @@ def _resized(x: NDArray, axis: int, length: int) -> NDArray:
     return layout.concat(x, zeros, axis)
 
 
-@function("packbits")
+@function("packbits", **_OF_BYTES)
 def packbits(a: NDArray, axis: int | None = None, bitorder: BitOrder = "big") -> NDArray:
     """A uint8 for each eight truth values along `axis`, or in the flattened array. Zeros fill the last."""
     if layout.is_float(a):
@@ -40,7 +42,7 @@ def packbits(a: NDArray, axis: int | None = None, bitorder: BitOrder = "big") ->
     return layout.reshape(packed, with_length(a.shape, axis, count))
 
 
-@function("unpackbits")
+@function("unpackbits", **_OF_BYTES)
 def unpackbits(a: NDArray, axis: int | None = None, count: int | None = None, bitorder: BitOrder = "big") -> NDArray:
     """The bits of each uint8 along `axis`, or in the flattened array: `count` of them, or so many fewer than all."""
     if a.dtype is not numpy.uint8:

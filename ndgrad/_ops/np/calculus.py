@@ -1,14 +1,17 @@
 """Differences, integrals and interpolation of sampled values."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
-from ndgrad._base.types import Shape
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
 from ndgrad._ops.arguments import normalize_axes
+from ndgrad._ops.definition import numbered_if_several
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import (
     BOOL,
     Operand,
@@ -22,6 +25,7 @@ from ndgrad._ops.np.promotion import (
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import ravel
 from ndgrad._ops.np.sort import neighbours, unrounded
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number, node
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
 from ndgrad._primitives.elementwise import where
 
@@ -32,7 +36,11 @@ def steps(x: NDArray, axis: int = 0) -> NDArray:
     return elementwise.is_not_equal(later, earlier) if x.dtype is BOOL else later - earlier
 
 
-@function("diff")
+def _diff_dtype(p: Any) -> DType:
+    return result_dtype(rules.operands(p, "prepend a append" if p.n else "a"))
+
+
+@function("diff", dtypes=_diff_dtype, stored=[node("_npi_diff", "a", "n axis")])
 def diff(
     a: NDArray, n: int = 1, axis: int = -1, prepend: Operand | None = None, append: Operand | None = None
 ) -> NDArray:
@@ -55,7 +63,30 @@ def diff(
     return a
 
 
-@function("ediff1d")
+_ENDS = "to_begin", "to_end"
+
+
+def _write_ediff1d(p: Any) -> Values | None:
+    attrs: Values = {}
+    for name in _ENDS:
+        end = getattr(p, name)
+        if not (end is None or end is INPUT or is_number(end)):
+            return None
+        attrs |= {f"{name}_arr_given": end is INPUT, f"{name}_scalar": None if end is INPUT else end}
+    return attrs
+
+
+def _read_ediff1d(**attrs: Any) -> Values:
+    ends = {name: (attrs.pop(f"{name}_arr_given", False), attrs.pop(f"{name}_scalar", None)) for name in _ENDS}
+    return attrs | dict(ary=INPUT) | {name: INPUT if is_input else number for name, (is_input, number) in ends.items()}
+
+
+@function(
+    "ediff1d",
+    dtypes=rules.like("ary"),
+    stand_in_dtypes=lambda p: dict.fromkeys(_ENDS, BOOL),
+    stored=[StoredForm("_npi_ediff1d", _write_ediff1d, _read_ediff1d, "ary to_begin to_end")],
+)
 def ediff1d(ary: NDArray, to_end: Operand | None = None, to_begin: Operand | None = None) -> NDArray:
     """The differences of neighbours in the flattened array, between the values given for the two ends."""
     if ary.dtype is BOOL:
@@ -106,7 +137,13 @@ def _slopes(f: NDArray, spacing: Operand, axis: int, edge_order: int) -> NDArray
     return layout.concat(edge(0, 1), inner, edge(length - 2, -1), axis)
 
 
-@function("gradient")
+def _gradient_outputs(p: Any) -> Sequence[str] | int:
+    if p.axis is None and len(p.varargs) < 2:
+        raise TypeError("needs an axis in a graph, which does not know how many the input has")
+    return numbered_if_several(len(p.varargs if p.axis is None else p.axis))
+
+
+@function("gradient", dtypes=rules.float_of("f"), outputs=_gradient_outputs)
 def gradient(
     f: NDArray, *varargs: Operand, axis: Shape | None = None, edge_order: int = 1
 ) -> NDArray | tuple[NDArray, ...]:
@@ -123,7 +160,7 @@ def gradient(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-@function("trapezoid", "trapz")
+@function("trapezoid", "trapz", dtypes=lambda p: float_dtype(result_dtype((p.y, p.dx if p.x is None else p.x))))
 def trapezoid(y: NDArray, x: NDArray | None = None, dx: Operand = 1.0, axis: int = -1) -> NDArray:
     """The area under the straight lines between values that lie at `x`, or else `dx` apart."""
     dtype = float_dtype(result_dtype((y, dx if x is None else x)))
@@ -159,7 +196,7 @@ def _one_period(xp: NDArray, fp: NDArray, period: float) -> tuple[NDArray, NDArr
     return index.gather(xp, order, 0) + layout.cast(turns // xp.size, xp.dtype) * period, index.gather(fp, order, 0)
 
 
-@function("interp")
+@function("interp", dtypes=lambda p: float_dtype(result_dtype(arrays_among((p.x, p.xp, p.fp)))))
 def interp(
     x: NDArray | Any,
     xp: NDArray,
@@ -199,7 +236,7 @@ def interp(
     return layout.reshape(layout.astype(result, dtype), shape)
 
 
-@function("unwrap")
+@function("unwrap", dtypes=rules.promoted("p period"))
 def unwrap(p: NDArray, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi) -> NDArray:
     """Add whole periods, so that each step along `axis` of at least `discont` shrinks to at most half a period."""
     axis, dtype = normalize_axis(axis, p.ndim), result_dtype((p, period))

@@ -1,13 +1,18 @@
 """Elementwise functions that choose, limit, round or compare."""
 
 import math
+from typing import Any
 
 import numpy
 
+from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.definition import FIRST
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import Operand, as_array, converted, precise, promoted, result_dtype, truth
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number, node
 from ndgrad._ops.shared.conversion import RANGES
 from ndgrad._ops.shared.indexing import true_positions
 from ndgrad._primitives import elementwise as prim
@@ -22,14 +27,29 @@ def choose(condition: NDArray, x: Operand, y: Operand) -> NDArray:
     return prim.where(condition if condition.dtype is dtype else layout.astype(truth(condition), dtype), x, y)
 
 
-@function("nonzero", method=True)
+@function("nonzero", method=True, dtypes=rules.INT64)
 def nonzero(a: NDArray) -> tuple[NDArray, ...]:
     """For each axis, the positions of the elements that are not zero."""
     return tuple(true_positions(truth(a if a.ndim else layout.reshape(a, (1,))), a.context))
 
 
-@function("where")
-def where(condition: NDArray, x: Operand | None = None, y: Operand | None = None) -> NDArray:
+def _where_dtype(p: Any) -> DType:
+    if p.x is None or p.y is None:
+        return numpy.int64
+    dtype = result_dtype((p.x, p.y))
+    return dtype if dtype is numpy.bool_ or isinstance(p.x, NDArray) or isinstance(p.y, NDArray) else numpy.float32
+
+
+_WHERE_FORMS = [
+    node("_npi_where", "condition x y"),
+    node("_npi_where_lscalar", "condition y", "scalar=x"),
+    node("_npi_where_rscalar", "condition x", "scalar=y"),
+    node("_npi_where_scalar2", "condition", "x y"),
+]
+
+
+@function("where", dtypes=_where_dtype, stored=_WHERE_FORMS)
+def where(condition: NDArray, x: Operand | None = None, y: Operand | None = None) -> NDArray | tuple[NDArray, ...]:
     """Elements of `x` where `condition` holds, else of `y`. Two numbers give float32. Without both, it is `nonzero`."""
     if x is None or y is None:
         if x is not y:
@@ -42,7 +62,16 @@ def where(condition: NDArray, x: Operand | None = None, y: Operand | None = None
     return choose(condition, *promoted(x, y))
 
 
-@function("clip")
+def _write_clip(p: Any) -> Values | None:
+    low, high = -math.inf if p.a_min is None else p.a_min, math.inf if p.a_max is None else p.a_max
+    return dict(a_min=low, a_max=high) if is_number(low) and is_number(high) else None
+
+
+def _read_clip(a_min: float, a_max: float) -> Values:
+    return dict(a=INPUT, a_min=None if a_min == -math.inf else a_min, a_max=None if a_max == math.inf else a_max)
+
+
+@function("clip", dtypes=rules.promoted("a a_min a_max"), stored=[StoredForm("_npi_clip", _write_clip, _read_clip)])
 def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None) -> NDArray:
     """Limit the elements to [a_min, a_max], where None is no limit. At a bound, `a` takes the gradient."""
     if type(a_min) in _NUMBERS and type(a_max) in _NUMBERS and a.dtype in FLOATS and a_min <= a_max:  # type: ignore[operator]
@@ -56,7 +85,15 @@ def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None)
     return a
 
 
-@function("around", "round", "round_", first="x")
+@function(
+    "around",
+    "round",
+    "round_",
+    first="x",
+    dtypes=rules.promoted("a"),
+    same_shape=FIRST,
+    stored=[node("_npi_around", "a", "decimals")],
+)
 def around(a: Operand, decimals: int = 0) -> NDArray:
     """Round to `decimals` places, or for a negative number to tens, hundreds and so on. Halves go to even."""
     if not isinstance(a, NDArray):
@@ -72,7 +109,7 @@ def around(a: Operand, decimals: int = 0) -> NDArray:
     return layout.astype(prim.where(prim.is_finite(rounded), rounded, layout.stop_gradient(x)), a.dtype)
 
 
-@function("_nan_to_num")
+@function("_nan_to_num", dtypes=rules.like("x"), stored=[node("_npi_nan_to_num", "x", "nan posinf neginf", copy=True)])
 def nan_to_num(x: NDArray, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> NDArray:
     """Numbers in place of NaN and the infinities, which by default become the dtype's extremes."""
     if x.dtype not in FLOATS:
@@ -83,7 +120,7 @@ def nan_to_num(x: NDArray, nan: float = 0.0, posinf: float | None = None, neginf
     return prim.where(prim.equal(x, -math.inf), -most if neginf is None else neginf, result)
 
 
-@function("isclose")
+@function("isclose", dtypes=rules.BOOL)
 def isclose(a: NDArray, b: NDArray, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False) -> NDArray:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     dtype = numpy.float64 if {a.dtype, b.dtype} - {numpy.float32, numpy.float16} else numpy.float32
@@ -92,13 +129,13 @@ def isclose(a: NDArray, b: NDArray, rtol: Operand = 1e-5, atol: Operand = 1e-8, 
     return truth(near + prim.not_equal(a, a) * prim.not_equal(b, b) if equal_nan else near)
 
 
-@function("real", "conj", "conjugate", rearranges=True)
+@function("real", "conj", "conjugate", rearranges=True, dtypes=rules.like("val"))
 def real(val: NDArray) -> NDArray:
     """A copy, since every dtype is real."""
     return val
 
 
-@function("imag")
+@function("imag", dtypes=rules.like("val"))
 def imag(val: NDArray) -> NDArray:
     """Zeros, since every dtype is real."""
     return layout.full(val.shape, 0, val.dtype, val.context)

@@ -7,6 +7,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_recording
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import promoted
 from ndgrad._ops.np.reduce import any_
 from ndgrad._ops.np.registry import function
@@ -89,7 +90,7 @@ def _vectors(a: NDArray, v: NDArray) -> list[NDArray]:
     return promoted(a, v)
 
 
-@function("convolve")
+@function("convolve", dtypes=rules.promoted("a v"))
 def convolve(a: NDArray, v: NDArray, mode: Mode = "full") -> NDArray:
     """The sums of `a[i - j] * v[j]`: all of them, as many as the longer vector has elements ('same'), or those that
     use all of the shorter one ('valid')."""
@@ -97,7 +98,7 @@ def convolve(a: NDArray, v: NDArray, mode: Mode = "full") -> NDArray:
     return _slid(longer, flip(shorter), mode)
 
 
-@function("correlate")
+@function("correlate", dtypes=rules.promoted("a v"))
 def correlate(a: NDArray, v: NDArray, mode: Mode = "valid") -> NDArray:
     """The sums of `a[i + j] * v[j]`, with the modes of `convolve`."""
     a, v = _vectors(a, v)

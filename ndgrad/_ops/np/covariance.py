@@ -5,7 +5,8 @@ import numpy
 from ndgrad._base.errors import MXNetError, ZeroDivisor
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
-from ndgrad._ops.np.index import diagonal
+from ndgrad._ops.np import dtype_rules as rules
+from ndgrad._ops.np.diagonals import diagonal
 from ndgrad._ops.np.promotion import float_dtype, precise, promoted, result_dtype
 from ndgrad._ops.np.reduce import any_
 from ndgrad._ops.np.registry import function
@@ -42,7 +43,7 @@ def _deviations(x: NDArray) -> NDArray:
     return x - reduce.sum(x, (1,)) / x.shape[1]
 
 
-@function("cov")
+@function("cov", dtypes=rules.stated_or(rules.float_of("m y")))
 def cov(
     m: NDArray,
     y: NDArray | None = None,
@@ -79,7 +80,7 @@ def cov(
     return squeeze(layout.astype(result, dtype))
 
 
-@function("corrcoef")
+@function("corrcoef", dtypes=rules.stated_or(rules.float_of("x y")))
 def corrcoef(x: NDArray, y: NDArray | None = None, rowvar: bool = True, *, dtype: DType | None = None) -> NDArray:
     """`cov`, divided by both variables' standard deviations."""
     rows, dtype = _variables(x, y, rowvar, dtype)

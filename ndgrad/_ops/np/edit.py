@@ -9,11 +9,13 @@ from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import with_length
 from ndgrad._ops.arguments import normalize_axes, parsed
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.choices import choose
 from ndgrad._ops.np.promotion import BOOL, Operand, array_like, as_array
 from ndgrad._ops.np.reduce import along, any_
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import moveaxis, ravel
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number
 from ndgrad._ops.shared.conversion import assemble, holds_arrays, values_of
 from ndgrad._ops.shared.indexing import true_positions
 from ndgrad._primitives import elementwise, index, layout, sort
@@ -39,7 +41,32 @@ def _selection(obj: Any, length: int, like: NDArray) -> NDArray | numpy.ndarray:
     return host if host.dtype == BOOL else host.astype(numpy.int64)
 
 
-@function("delete")
+def _write_obj(obj: Any) -> Values | None:
+    if isinstance(obj, str):
+        start, stop, step = parsed(obj.removeprefix("slice"))
+        return dict(start=start, stop=stop, step=step)
+    return {} if obj is INPUT else dict(int_ind=obj) if type(obj) is int else None
+
+
+def _read_obj(start: Any = None, stop: Any = None, step: Any = None, int_ind: Any = None) -> Any:
+    return slice(start, stop, step) if step is not None else INPUT if int_ind is None else int_ind
+
+
+def _write_delete(p: Any) -> Values | None:
+    obj = _write_obj(p.obj)
+    return None if obj is None else dict(axis=p.axis, **obj)
+
+
+def _read_delete(axis: int | None = None, **obj: Any) -> Values:
+    return dict(arr=INPUT, obj=_read_obj(**obj), axis=axis)
+
+
+@function(
+    "delete",
+    dtypes=rules.like("arr"),
+    may_be_masks=("obj",),
+    stored=[StoredForm("_npi_delete", _write_delete, _read_delete)],
+)
 def delete(arr: NDArray, obj: NDArray | Any, axis: int | None = None) -> NDArray:
     """Without the slices along `axis`, or the elements of the flattened array, that `obj` names or masks."""
     arr, axis = along(arr, axis)
@@ -72,7 +99,31 @@ def _gaps(places: NDArray | numpy.ndarray, length: int, like: NDArray) -> NDArra
     return choose(given < 0, given + length, given)
 
 
-@function("insert")
+def _insert_form(name: str, kind: type) -> StoredForm:
+    """MXNet has a node for each `kind` of `obj`."""
+
+    def write(p: Any) -> Values | None:
+        obj = _write_obj(p.obj)
+        if obj is None or type(p.obj) is not kind or not (p.values is INPUT or is_number(p.values)):
+            return None
+        return obj | dict(axis=p.axis) | ({} if p.values is INPUT else dict(val=p.values))
+
+    def read(axis: int | None = None, val: float | None = None, **obj: Any) -> Values:
+        return dict(arr=INPUT, obj=_read_obj(**obj), values=INPUT if val is None else val, axis=axis)
+
+    return StoredForm(name, write, read, "arr values obj")
+
+
+@function(
+    "insert",
+    dtypes=rules.like("arr"),
+    may_be_masks=("obj",),
+    stored=[
+        _insert_form("_npi_insert_scalar", int),
+        _insert_form("_npi_insert_slice", str),
+        _insert_form("_npi_insert_tensor", type(INPUT)),
+    ],
+)
 def insert(arr: NDArray, obj: NDArray | Any, values: Operand, axis: int | None = None) -> NDArray:
     """With `values` put before the slices along `axis`, or the elements of the flattened array, that `obj` names.
 
@@ -105,7 +156,7 @@ def insert(arr: NDArray, obj: NDArray | Any, values: Operand, axis: int | None =
     return index.gather(layout.concat(arr, values, axis), sources, axis)
 
 
-@function("trim_zeros")
+@function("trim_zeros", dtypes=rules.like("filt"))
 def trim_zeros(filt: NDArray, trim: str = "fb", axis: Shape | None = None) -> NDArray:
     """Without the slices of zeros at the front ('f') and the back ('b') of the given axes, by default all."""
     if trim.lower() not in ("fb", "bf", "f", "b"):

@@ -12,9 +12,11 @@ import numpy
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._ops.nd.layout import diag
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.products import contract
 from ndgrad._ops.np.promotion import BOOL, promoted, truth
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.stored import StoredForm, Values, inputs
 from ndgrad._primitives import layout, reduce
 
 Labels = tuple[Any, ...]  # a letter for each axis, or its place from the end among those of an ellipsis
@@ -132,7 +134,19 @@ def _product(a: NDArray, left: Labels, b: NDArray, right: Labels, needed: set[An
     return contract(a, b, *pairs), (*batch, *[x for x in left + right if x not in summed + batch])
 
 
-@function("_einsum")
+def _write_einsum(p: Any) -> Values:
+    return dict(num_args=len(p.operands), optimize=0, subscripts=p.subscripts)
+
+
+def _read_einsum(num_args: int, subscripts: str = "", optimize: int = 0) -> Values:
+    return dict(operands=inputs(num_args), subscripts=subscripts)
+
+
+@function(
+    "_einsum",
+    dtypes=rules.stated_or(rules.promoted("operands")),
+    stored=[StoredForm("_npi_einsum", _write_einsum, _read_einsum)],
+)
 def einsum(subscripts: str, *operands: NDArray, dtype: DType | None = None) -> NDArray:
     """`np.einsum`, with its subscripts as text."""
     if not operands:
@@ -165,10 +179,10 @@ def arguments(operands: tuple[Any, ...], optimize: Any) -> tuple[Any, ...]:
     if not operands or isinstance(operands[0], str):
         return operands or ("",)
 
-    def spelled(labels: Any) -> str:
+    def letters(labels: Any) -> str:
         if not all(each is ... or 0 <= each < 52 for each in labels):
             raise ValueError(f"the labels {labels} must be integers from 0 to 51")
         return "".join("..." if x is ... else (string.ascii_uppercase + string.ascii_lowercase)[x] for x in labels)
 
-    result = f"->{spelled(operands[-1])}" if len(operands) % 2 else ""
-    return (",".join(map(spelled, operands[1::2])) + result, *operands[: len(operands) // 2 * 2 : 2])
+    result = f"->{letters(operands[-1])}" if len(operands) % 2 else ""
+    return (",".join(map(letters, operands[1::2])) + result, *operands[: len(operands) // 2 * 2 : 2])

@@ -1,16 +1,18 @@
 """The operators that only `npx` has. The others are those of `nd` whose records give them a name there."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.index import argwhere
 from ndgrad._ops.np.reduce import all_
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import at_least, completed
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, node
 from ndgrad._primitives import elementwise, layout
 
 _KEEP, _DROP, _KEEP_REST, _MERGE, _SPLIT = -2, -3, -4, -5, -6
@@ -36,7 +38,12 @@ def _decoded(shape: Shape, codes: Shape) -> Shape:
     return tuple(lengths)
 
 
-@function("reshape", module="npx")
+@function(
+    "reshape",
+    module="npx",
+    dtypes=rules.like("a"),
+    stored=[node("_npx_reshape _npi_reshape", "a", "newshape reverse", order="C")],
+)
 def reshape(a: NDArray, newshape: Shape, reverse: bool = False, order: Literal["C"] = "C") -> NDArray:
     """`np.reshape`, with codes that refer to the old axes in turn, or with `reverse` from the last one back.
 
@@ -47,13 +54,23 @@ def reshape(a: NDArray, newshape: Shape, reverse: bool = False, order: Literal["
     return layout.reshape(a, completed(a.size, _decoded(a.shape[::step], newshape[::step])[::step]))
 
 
-@function("nonzero", module="npx")
+@function("nonzero", module="npx", dtypes=rules.INT64, stored=[node("_npx_nonzero _npi_nonzero", "a")])
 def nonzero(a: NDArray) -> NDArray:
     """A row of coordinates for each element that is not zero."""
     return argwhere(at_least(a, 1))
 
 
-@function("constraint_check", module="npx", first="x")
+def _read_check(**attrs: Any) -> Values:
+    return dict(data=INPUT) | {key: str(text) for key, text in attrs.items()}
+
+
+@function(
+    "constraint_check",
+    module="npx",
+    first="x",
+    dtypes=rules.BOOL,
+    stored=[StoredForm("_npx_constraint_check", lambda p: dict(msg=p.msg), _read_check)],
+)
 def constraint_check(data: NDArray, msg: str = "Constraint violated.") -> NDArray:
     """True if no element is zero; otherwise a ValueError with `msg`."""
     if elementwise.logical_not(all_(data)):  # the tracer reads every flag as False

@@ -5,7 +5,7 @@ Weights have gradients, and so have edges, also those that come from the data's 
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -16,55 +16,26 @@ from ndgrad._core.shapes import with_length
 from ndgrad._ops.arguments import parsed
 from ndgrad._ops.np.calculus import steps
 from ndgrad._ops.np.choices import choose
-from ndgrad._ops.np.creation import linspace
+from ndgrad._ops.np.counting import flat_weights, slot_totals
+from ndgrad._ops.np.creation import evenly_spaced
 from ndgrad._ops.np.index import extract
-from ndgrad._ops.np.promotion import BOOL, array_like, float_dtype, result_dtype
-from ndgrad._ops.np.reduce import any_
+from ndgrad._ops.np.means import mean, std
+from ndgrad._ops.np.promotion import BOOL, array_like, float_dtype, promote, result_dtype
+from ndgrad._ops.np.quantiles import quantile
+from ndgrad._ops.np.reduce import any_, ptp
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import ravel
 from ndgrad._ops.np.sort import comparable, neighbours, unrounded
-from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._ops.shared.conversion import assemble, holds_arrays, values_of
-from ndgrad._primitives import elementwise, index, layout, reduce, sort
+from ndgrad._primitives import elementwise, layout, reduce, sort
 
 _RULES = "auto", "fd", "doane", "scott", "rice", "sturges", "sqrt"
-
-
-def _totals(slots: NDArray, length: int, weights: NDArray | None) -> NDArray:
-    """In 64 bits, since a slot's terms are added one by one."""
-    dtype = numpy.float64 if weights is not None and layout.is_float(weights) else numpy.int64
-    terms = layout.full(slots.shape, 1, dtype, slots.context) if weights is None else layout.astype(weights, dtype)
-    return index.scatter_add(layout.full((length,), 0, dtype, slots.context), slots, terms, 0)
 
 
 def _count_dtype(like: NDArray) -> DType:
     """As for a sum: bools and 8-bit integers would wrap."""
     return numpy.int64 if like.dtype in (BOOL, numpy.int8, numpy.uint8) else like.dtype
-
-
-def _flat_weights(weights: NDArray | None, a: NDArray) -> NDArray | None:
-    if weights is not None and weights.shape != a.shape:
-        raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape}")
-    return None if weights is None else ravel(weights)
-
-
-@function("bincount")
-def bincount(x: NDArray, weights: NDArray | None = None, minlength: int = 0) -> NDArray:
-    """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its weights. As in MXNet, int32 gives int32."""
-    if x.ndim != 1:
-        raise ValueError(f"needs a vector, got shape {x.shape}")
-    if x.size and layout.is_float(x):
-        raise TypeError(f"needs integers, not {x.dtype.__name__}")
-    if minlength < 0:
-        raise ValueError(f"minlength must not be negative, got {minlength}")
-    slots, weights = layout.astype(x, numpy.int64), _flat_weights(weights, x)
-    if x.size:
-        least, most = (values_of(extreme(slots, (0,))).item() for extreme in (reduce.min, reduce.max))
-        if least < 0:
-            raise ValueError(f"the integers must not be negative, got {least}")
-        minlength = max(minlength, most + 1)
-    counts = numpy.int32 if x.dtype is numpy.int32 else numpy.int64
-    return layout.astype(_totals(slots, minlength, weights), counts if weights is None else float_dtype(weights.dtype))
 
 
 def _ends(x: NDArray, limits: Any) -> tuple[NDArray, NDArray]:
@@ -84,23 +55,23 @@ def _ends(x: NDArray, limits: Any) -> tuple[NDArray, NDArray]:
 
 
 def _width_by_rule(x: NDArray, rule: str) -> float:
-    def measured(name: str, x: NDArray, *args: Any) -> Any:
-        return values_of(OPERATORS[f"np.{name}"].definition.body(x, *args)).tolist()
+    def measured(statistic: Callable[..., NDArray], x: NDArray, *args: Any) -> Any:
+        return values_of(statistic(x, *args)).tolist()
 
-    n, span = x.size, measured("ptp", x)
+    n, span = x.size, measured(ptp, x)
     if rule in ("sqrt", "sturges", "rice"):
         return span / dict(sqrt=math.sqrt(n), sturges=math.log2(n) + 1, rice=2 * n ** (1 / 3))[rule]
     if rule == "fd":
-        lower, upper = measured("quantile", x, (0.25, 0.75))
+        lower, upper = measured(quantile, x, (0.25, 0.75))
         return 2 * (upper - lower) * n ** (-1 / 3)
     if rule == "auto":
         return min(max(_width_by_rule(x, "fd"), _width_by_rule(x, "sqrt") / 2), _width_by_rule(x, "sturges"))
-    deviation = measured("std", x)
+    deviation = measured(std, x)
     if rule == "scott":
         return (24 * math.sqrt(math.pi) / n) ** (1 / 3) * deviation
     if n < 3 or not deviation:
         return 0
-    skew = measured("mean", elementwise.power((x - measured("mean", x)) / deviation, 3))
+    skew = measured(mean, elementwise.power((x - measured(mean, x)) / deviation, 3))
     return span / (1 + math.log2(n) + math.log2(1 + abs(skew) / math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))))
 
 
@@ -135,7 +106,7 @@ def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
         raise TypeError(f"bins must be an integer, edges or the name of a rule, got {bins!r}")
     if count < 1:
         raise ValueError(f"bins must be positive, got {count}")
-    edges = linspace(low, high, count + 1, dtype=x.dtype if layout.is_float(x) else numpy.float64)
+    edges = evenly_spaced(low, high, count + 1, True, x.dtype if layout.is_float(x) else numpy.float64)
     if any_(elementwise.is_equal(*neighbours(edges))):
         raise ValueError(f"the range is too narrow for {count} bins in {edges.dtype.__name__}")
     return edges
@@ -148,15 +119,24 @@ def _slots(x: NDArray, edges: NDArray) -> NDArray:
     return choose(on_last_edge, edges.size - 1, sort.search(edges, x))
 
 
+def _edges_dtype(bins: Any, x: NDArray) -> DType:
+    return array_like(bins, (x,)).dtype if _are_edges(bins) else float_dtype(x.dtype)
+
+
 def _shown(edges: NDArray, bins: Any, x: NDArray) -> NDArray:
-    return array_like(bins, (x,)) if _are_edges(bins) else layout.astype(edges, float_dtype(x.dtype))
+    return array_like(bins, (x,)) if _are_edges(bins) else layout.astype(edges, _edges_dtype(bins, x))
+
+
+def _may_count_bins(p: Any, given: list[Any]) -> bool:
+    """An array of integers holds either edges or numbers of bins, and only its shape tells which."""
+    return isinstance(p.bins, NDArray) and not layout.is_float(p.bins)
 
 
 def _counted(columns: Sequence[NDArray], edges: Sequence[NDArray], weights: NDArray | None, density: Any) -> NDArray:
     shape, slots = tuple([each.size + 1 for each in edges]), _slots(columns[0], edges[0])
     for x, each in zip(columns[1:], edges[1:], strict=True):
         slots = slots * (each.size + 1) + _slots(x, each)
-    ones, totals = (1,) * len(shape), layout.reshape(_totals(slots, math.prod(shape), weights), shape)
+    ones, totals = (1,) * len(shape), layout.reshape(slot_totals(slots, math.prod(shape), weights), shape)
     counts = layout.window(totals, ones, ones, tuple([length - 2 for length in shape]))
     if not density:
         return counts
@@ -175,15 +155,44 @@ def _one_axis(a: NDArray, bins: Any, limits: Any, weights: NDArray | None) -> tu
     return x, _edges(x, bins, limits)
 
 
-@function("histogram_bin_edges")
+@function("histogram_bin_edges", dtypes=lambda p: _edges_dtype(p.bins, p.a), dtypes_need_shapes=_may_count_bins)
 def histogram_bin_edges(
     a: NDArray, bins: NDArray | Any = 10, range: NDArray | Any = None, weights: NDArray | None = None
 ) -> NDArray:
     """The edges that `histogram` gives."""
-    return _shown(_one_axis(a, bins, range, _flat_weights(weights, a))[1], bins, a)
+    return _shown(_one_axis(a, bins, range, flat_weights(weights, a))[1], bins, a)
 
 
-@function("histogram")
+def _density_dtype(a: NDArray, edges: DType, weights: NDArray | None) -> DType:
+    return float_dtype(promote(result_dtype((a, 0 if weights is None else weights)), edges))
+
+
+def _histogram_dtype(p: Any) -> DType:
+    if p.normed if p.density is None else p.density:
+        return _density_dtype(p.a, _edges_dtype(p.bins, p.a), p.weights)
+    return numpy.int64 if p.weights is None else _count_dtype(p.weights)
+
+
+def _write_histogram(p: Any) -> Values | None:
+    if p.bins is INPUT:
+        return {}
+    return dict(bin_cnt=p.bins, range=tuple(p.range)) if type(p.bins) is int and type(p.range) is list else None
+
+
+def _read_histogram(bin_cnt: int | None = None, range: Any = None) -> Values:
+    return dict(a=INPUT, bins=INPUT if bin_cnt is None else bin_cnt, range=range)
+
+
+# MXNet reads this name too, but writes `_histogram`. That is `nd.histogram`, which cuts edges to the data's dtype.
+_HISTOGRAM_FORM = StoredForm("_npi_histogram", _write_histogram, _read_histogram)
+
+
+@function(
+    "histogram",
+    dtypes=[_histogram_dtype, lambda p: _edges_dtype(p.bins, p.a)],
+    dtypes_need_shapes=_may_count_bins,
+    stored=[_HISTOGRAM_FORM],
+)
 def histogram(
     a: NDArray,
     bins: NDArray | Any = 10,
@@ -199,12 +208,16 @@ def histogram(
     `normed` is the old name of `density`, and stands where NumPy 2 has that.
     """
     density = normed if density is None else density
-    weights = _flat_weights(weights, a)
+    weights = flat_weights(weights, a)
     x, edges = _one_axis(a, bins, range, weights)
     counts, edges = _counted([x], [edges], weights, density), _shown(edges, bins, a)
     if density:
-        return layout.astype(counts, float_dtype(result_dtype((a, edges, 0 if weights is None else weights)))), edges
+        return layout.astype(counts, _density_dtype(a, edges.dtype, weights)), edges
     return counts if weights is None else layout.astype(counts, _count_dtype(weights)), edges
+
+
+def _joint_dtype(columns: Sequence[NDArray], weights: NDArray | None) -> DType:
+    return float_dtype(result_dtype([*columns, 0 if weights is None else weights]))
 
 
 def joint_histogram(
@@ -223,12 +236,18 @@ def joint_histogram(
         tuple([int(n) for n in bins if isinstance(n, int | numpy.integer)]), numpy.int64, columns[0].context
     )
     edges = [_edges(*each) for each in zip(columns, bins, ranges, strict=True)]
-    counts = _counted(columns, edges, _flat_weights(weights, columns[0]), density)
-    dtype = float_dtype(result_dtype([*columns, 0 if weights is None else weights]))
+    counts = _counted(columns, edges, flat_weights(weights, columns[0]), density)
+    dtype = _joint_dtype(columns, weights)
     return layout.astype(counts, dtype), [_shown(*each) for each in zip(edges, bins, columns, strict=True)]
 
 
-@function("histogram2d")
+def _histogram2d_dtypes(p: Any) -> list[DType]:
+    is_pair = isinstance(p.bins, list) and len(p.bins) == 2
+    for_x, for_y = p.bins if is_pair else (p.bins, p.bins)
+    return [_joint_dtype((p.x, p.y), p.weights), _edges_dtype(for_x, p.x), _edges_dtype(for_y, p.y)]
+
+
+@function("histogram2d", dtypes=_histogram2d_dtypes, dtypes_need_shapes=_may_count_bins)
 def histogram2d(
     x: NDArray,
     y: NDArray,

@@ -10,9 +10,11 @@ from numpy.linalg import LinAlgError
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import normalize_axes
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.products import dot, matmul
 from ndgrad._ops.np.promotion import Operand, as_array, float_dtype, precise, promoted, result_dtype
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.stored import is_number, node
 from ndgrad._ops.shared.conversion import values_of
 from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, factors, layout
@@ -51,32 +53,34 @@ def _solved(a: NDArray, b: NDArray, vectors: bool) -> NDArray:
     return rounded(layout.reshape(x, x.shape[:-1]) if vectors else x, a, b)
 
 
-@function("solve", module=MODULE)
+@function("solve", module=MODULE, dtypes=rules.float_of("a b"), stored=[node("_npi_solve", "a b")])
 def solve(a: NDArray, b: NDArray) -> NDArray:
     """The x for which `a @ x` is `b`. As in MXNet, a `b` of shape `a.shape[:-1]` holds a vector for each matrix."""
     return _solved(a, b, b.ndim == 1 or b.shape == a.shape[:-1])
 
 
-@function("inv", module=MODULE)
+@function("inv", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_linalg_inverse _npi_inv", "a")])
 def inv(a: NDArray) -> NDArray:
     """The inverse."""
     return rounded(prim.inverse(precise(a), True), a)
 
 
-@function("det", module=MODULE)
+@function(
+    "det", module=MODULE, dtypes=rules.float_of("a"), outputs=["output0"], stored=[node("_linalg_det _npi_det", "a")]
+)
 def det(a: NDArray) -> NDArray:
     """The determinant. All its derivatives are right at singular matrices too."""
     return rounded(prim.det(precise(a)), a)
 
 
-@function("slogdet", module=MODULE)
+@function("slogdet", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_linalg_slogdet _npi_slogdet", "a")])
 def slogdet(a: NDArray) -> Pair:
     """The determinant's sign, and the logarithm of its magnitude."""
     sign, logarithm = prim.slogdet(precise(a))
     return rounded(sign, a), rounded(logarithm, a)
 
 
-@function("tensorinv", module=MODULE)
+@function("tensorinv", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_npi_tensorinv", "a", "ind")])
 def tensorinv(a: NDArray, ind: int = 2) -> NDArray:
     """The inverse of `a` as a matrix whose rows run over its first `ind` axes. The other axes come first in it."""
     if ind <= 0:
@@ -85,7 +89,9 @@ def tensorinv(a: NDArray, ind: int = 2) -> NDArray:
     return layout.reshape(inv(layout.reshape(a, (math.prod(rows), math.prod(columns)))), columns + rows)
 
 
-@function("tensorsolve", module=MODULE)
+@function(
+    "tensorsolve", module=MODULE, dtypes=rules.float_of("a b"), stored=[node("_npi_tensorsolve", "a b", "a_axes=axes")]
+)
 def tensorsolve(a: NDArray, b: NDArray, axes: Shape | None = None) -> NDArray:
     """The x for which `tensordot(a, x, x.ndim)` is `b`, after the `axes` of `a` are moved to its end."""
     moved = normalize_axes(axes or (), a.ndim)
@@ -100,41 +106,51 @@ def tensorsolve(a: NDArray, b: NDArray, axes: Shape | None = None) -> NDArray:
 # Decompositions.
 
 
-@function("cholesky", module=MODULE)
+@function("cholesky", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_npi_cholesky", "a")])
 def cholesky(a: NDArray, *, upper: bool = False) -> NDArray:
     """The lower triangle L of a positive definite `a = L @ L.T`. With `upper`, it reads and gives upper triangles."""
     factor = prim.cholesky(prim.symmetric(precise(a), not upper))
     return rounded(mat.transposed(factor) if upper else factor, a)
 
 
-@function("qr", module=MODULE)
+@function("qr", module=MODULE, dtypes=rules.float_of("a"), outputs=lambda p: ["output"] if p.mode == "r" else 2)
 def qr(a: NDArray, mode: Literal["reduced", "complete", "r"] = "reduced") -> NDArray | Pair:
     """q, with orthonormal columns, and an upper triangle r, so that `a = q @ r`. A 'complete' q is square."""
     q, r = factors.qr(precise(a), mode == "complete", a.dtype)
     return rounded(r, a) if mode == "r" else (rounded(q, a), rounded(r, a))
 
 
-@function("eigh", module=MODULE)
+@function(
+    "eigh",
+    module=MODULE,
+    dtypes=rules.float_of("a"),
+    stored=[node("_npi_eigh", "a", "UPLO", only=lambda p: p.UPLO.isupper())],
+)
 def eigh(a: NDArray, UPLO: Triangle = "L") -> Pair:
     """The ascending eigenvalues of the symmetric matrix that one triangle describes, and its vectors as columns."""
     w, v = factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), True, a.dtype)
     return rounded(w, a), rounded(v, a)
 
 
-@function("eigvalsh", module=MODULE)
+@function(
+    "eigvalsh",
+    module=MODULE,
+    dtypes=rules.float_of("a"),
+    stored=[node("_npi_eigvalsh", "a", "UPLO", only=lambda p: p.UPLO.isupper())],
+)
 def eigvalsh(a: NDArray, UPLO: Triangle = "L") -> NDArray:
     """The values of `eigh` alone."""
     return rounded(factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), False, a.dtype)[0], a)
 
 
-@function("eig", module=MODULE)
+@function("eig", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_npi_eig", "a")])
 def eig(a: NDArray) -> Pair:
     """The eigenvalues, in no order, and vectors of length 1 as columns. A complex value is an error."""
     w, v = factors.eig(precise(a), dtype=a.dtype)
     return rounded(w, a), rounded(v, a)
 
 
-@function("eigvals", module=MODULE)
+@function("eigvals", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_npi_eigvals", "a")])
 def eigvals(a: NDArray) -> NDArray:
     """The values of `eig` alone."""
     return rounded(factors.eig(precise(a), dtype=a.dtype)[0], a)
@@ -144,7 +160,13 @@ def _read(a: NDArray, hermitian: bool) -> NDArray:
     return prim.symmetric(a, True) if hermitian else a
 
 
-@function("svd", module=MODULE)
+@function(
+    "svd",
+    module=MODULE,
+    dtypes=rules.float_of("a"),
+    outputs=lambda p: 3 if p.compute_uv else ["output"],
+    stored=[node("_npi_svd", "a")],
+)
 def svd(
     a: NDArray, full_matrices: bool = False, compute_uv: bool = True, hermitian: bool = False
 ) -> NDArray | tuple[NDArray, NDArray, NDArray]:
@@ -162,14 +184,22 @@ def _limit(limit: Operand, like: NDArray) -> NDArray:
     return mat.as_column(layout.stop_gradient(as_array(limit, like.dtype, like.context)))
 
 
-@function("pinv", module=MODULE)
+@function(
+    "pinv",
+    module=MODULE,
+    dtypes=rules.float_of("a"),
+    stored=[
+        node("_npi_pinv", "a rcond", "hermitian"),
+        node("_npi_pinv_scalar_rcond", "a", "rcond hermitian", only=lambda p: is_number(p.rcond)),
+    ],
+)
 def pinv(a: NDArray, rcond: Operand | None = 1e-15, hermitian: bool = False) -> NDArray:
     """The pseudo-inverse, in which singular values up to `rcond` times the greatest count as 0."""
     x = _read(double(a), hermitian)
     return rounded(factors.pinv(x, _limit(1e-15 if rcond is None else rcond, x))[0], a)
 
 
-@function("matrix_rank", module=MODULE)
+@function("matrix_rank", module=MODULE, dtypes=rules.INT64)
 def matrix_rank(
     A: NDArray, tol: Operand | None = None, hermitian: bool = False, *, rtol: Operand | None = None
 ) -> NDArray:
@@ -212,7 +242,13 @@ def stated_residuals(a: NDArray, b: NDArray, x: NDArray, rank: NDArray) -> NDArr
     return residuals(a, b, x) if rows > columns and (values_of(rank) == columns).all() else mat.zeros((0,), a)
 
 
-@function("lstsq", module=MODULE)
+def fit_dtypes(names: str) -> list[rules.Rule]:
+    """Floats, but for the third result, which is a rank."""
+    floats = rules.float_of(names)
+    return [floats, floats, rules.INT32, floats]
+
+
+@function("lstsq", module=MODULE, dtypes=fit_dtypes("a b"))
 def lstsq(
     a: NDArray, b: NDArray, rcond: float | Literal["warn"] | None = None
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
@@ -226,7 +262,7 @@ def lstsq(
 # Chains of products.
 
 
-@function("matrix_power", module=MODULE)
+@function("matrix_power", module=MODULE, dtypes=lambda p: float_dtype(p.a.dtype) if p.n < 0 else p.a.dtype)
 def matrix_power(a: NDArray, n: int) -> NDArray:
     """The product of `n` copies of `a`, or of `-n` copies of its inverse."""
     mat.side(a)
@@ -256,7 +292,7 @@ def _cheapest_cuts(lengths: list[int]) -> dict[tuple[int, int], int]:
     return cuts
 
 
-@function("multi_dot", module=MODULE)
+@function("multi_dot", module=MODULE, dtypes=rules.promoted("arrays"))
 def multi_dot(arrays: Arrays) -> NDArray:
     """The product of a chain of matrices, in the cheapest order. The first and the last may be vectors."""
     if len(arrays) < 2:

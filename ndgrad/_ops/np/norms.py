@@ -9,11 +9,13 @@ from numpy.linalg import LinAlgError
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.engine import frozen
-from ndgrad._ops.arguments import normalize_axes, parsed
+from ndgrad._ops.arguments import as_shape, normalize_axes, parsed
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.linalg import MODULE, rounded
 from ndgrad._ops.np.promotion import precise
 from ndgrad._ops.np.reduce import Axes, plan
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._primitives import elementwise, factors, layout, reduce
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
@@ -64,7 +66,38 @@ def _order(ord: Any) -> Any:
     return order
 
 
-@function("norm", module=MODULE)
+# What the attribute `flag` of MXNet's node means.
+_WHOLE, _BY_ORD, _SPECTRAL, _SQUARES, _NUCLEAR = range(-2, 3)
+
+
+def _write_norm(p: Any) -> Values | None:
+    axes = None if p.axis is None else as_shape(p.axis)
+    order, pair = p.ord, len(axes or ()) == 2
+    if order is None:
+        order, flag = 2, _WHOLE if axes is None else _SQUARES
+    elif order in ("fro", "nuc"):
+        order, flag = 2.0, _SQUARES if order == "fro" else _NUCLEAR  # 2.0, unlike 2, reads back as 'fro'
+    elif isinstance(order, str) or math.isinf(order) or (pair and abs(order) != 2):
+        return None
+    else:
+        flag = _SPECTRAL if pair else _BY_ORD
+    return dict(ord=order, axis=axes, keepdims=p.keepdims, flag=flag)
+
+
+def _read_norm(ord: float = 2, axis: Any = None, keepdims: bool = False, flag: int = _BY_ORD) -> Values:
+    squares = "fro" if isinstance(ord, float) else None
+    order = {_WHOLE: None, _SQUARES: squares, _NUCLEAR: "nuc"}.get(flag, ord)
+    return dict(x=INPUT, ord=order, axis=axis, keepdims=keepdims)
+
+
+@function(
+    "norm",
+    module=MODULE,
+    dtypes=rules.float_of("x"),
+    outputs=["output0"],
+    outputs_in_mxnet=4,
+    stored=[StoredForm("_npi_norm", _write_norm, _read_norm)],
+)
 def norm(x: NDArray, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> NDArray:
     """The norm of the vectors along one `axis`, or of the matrices along two. The gradient at 0 is 0.
 
@@ -92,7 +125,7 @@ def _unless_singular(gradients: prim.Gradients, _: NDArray, results: list[NDArra
     return elementwise.multiply_no_nan(gradients[0], where(results[0] < prim.SINGULAR, 1, math.nan))
 
 
-@function("cond", module=MODULE)
+@function("cond", module=MODULE, dtypes=rules.float_of("x"))
 def cond(x: NDArray, p: Any = None) -> NDArray:
     """The norm `p` of a matrix times that of its inverse, by default the 2-norm. A singular matrix gives inf."""
     order, a = _order(p), precise(x)

@@ -1,5 +1,6 @@
 """`np.pad`. Axes are padded in order, so a corner comes from the borders of the earlier ones."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy
@@ -7,19 +8,23 @@ import numpy
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import with_length
+from ndgrad._ops.np import dtype_rules as rules
+from ndgrad._ops.np import means, quantiles, reduce
 from ndgrad._ops.np.choices import choose
-from ndgrad._ops.np.creation import linspace
+from ndgrad._ops.np.creation import evenly_spaced
 from ndgrad._ops.np.promotion import BOOL, RANGES, Operand, as_array, converted, precise
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import flip
-from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number
 from ndgrad._primitives import elementwise, index, layout
 
 Mode = Literal[
     "constant", "edge", "linear_ramp", "maximum", "mean", "median", "minimum", "reflect", "symmetric", "wrap", "empty"
 ]
 Lengths = int | tuple[int | Shape, ...]
-_STATISTICS = dict(maximum="np.max", minimum="np.min", mean="np.mean", median="np.median")
+_STATISTICS: dict[str, Callable[..., NDArray]] = dict(
+    maximum=reduce.max, minimum=reduce.min, mean=means.mean, median=quantiles.median
+)
 _OPTIONS = dict(constant="constant_values", linear_ramp="end_values", reflect="reflect_type", symmetric="reflect_type")
 _OPTIONS |= dict.fromkeys(_STATISTICS, "stat_length")
 
@@ -72,10 +77,10 @@ def _mirrored(x: NDArray, axis: int, width: int, skip: int, odd: bool) -> NDArra
 
 def _statistic(x: NDArray, axis: int, mode: str) -> NDArray:
     if mode in ("maximum", "minimum"):
-        return OPERATORS[_STATISTICS[mode]].definition.body(x, axis, keepdims=True)
+        return _STATISTICS[mode](x, axis, keepdims=True)
     if not (x.shape[axis] or layout.is_float(x)):
         raise ValueError(f"a stat_length of 0 gives NaN, which {x.dtype.__name__} cannot hold")
-    value = OPERATORS[_STATISTICS[mode]].definition.body(precise(x), axis, keepdims=True)
+    value = _STATISTICS[mode](precise(x), axis, keepdims=True)
     return layout.astype(elementwise.round_even(value) if x.dtype in RANGES else value, x.dtype)
 
 
@@ -100,11 +105,34 @@ def _border(x: NDArray, axis: int, width: int, after: bool, mode: str, option: A
     if mode == "edge":
         return edge
     edge = layout.reshape(edge, x.shape[:axis] + x.shape[axis + 1 :])
-    ramp = linspace(option, edge, width, False, False, x.dtype, axis)
+    ramp = evenly_spaced(option, edge, width, False, x.dtype, axis)
     return flip(ramp, (axis,)) if after else ramp
 
 
-@function("pad")
+def _write_pad(p: Any) -> Values | None:
+    has_pairs = isinstance(p.pad_width, tuple) and all(type(x) is tuple and len(x) == 2 for x in p.pad_width)
+    if not has_pairs or p.reflect_type == "odd" or not (p.constant_values is None or is_number(p.constant_values)):
+        return None
+    value, mirror = dict(constant_value=p.constant_values or 0), dict(reflect_type="even")
+    options: Values = dict(constant=value, reflect=mirror, symmetric=mirror, edge={}, maximum={}, minimum={})
+    return dict(mode=p.mode, pad_width=p.pad_width, **options[p.mode]) if p.mode in options else None
+
+
+def _form(states_default: bool) -> StoredForm:
+    """MXNet's node always holds its mode's option, whether or not the call stated the default."""
+
+    def read(pad_width: Any, mode: str = "constant", constant_value: float = 0, reflect_type: str = "even") -> Values:
+        values = dict(x=INPUT, pad_width=pad_width, mode=mode)
+        if mode == "constant" and (states_default or constant_value):
+            values["constant_values"] = constant_value
+        if mode in ("reflect", "symmetric") and (states_default or reflect_type != "even"):
+            values["reflect_type"] = reflect_type
+        return values
+
+    return StoredForm("_npi_pad", _write_pad, read, opens_files=not states_default)
+
+
+@function("pad", dtypes=rules.like("x"), stored=[_form(states_default=True), _form(states_default=False)])
 def pad(
     x: NDArray,
     pad_width: Lengths,

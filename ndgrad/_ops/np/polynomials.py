@@ -7,13 +7,15 @@ from typing import Any, Literal
 import numpy
 
 from ndgrad._base.errors import NeedsValues
-from ndgrad._base.types import Shape
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast_shapes
-from ndgrad._ops.np.linalg import double, least_squares, residuals, rounded, stated_residuals
-from ndgrad._ops.np.promotion import precise, promote, promoted, result_dtype
-from ndgrad._ops.np.reduce import cumprod
+from ndgrad._ops.np import dtype_rules as rules
+from ndgrad._ops.np.linalg import double, fit_dtypes, least_squares, residuals, rounded, stated_residuals
+from ndgrad._ops.np.promotion import float_dtype, precise, promote, promoted, result_dtype
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.scans import cumprod
+from ndgrad._ops.np.stored import node
 from ndgrad._ops.shared.conversion import values_of
 from ndgrad._primitives import elementwise, factors, index, layout, reduce
 from ndgrad._primitives import linalg as prim
@@ -52,13 +54,13 @@ def _aligned(*polynomials: NDArray) -> list[NDArray]:
     return [_padded(each, max(map(len, given)) - len(each)) for each in given]
 
 
-@function("polyadd")
+@function("polyadd", dtypes=rules.promoted("a1 a2"))
 def polyadd(a1: NDArray, a2: NDArray) -> NDArray:
     """The sum of two polynomials."""
     return elementwise.add(*_aligned(a1, a2))
 
 
-@function("polysub")
+@function("polysub", dtypes=rules.promoted("a1 a2"))
 def polysub(a1: NDArray, a2: NDArray) -> NDArray:
     """The difference of two polynomials."""
     if result_dtype((a1, a2)) is numpy.bool_:
@@ -66,7 +68,7 @@ def polysub(a1: NDArray, a2: NDArray) -> NDArray:
     return elementwise.subtract(*_aligned(a1, a2))
 
 
-@function("polymul")
+@function("polymul", dtypes=rules.promoted("a1 a2"))
 def polymul(a1: NDArray, a2: NDArray) -> NDArray:
     """The product of two polynomials."""
     short, long = sorted([layout.widened(_trimmed(_vector(each))) for each in promoted(a1, a2)], key=len)
@@ -76,7 +78,7 @@ def polymul(a1: NDArray, a2: NDArray) -> NDArray:
     return layout.astype(result, result_dtype((a1, a2)))
 
 
-@function("polydiv")
+@function("polydiv", dtypes=rules.float_of("u v"))
 def polydiv(u: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
     """The quotient and the remainder of two polynomials."""
     dividend, divisor = double(_vector(u)), double(_vector(v))
@@ -106,18 +108,23 @@ def _check_order(m: int) -> None:
         raise ValueError(f"the order m must not be negative, got {m}")
 
 
-@function("polyder")
+def _wide_dtype(x: NDArray) -> DType:
+    """For multiples and powers, in which narrow integers would wrap."""
+    return promote(x.dtype, numpy.int64)
+
+
+@function("polyder", dtypes=lambda p: _wide_dtype(p.p) if p.m else p.p.dtype)
 def polyder(p: NDArray, m: int = 1) -> NDArray:
     """The `m`-th derivative of a polynomial."""
     _check_order(m)
-    dtype = promote(p.dtype, numpy.int64) if m else p.dtype
+    dtype = _wide_dtype(p) if m else p.dtype
     result = layout.widened(layout.astype(_vector(p), dtype))
     for _ in range(min(m, p.size)):
         result = _derivative(result)
     return layout.astype(result, dtype)
 
 
-@function("polyint")
+@function("polyint", dtypes=lambda p: float_dtype(p.p.dtype) if p.m else p.p.dtype)
 def polyint(p: NDArray, m: int = 1, k: NDArray | None = None) -> NDArray:
     """The `m`-th antiderivative of a polynomial. `k` has the constant of each step, or one for all; by default 0."""
     _check_order(m)
@@ -140,7 +147,7 @@ def _horner(p: NDArray, x: NDArray) -> NDArray:
     return result
 
 
-@function("polyval")
+@function("polyval", dtypes=rules.promoted("p x"), stored=[node("_npi_polyval", "p x")])
 def polyval(p: NDArray, x: NDArray) -> NDArray:
     """A polynomial's value at each element of `x`. Further axes of `p` broadcast with `x`."""
     if not p.ndim:
@@ -148,7 +155,7 @@ def polyval(p: NDArray, x: NDArray) -> NDArray:
     return layout.astype(_horner(*map(layout.widened, promoted(p, x))), result_dtype((p, x)))
 
 
-@function("poly")
+@function("poly", dtypes=rules.float_of("seq_of_zeros"))
 def poly(seq_of_zeros: NDArray) -> NDArray:
     """The polynomial with these roots and a leading 1, or a square matrix's characteristic polynomial."""
     x = double(seq_of_zeros)
@@ -174,7 +181,7 @@ def _every_coefficient(used: NDArray, shape: Shape) -> NDArray:
     return layout.broadcast_to(mat.total(used, 0), shape)
 
 
-@function("roots")
+@function("roots", dtypes=rules.float_of("p"))
 def roots(p: NDArray) -> NDArray:
     """A polynomial's roots, in no order. A complex root is an error."""
     x = double(_vector(p))
@@ -195,12 +202,12 @@ def _powers(x: NDArray, count: int) -> NDArray:
     return mat.backwards(cumprod(layout.concat(ones, copies, 1), 1), 1)
 
 
-@function("vander")
+@function("vander", dtypes=lambda p: _wide_dtype(p.x))
 def vander(x: NDArray, N: int | None = None, increasing: bool = False) -> NDArray:
     """A row of the first `N` powers of each element, by default as many as there are elements, the highest first."""
     if x.ndim != 1 or (N or 0) < 0:
         raise ValueError(f"needs a vector, and an N that is not negative, got shape {x.shape} and {N}")
-    powers = _powers(layout.astype(x, promote(x.dtype, numpy.int64)), len(x) if N is None else N)
+    powers = _powers(layout.astype(x, _wide_dtype(x)), len(x) if N is None else N)
     return mat.backwards(powers, 1) if increasing else powers
 
 
@@ -215,7 +222,7 @@ def _check_fit(x: NDArray, y: NDArray, deg: int, w: NDArray | None) -> None:
         raise TypeError(f"w must have the shape of x, {x.shape}, got {w.shape}")
 
 
-@function("polyfit")
+@function("polyfit", dtypes=fit_dtypes("x y"), outputs=lambda p: 5 if p.full else 2 if p.cov else ["output"])
 def polyfit(
     x: NDArray,
     y: NDArray,

@@ -12,9 +12,11 @@ from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.write import needs_gradient
 from ndgrad._ops.arguments import as_shape, normalize_axes, parsed
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import BOOL, promoted, truth
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import moveaxis
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, node
 from ndgrad._primitives import elementwise, layout, reduce
 from ndgrad._primitives import matmul as prim
 
@@ -74,7 +76,18 @@ def contract(a: NDArray, b: NDArray, summed: tuple[Shape, Shape], batch: tuple[S
     return layout.reshape(result, shape)
 
 
-@function("dot", method=True, either_class=True)
+def _summed_by_dot(p: Any, rank: int) -> tuple[int, int]:
+    return -1, max(rank - 2, 0)
+
+
+@function(
+    "dot",
+    method=True,
+    either_class=True,
+    dtypes=rules.promoted("a b"),
+    summed_axes=_summed_by_dot,
+    stored=[node("_np_dot", "a b")],
+)
 def dot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of products over the last axis of `a`, and the last but one of `b`, or its only one."""
     if a.ndim == b.ndim == 2 and a._type is b._type in FLOATS:
@@ -83,7 +96,13 @@ def dot(a: NDArray, b: NDArray) -> NDArray:
     return contract(a, b, ((a.ndim - 1,), (max(b.ndim - 2, 0),))) if a.ndim and b.ndim else a * b
 
 
-@function("matmul")
+@function(
+    "matmul",
+    dtypes=rules.promoted("a b"),
+    summed_axes=_summed_by_dot,
+    outputs=["out"],
+    stored=[node("_npi_matmul", "a b")],
+)
 def matmul(a: NDArray, b: NDArray) -> NDArray:
     """Matrix products over the last two axes, while the others broadcast. A vector acts as a row or a column."""
     if not (a.ndim and b.ndim):
@@ -97,7 +116,30 @@ def matmul(a: NDArray, b: NDArray) -> NDArray:
     return _product(a, b)
 
 
-@function("tensordot")
+def _summed_by_tensordot(p: Any, rank: int) -> tuple[Any, Any]:
+    if not isinstance(p.axes, int):
+        return tuple(p.axes) if len(p.axes) == 2 else ((), ())
+    count = min(p.axes, rank)
+    return tuple(range(-count, 0)), tuple(range(count))
+
+
+def _write_tensordot(p: Any) -> Values:
+    return dict(a_axes_summed=as_shape(p.axes[0]), b_axes_summed=as_shape(p.axes[1]))
+
+
+def _read_tensordot(a_axes_summed: Any, b_axes_summed: Any) -> Values:
+    return dict(a=INPUT, b=INPUT, axes=(a_axes_summed, b_axes_summed))
+
+
+@function(
+    "tensordot",
+    dtypes=rules.promoted("a b"),
+    summed_axes=_summed_by_tensordot,
+    stored=[
+        node("_npi_tensordot_int_axes", "a b", "axes", only=lambda p: isinstance(p.axes, int)),
+        StoredForm("_npi_tensordot", _write_tensordot, _read_tensordot),
+    ],
+)
 def tensordot(a: NDArray, b: NDArray, axes: Any = 2) -> NDArray:
     """The sum of products over a list of axes of each, or over so many last ones of `a` and first ones of `b`."""
     axes = parsed(axes)
@@ -111,27 +153,40 @@ def tensordot(a: NDArray, b: NDArray, axes: Any = 2) -> NDArray:
     return contract(a, b, (normalize_axes(as_shape(axes[0]), a.ndim), normalize_axes(as_shape(axes[1]), b.ndim)))
 
 
-@function("inner")
+@function("inner", dtypes=rules.promoted("a b"), summed_axes=lambda p, rank: (-1, -1))
 def inner(a: NDArray, b: NDArray) -> NDArray:
     """The sum of products over the last axis of each."""
     a, b = promoted(a, b)
     return contract(a, b, ((a.ndim - 1,), (b.ndim - 1,))) if a.ndim and b.ndim else a * b
 
 
-@function("vdot")
+def _are_symbols(np: Any, p: Any) -> bool:
+    """A constant must stay in the call, where it takes its precision from the other argument."""
+    return np.is_symbol(p.a) and np.is_symbol(p.b)
+
+
+def _vdot_as_dot(np: Any, p: Any) -> Any:
+    return np.dot(np.ravel(p.a), np.ravel(p.b)) if _are_symbols(np, p) else None
+
+
+@function("vdot", dtypes=rules.promoted("a b"), rewrite=_vdot_as_dot)
 def vdot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of the products of all elements."""
     return dot(layout.reshape(a, (a.size,)), layout.reshape(b, (b.size,)))
 
 
-@function("outer")
+def _outer_as_multiply(np: Any, p: Any) -> Any:
+    return np.reshape(p.a, (-1, 1)) * np.reshape(p.b, (1, -1)) if _are_symbols(np, p) else None
+
+
+@function("outer", dtypes=rules.promoted("a b"), rewrite=_outer_as_multiply)
 def outer(a: NDArray, b: NDArray) -> NDArray:
     """The product of each element of `a` with each of `b`, as a matrix."""
     a, b = promoted(a, b)
     return layout.reshape(a, (a.size, 1)) * layout.reshape(b, (1, b.size))
 
 
-@function("kron")
+@function("kron", dtypes=rules.promoted("a b"))
 def kron(a: NDArray, b: NDArray) -> NDArray:
     """The Kronecker product: a copy of `b`, scaled, in the place of each element of `a`."""
     a, b = promoted(a, b)
@@ -141,7 +196,7 @@ def kron(a: NDArray, b: NDArray) -> NDArray:
     return layout.reshape(left * right, tuple(map(math.prod, pairs)))
 
 
-@function("cross")
+@function("cross", dtypes=rules.promoted("a b"))
 def cross(
     a: NDArray, b: NDArray, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> NDArray:

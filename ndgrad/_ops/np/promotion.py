@@ -22,6 +22,9 @@ Operand = NDArray | float
 BOOL = numpy.bool_
 _WIDER: dict[str, DType] = dict(int16=numpy.int32, uint16=numpy.int32, uint32=numpy.int64, uint64=numpy.int64)
 
+# As in NumPy. MXNet keeps these dtypes, in which totals wrap.
+TOTALS: dict[DType, DType] = dict.fromkeys([BOOL, numpy.int8, numpy.uint8, numpy.int32], numpy.int64)
+
 
 def nearest_dtype(dtype: Any) -> DType:
     """One of ours that holds the values of a NumPy dtype."""
@@ -52,6 +55,11 @@ def result_dtype(operands: Iterable[Operand]) -> DType:
 
 def float_dtype(dtype: DType) -> DType:
     return dtype if dtype in FLOATS else numpy.float32
+
+
+def total_dtype(dtype: DType) -> DType:
+    """Of a sum or a product."""
+    return TOTALS.get(dtype, dtype)
 
 
 def converted(operand: Operand, dtype: DType) -> Any:

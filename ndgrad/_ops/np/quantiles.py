@@ -6,13 +6,16 @@ from typing import Any, Literal
 
 import numpy
 
+from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.calculus import between
 from ndgrad._ops.np.choices import choose
 from ndgrad._ops.np.promotion import array_like, checked_source, float_dtype
 from ndgrad._ops.np.reduce import Axes, any_, plan
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number
 from ndgrad._ops.np.ufuncs import is_nan
 from ndgrad._ops.shared.conversion import assemble, holds_arrays
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
@@ -22,6 +25,7 @@ Method = Literal[
     "linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf", "averaged_inverted_cdf", "closest_observation",
     "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased",
 ]  # fmt: skip
+_MXNET_METHODS = "linear", "lower", "higher", "midpoint", "nearest"
 Place = Callable[[NDArray, NDArray], NDArray]
 
 # Where quantile q lies among n sorted elements, counting from 0. The first methods always pick one of them.
@@ -49,7 +53,7 @@ def _fractions(q: Any, whole: int, a: NDArray) -> NDArray:
     if holds_arrays(q):
         q = array_like(q, (a,))
         q = layout.widened(q) if layout.is_float(q) else layout.cast(q, numpy.float64)
-        refused = any_(elementwise.not_equal(q, elementwise.clip(q, 0, whole)))
+        refused = bool(any_(elementwise.not_equal(q, elementwise.clip(q, 0, whole))))
     else:
         host = checked_source(q)
         refused = not ((host >= 0) & (host <= whole)).all()
@@ -91,42 +95,129 @@ def _quantiles(a: NDArray, q: NDArray, axis: Axes, method: str, keepdims: bool, 
     return layout.reshape(layout.transpose(result, (1, 0)), q.shape + shape)
 
 
-def _quantile(whole: int, skip_nan: bool) -> Callable[..., NDArray]:
-    def body(
-        a: NDArray,
-        q: NDArray | Any,
-        axis: Axes = None,
-        out: None = None,
-        overwrite_input: bool | None = None,
-        method: Method = "linear",
-        keepdims: bool = False,
-        *,
-        interpolation: Method | None = None,
-    ) -> NDArray:
-        if interpolation is not None and method != "linear":
-            raise TypeError("interpolation is another name for method; give only one")
-        if not (a.size or skip_nan or all(a.shape[each] for each in plan(a.shape, axis, False)[0])):
-            raise IndexError("an axis of length 0 has no quantile")
-        return _quantiles(a, _fractions(q, whole, a), axis, interpolation or method, keepdims, skip_nan)
+def _checked_quantiles(
+    a: NDArray, q: Any, whole: int, axis: Axes, method: str, interpolation: str | None, keepdims: bool, skip_nan: bool
+) -> NDArray:
+    if interpolation is not None and method != "linear":
+        raise TypeError("interpolation is another name for method; give only one")
+    if not (a.size or skip_nan or all(a.shape[each] for each in plan(a.shape, axis, False)[0])):
+        raise IndexError("an axis of length 0 has no quantile")
+    return _quantiles(a, _fractions(q, whole, a), axis, interpolation or method, keepdims, skip_nan)
 
-    body.__doc__ = f"""The values below which `q` out of {whole} of the elements lie{", ignoring NaN" * skip_nan}.
+
+def _picks(p: Any) -> bool:
+    return (p.interpolation or p.method) in _PICKING
+
+
+def _quantile_dtype(p: Any) -> DType:
+    return p.a.dtype if _picks(p) else float_dtype(p.a.dtype)
+
+
+def _picks_integers(p: Any, given: list[Any]) -> bool:
+    """Then an empty axis changes the dtype, as its quantile is NaN."""
+    return _picks(p) and not layout.is_float(p.a)
+
+
+def _form(scale: int, keyword: str, opens_files: bool = False) -> StoredForm:
+    """MXNet has one node, in percent, for both functions and both names of the method."""
+
+    def write(p: Any) -> Values | None:
+        method = p.interpolation or p.method
+        if method not in _MXNET_METHODS or not (is_number(p.q) or (p.q is INPUT and scale == 1)):
+            return None
+        q = None if p.q is INPUT else p.q * scale
+        return dict(axis=p.axis, interpolation=method, keepdims=p.keepdims, q_scalar=q)
+
+    def read(axis: Any = None, interpolation: str = "linear", keepdims: bool = False, q_scalar: Any = None) -> Values:
+        q = INPUT if q_scalar is None else q_scalar if scale == 1 else q_scalar / scale
+        return {"a": INPUT, "q": q, "axis": axis, "keepdims": keepdims, keyword: interpolation}
+
+    return StoredForm("_npi_percentile", write, read, opens_files=opens_files)
+
+
+@function("quantile", dtypes=_quantile_dtype, stored=[_form(100, "interpolation"), _form(100, "method")])
+def quantile(
+    a: NDArray,
+    q: NDArray | Any,
+    axis: Axes = None,
+    out: None = None,
+    overwrite_input: bool | None = None,
+    method: Method = "linear",
+    keepdims: bool = False,
+    *,
+    interpolation: Method | None = None,
+) -> NDArray:
+    """The values below which `q` out of 1 of the elements lie.
 
     The axes of `q` come first. `interpolation` is MXNet's name for `method`. The input is never overwritten.
     """
-    return body
+    return _checked_quantiles(a, q, 1, axis, method, interpolation, keepdims, skip_nan=False)
 
 
-def _median(skip_nan: bool) -> Callable[..., NDArray]:
-    def body(
-        a: NDArray, axis: Axes = None, out: None = None, overwrite_input: bool | None = None, keepdims: bool = False
-    ) -> NDArray:
-        return _quantiles(a, layout.full((), 0.5, numpy.float64, a.context), axis, "linear", keepdims, skip_nan)
+@function(
+    "percentile", dtypes=_quantile_dtype, stored=[_form(1, "interpolation"), _form(1, "method", opens_files=True)]
+)
+def percentile(
+    a: NDArray,
+    q: NDArray | Any,
+    axis: Axes = None,
+    out: None = None,
+    overwrite_input: bool | None = None,
+    method: Method = "linear",
+    keepdims: bool = False,
+    *,
+    interpolation: Method | None = None,
+) -> NDArray:
+    """The values below which `q` out of 100 of the elements lie.
 
-    body.__doc__ = f"The middle element over `axis`, or the mean of the middle two{', ignoring NaN' * skip_nan}."
-    return body
+    The axes of `q` come first. `interpolation` is MXNet's name for `method`. The input is never overwritten.
+    """
+    return _checked_quantiles(a, q, 100, axis, method, interpolation, keepdims, skip_nan=False)
 
 
-for _prefix in "", "nan":
-    function(f"{_prefix}quantile")(_quantile(1, bool(_prefix)))
-    function(f"{_prefix}percentile")(_quantile(100, bool(_prefix)))
-    function(f"{_prefix}median")(_median(bool(_prefix)))
+@function("nanquantile", dtypes=_quantile_dtype, dtypes_need_shapes=_picks_integers)
+def nanquantile(
+    a: NDArray,
+    q: NDArray | Any,
+    axis: Axes = None,
+    out: None = None,
+    overwrite_input: bool | None = None,
+    method: Method = "linear",
+    keepdims: bool = False,
+    *,
+    interpolation: Method | None = None,
+) -> NDArray:
+    """`quantile`, ignoring NaN."""
+    return _checked_quantiles(a, q, 1, axis, method, interpolation, keepdims, skip_nan=True)
+
+
+@function("nanpercentile", dtypes=_quantile_dtype, dtypes_need_shapes=_picks_integers)
+def nanpercentile(
+    a: NDArray,
+    q: NDArray | Any,
+    axis: Axes = None,
+    out: None = None,
+    overwrite_input: bool | None = None,
+    method: Method = "linear",
+    keepdims: bool = False,
+    *,
+    interpolation: Method | None = None,
+) -> NDArray:
+    """`percentile`, ignoring NaN."""
+    return _checked_quantiles(a, q, 100, axis, method, interpolation, keepdims, skip_nan=True)
+
+
+@function("median", dtypes=rules.float_of("a"))
+def median(
+    a: NDArray, axis: Axes = None, out: None = None, overwrite_input: bool | None = None, keepdims: bool = False
+) -> NDArray:
+    """The middle element over `axis`, or the mean of the middle two."""
+    return _quantiles(a, layout.full((), 0.5, numpy.float64, a.context), axis, "linear", keepdims, skip_nan=False)
+
+
+@function("nanmedian", dtypes=rules.float_of("a"))
+def nanmedian(
+    a: NDArray, axis: Axes = None, out: None = None, overwrite_input: bool | None = None, keepdims: bool = False
+) -> NDArray:
+    """`median`, ignoring NaN."""
+    return _quantiles(a, layout.full((), 0.5, numpy.float64, a.context), axis, "linear", keepdims, skip_nan=True)

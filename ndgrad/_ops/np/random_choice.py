@@ -1,15 +1,18 @@
 """Draws from the elements of an array. The gradient goes to those that were drawn."""
 
 import math
+from typing import Any
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import device
 from ndgrad._ops.nd.random import shuffle
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import Operand, float_dtype
 from ndgrad._ops.np.random_discrete import weighted_positions
 from ndgrad._ops.np.sampling import Draw, Size, Where, sampler, undifferentiable
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, node
 from ndgrad._ops.shared import distributions
 from ndgrad._ops.shared.conversion import values_of
 from ndgrad._ops.shared.distributions import NOT_NEGATIVE, checked
@@ -35,7 +38,20 @@ def _weights(p: NDArray, length: int, draw: Draw) -> NDArray:
     return weights
 
 
-@sampler("_positions")
+def _write_positions(p: Any) -> Values:
+    return dict(a=None if p.a is INPUT else p.a, size=p.size, replace=p.replace, weighted=p.p is INPUT)
+
+
+def _read_positions(a: int | None, size: Any, replace: bool = True, weighted: bool = False) -> Values:
+    return dict(a=INPUT if a is None else a, size=size, replace=replace, p=INPUT if weighted else None)
+
+
+@sampler(
+    "_positions",
+    dtypes=rules.INT64,
+    stand_in_dtypes=lambda p: dict(a=numpy.int64),
+    stored=[StoredForm("_npi_choice", _write_positions, _read_positions)],
+)
 def positions(
     a: Operand, size: Size = None, replace: bool = True, p: NDArray | None = None, ctx: Where = None
 ) -> NDArray:
@@ -65,7 +81,20 @@ def positions(
     return undifferentiable(layout.reshape(chosen, draw.shape), p=p)
 
 
-@sampler("choice")
+def _may_be_a_count(p: Any, given: list[Any]) -> bool:
+    """Without axes an integer array stands for a range, whose elements are int64."""
+    return isinstance(p.a, NDArray) and not layout.is_float(p.a) and p.a.dtype is not numpy.int64
+
+
+def _choice_as_take(np: Any, p: Any) -> Any:
+    # Behind `take`, backward would give an input `p` zeros and not refuse it.
+    if not (isinstance(p.a, int) or (np.is_symbol(p.a) and not np.is_symbol(p.p))):
+        return None
+    chosen = np.random.positions(p.a, p.size, p.replace, p.p)
+    return chosen if isinstance(p.a, int) else np.take(p.a, chosen, 0, mode="clip")
+
+
+@sampler("choice", dtypes=rules.promoted("a"), dtypes_need_shapes=_may_be_a_count, rewrite=_choice_as_take)
 def choice(a: Operand, size: Size = None, replace: bool = True, p: NDArray | None = None, ctx: Where = None) -> NDArray:
     """Draws from the slices along the first axis of `a`, or from `range(a)`, with probabilities `p`."""
     chosen = positions(a, size, replace, p, ctx)
@@ -78,7 +107,7 @@ def choice(a: Operand, size: Size = None, replace: bool = True, p: NDArray | Non
     return elementwise.where(1, picked, undifferentiable(layout.full((), 0, a.dtype, chosen.context), p=p))
 
 
-@sampler("permutation")
+@sampler("permutation", dtypes=rules.promoted("x"), stored=[node("_npi_shuffle", "x")])
 def permutation(x: Operand, ctx: Where = None) -> NDArray:
     """The slices along the first axis of `x`, or `range(x)`, in random order."""
     if isinstance(x, int):

@@ -4,19 +4,33 @@ As in MXNet, the result is float32 unless `dtype` says otherwise, whatever the p
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._ops.np.promotion import Operand
-from ndgrad._ops.np.sampling import Draw, Kind, Size, Where, common_shape, float_result, sampler, undifferentiable
+from ndgrad._ops.np.sampling import (
+    Draw,
+    Kind,
+    Size,
+    Where,
+    common_shape,
+    draw_node,
+    float_result,
+    sampler,
+    undifferentiable,
+)
 from ndgrad._ops.shared import distributions
 from ndgrad._ops.shared.distributions import FINITE, NOT_NEGATIVE, POSITIVE, checked
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives.elementwise import exp, expm1, log
 
+# MXNet's node also gives the noise, as a hidden output.
+_WITH_NOISE: dict[str, Any] = dict(outputs=["output0"], outputs_in_mxnet=2)
 
-@sampler("uniform")
+
+@sampler("uniform", stored=[draw_node("_npi_uniform", "low high", typed=True)])
 def uniform(
     low: Operand = 0.0, high: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -39,7 +53,7 @@ def uniform(
     return elementwise.where(elementwise.logical_and(reached, direction), first, values)
 
 
-@sampler("normal")
+@sampler("normal", **_WITH_NOISE, stored=[draw_node("_npi_normal", "loc scale", typed=True)])
 def normal(
     loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -50,31 +64,41 @@ def normal(
     return draw.direct("normal", loc, scale)
 
 
-@sampler("random", "random_sample")
+def _as_uniform(np: Any, p: Any) -> Any:
+    return np.random.uniform(0, 1, getattr(p, "size", None), p.dtype)
+
+
+def _as_normal(np: Any, p: Any) -> Any:
+    return np.random.normal(0, 1, getattr(p, "size", None), p.dtype)
+
+
+@sampler("random", "random_sample", rewrite=_as_uniform)
 def random(size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Uniform draws from [0, 1)."""
     return uniform(0, 1, size, dtype, ctx)
 
 
-@sampler("standard_normal")
+@sampler("standard_normal", rewrite=_as_normal)
 def standard_normal(size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Normal draws with mean 0 and standard deviation 1."""
     return normal(0, 1, size, dtype, ctx)
 
 
-@sampler("rand")
+@sampler("rand", rewrite=_as_uniform)
 def rand(*size: int, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """`random`, with each length as an argument."""
     return random(size, dtype, ctx)
 
 
-@sampler("randn")
+@sampler("randn", rewrite=_as_normal)
 def randn(*size: int, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """`standard_normal`, with each length as an argument."""
     return standard_normal(size, dtype, ctx)
 
 
-@sampler("uniform_n", module="npx.random")
+@sampler(
+    "uniform_n", module="npx.random", stored=[draw_node("_npi_uniform_n", "low high", typed=True, size="batch_shape")]
+)
 def uniform_n(
     low: Operand = 0.0, high: Operand = 1.0, batch_shape: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -82,7 +106,12 @@ def uniform_n(
     return uniform(low, high, (batch_shape or ()) + common_shape(low, high), dtype, ctx)
 
 
-@sampler("normal_n", module="npx.random")
+@sampler(
+    "normal_n",
+    module="npx.random",
+    **_WITH_NOISE,
+    stored=[draw_node("_npi_normal_n", "loc scale", typed=True, size="batch_shape")],
+)
 def normal_n(
     loc: Operand = 0.0, scale: Operand = 1.0, batch_shape: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -90,7 +119,7 @@ def normal_n(
     return normal(loc, scale, (batch_shape or ()) + common_shape(loc, scale), dtype, ctx)
 
 
-@sampler("lognormal")
+@sampler("lognormal", rewrite=lambda np, p: np.exp(np.random.normal(p.mean, p.sigma, p.size, p.dtype)))
 def lognormal(
     mean: Operand = 0.0, sigma: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -98,23 +127,38 @@ def lognormal(
     return exp(normal(mean, checked("sigma", sigma, NOT_NEGATIVE), size, dtype, ctx))
 
 
-def _shifted_and_scaled(name: str, standard: Callable[[Draw], NDArray]) -> None:
-    def law(
-        loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, dtype: Kind = None
-    ) -> NDArray:
-        draw = Draw(size, dtype, ctx, loc, checked("scale", scale, NOT_NEGATIVE))
-        return draw.result(standard(draw) * draw.values[1] + draw.values[0])
-
-    law.__doc__ = f"Draws from the {name} distribution whose mode is `loc`, and whose spread is `scale`."
-    sampler(name)(law)
+def _shifted_and_scaled(
+    standard: Callable[[Draw], NDArray], loc: Operand, scale: Operand, size: Size, ctx: Where, dtype: Kind
+) -> NDArray:
+    draw = Draw(size, dtype, ctx, loc, checked("scale", scale, NOT_NEGATIVE))
+    return draw.result(standard(draw) * draw.values[1] + draw.values[0])
 
 
-_shifted_and_scaled("gumbel", lambda draw: -log(draw.exponential()))
-_shifted_and_scaled("laplace", lambda draw: draw.exponential() - draw.exponential())
-_shifted_and_scaled("logistic", lambda draw: log(expm1(draw.exponential())))
+@sampler("gumbel", **_WITH_NOISE, stored=[draw_node("_npi_gumbel", "loc scale")])
+def gumbel(
+    loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, dtype: Kind = None
+) -> NDArray:
+    """Draws from the gumbel distribution whose mode is `loc`, and whose spread is `scale`."""
+    return _shifted_and_scaled(lambda draw: -log(draw.exponential()), loc, scale, size, ctx, dtype)
 
 
-@sampler("exponential")
+@sampler("laplace")
+def laplace(
+    loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, dtype: Kind = None
+) -> NDArray:
+    """Draws from the laplace distribution whose mode is `loc`, and whose spread is `scale`."""
+    return _shifted_and_scaled(lambda draw: draw.exponential() - draw.exponential(), loc, scale, size, ctx, dtype)
+
+
+@sampler("logistic", **_WITH_NOISE, stored=[draw_node("_npi_logistic", "loc scale")])
+def logistic(
+    loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, dtype: Kind = None
+) -> NDArray:
+    """Draws from the logistic distribution whose mode is `loc`, and whose spread is `scale`."""
+    return _shifted_and_scaled(lambda draw: log(expm1(draw.exponential())), loc, scale, size, ctx, dtype)
+
+
+@sampler("exponential", **_WITH_NOISE, stored=[draw_node("_npi_exponential", "scale")])
 def exponential(scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, dtype: Kind = None) -> NDArray:
     """Exponential draws with mean `scale`."""
     draw = Draw(size, dtype, ctx, checked("scale", scale, NOT_NEGATIVE))
@@ -123,14 +167,14 @@ def exponential(scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, d
     return draw.direct("exponential", scale)
 
 
-@sampler("rayleigh")
+@sampler("rayleigh", **_WITH_NOISE, stored=[draw_node("_npi_rayleigh", "scale")])
 def rayleigh(scale: Operand = 1.0, size: Size = None, ctx: Where = None, *, dtype: Kind = None) -> NDArray:
     """Rayleigh draws with mode `scale`."""
     draw = Draw(size, dtype, ctx, checked("scale", scale, NOT_NEGATIVE))
     return draw.result(elementwise.sqrt(2 * draw.exponential()) * draw.values[0])
 
 
-@sampler("weibull")
+@sampler("weibull", **_WITH_NOISE, stored=[draw_node("_npi_weibull", "a")])
 def weibull(a: Operand, size: Size = None, ctx: Where = None, *, dtype: Kind = None) -> NDArray:
     """Weibull draws with shape `a` and scale 1. As in NumPy, a shape of 0 gives 0."""
     draw = Draw(size, dtype, ctx, checked("a", a, NOT_NEGATIVE))
@@ -138,21 +182,21 @@ def weibull(a: Operand, size: Size = None, ctx: Where = None, *, dtype: Kind = N
     return draw.result(elementwise.where(shape, exp(log(draw.exponential()) / elementwise.nonzero(shape)), 0))
 
 
-@sampler("pareto")
+@sampler("pareto", **_WITH_NOISE, stored=[draw_node("_npi_pareto", "a")])
 def pareto(a: Operand, size: Size = None, ctx: Where = None, *, dtype: Kind = None) -> NDArray:
     """Draws from the Pareto distribution with shape `a`, moved to start at 0."""
     draw = Draw(size, dtype, ctx, checked("a", a, POSITIVE))
     return draw.result(expm1(draw.exponential() / draw.values[0]))
 
 
-@sampler("power")
+@sampler("power", stored=[draw_node("_npi_powerd", "a")])
 def power(a: Operand, size: Size = None, ctx: Where = None, *, dtype: Kind = None) -> NDArray:
     """Draws from [0, 1] with a density in proportion to `x ** (a - 1)`."""
     draw = Draw(size, dtype, ctx, checked("a", a, POSITIVE))
     return draw.result(exp(draw.exponential() / -draw.values[0]))
 
 
-@sampler("gamma")
+@sampler("gamma", stored=[draw_node("_npi_gamma", "shape scale", typed=True)])
 def gamma(shape: Operand, scale: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Gamma draws. They are differentiable in `scale`, and backward refuses `shape`."""
     parameters = checked("shape", shape, NOT_NEGATIVE), checked("scale", scale, NOT_NEGATIVE)

@@ -1,13 +1,16 @@
 """The discrete distributions. A count is a step function of its parameters, so backward refuses them."""
 
 import math
+from typing import Any
 
 import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import BOOL, RANGES, Operand, float_dtype
-from ndgrad._ops.np.sampling import Draw, Kind, Size, Where, sampler, undifferentiable
+from ndgrad._ops.np.sampling import Draw, Kind, Size, Where, is_input_or_number, sampler, undifferentiable
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._ops.shared import distributions
 from ndgrad._ops.shared.distributions import Range, checked
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
@@ -21,7 +24,30 @@ _MOST_TRIALS = 2**53
 _TRIALS_EACH = 8  # for each outcome; more are cheaper to split by halves than to draw one by one
 
 
-@sampler("randint")
+def _write_randint(p: Any) -> Values | None:
+    if type(p.low) is not int or type(p.high) is not int or p.dtype not in (numpy.int32, numpy.int64):
+        return None
+    return dict(low=p.low, high=p.high, shape=p.size, dtype=p.dtype) if p.high < 2**63 else None
+
+
+def _read_randint(low: int, high: int, shape: Any = (), dtype: Any = None) -> Values:
+    return dict(low=low, high=high, size=shape or (), dtype=dtype or "int32")
+
+
+def _randint_in_full(np: Any, p: Any) -> Any:
+    """MXNet's node has other defaults, so none is left to it."""
+    if p.high is not None and p.size is not None and p.dtype is not None:
+        return None
+    ends = (0, p.low) if p.high is None else (p.low, p.high)
+    return np.random.randint(*ends, () if p.size is None else p.size, "int64" if p.dtype is None else p.dtype)
+
+
+@sampler(
+    "randint",
+    dtypes=rules.stated_or(rules.INT64),
+    stored=[StoredForm("_random_randint _npi_random_randint", _write_randint, _read_randint)],
+    rewrite=_randint_in_full,
+)
 def randint(
     low: NDArray | int, high: NDArray | int | None = None, size: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -46,7 +72,7 @@ def randint(
     return undifferentiable(layout.astype(words % (stop - start) + start, dtype), low=low, high=high)
 
 
-@sampler("poisson")
+@sampler("poisson", dtypes=rules.stated_or(rules.INT64))
 def poisson(lam: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Where = None) -> NDArray:
     """Poisson counts with mean `lam`, as int64 by default."""
     draw = Draw(size, None, ctx, checked("lam", lam, _RATE), wide=True)
@@ -56,7 +82,20 @@ def poisson(lam: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Wher
     return undifferentiable(layout.astype(counts, dtype), lam=lam)
 
 
-@sampler("bernoulli", module="npx.random")
+def _write_bernoulli(p: Any) -> Values | None:
+    given = dict(prob=p.prob, logit=p.logit)
+    if not any(map(is_input_or_number, given.values())) or p.dtype in (numpy.int8, numpy.int64):
+        return None
+    numbers = {name: None if each is INPUT else each for name, each in given.items()}
+    return numbers | dict(is_logit=p.prob is None, size=p.size) | (dict(dtype=p.dtype) if p.dtype else {})
+
+
+def _read_bernoulli(is_logit: bool, **attrs: Any) -> Values:
+    name = "logit" if is_logit else "prob"
+    return attrs | {name: INPUT if attrs.get(name) is None else attrs[name]}
+
+
+@sampler("bernoulli", module="npx.random", stored=[StoredForm("_npi_bernoulli", _write_bernoulli, _read_bernoulli)])
 def bernoulli(
     prob: Operand | None = None, logit: Operand | None = None, size: Size = None, dtype: Kind = None, ctx: Where = None
 ) -> NDArray:
@@ -109,7 +148,17 @@ def _counts_by_halves(weights: NDArray, n: int, rows: int) -> NDArray:
     return layout.narrow(layout.concat(hits, trials - hits, 1), 1, 0, length)
 
 
-@sampler("multinomial")
+def _write_multinomial(p: Any) -> Values:
+    return dict(n=p.n, size=p.size) | ({} if p.pvals is INPUT else dict(pvals=p.pvals))
+
+
+def _read_multinomial(n: int, pvals: Any = None, size: Any = None) -> Values:
+    return dict(n=n, pvals=INPUT if pvals is None else pvals, size=size)
+
+
+@sampler(
+    "multinomial", dtypes=rules.INT64, stored=[StoredForm("_npi_multinomial", _write_multinomial, _read_multinomial)]
+)
 def multinomial(n: int, pvals: NDArray, size: Size = None, ctx: Where = None) -> NDArray:
     """How often each outcome comes up in `n` trials, as int64 on a last axis. The last outcome takes what probability
     the others leave."""

@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast_shapes
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import float_dtype, result_dtype
 from ndgrad._ops.np.sampling import Draw, Size, sampler
 from ndgrad._ops.shared.distributions import FINITE, checked
@@ -59,7 +60,7 @@ def _check_root(cov: NDArray, root: NDArray, tol: float) -> None:
     prim.bounded(errors, 0, tol, f"cov must be symmetric and positive semidefinite, to a relative error of {tol:g}")
 
 
-@sampler("multivariate_normal")
+@sampler("multivariate_normal", dtypes=rules.float_of("mean cov"))
 def multivariate_normal(
     mean: NDArray,
     cov: NDArray,

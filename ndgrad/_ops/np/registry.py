@@ -8,7 +8,7 @@ arrays. `Operand` leaves a number as it is. `Arrays` takes a sequence. A paramet
 import contextlib
 import numbers
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from ndgrad._core.operator import Parameter
 from ndgrad._ops import arguments
 from ndgrad._ops.arguments import members
 from ndgrad._ops.definition import Definition
+from ndgrad._ops.np.dtype_rules import Rule
 from ndgrad._ops.np.promotion import array_like
 from ndgrad._ops.np.stored import StoredForm
 from ndgrad._ops.registry import Arguments, Body, Keywords, Operator, enter
@@ -32,6 +33,7 @@ class NumPyDefinition(Definition):
     first: str | None = None  # MXNet's name for the first parameter, if that is not NumPy's
     takes_numbers: bool = False  # it is elementwise, and given only numbers it returns one
     floats: DType = numpy.float32  # what Python's floats become, if no array beside them says
+    dtypes: Rule | Sequence[Rule] = ()  # of the results, in order; the last rule serves all that remain
 
     # Speed.
     direct: Callable[..., Any] | None = None  # does the same for floats of one dtype, which need no promotion
@@ -39,11 +41,12 @@ class NumPyDefinition(Definition):
 
     # The stored form. A call that none of these can hold is stored under a name of ndgrad's own.
     stored: Sequence[StoredForm] = ()  # MXNet's nodes for it; the first that fits is written
-    # The same call in functions that have such nodes, given `sym.np` and the arguments. None leaves the call as it is.
+    # The same call in functions that have such nodes, or None to leave the call as it is. It gets the arguments,
+    # after a namespace with the functions of `sym.np` and `is_symbol`.
     rewrite: Callable[[Any, Any], Any] | None = None
 
 
-def _arrays(value: Any, siblings: Arguments) -> Arrays:
+def _arrays(value: Any, siblings: Iterable[Any]) -> Arrays:
     if not isinstance(value, list | tuple | range | NDArray | numpy.ndarray):
         raise TypeError(f"expected a list of arrays, got {type(value).__name__}")
     siblings = tuple([each for each in siblings if each is value or isinstance(each, NDArray)])
@@ -51,12 +54,13 @@ def _arrays(value: Any, siblings: Arguments) -> Arrays:
     return tuple([array_like(each, siblings) for each in (as_numpy(value) if isinstance(value, NDArray) else value)])
 
 
-def _placed(name: str, annotation: Any, default: Any, floats: DType) -> Callable[[Any, Arguments], Any]:
+def array_converter(name: str, annotation: Any, default: Any, floats: DType) -> Callable[[Any, Iterable[Any]], Any]:
+    """For a parameter that takes arrays. It also gets the call's other arguments, whose precision and context count."""
     options = members(annotation)
     others = [each for each in options if each not in (NDArray, Arrays, types.NoneType)]
     otherwise = arguments.converter(name, annotation, default)
 
-    def convert(value: Any, siblings: Arguments) -> Any:
+    def convert(value: Any, siblings: Iterable[Any]) -> Any:
         if Any in options or (value is None and types.NoneType in options):
             return value
         if isinstance(value, numpy.generic) or (isinstance(value, numpy.ndarray) and not value.ndim):
@@ -83,7 +87,7 @@ class NumPyOperator(Operator):
         options = members(annotation)
         if NDArray in options or Arrays in options:
             plain = (ndarray if self.definition.either_class else NDArray) if NDArray in options else None
-            convert = _placed(name, annotation, default, self.definition.floats)
+            convert = array_converter(name, annotation, default, self.definition.floats)
             return Parameter(plain, convert, True, Arrays in options, float in options)
         if annotation is bool or name == "order":  # NumPy takes None for these
             strict, unset = arguments.converter(name, annotation, default), False if annotation is bool else default

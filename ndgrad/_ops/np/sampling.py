@@ -15,8 +15,10 @@ from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.tape import is_recording
 from ndgrad._ops.arguments import device
 from ndgrad._ops.drawing import RandomOperator
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import Operand
 from ndgrad._ops.np.registry import NumPyOperator, function
+from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number
 from ndgrad._ops.registry import Keywords
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import random as prim
@@ -33,8 +35,31 @@ class Sampler(RandomOperator, NumPyOperator):
         return "dtype", "ctx"
 
 
-# Like `function`, for one that draws.
-sampler = functools.partial(function, module="np.random", kind=Sampler)
+# Like `function`, for one that draws. Most give float32 unless `dtype` says otherwise.
+sampler = functools.partial(function, module="np.random", kind=Sampler, dtypes=rules.STATED)
+
+
+def is_input_or_number(value: Any) -> bool:
+    return value is INPUT or is_number(value)
+
+
+def draw_node(name: str, parameters: str, typed: bool = False, size: str = "size") -> StoredForm:
+    """MXNet's node for a draw, on which a parameter that is None is an input. Only a `typed` one has a dtype."""
+    keys = parameters.split()
+
+    def write(p: Any) -> Values | None:
+        given = {key: getattr(p, key) for key in keys}
+        if not all(map(is_input_or_number, given.values())):
+            return None
+        numbers = {key: None if each is INPUT else each for key, each in given.items()}
+        return numbers | dict(size=getattr(p, size)) | (dict(dtype=p.dtype) if typed and p.dtype else {})
+
+    def read(**attrs: Any) -> Values:
+        # Where MXNet lets a parameter be left out, a scale is 1 and any other is an input.
+        given = {key: attrs.pop(key, 1 if key == "scale" else None) for key in keys}
+        return {key: INPUT if x is None else x for key, x in given.items()} | {size: attrs.pop("size", None)} | attrs
+
+    return StoredForm(name, write, read)
 
 
 def common_shape(*parameters: Operand) -> Shape:

@@ -2,9 +2,12 @@
 
 from typing import Literal
 
+import numpy
+
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast
 from ndgrad._ops.np import choices as elementwise
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.index import inside
 from ndgrad._ops.np.promotion import BOOL, Operand, promoted
 from ndgrad._ops.np.registry import function
@@ -12,7 +15,7 @@ from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import index, layout
 
 
-@function("select")
+@function("select", dtypes=rules.promoted("default choicelist"), stand_in_dtypes=lambda p: dict(condlist=BOOL))
 def select(condlist: Arrays, choicelist: Arrays, default: Operand = 0) -> NDArray:
     """Each element from the first choice whose condition holds there, or else from `default`. All broadcast."""
     if len(condlist) != len(choicelist) or not condlist:
@@ -25,7 +28,7 @@ def select(condlist: Arrays, choicelist: Arrays, default: Operand = 0) -> NDArra
     return result
 
 
-@function("choose", method=True)
+@function("choose", method=True, dtypes=rules.promoted("choices"), stand_in_dtypes=lambda p: dict(a=numpy.int64))
 def choose(a: NDArray, choices: Arrays, out: None = None, mode: Literal["raise", "wrap", "clip"] = "raise") -> NDArray:
     """Each element from the choice that `a` numbers there. All broadcast."""
     if not choices:

@@ -6,6 +6,8 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis
+from ndgrad._ops.definition import numbered_if_several
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.index import extract, flatnonzero
 from ndgrad._ops.np.join import concatenate
 from ndgrad._ops.np.promotion import BOOL, promote
@@ -13,6 +15,7 @@ from ndgrad._ops.np.reduce import any_
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import moveaxis, ravel
 from ndgrad._ops.np.sort import argsort, comparable, neighbours, places, searchsorted, sort, unrounded
+from ndgrad._ops.np.stored import node
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import sort as prim
 
@@ -31,22 +34,14 @@ def _row_order(rows: NDArray) -> NDArray:
     return argsort(keys, None)
 
 
-@function("unique")
-def unique(
+def _distinct(
     ar: NDArray,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
-    *,
     equal_nan: bool = True,
-    sorted: bool = True,
-) -> NDArray | tuple[NDArray, ...]:
-    """The distinct elements, or slices along `axis`, in order whatever `sorted` says. On request also where each first
-    stands, which of them stands at each place, and how often each occurs.
-
-    As in MXNet, the inverse is a vector. As in NumPy, `equal_nan` joins elements, but no slices.
-    """
+) -> list[NDArray]:
     ar, axis = (ravel(ar), 0) if axis is None else (ar, normalize_axis(axis, ar.ndim))
     count, rows = ar.shape[axis], layout.stop_gradient(ar)
     if ar.ndim > 1:
@@ -67,10 +62,35 @@ def unique(
     if return_counts:
         begins, ends = neighbours(layout.concat(starts, layout.full((1,), count, numpy.int64, ar.context), 0))
         results.append(ends - begins)
+    return results
+
+
+@function(
+    "unique",
+    dtypes=[rules.like("ar"), rules.INT64],
+    outputs=lambda p: numbered_if_several(1 + p.return_index + p.return_inverse + p.return_counts),
+    stored=[node("_npi_unique", "ar", "return_index return_inverse return_counts axis")],
+)
+def unique(
+    ar: NDArray,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> NDArray | tuple[NDArray, ...]:
+    """The distinct elements, or slices along `axis`, in order whatever `sorted` says. On request also where each first
+    stands, which of them stands at each place, and how often each occurs.
+
+    As in MXNet, the inverse is a vector. As in NumPy, `equal_nan` joins elements, but no slices.
+    """
+    results = _distinct(ar, return_index, return_inverse, return_counts, axis, equal_nan)
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@function("isin")
+@function("isin", dtypes=rules.BOOL)
 def isin(
     element: NDArray | Any,
     test_elements: NDArray | Any,
@@ -90,7 +110,7 @@ def isin(
     )
 
 
-@function("in1d")
+@function("in1d", dtypes=rules.BOOL)
 def in1d(
     ar1: NDArray | Any,
     ar2: NDArray | Any,
@@ -103,36 +123,40 @@ def in1d(
     return ravel(isin(ar1, ar2, assume_unique, invert, kind=kind))
 
 
-@function("intersect1d")
+@function(
+    "intersect1d",
+    dtypes=[rules.promoted("ar1 ar2"), rules.INT64],
+    outputs=lambda p: 3 if p.return_indices else ["output"],
+)
 def intersect1d(
     ar1: NDArray, ar2: NDArray, assume_unique: bool = False, return_indices: bool = False
 ) -> NDArray | tuple[NDArray, ...]:
     """The distinct elements of `ar1` that are in `ar2`, in order, and on request where they first stand in each."""
-    values, firsts = unique(ar1, True)
+    values, firsts = _distinct(ar1, True)
     shared = flatnonzero(isin(values, ar2))
     values = index.gather(values, shared, 0)
     result = layout.astype(values, promote(ar1.dtype, ar2.dtype))
     if not return_indices:
         return result
-    others, their_firsts = unique(ar2, True)
+    others, their_firsts = _distinct(ar2, True)
     theirs = index.gather(their_firsts, searchsorted(others, values), 0)
     return result, index.gather(firsts, shared, 0), theirs
 
 
-@function("union1d")
+@function("union1d", dtypes=rules.promoted("ar1 ar2"))
 def union1d(ar1: NDArray, ar2: NDArray) -> NDArray:
     """The distinct elements of both, in order."""
-    return unique(concatenate((ar1, ar2), None))
+    return _distinct(concatenate((ar1, ar2), None))[0]
 
 
-@function("setdiff1d")
+@function("setdiff1d", dtypes=rules.like("ar1"))
 def setdiff1d(ar1: NDArray, ar2: NDArray, assume_unique: bool = False) -> NDArray:
     """The distinct elements of `ar1` that are not in `ar2`: sorted, or with `assume_unique` in their own order."""
-    values = ar1 if assume_unique else unique(ar1)
+    values = ar1 if assume_unique else _distinct(ar1)[0]
     return extract(isin(values, ar2, invert=True), values)
 
 
-@function("setxor1d")
+@function("setxor1d", dtypes=rules.promoted("ar1 ar2"))
 def setxor1d(ar1: NDArray, ar2: NDArray, assume_unique: bool = False) -> NDArray:
     """The distinct elements that are in just one of the arrays, in order."""
     parts = setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)

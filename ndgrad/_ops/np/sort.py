@@ -9,12 +9,14 @@ from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._ops.nd.sort import ordered
+from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.choices import choose
 from ndgrad._ops.np.index import inside
 from ndgrad._ops.np.promotion import BOOL, array_like, promote
 from ndgrad._ops.np.reduce import along, any_
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import swapaxes
+from ndgrad._ops.np.stored import node
 from ndgrad._ops.np.ufuncs import is_nan
 from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, index, layout
@@ -28,14 +30,19 @@ def _no_fields(order: str | None) -> None:
         raise ValueError("order names fields, which these arrays do not have")
 
 
-@function("argsort", method=True)
+@function(
+    "argsort",
+    method=True,
+    dtypes=rules.INT64,
+    stored=[node("_npi_argsort", "a", "axis", is_ascend=True, dtype="int64")],
+)
 def argsort(a: NDArray, axis: int | None = -1, kind: Kind = None, order: str | None = None) -> NDArray:
     """The positions that would sort `a` along `axis`, or flattened. A stable sort serves every `kind`."""
     _no_fields(order)
     return ordered(*along(a, axis), 0, True)[1]
 
 
-@function("sort")
+@function("sort", dtypes=rules.like("a"), stored=[node("_npi_sort", "a", "axis", is_ascend=True)])
 def sort(a: NDArray, axis: int | None = -1, kind: Kind = None, order: str | None = None) -> NDArray:
     """The elements in ascending order along `axis`, or flattened. Each keeps its gradient."""
     _no_fields(order)
@@ -43,13 +50,13 @@ def sort(a: NDArray, axis: int | None = -1, kind: Kind = None, order: str | None
     return swapaxes(prim.ascending(swapaxes(a, axis, -1)), axis, -1)
 
 
-@function("msort")
+@function("msort", dtypes=rules.like("a"))
 def msort(a: NDArray) -> NDArray:
     """`sort` along the first axis."""
     return sort(a, 0)
 
 
-@function("argpartition", method=True)
+@function("argpartition", method=True, dtypes=rules.INT64)
 def argpartition(
     a: NDArray,
     kth: Shape,
@@ -64,7 +71,7 @@ def argpartition(
     return argsort(a, axis, None, order)
 
 
-@function("partition")
+@function("partition", dtypes=rules.like("a"))
 def partition(
     a: NDArray,
     kth: Shape,
@@ -78,7 +85,7 @@ def partition(
     return index.take_along(a, argpartition(a, kth, axis, kind, order), axis)
 
 
-@function("lexsort")
+@function("lexsort", dtypes=rules.INT64)
 def lexsort(keys: Arrays, axis: int = -1) -> NDArray:
     """The positions that sort by the last key, among its ties by the one before, and so on."""
     if not keys:
@@ -117,7 +124,7 @@ def places(table: NDArray, values: NDArray, left: bool) -> NDArray:
     return choose(is_nan(values), prim.search(table, infinity) if left else table.shape[-1], found)
 
 
-@function("searchsorted", method=True)
+@function("searchsorted", method=True, dtypes=rules.INT64, stand_in_dtypes=lambda p: dict(sorter=numpy.int64))
 def searchsorted(
     a: NDArray | Any, v: NDArray | Any, side: Literal["left", "right"] = "left", sorter: NDArray | None = None
 ) -> NDArray:
@@ -145,7 +152,7 @@ def _precedes(a: NDArray, b: NDArray) -> NDArray:
     return elementwise.logical_or(elementwise.is_less(a, b), elementwise.is_less(is_nan(a), is_nan(b)))
 
 
-@function("digitize")
+@function("digitize", dtypes=rules.INT64)
 def digitize(x: NDArray | Any, bins: NDArray | Any, right: bool = False) -> NDArray:
     """The number of the bin that holds each element. The edges rise or fall, and a bin holds its greater one if
     `right`, else its lesser one."""

@@ -20,6 +20,10 @@ class StoredForm:
     opens_files: bool = True  # False if a file's node of this name is read as another form
 
 
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
 def inputs(count: Any) -> tuple[Any, ...]:
     if type(count) is not int or not 0 <= count <= MOST_INPUTS:
         raise ValueError(f"{count!r} is not a number of inputs")

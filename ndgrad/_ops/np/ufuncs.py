@@ -1,122 +1,35 @@
 """Elementwise functions of one or two operands. Given only numbers they return a number, as in MXNet."""
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.dtypes import FLOATS
 from ndgrad._ops.nd.elementwise import array_first, power
-from ndgrad._ops.np.promotion import BOOL, Operand, as_array, converted, float_dtype, result_dtype
+from ndgrad._ops.np import dtype_rules as rules
+from ndgrad._ops.np.promotion import BOOL, Operand, as_array, float_dtype, result_dtype
 from ndgrad._ops.np.registry import function
-from ndgrad._ops.registry import OPERATORS
-from ndgrad._ops.shared.conversion import fits
-from ndgrad._ops.shared.scalars import Relation, compared
+from ndgrad._ops.np.ufunc_maker import (
+    Function,
+    are_numbers,
+    as_given,
+    binary,
+    binary_forms,
+    bits,
+    bools,
+    chosen_dtype,
+    exactly,
+    floats,
+    integers,
+    no_bools,
+    numeric,
+    predicate,
+    unary,
+)
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout, reduce
-
-Function = Callable[..., NDArray]
-Chooser = Callable[[DType, tuple[Operand, ...]], DType]  # the dtype to compute in, from the promoted one
-
-# Which dtypes a function computes in.
-
-
-def _any(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    return dtype
-
-
-def _floats(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    return float_dtype(dtype)
-
-
-def _numbers(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    return numpy.int8 if dtype is BOOL else dtype
-
-
-def _no_bools(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    if dtype is BOOL:
-        raise TypeError("bools have no such arithmetic; use ~, ^ or astype")
-    return dtype
-
-
-def _bits(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    if dtype in FLOATS:
-        raise TypeError(f"needs integers or bools, not {dtype.__name__}")
-    return dtype
-
-
-def _integers(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    return _numbers(_bits(dtype, operands), operands)
-
-
-def _exactly(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    """For comparisons, which must not round or wrap an integer."""
-    for each in operands:
-        if isinstance(each, NDArray):
-            if dtype in FLOATS and each.dtype in (numpy.int32, numpy.int64):
-                return numpy.float64
-        elif not fits(each, dtype):
-            return numpy.int64 if fits(each, numpy.int64) else numpy.float64
-        elif dtype in FLOATS and not any(isinstance(x, NDArray) and x.dtype in FLOATS for x in operands):
-            return numpy.float64
-    return dtype
-
-
-def _bools(dtype: DType, operands: tuple[Operand, ...]) -> DType:
-    return BOOL
-
-
-def _are_numbers(*operands: Operand) -> bool:
-    return not any(isinstance(each, NDArray) for each in operands)
-
-
-_RELATIONS: dict[str, Relation] = dict(
-    equal=operator.eq, not_equal=operator.ne, less=operator.lt, less_equal=operator.le, greater=operator.gt,
-    greater_equal=operator.ge,
-)  # fmt: skip
-
-
-def _meets_odd_number(a: Operand, b: Operand) -> bool:
-    """Whether int64, which float64 would round, meets a number that is not an int64 too."""
-    array, number = (a, b) if isinstance(a, NDArray) else (b, a)
-    if isinstance(number, NDArray) or array.dtype is not numpy.int64:  # type: ignore[union-attr]
-        return False
-    return type(number) is float or not fits(number, numpy.int64)
-
-
-def _ufunc(names: str, arity: int, compute: Function, choose: Chooser, meaning: str) -> None:
-    name, *aliases = names.split()
-
-    def run(dtype: DType | None, *operands: Operand) -> Any:
-        if _are_numbers(*operands):
-            return getattr(numpy, name)(*operands, **{} if dtype is None else dict(dtype=dtype))
-        common = result_dtype(operands)
-        if dtype is None or choose in (_exactly, _bools):
-            if dtype not in (None, BOOL):
-                raise TypeError(f"gives bools, not {dtype.__name__}")
-            if name in _RELATIONS and _meets_odd_number(*operands):
-                return layout.astype(compared(_RELATIONS[name], *operands), BOOL)
-            dtype = choose(common, operands)
-        elif choose(dtype, operands) is not dtype or not numpy.can_cast(common, dtype, "same_kind"):
-            raise TypeError(f"cannot compute on {common.__name__} in {dtype.__name__}")
-        return compute(*[converted(each, dtype) for each in operands])
-
-    def unary(x: Operand, *, dtype: DType | None = None) -> NDArray:
-        return run(dtype, x)
-
-    def binary(x1: Operand, x2: Operand, *, dtype: DType | None = None) -> NDArray:
-        return run(dtype, x1, x2)
-
-    body = unary if arity == 1 else binary
-    body.__doc__ = f"For each {'element' if arity == 1 else 'pair of elements, after broadcasting'}: {meaning}."
-    direct = None if choose in (_bits, _integers, _bools) else compute
-    floats = numpy.float64 if choose is _exactly else numpy.float32
-    function(name, *aliases, direct=direct, takes_numbers=True, floats=floats)(body)
 
 
 def _pair(a: Operand, b: Operand) -> tuple[NDArray, NDArray]:
@@ -159,6 +72,18 @@ def is_nan(x: NDArray) -> NDArray:
     return prim.is_not_equal(x, x)
 
 
+def _exp2(x: NDArray) -> NDArray:
+    return prim.power(2, x)
+
+
+def _invert(x: NDArray) -> NDArray:
+    return (prim.logical_not if x.dtype is BOOL else prim.invert)(x)
+
+
+def _rounding(on_floats: Function) -> Function:
+    return _by_kind(on_floats, layout.stop_gradient)
+
+
 def _sinc(x: NDArray) -> NDArray:
     # Near 0 the quotient's derivatives would cancel, so the series takes over.
     t = layout.widened(x) * math.pi
@@ -177,42 +102,57 @@ def _spacing(x: NDArray) -> NDArray:
     return layout.astype(prim.where(prim.less(wide, 0), -gap, gap), x.dtype)
 
 
-for _name, _meaning in dict(
-    sqrt="the square root", cbrt="the cube root", exp="e ** x", expm1="exp(x) - 1, accurate near 0",
-    log="the natural logarithm", log1p="log(1 + x), accurate near 0", log2="the logarithm to base 2",
-    log10="the logarithm to base 10", sin="the sine", cos="the cosine", tan="the tangent", arcsin="the inverse sine",
-    arccos="the inverse cosine", arctan="the inverse tangent", sinh="the hyperbolic sine", cosh="the hyperbolic cosine",
-    tanh="the hyperbolic tangent", arcsinh="the inverse of sinh", arccosh="the inverse of cosh",
-    arctanh="the inverse of tanh",
-).items():  # fmt: skip
-    _ufunc(_name, 1, getattr(prim, _name), _floats, _meaning)
-_ufunc("negative", 1, prim.negative, _no_bools, "-x")
-_ufunc("positive", 1, _copy, _no_bools, "a copy")
-_ufunc("absolute abs", 1, prim.abs, _any, "the absolute value, with gradient 0 at 0")
-_ufunc("fabs", 1, prim.abs, _floats, "the absolute value, as a float")
-_ufunc("sign", 1, prim.sign, _no_bools, "-1, 0 or 1")
-_ufunc("square", 1, prim.square, _numbers, "x * x")
-_ufunc("reciprocal", 1, lambda x: 1 / x, _numbers, "1 / x, truncated for integers")
-_ufunc("exp2", 1, lambda x: prim.power(2, x), _floats, "2 ** x")
-_ufunc("floor", 1, _by_kind(prim.floor, layout.stop_gradient), _any, "the nearest whole number at or below")
-_ufunc("ceil", 1, _by_kind(prim.ceil, layout.stop_gradient), _any, "the nearest whole number at or above")
-_ufunc("trunc fix", 1, _by_kind(prim.trunc, layout.stop_gradient), _any, "the whole part")
-_ufunc("rint", 1, _by_kind(prim.round_even, layout.stop_gradient), _any, "the nearest whole number; halves go to even")
-_ufunc("degrees rad2deg", 1, _scaled(180 / math.pi), _floats, "radians as degrees")
-_ufunc("radians deg2rad", 1, _scaled(math.pi / 180), _floats, "degrees as radians")
-_ufunc("sinc", 1, _sinc, _floats, "sin(pi * x) / (pi * x)")
-_ufunc("i0", 1, lambda x: prim.bessel_i(0, x), _floats, "the modified Bessel function of the first kind and order 0")
-_ufunc("spacing", 1, _spacing, _floats, "the distance to the next float away from zero")
-_ufunc("isnan", 1, is_nan, _exactly, "whether it is NaN")
-_ufunc("isinf", 1, lambda x: prim.is_equal(prim.abs(x), math.inf), _floats, "whether it is infinite")
-_ufunc("isposinf", 1, lambda x: prim.is_equal(x, math.inf), _floats, "whether it is positive infinity")
-_ufunc("isneginf", 1, lambda x: prim.is_equal(x, -math.inf), _floats, "whether it is negative infinity")
-_ufunc("isfinite", 1, lambda x: prim.is_less(prim.abs(x), math.inf), _floats, "whether it is neither NaN nor infinite")
-_ufunc("signbit", 1, lambda x: prim.is_less(prim.copysign(1, x), 0), _floats, "whether it is negative, as -0.0 is")
-_ufunc("logical_not", 1, prim.logical_not, _bools, "whether it is zero")
-_ufunc(
-    "invert bitwise_not", 1, lambda x: (prim.logical_not if x.dtype is BOOL else prim.invert)(x), _bits, "flipped bits"
+unary("sqrt", prim.sqrt, floats, "the square root", "_npi_sqrt")
+unary("cbrt", prim.cbrt, floats, "the cube root", "_npi_cbrt")
+unary("exp", prim.exp, floats, "e ** x", "_npi_exp")
+unary("expm1", prim.expm1, floats, "exp(x) - 1, accurate near 0", "_npi_expm1")
+unary("log", prim.log, floats, "the natural logarithm", "_npi_log")
+unary("log1p", prim.log1p, floats, "log(1 + x), accurate near 0", "_npi_log1p")
+unary("log2", prim.log2, floats, "the logarithm to base 2", "_npi_log2")
+unary("log10", prim.log10, floats, "the logarithm to base 10", "_npi_log10")
+unary("sin", prim.sin, floats, "the sine", "_npi_sin")
+unary("cos", prim.cos, floats, "the cosine", "_npi_cos")
+unary("tan", prim.tan, floats, "the tangent", "_npi_tan")
+unary("arcsin", prim.arcsin, floats, "the inverse sine", "_npi_arcsin")
+unary("arccos", prim.arccos, floats, "the inverse cosine", "_npi_arccos")
+unary("arctan", prim.arctan, floats, "the inverse tangent", "_npi_arctan")
+unary("sinh", prim.sinh, floats, "the hyperbolic sine", "_npi_sinh")
+unary("cosh", prim.cosh, floats, "the hyperbolic cosine", "_npi_cosh")
+unary("tanh", prim.tanh, floats, "the hyperbolic tangent", "_npi_tanh")
+unary("arcsinh", prim.arcsinh, floats, "the inverse of sinh", "_npi_arcsinh")
+unary("arccosh", prim.arccosh, floats, "the inverse of cosh", "_npi_arccosh")
+unary("arctanh", prim.arctanh, floats, "the inverse of tanh", "_npi_arctanh")
+unary("negative", prim.negative, no_bools, "-x", "_npi_negative")
+unary("positive", _copy, no_bools, "a copy")
+unary("absolute abs", prim.abs, as_given, "the absolute value, with gradient 0 at 0", "_npi_absolute _npi_abs")
+unary("fabs", prim.abs, floats, "the absolute value, as a float")
+unary("sign", prim.sign, no_bools, "-1, 0 or 1", "_npi_sign")
+unary("square", prim.square, numeric, "x * x", "_npi_square")
+unary("reciprocal", lambda x: 1 / x, numeric, "1 / x, truncated for integers", "_npi_reciprocal")
+unary("exp2", _exp2, floats, "2 ** x")
+unary("floor", _rounding(prim.floor), as_given, "the nearest whole number at or below", "_npi_floor")
+unary("ceil", _rounding(prim.ceil), as_given, "the nearest whole number at or above", "_npi_ceil")
+unary("trunc fix", _rounding(prim.trunc), as_given, "the whole part", "_npi_trunc _npi_fix")
+unary("rint", _rounding(prim.round_even), as_given, "the nearest whole number; halves go to even", "_npi_rint")
+unary("degrees rad2deg", _scaled(180 / math.pi), floats, "radians as degrees", "_npi_degrees")
+unary("radians deg2rad", _scaled(math.pi / 180), floats, "degrees as radians", "_npi_radians")
+unary("sinc", _sinc, floats, "sin(pi * x) / (pi * x)")
+unary("i0", lambda x: prim.bessel_i(0, x), floats, "the modified Bessel function of the first kind and order 0")
+unary("spacing", _spacing, floats, "the distance to the next float away from zero")
+predicate("isnan", is_nan, exactly, "whether it is NaN", "_npi_isnan")
+predicate("isinf", lambda x: prim.is_equal(prim.abs(x), math.inf), floats, "whether it is infinite", "_npi_isinf")
+predicate("isposinf", lambda x: prim.is_equal(x, math.inf), floats, "whether it is positive infinity", "_npi_isposinf")
+predicate("isneginf", lambda x: prim.is_equal(x, -math.inf), floats, "whether it is negative infinity", "_npi_isneginf")
+predicate(
+    "isfinite",
+    lambda x: prim.is_less(prim.abs(x), math.inf),
+    floats,
+    "whether it is neither NaN nor infinite",
+    "_npi_isfinite",
 )
+predicate("signbit", lambda x: prim.is_less(prim.copysign(1, x), 0), floats, "whether it is negative, as -0.0 is")
+predicate("logical_not", prim.logical_not, bools, "whether it is zero", "_npi_logical_not")
+unary("invert bitwise_not", _invert, bits, "flipped bits", "_npi_bitwise_not")
 
 # Two operands.
 
@@ -241,6 +181,10 @@ def _log_sum(exp: Function, log: Function) -> Function:
     return _widely(log_sum)
 
 
+def _log2_of_1_plus(x: NDArray) -> NDArray:
+    return prim.log1p(x) / math.log(2)
+
+
 def _ignoring_nan(extreme: Primitive) -> Function:
     def ignoring(a: Operand, b: Operand) -> NDArray:
         a, b = _pair(a, b)
@@ -253,47 +197,63 @@ def _heaviside(a: NDArray, b: NDArray) -> NDArray:
     return prim.where(a, prim.relu(prim.sign(a)), b)
 
 
-def _flipped(predicate: Primitive) -> Function:
-    return lambda a, b: predicate(b, a)
+def _flipped(relation: Primitive) -> Function:
+    return lambda a, b: relation(b, a)
 
 
-_ufunc("add", 2, prim.add, _any, "the sum")
-_ufunc("subtract", 2, prim.subtract, _no_bools, "the difference")
-_ufunc("multiply", 2, prim.multiply, _any, "the product")
-_ufunc("true_divide divide", 2, prim.divide, _floats, "the quotient")
-_ufunc("floor_divide", 2, prim.floor_divide, _numbers, "the quotient, rounded down")
-_ufunc("mod remainder", 2, _by_kind(prim.remainder, prim.modulo), _numbers, "the remainder, with the divisor's sign")
-_ufunc("fmod", 2, prim.fmod, _numbers, "the remainder, with the dividend's sign")
-_ufunc("power", 2, _power, _numbers, "x1 ** x2")
-_ufunc("maximum", 2, array_first(prim.maximum), _any, "the greater; the first array takes a tie's gradient")
-_ufunc("minimum", 2, array_first(prim.minimum), _any, "the lesser; the first array takes a tie's gradient")
-_ufunc("fmax", 2, _ignoring_nan(prim.maximum), _any, "`maximum`, but a number rather than NaN")
-_ufunc("fmin", 2, _ignoring_nan(prim.minimum), _any, "`minimum`, but a number rather than NaN")
-_ufunc("hypot", 2, prim.hypot, _floats, "sqrt(x1 ** 2 + x2 ** 2)")
-_ufunc("arctan2", 2, prim.arctan2, _floats, "the angle of the point (x2, x1), with gradient 0 at the origin")
-_ufunc("copysign", 2, prim.copysign, _floats, "x1 with the sign of x2")
-_ufunc("heaviside", 2, _widely(_heaviside), _floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")
-_ufunc("logaddexp", 2, _log_sum(prim.exp, prim.log1p), _floats, "log(exp(x1) + exp(x2))")
-_ufunc(
-    "logaddexp2",
-    2,
-    _log_sum(lambda x: prim.power(2, x), lambda x: prim.log1p(x) / math.log(2)),
-    _floats,
-    "log2(2 ** x1 + 2 ** x2)",
+_mod = _by_kind(prim.remainder, prim.modulo)
+_maximum, _minimum = array_first(prim.maximum), array_first(prim.minimum)
+
+binary("add", prim.add, as_given, "the sum", "_npi_add", mirror="add")
+binary("subtract", prim.subtract, no_bools, "the difference", "_npi_subtract")
+binary("multiply", prim.multiply, as_given, "the product", "_npi_multiply", mirror="multiply")
+binary("true_divide divide", prim.divide, floats, "the quotient", "_npi_true_divide")
+floor_divide = binary("floor_divide", prim.floor_divide, numeric, "the quotient, rounded down")
+mod = binary("mod remainder", _mod, numeric, "the remainder, with the divisor's sign", "_npi_mod")
+binary("fmod", prim.fmod, numeric, "the remainder, with the dividend's sign")
+binary("power", _power, numeric, "x1 ** x2", "_npi_power")
+binary(
+    "maximum",
+    _maximum,
+    as_given,
+    "the greater; the first array takes a tie's gradient",
+    "_npi_maximum",
+    mirror="maximum",
 )
-_ufunc("gcd", 2, prim.gcd, _integers, "the greatest common divisor")
-_ufunc("lcm", 2, _lcm, _integers, "the least common multiple")
-_ufunc("left_shift", 2, prim.left_shift, _integers, "x1 << x2")
-_ufunc("right_shift", 2, prim.right_shift, _integers, "x1 >> x2")
-_ufunc("equal", 2, prim.is_equal, _exactly, "x1 == x2")
-_ufunc("not_equal", 2, prim.is_not_equal, _exactly, "x1 != x2")
-_ufunc("less", 2, prim.is_less, _exactly, "x1 < x2")
-_ufunc("less_equal", 2, prim.is_less_equal, _exactly, "x1 <= x2")
-_ufunc("greater", 2, _flipped(prim.is_less), _exactly, "x1 > x2")
-_ufunc("greater_equal", 2, _flipped(prim.is_less_equal), _exactly, "x1 >= x2")
-for _name in "and", "or", "xor":
-    _ufunc(f"bitwise_{_name}", 2, getattr(prim, f"bitwise_{_name}"), _bits, f"the {_name} of their bits")
-    _ufunc(f"logical_{_name}", 2, getattr(prim, f"logical_{_name}"), _bools, f"the {_name} of their truth values")
+binary(
+    "minimum",
+    _minimum,
+    as_given,
+    "the lesser; the first array takes a tie's gradient",
+    "_npi_minimum",
+    mirror="minimum",
+)
+binary("fmax", _ignoring_nan(prim.maximum), as_given, "`maximum`, but a number rather than NaN")
+binary("fmin", _ignoring_nan(prim.minimum), as_given, "`minimum`, but a number rather than NaN")
+binary("hypot", prim.hypot, floats, "sqrt(x1 ** 2 + x2 ** 2)", "_npi_hypot", mirror="hypot")
+binary(
+    "arctan2", prim.arctan2, floats, "the angle of the point (x2, x1), with gradient 0 at the origin", "_npi_arctan2"
+)
+binary("copysign", prim.copysign, floats, "x1 with the sign of x2", "_npi_copysign")
+binary("heaviside", _widely(_heaviside), floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")
+binary("logaddexp", _log_sum(prim.exp, prim.log1p), floats, "log(exp(x1) + exp(x2))")
+binary("logaddexp2", _log_sum(_exp2, _log2_of_1_plus), floats, "log2(2 ** x1 + 2 ** x2)")
+binary("gcd", prim.gcd, integers, "the greatest common divisor")
+binary("lcm", _lcm, integers, "the least common multiple", "_npi_lcm", mirror="lcm")
+binary("left_shift", prim.left_shift, integers, "x1 << x2")
+binary("right_shift", prim.right_shift, integers, "x1 >> x2")
+binary("equal", prim.is_equal, exactly, "x1 == x2", "_npi_equal", mirror="equal")
+binary("not_equal", prim.is_not_equal, exactly, "x1 != x2", "_npi_not_equal", mirror="not_equal")
+binary("less", prim.is_less, exactly, "x1 < x2", "_npi_less", mirror="greater")
+binary("less_equal", prim.is_less_equal, exactly, "x1 <= x2", "_npi_less_equal", mirror="greater_equal")
+binary("greater", _flipped(prim.is_less), exactly, "x1 > x2", "_npi_greater", mirror="less")
+binary("greater_equal", _flipped(prim.is_less_equal), exactly, "x1 >= x2", "_npi_greater_equal", mirror="less_equal")
+binary("bitwise_and", prim.bitwise_and, bits, "the and of their bits", "_npi_bitwise_and", mirror="bitwise_and")
+binary("bitwise_or", prim.bitwise_or, bits, "the or of their bits", "_npi_bitwise_or", mirror="bitwise_or")
+binary("bitwise_xor", prim.bitwise_xor, bits, "the xor of their bits", "_npi_bitwise_xor", mirror="bitwise_xor")
+binary("logical_and", prim.logical_and, bools, "the and of their truth values")
+binary("logical_or", prim.logical_or, bools, "the or of their truth values")
+binary("logical_xor", prim.logical_xor, bools, "the xor of their truth values")
 
 
 def _in_float64(*operands: Operand) -> list[NDArray]:
@@ -301,10 +261,10 @@ def _in_float64(*operands: Operand) -> list[NDArray]:
     return [as_array(each, numpy.float64, context) for each in operands]
 
 
-@function("float_power", takes_numbers=True)
+@function("float_power", takes_numbers=True, dtypes=rules.fixed(numpy.float64))
 def float_power(x1: Operand, x2: Operand) -> NDArray:
     """`x1 ** x2` in float64."""
-    return numpy.float_power(x1, x2) if _are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))  # type: ignore[return-value]
+    return numpy.float_power(x1, x2) if are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))  # type: ignore[return-value]
 
 
 def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
@@ -314,15 +274,21 @@ def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
     return x * scale * scale * prim.power(2, prim.clip(exponent, -3000, 3000) - 2 * third)
 
 
-@function("ldexp", takes_numbers=True)
+@function(
+    "ldexp",
+    takes_numbers=True,
+    dtypes=rules.float_of("x1 x2"),
+    broadcasts=True,
+    stored=binary_forms("_npi_ldexp", reflected=True),
+)
 def ldexp(x1: Operand, x2: Operand) -> NDArray:
     """`x1 * 2 ** x2`. As in MXNet, `x2` may be a float."""
-    if _are_numbers(x1, x2):
+    if are_numbers(x1, x2):
         return numpy.ldexp(x1, x2) if isinstance(x2, int) else x1 * numpy.exp2(x2)  # type: ignore[return-value]
     return layout.astype(_times_power_of_two(*_in_float64(x1, x2)), float_dtype(result_dtype((x1, x2))))
 
 
-@function("frexp")
+@function("frexp", dtypes=[rules.float_of("x"), rules.INT32])
 def frexp(x: NDArray) -> tuple[NDArray, NDArray]:
     """Fractions of a size in [0.5, 1), and the int32 exponents that `ldexp` turns back into `x`."""
     wide = layout.astype(x, numpy.float64)
@@ -330,7 +296,7 @@ def frexp(x: NDArray) -> tuple[NDArray, NDArray]:
     return layout.astype(_times_power_of_two(wide, -exponent), float_dtype(x.dtype)), layout.cast(exponent, numpy.int32)
 
 
-@function("modf")
+@function("modf", dtypes=rules.float_of("x"))
 def modf(x: NDArray) -> tuple[NDArray, NDArray]:
     """The fractional and the whole parts, both with the sign of `x`."""
     x = layout.astype(x, float_dtype(x.dtype))
@@ -338,7 +304,7 @@ def modf(x: NDArray) -> tuple[NDArray, NDArray]:
     return prim.where(prim.equal(prim.abs(x), math.inf), 0, x - whole), whole
 
 
-@function("divmod")
-def divmod_(x1: Operand, x2: Operand) -> tuple[NDArray, NDArray]:
+@function("divmod", dtypes=chosen_dtype(numeric, "x1 x2"))
+def divmod(x1: Operand, x2: Operand) -> tuple[NDArray, NDArray]:
     """`x1 // x2` and `x1 % x2`."""
-    return OPERATORS["np.floor_divide"].definition.body(x1, x2), OPERATORS["np.mod"].definition.body(x1, x2)
+    return floor_divide(x1, x2), mod(x1, x2)
