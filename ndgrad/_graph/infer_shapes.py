@@ -89,7 +89,7 @@ def _minds_dtypes(call: Call) -> bool:
     return bool(call.facts.may_be_masks) or any(each is not numpy.float32 for each in stand_ins)
 
 
-def _traceable_dtypes(call: Call, known: list[DType | None]) -> tuple[DType, ...] | None:
+def _traceable_dtypes(call: Call, known: list[DType | None]) -> tuple[Any, ...] | None:
     """The inputs' dtypes for a trace, with stand-ins for the unknown ones. None if a shape depends on one of those."""
     if not call.promotes:
         return (numpy.float32,) * len(known)
@@ -255,7 +255,7 @@ class _Inference:
 @collector_paused()
 def infer_shapes(graph: Graph, given: Mapping[Node, Known], dtypes: Given | None = None) -> list[Known]:
     """What is known of each value. A variable that is not `given` starts from its `__shape__`."""
-    known = deduced_dtypes(graph, dtypes or {}) if shapes_need_dtypes(graph) else [None] * graph.value_count
+    known: list[Any] = deduced_dtypes(graph, dtypes or {}) if shapes_need_dtypes(graph) else [None] * graph.value_count
     inference = _Inference(graph, known)
     for node in graph.variables:
         try:

@@ -20,7 +20,7 @@ class TypedArguments:
 
     def __init__(self, definition: NumPyDefinition, settings: Any, inputs: list[str], dtypes: list[Any]) -> None:
         self._definition, self._settings = definition, settings
-        self._dtypes: dict[str, list[DType | None]] = {}
+        self._dtypes: dict[str, list[Any]] = {}
         for name, dtype in zip(inputs, dtypes, strict=True):
             self._dtypes.setdefault(name, []).append(dtype)
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad import nd, sym
+from ndgrad import gluon, nd, sym
 from tests.core.support import assert_values
 from tests.graph.support import filled, network, unrolled_lstm
 
 A, B = sym.Variable("a"), sym.Variable("b")
+X, Y = A.as_np_ndarray(), B.as_np_ndarray()
 PARAMETERS = [(4, 2, 3, 3), (4,), (4,), (4,), (3, 48), (3,)]
 
 
@@ -95,6 +96,84 @@ def test_dtypes():
         assert (A + B).infer_type() == (None, None, None)
     with pytest.raises(mx.MXNetError, match="node 'sum': dtypes float16 and int32"):
         sym.elemwise_add(A, B, name="sum").infer_type(a="float16", b="int32")
+
+
+@pytest.mark.parametrize(
+    "symbol, given, wanted",
+    [
+        (sym.np.exp(X), {}, [None]),
+        (sym.np.add(X, [0.5]), {}, [None]),
+        (sym.np.add(X, [0.5]), dict(a="float64"), [np.float64]),
+        (sym.np.add(X, [1]), dict(a="int8"), [np.int64]),
+        (X + 1, dict(a="int8"), [np.int8]),
+        (Y + X, dict(a="int8"), [None]),
+        (X > Y, {}, [np.bool_]),
+        (sym.np.sum(X, dtype="float16"), {}, [np.float16]),
+        (sym.np.take(Y, X), dict(b="uint8"), [np.uint8]),
+        (sym.Group(sym.np.unique(X, return_counts=True)), {}, [None, np.int64]),
+    ],
+)
+def test_a_dtype_is_unknown_if_it_depends_on_an_unknown_one(symbol, given, wanted):
+    assert symbol.infer_type_partial(**given)[1] == wanted
+
+
+def test_inference_refuses_a_dtype_that_the_function_does_unless_it_is_only_a_default():
+    with pytest.raises(mx.MXNetError, match="node 'bits': needs integers or bools, not float32"):
+        sym.np.bitwise_and(X, 1, name="bits").infer_type(a="float32")
+    assert gluon.SymbolBlock(X & 1, X)(mx.np.array([2, 3], "int32")).tolist() == [0, 1]
+
+
+def test_no_default_comes_before_a_dtype_that_follows():
+    c = sym.Variable("c")
+    # `b` is read first, but its dtype follows from that of `a`, which is given last or not at all.
+    graph = sym.Group([sym.relu(B), B + sym.np.cumsum(X).as_nd_ndarray(), A + c])
+    bound = graph.simple_bind(mx.cpu(), "null", dict(c="int8"), a=(2,))
+    assert [each.dtype for each in bound.arg_arrays] == [np.int64, np.int8, np.int8]
+    graph = sym.Group([sym.relu(B), B + (X * c.astype("float64").as_np_ndarray()).as_nd_ndarray()])
+    bound = graph.simple_bind(mx.cpu(), "null", a=(2,), c=(2,))
+    assert [each.dtype for each in bound.arg_arrays] == [np.float64, np.float32, np.float32]
+
+
+def test_an_untyped_variable_takes_its_dtype_through_arithmetic_with_numbers():
+    assert ((A * 0.5 + 1) + B).infer_type(b="float16")[0] == [np.float16] * 2
+    assert sym.SoftmaxOutput(A, B - 1).infer_type(a="float64")[0] == [np.float64] * 2
+
+
+def test_an_index_that_may_be_a_mask_gives_no_shape():
+    def picked(**stated):
+        return X[sym.Variable("b", **stated).as_np_ndarray()]
+
+    with mx.util.np_shape():
+        shapes = [picked(dtype=each).infer_shape_partial(a=(4, 3), b=(4,))[1] for each in (None, "bool", "int32")]
+        assert shapes == [[None], [None], [(4, 3)]]
+        assert picked(dtype="int32").infer_shape_partial(a=(-1, 3), b=(4,))[1] == [(4, 3)]
+        assert X[sym.np.argsort(Y)].infer_shape(a=(4, 3), b=(2,))[1] == [(2, 3)]
+        assert (X & Y).infer_shape(a=(4, 1), b=(3,))[1] == [(4, 3)]
+        layer = sym.npx.fully_connected(picked(), num_hidden=2, no_bias=True, name="fc")
+        bound = layer.simple_bind(mx.cpu(), "null", a=(4, 3), b=(5,))
+        assert bound.arg_dict["fc_weight"].shape == (2, 3)
+        assert bound.reshape(a=(4, 3), b=(2,)).outputs[0].shape == (2, 2)
+
+
+@pytest.mark.parametrize("search", [lambda x: sym.argmax(x, 1), lambda x: sym.argmin(x, 1), sym.argmax_channel])
+@pytest.mark.parametrize("length, wanted", [(2049, np.float16), (2050, np.float32)])
+def test_the_dtype_of_a_position_follows_from_the_length_of_its_axis(search, length, wanted):
+    assert search(sym.Variable("a", shape=(1, length))).infer_type(a="float16")[1] == [wanted]
+    bound = (search(A) * 2 == B).simple_bind(mx.cpu(), "null", dict(a="float16"), a=(1, length))
+    assert (bound.arg_dict["b"].dtype, bound.forward()[0].dtype) == (wanted, wanted)
+
+
+def test_without_a_length_the_dtype_of_a_position_is_unknown_or_comes_with_a_warning():
+    def step(row, states):
+        return sym.argmax(row, 0), states
+
+    for positions in sym.argmax(A, 1), sym.contrib.foreach(step, A, [])[0]:
+        assert positions.infer_type_partial(a="float16")[1] == [None]
+        with pytest.warns(UserWarning, match="depends on a shape"):
+            assert (positions == B).infer_type(a="float16") == ([np.float16] * 2, [np.float16], [])
+        bound = (positions == B).simple_bind(mx.cpu(), "null", dict(a="float16"), a=(2, 3000))
+        assert bound.arg_dict["b"].dtype == np.float32
+    assert sym.argmax(A, 1).infer_type_partial(a="float64")[1] == [np.float64]
 
 
 def test_an_unknown_length_is_taken_only_from_an_axis_that_it_decides():

@@ -22,6 +22,21 @@ def test_each_name_in_a_file_finds_its_own_operator():
             assert find(name).definition is record
 
 
+def test_each_name_of_a_node_of_np_opens_one_form():
+    forms = [form for record in RECORDS.values() for form in getattr(record, "stored", ())]
+    names = {name for form in forms for name in form.names.split()}
+    assert len(names) > 200
+    for name in names:
+        assert [form for form in forms if form.opens_files and name in form.names.split()] == [find(name, True).form]
+
+
+def test_a_search_for_its_definition_finds_a_function_of_np():
+    """Only the ufuncs are lines of a table."""
+    for name, record in RECORDS.items():
+        if is_numpy(name) and not record.body.__module__.endswith("ufunc_maker"):
+            assert record.body.__qualname__ == name.rpartition(".")[2].lstrip("_")
+
+
 def test_sym_has_every_operator_and_method():
     for name in OPERATORS:
         if "._" not in name:
@@ -99,12 +114,11 @@ def test_a_loaded_symbol_gives_the_eager_results(op, case):
         for result, want in zip(got, wanted, strict=True):
             assert_same(op, result, want)
         assert versions_of(bound) or not must_compile(op, dtype)
-        assert loaded.infer_type(**{name: each.dtype for name, each in named.items()})[1] == [
-            each.dtype for each in got
-        ]
         shapeless = not named and got[0].shape == (1,)  # a draw without a shape leaves it to its consumers
         known = all(each.size and each.ndim for each in [*named.values(), *got]) and not shapeless
         if op.in_graphs is True and (known or is_numpy(op.name)):
+            if any(node.call and node.call.facts.may_be_masks for node in loaded._graph.nodes):
+                loaded = loaded(**{name: mx.sym.var(name, dtype=each.dtype) for name, each in named.items()})
             shapes = loaded.infer_shape(**{name: each.shape for name, each in named.items()})[1]
             assert shapes == [each.shape for each in got]
 

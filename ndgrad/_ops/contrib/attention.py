@@ -10,11 +10,12 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops.definition import FIRST
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float, check_rank
+from ndgrad._ops.shared.scalars import dtypes_with_number
 from ndgrad._primitives.layout import narrow, reshape, transpose
 from ndgrad._primitives.matmul import matmul
 
 
-@operator("_contrib_div_sqrt_dim", "contrib.div_sqrt_dim", same_shape=FIRST)
+@operator("_contrib_div_sqrt_dim", "contrib.div_sqrt_dim", same_shape=FIRST, result_dtypes=dtypes_with_number)
 def div_sqrt_dim(data: NDArray) -> NDArray:
     """Divide by the square root of the length of the last axis."""
     check_rank(data, 1)

@@ -16,7 +16,7 @@ from ndgrad._core.write import is_live
 from ndgrad._ops.arguments import check_count, check_dense
 from ndgrad._ops.definition import ALL, FIRST
 from ndgrad._ops.registry import operator
-from ndgrad._ops.shared.scalars import with_number
+from ndgrad._ops.shared.scalars import dtypes_with_number, with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 
@@ -47,7 +47,7 @@ _unary("negative", prim.negative, "-x", method=False)
 _unary("abs", prim.abs, "the absolute value, with gradient 0 at 0", on_masks="keeps")
 _unary("sign", prim.sign, "-1, 0 or 1")
 _unary("square", prim.square, "x * x")
-_unary("reciprocal", lambda x: 1 / x, "1 / x")
+_unary("reciprocal", lambda x: 1 / x, "1 / x", result_dtypes=dtypes_with_number)
 _unary("relu", prim.relu, "max(x, 0), with gradient 0 at 0", npx="relu")
 _unary("logical_not", prim.logical_not, "1 for zero, else 0", method=False, on_masks="compares")
 _unary("floor", _rounding(prim.floor), "the nearest whole number at or below")

@@ -14,7 +14,7 @@ from ndgrad._ops.definition import ALL, FIRST, numbered_if_several
 from ndgrad._ops.nd import creation, layout, sort
 from ndgrad._ops.nd.elementwise import check_same_shape, power
 from ndgrad._ops.registry import operator
-from ndgrad._ops.shared.scalars import with_number
+from ndgrad._ops.shared.scalars import dtypes_with_number, with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives.layout import astype, is_float, set_window
 from ndgrad.context import Context
@@ -23,9 +23,9 @@ Function = Callable[..., NDArray]
 
 
 def _beside_number(p: Any, given: list[Any]) -> list[Any]:
-    if given[0] is None or given[0] in FLOATS:
-        return [None]
-    return [numpy.float64 if not p.is_int else numpy.int64 if given[0] is numpy.bool_ else None]
+    if p.is_int or given[0] is None or given[0] in FLOATS:
+        return dtypes_with_number(p, given)
+    return [numpy.float64]
 
 
 def _with_scalar(name: str, function: Function, reflected: bool = False, **facts: Any) -> None:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy
 
@@ -50,6 +51,11 @@ def _limited(extreme: Function, x: NDArray, number: float) -> NDArray:
     if not low - 1 < bound < high + 1:
         raise ValueError(f"{number!r} does not fit in {x._type.__name__}; use astype")
     return extreme(x, bound)
+
+
+def dtypes_with_number(p: Any, given: list[Any]) -> list[Any]:
+    """For the `result_dtypes` of an operator that calls `with_number`."""
+    return [numpy.int64 if given[0] is numpy.bool_ else None]
 
 
 def with_number(function: Function, a: Operand, b: Operand) -> NDArray:
