@@ -1,15 +1,6 @@
 """Random arrays. With arrays as parameters, each of their elements gets `shape` draws."""
 
-from ndgrad._ops.nd.random import (
-    exponential_like,
-    gamma_like,
-    generalized_negative_binomial_like,
-    negative_binomial_like,
-    normal_like,
-    poisson_like,
-    shuffle,
-    uniform_like,
-)
+from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad.ndarray._random import (
     exponential,
     gamma,
@@ -22,6 +13,15 @@ from ndgrad.ndarray._random import (
     randn,
     uniform,
 )
+
+exponential_like = _OPERATORS["_random_exponential_like"]
+gamma_like = _OPERATORS["_random_gamma_like"]
+generalized_negative_binomial_like = _OPERATORS["_random_generalized_negative_binomial_like"]
+negative_binomial_like = _OPERATORS["_random_negative_binomial_like"]
+normal_like = _OPERATORS["_random_normal_like"]
+poisson_like = _OPERATORS["_random_poisson_like"]
+uniform_like = _OPERATORS["_random_uniform_like"]
+shuffle = _OPERATORS["shuffle"]
 
 __all__ = [
     "exponential",
