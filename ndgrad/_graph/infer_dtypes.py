@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.collector import collector_paused
 from ndgrad._base.errors import REPORTED, UNTRACEABLE
 from ndgrad._base.types import DType
 from ndgrad._compiler.stand_in import TRACING
@@ -273,6 +274,7 @@ def likely_dtypes(graph: Graph, given: Given, default: DType) -> Given:
     return {node: inference.sets[graph.first_value[node]] for node in graph.variables}
 
 
+@collector_paused()
 def infer_dtypes(
     graph: Graph,
     given: Given,

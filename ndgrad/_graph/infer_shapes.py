@@ -79,8 +79,9 @@ def _broadcast(shapes: Sequence[Any]) -> Partial:
 
 
 def shapes_need_dtypes(graph: Graph) -> bool:
-    """Only in `np` does a mask pick other elements than an index, and do some functions refuse floats."""
-    return any(node.call.promotes for node in graph.nodes if node.call)
+    """For most graphs stand-ins do, which spares inferring dtypes. Subgraphs of `np` and users' code may mind."""
+    calls = [node.call for node in graph.nodes if node.call and node.call.promotes]
+    return any(call.facts.may_be_masks or call.facts.solve_dtypes for call in calls)
 
 
 def _minds_dtypes(call: Call) -> bool:

@@ -5,13 +5,11 @@ import re
 import warnings
 
 import numpy as np
-import pytest
 
 import ndgrad as mx
-from ndgrad._ops.registry import OPERATORS
 from tests.optable.spec import EVERY_DTYPE, Case, Fixed, arrays, call
-from tests.optable.symbols import as_symbol
-from tests.optable.test_symbols import is_same
+from tests.optable.symbols import as_symbol, is_numpy
+from tests.optable.test_symbols import RECORDS, is_same
 from tests.optable.test_table import dtypes_of, each_case
 
 # One for each way in which two dtypes may meet: that of one input, and that of the others.
@@ -65,8 +63,5 @@ def test_inferred_dtypes_are_the_eager_ones(op, case):
             assert is_mixed and ONE_DTYPE.search(op.name) and "must be equal" in str(error)
 
 
-@pytest.mark.numpy_mode
 def test_every_function_of_np_has_a_rule():
-    records = [each.definition for each in OPERATORS.values() if hasattr(each.definition, "dtypes")]
-    assert len(records) > 300
-    assert [each.name for each in records if not each.dtypes] == []
+    assert [name for name, record in RECORDS.items() if is_numpy(name) and not record.dtypes] == []

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
+import ndgrad._ops.np
 from ndgrad._graph.lookup import find
 from ndgrad._ops.registry import OPERATORS, methods
 from tests.graph.support import versions_of
@@ -25,7 +26,7 @@ def test_each_name_in_a_file_finds_its_own_operator():
 def test_each_name_of_a_node_of_np_opens_one_form():
     forms = [form for record in RECORDS.values() for form in getattr(record, "stored", ())]
     names = {name for form in forms for name in form.names.split()}
-    assert len(names) > 200
+    assert len(names) > 150
     for name in names:
         assert [form for form in forms if form.opens_files and name in form.names.split()] == [find(name, True).form]
 

@@ -28,7 +28,7 @@ from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import layout
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class NumPyDefinition(Definition):
     first: str | None = None  # MXNet's name for the first parameter, if that is not NumPy's
     takes_numbers: bool = False  # it is elementwise, and given only numbers it returns one

@@ -1,16 +1,14 @@
 """How MXNet's files hold a call of a function of `np`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 Values = dict[str, Any]
 INPUT = object()  # stands for a node's input among a call's arguments; a tuple of them, for a list
 MOST_INPUTS = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class StoredForm:
+class StoredForm(NamedTuple):
     """One of MXNet's nodes. Both `write` and `read` see INPUT in the place of each input."""
 
     names: str  # the first is written, and all are read

@@ -72,6 +72,10 @@ def is_nan(x: NDArray) -> NDArray:
     return prim.is_not_equal(x, x)
 
 
+def _is_finite(x: NDArray) -> NDArray:
+    return prim.is_less(prim.abs(x), math.inf)
+
+
 def _exp2(x: NDArray) -> NDArray:
     return prim.power(2, x)
 
@@ -143,13 +147,7 @@ predicate("isnan", is_nan, exactly, "whether it is NaN", "_npi_isnan")
 predicate("isinf", lambda x: prim.is_equal(prim.abs(x), math.inf), floats, "whether it is infinite", "_npi_isinf")
 predicate("isposinf", lambda x: prim.is_equal(x, math.inf), floats, "whether it is positive infinity", "_npi_isposinf")
 predicate("isneginf", lambda x: prim.is_equal(x, -math.inf), floats, "whether it is negative infinity", "_npi_isneginf")
-predicate(
-    "isfinite",
-    lambda x: prim.is_less(prim.abs(x), math.inf),
-    floats,
-    "whether it is neither NaN nor infinite",
-    "_npi_isfinite",
-)
+predicate("isfinite", _is_finite, floats, "whether it is neither NaN nor infinite", "_npi_isfinite")
 predicate("signbit", lambda x: prim.is_less(prim.copysign(1, x), 0), floats, "whether it is negative, as -0.0 is")
 predicate("logical_not", prim.logical_not, bools, "whether it is zero", "_npi_logical_not")
 unary("invert bitwise_not", _invert, bits, "flipped bits", "_npi_bitwise_not")
@@ -203,6 +201,7 @@ def _flipped(relation: Primitive) -> Function:
 
 _mod = _by_kind(prim.remainder, prim.modulo)
 _maximum, _minimum = array_first(prim.maximum), array_first(prim.minimum)
+_TIE = "the first array takes a tie's gradient"
 
 binary("add", prim.add, as_given, "the sum", "_npi_add", mirror="add")
 binary("subtract", prim.subtract, no_bools, "the difference", "_npi_subtract")
@@ -212,28 +211,12 @@ floor_divide = binary("floor_divide", prim.floor_divide, numeric, "the quotient,
 mod = binary("mod remainder", _mod, numeric, "the remainder, with the divisor's sign", "_npi_mod")
 binary("fmod", prim.fmod, numeric, "the remainder, with the dividend's sign")
 binary("power", _power, numeric, "x1 ** x2", "_npi_power")
-binary(
-    "maximum",
-    _maximum,
-    as_given,
-    "the greater; the first array takes a tie's gradient",
-    "_npi_maximum",
-    mirror="maximum",
-)
-binary(
-    "minimum",
-    _minimum,
-    as_given,
-    "the lesser; the first array takes a tie's gradient",
-    "_npi_minimum",
-    mirror="minimum",
-)
+binary("maximum", _maximum, as_given, f"the greater; {_TIE}", "_npi_maximum", mirror="maximum")
+binary("minimum", _minimum, as_given, f"the lesser; {_TIE}", "_npi_minimum", mirror="minimum")
 binary("fmax", _ignoring_nan(prim.maximum), as_given, "`maximum`, but a number rather than NaN")
 binary("fmin", _ignoring_nan(prim.minimum), as_given, "`minimum`, but a number rather than NaN")
 binary("hypot", prim.hypot, floats, "sqrt(x1 ** 2 + x2 ** 2)", "_npi_hypot", mirror="hypot")
-binary(
-    "arctan2", prim.arctan2, floats, "the angle of the point (x2, x1), with gradient 0 at the origin", "_npi_arctan2"
-)
+binary("arctan2", prim.arctan2, floats, "the angle of the point (x2, x1), with gradient 0 at (0, 0)", "_npi_arctan2")
 binary("copysign", prim.copysign, floats, "x1 with the sign of x2", "_npi_copysign")
 binary("heaviside", _widely(_heaviside), floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")
 binary("logaddexp", _log_sum(prim.exp, prim.log1p), floats, "log(exp(x1) + exp(x2))")
