@@ -14,7 +14,7 @@ from ndgrad._ops.definition import ALL, FIRST, numbered_if_several
 from ndgrad._ops.nd import creation, layout, sort
 from ndgrad._ops.nd.elementwise import check_same_shape, power
 from ndgrad._ops.registry import operator
-from ndgrad._ops.shared.scalars import with_number
+from ndgrad._ops.shared.scalars import dtypes_with_number, with_number
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives.layout import astype, is_float, set_window
 from ndgrad.context import Context
@@ -23,9 +23,9 @@ Function = Callable[..., NDArray]
 
 
 def _beside_number(p: Any, given: list[Any]) -> list[Any]:
-    if given[0] is None or given[0] in FLOATS:
-        return [None]
-    return [numpy.float64 if not p.is_int else numpy.int64 if given[0] is numpy.bool_ else None]
+    if p.is_int or given[0] is None or given[0] in FLOATS:
+        return dtypes_with_number(p, given)
+    return [numpy.float64]
 
 
 def _with_scalar(name: str, function: Function, reflected: bool = False, **facts: Any) -> None:
@@ -88,12 +88,20 @@ def split_v2(
     return layout.split_v2(data, cuts, axis, squeeze_axis)
 
 
+def _histogram_dtypes(p: Any, given: list[Any]) -> list[Any]:
+    if p.bin_cnt is not None and not p.range:
+        return [numpy.float32] * 2
+    if given[-1] is None:
+        return [numpy.int64]
+    return [numpy.int64, given[-1] if p.bin_cnt is None else sort.edges_dtype(given[0], p.range)]
+
+
 @operator(
     "_histogram",
     optional=dict(bins=lambda p: p.bin_cnt is None),
     outputs=2,
     own_dtype=("bins",),
-    result_dtypes=lambda p, given: [numpy.float32] * 2 if p.bin_cnt and not p.range else [numpy.int64, given[-1]],
+    result_dtypes=_histogram_dtypes,
 )
 def histogram(
     data: NDArray, bins: NDArray | None = None, bin_cnt: int | None = None, range: tuple[float, ...] | None = None
