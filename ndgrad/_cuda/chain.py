@@ -15,7 +15,7 @@ from ndgrad._cuda.launch import KERNELS, Family, Strided, assign, empty
 PATIENCE = 2
 
 
-def _type(dtype: Any) -> str:
+def c_type(dtype: Any) -> str:
     return C_TYPES[numpy.dtype(dtype).name]
 
 
@@ -23,21 +23,25 @@ def _is_dense(view: Any) -> bool:
     return view.strides is None and view.size > 1
 
 
+def expression_of(link: Any, dtypes: list[Any]) -> str:
+    """In the terms of kernels/links.cuh. The value at position n is the variable `vn`, and has the nth of `dtypes`."""
+    name, dtype, sources = link
+    given, listed = numpy.dtype(dtypes[sources[0]]).name, ", ".join(f"v{each}" for each in sources)
+    if name == "cast":
+        return f"converted<{c_type(dtype)}, {c_type(given)}>({listed})"
+    formula, computed, _ = formulas.instances(given)[formulas.PREDICATES.get(name, name)]
+    return f"applied<{formula}, {computed}, {c_type(given)}, {c_type(dtype)}>(zero, {listed})"
+
+
 def source(recipe: Any) -> str:
     """The definitions that kernels/chain.cu needs, for a `FusedChain` of _compiler/fuse.py."""
     dtypes = [each.dtype for each in (*recipe.inputs, *recipe.links)]
-    operands = [f"Kept<{_type(dtypes[result])}>* out{at}" for at, result in enumerate(recipe.results)]
+    operands = [f"Kept<{c_type(dtypes[result])}>* out{at}" for at, result in enumerate(recipe.results)]
     values = []
     for at, view in enumerate(recipe.inputs):
-        operands.append(f"const Kept<{_type(view.dtype)}>* in{at}" if _is_dense(view) else f"IN_PLACE View in{at}")
-        values.append(f"element<{_type(view.dtype)}>(in{at}, at)")
-    for name, dtype, sources in recipe.links:
-        given, listed = numpy.dtype(dtypes[sources[0]]).name, ", ".join(f"v{each}" for each in sources)
-        if name == "cast":
-            values.append(f"converted<{_type(dtype)}, {_type(given)}>({listed})")
-        else:
-            formula, computed, _ = formulas.instances(given)[formulas.PREDICATES.get(name, name)]
-            values.append(f"applied<{formula}, {computed}, {_type(given)}, {_type(dtype)}>(zero, {listed})")
+        operands.append(f"const Kept<{c_type(view.dtype)}>* in{at}" if _is_dense(view) else f"IN_PLACE View in{at}")
+        values.append(f"element<{c_type(view.dtype)}>(in{at}, at)")
+    values += [expression_of(link, dtypes) for link in recipe.links]
     steps = [f"const auto v{at} = {value};" for at, value in enumerate(values)]
     steps += [f"out{at}[at] = v{result};" for at, result in enumerate(recipe.results)]
     return f"#define OPERANDS {', '.join(operands)}\n#define STEPS {' '.join(steps)}\n"

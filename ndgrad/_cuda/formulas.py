@@ -5,15 +5,16 @@ import re
 
 from ndgrad._cuda.compile import C_TYPES, FORMULAS
 
-_ARITY = dict(UNARY=1, BINARY=2, TERNARY=3)
-_ROWS = re.findall(r"^(UNARY|BINARY|TERNARY)\((\w+), (\w+),", (FORMULAS / "formulas.hpp").read_text("utf-8"), re.M)
+_ARITY = dict(UNARY=1, BINARY=2, TERNARY=3, QUATERNARY=4, QUINARY=5)
+_ROWS = re.findall(r"^([A-Z]+ARY)\((\w+), (\w+),", (FORMULAS / "formulas.hpp").read_text("utf-8"), re.M)
 NAMES = tuple(dict.fromkeys(name for _, name, _ in _ROWS))
 PREDICATES = {f"is_{name}": name for name in ("equal", "not_equal", "less", "less_equal")}  # these give bools
 # They take most of the time to compile, and many programs need none.
 RARE = {
     "cbrt", "log2", "log10", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh",
     "arctanh", "erfinv", "gamma", "gammaln", "polygamma", "hypot", "floor_divide", "modulo", "remainder", "fmod", "gcd",
-    "exponent", "arctan2", "bessel_i", "left_shift", "right_shift",
+    "exponent", "arctan2", "bessel_i", "left_shift", "right_shift", "multiply_clip", "weighted_sum", "decayed_sum",
+    "decayed_sum_of_squares", "subtract_over_root",
 }  # fmt: skip
 
 
@@ -31,9 +32,7 @@ def instances(dtype: str) -> dict[str, tuple[str, str, int]]:
 
 
 def rows(dtype: str, rare: bool) -> str:
-    chosen = [
-        f"ROW({NAMES.index(name)}, {name}, {struct}, {computed}, {arity})"
-        for name, (struct, computed, arity) in instances(dtype).items()
-        if (name in RARE) == rare
-    ]
-    return f"#define ROWS(ROW) {' '.join(chosen)}\n"
+    chosen = {name: instance for name, instance in instances(dtype).items() if (name in RARE) == rare}
+    listed = [f"ROW({NAMES.index(name)}, {name}, {', '.join(map(str, each))})" for name, each in chosen.items()]
+    arities = [f"EACH({arity})" for arity in sorted({arity for _, _, arity in chosen.values()})]
+    return f"#define ROWS(ROW) {' '.join(listed)}\n#define ARITIES(EACH) {' '.join(arities)}\n"

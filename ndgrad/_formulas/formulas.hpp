@@ -1,5 +1,5 @@
 // Every elementwise primitive: its name, the types it is compiled for, and its value for operands
-// a, b and c of type T. A back end defines the three macros and includes this table, whose rows
+// a to e of type T. A back end defines the five macros and includes this table, whose rows
 // _cuda/formulas.py also reads.
 // float16 is computed in float32, bool in uint8, and integers with a Floats formula in float64.
 
@@ -97,3 +97,10 @@ BINARY(sigmoid_grad, Floats, a == 0 ? T(0) : a * (b * (1 - b)))
 TERNARY(where, Numbers, a != 0 ? b : c)
 TERNARY(multiply_add, Floats, a * b + c)
 TERNARY(clip, Numbers, a > c ? c : a < b ? b : a)
+
+// A chain pays for each of its links, so the optimizers' rules are written in these longer ones.
+TERNARY(multiply_clip, Floats, most(least(a * b, c), -c))
+QUATERNARY(weighted_sum, Floats, a * b + c * d)
+QUATERNARY(decayed_sum, Floats, scalar::flushed(a * b + c * d))
+QUATERNARY(decayed_sum_of_squares, Floats, scalar::flushed(a * b + c * d * d))
+QUINARY(subtract_over_root, Floats, a - b * c / (std::sqrt(d) + e))

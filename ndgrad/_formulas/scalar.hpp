@@ -162,4 +162,7 @@ OUTLINE double polygamma(int n, double x) {
     return -polygamma_size(n, 1 - x) - std::pow(maths::PI, n + 1) * cot_derivative(n, cot);
 }
 
+// A running mean of zeros decays to a subnormal number and stays there, where each step takes a hundred cycles.
+template <class T> INLINE T flushed(T x) { return std::abs(x) < std::numeric_limits<T>::min() ? 0 : x; }
+
 }  // namespace scalar

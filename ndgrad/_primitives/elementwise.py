@@ -226,3 +226,10 @@ where = _exact(
 )
 # The bounds are constants, and the gradient passes at both.
 clip = _exact("clip", x=lambda g, x, out: where(equal(x, out), g, 0), low=None, high=None, linear=True)
+
+# The links of the optimizers' rules, which have no gradient.
+multiply_clip = _smooth("multiply_clip", 1, a=None, b=None, bound=None)
+weighted_sum = _smooth("weighted_sum", 1, a=None, x=None, b=None, y=None)
+decayed_sum = _smooth("decayed_sum", 1, a=None, x=None, b=None, y=None)
+decayed_sum_of_squares = _smooth("decayed_sum_of_squares", 1, a=None, x=None, b=None, y=None)
+subtract_over_root = _smooth("subtract_over_root", 2, x=None, factor=None, y=None, squares=None, epsilon=None)

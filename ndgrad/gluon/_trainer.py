@@ -216,16 +216,19 @@ class Trainer:
             return
         if self._all_ranks:
             self._all_ranks.check(self._optimizer)
-        step = self._updaters[0]._step_in_turn
+        alone = []  # on one context
         for index, arrays in due:
             first = arrays[0]
             if len(arrays) == 1:
-                step(index, first.grad, first)
-                first._fresh_grad = False
-            elif reduced or index in summed:
+                alone.append((index, first.grad, first))
+                continue
+            self._updaters[0]._step_all(alone, marks_stale=True)  # a schedule sees the parameters in their order
+            alone = []
+            if reduced or index in summed:
                 self._step_by(index, arrays, first.grad, False)
             else:
                 self._step_by(index, arrays, _summed(arrays), self._shares_sums)
+        self._updaters[0]._step_all(alone, marks_stale=True)
 
     def _step_by(self, index: int, arrays: list[Any], total: NDArray, share: bool) -> None:
         if share:

@@ -72,12 +72,14 @@ class Stepper:
             if self._replicas:
                 self._step_with_ranks(self._replicas, group)
                 return
-            for name, weights, grads in zip(group.param_names, group.param_arrays, group.grad_arrays, strict=True):
-                if grads[0] is None:
-                    continue
-                if self.store is None:
-                    self.updater(self._indices[name], grads[0], weights[0])
-                elif isinstance(self.store, KVStore):
+            arrays = zip(group.param_names, group.param_arrays, group.grad_arrays, strict=True)
+            due = [(name, weights, grads) for name, weights, grads in arrays if grads[0] is not None]
+            if self.store is None:
+                self.updater._take_turn()
+                self.updater._step_all([(self._indices[name], grads[0], weights[0]) for name, weights, grads in due])
+                return
+            for name, weights, grads in due:
+                if isinstance(self.store, KVStore):
                     self.store.pushpull(name, grads, out=weights)
                 else:  # a user's store only sums
                     self.store.pushpull(name, grads, out=grads)

@@ -8,9 +8,10 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
-from ndgrad._primitives.updates import descend
+from ndgrad._ops.optim import rules
+from ndgrad._ops.optim.fusing import Rule
 from ndgrad.optimizer._base import Fused, Optimizer, decay_rate
-from ndgrad.optimizer._precision import in_float32, widened, zeros
+from ndgrad.optimizer._precision import widened, zeros
 
 
 class WithMoments(Optimizer):
@@ -36,15 +37,11 @@ class WithMeanSquare(WithMoments):
         return super()._widened_state(state)
 
 
-def _average(mean: NDArray, new: NDArray, kept: float) -> NDArray:
-    mean *= kept
-    mean += (1 - kept) * new
-    return mean
-
-
 @Optimizer.register
 class Adam(WithMeanSquare, Fused):
     """`nd.adam_update`, with the bias correction in the rate. `lazy_update` concerns sparse gradients only."""
+
+    _update_rule = rules.adam
 
     def __init__(
         self, learning_rate: float = DefaultRate(0.001), beta1: float = 0.9, beta2: float = 0.999,
@@ -53,36 +50,33 @@ class Adam(WithMeanSquare, Fused):
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.lazy_update = epsilon, lazy_update
 
-    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _rule_settings(self, index: Any) -> tuple[Any, ...]:
         lr, wd, scale, clip = self._begin_step(index)
         t, beta1, beta2 = self._index_update_count[index], self.beta1, self.beta2
-        lr *= math.sqrt(1 - beta2**t) / (1 - beta1**t)
-        descend(weight, grad, master, state[0], state[1], (lr, wd, scale, clip, beta1, beta2, self.epsilon), True)
+        return lr * (math.sqrt(1 - beta2**t) / (1 - beta1**t)), wd, scale, clip, beta1, beta2, self.epsilon
 
 
 @Optimizer.register
-class Adamax(WithMoments):
+class Adamax(WithMoments, Fused):
     """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
+
+    _update_rule = rules.adamax
 
     def __init__(
         self, learning_rate: float = DefaultRate(0.002), beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
     ) -> None:
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin_step(index)
-        mean, peak = state
-        slope = self._within_bound(grad * scale + wd * weight)
-        nd.maximum(self.beta2 * peak, slope.abs()).copyto(peak)
-        divisor = peak + (peak == 0)  # an element that has had no gradient stays where it is
-        weight -= lr / (1 - self.beta1 ** self._index_update_count[index]) * _average(mean, slope, self.beta1) / divisor
+    def _rule_settings(self, index: Any) -> tuple[Any, ...]:
+        lr, *rest = self._begin_step(index)
+        return lr / (1 - self.beta1 ** self._index_update_count[index]), *rest, self.beta1, self.beta2
 
 
 @Optimizer.register
-class Nadam(WithMeanSquare):
+class Nadam(WithMeanSquare, Fused):
     """Adam with Nesterov's momentum, which warms up from half of `beta1` at a pace set by `schedule_decay`."""
 
+    _update_rule, _shares_settings = rules.nadam, False
     m_schedule: float  # the product of the momenta; as in MXNet, all weights share it
 
     def __init__(
@@ -95,21 +89,20 @@ class Nadam(WithMeanSquare):
     def _new_progress(self) -> dict[str, Any]:
         return super()._new_progress() | dict(m_schedule=1.0)
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin_step(index)
+    def _rule_settings(self, index: Any) -> tuple[Any, ...]:
+        rates = self._begin_step(index)
         t = self._index_update_count[index]
         now, ahead = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
         self.m_schedule *= now
-        slope = self._within_bound(grad * scale + wd * weight)
-        mean, squares = _average(state[0], slope, self.beta1), _average(state[1], slope * slope, self.beta2)
-        direction = (1 - now) / (1 - self.m_schedule) * slope + ahead / (1 - self.m_schedule * ahead) * mean
-        weight -= lr * direction / ((squares / (1 - self.beta2**t)).sqrt() + self.epsilon)
+        shares = (1 - now) / (1 - self.m_schedule), ahead / (1 - self.m_schedule * ahead)
+        return *rates, self.beta1, self.beta2, self.epsilon, *shares, 1 - self.beta2**t
 
 
 @Optimizer.register
-class FTML(WithMoments):
+class FTML(WithMoments, Fused):
     """Follow the Moving Leader; see `nd.ftml_update`."""
+
+    _update_rule = rules.ftml
 
     def __init__(self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any) -> None:
         super().__init__(beta1, beta2, **kwargs)
@@ -118,17 +111,19 @@ class FTML(WithMoments):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
         return zeros(weight), zeros(weight), zeros(weight)
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+    def _rule_settings(self, index: Any) -> tuple[Any, ...] | None:
         lr, *rest = self._begin_step(index)
-        t = self._index_update_count[index]
-        if lr:  # the rule divides by the rate
-            nd.ftml_update(weight, grad, *state, lr, self.beta1, self.beta2, self.epsilon, t, *rest, out=weight)
+        if not lr:  # the rule divides by the rate
+            return None
+        t, beta1, beta2 = self._index_update_count[index], self.beta1, self.beta2
+        return lr, *rest, beta1, beta2, self.epsilon, rules.bias_correction(beta1, t), rules.bias_correction(beta2, t)
 
 
 @Optimizer.register
-class Ftrl(Optimizer):
+class Ftrl(Fused):
     """Follow the Regularized Leader, whose L1 penalty `lamda1` makes weights exactly zero; see `nd.ftrl_update`."""
+
+    _update_rule = rules.ftrl
 
     def __init__(
         self, lamda1: float = 0.01, learning_rate: float = DefaultRate(0.1), beta: float = 1, **kwargs: Any
@@ -140,16 +135,16 @@ class Ftrl(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
         return zeros(weight), zeros(weight)
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        rates = self._begin_named(index)
-        if rates["lr"]:  # the rule divides by the rate
-            nd.ftrl_update(weight, grad, *state, lamda1=self.lamda1, beta=self.beta, out=weight, **rates)
+    def _rule_settings(self, index: Any) -> tuple[Any, ...] | None:
+        lr, *rest = self._begin_step(index)
+        return (lr, *rest, self.lamda1, self.beta) if lr else None  # the rule divides by the rate
 
 
 @Optimizer.register
-class AdaGrad(Optimizer):
+class AdaGrad(Fused):
     """Divides the gradient by the root of `eps` plus the sum of all its squares so far."""
+
+    _update_rule = rules.adagrad
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -158,17 +153,15 @@ class AdaGrad(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> NDArray:
         return zeros(weight)
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, wd, scale, _ = self._begin_step(index)
-        slope = self._within_bound(grad * scale)
-        state += slope * slope
-        nd.sgd_update(weight, slope / (state + self.float_stable_eps).sqrt(), lr, wd, out=weight)
+    def _rule_settings(self, index: Any) -> tuple[Any, ...]:
+        return *self._begin_step(index), self.float_stable_eps
 
 
 @Optimizer.register
-class AdaDelta(Optimizer):
+class AdaDelta(Fused):
     """Scales the gradient by the root mean square of past steps over its own. It uses no learning rate."""
+
+    _update_rule = rules.adadelta
 
     def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -177,18 +170,12 @@ class AdaDelta(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
         return zeros(weight), zeros(weight)
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        _, wd, scale, _ = self._begin_step(index)
-        slopes, steps = state
-        slope = self._within_bound(grad * scale)
-        step = slope * ((steps + self.epsilon) / (_average(slopes, slope * slope, self.rho) + self.epsilon)).sqrt()
-        _average(steps, step * step, self.rho)
-        nd.sgd_update(weight, step, 1.0, wd, out=weight)
+    def _rule_settings(self, index: Any) -> tuple[Any, ...]:
+        return *self._begin_step(index)[1:], self.rho, self.epsilon
 
 
 @Optimizer.register
-class RMSProp(Optimizer):
+class RMSProp(Fused):
     """`nd.rmsprop_update`, or if `centered`, `nd.rmspropalex_update`, which alone uses `gamma2`."""
 
     def __init__(
@@ -202,11 +189,10 @@ class RMSProp(Optimizer):
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, ...]:
         return tuple(zeros(weight) for _ in range(3 if self.centered else 1))
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        settings = dict(gamma1=self.gamma1, epsilon=self.epsilon, clip_weights=self.clip_weights or -1.0)
-        settings |= self._begin_named(index)
-        if self.centered:
-            nd.rmspropalex_update(weight, grad, *state, gamma2=self.gamma2, out=weight, **settings)
-        else:
-            nd.rmsprop_update(weight, grad, *state, out=weight, **settings)
+    @property
+    def _update_rule(self) -> Rule:  # type: ignore[override]
+        return rules.centered_rmsprop if self.centered else rules.rmsprop
+
+    def _rule_settings(self, index: Any) -> tuple[Any, ...]:
+        settings = *self._begin_step(index), self.gamma1, self.epsilon, self.clip_weights or None
+        return (*settings, self.gamma2) if self.centered else settings

@@ -1,13 +1,11 @@
 """Optimizers for large batches, which scale the rate of a whole layer."""
 
-import math
 from typing import Any
 
-from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
-from ndgrad._primitives.updates import descend
+from ndgrad._ops.optim import layerwise, rules
 from ndgrad.optimizer._adaptive import WithMeanSquare
 from ndgrad.optimizer._base import Fused, Optimizer
 from ndgrad.optimizer._precision import in_float32, widened
@@ -16,8 +14,8 @@ from ndgrad.optimizer._sgd import WithMomentum
 _RAMPS = dict(linear=1, power2=2, sqrt=0.5)  # the power of the warm-up's progress
 
 
-def _norm(array: NDArray) -> NDArray:
-    return widened(array).norm()
+def _norm(array: NDArray) -> float:
+    return float(layerwise.norm_of(array).asscalar())
 
 
 @Optimizer.register
@@ -35,11 +33,11 @@ class LAMB(WithMeanSquare):
 
     @in_float32
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        lr, *rest = self._begin_step(index)
-        settings = self.beta1, self.beta2, self.epsilon, self._index_update_count[index], self.bias_correction
-        direction = nd.lamb_update_phase1(weight, grad, *state, *settings, *rest)
-        bounds = self.lower_bound or -1.0, self.upper_bound or -1.0
-        nd.lamb_update_phase2(weight, direction, _norm(weight), _norm(direction), lr, *bounds, out=weight)
+        lr, wd, scale, clip = self._begin_step(index)
+        (mean, var), t = state, self._index_update_count[index] if self.bias_correction else None
+        settings = wd, scale, clip, self.beta1, self.beta2, self.epsilon, t
+        direction = layerwise.lamb_direction(weight, grad, mean, var, *settings)
+        layerwise.lamb_step(weight, direction, lr, self.lower_bound or -1.0, self.upper_bound or -1.0, in_place=True)
 
 
 @Optimizer.register
@@ -70,10 +68,10 @@ class LARS(WithMomentum, Fused):
         if self.momentum_correction and last:
             momentum *= rate / last
         if not self.idx2name.get(index, "").endswith(("bias", "gamma", "beta")):
-            w, g = float(_norm(weight).asscalar()), float(_norm(grad).asscalar()) * abs(scale)
+            w, g = _norm(weight), _norm(grad) * abs(scale)
             if w > 0 and g > 0:
-                lr *= self.eta * w / (g + wd * w + self.eps)
-        descend(weight, grad, master, state, None, (lr, wd, scale, clip, momentum, 0, 0), True)
+                lr *= layerwise.lars_trust(w, g, wd, self.eta, self.eps)
+        rules.sgd.step(weight, grad, master, state, (lr, wd, scale, clip, momentum), follows=True)
 
 
 @Optimizer.register
@@ -102,10 +100,9 @@ class LBSGD(WithMomentum):
     def _new_progress(self) -> dict[str, Any]:
         return super()._new_progress() | dict(_sums={})
 
-    def _boost(self, seen: int, weight: NDArray, grad: NDArray, wd: float) -> float:
+    def _boost(self, seen: int, weight: NDArray, total: NDArray, wd: float) -> float:
         if self.warmup_strategy == "lars":
-            w, g = (float(_norm(each).asscalar()) ** 2 for each in (weight, grad))
-            return min(max(math.sqrt(w / (g + wd * w + 1e-18)), 0.01), 100)
+            return layerwise.lbsgd_trust(_norm(weight), _norm(total) / self.batch_scale, wd)
         progress = min(seen / max(self.warmup_epochs * self.updates_per_epoch, 1), 1)
         return 1 + (self.batch_scale - 1) * progress ** _RAMPS[self.warmup_strategy]
 
@@ -118,6 +115,5 @@ class LBSGD(WithMomentum):
         if seen % self.batch_scale:
             self._sums[index] = total.copy()
             return
-        mean = total / self.batch_scale
-        lr *= self._boost(seen, weight, mean, wd)
-        descend(weight, mean, None, state, None, (lr, wd, scale, clip, self.momentum, 0, 0))
+        lr *= self._boost(seen, weight, total, wd)
+        rules.sgd.step(weight, total, None, state, (lr, wd, scale / self.batch_scale, clip, self.momentum))

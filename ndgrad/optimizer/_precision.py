@@ -7,7 +7,9 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._base.types import DType
+from ndgrad._core.array import NDArray
+from ndgrad._ops.optim import rules
 
 Update = Callable[[Any, Any, NDArray, NDArray, Any], None]
 
@@ -16,20 +18,20 @@ def widened(array: NDArray) -> NDArray:
     return array.astype(numpy.float32) if array._type is numpy.float16 else array
 
 
+def state_dtype(weight: NDArray) -> DType:
+    return numpy.float32 if weight._type is numpy.float16 else weight._type
+
+
 def zeros(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
     """A new state for `weight`."""
-    dtype = numpy.float32 if weight._type is numpy.float16 else weight._type
-    return nd.zeros(weight.shape if shape is None else shape, weight.context, dtype)
+    return nd.zeros(weight.shape if shape is None else shape, weight.context, state_dtype(weight))
 
 
 def followed(master: NDArray | None, weight: NDArray) -> NDArray:
-    """The float32 array to step for a float16 weight: its master copy, if it has one.
-
-    A master copy only adds digits to the weight. Where it does not round to it, the weight has been written, and wins.
-    """
+    """The float32 array to step for a float16 weight: its master copy if it has one, after any write to the weight."""
     if master is None:
         return widened(weight)
-    master[...] = nd.where(master.astype(numpy.float16) == as_legacy(weight), master, widened(as_legacy(weight)))
+    rules.unchanged.step(weight, weight, master, (), (), in_place=False, follows=True)
     return master
 
 

@@ -11,7 +11,7 @@ from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
 from ndgrad.context import Context
-from ndgrad.optimizer._base import Optimizer
+from ndgrad.optimizer._base import Fused, Optimizer
 from ndgrad.optimizer._precision import map_arrays
 from ndgrad.optimizer._snapshot import Reader, Writer
 
@@ -61,8 +61,22 @@ class Updater:
         elif self.optimizer.aggregate_num > 0:
             self._step_in_groups(list(zip(index, grad, weight, strict=True)))
         else:
-            for each in list(zip(index, grad, weight, strict=True)):
-                self._step_in_turn(*each)
+            self._step_all(list(zip(index, grad, weight, strict=True)))
+
+    def _step_all(self, steps: list[tuple[Any, Any, Any]], marks_stale: bool = False) -> None:
+        """Each is (index, grad, weight). With `marks_stale`, a gradient is no longer fresh once it has been used."""
+        optimizer, places, states = self.optimizer, self._places, self.states
+        if not (steps and isinstance(optimizer, Fused) and optimizer._can_step_together()):
+            for index, grad, weight in steps:
+                self._step_in_turn(index, grad, weight)
+                if marks_stale:
+                    weight._fresh_grad = False
+            return
+        for index, grad, weight in steps:
+            if places.get(index) is not weight.context or index not in states:
+                self._arguments(index, grad, weight)
+        indices, grads, weights = zip(*steps, strict=True)
+        optimizer._step_together(indices, weights, grads, [states[index] for index in indices], marks_stale)
 
     def _step_in_turn(self, index: Any, grad: Any, weight: Any) -> None:
         optimizer, states = self.optimizer, self.states

@@ -18,6 +18,8 @@
 #define UNARY(name, Types, ...) FORMULA(name, Types, 1, (T a), __VA_ARGS__)
 #define BINARY(name, Types, ...) FORMULA(name, Types, 2, (T a, T b), __VA_ARGS__)
 #define TERNARY(name, Types, ...) FORMULA(name, Types, 3, (T a, T b, T c), __VA_ARGS__)
+#define QUATERNARY(name, Types, ...) FORMULA(name, Types, 4, (T a, T b, T c, T d), __VA_ARGS__)
+#define QUINARY(name, Types, ...) FORMULA(name, Types, 5, (T a, T b, T c, T d, T e), __VA_ARGS__)
 
 #include "formulas.hpp"
 
@@ -74,4 +76,29 @@ template <class T> void exp_tile(i64 rows, i64 cols, const Operand* operands) {
 }  // namespace
 
 PROVIDE(exp, Singles, exp_tile<T>);
+
+// A root and a quotient would wait for the one divider, so the root is an estimate with one step of Newton's method.
+// It is within an ulp.
+namespace {
+INLINE Vector<float> sqrt_lanes(Vector<float> x) {
+    constexpr int ZERO_OR_INFINITY = 0x0e;  // these are their own roots
+    const Vector<float> inverse = _mm512_maskz_rsqrt14_ps(ALL, x), root = x * inverse;
+    const Vector<float> refined = root + root * (0.5f - root * (0.5f * inverse));
+    return _mm512_mask_mov_ps(refined, _mm512_fpclass_ps_mask(x, ZERO_OR_INFINITY), x);
+}
+
+template <class T> void subtract_over_root_tile(i64 rows, i64 cols, const Operand* operands) {
+    const bool is_usual = operands[1].step && !operands[2].step && operands[3].step && operands[4].step;
+    if (!is_usual || operands[5].step) return map_tile<subtract_over_root_of_Floats, T, T, 5>(rows, cols, operands);
+    for (i64 row = 0; row < rows; row++) {
+        const auto start = [=](int k) { return reinterpret_cast<T*>(operands[k].data) + row * operands[k].row; };
+        T *out = start(0), *a = start(1), b = *start(2), *c = start(3), *d = start(4), e = *start(5);
+        lines::along<T>(cols, [=](i64 at, auto part) LAMBDA {
+            part.put(out + at, part.get(a + at) - b * part.get(c + at) / (sqrt_lanes(part.get(d + at)) + e));
+        });
+    }
+}
+}  // namespace
+
+PROVIDE(subtract_over_root, Singles, subtract_over_root_tile<T>);
 #endif

@@ -1,4 +1,4 @@
-// The formulas. formulas.py defines ROWS, which lists those of this module.
+// The formulas. formulas.py defines ROWS, which lists those of this module, and their ARITIES.
 #include "map.cuh"
 #include "formulas.cuh"
 
@@ -34,6 +34,4 @@ struct Chosen {
 };
 
 #define STRIDED(arity) KERNEL(strided_##arity)(IN_PLACE Strided<arity> job) { map<S>(job, Chosen{int(job.formula)}); }
-STRIDED(1)
-STRIDED(2)
-STRIDED(3)
+ARITIES(STRIDED)

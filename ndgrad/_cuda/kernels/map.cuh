@@ -16,7 +16,9 @@ template <class Function> struct Packwise {
         const auto of = [&](int k) {
             if constexpr (Inputs == 1) return Function::of(x[0].at[k]);
             else if constexpr (Inputs == 2) return Function::of(x[0].at[k], x[1].at[k]);
-            else return Function::of(x[0].at[k], x[1].at[k], x[2].at[k]);
+            else if constexpr (Inputs == 3) return Function::of(x[0].at[k], x[1].at[k], x[2].at[k]);
+            else if constexpr (Inputs == 4) return Function::of(x[0].at[k], x[1].at[k], x[2].at[k], x[3].at[k]);
+            else return Function::of(x[0].at[k], x[1].at[k], x[2].at[k], x[3].at[k], x[4].at[k]);
         };
         Pack<decltype(of(0)), N> y;
         UNROLL for (int k = 0; k < N; k++) y.at[k] = of(k);

@@ -1,20 +1,17 @@
-"""The fused optimizer steps: SGD, momentum and Adam. States change in place, and the weight only through `out`."""
+"""The update operators with one rate for all elements."""
 
-import functools
 from typing import Any
-
-import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
-from ndgrad._core.extracts import check_keywords
-from ndgrad._core.write import check_step, write
+from ndgrad._core.write import write
 from ndgrad._ops.arguments import check_count
 from ndgrad._ops.definition import numbered_if_several
-from ndgrad._ops.optim.update_states import keep, numbered, stepping
-from ndgrad._ops.registry import Operator, operator
+from ndgrad._ops.optim import rules
+from ndgrad._ops.optim.declaring import multi_update_operator, numbered, stepping, update_operator
+from ndgrad._ops.optim.states import Group, all_stepped, stepped
+from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout
-from ndgrad._primitives.updates import descend
 
 # The arrays that a multi_ operator takes for each weight.
 ROLES = dict(
@@ -25,115 +22,96 @@ ROLES = dict(
 )
 
 
-class _InPlace(Operator):
-    """When `out` is the weights themselves, the function steps them where they lie and returns nothing."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        check_keywords(kwargs)
-        out = kwargs.get("out")
-        if out is None or not self._is_weights(out, args or (kwargs.get("weight"),)):
-            return Operator.__call__(self, *args, **kwargs)
-        kwargs["out"] = None
-        Operator.__call__(self, *args, _in_place=True, **kwargs)
-        return out
-
-    def _is_weights(self, out: Any, args: tuple[Any, ...]) -> bool:
-        if self._name not in ROLES:
-            return out is args[0]
-        targets = out if isinstance(out, list | tuple) else [out]
-        return list(map(id, targets)) == list(map(id, args[:: len(ROLES[self._name])]))
-
-
-_fused = functools.partial(operator, kind=_InPlace)
-
-
-def _step(in_place: bool, weight: NDArray, *rest: Any) -> Any:
-    target = weight if in_place else tie(weight, ())
-    (_descend_float16 if weight._type is numpy.float16 else descend)(target, *rest)
-    return None if in_place else target
-
-
-def _descend_float16(weight: NDArray, grad: NDArray, master: Any, first: Any, second: Any, rates: Any) -> None:
-    """The kernel takes float32 states, so it steps copies of float16 ones."""
-    states = [each for each in (second, first) if each is not None]
-    if master is not None or all(each._type is not numpy.float16 for each in states):
-        descend(weight, grad, master, first, second, rates)
-        return
-    check_step(weight, grad, (first, second), False)
-    moved, wide = tie(weight, ()), [tie(layout.widened(each), ()) for each in states]
-    descend(moved, grad, None, wide[-1], None if second is None else wide[0], rates)
-    keep(*zip(states, wide, strict=True), root_floor=None if second is None else rates[-1])
-    write(weight, moved)
-
-
-@_fused("sgd_update", **stepping())
+@update_operator("sgd_update", **stepping())
 def sgd_update(
     weight: NDArray, grad: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0,
     clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """`weight - lr * (clip(rescale_grad * grad) + wd * weight)`. `lazy_update` concerns sparse gradients only."""
-    return _step(_in_place, weight, grad, None, None, None, (lr, wd, rescale_grad, clip_gradient, 0, 0, 0))
+    return stepped(rules.sgd, weight, grad, None, (None,), (lr, wd, rescale_grad, clip_gradient, None), _in_place)
 
 
-@_fused("sgd_mom_update", **stepping("mom"))
+@update_operator("sgd_mom_update", **stepping("mom"))
 def sgd_mom_update(
     weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0.0, wd: float = 0.0,
     rescale_grad: float = 1.0, clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """`mom` becomes `momentum * mom` plus the change that `sgd_update` would make. Gives `weight + mom`."""
-    return _step(_in_place, weight, grad, None, mom, None, (lr, wd, rescale_grad, clip_gradient, momentum, 0, 0))
+    return stepped(rules.sgd, weight, grad, None, (mom,), (lr, wd, rescale_grad, clip_gradient, momentum), _in_place)
 
 
-@_fused("mp_sgd_update", **stepping("weight32"))
+@update_operator("mp_sgd_update", **stepping("weight32"))
 def mp_sgd_update(
     weight: NDArray, grad: NDArray, weight32: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0,
     clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """`sgd_update` of the float32 copy `weight32`, in place. Gives that in the dtype of `weight`."""
-    return _step(_in_place, weight, grad, weight32, None, None, (lr, wd, rescale_grad, clip_gradient, 0, 0, 0))
+    return stepped(rules.sgd, weight, grad, weight32, (None,), (lr, wd, rescale_grad, clip_gradient, None), _in_place)
 
 
-@_fused("mp_sgd_mom_update", **stepping("mom", "weight32"))
+@update_operator("mp_sgd_mom_update", **stepping("mom", "weight32"))
 def mp_sgd_mom_update(
     weight: NDArray, grad: NDArray, mom: NDArray, weight32: NDArray, lr: float, momentum: float = 0.0,
     wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0, lazy_update: bool = True, *,
     _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """`sgd_mom_update` of the float32 copy `weight32`, in place. Gives that in the dtype of `weight`."""
-    return _step(_in_place, weight, grad, weight32, mom, None, (lr, wd, rescale_grad, clip_gradient, momentum, 0, 0))
+    return stepped(
+        rules.sgd, weight, grad, weight32, (mom,), (lr, wd, rescale_grad, clip_gradient, momentum), _in_place
+    )
 
 
-@_fused("adam_update", **stepping("mean", "var"))
-def adam_update(
-    weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr: float, beta1: float = 0.9,
-    beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0.0, rescale_grad: float = 1.0,
-    clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
+@update_operator("nag_mom_update", **stepping("mom"))
+def nag_mom_update(
+    weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0.0, wd: float = 0.0,
+    rescale_grad: float = 1.0, clip_gradient: float = -1.0, *, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
-    """Average `clip(rescale_grad * grad + wd * weight)` into `mean`, and its square into `var`.
+    """Nesterov's momentum: `mom` changes as in `sgd_mom_update`, and the weight looks one such step ahead."""
+    settings = lr, wd, rescale_grad, clip_gradient, momentum, None
+    return stepped(rules.nag, weight, grad, None, (mom,), settings, _in_place)
 
-    Gives `weight - lr * mean / (sqrt(var) + epsilon)`; any bias correction belongs in `lr`.
-    """
-    rates = lr, wd, rescale_grad, clip_gradient, beta1, beta2, epsilon
-    return _step(_in_place, weight, grad, None, mean, var, rates)
+
+@update_operator("mp_nag_mom_update", **stepping("mom", "weight32"))
+def mp_nag_mom_update(
+    weight: NDArray, grad: NDArray, mom: NDArray, weight32: NDArray, lr: float, momentum: float = 0.0,
+    wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0, *, _in_place: bool = False,
+) -> NDArray:  # fmt: skip
+    """`nag_mom_update` of the float32 copy `weight32`, in place. Gives that in the dtype of `weight`."""
+    settings = lr, wd, rescale_grad, clip_gradient, momentum, None
+    return stepped(rules.nag, weight, grad, weight32, (mom,), settings, _in_place)
+
+
+@update_operator("signsgd_update", **stepping())
+def signsgd_update(
+    weight: NDArray, grad: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0, clip_gradient: float = -1.0,
+    *, _in_place: bool = False,
+) -> NDArray:  # fmt: skip
+    """`weight - lr * (sign(clip(rescale_grad * grad)) + wd * weight)`."""
+    return stepped(rules.signum, weight, grad, None, (None,), (lr, wd, rescale_grad, clip_gradient, 0, 0), _in_place)
+
+
+@update_operator("signum_update", **stepping("mom"))
+def signum_update(
+    weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0.0, wd: float = 0.0,
+    rescale_grad: float = 1.0, clip_gradient: float = -1.0, wd_lh: float = 0.0, *, _in_place: bool = False,
+) -> NDArray:  # fmt: skip
+    """A step along the sign of `mom`, the negated running mean of the gradient. `wd_lh` decays the weight directly."""
+    settings = lr, wd, rescale_grad, clip_gradient, momentum, wd_lh
+    return stepped(rules.signum, weight, grad, None, (mom,), settings, _in_place)
 
 
 def _step_each(
     name: str, data: tuple[NDArray, ...], lrs: tuple[float, ...], wds: tuple[float, ...],
-    shared: tuple[float, float, float], count: int, in_place: bool,
+    shared: tuple[float, float, float | None], count: int, in_place: bool,
 ) -> Any:  # fmt: skip
     roles = ROLES[name]
     if count < 1 or len(data) != count * len(roles):
         raise ValueError(f"needs {', '.join(roles)} for each of num_weights={count}, got {len(data)} arrays")
     if not len(lrs) == len(wds) == count:
         raise ValueError(f"lrs and wds need {count} values each, got {len(lrs)} and {len(wds)}")
-    groups = [dict(zip(roles, data[at:], strict=False)) for at in range(0, len(data), len(roles))]
-    for each in groups:  # so that a refused call changes nothing
-        check_step(each["weight"], each["grad"], (each.get("weight32"), each.get("mom")), "weight32" in each)
-    results = [
-        _step(in_place, one["weight"], one["grad"], one.get("weight32"), one.get("mom"), None, (lr, wd, *shared, 0, 0))
-        for one, lr, wd in zip(groups, lrs, wds, strict=True)
-    ]
-    return results if count > 1 else results[0]
+    by_role = [dict(zip(roles, data[at:], strict=False)) for at in range(0, len(data), len(roles))]
+    groups = [Group(each["weight"], each["grad"], each.get("weight32"), (each.get("mom"),)) for each in by_role]
+    return all_stepped(rules.sgd, groups, [(lr, wd, *shared) for lr, wd in zip(lrs, wds, strict=True)], in_place)
 
 
 def _define_multi(name: str) -> None:
@@ -141,7 +119,7 @@ def _define_multi(name: str) -> None:
         *data: NDArray, lrs: tuple[float, ...], wds: tuple[float, ...], rescale_grad: float = 1.0,
         clip_gradient: float = -1.0, num_weights: int = 1, _in_place: bool = False,
     ) -> NDArray | list[NDArray]:  # fmt: skip
-        return _step_each(name, data, lrs, wds, (rescale_grad, clip_gradient, 0), num_weights, _in_place)
+        return _step_each(name, data, lrs, wds, (rescale_grad, clip_gradient, None), num_weights, _in_place)
 
     def with_momentum(
         *data: NDArray, lrs: tuple[float, ...], wds: tuple[float, ...], momentum: float = 0.0,
@@ -154,7 +132,8 @@ def _define_multi(name: str) -> None:
     facts: dict[str, Any] = dict(input_names=lambda p: numbered(ROLES[name], p.num_weights))
     if "weight32" in ROLES[name]:
         facts.update(own_dtype="all", result_dtypes=lambda p, given: given[:: len(ROLES[name])])
-    _fused(name, outputs=lambda p: numbered_if_several(p.num_weights), **facts)(function)
+    facts.update(outputs=lambda p: numbered_if_several(p.num_weights))
+    multi_update_operator(name, len(ROLES[name]), **facts)(function)
 
 
 for _name in ROLES:

@@ -7,12 +7,11 @@ from ndgrad._core.array cimport (
     new_scalar, over, set_history, share
 )
 from ndgrad._core.dispatch cimport Primitive, apply_into, history, primitive, record
-from ndgrad._core.dtypes cimport BOOL, FLOAT16, FLOAT32, is_float, itemsize, name_of
-from ndgrad._core.kernels cimport copy_into, copy_of, find_kernel, launch
+from ndgrad._core.dtypes cimport BOOL, itemsize, name_of
+from ndgrad._core.kernels cimport contiguous, copy_into, copy_of
 from ndgrad._core.storage cimport Writes, is_shared, new_block, references, writes_of
 from ndgrad._core.tape cimport FREED, VARIABLE, Node, mode, tick
 from ndgrad._core.views cimport expanded
-from ndgrad._core.watch cimport watched, watching
 
 import os
 import threading
@@ -202,61 +201,62 @@ def update(NDArray target not None, Primitive prim not None, *rest):
     modify(target, prim, rest)
 
 
-cpdef check_step(NDArray weight, NDArray grad, tuple states, bint wide):
-    """Refuse arrays that do not make an optimizer's step.
-
-    The states must be float32 if `wide`. Otherwise they have the weight's dtype, or float32 in place of float16.
-    """
-    cdef NDArray state, other
-    cdef bint in_float32
-    cdef Py_ssize_t at, before
-    if not is_float(weight.code):
-        raise TypeError(f"{name_of(weight.code)} weights are not supported")
-    check_fits("the gradient", grad, weight, weight.code)
-    for at in range(len(states)):
-        if states[at] is None:
-            continue
-        state = states[at]
-        in_float32 = wide or (weight.code == FLOAT16 and state.code != FLOAT16)
-        check_fits("a state", state, weight, FLOAT32 if in_float32 else weight.code)
-        check_target(state, ())
-        for before in range(-1, at):
-            other = weight if before < 0 else states[before]
-            if other is not None and other.storage is state.storage and abs(other.offset - state.offset) < state.size:
-                raise ValueError("the weight and its states must be different arrays")
-    if mode().recording and any([is_live(each) for each in (weight, grad, *states)]):
-        raise MXNetError("an optimizer's step has no gradient; take it outside autograd.record()")
+cdef class Write:
+    """A change to `targets` where they lie, which reads them and `sources`. No two of its targets may overlap."""
 
 
-cdef int check_fits(str role, NDArray array, NDArray weight, int code) except -1:
-    if array is None:
-        raise TypeError(f"{role} must be an NDArray, not None")
-    if array.shape != weight.shape:
-        raise ValueError(f"{role} has shape {array.shape}, but the weight has {weight.shape}")
-    if array.code != code:
-        raise TypeError(f"{role} must be {name_of(code)}, not {name_of(array.code)}")
-    check_together(weight, array)
+cdef int check_in_place(Write change) except -1:
+    for target in change.targets:
+        check_target(<NDArray>target, ())
     return 0
 
 
-def descend(NDArray weight not None, NDArray grad not None, master, first, second, tuple rates, follows=False):
-    """A fused step, in place. _formulas/updates.hpp explains `rates` and `follows`; unused states are None."""
-    cdef tuple targets = (weight, master, first, second)
-    if watching():
-        return watched("optimizer_step", descend, (weight, grad, master, first, second, rates, follows), None, True)
-    check_step(weight, grad, targets[1:], master is not None or weight.code == FLOAT16)
-    check_target(weight, ())
-    if weight.size == 0:
-        return
+cdef bint are_independent(list changes) except -1:
+    """Whether none writes what another touches. Each target must own its block already."""
+    cdef Write change
+    cdef set written = set()
+    cdef Py_ssize_t targets = 0, exported = 0
+    for change in changes:
+        targets += len(change.targets)
+        for array in change.targets:
+            written.add((<NDArray>array).storage.block)
+            exported += (<NDArray>array).storage.block.exports > 0
+    if len(written) < targets or exported > 1:  # two exported blocks may lie over the same memory
+        return False
+    for change in changes:
+        for array in change.sources:
+            if (<NDArray>array).storage.block in written or exported and (<NDArray>array).storage.block.exports:
+                return False
+    return True
+
+
+cdef int hold_sources(Write change) except -1:
+    """Keep them as they are now, whatever this or another thread writes."""
+    cdef Py_ssize_t at
+    for at in range(len(change.sources)):
+        source = contiguous(change.sources[at])
+        for target in change.targets:
+            source = clear_of(<NDArray>target, source)
+        change.sources[at] = share(source)
+    return 0
+
+
+cdef int write_in_place(list changes, Writer writer) except -1:
+    """Have `writer` make the `changes`, which `check_in_place` has passed. It gets them all at once, unless their order
+    matters. The tape and lazy copies keep the old values."""
+    cdef Write change
     with lock:
-        for target in targets:
-            if target is not None:
-                own(target, True)
-                grad = clear_of(target, grad)
-        launch(find_kernel("descend"), targets, (grad, rates, follows), weight.code)
-    for target in targets:
-        if target is not None:
-            forget(target)
+        for change in changes:  # first, so that nothing has changed if memory runs out
+            for target in change.targets:
+                own(<NDArray>target, True)
+        together = len(changes) == 1 or are_independent(changes)
+        for group in (changes,) if together else [[change] for change in changes]:
+            for change in <list>group:
+                hold_sources(change)
+                for target in change.targets:
+                    forget(<NDArray>target)
+            writer(<list>group)
+    return 0
 
 
 def as_view(NDArray result not None, NDArray base not None):

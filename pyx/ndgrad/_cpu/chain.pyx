@@ -7,7 +7,7 @@ from ndgrad._core.array cimport NDArray, data_of, share
 from ndgrad._core.dtypes cimport code_of, itemsize
 from ndgrad._core.kernels cimport Kernel, find_kernel
 from ndgrad._cpu.elementwise cimport Formula
-from ndgrad._cpu.iterate cimport Operand, TileLoop, even_share
+from ndgrad._cpu.iterate cimport MAX_OPERANDS, Operand, TileLoop, even_share
 from ndgrad._cpu.layout cimport cast_loop
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_sweep
@@ -20,13 +20,12 @@ cdef extern from *:
 
 cdef enum:
     LEAST_STREAMED = 1 << 18
-    MOST_OPERANDS = 5
     BLOCK_BYTES = 4096
     SCRATCH_BYTES = 64 << 10
 
 cdef struct Instruction:
     int64_t loop, count
-    int64_t slots[MOST_OPERANDS]  # the result's first; an array's number, or -1 - n for the nth block of scratch
+    int64_t slots[MAX_OPERANDS]  # the result's first; an array's number, or -1 - n for the nth block of scratch
 
 cdef struct Plan:
     int64_t rank, arrays, count, rows, cols
@@ -44,7 +43,7 @@ cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int6
     cdef char scratch[SCRATCH_BYTES + 64]
     cdef char* blocks = <char*>((<size_t>&scratch[0] + 63) & ~63)
     cdef Operand arrays[MOST_ARRAYS]
-    cdef Operand operands[MOST_OPERANDS]
+    cdef Operand operands[MAX_OPERANDS]
     cdef const Instruction* instruction
     cdef const int64_t* layout
     cdef int64_t at, axis, k, slot, place, size, rank = plan.rank
@@ -129,7 +128,7 @@ cdef dict joined(object recipe):
     return links
 
 
-cdef list spelled_out(list codes, dict links):
+def spelled_out(list codes, dict links):
     """Each call of a loop as (loop, result, *operands), which are positions in `codes`. Conversions add to those."""
     cdef Formula formula
     cdef int code, wide
@@ -156,6 +155,18 @@ cdef list spelled_out(list codes, dict links):
         calls.append((<size_t>formula.loops[code], len(codes) - 1, *operands))
         calls.append((<size_t>cast_loop(code, wide), result, len(codes) - 1))
     return calls
+
+
+def assign_scratch(list calls, dict slots):
+    """Give each result that has no slot yet the slot -1 - n, for the nth block of scratch. Returns how many it takes."""
+    free, blocks = [], 0
+    last = {operand: at for at, call in enumerate(calls) for operand in call[2:]}
+    for at, (_, result, *operands) in enumerate(calls):
+        if result not in slots:
+            blocks += not free
+            slots[result] = free.pop() if free else -blocks
+        free += {slots[each] for each in operands if last[each] == at and slots[each] < 0}
+    return blocks
 
 
 cdef const int64_t* address_of(numbers) except? NULL:
@@ -187,15 +198,11 @@ cdef class Chain(Kernel):
             layouts += itemsize(codes[result]), *dense
             slots.setdefault(result, at)
 
-        calls, instructions, free, blocks = spelled_out(codes, joined(recipe)), [], [], 0
-        last = {operand: at for at, call in enumerate(calls) for operand in call[2:]}
-        for at, (loop, result, *operands) in enumerate(calls):
-            if result not in slots:
-                blocks += not free
-                slots[result] = free.pop() if free else -blocks
-            free += {slots[each] for each in operands if last[each] == at and slots[each] < 0}
+        calls, instructions = spelled_out(codes, joined(recipe)), []
+        blocks = assign_scratch(calls, slots)
+        for loop, result, *operands in calls:
             instructions += loop, len(operands) + 1, *[slots[each] for each in (result, *operands)]
-            instructions += [0] * (MOST_OPERANDS - 1 - len(operands))
+            instructions += [0] * (MAX_OPERANDS - 1 - len(operands))
 
         self.tables = array("q", shape), array("q", layouts), array("q", instructions)
         self.plan.shape, self.plan.layouts = address_of(self.tables[0]), address_of(self.tables[1])

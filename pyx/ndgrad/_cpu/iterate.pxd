@@ -4,7 +4,7 @@ from ndgrad._core.array cimport MAX_RANK, NDArray
 from ndgrad._cpu.parallel cimport ceil_div
 
 cdef enum:
-    MAX_OPERANDS = 4
+    MAX_OPERANDS = 6
 
 # One array's part of a 2-d tile, with strides in elements.
 cdef struct Operand:

@@ -19,7 +19,7 @@ cdef enum:
 
 cdef Family common = Family("elementwise", preface=partial(formulas.rows, rare=False))
 cdef Family rare = Family("elementwise", preface=partial(formulas.rows, rare=True))
-cdef tuple STRIDED = (None, "strided_1", "strided_2", "strided_3")
+cdef tuple STRIDED = (None, "strided_1", "strided_2", "strided_3", "strided_4", "strided_5")
 
 
 @cython.final

@@ -15,7 +15,7 @@ from ndgrad._cuda.launch cimport NEAR_AXES, Family, View, blocks_for, describe, 
 from ndgrad._cuda.launch import Strided, divider, kernel, strides_of
 
 cdef enum:
-    MOST_OPERANDS = 4
+    MOST_OPERANDS = 6
     TILE = 32
     LEAST_TILED = 8  # a shorter side would leave most of a tile's threads idle
 
