@@ -60,10 +60,10 @@ class FlatKernel:
     def __init__(self, chain: Any) -> None:
         self.family, self.pack_length, self.constants = _family(source(chain)), _pack_length(chain), chain.constants
 
-    def __call__(self, targets: tuple[NDArray, ...], sources: list[NDArray], numbers: tuple[float, ...]) -> None:
+    def __call__(self, targets: list[NDArray], sources: list[NDArray], numbers: tuple[float, ...]) -> None:
         size = targets[0].size
         blocks = blocks_for(-(-size // self.pack_length))
-        self.family.run("flat_chain", targets[0], blocks, size, 0, targets, *sources, numbers, self.constants)
+        self.family.run("flat_chain", targets[0], blocks, size, 0, *targets, *sources, numbers, self.constants)
 
 
 def flat_kernel(chain: Any) -> FlatKernel:

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from ndgrad._core.array import NDArray
@@ -26,14 +26,4 @@ class Stepper:
         in_place: bool = True,
         follows: bool = False,
     ) -> NDArray: ...
-    def step_all(
-        self,
-        weights: Sequence[NDArray],
-        grads: Sequence[NDArray],
-        masters: Sequence[NDArray | None],
-        states: Sequence[Any],
-        settings: Iterable[tuple[Any, ...] | None],
-        in_place: bool = True,
-        follows: bool = False,
-        marks_stale: bool = False,
-    ) -> list[NDArray]: ...
+    def step_all(self, groups: list[Any], settings: list[Any], in_place: bool) -> list[NDArray]: ...

@@ -222,8 +222,9 @@ class Trainer:
             if len(arrays) == 1:
                 alone.append((index, first.grad, first))
                 continue
-            self._updaters[0]._step_all(alone, marks_stale=True)  # a schedule sees the parameters in their order
-            alone = []
+            if alone:  # a schedule sees the parameters in their order
+                self._updaters[0]._step_all(alone, marks_stale=True)
+                alone = []
             if reduced or index in summed:
                 self._step_by(index, arrays, first.grad, False)
             else:

@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy
@@ -11,7 +11,6 @@ from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._base.registry import Class, Registry
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
-from ndgrad._core.watch import is_watched
 from ndgrad._ops.optim.fusing import Rule
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
@@ -242,62 +241,13 @@ class Fused(Optimizer):
             self._fused_step(index, weight, grad, None, state)
 
     def _update_float16(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        if getattr(self.update, "__func__", None) is _USUAL_METHODS["update"]:
+        if type(self).update is Fused.update and "update" not in vars(self):
             self._fused_step(index, weight, grad, master, state)
         else:  # a user's subclass has its own step
             super()._update_float16(index, weight, grad, master, state)
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         self._update_rule.step(weight, grad, master, state, self._rule_settings(index), True, True)
-
-    # All weights at once.
-
-    def _can_step_together(self) -> bool:
-        """Not if a subclass, a patch or a watcher would miss its call for each weight."""
-        for name, usual in _USUAL_METHODS.items():
-            if getattr(getattr(self, name), "__func__", None) is not usual:
-                return False
-        return not (self.aggregate_num or is_watched())
-
-    def _step_together(
-        self, indices: Sequence[Any], weights: Sequence[NDArray], grads: Sequence[NDArray], states: list[Any],
-        marks_stale: bool,
-    ) -> None:  # fmt: skip
-        """`update_multi_precision` for each weight, in one call. If one is refused, nothing changes."""
-        masters: list[NDArray | None] = [None] * len(states)
-        if self.multi_precision:
-            master_at, state_at = self._in_state_order((0, 1))
-            for at, weight in enumerate(weights):
-                if weight._type is _FLOAT16:
-                    masters[at], states[at] = states[at][master_at], states[at][state_at]
-        settings = self._shared_settings(indices) if self._shares_settings else map(self._rule_settings, indices)
-        self._update_rule.step_all(weights, grads, masters, states, settings, True, True, marks_stale)
-
-    def _shared_settings(self, indices: Sequence[Any]) -> Iterator[tuple[Any, ...] | None]:
-        """`_rule_settings` for each index, worked out once for all that have the same count and multipliers."""
-        counts, params, known = self._index_update_count, self.param_dict, dict[Any, Any]()
-        for index in indices:
-            count = counts.get(index, self.begin_num_update) + 1
-            if (param := params.get(index)) is not None:
-                lr_mult, wd_mult = param.lr_mult, param.wd_mult
-            else:
-                name = self.idx2name.get(index)
-                lr_mult = self.lr_mult.get(index, self.lr_mult.get(name, 1.0))
-                wd_mult = self.wd_mult.get(index, self.wd_mult.get(name, 1.0))
-            key = count, self.num_update, float(lr_mult), float(wd_mult)
-            if key in known:
-                counts[index] = count  # an earlier weight has moved num_update as far as this one would
-                yield known[key]
-            else:
-                settings = self._rule_settings(index)
-                known[(count, self.num_update, *key[2:])] = settings
-                yield settings
-
-
-_USUAL_METHODS = {
-    name: getattr(Fused, name)
-    for name in ("update", "update_multi_precision", "_fused_step", "_update_count", "_get_lr", "_get_wd")
-}
 
 
 def _scheduled_from(scheduler: Any, lr: float | None) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy
 
 from ndgrad import ndarray as nd
-from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._ops.optim import rules
+from ndgrad._ops.optim.fusing import wide_dtype
 
 Update = Callable[[Any, Any, NDArray, NDArray, Any], None]
 
@@ -18,13 +18,9 @@ def widened(array: NDArray) -> NDArray:
     return array.astype(numpy.float32) if array._type is numpy.float16 else array
 
 
-def state_dtype(weight: NDArray) -> DType:
-    return numpy.float32 if weight._type is numpy.float16 else weight._type
-
-
 def zeros(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
     """A new state for `weight`."""
-    return nd.zeros(weight.shape if shape is None else shape, weight.context, state_dtype(weight))
+    return nd.zeros(weight.shape if shape is None else shape, weight.context, wide_dtype(weight._type))
 
 
 def followed(master: NDArray | None, weight: NDArray) -> NDArray:

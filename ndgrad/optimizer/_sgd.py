@@ -7,8 +7,9 @@ from ndgrad import ndarray as nd
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
 from ndgrad._ops.optim import rules
+from ndgrad._ops.optim.fusing import wide_dtype
 from ndgrad.optimizer._base import Fused, Optimizer
-from ndgrad.optimizer._precision import state_dtype, widened, zeros
+from ndgrad.optimizer._precision import widened, zeros
 
 
 class WithMomentum(Optimizer):
@@ -83,7 +84,7 @@ class SGLD(Fused):
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         lr, *rest = self._begin_step(index)
-        noise = nd.random.normal(0, math.sqrt(lr), weight.shape, state_dtype(weight), weight.context)
+        noise = nd.random.normal(0, math.sqrt(lr), weight.shape, wide_dtype(weight._type), weight.context)
         rules.sgld.step(weight, grad, master, (), (lr, *rest, noise), follows=True)
 
 

@@ -11,9 +11,10 @@ from ndgrad._core.array import NDArray, as_legacy
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
 from ndgrad.context import Context
-from ndgrad.optimizer._base import Fused, Optimizer
+from ndgrad.optimizer._base import Optimizer
 from ndgrad.optimizer._precision import map_arrays
 from ndgrad.optimizer._snapshot import Reader, Writer
+from ndgrad.optimizer._together import step_together
 
 
 class Updater:
@@ -65,18 +66,12 @@ class Updater:
 
     def _step_all(self, steps: list[tuple[Any, Any, Any]], marks_stale: bool = False) -> None:
         """Each is (index, grad, weight). With `marks_stale`, a gradient is no longer fresh once it has been used."""
-        optimizer, places, states = self.optimizer, self._places, self.states
-        if not (steps and isinstance(optimizer, Fused) and optimizer._can_step_together()):
-            for index, grad, weight in steps:
-                self._step_in_turn(index, grad, weight)
-                if marks_stale:
-                    weight._fresh_grad = False
+        if step_together(self, steps, marks_stale):
             return
         for index, grad, weight in steps:
-            if places.get(index) is not weight.context or index not in states:
-                self._arguments(index, grad, weight)
-        indices, grads, weights = zip(*steps, strict=True)
-        optimizer._step_together(indices, weights, grads, [states[index] for index in indices], marks_stale)
+            self._step_in_turn(index, grad, weight)
+            if marks_stale:
+                weight._fresh_grad = False
 
     def _step_in_turn(self, index: Any, grad: Any, weight: Any) -> None:
         optimizer, states = self.optimizer, self.states

@@ -38,6 +38,11 @@ class Decay(NamedTuple):
 _KINDS = {NDArray: Kind.ARRAY, Bound: Kind.BOUND, Decay: Kind.DECAY}
 
 
+def wide_dtype(dtype: DType, has_master: bool = False) -> DType:
+    """That of a weight's arithmetic, states and settings."""
+    return numpy.float32 if has_master or dtype is numpy.float16 else dtype
+
+
 class Variant(NamedTuple):
     """All that a kernel depends on, apart from its rule."""
 
@@ -50,8 +55,7 @@ class Variant(NamedTuple):
 
     @property
     def wide(self) -> DType:
-        """The dtype of the arithmetic, the states and the settings."""
-        return numpy.float32 if self.has_master or self.dtype is numpy.float16 else self.dtype
+        return wide_dtype(self.dtype, self.has_master)
 
     @property
     def arrays(self) -> list[FlatInput]:

@@ -37,7 +37,7 @@ def _mean_square(old: NDArray, new: NDArray, decay: Decay) -> NDArray:
 
 
 def _moved(weight: NDArray, direction: NDArray, lr: Number, wd: Number) -> NDArray:
-    return prim.multiply_add(-lr, prim.multiply_add(wd, weight, direction), weight)
+    return prim.add_weighted_sum(weight, -lr, direction, -lr * wd, weight)
 
 
 def check_step_number(t: int) -> None:
@@ -65,10 +65,11 @@ def sgd(
     weight: NDArray, grad: NDArray, mom: NDArray | None, /, lr: Number, wd: Number, rescale: Number, clip: Bound,
     momentum: Number,
 ) -> tuple[NDArray, NDArray | None]:  # fmt: skip
-    slope = _clipped_then_decayed(weight, grad, wd, rescale, clip)
+    if mom is None and clip is None:
+        return prim.add_weighted_sum(weight, -lr * rescale, grad, -lr * wd, weight), None
     if mom is None:
-        return prim.multiply_add(-lr, slope, weight), None
-    mom = prim.decayed_sum(momentum, mom, -lr, slope)
+        return _moved(weight, _scaled(grad, rescale, clip), lr, wd), None
+    mom = prim.decayed_sum(momentum, mom, -lr, _clipped_then_decayed(weight, grad, wd, rescale, clip))
     return weight + mom, mom
 
 
@@ -184,7 +185,7 @@ def adadelta(
     slope = _scaled(grad, rescale, clip)
     slopes = _mean_square(slopes, slope, rho)
     step = slope * prim.sqrt((steps + epsilon) / (slopes + epsilon))
-    return weight - prim.multiply_add(wd, weight, step), slopes, _mean_square(steps, step, rho)
+    return prim.add_weighted_sum(weight, -1, step, -wd, weight), slopes, _mean_square(steps, step, rho)
 
 
 @Rule

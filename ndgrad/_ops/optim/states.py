@@ -1,7 +1,7 @@
 """The steps of the update operators. A caller may give float16 states, which hold only some of what a rule computes."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 
@@ -21,15 +21,7 @@ from ndgrad._primitives.layout import astype, reshape, widened
 _DIVISOR_ERROR = 0.25  # rounding a mean square to anything but zero errs by less, or little more
 
 Squares = tuple[NDArray, float]  # a state by whose root steps are divided, and about how much is added to that root
-
-
-class Group(NamedTuple):
-    """The arrays of one weight."""
-
-    weight: NDArray
-    grad: NDArray
-    master: NDArray | None
-    states: tuple[Any, ...]
+Group = tuple[NDArray, NDArray, NDArray | None, tuple[Any, ...]]  # a weight, its gradient, master copy and states
 
 
 def _check_held(value: NDArray, root_floor: float | None) -> None:
@@ -74,19 +66,17 @@ def stepped(
 
 
 def all_stepped(
-    rule: Rule, groups: Sequence[Group], settings: Sequence[tuple[Any, ...]], in_place: bool,
-    root_floor: float | None = None,
-) -> Any:  # fmt: skip
+    rule: Rule, groups: list[Group], settings: list[Any], in_place: bool, root_floor: float | None = None
+) -> Any:
     """`stepped` for several weights. With a `root_floor`, the last state of each holds squares."""
-    weights, grads, masters, states = zip(*groups, strict=True)
-    if _has_float16(weights) and any(map(_has_float16, states)):
+    if any([_has_float16(states) for weight, _, _, states in groups if weight._type is numpy.float16]):
         check_groups(groups)
         results = [
-            stepped(rule, *group, own, in_place, None if root_floor is None else (group.states[-1], root_floor))
+            stepped(rule, *group, own, in_place, None if root_floor is None else (group[-1][-1], root_floor))
             for group, own in zip(groups, settings, strict=True)
         ]
     else:
-        results = rule.step_all(weights, grads, masters, states, settings, in_place)
+        results = rule.step_all(groups, settings, in_place)
     return None if in_place else results if len(results) > 1 else results[0]
 
 

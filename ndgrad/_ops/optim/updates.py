@@ -9,7 +9,7 @@ from ndgrad._ops.arguments import check_count
 from ndgrad._ops.definition import numbered_if_several
 from ndgrad._ops.optim import rules
 from ndgrad._ops.optim.declaring import multi_update_operator, numbered, stepping, update_operator
-from ndgrad._ops.optim.states import Group, all_stepped, stepped
+from ndgrad._ops.optim.states import all_stepped, stepped
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout
 
@@ -56,9 +56,8 @@ def mp_sgd_mom_update(
     _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """`sgd_mom_update` of the float32 copy `weight32`, in place. Gives that in the dtype of `weight`."""
-    return stepped(
-        rules.sgd, weight, grad, weight32, (mom,), (lr, wd, rescale_grad, clip_gradient, momentum), _in_place
-    )
+    settings = lr, wd, rescale_grad, clip_gradient, momentum
+    return stepped(rules.sgd, weight, grad, weight32, (mom,), settings, _in_place)
 
 
 @update_operator("nag_mom_update", **stepping("mom"))
@@ -110,7 +109,7 @@ def _step_each(
     if not len(lrs) == len(wds) == count:
         raise ValueError(f"lrs and wds need {count} values each, got {len(lrs)} and {len(wds)}")
     by_role = [dict(zip(roles, data[at:], strict=False)) for at in range(0, len(data), len(roles))]
-    groups = [Group(each["weight"], each["grad"], each.get("weight32"), (each.get("mom"),)) for each in by_role]
+    groups = [(each["weight"], each["grad"], each.get("weight32"), (each.get("mom"),)) for each in by_role]
     return all_stepped(rules.sgd, groups, [(lr, wd, *shared) for lr, wd in zip(lrs, wds, strict=True)], in_place)
 
 

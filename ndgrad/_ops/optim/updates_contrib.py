@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy
-
 from ndgrad._core.array import NDArray
 from ndgrad._ops.definition import numbered_if_several
 from ndgrad._ops.optim import layerwise, rules
 from ndgrad._ops.optim.declaring import in_float32, multi_update_operator, numbered, update_operator
+from ndgrad._ops.optim.fusing import wide_dtype
 from ndgrad._ops.optim.states import Group, all_stepped, check_groups, keep
 from ndgrad._ops.registry import operator
 from ndgrad._primitives.layout import astype, cast, reshape, widened
@@ -22,7 +21,7 @@ def _adamw(
     """`rates` has each weight's `lr`, `wd` and `eta`."""
     if rescale_grad.size != 1:
         raise ValueError(f"rescale_grad must have one element, got shape {rescale_grad.shape}")
-    dtypes = [numpy.float64 if x.master is None and x.weight._type is numpy.float64 else numpy.float32 for x in groups]
+    dtypes = [wide_dtype(weight._type, master is not None) for weight, _, master, _ in groups]
     scales = {dtype: astype(reshape(rescale_grad, ()), dtype) for dtype in dict.fromkeys(dtypes)}
     settings = [
         (lr, wd, scales[dtype], clip_gradient, beta1, beta2, epsilon, eta)
@@ -45,7 +44,7 @@ def adamw_update(
     _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """See `contrib.adamw_update`."""
-    group = Group(weight, grad, None, (mean, var))
+    group = weight, grad, None, (mean, var)
     return _adamw([group], rescale_grad, [(lr, wd, eta)], beta1, beta2, epsilon, clip_gradient, _in_place)
 
 
@@ -62,7 +61,7 @@ def mp_adamw_update(
     clip_gradient: float = -1.0, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """See `contrib.mp_adamw_update`."""
-    group = Group(weight, grad, weight32, (mean, var))
+    group = weight, grad, weight32, (mean, var)
     return _adamw([group], rescale_grad, [(lr, wd, eta)], beta1, beta2, epsilon, clip_gradient, _in_place)
 
 
@@ -86,7 +85,7 @@ def _groups(data: tuple[NDArray, ...], width: int, count: int, **each: tuple[flo
         if len(values) != count:
             raise ValueError(f"{name} needs {count} values, got {len(values)}")
     parts = [data[at : at + width] for at in range(0, len(data), width)]
-    return [Group(weight, grad, rest[0] if rest else None, (mean, var)) for weight, grad, mean, var, *rest in parts]
+    return [(weight, grad, rest[0] if rest else None, (mean, var)) for weight, grad, mean, var, *rest in parts]
 
 
 def _define_multi(start: str, width: int) -> None:

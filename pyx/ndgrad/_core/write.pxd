@@ -3,8 +3,7 @@ from ndgrad._core.dispatch cimport Primitive
 
 
 cdef class Write:
-    cdef tuple targets
-    cdef list sources
+    cdef list targets, sources
 
 
 ctypedef int (*Writer)(list changes) except -1

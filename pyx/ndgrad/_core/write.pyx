@@ -230,15 +230,18 @@ cdef bint are_independent(list changes) except -1:
     return True
 
 
-cdef int hold_sources(Write change) except -1:
-    """Keep them as they are now, whatever this or another thread writes."""
+cdef int write_owned(list changes, Writer writer) except -1:
+    cdef Write change
     cdef Py_ssize_t at
-    for at in range(len(change.sources)):
-        source = contiguous(change.sources[at])
+    for change in changes:
+        for at in range(len(change.sources)):  # they stay as they are now, whatever this or another thread writes
+            source = contiguous(change.sources[at])
+            for target in change.targets:
+                source = clear_of(<NDArray>target, source)
+            change.sources[at] = share(source)
         for target in change.targets:
-            source = clear_of(<NDArray>target, source)
-        change.sources[at] = share(source)
-    return 0
+            forget(<NDArray>target)
+    return writer(changes)
 
 
 cdef int write_in_place(list changes, Writer writer) except -1:
@@ -249,13 +252,10 @@ cdef int write_in_place(list changes, Writer writer) except -1:
         for change in changes:  # first, so that nothing has changed if memory runs out
             for target in change.targets:
                 own(<NDArray>target, True)
-        together = len(changes) == 1 or are_independent(changes)
-        for group in (changes,) if together else [[change] for change in changes]:
-            for change in <list>group:
-                hold_sources(change)
-                for target in change.targets:
-                    forget(<NDArray>target)
-            writer(<list>group)
+        if len(changes) == 1 or are_independent(changes):
+            return write_owned(changes, writer)
+        for change in changes:
+            write_owned([change], writer)
     return 0
 
 

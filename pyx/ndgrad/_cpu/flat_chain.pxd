@@ -1,10 +1,21 @@
 from ndgrad._core.write cimport Write
 
+cdef enum:
+    MOST_INPUTS = 40
 
-# A run of a flat chain, whose inputs are the targets, the sources and then `numbers`.
+
+cdef class Numbers:
+    cdef double values[MOST_INPUTS]
+    cdef Py_ssize_t count
+
+    cdef tuple listed(self)
+    cdef void append(self, double value) noexcept
+
+
+# A run of a flat chain, whose inputs are the targets, the sources and then the numbers.
 cdef class Pass(Write):
     cdef object kernel
-    cdef tuple numbers
+    cdef Numbers numbers
 
 
 cdef int run_together(list passes) except -1

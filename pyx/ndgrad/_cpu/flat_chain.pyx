@@ -19,7 +19,6 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* address, int, int) nogil
 
 cdef enum:
-    MOST_INPUTS = 32
     MOST_CALLS = 64
     UNIT = 1024  # elements; a multiple of every block, so that the threads do not move where a block ends
     BLOCK_BYTES = 4096
@@ -44,12 +43,13 @@ cdef struct Call:
     int64_t first  # of its places, which start with that of the result
 
 cdef struct Plan:
-    int64_t array_count, number_count, place_count, call_count
+    int64_t array_count, number_count, constant_count, place_count, call_count
     int64_t scalar_calls  # the first so many calls read only scalars, and run once
     int64_t widest        # itemsize
     bint numbers_are_double
     double cost
     int64_t itemsizes[MOST_INPUTS]  # of the arrays; 0 for one that holds a scalar
+    double constants[MOST_INPUTS]
     Call calls[MOST_CALLS]
     Place places[MOST_CALLS * MAX_OPERANDS]
 
@@ -57,7 +57,7 @@ cdef struct Job:
     const Plan* plan
     int64_t size, first_unit, end_unit
     char* arrays[MOST_INPUTS]
-    double numbers[MOST_INPUTS]
+    const double* numbers
 
 cdef struct Batch:
     const Job* jobs
@@ -73,18 +73,33 @@ cdef struct Workspace:
     char scratch[SCRATCH_BLOCKS * BLOCK_BYTES + CACHE_LINE]
 
 
+cdef class Numbers:
+    cdef void append(self, double value) noexcept:
+        self.values[self.count] = value
+        self.count += 1
+
+    cdef tuple listed(self):
+        return tuple([self.values[at] for at in range(self.count)])
+
+
+cdef class Pass(Write):
+    pass
+
+
 cdef void prepare(Workspace* space, const Job* job, int64_t begin) noexcept nogil:
     """Point the operands at element `begin`, and work out the scalars."""
     cdef const Plan* plan = job.plan
     cdef const Place* place
     cdef char* blocks = <char*>((<size_t>&space.scratch[0] + CACHE_LINE - 1) & ~(CACHE_LINE - 1))
     cdef char* data
-    cdef int64_t at
+    cdef int64_t at, given = plan.number_count - plan.constant_count
+    cdef double number
     for at in range(plan.number_count):
+        number = job.numbers[at] if at < given else plan.constants[at - given]
         if plan.numbers_are_double:
-            space.cells[at].wide = job.numbers[at]
+            space.cells[at].wide = number
         else:
-            space.cells[at].single = <float>job.numbers[at]
+            space.cells[at].single = <float>number
     for at in range(plan.place_count):
         place = &plan.places[at]
         if place.region == INPUT:
@@ -142,7 +157,6 @@ cdef class FlatKernel:
     """The kernel of a `FlatChain`, which _compiler/flat.py describes."""
 
     cdef Plan plan
-    cdef tuple constants
 
     def __init__(self, chain):
         cdef Plan* plan = &self.plan
@@ -161,7 +175,9 @@ cdef class FlatKernel:
         if assign_scratch(each_block, slots) > SCRATCH_BLOCKS or inputs > MOST_INPUTS or len(calls) > MOST_CALLS:
             raise ValueError(f"a chain of {inputs} inputs and {len(calls)} links is too long for one kernel")
 
-        self.constants, plan.cost = chain.constants, chain.cost
+        plan.cost, plan.constant_count = chain.cost, len(chain.constants)
+        for at, constant in enumerate(chain.constants):
+            plan.constants[at] = constant
         plan.array_count, plan.number_count = len(chain.arrays), chain.number_count
         plan.call_count, plan.scalar_calls = len(calls), len(once)
         plan.numbers_are_double = code_of(chain.number_dtype) == FLOAT64
@@ -184,12 +200,10 @@ cdef class FlatKernel:
 
 cdef int describe(Job* job, Pass given) except -1:
     cdef FlatKernel kernel = <FlatKernel>given.kernel
-    cdef Py_ssize_t at, targets = len(given.targets), numbers = len(given.numbers)
-    job.plan, job.size = &kernel.plan, (<NDArray>given.targets[0]).size
+    cdef Py_ssize_t at, targets = len(given.targets)
+    job.plan, job.size, job.numbers = &kernel.plan, (<NDArray>given.targets[0]).size, given.numbers.values
     for at in range(kernel.plan.array_count):
         job.arrays[at] = data_of(<NDArray>(given.targets[at] if at < targets else given.sources[at - targets]))
-    for at in range(kernel.plan.number_count):
-        job.numbers[at] = given.numbers[at] if at < numbers else kernel.constants[at - numbers]
     return 0
 
 
@@ -214,10 +228,6 @@ cdef int run_together(list passes) except -1:
     finally:
         PyMem_Free(jobs)
     return 0
-
-
-cdef class Pass(Write):
-    pass
 
 
 def flat_kernel(chain):

@@ -11,7 +11,7 @@ from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watched, watching
 from ndgrad._core.write cimport check_in_place, is_live, write_in_place
-from ndgrad._cpu.flat_chain cimport Pass, run_together
+from ndgrad._cpu.flat_chain cimport Numbers, Pass, run_together
 
 from ndgrad._base.errors import MXNetError
 from ndgrad._core.recorder import Recorder
@@ -28,7 +28,7 @@ cpdef enum Kind:
 
 cdef enum:
     KIND_BITS = 3
-    MOST_SETTINGS = 15  # with their kinds, and the dtype and the flags of a step, these fill a key of 64 bits
+    MOST_SETTINGS = 15  # with the states, the dtype and the flags, their kinds fill a key of 64 bits
     MOST_STATES = 8
 
 cdef tuple STAND_INS = (Tracer, Recorder)
@@ -77,71 +77,17 @@ cdef int check_not_live(tuple arrays) except -1:
 
 
 @cython.final
-cdef class Settings:
-    """Those of one call, sorted by what was given. Steps may share them."""
-
-    cdef tuple given, numbers
-    cdef list arrays
-    cdef uint64_t kinds
-
-
-cdef Settings sorted_settings(bytes declared, tuple given):
-    cdef Settings settings = Settings.__new__(Settings)
-    cdef list numbers = []
-    cdef Py_ssize_t at
-    cdef int kind
-    if len(given) != len(declared):
-        raise TypeError(f"the rule takes {len(declared)} settings, got {len(given)}")
-    settings.given, settings.arrays = given, []
-    for at in range(len(given)):
-        value, kind = given[at], declared[at]
-        if value is None or kind == BOUND and <double>value < 0:
-            kind = ABSENT
-        elif kind == ARRAY:
-            settings.arrays.append(<NDArray?>value)
-            kind = ARRAY if (<NDArray>value).shape else ELEMENT
-        else:
-            numbers.append(value if type(value) is float else <double>value)
-            if kind == DECAY:
-                numbers.append(1 - <double>value)
-        settings.kinds |= <uint64_t>kind << KIND_BITS * at
-    settings.numbers = tuple(numbers)
-    return settings
+cdef class Settings(Numbers):
+    pass
 
 
 @cython.final
 cdef class Step(Pass):
-    """One weight's step. Its targets are the new weight, any master copy, and the states that are present.
-
-    Its sources are the gradient, the weight if that is not stepped in place, and the settings that are arrays.
-    """
-
-    cdef NDArray weight
-    cdef tuple states
-    cdef bint has_master, in_place, marks_stale
+    pass
 
 
-cdef int finish(Step step) except -1:
-    if step.marks_stale and step.weight.node is not None:
-        step.weight.node.fresh = False
-    return 0
-
-
-cdef int run_steps(list steps) except -1:
-    """A gradient goes stale with no Python code in between, so an interrupt cannot leave it to be used twice."""
-    cdef Step step
-    cdef list on_host = []
-    for step in steps:
-        if device_under(step.weight) is None:
-            on_host.append(step)
-        else:
-            step.kernel(step.targets, step.sources, step.numbers)
-            finish(step)
-    if on_host:
-        run_together(on_host)
-        for step in on_host:
-            finish(step)
-    return 0
+cdef inline bint has_no_elements(NDArray array) except -1:
+    return device_under(array) is not None and isinstance(device_under(array), STAND_INS)
 
 
 cdef class Stepper:
@@ -151,113 +97,144 @@ cdef class Stepper:
     weight; if it `follows`, it first gives way where the weight has been written.
     """
 
-    cdef Py_ssize_t state_count
-    cdef bytes kinds
-    cdef dict kernels
-
     def __init__(self, Py_ssize_t state_count, kinds):
         self.state_count, self.kinds, self.kernels = state_count, bytes(kinds), {}
         if state_count > MOST_STATES or len(self.kinds) > MOST_SETTINGS:
             raise TypeError(f"a rule has at most {MOST_STATES} states and {MOST_SETTINGS} settings")
 
     def step(self, weight, grad, master, states, settings, bint in_place=True, bint follows=False):
-        """Gives the new weight. With None for `settings`, nothing changes."""
+        """Gives the new weight. A step in place whose `settings` are None changes nothing."""
         if watching():
             given = weight, grad, master, states, settings, in_place, follows
             return watched("optimizer_step", self.step, given, None, in_place)
         cdef Step step = self.checked(weight, grad, master, states, in_place)
-        if settings is not None:
-            self.settle(step, sorted_settings(self.kinds, settings), follows)
-            take([step])
+        self.settle(step, self.sorted(settings), follows)
+        take([step])
         return step.targets[0]
 
-    def step_all(self, weights, grads, masters, states, settings, bint in_place=True, bint follows=False,
-                 bint marks_stale=False):
-        """`step` for each weight, unseen by watchers. If one is refused, none is taken.
-
-        The arrays are checked before `settings` is read, so an iterator may count the steps as it goes.
-        With `marks_stale`, a weight's gradient is no longer fresh once its step is taken.
-        """
+    def step_all(self, list groups, list settings, bint in_place):
+        """`step` for each (weight, grad, master, states), for an operator. If one is refused, none is taken."""
         cdef Step step
-        cdef Settings shared = None
-        cdef list due = [], skipped = []
-        cdef list steps = [self.checked(weight, grad, master, state, in_place)
-                           for weight, grad, master, state in zip(weights, grads, masters, states, strict=True)]
-        for step, given in zip(steps, settings, strict=True):
-            step.marks_stale = marks_stale
-            if given is None:
-                skipped.append(step)
-                continue
-            if shared is None or given is not shared.given:
-                shared = sorted_settings(self.kinds, given)
-            self.settle(step, shared, follows)
-            due.append(step)
-        take(due)
-        for step in skipped:
-            finish(step)
+        cdef list steps = []
+        for weight, grad, master, states in groups:
+            step = self.checked(weight, grad, master, states, in_place)
+            self.settle(step, self.sorted(settings[len(steps)]), False)
+            steps.append(step)
+        take(steps)
         return [step.targets[0] for step in steps]
 
     cdef Step checked(self, NDArray weight, NDArray grad, NDArray master, object states, bint in_place):
+        """A step that still lacks its settings."""
+        cdef tuple own = tuple(states) if isinstance(states, (tuple, list)) else (states,)
+        if len(own) != self.state_count:
+            raise ValueError(f"needs {self.state_count} states for each weight, got {len(own)}")
         if weight is None:
             raise TypeError("the weight must be an NDArray, not None")
         cdef NDArray result = weight if in_place else new_array(weight.shape, weight.code, weight.context)
-        cdef Step step = Step.__new__(Step)
-        step.states = tuple(states) if isinstance(states, (tuple, list)) else (states,)
-        if len(step.states) != self.state_count:
-            raise ValueError(f"needs {self.state_count} states for each weight, got {len(step.states)}")
-        cdef tuple kept = step.states if master is None else (master,) + step.states
-        check_step(result, grad, kept, master is not None or weight.code == FLOAT16)
+        check_step(result, grad, own if master is None else (master,) + own, master is not None or weight.code == FLOAT16)
         if mode().recording:
             check_not_live((weight,))
-        cdef list targets = [result]
-        for each in kept:
-            if each is not None:
-                targets.append(each)
-        step.targets, step.sources = tuple(targets), [grad] if in_place else [grad, weight]
+
+        cdef Step step = Step.__new__(Step)
+        cdef Py_ssize_t at
         step.weight, step.has_master, step.in_place = weight, master is not None, in_place
+        step.targets = [result] if master is None else [result, master]
+        step.sources = [grad] if in_place else [grad, weight]
+        for at in range(len(own)):
+            if own[at] is not None:
+                step.targets.append(own[at])
+                step.present |= 1 << at
         check_in_place(step)
         return step
 
+    cdef Settings sorted(self, tuple given):
+        if given is None:
+            return None
+        if len(given) != len(self.kinds):
+            raise TypeError(f"the rule takes {len(self.kinds)} settings, got {len(given)}")
+        cdef Settings settings = Settings.__new__(Settings)
+        cdef const unsigned char* declared = self.kinds
+        cdef Py_ssize_t at
+        cdef int kind
+        for at in range(len(given)):
+            value, kind = given[at], declared[at]
+            if value is None or kind == BOUND and <double>value < 0:
+                kind = ABSENT
+            elif kind == ARRAY:
+                settings.arrays = [*(settings.arrays or ()), <NDArray?>value]
+                kind = ARRAY if (<NDArray>value).shape else ELEMENT
+            else:
+                settings.append(value)
+                if kind == DECAY:
+                    settings.append(1 - <double>value)
+            settings.kinds |= <uint64_t>kind << KIND_BITS * at
+        return settings
+
     cdef int settle(self, Step step, Settings settings, bint follows) except -1:
-        """Give a step its settings and its kernel."""
+        """Give a step its settings and its kernel. With None it gets neither, and changes nothing."""
         cdef NDArray array, weight = step.weight
-        cdef int wide = FLOAT32 if step.has_master or weight.code == FLOAT16 else weight.code
-        for array in settings.arrays:
-            check_fits("an input", array, weight if array.shape else array, wide)
+        if settings is None:
+            return 0
+        for array in settings.arrays or ():
+            check_fits("an input", array, weight if array.shape else array,
+                       FLOAT32 if step.has_master or weight.code == FLOAT16 else weight.code)
             check_together(weight, array)
             if mode().recording:
                 check_not_live((array,))
             step.sources.append(array)
-        step.numbers, follows = settings.numbers, follows and step.has_master
-
-        device = device_under(weight)
-        if device is not None and isinstance(device, STAND_INS):
+        step.numbers, follows = settings, follows and step.has_master
+        if has_no_elements(weight):
             step.kernel = self._unfused(self.variant_of(step, settings, follows))
             return 0
-        cdef uint64_t key = settings.kinds
-        for state in step.states:
-            key = key << 1 | (state is None)
-        key = key << 8 | weight.code << 4 | step.has_master << 3 | follows << 2 | step.in_place << 1 | (device is None)
-        step.kernel = self.kernels.get(key)
+
+        cdef bint on_host = device_under(weight) is None
+        cdef uint64_t key = (settings.kinds << MOST_STATES | step.present) << 4 | weight.code
+        key = key << 4 | step.has_master << 3 | follows << 2 | step.in_place << 1 | on_host
+        step.kernel = self.last_kernel if key == self.last_key else None
         if step.kernel is None:
-            step.kernel = self.kernels[key] = self._kernel_for(self.variant_of(step, settings, follows), device is None)
+            if key not in self.kernels:
+                self.kernels[key] = self._kernel_for(self.variant_of(step, settings, follows), on_host)
+            step.kernel = self.kernels[key]
+            self.last_key, self.last_kernel = key, step.kernel
         return 0
 
     cdef tuple variant_of(self, Step step, Settings settings, bint follows):
         """The fields of a `Variant`, which the key stands for."""
+        cdef int at
+        present = tuple([bool(step.present >> at & 1) for at in range(self.state_count)])
         kinds = tuple([Kind(settings.kinds >> KIND_BITS * at & (1 << KIND_BITS) - 1) for at in range(len(self.kinds))])
-        present = tuple([each is not None for each in step.states])
         return step.weight._type, step.has_master, follows, step.in_place, present, kinds
 
 
 cdef int take(list steps) except -1:
     cdef Step step
-    cdef list real = []
+    cdef list due = []
     for step in steps:
-        if step.weight.size == 0:
+        if step.kernel is None or step.weight.size == 0:
             finish(step)
-        elif device_under(step.weight) is not None and isinstance(device_under(step.weight), STAND_INS):
-            step.kernel(step.targets, step.sources, step.numbers)
+        elif has_no_elements(step.weight):
+            step.kernel(step.targets, step.sources, step.numbers.listed())
         else:
-            real.append(step)
-    return write_in_place(real, run_steps)
+            due.append(step)
+    return write_in_place(due, run_steps)
+
+
+cdef int run_steps(list steps) except -1:
+    cdef Step step
+    cdef list on_host = []
+    for step in steps:
+        if device_under(step.weight) is None:
+            on_host.append(step)
+        else:
+            step.kernel(step.targets, step.sources, step.numbers.listed())
+            finish(step)
+    run_together(on_host)
+    for step in on_host:
+        finish(step)
+    return 0
+
+
+cdef inline void finish(Step step) noexcept:
+    """No Python code runs between a step and this, so an interrupt cannot leave a gradient to be used twice."""
+    if step.marks_stale and step.weight.node is not None:
+        step.weight.node.fresh = False

@@ -1,0 +1,3 @@
+from typing import Any
+
+def step_together(updater: Any, steps: list[tuple[Any, Any, Any]], marks_stale: bool) -> bool: ...
