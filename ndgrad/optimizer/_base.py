@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy
 
-from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._base.registry import Class, Registry
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
+from ndgrad._ops.optim.fusing import Rule
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
 
@@ -218,20 +218,20 @@ class Optimizer:
     # For the built-in subclasses.
 
     def _begin_step(self, index: Any) -> tuple[float, float, float, float]:
-        """Count a step. Gives its rate, decay, scale and clipping bound, as the operators take them."""
+        """Count a step. Gives its rate, decay, scale and clipping bound, as the rules take them."""
         self._update_count(index)
         return self._get_lr(index), self._get_wd(index), self.rescale_grad, self.clip_gradient or -1.0
 
-    def _begin_named(self, index: Any) -> dict[str, float]:
-        return dict(zip(("lr", "wd", "rescale_grad", "clip_gradient"), self._begin_step(index), strict=True))
-
-    def _within_bound(self, grad: NDArray) -> NDArray:
-        bound = self.clip_gradient
-        return nd.clip(grad, -bound, bound) if bound and bound > 0 else grad
-
 
 class Fused(Optimizer):
-    """An optimizer whose `_fused_step` writes the weight and its master copy in one pass."""
+    """An optimizer whose step is one pass of `_update_rule`, which also writes any master copy."""
+
+    _update_rule: Rule
+    _shares_settings = True  # between weights with the same count and multipliers
+
+    def _rule_settings(self, index: Any) -> tuple[Any, ...] | None:
+        """Count a step. Gives the rule's settings, or None to leave the weight and its states alone."""
+        raise NotImplementedError
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         if type(index) is list or type(index) is tuple:
@@ -241,13 +241,13 @@ class Fused(Optimizer):
             self._fused_step(index, weight, grad, None, state)
 
     def _update_float16(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        if type(self).update is Fused.update:
+        if type(self).update is Fused.update and "update" not in vars(self):
             self._fused_step(index, weight, grad, master, state)
         else:  # a user's subclass has its own step
             super()._update_float16(index, weight, grad, master, state)
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        raise NotImplementedError
+        self._update_rule.step(weight, grad, master, state, self._rule_settings(index), True, True)
 
 
 def _scheduled_from(scheduler: Any, lr: float | None) -> Any:

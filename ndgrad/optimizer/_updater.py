@@ -14,6 +14,7 @@ from ndgrad.context import Context
 from ndgrad.optimizer._base import Optimizer
 from ndgrad.optimizer._precision import map_arrays
 from ndgrad.optimizer._snapshot import Reader, Writer
+from ndgrad.optimizer._together import step_together
 
 
 class Updater:
@@ -61,8 +62,16 @@ class Updater:
         elif self.optimizer.aggregate_num > 0:
             self._step_in_groups(list(zip(index, grad, weight, strict=True)))
         else:
-            for each in list(zip(index, grad, weight, strict=True)):
-                self._step_in_turn(*each)
+            self._step_all(list(zip(index, grad, weight, strict=True)))
+
+    def _step_all(self, steps: list[tuple[Any, Any, Any]], marks_stale: bool = False) -> None:
+        """Each is (index, grad, weight). With `marks_stale`, a gradient is no longer fresh once it has been used."""
+        if step_together(self, steps, marks_stale):
+            return
+        for index, grad, weight in steps:
+            self._step_in_turn(index, grad, weight)
+            if marks_stale:
+                weight._fresh_grad = False
 
     def _step_in_turn(self, index: Any, grad: Any, weight: Any) -> None:
         optimizer, states = self.optimizer, self.states

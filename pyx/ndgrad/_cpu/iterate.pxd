@@ -11,7 +11,7 @@ cdef extern from "jobs/common.h":
     ctypedef void (*TileLoop)(int64_t rows, int64_t cols, const Operand* operands) noexcept nogil
 
 cdef enum:
-    MAX_OPERANDS = 4
+    MAX_OPERANDS = 6
 
 # Arrays broadcast to the shape of operand 0, with axes merged where all allow it. The rank is at least 2.
 cdef struct Layout:
