@@ -10,7 +10,7 @@ PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxpro
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat test-gpu gpu-kit gpu-rehearsal sanitize fuzz bench mxnet clean
+.PHONY: build demo test lint test-compat test-gpu gpu-kit gpu-rehearsal sanitize fuzz bench mxnet mxnet-if-possible clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -29,7 +29,7 @@ lint: .venv/build.ready .venv/lint.ready
 	PATH="$(BIN):$$PATH" cython-lint pyx/ndgrad/*/*.pyx pyx/ndgrad/*/*.pxd
 	$(BIN)/mypy
 
-test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv-clients/ready mxnet
+test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv-clients/ready mxnet-if-possible
 	$(PYTEST) --dist=loadfile -rs tests/compat $(ARGS)
 
 # Without the pool, an overrun meets the end of its allocation.
@@ -52,11 +52,14 @@ sanitize: build .venv/test.ready
 fuzz: build .venv/test.ready .venv/fuzz.ready
 	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) $(ARGS); done
 
-bench: build .venv/peers.ready .venv/compilers.ready .venv-clients/ready mxnet
+bench: build .venv/peers.ready .venv/compilers.ready .venv-clients/ready mxnet-if-possible
 	$(BIN)/python -m bench $(ARGS)
 
-mxnet:
-	@$(MAKE) --no-print-directory .venv-mxnet/ready || echo "MXNet did not install, so it is left out."
+mxnet: .venv-mxnet/ready
+
+# MXNet has no wheel for many platforms.
+mxnet-if-possible:
+	@$(MAKE) --no-print-directory mxnet || echo "MXNet did not install, so it is left out."
 
 clean:
 	rm -rf .venv .venv-clients .venv-gpu .venv-mxnet build ndgrad/*/*.so

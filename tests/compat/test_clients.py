@@ -7,13 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.compat.test_mxnet import ENVIRONMENT
-from tests.compat.test_mxnet import pytestmark as needs_mxnet
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.core.support import ROOT
 
 CLIENTS = ROOT / ".venv-clients"
-pytestmark = pytest.mark.skipif(not (CLIENTS / "ready").exists(), reason="GluonTS and GluonCV are not installed")
-OURS, THEIRS = [CLIENTS / "bin/python", "-m", "ndgrad", "run"], [ENVIRONMENT / "bin/python"]
+OURS, THEIRS = [CLIENTS / "bin/python", "-m", "ndgrad", "run"], [MXNET_PYTHON]
 FORECASTERS = "feedforward", "deepar", "mqcnn", "transformer"
 CLASSIFIERS = ["resnet18_v1b", "resnest14", "mobilenetv3_small", "se_resnext50_32x4d", "cifar_wideresnet16_10"]
 DETECTORS = ["ssd_300_mobilenet0.25_voc", "yolo3_mobilenet1.0_voc"]

@@ -8,14 +8,14 @@ import pytest
 
 import ndgrad as mx
 from tests.compat import contrib_models
-from tests.compat.test_mxnet import ENVIRONMENT
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 
-pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+pytestmark = needs_mxnet
 
 
 @pytest.fixture(scope="module")
 def theirs():
-    command = [ENVIRONMENT / "bin/python", contrib_models.__file__]
+    command = [MXNET_PYTHON, contrib_models.__file__]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

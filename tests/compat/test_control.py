@@ -36,15 +36,17 @@ else:
     import pytest
 
     import ndgrad
-    from tests.compat.test_mxnet import ENVIRONMENT, pytestmark  # noqa: F401
+    from tests.compat.environment import MXNET_PYTHON, needs_mxnet
     from tests.core.support import ROOT, assert_strictly_close
+
+    pytestmark = needs_mxnet
 
     @pytest.fixture(scope="module")
     def folder(tmp_path_factory):
         made = tmp_path_factory.mktemp("flows")
         for name in FLOWS:
             graph_of(ndgrad, name).save(made / f"{name}-ours.json")
-        subprocess.run([ENVIRONMENT / "bin/python", "-m", __name__, made], cwd=ROOT, check=True, timeout=600)
+        subprocess.run([MXNET_PYTHON, "-m", __name__, made], cwd=ROOT, check=True, timeout=600)
         return made
 
     @pytest.mark.parametrize("side", ["ours", "theirs"])

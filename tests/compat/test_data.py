@@ -6,11 +6,12 @@ import pytest
 from ndgrad import nd, sym
 from ndgrad._formats import images, recordio
 from ndgrad.gluon import data
-from tests.compat.test_files import in_mxnet, with_mxnet
+from tests.compat.environment import needs_mxnet
+from tests.compat.test_files import in_mxnet
 from tests.gluon.test_data import RECORDS
 from tests.gluon.test_vision import unusual_files
 
-pytestmark = with_mxnet
+pytestmark = needs_mxnet
 SETUP = """
 T = data.vision.transforms
 pixels = np.random.RandomState(0).randint(0, 256, (12, 17, 3))

@@ -15,11 +15,12 @@ from tests.compat.differential.compare import MXNet, compare
 from tests.compat.differential.known import KNOWN, PAGES, is_known
 from tests.compat.differential.uncompared import SIGNATURES, UNCOMPARED
 from tests.compat.differential.worker import CRASHED, function_of, signature
-from tests.compat.test_mxnet import ENVIRONMENT, pytestmark  # noqa: F401
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.core.support import ROOT
 from tests.optable.symbols import is_numpy
 from tests.optable.test_table import ROWS
 
+pytestmark = needs_mxnet
 SEED, ROUNDS = map(int, os.environ.get("NDGRAD_DIFFERENTIAL", "0x1").split("x"))
 RETRIES = 12  # further rounds, for a parameter that chance has left out
 TABLE = collections.defaultdict(list)
@@ -29,9 +30,15 @@ for row in ROWS:
 
 @pytest.fixture(scope="module")
 def mxnet():
-    worker = MXNet(ENVIRONMENT)
+    worker = MXNet(MXNET_PYTHON)
     yield worker
     worker.close()
+
+
+@pytest.fixture(scope="module")
+def their_signatures(mxnet):
+    mxnet.start(signature, [(name,) for name in TABLE])
+    return dict(zip(TABLE, mxnet.finish(), strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -46,18 +53,19 @@ def to_compare(name, theirs):
     if name in UNCOMPARED:
         return set()
     shared = {each[0] for each in theirs["parameters"]} | set(theirs["described"])
-    wrapped = getattr(function_of(mx, name), "__wrapped__", None)
-    if is_numpy(name) and wrapped and ".numpy." not in wrapped.__module__:
+    registered = getattr(function_of(mx, name), "_name", name)
+    if is_numpy(name) and not is_numpy(registered):
         shared = set()  # it is an operator of `nd`, whose row answers for them
     return {"", *[key for key in optional(name) if key in shared and f"{name}:{key}" not in UNCOMPARED]}
 
 
 @pytest.mark.parametrize("name", TABLE)
-def test_calls_and_signature(name, mxnet, counts):
-    theirs = mxnet.ask(signature, name)
+def test_calls_and_signature(name, mxnet, their_signatures, counts):
+    theirs, expected = their_signatures[name], all(row.in_mxnet for row in TABLE[name])
     if theirs is None:
-        assert is_numpy(name), "MXNet has no such operator"
+        assert is_numpy(name) or not expected, "MXNet has no such operator; if that is meant, set `in_mxnet=False`"
         pytest.skip("MXNet lacks this function")
+    assert expected, "MXNet has this operator, though its row says otherwise"
     takes_out = bool(theirs["described"]) or any(each[0] == "out" for each in theirs["parameters"])
     found = signatures.differences(name, theirs)
     problems = [f"{key} {text}" for key, text in found.items() if f"{name}:{key}" not in SIGNATURES]

@@ -5,24 +5,24 @@ import textwrap
 
 import numpy as np
 import pytest
+import torch
+from safetensors import torch as files
 
 from ndgrad import nd
 from ndgrad.base import MXNetError
-from tests.compat.test_mxnet import ENVIRONMENT
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.core.support import run_alone
 from tests.formats.support import DTYPES, NAMES, assert_same, ours, sample
-
-with_mxnet = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
 
 
 def in_mxnet(folder, source):
     prelude = "import numpy as np, mxnet as mx\nfrom mxnet import nd\n"
-    command = [ENVIRONMENT / "bin/python", "-c", prelude + textwrap.dedent(source)]
+    command = [MXNET_PYTHON, "-c", prelude + textwrap.dedent(source)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
 
 
-@with_mxnet
+@needs_mxnet
 @pytest.mark.parametrize("numpy_mode", [False, True])
 def test_both_ways_with_mxnet(tmp_path, numpy_mode):
     shapes = [(1,), (2, 3, 4), (0,), (3, 0)] + [()] * numpy_mode
@@ -50,7 +50,7 @@ def test_both_ways_with_mxnet(tmp_path, numpy_mode):
         assert (tmp_path / f"their.{kind}").read_bytes() == (tmp_path / f"our.{kind}").read_bytes()
 
 
-@with_mxnet
+@needs_mxnet
 def test_mxnet_s_unusual_records(tmp_path):
     dense = np.float32([[0, 0, 0], [1, 0, 2], [0, 0, 0], [0, 3, 0]])
     np.save(tmp_path / "dense.npy", dense)
@@ -74,7 +74,6 @@ def test_mxnet_s_unusual_records(tmp_path):
 
 
 def test_both_ways_with_pytorch(tmp_path):
-    torch, files = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
     path = tmp_path / "x.safetensors"
     data = {f"{dtype}{shape}": sample(dtype, shape) for dtype in DTYPES for shape in [(), (0, 2), (2, 3)]}
     nd.save(path, ours(data))
@@ -87,13 +86,12 @@ def test_both_ways_with_pytorch(tmp_path):
 
 @pytest.mark.parametrize("zipped", [False, True])
 def test_a_pytorch_checkpoint_is_named(tmp_path, zipped):
-    torch = pytest.importorskip("torch")
     torch.save({"w": torch.ones(2)}, tmp_path / "x.pt", _use_new_zipfile_serialization=zipped)
     with pytest.raises(MXNetError, match=r"PyTorch checkpoint.*safetensors"):
         nd.load(tmp_path / "x.pt")
 
 
-@with_mxnet
+@needs_mxnet
 def test_arrays_that_mxnet_pickled(tmp_path):
     path, arrays = str(tmp_path / "arrays.pkl"), "[nd.array([[1, 2]], dtype='int8'), mx.np.array([3.5])]"
     in_mxnet(tmp_path, f"import pathlib, pickle; pathlib.Path('arrays.pkl').write_bytes(pickle.dumps({arrays}))")

@@ -11,10 +11,10 @@ from ndgrad.gluon import nn
 from ndgrad.gluon.model_zoo import model_store, vision
 from ndgrad.gluon.model_zoo.vision._parts import MODELS
 from tests.compat import gluon_layers_worker as worker
-from tests.compat.test_mxnet import ENVIRONMENT
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.gluon.layer_table import ROWS
 
-pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+pytestmark = needs_mxnet
 
 
 def image(side):
@@ -48,7 +48,7 @@ def exchange(tmp_path_factory):
     outputs = [worker.write(mx, source, shape, folder / f"our{at}") for at, (source, shape) in enumerate(CROSSED)]
     job = dict(crossed=CROSSED, described=DESCRIBED, names=NAMES, models=list(MODELS))
     (folder / "job.json").write_text(json.dumps(job))
-    command = [ENVIRONMENT / "bin/python", worker.__file__, "job.json"]
+    command = [MXNET_PYTHON, worker.__file__, "job.json"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return folder, outputs, json.loads((folder / "answer.json").read_text())

@@ -8,10 +8,11 @@ import pytest
 
 import ndgrad as mx
 from ndgrad._formats import recordio
-from tests.compat.test_files import in_mxnet, with_mxnet
+from tests.compat.environment import needs_mxnet
+from tests.compat.test_files import in_mxnet
 from tests.gluon.test_vision import unusual_files
 
-pytestmark = with_mxnet
+pytestmark = needs_mxnet
 SETUP = """
 import inspect, json, random
 I, nd, data = mx.image, mx.nd, mx.gluon.data

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from tests.compat.test_files import in_mxnet, with_mxnet
+from tests.compat.environment import needs_mxnet
+from tests.compat.test_files import in_mxnet
 from tests.io.samples import write_all
 
 SETUP = """
@@ -94,7 +95,7 @@ def check(ours, expected, tolerance):
         assert ours == expected
 
 
-@with_mxnet
+@needs_mxnet
 @pytest.mark.parametrize("call", EXACT + RESAMPLED)
 def test_the_same_as_mxnet(theirs, monkeypatch, call):
     monkeypatch.chdir(theirs[0])

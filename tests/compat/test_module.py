@@ -5,10 +5,11 @@ import pytest
 
 import ndgrad as mx
 from tests.compat import module_runs
-from tests.compat.test_files import in_mxnet, with_mxnet
+from tests.compat.environment import needs_mxnet
+from tests.compat.test_files import in_mxnet
 from tests.core.support import ROOT
 
-pytestmark = [with_mxnet, pytest.mark.filterwarnings("ignore:the optimizer's rescale_grad")]
+pytestmark = [needs_mxnet, pytest.mark.filterwarnings("ignore:the optimizer's rescale_grad")]
 PRELUDE = f"import sys; sys.path.append({str(ROOT)!r}); from tests.compat import module_runs; "
 
 

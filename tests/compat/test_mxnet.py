@@ -9,20 +9,21 @@ import pytest
 
 import ndgrad as mx
 from ndgrad._graph.spelling import OWN_PREFIX
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.compat.mxnet_worker import compose, decode, encode, evaluate, run_json
 from tests.core.support import ROOT
 from tests.optable.symbols import is_numpy
 from tests.optable.test_table import ROWS, TOLERANCE, assert_close, dtypes_of
 
-ENVIRONMENT = ROOT / ".venv-mxnet"
-pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+pytestmark = needs_mxnet
 
+SHARED = [op for op in ROWS if op.in_mxnet]
 TOTALS = "np.sum", "np.prod", "np.cumsum", "np.trace"  # which MXNet lets wrap in int32
 
 
 @pytest.fixture(scope="module")
 def in_mxnet():
-    command = [ENVIRONMENT / "bin/python", "-m", "tests.compat.mxnet_worker"]
+    command = [MXNET_PYTHON, "-m", "tests.compat.mxnet_worker"]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
 
         def ask(*request):
@@ -38,7 +39,7 @@ def comparable(case, dtype):
     return not case.differs_in(dtype) and (mx.is_np_shape() or all(each.size and each.ndim for each in arrays))
 
 
-@pytest.mark.parametrize("op", [op for op in ROWS if op.reference], ids=lambda op: op.name)
+@pytest.mark.parametrize("op", [op for op in SHARED if op.reference], ids=lambda op: op.name)
 def test_same_results(op, in_mxnet):
     compared = 0
     for at, case in enumerate(op.cases):
@@ -64,7 +65,9 @@ def test_same_results(op, in_mxnet):
         pytest.skip("MXNet ran none of the cases")
 
 
-@pytest.mark.parametrize("op", [op for op in ROWS if op.name != "concatenate" and op.in_graphs], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [x for x in SHARED if x.name != "concatenate" and x.in_graphs], ids=lambda op: op.name
+)
 def test_each_runs_the_others_graphs(op, in_mxnet):
     compared = 0
     for case in [each for each in op.cases if comparable(each, "float32") and "float32" in dtypes_of(op, each)][:6]:

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from tests.compat.test_files import in_mxnet, with_mxnet
+from tests.compat.environment import needs_mxnet
+from tests.compat.test_files import in_mxnet
 from tests.core.support import ROOT
 from tests.numpy import programs
 
-pytestmark = [with_mxnet, pytest.mark.numpy_mode]
+pytestmark = [needs_mxnet, pytest.mark.numpy_mode]
 PRELUDE = f"import json, sys; sys.path.append({str(ROOT)!r}); from tests.numpy import programs\n"
 RUN_ALL = """
 seen = {}

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.compat.optimizer_runs import RUNS
-from tests.compat.test_mxnet import ENVIRONMENT
 from tests.core.support import ROOT
 
-pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+pytestmark = needs_mxnet
 
 
 @pytest.fixture(scope="module")
 def theirs():
-    command = [ENVIRONMENT / "bin/python", "-m", "tests.compat.optimizer_runs"]
+    command = [MXNET_PYTHON, "-m", "tests.compat.optimizer_runs"]
     serial = os.environ | dict(MXNET_ENGINE_TYPE="NaiveEngine", OMP_NUM_THREADS="1")
     done = subprocess.run(command, cwd=ROOT, env=serial, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

@@ -42,7 +42,6 @@ def run(*arguments):
 
 
 def test_it_matches_pytorch_and_learns(weights, stripes):
-    pytest.importorskip("torch")
     done = run("--weights", weights, "--images", stripes, "--size", "32", "--epochs", "8")
     assert done.returncode == 0, done.stderr
     assert "240 images of 2 classes" in done.stdout and "epoch 8/8" in done.stdout

@@ -2,19 +2,20 @@
 
 import ndgrad as mx
 from tests.compat import rnn_models
-from tests.compat.test_files import in_mxnet, with_mxnet
+from tests.compat.environment import needs_mxnet
+from tests.compat.test_files import in_mxnet
 from tests.core.support import ROOT
 
 PRELUDE = f"import sys; sys.path.append({str(ROOT)!r}); from tests.compat import rnn_models; "
 
 
-@with_mxnet
+@needs_mxnet
 def test_mxnet_repeats_our_results(tmp_path):
     rnn_models.write(mx, tmp_path, "ndgrad")
     in_mxnet(tmp_path, PRELUDE + "rnn_models.check(mx, '.', 'ndgrad')")
 
 
-@with_mxnet
+@needs_mxnet
 def test_we_repeat_the_results_of_mxnet(tmp_path):
     in_mxnet(tmp_path, PRELUDE + "rnn_models.write(mx, '.', 'mxnet')")
     rnn_models.check(mx, tmp_path, "mxnet")

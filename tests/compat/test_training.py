@@ -41,12 +41,14 @@ else:
     import pytest
 
     import ndgrad
-    from tests.compat.test_mxnet import ENVIRONMENT, pytestmark  # noqa: F401
+    from tests.compat.environment import MXNET_PYTHON, needs_mxnet
     from tests.core.support import ROOT
+
+    pytestmark = needs_mxnet
 
     @pytest.mark.parametrize("run", RUNS, ids="-".join)
     def test_losses_and_weights_match(run, tmp_path):
-        command = [ENVIRONMENT / "bin/python", "-m", __name__, str(RUNS.index(run)), tmp_path / "theirs.npz"]
+        command = [MXNET_PYTHON, "-m", __name__, str(RUNS.index(run)), tmp_path / "theirs.npz"]
         subprocess.run(command, cwd=ROOT, check=True, timeout=600)
         theirs = list(np.load(tmp_path / "theirs.npz").values())
         eager, hybrid = (history(ndgrad, each, *run) for each in (False, True))

@@ -5,14 +5,12 @@ import json
 import os
 import subprocess
 
-import pytest
-
 import ndgrad as mx
-from tests.compat.test_mxnet import ENVIRONMENT
+from tests.compat.environment import MXNET_PYTHON, needs_mxnet
 from tests.core.support import ROOT
 from tests.utils import portable
 
-pytestmark = pytest.mark.skipif(not (ENVIRONMENT / "ready").exists(), reason="MXNet is not installed")
+pytestmark = needs_mxnet
 ABSENT = {"download_model", "get_cuda_compute_capability", "get_im2rec_path", "requests"}
 OWN_SIGNATURES = {"get_mnist", "get_mnist_ubyte", "random_uniform_arrays"}  # these take more, or name their keywords
 SIGNATURES = """
@@ -25,7 +23,7 @@ print(json.dumps({name: described(f) for name, f in vars(mxnet.test_utils).items
 
 
 def in_mxnet(*arguments):
-    command, serial = [ENVIRONMENT / "bin/python", *arguments], os.environ | dict(OMP_NUM_THREADS="1")
+    command, serial = [MXNET_PYTHON, *arguments], os.environ | dict(OMP_NUM_THREADS="1")
     done = subprocess.run(command, cwd=ROOT, env=serial, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return done.stdout

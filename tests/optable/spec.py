@@ -109,6 +109,7 @@ class Op:
         By default the case's `dtype` parameter, or else the tested dtype.
     slack: multiplies the tolerances, for long sums.
     in_graphs: False if a symbol refuses it, and "no shape" if its result's shape depends on values.
+    in_mxnet: False for an operator that MXNet lacks, which `tests/compat` then leaves out.
     """
 
     names: str
@@ -120,6 +121,7 @@ class Op:
     result_dtype: object = None
     slack: float = 1
     in_graphs: object = True
+    in_mxnet: bool = True
 
     @property
     def name(self):

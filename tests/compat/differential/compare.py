@@ -24,8 +24,8 @@ TOLERANCE = {"float16": 2e-2, "float32": 2e-4, "float64": 1e-5}  # MXNet keeps m
 class MXNet:
     """The worker. Between `start` and `finish` it runs beside this process."""
 
-    def __init__(self, environment):
-        command = [environment / "bin/python", "-c", "from tests.compat.differential.worker import main; main()"]
+    def __init__(self, python):
+        command = [python, "-c", "from tests.compat.differential.worker import main; main()"]
         self.pipe, theirs = multiprocessing.Pipe()
         with theirs:
             ends = dict(stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL)
