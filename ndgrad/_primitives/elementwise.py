@@ -155,7 +155,7 @@ arctan2 = _smooth(
     b=lambda g, a, b: times(g, -_over_radius_squared(a, a, b)),
 )
 power = _smooth(
-    "power", 16, a=_power_base, b=lambda g, a, out: times(g, out * log(nonzero(a))), pole=dict(a=_power_pole)
+    "power", 16, a=_power_base, b=lambda g, a, out: times(g, times(log(nonzero(a)), out)), pole=dict(a=_power_pole)
 )
 # At a tie the left operand takes the whole gradient.
 maximum = _exact(

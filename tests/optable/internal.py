@@ -12,6 +12,7 @@ FUNCTIONS = dict(
 )  # fmt: skip
 A, B = uniform(0.6, 3, 2, 3), uniform(0.6, 3, 2, 3, key=1)
 TIES = np.array([0.0, 1.5, 2])
+OF_0 = Case([-1, 0, 2], scalar=0, grad=[0, 0, 0], id="base-0", differs="NaN at 0", only="gradient")
 
 
 def rows_for(name, function):
@@ -28,7 +29,7 @@ def rows_for(name, function):
             result_dtype=lambda dtype, scalar, is_int=True: "int64" if is_int else "float64",
         )
     if name in ("minus", "div", "mod", "power"):
-        yield Op(f"_internal._r{name}_scalar", lambda x, scalar: function(scalar, x), cases)
+        yield Op(f"_internal._r{name}_scalar", lambda x, scalar: function(scalar, x), cases + [OF_0] * (name == "power"))
     if name not in ("plus", "minus", "mul", "div"):
         yield Op(f"_internal._{name}", function, [Case(A, B)], [Raises("must be equal", A, B[0])])
 

@@ -15,6 +15,7 @@ def pooling(x, kernel=(), pool_type="max", global_pool=False, stride=(), pad=(),
     counts = {"valid": np.floor(steps) + 1, "full": np.ceil(steps) + 1, "same": np.ceil(lengths / stride)}
     counts = tuple(counts[rest.get("pooling_convention", "valid")].astype(int))
     result, axes, p = np.zeros(x.shape[:2] + counts), tuple(range(2, x.ndim)), rest.get("p_value", 1)
+    p = p if pool_type == "lp" else 1
     for at in np.ndindex(counts):
         start = np.array(at) * stride - pad
         window = x[(..., *map(slice, start.clip(0), (start + kernel).clip(0)))]

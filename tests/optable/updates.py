@@ -66,16 +66,16 @@ def signum(w, g, mom, lr, momentum, wd_lh, **rates):
     return (1 - lr * wd_lh) * w + lr * np.sign(momentum_step(w, g, mom, 1 - momentum, momentum, **rates) - w)
 
 
-def lamb1(w, g, mean, var, beta1, beta2, t, wd, bias_correction=True, rescale_grad=1, clip_gradient=-1):
+def lamb1(w, g, mean, var, beta1, beta2, t, wd, epsilon=1e-6, bias_correction=True, rescale_grad=1, clip_gradient=-1):
     g = clip(g * rescale_grad, clip_gradient)
     mean, var = beta1 * mean + (1 - beta1) * g, beta2 * var + (1 - beta2) * g**2
     if bias_correction:
         mean, var = mean / (1 - beta1**t), var / (1 - beta2**t)
-    return mean / (np.sqrt(var) + 1e-6) + wd * w
+    return mean / (np.sqrt(var) + epsilon) + wd * w
 
 
 def lamb2(w, g, r1, r2, lr, lower_bound=0, upper_bound=np.inf):
-    r1 = np.clip(r1, lower_bound, upper_bound)
+    r1 = np.clip(r1, lower_bound, upper_bound if upper_bound >= 0 else np.inf)
     return w - lr * (r1 / r2 if r1 * r2 else 1) * g
 
 

@@ -203,12 +203,18 @@ def interp(
 def unwrap(p: NDArray, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi) -> NDArray:
     """Add whole periods, so that each step along `axis` of at least `discont` shrinks to at most half a period."""
     axis, dtype = normalize_axis(axis, p.ndim), result_dtype((p, period))
-    x = precise(p)
-    jumps = steps(layout.stop_gradient(x), axis)
-    sizes = where(elementwise.is_finite(jumps), elementwise.abs(jumps), math.nan)
-    turns = where(sizes < (discont or 0), 0, elementwise.sign(jumps) * elementwise.ceil(sizes / abs(period) - 0.5))
+    if dtype is float_dtype(dtype):
+        x, unit = precise(p), abs(period)
+        jumps = steps(layout.stop_gradient(x), axis)
+        sizes = where(elementwise.is_finite(jumps), elementwise.abs(jumps), math.nan)
+        turns = elementwise.sign(jumps) * elementwise.ceil(sizes / unit - 0.5)
+    else:
+        # Floats would miscount the periods past 2 ** 53, so all of a step goes but its exact remainder.
+        x, unit, whole = layout.astype(p, numpy.int64), 1, abs(period)
+        jumps, rest = steps(x, axis), steps(x % whole, axis) % whole
+        sizes = elementwise.abs(layout.cast(jumps, numpy.float64))
+        turns = jumps - where(rest + (jumps < 0) > whole - rest, rest - whole, rest)
+    turns = where(layout.cast(sizes < (discont or 0), x.dtype), 0, turns)
     none = layout.full(with_length(x.shape, axis, min(x.shape[axis], 1)), 0, x.dtype, x.context)
     turns = layout.concat(none, reduce.cumsum(turns, axis, False), axis)
-    if dtype is not float_dtype(dtype):
-        x, turns = layout.astype(p, numpy.int64), layout.cast(turns, numpy.int64)
-    return layout.astype(x - turns * abs(period), dtype)
+    return layout.astype(x - turns * unit, dtype)

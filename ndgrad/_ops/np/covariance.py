@@ -47,7 +47,7 @@ def cov(
     m: NDArray,
     y: NDArray | None = None,
     rowvar: bool = True,
-    bias: bool = False,
+    bias: bool | None = False,
     ddof: float | None = None,
     fweights: NDArray | None = None,
     aweights: NDArray | None = None,
@@ -62,7 +62,7 @@ def cov(
     if ddof is not None and not float(ddof).is_integer():
         raise ValueError(f"ddof must be a whole number, got {ddof}")
     x, dtype = _variables(m, y, rowvar, dtype)
-    ddof = int(not bias) if ddof is None else ddof
+    ddof = int(bias is False) if ddof is None else ddof  # NumPy takes None for True here
     if fweights is None and aweights is None:
         deviations = _deviations(x)
         result = matmul_no_nan(deviations, deviations, False, True) / max(x.shape[1] - ddof, 0)

@@ -14,11 +14,15 @@ import numpy as np
 import ndgrad as mx
 from tests.compat.differential.choices import arrays_in, choices
 from tests.compat.differential.worker import CPU, Array, dumps, evaluate, function_of
+from tests.optable import rows
 from tests.optable.spec import EVERY_DTYPE, NUMBERS, Case, Fixed
 from tests.optable.symbols import grouped, is_numpy
 
 LARGEST = 3000  # elements in a case that is worth varying
 SPELLINGS = "positional", "keywords", "text", "method"
+TABLE = {}  # the rows of each operator
+for row in rows():
+    TABLE.setdefault(row.name, []).append(row)
 
 
 @functools.cache
@@ -46,8 +50,10 @@ class Call:
     spelling: str = "plain"
 
     def __getitem__(self, name):
+        """An argument or its default; an input as a NumPy array."""
         parameter = declared(self.name).get(name)
-        return self.arguments.get(name, parameter and parameter.default)
+        value = self.arguments.get(name, parameter and parameter.default)
+        return value.values if isinstance(value, Array) else value
 
     @property
     def arrays(self):
@@ -57,6 +63,12 @@ class Call:
     def is_arbitrary(self):
         """Only its shapes and dtypes are compared."""
         return bool(re.search(r"(?<!image\.)random(?!_pdf)|sample_|rand_|shuffle|empty", self.name))
+
+    @property
+    def is_recorded(self):
+        smooth = self.case.smooth or self.case.grad is not None
+        in_floats = self.dtype.startswith("float")
+        return smooth and in_floats and not self.case.differs_in("gradient") and "out" not in self.arguments
 
     @property
     def changed(self):
@@ -94,10 +106,7 @@ class Call:
         return args, rest
 
     def request(self):
-        smooth = self.case.smooth or self.case.grad is not None
-        differentiate = smooth and self.dtype.startswith("float") and not self.case.differs_in("gradient")
-        differentiate &= "out" not in self.arguments
-        return self.name, *self.spelled(), self.case.train, differentiate, self.spelling == "method"
+        return self.name, *self.spelled(), self.case.train, self.is_recorded, self.spelling == "method"
 
     def __str__(self):
         args, kwargs = self.spelled()
@@ -129,6 +138,13 @@ def _from_case(name, case, dtype):
             arguments[each.name] = rest.pop(0)
     params = {key: _portable(x) for key, x in case.params.items()}
     return Call(name, case, arguments | params, len(arguments), dtype)
+
+
+def example(name, *inputs, given="float32", out=None, **params):
+    """A call that is written as a `Case` is, with data of the dtype `given`. `out` has the shape of each target."""
+    call = _from_case(name, Case(*inputs, **params), given)
+    targets = [Array(np.ones(shape, given), False) for shape in out or ()]
+    return call.with_argument("out", targets if len(targets) > 1 else targets[0]) if targets else call
 
 
 def _reshaped(call, rng):
@@ -174,17 +190,18 @@ def _usable(call):
     return arrays_fit and (call.is_arbitrary or not call.case.differs_in(call.dtype))
 
 
-def _seeds(name, rows):
-    for case, dtypes in [(case, case.dtypes or op.dtypes) for op in rows for case in op.cases]:
+def table_calls(name):
+    """The row's own cases, as far as MXNet can be given them."""
+    for case, dtypes in [(case, case.dtypes or op.dtypes) for op in TABLE[name] for case in op.cases]:
         call = _from_case(name, case, "float32" if "float32" in dtypes else dtypes[0])
         with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):  # such as a function
             if _usable(call) and b"tests.optable" not in (text := dumps(call.arguments)) and b"ndgrad" not in text:
                 yield call
 
 
-def calls(name, rows, seed, rounds=1, takes_out=False):
+def calls(name, seed, rounds=1, takes_out=False):
     """Each round tries every choice of each parameter, every dtype, shape and spelling, and then mixtures."""
-    rng, seeds = random.Random(f"{name} {seed}"), list(_seeds(name, rows))
+    rng, seeds = random.Random(f"{name} {seed}"), list(table_calls(name))
     others = [each.arguments for each in seeds]
     parameters = [x for x in declared(name).values() if x.kind is not x.VAR_POSITIONAL and x.name != "out"]
     parameters = [x for x in parameters if x.kind is not x.VAR_KEYWORD]

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import multiprocessing
+import os
 import pickle
+import re
 import subprocess
 import warnings
 from collections import Counter
@@ -14,22 +16,23 @@ import numpy as np
 import ndgrad as mx
 from tests.compat.differential.calls import Call
 from tests.compat.differential.choices import arrays_in
-from tests.compat.differential.worker import dumps, evaluate, head
+from tests.compat.differential.worker import Array, dumps, evaluate, head
 from tests.core.support import ROOT
 from tests.optable.spec import listed
 
 TOLERANCE = {"float16": 2e-2, "float32": 2e-4, "float64": 1e-5}  # MXNet keeps most parameters in float32
+MAY_DRAW = re.compile(r"(?i)dropout|rnn|leaky_?relu|image\.random")
 
 
 class MXNet:
     """The worker. Between `start` and `finish` it runs beside this process."""
 
-    def __init__(self, python):
+    def __init__(self, python, **variables):
         command = [python, "-c", "from tests.compat.differential.worker import main; main()"]
         self.pipe, theirs = multiprocessing.Pipe()
         with theirs:
             ends = dict(stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL)
-            self.process = subprocess.Popen(command, cwd=ROOT, **ends)
+            self.process = subprocess.Popen(command, cwd=ROOT, env=os.environ | variables, **ends)
 
     def close(self):
         self.pipe.close()
@@ -48,7 +51,10 @@ class MXNet:
 
 @dataclass
 class Difference:
-    """`kind` is "refused", "count", "shape", "dtype", "output", "state", "backward refused" or "gradient"."""
+    """Of the `kind` "shape", "dtype", "output", "state" or "gradient", `ours` and `theirs` are arrays.
+
+    Of "count" they are what the call returned, and of "refused" or "backward refused", `ours` is the error's text.
+    """
 
     call: Call
     kind: str
@@ -58,10 +64,14 @@ class Difference:
 
     def __str__(self):
         def shown(value):
-            if isinstance(value, np.ndarray):
-                wrong = np.flatnonzero(~close(self.ours, self.theirs, 1e-4))[:4]
-                return f"{value.ravel()[wrong]} at {wrong}"
-            return str(value)[:200]
+            if isinstance(value, list):
+                return [shown(each) for each in value]
+            if not isinstance(value, np.ndarray):
+                return str(value)[:300]
+            if self.kind in ("refused", "count") or self.ours.shape != self.theirs.shape:
+                return repr(Array(value, False))
+            wrong = slice(4) if self.kind == "dtype" else np.flatnonzero(~close(self.ours, self.theirs, 1e-4))[:4]
+            return f"{value.dtype}{value.ravel()[wrong]}" + f" at {wrong}" * (self.kind != "dtype")
 
         return f"{self.call}: {self.kind} {self.at}: {shown(self.ours)}; MXNet: {shown(self.theirs)}"
 
@@ -81,72 +91,59 @@ def run(call, seed=0):
     return evaluate(mx, *call.request())
 
 
-def _is_drawn(call, ours):
-    again = (run(call, seed)["output"] for seed in range(1, 25))
-    return any(x.tobytes() != y.tobytes() for each in again for x, y in zip(each, ours["output"], strict=True))
+def tolerance_of(call, results):
+    return max(TOLERANCE.get(x.dtype.name, 0) for x in [np.zeros(0), *call.arrays, *results])
 
 
-def differences(call, ours, theirs):
-    if "output" not in ours:
-        return [Difference(call, "refused", ours["error"], [x.shape for x in theirs["output"]])]
-    counts = [(len(each["output"]), each["listed"]) for each in (ours, theirs)]
-    if counts[0] != counts[1]:
-        return [Difference(call, "count", *counts)]
-    pairs = list(enumerate(zip(ours["output"], theirs["output"], strict=True)))
-    if found := [Difference(call, "shape", x.shape, y.shape, at) for at, (x, y) in pairs if x.shape != y.shape]:
-        return found
-    dtypes = [Difference(call, "dtype", x.dtype, y.dtype, at) for at, (x, y) in pairs if x.dtype != y.dtype]
-    if call.is_arbitrary or any(not x.ours.kind == x.theirs.kind == "f" for x in dtypes):
-        return dtypes
-    tolerance = max(TOLERANCE.get(x.dtype.name, 0) for x in [np.zeros(0), *call.arrays, *ours["output"]])
+def _is_drawn(call):
+    """Whether the result depends on the seed, so that no value is the right one."""
+    if not MAY_DRAW.search(call.name):
+        return False
+    first, *others = [[x.tobytes() for x in run(call, seed)["output"]] for seed in range(25)]
+    return any(each != first for each in others)
+
+
+def _returned(result):
+    return result["output"] if result["listed"] else result["output"][0]
+
+
+def _of_form(call, ours, theirs):
+    pairs = list(enumerate(zip(ours, theirs, strict=True)))
+    shapes = [Difference(call, "shape", x, y, at) for at, (x, y) in pairs if x.shape != y.shape]
+    return shapes + [Difference(call, "dtype", x, y, at) for at, (x, y) in pairs if x.dtype != y.dtype]
+
+
+def _are_alike(x, y):
+    return x.shape == y.shape and (x.dtype == y.dtype or x.dtype.kind == y.dtype.kind == "f")
+
+
+def _of_values(call, ours, theirs):
+    """Outputs that are not alike are left to their difference of form, whose excuse checks their values."""
+    tolerance, found = tolerance_of(call, ours["output"]), []
     for stage in ("output", "gradient", "state"):
         if stage not in theirs or call.case.differs_in(stage):
             continue
         if stage not in ours:
-            return [*dtypes, Difference(call, "backward refused", ours["error"], None)]
-        for at, (x, y) in enumerate(zip(ours[stage], theirs[stage], strict=True)):
-            if not close(x, y, tolerance).all():
+            return [Difference(call, "backward refused", ours["error"], None)]
+        pairs = list(zip(ours[stage], theirs[stage], strict=True))
+        for at, (x, y) in enumerate(pairs):
+            comparable = _are_alike(x, y) if stage == "output" else (x.shape, x.dtype) == (y.shape, y.dtype)
+            if not close(x, y, tolerance).all() if comparable else stage != "output":
                 found.append(Difference(call, stage, x, y, at))
-        if found and stage == "output":
+        if stage == "output" and (found or not all(_are_alike(*pair) for pair in pairs)):
             break
-    return dtypes if found and _is_drawn(call, ours) else dtypes + found
+    return found
 
 
-def has_true_gradient(call):
-    """Whether ndgrad's gradient agrees with finite differences, along one direction in float64."""
-    rng = np.random.default_rng(0)
-    steps = {x: rng.standard_normal(x.values.shape) * 1e-6 for x in arrays_in(call.arguments) if x.data}
-
-    def moved(each, sign):
-        return (
-            each.values.astype("float64") + sign * steps.get(each, 0) if each.values.dtype.kind == "f" else each.values
-        )
-
-    here, *beside = [run(call.with_arrays(functools.partial(moved, sign=sign))) for sign in (0, 1, -1)]
-    if "gradient" not in here:
-        return False
-    up, down = [sum((x * head(x, at)).sum() for at, x in enumerate(each["output"])) for each in beside]
-    slope = sum((x * step).sum() for x, step in zip(here["gradient"], steps.values(), strict=True))
-    return bool(np.isclose(slope, (up - down) / 2, 1e-3, 1e-10))
-
-
-def in_numpy(call):
-    """NumPy's outputs for a call of `np`, or None if it refuses."""
-
-    def plain(value):
-        return [plain(each) for each in value] if type(value) is list else getattr(value, "values", value)
-
-    args, kwargs = call.spelled()
-    kwargs = {key: plain(value) for key, value in kwargs.items() if key not in ("ctx", "out")}
-    if isinstance(kwargs.get("axis"), list):
-        kwargs["axis"] = tuple(kwargs["axis"])
-    if "interpolation" in kwargs:
-        kwargs["method"] = kwargs.pop("interpolation")
-    function = functools.reduce(getattr, call.name.split(".")[1:], np)
-    with warnings.catch_warnings(), contextlib.suppress(ValueError, TypeError, IndexError, OverflowError):
-        warnings.simplefilter("ignore")
-        return [np.asarray(each) for each in listed(function(*plain(args), **kwargs))]
-    return None
+def differences(call, ours, theirs):
+    if "output" not in theirs:
+        return []
+    if "output" not in ours:
+        return [Difference(call, "refused", ours["error"], _returned(theirs))]
+    if (len(ours["output"]), ours["listed"]) != (len(theirs["output"]), theirs["listed"]):
+        return [Difference(call, "count", _returned(ours), _returned(theirs))]
+    values = [] if call.is_arbitrary else _of_values(call, ours, theirs)
+    return _of_form(call, ours["output"], theirs["output"]) + ([] if values and _is_drawn(call) else values)
 
 
 @dataclass
@@ -154,6 +151,7 @@ class Outcome:
     counts: Counter = field(default_factory=Counter)
     compared: set = field(default_factory=set)  # the parameters that a compared call gave other than their default
     unknown: list = field(default_factory=list)
+    excused: list = field(default_factory=list)  # each call whose differences are all known, and both its results
 
 
 def compare(mxnet, calls, is_known):
@@ -164,16 +162,19 @@ def compare(mxnet, calls, is_known):
         answers = mxnet.finish()
     outcome = Outcome(Counter(calls=len(calls)))
     for call, ours, theirs in zip(calls, results, answers, strict=True):
-        found = differences(call, ours, theirs) if "output" in theirs else []
-        if not all(map(is_known, found)):
+        found = differences(call, ours, theirs)
+        if unknown := [each for each in found if not is_known(each)]:
             # An earlier call may have corrupted MXNet's heap, so this one gets a fresh process.
             theirs = mxnet.ask(evaluate, *call.request())
-            found = differences(call, ours, theirs) if "output" in theirs else []
+            found = differences(call, ours, theirs)
+            unknown = [each for each in found if not is_known(each)]
         if "output" not in theirs:
             outcome.counts["accepted only here" if "output" in ours else "refused by both"] += 1
             continue
         outcome.counts.update(compared=1, gradients="gradient" in theirs, different=bool(found))
-        outcome.unknown += [each for each in found if not is_known(each)]
+        outcome.unknown += unknown
+        if found and not unknown:
+            outcome.excused.append((call, ours, theirs))
         if "output" in ours:
             outcome.compared |= {"", *call.changed}
     return outcome

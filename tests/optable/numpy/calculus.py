@@ -91,6 +91,7 @@ ROWS = [
             Case(spaced(5, 2) * 3, 7, 0),
             Case([0, 2, 9, 3, 1], period=4, smooth=False),
             Case([0, 2, 9, 3, 1], period=3),
+            Case(np.array([0, 2**60, 2**60 - 2, -(2**61) - 1]), period=4, dtypes=("int64",), smooth=False, id="large"),
             Case(spaced(0)),
             Case([0, np.inf, 1], dtypes=FLOATS, smooth=False),
         ],

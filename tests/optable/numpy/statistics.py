@@ -171,6 +171,7 @@ ROWS = [
             Case(*POINTS, (2, 3), ((-3, 3), (0, 4)), True),
             Case(*POINTS, EDGES, None, None, uniform(1, 3, 8), dtypes=FLOATS),
             Case(*POINTS, (2, (-4.0, 0.0, 1.0))),
+            Case(*POINTS, 2, density=True),
         ],
         [Raises("one length", normal(2), normal(3)), Raises("positive", normal(2), normal(2), (0, 2))],
         WIDE,
@@ -179,7 +180,7 @@ ROWS = [
         "cov",
         [
             *OBSERVED,
-            Case(spaced(2, 4), bias=True),
+            *[Case(spaced(2, 4), bias=bias) for bias in (True, None, 0)],
             Case(spaced(2, 4), ddof=2),
             Case(spaced(2, 4), None, True, False, None, Fixed([1, 3, 2, 1], "int32"), uniform(1, 3, 4)),
             Case(spaced(2, 4), fweights=(1, 3, 2, 1)),

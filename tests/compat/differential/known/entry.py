@@ -1,12 +1,17 @@
-"""What an entry of the lists is, and the conditions that several share."""
+"""What an excuse is. It cannot be declared without saying what our result must be, nor without a call that needs it."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tests.compat.differential.compare import close, has_true_gradient, in_numpy, run
+from tests.compat.differential.calls import Call
+from tests.compat.differential.compare import tolerance_of
+from tests.compat.differential.expected import admits
+
+NORMS = "LayerNorm *BatchNorm* InstanceNorm GroupNorm"
+SOFTMAXES = "softmax log_softmax softmin"
 
 
 def _plain(name):
@@ -14,99 +19,93 @@ def _plain(name):
     return re.sub(r"^npx\.|^contrib\.|^_internal\._(contrib_)?|_", "", name).lower()
 
 
-@dataclass
-class Known:
-    """names: the operators, where `*` stands for any text. kinds: of `Difference`. when: which of their calls."""
+@dataclass(eq=False)
+class Excuse:
+    """quote: the documentation's words. names: the operators, where `*` stands for any text.
+
+    Each kind also has `when`, a condition on the call, and `example`, a call that no other excuse covers.
+    """
 
     quote: str
     names: str
-    kinds: str
-    when: Callable
 
     def __post_init__(self):
         self.pattern = re.compile("|".join(re.escape(_plain(x)).replace(r"\*", ".*") for x in self.names.split()))
 
+    def concerns(self, name):
+        return bool(self.pattern.fullmatch(_plain(name)))
+
+    def __str__(self):
+        return f"{self.example.name}: {self.quote}"
+
+
+@dataclass(eq=False)
+class Refusal(Excuse):
+    """MXNet lets the call pass. Our error must match `message`."""
+
+    message: str
+    when: Callable
+    example: Call
+
     def covers(self, d):
-        return d.kind in self.kinds.split(", ") and self.pattern.fullmatch(_plain(d.call.name)) and self.when(d)
+        is_ours = d.kind.endswith("refused") and self.concerns(d.call.name) and re.search(self.message, d.ours)
+        return bool(is_ours and self.when(d.call))
 
 
-def refusal(quote, names, message):
-    return Known(quote, names, "refused, backward refused", lambda d: re.search(message, d.ours))
+@dataclass(eq=False)
+class Result(Excuse):
+    """MXNet gives another result. kinds: of `Difference`, separated by spaces.
+
+    reference: from the difference, with our result taken out of it, to the right shape and values; see `expected.py`.
+    dtype: for that kind of difference, the right dtype or a function of the call that gives it.
+    their_dtype: a pattern that narrows it to some of MXNet's.
+    """
+
+    kinds: str
+    when: Callable
+    reference: Callable
+    example: Call
+    dtype: object = None
+    their_dtype: str = ".*"
+
+    def __post_init__(self):
+        super().__post_init__()
+        assert callable(self.reference) and ("dtype" in self.kinds) == (self.dtype is not None), self
+
+    def covers(self, d):
+        if d.kind not in self.kinds.split() or not self.concerns(d.call.name) or not self.when(d.call):
+            return False
+        expected = self.reference(replace(d, ours=None))
+        if d.kind != "count":
+            return self._has_dtype(d) and admits(expected, d.ours, tolerance_of(d.call, [d.ours]))
+        ours, expected = ([x] if isinstance(x, np.ndarray) else [*x] for x in (d.ours, expected))
+        return [x.dtype for x in ours] == [x.dtype for x in expected] and all(
+            admits(want, got, tolerance_of(d.call, ours)) for want, got in zip(expected, ours, strict=True)
+        )
+
+    def _has_dtype(self, d):
+        if d.kind == "dtype":
+            wanted = self.dtype(d.call) if callable(self.dtype) else self.dtype
+            return d.ours.dtype == wanted and bool(re.fullmatch(self.their_dtype, d.theirs.dtype.name))
+        # An output of another dtype is a difference of its own.
+        return d.kind in ("shape", "output") or d.ours.dtype == d.theirs.dtype
 
 
-def refusals(quote, *pairs):
-    return [refusal(quote, *pair) for pair in pairs]
-
-
-def wrong_gradient(quote, names, when):
-    """Finite differences must side with ndgrad."""
-    return Known(quote, names, "gradient", lambda d: when(d) and has_true_gradient(d.call))
-
-
-def unequal(d):
-    return ~close(d.ours, d.theirs, 2e-2 if d.call.dtype == "float16" else 2e-4)
-
-
-def in_float64(d):
-    """Our result for the same numbers as floats."""
-    call = d.call.with_arrays(lambda x: x.values.astype("float64") if x.data else x.values)
-    call.arguments.pop("out", None)
-    if call.arguments.get("dtype"):
-        call.arguments["dtype"] = "float64"
-    return run(call)["output"][d.at]
-
-
-def is_integral(d):
-    return d.ours.dtype.kind in "iu"
-
-
-def has_no_integer(d):
-    if not is_integral(d):
-        return False
-    exact, limits = in_float64(d), np.iinfo(d.ours.dtype)
-    return not ((exact > limits.min) & (exact < limits.max))[unequal(d)].any()
-
-
-def is_exact(d):
-    return is_integral(d) and np.isclose(in_float64(d), d.ours, 1e-12, 0.9999)[unequal(d)].all()
-
-
-def theirs_is_nan(d):
-    return not np.isfinite(d.theirs[unequal(d)]).any()
-
-
-def has_nonfinite(d):
-    return not all(np.isfinite(x).all() for x in d.call.arrays)
-
-
-def has_ties(d):
-    return np.unique(d.call.x).size < d.call.x.size
-
-
-def takes_integers(d):
-    return any(x.dtype.kind != "f" for x in d.call.arrays)
-
-
-def is_numpys(d):
-    wanted = in_numpy(d.call)
-    if wanted is None or d.kind == "shape":
-        return wanted is not None and wanted[d.at].shape == d.ours
-    return wanted[d.at].size == d.ours.size and close(d.ours.ravel(), wanted[d.at].ravel(), 2e-2).all()
-
-
-def leaves_out_alone(d):
-    return "out" in d.call.arguments and (d.theirs == 1).all()
-
-
-def dtypes(ours, theirs):
-    return lambda d: re.fullmatch(ours, d.ours.name) and re.fullmatch(theirs, d.theirs.name)
+def every_call(call):
+    return True
 
 
 def gives(name):
-    return lambda d: d.call[name]
+    return lambda call: call[name]
 
 
-NORMS = "LayerNorm *BatchNorm* InstanceNorm GroupNorm"
-WINDOWS = "Pooling* *Convolution* Deconvolution im2col col2im"
-DRAWS = "*random* sample_*"
-SOFTMAXES = "softmax log_softmax softmin"
+def has_nonfinite(call):
+    return not all(np.isfinite(x).all() for x in call.arrays)
+
+
+def has_ties(call):
+    return np.unique(call.x).size < call.x.size
+
+
+def takes_integers(call):
+    return any(x.dtype.kind != "f" for x in call.arrays)
