@@ -29,7 +29,7 @@ typedef struct View {
 #ifdef __cplusplus
 #define MAP_JOB(Name) template <int Inputs> struct Name
 #else
-enum { Inputs = 3 };
+enum { Inputs = 5 };
 #define MAP_JOB(Name) \
     typedef struct Name Name; \
     struct Name
