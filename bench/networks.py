@@ -107,9 +107,9 @@ def lstm_torch(torch: Any, words: int = 100, embedded: int = 128, width: int = 2
 
 def lstm_jax(jax: Any, new: Any, x: Any, _train: bool) -> Any:
     def step(weight: Any, states: Any, fed: Any) -> Any:
-        admit, keep, news, show = jax.numpy.split(fed + states[0] @ weight.T, 4, axis=1)
-        c = jax.nn.sigmoid(keep) * states[1] + jax.nn.sigmoid(admit) * jax.numpy.tanh(news)
-        h = jax.nn.sigmoid(show) * jax.numpy.tanh(c)
+        input_gate, forget_gate, candidate, output_gate = jax.numpy.split(fed + states[0] @ weight.T, 4, axis=1)
+        c = jax.nn.sigmoid(forget_gate) * states[1] + jax.nn.sigmoid(input_gate) * jax.numpy.tanh(candidate)
+        h = jax.nn.sigmoid(output_gate) * jax.numpy.tanh(c)
         return (h, c), h
 
     x = new(100, 128)[x.astype("int32")]

@@ -13,7 +13,7 @@ from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.device import device_of as _device_of
-from ndgrad._core.scopes import Switched as _Scope
+from ndgrad._core.scopes import ModeScope as _Scope
 from ndgrad._core.scopes import is_recording, is_training, set_recording, set_training
 from ndgrad._core.tape import note_escape as _note_escape
 from ndgrad._primitives import layout as _layout

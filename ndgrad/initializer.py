@@ -125,11 +125,11 @@ _REGISTRY = _Registry(Initializer, "initializer")
 register, alias, create = _REGISTRY.register, _REGISTRY.alias, _REGISTRY.create
 
 
-def _draw(law: _Callable[..., _NDArray], first: float, second: float, arr: _NDArray) -> None:
+def _draw(distribution: _Callable[..., _NDArray], first: float, second: float, arr: _NDArray) -> None:
     if not issubclass(arr._type, _numpy.floating):
         raise _InvalidType(f"random values need a floating-point array, not {arr._type.__name__}; use init='zeros'")
     dtype = _numpy.promote_types(arr.dtype, "float32")
-    arr[...] = law(first, second, arr.shape, dtype=dtype, ctx=arr.context).reshape(arr.shape)
+    arr[...] = distribution(first, second, arr.shape, dtype=dtype, ctx=arr.context).reshape(arr.shape)
 
 
 def _uniform(arr: _NDArray, scale: float) -> None:

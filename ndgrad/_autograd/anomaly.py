@@ -11,7 +11,7 @@ import numpy
 from ndgrad._autograd.sites import described
 from ndgrad._base.errors import Clipped, InvalidValue, NotFinite
 from ndgrad._base.nests import within
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.engine import frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.watch import Call, Site, Watcher, Watching, users_place
@@ -35,7 +35,7 @@ def detect_anomaly(clipped: str = "raise") -> Watching:
 def _anomalies(value: Any) -> dict[str, numpy.ndarray]:
     """A mask for each kind that an array or a number holds."""
     if isinstance(value, NDArray):
-        if not layout.is_float(value := as_legacy(frozen(value))):
+        if not layout.is_float(value := as_nd(frozen(value))):
             return {}
         if math.isfinite(to_numpy(reduce.sum(value, tuple(range(value.ndim)))).item()):
             return {}

@@ -10,12 +10,12 @@ import numpy
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.nests import mapped, within
 from ndgrad._core import engine
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.host import to_numpy
 from ndgrad._core.modes import ARRAY, SHAPE, STATES_HELD
 from ndgrad._core.program import held
-from ndgrad._core.scopes import Switched
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.segments import drop_unshared, survey
 from ndgrad._core.tape import is_recording, is_training, node_count
 from ndgrad._core.watch import Watching
@@ -71,7 +71,7 @@ def _agree(first: Any, second: Any, exactly: bool = True) -> bool:
         return False
     if are_copies(first, second) or not first.size:
         return True
-    a, b = (as_legacy(engine.frozen(each)) for each in (first, second))
+    a, b = (as_nd(engine.frozen(each)) for each in (first, second))
     differ = elementwise.not_equal(a, b)
     if layout.is_float(a):
         sizes, rounding = elementwise.minimum(abs(a), abs(b)), 0 if exactly else _ROUNDING[a.dtype().itemsize]
@@ -100,7 +100,7 @@ class _Call:
 
     def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
         count, draws = node_count(), itertools.chain(self.draws, itertools.repeat(0))
-        with Switched(True, self.training), self.context, SHAPE.scope(self.numpy[0]), ARRAY.scope(self.numpy[1]):
+        with ModeScope(True, self.training), self.context, SHAPE.scope(self.numpy[0]), ARRAY.scope(self.numpy[1]):
             args, kwargs = _held(self.arguments)
             with STATES_HELD.scope(True), supplied(draws):
                 outputs = [each for each in within(self.f(*args, **kwargs), NDArray) if is_live(each)]

@@ -10,11 +10,11 @@ from ndgrad._autograd import function
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import as_arguments, mapped, rebuilt, within
 from ndgrad._core import engine
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
-from ndgrad._core.scopes import Switched
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.segments import survey
 from ndgrad._core.tape import has_chosen_mode, is_recording, is_training, node_count
 from ndgrad._core.watch import is_watched, watched
@@ -43,7 +43,7 @@ def _pulled(heads: list[NDArray], gradients: Sequence[Any], inputs: list[NDArray
     """Zeros for an input that no head depends on."""
     pairs = [pair for pair in zip(heads, gradients, strict=True) if is_live(pair[0]) and pair[1] is not None]
     found = engine.pull_back([head for head, _ in pairs], [each for _, each in pairs], inputs, linked)
-    with Switched(linked, is_training()):
+    with ModeScope(linked, is_training()):
         anchor = (tie(constant(0, numpy.float32, inputs[0].context), tuple(inputs)),) if inputs else ()
         return [
             published(tie(_filled(x, 0) if g is None else g, anchor), x) for x, g in zip(inputs, found, strict=True)
@@ -60,7 +60,7 @@ def _any_nonzero(arrays: list[NDArray]) -> bool:
 
 
 def _float_arrays(nest: Any) -> list[NDArray]:
-    return [each for each in within(nest, NDArray) if layout.is_float(as_legacy(each))]
+    return [each for each in within(nest, NDArray) if layout.is_float(as_nd(each))]
 
 
 def _shaped(nest: Any, items: Sequence[Any]) -> Any:
@@ -77,7 +77,7 @@ class Recorded:
         self.training = (is_training() or not has_chosen_mode()) if train_mode is None else train_mode
         if not _float_arrays(arguments):
             raise InvalidType(f"{name}: there is no floating-point NDArray among the inputs")
-        with Switched(True, self.training):
+        with ModeScope(True, self.training):
             arguments = mapped(lambda x: _variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
             self.inputs, count = _float_arrays(arguments), node_count()
             self.returned = f(*as_arguments(arguments))
@@ -91,7 +91,7 @@ class Recorded:
         return self.returned if self.linked else mapped(engine.frozen, self.returned, NDArray)
 
     def pull(self, gradients: Sequence[Any], linked: bool) -> list[NDArray]:
-        with Switched(None, self.training):
+        with ModeScope(None, self.training):
             return _pulled(self.outputs, gradients, self.inputs, linked)
 
     def matching(self, role: str, given: Any, arrays: list[NDArray]) -> list[NDArray]:
@@ -197,7 +197,7 @@ def _blocks(call: Recorded, position: int) -> list[NDArray]:
         unit = numpy.zeros(output.shape, output._type)
         unit.flat[at] = 1
         heads[position] = from_host(unit, output._type, output.context)
-        rows.append([layout.reshape(as_legacy(each), (each.size,)) for each in call.pull(heads, call.linked)])
+        rows.append([layout.reshape(as_nd(each), (each.size,)) for each in call.pull(heads, call.linked)])
     blocks = []
     for at, x in enumerate(call.inputs):
         flat = layout.concat(*[row[at] for row in rows], 0) if rows else layout.full((0,), 0, x._type, x.context)

@@ -8,10 +8,10 @@ import numpy
 from ndgrad._autograd.stash import Stash
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import mapped, within
-from ndgrad._core.array import NDArray, as_legacy, as_numpy, ndarray
+from ndgrad._core.array import NDArray, as_nd, as_numpy, ndarray
 from ndgrad._core.engine import Request, frozen, record_call
 from ndgrad._core.operator import published
-from ndgrad._core.scopes import Switched
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import escape_count, is_recording, is_training
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._core.write import are_copies, is_live
@@ -61,7 +61,7 @@ def _call(function: Function, inputs: tuple[Any, ...]) -> Any:
     recorded_calls += 1
     mapped(_refuse_if_live, [each for each in inputs if not isinstance(each, NDArray)], NDArray)
     stash = Stash(function, inputs)
-    with Switched(False, is_training()):
+    with ModeScope(False, is_training()):
         returned, state = _run(function, "forward", inputs, {})
     stash.close(list(state.values()))
     vars(function).update(_frozen(state))
@@ -124,7 +124,7 @@ class _Call:
         found = self._backward(gradients, request) if min(gradients) < count else [None] * len(self.is_array)
         for at, gradient in gradients.items():
             if at >= count:
-                found[at - count] = gradient if (own := found[at - count]) is None else as_legacy(own) + gradient
+                found[at - count] = gradient if (own := found[at - count]) is None else as_nd(own) + gradient
         return found
 
     def _backward(self, gradients: dict[int, NDArray], request: Request) -> list[Any]:
@@ -144,9 +144,7 @@ class _Call:
             [unknown] = record_call((unknown, *heads), [unknown], self._refuse_escape)
         elif is_known:
             return found
-        return [
-            x if x is None else as_legacy(x) + layout.transfer(layout.cast(unknown, x._type), x.context) for x in found
-        ]
+        return [x if x is None else as_nd(x) + layout.transfer(layout.cast(unknown, x._type), x.context) for x in found]
 
     def _run_backward(self, heads: list[NDArray], state: State) -> list[Any]:
         returned, changes = _run(self.function, "backward", heads, state)

@@ -14,11 +14,11 @@ from ndgrad._autograd.sites import described
 from ndgrad._autograd.widening import Widener
 from ndgrad._base.errors import REPORTED, InvalidIndex, InvalidType, InvalidValue, Mismatch
 from ndgrad._base.nests import as_arguments, mapped, within
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.engine import frozen
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.modes import STATES_HELD
-from ndgrad._core.scopes import Switched
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.watch import Call, Watching
 from ndgrad._primitives import layout
 
@@ -48,7 +48,7 @@ def gradcheck(
         for position, argument in enumerate(arguments)
         for at, array in enumerate(within(argument, NDArray))
     }
-    with Switched(False, train_mode), STATES_HELD.scope(True), numpy.errstate(all="ignore"):
+    with ModeScope(False, train_mode), STATES_HELD.scope(True), numpy.errstate(all="ignore"):
         subject = _Subject(f, arguments)
         try:
             named |= subject.parameter_arrays()
@@ -135,7 +135,7 @@ class _Check:
         self, f: Function, named: dict[str, NDArray], order: int, tolerance: Tolerance, training: bool
     ) -> None:
         self.f, self.given, self.order, self.tolerance, self.training = f, list(named.values()), 1, tolerance, training
-        floats = {name: each for name, each in named.items() if layout.is_float(as_legacy(each))}
+        floats = {name: each for name, each in named.items() if layout.is_float(as_nd(each))}
         if not floats:
             raise InvalidType("gradcheck: there is no floating-point NDArray among the inputs")
         self.names, self.fixed, self.met_kink = list(floats), set[int](), False
@@ -151,7 +151,7 @@ class _Check:
 
     def _function(self, *floats: NDArray) -> Any:
         rest = iter(floats)
-        return self.f(*[next(rest) if layout.is_float(as_legacy(each)) else frozen(each) for each in self.given])
+        return self.f(*[next(rest) if layout.is_float(as_nd(each)) else frozen(each) for each in self.given])
 
     def _gradient(self, *arrays: NDArray) -> list[NDArray]:
         count = len(self.output_names)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy
 
 from ndgrad._base.nests import mapped, within
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
+from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.engine import frozen
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_recording
@@ -15,15 +16,15 @@ from ndgrad._core.write import is_live
 from ndgrad._primitives import layout
 from ndgrad._primitives.streams import fixed_while
 
-_NARROW = numpy.float16, numpy.float32
+_NARROW = tuple(each for each in FLOATS if each is not numpy.float64)
 _MASKING = "Dropout", "LeakyReLU", "RNN", "npx.dropout", "npx.leaky_relu", "npx.rnn"
 
 
 def widened(value: Any) -> Any:
     """An array or a dtype of floats as float64, and anything else as it is."""
     if isinstance(value, NDArray):
-        return published(layout.cast(as_legacy(value), numpy.float64), value) if value._type in _NARROW else value
-    if isinstance(value, str | type | numpy.dtype) and value in (*_NARROW, "float16", "float32"):
+        return published(layout.cast(as_nd(value), numpy.float64), value) if value._type in _NARROW else value
+    if isinstance(value, str | type | numpy.dtype) and value in (*_NARROW, *[each.__name__ for each in _NARROW]):
         return numpy.float64
     return value
 

@@ -21,7 +21,7 @@ from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.operator import published
 from ndgrad._core.program import Program, can_write, held, signature
-from ndgrad._core.scopes import Switched
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.watch import Watching, opens_graphs
 from ndgrad._core.write import is_live, needs_gradient, overwrite
@@ -44,7 +44,7 @@ class Specialization:
     def traced(self, request: GradientRequest | None = None) -> Trace:
         """With the backward pass that `request` asks for; by default the full one, if any result has a gradient."""
         recording = any(each.needs_gradient for each in self.inputs)
-        with Switched(recording, self.training), STATES_HELD.scope(False):
+        with ModeScope(recording, self.training), STATES_HELD.scope(False):
             trace = Trace(self.function, self.inputs, self.context, self.marks)
         if request or trace.differentiable:
             trace.add_backward(request or self.full_request(trace))
@@ -145,7 +145,7 @@ class _RecordedCall:
     def _through_the_tape(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
         """Run the function again, recorded, on copies that take the writes to its states."""
         source, linked = self.version.source, request.link is not None
-        with Switched(True, source.training), supplied(iter(self.draws)):
+        with ModeScope(True, source.training), supplied(iter(self.draws)):
             inputs = [tie(each, ()) if linked else engine.frozen(each) for each in self.inputs]
             restore_marks(inputs, source.marks)
             for each, wanted in zip(inputs, request.wanted, strict=True):

@@ -11,7 +11,7 @@ from ndgrad._compiler.lower import Input, Trace
 from ndgrad._compiler.simplify import drop_dead_code, merge_common_subexpressions
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import host_view
-from ndgrad._core.scopes import Switched
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.watch import Watching
 from ndgrad.context import cpu
 
@@ -50,7 +50,7 @@ def flat_chain(
     """`function` takes the arrays, and then the numbers as 0-d arrays of `dtype`."""
     inputs = [Input(each.dtype, () if each.is_scalar else _ANY_SHAPE) for each in arrays]
     inputs += [Input(dtype, ())] * number_count
-    with Watching(None), Switched(False, False):
+    with Watching(None), ModeScope(False, False):
         trace = Trace(lambda given, context: function(given), inputs, cpu())
     graph = merge_common_subexpressions(drop_dead_code(trace.graph))
     _check_elementwise(graph, arrays, dtype)

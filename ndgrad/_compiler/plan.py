@@ -53,7 +53,7 @@ def _kernel(launch: Launch, context: Context) -> Kernel:
     if launch.chain is None:
         return kernel_named(launch.primitive.name, context)
     back_end = "_cpu" if device_of(context) is None else "_cuda"
-    return importlib.import_module(f"ndgrad.{back_end}.chain").chain(launch.chain)
+    return importlib.import_module(f"ndgrad.{back_end}.chain").chain_kernel(launch.chain)
 
 
 def _on_one_shape(launch: Launch) -> tuple[tuple[View, ...], tuple[Any, ...]]:

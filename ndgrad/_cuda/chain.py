@@ -33,17 +33,17 @@ def expression_of(link: Any, dtypes: list[Any]) -> str:
     return f"applied<{formula}, {computed}, {c_type(given)}, {c_type(dtype)}>(zero, {listed})"
 
 
-def source(recipe: Any) -> str:
+def source(chain: Any) -> str:
     """The definitions that kernels/chain.cu needs, for a `FusedChain` of _compiler/fuse.py."""
-    dtypes = [each.dtype for each in (*recipe.inputs, *recipe.links)]
-    operands = [f"Kept<{c_type(dtypes[result])}>* out{at}" for at, result in enumerate(recipe.results)]
+    dtypes = [each.dtype for each in (*chain.inputs, *chain.links)]
+    operands = [f"Kept<{c_type(dtypes[result])}>* out{at}" for at, result in enumerate(chain.results)]
     values = []
-    for at, view in enumerate(recipe.inputs):
+    for at, view in enumerate(chain.inputs):
         operands.append(f"const Kept<{c_type(view.dtype)}>* in{at}" if _is_dense(view) else f"IN_PLACE View in{at}")
         values.append(f"element<{c_type(view.dtype)}>(in{at}, at)")
-    values += [expression_of(link, dtypes) for link in recipe.links]
+    values += [expression_of(link, dtypes) for link in chain.links]
     steps = [f"const auto v{at} = {value};" for at, value in enumerate(values)]
-    steps += [f"out{at}[at] = v{result};" for at, result in enumerate(recipe.results)]
+    steps += [f"out{at}[at] = v{result};" for at, result in enumerate(chain.results)]
     return f"#define OPERANDS {', '.join(operands)}\n#define STEPS {' '.join(steps)}\n"
 
 
@@ -53,12 +53,12 @@ def _family(text: str) -> Family:
 
 
 class _Chain:
-    def __init__(self, recipe: Any) -> None:
-        self.recipe, self.calls, self.dense = recipe, 0, [_is_dense(each) for each in recipe.inputs]
+    def __init__(self, chain: Any) -> None:
+        self.chain, self.calls, self.dense = chain, 0, [_is_dense(each) for each in chain.inputs]
 
     @functools.cached_property
     def family(self) -> Family:
-        return _family(source(self.recipe))
+        return _family(source(self.chain))
 
     def __call__(self, outs: tuple[NDArray, ...], *inputs: NDArray) -> None:
         self.calls += 1
@@ -67,14 +67,14 @@ class _Chain:
             self.family.each("chain", outs[0], outs[0].size, 0, outs, *operands)
             return
         values = list(inputs)
-        for name, dtype, sources in self.recipe.links:
-            values.append(empty(self.recipe.shape, outs[0], dtype))
+        for name, dtype, sources in self.chain.links:
+            values.append(empty(self.chain.shape, outs[0], dtype))
             KERNELS[name](values[-1], *[values[each] for each in sources])
-        for out, result in zip(outs, self.recipe.results, strict=True):
+        for out, result in zip(outs, self.chain.results, strict=True):
             assign(out, values[result])
 
 
-def chain(recipe: Any) -> Kernel:
+def chain_kernel(chain: Any) -> Kernel:
     kernel = Kernel()
-    kernel.function, kernel.takes_literals = _Chain(recipe), True
+    kernel.function, kernel.takes_literals = _Chain(chain), True
     return kernel

@@ -15,7 +15,7 @@ from ndgrad._base.collector import collector_paused
 from ndgrad._base.errors import REPORTED, UNTRACEABLE
 from ndgrad._base.types import DType
 from ndgrad._compiler.stand_in import TRACING
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import BY_MXNET_CODE
 from ndgrad._core.tracer import placeholder
 from ndgrad._graph.call import Call
 from ndgrad._graph.ir import Graph, Node
@@ -67,9 +67,9 @@ def _stated(node: Node) -> DType | None:
         return None
     if text == _BFLOAT16:  # as such parameters are loaded
         return numpy.float32
-    if not text.isdecimal() or int(text) >= len(DTYPES):
+    if not text.isdecimal() or int(text) not in BY_MXNET_CODE:
         raise TypeError(f"__dtype__ is {text!r}, which is not the code of a supported dtype")
-    return DTYPES[int(text)]
+    return BY_MXNET_CODE[int(text)]
 
 
 def _needs_shapes(call: Call, given: list[Any]) -> bool:

@@ -10,8 +10,9 @@ import numpy
 
 from ndgrad._base.types import DType
 from ndgrad._core import dlpack
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.operator import published
 from ndgrad._mpi.world import world
 from ndgrad._primitives import layout
@@ -31,7 +32,7 @@ class _Bucket:
 
     def __init__(self, arrays: list[NDArray], dtype: DType) -> None:
         context, self.arrays = arrays[0].context, arrays
-        parts = [layout.reshape(_on(context, as_legacy(each)), (each.size,)) for each in arrays]
+        parts = [layout.reshape(_on(context, as_nd(each)), (each.size,)) for each in arrays]
         self.flat = published(layout.astype(layout.concat(*parts, 0), dtype))
         self.dtype, self.gpu = numpy.dtype(self.flat._type), device_of(context)
         self.address, nbytes = dlpack.export_address(self.flat), self.flat.size * self.dtype.itemsize
@@ -102,7 +103,7 @@ def summed(arrays: Sequence[NDArray], averaged: int = 0) -> Iterator[tuple[int, 
     mpi, comm, started, count = world().mpi, world().comm, [], len(arrays) - averaged
     for members in _sorted_into_buckets(arrays, range(count)) + _sorted_into_buckets(arrays, range(count, len(arrays))):
         is_mean, dtype = members[0] >= count, arrays[members[0]]._type
-        wide = numpy.float64 if is_mean else numpy.float32 if dtype is numpy.float16 else dtype
+        wide = numpy.float64 if is_mean else compute_dtype(dtype)
         bucket = _Bucket([arrays[at] for at in members], wide)
         datatype, operation = mpi.Datatype.fromcode(bucket.dtype.char), mpi.LOR if dtype is numpy.bool_ else mpi.SUM
         requests = [comm.Iallreduce(mpi.IN_PLACE, [piece, datatype], operation) for piece in bucket.pieces()]

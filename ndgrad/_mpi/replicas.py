@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.errors import InvalidValue, Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.operator import published
 from ndgrad._core.write import overwrite
 from ndgrad._mpi import buckets
@@ -24,7 +24,7 @@ class Replicated:
         self.name, self.arrays, self.fact = name, arrays, described(name, arrays[0].shape, arrays[0]._type)
 
     def fill(self, value: NDArray) -> None:
-        for each in map(as_legacy, self.arrays):
+        for each in map(as_nd, self.arrays):
             overwrite(each, value if value.context is each.context else value.as_in_context(each.context))
 
 
@@ -40,7 +40,7 @@ def take_from_first(deed: str, parameters: Sequence[Replicated]) -> None:
 
 def check_equal(held: Sequence[Replicated], advice: str) -> None:
     """By two sums of each, which is far less to send than its values."""
-    wide = (as_legacy(each.arrays[0]).astype(numpy.float64) for each in held)
+    wide = (as_nd(each.arrays[0]).astype(numpy.float64) for each in held)
     own = numpy.array([[each.sum().asscalar(), each.abs().sum().asscalar()] for each in wide]).reshape(-1, 2)
     own = numpy.where(numpy.isfinite(own), own, 0)
     with world().exchange("compares arrays", [each.fact for each in held]):
@@ -50,12 +50,10 @@ def check_equal(held: Sequence[Replicated], advice: str) -> None:
 
 
 def _mean_of_contexts(state: Replicated) -> NDArray:
-    first = as_legacy(state.arrays[0])
+    first = as_nd(state.arrays[0])
     if len(state.arrays) == 1:
         return first
-    return first + sum(as_legacy(each).as_in_context(first.context) - first for each in state.arrays) / len(
-        state.arrays
-    )
+    return first + sum(as_nd(each).as_in_context(first.context) - first for each in state.arrays) / len(state.arrays)
 
 
 class Replicas:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy
 
 from ndgrad._base.types import DType, Shape
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import Parameter
@@ -80,7 +80,7 @@ def _is_none(value: Any) -> bool:
 def _array(value: Any) -> NDArray:
     if not isinstance(value, NDArray):
         raise TypeError(f"expected an NDArray, got {type(value).__name__}")
-    return as_legacy(value)
+    return as_nd(value)
 
 
 def _integer(value: Any) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ndgrad._core import operator as core
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.masks import RULES
 from ndgrad._ops.arguments import parameter
 from ndgrad._ops.definition import Definition
@@ -67,7 +67,7 @@ class Operator(core.Operator):
         given = dict(zip(names, args, strict=False)) | kwargs
         wanted = self._inherited(names, given) if isinstance(first, NDArray) else ()
         unset = {
-            name: getattr(as_legacy(first), name) for name in wanted if name in names and given.get(name) in (None, ())
+            name: getattr(as_nd(first), name) for name in wanted if name in names and given.get(name) in (None, ())
         }
         return ((), given | unset) if unset else (args, kwargs)
 

@@ -16,10 +16,10 @@ def _suppressed_shape(boxes: NDArray, index: NDArray, threshold: float) -> Shape
     return index.shape
 
 
-def _partners_shape(wishes: NDArray, index: NDArray, columns: int) -> Shape:
-    tables, rows, depth = wishes.shape
+def _partners_shape(preferences: NDArray, index: NDArray, columns: int) -> Shape:
+    tables, rows, depth = preferences.shape
     if index.shape != (tables, rows * depth):
-        raise ValueError(f"wishes of shape {wishes.shape} do not fit a ranking of shape {index.shape}")
+        raise ValueError(f"preferences of shape {preferences.shape} do not fit a ranking of shape {index.shape}")
     return tables, rows + columns
 
 
@@ -41,15 +41,15 @@ suppress = Primitive(
     vjp=dict(boxes=None, index=None),
 )
 
-# `wishes` is (tables, rows, depth): the columns that each row would take. `index` ranks a table's wishes by their flat
-# positions, with any of -1 last. Each is granted in turn if its row and its column are free, up to `depth` in all.
-# Gives each row's column and then each column's row, or -1.
+# `preferences` is (tables, rows, depth): the columns that each row would take. `index` ranks a table's preferences by
+# their flat positions, with any of -1 last. Each is granted in turn if its row and its column are free, up to `depth`
+# in all. Gives each row's column and then each column's row, or -1.
 match = Primitive(
     "match",
     shape=_partners_shape,
     dtypes=dict(index=numpy.int64),
     params=("columns",),
-    vjp=dict(wishes=None, index=None),
+    vjp=dict(preferences=None, index=None),
 )
 
 # `x` is (images, height, width, channels), and each row of `index` a region in it: image, top, bottom, left and right.

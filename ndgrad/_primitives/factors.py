@@ -6,11 +6,10 @@ longer hold the matrix's, which is then NaN. docs/linalg.md lists the cases.
 
 import math
 
-import numpy
-
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.dtypes import NARROW_FLOATS, row_of
 from ndgrad._primitives import layout, reduce, ties
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import equal, is_finite, logical_and, logical_not, nonzero, not_equal, where
@@ -60,7 +59,7 @@ def _filled(g: Gradients, out: Factors) -> list[NDArray]:
 
 def _epsilon(a: NDArray, dtype: DType | None) -> float:
     """The spacing of the results as the loss gets them, which is after they are rounded to `dtype`."""
-    return float(numpy.finfo(numpy.float16).eps) if dtype is numpy.float16 else mat.epsilon(a)
+    return 2.0 ** (1 - row_of(dtype).digits) if dtype in NARROW_FLOATS else mat.epsilon(a)
 
 
 def _tolerance(epsilon: float) -> float:
@@ -94,8 +93,8 @@ def _shared(g: NDArray, values: NDArray) -> NDArray:
     """Equal values share their gradient, as in `max`, so that it does not depend on which vectors LAPACK chose."""
     same = equal(as_row(values), as_column(values))
     # This is 0. In a second derivative it keeps the values' gradients from cancelling, as if they were unused.
-    witness = as_row(g - layout.stop_gradient(g)) * mat.epsilon(g)
-    return total(where(same, as_column(g), 0), -2) / total(same, -2) + witness
+    anchor = as_row(g - layout.stop_gradient(g)) * mat.epsilon(g)
+    return total(where(same, as_column(g), 0), -2) / total(same, -2) + anchor
 
 
 def _leading(q: NDArray, g: NDArray, count: int, epsilon: float) -> tuple[NDArray, NDArray]:

@@ -13,7 +13,7 @@ from ndgrad._base.types import DType, Shape
 from ndgrad._core import views
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, constant
-from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS
 from ndgrad._core.host import relocated
 from ndgrad._core.shapes import joined_shape, same_shape, window_along
 from ndgrad._core.sums import Deferred, Updated, unbroadcast
@@ -135,4 +135,4 @@ def is_float(x: NDArray) -> bool:
 
 def widened(x: NDArray) -> NDArray:
     """float16 as float32, for compositions that must not round between their steps."""
-    return cast(x, numpy.float32) if x._type is numpy.float16 else x
+    return cast(x, numpy.float32) if x._type in NARROW_FLOATS else x

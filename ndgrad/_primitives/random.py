@@ -7,12 +7,12 @@ from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape
 from ndgrad._core.views import reshaped
 
-# Each `law` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
+# Each `distribution` with its `numbers`: "uniform" (centre, half width, least, greatest), "normal" (mean, deviation),
 # "exponential" (scale,) and "integers" (least, greatest).
 draw = Primitive(
     "draw",
-    shape=lambda law, numbers, shape, dtype, context, key, call: shape,
-    params=("law", "numbers", "shape", "dtype", "context", "key", "call"),
+    shape=lambda distribution, numbers, shape, dtype, context, key, call: shape,
+    params=("distribution", "numbers", "shape", "dtype", "context", "key", "call"),
     vjp={},
 )
 
@@ -24,8 +24,8 @@ def _sample_vjp(g: NDArray) -> NDArray:
 # "gamma" with scale 1, or "poisson", in float64. The parameter's shape is the start of `shape`.
 sample = Primitive(
     "sample",
-    shape=lambda parameter, law, shape, key, call: shape,
-    params=("law", "shape", "key", "call"),
+    shape=lambda parameter, distribution, shape, key, call: shape,
+    params=("distribution", "shape", "key", "call"),
     vjp=dict(parameter=_sample_vjp),
 )
 

@@ -9,6 +9,7 @@ import ndgrad._cpu.reduce  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, compute_dtype
 from ndgrad._core.shapes import same_shape, with_length
 from ndgrad._primitives import elementwise, layout
 
@@ -40,7 +41,7 @@ def _extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
 
 
 def _norm_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
-    if x.dtype is numpy.float16:  # neither the slopes nor the norm may fit it
+    if x.dtype in NARROW_FLOATS:  # neither the slopes nor the norm may fit it
         wide = layout.widened(x)
         return layout.astype(_norm_vjp(layout.widened(g), wide, norm(wide, axes), axes), x.dtype)
     # Dividing by a norm that overflowed would give zeros.
@@ -116,11 +117,7 @@ cumsum = Primitive(
 )
 
 
-_SUMMED_AS: dict[type, type] = {
-    numpy.float16: numpy.float32,
-    numpy.float32: numpy.float32,
-    numpy.float64: numpy.float64,
-}
+_SUMMED_AS: dict[type, type] = {each: compute_dtype(each) for each in FLOATS}
 
 
 def mean(x: NDArray, axes: Shape) -> NDArray:

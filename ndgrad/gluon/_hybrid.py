@@ -14,6 +14,7 @@ from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray, like, ndarray
+from ndgrad._core.dtypes import NARROW_FLOATS, as_dtype
 from ndgrad._core.engine import frozen
 from ndgrad._core.scopes import current_tracing
 from ndgrad._core.tape import is_recording, is_training
@@ -385,11 +386,9 @@ class SymbolBlock(HybridBlock):
         """As in the layer, BatchNorm's parameters stay float32 under float16."""
         graph = self._traces_by_form[""].graph
         norms = [node for node in graph.nodes if node.call and "BatchNorm" in node.call.schema.name]
-        kept = (
-            {each.name for node in norms for each, _ in node.inputs[1:]} if numpy.dtype(dtype) == "float16" else set()
-        )
+        kept = {each.name for node in norms for each, _ in node.inputs[1:]}
         for name, parameter in self._params.items():
-            parameter.cast("float32" if name in kept else dtype)
+            parameter.cast("float32" if name in kept and as_dtype(dtype) in NARROW_FLOATS else dtype)
         for node in graph.variables:
             if node.name in self._params and "__dtype__" in node.notes:
                 node.notes["__dtype__"] = self._params[node.name].var().attr("__dtype__") or ""

@@ -12,8 +12,8 @@ from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._base.types import Shape
-from ndgrad._core.array import NDArray, as_legacy
-from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.dtypes import FLOATS, as_dtype
 from ndgrad._core.modes import is_np_array, is_np_shape
 from ndgrad._core.watch import Watching
 from ndgrad._ops.arguments import as_context, as_shape, device
@@ -291,8 +291,8 @@ class Parameter:
     def _reduce(self) -> NDArray:
         """The mean over the contexts, on the CPU. Running statistics differ between them."""
         with autograd.pause():
-            first, *others = [as_legacy(each.copyto(cpu())) for each in self._arrays()]
-            if others and first.dtype in (numpy.float16, numpy.float32, numpy.float64):
+            first, *others = [as_nd(each.copyto(cpu())) for each in self._arrays()]
+            if others and first.dtype in FLOATS:
                 return first + nd.add_n(*[each - first for each in others]) / (len(others) + 1)  # exact if they agree
         return first
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ndgrad._base.errors import InvalidValue
-from ndgrad._core.array import NDArray, as_legacy, as_numpy, like
+from ndgrad._core.array import NDArray, as_nd, as_numpy, like
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live, overlaps
@@ -63,7 +63,7 @@ class Trace:
             raise InvalidValue("hybrid_forward must compute its results with F, so that they are symbols in a trace")
         self.inputs, self.in_form, self.tracing, self.reads = inputs, in_form, tracing, reads
         self.symbol = Group([each for each in flat if each is not None])
-        self.classes = [as_legacy if type(x) is Symbol else as_numpy for x in flat if x is not None for _ in x._heads]
+        self.classes = [as_nd if type(x) is Symbol else as_numpy for x in flat if x is not None for _ in x._heads]
         graph = self.graph = self.symbol._graph
         positions = {each._heads[0][0].name: at for at, each in enumerate(inputs) if each is not None}
         self.sources: list[Any] = [positions.get(node.name, parameters.get(node.name)) for node in graph.variables]

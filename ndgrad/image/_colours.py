@@ -10,7 +10,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base import checks
 from ndgrad._base.errors import InvalidType, InvalidValue
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.operator import published
 from ndgrad._formats.files import naming
 from ndgrad._ops.vision import augment
@@ -28,13 +28,13 @@ _GREY = 0.21, 0.72, 0.07
 def _floats(src: Any) -> NDArray:
     if not isinstance(src, NDArray):
         raise InvalidType(f"an image must be an NDArray, got {type(src).__name__}")
-    x = as_legacy(src)
+    x = as_nd(src)
     return x if is_float(x) else x.astype("float32")
 
 
 def _per_channel(name: str, values: Any, x: NDArray) -> NDArray:
     if isinstance(values, NDArray):
-        values = as_legacy(values).as_in_context(x.context).astype(x.dtype, copy=False)
+        values = as_nd(values).as_in_context(x.context).astype(x.dtype, copy=False)
     else:
         values = constant(values, x)
     if values.ndim > x.ndim or any(n not in (1, m) for n, m in zip(values.shape[::-1], x.shape[::-1], strict=False)):

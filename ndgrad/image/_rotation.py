@@ -9,7 +9,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base import checks
 from ndgrad._base.errors import InvalidType, InvalidValue
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._ops.vision.image import constant
 
 
@@ -36,7 +36,7 @@ def _radians(degrees: Any, x: NDArray) -> NDArray:
     if degrees.ndim and not degrees.size == degrees.shape[0] == x.shape[0]:
         raise InvalidValue(f"{x.shape[0]} images take one angle or one each, got shape {degrees.shape}")
     if isinstance(degrees, NDArray):
-        angles = as_legacy(degrees).as_in_context(x.context).astype("float64")
+        angles = as_nd(degrees).as_in_context(x.context).astype("float64")
     else:
         angles = nd.array(degrees.ravel(), x.context, "float64")
     return angles.reshape(-1, 1, 1) * (math.pi / 180)
@@ -56,7 +56,7 @@ def imrotate(src: NDArray, rotation_degrees: Any, zoom_in: bool = False, zoom_ou
     """
     check_zooms(zoom_in, zoom_out)
     check(src)
-    x, angles = as_legacy(src), _radians(rotation_degrees, src)
+    x, angles = as_nd(src), _radians(rotation_degrees, src)
     channels, height, width = x.shape[-3:]
     cos, sin = nd.cos(angles), nd.sin(angles)
     if zoom_in or zoom_out:

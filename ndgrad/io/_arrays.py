@@ -9,7 +9,7 @@ from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._base.checks import check_choice, whole
 from ndgrad._base.errors import InvalidType, Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._formats.identifiers import dtype_for
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
 
@@ -42,7 +42,7 @@ def _like(result: NDArray, source: NDArray) -> NDArray:
 
 
 def _rows(array: NDArray, rows: Any) -> NDArray:
-    return _like(nd.take(as_legacy(array), nd.array(rows, array.context, numpy.int64)), array)
+    return _like(nd.take(as_nd(array), nd.array(rows, array.context, numpy.int64)), array)
 
 
 class NDArrayIter(DataIter):
@@ -122,7 +122,7 @@ class NDArrayIter(DataIter):
     def _window(self, named: Named, name: str, array: NDArray, start: int, count: int) -> NDArray:
         if start < 0:
             front = self._carried[named is self.label, name]
-            return _like(nd.concat(as_legacy(front), as_legacy(array)[: start + count], dim=0), array)
+            return _like(nd.concat(as_nd(front), as_nd(array)[: start + count], dim=0), array)
         if start + count <= self.num_data:
             return array[start : start + count]
         return _rows(array, numpy.arange(start, start + count) % self.num_data)

@@ -6,7 +6,8 @@ from typing import Any
 
 from ndgrad import autograd
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._formats import files, saving
 from ndgrad.kvstore._base import KVStoreBase
 from ndgrad.optimizer import Optimizer, Updater
@@ -87,13 +88,13 @@ class KVStore(KVStoreBase):
             if name in self._values or len(arrays) > 1:
                 raise InvalidValue(f"key {name!r} can be initialized only once, with one array")
         with autograd.pause():
-            self._values |= {name: as_legacy(array).copy() for name, (array,) in grouped.items()}
+            self._values |= {name: as_nd(array).copy() for name, (array,) in grouped.items()}
 
     def _reduce(self, key: Key, arrays: list[NDArray]) -> NDArray:
         """The sum of what was pushed, on the stored array's context and in its dtype."""
         stored = self._values[key]
-        wide = "float32" if len(arrays) > 1 and stored._type.__name__ == "float16" else stored._type
-        first, *others = (as_legacy(each).as_in_context(stored.context).astype(wide, copy=False) for each in arrays)
+        wide = compute_dtype(stored._type) if len(arrays) > 1 else stored._type
+        first, *others = (as_nd(each).as_in_context(stored.context).astype(wide, copy=False) for each in arrays)
         return sum(others, first).astype(stored._type)
 
     def _totals(self, grouped: dict[Key, list[NDArray]]) -> Iterable[tuple[Key, NDArray]]:
@@ -114,7 +115,7 @@ class KVStore(KVStoreBase):
             for name, arrays in self._checked(key, out).items():
                 for each in arrays:
                     if each is not self._values[name]:
-                        self._values[name].copyto(as_legacy(each))
+                        self._values[name].copyto(as_nd(each))
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """`push`, and then `pull` into `out`, or else into `value`."""

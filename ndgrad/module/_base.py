@@ -12,7 +12,7 @@ import numpy
 from ndgrad import metric, model
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue, Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._formats import files
 from ndgrad.initializer import Uniform
 from ndgrad.io import DataBatch, DataDesc
@@ -167,7 +167,7 @@ class BaseModule:
         batches = [outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)]
         if not merge_batches:
             return batches
-        merged = [nd.concat(*map(as_legacy, parts), dim=0) for parts in zip(*batches, strict=True)]
+        merged = [nd.concat(*map(as_nd, parts), dim=0) for parts in zip(*batches, strict=True)]
         return merged[0] if len(merged) == 1 and not always_output_list else merged
 
     def fit(

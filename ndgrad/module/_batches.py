@@ -9,7 +9,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._base.types import Shape
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._formats.identifiers import dtype_for
 from ndgrad.io import DataDesc
 
@@ -74,7 +74,7 @@ def split(array: NDArray, axis: int, lengths: Sequence[int]) -> list[NDArray]:
         return [array] * len(lengths)
     if array.ndim <= axis or array.shape[axis] != sum(lengths):
         raise Mismatch(f"an array of shape {array.shape} cannot be split into {list(lengths)} along axis {axis}")
-    return [nd.slice_axis(as_legacy(array), axis, each.start, each.stop) for each in slices_of(lengths)]
+    return [nd.slice_axis(as_nd(array), axis, each.start, each.stop) for each in slices_of(lengths)]
 
 
 def split_like(array: NDArray, axis: int, models: Sequence[NDArray]) -> list[NDArray]:
@@ -84,4 +84,4 @@ def split_like(array: NDArray, axis: int, models: Sequence[NDArray]) -> list[NDA
 def join(parts: Sequence[NDArray], axis: int) -> NDArray:
     if len(parts) == 1 or axis < 0:
         return parts[0]
-    return nd.concat(*[as_legacy(each).as_in_context(parts[0].context) for each in parts], dim=axis)
+    return nd.concat(*[as_nd(each).as_in_context(parts[0].context) for each in parts], dim=axis)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ndgrad import autograd
 from ndgrad._base.errors import InvalidValue, Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._formats import files
 from ndgrad._formats.identifiers import check_kept
 from ndgrad._graph import queries
@@ -219,7 +219,7 @@ class ExecutorGroup:
 
 def _scatter(array: NDArray, axis: int, targets: list[NDArray]) -> None:
     for part, target in zip(split_like(array, axis, targets), targets, strict=True):
-        as_legacy(part).copyto(target)
+        as_nd(part).copyto(target)
 
 
 def _feed(given: Any, desc: DataDesc, targets: list[NDArray]) -> None:

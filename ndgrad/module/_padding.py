@@ -6,7 +6,7 @@ from typing import Any
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
-from ndgrad._core.array import NDArray, as_legacy, like
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad.io import DataDesc
 from ndgrad.module._batches import batch_axis, shape_of
 
@@ -38,7 +38,7 @@ class Padding:
         with autograd.pause():
             if not self.kept:
                 return like(nd.zeros(left, array.context, array.dtype), array)
-            samples = as_legacy(array).reshape((before, self.size, -1))
+            samples = as_nd(array).reshape((before, self.size, -1))
             return like(nd.slice_axis(samples, 1, 0, self.kept).reshape(left), array)
 
 

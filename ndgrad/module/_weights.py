@@ -8,7 +8,7 @@ import numpy
 from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._graph import queries
 from ndgrad.context import cpu
 from ndgrad.initializer import InitDesc, create
@@ -59,7 +59,7 @@ class Weights:
                     raise Mismatch(f"there is no value for {queries.some(missing)}; give one, or allow_missing=True")
                 for name, arrays in sorted(bound.items()):  # MXNet's order, which seeded initializers show
                     if given is not None and name in given:
-                        value = as_legacy(as_array(given[name], arrays[0].dtype))
+                        value = as_nd(as_array(given[name], arrays[0].dtype))
                         if value.shape != arrays[0].shape:
                             raise Mismatch(f"{name!r} has shape {arrays[0].shape}, but was given {value.shape}")
                         value = value.copy()  # it may be another parameter's array, which changes below

@@ -9,7 +9,7 @@ import numpy
 from ndgrad import autograd
 from ndgrad._base.errors import REPORTED, InvalidType, InvalidValue, report
 from ndgrad._core import dlpack, engine, extracts, masks, write
-from ndgrad._core.array import NDArray, as_legacy, as_numpy, define_member, define_special
+from ndgrad._core.array import NDArray, as_nd, as_numpy, define_member, define_special
 from ndgrad._core.device import device_of
 from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
@@ -102,7 +102,7 @@ def as_in_context(self: NDArray, context: Context) -> NDArray:
 @method
 def as_nd_ndarray(self: NDArray) -> NDArray:
     """The same memory and history as an `nd` array."""
-    return as_legacy(self)
+    return as_nd(self)
 
 
 @method

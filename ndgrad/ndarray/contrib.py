@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 import ndgrad._ops.registry as _registry
 from ndgrad._base.missing import no_attribute as _no_attribute
-from ndgrad._ops.contrib.wrappers import recipes as _recipes
+from ndgrad._ops.contrib.wrappers import wrappers_for as _recipes
 from ndgrad.ndarray._control import cond, foreach, while_loop
 
 if _TYPE_CHECKING:

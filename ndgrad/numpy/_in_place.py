@@ -5,7 +5,7 @@ import operator
 from typing import Any
 
 from ndgrad._core import write
-from ndgrad._core.array import NDArray, as_legacy, as_numpy
+from ndgrad._core.array import NDArray, as_nd, as_numpy
 from ndgrad._core.extracts import check_parameter
 from ndgrad._core.shapes import broadcast_shapes, normalize_axis, with_length
 from ndgrad._ops.np.promotion import BOOL, array_like
@@ -57,7 +57,7 @@ def fill_diagonal(a: NDArray, val: Any, wrap: bool = False) -> None:
         step = sum([math.prod(a.shape[axis + 1 :]) for axis in range(a.ndim)])
         count = -(-a.size // step) if wrap else min(a.shape)
         val = write.clear_of(a, val)
-        values = assemble(as_legacy(val) if isinstance(val, NDArray) else val, a._type, a.context)
+        values = assemble(as_nd(val) if isinstance(val, NDArray) else val, a._type, a.context)
         if values.size:
             write.update(a, index.put, index.iota(count, a.context) * step, resize(values, (count,)))
 

@@ -11,7 +11,7 @@ import numpy
 from ndgrad._base.errors import REPORTED, report
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_numpy, ndarray
-from ndgrad._core.dtypes import DTYPES, as_dtype
+from ndgrad._core.dtypes import NUMBERS, as_dtype
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
@@ -31,7 +31,7 @@ NAMES: dict[str, Any] = dict(
     inf=math.inf, Inf=math.inf, PINF=math.inf, NINF=-math.inf, nan=math.nan, NaN=math.nan, NAN=math.nan,
     bool=bool, bool_=numpy.bool_,
 )  # fmt: skip
-NAMES |= {each.__name__: each for each in DTYPES[:-1]}
+NAMES |= {each.__name__: each for each in NUMBERS}
 _NUMPYS_OWN = "dtype finfo iinfo floating integer number issubdtype broadcast_shapes ndindex s_"
 NAMES |= {
     name: getattr(numpy, name) for name in f"{_NUMPYS_OWN} set_printoptions get_printoptions printoptions".split()

@@ -11,11 +11,10 @@ from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._base.registry import Class, Registry
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.optim.fusing import Rule
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
-
-_FLOAT16 = numpy.float16
 
 
 class Optimizer:
@@ -91,7 +90,7 @@ class Optimizer:
 
     def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
         """Like `create_state`, and paired with the master copy if the weight gets one."""
-        if weight.dtype is not numpy.float16:
+        if weight.dtype not in NARROW_FLOATS:
             return self.create_state(index, weight)
         master = weight.astype(numpy.float32)
         if not self.multi_precision:
@@ -103,8 +102,8 @@ class Optimizer:
         """Like `update`, with a state from `create_state_multi_precision`."""
         if type(index) is list or type(index) is tuple:
             self._update_several(index, weight, grad, state)
-        elif weight.dtype is _FLOAT16:
-            self._update_float16(index, weight, grad, *self._master_and_state(state))
+        elif weight.dtype in NARROW_FLOATS:
+            self._update_narrow(index, weight, grad, *self._master_and_state(state))
         else:
             self.update(index, weight, grad, state)
 
@@ -113,7 +112,7 @@ class Optimizer:
         if is_built_in or not self.aggregate_num:
             for each in zip(indices, weights, grads, states, strict=True):
                 Optimizer.update_multi_precision(self, *each)
-        elif weights[0].dtype is numpy.float16:
+        elif weights[0].dtype in NARROW_FLOATS:
             masters, inner = map(list, zip(*map(self._master_and_state, states), strict=True))
             wide = list(map(followed, masters, weights))
             self.update(indices, wide, list(map(widened, grads)), inner)  # type: ignore[arg-type]
@@ -129,7 +128,7 @@ class Optimizer:
     def _master_and_state(self, state: Any) -> tuple[Any, Any]:
         return self._in_state_order(state) if self.multi_precision else (None, state)
 
-    def _update_float16(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _update_narrow(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         self.update(index, wide := followed(master, weight), widened(grad), state)
         weight[...] = wide
 
@@ -240,11 +239,11 @@ class Fused(Optimizer):
         else:
             self._fused_step(index, weight, grad, None, state)
 
-    def _update_float16(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _update_narrow(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         if type(self).update is Fused.update and "update" not in vars(self):
             self._fused_step(index, weight, grad, master, state)
         else:  # a user's subclass has its own step
-            super()._update_float16(index, weight, grad, master, state)
+            super()._update_narrow(index, weight, grad, master, state)
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
         self._update_rule.step(weight, grad, master, state, self._rule_settings(index), True, True)

@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.optim import rules
 from ndgrad._ops.optim.fusing import wide_dtype
 
@@ -15,7 +16,7 @@ Update = Callable[[Any, Any, NDArray, NDArray, Any], None]
 
 
 def widened(array: NDArray) -> NDArray:
-    return array.astype(numpy.float32) if array._type is numpy.float16 else array
+    return array.astype(numpy.float32) if array._type in NARROW_FLOATS else array
 
 
 def zeros(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
@@ -36,7 +37,7 @@ def in_float32(update: Update) -> Update:
 
     @functools.wraps(update)
     def step(self: Any, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        if weight._type is not numpy.float16:
+        if weight._type not in NARROW_FLOATS:
             return update(self, index, weight, grad, state)
         update(self, index, wide := widened(weight), widened(grad), state)
         weight[...] = wide

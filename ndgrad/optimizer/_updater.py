@@ -4,10 +4,9 @@ import io
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-import numpy
-
 from ndgrad._base.errors import InvalidType
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
 from ndgrad.context import Context
@@ -94,12 +93,12 @@ class Updater:
 
     def _arguments(self, index: Any, grad: Any, weight: Any) -> tuple[Any, Any, Any, Any]:
         if type(weight) is not NDArray:
-            grad, weight = as_legacy(grad), as_legacy(weight)
+            grad, weight = as_nd(grad), as_nd(weight)
         if index not in self.states:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
         if self._places.get(index) is not weight.context:
             self.states[index] = self.sync_state_context(self.states[index], weight.context)
-            if weight.dtype is numpy.float16:
+            if weight.dtype in NARROW_FLOATS:
                 self.states[index] = self.optimizer._widened_state(self.states[index])
             self._places[index] = weight.context
         return index, weight, grad, self.states[index]

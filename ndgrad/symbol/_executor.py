@@ -13,7 +13,7 @@ from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError, NeedsValu
 from ndgrad._base.types import Shape
 from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core import engine, write
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.tracer import placeholder
@@ -160,7 +160,7 @@ class Executor:
 
     def _variables(self) -> dict[Node, NDArray]:
         """The bound arrays, with the gradient buffers attached to aliases of them."""
-        variables = {node: write.alias(as_legacy(self._bound[node])) for node in self._graph.variables}
+        variables = {node: write.alias(as_nd(self._bound[node])) for node in self._graph.variables}
         for node, (buffer, adds) in self._buffers.items():
             engine.mark_variable(variables[node], buffer, adds)
         return variables

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.errors import InvalidType, InvalidValue
-from ndgrad._core.dtypes import DTYPES, as_dtype
+from ndgrad._core.dtypes import as_dtype, row_of
 from ndgrad._core.modes import is_np_shape
 from ndgrad._formats.files import naming
 from ndgrad._graph.custom import CustomCall
@@ -52,7 +52,7 @@ def var(
         check_dense(stype)
         stated = dict(
             __shape__=None if shape is None else as_shape(shape),
-            __dtype__=None if dtype is None else DTYPES.index(as_dtype(dtype)),
+            __dtype__=None if dtype is None else row_of(dtype).mxnet_code,
             __init__=init if init is None or isinstance(init, str) else init.dumps(),
             __storage_type__=stype and 0,
             __lr_mult__=lr_mult,

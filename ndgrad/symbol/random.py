@@ -13,11 +13,13 @@ if _TYPE_CHECKING:
     from ndgrad._stubs.symbol_random import *  # noqa: F403
 
 
-def _draw(law: str, parameters: tuple[_Any, ...], shape: _Any, dtype: _Any, kwargs: dict[str, _Any]) -> _Symbol:
+def _draw(
+    distribution: str, parameters: tuple[_Any, ...], shape: _Any, dtype: _Any, kwargs: dict[str, _Any]
+) -> _Symbol:
     kinds = {"sample" if isinstance(each, _Symbol) else "random" for each in parameters}
     if len(kinds) > 1:
-        raise _InvalidType(f"random.{law}: the parameters must all be symbols, or all be numbers")
-    name = f"{kinds.pop()}_{law}"
+        raise _InvalidType(f"random.{distribution}: the parameters must all be symbols, or all be numbers")
+    name = f"{kinds.pop()}_{distribution}"
     return _make(
         name, f"_{name}", *parameters, dtype=dtype, **({} if shape in ((), None) else dict(shape=shape)), **kwargs
     )

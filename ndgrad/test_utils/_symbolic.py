@@ -8,7 +8,7 @@ import numpy
 
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue, Mismatch
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context, current_context
 from ndgrad.symbol import Symbol
@@ -31,7 +31,7 @@ def by_name(role: str, given: Any, names: Sequence[str], complete: bool = False)
 def as_array(value: Any, ctx: Context, dtype: Any) -> NDArray:
     """An array of ours keeps its dtype, and so does a NumPy array if `dtype` is 'asnumpy'."""
     if isinstance(value, NDArray):
-        return as_legacy(value).as_in_context(ctx)
+        return as_nd(value).as_in_context(ctx)
     value = numpy.asarray(value)
     return nd.array(value, ctx, value.dtype if isinstance(dtype, str) and dtype == "asnumpy" else dtype)
 

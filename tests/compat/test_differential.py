@@ -13,8 +13,8 @@ from tests.compat.differential import signatures
 from tests.compat.differential.calls import TABLE, calls, optional, table_calls
 from tests.compat.differential.compare import MXNet, compare, differences, run
 from tests.compat.differential.corruption import unnoticed
-from tests.compat.differential.known.entry import Excuse, Refusal
 from tests.compat.differential.known import KNOWN, PAGES, is_known
+from tests.compat.differential.known.entry import Excuse, Refusal
 from tests.compat.differential.uncompared import SIGNATURES, UNCOMPARED
 from tests.compat.differential.worker import CRASHED, evaluate, function_of, signature
 from tests.compat.environment import MXNET_PYTHON, needs_mxnet

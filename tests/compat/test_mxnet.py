@@ -65,9 +65,7 @@ def test_same_results(op, in_mxnet):
         pytest.skip("MXNet ran none of the cases")
 
 
-@pytest.mark.parametrize(
-    "op", [x for x in SHARED if x.name != "concatenate" and x.in_graphs], ids=lambda op: op.name
-)
+@pytest.mark.parametrize("op", [x for x in SHARED if x.name != "concatenate" and x.in_graphs], ids=lambda op: op.name)
 def test_each_runs_the_others_graphs(op, in_mxnet):
     compared = 0
     for case in [each for each in op.cases if comparable(each, "float32") and "float32" in dtypes_of(op, each)][:6]:

@@ -29,7 +29,9 @@ def rows_for(name, function):
             result_dtype=lambda dtype, scalar, is_int=True: "int64" if is_int else "float64",
         )
     if name in ("minus", "div", "mod", "power"):
-        yield Op(f"_internal._r{name}_scalar", lambda x, scalar: function(scalar, x), cases + [OF_0] * (name == "power"))
+        yield Op(
+            f"_internal._r{name}_scalar", lambda x, scalar: function(scalar, x), cases + [OF_0] * (name == "power")
+        )
     if name not in ("plus", "minus", "mul", "div"):
         yield Op(f"_internal._{name}", function, [Case(A, B)], [Raises("must be equal", A, B[0])])
 

@@ -9,41 +9,41 @@ from typing import Any
 from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray
 
-_RECIPES: dict[str, Callable[..., Any]] = {}
+_WRAPPERS: dict[str, Callable[..., Any]] = {}
 
 
-def _recipe(function: Callable[..., Any]) -> Callable[..., Any]:
-    _RECIPES[function.__name__] = function
+def _wrapper(function: Callable[..., Any]) -> Callable[..., Any]:
+    _WRAPPERS[function.__name__] = function
     return function
 
 
-def recipes(front_end: Any) -> dict[str, Callable[..., Any]]:
+def wrappers_for(front_end: Any) -> dict[str, Callable[..., Any]]:
     """With `nd` or `sym` as their `F`."""
-    bound: dict[str, Any] = {name: functools.partial(function, front_end) for name, function in _RECIPES.items()}
+    bound: dict[str, Any] = {name: functools.partial(function, front_end) for name, function in _WRAPPERS.items()}
     for name, each in bound.items():
         each.__name__, each.__doc__ = name, each.func.__doc__
     return bound
 
 
-@_recipe
+@_wrapper
 def isnan(F: Any, data: Any) -> Any:
     """1 where `data` is NaN and 0 elsewhere, in its dtype."""
     return F._internal._not_equal(data, data)
 
 
-@_recipe
+@_wrapper
 def isfinite(F: Any, data: Any) -> Any:
     """1 where `data` is neither NaN nor infinite and 0 elsewhere, in its dtype."""
     return F.elemwise_sub(data, data) == 0  # an integer could not be compared with infinity
 
 
-@_recipe
+@_wrapper
 def isinf(F: Any, data: Any) -> Any:
     """1 where `data` is infinite and 0 elsewhere, in its dtype."""
     return F._internal._equal(isnan(F, data), isfinite(F, data))
 
 
-@_recipe
+@_wrapper
 def rand_zipfian(F: Any, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None) -> tuple[Any, Any, Any]:
     """Draw `num_sampled` classes below `range_max`, with repeats, and `k` in proportion to `log((k + 2) / (k + 1))`.
 
@@ -74,7 +74,7 @@ def _scale_for(F: Any, weight: Any, scale: Any) -> Any:
     return F.full((1,), scale, ctx=weight.context, dtype="float64")
 
 
-@_recipe
+@_wrapper
 def adamw_update(
     F: Any, weight: Any, grad: Any, mean: Any, var: Any, rescale_grad: Any, lr: float, eta: float, beta1: float = 0.9,
     beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0, clip_gradient: float = -1, out: Any = None,
@@ -89,7 +89,7 @@ def adamw_update(
     return F._internal._adamw_update(*inputs, lr, beta1, beta2, epsilon, wd, **kwargs)
 
 
-@_recipe
+@_wrapper
 def mp_adamw_update(
     F: Any, weight: Any, grad: Any, mean: Any, var: Any, weight32: Any, rescale_grad: Any, lr: float, eta: float,
     beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0, clip_gradient: float = -1,
@@ -109,7 +109,7 @@ def _in_turn(who: str, *lists: Sequence[Any]) -> list[Any]:
     return [each for group in zip(*lists, strict=True) for each in group]
 
 
-@_recipe
+@_wrapper
 def multi_adamw_update(
     F: Any, weights: Any, grads: Any, mean: Any, var: Any, rescale_grad: Any, lrs: Any, wds: Any, etas: Any,
     out: Any = None, name: str | None = None, size: int = 0, **kwargs: Any,
@@ -120,7 +120,7 @@ def multi_adamw_update(
     return F._internal._multi_adamw_update(*inputs, **kwargs)
 
 
-@_recipe
+@_wrapper
 def multi_mp_adamw_update(
     F: Any, weights: Any, grads: Any, mean: Any, var: Any, weights32: Any, rescale_grad: Any, lrs: Any, wds: Any,
     etas: Any, out: Any = None, name: str | None = None, size: int = 0, **kwargs: Any,
@@ -131,7 +131,7 @@ def multi_mp_adamw_update(
     return F._internal._multi_mp_adamw_update(*inputs, _scale_for(F, weights[0], rescale_grad), **kwargs)
 
 
-@_recipe
+@_wrapper
 def multi_lamb_update(
     F: Any, weights: Any, grads: Any, mean: Any, var: Any, step_count: Any, lrs: Any, wds: Any, out: Any = None,
     num_tensors: int = 0, **kwargs: Any,
@@ -142,7 +142,7 @@ def multi_lamb_update(
     return F._internal._multi_lamb_update(*inputs, **kwargs)
 
 
-@_recipe
+@_wrapper
 def multi_mp_lamb_update(
     F: Any, weights: Any, grads: Any, mean: Any, var: Any, weights32: Any, step_count: Any, lrs: Any, wds: Any,
     out: Any = None, num_tensors: int = 0, **kwargs: Any,

@@ -176,8 +176,8 @@ def shuffle(data: NDArray) -> NDArray:
     return index.gather(data, sort.order(keys, keys.size, False), 0)
 
 
-def _like(data: NDArray, law: Callable[..., NDArray], *numbers: float) -> NDArray:
-    return layout.reshape(law(*numbers, data.shape, data.dtype, data.context), data.shape)
+def _like(data: NDArray, distribution: Callable[..., NDArray], *numbers: float) -> NDArray:
+    return layout.reshape(distribution(*numbers, data.shape, data.dtype, data.context), data.shape)
 
 
 @random_operator("_random_uniform_like", same_shape=FIRST)

@@ -9,7 +9,7 @@ import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import TABLE
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.write import alias
 from ndgrad._ops.arguments import check_count, normalize_axes
@@ -128,12 +128,7 @@ def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[ND
     return [_shaped(layout.astype(each, data.dtype), data.shape, chosen, keepdims) for each in (mean, variance)]
 
 
-def _highest_position(dtype: DType) -> int:
-    kind = numpy.dtype(dtype)
-    return 2 ** (numpy.finfo(kind.name).nmant + 1) if kind.kind == "f" else numpy.iinfo(kind.name).max
-
-
-_HIGHEST_POSITION = {dtype: 0 if dtype is numpy.bool_ else _highest_position(dtype) for dtype in DTYPES}
+_HIGHEST_POSITION = {row.type: 0 if row.kind == "bool" else 2**row.digits - (row.kind != "float") for row in TABLE}
 
 
 def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:

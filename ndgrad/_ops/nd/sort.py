@@ -8,10 +8,10 @@ import numpy
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
+from ndgrad._core.dtypes import INTEGER_RANGES
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.nd.reduce import exact_positions
 from ndgrad._ops.registry import operator
-from ndgrad._ops.shared.conversion import RANGES
 from ndgrad._ops.shared.distributions import FINITE, checked
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import sort as prim
@@ -102,9 +102,9 @@ def _counts(x: NDArray, edges: NDArray) -> NDArray:
 def edges_dtype(data: DType, limits: tuple[float, ...]) -> DType:
     """For equal bins over `limits`: that of the data, unless it would wrap them."""
     dtype = numpy.uint8 if data is numpy.bool_ else data
-    if dtype not in RANGES:
+    if dtype not in INTEGER_RANGES:
         return dtype
-    least, most = RANGES[dtype]
+    least, most = INTEGER_RANGES[dtype]
     return dtype if least <= limits[0] and limits[-1] <= most else numpy.float64
 
 

@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
@@ -57,10 +58,6 @@ def _normalizing(length: Callable[[Any, Partial], int | None], *statistics: str)
     )
 
 
-def _statistics_dtype(data: Any) -> Any:
-    return numpy.float32 if data is numpy.float16 else data
-
-
 def _batch_norm_in_mode(p: Any, training: bool) -> Settings | None:
     return {} if p.use_global_stats else None if training else dict(use_global_stats=True)
 
@@ -70,8 +67,8 @@ BATCH_NORM: dict[str, Any] = _normalizing(lambda p, data: data[getattr(p, "axis"
     auxiliary=("moving_mean", "moving_var"),
     initializers=dict(moving_mean='["zero", {}]', moving_var='["one", {}]'),
     in_mode=_batch_norm_in_mode,
-    input_dtypes=lambda p, data: dict.fromkeys(_VECTORS, _statistics_dtype(data)),
-    result_dtypes=lambda p, given: [None, *[_statistics_dtype(given[0])] * 2],
+    input_dtypes=lambda p, data: dict.fromkeys(_VECTORS, compute_dtype(data)),
+    result_dtypes=lambda p, given: [None, *[compute_dtype(given[0])] * 2],
 )
 
 

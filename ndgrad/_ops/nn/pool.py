@@ -7,6 +7,7 @@ import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, reduce
@@ -102,9 +103,9 @@ def pooling(
         if kernel == x.shape[2:] and all(axis.windows == 1 and axis.pad == 0 for axis in axes):
             axes = None
     result = _lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes)
-    if pool_type == "max" and data.dtype is numpy.float16 and any(map(_has_empty_window, axes or ())):
+    if pool_type == "max" and data.dtype in NARROW_FLOATS and any(map(_has_empty_window, axes or ())):
         # float32's lowest number would round to -inf.
-        wide, narrow = float(numpy.finfo(numpy.float32).min), float(numpy.finfo(numpy.float16).min)
+        wide, narrow = float(numpy.finfo(numpy.float32).min), float(numpy.finfo(data.dtype.__name__).min)
         result = elementwise.where(elementwise.equal(result, wide), narrow, result)
     result = astype(result, data.dtype)
     return transpose(result, (0, *range(2, ndim), 1)) if channels_last else result

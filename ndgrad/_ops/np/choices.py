@@ -7,13 +7,12 @@ import numpy
 
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, compute_dtype
 from ndgrad._ops.definition import FIRST
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import Operand, as_array, converted, precise, promoted, result_dtype, truth
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number, node
-from ndgrad._ops.shared.conversion import RANGES
 from ndgrad._ops.shared.indexing import true_positions
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
@@ -79,8 +78,10 @@ def clip(a: NDArray, a_min: Operand | None = None, a_max: Operand | None = None)
     dtype = result_dtype([each for each in (a, a_min, a_max) if each is not None])
     a = layout.astype(a, dtype)
     for bound, limit in (a_min, prim.maximum), (a_max, prim.minimum):
-        if type(bound) is int and dtype in RANGES:
-            bound = max(bound, RANGES[dtype][0]) if limit is prim.maximum else min(bound, RANGES[dtype][1])
+        if type(bound) is int and dtype in INTEGER_RANGES:
+            bound = (
+                max(bound, INTEGER_RANGES[dtype][0]) if limit is prim.maximum else min(bound, INTEGER_RANGES[dtype][1])
+            )
         a = a if bound is None else limit(a, converted(bound, dtype))
     return a
 
@@ -123,7 +124,7 @@ def nan_to_num(x: NDArray, nan: float = 0.0, posinf: float | None = None, neginf
 @function("isclose", dtypes=rules.BOOL)
 def isclose(a: NDArray, b: NDArray, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False) -> NDArray:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
-    dtype = numpy.float64 if {a.dtype, b.dtype} - {numpy.float32, numpy.float16} else numpy.float32
+    dtype = numpy.float32 if compute_dtype(a.dtype) is compute_dtype(b.dtype) is numpy.float32 else numpy.float64
     a, b, rtol, atol = (as_array(each, dtype, a.context) for each in (a, b, rtol, atol))
     near = prim.less_equal(prim.abs(a - b), atol + rtol * prim.abs(b)) * prim.is_finite(b) + prim.equal(a, b)
     return truth(near + prim.not_equal(a, a) * prim.not_equal(b, b) if equal_nan else near)

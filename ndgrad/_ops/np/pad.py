@@ -7,12 +7,13 @@ import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import INTEGER_RANGES
 from ndgrad._core.shapes import with_length
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np import means, quantiles, reduce
 from ndgrad._ops.np.choices import choose
 from ndgrad._ops.np.creation import evenly_spaced
-from ndgrad._ops.np.promotion import BOOL, RANGES, Operand, as_array, converted, precise
+from ndgrad._ops.np.promotion import BOOL, Operand, as_array, converted, precise
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import flip
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values, is_number
@@ -81,7 +82,7 @@ def _statistic(x: NDArray, axis: int, mode: str) -> NDArray:
     if not (x.shape[axis] or layout.is_float(x)):
         raise ValueError(f"a stat_length of 0 gives NaN, which {x.dtype.__name__} cannot hold")
     value = _STATISTICS[mode](precise(x), axis, keepdims=True)
-    return layout.astype(elementwise.round_even(value) if x.dtype in RANGES else value, x.dtype)
+    return layout.astype(elementwise.round_even(value) if x.dtype in INTEGER_RANGES else value, x.dtype)
 
 
 def _border(x: NDArray, axis: int, width: int, after: bool, mode: str, option: Any) -> NDArray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.types import Shape
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.write import needs_gradient
@@ -92,7 +92,7 @@ def dot(a: NDArray, b: NDArray) -> NDArray:
     """The sum of products over the last axis of `a`, and the last but one of `b`, or its only one."""
     if a.ndim == b.ndim == 2 and a._type is b._type in FLOATS:
         return prim.matmul(a, b, False, False)
-    a, b = promoted(as_legacy(a), as_legacy(b))
+    a, b = promoted(as_nd(a), as_nd(b))
     return contract(a, b, ((a.ndim - 1,), (max(b.ndim - 2, 0),))) if a.ndim and b.ndim else a * b
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy
 
 from ndgrad._base.types import DType
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dispatch import constant
-from ndgrad._core.dtypes import FLOATS, as_dtype
-from ndgrad._ops.shared.conversion import RANGES, assemble, check_range, check_real, holds_arrays
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, as_dtype, compute_dtype
+from ndgrad._ops.shared.conversion import assemble, check_range, check_real, holds_arrays
 from ndgrad._primitives import layout
 from ndgrad.context import Context, current_context
 
@@ -98,7 +98,7 @@ def as_array(operand: Operand, dtype: DType, context: Context) -> NDArray:
 def arrays_among(values: Iterable[Any]) -> Iterator[NDArray]:
     for each in values:
         if isinstance(each, NDArray):
-            yield as_legacy(each)
+            yield as_nd(each)
         elif holds_arrays(each):
             yield from arrays_among(each)
 
@@ -109,7 +109,7 @@ def checked_source(value: Any) -> numpy.ndarray:
     host = numpy.asarray(value)
     if host.dtype.kind not in "biuf":
         raise TypeError(f"expected real numbers, got {type(value).__name__} of dtype {host.dtype}")
-    if host.dtype == numpy.uint64 and host.size and host.max() > RANGES[numpy.int64][1]:
+    if host.dtype == numpy.uint64 and host.size and host.max() > INTEGER_RANGES[numpy.int64][1]:
         raise OverflowError(f"the integer {host.max()} is out of range for int64")
     return host
 
@@ -125,7 +125,7 @@ def listed_dtype(source: Any) -> DType:
 
 def _leaves(value: Any) -> Iterator[Operand]:
     if isinstance(value, NDArray):
-        yield as_legacy(value)
+        yield as_nd(value)
     elif holds_arrays(value):
         for each in value:
             yield from _leaves(each)
@@ -144,7 +144,7 @@ def precision_beside(others: Iterable[NDArray], own: DType | None, default: DTyp
     dtype = result_dtype(others)
     if dtype not in FLOATS:
         return own or default
-    return numpy.float32 if dtype is numpy.float16 and own not in (None, dtype) else dtype
+    return dtype if own in (None, dtype) else compute_dtype(dtype)
 
 
 def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.float32) -> NDArray:
@@ -153,7 +153,7 @@ def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.f
     Integers stay exact. `floats` is the default for `precision_beside`.
     """
     if isinstance(value, NDArray):
-        return as_legacy(value)
+        return as_nd(value)
     if isinstance(value, numpy.ndarray) and hasattr(value, "mask"):
         raise TypeError("a masked array would lose its mask; use its filled()")
     others = list(arrays_among(siblings))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES
 from ndgrad._ops.np import dtype_rules as rules
-from ndgrad._ops.np.promotion import BOOL, RANGES, Operand, float_dtype
+from ndgrad._ops.np.promotion import BOOL, Operand, float_dtype
 from ndgrad._ops.np.sampling import Draw, Kind, Size, Where, is_input_or_number, sampler, undifferentiable
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._ops.shared import distributions
@@ -58,7 +58,7 @@ def randint(
         raise TypeError(f"dtype must be an integer type, got {dtype.__name__}")
     if 0 in draw.shape:  # as in NumPy, the range may then be empty too
         return layout.full(draw.shape, 0, dtype, draw.context)
-    least, most = RANGES.get(dtype, (0, 1))
+    least, most = INTEGER_RANGES.get(dtype, (0, 1))
     if not (isinstance(low, NDArray) or isinstance(high, NDArray)):
         if dtype is BOOL and (low < least or high > most + 1):
             raise ValueError(f"the range from {low} to {high} does not fit in bool")
@@ -78,7 +78,7 @@ def poisson(lam: Operand = 1.0, size: Size = None, dtype: Kind = None, ctx: Wher
     draw = Draw(size, None, ctx, checked("lam", lam, _RATE), wide=True)
     counts, dtype = draw.sample("poisson", draw.values[0]), dtype or numpy.int64
     if dtype not in (*FLOATS, numpy.int64):
-        checked("a count", counts, (0, RANGES.get(dtype, (0, 1))[1], f"within the range of {dtype.__name__}"))
+        checked("a count", counts, (0, INTEGER_RANGES.get(dtype, (0, 1))[1], f"within the range of {dtype.__name__}"))
     return undifferentiable(layout.astype(counts, dtype), lam=lam)
 
 

@@ -93,12 +93,12 @@ class Draw:
             return constant(value, dtype, self.context)
         return layout.astype(value if value.context == self.context else layout.transfer(value, self.context), dtype)
 
-    def direct(self, law: str, *numbers: float) -> NDArray:
+    def direct(self, distribution: str, *numbers: float) -> NDArray:
         """The result, in one pass, where every parameter is a number."""
-        return self.result(self._noise(law, numbers))
+        return self.result(self._noise(distribution, numbers))
 
-    def _noise(self, law: str, numbers: tuple[float, ...]) -> NDArray:
-        return prim.draw(law, numbers, self.shape, self.noise, self.context, *next_stream(self.context))
+    def _noise(self, distribution: str, numbers: tuple[float, ...]) -> NDArray:
+        return prim.draw(distribution, numbers, self.shape, self.noise, self.context, *next_stream(self.context))
 
     def uniform(self) -> NDArray:
         return layout.astype(self._noise("uniform", (0.5, 0.5, 0, 1)), self.working)
@@ -111,11 +111,11 @@ class Draw:
         step = float(numpy.finfo(self.noise).epsneg)
         return layout.astype(elementwise.maximum(self._noise("exponential", (1,)), step / 4), self.working)
 
-    def sample(self, law: str, parameter: NDArray) -> NDArray:
+    def sample(self, distribution: str, parameter: NDArray) -> NDArray:
         """Gamma or Poisson draws, in float64, that carry no gradient."""
         fixed = layout.stop_gradient(parameter)
         spread = layout.broadcast_to(fixed, self.shape) if fixed.ndim else fixed
-        return prim.sample(spread, law, self.shape, *next_stream(self.context))
+        return prim.sample(spread, distribution, self.shape, *next_stream(self.context))
 
     def result(self, values: NDArray) -> NDArray:
         return layout.astype(values, self.dtype)

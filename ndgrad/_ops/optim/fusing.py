@@ -16,6 +16,7 @@ from ndgrad._base.types import DType
 from ndgrad._compiler.flat import FlatChain, FlatInput, flat_chain, flat_kernel
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.operator import published
 from ndgrad._core.write import write
 from ndgrad._ops.stepping import Kind, Stepper
@@ -40,7 +41,7 @@ _KINDS = {NDArray: Kind.ARRAY, Bound: Kind.BOUND, Decay: Kind.DECAY}
 
 def wide_dtype(dtype: DType, has_master: bool = False) -> DType:
     """That of a weight's arithmetic, states and settings."""
-    return numpy.float32 if has_master or dtype is numpy.float16 else dtype
+    return numpy.float32 if has_master else compute_dtype(dtype)
 
 
 class Variant(NamedTuple):

@@ -4,7 +4,8 @@ from ndgrad._core.array import NDArray
 from ndgrad._ops.optim.fusing import Bound, Decay, Number, Rule
 from ndgrad._primitives import elementwise as prim
 
-Two, Three = tuple[NDArray, NDArray], tuple[NDArray, NDArray, NDArray]
+Two = tuple[NDArray, NDArray]
+Three = tuple[NDArray, NDArray, NDArray]
 Four = tuple[NDArray, NDArray, NDArray, NDArray]
 
 # Shared steps. NaN passes through a clip, and a running mean that has decayed to a subnormal number becomes 0.

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy
 
+from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import tie
+from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._core.operator import published
 from ndgrad._core.tracer import Tracer
 from ndgrad._core.write import write
@@ -24,15 +26,15 @@ Squares = tuple[NDArray, float]  # a state by whose root steps are divided, and 
 Group = tuple[NDArray, NDArray, NDArray | None, tuple[Any, ...]]  # a weight, its gradient, master copy and states
 
 
-def _check_held(value: NDArray, root_floor: float | None) -> None:
-    held = widened(astype(value, numpy.float16))
+def _check_held(value: NDArray, dtype: DType, root_floor: float | None) -> None:
+    held = widened(astype(value, dtype))
     lost = prim.logical_and(prim.is_finite(value), prim.equal(prim.abs(held), numpy.inf))
     if root_floor is not None:
         root = prim.sqrt(value)
         lost = prim.logical_or(lost, prim.greater(root - prim.sqrt(held), _DIVISOR_ERROR * (root + abs(root_floor))))
     if worst := values_of(reduce.max(reshape(prim.where(lost, prim.abs(value), 0), (value.size,)), (0,))).item():
         raise ValueError(
-            f"a float16 state cannot hold {worst:.3g}, so later steps would be far off; "
+            f"a {dtype.__name__} state cannot hold {worst:.3g}, so later steps would be far off; "
             "make the states float32, which may stand beside float16 weights"
         )
 
@@ -40,14 +42,14 @@ def _check_held(value: NDArray, root_floor: float | None) -> None:
 def keep(pairs: Sequence[tuple[NDArray, NDArray]], squares: Squares | None) -> None:
     """Write each (state, value), or none if a float16 state would lose its value."""
     for state, value in pairs:
-        if state._type is numpy.float16 and state.size and not isinstance(device_of(state.context), Tracer):
-            _check_held(value, squares[1] if squares and state is squares[0] else None)
+        if state._type in NARROW_FLOATS and state.size and not isinstance(device_of(state.context), Tracer):
+            _check_held(value, state._type, squares[1] if squares and state is squares[0] else None)
     for state, value in pairs:
         write(state, published(astype(value, state.dtype)))
 
 
-def _has_float16(states: Iterable[NDArray | None]) -> bool:
-    return numpy.float16 in [each._type for each in states if each is not None]
+def _has_narrow(states: Iterable[NDArray | None]) -> bool:
+    return any(each._type in NARROW_FLOATS for each in states if each is not None)
 
 
 def stepped(
@@ -55,7 +57,7 @@ def stepped(
     settings: tuple[Any, ...], in_place: bool, squares: Squares | None = None,
 ) -> Any:  # fmt: skip
     """An operator's result, which is None if `in_place`. A rule takes float32 states, so it steps copies of others."""
-    if weight._type is not numpy.float16 or master is not None or not _has_float16(states):
+    if weight._type not in NARROW_FLOATS or master is not None or not _has_narrow(states):
         moved = rule.step(weight, grad, master, states, settings, in_place)
         return None if in_place else moved
     check_step(weight, grad, states, False)
@@ -69,7 +71,7 @@ def all_stepped(
     rule: Rule, groups: list[Group], settings: list[Any], in_place: bool, root_floor: float | None = None
 ) -> Any:
     """`stepped` for several weights. With a `root_floor`, the last state of each holds squares."""
-    if any([_has_float16(states) for weight, _, _, states in groups if weight._type is numpy.float16]):
+    if any(_has_narrow(states) for weight, _, _, states in groups if weight._type in NARROW_FLOATS):
         check_groups(groups)
         results = [
             stepped(rule, *group, own, in_place, None if root_floor is None else (group[-1][-1], root_floor))

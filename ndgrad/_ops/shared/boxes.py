@@ -68,9 +68,9 @@ def paired(scores: NDArray, above: float = _LEAST_MATCH, most: int = 0) -> tuple
     batch, rows, columns = scores.shape
     # The other rows take fewer than `rows` columns, so a row need look no further down its list than that.
     depth = min(rows, columns, most if most > 0 else rows)
-    wishes = sort.order(scores, depth, True)
-    scores = index.take_along(scores, wishes, 2)
-    wishes = select(elementwise.greater(scores, above), wishes, -1)
+    preferences = sort.order(scores, depth, True)
+    scores = index.take_along(scores, preferences, 2)
+    preferences = select(elementwise.greater(scores, above), preferences, -1)
     ranking = sort.order(layout.reshape(scores, (batch, rows * depth)), rows * depth, True)
-    partners = prim.match(wishes, ranking, columns)
+    partners = prim.match(preferences, ranking, columns)
     return layout.narrow(partners, 1, 0, rows), layout.narrow(partners, 1, rows, columns)

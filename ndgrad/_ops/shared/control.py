@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndgrad._base.errors import InvalidValue
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.operator import published
 from ndgrad._core.shapes import with_length
 from ndgrad._primitives import layout
@@ -23,7 +23,7 @@ def length_of(sequences: Arrays) -> int:
 
 def row(sequence: NDArray, at: int, as_scalar: bool) -> NDArray:
     shape = sequence.shape[1:] or (() if as_scalar else (1,))
-    return published(layout.reshape(layout.part(as_legacy(sequence), 0, at, 1), shape), sequence)
+    return published(layout.reshape(layout.part(as_nd(sequence), 0, at, 1), shape), sequence)
 
 
 def stacked(steps: Sequence[Arrays], length: int) -> Arrays:
@@ -34,7 +34,7 @@ def stacked(steps: Sequence[Arrays], length: int) -> Arrays:
             raise InvalidValue(f"step {at} gives {', '.join(own)}, but step 0 gave {', '.join(first)}")
     joined = []
     for series in zip(*steps, strict=True):
-        like, parts = series[0], [layout.reshape(as_legacy(each), (1, *each.shape)) for each in series]
+        like, parts = series[0], [layout.reshape(as_nd(each), (1, *each.shape)) for each in series]
         if length > len(steps):
             parts.append(layout.full(with_length(parts[0].shape, 0, length - len(steps)), 0, like._type, like.context))
         joined.append(published(layout.concat(*parts, 0), like))

@@ -8,7 +8,7 @@ from ndgrad._base.errors import NeedsValues
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray, as_numpy
 from ndgrad._core.device import device_of
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import INTEGER_RANGES
 from ndgrad._core.host import from_host, host_view
 from ndgrad._core.modes import is_np_array
 from ndgrad._core.recorder import Recorder
@@ -16,11 +16,9 @@ from ndgrad._core.tracer import Tracer
 from ndgrad._primitives import layout
 from ndgrad.context import Context
 
-RANGES = {each: (int(numpy.iinfo(each).min), int(numpy.iinfo(each).max)) for each in DTYPES[3:-1]}  # type: ignore[type-var]
-
 
 def fits(number: float, dtype: DType) -> bool:
-    return dtype not in RANGES or RANGES[dtype][0] <= number <= RANGES[dtype][1]
+    return dtype not in INTEGER_RANGES or INTEGER_RANGES[dtype][0] <= number <= INTEGER_RANGES[dtype][1]
 
 
 def check_range(number: float, dtype: DType) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.types import DType, Shape
 from ndgrad._core import engine, write
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_training, set_recording
@@ -76,7 +76,7 @@ class Custom:
 
     def _run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
         """An instance may keep things for backward, so it serves no other call until the tape lets go of this one."""
-        count, arrays = len(self.arguments), list(map(as_legacy, arrays))
+        count, arrays = len(self.arguments), list(map(as_nd, arrays))
         like, inputs = self.results(arrays), list(map(engine.frozen, arrays[:count]))
         shapes, dtypes = [each.shape for each in inputs], [each._type for each in inputs]
         if len(self._idle) > MOST_SHAPES:

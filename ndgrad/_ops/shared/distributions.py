@@ -13,7 +13,7 @@ import numpy
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
-from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.arguments import device
 from ndgrad._primitives import elementwise, layout
@@ -48,12 +48,14 @@ def _float_type(dtype: DType | None) -> DType:
     return dtype or numpy.float32
 
 
-def _draw(law: str, numbers: tuple[Any, ...], shape: Shape, dtype: DType | None, ctx: Context | None) -> NDArray:
+def _draw(
+    distribution: str, numbers: tuple[Any, ...], shape: Shape, dtype: DType | None, ctx: Context | None
+) -> NDArray:
     """A draw whose parameters are all numbers, in one pass."""
-    if dtype is numpy.float16:
-        return layout.cast(_draw(law, numbers, shape, None, ctx), dtype)
+    if dtype in NARROW_FLOATS:
+        return layout.cast(_draw(distribution, numbers, shape, None, ctx), dtype)
     dtype, context = _float_type(dtype), device(ctx)
-    return prim.draw(law, numbers, shape or (1,), dtype, context, *next_stream(context))
+    return prim.draw(distribution, numbers, shape or (1,), dtype, context, *next_stream(context))
 
 
 class _Batch:
@@ -78,9 +80,9 @@ class _Batch:
             value = layout.transfer(value, self.context)
         return layout.reshape(layout.broadcast_to(layout.astype(value, self.working), outer), padded)
 
-    def standard(self, law: str, *numbers: float) -> NDArray:
+    def standard(self, distribution: str, *numbers: float) -> NDArray:
         dtype = numpy.float64 if self.dtype is numpy.float64 else numpy.float32
-        values = prim.draw(law, numbers, self.shape, dtype, self.context, *next_stream(self.context))
+        values = prim.draw(distribution, numbers, self.shape, dtype, self.context, *next_stream(self.context))
         return layout.astype(values, self.working)
 
     def gamma(self, alpha: NDArray) -> NDArray:
@@ -162,7 +164,7 @@ def generalized_negative_binomial(
     mu: Value, alpha: Value, shape: Shape, dtype: DType | None, ctx: Context | None
 ) -> NDArray:
     batch = _Batch(shape, dtype, ctx, checked("mu", mu, NOT_NEGATIVE), checked("alpha", alpha, NOT_NEGATIVE))
-    # Below this dispersion the gamma factor rounds to 1, which leaves the Poisson law that alpha = 0 means.
+    # Below this dispersion the gamma factor rounds to 1, which leaves the Poisson distribution that alpha = 0 means.
     dispersion = elementwise.maximum(batch.values[1], 1e-40)
     return batch.poisson(batch.gamma(1 / dispersion) * dispersion * batch.values[0])
 

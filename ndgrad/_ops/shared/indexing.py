@@ -10,7 +10,7 @@ import numpy
 from ndgrad._base.errors import REPORTED, report
 from ndgrad._base.types import Shape
 from ndgrad._core import extracts, write
-from ndgrad._core.array import NDArray, as_legacy
+from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host
 from ndgrad._core.masks import is_ambiguous, is_from_comparisons, is_mixed, names_rows, note_assignment
@@ -68,7 +68,7 @@ def _item(item: Any, like: NDArray) -> Any:
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
     if isinstance(item, NDArray):
-        return _beside(as_legacy(_as_mask(item, like) if is_from_comparisons(item) else item), like)
+        return _beside(as_nd(_as_mask(item, like) if is_from_comparisons(item) else item), like)
     if holds_arrays(item):
         return assemble(item, numpy.int64, like.context)
     host = numpy.asarray(item)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS
-from ndgrad._ops.shared.conversion import RANGES, fits
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES
+from ndgrad._ops.shared.conversion import fits
 from ndgrad._primitives import elementwise as prim
 from ndgrad._primitives import layout
 
@@ -32,7 +32,7 @@ def _parts(a: Operand, b: Operand) -> tuple[NDArray, float]:
 def compared(relation: Relation, a: Operand, b: Operand) -> NDArray:
     """The exact relation between integers and any number, as 0 and 1 in the dtype of the integers."""
     x, number = _parts(a, b)
-    low, high = RANGES[x._type]
+    low, high = INTEGER_RANGES[x._type]
 
     def holds(element: int) -> bool:
         return relation(element, number) if x is a else relation(number, element)
@@ -46,7 +46,7 @@ def compared(relation: Relation, a: Operand, b: Operand) -> NDArray:
 
 def _limited(extreme: Function, x: NDArray, number: float) -> NDArray:
     """A fraction is truncated, as the result would be. A bound that no element can pass changes nothing."""
-    low, high = RANGES[x._type]
+    low, high = INTEGER_RANGES[x._type]
     bound = max(number, low) if extreme is prim.maximum else min(number, high)
     if not low - 1 < bound < high + 1:
         raise ValueError(f"{number!r} does not fit in {x._type.__name__}; use astype")
@@ -77,7 +77,7 @@ def with_number(function: Function, a: Operand, b: Operand) -> NDArray:
         return function(x, 1)
     if function in (prim.maximum, prim.minimum):
         return _limited(function, x, number)
-    low, high = RANGES[x._type]
+    low, high = INTEGER_RANGES[x._type]
     always_wraps = function in _WRAPPING and abs(number) > high - low and (first or function is not prim.subtract)
     if not whole or always_wraps:
         raise ValueError(f"{number!r} does not fit in {x._type.__name__}, the dtype of the result; use astype")

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy
-
-from ndgrad._core.dtypes import as_dtype
+from ndgrad._core.dtypes import NARROW_FLOATS, as_dtype
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
@@ -66,7 +64,7 @@ class _BatchNorm(_Norm):
 
     def cast(self, dtype: Any) -> None:
         """Its parameters stay float32 under float16, which is too coarse for running statistics."""
-        super().cast("float32" if numpy.dtype(as_dtype(dtype)) == numpy.float16 else dtype)
+        super().cast("float32" if as_dtype(dtype) in NARROW_FLOATS else dtype)
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         norm = F._internal._contrib_BatchNormWithReLU if self.fuse_relu else F.BatchNorm

@@ -336,7 +336,7 @@ cdef NDArray twin(NDArray array, bint numpy):
     return turned_numpy(other) if numpy else other
 
 
-def as_legacy(NDArray array not None):
+def as_nd(NDArray array not None):
     """`array` as a plain NDArray, which is what operators, rules and formats work on."""
     return twin(array, False)
 

@@ -45,7 +45,7 @@ cdef class Declaration:
     cdef Rule joint           # or one Rule that returns all the gradients
     cdef readonly bint first_order
     cdef bint smooth
-    cdef Py_ssize_t tail      # the places in Node.saved after the arguments: the results, and perhaps the inputs' shapes
+    cdef Py_ssize_t tail      # the places in Node.saved after the arguments: the results, and any inputs' shapes
 
     # For poles.pyx.
     cdef Rule pole            # of the input at `pole_at`

@@ -10,7 +10,7 @@ from ndgrad._core.array cimport (
 from ndgrad._core.declaration cimport Rule, rule_for
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive, publish, tie
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of
+from ndgrad._core.dtypes cimport FLOAT32, compute_code, is_float, is_narrow, name_of
 from ndgrad._core.kernels cimport snapshot
 from ndgrad._core.poles cimport as_flags, nan_at_used_poles, used_outputs
 from ndgrad._core.recording cimport history, new_part, unexpired
@@ -29,8 +29,6 @@ from functools import partial
 from ndgrad._core.walk import FREED_MESSAGE
 from ndgrad._core.watch import Watching
 from ndgrad._base.errors import MXNetError
-
-cdef tuple WIDENED = (FLOAT32, FLOAT16)  # the dtypes of a rule's result and of its input, where they may differ
 
 
 @cython.final
@@ -110,7 +108,7 @@ cdef class Pass(Walk):
         """The watchers see a gradient when it leaves an operator."""
         if self.site is not None and slot.node.site is not self.site:
             with Watching(None):
-                gradient = share(converted(slot.gradient, FLOAT32, slot.node.code))
+                gradient = share(converted(slot.gradient, compute_code(slot.node.code), slot.node.code))
                 for watcher in watchers():
                     watcher.see_gradient(self.site, gradient)
         return 0
@@ -130,7 +128,7 @@ cdef class Pass(Walk):
                 if type(source) is not Primitive or not (<Primitive>source).broadcasts:
                     raise MXNetError(f"{source} gave a gradient of shape {array.shape} for shape {node.shape}")
                 gradient = unbroadcast(array, node.shape)
-            if array.code != node.code and (type(source) is not Primitive or (array.code, node.code) != WIDENED):
+            if array.code != node.code and (type(source) is not Primitive or array.code != compute_code(node.code)):
                 raise MXNetError(f"{source} gave a {name_of(array.code)} gradient for {name_of(node.code)}")
         return self.accumulate(slot, gradient, is_use)
 
@@ -331,7 +329,7 @@ cdef class Pass(Walk):
                     self.deliver(slot, head_uses[at], "head_grads", True)
             while self.order:
                 slot = <Slot>self.order.pop()
-                if slot.waiting is not None or slot.node.code == FLOAT16:
+                if slot.waiting is not None or is_narrow(slot.node.code):
                     settle(slot)
                 if slot.uses is not None:
                     settle(slot.uses)

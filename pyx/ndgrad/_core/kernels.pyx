@@ -5,7 +5,7 @@ from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, code_of, itemsize, name_of, type_of
+from ndgrad._core.dtypes cimport DTYPE_COUNT, code_of, compute_code, is_narrow, itemsize, name_of, type_of
 from ndgrad._core.tuples cimport put
 
 from ndgrad._core.dtypes import DTYPES
@@ -47,7 +47,7 @@ cdef class Kernel:
 
 
 cdef bint serves(Kernel kernel, int code) noexcept:
-    return kernel.codes & (1 << code) or code == FLOAT16 and kernel.codes & (1 << FLOAT32)
+    return kernel.codes & (1 << code | 1 << compute_code(code))
 
 
 def kernel(str name, dtypes=DTYPES, bint strided=False, bint literals=False, dict table=KERNELS):
@@ -121,25 +121,26 @@ cdef int launch(Kernel kernel, object out, tuple args, int code, bint updates=Fa
     if not kernel.codes & (1 << code):
         if not serves(kernel, code):
             raise TypeError(f"{name_of(code)} arrays are not supported")
-        return launch_widened(kernel, out, args, updates)
+        return launch_widened(kernel, out, args, compute_code(code), updates)
     if first is out and first.size == 0:
         return 0
     return kernel.run(out, args if ready else pinned(kernel, args))
 
 
-cdef bint is_half(object item):
-    return isinstance(item, NDArray) and (<NDArray>item).code == FLOAT16
+cdef bint is_narrow_array(object item):
+    return isinstance(item, NDArray) and is_narrow((<NDArray>item).code)
 
 
 cdef NDArray widened(NDArray array, bint with_values):
-    return copy_of(array, FLOAT32) if with_values else new_array(array.shape, FLOAT32, array.context)
+    cdef int code = compute_code(array.code)
+    return copy_of(array, code) if with_values else new_array(array.shape, code, array.context)
 
 
-cdef int launch_widened(Kernel kernel, object out, tuple args, bint updates) except -1:
+cdef int launch_widened(Kernel kernel, object out, tuple args, int code, bint updates) except -1:
     cdef tuple outs = out if type(out) is tuple else (out,)
-    cdef tuple wide = tuple([widened(item, updates) if is_half(item) else item for item in outs])
-    args = tuple([widened(item, True) if is_half(item) else item for item in args])
-    launch(kernel, wide if type(out) is tuple else wide[0], args, FLOAT32)
+    cdef tuple wide = tuple([widened(item, updates) if is_narrow_array(item) else item for item in outs])
+    args = tuple([widened(item, True) if is_narrow_array(item) else item for item in args])
+    launch(kernel, wide if type(out) is tuple else wide[0], args, code)
     for narrow, result in zip(outs, wide):
         if narrow is not result:
             copy_into(narrow, result)

@@ -1,6 +1,6 @@
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.declaration cimport Declaration
-from ndgrad._core.dtypes cimport FLOAT16
+from ndgrad._core.dtypes cimport is_narrow
 from ndgrad._core.tape cimport Node
 
 
@@ -24,4 +24,4 @@ cdef inline bint has_wide_rules(Declaration prim, int code, tuple args) except -
 
     A linear one needs that only to see on which side of a Python number an element lies.
     """
-    return code == FLOAT16 and prim.broadcasts and (not prim.linear or float16_would_round(prim, args or ()))
+    return is_narrow(code) and prim.broadcasts and (not prim.linear or float16_would_round(prim, args or ()))

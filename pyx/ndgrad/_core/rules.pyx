@@ -7,7 +7,7 @@ from ndgrad._core.declaration cimport (
     ALL_OUTPUTS, ALONE, FIRST_OUTPUT, GRADIENT, INPUT_DTYPE, INPUT_SHAPE, Rule, input_code
 )
 from ndgrad._core.dispatch cimport Primitive, apply, primitive
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, type_of
+from ndgrad._core.dtypes cimport FLOAT32, compute_code, is_narrow, type_of
 from ndgrad._core.recording cimport has_wide_rules, new_part
 from ndgrad._core.tape cimport FREED, Node
 from ndgrad._core.tuples cimport put
@@ -82,7 +82,7 @@ cdef NDArray with_history(NDArray saved, Node node):
 
 
 cdef NDArray widened(NDArray array):
-    return apply(primitive("cast"), (array, type_of(FLOAT32))) if array.code == FLOAT16 else array
+    return apply(primitive("cast"), (array, type_of(compute_code(array.code)))) if is_narrow(array.code) else array
 
 
 cdef Py_ssize_t count_live(tuple parents) noexcept:

@@ -88,7 +88,7 @@ cdef class Pushed:
 
 
 @cython.final
-cdef class Switched:
+cdef class ModeScope:
     """A block with the tape's two switches set. A `recording` of None leaves that one alone."""
 
     cdef object recording

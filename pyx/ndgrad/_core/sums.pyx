@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray, fills_block, new_array, new_scalar
 from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, type_of
+from ndgrad._core.dtypes cimport compute_code, is_narrow, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport Node
@@ -74,12 +74,11 @@ cpdef NDArray unbroadcast(NDArray gradient, tuple shape):
 
 cdef int add_to(Slot slot, Primitive prim, tuple rest, tuple shape, bint linked) except -1:
     """Turn the slot's sum, seen in `shape`, into `prim(sum, *rest)`."""
-    cdef int code = slot.node.code
+    cdef int own = slot.node.code, code = compute_code(own)
     cdef NDArray total
-    if code == FLOAT16:  # a float16 sum of ones would stop growing at 2048
-        code = FLOAT32
-        slot.gradient = converted(slot.gradient, FLOAT16, code)
-        rest = tuple([converted(each, FLOAT16, code) for each in rest])
+    if is_narrow(own):  # a float16 sum of ones would stop growing at 2048
+        slot.gradient = converted(slot.gradient, own, code)
+        rest = tuple([converted(each, own, code) for each in rest])
     if slot.gradient is None:
         slot.gradient = new_array(slot.node.shape, code, slot.node.context)
         copy_into(slot.gradient, new_scalar(0, code, slot.node.context))
@@ -100,8 +99,8 @@ cdef int settle(Slot slot) except -1:
             add_to(slot, update.prim, update.rest, shape, False)
         slot.waiting = None
     # An assignment hands its sum on as it is. Rounding it at each would take a pass over the whole buffer.
-    if slot.node.code == FLOAT16 and (slot.target or not slot.node.assigned):
-        slot.gradient = converted(slot.gradient, FLOAT32, FLOAT16)
+    if is_narrow(slot.node.code) and (slot.target or not slot.node.assigned):
+        slot.gradient = converted(slot.gradient, compute_code(slot.node.code), slot.node.code)
     return 0
 
 

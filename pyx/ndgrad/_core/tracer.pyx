@@ -11,7 +11,7 @@ from ndgrad._core.kernels cimport Kernel, find_kernel
 
 
 @cython.final
-cdef class Idle(Kernel):
+cdef class NoOpKernel(Kernel):
     cdef int run(self, object out, tuple args) except -1:
         return 0
 
@@ -24,11 +24,11 @@ cdef class Tracer(Device):
         self.kernels = {}
 
     cdef object kernel_for(self, str name):
-        cdef Kernel idle = self.kernels.get(name)
-        if idle is None:
-            idle = self.kernels[name] = Idle()
-            idle.name, idle.codes, idle.strided, idle.takes_literals = name, find_kernel(name).codes, True, True
-        return idle
+        cdef Kernel kernel = self.kernels.get(name)
+        if kernel is None:
+            kernel = self.kernels[name] = NoOpKernel()
+            kernel.name, kernel.codes, kernel.strided, kernel.takes_literals = name, find_kernel(name).codes, True, True
+        return kernel
 
     cdef char* allocate(self, int64_t nbytes) except NULL:
         return &self.nowhere

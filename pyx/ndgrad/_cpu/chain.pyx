@@ -108,16 +108,16 @@ cdef class Epilogue:
     pass
 
 
-cdef dict joined(object recipe):
+cdef dict joined(object chain):
     """The links by result. A BatchNorm's steps become one, as they can cost more than the convolution before them."""
-    links = {at: (name, operands) for at, (name, _, operands) in enumerate(recipe.links, len(recipe.inputs))}
-    uses = Counter([*recipe.results, *[each for _, operands in links.values() for each in operands]])
-    repeated = {at for at, x in enumerate(recipe.inputs) if not x.shape or x.strides and x.strides[-1] == 0}
-    if not {each.dtype for each in recipe.links if each.name == "multiply_add"} <= set(dtypes_with("normalize")):
+    links = {at: (name, operands) for at, (name, _, operands) in enumerate(chain.links, len(chain.inputs))}
+    uses = Counter([*chain.results, *[each for _, operands in links.values() for each in operands]])
+    repeated = {at for at, x in enumerate(chain.inputs) if not x.shape or x.strides and x.strides[-1] == 0}
+    if not {each.dtype for each in chain.links if each.name == "multiply_add"} <= set(dtypes_with("normalize")):
         return links
     for at, (name, (source, *others)) in list(links.items()):
         # Joining delays the reads of `source`, and a result in between may have overwritten what it reads.
-        may_wait = uses[source] == 1 and source in links and not any([source < x < at for x in recipe.results])
+        may_wait = uses[source] == 1 and source in links and not any([source < x < at for x in chain.results])
         before, operands = links[source] if may_wait else (None, ())
         if (before, name) == ("subtract", "multiply_add"):
             if operands[0] in repeated or not repeated.issuperset([operands[1], *others]):
@@ -158,7 +158,7 @@ def spelled_out(list codes, dict links):
 
 
 def assign_scratch(list calls, dict slots):
-    """Give each result that has no slot yet the slot -1 - n, for the nth block of scratch. Returns how many it takes."""
+    """Give each result without a slot the slot -1 - n, for the nth block of scratch. Returns how many it takes."""
     free, blocks = [], 0
     last = {operand: at for at, call in enumerate(calls) for operand in call[2:]}
     for at, (_, result, *operands) in enumerate(calls):
@@ -183,22 +183,22 @@ cdef class Chain(Kernel):
     cdef tuple product_shape
     cdef Py_ssize_t inputs
 
-    def __init__(self, recipe):
-        shape = (1,) * (2 - len(recipe.shape)) + recipe.shape
+    def __init__(self, chain):
+        shape = (1,) * (2 - len(chain.shape)) + chain.shape
         dense, size = (), 1
         for length in reversed(shape):
             dense, size = (size, *dense), size * length
-        codes = [code_of(each.dtype) for each in (*recipe.inputs, *recipe.links)]
-        self.inputs, layouts = len(recipe.inputs), []
-        for code, each in zip(codes, recipe.inputs):
+        codes = [code_of(each.dtype) for each in (*chain.inputs, *chain.links)]
+        self.inputs, layouts = len(chain.inputs), []
+        for code, each in zip(codes, chain.inputs):
             strides = each.strides or (dense if each.shape else ())
             layouts += itemsize(code), *(0,) * (len(shape) - len(strides)), *strides
         slots = {at: at for at in range(self.inputs)}
-        for at, result in enumerate(recipe.results, self.inputs):
+        for at, result in enumerate(chain.results, self.inputs):
             layouts += itemsize(codes[result]), *dense
             slots.setdefault(result, at)
 
-        calls, instructions = spelled_out(codes, joined(recipe)), []
+        calls, instructions = spelled_out(codes, joined(chain)), []
         blocks = assign_scratch(calls, slots)
         for loop, result, *operands in calls:
             instructions += loop, len(operands) + 1, *[slots[each] for each in (result, *operands)]
@@ -207,13 +207,13 @@ cdef class Chain(Kernel):
         self.tables = array("q", shape), array("q", layouts), array("q", instructions)
         self.plan.shape, self.plan.layouts = address_of(self.tables[0]), address_of(self.tables[1])
         self.plan.instructions = <const Instruction*>address_of(self.tables[2])
-        self.plan.rank, self.plan.arrays, self.plan.count = len(shape), self.inputs + len(recipe.results), len(calls)
-        self.plan.rows, self.plan.cols, self.plan.cost = size // shape[-1], shape[-1], recipe.cost
+        self.plan.rank, self.plan.arrays, self.plan.count = len(shape), self.inputs + len(chain.results), len(calls)
+        self.plan.rows, self.plan.cols, self.plan.cost = size // shape[-1], shape[-1], chain.cost
         self.plan.block_bytes = min(BLOCK_BYTES, SCRATCH_BYTES // max(blocks, 1) // 128 * 128)
         self.plan.area = self.plan.block_bytes // max([itemsize(code) for code in codes])
-        self.plan.streams = not recipe.product and size >= LEAST_STREAMED and len(calls) > 2
-        if recipe.product:
-            self.product, self.product_shape = find_kernel(recipe.product), recipe.product_shape
+        self.plan.streams = not chain.product and size >= LEAST_STREAMED and len(calls) > 2
+        if chain.product:
+            self.product, self.product_shape = find_kernel(chain.product), chain.product_shape
 
     cdef int run(self, object result, tuple args) except -1:
         cdef tuple outs = <tuple>result
@@ -233,5 +233,5 @@ cdef class Chain(Kernel):
         return self.product.run(raw, args[self.inputs - 1:] + (epilogue,))
 
 
-def chain(recipe):
-    return Chain(recipe)
+def chain_kernel(chain):
+    return Chain(chain)

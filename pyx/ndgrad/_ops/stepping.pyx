@@ -7,7 +7,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, new_array
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, is_float, name_of
+from ndgrad._core.dtypes cimport FLOAT32, is_float, is_narrow, name_of
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watched, watching
 from ndgrad._core.write cimport check_in_place, is_live, write_in_place
@@ -49,7 +49,7 @@ cpdef check_step(NDArray weight, NDArray grad, tuple states, bint wide):
         state = states[at]
         if state is None:
             continue
-        in_float32 = wide or (weight.code == FLOAT16 and state.code != FLOAT16)
+        in_float32 = wide or (is_narrow(weight.code) and state.code != weight.code)
         check_fits("a state", state, weight, FLOAT32 if in_float32 else weight.code)
         for before in range(-1, at):
             other = weight if before < 0 else states[before]
@@ -131,7 +131,8 @@ cdef class Stepper:
         if weight is None:
             raise TypeError("the weight must be an NDArray, not None")
         cdef NDArray result = weight if in_place else new_array(weight.shape, weight.code, weight.context)
-        check_step(result, grad, own if master is None else (master,) + own, master is not None or weight.code == FLOAT16)
+        cdef tuple kept = own if master is None else (master,) + own
+        check_step(result, grad, kept, master is not None or is_narrow(weight.code))
         if mode().recording:
             check_not_live((weight,))
 
@@ -177,7 +178,7 @@ cdef class Stepper:
             return 0
         for array in settings.arrays or ():
             check_fits("an input", array, weight if array.shape else array,
-                       FLOAT32 if step.has_master or weight.code == FLOAT16 else weight.code)
+                       FLOAT32 if step.has_master or is_narrow(weight.code) else weight.code)
             check_together(weight, array)
             if mode().recording:
                 check_not_live((array,))

@@ -5,7 +5,7 @@ the same count and multipliers.
 """
 
 from ndgrad._core.array cimport NDArray
-from ndgrad._core.dtypes cimport FLOAT16
+from ndgrad._core.dtypes cimport is_narrow
 from ndgrad._core.watch cimport watching
 from ndgrad._ops.stepping cimport Settings, Step, Stepper, take
 
@@ -47,7 +47,7 @@ def step_together(updater, list steps, bint marks_stale):
         if weight is None or (<dict>places).get(index) is not weight.context or index not in states:
             updater._arguments(index, grad, weight)  # which makes the state, or moves it
         master, state = None, states[index]
-        if has_masters and weight.code == FLOAT16:
+        if has_masters and is_narrow(weight.code):
             master, state = state[master_at], state[state_at]
         step = rule.checked(weight, grad, master, state, True)
         step.marks_stale = marks_stale
@@ -59,6 +59,10 @@ def step_together(updater, list steps, bint marks_stale):
         rule.settle(<Step>checked[at], settings.count_step(steps[at][0]), True)
     take(checked)
     return True
+
+
+cdef inline double multiplier(table, index, name) except? -1:
+    return table.get(index, table.get(name, 1))
 
 
 cdef class SharedSettings:
@@ -82,8 +86,8 @@ cdef class SharedSettings:
         if param is not None:
             key = count, float(param.lr_mult), float(param.wd_mult)
         else:
-            name, lr_mult, wd_mult = optimizer.idx2name.get(index), optimizer.lr_mult, optimizer.wd_mult
-            key = count, float(lr_mult.get(index, lr_mult.get(name, 1))), float(wd_mult.get(index, wd_mult.get(name, 1)))
+            name = optimizer.idx2name.get(index)
+            key = count, multiplier(optimizer.lr_mult, index, name), multiplier(optimizer.wd_mult, index, name)
         settings = self.known.get(key)
         if settings is not None:
             self.counts[index] = count  # an earlier weight has moved num_update as far as this one would

@@ -1,13 +1,10 @@
 """Runs calls in both libraries, and says how their results differ."""
 
-import contextlib
-import functools
 import multiprocessing
 import os
 import pickle
 import re
 import subprocess
-import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -15,10 +12,8 @@ import numpy as np
 
 import ndgrad as mx
 from tests.compat.differential.calls import Call
-from tests.compat.differential.choices import arrays_in
-from tests.compat.differential.worker import Array, dumps, evaluate, head
+from tests.compat.differential.worker import Array, dumps, evaluate
 from tests.core.support import ROOT
-from tests.optable.spec import listed
 
 TOLERANCE = {"float16": 2e-2, "float32": 2e-4, "float64": 1e-5}  # MXNet keeps most parameters in float32
 MAY_DRAW = re.compile(r"(?i)dropout|rnn|leaky_?relu|image\.random")

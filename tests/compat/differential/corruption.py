@@ -31,10 +31,16 @@ def _corruptions(d, ours, theirs):
     stage = d.kind if d.kind in ("gradient", "state") else "output"
     array, others = ours[stage][d.at], [ours[stage][d.at], *theirs[stage][d.at :][:1]]
     # A value that either library gives there anyway is no fault that a comparison could find.
-    spoiled = {} if not array.size else {name: x for name, x in _wrong_values(array).items() if not any(_agree(x, y) for y in others)}
+    spoiled = (
+        {}
+        if not array.size
+        else {name: x for name, x in _wrong_values(array).items() if not any(_agree(x, y) for y in others)}
+    )
     spoiled["a wrong shape"] = np.stack([array] * 7)
     with np.errstate(all="ignore"):
-        spoiled["a wrong dtype"] = array.astype(next(x for x in ("float64", "float16", "int32") if all(y.dtype != x for y in others)))
+        spoiled["a wrong dtype"] = array.astype(
+            next(x for x in ("float64", "float16", "int32") if all(y.dtype != x for y in others))
+        )
     return {name: ours | {stage: [*ours[stage][: d.at], x, *ours[stage][d.at + 1 :]]} for name, x in spoiled.items()}
 
 

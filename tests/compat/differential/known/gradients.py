@@ -87,13 +87,17 @@ X, MAPS, ONES = spaced(2, 3), spaced(1, 1, 5, 5), np.ones(3)
 LABELS, CHANCES = Fixed([0, 2]), Fixed([[0.25, 0.5, 0.25]] * 2)
 
 GRADIENTS = [
-    gradient("`output_mean_var`", NORMS, gives("output_mean_var"), example("LayerNorm", X, ONES, ONES, output_mean_var=True)),
+    gradient(
+        "`output_mean_var`", NORMS, gives("output_mean_var"), example("LayerNorm", X, ONES, ONES, output_mean_var=True)
+    ),
     gradient("`LRN` of one element", "LRN", lambda c: c.x.size == 1, example("LRN", normal(1, 1, 1, 1), nsize=3)),
     gradient(
         "'avg' with `pooling_convention='full'`",
         "Pooling",
         lambda c: (c["pool_type"], c["pooling_convention"]) == ("avg", "full"),
-        example("Pooling", spaced(1, 1, 6, 7), kernel=(3, 3), stride=(2, 2), pool_type="avg", pooling_convention="full"),
+        example(
+            "Pooling", spaced(1, 1, 6, 7), kernel=(3, 3), stride=(2, 2), pool_type="avg", pooling_convention="full"
+        ),
     ),
     gradient(
         "MXNet passes the gradient on unchanged",
@@ -112,7 +116,16 @@ GRADIENTS = [
         "with both `dilate` and `stride`",
         "Convolution_v1",
         lambda c: min(np.max(c[x] or 1) for x in ("dilate", "stride")) > 1,
-        example("Convolution_v1", spaced(1, 1, 8, 7), normal(1, 1, 3, 2), kernel=(3, 2), num_filter=1, no_bias=True, dilate=(2, 2), stride=(2, 2)),
+        example(
+            "Convolution_v1",
+            spaced(1, 1, 8, 7),
+            normal(1, 1, 3, 2),
+            kernel=(3, 2),
+            num_filter=1,
+            no_bias=True,
+            dilate=(2, 2),
+            stride=(2, 2),
+        ),
     ),
     gradient(
         "includes the change from `in_format`",
@@ -126,7 +139,13 @@ GRADIENTS = [
         lambda c: c["act_type"] in ("elu", "leaky") and c["slope"] < 0,
         example("LeakyReLU", X, slope=-0.4, given="float16"),
     ),
-    gradient("`selu` below 0", "LeakyReLU", lambda c: c["act_type"] == "selu" and c.x.min() < 0, example("LeakyReLU", X, act_type="selu"), selu_slope),
+    gradient(
+        "`selu` below 0",
+        "LeakyReLU",
+        lambda c: c["act_type"] == "selu" and c.x.min() < 0,
+        example("LeakyReLU", X, act_type="selu"),
+        selu_slope,
+    ),
     gradient(
         "a cropping `pad`",
         "pad",
@@ -160,7 +179,13 @@ GRADIENTS = [
         example("SoftmaxOutput", X, CHANCES, normalization="batch"),
         prescribed,
     ),
-    gradient("`SoftmaxOutput(out_grad=True)`", "SoftmaxOutput", gives("out_grad"), example("SoftmaxOutput", X, LABELS, out_grad=True), prescribed),
+    gradient(
+        "`SoftmaxOutput(out_grad=True)`",
+        "SoftmaxOutput",
+        gives("out_grad"),
+        example("SoftmaxOutput", X, LABELS, out_grad=True),
+        prescribed,
+    ),
     gradient(
         "a negative class label",
         "SoftmaxOutput SVMOutput",
@@ -178,16 +203,69 @@ GRADIENTS = [
     gradient("`norm` and `hypot` at the origin", "norm *hypot*", has_a_zero, example("norm", [0, 0])),
     gradient("`prod` at a zero", "*prod", has_a_zero, example("prod", [4, 0])),
     gradient("`x % 0`", "broadcast_mod modulo mod_scalar", has_a_zero, example("modulo", X, 0), by(remainder)),
-    gradient("`trsm` with `alpha=0`", "linalg.trsm", lambda c: not c["alpha"], example("linalg.trsm", np.eye(2), X, alpha=0), zeros),
+    gradient(
+        "`trsm` with `alpha=0`",
+        "linalg.trsm",
+        lambda c: not c["alpha"],
+        example("linalg.trsm", np.eye(2), X, alpha=0),
+        zeros,
+    ),
     gradient("`power` at base 0", "*power *power_scalar", has_a_zero, example("broadcast_power", [0, 2], [2, 3])),
-    gradient("`power` at base 0", "power np.power rpower_scalar", has_the_base_0, example("_internal._rpower_scalar", X, scalar=0), zeros),
+    gradient(
+        "`power` at base 0",
+        "power np.power rpower_scalar",
+        has_the_base_0,
+        example("_internal._rpower_scalar", X, scalar=0),
+        zeros,
+    ),
     gradient("ties in `max` and `min`", "max min np.max np.min", has_ties, example("max", [2, 2, 2, 1]), equal_shares),
-    gradient("the gradient of `var`, `std`", "np.var np.std", lambda c: c["ddof"] > 0, example("np.std", [2], ddof=1), by_numpy),
-    gradient("`LRN` with a `knorm` of 0", "LRN", lambda c: c["knorm"] == c["alpha"] == 0, example("LRN", MAPS, nsize=1, alpha=0, knorm=0), lambda d: head(d.theirs, 0) * np.inf),
+    gradient(
+        "the gradient of `var`, `std`",
+        "np.var np.std",
+        lambda c: c["ddof"] > 0,
+        example("np.std", [2], ddof=1),
+        by_numpy,
+    ),
+    gradient(
+        "`LRN` with a `knorm` of 0",
+        "LRN",
+        lambda c: c["knorm"] == c["alpha"] == 0,
+        example("LRN", MAPS, nsize=1, alpha=0, knorm=0),
+        lambda d: head(d.theirs, 0) * np.inf,
+    ),
     gradient("of `rot90`", "np.rot90", lambda c: c["k"] % 2, example("np.rot90", X, 3), by_numpy),
-    gradient("of `average`'s sum of weights", "np.average", gives("returned"), example("np.average", X, None, X**2, True), by_numpy),
-    gradient("of `take` with no indices", "np.take", lambda c: not np.size(c["indices"]), example("np.take", normal(30, 4), Fixed([], "int64")), zeros),
-    gradient("stable, with NaN as the greatest value", "sort topk", has_ties, example("sort", np.arange(40.0) % 2, axis=None), to_the_chosen),
-    gradient("of a line with NaN or +inf", SOFTMAXES, has_nonfinite, example("log_softmax", [[-np.inf], [0]]), nan_in_the_line),
-    gradient("do not drift or overflow", "broadcast_* tile repeat", lambda c: c.dtype == "float16", example("broadcast_to", normal(1, 3, 1), shape=(70, 3, 67), given="float16")),
+    gradient(
+        "of `average`'s sum of weights",
+        "np.average",
+        gives("returned"),
+        example("np.average", X, None, X**2, True),
+        by_numpy,
+    ),
+    gradient(
+        "of `take` with no indices",
+        "np.take",
+        lambda c: not np.size(c["indices"]),
+        example("np.take", normal(30, 4), Fixed([], "int64")),
+        zeros,
+    ),
+    gradient(
+        "stable, with NaN as the greatest value",
+        "sort topk",
+        has_ties,
+        example("sort", np.arange(40.0) % 2, axis=None),
+        to_the_chosen,
+    ),
+    gradient(
+        "of a line with NaN or +inf",
+        SOFTMAXES,
+        has_nonfinite,
+        example("log_softmax", [[-np.inf], [0]]),
+        nan_in_the_line,
+    ),
+    gradient(
+        "do not drift or overflow",
+        "broadcast_* tile repeat",
+        lambda c: c.dtype == "float16",
+        example("broadcast_to", normal(1, 3, 1), shape=(70, 3, 67), given="float16"),
+    ),
 ]

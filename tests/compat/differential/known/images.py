@@ -3,10 +3,10 @@
 import numpy as np
 
 from tests.compat.differential.calls import example
+from tests.compat.differential.compare import run
 from tests.compat.differential.expected import Between
 from tests.compat.differential.known.entry import Result, takes_integers
 from tests.compat.differential.references import by, by_table, by_table_in_floats, widened
-from tests.compat.differential.compare import run
 from tests.optable.detection import boxes
 from tests.optable.image import BATCH, IMAGE, SIDES, bordered
 from tests.optable.spec import Fixed, normal, uniform
@@ -37,7 +37,9 @@ def as_pixels(values, dtype):
     """Rounded with halves up, and saturated."""
     if dtype.kind == "f":
         return values
-    return np.floor(np.clip(values, *((0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max))) + 0.5)
+    return np.floor(
+        np.clip(values, *((0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max))) + 0.5
+    )
 
 
 def border(x, top, bot, left, right, type=0, value=0, values=()):
@@ -61,39 +63,131 @@ BORDER = "_internal._cvcopyMakeBorder"
 
 IMAGES = [
     Result(
-        "Colour changes round where MXNet truncates, and resizing may differ by 1", f"image.resize {COLOUR} image.random_color_jitter", "output", takes_integers, within_one,
+        "Colour changes round where MXNet truncates, and resizing may differ by 1",
+        f"image.resize {COLOUR} image.random_color_jitter",
+        "output",
+        takes_integers,
+        within_one,
         example("image.adjust_lighting", IMAGE, alpha=(-0.01, 0.2, 0.5), given="uint8"),
     ),
-    Result("no integer result", "image.normalize", "output", lambda c: c.dtype == "uint8", lambda d: np.clip(by_table_in_floats(d), 0, 255), example("image.normalize", np.ones((1, 1, 2)), mean=(3,), std=(1,), given="uint8")),
-    Result("keeps the middle line of an odd length", "image.flip_left_right", "output", lambda c: c.x.shape[-2] % 2, by_table, example("image.flip_left_right", uniform(1, 9, 4, 5, 3), smooth=False)),
-    Result("keeps the middle line of an odd length", "image.flip_top_bottom", "output", lambda c: c.x.shape[-3] % 2, by_table, example("image.flip_top_bottom", BATCH[0], smooth=False)),
     Result(
-        "colour changes of one channel", f"{COLOUR} image.random_lighting image.random_color_jitter", "output", lambda c: c.x.shape[-1] == 1, of_one_channel,
+        "no integer result",
+        "image.normalize",
+        "output",
+        lambda c: c.dtype == "uint8",
+        lambda d: np.clip(by_table_in_floats(d), 0, 255),
+        example("image.normalize", np.ones((1, 1, 2)), mean=(3,), std=(1,), given="uint8"),
+    ),
+    Result(
+        "keeps the middle line of an odd length",
+        "image.flip_left_right",
+        "output",
+        lambda c: c.x.shape[-2] % 2,
+        by_table,
+        example("image.flip_left_right", uniform(1, 9, 4, 5, 3), smooth=False),
+    ),
+    Result(
+        "keeps the middle line of an odd length",
+        "image.flip_top_bottom",
+        "output",
+        lambda c: c.x.shape[-3] % 2,
+        by_table,
+        example("image.flip_top_bottom", BATCH[0], smooth=False),
+    ),
+    Result(
+        "colour changes of one channel",
+        f"{COLOUR} image.random_lighting image.random_color_jitter",
+        "output",
+        lambda c: c.x.shape[-1] == 1,
+        of_one_channel,
         example("image.adjust_lighting", IMAGE[..., :1], alpha=(1, 1, 1), smooth=False),
     ),
     Result(
-        "`random_color_jitter` by 0", "image.random_color_jitter", "output", lambda c: max(c[x] for x in ("brightness", "contrast", "saturation", "hue")) == 0, same_image,
+        "`random_color_jitter` by 0",
+        "image.random_color_jitter",
+        "output",
+        lambda c: max(c[x] for x in ("brightness", "contrast", "saturation", "hue")) == 0,
+        same_image,
         example("image.random_color_jitter", IMAGE, brightness=0, contrast=0, saturation=0, hue=0, smooth=False),
     ),
-    Result("MXNet leaves the others undefined", "cvcopyMakeBorder", "output", lambda c: np.size(c["values"]) == 1, by(border), example(BORDER, IMAGE, **SIDES, values=(5,), smooth=False)),
-    Result("int64 and bool images", "cvcopyMakeBorder", "output", lambda c: c.dtype in ("int64", "bool"), by(border), example(BORDER, IMAGE, **SIDES, given="int64")),
-    Result("`image.resize` of int8", "image.resize", "output", lambda c: c.dtype in ("int8", "int64", "bool"), resized_pixels, example("image.resize", BATCH, size=(2, 3), given="int64")),
-    Result("a border of int8 pixels", "cvcopyMakeBorder", "output", lambda c: c.dtype == "int8", by(border), example(BORDER, IMAGE, **SIDES, value=-1, given="int8")),
     Result(
-        "`BilinearResize2D` with one scale", "BilinearResize2D", "shape", lambda c: (c["scale_height"] is None) != (c["scale_width"] is None), by_table,
+        "MXNet leaves the others undefined",
+        "cvcopyMakeBorder",
+        "output",
+        lambda c: np.size(c["values"]) == 1,
+        by(border),
+        example(BORDER, IMAGE, **SIDES, values=(5,), smooth=False),
+    ),
+    Result(
+        "int64 and bool images",
+        "cvcopyMakeBorder",
+        "output",
+        lambda c: c.dtype in ("int64", "bool"),
+        by(border),
+        example(BORDER, IMAGE, **SIDES, given="int64"),
+    ),
+    Result(
+        "`image.resize` of int8",
+        "image.resize",
+        "output",
+        lambda c: c.dtype in ("int8", "int64", "bool"),
+        resized_pixels,
+        example("image.resize", BATCH, size=(2, 3), given="int64"),
+    ),
+    Result(
+        "a border of int8 pixels",
+        "cvcopyMakeBorder",
+        "output",
+        lambda c: c.dtype == "int8",
+        by(border),
+        example(BORDER, IMAGE, **SIDES, value=-1, given="int8"),
+    ),
+    Result(
+        "`BilinearResize2D` with one scale",
+        "BilinearResize2D",
+        "shape",
+        lambda c: (c["scale_height"] is None) != (c["scale_width"] is None),
+        by_table,
         example("contrib.BilinearResize2D", MAPS, scale_width=1.5),
     ),
     Result(
-        "an affine grid of one row or column", "GridGenerator SpatialTransformer", "output", lambda c: 1 in np.atleast_1d(c["target_shape"]), by_table,
+        "an affine grid of one row or column",
+        "GridGenerator SpatialTransformer",
+        "output",
+        lambda c: 1 in np.atleast_1d(c["target_shape"]),
+        by_table,
         example("GridGenerator", normal(1, 6), transform_type="affine", target_shape=(1, 3)),
     ),
     Result(
-        "a region of an image that is not in the batch", "*ROI*", "output gradient", lambda c: c.arrays[1][..., 0].max() >= len(c.x), by_table,
+        "a region of an image that is not in the batch",
+        "*ROI*",
+        "output gradient",
+        lambda c: c.arrays[1][..., 0].max() >= len(c.x),
+        by_table,
         example("contrib.ROIAlign", MAPS, Fixed([[1, 0, 0, 3, 3]]), pooled_size=(2, 2), spatial_scale=1, smooth=False),
     ),
-    Result("`topk` + 1 pairs", "bipartite_matching", "output", lambda c: c["topk"] > 0, by_table, example("contrib.bipartite_matching", uniform(1, 2, 3, 3), threshold=0, topk=1)),
     Result(
-        "honours `minimum_negative_samples`", "MultiBoxTarget", "output", lambda c: c["minimum_negative_samples"] > 0, by_table,
-        example("contrib.MultiBoxTarget", boxes(1, 30), [[[0, 0.2, 0.2, 0.3, 0.3]]], normal(1, 3, 30), negative_mining_ratio=1, minimum_negative_samples=5, smooth=False),
+        "`topk` + 1 pairs",
+        "bipartite_matching",
+        "output",
+        lambda c: c["topk"] > 0,
+        by_table,
+        example("contrib.bipartite_matching", uniform(1, 2, 3, 3), threshold=0, topk=1),
+    ),
+    Result(
+        "honours `minimum_negative_samples`",
+        "MultiBoxTarget",
+        "output",
+        lambda c: c["minimum_negative_samples"] > 0,
+        by_table,
+        example(
+            "contrib.MultiBoxTarget",
+            boxes(1, 30),
+            [[[0, 0.2, 0.2, 0.3, 0.3]]],
+            normal(1, 3, 30),
+            negative_mining_ratio=1,
+            minimum_negative_samples=5,
+            smooth=False,
+        ),
     ),
 ]
