@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ndgrad._base.types import DType
-from ndgrad._compiler.fuse import Link, cost_of
-from ndgrad._compiler.ir import Graph
+from ndgrad._compiler.fuse import cost_of
+from ndgrad._compiler.ir import Graph, Link
 from ndgrad._compiler.lower import Input, Trace
 from ndgrad._compiler.simplify import drop_dead_code, merge_common_subexpressions
 from ndgrad._core.array import NDArray

@@ -3,11 +3,10 @@
 import collections
 import functools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from ndgrad._base.types import DType, Shape
+from ndgrad._base.types import Shape
 from ndgrad._compiler import strides
-from ndgrad._compiler.ir import Graph, Launch, Values, View
+from ndgrad._compiler.ir import FusedChain, Graph, Launch, Link, Values, View
 from ndgrad._core.device import device_of
 from ndgrad._core.kernels import KERNELS
 from ndgrad._primitives.layout import cast
@@ -15,31 +14,6 @@ from ndgrad._primitives.layout import cast
 MOST_LINKS, MOST_INPUTS = 48, 20  # within what _cpu/chain.pxd and a CUDA launch take
 MOST_COST = 8  # a dearer formula waits for arithmetic, and not for memory
 LEAST_TILE = 256  # elements in the last two axes, which is all that one call of a loop covers
-
-
-class Link(NamedTuple):
-    name: str  # of its kernel
-    dtype: DType
-    operands: tuple[int, ...]  # positions: the chain's inputs count first, and then its links
-
-
-class FusedChain(NamedTuple):
-    """What a back end needs to make one kernel over `shape`. That takes an array for each of `results`, and `inputs`.
-
-    After a `product`, input 0 is not passed: the product writes it where result 0 goes, and its arguments come last.
-    """
-
-    shape: Shape
-    inputs: tuple[View, ...]
-    links: tuple[Link, ...]
-    results: tuple[int, ...]  # positions, as for operands
-    cost: float
-    product: str | None
-    product_shape: Shape
-
-    def last_read(self, position: int) -> int:
-        """The position of the last link that reads the one at `position`."""
-        return max(at for at, link in enumerate(self.links, len(self.inputs)) if position in link.operands)
 
 
 def fuse_chains(graph: Graph) -> Graph:

@@ -9,15 +9,12 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad.context import Context
-
-if TYPE_CHECKING:
-    from ndgrad._compiler.fuse import FusedChain
 
 
 class View(NamedTuple):
@@ -34,6 +31,31 @@ class View(NamedTuple):
     def moved(self, value: int, distance: int) -> "View":
         """The same layout over another value, `distance` elements further on."""
         return View(value, self.dtype, self.shape, self.strides, self.offset + distance)
+
+
+class Link(NamedTuple):
+    name: str  # of its kernel
+    dtype: DType
+    operands: tuple[int, ...]  # positions: the chain's inputs count first, and then its links
+
+
+class FusedChain(NamedTuple):
+    """What a back end needs to make one kernel over `shape`. That takes an array for each of `results`, and `inputs`.
+
+    After a `product`, input 0 is not passed: the product writes it where result 0 goes, and its arguments come last.
+    """
+
+    shape: Shape
+    inputs: tuple[View, ...]
+    links: tuple[Link, ...]
+    results: tuple[int, ...]  # positions, as for operands
+    cost: float
+    product: str | None
+    product_shape: Shape
+
+    def last_read(self, position: int) -> int:
+        """The position of the last link that reads the one at `position`."""
+        return max(at for at, link in enumerate(self.links, len(self.inputs)) if position in link.operands)
 
 
 class Launch:
@@ -53,7 +75,7 @@ class Launch:
         base: View | None = None,
         in_backward: bool = False,
         returns_tuple: bool = False,
-        chain: "FusedChain | None" = None,
+        chain: FusedChain | None = None,
     ) -> None:
         self.primitive, self.outs, self.args, self.base = primitive, outs, args, base
         self.in_backward, self.returns_tuple, self.chain = in_backward, returns_tuple, chain

@@ -22,7 +22,7 @@ def as_text(value: Any) -> str:
 
 def is_storable(operator: Operator) -> bool:
     """False if it takes either an array or a number, or a list of arrays. A graph says those with other operators."""
-    signature = operator.definition.signature
+    signature = operator._definition.signature
     return all(signature.annotations[name] in (NDArray, NDArray | None) for name in signature.arrays)
 
 
@@ -30,7 +30,7 @@ class Schema:
     """One kind of node: its name in files, and how its attributes are read."""
 
     def __init__(self, operator: Operator) -> None:
-        self.operator, self.definition = operator, operator.definition
+        self.operator, self.definition = operator, operator._definition
         self.name = self.definition.stored_as or self.definition.name
         self.signature = signature = self.definition.signature
         self.variadic = signature.variadic is not None

@@ -13,7 +13,7 @@ def _folded(name: str) -> str:
 
 
 def _names_in_files(operator: Operator) -> list[str]:
-    definition = operator.definition
+    definition = operator._definition
     names = [definition.name, *definition.aliases, *definition.read_as]
     if definition.stored_as and not definition.variant:
         names.append(definition.stored_as)
@@ -23,7 +23,7 @@ def _names_in_files(operator: Operator) -> list[str]:
 
 
 def _in_nd(name: str) -> Schema | None:
-    operators = [each for key, each in OPERATORS.items() if key == each.definition.name and "." not in key]
+    operators = [each for key, each in OPERATORS.items() if key == each._definition.name and "." not in key]
     found = {_folded(known): each for each in operators for known in _names_in_files(each)}.get(_folded(name))
     return schema_of(found) if found and is_storable(found) else None
 
@@ -48,7 +48,7 @@ def find(name: str, numpy_first: bool = False) -> Schema:
 
 def find_variant(name: str, variant: str) -> Schema:
     for operator in OPERATORS.values():
-        if (operator.definition.stored_as, operator.definition.variant) == (name, variant):
+        if (operator._definition.stored_as, operator._definition.variant) == (name, variant):
             return schema_of(operator)
     raise ValueError(f"ndgrad has no variant {variant[:100]!r} of the operator {name[:100]!r}")
 

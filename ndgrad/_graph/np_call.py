@@ -52,7 +52,7 @@ class NumPySchema(Schema):
     definition: NumPyDefinition
 
     def __init__(self, operator: NumPyOperator, form: StoredForm) -> None:
-        self.operator, self.definition = operator, operator.definition
+        self.operator, self.definition = operator, operator._definition
         self.form, self.name = form, form.names.split()[0]
         self.signature = signature = self.definition.signature
         attributes = [name for name in signature.attributes if name != "ctx"]  # a graph runs wherever it is bound
@@ -141,12 +141,12 @@ class NumPyCall(Call):
 
 
 def _own_name(operator: NumPyOperator) -> str:
-    return OWN_PREFIX + operator.definition.name.replace(".", "_")
+    return OWN_PREFIX + operator._definition.name.replace(".", "_")
 
 
 def _own_form(operator: NumPyOperator) -> StoredForm:
     """It holds any call. A text is marked with a quote, so that it is not read back as a number."""
-    signature = operator.definition.signature
+    signature = operator._definition.signature
 
     def write(p: Any) -> Values:
         names = _input_names(signature, vars(p))
@@ -168,7 +168,7 @@ def _own_form(operator: NumPyOperator) -> StoredForm:
 @functools.cache
 def _schemas(operator: NumPyOperator) -> list[NumPySchema]:
     """Those of MXNet's forms, and last that of our own."""
-    return [NumPySchema(operator, form) for form in (*operator.definition.stored, _own_form(operator))]
+    return [NumPySchema(operator, form) for form in (*operator._definition.stored, _own_form(operator))]
 
 
 def call_of(operator: NumPyOperator, values: Mapping[str, Any]) -> NumPyCall:
@@ -205,7 +205,7 @@ def find(name: str) -> NumPySchema | None:
             continue
         if name == _own_name(operator):
             return _schemas(operator)[-1]
-        for at, form in enumerate(operator.definition.stored):
+        for at, form in enumerate(operator._definition.stored):
             if form.opens_files and name in form.names.split():
                 return _schemas(operator)[at]
     return None

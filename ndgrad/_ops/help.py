@@ -105,5 +105,5 @@ class _Deferred:
 def document(function: Any, name: str, definition: Definition, array: str) -> None:
     """Make a function that stands for an operator look like it to `help`."""
     function.__name__ = function.__qualname__ = name
-    function.__doc__, function.definition = definition.body.__doc__, definition
+    function.__doc__, function._definition = definition.body.__doc__, definition
     function.__wrapped__ = _Deferred(definition, array)

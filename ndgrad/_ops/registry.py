@@ -26,7 +26,7 @@ class Operator(core.Operator):
 
     def __init__(self, definition: Definition, *options: Any) -> None:
         super().__init__(definition.name, definition.body, *options)
-        self.definition = definition
+        self._definition = definition
         self.__name__ = self.__qualname__ = definition.name.rpartition(".")[2]
         self.__doc__ = definition.body.__doc__
         on_masks = "keeps" if definition.rearranges else definition.on_masks
@@ -34,7 +34,7 @@ class Operator(core.Operator):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return shown_signature(self.definition, self._array)
+        return shown_signature(self._definition, self._array)
 
     def __repr__(self) -> str:
         return f"<operator {self._name}>"
@@ -47,7 +47,7 @@ class Operator(core.Operator):
 
     def _describe(self) -> tuple[tuple[core.Parameter, ...], core.Parameter | None, int, dict[str, core.Parameter]]:
         """The positional and variadic parameters, the place of `out`, and the parameters by name."""
-        signature = self.definition.signature
+        signature = self._definition.signature
         named = {name: self._parameter(*signature.declared(name)) for name in signature.python.parameters}
         positional = tuple([named[name] for name in signature.positional])
         if signature.variadic:
@@ -62,7 +62,7 @@ class Operator(core.Operator):
 
     def _inherit(self, out: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         """An operator that makes an array from nothing takes from `out` the shape, dtype and context it lacks."""
-        names = self.definition.signature.positional
+        names = self._definition.signature.positional
         first = out[0] if isinstance(out, list | tuple) and out else out
         given = dict(zip(names, args, strict=False)) | kwargs
         wanted = self._inherited(names, given) if isinstance(first, NDArray) else ()
@@ -83,7 +83,7 @@ def _find(name: str) -> Operator:
 
 
 def enter(made: Operator) -> None:
-    for name in made._name, *made.definition.aliases:
+    for name in made._name, *made._definition.aliases:
         if OPERATORS.setdefault(name, made) is not made:
             raise ValueError(f"operator {name} is defined twice")
 
@@ -108,12 +108,12 @@ def public(module: str = "") -> dict[str, Operator]:
 
 
 def methods(module: str = "") -> dict[str, Operator]:
-    return {each.__name__: each for each in public(module).values() if each.definition.method}
+    return {each.__name__: each for each in public(module).values() if each._definition.method}
 
 
 def in_npx() -> dict[str, Operator]:
     """Those of `nd` that `npx` has too, by their names there."""
-    return {each.definition.npx: each for each in OPERATORS.values() if each.definition.npx}
+    return {each._definition.npx: each for each in OPERATORS.values() if each._definition.npx}
 
 
 def internal() -> dict[str, Operator]:

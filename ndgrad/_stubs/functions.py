@@ -37,7 +37,7 @@ def _parameter(declared: inspect.Parameter, array: str) -> inspect.Parameter:
 
 def function_stub(name: str, function: Any, array: str, method: bool = False) -> str:
     if hasattr(function, "definition"):
-        shown = shown_signature(function.definition, array)
+        shown = shown_signature(function._definition, array)
     elif inspect.isfunction(function):
         shown = plain_signature(function, array)
     else:

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray
@@ -17,9 +17,7 @@ from ndgrad._primitives.streams import supplied
 from ndgrad.context import Context
 from ndgrad.gluon._trace import Trace
 
-if TYPE_CHECKING:
-    from ndgrad.gluon._hybrid import HybridBlock
-
+HybridBlock = Any  # its module imports this one
 Run = Callable[[Sequence[Any], Context, Watcher | None], Any]
 
 EXPLANATIONS: dict[int, "Explanation"] = {}  # those under way, by thread
@@ -29,14 +27,14 @@ class _Finished(BaseException):
     """The call has reached the graph of the block itself. No handler in users' code should take this for an error."""
 
 
-def _blocks_in(root: "HybridBlock") -> list["HybridBlock"]:
+def _blocks_in(root: HybridBlock) -> list[HybridBlock]:
     found: list[Any] = []
     root.apply(found.append)
     return found
 
 
 class Explanation:
-    def __init__(self, block: "HybridBlock") -> None:
+    def __init__(self, block: HybridBlock) -> None:
         # Eager code may change anything in its block, and a first call initializes parameters.
         is_deferred = any(each._deferred_init for each in block.collect_params().values())
         self._root = copy.deepcopy(block) if is_deferred or not block._runs_a_graph() else block
@@ -56,13 +54,14 @@ class Explanation:
             EXPLANATIONS.pop(threading.get_ident(), None)
         return dataclasses.replace(self._own, children=tuple(dict.fromkeys(self._children)))
 
-    def noting(self, block: "HybridBlock", args: Sequence[Any], trace: Trace, run: Run) -> Run:
+    def noting(self, block: HybridBlock, args: Sequence[Any], trace: Trace, run: Run) -> Run:
         """`run`, which first adds a report on `block`."""
         if trace.tracing.is_eager:
             deed = trace.tracing.flaw or "does with autograd's modes what a graph cannot"
             self._add(block, Report(block.name, reason=f"its hybrid_forward {deed}"))
         # The original's runner knows which versions are taken.
-        kept = self._originals.get(id(block), block)._kept_trace(tuple(map(type, args)))
+        original: Any = self._originals.get(id(block), block)
+        kept = original._kept_trace(tuple(map(type, args)))
         runner = (kept or trace).runner
 
         def noted(flat: Sequence[Any], context: Context, watch: Watcher | None) -> Any:
@@ -75,14 +74,14 @@ class Explanation:
 
         return noted
 
-    def _add(self, block: "HybridBlock", report: Report) -> None:
+    def _add(self, block: HybridBlock, report: Report) -> None:
         if block is self._root:
             self._own = report
             raise _Finished
         self._children.append(report)
 
 
-def explain_block(block: "HybridBlock", inputs: Sequence[Any]) -> Report:
+def explain_block(block: HybridBlock, inputs: Sequence[Any]) -> Report:
     if not any(each._runs_a_graph() for each in _blocks_in(block)):
         return Report(block.name, reason="it is not hybridized")
     return Explanation(block).report(inputs)

@@ -75,7 +75,7 @@ def function_for(name: str, operator: Operator) -> Callable[..., Symbol]:
         except REPORTED as error:
             raise report(error, name, args, kwargs) from None
 
-    document(function, name, operator.definition, "Symbol")
+    document(function, name, operator._definition, "Symbol")
     function.__module__ = "ndgrad.symbol"
     return function
 

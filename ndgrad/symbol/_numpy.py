@@ -114,7 +114,7 @@ def _needs_node(value: Any) -> bool:
 
 
 def _compose(operator: NumPyOperator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name, attr, signature = kwargs.pop("name", None), kwargs.pop("attr", None), operator.definition.signature
+    name, attr, signature = kwargs.pop("name", None), kwargs.pop("attr", None), operator._definition.signature
     notes = {stored_key(key): str(kwargs.pop(key)) for key in list(kwargs) if is_note(stored_key(key))}
     if refused := [key for key in attr or () if not is_note(stored_key(key))]:
         raise ValueError(f"a key of attr must look like __this__, and {refused[0]!r} does not")
@@ -125,7 +125,7 @@ def _compose(operator: NumPyOperator, args: tuple[Any, ...], kwargs: dict[str, A
     if given.pop("out", out) is not None:
         raise TypeError("a symbol takes no out")
     given.pop("ctx", None)  # a graph runs wherever it is bound
-    rewrite = None if name or attr or notes else operator.definition.rewrite
+    rewrite = None if name or attr or notes else operator._definition.rewrite
     if rewrite and (other := rewrite(_NP, types.SimpleNamespace(**signature.defaults | given))) is not None:
         return other
     entries: dict[str, Iterator[Entry]] = {}
@@ -150,7 +150,7 @@ def _compose(operator: NumPyOperator, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def function_for(operator: Any) -> Callable[..., Any]:
-    definition = operator.definition
+    definition = operator._definition
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if definition.takes_numbers and args and not kwargs and all(isinstance(x, numbers.Real) for x in args):

@@ -35,7 +35,7 @@ def twins(cython, cpp):
     """Pairs of structs with nearly the same fields, as when a field was added to only one."""
     ours = [(path, *each) for path, text in cython.items() for each in cython_structs(text)]
     theirs = [(path, *each) for path, text in cpp.items() for each in cpp_structs(text)]
-    return [(a[:2], b[:2]) for a in ours for b in theirs if len(a[2] & b[2]) >= 0.75 * len(a[2] | b[2])]
+    return [(a[:2], b[:2]) for a in ours for b in theirs if a[2] & b[2] and len(a[2] & b[2]) >= 0.75 * len(a[2] | b[2])]
 
 
 def test_no_struct_is_defined_on_both_sides():

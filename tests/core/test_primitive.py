@@ -8,7 +8,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad._compiler.compiled import Compiled
+from ndgrad._compiler.compiled import VersionCache
 from ndgrad._core.declaration import ANY_DTYPE
 from ndgrad._core.dispatch import PRIMITIVES, Primitive
 from ndgrad._core.host import fill, host_view
@@ -420,11 +420,14 @@ def test_several_outputs_compile(root_and_cube):
         root, cube, _ = root_and_cube(arrays[0])
         return [root + 1, cube]
 
-    compiled, x = Compiled(function), variable([4, 16])
-    assert_values(gradient_of(lambda x: sum(compiled([x], x.context)), x), [48.25, 768.125])
-    assert_values(gradient_of(lambda x: compiled([x], x.context)[0], x), [0.25, 0.125])
+    def compiled(x):
+        return cache.version_for([x], x.context).run([x], x.context)
+
+    cache, x = VersionCache(function), variable([4, 16])
+    assert_values(gradient_of(lambda x: sum(compiled(x)), x), [48.25, 768.125])
+    assert_values(gradient_of(lambda x: compiled(x)[0], x), [0.25, 0.125])
     launches.clear()
-    assert_values(gradient_of(lambda x: compiled([x], x.context)[0], x), [0.25, 0.125])
+    assert_values(gradient_of(lambda x: compiled(x)[0], x), [0.25, 0.125])
     assert [True, False, False] not in launches  # a program ran, and not the rule
 
 

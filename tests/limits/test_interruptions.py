@@ -95,12 +95,20 @@ def test_a_first_call_that_is_interrupted_can_be_made_again(hybrid):
     assert at > 400
 
 
-def test_a_step_that_was_interrupted_is_not_silently_taken_twice():
+class OwnSGD(mx.optimizer.SGD):
+    """It has its own `update`, so it steps one weight at a time."""
+
+    def update(self, *arguments):
+        super().update(*arguments)
+
+
+@pytest.mark.parametrize("kind", [mx.optimizer.SGD, OwnSGD])
+def test_a_step_that_was_interrupted_is_not_silently_taken_twice(kind):
     partial = 0
     for at in itertools.count():
         net = small_net(False)
         one_pass(net)
-        trainer, old = trainer_of(net, "sgd"), bits(*weights(net))
+        trainer, old = mx.gluon.Trainer(net.collect_params(), kind(learning_rate=0.01)), bits(*weights(net))
         wanted = [(each - 0.01 * each.grad).asnumpy() for each in weights(net)]
         if not interrupted(lambda: trainer.step(1), at):  # noqa: B023
             break
@@ -111,7 +119,7 @@ def test_a_step_that_was_interrupted_is_not_silently_taken_twice():
         trainer.step(1, ignore_stale_grad=True)
         for got, want in zip(weights(net), wanted, strict=True):
             np.testing.assert_allclose(got.asnumpy(), want, atol=1e-6)
-    assert partial
+    assert bool(partial) == (kind is OwnSGD)  # a built-in one steps all the weights or none
 
 
 def signal_during_backward(hybrid):

@@ -14,7 +14,7 @@ from tests.optable.spec import arrays, call, normal
 from tests.optable.symbols import as_symbol, is_numpy
 from tests.optable.test_table import ROWS, dtypes_of, each_case, has_gradient
 
-RECORDS = {name: each.definition for name, each in OPERATORS.items() if name == each.definition.name}
+RECORDS = {name: each._definition for name, each in OPERATORS.items() if name == each._definition.name}
 
 
 def test_each_name_in_a_file_finds_its_own_operator():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
+from ndgrad._base.registry import Registry
 from tests.utils.portable import exchange, nested_block, saved_model
 
 
@@ -42,7 +43,7 @@ def test_the_registry_extends_the_built_in_tables(module, base):
             module.register(second)
         assert mx.registry.get_registry(base)["example"] is second
     finally:
-        del mx._registry.Registry(base, "thing").classes["example"]
+        del Registry(base, "thing").classes["example"]
 
 
 def test_a_saved_block_loads_only_into_its_like(tmp_path):

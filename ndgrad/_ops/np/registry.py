@@ -77,7 +77,7 @@ def array_converter(name: str, annotation: Any, default: Any, floats: DType) -> 
 
 class NumPyOperator(Operator):
     _array = "ndarray"
-    definition: NumPyDefinition
+    _definition: NumPyDefinition
 
     def __init__(self, definition: NumPyDefinition) -> None:
         super().__init__(definition, True, definition.direct)
@@ -86,8 +86,8 @@ class NumPyOperator(Operator):
     def _parameter(self, name: str, annotation: Any, default: Any) -> Parameter:
         options = members(annotation)
         if NDArray in options or Arrays in options:
-            plain = (ndarray if self.definition.either_class else NDArray) if NDArray in options else None
-            convert = array_converter(name, annotation, default, self.definition.floats)
+            plain = (ndarray if self._definition.either_class else NDArray) if NDArray in options else None
+            convert = array_converter(name, annotation, default, self._definition.floats)
             return Parameter(plain, convert, True, Arrays in options, float in options)
         if annotation is bool or name == "order":  # NumPy takes None for these
             strict, unset = arguments.converter(name, annotation, default), False if annotation is bool else default
@@ -95,7 +95,7 @@ class NumPyOperator(Operator):
         return arguments.parameter(name, annotation, default)
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
-        if at >= len(self.definition.signature.positional):
+        if at >= len(self._definition.signature.positional):
             return super()._take_out(args, kwargs, out, at)
         if type(args[at]) is bool and len(args) == at + 1:  # MXNet's reductions have keepdims here
             return args[:at], kwargs | dict(keepdims=args[at]), out
@@ -107,7 +107,7 @@ class NumPyOperator(Operator):
         """As in NumPy, a result may change its precision on the way into `out`, but not its kind. An elementwise
         one also broadcasts."""
         result = array_like(result, (target,))
-        if self.definition.takes_numbers and result.shape != target.shape:
+        if self._definition.takes_numbers and result.shape != target.shape:
             with contextlib.suppress(ValueError):  # the write names the shapes
                 result = layout.broadcast_to(result, target.shape)
         if not numpy.can_cast(result.dtype, target.dtype, "same_kind"):
@@ -119,7 +119,7 @@ class _Renamed(NumPyOperator):
     """One whose first parameter has another name in MXNet than in NumPy."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not args and (first := self.definition.first) in kwargs:
+        if not args and (first := self._definition.first) in kwargs:
             args = (kwargs.pop(first),)
         return NumPyOperator.__call__(self, *args, **kwargs)
 
