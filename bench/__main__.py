@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import chart, compare, crowded, deepar, distributed, growth, loading, scaling, tenfold
+from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, tenfold
 from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, Model
 from bench.worker import MODULES
 from bench.workloads import (
@@ -129,6 +129,8 @@ def measure_programs(report: dict[str, Any], only: str, quick: bool) -> None:
         if re.search(only, name):
             value = report["scaling"][name] = scaling.measure(name)
             print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
+    if re.search(only, "optimizers"):
+        report["optimizers"] = optimizers.compare()
     if re.search(only, "crowded") and runtime.thread_count() > 1:
         report["crowded"] = crowded.compare()
     if re.search(only, "loading") and loading.is_installed():

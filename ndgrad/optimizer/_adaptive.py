@@ -9,7 +9,7 @@ from ndgrad import ndarray as nd
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
 from ndgrad._ops.optim import rules
-from ndgrad._ops.optim.fusing import Rule
+from ndgrad._ops.optim.fusing import UpdateRule
 from ndgrad.optimizer._base import Fused, Optimizer, decay_rate
 from ndgrad.optimizer._precision import widened, zeros
 
@@ -190,7 +190,7 @@ class RMSProp(Fused):
         return tuple(zeros(weight) for _ in range(3 if self.centered else 1))
 
     @property
-    def _update_rule(self) -> Rule:  # type: ignore[override]
+    def _update_rule(self) -> UpdateRule:  # type: ignore[override]
         return rules.centered_rmsprop if self.centered else rules.rmsprop
 
     def _rule_settings(self, index: Any) -> tuple[Any, ...]:

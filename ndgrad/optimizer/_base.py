@@ -12,7 +12,7 @@ from ndgrad._base.registry import Class, Registry
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import NARROW_FLOATS
-from ndgrad._ops.optim.fusing import Rule
+from ndgrad._ops.optim.fusing import UpdateRule
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
 
@@ -225,12 +225,18 @@ class Optimizer:
 class Fused(Optimizer):
     """An optimizer whose step is one pass of `_update_rule`, which also writes any master copy."""
 
-    _update_rule: Rule
+    _update_rule: UpdateRule
     _shares_settings = True  # between weights with the same count and multipliers
 
     def _rule_settings(self, index: Any) -> tuple[Any, ...] | None:
         """Count a step. Gives the rule's settings, or None to leave the weight and its states alone."""
         raise NotImplementedError
+
+    def _own_settings(
+        self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any
+    ) -> tuple[Any, ...] | None:
+        """For settings that follow from the arrays, such as a norm. A class that overrides this shares none."""
+        return self._rule_settings(index)
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         if type(index) is list or type(index) is tuple:
@@ -246,7 +252,8 @@ class Fused(Optimizer):
             super()._update_narrow(index, weight, grad, master, state)
 
     def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
-        self._update_rule.step(weight, grad, master, state, self._rule_settings(index), True, True)
+        settings = self._own_settings(index, weight, grad, master, state)
+        self._update_rule.step(weight, grad, master, state, settings, True, True)
 
 
 def _scheduled_from(scheduler: Any, lr: float | None) -> Any:

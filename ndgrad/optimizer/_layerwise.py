@@ -6,9 +6,10 @@ from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
 from ndgrad._ops.optim import layerwise, rules
+from ndgrad._ops.stepping import check_step
 from ndgrad.optimizer._adaptive import WithMeanSquare
 from ndgrad.optimizer._base import Fused, Optimizer
-from ndgrad.optimizer._precision import in_float32, widened
+from ndgrad.optimizer._precision import followed, widened
 from ndgrad.optimizer._sgd import WithMomentum
 
 _RAMPS = dict(linear=1, power2=2, sqrt=0.5)  # the power of the warm-up's progress
@@ -19,8 +20,10 @@ def _norm(array: NDArray) -> float:
 
 
 @Optimizer.register
-class LAMB(WithMeanSquare):
+class LAMB(WithMeanSquare, Fused):
     """Adam's direction, scaled to the norm of the weight, which `lower_bound` and `upper_bound` may limit."""
+
+    _update_rule, _shares_settings = rules.lamb, False
 
     def __init__(
         self, learning_rate: float = DefaultRate(0.001), beta1: float = 0.9, beta2: float = 0.999,
@@ -31,13 +34,16 @@ class LAMB(WithMeanSquare):
         self.epsilon, self.bias_correction = epsilon, bias_correction
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+    def _own_settings(
+        self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any
+    ) -> tuple[Any, ...]:
+        check_step(weight, grad, (), False)
         lr, wd, scale, clip = self._begin_step(index)
         (mean, var), t = state, self._index_update_count[index] if self.bias_correction else None
-        settings = wd, scale, clip, self.beta1, self.beta2, self.epsilon, t
-        direction = layerwise.lamb_direction(weight, grad, mean, var, *settings)
-        layerwise.lamb_step(weight, direction, lr, self.lower_bound or -1.0, self.upper_bound or -1.0, in_place=True)
+        wide, settings = followed(master, weight), (wd, scale, clip, self.beta1, self.beta2, self.epsilon, t)
+        direction = layerwise.lamb_direction(wide, widened(grad), mean, var, *settings)
+        norms = layerwise.norm_of(wide), layerwise.norm_of(direction)
+        return direction, lr, *norms, self.lower_bound or -1.0, self.upper_bound or -1.0
 
 
 @Optimizer.register
@@ -47,6 +53,7 @@ class LARS(WithMomentum, Fused):
     With `momentum_correction`, the velocity follows a change of the learning rate at once.
     """
 
+    _update_rule, _shares_settings = rules.sgd, False
     _DECAYED = ("_weight",)
     _last_rates: dict[Any, float]
 
@@ -61,7 +68,7 @@ class LARS(WithMomentum, Fused):
     def _new_progress(self) -> dict[str, Any]:
         return super()._new_progress() | dict(_last_rates={})
 
-    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _own_settings(self, index: Any, weight: NDArray, grad: NDArray, *_: Any) -> tuple[Any, ...]:
         lr, wd, scale, clip = self._begin_step(index)
         momentum, rate, last = self.momentum, self.learning_rate, self._last_rates.get(index)
         self._last_rates[index] = rate
@@ -71,16 +78,17 @@ class LARS(WithMomentum, Fused):
             w, g = _norm(weight), _norm(grad) * abs(scale)
             if w > 0 and g > 0:
                 lr *= layerwise.lars_trust(w, g, wd, self.eta, self.eps)
-        rules.sgd.step(weight, grad, master, state, (lr, wd, scale, clip, momentum), follows=True)
+        return lr, wd, scale, clip, momentum
 
 
 @Optimizer.register
-class LBSGD(WithMomentum):
+class LBSGD(WithMomentum, Fused):
     """SGD on the mean of every `batch_scale` gradients, at a rate that warms up to `batch_scale` times its own.
 
     `warmup_strategy` is 'linear', 'power2' or 'sqrt'; or 'lars', which scales by the norms of each layer instead.
     """
 
+    _update_rule, _shares_settings = rules.summed_sgd, False
     _sums: dict[Any, NDArray]
 
     def __init__(
@@ -100,20 +108,25 @@ class LBSGD(WithMomentum):
     def _new_progress(self) -> dict[str, Any]:
         return super()._new_progress() | dict(_sums={})
 
-    def _boost(self, seen: int, weight: NDArray, total: NDArray, wd: float) -> float:
-        if self.warmup_strategy == "lars":
-            return layerwise.lbsgd_trust(_norm(weight), _norm(total) / self.batch_scale, wd)
+    def _warm_up(self, seen: int) -> float:
         progress = min(seen / max(self.warmup_epochs * self.updates_per_epoch, 1), 1)
         return 1 + (self.batch_scale - 1) * progress ** _RAMPS[self.warmup_strategy]
 
-    @in_float32
-    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+    def _own_settings(
+        self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any
+    ) -> tuple[Any, ...] | None:
+        check_step(weight, grad, (), False)
         lr = self._get_lr(index)  # as in MXNet, a scheduler is asked before the step is counted
         _, wd, scale, clip = self._begin_step(index)
         seen = self.init_updates + self._index_update_count[index] - self.begin_num_update
-        total = widened(self._sums.pop(index)).as_in_context(grad.context) + grad if index in self._sums else grad
+        total = widened(grad)
+        if index in self._sums:
+            total = widened(self._sums.pop(index)).as_in_context(grad.context) + total
         if seen % self.batch_scale:
             self._sums[index] = total.copy()
-            return
-        lr *= self._boost(seen, weight, total, wd)
-        rules.sgd.step(weight, total, None, state, (lr, wd, scale / self.batch_scale, clip, self.momentum))
+            return None
+        if self.warmup_strategy == "lars":
+            lr *= layerwise.lbsgd_trust(_norm(followed(master, weight)), _norm(total) / self.batch_scale, wd)
+        else:
+            lr *= self._warm_up(seen)
+        return total, lr, wd, scale / self.batch_scale, clip, self.momentum

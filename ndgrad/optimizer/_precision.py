@@ -1,6 +1,5 @@
 """Steps of float16 weights, which are taken in float32."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +10,6 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.optim import rules
 from ndgrad._ops.optim.fusing import wide_dtype
-
-Update = Callable[[Any, Any, NDArray, NDArray, Any], None]
 
 
 def widened(array: NDArray) -> NDArray:
@@ -30,20 +27,6 @@ def followed(master: NDArray | None, weight: NDArray) -> NDArray:
         return widened(weight)
     rules.unchanged.step(weight, weight, master, (), (), in_place=False, follows=True)
     return master
-
-
-def in_float32(update: Update) -> Update:
-    """Lets an optimizer's `update`, which sees no float16, be called with it."""
-
-    @functools.wraps(update)
-    def step(self: Any, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        if weight._type not in NARROW_FLOATS:
-            return update(self, index, weight, grad, state)
-        update(self, index, wide := widened(weight), widened(grad), state)
-        weight[...] = wide
-        return None
-
-    return step
 
 
 def map_arrays(function: Callable[[NDArray], NDArray], state: Any) -> Any:

@@ -77,15 +77,15 @@ class Signum(Fused):
 class SGLD(Fused):
     """Langevin dynamics: half a step of SGD, plus normal noise whose variance is the learning rate."""
 
+    _update_rule, _shares_settings = rules.sgld, False
     _draws = True
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 
-    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _own_settings(self, index: Any, weight: NDArray, *_: Any) -> tuple[Any, ...]:
         lr, *rest = self._begin_step(index)
-        noise = nd.random.normal(0, math.sqrt(lr), weight.shape, wide_dtype(weight._type), weight.context)
-        rules.sgld.step(weight, grad, master, (), (lr, *rest, noise), follows=True)
+        return lr, *rest, nd.random.normal(0, math.sqrt(lr), weight.shape, wide_dtype(weight._type), weight.context)
 
 
 @Optimizer.register

@@ -40,7 +40,7 @@ template <class, Pass pass> struct Correlation : Plan {
     explicit Correlation(ConvJob& job) : Plan(job, pass) {}
 
     struct Scratch : Buffers {  // the filters and the sums are in panels, as `outer` reads them
-        V *taps, *pixels;       // untransformed; like the peaks, they are read only for results in doubt
+        V *taps, *pixels;       // untransformed; like the peaks, they are read only for unproven results
         FilterSizes* filter_sizes;
         i64* taps_read;  // for each vector of a chunk's filters, how many channels are in `taps`
         float* pixel_sums;
@@ -111,7 +111,7 @@ template <class, Pass pass> struct Correlation : Plan {
         }
     }
 
-    // Settles the doubts about a box's results for a chunk of filters. It reads operands only as far as it needs them.
+    // Settles a box's unproven results for a chunk of filters. It reads operands only as far as it needs them.
     struct ErrorCheck {
         const Correlation& plan;
         const Box& box;
@@ -153,8 +153,8 @@ template <class, Pass pass> struct Correlation : Plan {
         }
 
         // Adds the product of each pixel's peak with the taps of its channel.
-        NOINLINE void add_peaks(Surplus<4>& surplus, const Peak* peaks, V* taps) const {
-            Surplus<4> sums = surplus;
+        NOINLINE void add_peaks(Margins<4>& margins, const Peak* peaks, V* taps) const {
+            Margins<4> sums = margins;
             UNROLL for (int i = 0; i < 6; i++) UNROLL for (int j = 0; j < 6; j++) {
                 const Peak peak = peaks[i * patch.width + j];
                 const Grid kernel = kernel_of(taps + 9 * peak.place());
@@ -162,7 +162,7 @@ template <class, Pass pass> struct Correlation : Plan {
                     if (i >= a && i - a < 4 && j >= b && j - b < 4)
                         sums.of[i - a][j - b] += peak.size() * absolute(kernel(a, b));
             }
-            surplus = sums;
+            margins = sums;
         }
 
         // One tile's results, summed directly. Blank channels are left out, unless a tap is not finite.
@@ -191,15 +191,15 @@ template <class, Pass pass> struct Correlation : Plan {
         // Corrects the `results` of a tile of image n, for the filters from k on.
         NOINLINE void settle(Grid results, V need, i64 n, i64 row, i64 col, i64 k) {
             if (image != box.slices.first + n) image = box.slices.first + n, peaks_read = pixels_read = 0;
-            Surplus<4> surplus(results, need, plan.target[0] - 4 * (box.rows.first + row),
+            Margins<4> margins(results, need, plan.target[0] - 4 * (box.rows.first + row),
                                plan.target[1] - 4 * (box.cols.first + col));
-            for (i64 c = 0; c < plan.reads && !surplus.settled(); c += GROUP)
-                add_peaks(surplus, peaks_of(c) + 4 * (row * patch.width + col), taps_of(k, c));
-            if (surplus.settled()) return;
+            for (i64 c = 0; c < plan.reads && !margins.settled(); c += GROUP)
+                add_peaks(margins, peaks_of(c) + 4 * (row * patch.width + col), taps_of(k, c));
+            if (margins.settled()) return;
             V sums[4][4] = {};
             sum_directly(sums, row, col, k);
             for (int i = 0; i < 4; i++)
-                for (int j = 0; j < 4; j++) results(i, j) = surplus.of[i][j] >= 0 ? results(i, j) : sums[i][j];
+                for (int j = 0; j < 4; j++) results(i, j) = margins.of[i][j] >= 0 ? results(i, j) : sums[i][j];
         }
     };
 

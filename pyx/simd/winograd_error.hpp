@@ -8,7 +8,7 @@
 // 2. The size of the result itself.
 // 3. The products of a few large pixels, its `peaks`.
 //
-// What is still in doubt is summed directly.
+// A result is `settled` by one of these, or else by a direct sum. Until then it is `unproven`.
 //
 // The lower bounds are strict. The estimate is not, as the worst case would refuse all data: it takes roundings to be
 // independent and allows several deviations. tests/core/test_conv_accuracy.py holds it to hostile data.
@@ -233,16 +233,16 @@ template <int Side> INLINE V scaled_energy(Grid tile) {
     return nonzero<Side>(tile) ? scaled : V{};
 }
 
-// The results of one tile or filter, for L filters. A result's surplus is what is known of its absolute products, less
-// its need. It is in doubt while that is negative or NaN.
-template <int Side> struct Surplus {
+// The results of one tile or filter, for L filters. A result's margin is what is known of its absolute products, less
+// its need. It is unproven while that is negative or NaN.
+template <int Side> struct Margins {
     V of[Side][Side];
     V unbounded;  // has its sign bit set where the need is not finite
 
     static constexpr float share(int i, int j) { return (i % (Side - 1) ? INNER : 1) * (j % (Side - 1) ? INNER : 1); }
 
-    // A result is beyond doubt if it is itself large enough, or lies past `rows` or `cols`.
-    INLINE Surplus(Grid results, V need, i64 rows = Side, i64 cols = Side) {
+    // A result is settled if it is itself large enough, or lies past `rows` or `cols`.
+    INLINE Margins(Grid results, V need, i64 rows = Side, i64 cols = Side) {
         unbounded = need - need == 0 ? V{} : V{} - 1;
         UNROLL for (int i = 0; i < Side; i++) UNROLL for (int j = 0; j < Side; j++) {
             const V lack = -share(i, j) * need;

@@ -10,8 +10,8 @@ namespace {
 
 using namespace winograd;
 
-// The results in doubt among the taps of one channel in L filters.
-struct Doubts {
+// The unproven results among the taps of one channel in L filters.
+struct Unproven {
     V need;
     uint16_t lanes[9];  // a bit for each filter
     bool any;
@@ -30,7 +30,7 @@ template <class> struct WeightGradient : Plan {
 
     struct Scratch : Buffers {
         V *heads, *peaks;  // of the last box: the head's absolute values, and the peak of each tile of the image
-        Doubts* doubts;
+        Unproven* unproven;
         Summed* boxes;
         int32_t* inner_columns;  // for pixels in rows, all ones except in the last column
     };
@@ -38,7 +38,7 @@ template <class> struct WeightGradient : Plan {
     // One more matrix follows the points, to multiply the tiles' energies.
     template <class Space> Scratch carve(Space& space) const {
         return {Plan::carve(space, POINTS + 1, CHUNK / L), space.template take<V>(CHUNK / L * 16 * tiles),
-                space.template take<V>(tile_pitch * tiles), space.template take<Doubts>(depth * CHUNK / L),
+                space.template take<V>(tile_pitch * tiles), space.template take<Unproven>(depth * CHUNK / L),
                 space.template take<Summed>(MOST_BOXES), space.template take<int32_t>(16 * tiles + L)};
     }
 
@@ -80,7 +80,7 @@ template <class> struct WeightGradient : Plan {
         Range channels, filters;
         i64 boxes, tiles = 0;
         i64 budget = 0;                 // the vectors that direct sums may still read
-        uint8_t lucky_box[CHUNK] = {};  // for each filter, the one that settled its last doubt
+        uint8_t lucky_box[CHUNK] = {};  // for each filter, the one that settled its last result
     };
 
     // Each tile's peak among the pixels that no other tile has, and that meet the head in this box through all nine
@@ -105,16 +105,16 @@ template <class> struct WeightGradient : Plan {
     }
 
     // Adds the products of channel c's peaks in the share's last box with the filters from k on, until they are enough.
-    INLINE bool add_peaks(Surplus<3>& surplus, i64 c, i64 k, const Box& box, const Scratch& scratch) const {
+    INLINE bool add_peaks(Margins<3>& margins, i64 c, i64 k, const Box& box, const Scratch& scratch) const {
         const Peak* peaks = reinterpret_cast<const Peak*>(scratch.peaks + c / L * tiles) + c % L;
         for (i64 first = 0, count = box.area(); first < count; first += 8) {
             for (i64 tile = first; tile < least(first + 8, count); tile++) {
                 const Peak peak = peaks[tile * L];
                 const Grid heads = {scratch.heads + k / L * 16 * tiles + peak.place(), 4 * box.cols.count, 1};
                 UNROLL for (int i = 0; i < 3; i++) UNROLL for (int j = 0; j < 3; j++)
-                    surplus.of[i][j] += peak.size() * heads(2 - i, 2 - j);
+                    margins.of[i][j] += peak.size() * heads(2 - i, 2 - j);
             }
-            if (surplus.settled()) return true;
+            if (margins.settled()) return true;
         }
         return false;
     }
@@ -162,7 +162,7 @@ template <class> struct WeightGradient : Plan {
         result = lines::across_lanes<float>(total, lines::plus);
     }
 
-    // Writes the gradient of a share's weights, and notes which are in doubt. Returns whether any is.
+    // Writes the gradient of a share's weights, and notes which are unproven. Returns whether any is.
     NOINLINE bool write_filters(float* out, const Share& share, const Scratch& scratch) const {
         const Rounding rounding = Rounding::of_tiles(share.tiles);
         bool any = false;
@@ -172,13 +172,14 @@ template <class> struct WeightGradient : Plan {
                 const V norm = root(sums.data[POINTS * scratch.filters.apart]) * (1 / ENERGY_SCALE);
                 const V need = rounding.need<ToFilter>(sums, norm);
                 transform<ToFilter>(taps, sums);
-                Surplus<3> surplus(taps, need);
-                Doubts& doubts = scratch.doubts[(c * CHUNK + k) / L];
-                doubts.any = !add_peaks(surplus, c, k, scratch.boxes[share.boxes - 1].box, scratch);
-                if (!doubts.any) continue;
+                Margins<3> margins(taps, need);
+                Unproven& unproven = scratch.unproven[(c * CHUNK + k) / L];
+                unproven.any = !add_peaks(margins, c, k, scratch.boxes[share.boxes - 1].box, scratch);
+                if (!unproven.any) continue;
                 if (!all_finite(need)) return fall_back(), false;
-                any = true, doubts.need = need;
-                UNROLL for (int tap = 0; tap < 9; tap++) doubts.lanes[tap] = lanes_of(surplus.of[tap / 3][tap % 3] < 0);
+                any = true, unproven.need = need;
+                UNROLL for (int tap = 0; tap < 9; tap++)
+                    unproven.lanes[tap] = lanes_of(margins.of[tap / 3][tap % 3] < 0);
             }
             out_of_lanes(scratch.patch, Even{1}, out + k * reads * 9, reads * 9, least(L, share.filters.count - k),
                          share.channels.count * 9, L * reads * 9);
@@ -186,7 +187,7 @@ template <class> struct WeightGradient : Plan {
         return any;
     }
 
-    // Settles the doubts a channel at a time, so that its pixels stay in the cache.
+    // Settles them a channel at a time, so that its pixels stay in the cache.
     void settle(float* out, Share& share, const Scratch& scratch) const {
         // With about a sixteenth of the results summed here, the direct method is the faster.
         share.budget = 9 * share.channels.count * share.filters.count * most(share.tiles, 32) / L;
@@ -196,14 +197,14 @@ template <class> struct WeightGradient : Plan {
         }
         for (i64 c = 0; c < share.channels.count; c++)
             for (i64 k = 0; k < share.filters.count; k += L) {
-                const Doubts& doubts = scratch.doubts[(c * CHUNK + k) / L];
-                if (!doubts.any) continue;
+                const Unproven& unproven = scratch.unproven[(c * CHUNK + k) / L];
+                if (!unproven.any) continue;
                 const unsigned real = (1u << least(L, share.filters.count - k)) - 1;
                 if (share.budget < 0) return fall_back();
                 for (int tap = 0; tap < 9; tap++)
-                    for (unsigned rest = doubts.lanes[tap] & real; rest; rest &= rest - 1) {
+                    for (unsigned rest = unproven.lanes[tap] & real; rest; rest &= rest - 1) {
                         const int lane = __builtin_ctz(rest), row = tap / 3, col = tap % 3;
-                        const float need = doubts.need[lane] * Surplus<3>::share(row, col);
+                        const float need = unproven.need[lane] * Margins<3>::share(row, col);
                         float& result = out[((k + lane) * reads + c) * 9 + tap];
                         settle_tap(result, need, c, k + lane, row, col, share, scratch);
                     }

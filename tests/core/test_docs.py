@@ -55,6 +55,10 @@ def test_a_new_operator_takes_one_file_and_a_row(tmp_path):
         assert name in done.stdout
 
 
+def test_the_new_optimizer_steps():
+    assert run_alone(blocks("extending")[2] + "print(type(optimizer.create('lion')).__name__)").strip() == "Lion"
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text("utf-8")):

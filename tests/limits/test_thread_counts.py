@@ -92,7 +92,7 @@ PROGRAMS = {
     "aligned regions": (lambda F, x, at: F.contrib.ROIAlign(x, regions(F, at), (7, 7), 1), IMAGES, (99, 5)),
 }
 # Reached by eager training or `print_the_rest`, since no compiled graph of `nd` holds them.
-EAGER_ONLY = {"batch_norm", "descend", "bounded", "search_left", "max_pick"}
+EAGER_ONLY = {"batch_norm", "bounded", "search_left", "max_pick"}
 
 
 def show(name, arrays):

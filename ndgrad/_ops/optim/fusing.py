@@ -85,7 +85,7 @@ def _setting(kind: Kind, arrays: Iterator[NDArray], numbers: Iterator[NDArray]) 
     return next(arrays if kind in (Kind.ARRAY, Kind.ELEMENT) else numbers)
 
 
-class Rule(Stepper):
+class UpdateRule(Stepper):
     """Decorates a rule. `step` and `step_all` run its kernel, and a call gives the plain function's results."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

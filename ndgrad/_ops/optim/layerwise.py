@@ -1,4 +1,4 @@
-"""The steps that need a norm or a mean, which is taken between two fused passes."""
+"""What the steps that need a norm or a mean work out before their last fused pass."""
 
 import math
 from typing import Any
@@ -41,10 +41,10 @@ def lbsgd_trust(weight_norm: float, grad_norm: float, wd: float) -> float:
     return min(max(math.sqrt(weight_norm**2 / (grad_norm**2 + wd * weight_norm**2 + 1e-18)), 0.01), 100)
 
 
-def group_adagrad(
-    weight: NDArray, grad: NDArray, history: NDArray, lr: float, rescale: float, clip: float, epsilon: float,
-    in_place: bool,
-) -> NDArray:  # fmt: skip
+def row_divisors(
+    weight: NDArray, grad: NDArray, history: NDArray, rescale: float, clip: float, epsilon: float
+) -> NDArray:
+    """Those of GroupAdaGrad's step, shaped like the weight. It adds to the `history`."""
     check_step(weight, grad, (), False)
     if weight.ndim != 2 or history.shape not in (weight.shape[:1], (weight.shape[0], 1)):
         shapes = f"{weight.shape} and {history.shape}"
@@ -53,5 +53,4 @@ def group_adagrad(
     squares = rules.squared_slope.step(wide, wide, None, (), (rescale, clip), False)
     total = widened(history) + reshape(reduce.mean(squares, (1,)), history.shape)
     keep([(history, total)], (history, abs(epsilon) ** 0.5))
-    divisor = broadcast_to(prim.sqrt(reshape(total, (weight.shape[0], 1)) + epsilon), weight.shape)
-    return stepped(rules.divided_step, weight, grad, None, (), (lr, rescale, clip, divisor), in_place)
+    return broadcast_to(prim.sqrt(reshape(total, (weight.shape[0], 1)) + epsilon), weight.shape)

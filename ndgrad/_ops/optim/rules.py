@@ -1,7 +1,7 @@
 """The arithmetic of every optimizer, for the update operators and the classes alike. fusing.py explains a rule."""
 
 from ndgrad._core.array import NDArray
-from ndgrad._ops.optim.fusing import Bound, Decay, Number, Rule
+from ndgrad._ops.optim.fusing import Bound, Decay, Number, UpdateRule
 from ndgrad._primitives import elementwise as prim
 
 Two = tuple[NDArray, NDArray]
@@ -52,7 +52,7 @@ def bias_correction(decay: float, t: int) -> float:
     return 1 - decay**t
 
 
-@Rule
+@UpdateRule
 def unchanged(weight: NDArray, grad: NDArray, /) -> NDArray:
     """Its step only brings a master copy up to date."""
     return weight
@@ -61,7 +61,7 @@ def unchanged(weight: NDArray, grad: NDArray, /) -> NDArray:
 # One rate for all elements.
 
 
-@Rule
+@UpdateRule
 def sgd(
     weight: NDArray, grad: NDArray, mom: NDArray | None, /, lr: Number, wd: Number, rescale: Number, clip: Bound,
     momentum: Number,
@@ -74,7 +74,7 @@ def sgd(
     return weight + mom, mom
 
 
-@Rule
+@UpdateRule
 def nag(
     weight: NDArray, grad: NDArray, mom: NDArray | None, /, lr: Number, wd: Number, rescale: Number, clip: Bound,
     momentum: Number, late_decay: Number | None,
@@ -88,7 +88,7 @@ def nag(
     return weight + change, mom if late_decay is None else prim.multiply_add(-late_decay, change, mom)
 
 
-@Rule
+@UpdateRule
 def signum(
     weight: NDArray, grad: NDArray, mom: NDArray | None, /, lr: Number, wd: Number, rescale: Number, clip: Bound,
     momentum: Decay, wd_lh: Number,
@@ -100,14 +100,23 @@ def signum(
     return _moved(weight, -prim.sign(mom), lr, wd_lh), mom
 
 
-@Rule
+@UpdateRule
 def sgld(
     weight: NDArray, grad: NDArray, /, lr: Number, wd: Number, rescale: Number, clip: Bound, noise: NDArray
 ) -> NDArray:
     return sgd(weight, grad, None, lr / 2, wd, rescale, clip, None)[0] + noise
 
 
-@Rule
+@UpdateRule
+def summed_sgd(
+    weight: NDArray, grad: NDArray, mom: NDArray | None, /, total: NDArray, lr: Number, wd: Number, rescale: Number,
+    clip: Bound, momentum: Number,
+) -> tuple[NDArray, NDArray | None]:  # fmt: skip
+    """By the `total` of several gradients, which is wider than a float16 one."""
+    return sgd(weight, total, mom, lr, wd, rescale, clip, momentum)
+
+
+@UpdateRule
 def dcasgd(
     weight: NDArray, grad: NDArray, mom: NDArray | None, earlier: NDArray, /, lr: Number, wd: Number, rescale: Number,
     clip: Bound, momentum: Number, lamda: Number,
@@ -121,7 +130,7 @@ def dcasgd(
 # A rate for each element.
 
 
-@Rule
+@UpdateRule
 def adam(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, /, lr: Number, wd: Number, rescale: Number,
     clip: Bound, beta1: Decay, beta2: Decay, epsilon: Number,
@@ -131,7 +140,7 @@ def adam(
     return prim.subtract_over_root(weight, lr, mean, var, epsilon), mean, var
 
 
-@Rule
+@UpdateRule
 def adamw(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, /, lr: Number, wd: Number, rescale: NDArray,
     clip: Bound, beta1: Decay, beta2: Decay, epsilon: Number, eta: Number,
@@ -144,7 +153,7 @@ def adamw(
     return prim.where(taken, prim.multiply_add(-eta, direction, weight), weight), mean, var
 
 
-@Rule
+@UpdateRule
 def adamax(
     weight: NDArray, grad: NDArray, mean: NDArray, peak: NDArray, /, lr: Number, wd: Number, rescale: Number,
     clip: Bound, beta1: Decay, beta2: Number,
@@ -155,7 +164,7 @@ def adamax(
     return prim.multiply_add(-lr, direction, weight), mean, peak
 
 
-@Rule
+@UpdateRule
 def nadam(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, /, lr: Number, wd: Number, rescale: Number,
     clip: Bound, beta1: Decay, beta2: Decay, epsilon: Number, slope_share: Number, mean_share: Number,
@@ -167,7 +176,7 @@ def nadam(
     return prim.subtract_over_root(weight, lr, direction, var * (1 / correction2), epsilon), mean, var
 
 
-@Rule
+@UpdateRule
 def adagrad(
     weight: NDArray, grad: NDArray, history: NDArray, /, lr: Number, wd: Number, rescale: Number, clip: Bound,
     epsilon: Number,
@@ -177,7 +186,7 @@ def adagrad(
     return _moved(weight, slope / prim.sqrt(history + epsilon), lr, wd), history
 
 
-@Rule
+@UpdateRule
 def adadelta(
     weight: NDArray, grad: NDArray, slopes: NDArray, steps: NDArray, /, wd: Number, rescale: Number, clip: Bound,
     rho: Decay, epsilon: Number,
@@ -189,7 +198,7 @@ def adadelta(
     return prim.add_weighted_sum(weight, -1, step, -wd, weight), slopes, _mean_square(steps, step, rho)
 
 
-@Rule
+@UpdateRule
 def rmsprop(
     weight: NDArray, grad: NDArray, squares: NDArray, /, lr: Number, wd: Number, rescale: Number, clip: Bound,
     gamma1: Decay, epsilon: Number, clip_weights: Bound,
@@ -199,7 +208,7 @@ def rmsprop(
     return _clipped(prim.subtract_over_root(weight, lr, slope, squares + epsilon, 0), clip_weights), squares
 
 
-@Rule
+@UpdateRule
 def centered_rmsprop(
     weight: NDArray, grad: NDArray, squares: NDArray, mean: NDArray, step: NDArray, /, lr: Number, wd: Number,
     rescale: Number, clip: Bound, gamma1: Decay, epsilon: Number, clip_weights: Bound, gamma2: Number,
@@ -211,7 +220,7 @@ def centered_rmsprop(
     return _clipped(weight + step, clip_weights), squares, mean, step
 
 
-@Rule
+@UpdateRule
 def ftml(
     weight: NDArray, grad: NDArray, scale: NDArray, squares: NDArray, total: NDArray, /, lr: Number, wd: Number,
     rescale: Number, clip: Bound, beta1: Decay, beta2: Decay, epsilon: Number, correction1: Number,
@@ -224,7 +233,7 @@ def ftml(
     return -total / scale, scale, squares, total
 
 
-@Rule
+@UpdateRule
 def ftrl(
     weight: NDArray, grad: NDArray, total: NDArray, squares: NDArray, /, lr: Number, wd: Number, rescale: Number,
     clip: Bound, lamda1: Number, beta: Number,
@@ -240,7 +249,7 @@ def ftrl(
 # The passes before and after a reduction; layerwise.py joins them. The first gives its result in the weight's place.
 
 
-@Rule
+@UpdateRule
 def lamb_direction(
     weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, /, wd: Number, rescale: Number, clip: Bound,
     beta1: Decay, beta2: Decay, epsilon: Number, correction1: Number, correction2: Number,
@@ -250,7 +259,7 @@ def lamb_direction(
     return prim.subtract_over_root(wd * weight, -1 / correction1, mean, var * (1 / correction2), epsilon), mean, var
 
 
-@Rule
+@UpdateRule
 def lamb_step(
     weight: NDArray, direction: NDArray, /, lr: Number, weight_norm: NDArray, direction_norm: NDArray, lower: Bound,
     upper: Bound,
@@ -261,12 +270,21 @@ def lamb_step(
     return prim.multiply_add(-lr * trust, direction, weight)
 
 
-@Rule
+@UpdateRule
+def lamb(
+    weight: NDArray, grad: NDArray, /, direction: NDArray, lr: Number, weight_norm: NDArray, direction_norm: NDArray,
+    lower: Bound, upper: Bound,
+) -> NDArray:  # fmt: skip
+    """For a direction that is wider than a float16 gradient."""
+    return lamb_step(weight, direction, lr, weight_norm, direction_norm, lower, upper)
+
+
+@UpdateRule
 def squared_slope(weight: NDArray, grad: NDArray, /, rescale: Number, clip: Bound) -> NDArray:
     return prim.square(_scaled(grad, rescale, clip))
 
 
-@Rule
+@UpdateRule
 def divided_step(
     weight: NDArray, grad: NDArray, /, lr: Number, rescale: Number, clip: Bound, divisor: NDArray
 ) -> NDArray:

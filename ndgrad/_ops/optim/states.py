@@ -13,7 +13,7 @@ from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._core.operator import published
 from ndgrad._core.tracer import Tracer
 from ndgrad._core.write import write
-from ndgrad._ops.optim.fusing import Rule
+from ndgrad._ops.optim.fusing import UpdateRule
 from ndgrad._ops.shared.conversion import values_of
 from ndgrad._ops.stepping import check_step
 from ndgrad._primitives import elementwise as prim
@@ -53,7 +53,7 @@ def _has_narrow(states: Iterable[NDArray | None]) -> bool:
 
 
 def stepped(
-    rule: Rule, weight: NDArray, grad: NDArray, master: NDArray | None, states: tuple[Any, ...],
+    rule: UpdateRule, weight: NDArray, grad: NDArray, master: NDArray | None, states: tuple[Any, ...],
     settings: tuple[Any, ...], in_place: bool, squares: Squares | None = None,
 ) -> Any:  # fmt: skip
     """An operator's result, which is None if `in_place`. A rule takes float32 states, so it steps copies of others."""
@@ -68,7 +68,7 @@ def stepped(
 
 
 def all_stepped(
-    rule: Rule, groups: list[Group], settings: list[Any], in_place: bool, root_floor: float | None = None
+    rule: UpdateRule, groups: list[Group], settings: list[Any], in_place: bool, root_floor: float | None = None
 ) -> Any:
     """`stepped` for several weights. With a `root_floor`, the last state of each holds squares."""
     if any(_has_narrow(states) for weight, _, _, states in groups if weight._type in NARROW_FLOATS):

@@ -7,7 +7,7 @@ from ndgrad._ops.definition import numbered_if_several
 from ndgrad._ops.optim import layerwise, rules
 from ndgrad._ops.optim.declaring import in_float32, multi_update_operator, numbered, update_operator
 from ndgrad._ops.optim.fusing import wide_dtype
-from ndgrad._ops.optim.states import Group, all_stepped, check_groups, keep
+from ndgrad._ops.optim.states import Group, all_stepped, check_groups, keep, stepped
 from ndgrad._ops.registry import operator
 from ndgrad._primitives.layout import astype, cast, reshape, widened
 
@@ -141,4 +141,5 @@ def group_adagrad_update(
     epsilon: float = 1e-5, *, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
     """AdaGrad with one rate for each row of a matrix: `history` sums the mean squares of the row's gradients."""
-    return layerwise.group_adagrad(weight, grad, history, lr, rescale_grad, clip_gradient, epsilon, _in_place)
+    divisors = layerwise.row_divisors(weight, grad, history, rescale_grad, clip_gradient, epsilon)
+    return stepped(rules.divided_step, weight, grad, None, (), (lr, rescale_grad, clip_gradient, divisors), _in_place)

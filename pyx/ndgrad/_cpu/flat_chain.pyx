@@ -48,7 +48,7 @@ cdef struct Plan:
     int64_t widest        # itemsize
     bint numbers_are_double
     double cost
-    int64_t itemsizes[MOST_INPUTS]  # of the arrays; 0 for one that holds a scalar
+    int64_t itemsizes[MOST_INPUTS]  # of the arrays; 0 for one that holds a scalar, or is not used
     double constants[MOST_INPUTS]
     Call calls[MOST_CALLS]
     Place places[MOST_CALLS * MAX_OPERANDS]
@@ -182,8 +182,9 @@ cdef class FlatKernel:
         plan.call_count, plan.scalar_calls = len(calls), len(once)
         plan.numbers_are_double = code_of(chain.number_dtype) == FLOAT64
         plan.widest = max([itemsize(code) for code in codes])
+        used = {slots[position] for _, *positions in calls for position in positions}
         for at in range(plan.array_count):
-            plan.itemsizes[at] = 0 if at in scalars else itemsize(codes[at])
+            plan.itemsizes[at] = itemsize(codes[at]) if at in used and at not in scalars else 0
         for at, (loop, *positions) in enumerate(once + each_block):
             plan.calls[at] = Call(<TileLoop><size_t>loop, plan.place_count)
             for position in positions:

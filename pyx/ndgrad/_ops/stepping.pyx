@@ -93,8 +93,8 @@ cdef inline bint has_no_elements(NDArray array) except -1:
 cdef class Stepper:
     """Steps weights by one rule. A subclass supplies `_kernel_for`, and `_unfused` for arrays that have no elements.
 
-    `states` is an array or None for a rule with one, and otherwise a sequence. A master copy is stepped in place of the
-    weight; if it `follows`, it first gives way where the weight has been written.
+    `states` is an array or None for a rule with one, and a sequence for one with more. A rule with none ignores it.
+    A master copy is stepped in place of the weight; if it `follows`, it first gives way where the weight was written.
     """
 
     def __init__(self, Py_ssize_t state_count, kinds):
@@ -125,7 +125,9 @@ cdef class Stepper:
 
     cdef Step checked(self, NDArray weight, NDArray grad, NDArray master, object states, bint in_place):
         """A step that still lacks its settings."""
-        cdef tuple own = tuple(states) if isinstance(states, (tuple, list)) else (states,)
+        cdef tuple own = ()
+        if self.state_count:
+            own = tuple(states) if isinstance(states, (tuple, list)) else (states,)
         if len(own) != self.state_count:
             raise ValueError(f"needs {self.state_count} states for each weight, got {len(own)}")
         if weight is None:

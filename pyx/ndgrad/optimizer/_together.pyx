@@ -1,7 +1,7 @@
 """One step of all of an Updater's weights, by a built-in optimizer.
 
 It is Cython so that a weight costs no Python call. Python only works out the settings, once for all weights that have
-the same count and multipliers.
+the same count and multipliers. An optimizer whose settings follow from the arrays, as a norm does, is asked for each.
 """
 
 from ndgrad._core.array cimport NDArray
@@ -10,6 +10,9 @@ from ndgrad._core.watch cimport watching
 from ndgrad._ops.stepping cimport Settings, Step, Stepper, take
 
 from ndgrad.optimizer._base import Fused
+
+cdef enum:
+    MOST_WAITING = 1 << 16  # elements
 
 # What a step of one weight would call, and a step of all does not.
 cdef tuple BYPASSED = tuple([
@@ -39,8 +42,8 @@ def step_together(updater, list steps, bint marks_stale):
     cdef Stepper rule = optimizer._update_rule
     cdef Step step
     cdef NDArray weight
-    cdef list checked = []
-    cdef bint has_masters = optimizer.multi_precision
+    cdef list checked = [], arguments = []
+    cdef bint has_masters = optimizer.multi_precision, shares_settings = optimizer._shares_settings
     places, states = updater._places, updater.states
     master_at, state_at = optimizer._in_state_order((0, 1)) if has_masters else (0, 1)
     for index, grad, weight in steps:
@@ -52,13 +55,39 @@ def step_together(updater, list steps, bint marks_stale):
         step = rule.checked(weight, grad, master, state, True)
         step.marks_stale = marks_stale
         checked.append(step)
+        if not shares_settings:
+            arguments.append((index, weight, grad, master, state))
 
+    if not shares_settings:
+        take_with_own_settings(optimizer, rule, checked, arguments)
+        return True
     cdef SharedSettings settings = SharedSettings(optimizer, rule)
     cdef Py_ssize_t at
     for at in range(len(steps)):
         rule.settle(<Step>checked[at], settings.count_step(steps[at][0]), True)
     take(checked)
     return True
+
+
+cdef int take_with_own_settings(optimizer, Stepper rule, list steps, list arguments) except -1:
+    """Such settings may hold an array as large as the weight, so steps are taken before those fill the cache."""
+    cdef Step step
+    cdef list ready = []
+    cdef Py_ssize_t waiting = 0
+    steps.reverse()
+    try:
+        for each in arguments:
+            step = steps.pop()
+            rule.settle(step, rule.sorted(optimizer._own_settings(*each)), True)
+            ready.append(step)
+            waiting += step.weight.size
+            if waiting >= MOST_WAITING:
+                due, ready, waiting = ready, [], 0
+                take(due)
+                del due
+    finally:  # working out their settings may have moved their states
+        take(ready)
+    return 0
 
 
 cdef inline double multiplier(table, index, name) except? -1:
@@ -70,18 +99,16 @@ cdef class SharedSettings:
 
     cdef object optimizer, counts, params, first_count, num_update
     cdef Stepper rule
-    cdef dict known  # None if no two weights may share their settings
+    cdef dict known
 
     def __cinit__(self, optimizer, Stepper rule):
-        self.optimizer, self.rule, self.known = optimizer, rule, {} if optimizer._shares_settings else None
+        self.optimizer, self.rule, self.known = optimizer, rule, {}
         self.counts, self.params = optimizer._index_update_count, optimizer.param_dict
         self.first_count, self.num_update = optimizer.begin_num_update, optimizer.num_update
 
     cdef Settings count_step(self, index):
         """Count a step of one weight, and give its settings."""
         optimizer = self.optimizer
-        if self.known is None:
-            return self.rule.sorted(optimizer._rule_settings(index))
         count, param = self.counts.get(index, self.first_count) + 1, self.params.get(index)
         if param is not None:
             key = count, float(param.lr_mult), float(param.wd_mult)

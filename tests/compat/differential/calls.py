@@ -28,7 +28,8 @@ for row in rows():
 @functools.cache
 def declared(name):
     """The parameters by name, with their annotations resolved."""
-    function = inspect.unwrap(function_of(mx, name))
+    function = function_of(mx, name)
+    function = function._definition.body if hasattr(function, "_definition") else inspect.unwrap(function)
     hints = typing.get_type_hints(getattr(function, "func", function))
     parameters = inspect.signature(function).parameters.values()
     return {x.name: x.replace(annotation=hints.get(x.name)) for x in parameters if x.name[0] != "_"}

@@ -38,7 +38,8 @@ def differences(name, theirs):
     ours = {key: x for key, x in declared(name).items() if key not in _EVERYWHERE}
     in_order = [key for key, x in ours.items() if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
     parameters = [x for x in theirs["parameters"] if x[0] not in _EVERYWHERE and not x[1].startswith("VAR")]
-    if parameters and parameters[0][0] == getattr(function_of(mx, name), "_in_mxnet", None):
+    definition = getattr(function_of(mx, name), "_definition", None)
+    if parameters and parameters[0][0] == getattr(definition, "first", None):
         parameters[0] = (in_order[0], *parameters[0][1:])
     places = {key: at for at, (key, kind, _) in enumerate(parameters) if kind != "KEYWORD_ONLY"}
     defaults = {key: default for key, _, default in parameters}
