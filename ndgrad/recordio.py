@@ -74,18 +74,22 @@ class MXRecordIO:
         """Open the file at its start, which empties it for a writer."""
         if self.flag not in ("r", "w"):
             raise _InvalidValue(f"flag must be 'r' or 'w', got {self.flag!r}")
-        self.close()
-        self.writable, self._path = self.flag == "w", _os.path.abspath(self.uri)
-        self._sought = _threading.local()  # so that no other thread's call comes between a `seek` and its `read`
-        self._attach(0)
-        self.is_open = True
+        with self._lock():
+            self.close()
+            self.writable, self._path = self.flag == "w", _os.path.abspath(self.uri)
+            self._sought = _threading.local()  # so that no other thread's call comes between a `seek` and its `read`
+            self._attach(0)
+            self.is_open = True
 
     def _attach(self, position: int) -> None:
+        earlier = vars(self).get("_file")
+        is_resumed = isinstance(earlier, _recordio.Pipe) and _files.can_be_read_once(self._path)
+        taken = earlier.tell() if earlier and is_resumed else 0
         with _files.naming(self.uri):
             # A buffer would let a forked child move the parent's position, or write the parent's bytes again.
             self._file: _BinaryIO = open(self._path, "wb" if self.writable else "rb", buffering=0)  # noqa: SIM115
         if not self.writable and not self._file.seekable():
-            self._file = _cast(_BinaryIO, _recordio.Pipe(self._file))
+            self._file = _cast(_BinaryIO, _recordio.Pipe(self._file, taken))
         self.pid, self._position = _os.getpid(), position
 
     def _lock(self) -> "_threading.RLock":
@@ -105,9 +109,10 @@ class MXRecordIO:
         return self._file
 
     def close(self) -> None:
-        if self.is_open:
-            self.is_open = False
-            self._file.close()
+        with self._lock():
+            if self.is_open:
+                self.is_open = False
+                self._file.close()
 
     def reset(self) -> None:
         """The same as `open`."""
@@ -164,16 +169,14 @@ class MXIndexedRecordIO(MXRecordIO):
         super().__init__(uri, flag)
 
     def open(self) -> None:
-        if self.flag == "w":
-            self._create_pair()
-        else:
-            super().open()
-        self.idx: dict[_Any, int] = {}
-        self.keys: list[_Any] = []
-        if not self.writable:
-            for key, offset in _recordio.read_index(self.idx_path, self.key_type):
-                self.idx[key] = offset
-                self.keys.append(key)
+        with self._lock():
+            if self.flag == "w":
+                self._create_pair()
+            else:
+                super().open()
+            entries = [] if self.writable else list(_recordio.read_index(self.idx_path, self.key_type))
+            self.idx: dict[_Any, int] = dict(entries)
+            self.keys: list[_Any] = [key for key, _ in entries]
 
     def _create_pair(self) -> None:
         """Neither file is emptied until both are open."""
@@ -207,8 +210,10 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def read_idx(self, idx: _Any) -> bytes:
         """The record with key `idx`."""
-        self.seek(idx)
-        if (record := self.read()) is None:
+        with self._lock():
+            self.seek(idx)
+            record = self.read()
+        if record is None:
             raise _InvalidValue(f"{self.uri}: the file ends before byte {self.idx[idx]}, where its index puts {idx!r}")
         return record
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -72,9 +73,23 @@ def naming(name: str) -> Iterator[None]:
         raise located(error, name) from None
 
 
+def is_nameless(name: str) -> bool:
+    """/dev/fd/N can lead to a file or a pipe that is in no folder."""
+    return not os.path.exists(os.path.realpath(name))
+
+
+def can_be_read_once(name: str) -> bool:
+    """Opening a named pipe again waits for a new writer, but any other pipe only goes on from where it was."""
+    return os.path.exists(name) and stat.S_ISFIFO(os.stat(name).st_mode) and is_nameless(name)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
-    """The open file, which may be a pipe."""
+    """The open file, which may be a pipe. A write to it meanwhile is an error, since the reader may have got a mix."""
     name = name_of(path)
     with naming(name), open(name, "rb") as file:
+        before = os.fstat(file.fileno())
         yield file
+        after = before if file.closed else os.fstat(file.fileno())
+        if stat.S_ISREG(before.st_mode) and after.st_mtime_ns != before.st_mtime_ns:
+            raise ValueError("it was written while it was being read; read it again")

@@ -31,7 +31,7 @@ _TRANSPOSES = {  # by EXIF orientation
     7: "TRANSVERSE",
     8: "ROTATE_90",
 }
-_WIDTH, _HEIGHT, _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 256, 257, 258, 339  # TIFF tags
+_WIDTH, _HEIGHT, _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 256, 257, 258, 262, 339  # TIFF tags
 
 
 def pillow() -> Any:
@@ -131,7 +131,9 @@ def decode(data: bytes, colour: bool = True, upright: bool = True) -> numpy.ndar
         if not colour:
             image.draft("L", None)  # a JPEG's own brightness, rather than that of its rounded colours
         if _is_deep(image):
-            image = pillow().fromarray(_upper_bytes(*_deep_pixels(image)))
+            greys = _upper_bytes(*_deep_pixels(image))
+            white_is_zero = getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0  # Pillow minds that only up to 8 bits
+            image = pillow().fromarray(~greys if white_is_zero else greys)
         if transpose:
             image = image.transpose(pillow().Transpose[transpose])
         image.info.pop("transparency", None)

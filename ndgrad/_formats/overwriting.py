@@ -3,15 +3,18 @@
 import fcntl
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
 from ndgrad._formats import staging
+from ndgrad._formats.files import is_nameless
 from ndgrad._formats.staging import Renames
 
 _CHUNK = 1 << 20
 _HEAD = 512  # enough to hold any format's magic number
+_CLOCK_TICK = 0.02  # seconds within which two writes may leave one time on a file
 
 
 def is_needed(name: str) -> bool:
@@ -21,11 +24,6 @@ def is_needed(name: str) -> bool:
     """
     status = os.stat(name)
     return not status.st_size or is_nameless(name) or _is_open_for_writing(status) or _is_mounted(name)
-
-
-def is_nameless(name: str) -> bool:
-    """/dev/fd/N can lead to a file that is in no folder."""
-    return not os.path.exists(os.path.realpath(name))
 
 
 def _is_open_for_writing(status: os.stat_result) -> bool:
@@ -64,6 +62,13 @@ def _copy(source: BinaryIO, target: BinaryIO) -> None:
     os.fsync(target.fileno())
 
 
+def _outwait_clock(file: BinaryIO) -> None:
+    """So that a load that is under way can tell by the file's time that it was written."""
+    status = os.fstat(file.fileno())
+    if status.st_size and abs(time.time() - status.st_mtime) < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK)
+
+
 def overwrite(file: BinaryIO, new: BinaryIO, renames: Renames, commit: Callable[[], None]) -> None:
     """Give `file` the content of the staged file `new` and call `commit`. Undo it unless that has run `renames`.
 
@@ -80,6 +85,7 @@ def overwrite(file: BinaryIO, new: BinaryIO, renames: Renames, commit: Callable[
                 os.link(target, aside)
                 os.replace(backup.name, target)
                 renames.pairs.append((aside, target))
+            _outwait_clock(file)
             _copy(new, file)
             commit()
         except BaseException:

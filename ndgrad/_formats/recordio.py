@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy
 
 from ndgrad._formats import files, identifiers, saving, text
+from ndgrad._formats.held import HeldFile
 
 _MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
@@ -75,8 +76,8 @@ def write_record(file: BinaryIO, record: bytes) -> None:
 class Pipe(io.RawIOBase):
     """An unbuffered pipe that reads as a file does: it waits for all that was asked for, and knows its position."""
 
-    def __init__(self, pipe: BinaryIO) -> None:
-        self._pipe, self._position = pipe, 0
+    def __init__(self, pipe: BinaryIO, position: int) -> None:
+        self._pipe, self._position = pipe, position
 
     def read(self, size: int = -1) -> bytes:
         parts = []
@@ -159,8 +160,8 @@ def read_index(path: files.Path, key_type: Callable[[str], Any] = str) -> Iterat
                 raise ValueError(f"line {number} should be a key, a tab and a byte offset, but is {line[:60]!r}")
 
 
-def _scan(path: files.Path) -> Iterator[int]:
-    with files.reading(path) as file:
+def _scan(held: HeldFile) -> Iterator[int]:
+    with files.naming(held.name), held.reader() as file:
         start = 0
         while read_record(file) is not None:
             yield start
@@ -168,7 +169,7 @@ def _scan(path: files.Path) -> Iterator[int]:
 
 
 class Records:
-    """A file's records by position. Every read opens the file, so threads, forks and pickles share nothing."""
+    """A file's records by position. Threads and forked processes may share them."""
 
     def __init__(self, path: files.Path, index: str | None = None) -> None:
         """`index` is by default the one beside the file, if that exists. With "", the file is read to find them."""
@@ -179,9 +180,10 @@ class Records:
             if (head := file.read(files.HEAD)) and not head.startswith(_MAGIC):
                 found = files.looks_like(head)
                 raise ValueError("this is not a RecordIO file" + f": it looks like {found}" * bool(found))
+        self._file = HeldFile(self._name)
         if index is None:
             index = beside if os.path.exists(beside := index_name(self._name)) else ""
-        offsets = (offset for _, offset in read_index(index)) if index else _scan(self._name)
+        offsets = (offset for _, offset in read_index(index)) if index else _scan(self._file)
         self._offsets = numpy.fromiter(offsets, numpy.int64)
         if head and not len(self._offsets):
             with files.naming(index):
@@ -192,8 +194,7 @@ class Records:
 
     def __getitem__(self, position: int) -> bytes:
         offset = int(self._offsets[position])
-        with files.reading(self._name) as file:
-            file.seek(offset)
+        with files.naming(self._name), self._file.reader(offset) as file:
             if (record := read_record(file)) is None:
                 raise ValueError(f"the file ends before byte {offset}, where its index puts record {position}")
             return record

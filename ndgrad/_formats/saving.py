@@ -4,15 +4,17 @@ import errno
 import os
 import stat
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import BinaryIO, NamedTuple
 
 from ndgrad._base.errors import located
 from ndgrad._formats import overwriting, staging
-from ndgrad._formats.files import Path, name_of, naming
+from ndgrad._formats.files import Path, is_nameless, name_of, naming
 
 Save = tuple[str, Callable[[str], object]]  # a file's name, and a function that saves to the name that it is given
+_turns: dict[int, threading.RLock] = {}  # by process, since a fork can copy a lock that another thread holds
 
 
 class _Finished(NamedTuple):
@@ -49,6 +51,11 @@ class _BatchedName(str):
     batch: _Batch | None = None
 
 
+def _turn() -> "threading.RLock":
+    """While one thread overwrites a file, a stand-in has its name, which another must not take for the file."""
+    return _turns.setdefault(os.getpid(), threading.RLock())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, whose content `path` gets only if the block ends well. A pipe is written directly."""
@@ -66,9 +73,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             return
         if old is not None and not os.access(name, os.W_OK):  # a rename would pass over the protection
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-        in_place = old is not None and overwriting.is_needed(name)
+        with _turn():
+            in_place = old is not None and overwriting.is_needed(name)
         folder = os.path.dirname(os.path.realpath(name))
-        if in_place and (overwriting.is_nameless(name) or not os.access(folder, os.W_OK)):
+        if in_place and (is_nameless(name) or not os.access(folder, os.W_OK)):
             folder = tempfile.gettempdir()
         staging.sweep(folder)
         staged = staging.staged(folder, 0o666 if old is None else 0o600)
@@ -117,9 +125,10 @@ def _commit(saves: list[_Finished]) -> None:
             if staging.claim(old):
                 return overwriting.overwrite(old, new, renames, lambda: finish(rest))
         # Another save may hold the lock, and two in one file would mix.
-        if overwriting.is_nameless(name):
+        if is_nameless(name):
             raise OSError(errno.EBUSY, "the file is locked")
         renames.pairs.append((new.name, os.path.realpath(name)))
         return finish(rest)
 
-    finish([each for each in saves if each.in_place])
+    with _turn():
+        finish([each for each in saves if each.in_place])

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 import urllib.parse
 import warnings
@@ -21,6 +22,7 @@ def repository_url() -> str:
     return (os.environ.get("MXNET_GLUON_REPO") or _REPOSITORY).rstrip("/") + "/"
 
 
+_BARE_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 _CHUNK = 1 << 20
 _PATIENCE = 60  # seconds of silence from the server
 _PAUSE = 0.1  # seconds before the first retry; it doubles, up to 32 times as long
@@ -53,7 +55,10 @@ def replace_file(src: files.Path, dst: files.Path) -> None:
 def _in_ascii(url: str) -> str:
     """The URL as HTTP needs it. What is escaped already stays as it is."""
     parts = urllib.parse.urlsplit(url)
-    path, query = (urllib.parse.quote(each, safe="%/:?@!$&'()*+,;=[]") for each in (parts.path, parts.query))
+    path, query = (
+        urllib.parse.quote(_BARE_PERCENT.sub("%25", each), safe="%/:?@!$&'()*+,;=[]")
+        for each in (parts.path, parts.query)
+    )
     return urllib.parse.urlunsplit((parts.scheme, parts.netloc.encode("idna").decode(), path, query, ""))
 
 

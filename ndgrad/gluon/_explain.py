@@ -8,8 +8,10 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ndgrad._base.errors import InvalidType
 from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray
+from ndgrad._core.modes import STATES_HELD
 from ndgrad._graph.explain import detached, explain
 from ndgrad._graph.interpret import Watcher
 from ndgrad._graph.report import Report
@@ -33,11 +35,19 @@ def _blocks_in(root: HybridBlock) -> list[HybridBlock]:
     return found
 
 
+def _copied(block: HybridBlock) -> HybridBlock:
+    try:
+        return copy.deepcopy(block)
+    except TypeError as error:
+        cause = f"explain would run a copy of {block.name}, which cannot be copied ({error})"
+        raise InvalidType(f"{cause}; hybridize it and call it first") from None
+
+
 class Explanation:
     def __init__(self, block: HybridBlock) -> None:
         # Eager code may change anything in its block, and a first call initializes parameters.
         is_deferred = any(each._deferred_init for each in block.collect_params().values())
-        self._root = copy.deepcopy(block) if is_deferred or not block._runs_a_graph() else block
+        self._root = _copied(block) if is_deferred or not block._runs_a_graph() else block
         for each in self._root.collect_params().values():
             if each._deferred_init:  # a real initializer would draw from the generators
                 each._deferred_init = "ones", *each._deferred_init[1:]
@@ -48,7 +58,8 @@ class Explanation:
     def report(self, inputs: Sequence[Any]) -> Report:
         EXPLANATIONS[threading.get_ident()] = self
         try:
-            with supplied(itertools.count()), contextlib.suppress(_Finished):
+            # A closure may lead from the copy back to the block's own layers.
+            with supplied(itertools.count()), STATES_HELD.scope(True), contextlib.suppress(_Finished):
                 self._root(*mapped(detached, list(inputs), NDArray))
         finally:
             EXPLANATIONS.pop(threading.get_ident(), None)

@@ -1,9 +1,7 @@
 """Batches from CSV files."""
 
-import io
 import math
 import os
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy
 
 from ndgrad._base.errors import InvalidValue
 from ndgrad._formats import files, tables
+from ndgrad._formats.held import HeldFile
 from ndgrad.io import _options
 from ndgrad.io._stream import MXDataIter, Samples
 
@@ -26,46 +25,26 @@ def _files(path: str) -> list[str]:
     return [os.path.abspath(path)]
 
 
-class _HeldFile:
-    """An open file, which stays readable when its name is deleted or given to another."""
-
-    def __init__(self, name: str) -> None:
-        with files.naming(name):
-            self.descriptor = os.open(name, os.O_RDONLY)
-        weakref.finalize(self, os.close, self.descriptor)
-
-
-class _Cursor(io.RawIOBase):
-    """Reads a held file from its start. It keeps its own offset, as forked processes share the descriptor's."""
-
-    def __init__(self, file: _HeldFile) -> None:
-        self._file, self._offset = file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = os.preadv(self._file.descriptor, [buffer], self._offset)
-        self._offset += count
-        return count
-
-
-def _blocks(names: list[str], held: dict[str, _HeldFile], width: int, dtype: Any) -> Iterator[numpy.ndarray]:
-    for name in names:
-        source = io.BufferedReader(_Cursor(held[name])) if name in held else None
-        yield from tables.read_csv(name, width, dtype, source)
-
-
 class _Rows:
     """The rows of some files, of which only a block is in memory."""
 
     def __init__(self, path: files.Path, shape: tuple[int, ...], dtype: Any) -> None:
         self.name, self._shape, self._dtype = files.name_of(path), shape, dtype
         self._files = _files(self.name)
-        self._held = {name: _HeldFile(name) for name in self._files[:_MOST_HELD] if os.path.isfile(name)}
+        self._held = {name: HeldFile(name) for name in self._files[:_MOST_HELD] if os.path.isfile(name)}
+        self._opened: set[str] = set()
+
+    def _read(self) -> Iterator[numpy.ndarray]:
+        for name in self._files:
+            if name in self._opened and files.can_be_read_once(name):
+                advice = "save it as a file, or give round_batch=False if only the last batch is short"
+                raise InvalidValue(f"{name}: a pipe cannot be read again; {advice}")
+            self._opened.add(name)
+            source = self._held[name].reader() if name in self._held else None
+            yield from tables.read_csv(name, math.prod(self._shape), self._dtype, source)
 
     def rewind(self) -> None:
-        self._blocks = _blocks(self._files, self._held, math.prod(self._shape), self._dtype)
+        self._blocks = self._read()
         self._block, self.taken = numpy.empty(0), 0
         self._fault: Exception | None = None
 

@@ -8,6 +8,7 @@ from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
 from ndgrad._ops.optim import rules
 from ndgrad._ops.optim.fusing import wide_dtype
+from ndgrad._primitives.layout import reshape
 from ndgrad.optimizer._base import Fused, Optimizer
 from ndgrad.optimizer._precision import widened, zeros
 
@@ -85,7 +86,8 @@ class SGLD(Fused):
 
     def _own_settings(self, index: Any, weight: NDArray, *_: Any) -> tuple[Any, ...]:
         lr, *rest = self._begin_step(index)
-        return lr, *rest, nd.random.normal(0, math.sqrt(lr), weight.shape, wide_dtype(weight._type), weight.context)
+        noise = nd.random.normal(0, math.sqrt(lr), weight.shape, wide_dtype(weight._type), weight.context)
+        return lr, *rest, reshape(noise, weight.shape)  # `nd` draws no 0-d array
 
 
 @Optimizer.register

@@ -15,7 +15,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import nd
-from ndgrad._formats import saving, staging
+from ndgrad._formats import files, saving, staging
 from tests.formats.test_files import put
 from tests.limits.test_interruptions import interrupted
 
@@ -202,3 +202,17 @@ def test_file_uris(tmp_path):
     assert mx.model.load_checkpoint(f"file://localhost{tmp_path}/é 1", 0)[1]["w"].shape == (2,)
     with pytest.raises(mx.MXNetError, match="whole path"):
         nd.save("file://folder/a", [])
+
+
+def test_a_load_that_meets_a_save_in_place_raises(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as handle:
+        put(handle.name, OLD)
+        with pytest.raises(ValueError, match="written while it was being read"), files.reading(handle.name):
+            put(handle.name, NEW)
+
+
+def test_threads_that_save_into_one_open_file_leave_it_its_name(tmp_path):
+    with tempfile.NamedTemporaryFile(dir=tmp_path) as handle, ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: put(handle.name, OLD), range(40)))
+        put(handle.name, NEW)
+        assert handle.read() == NEW

@@ -34,7 +34,11 @@ def server(monkeypatch):
 
 @pytest.mark.parametrize(
     ("given", "sent"),
-    [("a b/é?q=ü x#top", "/a%20b/%C3%A9?q=%C3%BC%20x"), ("a%20b?s=x%2F+y&t=1", "/a%20b?s=x%2F+y&t=1")],
+    [
+        ("a b/é?q=ü x#top", "/a%20b/%C3%A9?q=%C3%BC%20x"),
+        ("a%20b?s=x%2F+y&t=1", "/a%20b?s=x%2F+y&t=1"),
+        ("50% x", "/50%25%20x"),
+    ],
 )
 def test_a_url_is_escaped_once(server, tmp_path, given, sent):
     utils.download(server.url + given, tmp_path / "a")

@@ -76,6 +76,47 @@ def test_a_weight_that_is_given_twice_takes_both_steps():
     assert (weight.asnumpy() == 0.25).all()
 
 
+@pytest.mark.parametrize("name", ["lamb", "lars"])
+def test_the_second_step_of_one_weight_takes_its_norm_after_the_first(name):
+    together, in_turn, grads = nd.array([1, 2, 3]), nd.array([1, 2, 3]), [nd.array([3, 1, 2]), nd.array([1, -1, 5])]
+    optimizer.get_updater(optimizer.create(name, learning_rate=0.5))([0, 1], grads, [together] * 2)
+    updater = optimizer.get_updater(optimizer.create(name, learning_rate=0.5))
+    for index, grad in enumerate(grads):
+        updater(index, grad, in_turn)
+    assert_array_equal(together.asnumpy(), in_turn.asnumpy())
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_float16_weight_takes_a_float32_gradient_unrounded(name):
+    weights, masters = [nd.ones((2, 2), dtype=dtype) for dtype in ("float16", "float32")], []
+    for weight in weights:
+        mx.random.seed(1)
+        updater = optimizer.get_updater(optimizer.create(name, multi_precision=True))
+        updater(0, nd.array(normal(2, 2)), weight)
+        masters.append(updater.optimizer._master_and_state(updater.states[0])[0] if weight is weights[0] else weight)
+    assert_allclose(*[each.asnumpy() for each in masters], 1e-6)
+
+
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"groupadagrad"}))
+def test_an_np_weight_without_axes_resumes(name):
+    settings = dict(batch_scale=2) if name == "lbsgd" else {}
+    updater, weight = optimizer.get_updater(optimizer.create(name, **settings)), mx.np.array(1.0)
+    for _ in range(2):
+        updater([0], [mx.np.array(2.0)], [weight])
+        updater.set_states(updater.get_states())
+    assert weight.shape == ()
+    assert weight.item() != 1
+
+
+def test_a_rules_annotations_may_be_text_but_must_be_known():
+    def clipped(weight, grad, /, clip: "Bound"):
+        return weight - (grad if clip is None else prim.clip(grad, -clip, clip))
+
+    assert UpdateRule(clipped).step(nd.zeros(1), nd.full(1, 3), None, (), (-1,)).asscalar() == -3
+    with pytest.raises(TypeError, match="the setting lr must be"):
+        UpdateRule(lambda weight, grad, /, lr: weight)
+
+
 @UpdateRule
 def lion(
     weight: NDArray, grad: NDArray, mean: NDArray, /, lr: Number, wd: Number, rescale: Number, clip: Bound,

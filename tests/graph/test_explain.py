@@ -1,5 +1,7 @@
 """`explain` says what runs, and changes nothing."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -151,3 +153,25 @@ def test_an_executor():
     assert filled(network(), data=(4, 2, 5, 5), grad_req="null").explain().segments[0].backward is None
     bound.set_monitor_callback(lambda *_: None)
     assert bound.explain().reason == "a monitor watches it"
+
+
+def test_a_closure_does_not_lead_it_to_the_running_statistics():
+    net, norm, dense = nn.HybridSequential(), nn.BatchNorm(in_channels=3), nn.Dense(2, in_units=3)
+    net.add(nn.HybridLambda(lambda F, x: norm(x)), dense)
+    for each in norm, dense:
+        each.initialize()
+    dense.hybridize()
+    with autograd.train_mode():
+        assert net.explain(nd.array(normal(4, 3))).segments
+    assert_values(norm.running_mean.data(), np.zeros(3))
+
+
+def test_a_block_that_cannot_be_copied_is_explained_once_it_has_run():
+    net, x = nn.Dense(2), nd.ones((4, 3))
+    net.lock = threading.Lock()
+    net.initialize()
+    net.hybridize()
+    with pytest.raises(TypeError, match="call it first"):
+        net.explain(x)
+    net(x)
+    assert net.explain(x).segments

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import pathlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -91,3 +93,56 @@ def test_records_of_any_length_pass_through_a_pipe(here):
         pool.submit(write)
         with recordio.MXRecordIO("pipe", "r") as reader:
             assert list(iter(reader.read, None)) == records
+
+
+def write_pair(records):
+    with recordio.MXIndexedRecordIO("r.idx", "r.rec", "w") as writer:
+        for key, record in enumerate(records):
+            writer.write_idx(key, record)
+
+
+def test_a_dataset_outlives_its_files_name(here):
+    write_pair(RECORDS)
+    dataset = mx.gluon.data.RecordFileDataset("r.rec")
+    assert list(pickle.loads(pickle.dumps(dataset))) == RECORDS
+    os.unlink("r.rec")
+    assert list(dataset) == RECORDS
+    write_pair([b"", b"xyz"])
+    assert list(dataset) == RECORDS
+
+
+def test_threads_may_reset_a_reader_that_they_share(here):
+    write_pair(RECORDS)
+    reader = recordio.MXIndexedRecordIO("r.idx", "r.rec", "r")
+
+    def read(key):
+        reader.reset()
+        return reader.read_idx(key)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(read, [0, 1, 2] * 300)) == RECORDS * 300
+
+
+@contextlib.contextmanager
+def piped(content):
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        os.write(writing, content)
+        os.close(writing)
+        yield f"/dev/fd/{reading}"
+
+
+def test_a_pipe_is_not_read_twice(here):
+    write_pair(RECORDS)
+    with piped(pathlib.Path("r.rec").read_bytes()) as name, recordio.MXRecordIO(name, "r") as reader:
+        reader.reset()
+        assert reader.read() == RECORDS[0]
+        reader.reset()
+        with pytest.raises(ValueError, match="a pipe can be read only in order"):
+            reader.read()
+    with piped(b"1\n2\n3\n4\n") as name:
+        batches = mx.io.CSVIter(data_csv=name, data_shape=(1,), batch_size=2)
+        assert len(list(batches)) == 2
+        batches.reset()
+        with pytest.raises(ValueError, match="a pipe cannot be read again"):
+            batches.next()

@@ -62,8 +62,14 @@ ROWS = [
     ),
     Op(
         "_internal._split_v2",
-        lambda x, indices, sections=0: np.split(x, sections or indices[1:], 1),
-        [Case(spaced(2, 6), indices=(0, 1, 4)), Case(spaced(2, 6), indices=(), sections=3)],
+        lambda x, indices, sections=0, squeeze_axis=False: [
+            each[:, 0] if squeeze_axis else each for each in np.split(x, sections or indices[1:], 1)
+        ],
+        [
+            Case(spaced(2, 6), indices=(0, 1, 4)),
+            Case(spaced(2, 6), indices=(), sections=3),
+            Case(spaced(2, 3), indices=(), sections=3, squeeze_axis=True),
+        ],
         [Raises("begin with 0", A, indices=(1, 2))],
     ),
     Op(

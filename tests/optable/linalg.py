@@ -109,6 +109,7 @@ ROWS = [
         [
             Case(normal(2, 3), normal(3, 4), normal(2, 4)),
             Case(normal(3, 2, 2), normal(3, 2, 4), normal(2, 2, 4), transpose_a=True, alpha=2, beta=-0.5, axis=0),
+            Case(normal(2, 3), normal(4, 3), normal(2, 4), transpose_b=True),
             Case(normal(1, 3), normal(3, 1), [[np.nan]], beta=0),
         ],
         [Raises("C must have", SQUARE, SQUARE, normal(3))],

@@ -36,7 +36,7 @@ class Decay(NamedTuple):
     rest: NDArray
 
 
-_KINDS = {NDArray: Kind.ARRAY, Bound: Kind.BOUND, Decay: Kind.DECAY}
+_KINDS = {Number: Kind.NUMBER, Number | None: Kind.NUMBER, NDArray: Kind.ARRAY, Bound: Kind.BOUND, Decay: Kind.DECAY}
 
 
 def wide_dtype(dtype: DType, has_master: bool = False) -> DType:
@@ -47,7 +47,8 @@ def wide_dtype(dtype: DType, has_master: bool = False) -> DType:
 class Variant(NamedTuple):
     """All that a kernel depends on, apart from its rule."""
 
-    dtype: DType  # of the weight and the gradient
+    dtype: DType  # of the weight
+    grad_dtype: DType
     has_master: bool
     follows: bool
     in_place: bool
@@ -64,7 +65,7 @@ class Variant(NamedTuple):
         narrow, wide = FlatInput(self.dtype), FlatInput(self.wide)
         targets = [narrow] + [wide] * (self.has_master + sum(self.states))
         given = [FlatInput(self.wide, x is Kind.ELEMENT) for x in self.settings if x in (Kind.ARRAY, Kind.ELEMENT)]
-        return targets + [narrow] * (1 if self.in_place else 2) + given
+        return targets + [FlatInput(self.grad_dtype)] + [narrow] * (not self.in_place) + given
 
     @property
     def number_count(self) -> int:
@@ -89,9 +90,11 @@ class UpdateRule(Stepper):
     """Decorates a rule. `step` and `step_all` run its kernel, and a call gives the plain function's results."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(function, eval_str=True).parameters.values()
         settings = [each for each in parameters if each.kind is not each.POSITIONAL_ONLY]
-        kinds = [_KINDS.get(each.annotation, Kind.NUMBER) for each in settings]
+        if unknown := [each.name for each in settings if each.annotation not in _KINDS]:
+            raise TypeError(f"the setting {unknown[0]} must be a Number, a Bound, a Decay or an NDArray")
+        kinds = [_KINDS[each.annotation] for each in settings]
         super().__init__(len(parameters) - len(settings) - 2, kinds)
         self._function = function
 

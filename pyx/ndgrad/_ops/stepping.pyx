@@ -37,14 +37,15 @@ cdef tuple STAND_INS = (Tracer, Recorder)
 cpdef check_step(NDArray weight, NDArray grad, tuple states, bint wide):
     """Refuse arrays that do not make a step. None stands for an absent state.
 
-    The states must be float32 if `wide`. Otherwise they have the weight's dtype, or float32 in place of float16.
+    The gradient and the states have the weight's dtype, or float32 in place of float16. If `wide`, states are float32.
     """
     cdef NDArray state, other
     cdef bint in_float32
     cdef Py_ssize_t at, before
     if not is_float(weight.code):
         raise TypeError(f"{name_of(weight.code)} weights are not supported")
-    check_fits("the gradient", grad, weight, weight.code)
+    in_float32 = is_narrow(weight.code) and grad is not None and grad.code == FLOAT32
+    check_fits("the gradient", grad, weight, FLOAT32 if in_float32 else weight.code)
     for at in range(len(states)):
         state = states[at]
         if state is None:
@@ -192,6 +193,7 @@ cdef class Stepper:
 
         cdef bint on_host = device_under(weight) is None
         cdef uint64_t key = (settings.kinds << MOST_STATES | step.present) << 4 | weight.code
+        key = key << 1 | ((<NDArray>step.sources[0]).code != weight.code)
         key = key << 4 | step.has_master << 3 | follows << 2 | step.in_place << 1 | on_host
         step.kernel = self.last_kernel if key == self.last_key else None
         if step.kernel is None:
@@ -206,7 +208,7 @@ cdef class Stepper:
         cdef int at
         present = tuple([bool(step.present >> at & 1) for at in range(self.state_count)])
         kinds = tuple([Kind(settings.kinds >> KIND_BITS * at & (1 << KIND_BITS) - 1) for at in range(len(self.kinds))])
-        return step.weight._type, step.has_master, follows, step.in_place, present, kinds
+        return step.weight._type, step.sources[0]._type, step.has_master, follows, step.in_place, present, kinds
 
 
 cdef int take(list steps) except -1:

@@ -9,6 +9,7 @@ from ndgrad._core.dtypes cimport is_narrow
 from ndgrad._core.watch cimport watching
 from ndgrad._ops.stepping cimport Settings, Step, Stepper, take
 
+from ndgrad._core.array import as_nd
 from ndgrad.optimizer._base import Fused
 
 cdef enum:
@@ -56,7 +57,7 @@ def step_together(updater, list steps, bint marks_stale):
         step.marks_stale = marks_stale
         checked.append(step)
         if not shares_settings:
-            arguments.append((index, weight, grad, master, state))
+            arguments.append((index, as_nd(weight), as_nd(grad), master, state))
 
     if not shares_settings:
         take_with_own_settings(optimizer, rule, checked, arguments)
@@ -70,21 +71,24 @@ def step_together(updater, list steps, bint marks_stale):
 
 
 cdef int take_with_own_settings(optimizer, Stepper rule, list steps, list arguments) except -1:
-    """Such settings may hold an array as large as the weight, so steps are taken before those fill the cache."""
+    """Steps wait to be taken together. They are taken before their settings, which may hold arrays as large as the
+    weights, fill the cache; and before a weight that one of them changes is read again."""
     cdef Step step
     cdef list ready = []
+    cdef set changing = set()
     cdef Py_ssize_t waiting = 0
     steps.reverse()
     try:
         for each in arguments:
             step = steps.pop()
-            rule.settle(step, rule.sorted(optimizer._own_settings(*each)), True)
-            ready.append(step)
-            waiting += step.weight.size
-            if waiting >= MOST_WAITING:
-                due, ready, waiting = ready, [], 0
+            if waiting >= MOST_WAITING or step.weight.storage in changing or (<NDArray>each[2]).storage in changing:
+                due, ready, changing, waiting = ready, [], set(), 0
                 take(due)
                 del due
+            rule.settle(step, rule.sorted(optimizer._own_settings(*each)), True)
+            ready.append(step)
+            changing.add(step.weight.storage)
+            waiting += step.weight.size
     finally:  # working out their settings may have moved their states
         take(ready)
     return 0

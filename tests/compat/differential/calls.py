@@ -13,6 +13,7 @@ import numpy as np
 
 import ndgrad as mx
 from tests.compat.differential.choices import arrays_in, choices
+from tests.compat.differential.uncompared import is_erratic
 from tests.compat.differential.worker import CPU, Array, dumps, evaluate, function_of
 from tests.optable import rows
 from tests.optable.spec import EVERY_DTYPE, NUMBERS, Case, Fixed
@@ -74,7 +75,11 @@ class Call:
     @property
     def changed(self):
         defaults = {key: x.default for key, x in declared(self.name).items()}
-        return [key for key, x in self.arguments.items() if repr(x) != repr(defaults.get(key))]
+        given = {
+            key: bool(x) if type(defaults.get(key)) is bool and type(x) is int else x
+            for key, x in self.arguments.items()
+        }
+        return [key for key, x in given.items() if repr(x) != repr(defaults.get(key))]
 
     @property
     def x(self):
@@ -188,7 +193,7 @@ def _with_out(call):
 def _usable(call):
     """Outside its NumPy mode, MXNet has no arrays without elements or axes."""
     arrays_fit = all(x.size <= LARGEST and (is_numpy(call.name) or (x.size and x.ndim)) for x in call.arrays)
-    return arrays_fit and (call.is_arbitrary or not call.case.differs_in(call.dtype))
+    return arrays_fit and not is_erratic(call) and (call.is_arbitrary or not call.case.differs_in(call.dtype))
 
 
 def table_calls(name):

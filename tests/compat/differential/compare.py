@@ -119,7 +119,7 @@ def _of_values(call, ours, theirs):
         if stage not in theirs or call.case.differs_in(stage):
             continue
         if stage not in ours:
-            return [Difference(call, "backward refused", ours["error"], None)]
+            return [Difference(call, "backward refused", ours.get("error", "no output is a float"), None)]
         pairs = list(zip(ours[stage], theirs[stage], strict=True))
         for at, (x, y) in enumerate(pairs):
             comparable = _are_alike(x, y) if stage == "output" else (x.shape, x.dtype) == (y.shape, y.dtype)

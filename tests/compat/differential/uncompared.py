@@ -1,5 +1,7 @@
 """What the run cannot compare, and why; and the parameters that are meant to differ from MXNet's."""
 
+import numpy as np
+
 _STATES = "MXNet's `nd` cannot pass its auxiliary states; `test_mxnet.py` compares its graph"
 _ON_A_CPU = "MXNet refuses or ignores it on a CPU"
 _ONLY_DEFAULT = "MXNet refuses all but the default"
@@ -16,7 +18,9 @@ UNCOMPARED = {
             RNN:lstm_state_clip_max RNN:lstm_state_clip_nan""",
         _ONLY_DEFAULT: """contrib.BatchNormWithReLU:axis contrib.boolean_mask:axis SequenceReverse:axis np.sum:initial
             np.linspace:axis np.logspace:axis np.unravel_index:order np.quantile:overwrite_input np.zeros_like:ctx
-            np.percentile:overwrite_input np.histogram:weights np.empty_like:shape""",
+            np.percentile:overwrite_input np.histogram:weights np.empty_like:shape
+            log_softmax:use_length softmin:use_length""",
+        "it needs an earlier result in `out`": "all_finite:init_output multi_all_finite:init_output",
         "arrays have no fields to order by": "np.sort:order np.argsort:order np.partition:order np.argpartition:order",
         "it has no effect on the edges": "np.histogram_bin_edges:weights",
         "MXNet has it only on a GPU": "contrib.count_sketch contrib.fft contrib.ifft",
@@ -51,3 +55,10 @@ SIGNATURES = {
     }.items()
     for name in names.split()
 }
+
+
+def is_erratic(call):
+    """Whether MXNet's answer changes from one run or processor to the next."""
+    if call.name == "np.linalg.cond" and call.x.ndim > 1 and call.x.size and np.isfinite(call.x).all():
+        return np.max(np.linalg.cond(call.x.astype(float))) > 1e6  # a singular value is rounding noise
+    return call.name.endswith("cvcopyMakeBorder") and call.dtype == "int8"  # it writes past its result

@@ -182,6 +182,7 @@ def main():
     os.dup2(2, 1)
     os.environ.update(MXNET_ENGINE_TYPE="NaiveEngine", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.environ.update(DMLC_LOG_STACK_TRACE_DEPTH="1")
+    os.environ.update(DNNL_MAX_CPU_ISA="AVX2")  # so that its faults are the same on every processor
     import mxnet
 
     serve(mxnet, requests, replies)

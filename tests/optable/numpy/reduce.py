@@ -90,7 +90,12 @@ ROWS = [
         result_dtype=totals,
     ),
     Like("nansum", with_holes(), [BAD_AXIS], result_dtype=totals),
-    Like("nanprod", with_holes(), [BAD_AXIS], result_dtype=totals),
+    Like(
+        "nanprod",
+        [*with_holes(), Case(spaced(2, 3), axis=0, keepdims=True, smooth=False)],
+        [BAD_AXIS],
+        result_dtype=totals,
+    ),
     *[
         row
         for name, tie in dict(max=[0, 0.5, 0.5], min=[1, 0, 0]).items()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tests.compat.differential.calls import example
-from tests.compat.differential.expected import Between, Such
+from tests.compat.differential.expected import Such
 from tests.compat.differential.known.entry import Result, every_call, gives, has_nonfinite, has_ties, takes_integers
 from tests.compat.differential.known.values import as_with
 from tests.compat.differential.references import (
@@ -74,18 +74,6 @@ def sorted_fully(d):
     return (np.argsort if "arg" in d.call.name else np.sort)(d.call.x, d.call["axis"], kind="stable")
 
 
-def is_singular(call):
-    """A singular value is then rounding noise, or 0, as the processor's LAPACK has it."""
-    return call.x.size and np.max(np.linalg.cond(call.x.astype(float))) > 1e6
-
-
-def condition_numbers(d):
-    """Those of singular matrices are huge, or infinite."""
-    exact = by_numpy_in_floats(d)
-    huge = ~(exact < 1e6)
-    return Between(np.where(huge, 1e6, exact * 0.999), np.where(huge, np.inf, exact * 1.001))
-
-
 def lies_between_neighbours(d):
     """Whichever way a binary search goes, it ends between two elements that enclose the value."""
     c = d.call
@@ -117,11 +105,11 @@ def unwrapped(d):
     def holds(ours):
         y = np.moveaxis(ours, c["axis"], 0).astype(exact)
         new, slack = np.diff(y, axis=0), 0 if exact is object else 0.02 if c.dtype == "float16" else 1e-4
-        whole = (
-            abs((new - old + period / 2) % period - period / 2) <= slack + abs(old) * 1e-15
-            if slack
-            else (new - old) % period == 0
-        )
+        if c.x.itemsize == 1:  # the result wraps, as a sum of such integers does
+            is_kept = (abs(old) < (c["discont"] or 0)) & ((new - old) % 256 == 0)
+            new = np.where(is_kept, old, (new + 128) % 256 - 128)
+        slack += 0 if exact is object else np.max(abs(x), initial=0) * 1e-15  # the inputs' own last digit
+        whole = abs((new - old + period / 2) % period - period / 2) <= slack if slack else (new - old) % period == 0
         kept, shrunk = abs(new - old) <= slack, whole & (abs(new) <= period / 2 + slack)
         return (y[:1] == x[:1]).all() and np.where(abs(old) < (c["discont"] or 0), kept, shrunk)
 
@@ -156,7 +144,7 @@ def borrowed_values(d):
         return interpolated(d)
     if name in ("np.nanquantile", "np.nanpercentile") and np.ndim(d.call["q"]) > 1:
         return one_quantile_at_a_time(d)
-    own = {"np.spacing": spacing, "np.unwrap": unwrapped, "np.linalg.cond": condition_numbers}
+    own = {"np.spacing": spacing, "np.unwrap": unwrapped}
     return either(by_mxnet, own.get(name, by_numpy_in_floats), by_numpy)(d)
 
 
@@ -240,7 +228,7 @@ NUMPY = [
         "a bool or a narrow integer beside a number",
         "np.*",
         "dtype",
-        has_bools,
+        lambda c: has_bools(c) and not numpy_gives_floats(as_int8(c)),
         with_small_integers,
         example("np.power", [1, 0], [1, 1], given="bool"),
         numpys_dtype,
@@ -398,20 +386,20 @@ NUMPY = [
         example("np.unwrap", [0, 2, 9, 3, 1], period=3, given="uint8"),
     ),
     Result(
-        "`cond` of a singular matrix",
-        "np.linalg.cond",
-        "output",
-        is_singular,
-        condition_numbers,
-        example("np.linalg.cond", [[1, 2], [2, 4]], smooth=False),
-    ),
-    Result(
         "`spacing`",
         "np.spacing",
         "output",
         lambda c: takes_integers(c) or "float16" in (c.dtype, c["dtype"]),
         spacing,
         example("np.spacing", [1, -24], dtype="float16", given="int8"),
+    ),
+    Result(
+        "`cov` of one row with `rowvar=False`",
+        named("cov corrcoef"),
+        "shape",
+        lambda c: not c["rowvar"] and any(x.ndim == 2 and len(x) == 1 for x in c.arrays[:2]),
+        by_numpy_in_floats,
+        example("np.cov", X[:1], rowvar=False, bias=True, smooth=False),
     ),
     Result(
         "`polydiv` by a leading 0",

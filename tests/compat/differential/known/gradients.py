@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tests.compat.differential.calls import example
-from tests.compat.differential.known.entry import NORMS, SOFTMAXES, Result, gives, has_nonfinite, has_ties
-from tests.compat.differential.references import by, by_numpy, by_table, either, in_table, widened, with_formula, zeros
+from tests.compat.differential.known.entry import NORMS, Result, gives, has_ties
+from tests.compat.differential.references import by, by_numpy, by_table, either, widened, with_formula, zeros
 from tests.compat.differential.worker import head
 from tests.optable import loss
 from tests.optable.activation import SELU_ALPHA, SELU_SCALE
@@ -56,10 +56,6 @@ def to_the_chosen(d):
     return result.reshape(c.x.shape)
 
 
-def nan_in_the_line(d):
-    return np.where(np.isnan(in_table(widened(d.call))[0]), np.nan, d.theirs)
-
-
 def selu_slope(d):
     x = d.call.x.astype(float)
     return head(x, 0) * SELU_SCALE * np.where(x > 0, 1, SELU_ALPHA * np.exp(np.minimum(x, 0)))
@@ -90,7 +86,6 @@ GRADIENTS = [
     gradient(
         "`output_mean_var`", NORMS, gives("output_mean_var"), example("LayerNorm", X, ONES, ONES, output_mean_var=True)
     ),
-    gradient("`LRN` of one element", "LRN", lambda c: c.x.size == 1, example("LRN", normal(1, 1, 1, 1), nsize=3)),
     gradient(
         "'avg' with `pooling_convention='full'`",
         "Pooling",
@@ -254,13 +249,6 @@ GRADIENTS = [
         has_ties,
         example("sort", np.arange(40.0) % 2, axis=None),
         to_the_chosen,
-    ),
-    gradient(
-        "of a line with NaN or +inf",
-        SOFTMAXES,
-        has_nonfinite,
-        example("log_softmax", [[-np.inf], [0]]),
-        nan_in_the_line,
     ),
     gradient(
         "do not drift or overflow",

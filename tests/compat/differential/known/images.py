@@ -66,7 +66,7 @@ IMAGES = [
         "Colour changes round where MXNet truncates, and resizing may differ by 1",
         f"image.resize {COLOUR} image.random_color_jitter",
         "output",
-        takes_integers,
+        lambda c: takes_integers(c) and c.dtype != "bool",
         within_one,
         example("image.adjust_lighting", IMAGE, alpha=(-0.01, 0.2, 0.5), given="uint8"),
     ),
@@ -133,14 +133,6 @@ IMAGES = [
         lambda c: c.dtype in ("int8", "int64", "bool"),
         resized_pixels,
         example("image.resize", BATCH, size=(2, 3), given="int64"),
-    ),
-    Result(
-        "a border of int8 pixels",
-        "cvcopyMakeBorder",
-        "output",
-        lambda c: c.dtype == "int8",
-        by(border),
-        example(BORDER, IMAGE, **SIDES, value=-1, given="int8"),
     ),
     Result(
         "`BilinearResize2D` with one scale",

@@ -47,7 +47,8 @@ def cannot_hold(dtype, values):
 
 def range_is_too_wide(c):
     dtype = c["dtype"] or ("int64" if c.name.startswith("np.") else "int32")
-    return not c.arrays and cannot_hold(dtype, numbers(c, "low") + [x - 1 for x in numbers(c, "high")])
+    low, high = (numbers(c, "low"), numbers(c, "high")) if c["high"] is not None else ([], numbers(c, "low"))
+    return not c.arrays and cannot_hold(dtype, low + [x - 1 for x in high])
 
 
 def has_no_integer_result(c):

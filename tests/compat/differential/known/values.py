@@ -51,7 +51,8 @@ def has_no_integer(call):
     if (dtype := result_dtype(call)).kind not in "iu":
         return False
     limits = np.iinfo(dtype)
-    return not all(((x > limits.min - 1) & (x < limits.max + 1)).all() for x in in_table(widened(call, True)))
+    results = [x.astype(float) for x in in_table(widened(call, True))]
+    return not all(((x > limits.min - 1.0) & (x < limits.max + 1.0)).all() for x in results)
 
 
 def moved_statistic(d):
@@ -391,5 +392,13 @@ VALUES = [
         has_no_integer,
         by(integer_power),
         example("broadcast_power", [0, 2], [-1, 3], given="int32"),
+    ),
+    Result(
+        "no integer result",
+        "rpower_scalar",
+        "output",
+        has_no_integer,
+        by(lambda x, scalar: integer_power(int(scalar), x)),
+        example("_internal._rpower_scalar", [-1, 3], scalar=0, given="int32"),
     ),
 ]
