@@ -103,7 +103,8 @@ def test_calls(name, mxnet, their_signatures, counts):
 @pytest.mark.parametrize("excuse", KNOWN, ids=str)
 def test_an_excuse_is_needed_and_checks_our_result(excuse, mxnet_in_dirty_memory):
     call = excuse.example
-    ours, theirs = run(call), mxnet_in_dirty_memory.ask(evaluate, *call.request())
+    answers = (mxnet_in_dirty_memory.ask(evaluate, *call.request()) for _ in range(RETRIES))
+    ours, theirs = run(call), next((each for each in answers if "output" in each), CRASHED)  # some crash by chance
     found = differences(call, ours, theirs)
     assert found, f"{call} does not differ. {theirs.get('error', '')}"
     assert [str(d) for d in found if not is_known(d)] == []

@@ -144,6 +144,12 @@ def test_32_bit_pixels_are_refused_unless_they_are_kept():
     np.testing.assert_array_equal(images.decode_unchanged(data), labels, strict=True)
 
 
+def test_a_16_bit_tiff_whose_zero_is_white():
+    black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, value) for value in (1, 0))
+    data = encoded("TIFF", NOISE[..., 0].astype("uint16") * 256).replace(black_is_zero, white_is_zero)
+    assert np.array_equal(read(data, 0), 255 - NOISE[..., :1])
+
+
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
 def test_16_bit_greys(kind):
     deep = NOISE[..., :1].astype("uint16") * 256 + 9

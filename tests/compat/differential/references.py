@@ -176,4 +176,10 @@ def only_at(place, reference):
 
 
 def either(*references):
-    return lambda d: AnyOf(each(d) for each in references)
+    """One that refuses the call has no answer."""
+
+    def answer(reference, d):
+        with contextlib.suppress(ValueError, TypeError):
+            return reference(d)
+
+    return lambda d: AnyOf(answer(each, d) for each in references)

@@ -58,7 +58,11 @@ SIGNATURES = {
 
 
 def is_erratic(call):
-    """Whether MXNet's answer changes from one run or processor to the next."""
+    """Whether MXNet's answer is rounding noise, or changes from one run to the next."""
     if call.name == "np.linalg.cond" and call.x.ndim > 1 and call.x.size and np.isfinite(call.x).all():
         return np.max(np.linalg.cond(call.x.astype(float))) > 1e6  # a singular value is rounding noise
+    if call.name == "np.unwrap" and isinstance(call["period"], float):
+        return np.max(abs(call.x.astype(float)), initial=0) > 2**40  # the input's last digit is many periods
+    if call.name.upper().endswith("RNN"):
+        return bool(call["projection_size"])  # whether it predicts or fails depends on the calls before
     return call.name.endswith("cvcopyMakeBorder") and call.dtype == "int8"  # it writes past its result

@@ -108,12 +108,15 @@ def unwrapped(d):
         if c.x.itemsize == 1:  # the result wraps, as a sum of such integers does
             is_kept = (abs(old) < (c["discont"] or 0)) & ((new - old) % 256 == 0)
             new = np.where(is_kept, old, (new + 128) % 256 - 128)
-        slack += 0 if exact is object else np.max(abs(x), initial=0) * 1e-15  # the inputs' own last digit
-        whole = abs((new - old + period / 2) % period - period / 2) <= slack if slack else (new - old) % period == 0
+        whole = (
+            abs((new - old + period / 2) % period - period / 2) <= slack + abs(old) * 1e-15
+            if slack
+            else (new - old) % period == 0
+        )
         kept, shrunk = abs(new - old) <= slack, whole & (abs(new) <= period / 2 + slack)
         return (y[:1] == x[:1]).all() and np.where(abs(old) < (c["discont"] or 0), kept, shrunk)
 
-    return Such(c.x.shape, holds) if period else by_numpy(d)
+    return Such(c.x.shape, holds) if period else with_small_integers(d)
 
 
 def kept_with_repeats(d):

@@ -103,6 +103,12 @@ def ctc_has_no_class(c):
     return (used & ((c["label"] < 0) | (c["label"] == blank) | (c["label"] >= c.x.shape[2]))).any()
 
 
+def events_misfit(c):
+    marks, lengths = c["marks"], c["valid_length"]
+    used = np.arange(marks.shape[1]) < lengths[:, None]
+    return lengths.max() > marks.shape[1] or exceeds([marks[used]], c.x.shape[1])
+
+
 def leaves_the_image(c):
     height, width = c.x.shape[-3:-1]
     return min(c["x"], c["y"]) < 0 or c["x"] + c["width"] > width or c["y"] + c["height"] > height
@@ -328,7 +334,7 @@ MISFITS = [
     outside(
         "hawkesll",
         INDEX,
-        lambda c: exceeds([c["marks"][np.arange(c["marks"].shape[1]) < c["valid_length"][:, None]]], c.x.shape[1]),
+        events_misfit,
         example(
             "contrib.hawkesll", [[1]], [0.5], [1], [[0]], [[1]], Fixed([[1]], "int32"), Fixed([1]), [2], smooth=False
         ),
