@@ -65,4 +65,6 @@ def is_erratic(call):
         return np.max(abs(call.x.astype(float)), initial=0) > 2**40  # the input's last digit is many periods
     if call.name.upper().endswith("RNN"):
         return bool(call["projection_size"])  # whether it predicts or fails depends on the calls before
+    if call.name == "np.random.multinomial":
+        return isinstance(call["n"], int | float) and call["n"] < 0  # it crashes in some processes
     return call.name.endswith("cvcopyMakeBorder") and call.dtype == "int8"  # it writes past its result

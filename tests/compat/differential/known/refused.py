@@ -505,7 +505,6 @@ REFUSALS = [
         "without replacement|p must have shape|the sum of p|a must be positive",
         example("np.random.choice", -1),
     ),
-    in_numpy_too("random.multinomial", "n must be from 0", example("np.random.multinomial", -1, (0.5, 0.5))),
     in_numpy_too("bitwise_* lcm", "needs integers or bools", example("np.bitwise_or", ONES, 2.5, given="int32")),
     in_numpy_too("power", "no negative integer power", example("np.power", [2], [-1], given="int32")),
     in_numpy_too(
