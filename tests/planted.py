@@ -39,7 +39,7 @@ FAULTS = {
     ),
     "an overwritten value gets a gradient": (INDEX, "elementwise.where(won, rows, 0)", "rows"),
     "a write reaches what the tape saved": (WRITE, "if not is_shared(target.storage):", "if True:"),
-    "float16 gradients are summed in float16": (SUMS, "if code == FLOAT16:  #", "if False:  #"),
+    "float16 gradients are summed in float16": (SUMS, "if is_narrow(own):  #", "if False:  #"),
     "the second derivative of sigmoid is wrong": ("ndgrad/_primitives/elementwise.py", "y: 1 - 2 * y)", "y: 1 - y)"),
     "a graph that is run again draws new masks": (
         "ndgrad/_compiler/compiled.py",
