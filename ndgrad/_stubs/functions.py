@@ -36,7 +36,7 @@ def _parameter(declared: inspect.Parameter, array: str) -> inspect.Parameter:
 
 
 def function_stub(name: str, function: Any, array: str, method: bool = False) -> str:
-    if hasattr(function, "definition"):
+    if hasattr(function, "_definition"):
         shown = shown_signature(function._definition, array)
     elif inspect.isfunction(function):
         shown = plain_signature(function, array)

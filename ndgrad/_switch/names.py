@@ -35,7 +35,7 @@ def _resolved(dotted: str) -> tuple[object, str | None]:
 def _refuses(function: Any, keyword: str) -> bool:
     """Only operators are asked, since their arguments are all declared."""
     is_operator = isinstance(function, Operator) or getattr(function, "__module__", "") == "ndgrad.symbol"
-    definition = getattr(function, "definition", None) if is_operator else None
+    definition = getattr(function, "_definition", None) if is_operator else None
     if definition is None or keyword in ("name", "out", "attr") or is_note(stored_key(keyword)):
         return False
     signature = definition.signature
