@@ -51,6 +51,11 @@ class LRScheduler:
     def _after_warmup(self, num_update: int) -> float:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
+    @property
+    def _has_own_lr(self) -> bool:
+        """Whether `base_lr` is neither the default nor an optimizer's."""
+        return not self._has_default_lr and self._imposed_lr is None
+
     def _start_from(self, lr: float) -> None:
         self.base_lr = self.warmup_final_lr = lr
 
@@ -152,7 +157,7 @@ class _Annealing(LRScheduler):
 
     def _with_given_lr(self, lr: float) -> LRScheduler:
         """As in MXNet, a `base_lr` that was given stays."""
-        return super()._with_given_lr(lr) if self._has_default_lr or self._imposed_lr is not None else self
+        return self if self._has_own_lr else super()._with_given_lr(lr)
 
     def _with_default_lr(self, lr: float) -> LRScheduler:
         return self  # as in MXNet

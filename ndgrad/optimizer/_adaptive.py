@@ -128,7 +128,10 @@ class Ftrl(Fused):
     def __init__(
         self, lamda1: float = 0.01, learning_rate: float = DefaultRate(0.1), beta: float = 1, **kwargs: Any
     ) -> None:
-        is_left_to_scheduler = isinstance(learning_rate, DefaultRate) and kwargs.get("lr_scheduler") is not None
+        scheduler = kwargs.get("lr_scheduler")
+        is_left_to_scheduler = scheduler is not None and (
+            isinstance(learning_rate, DefaultRate) or getattr(scheduler, "_has_own_lr", True)
+        )
         super().__init__(learning_rate=None if is_left_to_scheduler else learning_rate, **kwargs)  # as in MXNet
         self.lamda1, self.lr, self.beta = lamda1, float(learning_rate), beta
 

@@ -79,6 +79,11 @@ def scheduled(mx, optimizer, settings, name, schedule):
     return with_trainer(mx, optimizer, dict(settings, lr_scheduler=getattr(mx.lr_scheduler, name)(**schedule)))
 
 
+def with_both_rates(mx, name):
+    schedule = mx.lr_scheduler.FactorScheduler(3, 0.5, base_lr=0.1)
+    return with_trainer(mx, name, dict(DRESSED, lr_scheduler=schedule))
+
+
 def _accumulates(own):
     """MXNet's running sum is the gradient buffer itself, which a Trainer's next backward overwrites."""
     return "batch_scale" in own
@@ -94,6 +99,7 @@ RUNS = [
     *[(scheduled, name, own, *each) for name, own in [("sgd", {}), ("sgd", DRESSED), ("adam", {})]
       for each in SCHEDULERS[1::3]],
     *[(scheduled, name, {}, *SCHEDULERS[1]) for name in dict(OPTIMIZERS)],
+    *[(with_both_rates, name) for name in ("sgd", "adam", "adagrad", "ftrl")],
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -59,7 +59,14 @@ def test_a_shared_optimizer_has_one_rate():
 def test_a_default_rate_leaves_a_given_base_lr(name):
     schedule = lr_scheduler.FactorScheduler(5, base_lr=0.75)
     assert optimizer.create(name, lr_scheduler=schedule).learning_rate == 0.75
-    assert optimizer.create(name, lr_scheduler=schedule, learning_rate=0.001).learning_rate == 0.001
+    both = optimizer.create(name, lr_scheduler=schedule, learning_rate=0.001)
+    assert both.learning_rate == (0.75 if name == "ftrl" else 0.001)  # as in MXNet
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_given_rate_replaces_a_default_base_lr(name):
+    schedule = lr_scheduler.FactorScheduler(5)
+    assert optimizer.create(name, lr_scheduler=schedule, learning_rate=0.25).learning_rate == 0.25
 
 
 def test_a_default_rate_replaces_a_default_base_lr():
