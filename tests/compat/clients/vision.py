@@ -32,8 +32,8 @@ def results(name):
     found = {"names": np.array([f"{key} {each.shape}" for key, each in parameters.items()])}
     if detects:
         saved = [(each, each.data().copy()) for each in parameters.values() if each.grad_req == "null"]
-        # In float32, MXNet's own SSD strays 20 times as far from the true result as ours does.
-        dtype = "float64" if name.startswith("ssd") and "ndgrad" not in sys.modules else "float32"
+        # In float32, MXNet's detectors stray 10 to 20 times as far from the true result as ours do.
+        dtype = "float32" if "ndgrad" in sys.modules else "float64"
         net.cast(dtype)
         with mx.autograd.train_mode():
             found["training"] = net(batch.astype(dtype))[0].asnumpy()
