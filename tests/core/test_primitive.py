@@ -390,6 +390,7 @@ def test_anomaly_detection_names_the_primitive(root_and_cube):
         root.backward()
 
 
+@pytest.mark.cpu_only  # memory_stats counts only the host's memory
 def test_outputs_are_freed_without_the_collector(root_and_cube):
     x = variable(np.ones(1 << 16))
     before = settled_bytes()
