@@ -150,14 +150,22 @@ template <class T> bool are_squares(const PoolJob<T>& job) {
 template <bool Max, bool Spread, class T> void pool_squares(const PoolJob<T> job, i64 begin, i64 end) {
     constexpr i64 L = LANES<T>;
     const i64 length = job.width.length, count = job.width.count;
+    constexpr LanesOf<Vector<T>> LIST;
+    constexpr i64 LINE = CACHE_LINE / sizeof(T);
+    const i64 ahead = greatest(2 * length, 32 * LINE);
     const T weight = job.average ? 0.25 : 1;
     const auto run = [&](i64 at, i64 pooled, auto part, auto low, auto high) LAMBDA {
         Vector<T> x[4] = {}, best;
         Mask<T> winner = {};
+        // Two rows advance together, which the processor's own prefetching does not follow.
+        UNROLL for (int i = 0; i < 2; i++) UNROLL for (i64 line = 0; line < 2 * L; line += LINE) {
+            if (Max || !Spread) prefetch(job.x, at + i * length + line + ahead);
+            if (Spread) prefetch(job.out, at + i * length + line + ahead);
+        }
         if (Max || !Spread)
             UNROLL for (int i = 0; i < 2; i++) {
                 const Vector<T> a = low.get(job.x + at + i * length), b = high.get(job.x + at + i * length + L);
-                x[2 * i] = unzip<0>(a, b), x[2 * i + 1] = unzip<1>(a, b);
+                x[2 * i] = unmix<0>(a, b, LIST), x[2 * i + 1] = unmix<1>(a, b, LIST);
             }
         best = x[0];
         UNROLL for (int i = 1; i < 4; i++) {
@@ -165,12 +173,13 @@ template <bool Max, bool Spread, class T> void pool_squares(const PoolJob<T> job
             winner = greatest(winner, ((x[i] > best) | (x[i] != x[i])) & i);
             best = x[i] > best ? x[i] : best, best = x[i] != x[i] ? x[i] : best;
         }
-        if (!Spread) return part.put(job.out + pooled, Max ? best : (x[0] + x[1] + x[2] + x[3]) * weight);
-        const Vector<T> value = part.get(job.values + pooled) * weight;
+        if (!Max) best = (x[0] + x[1] + x[2] + x[3]) * weight;
+        if (!Spread) return part.put(job.out + pooled, from_unmixed(best, LIST));
+        const Vector<T> value = to_unmixed(part.get(job.values + pooled), LIST) * weight;
         UNROLL for (int i = 0; i < 4; i++) x[i] = !Max ? value : winner == i ? value : Vector<T>{};
         UNROLL for (int i = 0; i < 2; i++) {
-            low.put(job.out + at + i * length, zip<0>(x[2 * i], x[2 * i + 1]));
-            high.put(job.out + at + i * length + L, zip<1>(x[2 * i], x[2 * i + 1]));
+            low.put(job.out + at + i * length, mix<0, false>(x[2 * i], x[2 * i + 1], LIST));
+            high.put(job.out + at + i * length + L, mix<1, false>(x[2 * i], x[2 * i + 1], LIST));
         }
     };
     const i64 rest = count % L;

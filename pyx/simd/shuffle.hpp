@@ -37,6 +37,25 @@ template <int High, bool Across, class V, int... I> INLINE V mix(V a, V b, std::
     else return shuffle<(I / W * W + High * W / 2 + I % W / 2 + I % 2 * N)...>(a, b);
 }
 
+// The inverse of `mix` within each 16 bytes: the even or the Odd lanes of `a` there, and then those of `b`.
+// So lane i comes from this pair of neighbours in `a` followed by `b`.
+template <class V> constexpr int unmixed_pair(int i) {
+    constexpr int N = LanesOf<V>::size(), HALF = 8 / sizeof(V{}[0]);
+    return i / (2 * HALF) * HALF + i % HALF + i / HALF % 2 * N / 2;
+}
+template <int Odd, class V, int... I> INLINE V unmix(V a, V b, std::integer_sequence<int, I...>) {
+    return shuffle<(2 * unmixed_pair<V>(I) + Odd)...>(a, b);
+}
+
+// From a lane for each pair to the order that `unmix` gives, and back.
+template <class V, int... I> INLINE V to_unmixed(V a, std::integer_sequence<int, I...>) {
+    return shuffle<unmixed_pair<V>(I)...>(a, a);
+}
+template <class V, int... I> INLINE V from_unmixed(V a, std::integer_sequence<int, I...>) {
+    constexpr int N = sizeof...(I), HALF = 8 / sizeof a[0];
+    return shuffle<(I % (N / 2) / HALF * 2 * HALF + I / (N / 2) * HALF + I % HALF)...>(a, a);
+}
+
 // Perfect shuffles transpose each square of 16 bytes, and then the squares themselves.
 template <class V, int N> INLINE void transpose(V (&rows)[N]) {
     constexpr int W = 16 / sizeof rows[0][0];

@@ -10,7 +10,6 @@
 namespace {
 
 using namespace winograd;
-constexpr i64 GROUP = 16;  // channels among which a pixel has one peak
 
 // One tap of each of L kernels that lie one after another in nine vectors. Since 9 and L have no common factor, no two
 // are in the same lane: blends collect them, and one shuffle puts them in order.
@@ -154,15 +153,19 @@ template <class, Pass pass> struct Correlation : Plan {
 
         // Adds the product of each pixel's peak with the taps of its channel.
         NOINLINE void add_peaks(Margins<4>& margins, const Peak* peaks, V* taps) const {
-            Margins<4> sums = margins;
-            UNROLL for (int i = 0; i < 6; i++) UNROLL for (int j = 0; j < 6; j++) {
-                const Peak peak = peaks[i * patch.width + j];
-                const Grid kernel = kernel_of(taps + 9 * peak.place());
-                UNROLL for (int a = 0; a < 3; a++) UNROLL for (int b = 0; b < 3; b++)
-                    if (i >= a && i - a < 4 && j >= b && j - b < 4)
-                        sums.of[i - a][j - b] += peak.size() * absolute(kernel(a, b));
+            constexpr int ROWS = VECTOR_BYTES == 64 ? 4 : 2;  // of results, whose sums stay in registers
+            UNROLL for (int top = 0; top < 4; top += ROWS) {
+                V sums[ROWS][4];
+                std::memcpy(sums, margins.of[top], sizeof sums);
+                UNROLL for (int i = 0; i < ROWS + 2; i++) UNROLL for (int j = 0; j < 6; j++) {
+                    const Peak peak = peaks[(top + i) * patch.width + j];
+                    const Grid kernel = kernel_of(taps + 9 * peak.place());
+                    UNROLL for (int a = 0; a < 3; a++) UNROLL for (int b = 0; b < 3; b++)
+                        if (i >= a && i - a < ROWS && j >= b && j - b < 4)
+                            sums[i - a][j - b] += peak.size() * absolute(kernel(a, b));
+                }
+                std::memcpy(margins.of[top], sums, sizeof sums);
             }
-            margins = sums;
         }
 
         // One tile's results, summed directly. Blank channels are left out, unless a tap is not finite.

@@ -267,13 +267,16 @@ struct Peak {
     INLINE V size() const { return V(Mask{} + bits & ~PLACE); }
 };
 
-// Gives each pixel of a patch its peak among `count` channels of `area` pixels each.
+constexpr i64 GROUP = 16;  // channels among which a pixel has one peak
+
+// Gives each pixel of a patch its peak among `count` channels of a group, of `area` pixels each.
 inline void find_peaks(Peak* peaks, const Patch& patch, const float* channels, i64 area, i64 count, float* space) {
     for (i64 run = 0; run < patch.runs; run++)
         lines::along<float>(patch.length, [&](i64 at, auto part) LAMBDA {
             const float* from = channels + patch.first + run * patch.down + at;
             Mask peak = {};
-            for (int c = 0; c < count; c++) peak = larger(peak, Peak::of(part.get(from + c * area), c));
+            UNROLL for (int c = 0; c < GROUP; c++)
+                if (c < count) peak = larger(peak, Peak::of(part.get(from + c * area), c));
             part.put(space + run * patch.length + at, V(peak));
         });
     std::memset(peaks, 0, patch.size * sizeof(Peak));
