@@ -22,7 +22,7 @@ Order = Literal["C", "F", "A", "K"]
 @functools.lru_cache(maxsize=512)
 def completed(size: int, lengths: Shape) -> Shape:
     """`lengths`, with the one that is -1 inferred."""
-    if not lengths or min(lengths) >= 0:
+    if min(lengths, default=0) >= 0:
         return lengths
     known = [length for length in lengths if length != -1]
     if len(known) != len(lengths) - 1 or min(known, default=1) < 0:
