@@ -12,7 +12,7 @@ from ndgrad._autograd.sites import described
 from ndgrad._base.errors import Clipped, InvalidValue, NotFinite
 from ndgrad._base.nests import within
 from ndgrad._core.array import NDArray, as_nd
-from ndgrad._core.engine import frozen
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.watch import Call, Site, Watcher, Watching, users_place
 from ndgrad._core.write import are_copies

@@ -11,7 +11,8 @@ from ndgrad._base.errors import MXNetError
 from ndgrad._base.nests import mapped, within
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
-from ndgrad._core.dispatch import Primitive
+from ndgrad._core.calls import record_call
+from ndgrad._core.dispatch import Primitive, frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.modes import ARRAY, SHAPE, STATES_HELD
 from ndgrad._core.program import held
@@ -47,9 +48,9 @@ def _checkpointed(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         returned = f(*args, **kwargs)
     outputs = [each for each in within(returned, NDArray) if is_live(each)]
     sources, call.contents = survey(outputs, count)
-    call.sources, call.outputs = list(sources), list(map(engine.frozen, outputs))
+    call.sources, call.outputs = list(sources), list(map(frozen, outputs))
     call.has_poles = engine.has_poles(outputs, list(sources.values()))
-    results = iter(engine.record_call(tuple(sources.values()), outputs, call))
+    results = iter(record_call(tuple(sources.values()), outputs, call))
     returned = mapped(lambda each: next(results) if is_live(each) else each, returned, NDArray)
     del outputs  # and with them the tape of `f`
     drop_unshared(call.contents)
@@ -71,7 +72,7 @@ def _agree(first: Any, second: Any, exactly: bool = True) -> bool:
         return False
     if are_copies(first, second) or not first.size:
         return True
-    a, b = (as_nd(engine.frozen(each)) for each in (first, second))
+    a, b = (as_nd(frozen(each)) for each in (first, second))
     differ = elementwise.not_equal(a, b)
     if layout.is_float(a):
         sizes, rounding = elementwise.minimum(abs(a), abs(b)), 0 if exactly else _ROUNDING[a.dtype().itemsize]

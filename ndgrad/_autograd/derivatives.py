@@ -11,7 +11,7 @@ from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import as_arguments, mapped, rebuilt, within
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
-from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.dispatch import constant, frozen, tie
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.operator import published
 from ndgrad._core.scopes import ModeScope
@@ -35,7 +35,7 @@ def _variable(array: NDArray, linked: bool) -> NDArray:
         array = watched("identity", lambda x: x, (array,))
     if linked and needs_gradient(array):
         return published(tie(array, ()), array)
-    engine.mark_variable(copy := engine.frozen(array), engine.frozen(array), False)
+    engine.mark_variable(copy := frozen(array), frozen(array), False)
     return copy
 
 
@@ -56,7 +56,7 @@ def _reach(heads: list[NDArray], inputs: list[NDArray], count: int) -> bool:
 
 
 def _any_nonzero(arrays: list[NDArray]) -> bool:
-    return any((abs(to_numpy(engine.frozen(each))) > 0).any() for each in arrays)
+    return any((abs(to_numpy(frozen(each))) > 0).any() for each in arrays)
 
 
 def _float_arrays(nest: Any) -> list[NDArray]:
@@ -88,7 +88,7 @@ class Recorded:
             raise MXNetError(f"{name}: the result was not computed from the function's arguments by recorded operators")
 
     def value(self) -> Any:
-        return self.returned if self.linked else mapped(engine.frozen, self.returned, NDArray)
+        return self.returned if self.linked else mapped(frozen, self.returned, NDArray)
 
     def pull(self, gradients: Sequence[Any], linked: bool) -> list[NDArray]:
         with ModeScope(None, self.training):
@@ -108,7 +108,7 @@ class Recorded:
         """`of_ones` are the gradients for heads of ones. A power of two scales each rounding exactly."""
         scaled = self.pull([_filled(each, -0.125) for each in self.outputs], False)
         for pair in zip(of_ones, scaled, strict=True):
-            whole, part = (to_numpy(engine.frozen(each)).astype(float) for each in pair)
+            whole, part = (to_numpy(frozen(each)).astype(float) for each in pair)
             if (abs(whole + 8 * part) > 0.01 * abs(whole) + 1e-6).any():
                 raise MXNetError(f"{self.name}: a backward pass is not linear in its head gradient")
 

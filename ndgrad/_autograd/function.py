@@ -9,7 +9,9 @@ from ndgrad._autograd.stash import Stash
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray, as_nd, as_numpy, ndarray
-from ndgrad._core.engine import Request, frozen, record_call
+from ndgrad._core.calls import record_call
+from ndgrad._core.dispatch import frozen
+from ndgrad._core.engine import Request
 from ndgrad._core.operator import published
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import escape_count, is_recording, is_training

@@ -15,7 +15,7 @@ from ndgrad._autograd.widening import Widener
 from ndgrad._base.errors import REPORTED, InvalidIndex, InvalidType, InvalidValue, Mismatch
 from ndgrad._base.nests import as_arguments, mapped, within
 from ndgrad._core.array import NDArray, as_nd, like
-from ndgrad._core.engine import frozen
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.scopes import ModeScope

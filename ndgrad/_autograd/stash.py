@@ -17,7 +17,7 @@ from ndgrad._autograd.places import ABSENT, Holder, PlaceSearch
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray
-from ndgrad._core.engine import frozen
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.write import are_copies
 
 _SAMPLED = 1024

@@ -7,8 +7,8 @@ import numpy
 
 from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray, as_nd, like
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.engine import frozen
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_recording
 from ndgrad._core.watch import Call, Watcher, Watching

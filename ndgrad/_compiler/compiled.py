@@ -16,7 +16,8 @@ from ndgrad._compiler.passes import Optimized
 from ndgrad._compiler.plan import plan_memory
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.calls import record_call
+from ndgrad._core.dispatch import constant, frozen, tie
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.operator import published
@@ -106,7 +107,7 @@ class CompiledVersion:
         if not is_recording():
             return results
         call = _RecordedCall(self, inputs, saved, draws)
-        return engine.record_call(tuple(inputs), results, call, self.without_gradient)
+        return record_call(tuple(inputs), results, call, self.without_gradient)
 
 
 class _RecordedCall:
@@ -146,11 +147,11 @@ class _RecordedCall:
         """Run the function again, recorded, on copies that take the writes to its states."""
         source, linked = self.version.source, request.link is not None
         with ModeScope(True, source.training), supplied(iter(self.draws)):
-            inputs = [tie(each, ()) if linked else engine.frozen(each) for each in self.inputs]
+            inputs = [tie(each, ()) if linked else frozen(each) for each in self.inputs]
             restore_marks(inputs, source.marks)
             for each, wanted in zip(inputs, request.wanted, strict=True):
                 if wanted and not is_live(each):
-                    engine.mark_variable(each, engine.frozen(each), False)
+                    engine.mark_variable(each, frozen(each), False)
             asked = [each if wanted else None for each, wanted in zip(inputs, request.wanted, strict=True)]
             outputs = source.function(inputs, source.context)
         return request.pull_back(outputs, {at: x for at, x in gradients.items() if is_live(outputs[at])}, asked)

@@ -17,7 +17,7 @@ from ndgrad._compiler.stand_in import StandIn
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
-from ndgrad._core.dispatch import PRIMITIVES
+from ndgrad._core.dispatch import PRIMITIVES, frozen
 from ndgrad._core.host import from_host
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.program import RuntimeArgument, held, literal
@@ -126,7 +126,7 @@ class Trace:
         self._variables = [placeholder(each.shape, each.dtype, self._context) for each in inputs]
         given = [self._new_input(each) for each in self._variables]
         for array, each in zip(self._variables, inputs, strict=True):
-            engine.mark_variable(array, engine.frozen(array) if each.needs_gradient else None, False)
+            engine.mark_variable(array, frozen(array) if each.needs_gradient else None, False)
         arrays, positions = held(self._variables), itertools.count()
         restore_marks(arrays, marks)
         draws: Iterator[RuntimeArgument] = map(RuntimeArgument, positions)
@@ -164,6 +164,6 @@ class Trace:
         asked = [each if wanted else None for each, wanted in zip(self._variables, request.inputs, strict=True)]
         gradients, uses = engine.pull_back_uses(heads[:count], given[:count], asked, False, head_uses, request.steep)
         found = gradients + uses if request.steep else gradients
-        views = [listener.view(engine.frozen(each)) for each in found if each is not None]
+        views = [listener.view(frozen(each)) for each in found if each is not None]
         self.graph = Graph(listener.values, listener.launches, inputs, self.graph.outputs, views)
         self.has_gradient = [each is not None for each in found]

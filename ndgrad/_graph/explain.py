@@ -12,6 +12,7 @@ from ndgrad._compiler.lower import Function
 from ndgrad._compiler.passes import Optimized
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.program import can_write
 from ndgrad._core.watch import Watching, opens_graphs
@@ -33,9 +34,9 @@ class _NotCompiled(Exception):
 
 def detached(array: NDArray) -> NDArray:
     """A copy to take the writes of a dry run. It needs a gradient, and is a mask, if `array` does and is."""
-    copy = engine.frozen(array)
+    copy = frozen(array)
     if needs_gradient(array):
-        engine.mark_variable(copy, engine.frozen(array), False)
+        engine.mark_variable(copy, frozen(array), False)
     restore_marks([copy], marks_of([array]))
     return copy
 

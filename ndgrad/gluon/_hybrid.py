@@ -14,8 +14,8 @@ from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray, like, ndarray
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.dtypes import NARROW_FLOATS, as_dtype
-from ndgrad._core.engine import frozen
 from ndgrad._core.scopes import current_tracing
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._formats import files

@@ -12,7 +12,7 @@ import numpy
 
 from ndgrad._base.bytecode import is_library
 from ndgrad._core.array import NDArray
-from ndgrad._core.engine import frozen
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.write import are_copies
 from ndgrad.context import Context
 from ndgrad.gluon._parameter import Parameter

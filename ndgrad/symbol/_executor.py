@@ -15,7 +15,7 @@ from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
-from ndgrad._core.dispatch import constant, tie
+from ndgrad._core.dispatch import constant, frozen, tie
 from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
@@ -283,7 +283,7 @@ class Executor:
         callback, with_inputs = self._monitor
         with autograd.pause():
             for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
-                callback(name, engine.frozen(array))
+                callback(name, frozen(array))
 
     def get_optimized_symbol(self) -> Any:
         """The symbol that runs, which is the one that was bound."""

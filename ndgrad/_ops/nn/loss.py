@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy
 
 from ndgrad._base.types import Shape
-from ndgrad._core import engine
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import needs_gradient
 from ndgrad._ops.definition import FIRST, Partial
@@ -68,7 +68,7 @@ def _with_checked_classes(data: NDArray, classes: NDArray, count: int) -> NDArra
     if is_training():
         as_classes(classes, count)
         return data
-    return prim.checked_in_backward(data, functools.partial(as_classes, engine.frozen(classes), count))
+    return prim.checked_in_backward(data, functools.partial(as_classes, frozen(classes), count))
 
 
 def _one_hot(classes: NDArray, lines: NDArray) -> NDArray:

@@ -8,9 +8,9 @@ import numpy
 from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.calls import record_call
 from ndgrad._core.dispatch import constant
 from ndgrad._core.dtypes import FLOATS
-from ndgrad._core.engine import record_call
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._core.tape import is_recording
 from ndgrad._ops.arguments import device

@@ -8,6 +8,8 @@ from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.types import DType, Shape
 from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.calls import record_call
+from ndgrad._core.dispatch import frozen
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.operator import published
 from ndgrad._core.tape import is_training, set_recording
@@ -77,7 +79,7 @@ class Custom:
     def _run(self, arrays: Sequence[NDArray], context: Context) -> list[NDArray]:
         """An instance may keep things for backward, so it serves no other call until the tape lets go of this one."""
         count, arrays = len(self.arguments), list(map(as_nd, arrays))
-        like, inputs = self.results(arrays), list(map(engine.frozen, arrays[:count]))
+        like, inputs = self.results(arrays), list(map(frozen, arrays[:count]))
         shapes, dtypes = [each.shape for each in inputs], [each._type for each in inputs]
         if len(self._idle) > MOST_SHAPES:
             self._idle.clear()
@@ -92,11 +94,11 @@ class Custom:
             raise InvalidType(f"{self.name}.forward must write into out_data, as with self.assign")
         call = _Call(str(self.name), instance, inputs, _copies(outputs), states)
         weakref.finalize(call, idle.append, instance)
-        return engine.record_call(tuple(arrays[:count]), call.outputs, call)
+        return record_call(tuple(arrays[:count]), call.outputs, call)
 
 
 def _copies(arrays: list[NDArray]) -> list[NDArray]:
-    return list(map(engine.frozen, arrays))
+    return list(map(frozen, arrays))
 
 
 class _Call:
@@ -110,10 +112,10 @@ class _Call:
         if request.link:
             raise MXNetError(f"create_graph cannot pass through {self}, since its forward was not recorded")
         heads = [
-            engine.frozen(gradients[at]) if at in gradients else _zeros(each.shape, each._type, each.context)
+            frozen(gradients[at]) if at in gradients else _zeros(each.shape, each._type, each.context)
             for at, each in enumerate(self.outputs)
         ]
         found = [_zeros(each.shape, each._type, each.context) for each in self.inputs]
         req = ["write" if wanted else "null" for wanted in request.wanted]
         _unrecorded(self.instance.backward, req, heads, _copies(self.inputs), _copies(self.outputs), found, self.states)
-        return [engine.frozen(each) if wanted else None for each, wanted in zip(found, request.wanted, strict=True)]
+        return [frozen(each) if wanted else None for each, wanted in zip(found, request.wanted, strict=True)]

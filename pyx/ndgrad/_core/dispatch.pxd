@@ -14,3 +14,4 @@ cdef object apply(Primitive prim, tuple args)
 cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1
 cpdef NDArray tie(NDArray array, tuple others)
 cdef NDArray publish(NDArray array)
+cpdef NDArray frozen(NDArray array)

@@ -4,7 +4,8 @@ cimport cython
 from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport (
-    NDArray, device_under, fills_block, is_released, is_tracked, new_array, new_scalar, set_history, share, stamp
+    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, new_array, new_scalar, set_history,
+    share, stamp
 )
 from ndgrad._core.declaration cimport Declaration, check_input_dtype, declared, input_code, result_code
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of, type_of
@@ -282,6 +283,11 @@ cdef NDArray publish(NDArray array):
     copy = copy_of(array)
     set_history(copy, history(array))
     return copy
+
+
+cpdef NDArray frozen(NDArray array):
+    """A copy with no history, made lazily where it can be."""
+    return classed_like(publish(share(array)), array)
 
 
 def constant(value, dtype, context):

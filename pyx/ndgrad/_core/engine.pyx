@@ -1,31 +1,29 @@
-"""The backward pass, and the calls of Python code that it can go through. Only this module knows `grad_req`."""
+"""The backward pass. Only this module knows `grad_req`."""
 
 cimport cython
 from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport (
-    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, ndarray, new_scalar, set_history, share,
-    stamp, twin
+    NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_scalar, share, stamp, twin
 )
 from ndgrad._core.declaration cimport Rule, rule_for
 from ndgrad._core.device cimport device_of
-from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive, publish, tie
+from ndgrad._core.dispatch cimport Primitive, apply, apply_into, frozen, primitive, publish, tie
 from ndgrad._core.dtypes cimport FLOAT32, compute_code, is_float, is_narrow, name_of
 from ndgrad._core.kernels cimport snapshot
 from ndgrad._core.poles cimport as_flags, nan_at_used_poles, used_outputs
-from ndgrad._core.recording cimport history, new_part, unexpired
+from ndgrad._core.recording cimport history
 from ndgrad._core.rules cimport call_rule, saved_arguments
 from ndgrad._core.storage cimport references, writes_of
 from ndgrad._core.sums cimport Deferred, Slot, Updated, add_to, converted, filled, settle, unbroadcast, updated
-from ndgrad._core.tape cimport (
-    CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, free_node, mode, new_node, show_to_collector
-)
+from ndgrad._core.tape cimport CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, free_node, mode, new_node
 from ndgrad._core.walk cimport Walk
 from ndgrad._core.watch cimport Site, differentiate, watchers, watching
 from ndgrad._core.write cimport forget, overwrite, own, writing
 
 from functools import partial
 
+from ndgrad._core.calls import results_of
 from ndgrad._core.walk import FREED_MESSAGE
 from ndgrad._core.watch import Watching
 from ndgrad._base.errors import MXNetError
@@ -481,51 +479,3 @@ def mark_variable(NDArray array not None, NDArray buffer, bint adds):
         array.storage.has_history = shows_history
         array.node.saved = (writes_of(array.storage),)
     array.node.origin, array.node.adds = buffer, adds
-
-
-def record_call(tuple inputs, list outputs, backward, constant=()):
-    """Lazy copies of `outputs`, recorded as the work of a Python function.
-
-    `backward({position: gradient}, request)` gets the positions in order, and returns a gradient or None for each
-    input. No gradient passes through the outputs at the positions in `constant`.
-    """
-    if not mode().recording:
-        return [frozen(each) for each in outputs]
-    cdef Node parent, freed = None
-    cdef tuple parents = tuple([parent_for(each) for each in inputs])
-    cdef bint tracked = False, live = False
-    for parent in parents:
-        if parent is not None and parent.kind == FREED:
-            freed = unexpired(freed, parent)
-        elif parent is not None:
-            tracked, live = True, live or parent.live
-    if not live and (freed is not None or not tracked):
-        outputs = [frozen(each) for each in outputs]
-        for at, array in enumerate(outputs):
-            set_history(array, freed if is_float((<NDArray>array).code) and at not in constant else None)
-        return outputs
-    cdef Node call = new_node(CALL, backward, parents)
-    call.live, call.collected = live, True
-    show_to_collector(call)
-    outputs = results_of(call, outputs)
-    for at in constant:
-        (<NDArray>outputs[at]).node.live = False
-    return outputs
-
-
-cdef Node parent_for(object item):
-    if isinstance(item, NDArray) and history(item) is not None and (is_tracked(item) or is_released(item)):
-        return (<NDArray>item).node
-    return None
-
-
-def results_of(Node call, list outputs):
-    cdef list results = [frozen(each) for each in outputs]
-    for at, array in enumerate(results):
-        new_part(call, at, array)
-    return results
-
-
-cpdef NDArray frozen(NDArray array):
-    """A copy with no history, made lazily where it can be."""
-    return classed_like(publish(share(array)), array)
