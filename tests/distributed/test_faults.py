@@ -40,9 +40,10 @@ def test_a_rank_fails_and_the_checkpoint_is_whole(fault, message, rank, tmp_path
     assert nd.load(tmp_path / "last.params")["weight"].shape == (300_000, 2)
 
 
-def test_an_interrupt_that_is_caught_lets_a_rank_save_and_then_ends_the_job():
-    source = """
-        import signal, time
+def test_an_interrupt_that_is_caught_lets_a_rank_save_and_then_ends_the_job(tmp_path):
+    source = f"""
+        import pathlib, signal, time
+        saved = pathlib.Path({str(tmp_path / "saved")!r})
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         step = training(dense())
         step()
@@ -51,6 +52,9 @@ def test_an_interrupt_that_is_caught_lets_a_rank_save_and_then_ends_the_job():
             time.sleep(9) if kv.rank else step()
         except KeyboardInterrupt:
             print("saved", kv.rank, flush=True)
+            kv.rank or saved.touch()
+            while not saved.exists():  # a rank that ended sooner would fail the other's step before its alarm
+                time.sleep(0.01)
     """
     report = failure(job(2, source, MPIEXEC_TIMEOUT="30"))
     assert report.count("saved") == 2 and "rank 0 left an exchange unfinished" in report
