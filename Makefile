@@ -52,7 +52,7 @@ sanitize: build .venv/test.ready
 fuzz: build .venv/test.ready .venv/fuzz.ready
 	set -e; for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) $(ARGS); done
 
-bench: build .venv/peers.ready .venv/compilers.ready .venv-clients/ready mxnet-if-possible
+bench: build .venv/peers.ready .venv/compilers.ready .venv/engines.ready .venv-clients/ready mxnet-if-possible
 	$(BIN)/python -m bench $(ARGS)
 
 mxnet: .venv-mxnet/ready

@@ -1,4 +1,4 @@
-"""Run ndgrad beside PyTorch, NumPy and MXNet, or on a GPU beside PyTorch and CuPy.
+"""Run ndgrad beside PyTorch, NumPy, MXNet, ONNX Runtime and OpenVINO, or on a GPU beside PyTorch and CuPy.
 
 It prints the ratios, and writes JSON and a chart.
 """
@@ -14,6 +14,7 @@ from typing import Any
 
 from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, tenfold
 from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, Model
+from bench.serving import compare as serving
 from bench.worker import MODULES
 from bench.workloads import (
     CHAINS,
@@ -112,8 +113,10 @@ def hardware(device: str) -> str:
     return f"{device_of(gpu()).driver.Device(0).name()}, {product}"
 
 
-def measure_programs(report: dict[str, Any], only: str, quick: bool) -> None:
+def measure_programs(report: dict[str, Any], only: str, rounds: int, quick: bool) -> None:
     """Adds to `report` what runs in processes of its own."""
+    if re.search(only, "serving") and serving.is_installed():
+        report["serving"] = serving.compare(runtime.thread_count(), rounds)
     if re.search(only, "DeepAR epoch") and deepar.is_installed():
         found = report["deepar"] = deepar.compare(runtime.thread_count())
         seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())
@@ -204,7 +207,7 @@ def main() -> None:
         report["groups"] = summarize(results, device)
         show_worst(results)
         if device == "cpu":
-            measure_programs(report, options.only, options.quick)
+            measure_programs(report, options.only, options.rounds, options.quick)
     finally:  # a late failure must not cost the results so far
         save(report, options.output)
         if results:

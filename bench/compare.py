@@ -35,9 +35,10 @@ def python_for(library: str) -> str:
 
 
 class Worker:
-    """A library's process, for one `suite` of WORKLOADS."""
+    """A library's process, which runs `module` for one `suite` of workloads."""
 
-    def __init__(self, library: str, suite: str, threads: int) -> None:
+    def __init__(self, library: str, suite: str, threads: int, module: str = "bench.worker") -> None:
+        self.module = module
         self.library, self.suite, self.threads, self.first_step = library, suite, threads, 0.0
         self.cache = tempfile.TemporaryDirectory()  # so that torch.compile starts from nothing
         self.start()
@@ -45,7 +46,7 @@ class Worker:
     def start(self) -> None:
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.threads))
         self.process = subprocess.Popen(
-            [python_for(self.library), "-m", "bench.worker", self.library, self.suite],
+            [python_for(self.library), "-m", self.module, self.library, self.suite],
             cwd=ROOT,
             env=os.environ | limits | dict(TORCHINDUCTOR_CACHE_DIR=self.cache.name),
             stdin=subprocess.PIPE,

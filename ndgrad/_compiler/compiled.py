@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ndgrad._base.collector import collector_paused
-from ndgrad._base.errors import REPORTED, NeedsValues
+from ndgrad._base.errors import REPORTED
 from ndgrad._compiler.gradients import GradientForms
 from ndgrad._compiler.lower import Function, GradientRequest, Input, Trace
 from ndgrad._compiler.passes import Optimized
 from ndgrad._compiler.plan import plan_memory
+from ndgrad._compiler.simplify import drop_dead_code
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.calls import record_call
@@ -21,7 +21,7 @@ from ndgrad._core.dispatch import constant, frozen, tie
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.operator import published
-from ndgrad._core.program import Program, can_write, held, signature
+from ndgrad._core.program import Program, can_write, held
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.watch import Watching, opens_graphs
@@ -29,9 +29,6 @@ from ndgrad._core.write import is_live, needs_gradient, overwrite
 from ndgrad._primitives.streams import next_stream, supplied
 from ndgrad.context import Context
 
-MOST_VERSIONS = 64
-# A full cache drops only what has been idle for this many calls, so a wide spread of shapes does not compile for ever.
-LEAST_IDLE = 1024
 MOST_BACKWARDS = 8  # of one version, for different sets of outputs and inputs
 
 
@@ -41,15 +38,25 @@ class Specialization:
     def __init__(self, function: Function, arrays: list[NDArray], context: Context) -> None:
         self.function, self.context, self.training, self.marks = function, context, is_training(), marks_of(arrays)
         self.inputs = [Input(each._type, each.shape, needs_gradient(each)) for each in arrays]
+        self._unfused: set[int] = (
+            set()
+        )  # products of attention whose scores are read elsewhere, so that fusing saves nothing
 
     def traced(self, request: GradientRequest | None = None) -> Trace:
         """With the backward pass that `request` asks for; by default the full one, if any result has a gradient."""
-        recording = any(each.needs_gradient for each in self.inputs)
-        with ModeScope(recording, self.training), STATES_HELD.scope(False):
-            trace = Trace(self.function, self.inputs, self.context, self.marks)
+        trace = self._forward()
+        # Leaving one site unfused renumbers those after it, so they are settled in order.
+        while needed := trace.attention_sites and drop_dead_code(trace.graph).producers.keys() & trace.attention_sites:
+            self._unfused.add(min(needed))
+            trace = self._forward()
         if request or trace.differentiable:
             trace.add_backward(request or self.full_request(trace))
         return trace
+
+    def _forward(self) -> Trace:
+        recording = any(each.needs_gradient for each in self.inputs)
+        with ModeScope(recording, self.training), STATES_HELD.scope(False):
+            return Trace(self.function, self.inputs, self.context, self.marks, self._unfused)
 
     def full_request(self, trace: Trace) -> GradientRequest:
         return GradientRequest(trace.differentiable, tuple([each.needs_gradient for each in self.inputs]))
@@ -164,81 +171,3 @@ def interpreted(function: Function, arrays: list[NDArray], context: Context) -> 
     results = [published(tie(each, anchor)) for each in outputs]
     restore_marks(results, marks_of(outputs))
     return results
-
-
-class _CacheEntry:
-    __slots__ = ("failed", "last_call", "version", "waits")
-
-    def __init__(self, last_call: int, waits: int) -> None:
-        self.last_call = last_call
-        self.waits, self.failed = waits, False  # the calls that must pass before it is compiled
-        self.version: CompiledVersion | None = None
-
-
-class VersionCache:
-    """The versions of `function(arrays, context)`, which must depend on nothing else but the mode.
-
-    The first `patience` calls with a signature are not compiled, unless it is among the first `at_once` signatures.
-    """
-
-    def __init__(self, function: Function, patience: int = 0, at_once: int = 0) -> None:
-        self._function, self._patience, self._at_once, self._calls = function, patience, at_once, 0
-        self._entries: dict[Any, _CacheEntry] = {}
-        self._oldest_call = 0  # no entry has been idle since before it
-
-    def version_for(self, arrays: list[NDArray], context: Context) -> CompiledVersion | None:
-        """None if this call must be interpreted. The one try to compile a signature may raise NeedsValues."""
-        key = signature(arrays, context)
-        self._calls += 1
-        entry = self._entries.get(key) or self._admit(key)
-        if entry is None:
-            return None
-        entry.last_call = self._calls
-        if entry.version is None and not entry.failed:
-            if entry.waits > 0:
-                entry.waits -= 1
-            else:
-                self._compile(entry, Specialization(self._function, arrays, context))
-        return entry.version
-
-    def reason_to_interpret(self, arrays: list[NDArray], context: Context) -> str:
-        """Why the next such call would not try to compile, or ''."""
-        key = signature(arrays, context)
-        if key is None:
-            return "its arrays lie on several contexts"
-        if key not in self._entries and len(self._entries) >= MOST_VERSIONS and self._idle_key() is None:
-            return f"it has too many versions: all {MOST_VERSIONS} are in use"
-        waits = (self._entries.get(key) or self._new_entry()).waits
-        return f"it waits for {waits} more call(s) with these shapes" if waits > 0 else ""
-
-    def _compile(self, entry: _CacheEntry, source: Specialization) -> None:
-        """An operator's error is left for the interpreter to raise. After an interrupt, the next call tries again."""
-        try:
-            with collector_paused():
-                entry.version = CompiledVersion(source)
-        except REPORTED:
-            entry.failed = True
-        except NeedsValues:
-            entry.failed = True
-            raise
-
-    def _admit(self, key: Any) -> _CacheEntry | None:
-        if key is None:
-            return None
-        if len(self._entries) >= MOST_VERSIONS:
-            idle = self._idle_key()
-            if idle is None:
-                return None
-            self._entries.pop(idle, None)
-        return self._entries.setdefault(key, self._new_entry())
-
-    def _new_entry(self) -> _CacheEntry:
-        return _CacheEntry(self._calls, 0 if len(self._entries) < self._at_once else self._patience)
-
-    def _idle_key(self) -> Any:
-        """That of the entry which may be dropped, or None."""
-        if self._calls - self._oldest_call < LEAST_IDLE:
-            return None
-        key, entry = min(list(self._entries.items()), key=lambda item: item[1].last_call)
-        self._oldest_call = entry.last_call
-        return key if self._calls - entry.last_call >= LEAST_IDLE else None

@@ -1,14 +1,17 @@
 """Copy propagation. Eager code makes a transpose, a broadcast or a slice contiguous, which few kernels need."""
 
+import math
 from typing import NamedTuple
 
 from ndgrad._base.types import Shape
 from ndgrad._compiler import strides
 from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
+from ndgrad._primitives.attention import MOST_RANK, attention, attention_grad
 from ndgrad._primitives.layout import cast
 from ndgrad._primitives.matmul import matmul
 
 LEAST_ROW = 16  # shorter rows would leave the vectors empty
+LEAST_NARROWED = 1 << 12  # elements; a smaller result is computed as quickly as it is copied
 
 Sources = dict[int, View]  # what each copy was made from, by its value
 
@@ -19,6 +22,13 @@ def propagate_copies(graph: Graph) -> Graph:
     for launch in rewriter:
         if _reads_a_copy(launch, sources):
             launch = _reading_sources(launch, sources, graph.values)
+        if (
+            launch.elementwise
+            and launch.outs[0].size >= LEAST_NARROWED
+            and (narrowed := _narrowed(launch, graph.values))
+        ):
+            rewriter.keep(narrowed[0])
+            launch = narrowed[1]
         if operand := _unchanged_operand(launch, graph.values):
             rewriter.replace(launch, [operand])
             continue
@@ -41,6 +51,8 @@ def _reading_sources(launch: Launch, sources: Sources, values: Values) -> Launch
         return _elementwise_on_sources(launch, sources)
     if launch.primitive is matmul:
         return _product_on_sources(launch, sources)
+    if launch.primitive in (attention, attention_grad):
+        return _attention_on_sources(launch, sources)
     return _update_of_scalar(launch, sources, values)
 
 
@@ -86,6 +98,26 @@ def _operand_on_source(launch: Launch, view: View, sources: Sources) -> View:
     has_long_rows = strides.is_in_rows(direct) and direct.shape[-1] >= min(LEAST_ROW, view.shape[-1])
     gathers_anyway = launch.primitive is cast and view.strides is not None
     return direct if has_long_rows or gathers_anyway else view
+
+
+def _narrowed(launch: Launch, values: Values) -> tuple[Launch, Launch] | None:
+    """If all its operands repeat along some axes: the launch without those, and a copy that repeats its result."""
+    if _is_copy(launch) or not all(view.strides and 0 in view.strides for view in launch.args):
+        return None
+    shape = strides.common_shape(launch.args)
+    assert shape
+    steps = [strides.split(strides.walk_of(view), shape) for view in launch.args]
+    small = tuple([length if any(along) else 1 for length, *along in zip(shape, *steps, strict=True)])
+    if small == shape:
+        return None
+    args = [view._replace(shape=small, strides=each) for view, each in zip(launch.args, steps, strict=True)]
+    result = values.new(launch.outs[0].dtype, (math.prod(small),))
+    narrow = Launch(
+        launch.primitive, (result,), tuple([strides.merged(x, small) for x in args]), None, launch.in_backward
+    )
+    return narrow, Launch(
+        cast, launch.outs, (strides.merged(result._replace(shape=small), shape),), None, launch.in_backward
+    )
 
 
 # Matrix products.
@@ -134,3 +166,17 @@ def _suits_gemm(row: strides.Walk, column: strides.Walk) -> bool:
     """Whether each axis of a matrix has one stride, which does not run backward, and one of them is contiguous."""
     steps = [stride for _, stride in row + column]
     return len(steps) == 2 and 1 in steps and min(steps) >= 0
+
+
+def _attention_on_sources(launch: Launch, sources: Sources) -> Launch:
+    """Its matrices may have any strides, and each array batch axes of its own."""
+
+    def on_source(view: View) -> View:
+        source = sources.get(view.value)
+        found = source and strides.composed(view, source)
+        if not (source and found) or len(found.walks[0]) > 1 or len(found.walks[1]) > 1 or len(found.walk) > MOST_RANK:
+            return view
+        shape, steps = zip(*found.walk[::-1], strict=True)
+        return View(source.value, source.dtype, shape, steps, found.offset)
+
+    return launch.with_each_read(on_source)

@@ -140,6 +140,10 @@ class Graph:
                 found[view.value].append(launch)
         return found
 
+    @functools.cached_property
+    def output_values(self) -> set[int]:
+        return {view.value for view in self.outputs}
+
     def with_launches(self, launches: Sequence[Launch]) -> "Graph":
         return Graph(self.values, launches, self.inputs, self.outputs, self.gradients)
 
@@ -159,7 +163,7 @@ class Rewriter:
         for launch in self._graph.launches:
             for view in launch.reads:
                 if view.value in replacements:
-                    yield launch.with_each_read(self._redirected)
+                    yield launch.with_each_read(self.redirected)
                     break
             else:
                 yield launch
@@ -169,11 +173,15 @@ class Rewriter:
         for out, view in zip(launch.outs, views, strict=True):
             self._replacements[out.value] = view
 
-    def _redirected(self, view: View) -> View:
+    def stands_for(self, value: int, view: View) -> None:
+        """Have the reads of a value that no launch makes go to a contiguous view."""
+        self._replacements[value] = view
+
+    def redirected(self, view: View) -> View:
         replacement = self._replacements.get(view.value)
         return view.moved(replacement.value, replacement.offset) if replacement else view
 
     def finished(self) -> Graph:
         old = self._graph
-        outputs, gradients = list(map(self._redirected, old.outputs)), list(map(self._redirected, old.gradients))
+        outputs, gradients = list(map(self.redirected, old.outputs)), list(map(self.redirected, old.gradients))
         return Graph(old.values, self._launches, old.inputs, outputs, gradients)

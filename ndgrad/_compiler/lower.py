@@ -4,7 +4,7 @@ So a compiled function has the operators, the checks and the gradient rules of e
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -12,7 +12,8 @@ import numpy
 from ndgrad._base.errors import NeedsValues
 from ndgrad._base.types import DType, Shape
 from ndgrad._compiler import strides
-from ndgrad._compiler.ir import Graph, Launch, Values, View
+from ndgrad._compiler.attention import AttentionFinder
+from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._compiler.stand_in import StandIn
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
@@ -22,6 +23,7 @@ from ndgrad._core.host import from_host
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.program import RuntimeArgument, held, literal
 from ndgrad._core.recorder import Recorder, layout_of
+from ndgrad._core.tape import is_training
 from ndgrad._core.tracer import placeholder
 from ndgrad._core.write import is_live
 from ndgrad._primitives.streams import supplied
@@ -49,8 +51,8 @@ class GradientRequest(NamedTuple):
 class _Listener:
     """Puts a Recorder's launches into SSA form: each write to a block of memory makes a new value."""
 
-    def __init__(self, values: Values) -> None:
-        self.values, self.in_backward = values, False
+    def __init__(self, values: Values, expands: bool = True) -> None:
+        self.values, self.expands, self.in_backward = values, expands, False
         self.launches: list[Launch] = []
         self._contents: dict[int | bytes, int] = {}  # the value that each block holds now
         self._uploads: dict[int, bytes] = {}
@@ -63,7 +65,7 @@ class _Listener:
         primitive = PRIMITIVES.get(name)
         if primitive is None:
             raise NeedsValues(f"its kernel {name} is no primitive")
-        if primitive.expansion:
+        if primitive.expansion and self.expands:
             self.bind(out, self.view(primitive.expansion(*args)))
             return
         arrays = out if type(out) is tuple else (out,)
@@ -81,6 +83,14 @@ class _Listener:
     def bind(self, array: NDArray, whole: View) -> None:
         if array.size:
             self._contents[layout_of(array)[0]] = whole.value
+
+    def new_input(self, array: NDArray) -> int:
+        view = self.values.new(array._type, array.shape)
+        self.bind(array, view)
+        return view.value
+
+    def is_zero(self, array: NDArray) -> bool:
+        return self.values.is_zero(self.view(array))
 
     def view(self, array: NDArray) -> View:
         if not array.size:
@@ -115,23 +125,62 @@ class _Listener:
         return value
 
 
+def expand(graph: Graph) -> Graph:
+    """A pass for inference: it puts its steps in the place of each launch whose primitive has an `expansion`."""
+    listener = _Listener(graph.values)
+    context, rewriter = StandIn(Recorder(device_of(graph.values.context), listener)), Rewriter(graph)
+    for launch in rewriter:
+        if launch.primitive.expansion is None:
+            rewriter.keep(launch)
+            continue
+        args = [placeholder(x.shape, x.dtype, context) if type(x) is View else x for x in launch.args]
+        for array, view in zip(args, launch.args, strict=True):
+            if type(view) is View:
+                rewriter.stands_for(listener.new_input(array), view)
+        result = listener.view(launch.primitive.expansion(*args))
+        for step in listener.launches:
+            rewriter.keep(step.with_each_read(rewriter.redirected))
+        listener.launches.clear()
+        rewriter.replace(launch, [result])
+    return rewriter.finished()
+
+
 class Trace:
     """The launches of `function`, in the present mode. The outputs of `graph` are its results, and then the new
-    contents of the inputs at `written`. Tracing the same function again gives its values the same numbers."""
+    contents of the inputs at `written`. Tracing the same function again gives its values the same numbers.
 
-    def __init__(self, function: Function, inputs: Sequence[Input], context: Context, marks: Marks = ()) -> None:
-        values = Values(context)
-        self._listener = listener = _Listener(values)
-        self._context = StandIn(Recorder(device_of(context), listener))
+    `attention_sites` are the products that it fused into attention, which it does not for those in `unfused`.
+    A trace that `is_inference` leaves expansions to a pass, so that earlier ones see the whole primitives.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        inputs: Sequence[Input],
+        context: Context,
+        marks: Marks = (),
+        unfused: Collection[int] = (),
+    ) -> None:
+        values, on_cpu = Values(context), device_of(context) is None
+        self.is_inference = on_cpu and not is_training() and not any(each.needs_gradient for each in inputs)
+        self._listener = listener = _Listener(values, not self.is_inference)
+        recorder = Recorder(device_of(context), listener)
+        self._context = StandIn(recorder)
         self._variables = [placeholder(each.shape, each.dtype, self._context) for each in inputs]
-        given = [self._new_input(each) for each in self._variables]
+        given = [listener.new_input(each) for each in self._variables]
         for array, each in zip(self._variables, inputs, strict=True):
             engine.mark_variable(array, frozen(array) if each.needs_gradient else None, False)
         arrays, positions = held(self._variables), itertools.count()
         restore_marks(arrays, marks)
         draws: Iterator[RuntimeArgument] = map(RuntimeArgument, positions)
-        with supplied(draws):
-            self._heads = function(list(arrays), self._context)
+        finder = AttentionFinder(lambda array: listener.view(array).value, listener.is_zero, unfused)
+        recorder.observer = finder if on_cpu else None
+        try:
+            with supplied(draws):
+                self._heads = function(list(arrays), self._context)
+        finally:
+            recorder.observer = None
+        self.attention_sites = finder.fused
 
         self.input_count, self.stream_count = len(inputs), next(positions) // 2  # a stream is a key and a count
         self.result_count, self.result_marks = len(self._heads), marks_of(self._heads)
@@ -144,11 +193,6 @@ class Trace:
         self.forward_value_count = len(values.wholes)
         self.has_gradient: list[bool] = []
 
-    def _new_input(self, array: NDArray) -> int:
-        view = self._listener.values.new(array._type, array.shape)
-        self._listener.bind(array, view)
-        return view.value
-
     def add_backward(self, request: GradientRequest) -> None:
         """Extend `graph`, once. Its further inputs are the heads' gradients, and then their uses.
 
@@ -158,7 +202,7 @@ class Trace:
         listener.in_backward = True
         heads = [self._heads[at] for at in request.heads + request.used]
         given = [placeholder(each.shape, each._type, self._context) for each in heads]
-        inputs = [*self.graph.inputs, *map(self._new_input, given)]
+        inputs = [*self.graph.inputs, *map(listener.new_input, given)]
         uses_by_head = dict(zip(request.used, given[count:], strict=True))
         head_uses = [uses_by_head.get(at) for at in request.heads]
         asked = [each if wanted else None for each, wanted in zip(self._variables, request.inputs, strict=True)]

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from ndgrad._compiler.channels_last import keep_channels_last
 from ndgrad._compiler.copies import propagate_copies
 from ndgrad._compiler.fuse import fuse_chains
 from ndgrad._compiler.gradients import defer_accumulations
 from ndgrad._compiler.ir import Graph
-from ndgrad._compiler.lower import Trace
+from ndgrad._compiler.joins import join_depthwise, read_parts
+from ndgrad._compiler.layers import fuse_layers, unfold_transposed
+from ndgrad._compiler.lower import Trace, expand
 from ndgrad._compiler.pieces import forward_pieces
 from ndgrad._compiler.simplify import drop_dead_code, fold_constants, merge_common_subexpressions
 from ndgrad._compiler.split import backward_part, choose_saved, forward_part
@@ -21,6 +24,17 @@ BEFORE_SPLITTING: tuple[Pass, ...] = (
     drop_dead_code,
     merge_common_subexpressions,
     fold_constants,  # last, since a folded copy could not be read through
+)
+# These follow in inference on the CPU, where there is no backward.
+FOR_INFERENCE: tuple[Pass, ...] = (
+    unfold_transposed,
+    fuse_layers,
+    expand,
+    keep_channels_last,
+    read_parts,
+    propagate_copies,
+    drop_dead_code,
+    join_depthwise,
 )
 # These see each by itself. Then `plan_memory` makes a program of it.
 AFTER_SPLITTING: tuple[Pass, ...] = (fuse_chains,)
@@ -40,7 +54,7 @@ class Optimized:
 
     def __init__(self, trace: Trace, saved: Sequence[int] | None = None) -> None:
         self._input_count = trace.input_count
-        graph = _after(BEFORE_SPLITTING, trace.graph)
+        graph = _after(BEFORE_SPLITTING + FOR_INFERENCE * trace.is_inference, trace.graph)
         self._graph, self.gradient_forms = defer_accumulations(graph, trace.has_gradient)
         if saved is None:
             self.saved = choose_saved(self._graph)

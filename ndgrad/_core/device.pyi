@@ -5,6 +5,7 @@ from ndgrad.context import Context
 
 class Device:
     number: int
+    observer: Callable[[Any, tuple[Any, ...], Any], Any] | None
     def synchronize(self) -> None: ...
 
 OPENED: dict[int, Any]

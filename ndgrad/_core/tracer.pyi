@@ -3,6 +3,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import Device
 from ndgrad.context import Context
 
-class Tracer(Device): ...
+class Tracer(Device):
+    allocated: float
 
 def placeholder(shape: Shape, dtype: DType, context: Context) -> NDArray: ...

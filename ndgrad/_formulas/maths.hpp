@@ -171,6 +171,17 @@ INLINE float erf(float x) {
     return std::copysign(a < 0.875f ? near : far, x);
 }
 
+// x times the normal distribution function. A minimax fit gives the logarithm of twice the tail beyond |x|.
+INLINE float gelu(float x) {
+    const float a = least(std::abs(x), 6.0f), square = a * a;
+    const float low = horner(a, -0.797886905, -0.318280612) + square * horner(a, -0.0364551274, 0.00500865415);
+    const float high = horner(a, -0.000191034366, -8.57289965e-05) + square * horner(a, 1.7528318e-05, -1.10179208e-06);
+    float biased;
+    const float rest = reduced_expm1<float>(a * (low + square * square * high), biased);
+    const float half = a < 6 ? 0.5f * a * with_exponent<float>(bits(biased)) : 0;
+    return (x < 0 ? 0 : x) - (half + half * rest);
+}
+
 // The float32 functions below work in float64, whose spare digits and range stand in for special care.
 // Most GPUs are slow at float64, and have a library that needs no vector form.
 #ifndef __CUDACC__
@@ -234,6 +245,7 @@ INLINE float pow(float a, float b) {
 
 // The rest comes from the C library.
 template <class T> INLINE T erf(T x) { return std::erf(x); }
+template <class T> INLINE T gelu(T x) { return x < -40 ? 0 : x * T(0.5) * std::erfc(x * T(-0.7071067811865476)); }
 template <class T> INLINE T sin(T x) { return std::sin(x); }
 template <class T> INLINE T cos(T x) { return std::cos(x); }
 template <class T> INLINE T tan(T x) { return std::tan(x); }

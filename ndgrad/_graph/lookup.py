@@ -22,9 +22,15 @@ def _names_in_files(operator: Operator) -> list[str]:
     return names
 
 
-def _in_nd(name: str) -> Schema | None:
+@functools.lru_cache(maxsize=1)
+def _by_name_in_files(_registered: int) -> dict[str, Operator]:
+    """It is made again when the number of operators has grown."""
     operators = [each for key, each in OPERATORS.items() if key == each._definition.name and "." not in key]
-    found = {_folded(known): each for each in operators for known in _names_in_files(each)}.get(_folded(name))
+    return {_folded(known): each for each in operators for known in _names_in_files(each)}
+
+
+def _in_nd(name: str) -> Schema | None:
+    found = _by_name_in_files(len(OPERATORS)).get(_folded(name))
     return schema_of(found) if found and is_storable(found) else None
 
 

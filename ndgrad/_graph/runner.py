@@ -4,22 +4,21 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from ndgrad._base.errors import NeedsValues
-from ndgrad._compiler.compiled import VersionCache, interpreted
+from ndgrad._compiler.compiled import interpreted
+from ndgrad._compiler.versions import VersionCache
 from ndgrad._core.array import NDArray
+from ndgrad._core.derived import serve
 from ndgrad._core.watch import is_watched, opens_graphs, watched
 from ndgrad._graph.interpret import Interpreter, NodeNeedsValues, Watcher
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.segments import Partition
 from ndgrad.context import Context
 
-# Compiling takes as long as some tens of runs on small arrays, which for a graph this large is seconds.
-LARGE_GRAPH, LARGE_PATIENCE = 5000, 2
-
 
 class Runner:
     def __init__(self, graph: Graph, order: Sequence[Node] = ()) -> None:
         self.interpreter = Interpreter(graph, order)
-        self.versions = VersionCache(self.interpreter.run, LARGE_PATIENCE * (len(self.interpreter.steps) > LARGE_GRAPH))
+        self.versions = VersionCache(self.interpreter.run, len(self.interpreter.steps))
         self.partition: Partition | None = None  # once the graph has failed to compile whole
 
     def run(
@@ -36,6 +35,7 @@ class Runner:
             version, self.partition = None, self.partition or Partition(self.interpreter)
         except NeedsValues:  # in a gradient rule, so there is no node to cut at
             version = None
-        if version:
-            return version.run(arrays, context)
+        return serve(version.run if version else self._interpreted, arrays, context)
+
+    def _interpreted(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
         return interpreted(self.partition.run_on if self.partition else self.interpreter.run, arrays, context)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndgrad._base.errors import REPORTED, NeedsValues
-from ndgrad._compiler.compiled import CompiledVersion, VersionCache
+from ndgrad._compiler.compiled import CompiledVersion
+from ndgrad._compiler.versions import VersionCache
 from ndgrad._core.array import NDArray
 from ndgrad._graph.call import Call
 from ndgrad._graph.control import Flow
@@ -16,19 +17,17 @@ from ndgrad._graph.custom import CustomCall
 from ndgrad._graph.interpret import INNER_CUT, Completions, Interpreter, NodeNeedsValues, Step, run_steps
 from ndgrad.context import Context
 
-# After a mask, shapes may be new in every call. So past its first few, a segment compiles only for shapes that recur.
-VERSIONS_AT_ONCE, PATIENCE = 4, 16
 # A recorded call of a program costs as much as two or three operators. Fewer gain only if their arrays are large.
 LEAST_OPERATORS, LEAST_ELEMENTS = 3, 1 << 14
 
 
-def _reason_to_cut(call: Call) -> str:
+def reason_to_cut(call: Call) -> str:
     """One that holds for all shapes, or ''. Tracing finds the other cuts."""
     if isinstance(call, CustomCall):
         return call.RUNS_PYTHON
     if isinstance(call, Flow):
         inner_calls = [step.call for part in call.interpreters for step in part.steps]
-        return call.READS_VALUES or (INNER_CUT if any(map(_reason_to_cut, inner_calls)) else "")
+        return call.READS_VALUES or (INNER_CUT if any(map(reason_to_cut, inner_calls)) else "")
     return ""
 
 
@@ -55,7 +54,7 @@ class Segment:
         self.outputs, self._last_used = sorted(made - last_used), last_used - made
         count = interpreter.graph.value_count
         self.function = functools.partial(_run_alone, self.steps, self.inputs, self.outputs, count)
-        self.versions = VersionCache(self.function, PATIENCE, VERSIONS_AT_ONCE)
+        self.versions = VersionCache(self.function, len(self.steps))
         self._is_short = len(self.steps) < LEAST_OPERATORS and not any(step.call.subgraphs for step in self.steps)
 
     def is_too_small(self, values: list[Any]) -> bool:
@@ -118,7 +117,7 @@ class Partition:
         for at, step in enumerate(interpreter.steps):
             # A segment's programs may depend only on its own inputs.
             is_open = step.node in interpreter.open
-            if reason := "its shape is inferred from the whole graph" if is_open else _reason_to_cut(step.call):
+            if reason := "its shape is inferred from the whole graph" if is_open else reason_to_cut(step.call):
                 self._add_segment(start, at)
                 self.stages[at], start = Cut(interpreter, at, reason), at + 1
         self._add_segment(start, len(interpreter.steps))

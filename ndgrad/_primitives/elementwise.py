@@ -65,6 +65,13 @@ def _gamma_pole(_: None, x: NDArray) -> NDArray:
     return abs(x - round_even(x)) + relu(x)
 
 
+def _gelu_vjp(g: NDArray, x: NDArray) -> NDArray:
+    # Both bounds lie where erf is flat, and keep infinities out of the products.
+    x = clip(x, -40, 40)
+    below, density = erf(x * math.sqrt(0.5)) * 0.5 + 0.5, exp(square(x) * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return times(g, multiply_add(x, density, below))
+
+
 def _over_radius_squared(x: NDArray, a: NDArray, b: NDArray) -> NDArray:
     radius = nonzero(hypot(a, b))
     return x / radius / radius
@@ -117,6 +124,7 @@ arctanh = _smooth("arctanh", 8, x=lambda g, x: over(g, (1 - x) * (1 + x)), pole=
 sigmoid = _smooth("sigmoid", x=lambda g, out: sigmoid_grad(g, out))
 softplus = _smooth("softplus", 8, x=lambda g, x: times(g, sigmoid(x)))
 erf = _smooth("erf", 8, x=lambda g, x: times(g, exp(-square(x))) * (2 / math.sqrt(math.pi)))
+gelu = _smooth("gelu", 8, x=_gelu_vjp)
 erfinv = _smooth(
     "erfinv",
     16,
@@ -164,6 +172,13 @@ maximum = _exact(
 )
 minimum = _exact(
     "minimum", a=lambda g, a, b: where(less(b, a), 0, g), b=lambda g, a, b: where(less(b, a), g, 0), linear=True
+)
+leaky = _smooth(
+    "leaky",
+    1,
+    x=lambda g, x, slope, alone: where(greater(x, 0), g, multiply_mask(g, slope) if alone else times(g, slope)),
+    slope=lambda g, x: where(greater(x, 0), 0, times(g, x)),
+    linear=("x", "slope"),
 )
 hypot = _smooth("hypot", a=lambda g, a, out: times(g, a / nonzero(out)), b=lambda g, b, out: times(g, b / nonzero(out)))
 

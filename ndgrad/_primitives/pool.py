@@ -21,6 +21,10 @@ class Axis(NamedTuple):
     pad: int
     margin: int  # how much of the padding on each side an average counts
 
+    @property
+    def has_empty_window(self) -> bool:
+        return self.pad >= self.kernel or (self.windows - 1) * self.stride >= self.pad + self.length
+
 
 Axes = tuple[Axis, ...]
 

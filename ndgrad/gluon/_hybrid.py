@@ -29,6 +29,7 @@ from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._reads import Reads, unobserved
+from ndgrad.gluon._shortcut import Shortcut
 from ndgrad.gluon._trace import Trace, shapes_for
 from ndgrad.symbol._tracing import Tracing, newest
 
@@ -73,6 +74,7 @@ class HybridBlock(Block):
     _active = False
     _graph_revision = 0  # each trace that runs this block reads it, so dropping its graphs drops those too
     _op_hook: tuple[Hook, bool] | None = None
+    _last_shortcut: Shortcut | None = None  # to the trace of the last call
     # Libraries read these: the arguments of `hybridize`, and how the newest graph's arguments and results are nested.
     _flags: Sequence[tuple[str, Any]] = ()
     _in_format: Any = None
@@ -82,14 +84,15 @@ class HybridBlock(Block):
         super().__init__(prefix, params)
         # Set now, since a trace must add no attribute while another thread lists them.
         self._flags, self._in_format, self._out_format, self._graph_revision = [], None, None, 0
+        self._last_shortcut = None
         # By the nesting and the classes of the arguments, and if need be by the modes; the newest last.
         self._traces_by_form: dict[Any, Trace] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict(_traces_by_form={})
+        return vars(self) | dict(_traces_by_form={}, _last_shortcut=None)
 
     def _clear_cached_op(self) -> None:
-        self._traces_by_form = {}
+        self._traces_by_form, self._last_shortcut = {}, None
         self._graph_revision += 1
 
     def _newest_trace(self) -> Trace | None:
@@ -139,13 +142,16 @@ class HybridBlock(Block):
         super().cast(dtype)
 
     def register_op_hook(self, callback: Hook, monitor_all: bool = False) -> None:
-        self._op_hook = callback, monitor_all
+        self._op_hook, self._last_shortcut = (callback, monitor_all), None
         super().register_op_hook(callback, monitor_all)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
 
     def forward(self, x: Any, *args: Any) -> Any:
+        shortcut = self._last_shortcut
+        if shortcut and self._active and not EXPLANATIONS and (result := shortcut.result(x, args)) is not None:
+            return result
         first = x if type(x) is NDArray else _first_tensor((x, *args))
         if first is None:
             raise InvalidValue(f"{self.name} needs an NDArray or a Symbol, got {type(x).__name__}")
@@ -216,8 +222,9 @@ class HybridBlock(Block):
         traces = {each: kept for each, kept in self._traces_by_form.items() if each not in (key, in_modes)}
         traces[in_modes if trace.tracing.recording.is_read or trace.tracing.training.is_read else key] = trace
         self._traces_by_form, self._in_format, self._out_format = traces, trace.in_form, trace.form
+        self._last_shortcut = None
 
-    def _run_graph(self, args: Sequence[Any], first: NDArray) -> Any:
+    def _run_graph(self, args: tuple[Any, ...], first: NDArray) -> Any:
         """None if this call must run eagerly: if a graph cannot do what the code does, or if a child lies behind a
         mask, where only its real input gives its shapes."""
         trace = self._kept_trace(tuple(map(type, args)))
@@ -229,9 +236,13 @@ class HybridBlock(Block):
             return None
         watch = self._call_op_hook if self._op_hook else None
         try:
-            return run(flat, first.context, watch)
+            result = run(flat, first.context, watch)
         except DeferredInitializationError:
             pass
+        else:
+            if not (watch or trace.written) and all(isinstance(each, NDArray) for each in args):
+                vars(self)["_last_shortcut"] = trace.shortcut_for(args)
+            return result
         self.infer_shape(*args)
         if not isinstance(self, SymbolBlock) and not all(is_known(each.shape) for each in trace.parameters.values()):
             return None
@@ -357,6 +368,7 @@ class SymbolBlock(HybridBlock):
             inputs = [sym.var(name) for name in self._input_names]
             outputs, parameters = _regroup(self._outputs, self._form), dict(self._params.items())
             self._traces_by_form = {"": Trace(inputs, [0] * len(inputs), outputs, parameters, Tracing(), Reads())}
+            self._last_shortcut = None
 
     def _trace_for(self, args: Sequence[Any], needs_graph: bool = False) -> tuple[Trace, list[Any]]:
         flat, form = _flatten(args, "arguments")
@@ -367,9 +379,14 @@ class SymbolBlock(HybridBlock):
         return self._traces_by_form[""], flat
 
     def forward(self, x: Any, *args: Any) -> Any:
-        first = _first_tensor((x, *args))
+        first = x if type(x) is NDArray else _first_tensor((x, *args))
         if isinstance(first, NDArray):
-            flat = _flatten(self._run_graph((x, *args), first), "results")[0]
+            result = self._last_shortcut.result(x, args) if self._last_shortcut and not EXPLANATIONS else None
+            if result is None:
+                result = self._run_graph((x, *args), first)
+            if self._out_format == 0 and isinstance(result, NDArray):
+                return like(result, first)
+            flat = _flatten(result, "results")[0]
             return _regroup([like(each, first) for each in flat], self._out_format)
         trace, flat = self._trace_for((x, *args))
         with unobserved():

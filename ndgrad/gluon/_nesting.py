@@ -16,6 +16,8 @@ def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Any]:
         return [args], _NONE if args is None else count if count > 1 else _ARRAY
     if not isinstance(args, list | tuple):
         raise InvalidValue(f"a traced block's {inout_str} must be arrays, None or lists of them, not {args!r}")
+    if all(isinstance(each, NDArray) for each in args):
+        return list(args), [_ARRAY] * len(args)
     parts = [_flatten(each, inout_str) for each in args]
     return [item for flat, _ in parts for item in flat], [form for _, form in parts]
 
@@ -32,6 +34,8 @@ def _regroup(args: Any, fmt: Any) -> Any:
         return Group(several) if isinstance(several[0], Symbol) else several
 
     flat = args._apart() if isinstance(args, Symbol) else args
+    if fmt == [_ARRAY] * len(flat) and all(isinstance(each, NDArray) for each in flat):
+        return list(flat)
     try:
         return take(iter([each for each in flat if each is not None]), fmt)
     except StopIteration:

@@ -21,7 +21,7 @@ from ndgrad.gluon._snapshot import RECORDS, Opaque, Snapshot, is_setting
 MISSING: Any = object()
 _DEFAULTS = itertools.repeat(MISSING)
 # Gluon's own records. The counters of a recurrent cell only number its nodes.
-_IGNORED = {"_traces_by_form", "_active", "_flags", "_child_names", "_counter", "_init_counter"}
+_IGNORED = {"_traces_by_form", "_last_shortcut", "_active", "_flags", "_child_names", "_counter", "_init_counter"}
 # Gluon reports each change of these, so no call looks at them.
 _REPORTED = {"_graph_revision", "_reg_params", "_forward_hooks", "_forward_pre_hooks"}
 _OF_PARAMETERS = {"_grad_req", "_dtype", "_shape"}  # behind their properties

@@ -17,6 +17,7 @@ from ndgrad.context import Context
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._reads import Reads
+from ndgrad.gluon._shortcut import Shortcut, arrays_for
 from ndgrad.symbol import Group, Symbol
 from ndgrad.symbol._tracing import Tracing, applied
 
@@ -114,10 +115,16 @@ class Trace:
 
     def arrays_for(self, flat: Sequence[Any], context: Context) -> list[NDArray]:
         """One for each of the graph's variables."""
-        return [flat[each] if type(each) is int else each.data(context) for each in self.sources]
+        return arrays_for(self.sources, flat, context)
 
     def run(self, flat: Sequence[Any], context: Context, watch: Watcher | None) -> Any:
-        heads = self.runner.run(self.arrays_for(flat, context), context, None, watch)
+        return self._nested(self.runner.run(self.arrays_for(flat, context), context, None, watch))
+
+    def shortcut_for(self, args: tuple[Any, ...]) -> Shortcut:
+        """A quicker `run`, for flat arguments like these."""
+        return Shortcut(self, args, None if self.form == 0 else self._nested, self.classes[0] is as_numpy)
+
+    def _nested(self, heads: list[NDArray]) -> Any:
         if self.form == 0:
             return self.classes[0](heads[0])
         return _regroup([classed(head) for classed, head in zip(self.classes, heads, strict=True)], self.form)

@@ -11,7 +11,7 @@ from ndgrad._base.errors import REPORTED, InvalidType, InvalidValue, report
 from ndgrad._core import dlpack, engine, extracts, masks, write
 from ndgrad._core.array import NDArray, as_nd, as_numpy, define_member, define_special
 from ndgrad._core.device import device_of
-from ndgrad._core.host import to_numpy, wait_for
+from ndgrad._core.host import to_numpy, untouched_zeros, wait_for
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_context, check_dense, device
@@ -22,6 +22,7 @@ from ndgrad.context import Context, cpu
 from ndgrad.ndarray import _exchange, _pickle
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_LEAST_UNTOUCHED = 1 << 14  # elements of a gradient that is worth pages of its own
 
 
 def method(function: Function) -> Function:
@@ -130,6 +131,8 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
     try:
         check_dense(stype)
         zeros = layout.full(self.shape, 0, self.dtype, self.context)
+        if grad_req != "null" and self.size >= _LEAST_UNTOUCHED and device_of(self.context) is None:
+            zeros = untouched_zeros(self)
         autograd.mark_variables(self, zeros if grad_req == "null" else published(zeros, self), [grad_req])
     except REPORTED as error:
         raise report(error, "attach_grad", (self, grad_req), {}) from None

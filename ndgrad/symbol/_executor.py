@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -16,6 +16,7 @@ from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import constant, frozen, tie
+from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming
 from ndgrad._graph import queries
@@ -33,7 +34,9 @@ from ndgrad._graph.explain import explain
 from ndgrad._graph.ir import Node
 from ndgrad._graph.report import Report
 from ndgrad._graph.runner import Runner
+from ndgrad._graph.segments import reason_to_cut
 from ndgrad._primitives import layout
+from ndgrad._primitives.streams import noted, supplied
 from ndgrad.context import Context
 
 
@@ -61,6 +64,21 @@ def leading_view(array: NDArray, shape: Shape) -> NDArray:
     """The first elements of `array`, in another shape."""
     with autograd.pause():
         return write.as_view(layout.reshape(array.reshape((-1,))[: math.prod(shape)], shape), array)
+
+
+class _Recorded(NamedTuple):
+    heads: list[NDArray]
+    anchor: NDArray  # which gives zeros to an argument that no gradient reaches
+
+
+class _Unrecorded(NamedTuple):
+    """What it takes to run a prediction again."""
+
+    arrays: list[NDArray]
+    draws: list[int]
+
+
+_NO_GRADIENTS = _Unrecorded([], [])
 
 
 class Executor:
@@ -97,12 +115,15 @@ class Executor:
                 if buffer is not None and request != "null"
             }
             self._check_arrays()
-            arrays = [self._bound[node] for node in self._graph.variables]
+            arrays = self._arrays = [self._bound[node] for node in self._graph.variables]
             self._runner = Runner(self._graph)
             traced = self._traced([placeholder(each.shape, each.dtype, TRACING) for each in arrays])
         self._shapes_vary = traced is None
         self._make_outputs(traced or [])
-        self._recorded: tuple[list[NDArray], NDArray] | None = None
+        self._are_in_place = not self._places and all(device_of(each.context) is device_of(ctx) for each in arrays)
+        is_plain = not (self._places or any(reason_to_cut(step.call) for step in self._runner.interpreter.steps))
+        self._may_repeat = is_plain and device_of(ctx) is None
+        self._recorded: _Recorded | _Unrecorded | None = None
         self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
 
     @functools.cached_property
@@ -149,47 +170,73 @@ class Executor:
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copy `kwargs` into the arguments of those names, then fill and return `outputs`."""
-        if unknown := sorted(kwargs.keys() - self.arg_dict.keys()):
-            raise InvalidType(f"forward: no argument is named {queries.some(unknown)}")
-        _copy_all("forward", [(name, given, self.arg_dict[name]) for name, given in kwargs.items()])
+        if kwargs:
+            if unknown := sorted(kwargs.keys() - self.arg_dict.keys()):
+                raise InvalidType(f"forward: no argument is named {queries.some(unknown)}")
+            _copy_all("forward", [(name, given, self.arg_dict[name]) for name, given in kwargs.items()])
         return self._run(is_train, for_backward=True)
 
     def _release(self) -> None:
         """Drop the last pass, which holds the arguments' memory: a write to one would have to copy it."""
         self._recorded = None
 
-    def _variables(self) -> dict[Node, NDArray]:
-        """The bound arrays, with the gradient buffers attached to aliases of them."""
-        variables = {node: write.alias(as_nd(self._bound[node])) for node in self._graph.variables}
+    def _variables(self, arrays: list[NDArray]) -> dict[Node, NDArray]:
+        """Aliases of an array for each variable, with the gradient buffers attached."""
+        variables = {node: write.alias(as_nd(each)) for node, each in zip(self._graph.variables, arrays, strict=True)}
         for node, (buffer, adds) in self._buffers.items():
             engine.mark_variable(variables[node], buffer, adds)
         return variables
 
     def explain(self, is_train: bool = False) -> Report:
-        """What `forward(is_train)` compiles to, with `backward` if there are gradient buffers, and what does not
-        compile and why. The report is that of `HybridBlock.explain`, and nothing changes."""
+        """What `forward(is_train)` compiles to, in training with `backward` if there are gradient buffers, and what
+        does not compile and why. The report is that of `HybridBlock.explain`, and nothing changes."""
         name = self._symbol.name or "graph"
         if self._monitor or self._places:
             return Report(name, reason="a monitor watches it" if self._monitor else "group2ctx places its operators")
-        with (autograd.record if self._buffers else autograd.pause)(train_mode=bool(is_train)):
-            inputs = [_on_device(each, self._context) for each in self._variables().values()]
+        with ModeScope(self._records(bool(is_train)), bool(is_train)):
+            inputs = [_on_device(each, self._context) for each in self._variables(self._arrays).values()]
             return explain(name, self._runner, inputs, self._context)
+
+    def _records(self, is_train: bool) -> bool:
+        """A prediction is seldom followed by `backward`, so it is recorded only then, unless running it again would
+        show, or be slow: only the CPU has other kernels for inference."""
+        return bool(self._buffers) and (is_train or self._monitor is not None or not self._may_repeat)
 
     def _run(self, is_train: bool, for_backward: bool) -> list[NDArray]:
         self._release()
-        variables = self._variables()
-        with (autograd.record if self._buffers and for_backward else autograd.pause)(train_mode=bool(is_train)):
-            watch = self._watch if self._monitor else None
-            inputs = [_on_device(x, self._places.get(node, self._context)) for node, x in variables.items()]
-            heads = self._runner.run(inputs, self._context, self._places, watch)
-            # This gives zeros to an argument that no gradient reaches.
-            anchor = tie(constant(0, numpy.float32, self._context), tuple([variables[node] for node in self._buffers]))
+        last: _Recorded | _Unrecorded
+        if for_backward and self._records(bool(is_train)):
+            last = self._recorded_run(self._arrays, bool(is_train))
+            heads = last.heads
+        elif for_backward and self._buffers:
+            last = _Unrecorded(list(map(frozen, self._arrays)), [])
+            with noted(last.draws):
+                heads = self._unrecorded_run(False)
+        else:
+            last, heads = _NO_GRADIENTS, self._unrecorded_run(bool(is_train))
         if self._shapes_vary:
             self._make_outputs(heads)
         for output, head in zip(self.outputs, heads, strict=True):
             write.overwrite(output, head)
-        self._recorded = (heads, anchor) if for_backward else None
+        self._recorded = last if for_backward else None
         return self.outputs
+
+    def _heads(self, arrays: list[NDArray]) -> list[NDArray]:
+        if not self._are_in_place:
+            places = [self._places.get(node, self._context) for node in self._graph.variables]
+            arrays = list(map(_on_device, arrays, places))
+        return self._runner.run(arrays, self._context, self._places, self._watch if self._monitor else None)
+
+    def _unrecorded_run(self, is_train: bool) -> list[NDArray]:
+        with ModeScope(False, is_train):
+            return self._heads(list(map(as_nd, self._arrays)))
+
+    def _recorded_run(self, arrays: list[NDArray], is_train: bool) -> "_Recorded":
+        variables = self._variables(arrays)
+        with autograd.record(train_mode=is_train):
+            heads = self._heads(list(variables.values()))
+            anchor = tie(constant(0, numpy.float32, self._context), tuple([variables[node] for node in self._buffers]))
+        return _Recorded(heads, anchor)
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Fill the gradient buffers for the last `forward`.
@@ -199,14 +246,17 @@ class Executor:
         """
         if self._recorded is None:
             raise MXNetError("backward needs a forward pass first")
-        heads, anchor = self._recorded
         with naming("backward"):
             gradients = self._head_gradients(out_grads)
-        pairs = [(head, each) for head, each in zip(heads, gradients, strict=True) if write.is_live(head)]
+        if not self._buffers:
+            return
+        if isinstance(last := self._recorded, _Unrecorded):
+            with supplied(iter(last.draws)):
+                last = self._recorded = self._recorded_run(last.arrays, False)
+        pairs = [(head, each) for head, each in zip(last.heads, gradients, strict=True) if write.is_live(head)]
         pairs = [(head, each if each is None else _on_device(each, head.context)) for head, each in pairs]
-        if self._buffers:
-            heads, gradients = map(list, zip(*pairs, (anchor, None), strict=True))
-            autograd.backward(heads, gradients, retain_graph=True, train_mode=is_train)
+        heads, gradients = map(list, zip(*pairs, (last.anchor, None), strict=True))
+        autograd.backward(heads, gradients, retain_graph=True, train_mode=is_train)
 
     def _head_gradients(self, given: Any) -> list[Any]:
         names = self._symbol.list_outputs()

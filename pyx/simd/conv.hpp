@@ -10,9 +10,6 @@ constexpr i64 LONGEST_SUM = 1024;
 // are about this many units. The cut orders the sum, so it cannot follow the real number of threads.
 constexpr i64 WEIGHT_GRAD_UNITS = 32;
 
-struct Range {
-    i64 first, count;
-};
 // The positions, or Winograd's tiles, that are computed together. A slice is one depth of one image.
 struct Box {
     Range slices, rows, cols;

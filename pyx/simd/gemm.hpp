@@ -19,6 +19,10 @@
 #define KEEP_IN_REGISTER(vector)
 #endif
 
+struct Range {
+    i64 first, count;
+};
+
 namespace gemm {
 
 #if defined(__AVX512F__) || defined(__aarch64__)
@@ -54,6 +58,12 @@ struct Arena {
         rest += count * sizeof(T) + FENCE;
         return part;
     }
+};
+
+// Counts what an Arena would hand out.
+struct ByteCounter {
+    i64 bytes = 0;
+    template <class T> T* take(i64 count) { return bytes += count * sizeof(T) + FENCE, nullptr; }
 };
 
 INLINE Arena arena_of(const Schedule& schedule, int thread) {
@@ -127,8 +137,30 @@ template <class T> struct Block {
     bool add;
 };
 
-template <int R, int V, class T, class Offsets>
-NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, const T* a, const T* b, T* c, i64 tail) {
+// Asks for memory a little at each step of a sum, so that it arrives while the multipliers work. It may lie past the
+// array.
+struct Ahead {
+    uintptr_t at;
+    i64 step;
+
+    // Over `steps` calls it covers `bytes`, or as much of them as a line for each call does.
+    static INLINE Ahead over(const void* first, i64 bytes, i64 steps) {
+        return {reinterpret_cast<uintptr_t>(first), least<i64>(ceil_div(bytes, steps), CACHE_LINE)};
+    }
+    INLINE void operator()() { __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2), at += step; }
+    INLINE void skip(i64 steps) { at += steps * step; }
+};
+struct NothingAhead {
+    INLINE void operator()() {}
+    INLINE void skip(i64) {}
+};
+
+// The rows of the next tile, when this many are left. Two short tiles are better than a whole one and a sliver.
+INLINE i64 tile_rows(i64 left) { return left <= OUTER_ROWS ? left : least<i64>(OUTER_ROWS, (left + 1) / 2); }
+
+template <int R, int V, class T, class Offsets, class Fetch = NothingAhead>
+NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, const T* a, const T* b, T* c, i64 tail,
+                         Fetch fetch = {}) {
     constexpr int L = LANES<T>;
     const i64 a_row = block.a_row, c_row = block.c_row, depth = block.depth;
     Vector<T> sums[R][V] = {};
@@ -138,6 +170,7 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
     _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++) {
         const T *column = a + in_a[k], *row = b + in_b[k];
         Vector<T> right[V];
+        fetch();
         UNROLL for (int v = 0; v < V; v++) right[v] = load(row + v * L);
         UNROLL for (int r = 0; r < R; r++) {
             UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
@@ -151,27 +184,38 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
     }
 }
 
-template <class T, class Offsets, int... I>
-INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel,
+template <class T, class Offsets, class Fetch, int... I>
+INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel, Fetch fetch,
                         std::integer_sequence<int, I...>) {
-    static constexpr decltype(&outer_tile<1, 1, T, Offsets>) TILES[] = {
-        outer_tile<I / OUTER_VECTORS + 1, I % OUTER_VECTORS + 1, T, Offsets>...};
+    static constexpr decltype(&outer_tile<1, 1, T, Offsets, Fetch>) TILES[] = {
+        outer_tile<I / OUTER_VECTORS + 1, I % OUTER_VECTORS + 1, T, Offsets, Fetch>...};
     for (i64 i = 0, rows; i < block.rows; i += rows) {
-        const i64 left = block.rows - i;
-        rows = left <= OUTER_ROWS ? left : least<i64>(OUTER_ROWS, (left + 1) / 2);
+        rows = tile_rows(block.rows - i);
         const T* b = block.b;
-        for (i64 j = 0; j < block.cols; j += PANEL<T>, b += panel) {
+        for (i64 j = 0; j < block.cols; j += PANEL<T>, b += panel, fetch.skip(block.depth)) {
             const i64 cols = least(PANEL<T>, block.cols - j), whole = (cols - 1) / LANES<T>;
             TILES[(rows - 1) * OUTER_VECTORS + whole](block, in_a, in_b, block.a + i * block.a_row, b,
-                                                      block.c + i * block.c_row + j, cols - whole * LANES<T>);
+                                                      block.c + i * block.c_row + j, cols - whole * LANES<T>, fetch);
         }
     }
 }
 
 // A sum of outer products. Step k takes the column of `a` at in_a[k] and the dense row of `b` at in_b[k],
 // which goes on `panel` further after every PANEL columns and must be readable up to a whole vector.
-template <class T, class Offsets> void outer(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel) {
-    outer_tiles(block, in_a, in_b, panel, std::make_integer_sequence<int, OUTER_ROWS * OUTER_VECTORS>{});
+template <class T, class Offsets, class Fetch = NothingAhead>
+void outer(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel, Fetch fetch = {}) {
+    outer_tiles(block, in_a, in_b, panel, fetch, std::make_integer_sequence<int, OUTER_ROWS * OUTER_VECTORS>{});
+}
+
+// The sums of one row and one panel would wait on each other, so this takes `Cols` columns of packed panels at once.
+template <int Cols, class T> INLINE void outer_row(T* c, const T* a, const T* b, i64 depth) {
+    constexpr int L = LANES<T>, V = Cols / L;
+    Vector<T> sums[V] = {};
+    for (i64 k = 0; k < depth; k++) {
+        UNROLL for (int v = 0; v < V; v++)
+            sums[v] += a[k] * load(b + (v / OUTER_VECTORS * depth + k) * PANEL<T> + v % OUTER_VECTORS * L);
+    }
+    UNROLL for (int v = 0; v < V; v++) store(c + v * L, sums[v]);
 }
 
 template <int R, int C, class T, class Offsets>
@@ -200,6 +244,7 @@ NOINLINE void inner_tile(const Block<T>& block, Offsets in_b, i64 i, i64 j) {
 
 template <int R, class T, class Offsets> INLINE void inner_rows(const Block<T>& block, Offsets in_b, i64 i) {
     i64 j = 0;
+    for (; R == 1 && j + 8 <= block.cols; j += 8) inner_tile<1, 8>(block, in_b, i, j);  // or each sum waits on itself
     for (; j + INNER_COLS <= block.cols; j += INNER_COLS) inner_tile<R, INNER_COLS>(block, in_b, i, j);
     for (; j + 3 <= block.cols; j += 3) inner_tile<R, 3>(block, in_b, i, j);
     if (block.cols - j == 2) inner_tile<R, 2>(block, in_b, i, j);
@@ -212,6 +257,25 @@ template <class T, class Offsets> void inner(const Block<T>& block, Offsets in_b
     for (; i + INNER_ROWS <= block.rows; i += INNER_ROWS) inner_rows<INNER_ROWS>(block, in_b, i);
     for (; i + 2 <= block.rows; i += 2) inner_rows<2>(block, in_b, i);
     if (i < block.rows) inner_rows<1>(block, in_b, i);
+}
+
+// `inner` for a few rows and many columns, which come from memory. That is fastest in several long streams, so a tile's
+// columns lie far apart.
+template <int R, class T> void inner_streamed(const Block<T>& block, Even in_b) {
+    constexpr int C = R <= 2 ? 6 : INNER_COLS;
+    const i64 span = block.cols / C;
+    T sums[R][C];
+    Block<T> tile = block, rest = block;
+    tile.c = sums[0], tile.c_row = C, tile.add = false;
+    for (i64 j = 0; j < span; j++, tile.b += in_b.step) {
+        inner_tile<R, C>(tile, Even{in_b[span]}, 0, 0);
+        UNROLL for (int r = 0; r < R; r++) UNROLL for (int s = 0; s < C; s++) {
+            T& result = block.c[r * block.c_row + s * span + j];
+            result = block.add ? result + sums[r][s] : sums[r][s];
+        }
+    }
+    rest.b += in_b[span * C], rest.c += span * C, rest.cols -= span * C;
+    inner(rest, in_b);
 }
 
 }  // namespace gemm

@@ -16,6 +16,10 @@ const i64 PACKED_BYTES = sysconf(_SC_LEVEL2_CACHE_SIZE) > 1 << 20 ? 768 << 10 : 
 const i64 PACKED_BYTES = 384 << 10;
 #endif
 constexpr i64 STRIP = 8 * OUTER_ROWS;  // rows of `a` that are packed at once
+constexpr i64 FEW_ROWS = 16;           // too few to repay packing a `b` that is dense along k
+constexpr i64 LEAST_STREAMED = 1 << 16;  // elements of a `b` that is unlikely to wait in the level 2 cache
+// Beside panels that are kept, this much of `a` stays in the level 2 cache while they stream past.
+constexpr i64 RESIDENT_BYTES = 192 << 10;
 
 // One sum would wait on itself, so four run side by side.
 template <class T> T vector_dot(const T* a, const T* b, i64 length) {
@@ -53,8 +57,9 @@ template <class T> struct Plan {
         a = {static_cast<const T*>(job.a.data), job.a.row, k == 1 ? 1 : job.a.step};
         b = {static_cast<const T*>(job.b.data), k == 1 ? 1 : job.b.row, n == 1 ? 1 : job.b.step};
         const bool a_dense = a.step == 1, b_dense = b.row == 1;
+        const bool awaits_panels = job.is_served && m > OUTER_ROWS && n * k >= LEAST_STREAMED;
         dots = k >= 2 * L && ((a_dense && (n <= L / 4 || n == 1 || (n < L && k >= 16 * L))) ||
-                              (b_dense && (m <= 4 || (m <= 16 && k >= 16 * L))));
+                              (b_dense && (m <= 4 || (m <= FEW_ROWS && k >= 16 * L && !awaits_panels))));
         flipped = !dots && n <= L / 2 && m >= 4 * n && (a.row == 1 || n == 1);
         if (flipped) {
             std::swap(a, b), std::swap(m, n);
@@ -65,19 +70,45 @@ template <class T> struct Plan {
         // A small result has too few tiles to share out, so its long sums are cut instead.
         const i64 size = job.batch * m * n;
         parts = 1;
-        while (parts < 256 && parts * size <= 1 << 16 && k / parts >= most(1024, (1 << 16) / size)) parts *= 2;
-        span = round_up(ceil_div(k, parts), L), parts = ceil_div(k, span);
+        while (parts < 256 && parts * size <= 1 << 16 && k >= 1024 * parts && k / parts >= (1 << 16) / size) parts *= 2;
+        span = round_up(k, L);
+        if (parts > 1) span = round_up(ceil_div(k, parts), L), parts = ceil_div(k, span);
         const i64 deepest = dots ? 256 * L : streamed && n > 4 * PANEL<T> ? 16 : 384;
-        depth = least(k, round_up(even_piece(span, deepest), L));
+        depth = span <= deepest ? least(k, span) : least(k, round_up(even_piece(span, deepest), L));
 
+        if (job.panels) {
+            cut_beside_panels(job.schedule.threads);
+            a_room = b_room = c_room = 0;
+            return;
+        }
         cut(job.batch * parts, job.schedule.threads);
-        a_room = STRIP * round_up(depth, L), b_room = round_up(cols, PANEL<T>) * round_up(depth, L);
+        a_room = STRIP * round_up(depth, L);
+        b_room = dots && b.row == 1 ? 0 : round_up(cols, PANEL<T>) * round_up(depth, L);
         c_room = flipped ? round_up(rows * cols, L) : 0;
+    }
+
+    bool would_read_panels() const { return !dots && !flipped && !streamed && a.step == 1; }
+
+    // Threads share out the longer side, so that the larger operand is read once.
+    void cut_beside_panels(i64 team) {
+        down = ceil_div(m, most(OUTER_ROWS, RESIDENT_BYTES / sizeof(T) / depth));
+        if (m > n || down > team) down = round_up(down, team);
+        rows = least(m, round_up(ceil_div(m, down), OUTER_ROWS)), down = ceil_div(m, rows);
+        // A unit's results stay in the cache from one piece of the depth to the next, and for the epilogue.
+        const i64 widest = most(PANEL<T>, RESIDENT_BYTES / 2 / sizeof(T) / rows);
+        across = down % team ? round_up(ceil_div(n, widest), team) : ceil_div(n, widest);
+        cols = round_up(ceil_div(n, across), PANEL<T>), across = ceil_div(n, cols);
     }
 
     // Picks the units that finish soonest. Cutting the rows packs `b` again, and cutting the columns reads `a` again.
     void cut(i64 products, i64 team) {
-        const i64 grain = dots ? INNER_COLS : PANEL<T>, room = least<i64>(PACKED_BYTES / sizeof(T) / depth, 4096);
+        if (team == 1 && n * depth <= LEAST_STREAMED && n <= 4096) {  // the search would take as long as the product
+            rows = m, cols = round_up(n, dots ? 1 : PANEL<T>), across = down = 1;
+            return;
+        }
+        const bool packs_b = !dots || b.row != 1 || m > INNER_ROWS;  // or reads it again, from the cache
+        const i64 grain = dots ? INNER_COLS : PANEL<T>;
+        const i64 room = packs_b ? least<i64>(PACKED_BYTES / sizeof(T) / depth, 4096) : 4096;
         const i64 packing = dots || streamed ? 16 : 40;  // takes as long as this many rows
         const i64 fewest = ceil_div(n, most(grain, room / grain * grain));
         double best = std::numeric_limits<double>::infinity();
@@ -97,6 +128,8 @@ template <class T> struct Plan {
     }
 
     void by_dots(Block<T> block, Matrix<T> a, Matrix<T> b, Scratch scratch) const {
+        static constexpr decltype(&inner_streamed<1, T>) STREAMED[] = {inner_streamed<1, T>, inner_streamed<2, T>,
+                                                                       inner_streamed<3, T>, inner_streamed<4, T>};
         const i64 pitch = round_up(block.depth, LANES<T>);
         if (b.row != 1) {
             pack(scratch.b, b.transposed(), block.cols, block.depth, pitch);
@@ -107,8 +140,21 @@ template <class T> struct Plan {
             pack(scratch.a, a, block.rows, block.depth, pitch);
             block.a = scratch.a, block.a_row = pitch;
         }
-        if (m * n > 1) inner(block, Even{b.step});
-        else *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
+        if (m * n == 1) *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
+        else if (block.rows <= INNER_ROWS && n * k >= LEAST_STREAMED) STREAMED[block.rows - 1](block, Even{b.step});
+        else inner(block, Even{b.step});
+    }
+
+    // `panel` is the first, from the block's own depth on. While one is multiplied, the next is fetched; after the
+    // last, that is `following`.
+    void by_panels(Block<T> block, Matrix<T> a, const T* panel, const T* following) const {
+        const i64 width = block.cols, steps = ceil_div(block.rows, OUTER_ROWS) * block.depth;
+        block.a = a.data, block.a_row = a.row, block.b = panel;
+        for (i64 j = 0; j < width; j += PANEL<T>, block.b += k * PANEL<T>, block.c += PANEL<T>) {
+            const T* next = j + PANEL<T> < width ? block.b + k * PANEL<T> : following;
+            block.cols = least(PANEL<T>, width - j);
+            outer(block, Even{1}, Even{PANEL<T>}, 0, Ahead::over(next, block.depth * PANEL<T> * sizeof(T), steps));
+        }
     }
 
     // With a schedule to report to, these are the last terms of the rows from `row` on and the columns from `col` on.
@@ -144,7 +190,7 @@ template <class T> struct Plan {
         const i64 left = take(across) * cols, top = take(down) * rows, part = take(parts);
         T* out = static_cast<T*>(job.schedule.out) + (part * job.batch + unit) * m * n;
         const i64 above = unit * job.m;
-        const bool by_strips = job.schedule.epilogue && !dots && !flipped;
+        const bool by_strips = job.schedule.epilogue && !dots && !flipped && !job.panels;
         Matrix<T> first = a.from(top, 0), second = b.from(0, left);
         for (i64 axis = job.rank - 1; axis >= 0; axis--) {
             const i64 at = axis ? take(job.shape[axis]) : unit;
@@ -156,9 +202,16 @@ template <class T> struct Plan {
         if (staged) block.c = scratch.c, block.c_row = cols;
         for (i64 at = part * span, end = least(k, at + span); at < end; at += depth, block.add = true) {
             block.depth = least(depth, end - at);
-            if (dots) by_dots(block, first.from(0, at), second.from(at, 0), scratch);
-            else by_outer(block, first.from(0, at), second.from(at, 0), flipped ? job.a_end : job.b_end, scratch,
-                          by_strips && at + depth >= end ? &job.schedule : nullptr, above + top, left);
+            if (job.panels) {
+                const T* panels = static_cast<const T*>(job.panels) + left * k;
+                const T* following = panels + (at + depth < end ? (at + depth) * PANEL<T> : block.cols * k);
+                by_panels(block, first.from(0, at), panels + at * PANEL<T>, following);
+            } else if (dots) {
+                by_dots(block, first.from(0, at), second.from(at, 0), scratch);
+            } else {
+                by_outer(block, first.from(0, at), second.from(at, 0), flipped ? job.a_end : job.b_end, scratch,
+                         by_strips && at + depth >= end ? &job.schedule : nullptr, above + top, left);
+            }
         }
         if (staged)
             for (i64 i = 0; i < block.rows; i++)
@@ -183,6 +236,35 @@ template <class T> void run_product(const MatmulJob* job, i64 begin, i64 end, in
     for (i64 unit = begin; unit < end; unit++) plan.run(*job, unit, scratch);
 }
 
+template <class T> int reads_panels(const MatmulJob* job) { return Plan<T>(*job).would_read_panels(); }
+
+template <class T> i64 panel_width() { return PANEL<T>; }
+
+template <class T> void pack_panels(const PackJob* job, i64 begin, i64 end, int) {
+    constexpr i64 ROWS = 64;
+    const i64 depth = job->depth, count = ceil_div(job->cols, PANEL<T>), taps = job->taps, channels = depth / taps;
+    const Matrix<T> all = {static_cast<const T*>(job->from.data), job->from.row, job->from.step};
+    for (i64 unit = begin; unit < end; unit++) {
+        const i64 left = unit % count * PANEL<T>, cols = least(PANEL<T>, job->cols - left);
+        const Matrix<T> from = all.from(0, unit / count * job->cols + left);
+        T* panel = static_cast<T*>(job->panels) + unit * depth * PANEL<T>;
+        if (taps == 1) {
+            if (cols < PANEL<T>) std::memset(panel, 0, depth * PANEL<T> * sizeof(T));
+            pack(panel, from, depth, cols, PANEL<T>);
+            continue;
+        }
+        T staged[ROWS * PANEL<T>] = {};
+        for (i64 top = 0, tap = 0, channel = 0; top < depth; top += ROWS) {
+            const i64 rows = least(ROWS, depth - top);
+            pack(staged, from.from(top, 0), rows, cols, PANEL<T>);
+            for (i64 i = 0; i < rows; i++) {
+                std::memcpy(panel + (tap * channels + channel) * PANEL<T>, staged + i * PANEL<T>, PANEL<T> * sizeof(T));
+                if (++tap == taps) tap = 0, channel++;
+            }
+        }
+    }
+}
+
 template <class T> void add_parts(const PartsJob* job, i64 begin, i64 end, int) {
     constexpr i64 WIDTH = 256;
     for (; begin < end; begin += WIDTH) {
@@ -201,3 +283,6 @@ template <class T> void add_parts(const PartsJob* job, i64 begin, i64 end, int) 
 PROVIDE_AS(PlanLoop, plan_matmul, Floats, plan_product<T>);
 PROVIDE(matmul, Floats, run_product<T>);
 PROVIDE(add_parts, Floats, add_parts<T>);
+PROVIDE_AS(PanelTest, reads_panels, Floats, reads_panels<T>);
+PROVIDE_AS(PanelWidth, panel_width, Floats, panel_width<T>);
+PROVIDE(pack_panels, Floats, pack_panels<T>);

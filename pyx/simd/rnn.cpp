@@ -194,7 +194,9 @@ template <int cell, class T> INLINE void cell_backward(const SweepJob<T>& job, i
 template <int cell, class T> void run_units(const SweepJob<T>& job, i64 begin, i64 end) {
     const i64 hidden = job.hidden, depth = block_depth(job), cols = block_cols(job), wide = GATES[cell] * hidden;
     alignas(64) T h2h[OUTER_ROWS * 4 * GROUP];
-    for (i64 at = begin; at < end; at++) {
+    for (i64 done = 0; done < end - begin; done++) {
+        // Steps go to and fro, so that each starts on the part of the weight that the last one left in the cache.
+        const i64 at = job.step % 2 ? end - 1 - done : begin + done;
         const i64 first = at / job.bands * job.span, count = least(job.span, hidden - first);
         const T* block = job.packed + at / job.bands * block_size(job);
         const i64 top = job.batch * (at % job.bands) / job.bands, bottom = job.batch * (at % job.bands + 1) / job.bands;
@@ -204,7 +206,9 @@ template <int cell, class T> void run_units(const SweepJob<T>& job, i64 begin, i
             for (i64 line = 0; job.step >= 0 && line < rows * GATES[cell]; line++)
                 for (i64 unit = first; unit < first + count; unit += GROUP)
                     lines::prefetch(gates, line * hidden + unit);
-            if (!job.backward) {
+            if (!job.backward && rows == 1 && GATES[cell] > 1) {
+                outer_row<GATES[cell] * GROUP>(h2h, previous_h(job) + row * hidden, block, depth);
+            } else if (!job.backward) {
                 outer(Block<T>{previous_h(job) + row * hidden, block, h2h, hidden, cols, rows, cols, depth}, Even{1},
                       Even{PANEL<T>}, PANEL<T> * depth);
             } else if (job.step + 1 < job.steps) {

@@ -176,18 +176,7 @@ template <class, Pass pass> struct Correlation : Plan {
                 V* taps = taps_of(k, c - c % GROUP) + 9 * (c % GROUP);
                 const Mask live = nonzero<6>(tile);
                 for (i64 lane = 0; lane < least(L, plan.reads - c); lane++)
-                    if (live[lane] || !finite) add_channel(sums, tile, lane, kernel_of(taps + 9 * lane));
-            }
-        }
-
-        static INLINE void add_channel(V (&sums)[4][4], Grid tile, i64 lane, Grid kernel) {
-            const float* pixels = reinterpret_cast<const float*>(tile.data) + lane;
-            UNROLL for (int i = 0; i < 4; i++) {
-                V row[4] = {};
-                UNROLL for (int a = 0; a < 3; a++) UNROLL for (int b = 0; b < 3; b++)
-                    UNROLL for (int j = 0; j < 4; j++)
-                        row[j] += pixels[((i + a) * tile.down + j + b) * L] * kernel(a, b);
-                UNROLL for (int j = 0; j < 4; j++) sums[i][j] += row[j];
+                    if (live[lane] || !finite) add_channel<1>(sums, tile, lane, kernel_of(taps + 9 * lane));
             }
         }
 

@@ -59,6 +59,13 @@ template <int Side> constexpr float gain(int at) {
 // The error of a tile's inner rows or columns of results, as a share of that of the outer ones.
 constexpr float INNER = 0.625;
 
+// What the estimate needs to know of a method whose tiles have 4x4 results. This one is F(4x4, 3x3).
+struct UnitStride {
+    static constexpr int STRIDE = 1, SPAN = 6;  // the second is a tile's side, in pixels and in points
+    static constexpr float INNER_SHARE = INNER;
+    static constexpr float pixel_gain(int at) { return gain<6>(at); }
+};
+
 // The energy of a square, with each element weighted by its gains.
 template <int Side> INLINE V energy_of(Grid square) {
     constexpr int RINGS = (Side + 1) / 2;
@@ -90,9 +97,9 @@ struct Rounding {
     // The `sums` at the points show what added up. `norm`, the root of the summed products of the two operands'
     // energies, also shows what cancelled. The result is not finite if an operand or a sum is not.
     template <class Step> INLINE V need(Grid sums, V norm) const {
-        V half[2][6], in[6], first[2], last[2];
-        UNROLL for (int j = 0; j < 6; j++) {
-            UNROLL for (int i = 0; i < 6; i++) in[i] = absolute(sums(i, j));
+        V half[2][Step::IN], in[Step::IN], first[2], last[2];
+        UNROLL for (int j = 0; j < Step::IN; j++) {
+            UNROLL for (int i = 0; i < Step::IN; i++) in[i] = absolute(sums(i, j));
             Step::terms(in, first);
             half[0][j] = first[0], half[1][j] = first[1];
         }
@@ -156,18 +163,48 @@ INLINE V least_products(const TileSizes& tile, const FilterSizes& filter) {
     return larger(larger(low, high), V{}) * tile.mass;
 }
 
+// `sizes` and `squares` are the absolute values and the squares at a tile's pixels, summed over the channels, in rows
+// that lie `width` apart. Only the first `rows` and `cols` of its results count.
+template <class Method>
+INLINE TileSizes measure_tile(const float* sizes, const float* squares, i64 width, i64 rows, i64 cols) {
+    using Row = Vector<float, 4>;
+    constexpr int S = Method::STRIDE, SPAN = Method::SPAN;
+    const auto row_at = [](const float* from, int step)
+                            LAMBDA { return Row{*from, from[step], from[2 * step], from[3 * step]}; };
+    Row size[SPAN], square[SPAN], energy = {}, total = {};
+    UNROLL for (int i = 0; i < SPAN; i++) {
+        const float *a = sizes + i * width, *b = squares + i * width;
+        size[i] = row_at(a, S) + row_at(a + 1, S) + row_at(a + 2, S), total += size[i];
+        square[i] = row_at(b, S) + row_at(b + 1, S) + row_at(b + 2, S);
+        UNROLL for (int done = 0; done < SPAN; done += 4) {
+            const int first = least(done, SPAN - 4);  // the last four overlap those before
+            Row gains;
+            UNROLL for (int j = 0; j < 4; j++) gains[j] = first + j < done ? 0 : Method::pixel_gain(first + j);
+            energy += Method::pixel_gain(i) * gains * row_at(b + first, 1);
+        }
+    }
+    const Row by_share = {1, 1 / Method::INNER_SHARE, 1 / Method::INNER_SHARE, 1};
+    const Row none = {}, endless = none + __builtin_inff();
+    Row mass = endless, spikes = none;
+    UNROLL for (int i = 0; i < 4; i++) {
+        if (i >= rows) break;
+        const Row one_norm = size[S * i] + size[S * i + 1] + size[S * i + 2];
+        const Row squared = square[S * i] + square[S * i + 1] + square[S * i + 2];
+        mass = smaller(mass, one_norm * by_share * by_share[i]);
+        spikes = larger(spikes, (squared + LEAST_ENERGY) / (one_norm * one_norm));
+    }
+    const auto inside = Row{0, 1, 2, 3} < float(cols);
+    mass = inside ? mass : endless, spikes = inside ? spikes : none;
+    const auto fold = [](Row row, auto merge) { return merge(merge(row[0], row[1]), merge(row[2], row[3])); };
+    return {fold(total, lines::plus) == 0 ? 0 : __builtin_sqrtf(fold(energy, lines::plus) + LEAST_ENERGY),
+            fold(mass, smaller), __builtin_sqrtf(fold(spikes, larger))};
+}
+
 // The absolute values and the squares at each pixel of a patch, summed over the channels.
 class PixelSums {
-    using Row = Vector<float, 4>;
     const Patch& patch;
     float *run_sizes, *run_squares;  // in the order of the patch's runs
     float *sizes, *squares;          // padded
-
-    static INLINE Row row_at(const float* from) {
-        Row row;
-        std::memcpy(&row, from, sizeof row);
-        return row;
-    }
 
 public:
     static i64 room(i64 pixels) { return 4 * round_up(pixels + L, L); }
@@ -193,34 +230,10 @@ public:
     // The sizes of each tile of one image in a box. Only results inside the `target` count.
     NOINLINE void measure(TileSizes* tiles, const Box& box, const i64* target) {
         for (i64 i = 0; i < box.rows.count; i++)
-            for (i64 j = 0; j < box.cols.count; j++)
-                *tiles++ = measure_tile(4 * (i * patch.width + j), target[0] - 4 * (box.rows.first + i),
-                                        target[1] - 4 * (box.cols.first + j));
-    }
-
-private:
-    INLINE TileSizes measure_tile(i64 corner, i64 rows, i64 cols) const {
-        const Row left_gain = {gain<6>(0), gain<6>(1), gain<6>(2)};
-        const Row right_gain = {0, gain<6>(3), gain<6>(4), gain<6>(5)};
-        Row size[6], square[6], energy = {}, total = {};
-        UNROLL for (int i = 0; i < 6; i++) {
-            const float *a = sizes + corner + i * patch.width, *b = squares + corner + i * patch.width;
-            size[i] = row_at(a) + row_at(a + 1) + row_at(a + 2), square[i] = row_at(b) + row_at(b + 1) + row_at(b + 2);
-            energy += gain<6>(i) * (left_gain * row_at(b) + right_gain * row_at(b + 2)), total += size[i];
-        }
-        const Row by_share = {1, 1 / INNER, 1 / INNER, 1}, none = {}, endless = none + __builtin_inff();
-        Row mass = endless, spikes = none;
-        UNROLL for (int i = 0; i < 4; i++) {
-            if (i >= rows) break;
-            const Row one_norm = size[i] + size[i + 1] + size[i + 2];
-            mass = smaller(mass, one_norm * by_share * by_share[i]);
-            spikes = larger(spikes, (square[i] + square[i + 1] + square[i + 2] + LEAST_ENERGY) / (one_norm * one_norm));
-        }
-        const auto inside = Row{0, 1, 2, 3} < float(cols);
-        mass = inside ? mass : endless, spikes = inside ? spikes : none;
-        const auto fold = [](Row row, auto merge) { return merge(merge(row[0], row[1]), merge(row[2], row[3])); };
-        return {fold(total, lines::plus) == 0 ? 0 : __builtin_sqrtf(fold(energy, lines::plus) + LEAST_ENERGY),
-                fold(mass, smaller), __builtin_sqrtf(fold(spikes, larger))};
+            for (i64 j = 0, corner = 4 * i * patch.width; j < box.cols.count; j++, corner += 4)
+                *tiles++ = measure_tile<UnitStride>(sizes + corner, squares + corner, patch.width,
+                                                    target[0] - 4 * (box.rows.first + i),
+                                                    target[1] - 4 * (box.cols.first + j));
     }
 };
 
@@ -239,13 +252,15 @@ template <int Side> struct Margins {
     V of[Side][Side];
     V unbounded;  // has its sign bit set where the need is not finite
 
-    static constexpr float share(int i, int j) { return (i % (Side - 1) ? INNER : 1) * (j % (Side - 1) ? INNER : 1); }
+    static constexpr float share(int i, int j, float inner = INNER) {
+        return (i % (Side - 1) ? inner : 1) * (j % (Side - 1) ? inner : 1);
+    }
 
     // A result is settled if it is itself large enough, or lies past `rows` or `cols`.
-    INLINE Margins(Grid results, V need, i64 rows = Side, i64 cols = Side) {
+    INLINE Margins(Grid results, V need, i64 rows = Side, i64 cols = Side, float inner = INNER) {
         unbounded = need - need == 0 ? V{} : V{} - 1;
         UNROLL for (int i = 0; i < Side; i++) UNROLL for (int j = 0; j < Side; j++) {
-            const V lack = -share(i, j) * need;
+            const V lack = -share(i, j, inner) * need;
             of[i][j] = i >= rows || j >= cols ? V{} : absolute(results(i, j)) + lack >= 0 ? V{} : lack;
         }
     }
@@ -256,6 +271,17 @@ template <int Side> struct Margins {
         return all(signs >= 0);
     }
 };
+
+// Adds the direct products of one of a tile's channels, which lies in `lane`.
+template <int Stride> INLINE void add_channel(V (&sums)[4][4], Grid tile, i64 lane, Grid kernel) {
+    const float* pixels = reinterpret_cast<const float*>(tile.data) + lane;
+    UNROLL for (int i = 0; i < 4; i++) {
+        V row[4] = {};
+        UNROLL for (int a = 0; a < 3; a++) UNROLL for (int b = 0; b < 3; b++) UNROLL for (int j = 0; j < 4; j++)
+            row[j] += pixels[((Stride * i + a) * tile.down + Stride * j + b) * L] * kernel(a, b);
+        UNROLL for (int j = 0; j < 4; j++) sums[i][j] += row[j];
+    }
+}
 
 // A peak is an absolute value whose last bits say where it was found. So the greatest of several keeps its place.
 struct Peak {

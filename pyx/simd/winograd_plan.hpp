@@ -141,12 +141,6 @@ struct Plan {
     bool fell_back() const { return __atomic_load_n(&job.needs_direct, __ATOMIC_RELAXED); }
 };
 
-// Counts what an Arena would hand out.
-struct ByteCounter {
-    i64 bytes = 0;
-    template <class T> T* take(i64 count) { return bytes += count * sizeof(T) + FENCE, nullptr; }
-};
-
 template <class Work> void plan_pass(ConvJob* job) {
     const Work work(*job);
     ByteCounter space;

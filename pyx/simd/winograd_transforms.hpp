@@ -75,8 +75,8 @@ struct Grid {
     INLINE V& operator()(int row, int col) const { return data[row * down + col * across]; }
 };
 
-// The step along both axes.
-template <class Step> INLINE void transform(Grid to, Grid from) {
+// The step along both axes. Each square is a Grid, or is called as one is.
+template <class Step, class To = Grid, class From = Grid> INLINE void transform(To to, From from) {
     V half[Step::OUT][Step::IN], in[Step::IN], out[Step::OUT];
     UNROLL for (int j = 0; j < Step::IN; j++) {
         UNROLL for (int i = 0; i < Step::IN; i++) in[i] = from(i, j);
@@ -177,22 +177,25 @@ struct TileOrder {
         return col < cols ? short_rows + image * cols + col : corners + image;
     }
 
-    INLINE Range needing(i64 point) const {
-        const bool last_row = point / 6 == 5, last_col = point % 6 == 5;
-        const i64 first = last_col ? whole : 0;
-        return {first, (last_row ? short_rows : last_col ? corners : end) - first};
+    // The tiles that need a point, if those that are short of a row, or of a column, can do without it.
+    INLINE Range needing(bool spares_rows, bool spares_cols) const {
+        const i64 first = spares_cols ? whole : 0;
+        return {first, (spares_rows ? short_rows : spares_cols ? corners : end) - first};
     }
+    INLINE Range needing(i64 point) const { return needing(point / 6 == 5, point % 6 == 5); }
 };
 
 // `outer`, with taller tiles for a product too narrow to keep the multipliers busy.
-INLINE void multiply(Block<float> block, Even in_a, Even in_b, i64 panel) {
+template <class Fetch = NothingAhead>
+INLINE void multiply(Block<float> block, Even in_a, Even in_b, i64 panel, Fetch fetch = {}) {
     constexpr int ROWS = 8;
     if (OUTER_VECTORS > 2 && block.cols <= 2 * L)
         for (; block.rows >= ROWS; block.rows -= ROWS, block.a += ROWS * block.a_row, block.c += ROWS * block.c_row) {
-            if (block.cols == L) outer_tile<ROWS, 1>(block, in_a, in_b, block.a, block.b, block.c, L);
-            else outer_tile<ROWS, 2>(block, in_a, in_b, block.a, block.b, block.c, L);
+            if (block.cols == L) outer_tile<ROWS, 1>(block, in_a, in_b, block.a, block.b, block.c, L, fetch);
+            else outer_tile<ROWS, 2>(block, in_a, in_b, block.a, block.b, block.c, L, fetch);
+            fetch.skip(block.depth);
         }
-    if (block.rows) outer(block, in_a, in_b, panel);
+    if (block.rows) outer(block, in_a, in_b, panel, fetch);
 }
 
 }  // namespace winograd

@@ -8,7 +8,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad._compiler.compiled import VersionCache
+from ndgrad._compiler.versions import VersionCache
 from ndgrad._core.declaration import ANY_DTYPE
 from ndgrad._core.dispatch import PRIMITIVES, Primitive
 from ndgrad._core.host import fill, host_view

@@ -9,7 +9,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
-from ndgrad._compiler import compiled
+from ndgrad._compiler import compiled, versions
 from ndgrad.gluon import nn
 from tests.core.support import assert_values, in_threads, variable
 from tests.graph.support import block_of, filled, network, versions_of
@@ -217,7 +217,7 @@ def test_threads_share_one_block():
 
 def test_each_part_of_the_signature_gets_a_version():
     block = block_of(lambda F, x: F.Dropout(x, 0.5))
-    for _ in range(2):
+    for _ in range(versions.STEADY_CALLS + 1):
         for x in nd.ones(2), nd.ones(3), nd.ones(2, dtype="float64"), nd.ones(2, mx.cpu(1)):
             assert (block(x).dtype, block(x).context) == (x.dtype, x.context)
         with autograd.record():
@@ -226,7 +226,8 @@ def test_each_part_of_the_signature_gets_a_version():
 
 
 def test_varying_lengths_do_not_grow_memory(monkeypatch):
-    monkeypatch.setattr(compiled, "LEAST_IDLE", 10)
+    monkeypatch.setattr(versions, "LEAST_IDLE", 10)
+    monkeypatch.setattr(versions, "COMPILING", 1)  # so that each length is compiled
     block = block_of(lambda F, x: F.tanh(x * 2))
 
     def held_after(lengths):
@@ -240,15 +241,16 @@ def test_varying_lengths_do_not_grow_memory(monkeypatch):
         full, later = held_after(range(1000, 1200)), held_after(range(1200, 2000))
     finally:
         tracemalloc.stop()
-    assert len(versions_of(block)) == compiled.MOST_VERSIONS
+    assert len(versions_of(block)) == versions.MOST_VERSIONS
     assert later < 1.3 * full
 
 
-def test_a_full_cache_of_busy_versions_is_kept():
+def test_a_full_cache_of_busy_versions_is_kept(monkeypatch):
+    monkeypatch.setattr(versions, "COMPILING", 1)
     block = block_of(lambda F, x: x + 1)
     rounds = []
     for _ in range(2):
-        for length in range(1, 2 * compiled.MOST_VERSIONS):
+        for length in range(1, 2 * versions.MOST_VERSIONS):
             assert_values(block(nd.ones(length)), np.full(length, 2))
         rounds.append(versions_of(block))
     assert rounds[0] == rounds[1]

@@ -7,6 +7,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
+from ndgrad._compiler import versions
 from ndgrad._graph import control, segments
 from tests.core.support import assert_values, in_threads, variable
 from tests.graph.flows import FLOWS
@@ -89,7 +90,8 @@ def test_a_loop_is_still_unrolled_for_short_inputs_after_a_long_one(monkeypatch)
     block = block_of(lambda F, xs: F.contrib.foreach(lambda x, h: ([], h + x), xs, F.zeros(1))[1])
     assert_values(block(nd.ones(20)), [20])
     assert (len(segment_versions_of(block)), len(versions_of(block))) == (2, 0)
-    assert_values(block(nd.ones(5)), [5])
+    for _ in range(versions.STEADY_CALLS):
+        assert_values(block(nd.ones(5)), [5])
     assert len(versions_of(block)) == 1
 
 
@@ -195,7 +197,7 @@ def test_shapes_that_do_not_recur_are_not_compiled():
     for count in range(1, 1500):
         run(count)
     before = segment_versions_of(block)
-    assert len(before) <= 1 + segments.VERSIONS_AT_ONCE
+    assert len(before) <= 2
     for _ in range(1100):
         run(77)
     assert len(set(segment_versions_of(block)) - set(before)) == 1

@@ -7,7 +7,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
-from ndgrad._compiler import compiled
+from ndgrad._compiler import versions
 from ndgrad._graph import control
 from ndgrad.gluon import nn
 from tests.core.support import assert_values, variable
@@ -111,9 +111,10 @@ def test_a_layer_that_prepares_its_arguments_and_a_symbol_block():
     assert gluon.SymbolBlock(sym.exp(x), x).explain(nd.ones(2)).segments[0].forward[0].name == "exp"
 
 
-def test_reasons_that_hold_for_a_whole_block():
+def test_reasons_that_hold_for_a_whole_block(monkeypatch):
+    monkeypatch.setattr(versions, "COMPILING", 1)  # so that each length is compiled
     block = block_of(lambda F, x: x + 1)
-    for length in range(1, compiled.MOST_VERSIONS + 1):
+    for length in range(1, versions.MOST_VERSIONS + 1):
         block(nd.ones(length))
     assert "too many versions" in block.explain(nd.ones(99)).reason
     assert block.explain(nd.ones(1)).segments

@@ -77,6 +77,7 @@ PROGRAMS = {
     "resizing": (lambda F, x: F.contrib.BilinearResize2D(x, height=45, width=30), IMAGES),
     "lstm": recurrence("lstm", 4),
     "gru": recurrence("gru", 3),
+    "attention": (lambda F, *arrays: F.scaled_dot_product_attention(*arrays, causal=True), *[(2, 701, 19)] * 3),
     "dropout": (lambda F, x: F.Dropout(x), IMAGES),
     "draws": (
         lambda F, x: [
@@ -140,6 +141,14 @@ def print_training():
     return reached
 
 
+def print_inference():
+    """The later calls read packed weights."""
+    layers = nn.Conv2D(32, 3), nn.Conv2D(32, 3, groups=32), nn.Conv2D(48, 3), nn.AvgPool2D(), nn.Conv2D(33, 3, 2)
+    net, x = stack_of(True, *layers, nn.Dense(130)), nd.random.normal(shape=IMAGES)
+    show("inference", [net(x) for _ in range(3)])
+    return kernels_of(net)
+
+
 def print_the_rest():
     x = nd.random.normal(shape=IMAGES)
     x.attach_grad()
@@ -154,7 +163,7 @@ def print_the_rest():
 def print_all():
     print(mx.runtime.thread_count())
     mx.random.seed(1)
-    reached = print_programs() | print_training() | EAGER_ONLY
+    reached = print_programs() | print_training() | print_inference() | EAGER_ONLY
     print_the_rest()
     assert not (missed := {x for x, each in KERNELS.items() if type(each) is not Formula} - {*LAPACK, *reached}), missed
 

@@ -1,6 +1,5 @@
 """Activation functions. At 0, the leaky ones have the slope of their negative side."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -59,18 +58,12 @@ def hard_sigmoid(data: NDArray, alpha: float = 0.2, beta: float = 0.5) -> NDArra
 def _leaky(x: NDArray, slope: NDArray | float) -> NDArray:
     if not isinstance(slope, NDArray) and slope == 0:
         return elementwise.relu(x)  # the product would turn -inf into NaN
-    return x * where(x > 0, 1, slope)
+    return elementwise.leaky(x, slope)
 
 
 def _elu(x: NDArray, alpha: float) -> NDArray:
     # The exponential never sees a positive number, whose overflow would make the gradient 0 * inf.
     return elementwise.relu(x) + elementwise.expm1(elementwise.minimum(x, 0)) * alpha
-
-
-def _gelu(x: NDArray) -> NDArray:
-    # Both bounds lie where erf is flat, and keep infinities out of the products.
-    below = elementwise.erf(clip(x, -40, 40) * math.sqrt(0.5)) * 0.5 + 0.5
-    return clip(x, -40, math.inf) * below
 
 
 def _slopes(data: NDArray, gamma: NDArray) -> NDArray:
@@ -132,7 +125,7 @@ def leaky_relu(
     elif act_type == "rrelu":
         result = _leaky(x, _random_slopes(x, lower_bound, upper_bound))
     elif act_type == "gelu":
-        result = _gelu(x)
+        result = elementwise.gelu(x)
     else:
         result = _elu(x, slope) if act_type == "elu" else _elu(x, _SELU_ALPHA) * _SELU_SCALE
     return layout.astype(result, data.dtype)

@@ -43,10 +43,6 @@ def _axes(lengths: Shape, kernel: Shape, stride: Shape, pad: Shape, convention: 
     return tuple(axes)
 
 
-def _has_empty_window(axis: prim.Axis) -> bool:
-    return axis.pad >= axis.kernel or (axis.windows - 1) * axis.stride >= axis.pad + axis.length
-
-
 def _pool(x: NDArray, kind: str, axes: prim.Axes | None) -> NDArray:
     """The max, sum or avg of each window, or with no `axes` of each plane."""
     if axes is not None:
@@ -103,7 +99,7 @@ def pooling(
         if kernel == x.shape[2:] and all(axis.windows == 1 and axis.pad == 0 for axis in axes):
             axes = None
     result = _lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes)
-    if pool_type == "max" and data.dtype in NARROW_FLOATS and any(map(_has_empty_window, axes or ())):
+    if pool_type == "max" and data.dtype in NARROW_FLOATS and any(axis.has_empty_window for axis in axes or ()):
         # float32's lowest number would round to -inf.
         wide, narrow = float(numpy.finfo(numpy.float32).min), float(numpy.finfo(data.dtype.__name__).min)
         result = elementwise.where(elementwise.equal(result, wide), narrow, result)

@@ -14,7 +14,7 @@ from ndgrad._ops.nn.loss_terms import LABELLED, at_labels
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._ops.shared.partial import without_axis
-from ndgrad._primitives import elementwise, index, layout, reduce
+from ndgrad._primitives import index, layout, reduce
 from ndgrad._primitives import softmax as prim
 
 
@@ -32,10 +32,7 @@ def _within(x: NDArray, length: NDArray, axis: int, scale: float) -> NDArray:
     if length.shape != expected:
         raise ValueError(f"length must have shape {expected}, got {length.shape}")
     ends = layout.reshape(index.as_index(length, x.shape[axis] + 1, "clip"), with_length(x.shape, axis, 1))
-    inside = layout.cast(elementwise.less(index.positions(x.shape, axis, x), ends), x.dtype)
-    # Zeros stand in for the logits of an empty line, which keeps NaN out of its derivatives.
-    masked = elementwise.where(layout.cast(ends, x.dtype), math.copysign(math.inf, -scale), 0)
-    return elementwise.where(inside, prim.softmax(elementwise.where(inside, x, masked), axis, scale, False), 0)
+    return prim.softmax_within(x, ends, axis, scale)
 
 
 def _softmax(

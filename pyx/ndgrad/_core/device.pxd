@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 cdef class Device:
     cdef readonly int number
     cdef dict kernels
+    cdef public object observer  # None, or `observer(primitive, args, out)`, which gives the call's result
 
     cdef object kernel_for(self, str name)
     cdef char* allocate(self, int64_t nbytes) except NULL

@@ -57,6 +57,8 @@ cdef object apply(Primitive prim, tuple args):
     if recorded:
         # A formula's rules may want its Python numbers unrounded.
         set_history(out, record(prim, args if prim.broadcasts else arrays, out))
+    if first is not None and first.storage.block.device is not None and device_under(first).observer is not None:
+        return device_under(first).observer(prim, arrays, out)
     return out
 
 

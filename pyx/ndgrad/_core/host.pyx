@@ -8,6 +8,7 @@ from ndgrad._core.array cimport NDArray, data_of, device_under, is_tracked, new_
 from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dtypes cimport code_of, itemsize, type_of
 from ndgrad._core.kernels cimport contiguous
+from ndgrad._core.storage cimport zero_block
 from ndgrad._core.tape cimport mode
 
 import numpy
@@ -92,6 +93,13 @@ def unfilled(tuple shape not None, dtype, context):
         raise ValueError(f"{context} is not the host")
     cdef NDArray array = new_array(shape, code_of(dtype), context)
     return array, numpy_over(array, False)
+
+
+def untouched_zeros(NDArray like not None):
+    """Zeros on the host that take no memory until they are written, as a gradient may never be."""
+    cdef NDArray zeros = share(like)
+    zeros.storage.block, zeros.offset, zeros.strides = zero_block(like.size * itemsize(like.code)), 0, None
+    return zeros
 
 
 def relocated(NDArray x, context):

@@ -14,7 +14,7 @@ from ndgrad._core.dispatch cimport publish
 from ndgrad._core.dtypes cimport code_of, itemsize
 from ndgrad._core.kernels cimport Kernel, copy_into, copy_of, kernel_on, snapshot
 from ndgrad._core.recording cimport history
-from ndgrad._core.storage cimport Storage, new_block, new_storage, references
+from ndgrad._core.storage cimport Storage, is_reusable, new_block, new_storage, references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.tuples cimport put
 from ndgrad._core.write cimport needs_gradient
@@ -61,8 +61,7 @@ cdef inline bint is_spare(list registers, Py_ssize_t at) noexcept:
     """Whether nothing but the register can see its memory."""
     cdef PyObject* array = PyList_GET_ITEM(registers, at)
     return (references(array) == 1 and references(<PyObject*>(<NDArray>array).storage) == 1
-            and references(<PyObject*>(<NDArray>array).storage.block) == 1
-            and (<NDArray>array).storage.block.exports == 0 and fills_block(<NDArray>array))
+            and is_reusable((<NDArray>array).storage) and fills_block(<NDArray>array))
 
 
 @cython.final

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.device cimport Device
 from ndgrad._core.kernels cimport Kernel, kernel_on
+from ndgrad._core.recording cimport history
 
 from ndgrad._base.errors import NeedsValues
 
@@ -59,3 +60,8 @@ def layout_of(NDArray array not None):
     if array.storage.block.literal:
         return array.storage.block.data[:array.storage.block.nbytes], 0, array.strides
     return <size_t>array.storage.block.data, array.offset, array.strides
+
+
+def identity_of(NDArray array not None):
+    """Equal for contiguous arrays that have the same elements and the same history, while one of them is held."""
+    return None if array.strides is not None else (array.storage.block, array.offset, array.size, history(array))

@@ -11,11 +11,13 @@ cdef class Block:
     cdef int64_t nbytes
     cdef Device device
     cdef object owner       # keeps foreign memory alive
+    cdef dict derived       # None, or Blocks that were computed from this one, such as packed weights; see derived.pyx
     cdef int exports        # outsiders that can write here; an exported block is never shared
     cdef short size_class   # 0 unless the memory goes back to the cache
     cdef char readonly
     cdef char literal       # a device's constant that is still in `small`, so that a kernel can take it by value
     cdef char piecemeal     # it is written a part at a time, so the tape copies a part and does not hold the whole
+    cdef char served        # in how many unrecorded calls of a graph it has been an input since its last write, up to 2
     cdef double small[4]
 
 
@@ -51,6 +53,8 @@ cdef class Storage:
 
 
 cdef Block new_block(int64_t nbytes, Device device=*)
+cdef Block zero_block(int64_t nbytes)
+cdef bint has_room(int64_t nbytes) noexcept
 cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly)
 cdef Storage new_storage(Block block)
 cdef Lineage lineage_of(Storage storage)
@@ -75,3 +79,9 @@ cdef inline int64_t capacity(int size_class) noexcept:
 cdef inline bint is_shared(Storage storage) noexcept:
     """Whether a write must first take a block of its own."""
     return references(<PyObject*>storage.block) > 1 and storage.block.exports == 0
+
+
+cdef inline bint is_reusable(Storage storage) noexcept:
+    """Whether a kernel may write here without `own`, if no other array has this Storage."""
+    return (references(<PyObject*>storage.block) == 1 and storage.block.exports == 0
+            and storage.block.derived is None)

@@ -5,7 +5,7 @@ A write swaps a shared Block for a private one, so every view sees the write and
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 from posix.resource cimport RLIMIT_AS, RLIMIT_DATA, getrlimit, rlimit
 from posix.stdlib cimport posix_memalign
@@ -266,6 +266,42 @@ cdef Block new_block(int64_t nbytes, Device device=None):
     if poison:
         memset(block.data, 0xFF, nbytes)  # NaN in every float type
     return block
+
+
+@cython.final
+@cython.no_gc
+cdef class Cleared:
+    """The owner of memory from `calloc`."""
+
+    cdef void* data
+    cdef int64_t nbytes
+
+    def __dealloc__(self):
+        global in_use
+        in_use -= self.nbytes
+        free(self.data)
+
+
+cdef Block zero_block(int64_t nbytes):
+    """Zeros on the host. The system gives a large block its pages only when they are written."""
+    global in_use, taken
+    cdef Cleared owner = Cleared.__new__(Cleared)
+    cdef Block block = Block.__new__(Block)
+    if nbytes <= limit - in_use:
+        owner.data = calloc(nbytes + CACHE_LINE, 1)
+    if owner.data == NULL:
+        block = new_block(nbytes)  # which makes room, or says why it cannot
+        memset(block.data, 0, nbytes)
+        return block
+    owner.nbytes, in_use, taken = nbytes, in_use + nbytes, taken + nbytes
+    block.data = <char*>((<size_t>owner.data + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
+    block.nbytes, block.owner = nbytes, owner
+    return block
+
+
+cdef bint has_room(int64_t nbytes) noexcept:
+    """Whether a copy that only saves time may take this much."""
+    return in_use + nbytes <= limit // 2
 
 
 cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly):

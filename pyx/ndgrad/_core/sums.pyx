@@ -7,7 +7,7 @@ from ndgrad._core.array cimport NDArray, fills_block, new_array, new_scalar
 from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive
 from ndgrad._core.dtypes cimport compute_code, is_narrow, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of
-from ndgrad._core.storage cimport references
+from ndgrad._core.storage cimport is_reusable, references
 from ndgrad._core.tape cimport Node
 from ndgrad._core.views cimport expanded, reshaped
 
@@ -58,8 +58,7 @@ cdef bint owns_gradient(Slot slot) noexcept:
     """Whether nothing but the slot can see its sum, which may then change in place."""
     return (references(<PyObject*>slot.gradient) == 1
             and references(<PyObject*>(<NDArray>slot.gradient).storage) == 1
-            and references(<PyObject*>(<NDArray>slot.gradient).storage.block) == 1
-            and (<NDArray>slot.gradient).storage.block.exports == 0 and fills_block(slot.gradient))
+            and is_reusable((<NDArray>slot.gradient).storage) and fills_block(slot.gradient))
 
 
 cpdef NDArray unbroadcast(NDArray gradient, tuple shape):

@@ -19,6 +19,7 @@ cdef class NoOpKernel(Kernel):
 @cython.final
 cdef class Tracer(Device):
     cdef char nowhere
+    cdef readonly double allocated  # bytes, in all
 
     def __init__(self):
         self.kernels = {}
@@ -31,6 +32,7 @@ cdef class Tracer(Device):
         return kernel
 
     cdef char* allocate(self, int64_t nbytes) except NULL:
+        self.allocated += nbytes
         return &self.nowhere
 
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1:

@@ -36,9 +36,11 @@ cdef object writing():
 
 
 cdef int own(NDArray target, bint keep_values) except -1:
-    """Give `target` and its views a block that the tape and lazy copies do not hold."""
+    """Give `target` and its views a block that the tape and lazy copies do not hold, and from which nothing is
+    derived."""
     cdef NDArray whole
     if not is_shared(target.storage):
+        target.storage.block.derived, target.storage.block.served = None, 0
         return 0
     if fills_block(target) and not keep_values:
         target.storage.block = new_block(target.storage.block.nbytes, device_under(target))

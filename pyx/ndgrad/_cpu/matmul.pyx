@@ -4,13 +4,14 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
+from ndgrad._core.derived cimport derive, find_derived, is_served, is_weight, may_keep
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
 from ndgrad._core.storage cimport Block, new_block
 from ndgrad._core.views cimport read_strides
 from ndgrad._cpu.chain cimport Epilogue, finish, finish_all
 from ndgrad._cpu.iterate cimport Operand
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
-from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
+from ndgrad._cpu.parallel cimport Task, ceil_div, parallel_for, threads_for
 
 from ndgrad._core.kernels import kernel
 
@@ -20,7 +21,8 @@ cdef extern from "jobs/matmul.h":
         Operand a, b
         const char* a_end
         const char* b_end
-        int64_t m, n, k, batch, rank
+        const char* panels
+        int64_t is_served, m, n, k, batch, rank
         const int64_t* shape
         const int64_t* a_strides
         const int64_t* b_strides
@@ -30,8 +32,12 @@ cdef extern from "jobs/matmul.h":
         const char* parts
         int64_t count, size
 
+    ctypedef int (*PanelTest)(const MatmulJob* job) noexcept nogil
+    ctypedef int64_t (*PanelWidth)() noexcept nogil
+
 cdef enum:
     PRODUCTS_PER_ADDITION = 8  # in the time of one element of a simple pass
+    LEAST_PACKED = 4096  # elements; a smaller weight is packed as quickly as its panels are found
 
 
 cdef Loops loops_for(str name) except *:
@@ -42,6 +48,10 @@ cdef Loops loops_for(str name) except *:
 
 
 cdef Loops product_loops = loops_for("matmul"), part_loops = loops_for("add_parts")
+cdef void* panel_tests[DTYPE_COUNT]
+cdef void* panel_widths[DTYPE_COUNT]
+for code in range(DTYPE_COUNT):
+    panel_tests[code], panel_widths[code] = find_loop("reads_panels", code), find_loop("panel_width", code)
 
 
 cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double products, double elements,
@@ -72,6 +82,37 @@ cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double pro
     return 0
 
 
+cdef int64_t panel_count(const Packing* packing) noexcept:
+    return packing.job.groups * ceil_div(packing.job.cols, (<PanelWidth>panel_widths[packing.code])())
+
+
+cdef int64_t panel_bytes(const Packing* packing) noexcept:
+    """Of them all."""
+    cdef int64_t width = (<PanelWidth>panel_widths[packing.code])()
+    return panel_count(packing) * packing.job.depth * width * itemsize(packing.code)
+
+
+cdef int fill_panels(void* data, char* target) except -1:
+    cdef Packing* packing = <Packing*>data
+    packing.job.panels = target
+    parallel_for(<Task>find_loop("pack_panels", packing.code), &packing.job, panel_count(packing), panel_bytes(packing))
+    return 0
+
+
+cdef Block kept_panels(const MatmulJob* job, NDArray b, bint transposed):
+    """Those of a weight, if they serve this product. It adds up in the same order with them as without."""
+    if not job.is_served or not is_weight(b) or not (<PanelTest>panel_tests[b.code])(job):
+        return None
+    cdef Packing packing
+    packing.code, packing.job.source = b.code, job.b
+    packing.job.groups, packing.job.depth, packing.job.cols, packing.job.taps = 1, job.k, job.n, 1
+    form = "transposed panels" if transposed else "panels"
+    cdef Block panels = find_derived(b, form)
+    if panels is None and may_keep(b, panel_bytes(&packing)):
+        panels = derive(b, form, panel_bytes(&packing), fill_panels, &packing)
+    return panels
+
+
 cdef inline char* end_of(NDArray array) noexcept:
     return array.storage.block.data + array.storage.block.nbytes
 
@@ -93,6 +134,11 @@ def matmul(NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b
     job.m, job.n, job.k = out.shape[rank], out.shape[rank + 1], a.shape[rank + 1 - transpose_a]
     job.batch, job.rank = out.size // (job.m * job.n), rank
     job.shape, job.a_strides, job.b_strides = shape, a_strides, b_strides
+    job.panels, job.schedule.threads = NULL, 1
+    job.is_served = job.batch == 1 and b.size >= LEAST_PACKED and is_served(b)
+    cdef Block panels = kept_panels(&job, b, transpose_b)
+    if panels is not None:
+        job.panels = panels.data
     # Starting on a matrix costs about as much as a hundred elements.
     run_products(&product_loops, &job.schedule, out, <double>out.size * job.k,
                  <double>a.size + b.size + out.size + 100.0 * job.batch, epilogue)

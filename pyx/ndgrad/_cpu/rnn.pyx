@@ -3,8 +3,10 @@
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy, memset
 
-from ndgrad._core.array cimport NDArray, data_of, new_array
+from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._core.derived cimport derive, find_derived, is_weight
 from ndgrad._core.dtypes cimport itemsize
+from ndgrad._core.storage cimport Block, new_block
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport Task, ceil_div, parallel_for, threads_for
 
@@ -69,13 +71,37 @@ cdef SweepJob describe(NDArray outputs, NDArray activations, NDArray weight, NDA
     return job
 
 
+cdef struct Packing:
+    SweepJob* job
+    Task task
+    double work
+
+
+cdef int pack(void* data, char* target) except -1:
+    cdef Packing* packing = <Packing*>data
+    packing.job.packed = target
+    parallel_for(packing.task, packing.job, packing.job.blocks, packing.work)
+    return 0
+
+
+cdef Block packed_weight(Packing* packing, NDArray weight, int64_t nbytes):
+    form = "sweep", packing.job.cell, packing.job.backward
+    cdef Block packed = find_derived(weight, form)
+    if packed is None and is_weight(weight):
+        packed = derive(weight, form, nbytes, pack, packing)
+    elif packed is None:
+        packed = new_block(nbytes)
+        pack(packing, packed.data)
+    return packed
+
+
 cdef int run(SweepJob* job, NDArray weight) except -1:
     cdef double work = <double>weight.size * max(job.batch, <int64_t>4) / 8
     cdef int64_t at, size = (<Plan>find_loop("plan_sweep", weight.code))(job, threads_for(INT64_MAX, work))
-    cdef NDArray packed = new_array((size,), weight.code, weight.context)
+    cdef Packing packing = Packing(job, <Task>find_loop("pack_sweep", weight.code), work)
+    cdef Block packed = packed_weight(&packing, weight, size * itemsize(weight.code))
     cdef Task step = <Task>find_loop("sweep_step", weight.code)
-    job.packed = data_of(packed)
-    parallel_for(<Task>find_loop("pack_sweep", weight.code), job, job.blocks, work)
+    job.packed = packed.data
     for at in range(job.steps + job.backward):
         job.step = job.steps - 1 - at if job.backward else at
         parallel_for(step, job, job.blocks * job.bands, work)

@@ -25,10 +25,26 @@ typedef struct MatmulJob {
     Schedule schedule;
     Operand a, b;
     const Element *a_end, *b_end;                  // memory can be read up to here
+    const Element* panels;                         // null, or `b` as a PackJob left it, if there is one product
+    int64_t is_served;                             // whether it has `panels` now, or will in later calls
     int64_t m, n, k;
     int64_t batch, rank;                           // the number of products, and of the axes that they lie along
     const int64_t *shape, *a_strides, *b_strides;  // of those axes
 } MatmulJob;
+
+// Whether a product would read `panels`, if it had them.
+typedef int (*PanelTest)(const MatmulJob* job);
+
+// Copies `groups` matrices that lie side by side into panels, as the register tiles read them. A unit is a panel.
+typedef struct PackJob {
+    Element* panels;  // (groups, panels in a matrix, depth, a panel's width); zeros fill each matrix's last
+    Operand from;
+    int64_t groups, depth, cols;
+    int64_t taps;  // the rows come as (channels, taps), and are stored as (taps, channels)
+} PackJob;
+
+// The columns in a panel.
+typedef int64_t (*PanelWidth)(void);
 
 // Adds up the copies of a result whose sums were cut into parts. A unit is an element.
 typedef struct PartsJob {

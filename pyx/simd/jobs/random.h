@@ -14,5 +14,5 @@ typedef struct DrawJob {
     int64_t repeats;    // how many elements in a row each parameter of `input` serves
 } DrawJob;
 
-// Fills elements [begin, begin + count). `begin` is a multiple of TILE, and `count` at most that.
+// Fills elements [begin, begin + count). `count` is at most TILE, and `begin` a multiple of it, or for dropout of 4.
 typedef void (*DrawLoop)(const DrawJob* job, int64_t begin, int64_t count);

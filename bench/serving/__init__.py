@@ -1,0 +1,1 @@
+"""Inference from saved files, beside ONNX Runtime, OpenVINO and PyTorch."""

@@ -1,0 +1,91 @@
+"""Other forms of an array's values, such as packed weights, which are kept for as long as those values are.
+
+They hang on the source's Block, so every graph that reads the weight shares them, and they end with it. A write either
+swaps that Block for another, or drops them in `own`. Nothing is kept for memory that another library can write.
+"""
+
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray
+from ndgrad._core.storage cimport Block, has_room, new_block
+from ndgrad._core.tape cimport mode
+from ndgrad._core.write cimport writing
+
+cdef extern from *:
+    """
+    static __thread int is_serving;
+    """
+    bint is_serving
+
+cdef enum:
+    # Bounds what is kept for one Block, of which a program may read ever new slices.
+    MOST_TIMES = 8
+    SLACK = 256 << 10
+
+
+def serve(run, list arrays, context):
+    """`run(arrays, context)`, a call of a graph. Unless it is recorded, its kernels may keep forms of these inputs."""
+    global is_serving
+    cdef NDArray array
+    cdef bint before = is_serving
+    if mode().recording:
+        return run(arrays, context)
+    for array in arrays:
+        array.storage.block.served += array.storage.block.served < 2
+    is_serving = True
+    try:
+        return run(arrays, context)
+    finally:
+        is_serving = before
+
+
+cdef bint is_served(NDArray array) noexcept:
+    """Whether it is an input of the graph that this thread is serving."""
+    return is_serving and array.storage.block.served and not array.storage.block.exports
+
+
+cdef bint is_weight(NDArray array) noexcept:
+    """Whether it has also stayed as it is since an earlier call, and so is likely to stay."""
+    return is_served(array) and array.storage.block.served == 2
+
+
+cdef bint may_keep(NDArray source, int64_t nbytes) noexcept:
+    return not source.storage.block.exports and has_room(nbytes)
+
+
+cdef inline tuple key_of(NDArray source, object form):
+    return form, source.code, source.offset, source.shape, source.strides
+
+
+cdef Block find_derived(NDArray source, object form):
+    """None if that `form` is not kept. It is any key that says how the values were arranged."""
+    cdef dict kept = source.storage.block.derived
+    return None if kept is None else kept.get(key_of(source, form))
+
+
+cdef Block derive(NDArray source, object form, int64_t nbytes, Derive fill, void* job):
+    """Make that form, and keep it if it may be kept. `source` must not be an array that its user can write to."""
+    cdef Block block = source.storage.block, made
+    if not may_keep(source, nbytes):
+        made = new_block(nbytes)
+        fill(job, made.data)
+        return made
+    with writing():  # another thread's write in place may be half done
+        made = find_derived(source, form)
+        if made is not None:
+            return made
+        made = new_block(nbytes)
+        fill(job, made.data)
+        if block.derived is None or bytes_kept(block) + nbytes > MOST_TIMES * block.nbytes + SLACK:
+            block.derived = {}
+        block.derived[key_of(source, form)] = made
+    return made
+
+
+cdef int64_t bytes_kept(Block block) except -1:
+    return sum([(<Block>each).nbytes for each in block.derived.values()])
+
+
+def derived_bytes(NDArray array not None):
+    """How much is kept for the memory under `array`."""
+    return 0 if array.storage.block.derived is None else bytes_kept(array.storage.block)
