@@ -13,7 +13,7 @@ using namespace attention;
 constexpr i64 pitch_for(i64 keys) { return keys + 16; }
 
 template <class T> struct Forward {
-    static constexpr i64 QUERIES = 8 * OUTER_ROWS, PITCH = pitch_for(MOST_KEYS);
+    static constexpr i64 QUERIES = 16 * OUTER_ROWS, PITCH = pitch_for(MOST_KEYS);
     const AttentionJob& job;
     i64 blocks, units, parts = 1;
 
@@ -108,7 +108,7 @@ template <class T> struct Forward {
 // A unit is a head, or where those are few, every so many of its blocks of keys. Each such part has its own copy of the
 // queries' gradient.
 template <class T> struct Backward {
-    static constexpr i64 QUERIES = 16 * OUTER_ROWS, KEYS = MOST_KEYS / 2, PITCH = pitch_for(KEYS), FEW_UNITS = 8;
+    static constexpr i64 QUERIES = 16 * OUTER_ROWS, KEYS = 3 * MOST_KEYS / 4, PITCH = pitch_for(KEYS), FEW_UNITS = 8;
     const AttentionJob& job;
     i64 parts, units;
 

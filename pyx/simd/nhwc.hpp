@@ -2,6 +2,7 @@
 #pragma once
 #include "conv.hpp"
 #include "jobs/nhwc.h"
+#include "layers.hpp"
 #include "lines.hpp"
 #include "pool.hpp"
 
@@ -96,17 +97,48 @@ using DepthwiseRow = void (*)(const LayerJob& job, float* out, const float* x, i
                               Range channels);
 DepthwiseRow depthwise_row_for(const ConvAxis& cols);
 
+// The floats that `folded` needs. A vector may be read from any filter on.
+INLINE i64 vector_room(const LayerJob& job) { return round_up(job.groups * job.filters + L, CACHE_LINE); }
+INLINE i64 folding_room(const LayerJob& job) {
+    return 3 * vector_room(job) + round_up(job.groups * job.channels, CACHE_LINE);
+}
+
+// The job, with its bias and BatchNorm as one scale and one shift. Each thread folds for itself, since reading what
+// another has just written would take longer.
+inline LayerJob folded(LayerJob job, float* space) {
+    const LayerVectors given = job.vectors;
+    const i64 count = job.groups * job.filters, room = vector_room(job);
+    float *scale = space, *shift = space + room, *slope = space + 2 * room, *zeros = space + 3 * room;
+    std::memset(space, 0, folding_room(job) * sizeof(float));
+    if (given.bias) std::memcpy(shift, given.bias, count * sizeof(float));
+    if (given.gamma) {
+        SIMD for (i64 k = 0; k < count; k++) {
+            scale[k] = given.gamma[k] / deviation_from(given.variance[k], given.eps, false);
+            shift[k] = (shift[k] - given.mean[k]) * scale[k] + given.beta[k];
+        }
+    } else {
+        for (i64 k = 0; k < count; k++) scale[k] = 1;
+    }
+    for (i64 k = 0; given.slope && k < count; k++) slope[k] = given.slope[k * given.slope_step];
+    job.finish.scale = scale, job.finish.shift = shift, job.finish.slope = given.slope ? slope : nullptr;
+    job.zeros = zeros;
+    return job;
+}
+
 template <class Work> void plan_layer(LayerJob* job) {
     const Work work(*job);
     ByteCounter space;
+    space.take<float>(folding_room(*job)), space.take<float>(job->next ? folding_room(*job->next) : 0);
     work.carve(space);
     job->schedule.units = work.units, job->schedule.parts = 1;
     job->schedule.scratch_bytes = round_up(space.bytes, CACHE_LINE);
 }
 
-template <class Work> void run_layer(const LayerJob* job, i64 begin, i64 end, int thread) {
-    const Work work(*job);
-    Arena space = arena_of(job->schedule, thread);
+template <class Work> void run_layer(const LayerJob* shared, i64 begin, i64 end, int thread) {
+    Arena space = arena_of(shared->schedule, thread);
+    LayerJob job = folded(*shared, space.take<float>(folding_room(*shared))), next;
+    if (job.next) next = folded(*job.next, space.take<float>(folding_room(*job.next))), job.next = &next;
+    const Work work(job);
     const auto scratch = work.carve(space);
     for (i64 unit = begin; unit < end; unit++) work.run(unit, unit > begin, scratch);
 }

@@ -5,7 +5,7 @@ namespace {
 
 using namespace nhwc;
 
-constexpr int PIXELS = REGISTERS / 4;  // of a row, that are computed together
+constexpr int PIXELS = 7;  // of a row, that are computed together; it divides the usual widths
 
 // Neighbouring results share the columns that they read, if the kernel is `Cols` wide and moves by `Stride`.
 // With Cols = 1, each tap counts as a row of its own, which serves any kernel.
@@ -52,19 +52,22 @@ void depthwise_row(const LayerJob& job, float* out, const float* x, i64 top, i64
     }
 }
 
-template <class T> void plan_depthwise(LayerJob* job) {
-    job->schedule.units = job->images * job->rows.output, job->schedule.parts = 1, job->schedule.scratch_bytes = 0;
-}
+template <class> struct Depthwise {
+    const LayerJob& job;
+    i64 units;
 
-template <class T> void depthwise(const LayerJob* job, i64 begin, i64 end, int) {
-    const auto one_row = depthwise_row_for(job->cols);
-    for (i64 unit = begin; unit < end; unit++) {
-        const i64 image = unit / job->rows.output;
-        one_row(*job, static_cast<float*>(job->schedule.out), row_of(*job, job->parts[0], image, 0), 0, image,
-                unit % job->rows.output, {0, job->groups});
-        run_epilogue(job->schedule, unit * job->cols.output, job->cols.output, 0, job->groups);
+    explicit Depthwise(const LayerJob& job) : job(job), units(job.images * job.rows.output) {}
+
+    // It needs no scratch space.
+    template <class Space> DepthwiseRow carve(Space&) const { return depthwise_row_for(job.cols); }
+
+    void run(i64 unit, bool, DepthwiseRow one_row) const {
+        const i64 image = unit / job.rows.output;
+        one_row(job, static_cast<float*>(job.schedule.out), row_of(job, job.parts[0], image, 0), 0, image,
+                unit % job.rows.output, {0, job.groups});
+        run_epilogue(job.schedule, unit * job.cols.output, job.cols.output, 0, job.groups);
     }
-}
+};
 
 template <PoolKind Kind> void pool_rows(const PixelPoolJob& job, i64 begin, i64 end) {
     for (i64 unit = begin; unit < end; unit++) {
@@ -91,6 +94,6 @@ nhwc::DepthwiseRow nhwc::depthwise_row_for(const ConvAxis& cols) {
     return depthwise_row<1, 1>;
 }
 
-PROVIDE_AS(PlanLoop, plan_nhwc_depthwise, Singles, plan_depthwise<T>);
-PROVIDE(nhwc_depthwise, Singles, depthwise<T>);
+PROVIDE_AS(PlanLoop, plan_nhwc_depthwise, Singles, plan_layer<Depthwise<T>>);
+PROVIDE(nhwc_depthwise, Singles, run_layer<Depthwise<T>>);
 PROVIDE(nhwc_pool, Singles, pool<T>);

@@ -2,9 +2,6 @@
 //
 // A register tile points at its pixels' windows, so nothing is unfolded. A pointwise layer reads the image where it
 // lies. Any other first gathers a box of it between margins, which also joins, enlarges and transposes its parts.
-#include <initializer_list>
-
-#include "layers.hpp"
 #include "nhwc.hpp"
 
 namespace {
@@ -311,26 +308,7 @@ template <class> struct Direct {
     }
 };
 
-template <class T> void fold_layer(const FoldJob* job) {
-    const Finish& finish = job->finish;
-    const i64 count = job->filters;
-    const float *bias = job->bias, eps = job->eps;
-    if (job->gamma) {
-        SIMD for (i64 k = 0; k < count; k++)
-            finish.scale[k] = job->gamma[k] / deviation_from(job->variance[k], eps, false);
-        SIMD for (i64 k = 0; k < count; k++) finish.shift[k] = -job->mean[k];
-        for (i64 k = 0; bias && k < count; k++) finish.shift[k] += bias[k];
-        SIMD for (i64 k = 0; k < count; k++) finish.shift[k] = finish.shift[k] * finish.scale[k] + job->beta[k];
-    } else {
-        for (i64 k = 0; k < count; k++) finish.scale[k] = 1, finish.shift[k] = bias ? bias[k] : 0;
-    }
-    for (i64 k = 0; job->slope && k < count; k++) finish.slope[k] = job->slope[k * job->slope_step];
-    for (float* vector : {finish.scale, finish.shift, finish.slope})
-        if (vector) std::memset(vector + count, 0, VECTOR_SLACK * sizeof(float));
-}
-
 }  // namespace
 
 PROVIDE_AS(PlanLoop, plan_nhwc_direct, Singles, plan_layer<Direct<T>>);
 PROVIDE(nhwc_direct, Singles, run_layer<Direct<T>>);
-PROVIDE_AS(FoldLoop, fold_layer, Singles, fold_layer<T>);

@@ -14,6 +14,7 @@ constexpr i64 LINE = CACHE_LINE / VECTOR_BYTES;  // vectors
 constexpr i64 BLOCK = 64;  // the most channels that are summed at once; their filters' points take 144 KiB with AVX2
 // Tiles in a box. Filters that are not kept transformed are transformed again for each box, so a larger one pays.
 constexpr i64 TILES_BESIDE_KEPT = 24, TILES_BESIDE_FRESH = 96;
+constexpr i64 MOST_POINT_BYTES = 8 << 20;  // of a box's tiles
 
 INLINE i64 block_depth(const LayerJob& job) { return round_up(even_piece(job.channels, BLOCK), L); }
 
@@ -211,7 +212,8 @@ template <class Method, class> struct Layer {
 
     explicit Layer(const LayerJob& job) : job(job), filters(job), target{job.rows.output, job.cols.output} {
         for (int i = 0; i < 2; i++) extent[i] = ceil_div(target[i], 4);
-        cut_boxes(job.keeps_points ? TILES_BESIDE_KEPT : TILES_BESIDE_FRESH);
+        const i64 fitting = most(TILES_BESIDE_KEPT, MOST_POINT_BYTES / (SPAN * SPAN * job.channels * sizeof(float)));
+        cut_boxes(job.keeps_points ? TILES_BESIDE_KEPT : least(TILES_BESIDE_FRESH, fitting));
         while (is_unbalanced(boxes * bands, job.schedule.threads) && bands < filters.panels) bands++;
         units = boxes * bands;
     }

@@ -37,6 +37,8 @@ cdef extern from "jobs/matmul.h":
 
 cdef enum:
     PRODUCTS_PER_ADDITION = 8  # in the time of one element of a simple pass
+    # Bytes. With one size, job after job gets the same block, and each thread finds its part in its own cache.
+    USUAL_SCRATCH = 704 << 10
     LEAST_PACKED = 4096  # elements; a smaller weight is packed as quickly as its panels are found
 
 
@@ -59,6 +61,7 @@ cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double pro
     """Fill `out` by a job that multiplies `products` times, and reads and writes `elements` in all."""
     cdef Block scratch, parts
     cdef PartsJob total
+    cdef int team
     cdef double work = products / <double>PRODUCTS_PER_ADDITION + elements / 2
     job.out, job.finish, job.epilogue = data_of(out), finish, NULL
     if products == 0:
@@ -66,7 +69,10 @@ cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double pro
     else:
         job.threads = threads_for(INT64_MAX, work)
         (<PlanLoop>loops.plan[out.code])(job)
-        scratch = new_block(job.scratch_bytes * threads_for(job.units, work))
+        team = threads_for(job.units, work)
+        if team > 1 and job.scratch_bytes:
+            job.scratch_bytes = max(job.scratch_bytes, <int64_t>USUAL_SCRATCH)
+        scratch = new_block(job.scratch_bytes * team)
         job.scratch = scratch.data
         if job.parts > 1:
             parts = new_block(job.parts * out.size * itemsize(out.code))

@@ -7,7 +7,7 @@ from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.derived cimport derive, find_derived
 from ndgrad._core.dtypes cimport FLOAT32
 from ndgrad._core.kernels cimport contiguous
-from ndgrad._core.storage cimport Block, new_block
+from ndgrad._core.storage cimport Block
 from ndgrad._core.views cimport read_strides
 from ndgrad._cpu.chain cimport Epilogue
 from ndgrad._cpu.iterate cimport Operand
@@ -21,7 +21,7 @@ from ndgrad._core.kernels import kernel
 
 cdef extern from "jobs/nhwc.h":
     enum:
-        MOST_PARTS, VECTOR_SLACK, DEPTHWISE_MOST_TAPS, WINOGRAD_MULTIPLE
+        MOST_PARTS, DEPTHWISE_MOST_TAPS, WINOGRAD_MULTIPLE
 
     ctypedef struct ConvAxis:
         int64_t image, output, taps, stride, pad, dilate
@@ -33,30 +33,26 @@ cdef extern from "jobs/nhwc.h":
         const float* data
         int64_t channels, repeat, image_step, row_step, col_step, channel_step
 
-    ctypedef struct Finish:
-        float* scale
-        float* shift
-        float* slope
-        const float* residual
-        float low, high
-
-    ctypedef struct FoldJob:
-        Finish finish
+    ctypedef struct LayerVectors:
         const float* bias
         const float* gamma
         const float* beta
         const float* mean
         const float* variance
         const float* slope
-        int64_t filters, slope_step
+        int64_t slope_step
         float eps
+
+    ctypedef struct Finish:
+        const float* residual
+        float low, high
 
     ctypedef struct LayerJob:
         Schedule schedule
         ImagePart parts[MOST_PARTS]
         int64_t part_count
         char* weights
-        const float* zeros
+        LayerVectors vectors
         Finish finish
         int64_t images, groups, channels, filters
         ConvAxis rows, cols
@@ -75,7 +71,6 @@ cdef extern from "jobs/nhwc.h":
         Windows rows, cols
         PoolKind kind
 
-    ctypedef void (*FoldLoop)(const FoldJob* job) noexcept nogil
     ctypedef int64_t (*WeightRoom)(const LayerJob* job) noexcept nogil
 
 cdef enum Method:
@@ -95,7 +90,6 @@ LIMITS = MOST_PARTS, DEPTHWISE_MOST_TAPS, WINOGRAD_MULTIPLE
 cdef Loops loops[4]
 for at, name in enumerate(("direct", "depthwise", "winograd", "strided_winograd")):
     loops[at] = loops_for("nhwc_" + name)
-cdef FoldLoop fold = <FoldLoop>find_loop("fold_layer", FLOAT32)
 cdef WeightRoom winograd_room = <WeightRoom>find_loop("nhwc_winograd_room", FLOAT32)
 cdef dict POOL_KINDS = {"max": POOL_MAX, "sum": POOL_SUM, "mean": POOL_MEAN}
 
@@ -234,23 +228,16 @@ cdef const float* values_of(NDArray array, list held) except? NULL:
 
 
 cdef int load(LayerJob* job, Method method, tuple operands, object layer, list held) except -1:
-    """Give the job its weights and its Finish. `held` keeps their memory."""
+    """Give the job its weights, and what follows its convolution. `held` keeps their memory."""
     cdef NDArray weight, slope
-    cdef FoldJob folding
     weight, bias, gamma, beta, mean, variance, residual, slope = operands
-    cdef int64_t filters = job.groups * job.filters, room = filters + VECTOR_SLACK, channels = job.groups * job.channels
-    cdef Block weights = prepared(job, method, weight), vectors = new_block((3 * room + channels) * sizeof(float))
-    cdef float* first = <float*>vectors.data
-    held += weights, vectors
-    job.weights, job.zeros = weights.data, <float*>memset(first + 3 * room, 0, channels * sizeof(float))
-    job.finish = Finish(first, first + room, NULL, values_of(residual, held), layer.low, layer.high)
-    if slope is not None:
-        job.finish.slope = first + 2 * room
-    folding.finish, folding.filters, folding.eps = job.finish, filters, layer.eps
-    folding.bias, folding.gamma, folding.beta = values_of(bias, held), values_of(gamma, held), values_of(beta, held)
-    folding.mean, folding.variance = values_of(mean, held), values_of(variance, held)
-    folding.slope, folding.slope_step = values_of(slope, held), slope is not None and slope.size > 1
-    fold(&folding)
+    cdef Block weights = prepared(job, method, weight)
+    held.append(weights)
+    job.weights = weights.data
+    job.vectors = LayerVectors(values_of(bias, held), values_of(gamma, held), values_of(beta, held),
+                               values_of(mean, held), values_of(variance, held), values_of(slope, held),
+                               slope is not None and slope.size > 1, layer.eps)
+    job.finish.residual, job.finish.low, job.finish.high = values_of(residual, held), layer.low, layer.high
     return 0
 
 

@@ -5,7 +5,6 @@
 
 enum {
     MOST_PARTS = 4,
-    VECTOR_SLACK = 64,
     DEPTHWISE_MOST_TAPS = 64,
     WINOGRAD_MULTIPLE = 16,  // of each part's channels: a whole vector with every instruction set
 };
@@ -17,29 +16,28 @@ typedef struct ImagePart {
     int64_t image_step, row_step, col_step, channel_step;
 } ImagePart;
 
+// What follows a layer's convolution, as the primitive is given it. Absent arrays are null.
+typedef struct LayerVectors {
+    const float *bias, *gamma, *beta, *mean, *variance, *slope;
+    int64_t slope_step;
+    float eps;
+} LayerVectors;
+
 // What becomes of each sum before it is stored: activation(sum * scale + shift + residual).
 typedef struct Finish {
-    float *scale, *shift, *slope;  // for each filter, and VECTOR_SLACK more; without a slope, the activation clips
-    const float* residual;         // null, or laid out as the result
+    const float *scale, *shift, *slope;  // for each filter; without a slope, the activation clips
+    const float* residual;               // null, or laid out as the result
     float low, high;
 } Finish;
-
-// Fills in the vectors of a Finish. Absent arrays are null.
-typedef struct FoldJob {
-    Finish finish;
-    const float *bias, *gamma, *beta, *mean, *variance, *slope;
-    int64_t filters, slope_step;
-    float eps;
-} FoldJob;
-typedef void (*FoldLoop)(const FoldJob* job);
 
 typedef struct LayerJob {
     Schedule schedule;
     ImagePart parts[MOST_PARTS];
     int64_t part_count;
     char* weights;       // as a PackJob left them, and after them what Winograd's method adds
-    const float* zeros;  // a pixel of padding
-    Finish finish;
+    LayerVectors vectors;
+    Finish finish;       // each thread makes the vectors of its own copy,
+    const float* zeros;  // and a pixel of padding
     int64_t images, groups;
     int64_t channels, filters;  // in each group
     ConvAxis rows, cols;
