@@ -81,6 +81,7 @@ class CompiledVersion:
         self.result_count, self.result_marks, self.written = trace.result_count, trace.result_marks, trace.written
         self.without_gradient = tuple(set(range(trace.result_count)) - set(trace.differentiable))
         self.stream_count, self.has_poles = trace.stream_count, trace.has_poles
+        self.bytes_made = trace.bytes_made
         self.backwards: dict[tuple[Any, ...], Backward] = {}  # by the fields of a GradientRequest
         if trace.differentiable:
             self.backwards[source.full_request(trace)] = Backward.of(optimized)
@@ -167,7 +168,7 @@ class _RecordedCall:
 def interpreted(function: Function, arrays: list[NDArray], context: Context) -> list[NDArray]:
     """As after a program, each result is an array of its own, and a backward pass from it reaches every input."""
     outputs = function(arrays, context)
-    anchor = (tie(constant(0, numpy.float32, context), tuple(arrays)),)
+    anchor = (tie(constant(0, numpy.float32, context), tuple(arrays)),) if is_recording() else ()
     results = [published(tie(each, anchor)) for each in outputs]
     restore_marks(results, marks_of(outputs))
     return results

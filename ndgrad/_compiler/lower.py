@@ -191,6 +191,8 @@ class Trace:
         outputs = [listener.view(each) for each in self._heads + [arrays[at] for at in self.written]]
         self.graph = Graph(values, list(listener.launches), given, outputs)
         self.forward_value_count = len(values.wholes)
+        made = [out for launch in self.graph.launches for out in launch.outs]
+        self.bytes_made = sum([out.size * numpy.dtype(out.dtype).itemsize for out in made])
         self.has_gradient: list[bool] = []
 
     def add_backward(self, request: GradientRequest) -> None:

@@ -6,6 +6,7 @@ once its calls would have saved that time. Estimates stand in for clocks, so tha
 
 import contextlib
 import math
+import operator
 from typing import Any
 
 from ndgrad._base.collector import collector_paused
@@ -31,6 +32,7 @@ COMPILING, SAVED_BY_OPERATOR, SAVED_BY_BYTE = 200, 5, 1 / 12_000
 STEADY_CALLS, MOST_STEADY = 3, 4
 # For a graph this large compiling takes seconds, so even its first shapes must be steady.
 LARGE_GRAPH = 5000
+_SIZE = operator.attrgetter("size")
 
 
 class _Entry:
@@ -47,16 +49,21 @@ class Payback:
         self._function, self._operators = function, max(operators, 1)
         self._measured: tuple[list[int], float] | None = None  # the inputs' sizes, and the bytes of the results then
 
+    def note(self, arrays: list[NDArray], nbytes: float) -> None:
+        self._measured = list(map(_SIZE, arrays)), nbytes
+
     def calls(self, arrays: list[NDArray]) -> int:
-        """A dry run costs as much as a small call, so the last one also stands for inputs of up to twice the size."""
-        sizes = [each.size for each in arrays]
+        """A dry run costs as much as a small call. So the last measurement is scaled, unless one call might repay, were
+        the results to grow with the square of the inputs, as attention's do."""
         if self._measured:
-            old_sizes, old_bytes = self._measured
-            growth = max([new / (old or 1) for new, old in zip(sizes, old_sizes, strict=True) if new != old], default=1)
-            if growth <= 2 and (calls := self._calls_for(old_bytes * growth)) > 1:
-                return calls
-        measured = self._measured = sizes, self._bytes_made(arrays)
-        return self._calls_for(measured[1])
+            sizes, nbytes = self._measured
+            growths = [new / (old or 1) for new, old in zip(map(_SIZE, arrays), sizes, strict=True) if new != old]
+            growth = max(growths) if growths else 1
+            if self._calls_for(nbytes * growth * max(growth, 1)) > 1:
+                return self._calls_for(nbytes * growth)
+        nbytes = self._bytes_made(arrays)
+        self.note(arrays, nbytes)
+        return self._calls_for(nbytes)
 
     def _calls_for(self, nbytes: float) -> int:
         return math.ceil(COMPILING / (SAVED_BY_OPERATOR + SAVED_BY_BYTE * nbytes / self._operators))
@@ -101,7 +108,9 @@ class VersionCache:
             self._waiting[hash(key)] = calls + 1, repaying
             return None
         self._steady_left -= calls + 1 < repaying
-        return self._compile(key, Specialization(self._function, arrays, context))
+        if version := self._compile(key, Specialization(self._function, arrays, context)):
+            self._payback.note(arrays, version.bytes_made)
+        return version
 
     def reason_to_interpret(self, arrays: list[NDArray], context: Context) -> str:
         """Why the next such call would not try to compile, or ''."""
@@ -161,4 +170,5 @@ class VersionCache:
 
 
 def _kind_of(key: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([part for part in key if type(part) is not tuple])
+    """A signature has three items, and then each array's shape and a number for the rest."""
+    return key[:3] + key[4::2]

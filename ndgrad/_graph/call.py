@@ -119,7 +119,9 @@ class Call:
 
     def run(self, arrays: list[NDArray], changes: dict[str, Any] | None = None) -> list[NDArray]:
         params = self.params | changes if changes else self.params
-        if self._in_order:
+        if self._in_order and not changes:
+            result = self.schema.operator._on_converted(arrays, params)
+        elif self._in_order:
             result = self.schema.operator(*arrays, **params)
         else:
             result = self.schema.operator(**dict(zip(self.inputs, arrays, strict=True)), **params)

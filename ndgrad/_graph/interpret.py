@@ -100,8 +100,9 @@ def run_steps(
     watch: Watcher | None = None,
 ) -> None:
     """Update `values`, which holds the arrays by number. With `places`, each node takes its inputs to its context."""
+    value_at = values.__getitem__
     for node, call, inputs, outputs, last_used in steps:
-        given = [values[value] for value in inputs]
+        given = [*map(value_at, inputs)]
         run = functools.partial(in_node, node.name, node.place, call.run) if is_watched() else call.run
         try:
             if places:

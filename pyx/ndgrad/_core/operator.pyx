@@ -178,6 +178,21 @@ cdef class Operator:
             args = tuple(converted)
         if out is not None:
             args, kwargs = self._inherit(out, args, kwargs or {})
+        return self.run_body(args, kwargs, numpy)
+
+    def _on_converted(self, list arrays, dict params):
+        """A call with a graph's parameters, which it has converted once for all calls."""
+        cdef bint is_plain = not watching() and type(self).__call__ is Operator.__call__
+        for array in arrays:
+            is_plain = is_plain and type(array) is NDArray
+        if not is_plain:
+            return self(*arrays, **params)
+        try:
+            return self.run_body(tuple(arrays), params, self.numpy)
+        except REPORTED as error:
+            raise report(error, self._name, tuple(arrays), params) from None
+
+    cdef object run_body(self, tuple args, dict kwargs, bint numpy):
         cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
         check_devices(given)
         result = finish(self.body(*args, **kwargs) if kwargs else self.body(*args), given, numpy)
