@@ -6,6 +6,7 @@ one's result, and what led up to it becomes dead code.
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Collection
 from typing import Any
@@ -31,7 +32,8 @@ _RESHAPING = layout.reshape, layout.transpose, layout.broadcast_to, layout.cast
 class _Scores:
     """How an array follows from a product of queries and keys."""
 
-    site: int  # the value that holds the product
+    site: int  # how many products came before its own
+    value: int  # that holds the product
     product: tuple[Any, ...]  # the arguments of `matmul`
     matrix: Shape  # queries, keys
     recording: bool
@@ -54,7 +56,7 @@ def _kept(x: NDArray, shape: Shape) -> NDArray:
 class AttentionFinder:
     """The observer of a Recorder. It holds arrays of that device, so the trace must drop it at its end.
 
-    `value_of` numbers an array's elements. Products whose numbers are in `unfused` are left alone.
+    `value_of` numbers an array's elements. It leaves alone the sites in `unfused`.
     """
 
     def __init__(
@@ -62,7 +64,8 @@ class AttentionFinder:
     ) -> None:
         self._value_of, self._is_zero, self._unfused = value_of, is_zero, unfused
         self._known: dict[Any, _Scores] = {}  # by `identity_of`
-        self.fused: list[int] = []
+        self._sites = itertools.count()
+        self.fused: dict[int, int] = {}  # the value of the product at each site
 
     def __call__(self, primitive: Any, args: tuple[Any, ...], out: NDArray) -> NDArray:
         if primitive is matmul:
@@ -83,16 +86,16 @@ class AttentionFinder:
             self._known[identity] = scores
 
     def _product(self, args: tuple[Any, ...], out: NDArray) -> NDArray:
-        a, b, transpose_a, transpose_b = args
+        (a, b, transpose_a, transpose_b), site = args, next(self._sites)
         if not (a.size and b.size) or out.dtype not in (numpy.float32, numpy.float64) or out.ndim > MOST_RANK:
             return out
         if not transpose_a and (weights := self._weights_in(a)):
             return self._attended(weights, _turned(b) if transpose_b else b)
         if transpose_b and (weights := self._weights_in(b)):
             return _turned(self._attended(weights, a if transpose_a else _turned(a)))
-        if (site := self._value_of(out)) not in self._unfused:
+        if site not in self._unfused:
             product = tie(a, ()), tie(b, ()), transpose_a, transpose_b
-            self._note(out, _Scores(site, product, out.shape[-2:], is_recording()))
+            self._note(out, _Scores(site, self._value_of(out), product, out.shape[-2:], is_recording()))
         return out
 
     def _weights_in(self, operand: NDArray) -> _Scores | None:
@@ -100,7 +103,7 @@ class AttentionFinder:
         return scores if scores and scores.is_normalized and operand.shape[-2:] == scores.matrix else None
 
     def _attended(self, weights: _Scores, values: NDArray) -> NDArray:
-        self.fused.append(weights.site)
+        self.fused[weights.site] = weights.value
         a, b, transpose_a, transpose_b = weights.product
         q, k = _turned(a) if transpose_a else a, b if transpose_b else _turned(b)
         operands = weights.operands + (None,) * (len(OPERANDS) - len(weights.operands))

@@ -38,17 +38,17 @@ class Specialization:
     def __init__(self, function: Function, arrays: list[NDArray], context: Context) -> None:
         self.function, self.context, self.training, self.marks = function, context, is_training(), marks_of(arrays)
         self.inputs = [Input(each._type, each.shape, needs_gradient(each)) for each in arrays]
-        self._unfused: set[int] = (
-            set()
-        )  # products of attention whose scores are read elsewhere, so that fusing saves nothing
+        # Sites of attention whose scores are read elsewhere, so that fusing would save nothing.
+        self._unfused: set[int] = set()
 
     def traced(self, request: GradientRequest | None = None) -> Trace:
         """With the backward pass that `request` asks for; by default the full one, if any result has a gradient."""
         trace = self._forward()
-        # Leaving one site unfused renumbers those after it, so they are settled in order.
-        while needed := trace.attention_sites and drop_dead_code(trace.graph).producers.keys() & trace.attention_sites:
-            self._unfused.add(min(needed))
-            trace = self._forward()
+        if trace.attention_sites:
+            live = drop_dead_code(trace.graph).producers
+            if needed := {site for site, value in trace.attention_sites.items() if value in live}:
+                self._unfused |= needed
+                trace = self._forward()
         if request or trace.differentiable:
             trace.add_backward(request or self.full_request(trace))
         return trace

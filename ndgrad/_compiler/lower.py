@@ -149,7 +149,7 @@ class Trace:
     """The launches of `function`, in the present mode. The outputs of `graph` are its results, and then the new
     contents of the inputs at `written`. Tracing the same function again gives its values the same numbers.
 
-    `attention_sites` are the products that it fused into attention, which it does not for those in `unfused`.
+    `attention_sites` has the value of each product that it fused into attention, as it does none in `unfused`.
     A trace that `is_inference` leaves expansions to a pass, so that earlier ones see the whole primitives.
     """
 

@@ -15,7 +15,7 @@ from ndgrad._compiler.compiled import CompiledVersion, Specialization
 from ndgrad._compiler.lower import Function
 from ndgrad._compiler.stand_in import StandIn
 from ndgrad._core.array import NDArray
-from ndgrad._core.program import signature
+from ndgrad._core.program import signature, without_shapes
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import is_training
 from ndgrad._core.tracer import Tracer, placeholder
@@ -128,7 +128,7 @@ class VersionCache:
     def _counts(self, key: tuple[Any, ...], arrays: list[NDArray]) -> tuple[int, int]:
         if counts := self._waiting.get(hash(key)):
             return counts
-        if _kind_of(key) not in self._kinds:
+        if without_shapes(key) not in self._kinds:
             return 0, STEADY_CALLS if self._is_large else 1
         return 0, self._payback.calls(arrays)
 
@@ -144,10 +144,10 @@ class VersionCache:
             self._keep(key, None)
             return None
         except NeedsValues:
-            self._kinds.add(_kind_of(key))
+            self._kinds.add(without_shapes(key))
             self._keep(key, None)
             raise
-        self._kinds.add(_kind_of(key))
+        self._kinds.add(without_shapes(key))
         self._keep(key, version)
         return version
 
@@ -167,8 +167,3 @@ class VersionCache:
         key, entry = min(list(self._entries.items()), key=lambda item: item[1].last_call)
         self._oldest_call = entry.last_call
         return key if self._calls - entry.last_call >= LEAST_IDLE else None
-
-
-def _kind_of(key: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A signature has three items, and then each array's shape and a number for the rest."""
-    return key[:3] + key[4::2]

@@ -9,14 +9,14 @@ Each array may have batch axes of its own, which count the same heads. The resul
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._cpu.attention import BATCH_AXES
-from ndgrad._primitives import elementwise, layout, random, reduce, softmax
+from ndgrad._primitives import elementwise, index, layout, random, reduce, softmax
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
 OPERANDS = tuple([f"operand{at}" for at in range(6)])
@@ -33,6 +33,10 @@ _STEPS: dict[str, Callable[[NDArray, Iterator[NDArray]], NDArray]] = {
 }
 
 
+def _operand_count(step: str) -> int:
+    return 2 if step in ("keep_if", "keep_unless") else 1
+
+
 class Scoring(NamedTuple):
     """From the products to the weights: `steps`, a softmax with its `scale`, `gates`, and `dropout`."""
 
@@ -41,12 +45,22 @@ class Scoring(NamedTuple):
     gates: tuple[str, ...] = ()  # steps that only multiply the weights, or replace them with 0
     dropout: float = 0
     bias_step: int | None = None  # an "add" whose operand gets a gradient, as no other does
+    zero_if_blind: bool = False  # whether a query whose scores are all -inf gives zeros, and not NaN
 
     @property
     def bias_operand(self) -> int | None:
         if self.bias_step is None:
             return None
-        return sum([1 + step.startswith("keep") for step in self.steps[: self.bias_step]])
+        return sum(map(_operand_count, self.steps[: self.bias_step]))
+
+
+def _inside(shape: Shape, ends: NDArray, like: NDArray) -> NDArray:
+    return layout.cast(elementwise.less(index.positions(shape, len(shape) - 1, like), ends), like.dtype)
+
+
+def _sees_any(scores: NDArray, ends: NDArray | None) -> NDArray:
+    seen = elementwise.not_equal(scores, -math.inf)
+    return reduce.sum(seen if ends is None else seen * _inside(scores.shape, ends, scores), (scores.ndim - 1,))
 
 
 def composed(
@@ -62,10 +76,14 @@ def composed(
     x = matmul_no_nan(by_head(q), by_head(k), False, True)
     for step in scoring.steps:
         x = _STEPS[step](x, operands)
+    ends = None if ends is None else by_head(ends)
+    sees = _sees_any(x, ends) if scoring.zero_if_blind and x.size else None
+    x = x if sees is None else elementwise.where(sees, x, 0)
     if ends is None:
         x = softmax.softmax(x, last, scoring.scale, False)
     else:
-        x = softmax.softmax_within(x, by_head(ends), last, scoring.scale)
+        x = softmax.softmax_within(x, ends, last, scoring.scale)
+    x = x if sees is None else elementwise.where(sees, x, 0)
     for step in scoring.gates:
         x = _STEPS[step](x, operands)
     return matmul_no_nan(random.dropout(x, scoring.dropout, key, call) if scoring.dropout else x, v, sparse_a=True)
@@ -94,10 +112,57 @@ def _gradient_shapes(*args: Any) -> list[Shape | None]:
     return [q.shape, k.shape, v.shape, None if scoring.bias_step is None else operands[scoring.bias_operand].shape]
 
 
-def _uses(used: NDArray, shape: Shape, axes: int) -> NDArray:
-    """All that lies along the last `axes` is used, if any result there is."""
-    anywhere = reduce.sum(used, tuple(range(used.ndim - axes, used.ndim)))
-    return layout.broadcast_to(layout.reshape(anywhere, shape[:-axes] + (1,) * axes), shape)
+# Which elements the loss uses; see _core/poles.pyx.
+
+
+def _used_queries(used: NDArray) -> NDArray:
+    return reduce.sum(abs(used), (used.ndim - 1,))
+
+
+def _masks(operands: Sequence[Any], scoring: Scoring, first_step: int = 0) -> list[NDArray]:
+    """For each step from that one on that can hide a score, an array that is 0 where it does."""
+    masks, at = [], 0
+    for number, step in enumerate(scoring.steps):
+        if number >= first_step and step in ("multiply", "keep_if", "keep_unless"):
+            masks.append((elementwise.equal if step == "keep_unless" else elementwise.not_equal)(operands[at], 0))
+        at += _operand_count(step)
+    return masks
+
+
+def _used_keys(used: NDArray, keys: int, ends: NDArray | None, masks: list[NDArray]) -> NDArray:
+    """A column that says which keys a used query sees. It is the values' gradient in an attention of width 1 whose
+    weights are all equal, which takes no more memory than the real one."""
+    queries = _used_queries(used)
+
+    def filled(rows: int, columns: int, number: float) -> NDArray:
+        return layout.full((*used.shape[:-2], rows, columns), number, used.dtype, used.context)
+
+    q, k, statistics = filled(used.shape[-2], 1, 0), filled(keys, 1, 0), filled(used.shape[-2], 2, 1)
+    operands, scoring = [*masks, *[None] * (len(OPERANDS) - len(masks))], Scoring(gates=("multiply",) * len(masks))
+    return attention_grad(queries, q, statistics, q, k, k, ends, *operands, scoring, 0, 0)[2]
+
+
+def _uses_of(name: str) -> Callable[..., NDArray]:
+    def rule(
+        used: NDArray, input_shape: Shape, ends: NDArray | None,
+        operand0: Any, operand1: Any, operand2: Any, operand3: Any, operand4: Any, operand5: Any, scoring: Scoring,
+    ) -> NDArray:  # fmt: skip
+        operands = operand0, operand1, operand2, operand3, operand4, operand5
+
+        def shaped(x: NDArray) -> NDArray:
+            return layout.broadcast_to(layout.reshape(x, input_shape[:-2] + x.shape[-2:]), input_shape)
+
+        if name in ("k", "v"):
+            keys = shaped(_used_keys(used, input_shape[-2], ends, _masks(operands, scoring)))
+            return keys if name == "k" else keys * shaped(reduce.sum(abs(used), (used.ndim - 2,)))
+        uses = shaped(_used_queries(used))
+        if name == "q":
+            return uses
+        for mask in _masks(operands, scoring, scoring.bias_step or 0):
+            uses = uses * shaped(mask)
+        return uses if ends is None else uses * shaped(_inside(ends.shape[:-1] + input_shape[-1:], ends, uses))
+
+    return rule
 
 
 _INPUTS, _OPTIONAL = ("q", "k", "v", "ends", *OPERANDS), ("ends", *OPERANDS)
@@ -111,11 +176,8 @@ attention = Primitive(
     residuals=("statistics",),
     vjp=_vjp,
     composition=composed,
-    uses=dict(
-        q=lambda used, input_shape: _uses(used, input_shape, 1),
-        k=lambda used, input_shape: _uses(used, input_shape, 2),
-        v=lambda used, input_shape: _uses(used, input_shape, 2),
-    ),
+    linear=("v",),
+    uses={name: _uses_of(name) for name in ("q", "k", "v", *OPERANDS)},
 )
 # It is never recorded, since `attention` leaves higher orders to its composition.
 attention_grad = Primitive(

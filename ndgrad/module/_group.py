@@ -138,7 +138,7 @@ class ExecutorGroup:
             each._run(is_train, for_backward)
 
     def backward(self, out_grads: Sequence[Any]) -> None:
-        if self.execs[0]._recorded is None:
+        if self.execs[0]._last_pass is None:
             raise Mismatch("backward needs a forward pass since the last update, score or predict")
         if len(out_grads) > len(self.output_names):
             raise Mismatch(f"out_grads has {len(out_grads)} arrays for {len(self.output_names)} outputs")

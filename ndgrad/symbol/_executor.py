@@ -16,6 +16,7 @@ from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import constant, frozen, tie
+from ndgrad._core.program import held
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming
@@ -123,7 +124,7 @@ class Executor:
         self._are_in_place = not self._places and all(device_of(each.context) is device_of(ctx) for each in arrays)
         is_plain = not (self._places or any(reason_to_cut(step.call) for step in self._runner.interpreter.steps))
         self._may_repeat = is_plain and device_of(ctx) is None
-        self._recorded: _Recorded | _Unrecorded | None = None
+        self._last_pass: _Recorded | _Unrecorded | None = None
         self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
 
     @functools.cached_property
@@ -178,7 +179,7 @@ class Executor:
 
     def _release(self) -> None:
         """Drop the last pass, which holds the arguments' memory: a write to one would have to copy it."""
-        self._recorded = None
+        self._last_pass = None
 
     def _variables(self, arrays: list[NDArray]) -> dict[Node, NDArray]:
         """Aliases of an array for each variable, with the gradient buffers attached."""
@@ -209,7 +210,8 @@ class Executor:
             last = self._recorded_run(self._arrays, bool(is_train))
             heads = last.heads
         elif for_backward and self._buffers:
-            last = _Unrecorded(list(map(frozen, self._arrays)), [])
+            with ModeScope(True, False):  # in which no later write reaches what is held
+                last = _Unrecorded(held(self._arrays), [])
             with noted(last.draws):
                 heads = self._unrecorded_run(False)
         else:
@@ -218,7 +220,7 @@ class Executor:
             self._make_outputs(heads)
         for output, head in zip(self.outputs, heads, strict=True):
             write.overwrite(output, head)
-        self._recorded = last if for_backward else None
+        self._last_pass = last if for_backward else None
         return self.outputs
 
     def _heads(self, arrays: list[NDArray]) -> list[NDArray]:
@@ -244,15 +246,15 @@ class Executor:
         `out_grads` is an array, a list, or a dict by output name. By default each output's gradient is ones;
         a loss layer ignores its own, so that may be left out.
         """
-        if self._recorded is None:
+        if self._last_pass is None:
             raise MXNetError("backward needs a forward pass first")
         with naming("backward"):
             gradients = self._head_gradients(out_grads)
         if not self._buffers:
             return
-        if isinstance(last := self._recorded, _Unrecorded):
+        if isinstance(last := self._last_pass, _Unrecorded):
             with supplied(iter(last.draws)):
-                last = self._recorded = self._recorded_run(last.arrays, False)
+                last = self._last_pass = self._recorded_run(last.arrays, False)
         pairs = [(head, each) for head, each in zip(last.heads, gradients, strict=True) if write.is_live(head)]
         pairs = [(head, each if each is None else _on_device(each, head.context)) for head, each in pairs]
         heads, gradients = map(list, zip(*pairs, (last.anchor, None), strict=True))

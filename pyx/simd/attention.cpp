@@ -87,7 +87,8 @@ template <class T> struct Forward {
         }
         T* statistics = static_cast<T*>(job.statistics);
         for (i64 i = 0, query = head.number * job.queries + queries.first; i < queries.count; i++, query++) {
-            const T inverse = head.end_of(queries.first + i) ? 1 / totals[i] : 0;
+            const bool is_blind = !head.end_of(queries.first + i) || (job.zero_if_blind && totals[i] == 0);
+            const T inverse = is_blind ? 0 : 1 / totals[i];
             for (i64 j = 0; j < width; j++) out[i * width + j] *= inverse;
             if (statistics) statistics[2 * query] = peaks[i], statistics[2 * query + 1] = inverse;
         }

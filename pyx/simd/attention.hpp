@@ -12,6 +12,9 @@ using lines::along;
 constexpr i64 MOST_KEYS = 256;  // in a tile; a DrawLoop takes as many, and a few before them
 constexpr i64 FEW_QUERIES = 4;  // too few to repay packing the keys
 
+INLINE bool scales(StepKind kind) { return kind == MULTIPLY || kind == DIVIDE; }
+INLINE bool selects(StepKind kind) { return kind == KEEP_IF || kind == KEEP_UNLESS; }
+
 template <class T> Matrix<T> matrix_of(const Matrices& all, i64 head) {
     const T* data = static_cast<const T*>(all.first.data);
     for (i64 axis = all.rank - 1; axis >= 0; head /= all.shape[axis--])
@@ -73,7 +76,7 @@ template <class T> struct Head {
           v(matrix_of<T>(job.v, number)), ends(matrix_of<i64>(job.ends, number)) {
         for (int at = 0; at < MOST_OPERANDS; at++) operands[at] = matrix_of<T>(job.operands[at], number);
         score_steps = {0, job.score_steps}, scale = job.scale;
-        if (!job.score_steps || job.steps[job.score_steps - 1] > DIVIDE) return;
+        if (!job.score_steps || !scales(job.steps[job.score_steps - 1])) return;
         const Matrix<T> last = operands[first_operand(job.score_steps - 1)];
         const double joined =
             job.steps[job.score_steps - 1] == MULTIPLY ? job.scale * *last.data : job.scale / *last.data;
@@ -81,7 +84,7 @@ template <class T> struct Head {
     }
 
     i64 first_operand(i64 step) const {
-        return step ? first_operand(step - 1) + 1 + (job.steps[step - 1] >= KEEP_IF) : 0;
+        return step ? first_operand(step - 1) + 1 + selects(job.steps[step - 1]) : 0;
     }
 
     // How many keys a query sees, or the most that any of some queries does.
@@ -98,9 +101,8 @@ template <class T> struct Head {
     void multiply_keys(T* scores, i64 pitch, Range queries, Range keys, Packed<T> turned) const {
         const Matrix<T> some = q.from(queries.first, 0);
         if (!takes_dots()) return multiply(scores, pitch, some, turned, queries.count, keys.count, job.width, false);
-        inner(
-            Block<T>{some.data, k.from(keys.first, 0).data, scores, q.row, pitch, queries.count, keys.count, job.width},
-            Even{k.row});
+        const T* first_key = k.from(keys.first, 0).data;
+        inner(Block<T>{some.data, first_key, scores, q.row, pitch, queries.count, keys.count, job.width}, Even{k.row});
     }
 
     // Changes each vector of a row by `change(vector, operand's vector)`.
@@ -136,7 +138,7 @@ template <class T> struct Head {
                 continue;
             }
             T others[MOST_KEYS];
-            if (kind >= KEEP_IF) {
+            if (selects(kind)) {
                 std::memset(others, 0, round_up(keys.count, LANES<T>) * sizeof(T));
                 combine(others, operands[at + 1].from(query, keys.first), keys.count, [](V, V y, i64) { return y; });
             }

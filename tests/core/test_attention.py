@@ -73,6 +73,14 @@ def test_the_gradient_of_a_bias():
     np.testing.assert_allclose(*found, atol=1e-5)
 
 
+@pytest.mark.parametrize("lowest, result", [(np.finfo("float32").min, 1), (-np.inf, 0)])
+def test_a_masked_key_takes_no_weight_from_the_lowest_scores(lowest, result):
+    arrays = nd.ones((1, 1, 3)), nd.ones((1, 4, 3)), nd.ones((1, 4, 1))
+    for options in dict(mask=nd.array([1, 1, 0, 0]), use_mask=True), dict(valid_length=nd.array([2]), use_length=True):
+        out = nd.scaled_dot_product_attention(*arrays, bias=nd.full((4,), lowest), use_bias=True, **options)
+        assert out.asscalar() == result
+
+
 def test_padding_may_hold_anything():
     """Padded queries give NaN, but the loss does not use them."""
     inputs, head = sequences(2, 1, 20, 20, 8, 8), normal(2, 1, 20, 8)

@@ -5,6 +5,8 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd
+from ndgrad._compiler import compiled
+from ndgrad._compiler.lower import Trace
 from ndgrad._core.storage import bytes_taken
 from tests.core.support import variable
 from tests.optable.spec import normal
@@ -170,6 +172,56 @@ def test_no_array_holds_all_the_scores(function):
     before = bytes_taken()
     step(block, inputs)
     assert bytes_taken() - before < 4 * BATCH * HEADS * 768 * 768
+
+
+def rooted(function, names):
+    def with_roots(F, q, k, v, mask, lengths):
+        arrays = [F.sqrt(x) if name in names else x for name, x in dict(q=q, k=k, v=v).items()]
+        return function(F, *arrays, mask, lengths).slice_axis(0, 0, 1).slice_axis(-1, 0, 2)
+
+    return with_roots
+
+
+@pytest.mark.parametrize("names", ["q", "k", "v", "qk"])
+@pytest.mark.parametrize("function", [with_lengths, with_where_and_dropout, with_a_multiplied_mask, with_a_learnt_bias])
+def test_a_pole_in_the_padding_or_an_unused_sample_gives_no_nan(function, names):
+    sequences = [abs(normal(BATCH, HEADS, 6, WIDTH, key=key)) for key in range(3)]
+    sequences[0][1] = sequences[1][:, :, 4:] = sequences[1][1] = sequences[2][1] = sequences[2][..., 2:] = 0
+    mask = np.broadcast_to(np.arange(6) < 4, (BATCH, 1, 6, 6))
+    inputs = [*map(variable, sequences), nd.array(mask, dtype="float32"), nd.full((BATCH, HEADS, 6), 4)]
+    got, wanted = (step(block_of(rooted(function, names), hybrid), inputs) for hybrid in (True, False))
+    for ours, theirs in zip(got, wanted, strict=True):
+        assert np.isfinite(ours).all()
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+
+
+def test_a_pole_that_the_loss_uses_gives_nan():
+    """The keys' gradient is 0 where the queries are, and their slope infinite."""
+    inputs = inputs_for(plain, 5)
+    inputs[0][:] = inputs[1][:] = 0
+    assert np.isnan(step(block_of(rooted(plain, "k"), True), inputs)[2][0]).all()
+
+
+def test_poles_upstream_keep_the_memory_linear():
+    inputs, block = inputs_for(with_lengths, 768), block_of(rooted(with_lengths, "qkv"), True)
+    step(block, inputs)
+    before = bytes_taken()
+    step(block, inputs)
+    assert bytes_taken() - before < 4 * BATCH * HEADS * 768 * 768
+
+
+def test_weights_that_are_returned_cost_one_more_trace(monkeypatch):
+    def decoder(F, q, k):
+        alignments = []
+        for _ in range(9):
+            alignments.append(F.softmax(F.batch_dot(q, k, transpose_b=True)))
+            q = F.batch_dot(alignments[-1], k)
+        return q, *alignments
+
+    traces = []
+    monkeypatch.setattr(compiled, "Trace", lambda *args: traces.append(Trace(*args)) or traces[-1])
+    block_of(decoder, True)(nd.ones((2, 1, 8)), nd.ones((2, 9, 8)))
+    assert len(traces) == 2
 
 
 def test_second_derivatives():

@@ -81,7 +81,7 @@ def test_fit_learns_and_predict_drops_the_padding():
 
 def test_update_lets_go_of_the_pass_that_holds_the_weights():
     step(module := ready())
-    assert module._exec_group.execs[0]._recorded is None
+    assert module._exec_group.execs[0]._last_pass is None
     with pytest.raises(mx.MXNetError, match="since the last update"):
         module.backward()
 

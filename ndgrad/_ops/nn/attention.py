@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy
-
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
@@ -71,6 +69,7 @@ def scaled_dot_product_attention(
     A query sees a key only if all of these allow it, and one that sees none gives zeros:
 
     - `mask`, which broadcasts to (..., queries, keys), is not zero there.
+    - `bias`, which broadcasts likewise, is not -inf there.
     - The key is among the first `valid_length`. Its shape is a start of (..., queries), such as (batch,).
     - With `causal`, the key does not come after the query. The last query counts as being at the last key, so the keys
       may begin with a cache.
@@ -106,18 +105,18 @@ def scaled_dot_product_attention(
     def filled(number: float) -> NDArray:
         return layout.full(shape, number, q.dtype, q.context)
 
-    steps, gates, operands = list[str](), list[str](), list[Any]()
-    if bias is not None or mask is not None or not 1e-30 < scale <= 1:  # or else the softmax scales, at no cost
+    steps, operands = list[str](), list[Any]()
+    if bias is not None or not 1e-30 < scale <= 1:  # or else the softmax scales, at no cost
         steps, operands, scale = ["multiply"], [filled(scale)], 1
     if bias is not None:
-        steps, operands = [*steps, "add"], [*operands, _spread("bias", layout.widened(bias), shape)]
+        steps.append("add")
+        operands.append(_spread("bias", layout.widened(bias), shape))
     if mask is not None:
-        # A finite score keeps NaN out of a line that is masked throughout, which the gate then clears.
-        seen = _spread("mask", layout.astype(elementwise.is_not_equal(mask, 0), q.dtype), shape)
-        steps, gates = [*steps, "keep_if"], ["keep_if"]
-        operands += seen, filled(float(numpy.finfo(q.dtype.__name__).min)), seen, filled(0)
+        steps.append("keep_if")
+        operands += _spread("mask", layout.astype(elementwise.is_not_equal(mask, 0), q.dtype), shape), filled(-math.inf)
     bias_step = steps.index("add") if needs_gradient(bias) else None
-    scoring = prim.Scoring(tuple(steps), scale, tuple(gates), dropout if is_training() else 0, bias_step)
+    may_be_blind = mask is not None or bias is not None
+    scoring = prim.Scoring(tuple(steps), scale, (), dropout if is_training() else 0, bias_step, may_be_blind)
     stream = next_stream(q.context) if scoring.dropout else (0, 0)
 
     fuses = q.size and v.size and q.ndim <= prim.MOST_RANK

@@ -18,7 +18,7 @@ cdef extern from *:
     bint is_serving
 
 cdef enum:
-    # Bounds what is kept for one Block, of which a program may read ever new slices.
+    # A program may read ever new slices of one Block. Past this size, a new form replaces the others.
     MOST_TIMES = 8
     SLACK = 256 << 10
 
@@ -64,7 +64,7 @@ cdef Block find_derived(NDArray source, object form):
 
 
 cdef Block derive(NDArray source, object form, int64_t nbytes, Derive fill, void* job):
-    """Make that form, and keep it if it may be kept. `source` must not be an array that its user can write to."""
+    """Make that form, and keep it if it may be kept. `source` is a lazy copy, so later writes do not reach it."""
     cdef Block block = source.storage.block, made
     if not may_keep(source, nbytes):
         made = new_block(nbytes)

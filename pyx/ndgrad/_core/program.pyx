@@ -164,6 +164,10 @@ def signature(list arrays, context):
     return tuple(parts)
 
 
+def without_shapes(tuple signature):
+    return signature[:3] + signature[4::2]
+
+
 def held(list arrays):
     """Their present values, with their histories. No later write reaches those of a recorded call."""
     cdef NDArray array, copy

@@ -42,6 +42,7 @@ cdef extern from "jobs/attention.h":
         StepKind steps[MOST_OPERANDS]
         int64_t score_steps, gate_steps, heads, queries, keys, width, value_width
         double scale
+        int zero_if_blind
         DrawLoop dropout
         DrawJob draw
         char* statistics
@@ -91,6 +92,7 @@ cdef int describe(AttentionJob* job, tuple args) except -1:
         job.steps[at] = STEP_KINDS[step]
     job.score_steps, job.gate_steps, job.scale = len(scoring.steps), len(scoring.gates), scoring.scale
     job.queries, job.width, job.keys, job.value_width = q.shape[-2], q.shape[-1], v.shape[-2], v.shape[-1]
+    job.zero_if_blind = scoring.zero_if_blind
     job.heads = q.size // (job.queries * job.width)
     if scoring.dropout:
         job.dropout, job.draw.stream = <DrawLoop>find_loop("dropout", q.code), Stream(key, call)

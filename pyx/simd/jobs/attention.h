@@ -24,6 +24,7 @@ typedef struct AttentionJob {
     int64_t score_steps, gate_steps;  // how many come before the softmax, and after it
     int64_t heads, queries, keys, width, value_width;
     double scale;  // the softmax's
+    int zero_if_blind;
     DrawLoop dropout;  // or null
     DrawJob draw;
     Element* statistics;  // null, or for each query its greatest score and the inverse of its total
