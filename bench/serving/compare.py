@@ -15,6 +15,7 @@ from bench.serving.engines import ENGINES
 
 LIBRARIES = "ndgrad", "torch", *ENGINES
 TOLERANCE = 1e-3
+STARTS = 3  # of fresh processes, for what happens only once in each
 MEAN_BAR, LEAST_BAR, BATCHED_3X3_BAR, FIRST_RESULT_BAR = 1.3, 1, 1.6, 2
 # What runs from a cold start against eager PyTorch: the worker's method, its model, and the bar.
 COLD = {
@@ -50,11 +51,17 @@ def _figures(sessions: dict[str, Session]) -> Report:
 
 
 def _served(name: str, folder: str, threads: int, rounds: int) -> Report:
-    sessions = {each: Session(each, threads, do="load", model=name, folder=folder) for each in LIBRARIES}
+    def started() -> dict[str, Session]:
+        return {each: Session(each, threads, do="load", model=name, folder=folder) for each in LIBRARIES}
+
+    starts, sessions = [_figures(started()) for _ in range(STARTS - 1)], started()
     turns = [{library: each.worker.ask(do="time") for library, each in sessions.items()} for _ in range(rounds)]
     seconds = {library: statistics.median(turn[library] for turn in turns) for library in LIBRARIES}
     rival = min(LIBRARIES[1:], key=seconds.__getitem__)
-    found = _figures(sessions)
+    starts.append(_figures(sessions))
+    found: Report = {
+        key: {x: statistics.median(each[key][x] for each in starts) for x in LIBRARIES} for key in starts[0]
+    }
     # A shared machine changes speed from second to second, so each ratio is taken within one round.
     found.update(seconds=seconds, rival=rival, ratio=statistics.median(turn[rival] / turn["ndgrad"] for turn in turns))
     found["first_ratio"] = min(map(found["first_result"].get, ENGINES)) / found["first_result"]["ndgrad"]
@@ -62,11 +69,11 @@ def _served(name: str, folder: str, threads: int, rounds: int) -> Report:
 
 
 def _cold(threads: int, **request: str) -> Report:
-    """The round with the median ratio, of three."""
-    rounds = [_figures({each: Session(each, threads, **request) for each in LIBRARIES[:2]}) for _ in range(3)]
+    """The round with the median ratio."""
+    rounds = [_figures({each: Session(each, threads, **request) for each in LIBRARIES[:2]}) for _ in range(STARTS)]
     for found in rounds:
         found.update(rival="torch", ratio=found["seconds"]["torch"] / found["seconds"]["ndgrad"])
-    return sorted(rounds, key=lambda found: found["ratio"])[1]
+    return sorted(rounds, key=lambda found: found["ratio"])[STARTS // 2]
 
 
 def _show(name: str, found: Report) -> None:

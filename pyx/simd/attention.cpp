@@ -237,13 +237,7 @@ template <class T> struct Backward {
     }
 };
 
-template <class Pass> void plan_pass(AttentionJob* job) {
-    const Pass pass(*job);
-    ByteCounter space;
-    pass.carve(space);
-    job->schedule.units = pass.units, job->schedule.parts = pass.parts;
-    job->schedule.scratch_bytes = round_up(space.bytes, CACHE_LINE);
-}
+template <class Pass> void plan_pass(AttentionJob* job) { plan_work(job->schedule, Pass(*job)); }
 
 template <class Pass> void run_pass(const AttentionJob* job, i64 begin, i64 end, int thread) {
     const Pass pass(*job);

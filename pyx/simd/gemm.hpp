@@ -66,6 +66,14 @@ struct ByteCounter {
     template <class T> T* take(i64 count) { return bytes += count * sizeof(T) + FENCE, nullptr; }
 };
 
+// For work that has `units` and `parts`, and can `carve` its scratch space, after the `extra` bytes of its caller.
+template <class Work> INLINE void plan_work(Schedule& schedule, const Work& work, i64 extra = 0) {
+    ByteCounter space = {extra};
+    work.carve(space);
+    schedule.units = work.units, schedule.parts = work.parts;
+    schedule.scratch_bytes = round_up(space.bytes, CACHE_LINE);
+}
+
 INLINE Arena arena_of(const Schedule& schedule, int thread) {
     return {schedule.scratch + thread * schedule.scratch_bytes};
 }

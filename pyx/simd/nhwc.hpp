@@ -126,12 +126,8 @@ inline LayerJob folded(LayerJob job, float* space) {
 }
 
 template <class Work> void plan_layer(LayerJob* job) {
-    const Work work(*job);
-    ByteCounter space;
-    space.take<float>(folding_room(*job)), space.take<float>(job->next ? folding_room(*job->next) : 0);
-    work.carve(space);
-    job->schedule.units = work.units, job->schedule.parts = 1;
-    job->schedule.scratch_bytes = round_up(space.bytes, CACHE_LINE);
+    const i64 folding = folding_room(*job) + (job->next ? folding_room(*job->next) : 0);
+    plan_work(job->schedule, Work(*job), folding * sizeof(float) + 2 * FENCE);
 }
 
 template <class Work> void run_layer(const LayerJob* shared, i64 begin, i64 end, int thread) {

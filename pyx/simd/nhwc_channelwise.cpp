@@ -54,7 +54,7 @@ void depthwise_row(const LayerJob& job, float* out, const float* x, i64 top, i64
 
 template <class> struct Depthwise {
     const LayerJob& job;
-    i64 units;
+    i64 units, parts = 1;
 
     explicit Depthwise(const LayerJob& job) : job(job), units(job.images * job.rows.output) {}
 

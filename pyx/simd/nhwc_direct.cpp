@@ -92,7 +92,7 @@ template <class> struct Direct {
     bool in_place;
     i64 down, across, bands;     // boxes along each axis of an image, and runs of the panels of all groups
     i64 box_rows, box_cols;      // of sums, at most
-    i64 gathered_cols, units;
+    i64 gathered_cols, units, parts = 1;
 
     explicit Direct(const LayerJob& job) : job(job) {
         depth = job.channels * job.rows.taps * job.cols.taps;

@@ -208,7 +208,7 @@ template <class Method, class> struct Layer {
     const Filters filters;
     i64 target[2], extent[2];  // rows and columns: of results, and of tiles
     i64 cuts[3], boxes, tiles;  // pieces of the images, rows and columns; their product; the most tiles in a box
-    i64 bands = 1, units, patch_size;
+    i64 bands = 1, parts = 1, units, patch_size;
 
     explicit Layer(const LayerJob& job) : job(job), filters(job), target{job.rows.output, job.cols.output} {
         for (int i = 0; i < 2; i++) extent[i] = ceil_div(target[i], 4);

@@ -141,13 +141,7 @@ struct Plan {
     bool fell_back() const { return __atomic_load_n(&job.needs_direct, __ATOMIC_RELAXED); }
 };
 
-template <class Work> void plan_pass(ConvJob* job) {
-    const Work work(*job);
-    ByteCounter space;
-    work.carve(space);
-    job->schedule.units = work.units, job->schedule.parts = work.parts;
-    job->schedule.scratch_bytes = round_up(space.bytes, CACHE_LINE);
-}
+template <class Work> void plan_pass(ConvJob* job) { plan_work(job->schedule, Work(*job)); }
 
 template <class Work> void run_pass(ConvJob* job, i64 begin, i64 end, int thread) {
     const Work work(*job);

@@ -7,7 +7,6 @@ from ndgrad._core.storage cimport Block
 ctypedef int (*Derive)(void* job, char* target) except -1
 
 cdef bint is_served(NDArray array) noexcept
-cdef bint is_weight(NDArray array) noexcept
-cdef bint may_keep(NDArray source, int64_t nbytes) noexcept
+cdef bint is_kept(NDArray array, int64_t nbytes) noexcept
 cdef Block find_derived(NDArray source, object form)
 cdef Block derive(NDArray source, object form, int64_t nbytes, Derive fill, void* job)

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.storage cimport Block, has_room, new_block
 from ndgrad._core.tape cimport mode
-from ndgrad._core.write cimport writing
+from ndgrad._core.write cimport needs_gradient, writing
 
 cdef extern from *:
     """
@@ -24,12 +24,13 @@ cdef enum:
 
 
 def serve(run, list arrays, context):
-    """`run(arrays, context)`, a call of a graph. Unless it is recorded, its kernels may keep forms of these inputs."""
+    """`run(arrays, context)`, a call of a graph. Unless it needs gradients, its kernels may keep forms of its inputs."""
     global is_serving
     cdef NDArray array
     cdef bint before = is_serving
-    if mode().recording:
-        return run(arrays, context)
+    for array in arrays if mode().recording else ():
+        if needs_gradient(array):
+            return run(arrays, context)
     for array in arrays:
         array.storage.block.served += array.storage.block.served < 2
     is_serving = True
@@ -44,13 +45,10 @@ cdef bint is_served(NDArray array) noexcept:
     return is_serving and array.storage.block.served and not array.storage.block.exports
 
 
-cdef bint is_weight(NDArray array) noexcept:
-    """Whether it has also stayed as it is since an earlier call, and so is likely to stay."""
-    return is_served(array) and array.storage.block.served == 2
-
-
-cdef bint may_keep(NDArray source, int64_t nbytes) noexcept:
-    return not source.storage.block.exports and has_room(nbytes)
+cdef bint is_kept(NDArray array, int64_t nbytes) noexcept:
+    """Whether `derive` would keep a form of that size. It does for an input that has stayed as it is since an earlier
+    call, and so is likely to stay. A model that runs once, or changes between its calls, then takes no more memory."""
+    return is_served(array) and array.storage.block.served == 2 and has_room(nbytes)
 
 
 cdef inline tuple key_of(NDArray source, object form):
@@ -64,9 +62,9 @@ cdef Block find_derived(NDArray source, object form):
 
 
 cdef Block derive(NDArray source, object form, int64_t nbytes, Derive fill, void* job):
-    """Make that form, and keep it if it may be kept. `source` is a lazy copy, so later writes do not reach it."""
+    """Make that form, and keep it if it `is_kept`. `source` is a lazy copy, so later writes do not reach it."""
     cdef Block block = source.storage.block, made
-    if not may_keep(source, nbytes):
+    if not is_kept(source, nbytes):
         made = new_block(nbytes)
         fill(job, made.data)
         return made

@@ -17,7 +17,7 @@ cdef class Block:
     cdef char readonly
     cdef char literal       # a device's constant that is still in `small`, so that a kernel can take it by value
     cdef char piecemeal     # it is written a part at a time, so the tape copies a part and does not hold the whole
-    cdef char served        # in how many unrecorded calls of a graph it has been an input since its last write, up to 2
+    cdef char served        # in how many calls of `serve` it has been an input since its last write, up to 2
     cdef double small[4]
 
 

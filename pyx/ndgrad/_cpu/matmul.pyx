@@ -4,7 +4,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
-from ndgrad._core.derived cimport derive, find_derived, is_served, is_weight, may_keep
+from ndgrad._core.derived cimport derive, find_derived, is_kept, is_served
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize
 from ndgrad._core.storage cimport Block, new_block
 from ndgrad._core.views cimport read_strides
@@ -107,14 +107,14 @@ cdef int fill_panels(void* data, char* target) except -1:
 
 cdef Block kept_panels(const MatmulJob* job, NDArray b, bint transposed):
     """Those of a weight, if they serve this product. It adds up in the same order with them as without."""
-    if not job.is_served or not is_weight(b) or not (<PanelTest>panel_tests[b.code])(job):
+    if not job.is_served or not (<PanelTest>panel_tests[b.code])(job):
         return None
     cdef Packing packing
     packing.code, packing.job.source = b.code, job.b
     packing.job.groups, packing.job.depth, packing.job.cols, packing.job.taps = 1, job.k, job.n, 1
     form = "transposed panels" if transposed else "panels"
     cdef Block panels = find_derived(b, form)
-    if panels is None and may_keep(b, panel_bytes(&packing)):
+    if panels is None and is_kept(b, panel_bytes(&packing)):
         panels = derive(b, form, panel_bytes(&packing), fill_panels, &packing)
     return panels
 

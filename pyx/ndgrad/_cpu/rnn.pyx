@@ -4,9 +4,9 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy, memset
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.derived cimport derive, find_derived, is_weight
+from ndgrad._core.derived cimport derive, find_derived
 from ndgrad._core.dtypes cimport itemsize
-from ndgrad._core.storage cimport Block, new_block
+from ndgrad._core.storage cimport Block
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport Task, ceil_div, parallel_for, threads_for
 
@@ -87,12 +87,7 @@ cdef int pack(void* data, char* target) except -1:
 cdef Block packed_weight(Packing* packing, NDArray weight, int64_t nbytes):
     form = "sweep", packing.job.cell, packing.job.backward
     cdef Block packed = find_derived(weight, form)
-    if packed is None and is_weight(weight):
-        packed = derive(weight, form, nbytes, pack, packing)
-    elif packed is None:
-        packed = new_block(nbytes)
-        pack(packing, packed.data)
-    return packed
+    return derive(weight, form, nbytes, pack, packing) if packed is None else packed
 
 
 cdef int run(SweepJob* job, NDArray weight) except -1:
