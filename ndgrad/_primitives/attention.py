@@ -83,7 +83,8 @@ def composed(
         x = softmax.softmax(x, last, scoring.scale, False)
     else:
         x = softmax.softmax_within(x, ends, last, scoring.scale)
-    x = x if sees is None else elementwise.where(sees, x, 0)
+    # The gradient of a weight of zero may be NaN, which the softmax must not see.
+    x = elementwise.where(x if sees is None else elementwise.logical_and(sees, x), x, 0)
     for step in scoring.gates:
         x = _STEPS[step](x, operands)
     return matmul_no_nan(random.dropout(x, scoring.dropout, key, call) if scoring.dropout else x, v, sparse_a=True)

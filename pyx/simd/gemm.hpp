@@ -40,6 +40,18 @@ INLINE i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
 // The size of the fewest equal pieces of `length` that are at most `limit` long.
 INLINE i64 even_piece(i64 length, i64 limit) { return ceil_div(length, ceil_div(length, limit)); }
 
+// The `at`th of some nearly equal shares. The longer ones are spread out, so threads that each take a run of the shares
+// get equal work.
+INLINE Range share_of(i64 length, i64 shares, i64 at) {
+    const i64 first = length * at / shares;
+    return {first, length * (at + 1) / shares - first};
+}
+// The same, cut between runs of `grain`.
+INLINE Range share_of(i64 length, i64 shares, i64 at, i64 grain) {
+    const Range runs = share_of(ceil_div(length, grain), shares, at);
+    return {runs.first * grain, least(runs.count * grain, length - runs.first * grain)};
+}
+
 // Under AddressSanitizer, this many forbidden bytes follow each part of a thread's scratch space.
 #if defined(__SANITIZE_ADDRESS__)
 constexpr i64 FENCE = 64;

@@ -93,11 +93,10 @@ template <class T> struct Plan {
     void cut_beside_panels(i64 team) {
         down = ceil_div(m, most(OUTER_ROWS, RESIDENT_BYTES / sizeof(T) / depth));
         if (m > n || down > team) down = round_up(down, team);
-        rows = least(m, round_up(ceil_div(m, down), OUTER_ROWS)), down = ceil_div(m, rows);
+        down = least(down, ceil_div(m, OUTER_ROWS)), rows = ceil_div(m, down);
         // A unit's results stay in the cache from one piece of the depth to the next, and for the epilogue.
-        const i64 widest = most(PANEL<T>, RESIDENT_BYTES / 2 / sizeof(T) / rows);
-        across = down % team ? round_up(ceil_div(n, widest), team) : ceil_div(n, widest);
-        cols = round_up(ceil_div(n, across), PANEL<T>), across = ceil_div(n, cols);
+        cols = most(PANEL<T>, RESIDENT_BYTES / 2 / sizeof(T) / rows);
+        across = least(round_up(ceil_div(n, cols), down % team ? team : 1), ceil_div(n, PANEL<T>));
     }
 
     // Picks the units that finish soonest. Cutting the rows packs `b` again, and cutting the columns reads `a` again.
@@ -187,7 +186,13 @@ template <class T> struct Plan {
     void run(const MatmulJob& job, i64 unit, Scratch scratch) const {
         // Dividing is slow next to a tiny product.
         auto take = [&unit](i64 count) { return count == 1 ? 0 : std::exchange(unit, unit / count) % count; };
-        const i64 left = take(across) * cols, top = take(down) * rows, part = take(parts);
+        const auto next = [&](i64 length, i64 count, i64 size, i64 grain) -> Range {
+            const i64 at = take(count);
+            return job.panels ? share_of(length, count, at, grain) : Range{at * size, least(size, length - at * size)};
+        };
+        const auto [left, width] = next(n, across, cols, PANEL<T>);
+        const auto [top, height] = next(m, down, rows, OUTER_ROWS);
+        const i64 part = take(parts);
         T* out = static_cast<T*>(job.schedule.out) + (part * job.batch + unit) * m * n;
         const i64 above = unit * job.m;
         const bool by_strips = job.schedule.epilogue && !dots && !flipped && !job.panels;
@@ -197,7 +202,7 @@ template <class T> struct Plan {
             first.data += at * (flipped ? job.b_strides : job.a_strides)[axis];
             second.data += at * (flipped ? job.a_strides : job.b_strides)[axis];
         }
-        Block<T> block = {nullptr, nullptr, out + top * n + left, 0, n, least(rows, m - top), least(cols, n - left)};
+        Block<T> block = {nullptr, nullptr, out + top * n + left, 0, n, height, width};
         const bool staged = flipped && m > 1;
         if (staged) block.c = scratch.c, block.c_row = cols;
         for (i64 at = part * span, end = least(k, at + span); at < end; at += depth, block.add = true) {

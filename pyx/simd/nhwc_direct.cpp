@@ -128,12 +128,7 @@ template <class> struct Direct {
         if (job.pools) box_rows = (box_rows - 1) * job.pool_rows.stride + job.pool_rows.kernel;
     }
 
-    // Cut between whole tiles.
-    Range cols_of(i64 at) const {
-        const Range tiles = piece(ceil_div(job.cols.output, OUTER_ROWS), across, at);
-        const i64 first = tiles.first * OUTER_ROWS;
-        return {first, least(tiles.count * OUTER_ROWS, job.cols.output - first)};
-    }
+    Range cols_of(i64 at) const { return share_of(job.cols.output, across, at, OUTER_ROWS); }
 
     struct Scratch {
         float *gathered, *unpooled;
@@ -275,11 +270,11 @@ template <class> struct Direct {
 
     // Where windows overlap, the unit before has left the rows that both need.
     void convolve_and_pool(float* out, i64 image, i64 box, Range band, bool follows, const Scratch& scratch) const {
-        const Range windows = piece(stored_rows(), down, box), rows = under(windows), cols = {0, job.cols.output};
+        const Range windows = share_of(stored_rows(), down, box), rows = under(windows), cols = {0, job.cols.output};
         const i64 row_size = cols.count * pitch;
         i64 kept = 0;
         if (follows && box) {
-            const Range before = under(piece(stored_rows(), down, box - 1));
+            const Range before = under(share_of(stored_rows(), down, box - 1));
             kept = most(before.first + before.count - rows.first, 0);
             std::memmove(scratch.unpooled, scratch.unpooled + (before.count - kept) * row_size,
                          kept * row_size * sizeof(float));
@@ -300,8 +295,8 @@ template <class> struct Direct {
     void run(i64 unit, bool follows, const Scratch& scratch) const {
         float* out = static_cast<float*>(job.schedule.out);
         const i64 boxes = down * across, box = unit % boxes, image = unit / boxes % job.images;
-        const Range rows = piece(job.rows.output, down, box / across), cols = cols_of(box % across);
-        const Range band = piece(job.groups * panels, bands, unit / boxes / job.images);
+        const Range rows = share_of(job.rows.output, down, box / across), cols = cols_of(box % across);
+        const Range band = share_of(job.groups * panels, bands, unit / boxes / job.images);
         if (job.pools) return convolve_and_pool(out, image, box, band, follows, scratch);
         out += ((image * job.rows.output + rows.first) * job.cols.output + cols.first) * pitch;
         if (cols.count) convolve(out, image, rows, cols, band, scratch);

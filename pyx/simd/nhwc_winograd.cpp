@@ -417,9 +417,10 @@ template <class Method, class> struct Layer {
     // A band of the panels, for one box.
     void run(i64 unit, bool, const Scratch& scratch) const {
         const i64 at = unit % boxes;
-        const Box box = {piece(job.images, cuts[0], at / cuts[2] / cuts[1]),
-                         piece(extent[0], cuts[1], at / cuts[2] % cuts[1]), piece(extent[1], cuts[2], at % cuts[2])};
-        const Range band = piece(filters.panels, bands, unit / boxes);
+        const Box box = {share_of(job.images, cuts[0], at / cuts[2] / cuts[1]),
+                         share_of(extent[0], cuts[1], at / cuts[2] % cuts[1]),
+                         share_of(extent[1], cuts[2], at % cuts[2])};
+        const Range band = share_of(filters.panels, bands, unit / boxes);
         const TileOrder order(box, target);
         read_tiles(box, order, scratch);
         // The sums at a short tile's spare points stay zero.
