@@ -24,7 +24,7 @@ cdef enum:
 
 
 def serve(run, list arrays, context):
-    """`run(arrays, context)`, a call of a graph. Unless it needs gradients, its kernels may keep forms of its inputs."""
+    """`run(arrays, context)`, a graph's call. Unless it needs gradients, its kernels may keep forms of its inputs."""
     global is_serving
     cdef NDArray array
     cdef bint before = is_serving
