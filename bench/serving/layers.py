@@ -78,6 +78,9 @@ class SymbolLayers(Layers):
     def max_pool(self, x: Any, size: int, stride: int = 2, pad: int = 0) -> Any:
         return self.F.Pooling(x, kernel=(size, size), stride=(stride, stride), pad=(pad, pad))
 
+    def mean_pool(self, x: Any) -> Any:
+        return self.F.Pooling(x, kernel=(2, 2), stride=(2, 2), pool_type="avg")
+
     def global_pool(self, x: Any) -> Any:
         return self.F.Pooling(x, pool_type="avg", global_pool=True).flatten()
 
@@ -181,6 +184,9 @@ class TorchLayers(Layers):
 
     def max_pool(self, x: Any, size: int, stride: int = 2, pad: int = 0) -> Any:
         return self.F.max_pool2d(x, size, stride, pad)
+
+    def mean_pool(self, x: Any) -> Any:
+        return self.F.avg_pool2d(x, 2)
 
     def global_pool(self, x: Any) -> Any:
         return self.F.adaptive_avg_pool2d(x, 1).flatten(1)

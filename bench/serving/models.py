@@ -59,6 +59,7 @@ MODELS = {
         Served("ResNet-50, 1 image", networks.resnet50, _images(1, 3, 224, 224)),
         Served("MobileNet v2, 1 image", networks.mobilenet_v2, _images(1, 3, 224, 224)),
         Served("SqueezeNet, 1 image", networks.squeezenet, _images(1, 3, 224, 224)),
+        Served("DenseNet-121, 1 image", networks.densenet121, _images(1, 3, 224, 224)),
         Served("U-Net, 4 images", networks.unet, _images(4, 3, 128, 128), is_batched_3x3=True),
         Served("ArcFace ResNet-18, 4 faces", networks.face_network, _images(4, 3, 112, 112), is_batched_3x3=True),
         Served("YOLOv3-tiny, 1 image", networks.detector, _images(1, 3, 416, 416)),

@@ -61,6 +61,19 @@ def squeezenet(L: Any, x: Any) -> list[Any]:
     return [L.global_pool(L.relu(L.conv(x, 1000, 1, bias=True)))]
 
 
+def densenet121(L: Any, x: Any) -> list[Any]:
+    def layer(x: Any, width: int, size: int) -> Any:
+        return L.conv(L.relu(L.batch_norm(x)), width, size)
+
+    x = L.max_pool(L.relu(_normed(L, x, 64, 7, 2)), 3, 2, 1)
+    for stage, depth in enumerate((6, 12, 24, 16)):
+        if stage:
+            x = L.mean_pool(layer(x, 64 << stage, 1))
+        for _ in range(depth):
+            x = L.concat(x, layer(layer(x, 128, 1), 32, 3))
+    return [L.dense(L.global_pool(L.relu(L.batch_norm(x))), 1000)]
+
+
 def unet(L: Any, x: Any) -> list[Any]:
     def twice(x: Any, width: int) -> Any:
         return L.relu(_normed(L, L.relu(_normed(L, x, width, 3)), width, 3))
