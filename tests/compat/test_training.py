@@ -41,18 +41,23 @@ else:
     import pytest
 
     import ndgrad
+    from ndgrad._compiler.attention import AttentionFinder
     from tests.compat.environment import MXNET_PYTHON, needs_mxnet
     from tests.core.support import ROOT
 
     pytestmark = needs_mxnet
 
     @pytest.mark.parametrize("run", RUNS, ids="-".join)
-    def test_losses_and_weights_match(run, tmp_path):
+    def test_losses_and_weights_match(run, tmp_path, monkeypatch):
         command = [MXNET_PYTHON, "-m", __name__, str(RUNS.index(run)), tmp_path / "theirs.npz"]
         subprocess.run(command, cwd=ROOT, check=True, timeout=600)
         theirs = list(np.load(tmp_path / "theirs.npz").values())
         eager, hybrid = (history(ndgrad, each, *run) for each in (False, True))
+        # Fused attention rounds in its own way. All else that is compiled matches eager code to the bit.
+        monkeypatch.setattr(AttentionFinder, "__call__", lambda self, primitive, args, out: out)
+        unfused = history(ndgrad, True, *run)
         assert theirs[0][-1] < theirs[0][0]
-        for got, traced, want in zip(eager, hybrid, theirs, strict=True):
-            np.testing.assert_array_equal(traced, got)
-            np.testing.assert_allclose(got, want, rtol=0, atol=2e-5 * np.abs(want).max())
+        for got, traced, composed, want in zip(eager, hybrid, unfused, theirs, strict=True):
+            np.testing.assert_array_equal(composed, got)
+            for each in got, traced:
+                np.testing.assert_allclose(each, want, rtol=0, atol=2e-5 * np.abs(want).max())
