@@ -10,7 +10,7 @@ PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxpro
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat test-gpu gpu-kit gpu-rehearsal sanitize fuzz bench mxnet mxnet-if-possible clean
+.PHONY: build demo test lint test-compat test-gpu gpu-kit gpu-rehearsal sanitize fuzz bench bench-wide mxnet mxnet-if-possible clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -54,6 +54,9 @@ fuzz: build .venv/test.ready .venv/fuzz.ready
 
 bench: build .venv/peers.ready .venv/compilers.ready .venv/engines.ready .venv-clients/ready mxnet-if-possible
 	$(BIN)/python -m bench $(ARGS)
+
+bench-wide: build .venv/test.ready .venv/peers.ready mxnet-if-possible
+	$(BIN)/python -m bench.wide $(ARGS)
 
 mxnet: .venv-mxnet/ready
 

@@ -46,6 +46,12 @@ def _after(passes: Iterable[Pass], graph: Graph) -> Graph:
     return graph
 
 
+def for_replay(graph: Graph) -> Graph:
+    """Only the passes that change no bit. A product may sum in another order once it reads through a copy."""
+    has_products = any(launch.primitive.epilogue_row for launch in graph.launches)
+    return _after((drop_dead_code,) if has_products else BEFORE_SPLITTING + AFTER_SPLITTING, graph)
+
+
 class Optimized:
     """A trace after the passes. Forward gives the `saved` values after its outputs, and backward takes them last.
 

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.replay import Replayable
 
 class Parameter:
     def __init__(
@@ -13,7 +14,7 @@ class Parameter:
         numbers: bool = False,
     ) -> None: ...
 
-class Operator:
+class Operator(Replayable):
     _name: str
     _extracts: bool
     _mask_rule: int

@@ -81,6 +81,10 @@ class Definition(GraphFacts):
     rearranges: bool = False
     on_masks: str | None = None  # what it makes of the results of comparisons: one of the RULES in _core/masks.pyx
 
+    # Speed.
+    direct: Callable[..., Any] | None = None  # does the same for floats of one dtype, which need no promotion
+    replays: bool = True  # False if the body depends on more than its arguments and the mode; see _core/replay.pyx
+
     @functools.cached_property
     def signature(self) -> Signature:
         """It is read on first use, to keep import fast."""

@@ -5,18 +5,22 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ndgrad._compiler.eager import compile_call
 from ndgrad._core import operator as core
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.masks import RULES
+from ndgrad._core.replay import provide_compiler
 from ndgrad._ops.arguments import parameter
 from ndgrad._ops.definition import Definition
 from ndgrad._ops.help import shown_signature
+from ndgrad.context import current_context
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 OPERATORS: dict[str, "Operator"] = {}
+provide_compiler(compile_call, current_context)
 
 
 class Operator(core.Operator):
@@ -24,9 +28,9 @@ class Operator(core.Operator):
 
     _array = "NDArray"
 
-    def __init__(self, definition: Definition, *options: Any) -> None:
-        super().__init__(definition.name, definition.body, *options)
-        self._definition = definition
+    def __init__(self, definition: Definition, in_numpy: bool = False) -> None:
+        super().__init__(definition.name, definition.body, in_numpy, definition.direct)
+        self._definition, self._replays = definition, definition.replays
         self.__name__ = self.__qualname__ = definition.name.rpartition(".")[2]
         self.__doc__ = definition.body.__doc__
         on_masks = "keeps" if definition.rearranges else definition.on_masks
@@ -49,6 +53,7 @@ class Operator(core.Operator):
         """The positional and variadic parameters, the place of `out`, and the parameters by name."""
         signature = self._definition.signature
         named = {name: self._parameter(*signature.declared(name)) for name in signature.python.parameters}
+        self._reads_context = "ctx" in named
         positional = tuple([named[name] for name in signature.positional])
         if signature.variadic:
             return positional, named.pop(signature.variadic), -1, named

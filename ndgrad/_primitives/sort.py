@@ -1,13 +1,13 @@
-"""Primitives that order, and search, along the last axis. All give int64 positions."""
+"""Primitives that order, and search, along the last axis."""
 
 import numpy
 
+import ndgrad._cpu.sort  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.shapes import same_shape
 from ndgrad._core.write import needs_gradient
-from ndgrad._cpu.sort import sorted_rows
 from ndgrad._primitives.index import take_along
 
 
@@ -31,8 +31,13 @@ search = Primitive("search", shape=_search_shape, dtype=numpy.int64, vjp=dict(ta
 search_left = Primitive("search_left", shape=_search_shape, dtype=numpy.int64, vjp=dict(table=None, values=None))
 
 
+def _picked_in_order(x: NDArray) -> NDArray:
+    return take_along(x, order(x, x.shape[-1], False), x.ndim - 1)
+
+
+_sort = Primitive("sort", shape=same_shape, vjp=dict(x=None), composition=_picked_in_order)
+
+
 def ascending(x: NDArray) -> NDArray:
     """The elements of each row in order. Unless that is differentiated, 0.0 and -0.0 may come either way round."""
-    if device_of(x.context) is None and not needs_gradient(x):
-        return sorted_rows(x)
-    return take_along(x, order(x, x.shape[-1], False), x.ndim - 1)
+    return _picked_in_order(x) if needs_gradient(x) else _sort(x)

@@ -9,10 +9,12 @@ import math as _math
 import numbers as _numbers
 from typing import Any as _Any
 
+from ndgrad import ndarray as _nd
 from ndgrad._base.checks import check_choice as _check_choice
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._core.replay import Replayed as _Replayed
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
 from ndgrad.gluon._terms import pick_label as _pick_label
 from ndgrad.gluon._terms import weigh as _weigh
@@ -55,6 +57,8 @@ def _divergence(F: _Any, probability: _Tensor, log_model: _Tensor) -> _Tensor:
 class Loss(_HybridBlock):
     """The base of losses. A subclass defines `hybrid_forward`, and finds its arguments in `_weight`, `_batch_axis`."""
 
+    _settings: tuple[str, ...] = ("_weight", "_batch_axis")  # all the attributes that a loss of this module reads
+
     def __init__(self, weight: float | None, batch_axis: int, **kwargs: _Any) -> None:
         super().__init__(**kwargs)
         self._weight, self._batch_axis = weight, batch_axis
@@ -62,11 +66,30 @@ class Loss(_HybridBlock):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
 
+    def forward(self, x: _Any, *args: _Any) -> _Any:
+        kind = type(self)
+        is_plain = not self._active and isinstance(x, _NDArray) and "hybrid_forward" not in vars(self)
+        if not is_plain or kind not in _BUILT_IN:
+            return super().forward(x, *args)
+        return _replayed(_BUILT_IN.index(kind), tuple([getattr(self, name) for name in self._settings]), x, *args)
+
     def _per_sample(self, F: _Any, terms: _Tensor, sample_weight: _Tensor) -> _Tensor:
         terms = _apply_weighting(F, terms, self._weight, sample_weight)
         if isinstance(terms, _NDArray) and not terms.ndim:
             return terms
         return F.mean(terms, axis=self._batch_axis, exclude=True)
+
+
+def _evaluate(which: int, settings: tuple[_Any, ...], *arrays: _Any) -> _Any:
+    """One of `_BUILT_IN` as a function of its arguments alone."""
+    kind = _BUILT_IN[which]
+    loss = object.__new__(kind)
+    vars(loss).update(zip(kind._settings, settings, strict=True))
+    with arrays[0].context:
+        return loss.hybrid_forward(_nd, *arrays)
+
+
+_replayed = _Replayed(_evaluate)
 
 
 class L2Loss(Loss):
@@ -92,6 +115,8 @@ class L1Loss(Loss):
 class HuberLoss(Loss):
     """`d ** 2 / (2 * rho)` for a difference `d` within `rho`, and `abs(d) - rho / 2` beyond."""
 
+    _settings = (*Loss._settings, "_rho")
+
     def __init__(self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: _Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         if not rho > 0:
@@ -106,6 +131,8 @@ class HuberLoss(Loss):
 
 class SigmoidBinaryCrossEntropyLoss(Loss):
     """Binary cross-entropy of logits, or with `from_sigmoid` of probabilities. `pos_weight` scales the positives."""
+
+    _settings = (*Loss._settings, "_from_sigmoid")
 
     def __init__(
         self, from_sigmoid: bool = False, weight: float | None = None, batch_axis: int = 0, **kwargs: _Any
@@ -128,6 +155,8 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
 class LogisticLoss(Loss):
     """Binary cross-entropy of logits. The labels are 'signed' (-1 and 1) or 'binary' (0 and 1)."""
 
+    _settings = (*Loss._settings, "_label_format")
+
     def __init__(
         self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **kwargs: _Any
     ) -> None:
@@ -147,6 +176,8 @@ class SoftmaxCrossEntropyLoss(Loss):
     A label is a class's number, or without `sparse_label` a distribution over the classes. A negative number is left
     out: its term is 0. One past the last class is an error.
     """
+
+    _settings = (*Loss._settings, "_axis", "_sparse_label", "_from_logits")
 
     def __init__(
         self,
@@ -175,6 +206,8 @@ class KLDivLoss(Loss):
     `pred` holds log-probabilities; without `from_logits`, it gets a log-softmax along `axis` first.
     """
 
+    _settings = (*Loss._settings, "_from_logits", "_axis")
+
     def __init__(
         self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: _Any
     ) -> None:
@@ -193,6 +226,8 @@ class CTCLoss(Loss):
     In the layouts, N is the batch, T is time and C is the class. An impossible label has an infinite loss, and no
     gradient.
     """
+
+    _settings = (*Loss._settings, "_layout", "_label_layout")
 
     def __init__(
         self, layout: str = "NTC", label_layout: str = "NT", weight: float | None = None, **kwargs: _Any
@@ -223,6 +258,8 @@ class CTCLoss(Loss):
 
 
 class _MarginLoss(Loss):
+    _settings = (*Loss._settings, "_margin")
+
     def __init__(self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: _Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
@@ -261,6 +298,8 @@ class PoissonNLLLoss(Loss):
     of `log(target!)`.
     """
 
+    _settings = (*Loss._settings, "_from_logits", "_compute_full")
+
     def __init__(
         self,
         weight: float | None = None,
@@ -289,6 +328,8 @@ class CosineEmbeddingLoss(Loss):
 
     The vectors lie along the last axis. A zero vector has a cosine of 0, and counts as of length 1 in the gradient.
     """
+
+    _settings = (*Loss._settings, "_margin")
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: _Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -320,6 +361,8 @@ class SDMLLoss(Loss):
     `smoothing_parameter` over the other rows.
     """
 
+    _settings = (*Loss._settings, "smoothing_parameter")
+
     def __init__(
         self, smoothing_parameter: float = 0.3, weight: float | None = 1.0, batch_axis: int = 0, **kwargs: _Any
     ) -> None:
@@ -340,3 +383,4 @@ class SDMLLoss(Loss):
 
 SigmoidBCELoss = SigmoidBinaryCrossEntropyLoss
 SoftmaxCELoss = SoftmaxCrossEntropyLoss
+_BUILT_IN = tuple([each for each in list(globals().values()) if isinstance(each, type) and issubclass(each, Loss)])

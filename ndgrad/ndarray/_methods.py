@@ -13,6 +13,7 @@ from ndgrad._core.array import NDArray, as_nd, as_numpy, define_member, define_s
 from ndgrad._core.device import device_of
 from ndgrad._core.host import to_numpy, untouched_zeros, wait_for
 from ndgrad._core.operator import published
+from ndgrad._core.subscripts import only_number
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_context, check_dense, device
 from ndgrad._ops.registry import OPERATORS, methods
@@ -215,13 +216,13 @@ def __iter__(self: NDArray) -> Iterator[NDArray]:
 def __bool__(self: NDArray) -> bool:
     if self.size > 1:
         raise InvalidValue(f"an array of shape {self.shape} is neither true nor false")
-    return self.size == 1 and bool(asscalar(self))
+    return self.size == 1 and bool(only_number(self))
 
 
 def _only_element(array: NDArray) -> Any:
     if array.size != 1:
         raise InvalidType(f"an array of shape {array.shape} is not one number")
-    return asscalar(array)
+    return only_number(array)
 
 
 @special

@@ -13,6 +13,7 @@ from ndgrad._core.device import device_of
 from ndgrad._core.extracts import check_parameter
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import Infix
+from ndgrad._core.subscripts import only_number
 from ndgrad._ops import registry
 from ndgrad._ops.np import methods
 from ndgrad._ops.registry import OPERATORS
@@ -98,7 +99,7 @@ def item(self: NDArray, *args: Any) -> Any:
     """One element as a Python number: the only one, or that at a flat position or at an index."""
     if len(args) == 1 and not isinstance(args[0], tuple):
         return self.ravel()[operator.index(args[0])].item()
-    return to_numpy(self[args[0] if len(args) == 1 else args] if args else self).item()
+    return only_number(self[args[0] if len(args) == 1 else args] if args else self)
 
 
 @method

@@ -1,5 +1,6 @@
 """Shared code for the tests outside the operator table."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -7,10 +8,13 @@ import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from ndgrad import current_context, nd, runtime
+from ndgrad._compiler import eager
+from ndgrad._core import replay
 from ndgrad._core.storage import SANITIZED, memory_stats
 from ndgrad._cpu.loops import SUPPORTED
 
@@ -58,3 +62,24 @@ def run_alone(source, **environment):
     done = run_python("-c", imports + textwrap.dedent(source), **environment)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+@contextlib.contextmanager
+def _patience(microseconds):
+    previous = replay.restart(microseconds)
+    try:
+        yield
+    finally:
+        replay.restart(previous)
+
+
+def never_compiling():
+    """A block in which no eager call is replayed."""
+    return _patience(float("inf"))
+
+
+@contextlib.contextmanager
+def compiling_at_once():
+    """A block in which each eager call is replayed if it can be, however little that saves."""
+    with _patience(0), mock.patch.object(eager, "LAUNCHES_OF_A_CALL", 0):
+        yield

@@ -10,6 +10,7 @@ import numpy
 
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.tape import note_escape
 from ndgrad._core.write import is_live
@@ -28,7 +29,8 @@ def _unary(name: str, function: Function, meaning: str, *aliases: str, method: b
         return function(data)
 
     unary.__doc__ = f"For each element: {meaning}."
-    operator(name, *aliases, method=method, same_shape=FIRST, **facts)(unary)
+    direct = function if type(function) is Primitive and facts.get("on_masks") != "compares" else None
+    operator(name, *aliases, method=method, same_shape=FIRST, direct=direct, **facts)(unary)
 
 
 def _rounding(function: Function) -> Function:

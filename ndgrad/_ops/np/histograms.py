@@ -22,15 +22,17 @@ from ndgrad._ops.np.index import extract
 from ndgrad._ops.np.means import mean, std
 from ndgrad._ops.np.promotion import BOOL, array_like, float_dtype, promote, result_dtype
 from ndgrad._ops.np.quantiles import quantile
-from ndgrad._ops.np.reduce import any_, ptp
+from ndgrad._ops.np.reduce import ptp
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import ravel
 from ndgrad._ops.np.sort import comparable, neighbours, unrounded
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._ops.shared.conversion import assemble, holds_arrays, values_of
 from ndgrad._primitives import elementwise, layout, reduce, sort
+from ndgrad._primitives.random import bounded
 
 _RULES = "auto", "fd", "doane", "scott", "rice", "sturges", "sqrt"
+_BAD_RANGE = "range must be a finite low and high end"
 
 
 def _count_dtype(like: NDArray) -> DType:
@@ -38,17 +40,20 @@ def _count_dtype(like: NDArray) -> DType:
     return numpy.int64 if like.dtype in (BOOL, numpy.int8, numpy.uint8) else like.dtype
 
 
+def _check_width(width: NDArray, demand: str) -> None:
+    """By a kernel, so that a program can hold the check."""
+    bounded(layout.stop_gradient(width), 0, sys.float_info.max, demand)
+
+
 def _ends(x: NDArray, limits: Any) -> tuple[NDArray, NDArray]:
     if limits is None and x.size:
         low, high = (layout.reshape(layout.astype(f(x, (0,)), numpy.float64), ()) for f in (reduce.min, reduce.max))
-        if elementwise.logical_not(elementwise.is_finite(high - low)):
-            raise ValueError("the data's range is not finite")
+        _check_width(high - low, "the data's range is not finite")
     else:
         ends = assemble((0, 1) if limits is None else limits, numpy.float64, x.context)
-        if ends.shape != (2,) or elementwise.not_equal(
-            steps(ends), elementwise.clip(steps(ends), 0, sys.float_info.max)
-        ):
-            raise ValueError("range must be a finite low and high end")
+        if ends.shape != (2,):
+            raise ValueError(_BAD_RANGE)
+        _check_width(steps(ends), _BAD_RANGE)
         low, high = (layout.reshape(end, ()) for end in neighbours(ends))
     margin = elementwise.equal(low, high) * 0.5
     return low - margin, high + margin
@@ -97,8 +102,7 @@ def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
         if edges.ndim != 1 or not edges.size:
             raise ValueError(f"bins must be a vector of edges, got shape {edges.shape}")
         earlier, later = neighbours(edges)
-        if any_(elementwise.logical_not(elementwise.is_less_equal(earlier, later))):
-            raise ValueError("the edges must rise")
+        bounded(layout.cast(elementwise.is_less_equal(earlier, later), numpy.float32), 1, 1, "the edges must rise")
         return edges
     low, high = _ends(x, limits)
     count = _count_by_rule(x, bins, low, high) if isinstance(bins, str) else parsed(bins)
@@ -107,8 +111,8 @@ def _edges(x: NDArray, bins: Any, limits: Any) -> NDArray:
     if count < 1:
         raise ValueError(f"bins must be positive, got {count}")
     edges = evenly_spaced(low, high, count + 1, True, x.dtype if layout.is_float(x) else numpy.float64)
-    if any_(elementwise.is_equal(*neighbours(edges))):
-        raise ValueError(f"the range is too narrow for {count} bins in {edges.dtype.__name__}")
+    narrow = f"the range is too narrow for {count} bins in {edges.dtype.__name__}"
+    bounded(layout.widened(elementwise.equal(*neighbours(layout.stop_gradient(edges)))), 0, 0, narrow)
     return edges
 
 

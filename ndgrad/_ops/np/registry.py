@@ -36,7 +36,6 @@ class NumPyDefinition(Definition):
     dtypes: Rule | Sequence[Rule] = ()  # of the results, in order; the last rule serves all that remain
 
     # Speed.
-    direct: Callable[..., Any] | None = None  # does the same for floats of one dtype, which need no promotion
     either_class: bool = False  # the body works on `np` arrays too, and is so short that converting them would show
 
     # The stored form. A call that none of these can hold is stored under a name of ndgrad's own.
@@ -80,7 +79,7 @@ class NumPyOperator(Operator):
     _definition: NumPyDefinition
 
     def __init__(self, definition: NumPyDefinition) -> None:
-        super().__init__(definition, True, definition.direct)
+        super().__init__(definition, True)
         self._mask_rule = 0  # the masks of `np` are bools, which need no mark
 
     def _parameter(self, name: str, annotation: Any, default: Any) -> Parameter:

@@ -14,12 +14,14 @@ from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.device import device_of
 from ndgrad._core.host import from_host
 from ndgrad._core.masks import is_ambiguous, is_from_comparisons, is_mixed, names_rows, note_assignment
+from ndgrad._core.replay import Replayed
 from ndgrad._core.shapes import broadcast
+from ndgrad._core.subscripts import GetItem, SetItem, has_history
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.nd.creation import progression
 from ndgrad._ops.shared.conversion import assemble, check_range, holds_arrays, values_of
 from ndgrad._primitives import index as prim
-from ndgrad._primitives import layout, reduce, sort
+from ndgrad._primitives import elementwise, layout, reduce, sort
 from ndgrad.context import Context
 
 _PLAIN = frozenset((int, slice))
@@ -209,30 +211,22 @@ def _gathered(x: NDArray, chosen: _Selection) -> NDArray:
 
 def read(x: NDArray, key: Any, lone: Shape) -> NDArray:
     """`x[key]`, with errors that do not yet name the call. `lone` is the shape of a single element."""
-    # Loops mostly index the first axis alone, which needs no parsing.
     shape = x.shape
-    if shape and type(key) is int:
-        part, shape = layout.narrow(x, 0, _position(key, shape[0], 0), 1), shape[1:] or lone
-    elif shape and type(key) is slice:
-        span = range(shape[0])[key]
-        part = layout.narrow(x, 0, span.start, len(span), span.step)
-        shape = part.shape
-    elif shape and names_rows(key):
+    if shape and names_rows(key):
         return extracts.picked(prim.gather(x, prim.as_index(_beside(key, x), shape[0], "from_end"), 0), x)
-    elif isinstance(key, NDArray) and is_from_comparisons(key):
+    if isinstance(key, NDArray) and is_from_comparisons(key):
         return read(x, layout.stop_gradient(_as_mask(key, x)), lone)  # which is an array without the mark
-    elif shape and isinstance(key, NDArray) and key.shape == shape:  # a mask for every element
+    if shape and isinstance(key, NDArray) and key.shape == shape:  # a mask for every element
         flat = layout.reshape(x, (x.size,))
         return extracts.picked(prim.gather(flat, _flat_positions(_beside(key, x), x.context), 0), x)
-    else:
-        chosen = _select(x, key)
-        # With only reshapes before it, a gather's gradient is added in place, so a loop of them stays linear.
-        is_whole = chosen.picks and chosen.counts == shape and min(chosen.steps) > 0
-        part = x if is_whole else layout.window(x, chosen.starts, chosen.steps, chosen.counts)
-        shape = chosen.shape or lone[: x.ndim]
-        if chosen.picks:
-            result = _gathered(part, chosen)
-            return extracts.picked(result if result.ndim else layout.reshape(result, lone), x)
+    chosen = _select(x, key)
+    # With only reshapes before it, a gather's gradient is added in place, so a loop of them stays linear.
+    is_whole = chosen.picks and chosen.counts == shape and min(chosen.steps) > 0
+    part = x if is_whole else layout.window(x, chosen.starts, chosen.steps, chosen.counts)
+    shape = chosen.shape or lone[: x.ndim]
+    if chosen.picks:
+        result = _gathered(part, chosen)
+        return extracts.picked(result if result.ndim else layout.reshape(result, lone), x)
     result = part if part.shape == shape else layout.reshape(part, shape)
     return write.as_view(result, x) if write.is_contiguous(part) else extracts.sliced(result, x)
 
@@ -283,9 +277,24 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
     source = write.clear_of(x, value)  # before any view of it makes the memory of `x` look shared
     if whole:
         write.write(x, fitted(source, x, x.shape))
+    elif type(value) in (int, float) and _is_leading_mask(key, x) and not has_history(x):
+        _fill_where(x, key, value)
     else:
         _assign_part(x, _select(x, key), source)
     note_assignment(x, value, whole)
+
+
+def _is_leading_mask(key: Any, x: NDArray) -> bool:
+    if not isinstance(key, NDArray) or not key.ndim or key.shape != x.shape[: key.ndim]:
+        return False
+    return key._type is numpy.bool_ or (is_from_comparisons(key) and not is_ambiguous(key) and not is_mixed(key))
+
+
+def _fill_where(x: NDArray, mask: NDArray, value: float) -> None:
+    """One pass, with no need of the positions. It writes the other elements too, which would cut their history."""
+    flags = layout.astype(layout.stop_gradient(_beside(mask, x)), x._type)
+    flags = layout.reshape(flags, mask.shape + (1,) * (x.ndim - mask.ndim))
+    write.overwrite(x, elementwise.where(flags, fitted(value, x, ()), x))
 
 
 def _assign_part(x: NDArray, chosen: _Selection, value: Any) -> None:
@@ -308,13 +317,16 @@ def getitem(lone: Shape) -> Callable[[NDArray, Any], NDArray]:
         except REPORTED as error:
             raise report(error, "getitem", (x, key), {}) from None
 
-    return get
+    return GetItem(lone, Replayed(get)).get
 
 
-def setitem(x: NDArray, key: Any, value: Any) -> None:
+def _set(x: NDArray, key: Any, value: Any) -> None:
     if is_watched():
-        return watched("setitem", setitem, (x, key, value), writes=True)
+        return watched("setitem", _set, (x, key, value), writes=True)
     try:
         assign(x, key, value)
     except REPORTED as error:
         raise report(error, "setitem", (x, key, value), {}) from None
+
+
+setitem = SetItem(_set).set

@@ -195,7 +195,7 @@ def _is_plain_bytes(data: NDArray) -> bool:
     return is_decoded and device_of(data.context) is None and not is_recording()
 
 
-@image_operator("resize")
+@image_operator("resize", replays=False)  # a trace would miss the loop for decoded images
 def resize(data: NDArray, size: Shape, keep_ratio: bool = False, interp: int = 1) -> NDArray:
     """An image of `size`, which is (width, height), or one number for both, or with `keep_ratio` for the shorter.
 

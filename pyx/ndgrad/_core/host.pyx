@@ -95,6 +95,11 @@ def unfilled(tuple shape not None, dtype, context):
     return array, numpy_over(array, False)
 
 
+def to_fill(NDArray out not None):
+    """For a kernel on the host: a NumPy array over its `out`."""
+    return numpy_over(out, False)
+
+
 def untouched_zeros(NDArray like not None):
     """Zeros on the host that take no memory until they are written, as a gradient may never be."""
     cdef NDArray zeros = share(like)

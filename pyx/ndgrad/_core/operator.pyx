@@ -12,6 +12,7 @@ from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
 from ndgrad._core.dtypes cimport BOOL, INT32, INT64, is_float
 from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
 from ndgrad._core.masks cimport COMPARES, NO_RULE, TRUTHS, derived, is_marked, note_write, state_after
+from ndgrad._core.replay cimport Replayable, call_as_one
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watched, watching
@@ -99,10 +100,11 @@ cdef object finish(object result, tuple given, bint numpy):
     return turned_numpy(publish(result)) if numpy else publish(result)
 
 
-cdef class Operator:
+cdef class Operator(Replayable):
     """A function on arrays as users call it. A subclass supplies `_describe`, `_inherit` and `_fit`.
 
-    `direct` is a primitive or a function that does the same for operands that need no promotion.
+    `direct` is a primitive or a function that does the same for operands that need no promotion. Outside NumPy's
+    operators it must be an elementwise primitive of one operand.
     """
 
     cdef object body
@@ -133,11 +135,11 @@ cdef class Operator:
             raise report(error, self._name, args, kwargs) from None
 
     cdef object call(self, tuple args, dict kwargs):
-        if len(args) == self.arity and not kwargs and need_no_promotion(args):
-            if type(self.direct) is Primitive:
+        if len(args) == self.arity and not kwargs and type(self.direct) is Primitive and need_no_promotion(args):
+            if self.numpy:
                 return turned_numpy(apply(<Primitive>self.direct, args))
-            args = tuple([twin(each, False) if isinstance(each, ndarray) else each for each in args])
-            return turned_numpy(publish(self.direct(*args)))
+            if type(args[0]) is NDArray and not is_marked(args[0]):
+                return apply(<Primitive>self.direct, args)
         if self.named is None:
             self.positional, self.variadic, self.out_at, self.named = self._describe()
         out = None
@@ -147,9 +149,15 @@ cdef class Operator:
         if 0 <= self.out_at < len(args):
             args, kwargs, out = self._take_out(args, kwargs or {}, out, self.out_at)
         if out is None:
-            return self.evaluate(args, kwargs, None)
+            return self.run_or_replay(args, kwargs)
         check_out(out, HOLDERS_OF_OUT)
         return self.deliver(self.evaluate(args, kwargs, out), out)
+
+    cdef object run(self, tuple args, dict kwargs):
+        if len(args) == self.arity and not kwargs and self.numpy and need_no_promotion(args):
+            args = tuple([twin(each, False) if isinstance(each, ndarray) else each for each in args])
+            return turned_numpy(publish(call_as_one(self.direct, args, None, args)))
+        return self.evaluate(args, kwargs, None)
 
     cdef object evaluate(self, tuple args, dict keywords, object out):
         cdef Py_ssize_t at, count = len(self.positional)
@@ -195,7 +203,7 @@ cdef class Operator:
     cdef object run_body(self, tuple args, dict kwargs, bint numpy):
         cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
         check_devices(given)
-        result = finish(self.body(*args, **kwargs) if kwargs else self.body(*args), given, numpy)
+        result = finish(call_as_one(self.body, args, kwargs, given), given, numpy)
         if self._extracts:
             mark_extracts(result, given)
         return result if self._mask_rule == NO_RULE else derived(self._mask_rule, result, given)

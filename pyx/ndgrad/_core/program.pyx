@@ -118,18 +118,16 @@ cdef class Step:
 cdef class Program:
     """`registers` starts with a None for each input, and also holds the constants."""
 
-    cdef list registers
-    cdef readonly tuple steps
-    cdef tuple outputs
-
     def __init__(self, list registers, tuple steps, tuple outputs):
         self.registers, self.steps, self.outputs = registers, steps, outputs
 
-    def run(self, list inputs, list arguments, context):
+    cpdef list run(self, list inputs, list arguments, context):
         """The outputs, which are fit for users. `inputs` is emptied, so that each can be freed after its last use."""
         cdef list registers = self.registers.copy()
         cdef Device device = device_of(context)
-        registers[:len(inputs)] = inputs
+        cdef Py_ssize_t at
+        for at in range(len(inputs)):
+            registers[at] = inputs[at]
         del inputs[:]
         for step in self.steps:
             (<Step>step).run(registers, arguments, context, device)

@@ -56,6 +56,7 @@ cdef Block new_block(int64_t nbytes, Device device=*)
 cdef Block zero_block(int64_t nbytes)
 cdef bint has_room(int64_t nbytes) noexcept
 cdef Block foreign_block(char* data, int64_t nbytes, Device device, object owner, bint readonly)
+cpdef int64_t bytes_taken() noexcept
 cdef Storage new_storage(Block block)
 cdef Lineage lineage_of(Storage storage)
 cdef Life life_of(Storage storage)

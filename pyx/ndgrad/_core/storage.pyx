@@ -330,6 +330,6 @@ def memory_stats():
     return in_use, cached
 
 
-def bytes_taken():
+cpdef int64_t bytes_taken() noexcept:
     """By all the arrays ever made, on any device."""
     return taken

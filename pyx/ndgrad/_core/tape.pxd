@@ -43,6 +43,7 @@ cdef class Node:
 cdef Mode* mode() noexcept
 cdef Node new_node(Kind kind, object origin, tuple parents)
 cdef void free_node(Node node) noexcept
+cdef int64_t clock() noexcept
 cdef int64_t tick() noexcept
 cdef object bit_of_variable(Py_ssize_t position)
 cdef bint has_expired(Node freed) except -1

@@ -70,6 +70,10 @@ cdef void free_node(Node node) noexcept:
     depth -= 1
 
 
+cdef int64_t clock() noexcept:
+    return made
+
+
 cdef int64_t tick() noexcept:
     """A time later than that of every node so far."""
     global made

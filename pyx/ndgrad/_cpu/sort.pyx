@@ -9,7 +9,7 @@ from ndgrad._core.storage cimport Block, new_block
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 
-from ndgrad._core.host import unfilled
+from ndgrad._core.host import to_fill
 from ndgrad._core.kernels import kernel
 
 cdef extern from "jobs/sort.h":
@@ -64,21 +64,18 @@ cdef void sort_parts(void* parts, int64_t begin, int64_t end, int _thread) noexc
         part.sort()
 
 
-def sorted_rows(NDArray x not None):
+@kernel("sort", strided=True)
+def sort(NDArray out, NDArray x):
     """Without positions to carry along, NumPy's vectorised sort is the faster one. Here it gets our threads."""
-    out, values = unfilled(x.shape, x._type, x.context)
     copy_into(out, x)
-    if not x.size:
-        return out
-    rows = values.reshape(-1, x.shape[-1])
+    rows = to_fill(out).reshape(-1, x.shape[-1])
     if len(rows) > 1 or x.size < LONG_ROW:
         parallel_for(sort_rows, <void*>rows, len(rows), 16.0 * x.size)
-        return out
+        return
     middle = x.size // 2
     rows.partition(middle)
     halves = [rows[0, :middle], rows[0, middle:]]
     parallel_for(sort_parts, <void*>halves, 2, 16.0 * x.size)
-    return out
 
 
 cdef void search_values(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:

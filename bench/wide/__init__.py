@@ -1,0 +1,1 @@
+"""Times every operator, function, loss, layer, optimizer, transform and iterator against its rival."""

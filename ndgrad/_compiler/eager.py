@@ -1,0 +1,123 @@
+"""Compiles an eager call that keeps recurring, for `_core/replay.pyx`. The program must give the call's own bits."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy
+
+from ndgrad._base.collector import collector_paused
+from ndgrad._base.nests import mapped, within
+from ndgrad._compiler.compiled import CompiledVersion, Specialization
+from ndgrad._compiler.ir import Graph
+from ndgrad._compiler.lower import Input, Trace
+from ndgrad._compiler.passes import for_replay
+from ndgrad._compiler.plan import plan_memory
+from ndgrad._core.array import NDArray, as_nd, as_numpy, ndarray
+from ndgrad._core.masks import marks_of
+from ndgrad._core.replay import Replay, can_replay
+from ndgrad._core.scopes import current_tracing
+from ndgrad._core.write import needs_gradient
+from ndgrad._primitives.streams import next_stream
+from ndgrad.context import Context
+
+MOST_CONSTANT_BYTES = 1 << 16  # that one program may hold
+# A compiled call on the tape costs as much as this many launches, or as moving this many bytes.
+LAUNCHES_OF_A_CALL, BYTES_OF_A_CALL = 12, 1 << 17
+
+Run = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+class _Refused(Exception):
+    """No program could stand for the call."""
+
+
+class _Place:
+    """Stands for an array among a call's arguments."""
+
+    def __init__(self, array: NDArray) -> None:
+        self.in_its_class = as_numpy if type(array) is ndarray else as_nd
+
+
+class _Call:
+    """A call as a function of its arrays, none of which it keeps. `results` are those of its last trace."""
+
+    def __init__(self, run: Run, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._run, self._arguments = run, mapped(_Place, (args, kwargs), NDArray)
+        self.results: Any = None
+
+    def __call__(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
+        pending = iter(arrays)
+        with context:
+            results = self._run(*mapped(lambda place: place.in_its_class(next(pending)), self._arguments, _Place))
+        listed = list(results) if type(results) in (list, tuple) else [results]
+        if not listed or not all(isinstance(each, NDArray) and each.context == context for each in listed):
+            raise _Refused
+        if not can_replay(listed, arrays):
+            raise _Refused
+        self.results = results
+        return list(map(as_nd, listed))
+
+
+class _Traffic(NamedTuple):
+    launches: int
+    nbytes: int
+
+    @staticmethod
+    def of(graph: Graph) -> "_Traffic":
+        made = [out for launch in graph.launches for out in launch.outs]
+        return _Traffic(len(graph.launches), sum([out.size * numpy.dtype(out.dtype).itemsize for out in made]))
+
+
+def compile_call(run: Run, args: tuple[Any, ...], kwargs: dict[str, Any], context: Context) -> Replay | None:
+    """None if the call must stay as it is."""
+    if current_tracing():  # which would take our changes of mode for the block's
+        return None
+    call, arrays = _Call(run, args, kwargs), within((args, kwargs), NDArray)
+    try:
+        with collector_paused():
+            compiled = (_with_gradient if any(map(needs_gradient, arrays)) else _alone)(call, arrays, context)
+    # The function runs next, and raises any error that the call itself has.
+    except Exception:
+        return None
+    call.results = None
+    return compiled
+
+
+def _alone(call: _Call, arrays: list[NDArray], context: Context) -> Replay:
+    trace = Trace(call, [Input(each._type, each.shape) for each in arrays], context, marks_of(arrays))
+    _check(trace)
+    graph = for_replay(trace.graph)
+    constants = {view.value for view in graph.outputs} | {x.value for each in graph.launches for x in each.reads}
+    held = [graph.values.constants[value] for value in constants if value in graph.values.constants]
+    if sum([each.size * numpy.dtype(each._type).itemsize for each in held]) > MOST_CONSTANT_BYTES:
+        raise _Refused
+    draw = functools.partial(_draws, trace.stream_count) if trace.stream_count else None
+    return Replay(plan_memory(graph), draw, call.results)
+
+
+def _with_gradient(call: _Call, arrays: list[NDArray], context: Context) -> Replay:
+    source = Specialization(call, arrays, context)
+    trace = source.traced()
+    _check(trace)
+    # Each result of a compiled call frees the graph of the others. And products and deferred sums keep their order of
+    # additions only if they get their operands as the tape gives them.
+    if trace.result_count != 1 or not trace.differentiable:
+        raise _Refused
+    if any(each.primitive.epilogue_row or each.primitive.accumulates for each in trace.graph.launches):
+        raise _Refused
+    traffic = _Traffic.of(trace.graph)
+    if traffic.launches < 2 * LAUNCHES_OF_A_CALL and traffic.nbytes < 4 * BYTES_OF_A_CALL:
+        raise _Refused
+    return Replay(CompiledVersion(source), None, call.results)
+
+
+def _check(trace: Trace) -> None:
+    # After an error the function runs too, and would draw again.
+    may_draw_twice = trace.stream_count and any(each.primitive.raises for each in trace.graph.launches)
+    if trace.written or trace.attention_sites or may_draw_twice:
+        raise _Refused
+
+
+def _draws(count: int, context: Context) -> list[int]:
+    return [each for _ in range(count) for each in next_stream(context)]

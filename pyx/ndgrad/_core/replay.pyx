@@ -1,0 +1,393 @@
+"""Replays an eager call that keeps recurring from a program, which spares its Python and fuses its elementwise steps.
+
+A signature is the shapes and dtypes of a call's arrays, the values of its other arguments, and the mode. It is compiled
+once its calls would have repaid that. A program gives the same bits as the function, so no one can tell when that was.
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
+from libc.stdint cimport int64_t
+from libc.string cimport memcmp, memcpy
+
+from ndgrad._core.array cimport NDArray, device_under, is_tracked, ndarray, share, turned_numpy, twin
+from ndgrad._core.device cimport device_of
+from ndgrad._core.dispatch cimport tie
+from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32, FLOAT64, descriptor_of, type_of
+from ndgrad._core.extracts cimport mark
+from ndgrad._core.program cimport Program
+from ndgrad._core.recording cimport history
+from ndgrad._core.storage cimport bytes_taken, references
+from ndgrad._core.tape cimport Node, clock, mode
+from ndgrad._core.tuples cimport put
+from ndgrad._core.watch cimport watching
+
+from ndgrad._base.errors import REPORTED
+
+cdef extern from "Python.h":
+    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
+    bint PyUnicode_IS_ASCII(object text)
+
+cdef enum:
+    MOST_WORDS = 192
+    MOST_SIGNATURES = 4096
+    MOST_PROGRAMS = 512
+    LEAST_NODES = 3  # of a call whose backward pass a program could shorten
+
+cdef enum Tag:
+    ARRAY, NONE, FLAG, INTEGER, REAL, TEXT, TUPLE, LIST, SLICE, ELLIPSIS, DTYPE, KEYWORD
+
+# In microseconds: compiling; and what a program saves on a call, on a node of the tape, and on an intermediate byte.
+cdef double COMPILING = 400, SAVED_BY_CALL = 4, SAVED_BY_NODE = 0.5, SAVED_BY_BYTE = 1.0 / 12000
+
+cdef struct Key:
+    int64_t words[MOST_WORDS]
+    int length
+
+cdef dict entries = {}
+cdef int64_t era = 0, programs = 0, replayables = 0  # each era starts with no entries
+cdef double patience = COMPILING
+cdef object compile_call = None, current_context = None
+cdef dict dtype_words = {id(named): 2 * code + kind for code in range(DTYPE_COUNT)
+                         for kind, named in enumerate((type_of(code), descriptor_of(code)))}
+
+
+def provide_compiler(compiler, context_getter):
+    """`compiler(function, args, kwargs, context)` gives a Replay, or None."""
+    global compile_call, current_context
+    compile_call, current_context = compiler, context_getter
+
+
+def restart(microseconds=None):
+    """Drop every program. From now on a signature is compiled once it would have saved this long. Returns the old time."""
+    global era, programs, patience
+    entries.clear()
+    era, programs, previous = era + 1, 0, patience
+    patience = patience if microseconds is None else microseconds
+    return previous
+
+
+def program_count():
+    return programs
+
+
+# Signatures.
+
+cdef inline bint add(Key* key, Tag tag, int64_t value) noexcept:
+    if key.length + 2 > MOST_WORDS:
+        return False
+    key.words[key.length], key.words[key.length + 1] = tag, value
+    key.length += 2
+    return True
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+cdef inline bint add_array(Key* key, NDArray array) except -1:
+    cdef Py_ssize_t axis, rank = len(array.shape)
+    cdef int kind = array.code | (type(array) is ndarray) << 5 | array.storage.truth << 6
+    if device_under(array) is not None or array.strides is not None or key.length + 2 + rank > MOST_WORDS:
+        return False
+    add(key, ARRAY, kind | (mode().recording and array.node is not None) << 8 | rank << 9)
+    for axis in range(rank):
+        key.words[key.length + axis] = array.shape[axis]
+    key.length += rank
+    return True
+
+
+cdef bint add_text(Key* key, Tag tag, object text) except -1:
+    cdef Py_ssize_t size
+    if not PyUnicode_IS_ASCII(text):
+        return False
+    cdef const char* letters = PyUnicode_AsUTF8AndSize(text, &size)
+    if not add(key, tag, size) or key.length + size // 8 + 1 > MOST_WORDS:
+        return False
+    key.words[key.length + size // 8] = 0
+    memcpy(&key.words[key.length], letters, size)
+    key.length += size // 8 + 1
+    return True
+
+
+cdef bint add_value(Key* key, object value, list arrays) except -1:
+    """False if it has no place in a signature. Its arrays join `arrays`."""
+    cdef int beyond
+    cdef int64_t word
+    cdef double real
+    if type(value) is NDArray or type(value) is ndarray:
+        arrays.append(value)
+        return add_array(key, <NDArray>value)
+    if value is None or value is True or value is False:
+        return add(key, NONE if value is None else FLAG, value is True)
+    if type(value) is int:
+        word = PyLong_AsLongLongAndOverflow(value, &beyond)
+        return not beyond and add(key, INTEGER, word)
+    if type(value) is float:
+        real = value
+        memcpy(&word, &real, 8)
+        return add(key, REAL, word)
+    if type(value) is str:
+        return add_text(key, TEXT, value)
+    if type(value) is tuple or type(value) is list:
+        if not add(key, TUPLE if type(value) is tuple else LIST, len(value)):
+            return False
+        for item in value:
+            if not add_value(key, item, arrays):
+                return False
+        return True
+    if type(value) is slice:  # the trace would not find an array in it
+        count = len(arrays)
+        return (add(key, SLICE, 0) and add_value(key, (value.start, value.stop, value.step), arrays)
+                and len(arrays) == count)
+    if value is Ellipsis:
+        return add(key, ELLIPSIS, 0)
+    found = dtype_words.get(id(value))
+    return found is not None and add(key, DTYPE, found)
+
+
+cdef bint add_call(Key* key, tuple args, dict kwargs, list arrays) except -1:
+    for value in args:
+        if not add_value(key, value, arrays):
+            return False
+    if kwargs:
+        for name, value in kwargs.items():
+            if type(name) is not str or not add_text(key, KEYWORD, name) or not add_value(key, value, arrays):
+                return False
+    return True
+
+
+cdef object shared_context(list arrays, bint reads_context):
+    """That of all the arrays, which is also the current one if that counts; or else None."""
+    context = current_context() if reads_context or not arrays else (<NDArray>arrays[0]).context
+    for array in arrays:
+        if (<NDArray>array).context is not context and (<NDArray>array).context != context:
+            return None
+    return context if device_of(context) is None else None
+
+
+cdef int count_recorded(list arrays) noexcept:
+    cdef int count = 0
+    for array in arrays:
+        count += (<NDArray>array).node is not None
+    return count
+
+
+# Gradients.
+
+cdef NDArray only_recorded(tuple values):
+    """The array among them that needs a gradient in float32 or float64, if no other has a history; or else None."""
+    cdef NDArray found = None
+    for value in values:
+        if isinstance(value, NDArray) and (<NDArray>value).node is not None:
+            if found is not None:
+                return None
+            found = <NDArray>value
+    if found is None or history(found) is None or not is_tracked(found) or not found.node.live:
+        return None
+    return found if found.code == FLOAT32 or found.code == FLOAT64 else None
+
+
+cdef int join_uses(object result, NDArray source, int64_t since) except -1:
+    """Put one node between `source` and the nodes behind `result` that were made `since` and read it.
+
+    Their gradients are then added up before they meet any other, as a program's are.
+    """
+    cdef Node node, parent, joint = None
+    cdef Py_ssize_t at
+    if not isinstance(result, NDArray) or not is_tracked(<NDArray>result) or clock() - since < LEAST_NODES:
+        return 0
+    cdef list pending = [(<NDArray>result).node] if (<NDArray>result).node.serial > since else []
+    cdef set seen = set()
+    while pending:
+        node = pending.pop()
+        for at, parent in enumerate(node.parents or ()):
+            if parent is source.node:
+                joint = tie(source, ()).node if joint is None else joint
+                put(node.parents, at, joint)
+                Py_DECREF(parent)
+            elif parent is not None and parent.serial > since and parent not in seen:
+                seen.add(parent)
+                pending.append(parent)
+    return 0
+
+
+cdef object call_as_one(object function, tuple args, dict kwargs, tuple given):
+    """Call a function that may be replayed. `given` has all its arguments."""
+    cdef NDArray source = only_recorded(given) if mode().recording else None
+    cdef int64_t since = clock(), holders = 0 if source is None else references(<PyObject*>source.node)
+    result = function(*args, **kwargs) if kwargs else function(*args)
+    if source is not None and source.node is not None and references(<PyObject*>source.node) > holders + 1:
+        join_uses(result, source, since)
+    return result
+
+
+# Calls.
+
+@cython.final
+cdef class Replay:
+    """A compiled call. `program` is a Program, or for a call with a gradient, a CompiledVersion.
+
+    `draw(context)` gives the program's random streams. `results` are those of the trace.
+    """
+
+    cdef object program, draw
+    cdef type container  # None for a single result
+    cdef list models     # of each result: whether it is an ndarray, its truth, and how it is extracted from the input
+
+    def __init__(self, program, draw, results):
+        self.program, self.draw = program, draw
+        self.container = None if isinstance(results, NDArray) else type(results)
+        self.models = [
+            (type(each) is ndarray, (<NDArray>each).storage.truth, (<NDArray>each).storage.extracted)
+            for each in ([results] if self.container is None else results)
+        ]
+
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    cdef object run(self, list arrays, object context):
+        """None after an error, which the function itself must raise."""
+        cdef NDArray result
+        cdef tuple model
+        cdef list results
+        cdef Py_ssize_t at
+        if type(self.program) is not Program:
+            results = self.program.run([twin(each, False) for each in arrays], context)
+        else:
+            draws = None if self.draw is None else self.draw(context)
+            try:
+                results = (<Program>self.program).run([share(<NDArray>each) for each in arrays], draws, context)
+            except REPORTED:
+                return None
+        for at in range(len(results)):
+            result, model = <NDArray>results[at], <tuple>self.models[at]
+            if model[0] is True:
+                turned_numpy(result)
+            result.storage.truth = model[1]
+            if model[2]:
+                mark(result, arrays[0], model[2])
+        return results[0] if self.container is None else self.container(results)
+
+
+def can_replay(list results, list inputs):
+    """Whether a Replay could give such results: each is an array of its own, and an extract only of the first input."""
+    cdef NDArray array
+    cdef set storages = {array.storage for array in inputs}
+    for array in results:
+        if array.storage in storages:
+            return False
+        storages.add(array.storage)
+        if array.storage.extracted:
+            lineage = (<NDArray>inputs[0]).storage.lineage if inputs else None
+            if lineage is None or array.storage.lineage.source is not (<NDArray>inputs[0]).storage.lineage.own:
+                return False
+    return True
+
+
+@cython.final
+cdef class Entry:
+    cdef double saved  # by a program on the calls so far
+    cdef bint tried
+    cdef Replay replay
+
+
+cdef class Replayable:
+    """A subclass supplies `run`, which must depend on nothing but its arguments and the mode; and on the current
+    context, if it has no arrays or `_reads_context`."""
+
+    def __cinit__(self):
+        global replayables
+        replayables += 1
+        self.number, self._replays = replayables, True
+
+    cdef object run(self, tuple args, dict kwargs):
+        raise NotImplementedError
+
+    def _run(self, tuple args, dict kwargs):
+        return self.run(args, kwargs)
+
+    cdef object run_or_replay(self, tuple args, dict kwargs):
+        cdef Key key
+        cdef list arrays = []
+        key.words[0], key.length = self.number << 2 | mode().recording << 1 | mode().training, 1
+        if not self._replays or not add_call(&key, args, kwargs, arrays) or watching():
+            return self.run(args, kwargs)
+        cdef Entry entry = entry_for(self, &key)
+        if entry.tried and entry.replay is None:
+            return self.run(args, kwargs)
+        cdef bint recorded = mode().recording and count_recorded(arrays)
+        if recorded and only_recorded(tuple(arrays)) is None:
+            return self.run(args, kwargs)
+        context = shared_context(arrays, self._reads_context)
+        if context is None:
+            return self.run(args, kwargs)
+        if not entry.tried and entry.saved >= patience:
+            compile_entry(self, entry, args, kwargs, context)
+        if entry.replay is None:
+            return run_counted(self, entry, args, kwargs, recorded)
+        result = entry.replay.run(arrays, context)
+        return self.run(args, kwargs) if result is None else result
+
+
+cdef inline Entry entry_for(Replayable callee, Key* key):
+    cdef Py_ssize_t nbytes = 8 * key.length
+    if callee.last_key is not None and callee.last_era == era and PyBytes_GET_SIZE(callee.last_key) == nbytes:
+        if memcmp(PyBytes_AS_STRING(callee.last_key), key.words, nbytes) == 0:
+            return <Entry>callee.last_entry
+    cdef bytes spelled = PyBytes_FromStringAndSize(<char*>key.words, nbytes)
+    cdef Entry entry = entries.get(spelled)
+    if entry is None:
+        if len(entries) >= MOST_SIGNATURES:
+            forget_waiting()
+        entry = entries[spelled] = Entry.__new__(Entry)
+    callee.last_key, callee.last_entry, callee.last_era = spelled, entry, era
+    return entry
+
+
+cdef int forget_waiting() except -1:
+    """A stream of calls that never recur must not cost the others their programs."""
+    global entries, era
+    entries, era = {key: entry for key, entry in list(entries.items()) if (<Entry>entry).replay is not None}, era + 1
+    return 0
+
+
+cdef object run_counted(Replayable callee, Entry entry, tuple args, dict kwargs, bint recorded):
+    cdef int64_t taken = bytes_taken(), since = clock()
+    result = callee.run(args, kwargs)
+    cdef int64_t nodes = clock() - since, intermediate = bytes_taken() - taken
+    if isinstance(result, NDArray):
+        intermediate = max(intermediate - (<NDArray>result).storage.block.nbytes, 0)
+    if not recorded:
+        entry.saved += SAVED_BY_CALL + SAVED_BY_BYTE * intermediate
+    elif nodes >= LEAST_NODES:
+        entry.saved += SAVED_BY_NODE * nodes + SAVED_BY_BYTE * intermediate
+    else:
+        entry.tried = True
+    return result
+
+
+cdef int compile_entry(Replayable callee, Entry entry, tuple args, dict kwargs, object context) except -1:
+    global programs
+    if programs >= MOST_PROGRAMS:
+        restart()
+        return 0
+    entry.tried = True
+    entry.replay = compile_call(callee._run, args, kwargs or {}, context)
+    programs += entry.replay is not None
+    return 0
+
+
+@cython.final
+cdef class Replayed(Replayable):
+    """A function of arrays and settings, which is replayed as an operator is."""
+
+    cdef object function
+
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, *args):
+        return self.run_or_replay(args, None)
+
+    cdef object run(self, tuple args, dict kwargs):
+        return call_as_one(self.function, args, None, args)
