@@ -5,9 +5,10 @@ from typing import Any as _Any
 
 from ndgrad._autograd.anomaly import detect_anomaly
 from ndgrad._autograd.checkpoint import checkpoint
-from ndgrad._autograd.derivatives import hessian, jacobian, jvp, value_and_grad, vjp
+from ndgrad._autograd.derivatives import jvp, value_and_grad, vjp
 from ndgrad._autograd.function import Function
 from ndgrad._autograd.gradcheck import gradcheck
+from ndgrad._autograd.jacobians import hessian, jacobian
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core import engine as _engine

@@ -10,9 +10,9 @@ from ndgrad._autograd import function
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import as_arguments, mapped, rebuilt, within
 from ndgrad._core import engine
-from ndgrad._core.array import NDArray, as_nd, like
-from ndgrad._core.dispatch import constant, frozen, tie
-from ndgrad._core.host import from_host, to_numpy
+from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.dispatch import Primitive, constant, frozen, tie
+from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import published
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.segments import survey
@@ -23,13 +23,14 @@ from ndgrad._primitives import layout
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+_STEP = Primitive | type
 
 
-def _filled(array: NDArray, value: float) -> NDArray:
+def filled(array: NDArray, value: float) -> NDArray:
     return layout.full(array.shape, value, array._type, array.context)
 
 
-def _variable(array: NDArray, linked: bool) -> NDArray:
+def variable(array: NDArray, linked: bool) -> NDArray:
     """A copy with a node of its own, so that other uses of `array` count as constants."""
     if is_watched():  # `gradcheck` widens it
         array = watched("identity", lambda x: x, (array,))
@@ -39,20 +40,18 @@ def _variable(array: NDArray, linked: bool) -> NDArray:
     return copy
 
 
-def _pulled(heads: list[NDArray], gradients: Sequence[Any], inputs: list[NDArray], linked: bool) -> list[NDArray]:
+def pulled(heads: list[NDArray], gradients: Sequence[Any], inputs: list[NDArray], linked: bool) -> list[NDArray]:
     """Zeros for an input that no head depends on."""
     pairs = [pair for pair in zip(heads, gradients, strict=True) if is_live(pair[0]) and pair[1] is not None]
     found = engine.pull_back([head for head, _ in pairs], [each for _, each in pairs], inputs, linked)
     with ModeScope(linked, is_training()):
         anchor = (tie(constant(0, numpy.float32, inputs[0].context), tuple(inputs)),) if inputs else ()
-        return [
-            published(tie(_filled(x, 0) if g is None else g, anchor), x) for x, g in zip(inputs, found, strict=True)
-        ]
+        return [published(tie(filled(x, 0) if g is None else g, anchor), x) for x, g in zip(inputs, found, strict=True)]
 
 
-def _reach(heads: list[NDArray], inputs: list[NDArray], count: int) -> bool:
-    """Whether any head was computed from any input. Those are the newest of the first `count` nodes."""
-    return bool(survey(heads, count)[0].keys() & survey(inputs, count)[0].keys())
+def _has_any(sources: dict[int, NDArray], inputs: list[NDArray], count: int) -> bool:
+    """Whether any input is among the `sources` of a survey. The inputs are the newest of the first `count` nodes."""
+    return bool(sources.keys() & survey(inputs, count)[0].keys())
 
 
 def _any_nonzero(arrays: list[NDArray]) -> bool:
@@ -63,14 +62,17 @@ def _float_arrays(nest: Any) -> list[NDArray]:
     return [each for each in within(nest, NDArray) if layout.is_float(as_nd(each))]
 
 
-def _shaped(nest: Any, items: Sequence[Any]) -> Any:
+def shaped(nest: Any, items: Sequence[Any]) -> Any:
     """`nest` with `items` in place of its floating-point arrays, and None for all else."""
     rest = iter(items)
     return mapped(lambda each: next(rest) if _float_arrays(each) else None, nest, None)
 
 
 class Recorded:
-    """One call of a function. `inputs` and `outputs` are its floating-point arrays, in order."""
+    """One call of a function. `inputs` and `outputs` are its floating-point arrays, in order.
+
+    `steps` has the primitives between them, the types of the other calls, and any dtypes that those were given.
+    """
 
     def __init__(self, name: str, f: Function, arguments: Any, train_mode: bool | None) -> None:
         self.name, self.linked = name, is_recording()
@@ -78,13 +80,15 @@ class Recorded:
         if not _float_arrays(arguments):
             raise InvalidType(f"{name}: there is no floating-point NDArray among the inputs")
         with ModeScope(True, self.training):
-            arguments = mapped(lambda x: _variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
+            arguments = mapped(lambda x: variable(x, self.linked) if _float_arrays(x) else x, arguments, NDArray)
             self.inputs, count = _float_arrays(arguments), node_count()
             self.returned = f(*as_arguments(arguments))
         self.outputs = _float_arrays(self.returned)
         if not self.outputs:
             raise InvalidType(f"{name}: the function must return a floating-point NDArray, or several")
-        if name != "gradcheck" and not _reach(self.outputs, self.inputs, count):  # which compares the zeros
+        sources, contents = survey(self.outputs, count)
+        self.steps = {each for each in contents if isinstance(each, _STEP)}
+        if name != "gradcheck" and not _has_any(sources, self.inputs, count):  # which compares the zeros
             raise MXNetError(f"{name}: the result was not computed from the function's arguments by recorded operators")
 
     def value(self) -> Any:
@@ -92,7 +96,7 @@ class Recorded:
 
     def pull(self, gradients: Sequence[Any], linked: bool) -> list[NDArray]:
         with ModeScope(None, self.training):
-            return _pulled(self.outputs, gradients, self.inputs, linked)
+            return pulled(self.outputs, gradients, self.inputs, linked)
 
     def matching(self, role: str, given: Any, arrays: list[NDArray]) -> list[NDArray]:
         found = within(given, NDArray)
@@ -100,13 +104,14 @@ class Recorded:
             raise InvalidValue(f"{self.name}: {role} must be NDArrays of the shapes {wanted}, got {shapes}")
         return found
 
-    def check_linear(self) -> None:
-        if _any_nonzero(self.pull([_filled(each, 0) for each in self.outputs], False)):
+    def check_linear(self, of_zeros: list[NDArray] | None = None) -> None:
+        """`of_zeros` are the gradients for heads of zeros, if they are known."""
+        if _any_nonzero(of_zeros or self.pull([filled(each, 0) for each in self.outputs], False)):
             raise MXNetError(f"{self.name}: a backward pass ignores its head gradient, as that of a loss layer does")
 
     def check_proportional(self, of_ones: list[NDArray]) -> None:
         """`of_ones` are the gradients for heads of ones. A power of two scales each rounding exactly."""
-        scaled = self.pull([_filled(each, -0.125) for each in self.outputs], False)
+        scaled = self.pull([filled(each, -0.125) for each in self.outputs], False)
         for pair in zip(of_ones, scaled, strict=True):
             whole, part = (to_numpy(frozen(each)).astype(float) for each in pair)
             if (abs(whole + 8 * part) > 0.01 * abs(whole) + 1e-6).any():
@@ -118,7 +123,7 @@ class Recorded:
             raise InvalidValue(f"{self.name}: the function must return one element, not {shapes}; sum it, or use vjp")
 
 
-def _now_or_later(compute: Callable[[Function, Any], Any], f: Function, inputs: Any, argnums: Argnums | None) -> Any:
+def now_or_later(compute: Callable[[Function, Any], Any], f: Function, inputs: Any, argnums: Argnums | None) -> Any:
     def later(*args: Any, **kwargs: Any) -> Any:
         chosen = as_arguments(0 if argnums is None else argnums)
         if not all(type(at) is int and -len(args) <= at < len(args) for at in chosen):
@@ -154,9 +159,9 @@ def value_and_grad(
     def compute(f: Function, inputs: Any) -> Any:
         call = Recorded("value_and_grad", f, inputs, train_mode)
         call.check_scalar()
-        return call.value(), _shaped(inputs, call.pull([_filled(call.outputs[0], 1)], call.linked))
+        return call.value(), shaped(inputs, call.pull([filled(call.outputs[0], 1)], call.linked))
 
-    return _now_or_later(compute, f, inputs, argnums)
+    return now_or_later(compute, f, inputs, argnums)
 
 
 def vjp(f: Function, inputs: Any, head_grads: Any = None, *, train_mode: bool | None = None) -> tuple[Any, Any]:
@@ -167,7 +172,7 @@ def vjp(f: Function, inputs: Any, head_grads: Any = None, *, train_mode: bool | 
     call = Recorded("vjp", f, inputs, train_mode)
 
     def pull_back(head_grads: Any) -> Any:
-        return _shaped(inputs, call.pull(call.matching("head_grads", head_grads, call.outputs), is_recording()))
+        return shaped(inputs, call.pull(call.matching("head_grads", head_grads, call.outputs), is_recording()))
 
     return call.value(), pull_back if head_grads is None else pull_back(head_grads)
 
@@ -180,55 +185,10 @@ def jvp(f: Function, inputs: Any, tangents: Any, *, train_mode: bool | None = No
     tangents = call.matching("tangents", tangents, call.inputs)
     # Backward is linear in the head gradients, so its own backward pass is the transpose of the transpose.
     call.check_linear()
-    heads = [_variable(published(_filled(each, 1), each), False) for each in call.outputs]
+    heads = [variable(published(filled(each, 1), each), False) for each in call.outputs]
     count, gradients = node_count(), call.pull(heads, True)
-    if not _reach(gradients, heads, count) and _any_nonzero(gradients):
+    if not _has_any(survey(gradients, count)[0], heads, count) and _any_nonzero(gradients):
         raise MXNetError("jvp: a backward pass hides its head gradient from the tape, so it cannot be transposed")
     if has_function:
         call.check_proportional(gradients)
-    return call.value(), _shaped(call.returned, _pulled(gradients, tangents, heads, call.linked))
-
-
-def _blocks(call: Recorded, position: int) -> list[NDArray]:
-    """The derivatives of one output, for each input."""
-    output, rows = call.outputs[position], []
-    heads: list[NDArray | None] = [None] * len(call.outputs)
-    for at in range(output.size):
-        unit = numpy.zeros(output.shape, output._type)
-        unit.flat[at] = 1
-        heads[position] = from_host(unit, output._type, output.context)
-        rows.append([layout.reshape(as_nd(each), (each.size,)) for each in call.pull(heads, call.linked)])
-    blocks = []
-    for at, x in enumerate(call.inputs):
-        flat = layout.concat(*[row[at] for row in rows], 0) if rows else layout.full((0,), 0, x._type, x.context)
-        blocks.append(like(published(layout.reshape(flat, output.shape + x.shape)), x))
-    return blocks
-
-
-def _jacobian(name: str, f: Function, inputs: Any, train_mode: bool | None) -> Any:
-    call = Recorded(name, f, inputs, train_mode)
-    call.check_linear()
-    return _shaped(call.returned, [_shaped(inputs, _blocks(call, at)) for at in range(len(call.outputs))])
-
-
-def jacobian(f: Function, inputs: Any = None, *, argnums: Argnums | None = None, train_mode: bool | None = None) -> Any:
-    """For each output and then each input, the derivatives, in the shape `output.shape + input.shape`.
-
-    It takes a backward pass for each element of the outputs. The arguments are as for `value_and_grad`.
-    """
-    return _now_or_later(functools.partial(_jacobian, "jacobian", train_mode=train_mode), f, inputs, argnums)
-
-
-def hessian(f: Function, inputs: Any = None, *, argnums: Argnums | None = None, train_mode: bool | None = None) -> Any:
-    """The `jacobian` of the gradient of `f`, which must return one element."""
-
-    def compute(f: Function, inputs: Any) -> Any:
-        def gradient(*args: Any) -> Any:
-            given = rebuilt(inputs, args) if isinstance(inputs, list | tuple) else args[0]
-            call = Recorded("hessian", f, given, None)
-            call.check_scalar()
-            return _shaped(given, call.pull([_filled(call.outputs[0], 1)], True))
-
-        return _jacobian("hessian", gradient, inputs, train_mode)
-
-    return _now_or_later(compute, f, inputs, argnums)
+    return call.value(), shaped(call.returned, pulled(gradients, tangents, heads, call.linked))

@@ -114,11 +114,11 @@ class CompiledVersion:
                 overwrite(arrays[position], outputs[at])
         if not is_recording():
             return results
-        call = _RecordedCall(self, inputs, saved, draws)
+        call = RecordedCall(self, inputs, saved, draws)
         return record_call(tuple(inputs), results, call, self.without_gradient)
 
 
-class _RecordedCall:
+class RecordedCall:
     """What one call keeps for its backward pass, which the engine runs by calling it."""
 
     __slots__ = ("draws", "has_poles", "inputs", "saved", "version")

@@ -1,6 +1,7 @@
 """The interface to a back end: its table of kernels, and how one is called. Callers hold the CPU's kernel."""
 
 from cpython.object cimport PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share
@@ -19,6 +20,8 @@ cdef enum:
 
 cdef dict host_table = {}
 KERNELS = host_table
+cdef dict listeners = {}  # by thread, what is called in place of `launch`; see batched.pyx
+LISTENERS = listeners
 
 
 cdef class Kernel:
@@ -109,6 +112,8 @@ cdef tuple pinned(Kernel kernel, tuple args):
 
 cdef int launch(Kernel kernel, object out, tuple args, int code, bint updates=False) except -1:
     """Fill `out`, an array or a tuple of them. A kernel that `updates` it reads it too."""
+    if listeners and PyThread_get_thread_ident() in listeners:
+        return listeners[PyThread_get_thread_ident()](kernel, out, args, code, updates)
     cdef NDArray first = <NDArray>((<tuple>out)[0] if type(out) is tuple else out)
     cdef bint ready = first is out and is_ready(kernel, first)
     for item in args:
