@@ -97,6 +97,17 @@ def _matmul_no_nan(launch: Launch, a: NDArray, b: NDArray, transposes: tuple[boo
     return _product(launch, a, b, transposes, lambda swap, turned: ((False, turned), sparse[::-1] if swap else sparse))
 
 
+def _solve(launch: Launch, a: NDArray, b: NDArray) -> NDArray | None:
+    """The rows are more right-hand sides, so the matrix is factored once."""
+    if launch.vary[0]:
+        return None
+    count, *lengths, columns = launch.shape
+    at = len(lengths)
+    sides = layout.reshape(layout.transpose(b, (*range(1, at + 1), 0, at + 1)), (*lengths, count * columns))
+    solved = layout.reshape(launch.run(sides.shape, a, sides), (*lengths, count, columns))
+    return layout.transpose(solved, (at, *range(at), at + 1))
+
+
 RULES: dict[str, Callable[..., NDArray | None]] = dict(
     sum=_sum,
     cumsum=_along_axis(1),
@@ -110,4 +121,5 @@ RULES: dict[str, Callable[..., NDArray | None]] = dict(
     conv_input_grad=_on_images,
     matmul=_matmul,
     matmul_no_nan=_matmul_no_nan,
+    solve=_solve,
 )

@@ -110,7 +110,9 @@ def _prefers_forward(call: Recorded, passes: list[_TracedPass]) -> bool:
     if not columns or saved <= BYTES_PER_LAUNCH * (len(launches) + 1):
         return False
     # A column has the dtype and the context of an output, and the result needs those of an input.
-    if len({(x._type, x.context) for x in call.inputs + call.outputs}) > 1 or any(map(_inspects_head, launches)):
+    if len({(x._type, x.context) for x in call.inputs + call.outputs}) > 1:
+        return False
+    if any(each.changes_dtype or _inspects_head(each) for each in launches):  # a cast would round other numbers
         return False
     return not engine.has_poles([each.head for each in passes if each.trace.launches], call.inputs)
 

@@ -92,7 +92,7 @@ def test_replays_give_the_rows_of_passes(name, method, methods, monkeypatch):
         monkeypatch.setattr(jacobians, "BYTES_AT_ONCE", 700)
     f, x = FUNCTIONS[name], array(3, 4)
     assert_values(autograd.jacobian(f, x), by_rows(f, x), atol=2e-5)
-    assert methods <= ({"forward"} if method == "forward" else set())
+    assert methods == ({"forward"} if method == "forward" else set())
 
 
 @pytest.mark.parametrize("name", ["broadcast", "products", "slices", "softmax", "convolved"])
@@ -102,6 +102,15 @@ def test_hessians(name, methods):
 
     x = array(3, 4)
     assert_values(autograd.hessian(f, x), by_rows(lambda x: autograd.value_and_grad(f, x)[1], x), atol=1e-4)
+    assert not methods
+
+
+def test_the_rows_of_a_system_are_more_right_hand_sides(forward, methods):
+    def f(b):
+        return mx.np.linalg.solve((array(2, 3, 3) + 4 * nd.eye(3)).as_np_ndarray(), b.as_np_ndarray()).as_nd_ndarray()
+
+    b = array(2, 3, 2)
+    assert_values(autograd.jacobian(f, b), by_rows(f, b), atol=1e-6)
     assert not methods
 
 
@@ -130,6 +139,7 @@ def test_a_tall_jacobian_goes_forward_and_calls_its_function_once(methods):
         lambda x: nd.exp(1000 + x * x),
         lambda x: nd.dot(nd.array([[1, 2, 3]] * 3 + [[np.nan, 0, 0]]), x)[:3],
         lambda x: x.astype("float16") * 3,
+        lambda x: (x * 1e-9).astype("float16").astype("float32"),
     ],
 )
 def test_where_the_directions_would_differ_it_goes_backward(f, forward, methods):
@@ -166,7 +176,7 @@ def test_a_hybridized_block_keeps_its_draws_and_statistics(goes_forward, methods
         found += differentiate(net, x), net[1].running_mean.data().asnumpy()
     assert_values(found[0], found[2], atol=1e-4)
     np.testing.assert_array_equal(found[1], found[3])
-    assert methods <= ({"forward"} if goes_forward else set())
+    assert methods == ({"forward"} if goes_forward else set())
 
 
 def test_under_record_a_jacobian_is_recorded():

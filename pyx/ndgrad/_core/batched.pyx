@@ -106,7 +106,7 @@ cdef class Launch:
     cdef list ended   # the values that no later launch reads
     cdef NDArray updated
     cdef readonly str name
-    cdef readonly bint elementwise
+    cdef readonly bint elementwise, changes_dtype
     cdef readonly tuple vary
     cdef readonly tuple shape  # of the first result, with its rows
 
@@ -224,7 +224,7 @@ cdef class Trace:
         cdef Launch step = Launch.__new__(Launch)
         step.kernel, step.name, step.code, step.context = kernel, kernel.name, code, first.context
         step.vary, step.returns_tuple, step.ended = vary, out is outs, []
-        step.elementwise = prim is not None and prim.elementwise
+        step.elementwise, step.changes_dtype = prim is not None and prim.elementwise, first.code != code
         self.is_complete &= prim is None or not prim.raises  # the function may put its error in other words
         step.args = tuple([self.operand(each, first) for each in args])
         step.base = self.operand(first, first) if updates else None
