@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, tenfold
-from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, Model
+from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, TRAINING_STEPS, Model, is_training_step
+from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.serving import compare as serving
 from bench.worker import MODULES
 from bench.workloads import (
@@ -37,7 +38,7 @@ from ndgrad._cuda import cublas
 BARS = {
     "cpu": {
         TINY: (1, 1),
-        SMALL: (4, 4),
+        SMALL: (8, 8),
         LARGE: (1.5, 0.9),
         DENSE: (1, 0.9),
         LARGE_DOT: (0.9, 0.9),
@@ -46,11 +47,15 @@ BARS = {
         NP_LARGE: (2, 0.9),
         MODELS: (1.5, 1),
         SMALL_STEP: (2.5, 2.5),
+        GAUSSIAN_PROCESS: (1.3, 1.3),
+        JACOBIANS: (1, 1),
     },
     "gpu": {TRAINING: (1, 1), SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
 }
+# The same over all the training steps, each against the faster of two rivals.
+TRAINING_BARS = {("torch", "mxnet"): (2.6, 1.3), ("compiled", "jax"): (1.6, 1)}
 LIBRARIES = {
-    "cpu": ("ndgrad", "torch", "mxnet", "compiled", "jax", "numpy", "nd", "floor"),
+    "cpu": ("ndgrad", "torch", "mxnet", "compiled", "jax", "vectorized", "numpy", "nd", "floor"),
     "gpu": ("ndgrad", "torch", "no TF32", "cupy", "copy"),
 }
 RIVALS = {
@@ -75,16 +80,32 @@ def show(result: dict[str, Any], device: str) -> None:
             print(row(title, key, 1, digits))
 
 
+def judge(title: str, results: list[dict[str, Any]], ratios: list[float], bars: tuple[float, float]) -> dict[str, Any]:
+    mean, least = statistics.geometric_mean(ratios), min(ratios)
+    met = mean >= bars[0] and least >= bars[1] and not any("mismatches" in each for each in results)
+    figures = f"geometric mean {mean:.2f}x (bar {bars[0]:.2g}), least {least:.2f}x (bar {bars[1]:.2g})"
+    print(f"{title:22} {figures}: {'met' if met else 'MISSED'}")
+    return {"geometric_mean": mean, "least": least, "met": met}
+
+
+def summarize_training(results: list[dict[str, Any]]) -> dict[str, Any]:
+    """A title names the rivals that ran, and counts the steps that did."""
+    names = {each.name for each in WORKLOADS["cpu"] if is_training_step(each)}
+    steps, summary = [each for each in results if each["name"] in names], {}
+    for rivals, bars in TRAINING_BARS.items():
+        if present := [rival for rival in rivals if steps and all(rival in each["ratios"] for each in steps)]:
+            title = f"{len(steps)} of {len(names)} {TRAINING_STEPS}, against {' and '.join(present)}"
+            ratios = [min(each["ratios"][rival] for rival in present) for each in steps]
+            summary[title] = judge(f"{title}:", steps, ratios, bars)
+    return summary
+
+
 def summarize(results: list[dict[str, Any]], device: str) -> dict[str, Any]:
     summary = {}
-    for group, (mean_bar, least_bar) in BARS[device].items():
-        if ratios := [each["ratio"] for each in results if each["group"] == group]:
-            mean, least = statistics.geometric_mean(ratios), min(ratios)
-            agreed = not any("mismatches" in each for each in results if each["group"] == group)
-            met = agreed and mean >= mean_bar and least >= least_bar
-            summary[group] = {"geometric_mean": mean, "least": least, "met": met}
-            bars = f"geometric mean {mean:.2f}x (bar {mean_bar:.2g}), least {least:.2f}x (bar {least_bar:.2g})"
-            print(f"{group:22} {bars}: {'met' if met else 'MISSED'}")
+    for group, bars in BARS[device].items():
+        if members := [each for each in results if each["group"] == group]:
+            summary[group] = judge(group, members, [each["ratio"] for each in members], bars)
+    summary |= summarize_training(results)
     for each in results:
         ahead, peaks = each["ratios"].get("jax"), each.get("peak_megabytes")
         if each["group"] == SMALL_STEP and ahead:
@@ -171,7 +192,9 @@ def fail(report: dict[str, Any], workload: Any, reason: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", default="", help="a regular expression for the names or groups to run")
+    parser.add_argument(
+        "--only", default="", help=f"a regular expression for the names or groups to run, such as '{TRAINING_STEPS}'"
+    )
     parser.add_argument("--rounds", type=int, default=9, help="turns for each library (default: 9)")
     parser.add_argument("--output", type=Path, default=compare.ROOT / "bench/results")
     parser.add_argument("--gpu", action="store_true", help="run the GPU's workloads on gpu(0)")
@@ -191,7 +214,8 @@ def main() -> None:
     report = {"version": 1, "setting": setting, "workloads": results, "failures": [], "scaling": {}}
     try:
         for workload in WORKLOADS[suite]:
-            if not re.search(options.only, f"{workload.group}: {workload.name}"):
+            groups = [workload.group, *[TRAINING_STEPS] * is_training_step(workload)]
+            if not any(re.search(options.only, f"{group}: {workload.name}") for group in groups):
                 continue
             try:
                 results.append(measure_workload(workload, workers, options.rounds, not (options.gpu or options.quick)))

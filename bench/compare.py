@@ -15,11 +15,13 @@ from typing import Any
 import numpy as np
 
 from bench.models import SMALL_STEP, TRAINING
+from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.worker import MODULES
 from bench.workloads import CHAINS, COMPILED, FLOORED, LARGE_DOT, NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
 MXNET_ENVIRONMENT = ROOT / ".venv-mxnet"
+OWN_WORKERS = NP_WORKERS | {JACOBIANS: ("ndgrad", "torch", "vectorized")}  # of the groups that lack the usual ones
 
 
 class WorkerEnded(Exception):
@@ -80,7 +82,7 @@ class Worker:
 
 
 def start(suite: str, threads: int, compilers: bool) -> list[Worker]:
-    libraries = ["ndgrad", "torch", "numpy", "nd"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
+    libraries = ["ndgrad", "torch", "vectorized", "numpy", "nd"] + ["mxnet"] * (MXNET_ENVIRONMENT / "ready").exists()
     libraries += ["compiled", *["jax"] * bool(importlib.util.find_spec("jax"))] * compilers
     if suite != "cpu":
         libraries = ["ndgrad", "torch", "no TF32"] + ["cupy"] * bool(importlib.util.find_spec("cupy"))
@@ -117,7 +119,7 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
     usual = ["ndgrad", "torch", "no TF32", "mxnet", *["numpy", "cupy"] * bool(workload.numpy)]
     compiles = workload.group in (*COMPILED, TRAINING)
     usual += ["compiled", "jax"] * compiles
-    workers = [each for each in workers if each.library in NP_WORKERS.get(workload.group, usual)]
+    workers = [each for each in workers if each.library in OWN_WORKERS.get(workload.group, usual)]
     # Preparing large arrays takes longer than timing them, but a first step is timed too where it compiles.
     with ThreadPoolExecutor(1 if compiles else len(workers)) as pool:
         ours, *others = pool.map(lambda worker: worker.prepare(workload), workers)
@@ -133,9 +135,10 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
         for worker in workers:
             times[worker.library].append(worker.ask())
     seconds = {library: statistics.median(each) for library, each in times.items()}
-    peers = [each for each in ("torch", "mxnet") if each in seconds] or [workers[1].library]
+    peers = [each for each in ("torch", "vectorized", "mxnet") if each in seconds] or [workers[1].library]
     fastest = min(peers, key=seconds.__getitem__)
-    rival = {TINY: "numpy", LARGE_DOT: "numpy", STREAMED: "copy", CHAINS: "torch", SMALL_STEP: "torch"}
+    rival = {TINY: "numpy", LARGE_DOT: "numpy", STREAMED: "copy"}
+    rival |= dict.fromkeys((CHAINS, SMALL_STEP, GAUSSIAN_PROCESS), "torch")
     # A shared machine changes speed from second to second, so each ratio is taken within one round.
     ratios = {
         library: statistics.median(theirs / own for theirs, own in zip(each, times["ndgrad"], strict=True))

@@ -1,4 +1,6 @@
-"""A step of a whole model in each library. ndgrad and MXNet are hybridized, and PyTorch has its fused optimizers.
+"""A step of a whole model in each library. PyTorch has its fused optimizers.
+
+Gluon's is as people write it: a hybridized network, an eager loss and `Trainer.step`.
 
 This module also runs in MXNet's environment, so it imports NumPy alone.
 """
@@ -13,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from bench import networks
+from bench import larger_networks, networks
 from bench.floor import Work
 
 MODELS, SMALL_STEP, LARGE_STEP = "models", "small step", "large step"
 TRAINING = "training"  # on a GPU
+TRAINING_STEPS = "training steps"  # those of all three groups on the CPU
 RATE, MOMENTUM = 0.01, 0.9
 
 
@@ -45,6 +48,7 @@ class Model:
     labels: tuple[int, ...] | None  # None for inference
     network: networks.Network
     classes: int = 10  # 0 for regression
+    class_axis: int = -1  # of the output; 1 for the pixels of images
     tokens: int = 0  # the size of the vocabulary, if the data are words
     adam: bool = False  # or else SGD with momentum
     adam_rate: float = 0.001
@@ -86,19 +90,19 @@ class Model:
         net(x)
         for at, each in enumerate(each for each in net.collect_params().values() if each.grad_req != "null"):
             each.set_data(mx.nd.array(values_for(at, each.shape), dtype=each.dtype))
-        loss = mx.gluon.loss.SoftmaxCrossEntropyLoss() if self.classes else mx.gluon.loss.L2Loss()
-        for block in (net, loss) if hybrid else ():
-            block.hybridize(static_alloc=True, static_shape=True)
+        loss = mx.gluon.loss.SoftmaxCrossEntropyLoss(self.class_axis) if self.classes else mx.gluon.loss.L2Loss()
+        if hybrid:
+            net.hybridize(static_alloc=True, static_shape=True)
         rates = dict(learning_rate=self.adam_rate) if self.adam else dict(learning_rate=RATE, momentum=MOMENTUM)
         rates["multi_precision"] = self.half
         trainer = mx.gluon.Trainer(net.collect_params(), "adam" if self.adam else "sgd", rates, kvstore)
 
         def train() -> Any:
             with mx.autograd.record():
-                mean = loss(net(x).astype("float32") if self.half else net(x), y).mean()
-            mean.backward()
-            trainer.step(1)
-            return mean
+                losses = loss(net(x).astype("float32") if self.half else net(x), y)
+            losses.backward()
+            trainer.step(len(losses))
+            return losses.mean()
 
         return net, train if self.labels else lambda: net(x)
 
@@ -113,6 +117,8 @@ class Model:
 
         def forward(x: Any, y: Any) -> Any:
             out = net(x)
+            if self.labels and self.class_axis == 1:
+                return functional.cross_entropy(out, y)
             if self.labels and self.classes:
                 return functional.cross_entropy(out.flatten(0, -2), y.flatten())
             return functional.mse_loss(out, y) / 2 if self.labels else out
@@ -146,7 +152,9 @@ class Model:
             out = output(weights, x)
             if not self.classes:
                 return ((out - y) ** 2).mean() / 2
-            return -jnp.take_along_axis(jax.nn.log_softmax(out), y.astype("int32")[..., None], -1).mean()
+            axis = self.class_axis
+            picked = jnp.take_along_axis(jax.nn.log_softmax(out, axis), jnp.expand_dims(y.astype("int32"), axis), axis)
+            return -picked.mean()
 
         def moved(weight: Any, slope: Any, states: Any, count: Any) -> Any:
             if not self.adam:
@@ -186,12 +194,29 @@ def inference(name: str, network: networks.Network, batch: int) -> Model:
     return Model(f"{name} inference {batch}x3x224x224", (batch, 3, 224, 224), None, network)
 
 
+def gpt_step(batch: int, length: int, depth: int, words: int = 1000) -> Model:
+    shape, network = (batch, length), larger_networks.gpt(words, length, width=128, heads=4, depth=depth)
+    return Model(f"GPT step {batch}x{length}", shape, shape, network, classes=words, tokens=words, adam=True)
+
+
+def is_training_step(workload: Any) -> bool:
+    return isinstance(workload, Model) and bool(workload.labels) and workload.group != TRAINING
+
+
 TRAINED = [
     Model("MLP step 128x784", (128, 784), (128,), networks.mlp(784, 512, 256, 10)),
     Model("CNN step 32x3x32x32", (32, 3, 32, 32), (32,), networks.CNN),
     Model("LSTM step 35x32", (35, 32), (35, 32), networks.LSTM, classes=100, tokens=100),
     Model("transformer step 16x64x128", (16, 64, 128), (16, 64), networks.TRANSFORMER),
     Model("Conv1D step 32x48x8", (32, 48, 8), (32, 4), networks.CONV1D, classes=0),
+]
+LARGER = [
+    Model("GRU step 35x32", (35, 32), (35, 32), larger_networks.gru(100, 128, 256, 2), classes=100, tokens=100),
+    gpt_step(8, 128, depth=4),
+    gpt_step(1, 1500, depth=2),
+    Model(
+        "U-Net step 4x3x64x64", (4, 3, 64, 64), (4, 64, 64), larger_networks.unet(3, (32, 64, 128), 10), class_axis=1
+    ),
 ]
 RESNETS = [inference("ResNet-18", networks.RESNET, batch) for batch in (1, 8)]
 EVERY_MODEL = [

@@ -20,7 +20,8 @@ from bench.workloads import CHAINS, NP_WORKERS, WORKLOADS, Workload
 Step = Callable[[], list[Any]]  # does the work once, and returns the output and the gradients
 BUDGET, BATCH = 0.02, 0.001  # seconds for one library's turn, and between looks at the clock
 WARM_UP = 3  # steps before a model's results are compared, so that the updates count too
-MODULES = {"nd": "ndgrad", "compiled": "torch", "no TF32": "torch"}  # of the workers that are not named after theirs
+# Of the workers that are not named after theirs.
+MODULES = {"nd": "ndgrad", "compiled": "torch", "vectorized": "torch", "no TF32": "torch"}
 
 
 def hybridized(mx: Any, program: Any) -> Any:
@@ -179,7 +180,8 @@ def main(name: str, suite: str) -> None:
         if "prepare" in request:
             workload = WORKLOADS[suite][request["prepare"]]
             is_model, step, timed = isinstance(workload, Model), None, None  # the last workload's arrays can go
-            step = workload.step(name, library, device) if is_model else make_step(library, workload)
+            is_plain = isinstance(workload, Workload)
+            step = make_step(library, workload) if is_plain else workload.step(name, library, device)
             started = time.perf_counter()
             results = step()
             wait()

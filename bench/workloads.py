@@ -14,7 +14,8 @@ import numpy as np
 
 from bench.floor import Work
 from bench.gpu_models import training_steps
-from bench.models import EVERY_MODEL, LARGE_STEP, MODELS, RESNETS, SMALL_STEP
+from bench.models import EVERY_MODEL, LARGE_STEP, LARGER, MODELS, RESNETS, SMALL_STEP
+from bench.science import science
 
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # takes the library's module, then the inputs
@@ -328,7 +329,18 @@ def headlines(times: int) -> Iterator[Any]:
 
 
 WORKLOADS: dict[str, list[Any]] = {
-    "cpu": [*small(), *large(), *dense(), *large_dot(), *chains(), *np_calls(), *np_functions(), *EVERY_MODEL],
+    "cpu": [
+        *small(),
+        *large(),
+        *dense(),
+        *large_dot(),
+        *chains(),
+        *np_calls(),
+        *np_functions(),
+        *EVERY_MODEL,
+        *LARGER,
+        *science(),
+    ],
     "gpu": [*training_steps(), *on_gpu(), *chains(), *RESNETS],
     "shrunk": [*training_steps(shrunk=True), *on_emulator()],
 }
