@@ -46,6 +46,14 @@ def default_context(request):
 
 
 @pytest.fixture(autouse=True)
+def no_earlier_calls():
+    """Or the memory and the launches that a test counts would depend on the tests before it."""
+    from ndgrad._core import replay
+
+    replay.restart()
+
+
+@pytest.fixture(autouse=True)
 def numpy_mode(request):
     """On for the table's rows under `np` and `npx`, and for tests that are marked so. Off again after every test."""
     import ndgrad

@@ -144,7 +144,8 @@ def summary(title: str, results: list[Result]) -> str:
     ratios = [each["ratio"] for each in results]
     under = sum(each < LEAST_BAR for each in ratios)
     mean = statistics.geometric_mean(ratios)
-    return f"{title:16}{len(ratios):6} calls, geometric mean {mean:5.2f}x, least {min(ratios):.2f}x, {under} under {LEAST_BAR}"
+    figures = f"geometric mean {mean:5.2f}x, least {min(ratios):.2f}x, {under} under {LEAST_BAR}"
+    return f"{title:16}{len(ratios):6} calls, {figures}"
 
 
 def report(bench: Bench, worst: int) -> None:

@@ -97,9 +97,12 @@ OPTIMIZERS: list[Row] = [
 ]
 
 _PICTURE = "index(256, m // 2 + 8, n // 2 + 8, 3, dtype='uint8')"
-_TRANSFORMS = """Cast() ToTensor() Resize((n//3+2,m//3+2)) CenterCrop(n//3+2) RandomResizedCrop(n//3+2) CropResize(1,1,6,6,9,1)
-RandomFlipLeftRight() RandomFlipTopBottom() RandomBrightness(0.3) RandomContrast(0.3) RandomSaturation(0.3) RandomHue(0.3)
-RandomColorJitter(0.3,0.3,0.3,0.1) RandomLighting(0.1)""".split()  # noqa: SIM905
+_TRANSFORMS = [
+    "Cast()", "ToTensor()", "Resize((n // 3 + 2, m // 3 + 2))", "CenterCrop(n // 3 + 2)",
+    "RandomResizedCrop(n // 3 + 2)", "CropResize(1, 1, 6, 6, 9, 1)", "RandomFlipLeftRight()", "RandomFlipTopBottom()",
+    "RandomBrightness(0.3)", "RandomContrast(0.3)", "RandomSaturation(0.3)", "RandomHue(0.3)",
+    "RandomColorJitter(0.3, 0.3, 0.3, 0.1)", "RandomLighting(0.1)",
+]  # fmt: skip
 TRANSFORMS: list[Row] = [
     (each, inputs, f"gluon.data.vision.transforms.{each}.__call__ => net(a)", None)
     for inputs, several in [

@@ -18,6 +18,7 @@ from ndgrad._core import engine
 from ndgrad._core.array import NDArray
 from ndgrad._core.calls import record_call
 from ndgrad._core.dispatch import constant, frozen, tie
+from ndgrad._core.kernels import is_listening
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.operator import published
@@ -132,7 +133,7 @@ class RecordedCall:
 
     def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
         version, uses, saved = self.version, request.used, self.saved
-        if saved is None or request.link or opens_graphs():
+        if saved is None or request.link or opens_graphs() or is_listening():
             return self._through_the_tape(gradients, request)
         fields = tuple(gradients), request.wanted, tuple(uses), request.steep
         backward = version.backwards.get(fields) or version.new_backward(GradientRequest(*fields))

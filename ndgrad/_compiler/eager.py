@@ -21,7 +21,7 @@ from ndgrad._core.write import needs_gradient
 from ndgrad._primitives.streams import next_stream
 from ndgrad.context import Context
 
-MOST_CONSTANT_BYTES = 1 << 16  # that one program may hold
+MOST_CONSTANT_BYTES = 1 << 14  # that one program may hold
 # A compiled call on the tape costs as much as this many launches, or as moving this many bytes.
 LAUNCHES_OF_A_CALL, BYTES_OF_A_CALL = 12, 1 << 17
 
@@ -40,7 +40,7 @@ class _Place:
 
 
 class _Call:
-    """A call as a function of its arrays, none of which it keeps. `results` are those of its last trace."""
+    """A call as a function of its arrays, none of which it keeps. `results` are those of its first trace."""
 
     def __init__(self, run: Run, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._run, self._arguments = run, mapped(_Place, (args, kwargs), NDArray)
@@ -55,7 +55,7 @@ class _Call:
             raise _Refused
         if not can_replay(listed, arrays):
             raise _Refused
-        self.results = results
+        self.results = results if self.results is None else self.results
         return list(map(as_nd, listed))
 
 
@@ -80,20 +80,28 @@ def compile_call(run: Run, args: tuple[Any, ...], kwargs: dict[str, Any], contex
     # The function runs next, and raises any error that the call itself has.
     except Exception:
         return None
-    call.results = None
+    call.results = ()  # they hold the trace
     return compiled
 
 
 def _alone(call: _Call, arrays: list[NDArray], context: Context) -> Replay:
-    trace = Trace(call, [Input(each._type, each.shape) for each in arrays], context, marks_of(arrays))
+    inputs = [Input(each._type, each.shape) for each in arrays]
+    trace = Trace(call, inputs, context, marks_of(arrays))
     _check(trace)
-    graph = for_replay(trace.graph)
-    constants = {view.value for view in graph.outputs} | {x.value for each in graph.launches for x in each.reads}
-    held = [graph.values.constants[value] for value in constants if value in graph.values.constants]
-    if sum([each.size * numpy.dtype(each._type).itemsize for each in held]) > MOST_CONSTANT_BYTES:
+    graph = for_replay(trace.graph, folds=True)
+    if _constant_bytes(graph) > MOST_CONSTANT_BYTES:
+        trace = Trace(call, inputs, context, marks_of(arrays))
+        graph = for_replay(trace.graph, folds=False)
+    if _constant_bytes(graph) > MOST_CONSTANT_BYTES:
         raise _Refused
     draw = functools.partial(_draws, trace.stream_count) if trace.stream_count else None
     return Replay(plan_memory(graph), draw, call.results)
+
+
+def _constant_bytes(graph: Graph) -> int:
+    read = {view.value for view in graph.outputs} | {view.value for each in graph.launches for view in each.reads}
+    held = [graph.values.constants[value] for value in read if value in graph.values.constants]
+    return sum([each.size * numpy.dtype(each._type).itemsize for each in held])
 
 
 def _with_gradient(call: _Call, arrays: list[NDArray], context: Context) -> Replay:

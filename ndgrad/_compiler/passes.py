@@ -46,10 +46,11 @@ def _after(passes: Iterable[Pass], graph: Graph) -> Graph:
     return graph
 
 
-def for_replay(graph: Graph) -> Graph:
+def for_replay(graph: Graph, folds: bool) -> Graph:
     """Only the passes that change no bit. A product may sum in another order once it reads through a copy."""
-    has_products = any(launch.primitive.epilogue_row for launch in graph.launches)
-    return _after((drop_dead_code,) if has_products else BEFORE_SPLITTING + AFTER_SPLITTING, graph)
+    if any(launch.primitive.epilogue_row for launch in graph.launches):
+        return drop_dead_code(graph)
+    return _after([each for each in BEFORE_SPLITTING + AFTER_SPLITTING if folds or each is not fold_constants], graph)
 
 
 class Optimized:

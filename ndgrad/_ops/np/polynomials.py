@@ -228,7 +228,9 @@ def _check_fit(x: NDArray, y: NDArray, deg: int, w: NDArray | None) -> None:
         raise TypeError(f"w must have the shape of x, {x.shape}, got {w.shape}")
 
 
-@function("polyfit", dtypes=fit_dtypes("x y"), outputs=lambda p: 5 if p.full else 2 if p.cov else ["output"])
+@function(
+    "polyfit", replays=False, dtypes=fit_dtypes("x y"), outputs=lambda p: 5 if p.full else 2 if p.cov else ["output"]
+)
 def polyfit(
     x: NDArray,
     y: NDArray,

@@ -20,8 +20,8 @@ from ndgrad._core.subscripts import GetItem, SetItem, has_history
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.nd.creation import progression
 from ndgrad._ops.shared.conversion import assemble, check_range, holds_arrays, values_of
-from ndgrad._primitives import index as prim
 from ndgrad._primitives import elementwise, layout, reduce, sort
+from ndgrad._primitives import index as prim
 from ndgrad.context import Context
 
 _PLAIN = frozenset((int, slice))

@@ -76,6 +76,11 @@ def kernel(str name, dtypes=DTYPES, bint strided=False, bint literals=False, dic
     return register
 
 
+def is_listening():
+    """Whether this thread's launches are being traced, which a program's would escape."""
+    return PyThread_get_thread_ident() in listeners
+
+
 cdef Kernel find_kernel(str name):
     return host_table[name]
 

@@ -22,7 +22,7 @@ from ndgrad._core.recording cimport history
 from ndgrad._core.storage cimport bytes_taken, references
 from ndgrad._core.tape cimport Node, clock, mode
 from ndgrad._core.tuples cimport put
-from ndgrad._core.watch cimport watching
+from ndgrad._core.watch cimport watcher_count
 
 from ndgrad._base.errors import REPORTED
 
@@ -310,7 +310,7 @@ cdef class Replayable:
         cdef Key key
         cdef list arrays = []
         key.words[0], key.length = self.number << 2 | mode().recording << 1 | mode().training, 1
-        if not self._replays or not add_call(&key, args, kwargs, arrays) or watching():
+        if not self._replays or watcher_count or not add_call(&key, args, kwargs, arrays):
             return self.run(args, kwargs)
         cdef Entry entry = entry_for(self, &key)
         if entry.tried and entry.replay is None:
