@@ -1,4 +1,4 @@
-"""Kernels that hand batches of matrices to NumPy's LAPACK, in float64. They take arrays on any device."""
+"""Kernels that hand batches of matrices to NumPy's LAPACK, in float64. Those in `LAPACK` take arrays on any device."""
 
 import itertools
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.host import fill, host_view
 from ndgrad._core.kernels import kernel
+from ndgrad._cpu.systems import regular_cofactors, shared_kernel
 
 Host = numpy.ndarray
 LAPACK: dict[str, Callable[..., None]] = {}
@@ -40,51 +41,6 @@ def _only_where(fit: Host, function: Callable[[Host], Any], a: Host) -> list[Hos
 
 def _finite(a: Host) -> Host:
     return numpy.asarray(numpy.isfinite(a).all((-2, -1)))
-
-
-@on_host
-def solve(a: Host, b: Host) -> Host:
-    return numpy.linalg.solve(a, b)
-
-
-@on_host
-def substitute(a: Host, b: Host, sparse: bool) -> Host:
-    if numpy.isfinite(a).all() and numpy.isfinite(b).all():
-        return numpy.linalg.solve(a, b)  # elimination finds nothing to do in an upper triangle
-    if (a.diagonal(0, -2, -1) == 0).any():
-        raise LinAlgError("Singular matrix")
-    # LAPACK would multiply by the zeros of the other triangle, and so carry a NaN to every row.
-    x = b.copy()
-    for row in reversed(range(a.shape[-1])):
-        absent = (x[..., row, None, :] == 0) & sparse
-        x[..., row, None, :] = numpy.where(absent, 0, x[..., row, None, :] / a[..., row, row, None, None])
-        x[..., :row, :] -= numpy.where(absent, 0, a[..., :row, row, None] * x[..., row, None, :])
-    return x
-
-
-@on_host
-def inverse(a: Host, strict: bool) -> Host:
-    try:
-        return numpy.linalg.inv(a)
-    except LinAlgError:
-        if strict:
-            raise
-    return _only_where(numpy.asarray(numpy.linalg.slogdet(a)[0] != 0), lambda x: [numpy.linalg.inv(x)], a)[0]
-
-
-@on_host
-def cholesky(a: Host) -> Host:
-    return numpy.linalg.cholesky(a)
-
-
-@on_host
-def det(a: Host) -> Host:
-    return numpy.linalg.det(a)
-
-
-@on_host
-def slogdet(a: Host) -> Any:
-    return numpy.linalg.slogdet(a)
 
 
 @on_host
@@ -163,7 +119,8 @@ def _balanced_cofactors(a: Host, directions: Host) -> list[Host]:
     a, directions = numpy.ldexp(a, shifts), numpy.ldexp(directions, shifts[:, None])
     result, hard = numpy.empty_like(a), numpy.ones(len(a), bool)
     if not directions.shape[1]:
-        inverted, (sign, log) = inverse(a, False), numpy.linalg.slogdet(a)
+        sign, log = numpy.linalg.slogdet(a)
+        [inverted] = _only_where(sign != 0, lambda x: [numpy.linalg.inv(x)], a)
         result = (sign * numpy.exp(log + log_scale))[:, None, None] * inverted.swapaxes(1, 2)
         hard = ~(abs(inverted).max((1, 2)) < _WELL_CONDITIONED)
     if hard.any():
@@ -176,3 +133,15 @@ def cofactors(a: Host, directions: Host) -> Host:
     a = a.reshape(-1, *a.shape[-2:])
     directions = directions.reshape(len(a), *directions.shape[-3:])
     return _only_where(_finite(a), lambda x: _balanced_cofactors(x, directions), a)[0]
+
+
+@shared_kernel("lu_cofactors")
+def lu_cofactors(out: NDArray, a: NDArray, factors: NDArray, pivots: NDArray, determinant: NDArray) -> None:
+    try:
+        regular_cofactors(out, a, factors, pivots, determinant)
+    except LinAlgError:
+        result, matrices = (host_view(x).reshape(-1, *a.shape[-2:]).astype(numpy.float64) for x in (out, a))
+        hard = numpy.isnan(result[:, 0, 0])
+        with numpy.errstate(all="ignore"):
+            result[hard] = cofactors(matrices[hard], numpy.zeros((hard.sum(), 0, *a.shape[-2:])))
+            fill(out, result)

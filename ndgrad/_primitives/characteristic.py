@@ -4,7 +4,7 @@ import ndgrad._cpu.characteristic  # noqa: F401
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._primitives import matrices as mat
-from ndgrad._primitives.linalg import for_each_direction, with_direction
+from ndgrad._primitives.determinants import for_each_direction, with_direction
 
 # The coefficients, differentiated once along each matrix in `directions`.
 _coefficients = Primitive(

@@ -13,22 +13,13 @@ from ndgrad._core.dtypes import NARROW_FLOATS, row_of
 from ndgrad._primitives import layout, reduce, ties
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import equal, is_finite, logical_and, logical_not, nonzero, not_equal, where
-from ndgrad._primitives.linalg import (
-    Gradients,
-    if_used,
-    inverse,
-    is_differentiated,
-    present,
-    solve_triangle,
-    unless,
-    whole_matrices,
-)
+from ndgrad._primitives.linalg import USES, Gradients, if_used, is_differentiated, present, unless
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 from ndgrad._primitives.matrices import as_column, as_row, columns, times, total, transposed
+from ndgrad._primitives.systems import inverse, solve_triangle
 from ndgrad._primitives.ties import NOISE
 
 Factors = tuple[NDArray, ...]
-_USES = dict(a=whole_matrices)
 
 
 def _qr_shapes(a: NDArray, complete: bool) -> list[Shape | None]:
@@ -161,7 +152,7 @@ _tilted_qr = Primitive(
     params=("complete", "epsilon"),
     outputs=("q", "r"),
     vjp=dict(a=_qr_vjp),
-    uses=_USES,
+    uses=USES,
 )
 
 
@@ -185,7 +176,7 @@ def _eigh_vjp(g: Gradients, out: Factors, epsilon: float) -> NDArray:
 
 
 _tilted_eigh = Primitive(
-    "tilted_eigh", forward=_eigh_forward, params=("epsilon",), outputs=("w", "v"), vjp=dict(a=_eigh_vjp), uses=_USES
+    "tilted_eigh", forward=_eigh_forward, params=("epsilon",), outputs=("w", "v"), vjp=dict(a=_eigh_vjp), uses=USES
 )
 
 
@@ -227,7 +218,7 @@ _tilted_eig = Primitive(
     params=("split", "epsilon"),
     outputs=("w", "v"),
     vjp=dict(a=_eig_vjp),
-    uses=_USES,
+    uses=USES,
 )
 
 
@@ -286,7 +277,7 @@ _tilted_svd = Primitive(
     params=("complete", "epsilon"),
     outputs=("s", "u", "v"),
     vjp=dict(a=_svd_vjp),
-    uses=_USES,
+    uses=USES,
 )
 
 
@@ -357,7 +348,7 @@ _pinv = Primitive(
     forward=_pinv_forward,
     outputs=("inverted", "s", "u", "v"),
     vjp=dict(a=_pinv_vjp, cutoff=None),
-    uses=_USES,
+    uses=USES,
 )
 
 

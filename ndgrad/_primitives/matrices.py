@@ -3,9 +3,11 @@
 import numpy
 from numpy.linalg import LinAlgError
 
+import ndgrad._cpu.systems  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.shapes import broadcast_shapes
+from ndgrad._core.dispatch import Primitive
+from ndgrad._core.shapes import broadcast_shapes, same_shape
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives.matmul import matmul
 
@@ -24,6 +26,8 @@ def side(a: NDArray) -> int:
 
 
 def in_one_batch(a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
+    if a.shape[:-2] == b.shape[:-2]:
+        return a, b
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return layout.broadcast_to(a, batch + a.shape[-2:]), layout.broadcast_to(b, batch + b.shape[-2:])
 
@@ -88,10 +92,20 @@ def identity(a: NDArray) -> NDArray:
     return layout.cast(elementwise.is_equal(_heights(a), 0), a.dtype)
 
 
-def triangle(a: NDArray, lower: bool) -> NDArray:
-    """With the diagonal. What lay in the other triangle, even NaN, leaves no trace."""
+def _masked(a: NDArray, lower: bool) -> NDArray:
     inside = elementwise.is_less_equal(_heights(a) if lower else -_heights(a), 0)
     return elementwise.where(layout.cast(inside, a.dtype), a, 0)
+
+
+# With the diagonal. What lay in the other triangle, even NaN, leaves no trace.
+triangle: Primitive = Primitive(
+    "triangle",
+    shape=same_shape,
+    params=("lower",),
+    vjp=dict(a=lambda g, lower: triangle(g, lower)),
+    composition=_masked,
+    linear=True,
+)
 
 
 def mirrored(a: NDArray, lower: bool) -> NDArray:

@@ -34,6 +34,13 @@ def regions(F, corners):
     return F.abs(corners) * (F.cumsum(F.ones_like(corners), 1) - 1) * 5
 
 
+def systems(F, x, b):
+    a = F.linalg.syrk(x) + 99 * F.linalg.makediag(F.ones_like(F.linalg.extractdiag(x)))
+    factor = F.linalg.potrf(a)
+    solved = [F.linalg.trsm(factor, b), F.linalg.trsm(factor, b, transpose=True), F.linalg.trmm(factor, b)]
+    return [*solved, F.linalg.potri(factor), F.linalg.inverse(x), F.linalg.slogdet(x)[1], F.linalg.det(a / 300)]
+
+
 # A function of `F` and arrays, then the shapes of those.
 PROGRAMS = {
     "elementwise": (lambda F, x, y: F.tanh(F.broadcast_mul(x, y) + 1) * F.exp(x), IMAGES, (19, 1, 41)),
@@ -52,6 +59,9 @@ PROGRAMS = {
     "assignment": (lambda F, x: F.scatter_nd(x, (F.arange(297) % 50).reshape((1, -1)), (50, 701)), TABLE),
     "matrices": (lambda F, x, y: F.dot(x, y, transpose_b=True), TABLE, TABLE),
     "batches": (lambda F, x, y: F.batch_dot(x, y), (11, 33, 65), (11, 65, 47)),
+    "systems": (systems, (301, 301), (301, 111)),
+    "a few systems": (systems, (3, 150, 150), (3, 150, 1)),
+    "many systems": (systems, (211, 19, 19), (211, 19, 2)),
     "dense": (lambda F, x, w, b: F.relu(F.FullyConnected(x, w, b, 65)), TABLE, (65, 701), (65,)),
     "softmax": (lambda F, x: [F.softmax(x, axis=1), F.log_softmax(x), F.softmax(x.reshape((1, -1)))], IMAGES),
     "layer norm": (lambda F, *arrays: F.LayerNorm(*arrays), TABLE, (701,), (701,)),
@@ -93,7 +103,7 @@ PROGRAMS = {
     "aligned regions": (lambda F, x, at: F.contrib.ROIAlign(x, regions(F, at), (7, 7), 1), IMAGES, (99, 5)),
 }
 # Reached by eager training or `print_the_rest`, since no compiled graph of `nd` holds them.
-EAGER_ONLY = {"batch_norm", "bounded", "search_left", "max_pick"}
+EAGER_ONLY = {"batch_norm", "bounded", "search_left", "max_pick", "lu_solve"}
 
 
 def show(name, arrays):
@@ -157,7 +167,8 @@ def print_the_rest():
     slope.backward()
     values = x.as_np_ndarray().reshape(-1)
     places = mx.np.searchsorted(mx.np.arange(-3, 3, 0.01), values)
-    show("the rest", [x.grad, places, mx.np.random.randint(0, places + 1)])
+    solution = mx.np.linalg.solve(*[mx.np.random.normal(size=(301, width)) for width in (301, 111)])
+    show("the rest", [x.grad, places, solution, mx.np.random.randint(0, places + 1)])
 
 
 def print_all():

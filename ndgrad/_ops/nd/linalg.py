@@ -10,8 +10,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.registry import Body, operator
-from ndgrad._primitives import elementwise, factors, index, layout
-from ndgrad._primitives import linalg as prim
+from ndgrad._primitives import cholesky, determinants, elementwise, factors, index, layout, systems
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.matmul import matmul
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
@@ -22,15 +21,17 @@ def _routine(name: str, **facts: Any) -> Callable[[Body], Body]:
 
 
 def _working(*arrays: NDArray) -> list[NDArray]:
-    names = sorted({each.dtype.__name__ for each in arrays})
-    if len(names) > 1 or not layout.is_float(arrays[0]):
+    dtype = arrays[0].dtype
+    if not layout.is_float(arrays[0]) or any([each.dtype is not dtype for each in arrays]):
+        names = sorted({each.dtype.__name__ for each in arrays})
         raise TypeError(f"needs arrays of one floating-point dtype, got {' and '.join(names)}; use astype")
     return [layout.widened(each) for each in arrays]
 
 
 def _result(x: NDArray, like: NDArray, alpha: float = 1) -> NDArray:
     """Back in the input's dtype. A single number has shape (1,)."""
-    return layout.reshape(layout.astype(x if alpha == 1 else x * alpha, like.dtype), x.shape or (1,))
+    x = layout.astype(x if alpha == 1 else x * alpha, like.dtype)
+    return x if x.ndim else layout.reshape(x, (1,))
 
 
 def _rows_at(x: NDArray, axis: int, back: bool = False) -> NDArray:
@@ -39,6 +40,8 @@ def _rows_at(x: NDArray, axis: int, back: bool = False) -> NDArray:
     axis = normalize_axis(axis, x.ndim)
     if axis == x.ndim - 1:
         raise ValueError("axis names the rows, so it cannot be the last axis, which holds the columns")
+    if axis == x.ndim - 2:
+        return x
     order = [*range(axis), *range(axis + 1, x.ndim - 1), axis, x.ndim - 1]
     return layout.transpose(x, tuple(map(order.index, range(x.ndim)) if back else order))
 
@@ -103,45 +106,38 @@ def trsm(
     a, b = _working(A, B)
     if mat.side(a) != mat.sides(b)[rightside] or a.shape[:-2] != b.shape[:-2]:
         raise ValueError(f"triangles of shape {a.shape} do not fit B of shape {b.shape}")
-    if transpose != rightside:
-        a, lower = mat.transposed(a), not lower
-    x = prim.solve_triangle(a, mat.transposed(b) if rightside else b, lower)
-    return _result(mat.transposed(x) if rightside else x, A, alpha)
+    return _result(systems.solve_triangle(a, b, lower, transpose, rightside), A, alpha)
 
 
 @_routine("potrf")
 def potrf(A: NDArray, lower: bool = True) -> NDArray:
     """The Cholesky factor L of a positive definite `A = L @ L.T`. Unless `lower`, both triangles are upper ones."""
-    factor = prim.cholesky(prim.symmetric(_working(A)[0], lower))
+    factor = cholesky.cholesky(_working(A)[0], lower)
     return _result(factor if lower else mat.transposed(factor), A)
 
 
 @_routine("potri")
 def potri(A: NDArray, lower: bool = True) -> NDArray:
     """The inverse of the matrix whose Cholesky factor is `A`."""
-    [a] = _working(A)
-    mat.side(a)
-    identity = layout.broadcast_to(mat.identity(a), a.shape)
-    inverted = prim.solve_triangle(mat.transposed(a) if lower else a, identity, False)
-    return _result(matmul_no_nan(inverted, inverted, False, True), A)
+    return _result(cholesky.cholesky_inverse(_working(A)[0], lower), A)
 
 
 @_routine("inverse")
 def inverse(A: NDArray) -> NDArray:
     """The inverse. A singular matrix is an error."""
-    return _result(prim.inverse(_working(A)[0], True), A)
+    return _result(systems.inverse(_working(A)[0], True), A)
 
 
 @_routine("det", outputs=["output0"])
 def det(A: NDArray) -> NDArray:
     """The determinant. All its derivatives are right at singular matrices too."""
-    return _result(prim.det(_working(A)[0]), A)
+    return _result(determinants.det(_working(A)[0]), A)
 
 
 @_routine("slogdet", outputs=2)
 def slogdet(A: NDArray) -> list[NDArray]:
     """The determinant's sign, and the logarithm of its magnitude."""
-    return [_result(each, A) for each in prim.slogdet(_working(A)[0])]
+    return [_result(each, A) for each in determinants.slogdet(_working(A)[0])]
 
 
 @_routine("sumlogdiag")
@@ -164,7 +160,7 @@ def gelqf(A: NDArray) -> list[NDArray]:
 @_routine("syevd", outputs=2)
 def syevd(A: NDArray) -> list[NDArray]:
     """U, whose rows are eigenvectors, and the ascending eigenvalues L, of a symmetric `A = U.T @ diag(L) @ U`."""
-    values, vectors = factors.eigh(prim.symmetric(_working(A)[0], True), True, A.dtype)
+    values, vectors = factors.eigh(cholesky.symmetric(_working(A)[0], True), True, A.dtype)
     return [_result(mat.transposed(vectors), A), _result(values, A)]
 
 

@@ -17,9 +17,10 @@ from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.stored import is_number, node
 from ndgrad._ops.shared.conversion import values_of
 from ndgrad._ops.signature import Arrays
-from ndgrad._primitives import elementwise, factors, layout
-from ndgrad._primitives import linalg as prim
+from ndgrad._primitives import determinants, elementwise, factors, layout, systems
 from ndgrad._primitives import matrices as mat
+from ndgrad._primitives.cholesky import cholesky as cholesky_factor
+from ndgrad._primitives.cholesky import symmetric
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
 MODULE = "np.linalg"
@@ -47,9 +48,9 @@ def _solved(a: NDArray, b: NDArray, vectors: bool) -> NDArray:
     if left.ndim == 2 < right.ndim:  # one factorization serves the whole batch
         stacked = mat.transposed(right)
         rows = layout.reshape(stacked, (math.prod(stacked.shape[:-1]), side))
-        x = mat.transposed(layout.reshape(mat.transposed(prim.solve(left, mat.transposed(rows))), stacked.shape))
+        x = mat.transposed(layout.reshape(mat.transposed(systems.solve(left, mat.transposed(rows))), stacked.shape))
     else:
-        x = prim.solve(*mat.in_one_batch(left, right))
+        x = systems.solve(*mat.in_one_batch(left, right))
     return rounded(layout.reshape(x, x.shape[:-1]) if vectors else x, a, b)
 
 
@@ -62,7 +63,7 @@ def solve(a: NDArray, b: NDArray) -> NDArray:
 @function("inv", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_linalg_inverse _npi_inv", "a")])
 def inv(a: NDArray) -> NDArray:
     """The inverse."""
-    return rounded(prim.inverse(precise(a), True), a)
+    return rounded(systems.inverse(precise(a), True), a)
 
 
 @function(
@@ -70,13 +71,13 @@ def inv(a: NDArray) -> NDArray:
 )
 def det(a: NDArray) -> NDArray:
     """The determinant. All its derivatives are right at singular matrices too."""
-    return rounded(prim.det(precise(a)), a)
+    return rounded(determinants.det(precise(a)), a)
 
 
 @function("slogdet", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_linalg_slogdet _npi_slogdet", "a")])
 def slogdet(a: NDArray) -> Pair:
     """The determinant's sign, and the logarithm of its magnitude."""
-    sign, logarithm = prim.slogdet(precise(a))
+    sign, logarithm = determinants.slogdet(precise(a))
     return rounded(sign, a), rounded(logarithm, a)
 
 
@@ -109,7 +110,7 @@ def tensorsolve(a: NDArray, b: NDArray, axes: Shape | None = None) -> NDArray:
 @function("cholesky", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_npi_cholesky", "a")])
 def cholesky(a: NDArray, *, upper: bool = False) -> NDArray:
     """The lower triangle L of a positive definite `a = L @ L.T`. With `upper`, it reads and gives upper triangles."""
-    factor = prim.cholesky(prim.symmetric(precise(a), not upper))
+    factor = cholesky_factor(precise(a), not upper)
     return rounded(mat.transposed(factor) if upper else factor, a)
 
 
@@ -128,7 +129,7 @@ def qr(a: NDArray, mode: Literal["reduced", "complete", "r"] = "reduced") -> NDA
 )
 def eigh(a: NDArray, UPLO: Triangle = "L") -> Pair:
     """The ascending eigenvalues of the symmetric matrix that one triangle describes, and its vectors as columns."""
-    w, v = factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), True, a.dtype)
+    w, v = factors.eigh(symmetric(precise(a), UPLO in "Ll"), True, a.dtype)
     return rounded(w, a), rounded(v, a)
 
 
@@ -140,7 +141,7 @@ def eigh(a: NDArray, UPLO: Triangle = "L") -> Pair:
 )
 def eigvalsh(a: NDArray, UPLO: Triangle = "L") -> NDArray:
     """The values of `eigh` alone."""
-    return rounded(factors.eigh(prim.symmetric(precise(a), UPLO in "Ll"), False, a.dtype)[0], a)
+    return rounded(factors.eigh(symmetric(precise(a), UPLO in "Ll"), False, a.dtype)[0], a)
 
 
 @function("eig", module=MODULE, dtypes=rules.float_of("a"), stored=[node("_npi_eig", "a")])
@@ -157,7 +158,7 @@ def eigvals(a: NDArray) -> NDArray:
 
 
 def _read(a: NDArray, hermitian: bool) -> NDArray:
-    return prim.symmetric(a, True) if hermitian else a
+    return symmetric(a, True) if hermitian else a
 
 
 @function(
@@ -268,7 +269,7 @@ def matrix_power(a: NDArray, n: int) -> NDArray:
     mat.side(a)
     if n == 0:
         return layout.broadcast_to(mat.identity(a), a.shape)
-    result = base = prim.inverse(precise(a), True) if n < 0 else layout.widened(a)
+    result = base = systems.inverse(precise(a), True) if n < 0 else layout.widened(a)
     for bit in f"{abs(n):b}"[1:]:
         result = matmul(result, result)
         result = matmul(result, base) if bit == "1" else result

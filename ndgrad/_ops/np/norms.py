@@ -16,7 +16,7 @@ from ndgrad._ops.np.promotion import precise
 from ndgrad._ops.np.reduce import Axes, plan
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values
-from ndgrad._primitives import elementwise, factors, layout, reduce
+from ndgrad._primitives import elementwise, factors, layout, reduce, systems
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import where
@@ -142,7 +142,7 @@ def cond(x: NDArray, p: Any = None) -> NDArray:
         above, below = (least, greatest) if order == -2 else (greatest, least)
         result, singular = above / elementwise.nonzero(below), elementwise.logical_not(below)
     else:
-        inverted = prim.inverse(a, False)
+        inverted = systems.inverse(a, False)
         missing = elementwise.not_equal(inverted, inverted)
         norms = [norm(each, order, (-2, -1), True) for each in (a, where(missing, 0, inverted))]
         result, singular = norms[0] * norms[1], mat.total(missing, -2, -1)

@@ -18,7 +18,7 @@ from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.scans import cumprod
 from ndgrad._ops.np.stored import node
 from ndgrad._ops.shared.conversion import values_of
-from ndgrad._primitives import elementwise, factors, index, layout, reduce
+from ndgrad._primitives import elementwise, factors, index, layout, reduce, systems
 from ndgrad._primitives import linalg as prim
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.characteristic import characteristic
@@ -263,7 +263,7 @@ def polyfit(
         return coefficients
     if cov != "unscaled" and len(x) <= deg + 1:
         raise ValueError(f"scaling the covariance needs more than {deg + 1} points, got {len(x)}")
-    spread = prim.inverse(mat.times(mat.transposed(a), a), True) / lengths / mat.transposed(lengths)
+    spread = systems.inverse(mat.times(mat.transposed(a), a), True) / lengths / mat.transposed(lengths)
     spread = spread if b.ndim == 1 else as_column(spread)
     if cov != "unscaled":
         spread = spread * residuals(a, b, solution) / (len(x) - deg - 1)
