@@ -1,11 +1,13 @@
 """Kernels that hand batches of matrices to NumPy's LAPACK, in float64. Those in `LAPACK` take arrays on any device."""
 
+import ctypes
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy
-from numpy.linalg import LinAlgError
+from numpy.linalg import LinAlgError, _umath_linalg
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
@@ -17,13 +19,27 @@ Host = numpy.ndarray
 LAPACK: dict[str, Callable[..., None]] = {}
 DOUBLE_EPSILON = 2.0**-52
 _WELL_CONDITIONED = 1e6
+# OpenBLAS's threads spin long after their work, on the cores that ours need next. They repay that only from here on.
+_THREADED_PRODUCTS = 1 << 28
+# It gives the number that it replaces. Only OpenBLAS has it, which NumPy's wheels hold.
+_set_blas_threads = getattr(ctypes.CDLL(_umath_linalg.__file__), "openblas_set_num_threads_local", lambda _: 1)
+
+
+def _with_fit_threads(function: Callable[..., Any], a: Host, *others: Any) -> Any:
+    sides = a.shape[-2:]
+    before = _set_blas_threads(1) if math.prod(sides) * min(sides) < _THREADED_PRODUCTS else 1
+    try:
+        return function(a, *others)
+    finally:
+        if before != 1:  # or a call in another thread may have set it, and will put it back
+            _set_blas_threads(before)
 
 
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(out: NDArray | tuple[NDArray, ...], *args: Any) -> None:
         hosts = [numpy.asarray(host_view(x), numpy.float64) if isinstance(x, NDArray) else x for x in args]
         with numpy.errstate(all="ignore"):
-            results = function(*hosts)
+            results = _with_fit_threads(function, *hosts)
             for target, result in zip(out, results, strict=True) if isinstance(out, tuple) else [(out, results)]:
                 fill(target, result)
 
@@ -143,5 +159,5 @@ def lu_cofactors(out: NDArray, a: NDArray, factors: NDArray, pivots: NDArray, de
         result, matrices = (host_view(x).reshape(-1, *a.shape[-2:]).astype(numpy.float64) for x in (out, a))
         hard = numpy.isnan(result[:, 0, 0])
         with numpy.errstate(all="ignore"):
-            result[hard] = cofactors(matrices[hard], numpy.zeros((hard.sum(), 0, *a.shape[-2:])))
+            result[hard] = _with_fit_threads(cofactors, matrices[hard], numpy.zeros((hard.sum(), 0, *a.shape[-2:])))
             fill(out, result)

@@ -10,14 +10,14 @@ from ndgrad._core.host import fill, host_view, relocated, unfilled
 from ndgrad._cpu import systems
 from ndgrad._cpu.linalg import LAPACK
 from ndgrad._cuda.launch import kernel
-from ndgrad.context import cpu
 
 
 def _through_host(function: Callable[..., None]) -> Callable[..., None]:
     def run(out: NDArray | tuple[NDArray, ...], *args: Any) -> None:
         targets = out if isinstance(out, tuple) else (out,)
-        results = tuple([unfilled(each.shape, each.dtype, cpu())[0] for each in targets])
-        inputs = [relocated(each, cpu()) if isinstance(each, NDArray) else each for each in args]
+        host = type(targets[0].context)("cpu", 0)  # `ndgrad.context` is a higher layer
+        results = tuple([unfilled(each.shape, each.dtype, host)[0] for each in targets])
+        inputs = [relocated(each, host) if isinstance(each, NDArray) else each for each in args]
         function(results if isinstance(out, tuple) else results[0], *inputs)
         for target, result in zip(targets, results, strict=True):
             fill(target, host_view(result))

@@ -7,7 +7,6 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._primitives import layout
-from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import multiply_no_nan
 from ndgrad._primitives.layout import stop_gradient
 from ndgrad._primitives.linalg import SINGULAR, USES, Gradients, if_used, square_shape

@@ -9,7 +9,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import broadcast_shapes, same_shape
 from ndgrad._primitives import elementwise, index, layout, reduce
-from ndgrad._primitives.matmul import matmul
+from ndgrad._primitives.matmul import matmul, product_shape
 
 
 def sides(a: NDArray) -> tuple[int, int]:
@@ -40,6 +40,26 @@ def times(first: NDArray, *others: NDArray) -> NDArray:
     for other in others:
         first = matmul(first, other, False, False)
     return first
+
+
+def _gram_vjp(g: NDArray, a: NDArray, transpose: bool) -> NDArray:
+    both = g + transposed(g)
+    return times(a, both) if transpose else times(both, a)
+
+
+def _gram_uses(used: NDArray, transpose: bool, input_shape: Shape) -> NDArray:
+    return layout.broadcast_to(total(abs(used) + abs(transposed(used)), -2 if transpose else -1), input_shape)
+
+
+# `a @ a.T`, or with `transpose`, `a.T @ a`, for half the products.
+gram = Primitive(
+    "gram",
+    shape=lambda a, transpose: product_shape(a, a, transpose, not transpose),
+    params=("transpose",),
+    vjp=dict(a=_gram_vjp),
+    composition=lambda a, transpose: matmul(a, a, transpose, not transpose),
+    uses=dict(a=_gram_uses),
+)
 
 
 def as_row(v: NDArray) -> NDArray:

@@ -30,12 +30,24 @@ def _system_grad_composed(back: NDArray, x: NDArray, lower: bool | None, transpo
     return gradient if lower is None else mat.triangle(gradient, lower)
 
 
+def _factor_vjp(g: NDArray, other: NDArray, lower: bool | None, turned: bool, right: bool, sparse: bool) -> NDArray:
+    g = -g if lower is None else -mat.triangle(g, lower)
+    if right:
+        return matmul_no_nan(other, g, False, not turned, sparse_a=sparse, sparse_b=True)
+    return matmul_no_nan(g, other, turned, False, sparse_a=True, sparse_b=sparse)
+
+
 # The gradient of a system's matrix, from its solution `x` and the gradient `back` of its right-hand side.
 _system_grad = Primitive(
     "system_grad",
     shape=lambda _, x, lower, transposed, right: x.shape[:-2] + (x.shape[right - 2],) * 2,
-    inputs=("back", "x"),
     params=("lower", "transposed", "right"),
+    vjp=dict(
+        back=lambda g, x, lower, transposed, right: _factor_vjp(g, x, lower, transposed != right, right, False),
+        x=lambda g, back, lower, transposed, right: _factor_vjp(g, back, lower, transposed == right, right, True),
+    ),
+    linear=("back", "x"),
+    uses=dict(back=whole_matrices, x=whole_matrices),
     composition=_system_grad_composed,
 )
 
@@ -102,7 +114,8 @@ def solve(a: NDArray, b: NDArray) -> NDArray:
 
 
 def _inverse_vjp(g: NDArray, out: NDArray) -> NDArray:
-    return _system_grad(matmul_no_nan(out, g, True, False, sparse_b=True), out, None, False, False)
+    # -out.T g out.T
+    return _system_grad(_system_grad(-g, out, None, False, True), out, None, False, False)
 
 
 _lu_inverse = Primitive(

@@ -22,7 +22,7 @@ template <class T> struct Product {
     View<T> c, a, b;
     i64 depth;
     Part part;
-    bool fresh;
+    Into into;
 
     // Those of `cols` that some of `rows` have in the wanted part.
     Range wanted(Range rows, Range cols) const {
@@ -31,7 +31,7 @@ template <class T> struct Product {
         return {cols.first + skipped, end - skipped};
     }
 
-    void multiply(Range rows, Range cols, Range terms, T* band, const T* strip) const {
+    void add_terms(Range rows, Range cols, Range terms, T* band, const T* strip) const {
         const i64 group = part == Part::WHOLE ? BAND : 2 * OUTER_ROWS;
         for (i64 top = rows.first, end = top + rows.count; top < end; top += BAND) {
             const i64 height = least(BAND, end - top), width = wanted({top, height}, cols).count;
@@ -43,7 +43,7 @@ template <class T> struct Product {
                 if (some.count <= 0) continue;
                 const Block<T> block = {&left(i, 0), strip + (some.first - cols.first) * terms.count,
                                         &c(top + i, some.first), left.row, c.row, count, some.count, terms.count,
-                                        !fresh || terms.first > 0};
+                                        into == Into::SUBTRACT || terms.first > 0};
                 outer(block, Even{left.step}, Even{PANEL<T>}, PANEL<T> * terms.count);
             }
         }
@@ -59,8 +59,10 @@ template <class T> struct Product {
             for (i64 k = 0; k < depth; k += piece) {
                 const i64 terms = least(piece, depth - k), size = terms * round_up(some.count, PANEL<T>);
                 pack(strip, b.from(k, some.first).operand(), terms, some.count, PANEL<T>);
-                SIMD for (i64 i = 0; i < size; i++) strip[i] = -strip[i];  // the register tiles only add
-                multiply(rows, some, {k, terms}, band, strip);
+                if (into != Into::ASSIGN) {  // the register tiles only add
+                    SIMD for (i64 i = 0; i < size; i++) strip[i] = -strip[i];
+                }
+                add_terms(rows, some, {k, terms}, band, strip);
             }
         }
     }
@@ -69,15 +71,16 @@ template <class T> struct Product {
 // A share of `length` that starts at `start(share / shares)` of it, and is cut between runs of `grain`.
 template <class Start> Range uneven_share(i64 length, i64 shares, i64 share, i64 grain, Start start) {
     const auto cut = [&](i64 at) {
-        return at == shares ? length : least(length, std::lround(start(double(at) / shares) * length / grain) * grain);
+        const i64 runs = std::lround(start(double(at) / shares) * length / grain);
+        return at == shares ? length : least(length, runs * grain);
     };
     return {cut(share), cut(share + 1) - cut(share)};
 }
 
 // Solves. These see every triangle as a lower one, by counting the rows of an upper one from its end.
 
-// Subtracts `a x` from R rows of a panel at `c`, and if they lie `on_diagonal`, solves for them. The rows of `x` and `c`
-// lie `step` apart, and the columns of `a` after the first `depth` are the diagonal block.
+// Subtracts `a x` from R rows of a panel at `c`, and if they lie `on_diagonal`, solves for them. The rows of `x` and
+// `c` lie `step` apart, and the columns of `a` after the first `depth` are the diagonal block.
 template <int R, int V, class T>
 NOINLINE void solve_tile(const View<T>& a, const T* x, T* c, i64 step, i64 depth, bool on_diagonal, bool unit) {
     constexpr int L = LANES<T>;
@@ -88,7 +91,9 @@ NOINLINE void solve_tile(const View<T>& a, const T* x, T* c, i64 step, i64 depth
     _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++, column += a_step, x += step) {
         Vector<T> right[V];
         UNROLL for (int v = 0; v < V; v++) right[v] = load(x + v * L);
-        UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
+        UNROLL for (int r = 0; r < R; r++) {
+            UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
+        }
     }
     UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) {
         Vector<T> rest = load(c + r * step + v * L) - sums[r][v];
@@ -129,7 +134,7 @@ template <class T> struct Strip {
             i64 first = block;
             if (part == Part::LOWER) {
                 const i64 above = cols.first + j;  // rows of the panel that are zero, or not wanted
-                if (triangle.lower ? above >= least(top + count, block + SOLVED_DEPTH) : triangle.n - top <= above) break;
+                if (above >= (triangle.lower ? least(top + count, block + SOLVED_DEPTH) : triangle.n - top)) break;
                 if (triangle.lower) first = most(block, least(above, end));
             }
             const i64 vectors = ceil_div(least(PANEL<T>, cols.count - j), LANES<T>);
@@ -201,9 +206,8 @@ template <class T> void solve_column(const Triangle<T>& triangle, T* x) {
 }  // namespace
 
 template <class T>
-void subtract_product(const Team& team, View<T> c, View<T> a, View<T> b, i64 rows, i64 cols, i64 depth, Part part,
-                      bool fresh) {
-    const Product<T> product = {c, a, b, depth, part, fresh};
+void multiply(const Team& team, Into into, View<T> c, View<T> a, View<T> b, i64 rows, i64 cols, i64 depth, Part part) {
+    const Product<T> product = {c, a, b, depth, part, into};
     const double work = double(rows) * cols * (depth + 4) / PRODUCTS_PER_ADDITION / (part == Part::WHOLE ? 1 : 2);
     team.split(ceil_div(most(rows, cols), PANEL<T>), work, [&](i64 share, i64 shares) {
         Range down = {0, rows}, across = {0, cols};
@@ -215,7 +219,8 @@ void subtract_product(const Team& team, View<T> c, View<T> a, View<T> b, i64 row
     });
 }
 
-template <class T> void solve(const Team& team, const Triangle<T>& triangle, View<T> x, View<T> b, i64 cols, Part part) {
+template <class T>
+void solve(const Team& team, const Triangle<T>& triangle, View<T> x, View<T> b, i64 cols, Part part) {
     const i64 n = triangle.n;
     if (cols == 1 || (cols <= FEW_COLUMNS && n > 4 * LEAF)) {
         T* column = team.strip<T>(0);
@@ -237,8 +242,8 @@ template <class T> void solve(const Team& team, const Triangle<T>& triangle, Vie
     });
 }
 
-template void subtract_product(const Team&, View<float>, View<float>, View<float>, i64, i64, i64, Part, bool);
-template void subtract_product(const Team&, View<double>, View<double>, View<double>, i64, i64, i64, Part, bool);
+template void multiply(const Team&, Into, View<float>, View<float>, View<float>, i64, i64, i64, Part);
+template void multiply(const Team&, Into, View<double>, View<double>, View<double>, i64, i64, i64, Part);
 template void solve(const Team&, const Triangle<float>&, View<float>, View<float>, i64, Part);
 template void solve(const Team&, const Triangle<double>&, View<double>, View<double>, i64, Part);
 

@@ -98,7 +98,9 @@ template <class T> NOINLINE void copy(View<T> to, View<T> from, i64 rows, i64 co
 }
 
 template <class T> void copy(const Team& team, View<T> to, View<T> from, i64 rows, i64 cols) {
-    team.each_band(rows, cols, [&](i64 top, i64 bottom) { copy(to.from(top, 0), from.from(top, 0), bottom - top, cols); });
+    team.each_band(rows, cols, [&](i64 top, i64 bottom) {
+        copy(to.from(top, 0), from.from(top, 0), bottom - top, cols);
+    });
 }
 
 template <class To, class From> void convert(View<To> to, View<From> from, i64 n) {
@@ -115,6 +117,15 @@ template <class T> void copy_triangle(const Team& team, View<T> to, View<T> from
             const i64 first = lower ? least(i + 1, cols) : 0, end = lower ? cols : least(i, cols);
             std::memset(to.from(i, first).data, 0, (end - first) * sizeof(T));
         }
+    });
+}
+
+// Copies the lower triangle onto the upper.
+template <class T> void mirror(const Team& team, View<T> a, i64 n) {
+    team.each_band(n, n, [&](i64 top, i64 bottom) {
+        for (i64 i = top; i < bottom; i++)
+            for (i64 j = i + 1; j < bottom; j++) a(i, j) = a(j, i);
+        if (bottom < n) copy(a.from(top, bottom), a.transposed().from(top, bottom), bottom - top, n - bottom);
     });
 }
 
@@ -153,10 +164,12 @@ template <class T, class Factor> void in_float64(LinalgJob* job, View<T> out, Vi
     if (n > TINY) std::free(wide.data);
 }
 
-// c -= a b, or c = -a b if it is `fresh`. `c` has dense rows. Beside a triangle, elements near the diagonal are spoilt.
+enum class Into { SUBTRACT, NEGATE, ASSIGN };  // c -= a b, c = -a b, and c = a b
+
+// `c` has dense rows. Beside a triangle of it, elements near the diagonal are spoilt.
 template <class T>
-void subtract_product(const Team& team, View<T> c, View<T> a, View<T> b, i64 rows, i64 cols, i64 depth,
-                      Part part = Part::WHOLE, bool fresh = false);
+void multiply(const Team& team, Into into, View<T> c, View<T> a, View<T> b, i64 rows, i64 cols, i64 depth,
+              Part part = Part::WHOLE);
 
 template <class T> struct Triangle {
     View<T> a;
@@ -166,20 +179,23 @@ template <class T> struct Triangle {
     Triangle transposed() const { return {a.transposed(), n, !lower, unit}; }
 };
 
-// Solves `triangle x = b`, where `x` may be `b`. With Part::LOWER, `b` is a lower triangle with zeros above it, and only
-// that triangle of the solution is sure to be computed.
+// Solves `triangle x = b`, where `x` may be `b`. With Part::LOWER, only that triangle of the solution is sure to be
+// computed, in place; under a lower `triangle`, `b` must have zeros above it.
 template <class T>
 void solve(const Team& team, const Triangle<T>& triangle, View<T> x, View<T> b, i64 cols, Part part = Part::WHOLE);
 
 // A slow `solve` in place, in which a zero of the solution cancels even a NaN in the triangle.
 template <class T> void solve_sparse(const Triangle<T>& triangle, View<T> x, i64 cols) {
-    const auto [a, n, lower, unit] = triangle;
-    for (i64 done = 0; done < n; done++) {
-        const i64 k = lower ? done : n - 1 - done;
-        for (i64 j = 0; j < cols && !unit; j++) x(k, j) = x(k, j) == 0 ? 0 : x(k, j) / a(k, k);
-        for (i64 i = lower ? k + 1 : 0; i < (lower ? n : k); i++)
-            for (i64 j = 0; j < cols; j++) x(i, j) -= x(k, j) == 0 ? 0 : a(i, k) * x(k, j);
-    }
+    const i64 n = triangle.n;
+    const View<T> a = triangle.lower ? triangle.a : triangle.a.reversed(n, n);
+    if (!triangle.lower) x = x.reversed(n, cols);
+    for (i64 j = 0; j < cols; j++)
+        for (i64 k = 0; k < n; k++) {
+            if (x(k, j) == 0) continue;
+            const T solved = triangle.unit ? x(k, j) : x(k, j) /= a(k, k);
+            for (i64 i = k + 1; i < n; i++) x(i, j) -= a(i, k) * solved;
+            if (std::isnan(solved)) break;  // and so is all the rest
+        }
 }
 
 // Makes a Task of a function that does one matrix.

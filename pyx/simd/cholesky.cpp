@@ -17,7 +17,7 @@ template <class T> bool factor(const Team& team, View<T> a, i64 n) {
         const View<T> below = a.from(half, 0), corner = a.from(half, half);
         if (!factor(team, a, half)) return false;
         solve(team, {a, half, true}, below.transposed(), below.transposed(), rest);
-        subtract_product(team, corner, below, below.transposed(), rest, rest, half, Part::LOWER);
+        multiply(team, Into::SUBTRACT, corner, below, below.transposed(), rest, rest, half, Part::LOWER);
         return factor(team, corner, rest);
     }
     for (i64 j = 0; j < n; j++)
@@ -58,10 +58,10 @@ template <class T> void pull_back(const Team& team, View<T> g, View<T> l, i64 n)
         const i64 half = first_half(n), rest = n - half;
         const View<T> below = g.from(half, 0), corner = g.from(half, half);
         pull_back(team, corner, l.from(half, half), rest);
-        subtract_product(team, below, corner, l.from(half, 0), rest, half, rest);
+        multiply(team, Into::SUBTRACT, below, corner, l.from(half, 0), rest, half, rest);
         solve(team, {l.transposed(), half, false}, below.transposed(), below.transposed(), rest);
         copy(team, g.from(0, half), below.transposed(), half, rest);
-        subtract_product(team, g, g.from(0, half), l.from(half, 0), half, half, rest, Part::LOWER);
+        multiply(team, Into::SUBTRACT, g, g.from(0, half), l.from(half, 0), half, half, rest, Part::LOWER);
         return pull_back(team, g, l, half);
     }
     for (i64 j = n - 1; j >= 0; j--)
@@ -79,13 +79,13 @@ template <class T> bool is_symmetric(const Team& team, View<T> a, i64 n) {
     for (i64 i = 0; i < n; i++) roots[i] = std::sqrt(std::abs(a(i, i)));
     std::atomic<bool> alike = true;
     team.each_band(n, n, [&](i64 top, i64 bottom) {
-        T mirror[SQUARE * SQUARE];
+        T opposite[SQUARE * SQUARE];
         int apart = 0;
         for (i64 left = top; left < n && !apart; left += SQUARE) {
             const i64 width = least(SQUARE, n - left);
-            copy<T>({mirror, SQUARE, 1}, a.transposed().from(top, left), bottom - top, width);
+            copy<T>({opposite, SQUARE, 1}, a.transposed().from(top, left), bottom - top, width);
             for (i64 i = top; i < bottom; i++) {
-                const T *own = &a(i, left), *other = mirror + (i - top) * SQUARE;
+                const T *own = &a(i, left), *other = opposite + (i - top) * SQUARE;
                 for (i64 j = 0; j < width; j++) {
                     const T scale = least(std::abs(own[j]), std::abs(other[j])) + roots[i] * roots[left + j];
                     apart |= !(std::abs(own[j] - other[j]) <= scale * tolerance);
@@ -153,11 +153,7 @@ template <class T> void cholesky_inverse(LinalgJob* job, const Team& team, i64 a
     set_identity(team, out, n);
     solve(team, l, out, out, n, Part::LOWER);
     solve(team, l.transposed(), out, out, n, Part::LOWER);
-    team.each_band(n, n, [&](i64 top, i64 bottom) {
-        for (i64 i = top; i < bottom; i++)
-            for (i64 j = i + 1; j < bottom; j++) out(i, j) = out(j, i);
-        if (bottom < n) copy(out.from(top, bottom), out.transposed().from(top, bottom), bottom - top, n - bottom);
-    });
+    mirror(team, out, n);
 }
 
 }  // namespace

@@ -15,23 +15,27 @@ template <class T> INLINE void swap_runs(T* first, T* second, i64 count) {
 }
 
 template <class T> void factor_tiny(View<T> a, i64* pivots, i64 n) {
+    // NaN is the pivot only in place of a zero, which would call the matrix singular.
+    const auto size = [](T x) { return std::isnan(x) ? std::numeric_limits<T>::denorm_min() : std::abs(x); };
     for (i64 k = 0; k < n; k++) {
         i64 pivot = k;
         for (i64 i = k + 1; i < n; i++)
-            if (std::abs(a(i, k)) > std::abs(a(pivot, k)) || std::isnan(a(i, k))) pivot = i;
+            if (size(a(i, k)) > size(a(pivot, k))) pivot = i;
         pivots[k] = pivot;
         for (i64 j = 0; j < n; j++) std::swap(a(k, j), a(pivot, j));
         for (i64 i = k + 1; i < n; i++) {
-            const T multiple = a(i, k) = a(k, k) == 0 ? 0 : a(i, k) / a(k, k);
+            if (a(i, k) == 0) continue;
+            const T multiple = a(i, k) /= a(k, k);
             for (i64 j = k + 1; j < n; j++) a(i, j) -= multiple * a(k, j);
         }
     }
 }
 
-// Factors at most LEAF columns from the diagonal element `first` down, in a transposed copy whose vectors run along them.
+// Factors at most LEAF columns from the diagonal element `first` down, in a copy whose vectors run along them.
 template <class T> void factor_panel(T* room, View<T> a, i64* pivots, i64 n, i64 first, i64 width) {
     constexpr i64 L = LANES<T>;
-    const i64 height = n - first, pitch = (ceil_div(height, LEAF) + 1 | 1) * LEAF;  // odd, to spread over the cache's sets
+    // An odd number of cache lines apart, the columns do not evict each other.
+    const i64 height = n - first, pitch = (ceil_div(height, LEAF) + 1 | 1) * LEAF;
     const View<T> panel = {room, 1, pitch};
     copy(panel, a.from(first, first), height, width);
     for (i64 j = 0; j < width; j++) store(&panel(height, j), Vector<T>{});
@@ -68,8 +72,34 @@ template <class T> void factor_columns(const Team& team, View<T> a, i64* pivots,
     const View<T> beside = a.from(first, middle);
     factor_columns(team, a, pivots, n, first, half);
     solve(team, {a.from(first, first), half, true, true}, beside, beside, rest);
-    subtract_product(team, a.from(middle, middle), a.from(middle, first), beside, n - middle, rest, half);
+    multiply(team, Into::SUBTRACT, a.from(middle, middle), a.from(middle, first), beside, n - middle, rest, half);
     factor_columns(team, a, pivots, n, middle, rest);
+}
+
+template <class T> bool is_triangle(View<T> a, i64 n, bool lower) {
+    int found = 0;
+    for (i64 i = 0; i < n && !found; i++) {
+        const T* row = &a(i, 0);
+        for (i64 j = lower ? i + 1 : 0, end = lower ? n : i; j < end; j++) found |= row[j] != 0;
+    }
+    return !found;
+}
+
+// A triangle needs no elimination, and `np.linalg.solve` cannot be told of one. False for any other matrix.
+template <class T> bool factor_triangle(const Team& team, View<T> out, View<T> a, i64* pivots, i64 n) {
+    const bool lower = is_triangle(a, n, true);
+    if (!lower && !is_triangle(a, n, false)) return false;
+    T* divisors = team.strip<T>(0);
+    for (i64 i = 0; i < n; i++) pivots[i] = i, divisors[i] = a(i, i);
+    copy(team, out, a, n, n);
+    if (lower)
+        team.each_band(n, n, [&](i64 top, i64 bottom) {
+            for (i64 i = top; i < bottom; i++) {
+                T* row = &out(i, 0);
+                SIMD for (i64 j = 0; j < i; j++) row[j] /= divisors[j];
+            }
+        });
+    return all_finite(out, n * n);
 }
 
 // False if a pivot is so much smaller than the terms it is left from that it may be mostly rounding error.
@@ -86,6 +116,7 @@ template <class T> bool kept_its_digits(T* peaks, View<T> u, i64 n) {
 
 // The product of the pivots keeps its exponent apart, so that only the whole of it can overflow.
 template <class T, class Wide> void put_determinant(LinalgJob* job, i64 at, View<Wide> u, const i64* pivots) {
+    if (!job->determinant && !job->sign) return;
     double fraction = has_zero_on_diagonal(u, job->n) ? 0 : 1, exponent = 0;
     for (i64 i = 0; i < job->n && fraction != 0; i++) {
         const double pivot = pivots[i] == i ? u(i, i) : -u(i, i), product = fraction * pivot;
@@ -108,8 +139,9 @@ template <class T> void lu(LinalgJob* job, const Team& team, i64 at) {
     const auto factor = [&](auto matrix) {
         if (n <= TINY) factor_tiny(matrix, pivots, n);
         else factor_columns(team, matrix, pivots, n, 0, n);
-        if (job->determinant || job->sign) put_determinant<T>(job, at, matrix, pivots);
+        put_determinant<T>(job, at, matrix, pivots);
     };
+    if (n > TINY && factor_triangle(team, out, a, pivots, n)) return put_determinant<T>(job, at, out, pivots);
     if (n > TINY) copy(team, out, a, n, n), factor(out);
     if (n <= TINY || (std::is_same_v<T, float> && !kept_its_digits(team.strip<T>(0), out, n)))
         in_float64(job, out, a, factor);
@@ -123,8 +155,9 @@ template <class T> void swap_rows(const Team& team, View<T> x, const i64* pivots
     };
     team.split(ceil_div(cols, SQUARE), double(n) * cols, [&](i64 share, i64 shares) {
         const Range own = share_of(cols, shares, share, SQUARE);
-        if (x.step == 1) return each_swap([&](i64 i, i64 k) { swap_runs(&x(i, own.first), &x(k, own.first), own.count); });
-        for (i64 j = own.first; j < own.first + own.count; j++) each_swap([&](i64 i, i64 k) { std::swap(x(i, j), x(k, j)); });
+        const View<T> part = x.from(0, own.first);
+        if (x.step == 1) return each_swap([&](i64 i, i64 k) { swap_runs(&part(i, 0), &part(k, 0), own.count); });
+        for (i64 j = 0; j < own.count; j++) each_swap([&](i64 i, i64 k) { std::swap(part(i, j), part(k, j)); });
     });
 }
 
@@ -143,7 +176,8 @@ template <class T> void lu_solve(LinalgJob* job, const Team& team, i64 at) {
         if (transposed) swap_rows(team, x, pivots, n, m, true);
     };
     solve_by([&](const Triangle<T>& triangle) { solve(team, triangle, x, x, m); });
-    if (job->sparse && !all_finite(x, n * m)) solve_by([&](const Triangle<T>& triangle) { solve_sparse(triangle, x, m); });
+    if (job->sparse && !all_finite(x, n * m) && !all_finite(factors, n * n))
+        solve_by([&](const Triangle<T>& triangle) { solve_sparse(triangle, x, m); });
 }
 
 // Of the determinant of `a`, whose transposed inverse is the result. No scaling of rows or columns changes it.

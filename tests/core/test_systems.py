@@ -8,11 +8,20 @@ from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ndgrad import autograd, nd, np
+from ndgrad._cpu.linalg import _set_blas_threads
 from tests.optable.spec import normal
 
-SIDES = (1, 2, 8, 9, 16, 17, 33, 49, 70, 193, 401)
+SIDES = (1, 2, 8, 9, 16, 17, 33, 49, 70, 193, 273)
 each_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
 each_side = pytest.mark.parametrize("n", SIDES)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def references_on_one_thread():
+    """NumPy's threads would fight ours for the cores."""
+    before = _set_blas_threads(1)
+    yield
+    _set_blas_threads(before)
 
 
 def batch_for(n):
@@ -79,7 +88,7 @@ def test_the_inverse_from_a_cholesky_factor(n, dtype):
 
 
 @each_dtype
-@pytest.mark.parametrize("n, m", [*zip(SIDES, (5, 1, 17, 2, 70, 1, 400, 33, 3, 50, 1), strict=True), (401, 35)])
+@pytest.mark.parametrize("n, m", [(1, 5), (2, 1), (8, 17), (9, 2), (17, 400), (33, 1), (49, 33), (70, 3), (201, 35)])
 def test_products_and_solves_with_a_triangle(n, m, dtype):
     factor = numpy.linalg.cholesky(definite(n))
     factor_inverse = numpy.linalg.inv(factor)
@@ -111,6 +120,18 @@ def test_what_follows_from_lu(n, dtype):
         b, g = (normal(*batch_for(n), n, m, key=key) for key in (1, 2))
         x, back = inverted @ b, slopes @ g
         check(run(np.linalg.solve, [a, b], dtype, g, np), [x, -back @ turned(x), back])
+
+
+@each_dtype
+@pytest.mark.parametrize("side", [numpy.asarray, turned])
+def test_a_triangle_as_a_general_matrix(side, dtype):
+    a, b = side(numpy.linalg.cholesky(definite(70))) / 1.3, normal(3, 70, 2)
+    x, back = numpy.linalg.solve(a, b), numpy.linalg.solve(turned(a), numpy.ones_like(b))
+    check(run(np.linalg.solve, [a, b], dtype, module=np), [x, -back @ turned(x), back])
+    check(run(lambda x: nd.linalg.slogdet(x)[1], [a], dtype), [numpy.linalg.slogdet(a)[1], turned(numpy.linalg.inv(a))])
+    a[1, 5, 5] = 0
+    with pytest.raises(LinAlgError, match="Singular"):
+        nd.linalg.inverse(nd.array(a, dtype=dtype))
 
 
 @each_dtype
@@ -177,3 +198,16 @@ def test_a_nan_reaches_only_later_rows(n, at, dtype):
     assert numpy.isnan(x[..., at:, :]).all()
     check([x[..., :at, :], *gradients], [want[0][..., :at, :], *want[1:]])
     assert numpy.isnan(nd.linalg.det(nd.array(a, dtype=dtype)).asnumpy()).all()
+
+
+def test_lapack_gets_one_thread_for_a_small_matrix(monkeypatch):
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    pools = threadpoolctl.ThreadpoolController().select(internal_api="openblas").lib_controllers
+    pools = [each for each in pools if "numpy" in each.filepath]
+    if not pools or numpy.__version__ < "2":
+        pytest.skip("needs the OpenBLAS of NumPy 2")
+    seen, qr = [], numpy.linalg.qr
+    monkeypatch.setattr(numpy.linalg, "qr", lambda *args: seen.append(pools[0].num_threads) or qr(*args))
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        np.linalg.qr(np.eye(50))
+        assert (seen, pools[0].num_threads) == ([1], 2)

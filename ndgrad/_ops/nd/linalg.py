@@ -22,7 +22,7 @@ def _routine(name: str, **facts: Any) -> Callable[[Body], Body]:
 
 def _working(*arrays: NDArray) -> list[NDArray]:
     dtype = arrays[0].dtype
-    if not layout.is_float(arrays[0]) or any([each.dtype is not dtype for each in arrays]):
+    if not layout.is_float(arrays[0]) or any(each.dtype is not dtype for each in arrays[1:]):
         names = sorted({each.dtype.__name__ for each in arrays})
         raise TypeError(f"needs arrays of one floating-point dtype, got {' and '.join(names)}; use astype")
     return [layout.widened(each) for each in arrays]
@@ -81,8 +81,7 @@ def gemm(
 @_routine("syrk")
 def syrk(A: NDArray, transpose: bool = False, alpha: float = 1.0) -> NDArray:
     """`alpha * A @ A.T`, or with `transpose`, `alpha * A.T @ A`."""
-    [a] = _working(A)
-    return _result(matmul(a, a, transpose, not transpose), A, alpha)
+    return _result(mat.gram(_working(A)[0], transpose), A, alpha)
 
 
 @_routine("trmm")

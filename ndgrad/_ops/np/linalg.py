@@ -34,6 +34,8 @@ def double(x: NDArray) -> NDArray:
 
 def rounded(x: NDArray, *inputs: NDArray) -> NDArray:
     """A result, in the float dtype that goes with the inputs."""
+    if layout.is_float(x) and all(each.dtype is x.dtype for each in inputs):
+        return x
     return layout.astype(x, float_dtype(result_dtype(inputs)))
 
 

@@ -11,6 +11,7 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 from numpy.linalg import LinAlgError
 
 from ndgrad._core.kernels import kernel
+from ndgrad._cpu.matmul import matmul
 
 cdef extern from "jobs/linalg.h":
     ctypedef void (*Spread)(Task task, void* job, int64_t count, double work) noexcept
@@ -39,6 +40,9 @@ cdef extern from "jobs/linalg.h":
 cdef enum:
     WORK_PER_MATRIX = 200  # to start on one, in elements of a simple pass
     SHARED_WORK = 1 << 18  # from here on, the steps of one matrix are long enough to share among threads
+    # `matmul` is the better for a small result, or for very long sums, which it cuts into parts.
+    LEAST_GRAM_SIDE = 96
+    MOST_GRAM_DEPTH = 1 << 14
 
 FLOATS = dtypes_with("lu")
 SYSTEMS = {}  # the kernels that serve other devices too, through the host
@@ -106,6 +110,16 @@ def triangle(NDArray out, NDArray a, bint lower):
         task(&job, 0, 1, 0)
 
 
+@kernel("gram", FLOATS)
+def gram(NDArray out, NDArray a, bint transposed):
+    cdef LinalgJob job = new_job(out, side(out), a.shape[-1 - transposed])
+    job.a, job.right = data_of(a), transposed
+    if job.n >= LEAST_GRAM_SIDE and 0 < job.m <= MOST_GRAM_DEPTH:
+        run_square("gram", &job, out, 0.5 * job.m / job.n)
+    else:
+        matmul(out, a, a, transposed, not transposed)
+
+
 @shared_kernel("triangular_solve")
 def triangular_solve(NDArray out, NDArray a, NDArray b, bint lower, bint transposed, bint right, bint sparse, _):
     cdef LinalgJob job = new_job(out, side(a), b.shape[-1 - right])
@@ -114,7 +128,7 @@ def triangular_solve(NDArray out, NDArray a, NDArray b, bint lower, bint transpo
     run("triangular_solve", &job, out.code, out.size // (job.n * job.m), 0.5 * job.n * job.n * job.m)
 
 
-@shared_kernel("system_grad")
+@kernel("system_grad", FLOATS)
 def system_grad(NDArray out, NDArray back, NDArray x, lower, bint transposed, bint right):
     cdef LinalgJob job = new_job(out, side(out), x.shape[-1 - right])
     job.a, job.b = data_of(back), data_of(x)
