@@ -14,6 +14,7 @@ template <class T> INLINE void swap_runs(T* first, T* second, i64 count) {
     }
 }
 
+// Zeros take no part, so a NaN that is multiplied only by them does not reach the determinant.
 template <class T> void factor_tiny(View<T> a, i64* pivots, i64 n) {
     // NaN is the pivot only in place of a zero, which would call the matrix singular.
     const auto size = [](T x) { return std::isnan(x) ? std::numeric_limits<T>::denorm_min() : std::abs(x); };
@@ -24,9 +25,13 @@ template <class T> void factor_tiny(View<T> a, i64* pivots, i64 n) {
         pivots[k] = pivot;
         for (i64 j = 0; j < n; j++) std::swap(a(k, j), a(pivot, j));
         for (i64 i = k + 1; i < n; i++) {
-            if (a(i, k) == 0) continue;
-            const T multiple = a(i, k) /= a(k, k);
-            for (i64 j = k + 1; j < n; j++) a(i, j) -= multiple * a(k, j);
+            const T head = a(i, k);
+            if (head == 0) continue;
+            const T multiple = a(i, k) = head / a(k, k);
+            for (i64 j = k + 1; j < n; j++) {
+                if (a(k, j) == a(k, k)) a(i, j) -= head;  // or a repeated column would leave the quotient's rounding
+                else if (a(k, j) != 0) a(i, j) -= multiple * a(k, j);
+            }
         }
     }
 }

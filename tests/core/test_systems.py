@@ -159,6 +159,14 @@ def test_float32_is_not_misled_by_its_own_rounding(n):
 
 
 @each_dtype
+@pytest.mark.parametrize("side", [numpy.asarray, turned])
+def test_a_small_matrix_with_a_repeated_line_is_singular(side, dtype):
+    a = normal(20, 6, 6)
+    a[:, 4] = a[:, 1]
+    assert not nd.linalg.det(nd.array(side(a), dtype=dtype)).asnumpy().any()
+
+
+@each_dtype
 def test_a_determinant_overflows_only_as_a_whole(dtype):
     large = float(numpy.finfo(dtype).max) ** 0.5
     a = nd.array(numpy.diag([large] * 20 + [1 / large] * 20), dtype=dtype)
@@ -197,7 +205,7 @@ def test_a_nan_reaches_only_later_rows(n, at, dtype):
     x, *gradients = run(whitened, [a, b], dtype, head)
     assert numpy.isnan(x[..., at:, :]).all()
     check([x[..., :at, :], *gradients], [want[0][..., :at, :], *want[1:]])
-    assert numpy.isnan(nd.linalg.det(nd.array(a, dtype=dtype)).asnumpy()).all()
+    assert numpy.isnan(nd.linalg.det(nd.array(a + turned(a), dtype=dtype)).asnumpy()).all()
 
 
 def test_lapack_gets_one_thread_for_a_small_matrix(monkeypatch):
