@@ -4,6 +4,8 @@ A primitive that works from LU factors takes their matrix too. The factors are c
 gradient. So one factorization serves every order of derivative.
 """
 
+from typing import Any
+
 import numpy
 
 from ndgrad._base.types import Shape
@@ -13,7 +15,7 @@ from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.linalg import USES, is_differentiated, square_shape, whole_matrices
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
-PIVOTS = dict(pivots=numpy.int64)
+PIVOTS: dict[str, Any] = dict(pivots=numpy.int64)
 
 
 def _solution_shape(a: NDArray, b: NDArray, right: bool = False) -> Shape:
