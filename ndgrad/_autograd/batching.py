@@ -97,15 +97,21 @@ def _matmul_no_nan(launch: Launch, a: NDArray, b: NDArray, transposes: tuple[boo
     return _product(launch, a, b, transposes, lambda swap, turned: ((False, turned), sparse[::-1] if swap else sparse))
 
 
-def _solve(launch: Launch, a: NDArray, b: NDArray) -> NDArray | None:
-    """The rows are more right-hand sides, so the matrix is factored once."""
-    if launch.vary[0]:
+def _as_more_columns(launch: Launch, a: NDArray, b: NDArray, *rest: Any) -> NDArray | None:
+    """For a system: the rows are more right-hand sides."""
+    if launch.vary[0] or any(launch.vary[2:]):
         return None
     count, *lengths, columns = launch.shape
     at = len(lengths)
     sides = layout.reshape(layout.transpose(b, (*range(1, at + 1), 0, at + 1)), (*lengths, count * columns))
-    solved = layout.reshape(launch.run(sides.shape, a, sides), (*lengths, count, columns))
+    solved = layout.reshape(launch.run(sides.shape, a, sides, *rest), (*lengths, count, columns))
     return layout.transpose(solved, (at, *range(at), at + 1))
+
+
+def _triangular_solve(
+    launch: Launch, a: NDArray, b: NDArray, lower: bool, transposed: bool, right: bool, *rest: Any
+) -> NDArray | None:
+    return None if right else _as_more_columns(launch, a, b, lower, transposed, right, *rest)
 
 
 RULES: dict[str, Callable[..., NDArray | None]] = dict(
@@ -121,5 +127,6 @@ RULES: dict[str, Callable[..., NDArray | None]] = dict(
     conv_input_grad=_on_images,
     matmul=_matmul,
     matmul_no_nan=_matmul_no_nan,
-    solve=_solve,
+    lu_solve=_as_more_columns,
+    triangular_solve=_triangular_solve,
 )

@@ -242,3 +242,34 @@ def test_a_long_new_length_is_compiled_at_once():
     block = block_of(plain, True)
     block(*inputs_for(plain, 5))
     assert "attention" in launches(block, inputs_for(plain, 1024))
+
+
+MASKINGS = dict(
+    add=lambda F, scores, kept: F.broadcast_add(scores, (1 - kept) * -1e4),
+    subtract=lambda F, scores, kept: F.broadcast_sub(scores, (1 - kept) * 1e9),
+    where=lambda F, scores, kept: F.where(F.broadcast_like(kept, scores), scores, -1e9 * F.ones_like(scores)),
+    shallow=lambda F, scores, kept: F.broadcast_add(scores, (1 - kept) * -3),
+)
+
+
+@pytest.mark.parametrize("masking", MASKINGS)
+@pytest.mark.parametrize("size", [1, 300], ids=["usual", "scores that outweigh the mask"])
+def test_masked_keys_are_skipped_only_where_they_vanish(masking, size):
+    def attend(F, q, k, v, kept):
+        return F.batch_dot(F.softmax(MASKINGS[masking](F, F.batch_dot(q, k, transpose_b=True) / 2, kept)), v)
+
+    kept = np.tri(270)[None]
+    kept[0, 7], kept[0, 100, 250], kept[0, 200, :150] = 0, 1, 0  # a blind query, a late key, and a window
+    found = []
+    for hybrid in False, True:
+        inputs = [nd.array(normal(2, 270, 4, key=at) * (size if at < 2 else 1), dtype="float64") for at in range(3)]
+        for each in inputs:
+            each.attach_grad()
+        block = gluon.nn.HybridLambda(attend)
+        block.hybridize(hybrid)
+        with autograd.record():
+            out = block(*inputs, nd.array(kept, dtype="float64"))
+        out.backward()
+        found.append([each.asnumpy() for each in (out, *[x.grad for x in inputs])])
+    for got, want in zip(*found, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)

@@ -6,10 +6,12 @@ from libc.string cimport memset
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
 from ndgrad._core.dtypes cimport itemsize
 from ndgrad._core.kernels cimport contiguous
+from ndgrad._core.storage cimport Block, new_block
 from ndgrad._core.views cimport read_strides
 from ndgrad._cpu.iterate cimport Operand
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
+from ndgrad._cpu.parallel cimport Task, parallel_for
 
 from ndgrad._core.kernels import kernel
 
@@ -55,6 +57,7 @@ cdef extern from "jobs/attention.h":
 
 cdef enum:
     SOFTMAX_COST = 32  # of one score, in multiply-adds
+    LEAST_SKIPPED = 64  # queries and keys, from which on it pays to look for masked ones
 
 BATCH_AXES = MOST_BATCH_AXES
 cdef dict STEP_KINDS = dict(
@@ -100,7 +103,19 @@ cdef int describe(AttentionJob* job, tuple args) except -1:
     return 0
 
 
+cdef Block end_at_masks(AttentionJob* job, int code):
+    """Give the job `ends` that leave out what its mask does. They lie in the Block that this returns."""
+    cdef Block ends = new_block(job.heads * job.queries * sizeof(int64_t))
+    job.schedule.out = ends.data
+    parallel_for(<Task>find_loop("attention_ends", code), job, job.heads, 0.25 * job.heads * job.queries * job.keys)
+    job.ends.first, job.ends.rank = Operand(ends.data, 1, 0), 1
+    job.ends.shape[0], job.ends.strides[0] = job.heads, job.queries
+    return ends
+
+
 cdef int run(const Loops* loops, AttentionJob* job, NDArray out) except -1:
+    cdef bint may_skip = job.score_steps and job.ends.first.data == NULL and min(job.queries, job.keys) >= LEAST_SKIPPED
+    cdef Block _ends = end_at_masks(job, out.code) if may_skip else None
     cdef double widths = job.width + job.value_width
     cdef double products = <double>job.heads * job.queries * job.keys * (widths + <double>SOFTMAX_COST)
     return run_products(loops, &job.schedule, out, products, job.heads * (job.queries + job.keys) * widths, None)
