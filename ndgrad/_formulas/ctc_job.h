@@ -2,6 +2,11 @@
 #pragma once
 #include <stdint.h>
 
+enum {
+    CTC_PAIRS = 8,  // a row of scratch space has a multiple of this many pairs of states, and as many before the first
+    CTC_ROWS = 13   // of scratch space, beside the two for each step that the gradient needs
+};
+
 typedef struct CtcJob {
     void* out;              // each sample's loss, or the gradient of the logits
     const void* head;       // the gradient of each loss; null when the loss is wanted

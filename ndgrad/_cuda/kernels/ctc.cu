@@ -11,9 +11,23 @@ struct OneBlock {
         __syncthreads();
     }
     template <class Body> static INLINE void each_line(i64 count, Body body) { each(count, body); }
-    template <class Term> static INLINE double sum(i64 count, Term term) {
+    static INLINE double sum(const double* terms, i64 count) {
         double total = 0;
-        ROLLED for (i64 at = 0; at < count; at++) total += term(at);
+        ROLLED for (i64 at = 0; at < count; at++) total += terms[at];
+        return total;
+    }
+    static INLINE S top(const S* line, i64 count) {
+        S top = line[0];
+        ROLLED for (i64 at = 1; at < count; at++) top = most(top, line[at]);
+        return top;
+    }
+    static INLINE double exponentials(S* out, const S* line, i64 count, S top) {
+        double total = 0;
+        ROLLED for (i64 at = 0; at < count; at++) {
+            const S term = maths::exp(line[at] - top);
+            if (out) out[at] = term;
+            total += term;
+        }
         return total;
     }
 };

@@ -6,6 +6,8 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
+from ndgrad._cpu.ctc_labels import bad_label, bad_length
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, layout, reduce
@@ -19,31 +21,52 @@ def _within(values: NDArray, count: int, message: str) -> NDArray:
         raise ValueError(message) from None
 
 
-def _lengths(name: str, given: NDArray | None, used: bool, batch: int, most: int) -> NDArray | None:
-    """The checked lengths, as an int64 column."""
+def _lengths(name: str, given: NDArray | None, used: bool, batch: int) -> NDArray | None:
     if used != (given is not None):
         raise ValueError(f"{name} and use_{name}=True must be given together")
     if given is None:
         return None
     if given.shape != (batch,):
         raise ValueError(f"{name} must have shape {(batch,)}, got {given.shape}")
-    return layout.reshape(_within(given, most + 1, f"each of {name} must be a number from 0 to {most}"), (batch, 1))
+    return layout.astype(given, numpy.float64)
 
 
-def _states(label: NDArray, lengths: NDArray | None, classes: int, blank: int, first: bool) -> tuple[NDArray, NDArray]:
-    """The class that each state emits, and the labels' lengths. States past a label's end emit blanks."""
-    batch, width = label.shape
-    label = layout.astype(layout.stop_gradient(label), numpy.float64)
-    if lengths is None:
+def _column(name: str, lengths: NDArray, most: int) -> NDArray:
+    return layout.reshape(_within(lengths, most + 1, bad_length(name, most)), (lengths.size, 1))
+
+
+def _states_composed(
+    label: NDArray, times: NDArray | None, sizes: NDArray | None, steps: int, classes: int, first: bool
+) -> NDArray:
+    (batch, width), low, blank = label.shape, int(first), 0 if first else classes - 1
+    if times is None:
+        times = layout.full((batch, 1), steps, numpy.int64, label.context)
+    else:
+        times = _column("data_lengths", times, steps)
+    label = layout.stop_gradient(label)
+    if sizes is None:
         paddings = reduce.cumsum(layout.astype(elementwise.equal(label, 0 if first else -1), numpy.int64), 1, False)
-        lengths = reduce.sum(elementwise.logical_not(paddings), (1,))
-    inside = index.positions(label.shape, 1, label) < lengths
-    low = int(first)
-    message = f"each label must be a class from {low} to {low + classes - 2}, as class {blank} is the blank"
+        sizes = reduce.sum(elementwise.logical_not(paddings), (1,))
+    else:
+        sizes = _column("label_lengths", sizes, width)
+    inside = index.positions(label.shape, 1, label) < sizes
     symbols = elementwise.where(layout.astype(inside, label.dtype), label - low, 0)
-    symbols = elementwise.where(inside, _within(symbols, classes - 1, message) + low, blank)
+    symbols = elementwise.where(inside, _within(symbols, classes - 1, bad_label(classes, first)) + low, blank)
     blanks = layout.full((batch, 2 * width + 1), blank, numpy.int64, label.context)
-    return layout.set_window(blanks, symbols, (0, 1), (1, 2)), lengths
+    return layout.concat(times, sizes, layout.set_window(blanks, symbols, (0, 1), (1, 2)), 1)
+
+
+# The `index` of `ctc`, from float64 labels and lengths, which it checks. States past a label's end emit blanks.
+_states = Primitive(
+    "ctc_states",
+    shape=lambda label, *_: (label.shape[0], 2 * label.shape[1] + 3),
+    params=("steps", "classes", "first"),
+    optional=("times", "sizes"),
+    dtype=numpy.int64,
+    vjp=dict.fromkeys(("label", "times", "sizes")),
+    composition=_states_composed,
+    raises=True,
+)
 
 
 @operator(
@@ -78,12 +101,9 @@ def ctc_loss(
     if use_label_lengths and not use_data_lengths and label_lengths is None:
         data_lengths, label_lengths = None, data_lengths  # by position, an absent input takes no place
     steps, batch, classes = data.shape
-    times = _lengths("data_lengths", data_lengths, use_data_lengths, batch, steps)
-    sizes = _lengths("label_lengths", label_lengths, use_label_lengths, batch, label.shape[1])
-    first = blank_label == "first"
-    emitted, sizes = _states(label, sizes, classes, 0 if first else classes - 1, first)
-    if times is None:
-        times = layout.full((batch, 1), steps, numpy.int64, data.context)
-    loss = ctc(layout.widened(data), layout.concat(times, sizes, emitted, 1))
+    times = _lengths("data_lengths", data_lengths, use_data_lengths, batch)
+    sizes = _lengths("label_lengths", label_lengths, use_label_lengths, batch)
+    states = _states(layout.astype(label, numpy.float64), times, sizes, steps, classes, blank_label == "first")
+    loss = ctc(layout.widened(data), states)
     # As a constant, an impossible label's loss uses no logit, even one whose own slope is infinite.
     return layout.astype(elementwise.where(elementwise.equal(loss, math.inf), math.inf, loss), data.dtype)

@@ -10,6 +10,9 @@ from ndgrad._cpu.parallel cimport Task, parallel_for, threads_for
 from ndgrad._core.kernels import kernel
 
 cdef extern from "ctc_job.h":
+    enum:
+        CTC_PAIRS, CTC_ROWS
+
     ctypedef struct CtcJob:
         void* out
         const void* head
@@ -20,9 +23,9 @@ cdef extern from "ctc_job.h":
 
 
 def scratch_length(NDArray logits, NDArray index, bint gradient):
-    """The doubles that a sample needs: two for each step, three rows of flows, and the rows of its table."""
-    steps, states = logits.shape[0], index.shape[1] - 2
-    return 2 * steps + (3 + (steps + 1 if gradient else 2)) * (states + 2)
+    """The doubles that a sample needs: two for each step, and its rows."""
+    cdef int64_t steps = logits.shape[0], width = (index.shape[1] - 2) // 2
+    return 2 * steps + (CTC_ROWS + 2 * steps * gradient) * (width // CTC_PAIRS + 2) * CTC_PAIRS
 
 
 cdef CtcJob describe(NDArray out, NDArray head, NDArray logits, NDArray index) except *:
@@ -44,7 +47,7 @@ def packed_job(NDArray out, NDArray head, NDArray logits, NDArray index, NDArray
 
 cdef int run(str name, NDArray out, NDArray head, NDArray logits, NDArray index) except -1:
     cdef CtcJob job = describe(out, head, logits, index)
-    cdef double work = 8.0 * job.steps * job.batch * (job.classes + 4 * job.states)
+    cdef double work = 4.0 * job.steps * job.batch * (job.classes + 4 * job.states + 32)
     cdef Block scratch = new_block(job.scratch_length * sizeof(double) * threads_for(job.batch, work))
     job.scratch = <double*>scratch.data
     parallel_for(<Task>find_loop(name, logits.code), &job, job.batch, work)
