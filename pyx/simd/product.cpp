@@ -1,11 +1,16 @@
 // One level of a product tree. Inner nodes keep a mantissa and an exponent apart, so no partial product
 // overflows or underflows; only a final result can.
+#include <cfenv>
+
+#include "independent.hpp"
 #include "jobs/product.h"
 #include "lanes.hpp"
 
 namespace {
 
 constexpr int GROUP = 6;  // six float32 factors cannot leave the range of float64
+constexpr i64 STRETCH = 16;  // groups of ordinary factors seldom do
+constexpr int ROW_LANES = 16;  // the parents of a whole row
 
 // x as a mantissa in [1, 2) and an exponent. Zero, infinity and NaN stay as they are. Only factors of
 // type T = double can be subnormal. Masks stand in for selects, which GCC would turn into branches.
@@ -40,11 +45,6 @@ template <class T> constexpr Filler<T> ONES(1);
 template <class T> constexpr Filler<T> ZEROS(0);
 
 #define EACH_CHILD _Pragma("GCC unroll 6") for (int k = 0; k < GROUP; k++)
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#endif
 
 // Apart from Group, whose pointers then stay in registers while the rows are written.
 template <class T> struct Scratch {
@@ -115,12 +115,12 @@ template <class T> INLINE T* note(const Level& results, i64 group) {
     return static_cast<T*>(results.values) + group * GROUP * results.spacing;
 }
 
-// Each parent becomes the product of its children. With `results`, notes are left there for spread.
+// Multiplies each parent by groups [begin, end) of its children. With `results`, notes are left there for spread.
 template <class T>
-INLINE void fold(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
+INLINE void fold_groups(i64 count, const Level* children, i64 begin, i64 end, double* mantissas, double* exponents,
+                        const Level* results) {
     const i64 groups = groups_in(*children), row = children->spacing;
-    SIMD for (i64 j = 0; j < count; j++) mantissas[j] = 1, exponents[j] = 0;
-    for (i64 group = 0; group < groups; group++) {
+    for (i64 group = begin; group < end; group++) {
         Scratch<T> values;
         Scratch<double> scales;
         const Factors<T> factors(*children, group, count, values, scales);
@@ -138,6 +138,76 @@ INLINE void fold(i64 count, const Level* children, double* mantissas, double* ex
         T* noted = note<T>(*results, group);
         SIMD for (i64 j = 0; j < count; j++)
             noted[j] = mantissas[j], noted[row + j] = exponents[j], noted[2 * row + j] = exponents[j] - T(exponents[j]);
+    }
+}
+
+// One instruction, where the vectoriser would load twice as many floats and then take them apart.
+template <class T, int... I> INLINE Vector<double> widened(const T* from, std::integer_sequence<int, I...>) {
+    return Vector<double>{from[I]...};
+}
+
+// The multiplications of fold_groups in the same order, on leaves as they are. So unless one of them overflows or
+// underflows, the digits are the same. As a call, it has ended by the time that the processor's flags are read.
+template <class T, int Count>
+NOINLINE void multiply_plainly(i64 count, const Level& leaves, i64 begin, i64 end, const double* mantissas,
+                               double* __restrict products) {
+    count = Count ? Count : count;
+    const i64 row = Count ? Count : leaves.spacing;
+    SIMD for (i64 j = 0; j < count; j++) products[j] = mantissas[j];
+    for (i64 start = begin * GROUP * row; start < end * GROUP * row; start += GROUP * row) {
+        const T* x = static_cast<const T*>(leaves.values) + start;
+        const i64 left = leaves.length - start;
+        if ((GROUP - 1) * row + count <= left) {
+            i64 j = 0;
+            for (; j + LANES<double> <= count; j += LANES<double>) {
+                Vector<double> product = lines::splat(1.0);
+                EACH_CHILD product *= widened(x + k * row + j, LanesOf<Vector<double>>{});
+                store(products + j, load(products + j) * product);
+            }
+            for (; j < count; j++) {
+                double product = 1;
+                EACH_CHILD product *= x[k * row + j];
+                products[j] *= product;
+            }
+            continue;
+        }
+        double last[Count ? Count : TILE];
+        i64 at = 0;
+        SIMD for (i64 j = 0; j < count; j++) last[j] = 1;
+        for (; at + count <= left; at += row) SIMD for (i64 j = 0; j < count; j++) last[j] *= x[at + j];
+        for (i64 j = 0; j < least(count, left - at); j++) last[j] *= x[at + j];
+        SIMD for (i64 j = 0; j < count; j++) products[j] *= last[j];
+    }
+}
+
+// Whether a result on this thread has overflowed or underflowed since the last call.
+INLINE bool left_the_range() {
+    const int raised = std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);
+    if (raised) std::feclearexcept(raised);
+    return raised;
+}
+
+// Each parent becomes the product of its children. Without `results`, stretches of leaves are first tried plainly.
+template <class T>
+INLINE void fold(i64 count, const Level* children, double* mantissas, double* exponents, const Level* results) {
+    const i64 groups = groups_in(*children);
+    SIMD for (i64 j = 0; j < count; j++) mantissas[j] = 1, exponents[j] = 0;
+    if (results || children->exponents)
+        return fold_groups<T>(count, children, 0, groups, mantissas, exponents, results);
+    const bool is_row = count == ROW_LANES && children->spacing == ROW_LANES;
+    const auto multiply = is_row ? multiply_plainly<T, ROW_LANES> : multiply_plainly<T, 0>;
+    for (i64 begin = 0; begin < groups; begin += STRETCH) {
+        const i64 end = least(begin + STRETCH, groups);
+        double products[TILE];
+        multiply(count, *children, begin, end, mantissas, products);
+        if (left_the_range()) {
+            fold_groups<T>(count, children, begin, end, mantissas, exponents, nullptr);
+            continue;
+        }
+        INDEPENDENT for (i64 j = 0; j < count; j++) {
+            double exponent;
+            mantissas[j] = normalize<double>(products[j], exponent), exponents[j] += exponent;
+        }
     }
 }
 
@@ -190,14 +260,26 @@ template <class T> void finish(i64 count, const double* mantissas, const double*
     SIMD for (i64 j = 0; j < count; j++) out[j] = rescale<T>(mantissas[j], exponents[j]);
 }
 
-// The whole tree over one row while it is in the cache: its product or, given a `head`, its gradient.
-template <class T> void whole_row(T* out, T* x, i64 length, const T* head) {
-    constexpr int N = 16;
+// The products of a few rows. They are rounded together, since an underflow there would make the next row start again.
+template <class T> void row_products(T* out, T* x, i64 count, i64 length) {
+    double products[STRIP_ROWS], totals[STRIP_ROWS], mantissas[ROW_LANES], exponents[ROW_LANES];
+    for (i64 row = 0; row < count; row++) {
+        const Level children = {x + row * length, nullptr, length, ROW_LANES};
+        fold<T>(ROW_LANES, &children, mantissas, exponents, nullptr);
+        UNROLL for (int half = ROW_LANES / 2; half; half /= 2)
+            for (int j = 0; j < half; j++) mantissas[j] *= mantissas[half + j], exponents[j] += exponents[half + j];
+        products[row] = mantissas[0], totals[row] = exponents[0];
+    }
+    finish(count, products, totals, out);
+}
+
+// The whole tree over one row while it is in the cache, for its gradient.
+template <class T> void row_gradient(T* out, T* x, i64 length, const T* head) {
+    constexpr int N = ROW_LANES;
     const Level children = {x, nullptr, length, N}, results = {out, nullptr, length, N};
     double mantissas[N], exponents[N], outside[N], product = 1, total = 0;
-    fold<T>(N, &children, mantissas, exponents, head ? &results : nullptr);
+    fold<T>(N, &children, mantissas, exponents, &results);
     for (int j = 0; j < N; j++) outside[j] = product, product *= mantissas[j], total += exponents[j];
-    if (!head) return void(*out = rescale<T>(product, total));
     double scale;
     product = normalize<double>(*head, scale);
     for (int j = N - 1; j >= 0; j--) outside[j] *= product, product *= mantissas[j];
@@ -205,7 +287,7 @@ template <class T> void whole_row(T* out, T* x, i64 length, const T* head) {
     spread_level<T, true>(N, children, outside, exponents, results);
 }
 
-// The same for a few short rows, side by side.
+// A few short rows, side by side: their products or, given a `head`, their gradient.
 template <class T> void transposed_rows(T* out, T* x, i64 count, i64 length, const T* head) {
     Transposed<T, SHORT> factors, gradient;
     const Level children = {factors.read(x, count, length), nullptr, length * STRIP_ROWS, STRIP_ROWS};
@@ -232,12 +314,14 @@ template <class T> void clear_unused(T* out, const T* head, i64 outer, i64 n, i6
 
 template <class T> void whole_rows(const ProductRowsJob<T>* job, i64 begin, i64 end, int) {
     const i64 length = job->length;
-    for (i64 row = begin; row < end; row += length < SHORT ? STRIP_ROWS : 1) {
+    const i64 together = length < SHORT || !job->head ? STRIP_ROWS : 1;
+    for (i64 row = begin; row < end; row += together) {
         const T* head = job->head ? job->head + row : nullptr;
         T *out = job->out + row * (head ? length : 1), *x = job->x + row * length;
-        const i64 count = length < SHORT ? least(STRIP_ROWS, end - row) : 1;
+        const i64 count = least(together, end - row);
         if (length < SHORT) transposed_rows(out, x, count, length, head);
-        else whole_row(out, x, length, head);
+        else if (head) row_gradient(out, x, length, head);
+        else row_products(out, x, count, length);
         if (head) clear_unused(out, head, count, length, 1);
     }
 }
