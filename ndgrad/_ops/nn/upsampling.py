@@ -7,16 +7,15 @@ from ndgrad._ops.arguments import check_count
 from ndgrad._ops.nn.conv import deconvolution
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout
+from ndgrad._primitives.enlarge import enlarge, enlarge_composed
 
 
 def _repeated(x: NDArray, height: int, width: int) -> NDArray:
-    samples, channels, rows, columns = x.shape
+    rows, columns = x.shape[2:]
     down, across = height // (rows or 1), width // (columns or 1)
     if (rows * down, columns * across) != (height, width):
         raise ValueError(f"cannot enlarge {(rows, columns)} to {(height, width)} by whole factors")
-    pixels = layout.reshape(x, (samples, channels, rows, 1, columns, 1))
-    blocks = layout.broadcast_to(pixels, (samples, channels, rows, down, columns, across))
-    return layout.reshape(blocks, (samples, channels, height, width))
+    return (enlarge if down * across > 1 else enlarge_composed)(x, down, across)
 
 
 def _bilinear(data: NDArray, weight: NDArray, scale: int, num_filter: int) -> NDArray:
