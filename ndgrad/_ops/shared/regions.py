@@ -9,14 +9,20 @@ from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 GATHER_COST = 32  # of an element, in the multiplications of a matrix product
 
 
-def unpacked(data: NDArray, rois: NDArray, fields: int = 5) -> tuple[NDArray, NDArray, list[NDArray]]:
-    """The data to compute with, each region's image or -1 if the batch has no such, and the regions' other fields."""
+def checked(data: NDArray, rois: NDArray, fields: int = 5) -> tuple[NDArray, NDArray]:
+    """Both in the dtype to compute with."""
     data, rois = boxes.floats(data=data, rois=rois)
     check_images(data=data)
     if rois.ndim != 2 or rois.shape[1] != fields:
         raise ValueError(f"rois must have shape (regions, {fields}), got {rois.shape}")
     if not data.shape[0]:
         raise ValueError("needs at least one image")
+    return data, rois
+
+
+def unpacked(data: NDArray, rois: NDArray, fields: int = 5) -> tuple[NDArray, NDArray, list[NDArray]]:
+    """The data to compute with, each region's image or -1 if the batch has no such, and the regions' other fields."""
+    data, rois = checked(data, rois, fields)
     image, *others = boxes.fields(rois)
     image = layout.stop_gradient(image)
     present = elementwise.greater(image, -1) * elementwise.less(image, data.shape[0])

@@ -1,5 +1,6 @@
 """Convolutions whose taps are moved by learnt offsets."""
 
+import math
 from typing import Literal
 
 from ndgrad._base.types import Shape
@@ -8,16 +9,21 @@ from ndgrad._ops.nd.matmul import check_bias
 from ndgrad._ops.nn.conv import FILTERS, _check_weight, _finished, _geometry
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import interpolation
-from ndgrad._ops.shared.boxes import fields, floats
-from ndgrad._ops.shared.interpolation import Taps, counting, trailing
+from ndgrad._ops.shared.boxes import floats
+from ndgrad._ops.shared.interpolation import counting
+from ndgrad._ops.shared.sampling import Reading, sample
 from ndgrad._ops.vision.multibox import _check_shape
-from ndgrad._primitives import elementwise, index, layout
-from ndgrad._primitives.conv import Geometry
-from ndgrad._primitives.matmul import matmul
+from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives.conv import Geometry, conv
 
 
-def _unfaded(at: NDArray, length: int) -> Taps:
-    return interpolation.clamped(at, length, elementwise.greater_equal(at, 0) * elementwise.less(at, length))
+def _usual_points(kernel: Shape, size: Shape, geometry: Geometry, like: NDArray) -> NDArray:
+    """Where each tap lies without its offset, as (taps, 2, positions)."""
+    grid, sides = (*kernel, 1, *size), []
+    for axis in (0, 1):
+        window = counting(grid, 3 + axis, like) * geometry.stride[axis] - geometry.pad[axis]
+        sides.append(layout.broadcast_to(window + counting(grid, axis, like) * geometry.dilate[axis], grid))
+    return layout.reshape(layout.concat(*sides, 2), (math.prod(kernel), 2, math.prod(size)))
 
 
 def _deformed(given: dict[str, NDArray | None], kernel: Shape, geometry: Geometry, filters: int, parts: int) -> NDArray:
@@ -34,39 +40,23 @@ def _deformed(given: dict[str, NDArray | None], kernel: Shape, geometry: Geometr
     size, count = geometry.positions((height, width), kernel), kernel[0] * kernel[1]
     _check_shape("offset", offset, batch, 2 * parts * count, *size)
 
-    grid = batch, *size, *kernel, parts
-    moves = fields(layout.transpose(layout.reshape(offset, (batch, parts, *kernel, 2, *size)), (0, 5, 6, 2, 3, 1, 4)))
-    sides = []
-    for axis, move in enumerate(moves):
-        usual = (
-            counting(grid, 1 + axis, x) * geometry.stride[axis] + counting(grid, 3 + axis, x) * geometry.dilate[axis]
-        )
-        # MXNet's two operators treat the border differently.
-        sides.append(
-            (_unfaded if mask is None else interpolation.fading)(usual - geometry.pad[axis] + move, x.shape[2 + axis])
-        )
-    image = index.positions(grid, 0, x) * parts + index.positions(grid, 5, x)
-    taps = interpolation.crossed(image, sides[0], sides[1], height, width)
     if mask is not None:
         _check_shape("mask", mask, batch, parts * count, *size)
-        mask = layout.transpose(layout.reshape(mask, (batch, parts, *kernel, *size)), (0, 4, 5, 2, 3, 1))
-        taps = Taps(taps.places, taps.weights * trailing(mask))
+    usual, positions = _usual_points(kernel, size, geometry, x), math.prod(size)
+    weight = layout.reshape(weight, (filters, channels // groups * count, 1, 1))
+    # MXNet's two operators treat the border differently.
+    reading = Reading.CUT if mask is None else Reading.FADING
 
-    pixels = layout.transpose(layout.reshape(x, (batch, parts, channels // parts, height, width)), (0, 1, 3, 4, 2))
-    table, share = interpolation.pixel_table(pixels), channels // groups
-    weight = layout.transpose(layout.reshape(weight, (groups, filters // groups, share, count)), (0, 1, 3, 2))
-    weight = layout.reshape(weight, (groups, filters // groups, count * share))
+    def piece(x: NDArray, offset: NDArray, mask: NDArray | None = None) -> NDArray:
+        images = x.shape[0] * parts
+        points = layout.reshape(offset, (images, count, 2, positions)) + usual
+        patches = sample(layout.reshape(x, (images, channels // parts, height, width)), points, reading)
+        if mask is not None:
+            patches = elementwise.multiply_no_nan(layout.reshape(mask, (images, 1, count, positions)), patches)
+        patches = layout.reshape(patches, (x.shape[0], channels * count, *size))
+        return conv(patches, weight, Geometry((1, 1), (0, 0), (1, 1), groups))
 
-    def piece(places: NDArray, weights: NDArray) -> NDArray:
-        rows = places.shape[0]
-        patches = layout.reshape(interpolation.sampled(table, Taps(places, weights)), (rows, count, groups, share))
-        patches = layout.reshape(layout.transpose(patches, (2, 0, 1, 3)), (groups, rows, count * share))
-        return layout.transpose(matmul(patches, weight, False, True), (1, 0, 2))
-
-    y = interpolation.in_pieces(
-        piece, 4 * count * channels, *taps.reshaped(batch * size[0] * size[1], count * parts, 4)
-    )
-    y = layout.transpose(layout.reshape(y, (batch, *size, filters)), (0, 3, 1, 2))
+    y = interpolation.in_pieces(piece, channels * count * positions, x, offset, *([] if mask is None else [mask]))
     return layout.astype(_finished(y, arrays.get("bias"), None), present["data"].dtype)
 
 

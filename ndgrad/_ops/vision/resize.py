@@ -1,31 +1,18 @@
 """Changing the size of feature maps, one axis at a time."""
 
-import math
 from typing import Literal
 
 import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.shapes import with_length
 from ndgrad._ops.registry import operator
-from ndgrad._ops.shared.boxes import floats, select
-from ndgrad._ops.shared.interpolation import check_images, check_size, counting, trailing
-from ndgrad._primitives import elementwise, index, layout, pool, reduce
+from ndgrad._ops.shared.boxes import floats
+from ndgrad._ops.shared.interpolation import check_images, check_size
+from ndgrad._ops.shared.resampling import resampled
+from ndgrad._primitives import layout, pool, reduce
 
 Mode = Literal["size", "like", "odd_scale", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"]
-
-
-def _averaged(x: NDArray, axis: int, bins: int) -> NDArray:
-    length = x.shape[axis]
-    grid = bins, -((math.gcd(length, bins) - length) // bins) + 1  # the widest bin
-    at = index.positions(grid, 0, x)
-    start = elementwise.floor_divide(at * length, bins)
-    size = elementwise.floor_divide((at + 1) * length + (bins - 1), bins) - start
-    steps, after = index.positions(grid, 1, x), x.ndim - 1 - axis
-    picked = index.gather(x, elementwise.minimum(start + steps, length - 1), axis)
-    total = reduce.sum(select(trailing(elementwise.less(steps, size), after), picked, 0), (axis + 1,))
-    return layout.reshape(total / trailing(layout.cast(size, x.dtype), after), with_length(x.shape, axis, bins))
 
 
 @operator("_contrib_AdaptiveAvgPooling2D", "contrib.AdaptiveAvgPooling2D")
@@ -40,26 +27,10 @@ def adaptive_avg_pooling(data: NDArray, output_size: Shape = ()) -> NDArray:
     if size == (1, 1):
         x = reduce.mean(x, (2, 3))
     elif any(length % bins for length, bins in axes):
-        x = _averaged(_averaged(x, 2, size[0]), 3, size[1])
+        x = resampled(resampled(x, 2, size[0], "means"), 3, size[1], "means")
     else:
         x = pool.sum_pool(x, tuple([pool.Axis(n, bins, n // bins, n // bins, 0, 0) for n, bins in axes]), True)
     return layout.astype(x, data.dtype)
-
-
-def _stretched(x: NDArray, axis: int, wanted: int, align_corners: bool) -> NDArray:
-    length = x.shape[axis]
-    if wanted == length:
-        return x
-    at = counting((wanted,), 0, x)
-    if align_corners or wanted == 1:  # MXNet reads a single pixel from the corner either way
-        at = at * ((length - 1) / max(wanted - 1, 1))
-    else:
-        at = elementwise.relu((at + 0.5) * (length / wanted) - 0.5)
-    # A sample on a pixel takes that pixel twice, by halves, since a weight of 0 would not cancel a NaN beside it.
-    low, high = elementwise.floor(at), elementwise.ceil(at)
-    share = trailing(elementwise.where(high - low, at - low, 0.5), x.ndim - 1 - axis)
-    before, after = (index.gather(x, index.as_index(each, length, "clip"), axis) for each in (low, high))
-    return elementwise.multiply_add(after, share, before * (1 - share))
 
 
 def _length(given: int, mode: Mode, stated: int, scale: float | None) -> int:
@@ -104,7 +75,8 @@ def bilinear_resize(
     check_size("the new size", size)
     layout.check_room(data.shape[:2] + size, data.dtype, data.context)
     [x] = floats(data=data)
-    # Whole rows are gathered faster than single pixels, so the width changes while there are fewer rows.
+    # Whole rows are summed faster than single pixels, so the width changes while there are fewer rows.
     for axis in (3, 2) if size[0] > x.shape[2] else (2, 3):
-        x = _stretched(x, axis, size[axis - 2], align_corners)
+        wanted = size[axis - 2]  # MXNet reads a single pixel from the corner either way
+        x = resampled(x, axis, wanted, "corners" if align_corners or wanted == 1 else "edges")
     return layout.astype(layout.reshape(x, x.shape), data.dtype)

@@ -1,9 +1,12 @@
 """Averages of bilinear samples over regions of interest, upright or rotated."""
 
 import math
+from typing import NamedTuple
 
+import ndgrad._cpu.roi_align  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import Primitive
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import interpolation, regions
 from ndgrad._ops.shared.boxes import select
@@ -47,6 +50,81 @@ def _bin_weights(start: NDArray, size: NDArray, bins: int, length: int, ratio: i
     return layout.reshape(reduce.sum(select(own, weights, 0), (3,)), grid[:3])
 
 
+class Binning(NamedTuple):
+    """The settings of `ROIAlign`."""
+
+    size: Shape
+    scale: float
+    ratio: int
+    aligned: bool
+
+
+def composed(x: NDArray, rois: NDArray, binning: Binning, by_position: bool = False) -> NDArray:
+    x, image, corners = regions.unpacked(x, rois)
+    (images, channels, height, width), ((rows, columns), scale, ratio, aligned) = x.shape, binning
+    left, top, right, bottom = (each * scale - 0.5 * aligned for each in corners)
+    tall, wide = (each if aligned else elementwise.maximum(each, 1) for each in (bottom - top, right - left))
+    gathered = 4 * ratio**2 * rows * columns
+
+    if ratio > 0 and not by_position and gathered * regions.GATHER_COST < regions.product_cost(x, rows):
+        table = interpolation.pixel_table(layout.transpose(x, (0, 2, 3, 1)))
+
+        def piece(image: NDArray, top: NDArray, tall: NDArray, left: NDArray, wide: NDArray) -> NDArray:
+            count, taps = image.shape[0], 2 * ratio
+            down = _bin_taps(top, tall, rows, height, ratio).reshaped(count, rows, 1, taps)
+            across = _bin_taps(left, wide, columns, width, ratio).reshaped(count, 1, columns, taps)
+            bins = interpolation.sampled(table, interpolation.crossed(trailing(image, 2), down, across, height, width))
+            return layout.transpose(bins, (0, 3, 1, 2))
+
+        return in_pieces(piece, gathered * channels, image, top, tall, left, wide)
+
+    def weights(start: NDArray, size: NDArray, bins: int, length: int) -> NDArray:
+        cost = 4 * bins * length * max(ratio, _NEAR)
+        return in_pieces(lambda *some: _bin_weights(some[0], some[1], bins, length, ratio), cost, start, size)
+
+    down, across = weights(top, tall, rows, height), weights(left, wide, columns, width)
+    if not by_position:
+        return regions.weighted(x, image, down, across)
+    x = layout.reshape(x, (images, channels // (rows * columns), rows, columns, height, width))
+    return regions.weighted_by_position(x, image, down, across)
+
+
+def _shape(x: NDArray, rois: NDArray, binning: Binning, _column: int = 0) -> Shape:
+    return (rois.shape[0], x.shape[1], *binning.size)
+
+
+def _rois_vjp(g: NDArray, x: NDArray, rois: NDArray, binning: Binning) -> NDArray:
+    image = layout.full((rois.shape[0], 1, 1, 1), 0, g.dtype, g.context)
+    corners = [
+        reduce.sum(elementwise.multiply_no_nan(g, _slopes(x, rois, binning, at)), (1, 2, 3)) for at in range(1, 5)
+    ]
+    return layout.reshape(layout.concat(image, *corners, 1), rois.shape)
+
+
+def _rois_used(used: NDArray, input_shape: Shape) -> NDArray:
+    return layout.broadcast_to(layout.reshape(reduce.sum(used, (1, 2, 3)), (input_shape[0], 1)), input_shape)
+
+
+_aligned = Primitive(
+    "roi_align",
+    shape=_shape,
+    params=("binning",),
+    vjp=dict(x=lambda g, rois, binning, input_shape: _spread(g, rois, binning, input_shape), rois=_rois_vjp),
+    composition=composed,
+    first_order=True,
+    linear=("x",),
+    uses=dict(
+        x=lambda used, rois, binning, input_shape: _spread(abs(used), rois, binning, input_shape), rois=_rois_used
+    ),
+)
+# These are never recorded, since higher orders go through the composition.
+_spread = Primitive(
+    "roi_spread", shape=lambda *args: args[-1], params=("binning", "shape"), vjp=dict.fromkeys(("head", "rois"))
+)
+# The derivative of each result for one column of its region.
+_slopes = Primitive("roi_slopes", shape=_shape, params=("binning", "column"), vjp=dict.fromkeys(("x", "rois")))
+
+
 @operator("_contrib_ROIAlign", "contrib.ROIAlign")
 def roi_align(
     data: NDArray,
@@ -63,38 +141,17 @@ def roi_align(
     A bin has `sample_ratio` samples each way or, unless that is positive, its length rounded up. `aligned` moves the
     regions by half a pixel, and lets them be smaller than one. `position_sensitive` gives each bin its own channels.
     """
-    x, image, corners = regions.unpacked(data, rois)
+    x, rois = regions.checked(data, rois)
     interpolation.check_size("pooled_size", pooled_size)
-    (images, channels, height, width), (rows, columns) = x.shape, pooled_size
-    layout.check_room((max(pooled_size), sample_ratio), x.dtype, x.context)
+    channels, (rows, columns) = x.shape[1], pooled_size
+    layout.check_room((rois.shape[0] or 1, max(pooled_size), sample_ratio), x.dtype, x.context)
     layout.check_room((rois.shape[0], 1 if position_sensitive else channels, rows, columns), x.dtype, x.context)
-    left, top, right, bottom = (each * spatial_scale - 0.5 * aligned for each in corners)
-    tall, wide = (each if aligned else elementwise.maximum(each, 1) for each in (bottom - top, right - left))
-    gathered = 4 * sample_ratio**2 * rows * columns
-
-    if sample_ratio > 0 and not position_sensitive and gathered * regions.GATHER_COST < regions.product_cost(x, rows):
-        table = interpolation.pixel_table(layout.transpose(x, (0, 2, 3, 1)))
-
-        def piece(image: NDArray, top: NDArray, tall: NDArray, left: NDArray, wide: NDArray) -> NDArray:
-            count, taps = image.shape[0], 2 * sample_ratio
-            down = _bin_taps(top, tall, rows, height, sample_ratio).reshaped(count, rows, 1, taps)
-            across = _bin_taps(left, wide, columns, width, sample_ratio).reshaped(count, 1, columns, taps)
-            bins = interpolation.sampled(table, interpolation.crossed(trailing(image, 2), down, across, height, width))
-            return layout.transpose(bins, (0, 3, 1, 2))
-
-        return layout.astype(in_pieces(piece, gathered * channels, image, top, tall, left, wide), data.dtype)
-
-    def weights(start: NDArray, size: NDArray, bins: int, length: int) -> NDArray:
-        cost = 4 * bins * length * max(sample_ratio, _NEAR)
-        return in_pieces(lambda *some: _bin_weights(some[0], some[1], bins, length, sample_ratio), cost, start, size)
-
-    down, across = weights(top, tall, rows, height), weights(left, wide, columns, width)
+    binning = Binning(pooled_size, spatial_scale, sample_ratio, aligned)
     if not position_sensitive:
-        return layout.astype(regions.weighted(x, image, down, across), data.dtype)
+        return layout.astype(_aligned(x, rois, binning), data.dtype)
     if channels % (rows * columns):
         raise ValueError(f"position_sensitive needs a multiple of {rows * columns} channels, got {channels}")
-    x = layout.reshape(x, (images, channels // (rows * columns), rows, columns, height, width))
-    return layout.astype(regions.weighted_by_position(x, image, down, across), data.dtype)
+    return layout.astype(composed(x, rois, binning, True), data.dtype)
 
 
 @operator("_contrib_RROIAlign", "contrib.RROIAlign")

@@ -5,21 +5,18 @@ from typing import Literal
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._ops.registry import operator
-from ndgrad._ops.shared import interpolation
-from ndgrad._ops.shared.boxes import fields, floats, joined
-from ndgrad._ops.shared.interpolation import check_images, check_size, counting, fading
+from ndgrad._ops.shared.boxes import floats, joined
+from ndgrad._ops.shared.interpolation import check_images, check_size, counting
+from ndgrad._ops.shared.sampling import Reading, sample
 from ndgrad._ops.vision.multibox import _check_shape
-from ndgrad._primitives import index, layout
+from ndgrad._primitives import layout
 from ndgrad._primitives.matmul import matmul
 
 
 def _warped(data: NDArray, grid: NDArray) -> NDArray:
-    height, width = data.shape[2:]
-    x, y = fields(layout.transpose(grid, (0, 2, 3, 1)))
-    rows, columns = fading((y + 1) * ((height - 1) / 2), height), fading((x + 1) * ((width - 1) / 2), width)
-    taps = interpolation.crossed(index.positions(x.shape, 0, x), rows, columns, height, width)
-    table = interpolation.pixel_table(layout.transpose(data, (0, 2, 3, 1)))
-    return layout.transpose(interpolation.sampled(table, taps), (0, 3, 1, 2))
+    batch, _, height, width = grid.shape
+    samples = sample(data, layout.reshape(grid, (batch, 1, 2, height * width)), Reading.GRID)
+    return layout.reshape(samples, (batch, data.shape[1], height, width))
 
 
 def _affine(matrices: NDArray, size: Shape) -> NDArray:
