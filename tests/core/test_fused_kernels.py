@@ -1,4 +1,4 @@
-"""The kernels of sampling, regions, resizing, enlarging and products, against their compositions and NumPy."""
+"""The kernels of vision and of products, against their compositions and NumPy."""
 
 import math
 
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ndgrad import autograd, nd
 from ndgrad._ops.shared import resampling, sampling
 from ndgrad._ops.shared.sampling import Reading
-from ndgrad._ops.vision import roi_align
+from ndgrad._ops.vision import correlation, roi_align
 from ndgrad._primitives import cumprod, enlarge
 
 each_float = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -73,6 +73,22 @@ def test_resampling(shape, wanted, axis, method, dtype):
     x = np.random.default_rng(wanted).normal(size=shape)
     x[0, 0, 2] = np.nan
     check_agree(resampling.resampled, composed, [x], dtype, axis, wanted, method)
+
+
+@each_float
+@pytest.mark.parametrize(
+    "shape, pad, margin, stride",
+    [((2, 6, 7, 19), 2, 3, 2), ((1, 4, 2, 150), 3, 1, 1), ((1, 1, 3, 4), 12, 12, 1), ((3, 9, 6, 13), 0, 2, 1)],
+)
+def test_correlation(shape, pad, margin, stride, dtype):
+    size = tuple(length + 2 * (pad - margin) for length in shape[2:])
+    maps = np.random.default_rng(pad).normal(size=(2, *shape))
+    maps[0, 0, 0, 1, 2] = maps[1, 0, 0, 0, -1] = np.nan
+
+    def kernel(a, b, _):
+        return nd.Correlation(a, b, max_displacement=margin, stride2=stride, pad_size=pad)
+
+    check_agree(kernel, correlation.composed, maps, dtype, correlation.Shifts(size, 1, pad, margin, stride))
 
 
 @each_float
