@@ -60,7 +60,8 @@ cdef int run(str name, NDArray planes, NDArray bins, NDArray rois, object binnin
     job.group = WIDE * lanes if job.channels >= WIDE * lanes and job.images * job.channels > WIDE * lanes else lanes
     cdef int64_t units = job.images * ceil_div(job.channels, job.group)
     cdef double work = 8.0 * bins.size + planes.size
-    job.scratch_length = (height * width + rows * columns) * job.group
+    # The margin keeps threads off each other's cache lines, and is too large for a block that is not aligned.
+    job.scratch_length = (height * width + rows * columns + 4) * job.group
     job.scratch = space(held, (threads_for(units, work), job.scratch_length), rois.code, rois)
     parallel_for(<Task>find_loop(name, rois.code), &job, units, work)
     return 0
