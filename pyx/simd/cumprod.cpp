@@ -6,13 +6,13 @@
 namespace {
 
 // Both kinds of lines call `visit(line, offset)` for each of their elements at one step along the axis.
-// Rows are taken a few at a time, since each product waits for the one before.
-template <int Count> struct Rows {
+// These few lie `apart`, and stay in registers. They are taken together since each product waits for the one before.
+template <int Count> struct Few {
     static constexpr i64 MOST = Count, count = Count;
-    i64 length;
+    i64 length, apart, inner;
 
     template <class Visit> INLINE void at(i64 step, Visit visit) const {
-        UNROLL for (int line = 0; line < Count; line++) visit(line, line * length + step);
+        UNROLL for (int line = 0; line < Count; line++) visit(line, line * apart + step * inner);
     }
 };
 
@@ -57,15 +57,20 @@ template <class T> void cumprod(const CumprodJob<T>* job, i64 begin, i64 end, in
         double* scratch = job->scratch + thread * job->scratch_length;
         scan_back(lines, job->out + start, job->x + start, job->head + start, scratch);
     };
+    const auto run_few = [&](i64 count, i64 apart, i64 start) {
+        static_assert(ROWS_TOGETHER == 4);
+        if (count == 1) run(Few<1>{length, apart, inner}, start);
+        else if (count == 2) run(Few<2>{length, apart, inner}, start);
+        else if (count == 3) run(Few<3>{length, apart, inner}, start);
+        else run(Few<4>{length, apart, inner}, start);
+    };
     for (i64 unit = begin; unit < end; unit++) {
         const i64 row = unit * ROWS_TOGETHER, column = unit % tiles * COLUMNS_TOGETHER;
-        const Columns columns = {length, least<i64>(COLUMNS_TOGETHER, inner - column), inner};
-        if (inner > 1)
-            run(columns, unit / tiles * length * inner + column);
-        else if (row + ROWS_TOGETHER <= job->outer)
-            run(Rows<ROWS_TOGETHER>{length}, row * length);
-        else
-            for (i64 each = row; each < job->outer; each++) run(Rows<1>{length}, each * length);
+        const i64 columns = least<i64>(COLUMNS_TOGETHER, inner - column);
+        const i64 corner = unit / tiles * length * inner + column;
+        if (inner == 1) run_few(least<i64>(ROWS_TOGETHER, job->outer - row), length, row * length);
+        else if (columns <= ROWS_TOGETHER) run_few(columns, 1, corner);
+        else run(Columns{length, columns, inner}, corner);
     }
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int GROUP = 6;  // six float32 factors cannot leave the range of float64
 constexpr i64 STRETCH = 16;  // groups of ordinary factors seldom do
+constexpr i64 PLAIN_ROW = 640;  // nor does a whole row of this many
 constexpr int ROW_LANES = 16;  // the parents of a whole row
 
 // x as a mantissa in [1, 2) and an exponent. Zero, infinity and NaN stay as they are. Only factors of
@@ -260,15 +261,34 @@ template <class T> void finish(i64 count, const double* mantissas, const double*
     SIMD for (i64 j = 0; j < count; j++) out[j] = rescale<T>(mantissas[j], exponents[j]);
 }
 
+template <class Join> INLINE double joined_by_halves(double* lanes, Join join) {
+    UNROLL for (int half = ROW_LANES / 2; half; half /= 2)
+        for (int j = 0; j < half; j++) lanes[j] = join(lanes[j], lanes[half + j]);
+    return lanes[0];
+}
+constexpr auto times = [](double a, double b) LAMBDA { return a * b; };
+
+template <class T> NOINLINE void multiply_rows_plainly(double* products, T* x, i64 count, i64 length) {
+    for (i64 row = 0; row < count; row++) {
+        const Level leaves = {x + row * length, nullptr, length, ROW_LANES};
+        double lanes[ROW_LANES];
+        multiply_plainly<T, ROW_LANES>(ROW_LANES, leaves, 0, groups_in(leaves), ONES<double>.values, lanes);
+        products[row] = joined_by_halves(lanes, times);
+    }
+}
+
 // The products of a few rows. They are rounded together, since an underflow there would make the next row start again.
 template <class T> void row_products(T* out, T* x, i64 count, i64 length) {
     double products[STRIP_ROWS], totals[STRIP_ROWS], mantissas[ROW_LANES], exponents[ROW_LANES];
+    if (length <= PLAIN_ROW) {
+        left_the_range();
+        multiply_rows_plainly(products, x, count, length);
+        if (!left_the_range()) return finish(count, products, ZEROS<double>.values, out);
+    }
     for (i64 row = 0; row < count; row++) {
         const Level children = {x + row * length, nullptr, length, ROW_LANES};
         fold<T>(ROW_LANES, &children, mantissas, exponents, nullptr);
-        UNROLL for (int half = ROW_LANES / 2; half; half /= 2)
-            for (int j = 0; j < half; j++) mantissas[j] *= mantissas[half + j], exponents[j] += exponents[half + j];
-        products[row] = mantissas[0], totals[row] = exponents[0];
+        products[row] = joined_by_halves(mantissas, times), totals[row] = joined_by_halves(exponents, lines::plus);
     }
     finish(count, products, totals, out);
 }

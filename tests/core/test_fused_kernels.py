@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ndgrad import autograd, nd
+from ndgrad._cpu import parallel
 from ndgrad._ops.shared import resampling, sampling
 from ndgrad._ops.shared.sampling import Reading
 from ndgrad._ops.vision import correlation, roi_align
@@ -100,7 +101,7 @@ def test_enlarging(width, down, across, dtype):
 
 
 @each_float
-@pytest.mark.parametrize("shape, axis", [((50,), 0), ((7, 33), 1), ((9, 300), 0), ((3, 6, 5), 1), ((5, 1), 1)])
+@pytest.mark.parametrize("shape, axis", [((50,), 0), ((7, 33), 1), ((9, 258), 0), ((3, 6, 5), 1), ((6, 1), 1)])
 def test_running_products(shape, axis, dtype):
     random = np.random.default_rng(shape[0])
     x = random.normal(1, 0.3, shape) * (random.random(shape) > 0.03)
@@ -141,3 +142,25 @@ def test_a_small_ctc_loss_keeps_its_digits_in_float32():
     )
     assert 0 < double < 1e-8
     assert_allclose(single, double, rtol=1e-5)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: nd.BilinearSampler(x, x[:, :2].tanh()),
+        lambda x: nd.contrib.BilinearResize2D(x, height=51, width=33),
+        lambda x: nd.Correlation(x, x, pad_size=1),
+        lambda x: cumprod.cumprod(1 + x / 9, 3),
+    ],
+)
+def test_any_number_of_threads_gives_the_same_bits(function):
+    x, before, found = np.random.default_rng(0).normal(size=(1, 41, 40, 45)), parallel.thread_count(), []
+    try:
+        for threads in 1, 3:
+            parallel.set_thread_count(threads)
+            found.append(results(function, [x], "float32"))
+    finally:
+        parallel.set_thread_count(before)
+    for one, three in zip(*found, strict=True):
+        assert_array_equal(one, three)
