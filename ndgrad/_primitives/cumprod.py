@@ -38,6 +38,6 @@ cumprod = Primitive(
     uses=dict(x=lambda used, axis: reduce.cumsum(used, axis, True)),
 )
 # It is never recorded, since `cumprod` leaves higher orders to its composition.
-_cumprod_grad = Primitive(
+_cumprod_grad: Primitive = Primitive(
     "cumprod_grad", shape=lambda _, x, axis: x.shape, params=("axis",), vjp=dict.fromkeys(("head", "x"))
 )

@@ -39,7 +39,7 @@ enlarge = Primitive(
     expansion=enlarge_composed,  # which a convolution in a program reads without a copy
     linear=True,
 )
-sum_blocks = Primitive(
+sum_blocks: Primitive = Primitive(
     "sum_blocks",
     shape=_summed_shape,
     params=("down", "across"),

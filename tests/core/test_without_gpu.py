@@ -16,17 +16,8 @@ def test_every_primitive_has_a_gpu_kernel_for_every_dtype():
     optional = {name for name, each in PRIMITIVES.items() if each.falls_back}
     optional.add("sweep_grad")  # only the rule of the kernel of "sweep" calls it
     optional.add("attention_grad")  # and likewise
-    optional.update(
-        (
-            "cumprod_grad",
-            "spread_points",
-            "points_grad",
-            "roi_spread",
-            "roi_slopes",
-            "resample_transposed",
-            "correlate_grad",
-        )
-    )
+    optional.update(("cumprod_grad", "correlate_grad", "resample_transposed"))
+    optional.update(("spread_points", "points_grad", "roi_spread", "roi_slopes"))
     optional.update(name for name in PRIMITIVES if name.endswith("_nhwc"))  # the compiler calls them only on the CPU
     on_cpu = {name: each.dtypes for name, each in KERNELS.items() if name not in optional}
     assert {name: each.dtypes for name, each in on_gpu.items() if name not in optional} == on_cpu

@@ -37,7 +37,7 @@ class Matrix(NamedTuple):
             sizes = -(-(rows + 1) * length // wanted) - starts
             columns = numpy.arange(sizes.sum()) + (starts + sizes - sizes.cumsum()).repeat(sizes)
             return rows.repeat(sizes), columns, (1 / sizes).repeat(sizes)
-        at = rows.astype(dtype)
+        at: numpy.ndarray = rows.astype(dtype)
         if method == "corners":
             at = at * ((length - 1) / max(wanted - 1, 1))
         else:
@@ -87,7 +87,7 @@ _resample = Primitive(
     composition=composed,
     linear=True,
 )
-_transposed = Primitive(
+_transposed: Primitive = Primitive(
     "resample_transposed",
     shape=lambda x, axis, matrix: with_length(x.shape, axis, matrix.length),
     params=("axis", "matrix"),

@@ -62,10 +62,10 @@ _sample = Primitive(
     ),
 )
 # These are never recorded, since higher orders go through the composition.
-_spread = Primitive(
+_spread: Primitive = Primitive(
     "spread_points", shape=lambda *args: args[-1], params=("reading", "shape"), vjp=dict.fromkeys(("head", "points"))
 )
-_points_grad = Primitive(
+_points_grad: Primitive = Primitive(
     "points_grad",
     shape=lambda _head, _x, points, _: points.shape,
     params=("reading",),

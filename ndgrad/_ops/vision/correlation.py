@@ -75,7 +75,7 @@ _correlate = Primitive(
     ),
 )
 # It is never recorded, since higher orders go through the composition.
-_correlate_grad = Primitive(
+_correlate_grad: Primitive = Primitive(
     "correlate_grad",
     shape=lambda _, other, *params: other.shape,
     params=("shifts", "second"),

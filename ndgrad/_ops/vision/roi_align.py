@@ -118,7 +118,7 @@ _aligned = Primitive(
     ),
 )
 # These are never recorded, since higher orders go through the composition.
-_spread = Primitive(
+_spread: Primitive = Primitive(
     "roi_spread", shape=lambda *args: args[-1], params=("binning", "shape"), vjp=dict.fromkeys(("head", "rois"))
 )
 # The derivative of each result for one column of its region.
