@@ -105,13 +105,16 @@ def test_hessians(name, methods):
     assert not methods
 
 
-def test_the_rows_of_a_system_are_more_right_hand_sides(forward, methods):
+@pytest.mark.parametrize("goes_forward", [False, True])
+def test_the_rows_of_a_system_are_more_right_hand_sides(goes_forward, methods, monkeypatch):
+    monkeypatch.setattr(jacobians, "BYTES_PER_LAUNCH", -(2**60) if goes_forward else 2**60)
+
     def f(b):
         return mx.np.linalg.solve((array(2, 3, 3) + 4 * nd.eye(3)).as_np_ndarray(), b.as_np_ndarray()).as_nd_ndarray()
 
     b = array(2, 3, 2)
     assert_values(autograd.jacobian(f, b), by_rows(f, b), atol=1e-6)
-    assert not methods
+    assert methods == ({"forward"} if goes_forward else set())
 
 
 def test_a_tall_jacobian_goes_forward_and_calls_its_function_once(methods):
