@@ -96,6 +96,9 @@ BINARY(relu_grad, Numbers, b <= 0 ? T(0) : a)
 BINARY(tanh_grad, Floats, a == 0 ? T(0) : a * ((1 - b) * (1 + b)))
 BINARY(sigmoid_grad, Floats, a == 0 ? T(0) : a * (b * (1 - b)))
 
+// And through one whose input was b.
+BINARY(gelu_grad, Floats, a == 0 ? T(0) : a * scalar::gelu_slope(b))
+
 TERNARY(where, Numbers, a != 0 ? b : c)
 TERNARY(multiply_add, Floats, a * b + c)
 TERNARY(clip, Numbers, a > c ? c : a < b ? b : a)

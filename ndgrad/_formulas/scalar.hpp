@@ -8,6 +8,14 @@ template <class T> constexpr bool REAL = std::is_floating_point_v<T>;
 
 // Integer division by zero gives 0, and by -1 it wraps: the hardware would trap on both.
 template <class T> INLINE T divide(T a, T b) {
+#ifndef __CUDACC__
+    // Vectors cannot divide integers, but float64 gives short ones the same whole part.
+    if constexpr (!REAL<T> && sizeof(T) <= 4) {
+        const bool wraps = std::is_signed_v<T> && b == T(-1);
+        const T quotient = int32_t(double(a) / ((b == 0) | wraps ? T(1) : b));
+        return b == 0 ? T(0) : wraps ? T(-a) : quotient;
+    }
+#endif
     if constexpr (REAL<T>) return a / b;
     else return b == 0 ? 0 : std::is_signed_v<T> && b == T(-1) ? T(-a) : T(a / b);
 }
@@ -19,11 +27,15 @@ template <class T> INLINE T truncated_remainder(T a, T b) {
     else return a - divide(a, b) * b;
 }
 
-template <class T> INLINE T modulo(T a, T b) {
-    const T rest = b == 0 ? 0 : truncated_remainder(a, b);
+// The remainder with the sign of `b`, from the truncated one.
+template <class T> INLINE T floored_remainder(T rest, T b) {
     const bool shifts = (rest != 0) & ((rest < 0) != (b < 0));  // a branch on it would be mispredicted half the time
     if constexpr (REAL<T>) return rest + maths::reinterpret<T>(maths::bits(b) & -maths::Bits<T>(shifts));
     else return rest + b * shifts;
+}
+
+template <class T> INLINE T modulo(T a, T b) {
+    return floored_remainder(b == 0 ? T(0) : truncated_remainder(a, b), b);
 }
 
 template <class T> INLINE T fmod(T a, T b) {
@@ -48,11 +60,9 @@ OUTLINE double exponent(double x) {
 }
 
 template <class T> INLINE T floor_divide(T a, T b) {
-    if (b == 0) return divide(a, b);
-    const T rest = truncated_remainder(a, b);
-    const T quotient = divide(T(a - rest), b) - (rest != 0 && (rest < 0) != (b < 0));
-    if constexpr (REAL<T>) return std::rint(quotient);
-    else return quotient;
+    const T rest = truncated_remainder(a, b), shifts = (rest != 0) & ((rest < 0) != (b < 0)) & (b != 0);
+    if constexpr (!REAL<T>) return divide(a, b) - shifts;
+    else return b == 0 ? a / b : std::copysign(std::rint((a - rest) / b - shifts), std::copysign(T(1), a) * b);
 }
 
 template <class T> INLINE T power(T a, T b) {
@@ -83,6 +93,25 @@ INLINE float erfinv(float y) {
                                     0.0056746262, -0.00359482555, 0.00152296937, -6.71936561e-05,
                                     -0.000351559514, 0.000126818937, 1.20492309e-05);
     return y * (w < 4 ? near : w < maths::INF<float> ? far : w);
+}
+
+constexpr double PEAK_DENSITY = 0.3989422804014327;  // of the normal distribution
+
+// A least-squares fit gives the slope at -|x|, over e^(-x^2 / 2). The slopes at x and -x add up to 1.
+INLINE float gelu_slope(float x) {
+    const float a = least(std::abs(x), 13.0f), held = least(a, 5.5f);
+    const float fit = maths::horner(held, 0.499999967, -0.797881603, 0.249955316, -0.132716308, 0.0616900777,
+                                    -0.0251220078, 0.00868409036, -0.00240617007, 0.000497075635, -7.01095779e-05,
+                                    5.920965e-06, -2.23284651e-07);
+    float biased;
+    const float rest = maths::reduced_expm1<float>(-0.5f * a * a, biased);
+    const float scale = a >= 13 ? 0 : maths::with_exponent<float>(maths::bits(biased));
+    const float below = (fit - (a - held) * float(PEAK_DENSITY)) * (scale + scale * rest);
+    return x < 0 ? below : 1 - below;
+}
+INLINE double gelu_slope(double x) {
+    x = maths::clamp(x, -40.0, 40.0);  // keeps infinities out of the product
+    return std::erfc(x * -0.7071067811865476) / 2 + x * PEAK_DENSITY * maths::exp(-x * x / 2);
 }
 
 // Stirling's series, after stepping a small argument up by 10 and reflecting a negative one.

@@ -65,11 +65,10 @@ def _gamma_pole(_: None, x: NDArray) -> NDArray:
     return abs(x - round_even(x)) + relu(x)
 
 
-def _gelu_vjp(g: NDArray, x: NDArray) -> NDArray:
-    # Both bounds lie where erf is flat, and keep infinities out of the products.
-    x = clip(x, -40, 40)
-    below, density = erf(x * math.sqrt(0.5)) * 0.5 + 0.5, exp(square(x) * -0.5) * (1 / math.sqrt(2 * math.pi))
-    return times(g, multiply_add(x, density, below))
+def _gelu_bend(x: NDArray) -> NDArray:
+    """The second derivative."""
+    squared = square(clip(x, -40, 40))  # the density is 0 there, and infinities stay out of the product
+    return (2 - squared) * exp(squared * -0.5) * (1 / math.sqrt(2 * math.pi))
 
 
 def _over_radius_squared(x: NDArray, a: NDArray, b: NDArray) -> NDArray:
@@ -97,7 +96,7 @@ ceil = _smooth("ceil", 1, x=None)
 trunc = _smooth("trunc", 1, x=None)
 round_away = _smooth("round_away", 1, x=None)
 round_even = _smooth("round_even", 1, x=None)
-exponent = _smooth("exponent", 16, x=None)
+exponent = _smooth("exponent", 4, x=None)
 round_half_down = _smooth("round_half_down", 1, x=None)
 
 sqrt = _smooth("sqrt", 2, x=lambda g, out: over(g, out + out), pole=dict(x=lambda _, out: out))
@@ -124,17 +123,17 @@ arctanh = _smooth("arctanh", 8, x=lambda g, x: over(g, (1 - x) * (1 + x)), pole=
 sigmoid = _smooth("sigmoid", x=lambda g, out: sigmoid_grad(g, out))
 softplus = _smooth("softplus", 8, x=lambda g, x: times(g, sigmoid(x)))
 erf = _smooth("erf", 8, x=lambda g, x: times(g, exp(-square(x))) * (2 / math.sqrt(math.pi)))
-gelu = _smooth("gelu", 8, x=_gelu_vjp)
+gelu = _smooth("gelu", 8, x=lambda g, x: gelu_grad(g, x))
 erfinv = _smooth(
     "erfinv",
     16,
     x=lambda g, out: times(g, exp(square(out))) * (math.sqrt(math.pi) / 2),
     pole=dict(x=lambda _, out: 1 / abs(out)),
 )
-gamma = _smooth("gamma", 256, x=lambda g, x, out: times(g, out * polygamma(0, x)), pole=dict(x=_gamma_pole))
+gamma = _smooth("gamma", 32, x=lambda g, x, out: times(g, out * polygamma(0, x)), pole=dict(x=_gamma_pole))
 gammaln = _smooth("gammaln", 32, x=lambda g, x: times(g, polygamma(0, x)), pole=dict(x=_gamma_pole))
 bessel_i = _smooth("bessel_i", 256, n=None, x=lambda g, n, x: times(g, bessel_i(n - 1, x) + bessel_i(n + 1, x)) * 0.5)
-polygamma = _smooth("polygamma", 256, n=None, x=lambda g, n, x: times(g, polygamma(n + 1, x)), pole=dict(x=_gamma_pole))
+polygamma = _smooth("polygamma", 64, n=None, x=lambda g, n, x: times(g, polygamma(n + 1, x)), pole=dict(x=_gamma_pole))
 
 add = _exact("add", a=unchanged, b=unchanged, linear=True)
 subtract = _exact("subtract", a=unchanged, b=lambda g: -g, linear=True)
@@ -147,13 +146,13 @@ divide = _smooth(
     linear=("a",),
     pole=dict(b=lambda _, b: b),
 )
-floor_divide = _exact("floor_divide", 64, a=None, b=None)
+floor_divide = _exact("floor_divide", 8, a=None, b=None)
 # x % 0 is the constant 0.
 modulo = _exact(
-    "modulo", 64, a=lambda g, b: where(b, g, 0), b=lambda g, a, b: where(b, times(g, -floor_divide(a, nonzero(b))), 0)
+    "modulo", 8, a=lambda g, b: where(b, g, 0), b=lambda g, a, b: where(b, times(g, -floor_divide(a, nonzero(b))), 0)
 )
-remainder = _smooth("remainder", 64, a=unchanged, b=lambda g, a, b: times(g, -floor_divide(a, b)))
-fmod = _exact("fmod", 64, a=unchanged, b=lambda g, a, b, out: times(g, round_even((out - a) / b)))
+remainder = _smooth("remainder", 8, a=unchanged, b=lambda g, a, b: times(g, -floor_divide(a, b)))
+fmod = _exact("fmod", 8, a=unchanged, b=lambda g, a, b, out: times(g, round_even((out - a) / b)))
 gcd = _exact("gcd", 64, a=None, b=None)
 copysign = _smooth("copysign", 1, a=lambda g, a, b: times(g, sign(a) * copysign(1, b)), b=None)
 # The gradient at the origin is 0.
@@ -220,11 +219,12 @@ log_grad = _smooth("log_grad", 2, **_QUOTIENT)
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None, linear=True)
 
 
-def _through_result(name: str, bend: Callable[[NDArray], NDArray]) -> Primitive:
-    """A gradient `head` times a slope that follows from the result `y`. `bend` is that slope's derivative."""
+def _through(name: str, bend: Callable[[NDArray], NDArray], cost: float = 1) -> Primitive:
+    """A gradient `head` times a slope that follows from `y`, an activation's result or input. `bend` is that slope's
+    derivative."""
     primitive: Primitive = _smooth(
         name,
-        1,
+        cost,
         head=lambda g, y: primitive(g, y),
         y=lambda g, head, y: times(multiply_mask(g, head), bend(y)),
         linear=("head",),
@@ -233,8 +233,9 @@ def _through_result(name: str, bend: Callable[[NDArray], NDArray]) -> Primitive:
     return primitive
 
 
-tanh_grad = _through_result("tanh_grad", lambda y: -2 * y)
-sigmoid_grad = _through_result("sigmoid_grad", lambda y: 1 - 2 * y)
+tanh_grad = _through("tanh_grad", lambda y: -2 * y)
+sigmoid_grad = _through("sigmoid_grad", lambda y: 1 - 2 * y)
+gelu_grad = _through("gelu_grad", _gelu_bend, 8)
 
 multiply_add = _smooth("multiply_add", 1, a=lambda g, b: times(g, b), b=lambda g, a: times(g, a), c=unchanged)
 where = _exact(

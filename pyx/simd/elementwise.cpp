@@ -1,5 +1,6 @@
 // One loop for each formula and type.
 #include "lines.hpp"
+#include "quick_forms.hpp"
 #include "scalar.hpp"
 #include "streamed.hpp"
 
@@ -9,7 +10,7 @@
         template <class T> static INLINE T of parameters { return __VA_ARGS__; } \
     }; \
     } \
-    PROVIDE(name, Types, map_tile<name##_of_##Types, T, T, arity>); \
+    PROVIDE(name, Types, *formula_tile<name##_of_##Types, T, arity>()); \
     STREAMED_##Types(name, name##_of_##Types, arity)
 // The formulas on all numbers are the brief ones, which wait only for memory.
 #define STREAMED_Numbers(name, ...) static const bool name##_streams = provide_streamed<__VA_ARGS__>(#name "_streamed");
@@ -29,26 +30,6 @@ PREDICATE(equal);
 PREDICATE(not_equal);
 PREDICATE(less);
 PREDICATE(less_equal);
-
-// A tile that holds only moderate angles gets the same results in half the steps.
-namespace {
-template <double (*Wave)(double)> struct OfModerateAngle {
-    static INLINE float of(float a) { return Wave(maths::moderate_half_turns(a)); }
-};
-
-template <class Formula, double (*Wave)(double), class T> void wave_tile(i64 rows, i64 cols, const Operand* operands) {
-    int wide = operands[1].step == 0;
-    for (i64 row = 0; row < rows && !wide; row++) {
-        const T* in = static_cast<const T*>(operands[1].data) + row * operands[1].row;
-        for (i64 i = 0; i < cols; i++) wide |= !(std::abs(in[i]) <= maths::MODERATE_ANGLE);
-    }
-    (wide ? map_tile<Formula, T, T, 1> : map_tile<OfModerateAngle<Wave>, T, T, 1>)(rows, cols, operands);
-}
-}  // namespace
-
-// These replace the loops above.
-PROVIDE(sin, Singles, wave_tile<sin_of_Floats, maths::sin_pi, T>);
-PROVIDE(cos, Singles, wave_tile<cos_of_Floats, maths::cos_pi, T>);
 
 // AVX-512 bounds a number, or scales it by 2^k, in one instruction, which compilers do not find in scalar code.
 #if defined(__AVX512F__)
@@ -75,6 +56,7 @@ template <class T> void exp_tile(i64 rows, i64 cols, const Operand* operands) {
 }
 }  // namespace
 
+// This replaces the loop above.
 PROVIDE(exp, Singles, exp_tile<T>);
 
 // A root and a quotient would wait for the one divider, so the root is an estimate with one step of Newton's method.

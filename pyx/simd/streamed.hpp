@@ -1,5 +1,6 @@
 // Loops for a result that no cache could keep. Their stores bypass the cache, which saves reading the old contents.
 #pragma once
+#include "quick.hpp"
 #include "tile.hpp"
 
 #if defined(__AVX2__)
@@ -7,7 +8,7 @@
 
 // The loop's rows must be whole, aligned vectors.
 struct Streaming {
-    template <class Out, class Value> static INLINE void fill(Out* out, i64 count, Value value) {
+    template <class In, class Out, class Value> static INLINE void fill(Out* out, i64 count, Value value) {
         for (i64 at = 0; at < count; at += LANES<Out>) {
             Out lanes[LANES<Out>];
             SIMD for (int i = 0; i < LANES<Out>; i++) lanes[i] = value(at + i);
@@ -48,7 +49,8 @@ template <class Formula, int Arity> void stream_tile(i64 rows, i64 cols, const O
 
 template <class Formula, int Arity> bool provide_streamed([[maybe_unused]] const char* name) {
 #if defined(__AVX2__)
-    register_loop(name, DTYPE_FLOAT32, reinterpret_cast<void*>(stream_tile<Formula, Arity>));
+    if constexpr (!Quick<Formula, float>::EXIST)
+        register_loop(name, DTYPE_FLOAT32, reinterpret_cast<void*>(stream_tile<Formula, Arity>));
 #endif
     return true;
 }

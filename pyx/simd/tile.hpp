@@ -5,8 +5,10 @@
 #include "common.hpp"
 
 struct Storing {
-    template <class Out, class Value> static INLINE void fill(Out* out, i64 count, Value value) {
-#pragma omp simd simdlen(LANES<Out>)
+    template <class In, class Out, class Value> static INLINE void fill(Out* out, i64 count, Value value) {
+        // With fewer lanes than a vector of the narrower type has, GCC takes short vectors or none.
+        constexpr int NARROWEST = sizeof(In) < sizeof(Out) ? sizeof(In) : sizeof(Out);
+#pragma omp simd simdlen(VECTOR_BYTES / NARROWEST)
         for (i64 at = 0; at < count; at++) out[at] = value(at);
     }
 };
@@ -18,7 +20,7 @@ INLINE void map_rows(i64 rows, i64 cols, const Operand* operands, std::index_seq
         Out* out = static_cast<Out*>(target.data) + row * target.row;
         const In* in[] = {static_cast<const In*>(sources[K].data) + row * sources[K].row...};
         const In first[] = {*in[K]...};
-        Writer::fill(out, cols, [&](i64 at) LAMBDA {
+        Writer::template fill<In>(out, cols, [&](i64 at) LAMBDA {
             return Formula::of((Repeated >> K & 1 ? first[K] : in[K][at])...);
         });
     }
@@ -68,10 +70,15 @@ NOINLINE void map_joined(TileLoop loop, i64 out_size, i64 rows, i64 cols, const 
     }
 }
 
-template <class Formula, class Out, class In, int Arity> void map_tile(i64 rows, i64 cols, const Operand* operands) {
+template <TileLoop Loop, class Out, class In, int Arity>
+void joining_tile(i64 rows, i64 cols, const Operand* operands) {
     bool joins = rows >= 64 && 0 < cols && cols < 32 && operands[0].row == cols;
     for (int k = 1; k <= Arity && joins; k++)
         joins = !operands[k].row || (operands[k].step ? operands[k].row == cols : cols < 16);
-    if (joins) map_joined<In, Arity>(pick_rows<Formula, Out, In, Arity>, sizeof(Out), rows, cols, operands);
-    else pick_rows<Formula, Out, In, Arity>(rows, cols, operands);
+    if (joins) map_joined<In, Arity>(Loop, sizeof(Out), rows, cols, operands);
+    else Loop(rows, cols, operands);
+}
+
+template <class Formula, class Out, class In, int Arity> void map_tile(i64 rows, i64 cols, const Operand* operands) {
+    joining_tile<pick_rows<Formula, Out, In, Arity>, Out, In, Arity>(rows, cols, operands);
 }

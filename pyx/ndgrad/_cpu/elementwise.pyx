@@ -55,8 +55,13 @@ cdef void convert_and_call(void* job, int64_t rows, int64_t cols, const Operand*
     cdef int k
     for k in range(conversion.count):
         wide[k] = Operand(<char*>buffers[k], cols, 1)
-        if k:
-            pair[0], pair[1] = wide[k], operands[k]
+        if k == 0:
+            continue
+        pair[0], pair[1] = wide[k], operands[k]
+        if operands[k].step == 0 and (rows == 1 or operands[k].row == 0):  # one number
+            conversion.widen(1, 1, pair)
+            wide[k].row = wide[k].step = 0
+        else:
             conversion.widen(rows, cols, pair)
     conversion.loop(rows, cols, wide)
     pair[0], pair[1] = operands[0], wide[0]
@@ -113,11 +118,10 @@ cdef class Formula(Kernel):
                 inputs = tuple(dense)
                 break
         describe(&layout, out, inputs)
-        # A long formula may stay scalar around a repeated operand, which the buffers spell out.
-        if wide != code or self.cost >= 16 and len(inputs) > 1:
+        if wide != code:
             conversion = Conversion(<TileLoop>cast_loop(wide, code), <TileLoop>self.loops[code],
                                     <TileLoop>cast_loop(code, wide), layout.count)
-            for_tiles(&layout, BUFFERED_AREA, BUFFERED_AREA, self.cost + 4, convert_and_call, &conversion)
+            for_tiles(&layout, BUFFERED_AREA, BUFFERED_AREA, self.cost + 1, convert_and_call, &conversion)
         elif streaming_allowed and code == FLOAT32 and self.streamed != NULL and outgrows_cache(&layout):
             for_tiles(&layout, STREAMED_AREA, STREAMED_AREA, self.cost, call_loop, self.streamed)
         else:
