@@ -29,6 +29,11 @@ def iota(out: NDArray, *_: Any) -> None:
     _FAMILY.each("iota", out, out.size, out)
 
 
+@kernel("ramp")
+def ramp(out: NDArray, start: float, step: float, last: float, *_: Any) -> None:
+    _FAMILY.each("ramp", out, out.size, out, float(start), float(step), float(last))
+
+
 def _picks(table: NDArray, picked: NDArray, index: NDArray, length: int, width: int) -> tuple[Any, ...]:
     return table, picked, index, length, divider(index.size), divider(width)
 

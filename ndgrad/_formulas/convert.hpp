@@ -24,11 +24,12 @@ INLINE uint16_t to_half(float x) {
 #endif
 
 // Rounding to odd on the way through float32 keeps the second rounding exact.
-INLINE uint16_t to_half(double x) {
+INLINE float rounded_to_odd(double x) {
     const float near = x;
     const int32_t toward_zero = maths::bits(near) - (std::abs(near) > std::abs(x));
-    return to_half(maths::reinterpret<float>(toward_zero | (near != x)));
+    return maths::reinterpret<float>(toward_zero | (near != x));
 }
+INLINE uint16_t to_half(double x) { return to_half(rounded_to_odd(x)); }
 
 // Toward zero, saturating, and 0 for NaN; C leaves the last two undefined.
 template <class To, class From> INLINE To to_integer(From x) {
@@ -40,7 +41,7 @@ template <class To, class From> INLINE To to_integer(From x) {
 template <class To, class From> struct Convert {
     static INLINE typename Stored<To>::type of(typename Stored<From>::type x) {
         if constexpr (std::is_same_v<From, Half>) return Convert<To, float>::of(from_half(x));
-        else if constexpr (std::is_same_v<From, Bool>) return Convert<To, uint8_t>::of(x != 0);
+        else if constexpr (std::is_same_v<From, Bool>) return Convert<To, uint8_t>::of(least<uint8_t>(x, 1));
         else if constexpr (std::is_same_v<To, Bool>) return x != 0;
         else if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, double>) return to_half(x);
         else if constexpr (std::is_same_v<To, Half>) return to_half(float(x));

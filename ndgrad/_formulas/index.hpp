@@ -15,7 +15,9 @@ template <class T> INLINE i64 position_of(T value, i64 length, int mode) {
     if (at >= 0 && at < length) return at;
     if (mode == CLIP_BELOW) return at < 0 && length ? 0 : -1;
     if (length == 0 || mode == RAISE || (mode == FROM_END && (at >= length || at < -length))) return -1;
-    return mode == CLIP ? (at < 0 ? 0 : length - 1) : (at % length + length) % length;
+    if (mode == CLIP) return at < 0 ? 0 : length - 1;
+    if (at < -length || at >= length) at %= length;
+    return at < 0 ? at + length : at;
 }
 
 template <class T> using Key = std::conditional_t<sizeof(T) == 8, u64, u32>;

@@ -23,7 +23,13 @@ as_index = Primitive(
     "as_index", shape=same_shape, params=("length", "mode"), dtype=numpy.int64, vjp=dict(x=None), raises=True
 )
 iota = Primitive("iota", shape=lambda length, _: (length,), params=("length", "context"), dtype=numpy.int64, vjp={})
-
+# `start + i * step` in float64, with `last` in place of the last one, cast to `dtype`.
+ramp = Primitive(
+    "ramp",
+    shape=lambda start, step, last, length, dtype, context: (length,),
+    params=("start", "step", "last", "length", "dtype", "context"),
+    vjp={},
+)
 
 gather = Primitive(
     "gather",
@@ -102,6 +108,31 @@ def flat_index(shape: Shape, index: NDArray, axis: int) -> NDArray:
     return flat + index * inner + layout.reshape(iota(inner, index.context), shape[axis + 1 :])
 
 
+def _flat_index_along(index: NDArray, axis: int, size: int) -> NDArray:
+    lines = math.prod(with_length(index.shape, axis, 1))
+    return flat_index(with_length(index.shape, axis, size // lines), index, axis)
+
+
+# `take_along` of the flattened array, for an index that is not empty and need not broadcast.
+gather_along = Primitive(
+    "gather_along",
+    shape=lambda flat, index, axis: index.shape,
+    dtypes=dict(index=numpy.int64),
+    params=("axis",),
+    vjp=dict(
+        flat=lambda g, index, axis, input_shape: Deferred(
+            scatter_add, _flat_index_along(index, axis, input_shape[0]), g, 0
+        ),
+        index=None,
+    ),
+    composition=lambda flat, index, axis: gather(flat, _flat_index_along(index, axis, flat.size), 0),
+    linear=True,
+)
+
+
 def take_along(x: NDArray, index: NDArray, axis: int) -> NDArray:
     """Like `numpy.take_along_axis`."""
-    return gather(layout.reshape(x, (x.size,)), flat_index(x.shape, index, axis), 0)
+    flat = layout.reshape(x, (x.size,))
+    if index.size and index.ndim == x.ndim and index.shape == with_length(x.shape, axis, index.shape[axis]):
+        return gather_along(flat, index, axis)
+    return gather(flat, flat_index(x.shape, index, axis), 0)

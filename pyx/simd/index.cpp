@@ -31,6 +31,27 @@ template <class T> void gather(const IndexJob* job) {
     }
 }
 
+template <class T> void gather_along(const IndexJob* job, i64 at, i64 end) {
+    const i64 *index = job->index, width = job->width, each = job->count * width, apart = job->length * width;
+    const T* __restrict table = static_cast<T*>(job->table) + at / each * apart;
+    T* __restrict picked = static_cast<T*>(job->picked);
+    if (each == 1) {
+        IN_FOURS for (; at < end; at++, table += apart) picked[at] = table[index[at]];
+        return;
+    }
+    for (i64 next_slab = (at / each + 1) * each, column = at % width; at < end; next_slab += each, table += apart) {
+        const i64 last = least(next_slab, end);
+        if (width == 1) {
+            IN_FOURS for (; at < last; at++) picked[at] = table[index[at]];
+        }
+        while (at < last) {
+            const i64 run = least(width - column, last - at);
+            for (i64 j = 0; j < run; j++) picked[at + j] = table[index[at + j] * width + column + j];
+            at += run, column = 0;
+        }
+    }
+}
+
 template <bool Add, class T> void scatter(const IndexJob* job, i64 first, i64 last) {
     const i64 *index = job->index, length = job->length, count = job->count, width = job->width;
     for (i64 slab = 0; slab < job->slabs; slab++) {
@@ -55,15 +76,37 @@ template <bool Add, class T> void scatter(const IndexJob* job, i64 first, i64 la
     }
 }
 
+// Converts a block in vectors, and returns whether all of it lay on the axis, as it mostly does.
+template <class T> INLINE bool resolve_inside(i64* out, const T* given, i64 count, i64 length) {
+    using Whole = std::conditional_t<sizeof(T) == 8 && std::is_integral_v<T>, i64, int32_t>;
+    constexpr i64 EXACT = std::is_same_v<T, float> ? 1 << 24 : std::numeric_limits<Whole>::max();
+    const Whole end = least(length, EXACT);
+    int outside = 0;
+#pragma omp simd reduction(| : outside)
+    for (i64 i = 0; i < count; i++) {
+        const T value = given[i];
+        const bool inside = (value >= 0) & (value < end);
+        out[i] = Whole(inside ? value : T(0));
+        outside |= !inside;
+    }
+    return !outside;
+}
+
 template <class T> i64 resolve(i64* out, const T* given, i64 count, i64 length, int mode) {
-    for (i64 i = 0; i < count; i++)
-        if ((out[i] = position_of(given[i], length, mode)) < 0) return i;
+    constexpr i64 BLOCK = 512;
+    for (i64 begin = 0; begin < count; begin += BLOCK) {
+        const i64 end = least(count, begin + BLOCK);
+        if (resolve_inside(out + begin, given + begin, end - begin, length)) continue;
+        for (i64 i = begin; i < end; i++)
+            if ((out[i] = position_of(given[i], length, mode)) < 0) return i;
+    }
     return count;
 }
 
 }  // namespace
 
 PROVIDE_AS(GatherLoop, gather, Everything, gather<T>);
+PROVIDE_AS(GatherAlongLoop, gather_along, Everything, gather_along<T>);
 PROVIDE_AS(ScatterLoop, put, Everything, scatter<false, T>);
 PROVIDE_AS(ScatterLoop, scatter_add, Numbers, scatter<true, T>);
 PROVIDE_AS(ResolveLoop, as_index, Numbers, resolve<T>);

@@ -1,8 +1,4 @@
-// Copies between any two strided tiles, and casts between dtypes.
-#if defined(__F16C__)
-#include <immintrin.h>
-#endif
-
+// Copies between any two strided tiles.
 #include "convert.hpp"
 #include "lines.hpp"
 #include "shuffle.hpp"
@@ -25,10 +21,65 @@ template <class T> void transpose_narrow(T* out, i64 out_row, const T* in, i64 i
         }
 }
 
+// A short row moves as two pieces of a fixed size, which may overlap. With Fills, it repeats one element.
+template <bool Fills, class T, int Piece = 64 / sizeof(T)>
+void copy_short_rows(T* out, i64 out_row, const T* in, i64 in_row, i64 rows, i64 cols) {
+    if constexpr (Piece > 1)
+        if (cols < Piece) return copy_short_rows<Fills, T, Piece / 2>(out, out_row, in, in_row, rows, cols);
+    const i64 last = cols - Piece;
+    for (i64 row = 0; row < rows; row++, out += out_row, in += in_row) {
+        if constexpr (Fills) {
+            const T value = *in;
+            SIMD for (int j = 0; j < Piece; j++) out[j] = value;
+            SIMD for (int j = 0; j < Piece; j++) out[last + j] = value;
+        } else {
+            std::memmove(out, in, Piece * sizeof(T));
+            std::memmove(out + last, in + last, Piece * sizeof(T));
+        }
+    }
+}
+
+// Given a step or a width as a constant, the compiler moves whole vectors and shuffles them.
+template <int Step, class T> void copy_stepping(T* out, i64 out_row, const T* in, i64 in_row, i64 rows, i64 cols) {
+    for (i64 row = 0; row < rows; row++, out += out_row, in += in_row)
+        SIMD for (i64 j = 0; j < cols; j++) out[j] = in[j * Step];
+}
+template <int Cols, class T> bool copy_tiny_rows(T* out, const T* in, i64 in_row, i64 step, i64 rows) {
+    if (in_row == 1) {
+        SIMD for (i64 i = 0; i < rows; i++) UNROLL for (int j = 0; j < Cols; j++) out[i * Cols + j] = in[i + j * step];
+    } else if (in_row == Cols && step == -1) {
+        SIMD for (i64 i = 0; i < rows; i++) UNROLL for (int j = 0; j < Cols; j++) out[i * Cols + j] = in[i * Cols - j];
+    } else {
+        return false;
+    }
+    return true;
+}
+
+// Whether one of the loops above suits the tile, whose target has dense rows, and has done it.
+template <class T> bool copy_by_pattern(T* out, i64 out_row, const T* in, Operand from, i64 rows, i64 cols) {
+    if (out_row == cols && rows >= 16) {
+        if (cols == 2 && copy_tiny_rows<2>(out, in, from.row, from.step, rows)) return true;
+        if (cols == 3 && copy_tiny_rows<3>(out, in, from.row, from.step, rows)) return true;
+        if (cols == 4 && copy_tiny_rows<4>(out, in, from.row, from.step, rows)) return true;
+    }
+    const bool repeats_a_row = from.row == 0 && out_row == cols;  // which `map_tile` joins
+    const bool is_short = 0 < cols && cols * sizeof(T) <= 128 && !repeats_a_row;
+    void (*loop)(T*, i64, const T*, i64, i64, i64) = nullptr;
+    if (is_short && from.step == 0) loop = copy_short_rows<true, T>;
+    if (is_short && from.step == 1) loop = copy_short_rows<false, T>;
+    if (cols >= 8 && from.step == -1) loop = copy_stepping<-1, T>;
+    if (cols >= 16 && from.step == 2) loop = copy_stepping<2, T>;
+    if (cols >= 16 && from.step == 3) loop = copy_stepping<3, T>;
+    if (cols >= 16 && from.step == 4) loop = copy_stepping<4, T>;
+    if (loop) loop(out, out_row, in, from.row, rows, cols);
+    return loop;
+}
+
 template <class T> void copy_tile(i64 rows, i64 cols, const Operand* operands) {
     const Operand to = operands[0], from = operands[1];
     T* out = static_cast<T*>(to.data);
     const T* in = static_cast<const T*>(from.data);
+    if (to.step == 1 && copy_by_pattern(out, to.row, in, from, rows, cols)) return;
     if (to.step == 1 && (from.step == 0 || from.step == 1))
         return map_tile<Convert<T, T>, T, T, 1>(rows, cols, operands);
     if constexpr (sizeof(T) >= 4) {
@@ -60,28 +111,6 @@ template <class T>
 using Word = std::conditional_t<sizeof(T) >= 4, std::conditional_t<sizeof(T) == 8, int64_t, int32_t>,
                                 std::conditional_t<sizeof(T) == 2, int16_t, int8_t>>;
 
-template <class To, class From> void cast_tile(i64 rows, i64 cols, const Operand* operands) {
-#if defined(__F16C__)
-    constexpr bool WIDENS = std::is_same_v<From, Half> && std::is_same_v<To, float>;
-    constexpr bool NARROWS = std::is_same_v<From, float> && std::is_same_v<To, Half>;
-    if ((WIDENS || NARROWS) && operands[1].step == 1 && cols >= 8) {
-        const Operand target = operands[0], source = operands[1];
-        for (i64 row = 0; row < rows; row++)
-            for (i64 next = 0; next < cols; next += 8) {
-                const i64 at = least(next, cols - 8);
-                void* to = static_cast<To*>(target.data) + row * target.row + at;
-                const void* from = static_cast<From*>(source.data) + row * source.row + at;
-                if (WIDENS) _mm256_storeu_ps((float*)to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from)));
-                else _mm_storeu_si128((__m128i*)to, _mm256_cvtps_ph(_mm256_loadu_ps((const float*)from), 0));
-            }
-        return;
-    }
-#endif
-    map_tile<Convert<To, From>, typename Stored<To>::type, typename Stored<From>::type, 1>(rows, cols, operands);
-}
-
 }  // namespace
 
 PROVIDE(copy, Everything, copy_tile<Word<T>>);
-#define CAST(CODE, name, kind, To, ...) PROVIDE(to_##name, Everything, cast_tile<To, T>);
-FOR_EACH_DTYPE(CAST)

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "folds.hpp"
+#include "halves.hpp"
 #include "jobs/reduce.h"
 #include "lines.hpp"
 #include "shuffle.hpp"
@@ -105,13 +106,28 @@ template <class R, class T> INLINE void join_rows(typename R::Total* totals, con
     for (; i < n; i++, x += stride) SIMD for (i64 j = 0; j < width; j++) totals[j] = R::join(totals[j], R::lift(x[j]));
 }
 
-template <class R, class T> INLINE void reduce_columns(T* out, const T* x, i64 n, i64 width, i64 stride) {
+// float16 is widened a few rows at a time, in the same fours.
+template <class R> void join_halves(typename R::Total* totals, const uint16_t* x, i64 n, i64 width, i64 stride) {
+    float rows[4 * WIDEST];
+    const i64 most_rows = 4 * most<i64>(1, WIDEST / 4 / most<i64>(width, 1));
+    for (; n > 0; n -= most_rows, x += most_rows * stride) {
+        const i64 count = least(n, most_rows);
+        for (i64 i = 0; i < count; i++) widen_halves(rows + i * width, x + i * stride, width);
+        join_rows<R>(totals, rows, count, width, width);
+    }
+}
+
+template <class R, class T, class In> INLINE void reduce_columns(T* out, const In* x, i64 n, i64 width, i64 stride) {
     // Sixteen narrow rows at a time make one row of whole vectors.
     const i64 fold = width < NARROW && width == stride && n >= 64 ? 16 : 1;
     typename R::Total totals[WIDEST];
     SIMD for (i64 j = 0; j < width * fold; j++) totals[j] = R::START;
-    join_rows<R>(totals, x, n / fold, width * fold, stride * fold);
-    if (fold > 1) join_rows<R>(totals, x + (n - n % fold) * stride, 1, n % fold * width, 0);
+    const auto add = [&](const In* from, i64 rows, i64 cols, i64 apart) LAMBDA {
+        if constexpr (std::is_same_v<In, T>) join_rows<R>(totals, from, rows, cols, apart);
+        else join_halves<R>(totals, from, rows, cols, apart);
+    };
+    add(x, n / fold, width * fold, stride * fold);
+    if (fold > 1) add(x + (n - n % fold) * stride, 1, n % fold * width, 0);
     for (i64 half = fold / 2 * width; half >= width; half /= 2)
         for (i64 j = 0; j < half; j++) totals[j] = R::join(totals[j], totals[j + half]);
     SIMD for (i64 j = 0; j < width; j++) out[j] = R::finish(totals[j]);
@@ -130,6 +146,21 @@ template <class R, class T> void reduce(T* out, const T* x, i64 count, i64 n, i6
     else
         for (i64 slab = 0; slab < count; slab++)
             reduce_columns<R>(out + slab * stride, x + slab * n * stride, n, width, stride);
+}
+
+// The same from float16 to float32. A row of adjacent elements has at most ROW_BLOCK.
+template <class R> void reduce_halves(float* out, const uint16_t* x, i64 count, i64 n, i64 width, i64 stride) {
+    if (stride != 1) {
+        for (i64 slab = 0; slab < count; slab++)
+            reduce_columns<R>(out + slab * stride, x + slab * n * stride, n, width, stride);
+        return;
+    }
+    float rows[ROW_BLOCK];
+    for (i64 top = 0, together = ROW_BLOCK / most<i64>(n, 1); top < count; top += together) {
+        const i64 height = least(together, count - top);
+        widen_halves(rows, x + top * n, height * n);
+        reduce<R>(out + top, rows, height, n, 1, 1);
+    }
 }
 
 // The first position of the extreme, with NaN counting as most extreme. The arguments are those of reduce.
@@ -181,6 +212,10 @@ PROVIDE_AS(SlabLoop, prod, Integers, reduce<Product<T>, T>);
 PROVIDE_AS(SlabLoop, max, Numbers, reduce<Max<T>, T>);
 PROVIDE_AS(SlabLoop, min, Numbers, reduce<Min<T>, T>);
 PROVIDE_AS(SlabLoop, norm, Floats, reduce<Norm<T>, T>);
+PROVIDE_AS(SlabLoop, sum_of_halves, Singles, reduce_halves<Sum<T>>);
+PROVIDE_AS(SlabLoop, max_of_halves, Singles, reduce_halves<Max<T>>);
+PROVIDE_AS(SlabLoop, min_of_halves, Singles, reduce_halves<Min<T>>);
+PROVIDE_AS(SlabLoop, norm_of_halves, Singles, reduce_halves<Norm<T>>);
 PROVIDE_AS(SlabLoop, argmax, Numbers, locate<Max<T>, T>);
 PROVIDE_AS(SlabLoop, argmin, Numbers, locate<Min<T>, T>);
 PROVIDE_AS(SlabLoop, cumsum, Numbers, cumsum<false, T>);

@@ -15,6 +15,11 @@ KERNEL(iota)(i64 count, i64* out) {
     EACH_THREAD(at, count) out[at] = at;
 }
 
+// The product is rounded before the sum, as on the CPU.
+KERNEL(ramp)(i64 count, S* out, double start, double step, double last) {
+    EACH_THREAD(at, count) out[at] = narrow(at == count - 1 ? last : __dmul_rn(double(at), step) + start);
+}
+
 // A table of (slabs, length, width), and the (slabs, count, width) that an index picks from it.
 struct Picks {
     void *table, *picked;

@@ -47,7 +47,7 @@ def arange_like(
     distinct = -(-count // repeat)
     if start % 1 == step % 1 == 0:
         _check_exact(int(start), int(step), distinct, data.dtype)
-    values = layout.astype(progression(start, step, distinct, context), data.dtype)
+    values = progression(start, step, distinct, context, data.dtype)
     if repeat > 1:
         values = index.gather(values, index.iota(count, context) // repeat, 0)
     return layout.reshape(values, shape)

@@ -12,7 +12,7 @@ from ndgrad._ops.arguments import check_dense, device
 from ndgrad._ops.definition import FIRST, Partial, always
 from ndgrad._ops.registry import operator
 from ndgrad._primitives import layout
-from ndgrad._primitives.index import iota
+from ndgrad._primitives.index import iota, ramp
 from ndgrad.context import Context
 
 
@@ -52,15 +52,21 @@ def _fit_int64(*numbers: float) -> bool:
     return min(numbers) >= -(2**63) and max(numbers) < 2**63
 
 
-def progression(start: float, step: float, count: int, context: Context) -> NDArray:
-    """`start + i * step`, in int64 if they are integers that fit and otherwise in float64."""
-    values = iota(count, context)
+def _is_whole(start: float, step: float, count: int) -> bool:
+    return type(start + step) is int and _fit_int64(start, step, start + step * max(count - 1, 0))
+
+
+def progression(start: float, step: float, count: int, context: Context, dtype: DType = numpy.int64) -> NDArray:
+    """`start + i * step` as `dtype`: exact if they are integers that fit int64, and otherwise by way of float64."""
     step = step if count > 1 else 1
-    if type(start + step) is not int or not _fit_int64(start, step, start + step * max(count - 1, 0)):
-        values = layout.cast(values, numpy.float64)
+    reach = max(abs(start), abs(start + step * (count - 1)))
+    if not _is_whole(start, step, count) or (dtype is not numpy.int64 and reach < 2**31):
+        start, step = float(start), float(step)
+        return ramp(start, step, start + step * (count - 1), count, dtype, context)
+    values = iota(count, context)
     if step != 1:
         values = values * step
-    return values + start if start else values
+    return layout.astype(values + start if start else values, dtype)
 
 
 def _exact(name: str, number: float) -> float:
@@ -103,7 +109,7 @@ def arange(
         if count and not _fit_int64(start, start + step * (count - 1)):
             raise ValueError(f"the range from {start} to {stop} does not fit in int64")
     layout.check_room((count * repeat,), dtype, device(ctx))
-    values = layout.astype(progression(start, step, count, device(ctx)), dtype)
+    values = progression(start, step, count, device(ctx), dtype)
     if repeat == 1:
         return values
     return layout.reshape(layout.broadcast_to(layout.reshape(values, (count, 1)), (count, repeat)), (count * repeat,))
@@ -119,11 +125,10 @@ def linspace(
     start, stop, context = _exact("start", start), _exact("stop", stop), device(ctx)
     gaps = max(num - endpoint, 1)
     step = (stop - start) // gaps if (stop - start) % gaps == 0 else (stop - start) / gaps
-    if not endpoint or num < 2:
-        return layout.astype(progression(start, step, num, context), dtype)
+    if not endpoint or num < 2 or _is_whole(start, step, num):
+        return progression(start, step, num, context, dtype)
     # Rounding could leave the last step just short of `stop`.
-    values = progression(start, step, gaps, context)
-    return layout.astype(layout.concat(values, layout.full((1,), stop, values.dtype, context), 0), dtype)
+    return ramp(float(start), float(step), float(stop), num, dtype, context)
 
 
 def diagonal_span(rows: int, columns: int, k: int) -> tuple[int, int]:

@@ -13,7 +13,6 @@ from ndgrad._ops.arguments import check_count, normalize_axes
 from ndgrad._ops.definition import FIRST
 from ndgrad._ops.nd.creation import diagonal_matrix, diagonal_span
 from ndgrad._ops.registry import operator
-from ndgrad._primitives import index
 from ndgrad._primitives import layout as prim
 
 Bounds = tuple[int | None, ...]
@@ -185,9 +184,6 @@ def repeat(data: NDArray, repeats: int, axis: int | None = None) -> NDArray:
         raise ValueError(f"repeats must not be negative, got {repeats}")
     shape, axis = ((data.size,), 0) if axis is None else (data.shape, normalize_axis(axis, data.ndim))
     outer, inner = math.prod(shape[: axis + 1]), math.prod(shape[axis + 1 :])
-    if inner == 1 and 1 < repeats < 16 and outer > 16 * shape[axis]:
-        # A broadcast would copy rows of only a few elements, while one short index serves every line.
-        return index.gather(data, repeat(index.iota(shape[axis], data.context), repeats), axis)
     repeated = prim.broadcast_to(prim.reshape(data, (outer, 1, inner)), (outer, repeats, inner))
     return prim.reshape(repeated, with_length(shape, axis, shape[axis] * repeats))
 

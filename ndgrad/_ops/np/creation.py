@@ -8,6 +8,7 @@ import numpy
 from ndgrad._base.errors import ZeroDivisor
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import broadcast, with_length
 from ndgrad._ops.arguments import device, parsed
 from ndgrad._ops.definition import Partial
@@ -156,14 +157,27 @@ def arange(
     return nd_creation.arange(start, stop, step or 1, 1, None, ctx, dtype)
 
 
-def _spaced(start: Operand, stop: Operand, num: int, endpoint: bool, axis: int, ctx: Context | None) -> list[NDArray]:
-    """The values and the step, in float64."""
+def _spaced(
+    start: Operand,
+    stop: Operand,
+    num: int,
+    endpoint: bool,
+    axis: int,
+    ctx: Context | None,
+    dtype: DType = numpy.float64,
+) -> list[NDArray]:
+    """The values and the step, in float64. The values may already have `dtype`, if that is a float."""
     if num < 0:
         raise ValueError(f"num must not be negative, got {num}")
     context = device(ctx or next((each.context for each in (start, stop) if isinstance(each, NDArray)), None))
     first, last = (layout.transfer(as_array(each, numpy.float64, context), context) for each in (start, stop))
     shape, gaps = broadcast(first, last), num - endpoint
     step = (last - first) / max(gaps, 1)
+    if gaps > 0 and isinstance(start, int | float) and isinstance(stop, int | float):
+        gap = (float(stop) - float(start)) / gaps
+        end = float(stop) if endpoint else float(start) + gap * (num - 1)
+        values = index.ramp(float(start), gap, end, num, dtype if dtype in FLOATS else numpy.float64, context)
+        return [moveaxis(values, (0,), (axis,)), step]
     counts = layout.reshape(layout.cast(index.iota(num, context), numpy.float64), (num,) + (1,) * len(shape))
     values = counts * step + first
     if endpoint and num > 1:  # rounding could leave the last step just short
@@ -178,7 +192,7 @@ def _rounded_down(values: NDArray, dtype: DType) -> NDArray:
 
 def evenly_spaced(start: Operand, stop: Operand, num: int, endpoint: bool, dtype: DType, axis: int = 0) -> NDArray:
     """The values of `linspace`."""
-    return _rounded_down(_spaced(start, stop, num, endpoint, axis, None)[0], dtype)
+    return _rounded_down(_spaced(start, stop, num, endpoint, axis, None, dtype)[0], dtype)
 
 
 @function(
@@ -199,8 +213,8 @@ def linspace(
 ) -> NDArray | tuple[NDArray, NDArray]:
     """`num` evenly spaced numbers from `start`, of which `stop` is the last if `endpoint` holds, and with `retstep` the
     step. If the ends are arrays, the numbers run along a new `axis`."""
-    values, step = _spaced(start, stop, num, endpoint, axis, ctx)
     natural = float_dtype(result_dtype((start, stop)))
+    values, step = _spaced(start, stop, num, endpoint, axis, ctx, dtype or natural)
     values = _rounded_down(values, dtype or natural)
     return (values, layout.astype(step, natural)) if retstep else values
 

@@ -6,12 +6,26 @@ from libc.string cimport memcpy
 
 from ndgrad._core.array cimport NDArray, data_of, device_under, is_tracked, new_array, share
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dtypes cimport code_of, itemsize, type_of
+from ndgrad._core.dtypes cimport UINT8, code_of, is_float, itemsize, type_of
 from ndgrad._core.kernels cimport contiguous
 from ndgrad._core.storage cimport zero_block
 from ndgrad._core.tape cimport mode
 
 import numpy
+
+from ndgrad._core.dtypes import DTYPES
+
+cdef enum:
+    LARGE = 1 << 18  # bytes that are worth sharing among threads
+
+cdef object move_large = None
+
+
+def move_large_with(function):
+    """The CPU back end gives its `function(target, target_code, source, source_code, count)`, which takes addresses."""
+    global move_large
+    move_large = function
+    return function
 
 
 cdef int move(char* target, Device to, const char* source, Device origin, int64_t nbytes) except -1:
@@ -21,7 +35,10 @@ cdef int move(char* target, Device to, const char* source, Device origin, int64_
         return to.upload(target, source, nbytes) if origin is None else to.fetch(target, origin, source, nbytes)
     if origin is not None:
         return origin.download(target, source, nbytes)
-    memcpy(target, source, nbytes)
+    if nbytes >= LARGE and move_large is not None:
+        move_large(<size_t>target, UINT8, <size_t>source, UINT8, nbytes)
+    else:
+        memcpy(target, source, nbytes)
     return 0
 
 
@@ -48,9 +65,30 @@ def to_numpy(NDArray array not None):
     return host
 
 
+cdef bint casts_on_threads(source, int code, context) except -1:
+    """Only casts to floats give the same values here as in NumPy."""
+    if type(source) is not numpy.ndarray or source.nbytes < LARGE or move_large is None or not is_float(code):
+        return False
+    is_plain = source.flags.c_contiguous and source.flags.aligned and source.dtype.isnative
+    return is_plain and source.dtype.type in DTYPES and device_of(context) is None
+
+
+cdef NDArray cast_from_host(source, int code, context):
+    cdef NDArray array = new_array(source.shape, code, context)
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(source, &buffer, PyBUF_SIMPLE)
+    try:
+        move_large(<size_t>data_of(array), code, <size_t>buffer.buf, code_of(source.dtype.type), array.size)
+    finally:
+        PyBuffer_Release(&buffer)
+    return array
+
+
 def from_host(source, dtype, context):
     """An array with a copy of anything that NumPy can read as `dtype`."""
     cdef int code = code_of(dtype)
+    if casts_on_threads(source, code, context):
+        return cast_from_host(source, code, context)
     host = numpy.asarray(source, type_of(code), order="C")
     if host.dtype.kind == "b":  # NumPy takes any byte but 0 for True, and kernels count on 1
         host = numpy.asarray(host.view(numpy.uint8) != 0, order="C")

@@ -3,11 +3,14 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
-from ndgrad._core.dtypes cimport BOOL, DTYPE_COUNT, DTYPE_ROWS, FLOAT32, UINT8, compute_code, is_narrow, itemsize
+from ndgrad._core.dtypes cimport (
+    BOOL, DTYPE_COUNT, DTYPE_ROWS, FLOAT32, FLOAT64, UINT8, compute_code, is_narrow, itemsize
+)
 from ndgrad._core.kernels cimport copy_of
-from ndgrad._cpu.iterate cimport span
+from ndgrad._cpu.iterate cimport Operand, call_loop, span
+from ndgrad._cpu.layout cimport cast_loop
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
-from ndgrad._cpu.parallel cimport parallel_for
+from ndgrad._cpu.parallel cimport ceil_div, parallel_for
 
 from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._core.host import to_numpy
@@ -24,6 +27,7 @@ cdef extern from "jobs/index.h":
         int64_t slabs, length, count, width
 
     ctypedef void (*GatherLoop)(const IndexJob* job) noexcept nogil
+    ctypedef void (*GatherAlongLoop)(const IndexJob* job, int64_t begin, int64_t end) noexcept nogil
     ctypedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last) noexcept nogil
     ctypedef int64_t (*ResolveLoop)(int64_t* out, const void* given, int64_t count, int64_t length,
                                     int mode) noexcept nogil
@@ -31,18 +35,37 @@ cdef extern from "jobs/index.h":
 MODES = {"clip": CLIP, "wrap": WRAP, "raise": RAISE, "from_end": FROM_END, "clip_below": CLIP_BELOW}
 
 cdef void* gathers[DTYPE_COUNT]
+cdef void* gathers_along[DTYPE_COUNT]
 cdef void* puts[DTYPE_COUNT]
 cdef void* adds[DTYPE_COUNT]
 cdef void* resolves[DTYPE_COUNT]
 cdef int code
 for code in range(DTYPE_COUNT):
     gathers[code], puts[code] = find_loop("gather", code), find_loop("put", code)
+    gathers_along[code] = find_loop("gather_along", code)
     adds[code], resolves[code] = find_loop("scatter_add", code), find_loop("as_index", UINT8 if code == BOOL else code)
 
 cdef struct Job:
     void* loop
     IndexJob picks
     int64_t itemsize
+
+cdef enum:
+    RAMP_BLOCK = 256
+
+cdef struct Ramp:
+    void* cast
+    char* out
+    int64_t itemsize, count
+    double start, step, last
+
+cdef struct Resolution:
+    ResolveLoop loop
+    int64_t* out
+    const char* given
+    int64_t itemsize, length
+    int mode
+    bint refused
 
 
 cdef inline IndexJob slabs_from(const Job* job, int64_t at, int64_t end, int64_t rows) noexcept nogil:
@@ -105,6 +128,20 @@ def gather(NDArray out, NDArray x, NDArray index, Py_ssize_t axis):
     parallel_for(gather_rows, &job, job.picks.slabs * job.picks.count, work_of(&job.picks))
 
 
+cdef void gather_elements(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Job* job = <Job*>data
+    (<GatherAlongLoop>job.loop)(&job.picks, begin, end)
+
+
+@kernel("gather_along")
+def gather_along(NDArray out, NDArray flat, NDArray index, Py_ssize_t axis):
+    cdef int64_t slabs = span(out.shape, 0, axis), width = span(out.shape, axis + 1, len(out.shape))
+    cdef IndexJob picks = IndexJob(data_of(flat), data_of(out), <int64_t*>data_of(index), slabs,
+                                   flat.size // (slabs * width), out.shape[axis], width)
+    cdef Job job = Job(gathers_along[out.code], picks, itemsize(out.code))
+    parallel_for(gather_elements, &job, out.size, 4 * out.size)
+
+
 @kernel("scatter_add", dtypes_with("scatter_add"))
 def scatter_add(NDArray out, NDArray index, NDArray values, Py_ssize_t axis):
     cdef Job job = along(adds[out.code], out, values, index, axis)
@@ -126,6 +163,12 @@ cpdef int64_t rounding_limit(NDArray x, int64_t length, str mode):
     return limit if length - 1 > limit or mode == "wrap" else 0
 
 
+cdef void resolve_share(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Resolution* job = <Resolution*>data
+    if job.loop(job.out + begin, job.given + begin * job.itemsize, end - begin, job.length, job.mode) < end - begin:
+        job.refused = True
+
+
 @kernel("as_index", dtypes_with("as_index") + ("bool", *NARROW_FLOATS))
 def as_index(NDArray out, NDArray given, int64_t length, str mode):
     cdef NDArray x = copy_of(given, compute_code(given.code)) if is_narrow(given.code) else given
@@ -135,10 +178,12 @@ def as_index(NDArray out, NDArray given, int64_t length, str mode):
     for at in range(x.size if limit else 0):
         if values[at] >= limit or values[at] <= -limit and not clips:
             raise refusal(to_numpy(given).flat[at], length, limit)
-    cdef ResolveLoop resolve = <ResolveLoop>resolves[x.code]
-    cdef int64_t done = resolve(<int64_t*>data_of(out), data_of(x), x.size, length, MODES[mode])
-    if done < x.size:
-        raise refusal(to_numpy(x).flat[done], length, limit)
+    cdef Resolution job = Resolution(<ResolveLoop>resolves[x.code], <int64_t*>data_of(out), data_of(x),
+                                     itemsize(x.code), length, MODES[mode], False)
+    parallel_for(resolve_share, &job, x.size, 2 * x.size)
+    if job.refused:
+        at = job.loop(job.out, job.given, x.size, length, job.mode)  # the first, whichever thread met it
+        raise refusal(to_numpy(x).flat[at], length, limit)
 
 
 def refusal(index, length, limit):
@@ -157,3 +202,28 @@ cdef void count_up(void* out, int64_t begin, int64_t end, int _thread) noexcept 
 @kernel("iota")
 def iota(NDArray out, _length, _context):
     parallel_for(count_up, data_of(out), out.size, out.size)
+
+
+cdef void fill_ramp(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    cdef Ramp job = (<Ramp*>data)[0]
+    cdef double values[RAMP_BLOCK]
+    cdef Operand[2] row = [Operand(NULL, 0, 1), Operand(<char*>values, 0, 1)]
+    cdef int64_t block, first
+    cdef int at
+    for block in range(begin, end):
+        first = block * RAMP_BLOCK
+        # In one loop, some compilers would fuse the product and the sum, and so round them otherwise than NumPy.
+        for at in range(RAMP_BLOCK):
+            values[at] = (<double>first + at) * job.step
+        for at in range(RAMP_BLOCK):
+            values[at] += job.start
+        if job.count - first <= RAMP_BLOCK:
+            values[job.count - first - 1] = job.last
+        row[0].data = job.out + first * job.itemsize
+        call_loop(job.cast, 1, min(<int64_t>RAMP_BLOCK, job.count - first), row)
+
+
+@kernel("ramp")
+def ramp(NDArray out, double start, double step, double last, _length, _dtype, _context):
+    cdef Ramp job = Ramp(cast_loop(out.code, FLOAT64), data_of(out), itemsize(out.code), out.size, start, step, last)
+    parallel_for(fill_ramp, &job, ceil_div(out.size, RAMP_BLOCK), 2 * out.size)

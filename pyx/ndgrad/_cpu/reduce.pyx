@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, new_array
-from ndgrad._core.dtypes cimport BOOL, INT32, UINT8, itemsize
+from ndgrad._core.dtypes cimport BOOL, FLOAT16, INT32, UINT8, compute_code, itemsize
 from ndgrad._core.kernels cimport copy_into, copy_of
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
@@ -15,14 +15,13 @@ from ndgrad._core.kernels import kernel
 
 cdef extern from "jobs/reduce.h":
     enum:
-        WIDEST, NARROW
+        ROW_BLOCK, WIDEST, NARROW
 
     ctypedef void (*SlabLoop)(void* out, const void* x, int64_t count, int64_t n, int64_t width,
                               int64_t stride) noexcept nogil
 
 cdef enum:
-    ROW_BLOCK = 8192    # elements of a row summed before a partial result is set aside
-    COLUMN_BLOCK = 128  # the same for rows, which have no lanes to share the rounding
+    COLUMN_BLOCK = 128  # as ROW_BLOCK, for rows, which have no lanes to share the rounding
 
 cdef struct Job:
     SlabLoop loop
@@ -58,20 +57,26 @@ cdef void run(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int6
     parallel_sweep(run_blocks, &job, outer * blocks * job.tiles, (x.size + 8 * out.size) * cost)
 
 
-cdef int reduce_middle(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int64_t inner) except -1:
+cdef void* loop_for(str name, NDArray x) except NULL:
+    """That for float16 gives float32."""
+    if x.code == FLOAT16:
+        return find_loop(name + "_of_halves", compute_code(x.code))
+    return find_loop(name, UINT8 if x.code == BOOL else x.code)
+
+
+cdef int reduce_middle(str name, NDArray out, NDArray x, int64_t outer, int64_t n, int64_t inner) except -1:
     cdef int64_t block = ROW_BLOCK if inner == 1 else COLUMN_BLOCK * (16 if inner < NARROW else 1)
     cdef NDArray partial
     while n > block:
-        partial = new_array((outer, ceil_div(n, block), inner), x.code, x.context)
-        run(loop, partial, x, outer, n, inner, block, 0.5)
+        partial = new_array((outer, ceil_div(n, block), inner), out.code, x.context)
+        run(loop_for(name, x), partial, x, outer, n, inner, block, 0.5)
         x, n = partial, ceil_div(n, block)
-    run(loop, out, x, outer, n, inner, block, 0.5)
+    run(loop_for(name, x), out, x, outer, n, inner, block, 0.5)
     return 0
 
 
 cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
     """Reduce each run of adjacent axes in turn, the longest first."""
-    cdef void* loop = find_loop(name, UINT8 if x.code == BOOL else x.code)
     cdef int64_t lengths[MAX_RANK + 3]  # of the kept and the reduced runs, alternately
     cdef int64_t outer, inner
     cdef int axis, at, count = 1
@@ -91,9 +96,9 @@ cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
         for axis in range(count):
             outer *= lengths[axis] if axis < at else 1
             inner *= lengths[axis] if axis > at else 1
-        result = out if count == 3 else new_array((outer, inner), x.code, x.context)
+        result = out if count == 3 else new_array((outer, inner), out.code, x.context)
         if result.size:
-            reduce_middle(loop, result, x, outer, lengths[at], inner)
+            reduce_middle(name, result, x, outer, lengths[at], inner)
         if result is out:
             return 0
         x, count = result, count - 2
@@ -107,7 +112,8 @@ def provide_reduction(str name, tuple dtypes):
     def reduce(NDArray out, NDArray x, tuple axes):
         if x.code == BOOL and name == "sum":
             x = copy_of(x, INT32)
-            total = new_array(out.shape, INT32, out.context)
+        if compute_code(x.code) != out.code:
+            total = new_array(out.shape, compute_code(x.code), out.context)
             reduce_axes(name, total, x, axes)
             copy_into(out, total)
         else:
@@ -150,7 +156,7 @@ def cumsum(NDArray out, NDArray x, Py_ssize_t axis, bint reverse):
 
 
 for each in "sum", "max", "min":
-    provide_reduction(each, dtypes_with(each) + (numpy.bool_,))
-provide_reduction("norm", dtypes_with("norm"))
+    provide_reduction(each, dtypes_with(each) + (numpy.bool_, numpy.float16))
+provide_reduction("norm", dtypes_with("norm") + (numpy.float16,))
 provide_search("argmax")
 provide_search("argmin")

@@ -13,6 +13,8 @@ typedef struct IndexJob {
 
 // Copies from the tables.
 typedef void (*GatherLoop)(const IndexJob* job);
+// The same, where the index has the shape of `picked` and names a row for each element. It does those in [begin, end).
+typedef void (*GatherAlongLoop)(const IndexJob* job, int64_t begin, int64_t end);
 // Copies or adds to the tables, but only to the rows of each in [first, last), which are this thread's.
 typedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last);
 // Truncates indices and bounds them by an IndexMode. Returns how many were done before one had to be refused.

@@ -3,8 +3,9 @@
 #include "jobs/common.h"
 
 enum {
-    WIDEST = 2048,  // columns that a loop takes at once
-    NARROW = 64     // narrower rows are folded into lanes
+    ROW_BLOCK = 8192,  // elements of a row summed before a partial result is set aside
+    WIDEST = 2048,     // columns that a loop takes at once
+    NARROW = 64        // narrower rows are folded into lanes
 };
 
 // Reduces or scans `count` adjacent slabs. Each has n rows of `width` columns, which lie `stride` apart.
