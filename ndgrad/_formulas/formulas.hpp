@@ -46,7 +46,7 @@ UNARY(softplus, Floats, (a < 0 ? T(0) : a) + maths::log1p(maths::exp(-std::abs(a
 UNARY(erf, Floats, maths::erf(a))
 UNARY(gelu, Floats, maths::gelu(a))
 UNARY(erfinv, Floats, scalar::erfinv(a))
-UNARY(gamma, Floats, std::tgamma(a))
+UNARY(gamma, Floats, scalar::gamma(a))
 UNARY(gammaln, Floats, scalar::gammaln(a))
 
 BINARY(add, Numbers, a + b)

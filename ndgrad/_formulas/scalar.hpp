@@ -114,6 +114,14 @@ INLINE double gelu_slope(double x) {
     return std::erfc(x * -0.7071067811865476) / 2 + x * PEAK_DENSITY * maths::exp(-x * x / 2);
 }
 
+template <class T> INLINE T gamma(T x) {
+#ifdef __CUDACC__
+    return std::tgamma(x);
+#else
+    return std::tgamma(double(x));  // the C library's float32 form is several units out
+#endif
+}
+
 // Stirling's series, after stepping a small argument up by 10 and reflecting a negative one.
 INLINE float gammaln(float x) {
     const double z = x < 0 ? 1.0 - x : x, q = z * (z + 9), w = z < 10 ? z + 10 : z;

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from ndgrad import current_context, nd
+from ndgrad import nd, runtime
 from ndgrad._primitives import elementwise as prim
 
 # The greatest error in units of the last place, against a wider type.
@@ -162,10 +162,10 @@ def test_hypot_and_exponent_at_every_magnitude(dtype):
     np.testing.assert_array_equal(prim.exponent(nd.from_numpy(a)).asnumpy(), np.frexp(a)[1])
 
 
+@pytest.mark.cpu_only
+@pytest.mark.skipif(runtime.instruction_set() == "baseline", reason="the C library does not promise this")
 @pytest.mark.parametrize("dtype, most", [("float32", 10), ("float64", 22)])
 def test_whole_results_are_exact(dtype, most):
-    if current_context().device_type == "gpu":
-        pytest.skip("CUDA's library does not promise this")
     n = np.arange(most + 1)
     tens, counts = nd.array([10**k for k in n.tolist()], dtype=dtype), nd.array(n, dtype=dtype)
     np.testing.assert_array_equal((10**counts).asnumpy(), tens.asnumpy())

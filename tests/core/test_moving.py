@@ -24,6 +24,7 @@ def assert_same(result, expected):
     np.testing.assert_array_equal(result.asnumpy(), expected, strict=True)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", WORDS)
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 8, 16, 17, 32, 67, 128, 131])
 def test_strided_copies(width, dtype):
@@ -59,6 +60,7 @@ def test_large_arrays_from_and_to_numpy(source):
     assert_same(nd.array(a.T), a.T.astype("float32"))
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("name", ["sum", "max", "min", "norm"])
 @pytest.mark.parametrize(
     "shape, axis", [((20_001,), 0), ((300, 37), 1), ((301, 3), 0), ((131, 2100), 0), ((5, 70, 9), (0, 2)), ((9, 3), 1)]

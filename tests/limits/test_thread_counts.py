@@ -54,6 +54,7 @@ PROGRAMS = {
     "scans": (lambda F, x: [F.cumsum(x, 1), F.cumsum(x, 3), F.cumsum(x)], IMAGES),
     "sorts": (lambda F, x: [F.sort(x), F.sort(x.reshape((-1,))), F.topk(x, k=3, ret_typ="value")], TABLE),
     "searches": (lambda F, x: F.histogram(x, 99, (-3, 3))[0], TABLE),
+    "int64 ranges": (lambda F, x: F.take(x, F.arange(200001, dtype="int64"), mode="wrap"), (101,)),
     "repeated rows": (lambda F, x: F.take(x, F.arange(999) % 7), TABLE),
     "repeated elements": (lambda F, x: F.take(x, F.arange(200001) % 97), (101,)),
     "assignment": (lambda F, x: F.scatter_nd(x, (F.arange(297) % 50).reshape((1, -1)), (50, 701)), TABLE),
