@@ -23,7 +23,7 @@ from ndgrad import runtime
 from tests.optable import rows
 
 MEAN_BAR, LEAST_BAR = 3, 0.9
-MORE_ROUNDS = 2  # for a ratio under 1, since one disturbed turn would put it among the worst
+MORE_ROUNDS = 2  # for a ratio under the bar, since one disturbed turn would put it among the worst
 LONGEST_MEDIUM = 0.05  # seconds; if either library takes longer, the large size is left out
 WRITTEN = {
     "nd methods": shaped.METHODS,
@@ -113,15 +113,18 @@ class Bench:
                 self.failures.append(f"{title}: {ours['error']}")
             if "seconds" not in ours or "seconds" not in theirs:
                 continue
+            if call.comparable and not agree(ours, theirs):  # as where MXNet computes no gradient
+                self.left_out.append(f"{title}: {rival} gives other values")
+                continue
             rounds = [(ours["seconds"], theirs["seconds"])]
             result = dict(title=title, group=call.group, size=call.size, backward=backward, rival=rival, rounds=rounds)
-            found.append((variant, result | dict(differs=call.comparable and not agree(ours, theirs))))
-        slow = [(variant, result) for variant, result in found if result["rounds"][0][0] > result["rounds"][0][1]]
+            found.append((variant, result))
+        slow = [(variant, result) for variant, result in found if _ratio(result) < LEAST_BAR]
         for _ in range(MORE_ROUNDS * bool(slow)):
             again = (self.ask(library, [variant for variant, _ in slow]) for library in ("ndgrad", rival))
             for (_, result), ours, theirs in zip(slow, *again, strict=True):
                 result["rounds"] += [(ours["seconds"], theirs["seconds"])] if "seconds" in theirs else []
-        return [result | dict(ratio=statistics.median(b / a for a, b in result["rounds"])) for _, result in found]
+        return [result | dict(ratio=_ratio(result)) for _, result in found]
 
     def run(self, calls: list[Call]) -> None:
         if not (rival := self.rival_for(calls[0])):
@@ -133,6 +136,10 @@ class Bench:
             else:
                 found += self.compare(large, rival)
         self.results += found
+
+
+def _ratio(result: Result) -> float:
+    return statistics.median(theirs / ours for ours, theirs in result["rounds"])
 
 
 def _follows_dtype(call: Call) -> bool:
@@ -159,11 +166,7 @@ def report(bench: Bench, worst: int) -> None:
             print(summary(title, [each for each in results if each[key] == value]))
     if results:
         print(summary("all", results), f"(bars {MEAN_BAR} and {LEAST_BAR})")
-    for title, lines in [
-        ("left out", bench.left_out),
-        ("values differ", [f"{each['title']}, from {each['rival']}'s" for each in results if each["differs"]]),
-        ("FAILED", bench.failures),
-    ]:
+    for title, lines in ("left out", bench.left_out), ("FAILED", bench.failures):
         print("".join(f"{title}: {line}\n" for line in lines), end="")
 
 

@@ -93,6 +93,6 @@ class Inputs:
         images = self._random.integers(batch, size=(count, 1))
         return Input(np.hstack([images, corners, corners + sides]).astype(self._dtype))
 
-    def made(self, call: Call) -> list[Input]:
+    def made(self, source: str, lengths: dict[str, int]) -> list[Input]:
         names = {name: getattr(self, name) for name in dir(self) if name[0] != "_"}
-        return list(eval(f"[{call.inputs}]", names | call.lengths))
+        return list(eval(f"[{source}]", names | lengths))

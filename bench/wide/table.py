@@ -116,6 +116,10 @@ def _growth(op: Op, case: Case) -> tuple[tuple[int, ...], float, float] | None:
     return None
 
 
+def _near(wanted: float, own: int, divisibly: bool) -> int:
+    return max(own, round(wanted / own) * own if divisibly else round(wanted))
+
+
 def calls_for(op: Op, seed: int) -> Iterator[Call]:
     """From its first case that can be enlarged, and also from the first such with an axis."""
     has_axis = None
@@ -127,7 +131,9 @@ def calls_for(op: Op, seed: int) -> Iterator[Call]:
         free, scale, power = growth
         for size in SIZES:
             draw, factor = random.Random(f"{seed} {op.name} {size}"), (ELEMENTS[size] / scale) ** (1 / power)
-            yield _call(op, case, {x: max(x, round(factor * draw.uniform(0.8, 1.25))) for x in free}, size)
+            yield _call(
+                op, case, {x: _near(factor * draw.uniform(0.8, 1.25), x, "split" in op.name) for x in free}, size
+            )
         has_axis = case.params.get("axis") is not None
         if has_axis:
             return

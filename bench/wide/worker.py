@@ -1,5 +1,6 @@
 """One library in a process of its own. For each JSON request on standard input, it times some variants of a call."""
 
+import functools
 import importlib
 import json
 import os
@@ -15,7 +16,7 @@ import numpy as np
 from bench.wide import setups
 from bench.wide.calls import NAMES, Call, Input, Inputs
 
-WARM_UP, BUDGET = 0.008, 0.008  # seconds
+WARM_UP, BUDGET = 0.006, 0.004  # seconds
 SAMPLES = 64  # elements of a result that are compared
 Step = Callable[[], Any]
 
@@ -52,6 +53,11 @@ def median_seconds(step: Step) -> float:
     return statistics.median(times)
 
 
+@functools.lru_cache(maxsize=1)
+def _inputs(source: str, lengths: tuple[tuple[str, int], ...], dtype: str) -> list[Input]:
+    return Inputs(dtype).made(source, dict(lengths))
+
+
 class Library:
     def __init__(self, name: str) -> None:
         self.name, self.module = name, importlib.import_module(name)
@@ -60,18 +66,24 @@ class Library:
         return dict(np=np)
 
     def array(self, given: Input, call: Call) -> Any:
-        return given.values
+        return given.values.copy()
+
+    def contiguous(self, result: Any) -> str:
+        """What makes such a result contiguous, as ndgrad's are."""
+        return "np.ascontiguousarray({})" if isinstance(result, np.ndarray) and not result.flags.c_contiguous else "{}"
 
     def finishing(self, source: str, result: Any) -> str:
-        """The expression, such that it leaves all its work done. ndgrad's results are contiguous, so a view is not."""
-        is_view = isinstance(result, np.ndarray) and not result.flags.c_contiguous
-        return f"np.ascontiguousarray({source})" if is_view else source
+        """The expression, such that it leaves none of its work undone."""
+        form = self.contiguous(first(result))
+        if isinstance(result, list | tuple) and form != "{}":
+            return f"[{form.format('each')} for each in {source}]"
+        return form.format(source)
 
     def with_backward(self, forward: Step, variables: list[Any], names: dict[str, Any]) -> Step | None:
         return None
 
     def step(self, call: Call, dtype: str, backward: bool) -> Step | None:
-        inputs = Inputs(dtype).made(call)
+        inputs = _inputs(call.inputs, tuple(call.lengths.items()), dtype)
         arrays = [self.array(each, call) for each in inputs]
         names = self.names(call) | dict(zip(NAMES, arrays, strict=False))
         names |= call.lengths | dict(host=inputs and inputs[0].values, dtype=dtype, numpy=np, setups=setups)
@@ -93,9 +105,8 @@ class Torch(Library):
     def array(self, given: Input, call: Call) -> Any:
         return self.module.tensor(given.values)
 
-    def finishing(self, source: str, result: Any) -> str:
-        is_view = self.module.is_tensor(result) and not result.is_contiguous()
-        return f"({source}).contiguous()" if is_view else source
+    def contiguous(self, result: Any) -> str:
+        return "({}).contiguous()" if self.module.is_tensor(result) and not result.is_contiguous() else "{}"
 
     def prepared(self, net: Any, dtype: str, backward: bool) -> Any:
         if not isinstance(net, self.module.nn.Module):

@@ -41,7 +41,7 @@ BYTES_PER_LAUNCH = 64 << 10  # writing these takes as long as preparing one laun
 _LINEAR_IN = {
     **dict.fromkeys(("add", "subtract", "multiply", "multiply_no_nan", "multiply_mask"), (0, 1)),
     **dict.fromkeys(("cast", "negative", "divide", "divide_no_nan"), (0,)),
-    **dict.fromkeys(("log_grad", "relu_grad", "tanh_grad", "sigmoid_grad"), (0,)),
+    **dict.fromkeys(("log_grad", "relu_grad", "leaky_grad", "tanh_grad", "sigmoid_grad", "gelu_grad"), (0,)),
     "multiply_add": (0, 1, 2),
     "where": (1, 2),
 }

@@ -75,16 +75,27 @@ template <int First, int Last, class T> INLINE T odd_series(T x) {
     else return T(2.0 / First) + x * odd_series<First + 2, Last>(x);
 }
 
-// e^x = 2^k (1 + result), where `biased` is k + BIASED. V is T or a vector of T.
-template <class T, class V> INLINE V reduced_expm1(V x, V& biased) {
-    biased = x * T(1 / LN2) + BIASED<T>;
-    const V k = biased - BIASED<T>, r = (x - k * T(LN2_HIGH)) - k * T(LN2_LOW);
+// For |r| <= ln(2) / 2. V is T or a vector of T.
+template <class T, class V> INLINE V expm1_near_zero(V r) {
     if constexpr (!SINGLE<T>) return r + r * r * factorial_series<2, 13, 1>(r);
     else {
         // A minimax fit, as close as the series is with one more term.
         const V high = 0.0416672006f + r * (0.00836654752f + r * 0.00138825167f);
         return r + r * r * (0.49999997f + r * (0.166665435f + r * high));
     }
+}
+
+// e^x = 2^k (1 + result), where `biased` is k + BIASED.
+template <class T, class V> INLINE V reduced_expm1(V x, V& biased) {
+    biased = x * T(1 / LN2) + BIASED<T>;
+    const V k = biased - BIASED<T>;
+    return expm1_near_zero<T>((x - k * T(LN2_HIGH)) - k * T(LN2_LOW));
+}
+
+// By two factors, which reach both the subnormals and infinity.
+template <class T> INLINE T times_power_of_two(T x, T biased) {
+    const Word<T> fields = Word<T>(bits(biased)) + BIAS<T>, half = fields >> 1;
+    return x * with_exponent<T>(half) * with_exponent<T>(fields - half);
 }
 
 // Past this, e^x is 0 or infinity.
@@ -94,9 +105,14 @@ template <class T> INLINE T exp(T x) {
     T biased;
     const T held = std::abs(x) > EXP_RANGE<T> ? std::copysign(EXP_RANGE<T>, x) : x;  // in fewer steps than `clamp`
     const T near_one = 1 + reduced_expm1<T>(held, biased);
-    // Two factors reach both the subnormals and infinity.
-    const Word<T> fields = Word<T>(bits(biased)) + BIAS<T>, half = fields >> 1;
-    return near_one * with_exponent<T>(half) * with_exponent<T>(fields - half);
+    return times_power_of_two(near_one, biased);
+}
+
+template <class T> INLINE T exp2(T x) {
+    constexpr T RANGE = SINGLE<T> ? 152 : 1077;
+    const T held = std::abs(x) > RANGE ? std::copysign(RANGE, x) : x, biased = held + BIASED<T>;
+    const T near_one = 1 + expm1_near_zero<T>((held - (biased - BIASED<T>)) * T(LN2));
+    return times_power_of_two(near_one, biased);
 }
 
 template <class T> INLINE T expm1(T x) {
@@ -120,6 +136,12 @@ template <class T> INLINE T log(T x) { return log_like<T>(x); }
 template <class T> INLINE T log1p(T x) {
     const T u = 1 + x, lost = (x - (u - 1)) / u;
     return log(u) + ((u > 0) & (u < INF<T>) ? lost : 0);
+}
+
+// For x in [0, 1], as 2 atanh(s) with s = x / (2 + x). The first term, 2 s, is x - x s, which is nearly exact.
+template <class T> INLINE T log1p_of_fraction(T x) {
+    const T s = x / (2 + x), square = s * s;
+    return x - s * (x - square * odd_series<3, SINGLE<T> ? 15 : 33>(square));
 }
 
 template <class T> INLINE T tanh(T x) {

@@ -1,10 +1,9 @@
 """The operators that draw random numbers."""
 
 import functools
-from typing import Any
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.extracts import check_keywords
+from ndgrad._ops.definition import Definition
 from ndgrad._ops.registry import Keywords, Operator, operator
 from ndgrad._primitives.streams import returned_on_failure
 
@@ -12,9 +11,9 @@ from ndgrad._primitives.streams import returned_on_failure
 class RandomOperator(Operator):
     """An operator that gives its streams back if it fails, even as late as the write to `out`."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        check_keywords(kwargs)
-        return returned_on_failure(Operator.__call__, self, *args, **kwargs)
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition)
+        self._around = returned_on_failure
 
     def _inherited(self, names: list[str], given: Keywords) -> tuple[str, ...]:
         """With arrays as parameters, `shape` is only the end of the result's, so `out` gives just the dtype."""

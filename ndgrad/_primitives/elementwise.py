@@ -103,6 +103,7 @@ sqrt = _smooth("sqrt", 2, x=lambda g, out: over(g, out + out), pole=dict(x=lambd
 rsqrt = _smooth("rsqrt", x=lambda g, out: times(times(g, -0.5 * out), square(out)), pole=dict(x=lambda _, out: 1 / out))
 cbrt = _smooth("cbrt", 8, x=lambda g, out: over(g, 3 * square(out)), pole=dict(x=lambda _, out: abs(out)))
 exp = _smooth("exp", x=lambda g, out: times(g, out))
+exp2 = _smooth("exp2", x=lambda g, out: times(g, out * math.log(2)))
 expm1 = _smooth("expm1", x=lambda g, x: times(g, exp(x)))
 log = _smooth("log", x=lambda g, x: log_grad(g, x), pole=dict(x=lambda _, x: x))
 log1p = _smooth("log1p", x=lambda g, x: log_grad(g, 1 + x), pole=dict(x=lambda _, x: 1 + x))
@@ -122,6 +123,7 @@ arccosh = _smooth("arccosh", 8, x=lambda g, x: over(g, sqrt(x - 1) * sqrt(x + 1)
 arctanh = _smooth("arctanh", 8, x=lambda g, x: over(g, (1 - x) * (1 + x)), pole=dict(x=lambda _, x: 1 - abs(x)))
 sigmoid = _smooth("sigmoid", x=lambda g, out: sigmoid_grad(g, out))
 softplus = _smooth("softplus", 8, x=lambda g, x: times(g, sigmoid(x)))
+softsign = _smooth("softsign", 2, x=lambda g, x: times(g, square(1 / (1 + abs(x)))))
 erf = _smooth("erf", 8, x=lambda g, x: times(g, exp(-square(x))) * (2 / math.sqrt(math.pi)))
 gelu = _smooth("gelu", 8, x=lambda g, x: gelu_grad(g, x))
 erfinv = _smooth(
@@ -175,10 +177,12 @@ minimum = _exact(
 leaky = _smooth(
     "leaky",
     1,
-    x=lambda g, x, slope, alone: where(greater(x, 0), g, multiply_mask(g, slope) if alone else times(g, slope)),
+    x=lambda g, x, slope, alone: leaky_grad(g, x, slope) if alone else where(greater(x, 0), g, times(g, slope)),
     slope=lambda g, x: where(greater(x, 0), 0, times(g, x)),
     linear=("x", "slope"),
 )
+# For a slope that is a constant.
+leaky_grad = _smooth("leaky_grad", 1, head=lambda g, x, slope: leaky_grad(g, x, slope), x=None, slope=None, linear=True)
 hypot = _smooth("hypot", a=lambda g, a, out: times(g, a / nonzero(out)), b=lambda g, b, out: times(g, b / nonzero(out)))
 
 equal, not_equal, less, less_equal, greater, greater_equal = map(

@@ -55,12 +55,18 @@ def _cast_vjp(g: NDArray, input_dtype: DType) -> NDArray:
 
 cast = _linear("cast", shape=same_shape, params=("dtype",), vjp=dict(x=_cast_vjp), elementwise=True)
 
+
+def _window_vjp(g: NDArray, starts: Shape, steps: Shape, input_shape: Shape) -> NDArray | Deferred:
+    # A window on every element at most reverses them, and is its own transpose.
+    return window(g, starts, steps, input_shape) if g.shape == input_shape else Deferred(add_window, g, starts, steps)
+
+
 # A window is `shape` elements along each axis, from `starts` on and `steps` apart.
 window = _linear(
     "window",
     view=views.windowed,
     params=("starts", "steps", "shape"),
-    vjp=dict(x=lambda g, starts, steps: Deferred(add_window, g, starts, steps)),
+    vjp=dict(x=_window_vjp),
 )
 # The commonest window, `count` adjacent slices along one axis, at less cost for each call.
 part = _linear(

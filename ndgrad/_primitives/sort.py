@@ -9,6 +9,9 @@ from ndgrad._core.dispatch import Primitive
 from ndgrad._core.shapes import same_shape
 from ndgrad._core.write import needs_gradient
 from ndgrad._primitives.index import take_along
+from ndgrad._primitives.layout import concat, narrow
+
+_FEW = 128  # elements, which are in order before a call of NumPy would have started
 
 
 def _order_shape(x: NDArray, k: int, descending: bool) -> Shape:
@@ -40,4 +43,15 @@ _sort = Primitive("sort", shape=same_shape, vjp=dict(x=None), composition=_picke
 
 def ascending(x: NDArray) -> NDArray:
     """The elements of each row in order. Unless that is differentiated, 0.0 and -0.0 may come either way round."""
-    return _picked_in_order(x) if needs_gradient(x) else _sort(x)
+    return _picked_in_order(x) if needs_gradient(x) or x.size <= _FEW else _sort(x)
+
+
+def at_ranks(x: NDArray, ranks: Shape) -> list[NDArray]:
+    """Those columns of `ascending(x)`. For a gradient it picks only them, so backward does not scatter whole rows."""
+    axis = x.ndim - 1
+    if not needs_gradient(x):
+        ordered = ascending(x)
+        return [narrow(ordered, axis, rank, 1) for rank in ranks]
+    positions = order(x, x.shape[axis], False)
+    picked = take_along(x, concat(*[narrow(positions, axis, rank, 1) for rank in ranks], axis), axis)
+    return [narrow(picked, axis, at, 1) for at in range(len(ranks))]

@@ -23,13 +23,14 @@ from ndgrad._graph.infer_dtypes import infer_dtypes
 from ndgrad._graph.infer_shapes import Known, stated_shape, to_mxnet
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.report import Report
+from ndgrad.context import current_context
 from ndgrad.gluon._block import Block, Hook
 from ndgrad.gluon._explain import EXPLANATIONS, Run, explain_block
 from ndgrad.gluon._nesting import _flatten, _regroup
 from ndgrad.gluon._parameter import Contexts, DeferredInitializationError, Parameter, is_known
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._reads import Reads, unobserved
-from ndgrad.gluon._shortcut import Shortcut
+from ndgrad.gluon._shortcut import Shortcut, eager_arguments
 from ndgrad.gluon._trace import Trace, shapes_for
 from ndgrad.symbol._tracing import Tracing, newest
 
@@ -164,14 +165,21 @@ class HybridBlock(Block):
             return result
         if self._active and (result := self._run_graph((x, *args), first)) is not None:
             return result
-        with first.context as context:
-            try:
-                arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
-            except DeferredInitializationError:
-                self.infer_shape(x, *args)
-                _finish(self._reg_params.values())
-                arrays = {key: like(each.data(context), first) for key, each in self._reg_params.items()}
-            return self.hybrid_forward(nd, x, *args, **arrays)
+        if first.context is current_context():
+            return self._run_eagerly(first, x, args)
+        with first.context:
+            return self._run_eagerly(first, x, args)
+
+    def _run_eagerly(self, first: NDArray, x: Any, args: Sequence[Any]) -> Any:
+        if not self._reg_params:
+            return self.hybrid_forward(nd, x, *args)
+        try:
+            arrays = eager_arguments(self._reg_params, first)
+        except DeferredInitializationError:
+            self.infer_shape(x, *args)
+            _finish(self._reg_params.values())
+            arrays = eager_arguments(self._reg_params, first)
+        return self.hybrid_forward(nd, x, *args, **arrays)
 
     def _on_symbols(self, kind: type[sym.Symbol], x: Any, args: Sequence[Any]) -> Any:
         parameters, _ = self._reg_params, self._graph_revision

@@ -126,7 +126,8 @@ class HuberLoss(Loss):
     def hybrid_forward(self, F: _Any, pred: _Tensor, label: _Tensor, sample_weight: _Tensor = None) -> _Tensor:
         error = pred - _reshape_like(F, label, pred)
         inner = F.clip(error, -self._rho, self._rho)
-        return self._per_sample(F, inner / self._rho * (error - inner * 0.5), sample_weight)
+        slope = inner if self._rho == 1 else inner / self._rho
+        return self._per_sample(F, slope * (error - inner * 0.5), sample_weight)
 
 
 class SigmoidBinaryCrossEntropyLoss(Loss):

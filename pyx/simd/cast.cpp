@@ -44,11 +44,27 @@ template <class To, class From> void halves_rows(i64 rows, i64 cols, const Opera
     }
 }
 
+// AVX2 converts no vector of floats to int64, but most such numbers are indices, which fit int32.
+template <class From> void to_int64_rows(i64 rows, i64 cols, const Operand* operands) {
+    for (i64 row = 0; row < rows; row++) {
+        int64_t* out = static_cast<int64_t*>(operands[0].data) + row * operands[0].row;
+        const From* in = static_cast<const From*>(operands[1].data) + row * operands[1].row;
+        const Operand line[] = {{out, 0, 1}, {const_cast<From*>(in), 0, operands[1].step}};
+        int is_wide = !operands[1].step;
+#pragma omp simd reduction(| : is_wide)
+        for (i64 at = 0; at < cols * operands[1].step; at++) is_wide |= !(std::abs(in[at]) < From(1 << 30));
+        if (is_wide) pick_rows<Convert<int64_t, From>, int64_t, From, 1>(1, cols, line);
+        else Storing::fill<From>(out, cols, [=](i64 at) LAMBDA { return int32_t(in[at]); });
+    }
+}
+
 template <class To, class From> void cast_tile(i64 rows, i64 cols, const Operand* operands) {
     using Out = typename Stored<To>::type;
     using In = typename Stored<From>::type;
     if constexpr (std::is_same_v<To, Half> != std::is_same_v<From, Half>)
         joining_tile<halves_rows<To, From>, Out, In, 1>(rows, cols, operands);
+    else if constexpr (std::is_same_v<To, int64_t> && std::is_floating_point_v<From>)
+        joining_tile<to_int64_rows<From>, Out, In, 1>(rows, cols, operands);
     else map_tile<Convert<To, From>, Out, In, 1>(rows, cols, operands);
 }
 

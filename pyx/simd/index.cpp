@@ -92,8 +92,16 @@ template <class T> INLINE bool resolve_inside(i64* out, const T* given, i64 coun
     return !outside;
 }
 
+template <class T> i64 count_outside(const T* given, i64 count, i64 length) {
+    i64 outside = 0;
+#pragma omp simd reduction(+ : outside)
+    for (i64 i = 0; i < count; i++) outside += (given[i] < 0) | (given[i] >= length);
+    return outside;
+}
+
 template <class T> i64 resolve(i64* out, const T* given, i64 count, i64 length, int mode) {
     constexpr i64 BLOCK = 512;
+    if (!out) return count - count_outside(given, count, length);
     for (i64 begin = 0; begin < count; begin += BLOCK) {
         const i64 end = least(count, begin + BLOCK);
         if (resolve_inside(out + begin, given + begin, end - begin, length)) continue;

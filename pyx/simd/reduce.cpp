@@ -20,6 +20,16 @@ template <class T> struct Norm {
     static INLINE T finish(Total total) { return std::sqrt(total); }
 };
 
+// It is tried first, and is as good wherever its result shows that no square can have left the range.
+template <class T> struct PlainNorm {
+    using Total = T;
+    static constexpr T START = 0, LEAST = sizeof(T) == 4 ? 1e-12 : 1e-140;
+    static INLINE T lift(T x) { return x * x; }
+    static INLINE T join(T a, T b) { return a + b; }
+    static INLINE T finish(T total) { return std::sqrt(total); }
+    static INLINE bool is_sure(T norm) { return (LEAST <= norm) & (norm < maths::INF<T>); }
+};
+
 template <class R, int N> INLINE typename R::Total join_lanes(typename R::Total* lanes) {
     if constexpr (N == 1) {
         return lanes[0];
@@ -135,7 +145,7 @@ template <class R, class T, class In> INLINE void reduce_columns(T* out, const I
 
 // Reduces `count` adjacent slabs of n rows, `stride` apart, each to one row of `width` columns.
 template <class R, class T> void reduce(T* out, const T* x, i64 count, i64 n, i64 width, i64 stride) {
-    if constexpr (std::is_floating_point_v<T> && !std::is_same_v<R, Norm<T>>) {
+    if constexpr (std::is_floating_point_v<T> && !std::is_same_v<R, Norm<T>> && !std::is_same_v<R, PlainNorm<T>>) {
         if (stride == 1 && n == 2) return reduce_tiny_rows<R, 2>(out, x, count);
         if (stride == 1 && n == 3) return reduce_tiny_rows<R, 3>(out, x, count);
         if (stride == 1 && n == 4) return reduce_tiny_rows<R, 4>(out, x, count);
@@ -148,7 +158,19 @@ template <class R, class T> void reduce(T* out, const T* x, i64 count, i64 n, i6
             reduce_columns<R>(out + slab * stride, x + slab * n * stride, n, width, stride);
 }
 
-// The same from float16 to float32. A row of adjacent elements has at most ROW_BLOCK.
+template <class T> void norm(T* out, const T* x, i64 count, i64 n, i64 width, i64 stride) {
+    reduce<PlainNorm<T>>(out, x, count, n, width, stride);
+    for (i64 slab = 0; slab < count; slab++, out += stride, x += n * stride) {
+        bool are_sure = true;
+        for (i64 j = 0; j < width; j++) are_sure &= PlainNorm<T>::is_sure(out[j]);
+        if (are_sure) continue;
+        T wide[WIDEST];
+        reduce<Norm<T>>(wide, x, 1, n, width, stride);
+        for (i64 j = 0; j < width; j++) out[j] = PlainNorm<T>::is_sure(out[j]) ? out[j] : wide[j];
+    }
+}
+
+// The same as `reduce` from float16 to float32. A row of adjacent elements has at most ROW_BLOCK.
 template <class R> void reduce_halves(float* out, const uint16_t* x, i64 count, i64 n, i64 width, i64 stride) {
     if (stride != 1) {
         for (i64 slab = 0; slab < count; slab++)
@@ -211,7 +233,7 @@ PROVIDE_AS(SlabLoop, sum, Numbers, reduce<Sum<T>, T>);
 PROVIDE_AS(SlabLoop, prod, Integers, reduce<Product<T>, T>);
 PROVIDE_AS(SlabLoop, max, Numbers, reduce<Max<T>, T>);
 PROVIDE_AS(SlabLoop, min, Numbers, reduce<Min<T>, T>);
-PROVIDE_AS(SlabLoop, norm, Floats, reduce<Norm<T>, T>);
+PROVIDE_AS(SlabLoop, norm, Floats, norm<T>);
 PROVIDE_AS(SlabLoop, sum_of_halves, Singles, reduce_halves<Sum<T>>);
 PROVIDE_AS(SlabLoop, max_of_halves, Singles, reduce_halves<Max<T>>);
 PROVIDE_AS(SlabLoop, min_of_halves, Singles, reduce_halves<Min<T>>);

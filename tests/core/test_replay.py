@@ -25,9 +25,9 @@ def test_only_a_call_that_recurs_is_compiled():
 
 def test_a_large_composition_is_compiled_at_its_second_call():
     x = nd.ones(2_000_000)
-    nd.softsign(x)
+    nd.smooth_l1(x)
     assert replay.program_count() == 0
-    assert nd.softsign(x).max() == 0.5 and replay.program_count() == 1
+    assert nd.smooth_l1(x).max() == 0.5 and replay.program_count() == 1
 
 
 def test_equal_numbers_of_other_types_or_signs_are_told_apart():
@@ -100,21 +100,23 @@ def test_a_loss_follows_its_settings():
 
 
 def test_higher_orders_pass_through_a_replayed_call():
-    x = variable([1, -2, 3])
+    x = variable([0.5, -0.25, 3])
     with compiling_at_once():
         with autograd.record():
-            [slope] = autograd.grad(nd.softsign(x), [x], create_graph=True)
+            y = nd.smooth_l1(x)
+            assert replay.program_count() == 1
+            [slope] = autograd.grad(y, [x], create_graph=True)
         slope.backward()
-        assert_values(autograd.jacobian(nd.softsign, x), np.diag([1 / 4, 1 / 9, 1 / 16]))
-    assert_values(x.grad, [-1 / 4, 2 / 27, -1 / 32])
+        assert_values(x.grad, [1, 1, 0])
+        assert_values(autograd.jacobian(nd.smooth_l1, x), np.diag([0.5, -0.25, 1]))
 
 
 def test_programs_and_signatures_are_limited():
     x = nd.ones(1)
     with compiling_at_once():
-        for at in range(600):
+        for at in range(1100):
             nd.clip(x, 0, at)
-        assert replay.program_count() <= 512
+        assert replay.program_count() <= 1024
 
 
 def test_threads_share_programs():

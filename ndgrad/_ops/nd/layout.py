@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from ndgrad._base.types import Shape
@@ -13,11 +13,13 @@ from ndgrad._ops.arguments import check_count, normalize_axes
 from ndgrad._ops.definition import FIRST
 from ndgrad._ops.nd.creation import diagonal_matrix, diagonal_span
 from ndgrad._ops.registry import operator
+from ndgrad._primitives import index
 from ndgrad._primitives import layout as prim
 
 Bounds = tuple[int | None, ...]
 
 MOST_EMPTY_PARTS = 2**16  # any number divides 0, and each part costs an array
+_MANY_PLANES = 8
 
 
 @operator("concat", "Concat", stored_as="Concat", joins_along=lambda p: p.dim, on_masks="joins")
@@ -200,6 +202,24 @@ def _bordered(x: NDArray, axis: int, before: int, after: int, mode: str) -> NDAr
     return prim.concat(left, x, right, axis)
 
 
+def _with_borders(x: NDArray, before: Shape, after: Sequence[int], mode: str) -> NDArray:
+    axes = [axis for axis in range(x.ndim) if before[axis] or after[axis]]
+    planes = math.prod(x.shape[: min(axes, default=0)])
+    # Copying a few elements of each row is slow. So the positions in one plane are padded, and then serve for all.
+    is_looked_up = x.size > 0 and x.ndim - 1 in axes and planes >= _MANY_PLANES
+    lead = axes[0] if is_looked_up else 0
+    padded = x
+    if is_looked_up:
+        padded = prim.reshape(index.iota(x.size // planes, x.context), (1,) * lead + x.shape[lead:])
+    for axis in reversed(axes):
+        padded = _bordered(padded, axis, before[axis], after[axis], mode)
+    if not is_looked_up:
+        return padded
+    return index.gather(
+        prim.reshape(x, (*x.shape[:lead], x.size // planes)), prim.reshape(padded, padded.shape[lead:]), lead
+    )
+
+
 @operator("pad", "Pad", method=True, stored_as="Pad")
 def pad(
     data: NDArray, mode: Literal["constant", "edge", "reflect"], pad_width: Shape, constant_value: float = 0
@@ -217,10 +237,7 @@ def pad(
     if mode == "constant":
         padded = prim.set_window(prim.full(shape, constant_value, data.dtype, data.context), data, before, steps)
     else:
-        padded = data
-        for axis in reversed(range(data.ndim)):
-            if before[axis] or after[axis]:
-                padded = _bordered(padded, axis, before[axis], after[axis], mode)
+        padded = _with_borders(data, before, after, mode)
     if min(pad_width, default=0) >= 0:
         return padded
     shape = tuple(map(sum, zip(pad_width[::2], data.shape, pad_width[1::2], strict=True)))

@@ -11,26 +11,15 @@ from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import distributions
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, layout
-from ndgrad._primitives.elementwise import clip, where
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_SATURATED = 2.0**60  # 1 is lost beside it, even in float64
-
-
-def _softsign(data: NDArray) -> NDArray:
-    x = clip(layout.widened(data), -_SATURATED, _SATURATED)
-    size = elementwise.abs(x)
-    share = 1 / (1 + size)
-    # Far from 0, the slope of x * share would be the difference of two nearly equal terms.
-    return layout.astype(where(size < 1, x * share, elementwise.sign(x) * (1 - share)), data.dtype)
-
 
 _ACTIVATIONS: dict[str, Callable[[NDArray], NDArray]] = {
     "relu": elementwise.relu,
     "sigmoid": elementwise.sigmoid,
     "tanh": elementwise.tanh,
     "softrelu": elementwise.softplus,
-    "softsign": _softsign,
+    "softsign": elementwise.softsign,
 }
 
 
@@ -44,7 +33,7 @@ def activation(data: NDArray, act_type: Literal["relu", "sigmoid", "softrelu", "
 @operator("softsign", same_shape=FIRST)
 def softsign(data: NDArray) -> NDArray:
     """`data / (1 + abs(data))`, which for integers truncates to 0."""
-    return _softsign(data) if layout.is_float(data) else layout.full(data.shape, 0, data.dtype, data.context)
+    return elementwise.softsign(data) if layout.is_float(data) else layout.full(data.shape, 0, data.dtype, data.context)
 
 
 @operator("hard_sigmoid", same_shape=FIRST)

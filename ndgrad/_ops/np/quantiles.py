@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy
 
-from ndgrad._base.types import DType
+from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._ops.np import dtype_rules as rules
@@ -63,13 +63,17 @@ def _fractions(q: Any, whole: int, a: NDArray) -> NDArray:
     return q / whole if whole != 1 else q
 
 
+def _rows(a: NDArray, axes: Shape, count: int) -> NDArray:
+    kept = [each for each in range(a.ndim) if each not in axes]
+    return layout.reshape(layout.transpose(a, (*kept, *axes)), (count, math.prod([a.shape[each] for each in axes])))
+
+
 def _quantiles(a: NDArray, q: NDArray, axis: Axes, method: str, keepdims: bool, skip_nan: bool) -> NDArray:
     axes, shape = plan(a.shape, (axis,) if isinstance(axis, int) else axis, keepdims)
     length, rows = math.prod([a.shape[each] for each in axes]), math.prod(shape)
     if not length:
         return layout.full(q.shape + shape, math.nan, float_dtype(a.dtype), a.context)
-    kept = [each for each in range(a.ndim) if each not in axes]
-    x = layout.reshape(layout.transpose(a, (*kept, *axes)), (rows, length))
+    x = _rows(a, axes, rows)
     ordered = sort.ascending(x)
 
     def ranked(ranks: NDArray) -> NDArray:
@@ -207,11 +211,24 @@ def nanpercentile(
     return _checked_quantiles(a, q, 100, axis, method, interpolation, keepdims, skip_nan=True)
 
 
+def _middles(x: NDArray) -> NDArray:
+    """Of rows of floats. Their places are known beforehand, which spares most of the steps of a quantile."""
+    length = x.shape[1]
+    low, high, last = sort.at_ranks(x, ((length - 1) // 2, length // 2, length - 1))
+    if length % 2 == 0:  # halving first would lose the smallest numbers, and adding first the largest
+        total = low + high
+        low = elementwise.where(elementwise.is_finite(total), total * 0.5, low * 0.5 + high * 0.5)
+    return elementwise.where(elementwise.equal(last, last), low, last)
+
+
 @function("median", dtypes=rules.float_of("a"))
 def median(
     a: NDArray, axis: Axes = None, out: None = None, overwrite_input: bool | None = None, keepdims: bool = False
 ) -> NDArray:
     """The middle element over `axis`, or the mean of the middle two."""
+    axes, shape = plan(a.shape, (axis,) if isinstance(axis, int) else axis, keepdims)
+    if a.size and a.dtype in (numpy.float32, numpy.float64):
+        return layout.reshape(_middles(_rows(a, axes, math.prod(shape))), shape)
     return _quantiles(a, layout.full((), 0.5, numpy.float64, a.context), axis, "linear", keepdims, skip_nan=False)
 
 

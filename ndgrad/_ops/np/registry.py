@@ -80,6 +80,7 @@ class NumPyOperator(Operator):
 
     def __init__(self, definition: NumPyDefinition) -> None:
         super().__init__(definition, True)
+        self._first = definition.first
         self._mask_rule = 0  # the masks of `np` are bools, which need no mark
 
     def _parameter(self, name: str, annotation: Any, default: Any) -> Parameter:
@@ -114,15 +115,6 @@ class NumPyOperator(Operator):
         return layout.astype(result, target._type)
 
 
-class _Renamed(NumPyOperator):
-    """One whose first parameter has another name in MXNet than in NumPy."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not args and (first := self._definition.first) in kwargs:
-            args = (kwargs.pop(first),)
-        return NumPyOperator.__call__(self, *args, **kwargs)
-
-
 def function(
     name: str, *aliases: str, module: str = "np", kind: type[NumPyOperator] = NumPyOperator, **facts: Any
 ) -> Callable[[Body], Body]:
@@ -134,7 +126,7 @@ def function(
     def register(body: Body) -> Body:
         others = [f"{module}.{each}" for each in aliases]
         definition = NumPyDefinition(name=f"{module}.{name}", aliases=others, body=body, **facts)
-        enter((_Renamed if definition.first else kind)(definition))
+        enter(kind(definition))
         return body
 
     return register

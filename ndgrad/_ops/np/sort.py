@@ -21,6 +21,7 @@ from ndgrad._ops.np.ufuncs import is_nan
 from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad._primitives import sort as prim
+from ndgrad._primitives.random import bounded
 
 Kind = Literal["quicksort", "mergesort", "heapsort", "stable"] | None
 
@@ -161,7 +162,7 @@ def digitize(x: NDArray | Any, bins: NDArray | Any, right: bool = False) -> NDAr
         raise ValueError(f"bins must be a vector, got shape {bins.shape}")
     earlier, later = neighbours(bins)
     falls = any_(_precedes(later, earlier))
-    if elementwise.logical_and(falls, any_(_precedes(earlier, later))):
-        raise ValueError("bins must only rise or only fall")
+    turns = elementwise.logical_and(falls, any_(_precedes(earlier, later)))
+    bounded(layout.cast(turns, numpy.float32), 0, 0, "bins must only rise or only fall, so their turns must be 0")
     found = searchsorted(sort(bins), x, "left" if right else "right")
     return choose(falls, bins.size - found, found)

@@ -76,10 +76,6 @@ def _is_finite(x: NDArray) -> NDArray:
     return prim.is_less(prim.abs(x), math.inf)
 
 
-def _exp2(x: NDArray) -> NDArray:
-    return prim.power(2, x)
-
-
 def _invert(x: NDArray) -> NDArray:
     return (prim.logical_not if x.dtype is BOOL else prim.invert)(x)
 
@@ -133,7 +129,7 @@ unary("fabs", prim.abs, floats, "the absolute value, as a float")
 unary("sign", prim.sign, no_bools, "-1, 0 or 1", "_npi_sign")
 unary("square", prim.square, numeric, "x * x", "_npi_square")
 unary("reciprocal", lambda x: 1 / x, numeric, "1 / x, truncated for integers", "_npi_reciprocal")
-unary("exp2", _exp2, floats, "2 ** x")
+unary("exp2", prim.exp2, floats, "2 ** x")
 unary("floor", _rounding(prim.floor), as_given, "the nearest whole number at or below", "_npi_floor")
 unary("ceil", _rounding(prim.ceil), as_given, "the nearest whole number at or above", "_npi_ceil")
 unary("trunc fix", _rounding(prim.trunc), as_given, "the whole part", "_npi_trunc _npi_fix")
@@ -220,7 +216,7 @@ binary("arctan2", prim.arctan2, floats, "the angle of the point (x2, x1), with g
 binary("copysign", prim.copysign, floats, "x1 with the sign of x2", "_npi_copysign")
 binary("heaviside", _widely(_heaviside), floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")
 binary("logaddexp", _log_sum(prim.exp, prim.log1p), floats, "log(exp(x1) + exp(x2))")
-binary("logaddexp2", _log_sum(_exp2, _log2_of_1_plus), floats, "log2(2 ** x1 + 2 ** x2)")
+binary("logaddexp2", _log_sum(prim.exp2, _log2_of_1_plus), floats, "log2(2 ** x1 + 2 ** x2)")
 binary("gcd", prim.gcd, integers, "the greatest common divisor")
 binary("lcm", _lcm, integers, "the least common multiple", "_npi_lcm", mirror="lcm")
 binary("left_shift", prim.left_shift, integers, "x1 << x2")
@@ -253,8 +249,8 @@ def float_power(x1: Operand, x2: Operand) -> NDArray:
 def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
     # In three steps, since the power alone may overflow where the product does not.
     third = prim.trunc(prim.clip(exponent, -3000, 3000) / 3)
-    scale = prim.power(2, third)
-    return x * scale * scale * prim.power(2, prim.clip(exponent, -3000, 3000) - 2 * third)
+    scale = prim.exp2(third)
+    return x * scale * scale * prim.exp2(prim.clip(exponent, -3000, 3000) - 2 * third)
 
 
 @function(

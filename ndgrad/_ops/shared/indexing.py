@@ -278,7 +278,11 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
     if whole:
         write.write(x, fitted(source, x, x.shape))
     elif type(value) in (int, float) and _is_leading_mask(key, x) and not has_history(x):
-        _fill_where(x, key, value)
+        write.overwrite(x, _filled_where(x, key, value))
+    elif x.ndim and names_rows(key):
+        rows = prim.as_index(_beside(as_nd(key), x), x.shape[0], "from_end")
+        values = fitted(source, x, rows.shape + x.shape[1:])
+        write.update(x, prim.put, rows, layout.reshape(values, (*rows.shape, math.prod(x.shape[1:]))))
     else:
         _assign_part(x, _select(x, key), source)
     note_assignment(x, value, whole)
@@ -290,11 +294,12 @@ def _is_leading_mask(key: Any, x: NDArray) -> bool:
     return key._type is numpy.bool_ or (is_from_comparisons(key) and not is_ambiguous(key) and not is_mixed(key))
 
 
-def _fill_where(x: NDArray, mask: NDArray, value: float) -> None:
-    """One pass, with no need of the positions. It writes the other elements too, which would cut their history."""
+@Replayed
+def _filled_where(x: NDArray, mask: NDArray, value: float) -> NDArray:
+    """One pass, with no need of the positions. It gives the other elements too, whose history a write would cut."""
     flags = layout.astype(layout.stop_gradient(_beside(mask, x)), x._type)
     flags = layout.reshape(flags, mask.shape + (1,) * (x.ndim - mask.ndim))
-    write.overwrite(x, elementwise.where(flags, fitted(value, x, ()), x))
+    return elementwise.where(flags, fitted(value, x, ()), x)
 
 
 def _assign_part(x: NDArray, chosen: _Selection, value: Any) -> None:

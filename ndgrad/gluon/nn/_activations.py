@@ -3,7 +3,10 @@
 from typing import Any
 
 from ndgrad import initializer
+from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidType, Mismatch
+from ndgrad._core.array import NDArray
+from ndgrad._core.replay import Replayed
 from ndgrad.gluon._hybrid import HybridBlock
 
 _QUARTER = initializer.Constant(0.25)
@@ -98,6 +101,13 @@ class GELU(HybridBlock):
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
 
+def _swish(F: Any, x: Any, beta: float) -> Any:
+    return x * F.sigmoid(x * beta, name="fwd")
+
+
+_eager_swish = Replayed(lambda x, beta: _swish(nd, x, beta))
+
+
 class Swish(HybridBlock):
     """`x * sigmoid(beta * x)`."""
 
@@ -109,4 +119,4 @@ class Swish(HybridBlock):
         return f"{type(self).__name__}({self._beta})"
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return x * F.sigmoid(x * self._beta, name="fwd")
+        return _eager_swish(x, self._beta) if isinstance(x, NDArray) else _swish(F, x, self._beta)

@@ -27,6 +27,7 @@ cdef class ndarray(NDArray):
 
 cdef int64_t size_of(tuple shape) except -1
 cdef NDArray new_array(tuple shape, int code, object context)
+cdef NDArray new_on_host(NDArray like)
 cdef NDArray new_scalar(object value, int code, object context)
 cdef NDArray over(Storage storage, NDArray like)
 cdef NDArray share(NDArray array)

@@ -379,6 +379,14 @@ cdef NDArray new_array(tuple shape, int code, object context):
     return array
 
 
+cdef NDArray new_on_host(NDArray like):
+    """The same for the shape, dtype and context of an array on the host."""
+    cdef NDArray array = NDArray.__new__(NDArray)
+    array.storage = new_storage(new_block(like.size * itemsize(like.code)))
+    array.shape, array.size, array.code, array.context = like.shape, like.size, like.code, like.context
+    return array
+
+
 cdef NDArray new_scalar(object value, int code, object context):
     cdef NDArray array = NDArray.__new__(NDArray)
     cdef Block block = new_block(itemsize(code))

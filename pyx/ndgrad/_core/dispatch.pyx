@@ -4,12 +4,12 @@ cimport cython
 from cpython.tuple cimport PyTuple_New
 
 from ndgrad._core.array cimport (
-    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, new_array, new_scalar, set_history,
-    share, stamp
+    NDArray, classed_like, device_under, fills_block, is_released, is_tracked, new_array, new_on_host, new_scalar,
+    set_history, share, stamp
 )
 from ndgrad._core.declaration cimport Declaration, check_input_dtype, declared, input_code, result_code
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, code_of, name_of, type_of
-from ndgrad._core.kernels cimport copy_into, copy_of, launch
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, FLOAT64, code_of, name_of, type_of
+from ndgrad._core.kernels cimport BRIEF_BYTES, copy_into, copy_of, launch, listeners
 from ndgrad._core.recording cimport float16_would_round, history, record, record_results
 from ndgrad._core.shapes cimport common_shape
 from ndgrad._core.tape cimport FREED, PRIMITIVE, Node, mode, new_node, show_to_collector
@@ -41,7 +41,10 @@ cdef Primitive primitive(str name):
 
 
 cdef object apply(Primitive prim, tuple args):
-    cdef NDArray first = leading_input(prim, args)
+    cdef NDArray first = brief_operand(prim, args) if prim.broadcasts else None
+    if first is not None:
+        return apply_briefly(prim, args, first)
+    first = leading_input(prim, args)
     cdef tuple arrays = with_arrays(prim, args, first)
     cdef bint recorded = mode().recording and any_history(args)
     if prim.composition is not None and runs_composition(prim, arrays, first, recorded):
@@ -59,6 +62,37 @@ cdef object apply(Primitive prim, tuple args):
         set_history(out, record(prim, args if prim.broadcasts else arrays, out))
     if first is not None and first.storage.block.device is not None and device_under(first).observer is not None:
         return device_under(first).observer(prim, arrays, out)
+    return out
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+cdef inline NDArray brief_operand(Primitive prim, tuple args):
+    """The first array, if all are small ones on the host, alike in shape and in a wide float dtype. Then the checks of
+    an elementwise call would take longer than its kernel."""
+    cdef NDArray array, first = None
+    for item in args:
+        if type(item) is float or type(item) is int:
+            continue
+        if not isinstance(item, NDArray):
+            return None
+        array = <NDArray>item
+        if array.strides is not None or device_under(array) is not None or array.storage.block.nbytes > BRIEF_BYTES:
+            return None
+        if first is None:
+            first = array
+        elif array.code != first.code or array.shape is not first.shape and array.shape != first.shape:
+            return None
+    if first is None or first.code != FLOAT32 and first.code != FLOAT64 or first.size == 0 or listeners:
+        return None
+    return first if prim.code < 0 and prim.composition is None and prim.kernel.codes >> first.code & 1 else None
+
+
+cdef inline NDArray apply_briefly(Primitive prim, tuple args, NDArray first):
+    cdef NDArray out = new_on_host(first)
+    prim.kernel.run(out, with_arrays(prim, args, first))
+    if mode().recording and any_history(args):
+        set_history(out, record(prim, args, out))
     return out
 
 

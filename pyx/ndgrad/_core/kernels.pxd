@@ -1,6 +1,11 @@
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.device cimport Device
 
+cdef enum:
+    BRIEF_BYTES = 1024  # a kernel on blocks this small is done before it would release the GIL
+
+cdef dict listeners  # by thread, what is called in place of `launch`; see batched.pyx
+
 
 cdef class Kernel:
     cdef readonly str name

@@ -16,11 +16,10 @@ cdef extern from "Python.h":
 
 cdef enum:
     MOST_ON_STACK = 12
-    BRIEF_BYTES = 1024  # a kernel on blocks this small is done before it would release the GIL
 
 cdef dict host_table = {}
 KERNELS = host_table
-cdef dict listeners = {}  # by thread, what is called in place of `launch`; see batched.pyx
+listeners = {}
 LISTENERS = listeners
 
 

@@ -117,6 +117,8 @@ cdef class Operator(Replayable):
     cdef object direct
     cdef public bint _extracts
     cdef public int _mask_rule
+    cdef public object _around  # None, or `around(function, *args)`, through which each call that is not replayed goes
+    cdef public str _first      # None, or another name for the first parameter
 
     def __init__(self, str name, body, bint numpy=False, direct=None):
         self._name, self.body, self.numpy, self.direct = name, body, numpy, direct
@@ -146,18 +148,24 @@ cdef class Operator(Replayable):
         if kwargs:
             out = kwargs.pop("out", None)
             kwargs.pop("name", None)  # only a symbol has one
+            if not args and self._first in kwargs:
+                args = (kwargs.pop(self._first),)
         if 0 <= self.out_at < len(args):
             args, kwargs, out = self._take_out(args, kwargs or {}, out, self.out_at)
         if out is None:
             return self.run_or_replay(args, kwargs)
         check_out(out, HOLDERS_OF_OUT)
-        return self.deliver(self.evaluate(args, kwargs, out), out)
+        return self._into(args, kwargs, out) if self._around is None else self._around(self._into, args, kwargs, out)
+
+    cpdef _into(self, tuple args, dict kwargs, out):
+        result = self.evaluate(args, kwargs, out)
+        return result if out is None else self.deliver(result, out)
 
     cdef object run(self, tuple args, dict kwargs):
         if len(args) == self.arity and not kwargs and self.numpy and need_no_promotion(args):
             args = tuple([twin(each, False) if isinstance(each, ndarray) else each for each in args])
             return turned_numpy(publish(call_as_one(self.direct, args, None, args)))
-        return self.evaluate(args, kwargs, None)
+        return self._into(args, kwargs, None) if self._around is None else self._around(self._into, args, kwargs, None)
 
     cdef object evaluate(self, tuple args, dict keywords, object out):
         cdef Py_ssize_t at, count = len(self.positional)
@@ -190,7 +198,7 @@ cdef class Operator(Replayable):
 
     def _on_converted(self, list arrays, dict params):
         """A call with a graph's parameters, which it has converted once for all calls."""
-        cdef bint is_plain = not watching() and type(self).__call__ is Operator.__call__
+        cdef bint is_plain = not watching() and self._around is None and type(self).__call__ is Operator.__call__
         for array in arrays:
             is_plain = is_plain and type(array) is NDArray
         if not is_plain:

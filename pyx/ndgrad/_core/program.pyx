@@ -20,6 +20,18 @@ from ndgrad._core.tuples cimport put
 from ndgrad._core.write cimport needs_gradient
 
 
+cdef inline bint is_spare(list registers, Py_ssize_t at) noexcept:
+    """Whether nothing but the register can see its memory."""
+    cdef PyObject* array = PyList_GET_ITEM(registers, at)
+    return (references(array) == 1 and references(<PyObject*>(<NDArray>array).storage) == 1
+            and is_reusable((<NDArray>array).storage) and fills_block(<NDArray>array))
+
+
+cdef inline bint is_plain(Storage storage) noexcept:
+    """Whether it remembers nothing, as that of an input which a result has overwritten may."""
+    return storage.writes is None and storage.lineage is None and not (storage.has_history or storage.truth)
+
+
 @cython.final
 cdef class RegisterView:
     """A layout over the array in a register."""
@@ -41,7 +53,18 @@ cdef class RegisterView:
 
     cdef inline NDArray read(self, list registers, object context):
         cdef NDArray whole = <NDArray>registers[self.register]
-        return self.over(whole.storage, whole.offset, context)
+        return whole if self.is_all_of(whole, context) else self.over(whole.storage, whole.offset, context)
+
+    cdef inline bint is_all_of(self, NDArray whole, object context) except -1:
+        if self.strides is not None or whole.strides is not None or self.offset or whole.context is not context:
+            return False
+        return whole.code == self.code and (whole.shape is self.shape or whole.shape == self.shape)
+
+    cdef NDArray result(self, list registers, object context):
+        """An array of its own. A register that nothing else sees gives up its Storage."""
+        cdef bint spare = is_spare(registers, self.register) and (<NDArray>registers[self.register]).node is None
+        cdef NDArray array = self.read(registers, context)
+        return publish(array if spare and is_plain(array.storage) else share(array))
 
 
 @cython.final
@@ -55,13 +78,6 @@ cdef class RuntimeArgument:
 
     def __repr__(self):
         return f"RuntimeArgument({self.index})"
-
-
-cdef inline bint is_spare(list registers, Py_ssize_t at) noexcept:
-    """Whether nothing but the register can see its memory."""
-    cdef PyObject* array = PyList_GET_ITEM(registers, at)
-    return (references(array) == 1 and references(<PyObject*>(<NDArray>array).storage) == 1
-            and is_reusable((<NDArray>array).storage) and fills_block(<NDArray>array))
 
 
 @cython.final
@@ -132,7 +148,7 @@ cdef class Program:
         for step in self.steps:
             (<Step>step).run(registers, arguments, context, device)
             PyErr_CheckSignals()
-        return [publish(share((<RegisterView>view).read(registers, context))) for view in self.outputs]
+        return [(<RegisterView>view).result(registers, context) for view in self.outputs]
 
 
 def kernel_named(str name, context):

@@ -3,9 +3,7 @@ from libc.stdint cimport int64_t
 
 cdef class Replayable:
     cdef int64_t number       # which tells its signatures from those of others
-    cdef bytes last_key
     cdef object last_entry
-    cdef int64_t last_era
     cdef public bint _replays, _reads_context
 
     cdef object run(self, tuple args, dict kwargs)

@@ -9,8 +9,8 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
-from libc.stdint cimport int64_t
-from libc.string cimport memcmp, memcpy
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
 
 from ndgrad._core.array cimport NDArray, device_under, is_tracked, ndarray, share, turned_numpy, twin
 from ndgrad._core.device cimport device_of
@@ -32,8 +32,8 @@ cdef extern from "Python.h":
 
 cdef enum:
     MOST_WORDS = 192
-    MOST_SIGNATURES = 4096
-    MOST_PROGRAMS = 512
+    TALLIES = 4096
+    MOST_ENTRIES = 1024
     LEAST_NODES = 3  # of a call whose backward pass a program could shorten
 
 cdef enum Tag:
@@ -46,8 +46,14 @@ cdef struct Key:
     int64_t words[MOST_WORDS]
     int length
 
-cdef dict entries = {}
-cdef int64_t era = 0, programs = 0, replayables = 0  # each era starts with no entries
+# What a program would have saved so far, for the signature with this hash.
+cdef struct Tally:
+    uint64_t hashed
+    double saved
+
+cdef Tally tallies[TALLIES]  # of a fixed size, since most signatures never recur
+cdef dict entries = {}       # by hash, the signatures that have been tried
+cdef int64_t replayables = 0
 cdef double patience = COMPILING
 cdef object compile_call = None, current_context = None
 cdef dict dtype_words = {id(named): 2 * code + kind for code in range(DTYPE_COUNT)
@@ -61,16 +67,18 @@ def provide_compiler(compiler, context_getter):
 
 
 def restart(microseconds=None):
-    """Drop every program. From now on a signature is compiled once it would have saved this long. Returns the old time."""
-    global era, programs, patience
+    """Drop every program. From now on, compile what would have saved this long. Returns the old time."""
+    global patience
+    for entry in list(entries.values()):
+        (<Entry>entry).replay, (<Entry>entry).key = None, b""
     entries.clear()
-    era, programs, previous = era + 1, 0, patience
-    patience = patience if microseconds is None else microseconds
+    memset(tallies, 0, sizeof(tallies))
+    previous, patience = patience, patience if microseconds is None else microseconds
     return previous
 
 
 def program_count():
-    return programs
+    return sum([(<Entry>entry).replay is not None for entry in list(entries.values())])
 
 
 # Signatures.
@@ -155,6 +163,15 @@ cdef bint add_call(Key* key, tuple args, dict kwargs, list arrays) except -1:
             if type(name) is not str or not add_text(key, KEYWORD, name) or not add_value(key, value, arrays):
                 return False
     return True
+
+
+cdef inline uint64_t hash_of(const Key* key) noexcept:
+    cdef uint64_t hashed = 0
+    cdef int at
+    for at in range(key.length):
+        hashed = (hashed ^ <uint64_t>key.words[at]) * <uint64_t>0x9E3779B97F4A7C15
+        hashed ^= hashed >> 29
+    return hashed
 
 
 cdef object shared_context(list arrays, bint reads_context):
@@ -286,9 +303,12 @@ def can_replay(list results, list inputs):
 
 @cython.final
 cdef class Entry:
-    cdef double saved  # by a program on the calls so far
-    cdef bint tried
-    cdef Replay replay
+    cdef bytes key
+    cdef Replay replay  # None if no program can stand for the call
+
+    cdef inline bint is_for(self, const Key* key) noexcept:
+        cdef Py_ssize_t nbytes = 8 * key.length
+        return PyBytes_GET_SIZE(self.key) == nbytes and memcmp(PyBytes_AS_STRING(self.key), key.words, nbytes) == 0
 
 
 cdef class Replayable:
@@ -312,69 +332,62 @@ cdef class Replayable:
         key.words[0], key.length = self.number << 2 | mode().recording << 1 | mode().training, 1
         if not self._replays or watcher_count or not add_call(&key, args, kwargs, arrays):
             return self.run(args, kwargs)
-        cdef Entry entry = entry_for(self, &key)
-        if entry.tried and entry.replay is None:
-            return self.run(args, kwargs)
         cdef bint recorded = mode().recording and count_recorded(arrays)
         if recorded and only_recorded(tuple(arrays)) is None:
             return self.run(args, kwargs)
-        context = shared_context(arrays, self._reads_context)
-        if context is None:
-            return self.run(args, kwargs)
-        if not entry.tried and entry.saved >= patience:
-            compile_entry(self, entry, args, kwargs, context)
-        if entry.replay is None:
-            return run_counted(self, entry, args, kwargs, recorded)
-        result = entry.replay.run(arrays, context)
+        cdef Entry entry = <Entry>self.last_entry
+        cdef Tally* tally
+        cdef uint64_t hashed
+        if entry is None or not entry.is_for(&key):
+            hashed = hash_of(&key)
+            entry, tally = entries.get(hashed), &tallies[hashed % TALLIES]
+            if entry is None and (tally.saved if tally.hashed == hashed else 0) < patience:
+                return run_counted(self, args, kwargs, hashed, recorded)
+            if entry is None:
+                entry = new_entry(self, &key, args, kwargs, arrays)
+            if entry is None or not entry.is_for(&key):
+                return self.run(args, kwargs)
+            self.last_entry = entry
+        cdef Replay replay = entry.replay
+        context = None if replay is None else shared_context(arrays, self._reads_context)
+        result = None if context is None else replay.run(arrays, context)
         return self.run(args, kwargs) if result is None else result
 
 
-cdef inline Entry entry_for(Replayable callee, Key* key):
-    cdef Py_ssize_t nbytes = 8 * key.length
-    if callee.last_key is not None and callee.last_era == era and PyBytes_GET_SIZE(callee.last_key) == nbytes:
-        if memcmp(PyBytes_AS_STRING(callee.last_key), key.words, nbytes) == 0:
-            return <Entry>callee.last_entry
-    cdef bytes spelled = PyBytes_FromStringAndSize(<char*>key.words, nbytes)
-    cdef Entry entry = entries.get(spelled)
-    if entry is None:
-        if len(entries) >= MOST_SIGNATURES:
-            forget_waiting()
-        entry = entries[spelled] = Entry.__new__(Entry)
-    callee.last_key, callee.last_entry, callee.last_era = spelled, entry, era
-    return entry
-
-
-cdef int forget_waiting() except -1:
-    """A stream of calls that never recur must not cost the others their programs."""
-    global entries, era
-    entries, era = {key: entry for key, entry in list(entries.items()) if (<Entry>entry).replay is not None}, era + 1
-    return 0
-
-
-cdef object run_counted(Replayable callee, Entry entry, tuple args, dict kwargs, bint recorded):
+cdef object run_counted(Replayable callee, tuple args, dict kwargs, uint64_t hashed, bint recorded):
     cdef int64_t taken = bytes_taken(), since = clock()
     result = callee.run(args, kwargs)
     cdef int64_t nodes = clock() - since, intermediate = bytes_taken() - taken
     if isinstance(result, NDArray):
         intermediate = max(intermediate - (<NDArray>result).storage.block.nbytes, 0)
-    if not recorded:
-        entry.saved += SAVED_BY_CALL + SAVED_BY_BYTE * intermediate
-    elif nodes >= LEAST_NODES:
-        entry.saved += SAVED_BY_NODE * nodes + SAVED_BY_BYTE * intermediate
-    else:
-        entry.tried = True
+    if not recorded or nodes >= LEAST_NODES:
+        add_to_tally(hashed, (SAVED_BY_NODE * nodes if recorded else SAVED_BY_CALL) + SAVED_BY_BYTE * intermediate)
     return result
 
 
-cdef int compile_entry(Replayable callee, Entry entry, tuple args, dict kwargs, object context) except -1:
-    global programs
-    if programs >= MOST_PROGRAMS:
+cdef void add_to_tally(uint64_t hashed, double saved) noexcept:
+    """A signature wears down another that has its place, but too slowly to keep a frequent one from its program."""
+    cdef Tally* tally = &tallies[hashed % TALLIES]
+    if tally.hashed == hashed:
+        tally.saved += saved
+    elif tally.saved > saved / 2:
+        tally.saved -= saved / 2
+    else:
+        tally[0] = Tally(hashed, saved)
+
+
+cdef Entry new_entry(Replayable callee, const Key* key, tuple args, dict kwargs, list arrays):
+    """None if the call is not on the host."""
+    context = shared_context(arrays, callee._reads_context)
+    if context is None:
+        return None
+    if len(entries) >= MOST_ENTRIES:
         restart()
-        return 0
-    entry.tried = True
+    cdef Entry entry = Entry.__new__(Entry)
+    entry.key = PyBytes_FromStringAndSize(<const char*>key.words, 8 * key.length)
+    entries[hash_of(key)], tallies[hash_of(key) % TALLIES].saved = entry, 0  # other threads go on without it meanwhile
     entry.replay = compile_call(callee._run, args, kwargs or {}, context)
-    programs += entry.replay is not None
-    return 0
+    return entry
 
 
 @cython.final

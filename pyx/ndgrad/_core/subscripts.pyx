@@ -1,10 +1,10 @@
-"""The short way for the keys that loops use: integers and slices that select something. Any other key, and each key or
-value that is at fault, takes the long way through _ops/shared/indexing.py."""
+"""The short way for the keys that loops use: integers, slices that select something, None and Ellipsis. Any other key,
+and each key or value that is at fault, takes the long way through _ops/shared/indexing.py."""
 
 cimport cython
 from cpython.slice cimport PySlice_GetIndicesEx
 
-from ndgrad._core.array cimport NDArray, classed_like, data_of, device_under, is_tracked, new_scalar
+from ndgrad._core.array cimport MAX_RANK, NDArray, classed_like, data_of, device_under, is_tracked, new_scalar
 from ndgrad._core.dispatch cimport apply, primitive
 from ndgrad._core.dtypes cimport FLOAT32, FLOAT64, is_float
 from ndgrad._core.masks cimport is_marked
@@ -40,14 +40,21 @@ cdef inline bint is_plain_slice(object item) except -1:
 cdef Window window_for(NDArray x, object key):
     """None unless the key is for the short way."""
     cdef tuple items = key if type(key) is tuple else (key,)
-    cdef Py_ssize_t axis, length, start, stop, step, count, rank = len(x.shape)
-    if not 0 < len(items) <= rank or x.size == 0:
+    cdef Py_ssize_t length, start, stop, step, count, axis = 0, rank = len(x.shape), spare = rank, ellipses = 0
+    for item in items:
+        spare -= item is not None and item is not Ellipsis
+        ellipses += item is Ellipsis
+    if not items or rank == 0 or x.size == 0 or spare < 0 or ellipses > 1 or rank + len(items) > MAX_RANK:
         return None
     cdef list starts = [0] * rank, steps = [1] * rank, counts = list(x.shape), shape = []
     cdef Window window = Window.__new__(Window)
     window.is_whole = True
-    for axis in range(len(items)):
-        item, length = items[axis], x.shape[axis]
+    for item in items:
+        if item is None or item is Ellipsis:
+            shape += (1,) if item is None else x.shape[axis:axis + spare]
+            axis += spare * (item is Ellipsis)
+            continue
+        length = x.shape[axis]
         if type(item) is int and -length <= item < length:
             start, step, count = item, 1, 1
             start += length * (start < 0)
@@ -60,8 +67,9 @@ cdef Window window_for(NDArray x, object key):
             return None
         starts[axis], steps[axis], counts[axis] = start, step, count
         window.is_whole &= count == length and step > 0
+        axis += 1
     window.starts, window.steps, window.counts = tuple(starts), tuple(steps), tuple(counts)
-    window.shape = tuple(shape) + x.shape[len(items):]
+    window.shape = tuple(shape) + x.shape[axis:]
     return window
 
 

@@ -15,3 +15,4 @@ cdef class Epilogue:
 
 cdef void finish(void* run, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil
 cdef void finish_all(Run* run) noexcept
+cdef int64_t least_streamed() noexcept

@@ -16,10 +16,17 @@ from array import array
 from collections import Counter
 
 cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define IS_AMD __builtin_cpu_is("amd")
+    #else
+    #define IS_AMD 0
+    #endif
+    """
+    bint IS_AMD
     void prefetch "__builtin_prefetch"(const void* address, int, int) nogil
 
 cdef enum:
-    LEAST_STREAMED = 1 << 18
     BLOCK_BYTES = 4096
     SCRATCH_BYTES = 64 << 10
 
@@ -35,6 +42,11 @@ cdef struct Plan:
     const Instruction* instructions
     double cost
     bint streams
+
+
+cdef int64_t least_streamed() noexcept:
+    """The elements from which on a chain fetches ahead. AMD's third cache is fast enough without."""
+    return 1 << 21 if IS_AMD else 1 << 18
 
 
 cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int64_t cols) noexcept nogil:
@@ -211,7 +223,7 @@ cdef class Chain(Kernel):
         self.plan.rows, self.plan.cols, self.plan.cost = size // shape[-1], shape[-1], chain.cost
         self.plan.block_bytes = min(BLOCK_BYTES, SCRATCH_BYTES // max(blocks, 1) // 128 * 128)
         self.plan.area = self.plan.block_bytes // max([itemsize(code) for code in codes])
-        self.plan.streams = not chain.product and size >= LEAST_STREAMED and len(calls) > 2
+        self.plan.streams = not chain.product and size >= least_streamed() and len(calls) > 2
         if chain.product:
             self.product, self.product_shape = find_kernel(chain.product), chain.product_shape
 

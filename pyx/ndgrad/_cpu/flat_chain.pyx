@@ -10,6 +10,7 @@ from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport FLOAT64, code_of, itemsize
+from ndgrad._cpu.chain cimport least_streamed
 from ndgrad._cpu.iterate cimport MAX_OPERANDS, Operand, TileLoop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_for
 
@@ -24,9 +25,7 @@ cdef enum:
     BLOCK_BYTES = 4096
     SCRATCH_BLOCKS = 12
     CACHE_LINE = 64
-    # Arrays of this many elements in all come from memory. Then smaller blocks keep every array moving at once.
-    LEAST_STREAMED = 1 << 18
-    STREAMED_BLOCK_BYTES = 1024
+    STREAMED_BLOCK_BYTES = 1024  # for arrays that come from memory, smaller blocks keep all of them moving at once
     BLOCKS_AHEAD = 3
 
 cdef enum Region:
@@ -224,7 +223,7 @@ cdef int run_together(list passes) except -1:
             jobs[at].end_unit = units
             size += jobs[at].size
             work += jobs[at].plan.cost * jobs[at].size
-        batch = Batch(jobs, size >= LEAST_STREAMED)
+        batch = Batch(jobs, size >= least_streamed())
         parallel_for(run_units, &batch, units, work)
     finally:
         PyMem_Free(jobs)

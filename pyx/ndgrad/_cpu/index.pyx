@@ -2,9 +2,9 @@
 
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._core.array cimport NDArray, data_of, fills_block
 from ndgrad._core.dtypes cimport (
-    BOOL, DTYPE_COUNT, DTYPE_ROWS, FLOAT32, FLOAT64, UINT8, compute_code, is_narrow, itemsize
+    BOOL, DTYPE_COUNT, DTYPE_ROWS, FLOAT32, FLOAT64, INT64, UINT8, compute_code, is_narrow, itemsize
 )
 from ndgrad._core.kernels cimport copy_of
 from ndgrad._cpu.iterate cimport Operand, call_loop, span
@@ -52,6 +52,7 @@ cdef struct Job:
 
 cdef enum:
     RAMP_BLOCK = 256
+    LEAST_SHARED = 4096  # indices that are worth checking before they are copied
 
 cdef struct Ramp:
     void* cast
@@ -165,8 +166,17 @@ cpdef int64_t rounding_limit(NDArray x, int64_t length, str mode):
 
 cdef void resolve_share(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef Resolution* job = <Resolution*>data
-    if job.loop(job.out + begin, job.given + begin * job.itemsize, end - begin, job.length, job.mode) < end - begin:
+    cdef int64_t* out = job.out + begin if job.out else NULL
+    if job.loop(out, job.given + begin * job.itemsize, end - begin, job.length, job.mode) < end - begin:
         job.refused = True
+
+
+cdef bint is_index_already(NDArray x, int64_t length) noexcept:
+    if x.code != INT64 or x.size < LEAST_SHARED or not fills_block(x) or x.storage.block.exports:
+        return False
+    cdef Resolution job = Resolution(<ResolveLoop>resolves[x.code], NULL, data_of(x), 8, length, RAISE, False)
+    parallel_for(resolve_share, &job, x.size, x.size)
+    return not job.refused
 
 
 @kernel("as_index", dtypes_with("as_index") + ("bool", *NARROW_FLOATS))
@@ -175,6 +185,9 @@ def as_index(NDArray out, NDArray given, int64_t length, str mode):
     cdef int64_t at, limit = rounding_limit(given, length, mode)
     cdef const float* values = <float*>data_of(x)
     cdef bint clips = mode == "clip"
+    if fills_block(out) and is_index_already(x, length):
+        out.storage.block = x.storage.block  # a lazy copy
+        return
     for at in range(x.size if limit else 0):
         if values[at] >= limit or values[at] <= -limit and not clips:
             raise refusal(to_numpy(given).flat[at], length, limit)

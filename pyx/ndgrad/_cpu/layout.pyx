@@ -28,7 +28,7 @@ cdef struct Folded:
     int64_t offsets[SMALL_TILE][2]
 
 cdef struct Span:
-    void* loop  # NULL if the dtypes are the same
+    void* loop
     char* target
     char* source
     int64_t target_size, source_size
@@ -139,17 +139,14 @@ cdef void move_span(void* job, int64_t begin, int64_t end, int _thread) noexcept
     cdef Span* span = <Span*>job
     cdef Operand[2] row = [Operand(span.target + begin * span.target_size, 0, 1),
                            Operand(span.source + begin * span.source_size, 0, 1)]
-    if span.loop == NULL:
-        memcpy(row[0].data, row[1].data, (end - begin) * span.target_size)
-    else:
-        call_loop(span.loop, 1, end - begin, row)
+    call_loop(span.loop, 1, end - begin, row)
 
 
 @move_large_with
 def move_on_threads(size_t target, int target_code, size_t source, int source_code, int64_t count):
-    cdef Span span = Span(NULL, <char*>target, <char*>source, itemsize(target_code), itemsize(source_code))
-    if target_code != source_code:
-        span.loop = cast_loop(target_code, source_code)
+    """Not by `memcpy`, which on AMD's processors crawls when NumPy's memory starts a few bytes into a page."""
+    cdef Span span = Span(cast_loop(target_code, source_code), <char*>target, <char*>source, itemsize(target_code),
+                          itemsize(source_code))
     parallel_for(move_span, &span, count, count * max(span.target_size, span.source_size) / 4)
 
 

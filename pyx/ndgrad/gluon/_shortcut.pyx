@@ -3,7 +3,7 @@ longer than a small network does."""
 
 cimport cython
 
-from ndgrad._core.array cimport NDArray, twin
+from ndgrad._core.array cimport NDArray, ndarray, twin
 from ndgrad._core.tape cimport mode
 
 from ndgrad.gluon._parameter import Parameter
@@ -55,3 +55,9 @@ cdef class Shortcut:
         context = (<NDArray>x).context
         heads = self.run(arrays_for(self.sources, (x,) + others, context), context, None, None)
         return twin(heads[0], self.in_numpy) if self.finish is None else self.finish(heads)
+
+
+def eager_arguments(parameters, NDArray like not None):
+    """The parameters' arrays by name, on the context and in the class of `like`."""
+    cdef bint in_numpy = isinstance(like, ndarray)
+    return {name: twin(array_of(each, like.context), in_numpy) for name, each in parameters.items()}

@@ -18,4 +18,5 @@ typedef void (*GatherAlongLoop)(const IndexJob* job, int64_t begin, int64_t end)
 // Copies or adds to the tables, but only to the rows of each in [first, last), which are this thread's.
 typedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last);
 // Truncates indices and bounds them by an IndexMode. Returns how many were done before one had to be refused.
+// With no `out`, it returns how many lie on the axis as they are.
 typedef int64_t (*ResolveLoop)(int64_t* out, const void* given, int64_t count, int64_t length, int mode);
