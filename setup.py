@@ -27,8 +27,8 @@ SIMD_FLAGS = [
     "-Wno-psabi", "-Wno-parentheses", "-Wno-bitwise-instead-of-logical", "-Wno-pass-failed",
 ]  # fmt: skip
 # The first keeps GCC from turning a select between constants into a branch, which leaves the loop scalar.
-# Clang refuses it, and fuses multiply-adds without the second.
-GCC_SIMD_FLAGS = ["-fno-tree-pre", "-ffp-contract=fast"]
+# Clang refuses it, and fuses multiply-adds without the second. A short loop across two cache lines runs at half speed.
+GCC_SIMD_FLAGS = ["-fno-tree-pre", "-ffp-contract=fast", "-falign-loops=64"]
 FORMULAS = "ndgrad/_formulas"
 # Where the C headers that both Cython and C++ read are found: the dtype table, and the jobs.
 INCLUDE_DIRS = ["pyx/simd", FORMULAS, "ndgrad/_cuda/kernels"]

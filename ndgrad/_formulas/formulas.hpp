@@ -102,6 +102,7 @@ BINARY(sigmoid_grad, Floats, a == 0 ? T(0) : a * (b * (1 - b)))
 BINARY(gelu_grad, Floats, a == 0 ? T(0) : a * scalar::gelu_slope(b))
 
 TERNARY(leaky_grad, Floats, b > 0 ? a : (a == 0) | (c == 0) ? T(0) : a * c)
+TERNARY(smooth_l1, Floats, std::abs(a) < c ? (a * b) * (a * b) / 2 : std::abs(a) - c / 2)
 TERNARY(where, Numbers, a != 0 ? b : c)
 TERNARY(multiply_add, Floats, a * b + c)
 TERNARY(clip, Numbers, a > c ? c : a < b ? b : a)

@@ -183,6 +183,10 @@ leaky = _smooth(
 )
 # For a slope that is a constant.
 leaky_grad = _smooth("leaky_grad", 1, head=lambda g, x, slope: leaky_grad(g, x, slope), x=None, slope=None, linear=True)
+# A parabola in `x * scale` up to the `joint`, which is `1 / scale ** 2`, and then its tangents.
+smooth_l1 = _smooth(
+    "smooth_l1", 1, x=lambda g, x, scale: times(g, clip(x * scale * scale, -1, 1)), scale=None, joint=None
+)
 hypot = _smooth("hypot", a=lambda g, a, out: times(g, a / nonzero(out)), b=lambda g, b, out: times(g, b / nonzero(out)))
 
 equal, not_equal, less, less_equal, greater, greater_equal = map(

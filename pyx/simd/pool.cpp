@@ -138,46 +138,47 @@ template <Mode M, int Stride, class T> void pool_planes(const PoolJob<T> job, i6
     });
 }
 
-// The commonest windows are 2x2, and neither overlap nor leave the plane.
-template <class T> bool are_squares(const PoolJob<T>& job) {
+// The commonest windows are 2x2, or pairs along a line, and neither overlap nor leave the plane. This gives their rows,
+// or 0 for other windows.
+template <class T> int rows_of_pairs(const PoolJob<T>& job) {
     const auto halves =
         [](const Windows& a) { return a.kernel == 2 && a.stride == 2 && !a.pad && a.count == a.length / 2; };
-    const Windows& z = job.depth;
-    return halves(job.height) && halves(job.width) && z.length == 1 && z.count == 1 && z.kernel == 1 && !z.pad;
+    const auto is_single = [](const Windows& a) { return a.length == 1 && a.count == 1 && a.kernel == 1 && !a.pad; };
+    return !halves(job.width) || !is_single(job.depth) ? 0 : halves(job.height) ? 2 : is_single(job.height);
 }
 
 // With Spread, each window's value goes to its winner, or to all its elements if it is a sum.
-template <bool Max, bool Spread, class T> void pool_squares(const PoolJob<T> job, i64 begin, i64 end) {
+template <int Rows, bool Max, bool Spread, class T> void pool_pairs(const PoolJob<T> job, i64 begin, i64 end) {
     constexpr i64 L = LANES<T>;
     const i64 length = job.width.length, count = job.width.count;
     constexpr LanesOf<Vector<T>> LIST;
     constexpr i64 LINE = CACHE_LINE / sizeof(T);
     const i64 ahead = greatest(2 * length, 32 * LINE);
-    const T weight = job.average ? 0.25 : 1;
+    const T weight = job.average ? 0.5 / Rows : 1;
     const auto run = [&](i64 at, i64 pooled, auto part, auto low, auto high) LAMBDA {
         Vector<T> x[4] = {}, best;
         Mask<T> winner = {};
         // Two rows advance together, which the processor's own prefetching does not follow.
-        UNROLL for (int i = 0; i < 2; i++) UNROLL for (i64 line = 0; line < 2 * L; line += LINE) {
+        UNROLL for (int i = 0; i < Rows; i++) UNROLL for (i64 line = 0; line < 2 * L; line += LINE) {
             if (Max || !Spread) prefetch(job.x, at + i * length + line + ahead);
             if (Spread) prefetch(job.out, at + i * length + line + ahead);
         }
         if (Max || !Spread)
-            UNROLL for (int i = 0; i < 2; i++) {
+            UNROLL for (int i = 0; i < Rows; i++) {
                 const Vector<T> a = low.get(job.x + at + i * length), b = high.get(job.x + at + i * length + L);
                 x[2 * i] = unmix<0>(a, b, LIST), x[2 * i + 1] = unmix<1>(a, b, LIST);
             }
         best = x[0];
-        UNROLL for (int i = 1; i < 4; i++) {
+        UNROLL for (int i = 1; i < 2 * Rows; i++) {
             // Not a select, which GCC would merge with the one below and then work out lane by lane.
             winner = greatest(winner, ((x[i] > best) | (x[i] != x[i])) & i);
             best = x[i] > best ? x[i] : best, best = x[i] != x[i] ? x[i] : best;
         }
-        if (!Max) best = (x[0] + x[1] + x[2] + x[3]) * weight;
+        if (!Max) best = (Rows == 1 ? x[0] + x[1] : x[0] + x[1] + x[2] + x[3]) * weight;
         if (!Spread) return part.put(job.out + pooled, from_unmixed(best, LIST));
         const Vector<T> value = to_unmixed(part.get(job.values + pooled), LIST) * weight;
-        UNROLL for (int i = 0; i < 4; i++) x[i] = !Max ? value : winner == i ? value : Vector<T>{};
-        UNROLL for (int i = 0; i < 2; i++) {
+        UNROLL for (int i = 0; i < 2 * Rows; i++) x[i] = !Max ? value : winner == i ? value : Vector<T>{};
+        UNROLL for (int i = 0; i < Rows; i++) {
             low.put(job.out + at + i * length, mix<0, false>(x[2 * i], x[2 * i + 1], LIST));
             high.put(job.out + at + i * length + L, mix<1, false>(x[2 * i], x[2 * i + 1], LIST));
         }
@@ -186,8 +187,8 @@ template <bool Max, bool Spread, class T> void pool_squares(const PoolJob<T> job
     const Part<T> part(rest), low(least(2 * rest, L)), high(greatest(2 * rest - L, i64(0)));
     for (i64 plane = begin, pooled = begin * job.height.count * count; plane < end; plane++) {
         i64 at = plane * area_of(job);
-        if (Spread && (length | job.height.length) & 1) std::memset(job.out + at, 0, area_of(job) * sizeof(T));
-        for (i64 h = 0; h < job.height.count; h++, at += 2 * length, pooled += count) {
+        if (Spread && (length % 2 || job.height.length % Rows)) std::memset(job.out + at, 0, area_of(job) * sizeof(T));
+        for (i64 h = 0; h < job.height.count; h++, at += Rows * length, pooled += count) {
             for (i64 w = 0; w + L <= count; w += L) run(at + 2 * w, pooled + w, Whole<T>{}, Whole<T>{}, Whole<T>{});
             if (rest) run(at + 2 * (count - rest), pooled + count - rest, part, low, high);
         }
@@ -195,7 +196,9 @@ template <bool Max, bool Spread, class T> void pool_squares(const PoolJob<T> job
 }
 
 template <Mode M, class T> void pool(const PoolJob<T>* job, i64 begin, i64 end, int thread) {
-    if (M != PICK && are_squares(*job)) return pool_squares<M != SUM, M == SPREAD>(*job, begin, end);
+    const int rows = M == PICK ? 0 : rows_of_pairs(*job);
+    if (rows == 1) return pool_pairs<1, M != SUM, M == SPREAD>(*job, begin, end);
+    if (rows == 2) return pool_pairs<2, M != SUM, M == SPREAD>(*job, begin, end);
     const i64 stride = M == PICK ? 0 : job->width.stride;
     const auto loop = stride == 1 ? pool_planes<M, M != PICK, T> : stride == 2 ? pool_planes<M, 2 * (M != PICK), T>
                                                                                : pool_planes<M, 0, T>;
@@ -273,7 +276,8 @@ template <int Kernel, class T> void spread_planes(const PoolJob<T> job, i64 begi
 }
 
 template <class T> void spread_sums(const PoolJob<T>* job, i64 begin, i64 end, int thread) {
-    if (are_squares(*job)) return pool_squares<false, true>(*job, begin, end);
+    if (const int rows = rows_of_pairs(*job))
+        return (rows == 2 ? pool_pairs<2, false, true, T> : pool_pairs<1, false, true, T>)(*job, begin, end);
     const i64 width = job->width.kernel;
     const auto loop = width == 2 ? spread_planes<2, T> : width == 3 ? spread_planes<3, T> : spread_planes<0, T>;
     loop(*job, begin, end, thread);

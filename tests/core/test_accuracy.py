@@ -58,6 +58,16 @@ def test_error_bound(name, dtype):
         assert_within(getattr(nd, name)(nd.from_numpy(x)), function(x.astype(np.longdouble)), bound)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "primitive, function, bound", [(prim.exp2, np.exp2, 1.5), (prim.softplus, lambda x: np.logaddexp(0, x), 3)]
+)
+def test_error_bound_of_a_primitive(primitive, function, bound, dtype):
+    x = samples(dtype)
+    with np.errstate(all="ignore"):
+        assert_within(primitive(nd.array(x, dtype=dtype)), function(x.astype(np.longdouble)), bound)
+
+
 @pytest.mark.parametrize("name", ["sin", "cos"])
 def test_a_huge_angle_does_not_change_the_results_beside_it(name):
     x = (np.arange(-41_000, 41_000) * (np.pi / 2)).astype("float32")  # where most digits cancel

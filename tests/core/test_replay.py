@@ -25,9 +25,9 @@ def test_only_a_call_that_recurs_is_compiled():
 
 def test_a_large_composition_is_compiled_at_its_second_call():
     x = nd.ones(2_000_000)
-    nd.smooth_l1(x)
+    nd.hard_sigmoid(x, 0.25)
     assert replay.program_count() == 0
-    assert nd.smooth_l1(x).max() == 0.5 and replay.program_count() == 1
+    assert nd.hard_sigmoid(x, 0.25).max() == 0.75 and replay.program_count() == 1
 
 
 def test_equal_numbers_of_other_types_or_signs_are_told_apart():
@@ -100,15 +100,18 @@ def test_a_loss_follows_its_settings():
 
 
 def test_higher_orders_pass_through_a_replayed_call():
-    x = variable([0.5, -0.25, 3])
+    def parabola(x):
+        return nd.contrib.quadratic(x, a=3, b=1)
+
+    x = variable([0.5, -1, 3])
     with compiling_at_once():
         with autograd.record():
-            y = nd.smooth_l1(x)
+            y = parabola(x)
             assert replay.program_count() == 1
             [slope] = autograd.grad(y, [x], create_graph=True)
         slope.backward()
-        assert_values(x.grad, [1, 1, 0])
-        assert_values(autograd.jacobian(nd.smooth_l1, x), np.diag([0.5, -0.25, 1]))
+        assert_values(x.grad, [6, 6, 6])
+        assert_values(autograd.jacobian(parabola, x), np.diag([4, -5, 19]))
 
 
 def test_programs_and_signatures_are_limited():

@@ -253,12 +253,7 @@ def smooth_l1(data: NDArray, scalar: float = 1.0) -> NDArray:
     """`(scalar * x) ** 2 / 2` where `abs(x) < 1 / scalar ** 2`, and beyond that its tangent line."""
     curvature = float(scalar) * scalar
     joint = 1 / curvature if curvature else math.inf
-
-    def smooth(x: NDArray) -> NDArray:
-        near = prim.clip(x, -joint, joint)
-        return prim.square(near * scalar) * 0.5 + prim.abs(x - near)
-
-    return _in_float(smooth)(data)
+    return _in_float(lambda x: prim.smooth_l1(x, scalar, joint))(data)
 
 
 @operator("where", same_shape=slice(1, 3), own_dtype=("condition",), on_masks="joins")

@@ -1,5 +1,7 @@
 cimport cython
 
+from ndgrad._core.array cimport NDArray
+
 
 @cython.final
 cdef class Program:
@@ -7,4 +9,5 @@ cdef class Program:
     cdef readonly tuple steps
     cdef tuple outputs
 
-    cpdef list run(self, list inputs, list arguments, context)
+    cdef int run_steps(self, list registers, list arguments, object context) except -1
+    cdef NDArray output(self, Py_ssize_t at, list registers, object context)

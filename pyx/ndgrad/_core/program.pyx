@@ -81,6 +81,8 @@ cdef class RuntimeArgument:
 
 
 @cython.final
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef class Step:
     """One launch. Each of `outs` takes the buffer of the register that `overwritten` gives it, if that is spare.
 
@@ -137,18 +139,25 @@ cdef class Program:
     def __init__(self, list registers, tuple steps, tuple outputs):
         self.registers, self.steps, self.outputs = registers, steps, outputs
 
-    cpdef list run(self, list inputs, list arguments, context):
+    def run(self, list inputs, list arguments, context):
         """The outputs, which are fit for users. `inputs` is emptied, so that each can be freed after its last use."""
         cdef list registers = self.registers.copy()
-        cdef Device device = device_of(context)
         cdef Py_ssize_t at
         for at in range(len(inputs)):
             registers[at] = inputs[at]
         del inputs[:]
+        self.run_steps(registers, arguments, context)
+        return [self.output(at, registers, context) for at in range(len(self.outputs))]
+
+    cdef int run_steps(self, list registers, list arguments, object context) except -1:
+        cdef Device device = device_of(context)
         for step in self.steps:
             (<Step>step).run(registers, arguments, context, device)
             PyErr_CheckSignals()
-        return [(<RegisterView>view).result(registers, context) for view in self.outputs]
+        return 0
+
+    cdef NDArray output(self, Py_ssize_t at, list registers, object context):
+        return (<RegisterView>self.outputs[at]).result(registers, context)
 
 
 def kernel_named(str name, context):

@@ -242,6 +242,26 @@ cdef object call_as_one(object function, tuple args, dict kwargs, tuple given):
 # Calls.
 
 @cython.final
+cdef class Model:
+    """What an eager result has beyond its elements."""
+
+    cdef bint in_numpy
+    cdef char truth, extracted
+
+    def __init__(self, NDArray result not None):
+        self.in_numpy = type(result) is ndarray
+        self.truth, self.extracted = result.storage.truth, result.storage.extracted
+
+    cdef inline NDArray given_to(self, NDArray result, list inputs):
+        result.storage.truth = self.truth
+        if self.extracted:
+            mark(result, inputs[0], self.extracted)
+        return turned_numpy(result) if self.in_numpy else result
+
+
+@cython.final
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef class Replay:
     """A compiled call. `program` is a Program, or for a call with a gradient, a CompiledVersion.
 
@@ -250,40 +270,33 @@ cdef class Replay:
 
     cdef object program, draw
     cdef type container  # None for a single result
-    cdef list models     # of each result: whether it is an ndarray, its truth, and how it is extracted from the input
+    cdef list models
 
     def __init__(self, program, draw, results):
         self.program, self.draw = program, draw
         self.container = None if isinstance(results, NDArray) else type(results)
-        self.models = [
-            (type(each) is ndarray, (<NDArray>each).storage.truth, (<NDArray>each).storage.extracted)
-            for each in ([results] if self.container is None else results)
-        ]
+        self.models = list(map(Model, [results] if self.container is None else results))
 
-    @cython.boundscheck(False)
-    @cython.wraparound(False)
     cdef object run(self, list arrays, object context):
         """None after an error, which the function itself must raise."""
-        cdef NDArray result
-        cdef tuple model
-        cdef list results
         cdef Py_ssize_t at
         if type(self.program) is not Program:
-            results = self.program.run([twin(each, False) for each in arrays], context)
-        else:
-            draws = None if self.draw is None else self.draw(context)
-            try:
-                results = (<Program>self.program).run([share(<NDArray>each) for each in arrays], draws, context)
-            except REPORTED:
-                return None
-        for at in range(len(results)):
-            result, model = <NDArray>results[at], <tuple>self.models[at]
-            if model[0] is True:
-                turned_numpy(result)
-            result.storage.truth = model[1]
-            if model[2]:
-                mark(result, arrays[0], model[2])
-        return results[0] if self.container is None else self.container(results)
+            [result] = self.program.run([twin(each, False) for each in arrays], context)
+            result = (<Model>self.models[0]).given_to(result, arrays)
+            return result if self.container is None else self.container([result])
+        cdef list registers = (<Program>self.program).registers[:]
+        for at in range(len(arrays)):
+            registers[at] = share(<NDArray>arrays[at])
+        try:
+            (<Program>self.program).run_steps(registers, None if self.draw is None else self.draw(context), context)
+        except REPORTED:
+            return None
+        if self.container is None:
+            return self.result(0, registers, arrays, context)
+        return self.container([self.result(at, registers, arrays, context) for at in range(len(self.models))])
+
+    cdef inline NDArray result(self, Py_ssize_t at, list registers, list arrays, object context):
+        return (<Model>self.models[at]).given_to((<Program>self.program).output(at, registers, context), arrays)
 
 
 def can_replay(list results, list inputs):
