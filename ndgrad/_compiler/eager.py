@@ -1,8 +1,8 @@
 """Compiles an eager call that keeps recurring, for `_core/replay.pyx`. The program must give the call's own bits."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy
 
@@ -11,7 +11,7 @@ from ndgrad._base.nests import mapped, within
 from ndgrad._compiler.compiled import CompiledVersion, Specialization
 from ndgrad._compiler.ir import Graph
 from ndgrad._compiler.lower import Input, Trace
-from ndgrad._compiler.passes import for_replay
+from ndgrad._compiler.passes import Optimized, for_replay
 from ndgrad._compiler.plan import plan_memory
 from ndgrad._core.array import NDArray, as_nd, as_numpy, ndarray
 from ndgrad._core.masks import marks_of
@@ -23,7 +23,7 @@ from ndgrad.context import Context
 
 MOST_CONSTANT_BYTES = 1 << 14  # that one program may hold
 # A compiled call on the tape costs as much as this many launches, or as moving this many bytes.
-LAUNCHES_OF_A_CALL, BYTES_OF_A_CALL = 12, 1 << 17
+LAUNCHES_OF_A_CALL, BYTES_OF_A_CALL = 14, 1 << 17
 
 Run = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -59,14 +59,13 @@ class _Call:
         return list(map(as_nd, listed))
 
 
-class _Traffic(NamedTuple):
-    launches: int
-    nbytes: int
+def _bytes_of(arrays: Iterable[Any]) -> int:
+    """Of arrays or views."""
+    return sum([each.size * numpy.dtype(each.dtype).itemsize for each in arrays])
 
-    @staticmethod
-    def of(graph: Graph) -> "_Traffic":
-        made = [out for launch in graph.launches for out in launch.outs]
-        return _Traffic(len(graph.launches), sum([out.size * numpy.dtype(out.dtype).itemsize for out in made]))
+
+def _bytes_made(graph: Graph) -> int:
+    return _bytes_of([out for launch in graph.launches for out in launch.outs])
 
 
 def compile_call(run: Run, args: tuple[Any, ...], kwargs: dict[str, Any], context: Context) -> Replay | None:
@@ -100,23 +99,25 @@ def _alone(call: _Call, arrays: list[NDArray], context: Context) -> Replay:
 
 def _constant_bytes(graph: Graph) -> int:
     read = {view.value for view in graph.outputs} | {view.value for each in graph.launches for view in each.reads}
-    held = [graph.values.constants[value] for value in read if value in graph.values.constants]
-    return sum([each.size * numpy.dtype(each._type).itemsize for each in held])
+    return _bytes_of([graph.values.constants[value] for value in read if value in graph.values.constants])
 
 
 def _with_gradient(call: _Call, arrays: list[NDArray], context: Context) -> Replay:
     source = Specialization(call, arrays, context)
     trace = source.traced()
     _check(trace)
-    # Each result of a compiled call frees the graph of the others. And products and deferred sums keep their order of
-    # additions only if they get their operands as the tape gives them.
-    if trace.result_count != 1 or not trace.differentiable:
+    if trace.result_count != 1 or len(trace.graph.gradients) != 1:  # each result would free the graph of the others
         raise _Refused
-    if any(each.primitive.epilogue_row or each.primitive.accumulates for each in trace.graph.launches):
+    # A product keeps its order of additions only if it gets its operands as the tape gives them. And a loop of lookups
+    # stays linear only while no call holds the table.
+    last = trace.graph.producers.get(trace.graph.gradients[0].value)
+    if not last or last.primitive.accumulates or any(each.primitive.epilogue_row for each in trace.graph.launches):
         raise _Refused
-    traffic = _Traffic.of(trace.graph)
-    if traffic.launches < 2 * LAUNCHES_OF_A_CALL and traffic.nbytes < 4 * BYTES_OF_A_CALL:
-        raise _Refused
+    if len(trace.graph.launches) < LAUNCHES_OF_A_CALL:
+        optimized = Optimized(trace)
+        saved = _bytes_made(trace.graph) - _bytes_made(optimized.forward()) - _bytes_made(optimized.backward())
+        if saved < max(BYTES_OF_A_CALL, _bytes_of(arrays)):  # the call holds its inputs, which the tape may not
+            raise _Refused
     return Replay(CompiledVersion(source), None, call.results)
 
 

@@ -76,6 +76,7 @@ template <class T> struct Head {
           v(matrix_of<T>(job.v, number)), ends(matrix_of<i64>(job.ends, number)) {
         for (int at = 0; at < MOST_OPERANDS; at++) operands[at] = matrix_of<T>(job.operands[at], number);
         score_steps = {0, job.score_steps}, scale = job.scale;
+        score_steps.count -= job.skips_mask;
         if (!job.score_steps || !scales(job.steps[job.score_steps - 1])) return;
         const Matrix<T> last = operands[first_operand(job.score_steps - 1)];
         const double joined =

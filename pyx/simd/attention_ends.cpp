@@ -47,35 +47,60 @@ template <class T, class Drops> INLINE i64 after_last_kept(const T* mask, i64 ke
     return end;
 }
 
-// A query that keeps no key, or whose last one is far down itself, sees them all.
-template <class T> i64 end_for(const Head<T>& head, i64 query, T depth) {
+template <class T, class Test> INLINE bool holds_for_any(const T* mask, i64 count, Test test) {
+    int found = 0;
+#pragma omp simd reduction(| : found)
+    for (i64 j = 0; j < count; j++) found |= test(mask[j]);
+    return found;
+}
+
+// A query that keeps no key, or whose last one is far down itself, sees them all. If the mask changes a score before
+// the end, this sets `matters`.
+template <class T> i64 end_for(const Head<T>& head, i64 query, T depth, bool& matters) {
     const i64 keys = head.job.keys, step = head.score_steps.count - 1;
     const StepKind kind = head.job.steps[step];
     const T* mask = head.operands[step].from(query, 0).data;
     if (selects(kind)) {
         const Matrix<T> others = head.operands[step + 1];
-        if (others.step || !(*others.from(query, 0).data <= -depth)) return keys;
-        const i64 end = after_last_kept(mask, keys, [=](T flag) { return (flag != 0) == (kind == KEEP_UNLESS); });
-        return end ? end : keys;
+        const auto drops = [=](T flag) { return (flag != 0) == (kind == KEEP_UNLESS); };
+        const bool vanishes = !others.step && *others.from(query, 0).data <= -depth;
+        const i64 kept = vanishes ? after_last_kept(mask, keys, drops) : 0, end = kept ? kept : keys;
+        matters = matters || holds_for_any(mask, end, drops);
+        return end;
     }
     const T sign = kind == ADD ? 1 : -1;
-    const i64 end = after_last_kept(mask, keys, [=](T term) { return sign * term <= -depth; });
-    return end && sign * mask[end - 1] >= -SHALLOW ? end : keys;
+    const i64 kept = after_last_kept(mask, keys, [=](T term) { return sign * term <= -depth; });
+    const i64 end = kept && sign * mask[kept - 1] >= -SHALLOW ? kept : keys;
+    matters = matters || holds_for_any(mask, end, [](T term) { return term != 0; });
+    return end;
 }
 
-// A unit is a head. `out` has a number for each query.
-template <class T> void find_ends(const AttentionJob* job, i64 begin, i64 end, int) {
+// A unit is a head. `out` gets the depth that each needs, as a double.
+template <class T> void find_depths(const AttentionJob* job, i64 begin, i64 end, int) {
     for (i64 number = begin; number < end; number++) {
         const Head<T> head(*job, number);
-        const i64 step = head.score_steps.count - 1;
-        const bool ends_in_mask = step >= 0 && !scales(job->steps[step]) && head.operands[step].step == 1;
-        const T depth = ends_in_mask ? depth_needed(head) : maths::NOT_A_NUMBER<T>;
-        i64* ends = static_cast<i64*>(job->schedule.out) + number * job->queries;
-        for (i64 query = 0; query < job->queries; query++)
-            ends[query] = depth == depth ? end_for(head, query, depth) : job->keys;
+        const i64 step = job->score_steps - 1;
+        const bool ends_in_mask = !scales(job->steps[step]) && head.operands[step].step == 1;
+        static_cast<double*>(job->schedule.out)[number] = ends_in_mask ? depth_needed(head) : maths::NOT_A_NUMBER<T>;
     }
+}
+
+// A unit is a query of a head, and `out` gets its end.
+template <class T> void find_ends(AttentionJob* job, i64 begin, i64 end, int) {
+    i64* ends = static_cast<i64*>(job->schedule.out);
+    bool matters = false;
+    for (i64 number = begin / job->queries; number * job->queries < end; number++) {
+        const Head<T> head(*job, number);
+        const i64 first = number * job->queries, step = job->score_steps - 1;
+        const bool rows_differ = head.operands[step].row || (selects(job->steps[step]) && head.operands[step + 1].row);
+        for (i64 start = most(begin, first), at = start; at < least(end, first + job->queries); at++)
+            ends[at] = at > start && !rows_differ ? ends[start]
+                                                  : end_for<T>(head, at - first, job->mask_depth, matters);
+    }
+    if (matters) __atomic_store_n(&job->mask_matters, 1, __ATOMIC_RELAXED);
 }
 
 }  // namespace
 
+PROVIDE(attention_depths, Floats, find_depths<T>);
 PROVIDE(attention_ends, Floats, find_ends<T>);

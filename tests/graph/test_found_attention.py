@@ -253,13 +253,15 @@ MASKINGS = dict(
 
 
 @pytest.mark.parametrize("masking", MASKINGS)
+@pytest.mark.parametrize("form", ["causal", "padding", "holes"])
 @pytest.mark.parametrize("size", [1, 300], ids=["usual", "scores that outweigh the mask"])
-def test_masked_keys_are_skipped_only_where_they_vanish(masking, size):
+def test_masked_keys_are_skipped_only_where_they_vanish(masking, form, size):
     def attend(F, q, k, v, kept):
         return F.batch_dot(F.softmax(MASKINGS[masking](F, F.batch_dot(q, k, transpose_b=True) / 2, kept)), v)
 
-    kept = np.tri(270)[None]
-    kept[0, 7], kept[0, 100, 250], kept[0, 200, :150] = 0, 1, 0  # a blind query, a late key, and a window
+    kept = np.arange(270) < np.reshape([70, 260], (2, 1, 1)) if form == "padding" else np.tri(270)[None]
+    if form == "holes":
+        kept[0, 7], kept[0, 100, 250], kept[0, 200, :150] = 0, 1, 0  # a blind query, a late key, and a window
     found = []
     for hybrid in False, True:
         inputs = [nd.array(normal(2, 270, 4, key=at) * (size if at < 2 else 1), dtype="float64") for at in range(3)]

@@ -14,7 +14,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from ndgrad._core.array cimport NDArray, device_under, is_tracked, ndarray, share, turned_numpy, twin
 from ndgrad._core.device cimport device_of
-from ndgrad._core.dispatch cimport tie
+from ndgrad._core.dispatch cimport apply, primitive
 from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32, FLOAT64, descriptor_of, type_of
 from ndgrad._core.extracts cimport mark
 from ndgrad._core.program cimport Program
@@ -208,7 +208,8 @@ cdef NDArray only_recorded(tuple values):
 cdef int join_uses(object result, NDArray source, int64_t since) except -1:
     """Put one node between `source` and the nodes behind `result` that were made `since` and read it.
 
-    Their gradients are then added up before they meet any other, as a program's are.
+    Their gradients are then added up before they meet any other, as a program's are. It is no reshape, since the engine
+    adds some gradients straight through those.
     """
     cdef Node node, parent, joint = None
     cdef Py_ssize_t at
@@ -220,7 +221,7 @@ cdef int join_uses(object result, NDArray source, int64_t since) except -1:
         node = pending.pop()
         for at, parent in enumerate(node.parents or ()):
             if parent is source.node:
-                joint = tie(source, ()).node if joint is None else joint
+                joint = joint or (<NDArray>apply(primitive("broadcast_to"), (source, source.shape))).node
                 put(node.parents, at, joint)
                 Py_DECREF(parent)
             elif parent is not None and parent.serial > since and parent not in seen:

@@ -1,5 +1,6 @@
 """Attention and its gradients. _primitives/attention.py describes the arguments."""
 
+from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
@@ -45,6 +46,8 @@ cdef extern from "jobs/attention.h":
         int64_t score_steps, gate_steps, heads, queries, keys, width, value_width
         double scale
         int zero_if_blind
+        double mask_depth
+        int mask_matters, skips_mask
         DrawLoop dropout
         DrawJob draw
         char* statistics
@@ -103,13 +106,34 @@ cdef int describe(AttentionJob* job, tuple args) except -1:
     return 0
 
 
+cdef bint heads_share_mask(const AttentionJob* job) noexcept:
+    """The steps before the mask have one operand each."""
+    cdef int64_t axis, at, step = job.score_steps - 1
+    for at in range(step, step + 1 + (job.steps[step] in (KEEP_IF, KEEP_UNLESS))):
+        for axis in range(job.operands[at].rank):
+            if job.operands[at].shape[axis] > 1 and job.operands[at].strides[axis]:
+                return False
+    return True
+
+
 cdef Block end_at_masks(AttentionJob* job, int code):
-    """Give the job `ends` that leave out what its mask does. They lie in the Block that this returns."""
-    cdef Block ends = new_block(job.heads * job.queries * sizeof(int64_t))
+    """Give the job `ends` that leave out what its mask does, if it can be known. They lie in the Block returned."""
+    cdef Block depths = new_block(job.heads * sizeof(double))
+    cdef int64_t head
+    job.schedule.out = depths.data
+    parallel_for(<Task>find_loop("attention_depths", code), job, job.heads,
+                 0.5 * job.heads * (job.queries + job.keys) * job.width)
+    for head in range(job.heads):
+        if isnan((<double*>depths.data)[head]):
+            return None
+        job.mask_depth = max(job.mask_depth, (<double*>depths.data)[head])
+    cdef int64_t masks = 1 if heads_share_mask(job) else job.heads
+    cdef Block ends = new_block(masks * job.queries * sizeof(int64_t))
     job.schedule.out = ends.data
-    parallel_for(<Task>find_loop("attention_ends", code), job, job.heads, 0.25 * job.heads * job.queries * job.keys)
-    job.ends.first, job.ends.rank = Operand(ends.data, 1, 0), 1
-    job.ends.shape[0], job.ends.strides[0] = job.heads, job.queries
+    cdef int64_t rows = masks * job.queries
+    parallel_for(<Task>find_loop("attention_ends", code), job, rows, 0.5 * rows * job.keys)
+    job.ends.first, job.ends.rank, job.skips_mask = Operand(ends.data, 1, 0), 1, not job.mask_matters
+    job.ends.shape[0], job.ends.strides[0] = job.heads, job.queries * (masks > 1)
     return ends
 
 

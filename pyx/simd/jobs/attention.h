@@ -25,6 +25,10 @@ typedef struct AttentionJob {
     int64_t heads, queries, keys, width, value_width;
     double scale;  // the softmax's
     int zero_if_blind;
+    // For attention_ends.cpp: how far a mask must lower a score to remove it; whether the mask changes any score before
+    // the ends; and whether the passes may therefore leave it out.
+    double mask_depth;
+    int mask_matters, skips_mask;
     DrawLoop dropout;  // or null
     DrawJob draw;
     Element* statistics;  // null, or for each query its greatest score and the inverse of its total
