@@ -86,6 +86,10 @@ PROGRAMS = {
     "depthwise, small images": convolution((33, 130, 7, 7), 130, (3, 3), 130),
     "transposed": convolution(IMAGES, 5, (3, 3), name="Deconvolution"),
     "resizing": (lambda F, x: F.contrib.BilinearResize2D(x, height=45, width=30), IMAGES),
+    "slices": (lambda F, x: F.slice_axis(x * 2, 2, 1, 36).sum(2) + F.slice_axis(x * 2, 2, 0, 9).sum(2), IMAGES),
+    "samples": (lambda F, x, grid: F.BilinearSampler(x, grid / 2), IMAGES, (IMAGES[0], 2, 33, 35)),
+    "correlation": (lambda F, x, y: F.Correlation(x, y, max_displacement=2, pad_size=2), IMAGES, IMAGES),
+    "enlarging": (lambda F, x: F.UpSampling(x, scale=2, sample_type="nearest"), IMAGES),
     "lstm": recurrence("lstm", 4),
     "gru": recurrence("gru", 3),
     "attention": (lambda F, *arrays: F.scaled_dot_product_attention(*arrays, causal=True), *[(2, 701, 19)] * 3),
@@ -104,7 +108,17 @@ PROGRAMS = {
     "aligned regions": (lambda F, x, at: F.contrib.ROIAlign(x, regions(F, at), (7, 7), 1), IMAGES, (99, 5)),
 }
 # Reached by eager training or `print_the_rest`, since no compiled graph of `nd` holds them.
-EAGER_ONLY = {"batch_norm", "bounded", "search_left", "max_pick", "lu_solve"}
+EAGER_ONLY = {
+    "batch_norm",
+    "bounded",
+    "search_left",
+    "max_pick",
+    "lu_solve",
+    "enlarge",
+    "sort",
+    "cumprod",
+    "cumprod_grad",
+}
 
 
 def show(name, arrays):
@@ -169,6 +183,12 @@ def print_the_rest():
     values = x.as_np_ndarray().reshape(-1)
     places = mx.np.searchsorted(mx.np.arange(-3, 3, 0.01), values)
     solution = mx.np.linalg.solve(*[mx.np.random.normal(size=(301, width)) for width in (301, 111)])
+    factors = mx.np.random.uniform(0.99, 1.01, TABLE)
+    factors.attach_grad()
+    with autograd.record():
+        products = mx.np.cumprod(factors, 0) + mx.np.cumprod(factors, 1)
+    products.backward()
+    show("running products and sorts", [products, factors.grad, mx.np.sort(factors), mx.np.sort(values)])
     show("the rest", [x.grad, places, solution, mx.np.random.randint(0, places + 1)])
 
 

@@ -1,7 +1,6 @@
 """Kernels that move elements: casts, strided copies, windows and concatenation."""
 
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize, name_of
