@@ -67,11 +67,15 @@ class Loss(_HybridBlock):
         return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
 
     def forward(self, x: _Any, *args: _Any) -> _Any:
-        kind = type(self)
-        is_plain = not self._active and isinstance(x, _NDArray) and "hybrid_forward" not in vars(self)
-        if not is_plain or kind not in _BUILT_IN:
+        if self._active or not isinstance(x, _NDArray) or not self._is_built_in():
             return super().forward(x, *args)
-        return _replayed(_BUILT_IN.index(kind), tuple([getattr(self, name) for name in self._settings]), x, *args)
+        return _replayed(type(self).__name__, tuple([getattr(self, name) for name in self._settings]), x, *args)
+
+    def _is_built_in(self) -> bool:
+        """Whether it is of this module, with no method replaced on it or on its class."""
+        kind, own = type(self), vars(self)
+        is_patched = "hybrid_forward" in own or "_per_sample" in own
+        return not is_patched and _BUILT_IN.get(kind.__name__) == (kind, kind.hybrid_forward, kind._per_sample)
 
     def _per_sample(self, F: _Any, terms: _Tensor, sample_weight: _Tensor) -> _Tensor:
         terms = _apply_weighting(F, terms, self._weight, sample_weight)
@@ -80,9 +84,9 @@ class Loss(_HybridBlock):
         return F.mean(terms, axis=self._batch_axis, exclude=True)
 
 
-def _evaluate(which: int, settings: tuple[_Any, ...], *arrays: _Any) -> _Any:
+def _evaluate(name: str, settings: tuple[_Any, ...], *arrays: _Any) -> _Any:
     """One of `_BUILT_IN` as a function of its arguments alone."""
-    kind = _BUILT_IN[which]
+    kind = _BUILT_IN[name][0]
     loss = object.__new__(kind)
     vars(loss).update(zip(kind._settings, settings, strict=True))
     with arrays[0].context:
@@ -384,4 +388,8 @@ class SDMLLoss(Loss):
 
 SigmoidBCELoss = SigmoidBinaryCrossEntropyLoss
 SoftmaxCELoss = SoftmaxCrossEntropyLoss
-_BUILT_IN = tuple([each for each in list(globals().values()) if isinstance(each, type) and issubclass(each, Loss)])
+_BUILT_IN = {
+    kind.__name__: (kind, kind.hybrid_forward, kind._per_sample)
+    for kind in list(globals().values())
+    if isinstance(kind, type) and issubclass(kind, Loss)
+}

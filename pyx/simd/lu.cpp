@@ -1,6 +1,8 @@
 // LU factorization with partial pivoting, and the determinants, solutions and inverses that follow from it.
 //
 // The factors share one matrix: U, and below its diagonal L, whose own diagonal is ones.
+#include <algorithm>
+
 #include "blocked.hpp"
 
 namespace {
@@ -107,16 +109,25 @@ template <class T> bool factor_triangle(const Team& team, View<T> out, View<T> a
     return all_finite(out, n * n);
 }
 
-// False if a pivot is so much smaller than the terms it is left from that it may be mostly rounding error.
-template <class T> bool kept_its_digits(T* peaks, View<T> u, i64 n) {
+// The first pivot that is so much smaller than the terms it is left from that it may be mostly rounding error, or n.
+template <class T> i64 first_doubtful(T* peaks, View<T> u, i64 n) {
     const T least_share = most(256, 8 * n) * std::numeric_limits<T>::epsilon();
     for (i64 j = 0; j < n; j++) peaks[j] = 0;
     for (i64 i = 0; i < n; i++) {
         const T* row = &u(i, 0);
-        if (!std::isnormal(row[i]) || std::abs(row[i]) <= peaks[i] * least_share) return false;
+        if (!std::isnormal(row[i]) || std::abs(row[i]) <= peaks[i] * least_share) return i;
         SIMD for (i64 j = i + 1; j < n; j++) peaks[j] = std::abs(row[j]) > peaks[j] ? std::abs(row[j]) : peaks[j];
     }
-    return true;
+    return n;
+}
+
+template <class T> bool repeats_earlier_column(View<T> a, i64 n, i64 column) {
+    for (i64 j = 0; j < column; j++) {
+        i64 i = 0;
+        while (i < n && a(i, j) == a(i, column)) i++;
+        if (i == n) return true;
+    }
+    return false;
 }
 
 // The product of the pivots keeps its exponent apart, so that only the whole of it can overflow.
@@ -147,9 +158,13 @@ template <class T> void lu(LinalgJob* job, const Team& team, i64 at) {
         put_determinant<T>(job, at, matrix, pivots);
     };
     if (n > TINY && factor_triangle(team, out, a, pivots, n)) return put_determinant<T>(job, at, out, pivots);
-    if (n > TINY) copy(team, out, a, n, n), factor(out);
-    if (n <= TINY || (std::is_same_v<T, float> && !kept_its_digits(team.strip<T>(0), out, n)))
-        in_float64(job, out, a, factor);
+    if (n <= TINY) return in_float64(job, out, a, factor);
+    copy(team, out, a, n, n), factor(out);
+    const i64 doubtful = first_doubtful(team.strip<T>(0), out, n);
+    if (doubtful == n) return;
+    // Blocks leave rounding errors where a repeated column should cancel.
+    if (repeats_earlier_column(a, n, doubtful)) out(doubtful, doubtful) = 0, put_determinant<T>(job, at, out, pivots);
+    else if (std::is_same_v<T, float>) in_float64(job, out, a, factor);
 }
 
 // Swaps the rows of `x` as the elimination did, or undoes that.
@@ -166,6 +181,17 @@ template <class T> void swap_rows(const Team& team, View<T> x, const i64* pivots
     });
 }
 
+// Solves in place, with factors that are already transposed if the matrix is.
+template <class T, class Substitute>
+void substitute_twice(const Team& team, View<T> factors, const i64* pivots, bool transposed, View<T> x, i64 cols,
+                      Substitute substitute) {
+    const i64 n = team.job.n;
+    if (!transposed) swap_rows(team, x, pivots, n, cols, false);
+    substitute(Triangle<T>{factors, n, true, !transposed});
+    substitute(Triangle<T>{factors, n, false, transposed});
+    if (transposed) swap_rows(team, x, pivots, n, cols, true);
+}
+
 // Solves for `b` with the matrix that has these `factors` and `pivots`, or with its transpose.
 template <class T> void lu_solve(LinalgJob* job, const Team& team, i64 at) {
     const i64 n = job->n, m = job->m, *pivots = job->pivots + at * n;
@@ -175,10 +201,7 @@ template <class T> void lu_solve(LinalgJob* job, const Team& team, i64 at) {
     const View<T> x = matrix_at<T>(job->out, at, n, m);
     const auto solve_by = [&](auto substitute) {
         copy(team, x, matrix_at<T>(job->b, at, n, m), n, m);
-        if (!transposed) swap_rows(team, x, pivots, n, m, false);
-        substitute(Triangle<T>{factors, n, true, !transposed});
-        substitute(Triangle<T>{factors, n, false, transposed});
-        if (transposed) swap_rows(team, x, pivots, n, m, true);
+        substitute_twice(team, factors, pivots, transposed, x, m, substitute);
     };
     solve_by([&](const Triangle<T>& triangle) { solve(team, triangle, x, x, m); });
     if (job->sparse && !all_finite(x, n * m) && !all_finite(factors, n * n))
@@ -238,10 +261,93 @@ template <class T> void lu_cofactors(LinalgJob* job, const Team& team, i64 at) {
     for (i64 i = 0, count = job->n * job->n; i < count; i++) slopes[i] *= determinant;
 }
 
+// Memory for one matrix's work, on the stack if that is small.
+class Room {
+    double few[8 * TINY * TINY];
+
+  public:
+    double* const data;
+    explicit Room(i64 count)
+        : data(count <= 8 * TINY * TINY ? few : static_cast<double*>(std::malloc(count * sizeof(double)))) {}
+    ~Room() {
+        if (data != few) std::free(data);
+    }
+};
+
+// Whether a float32 solution has about four right digits in the greatest element of each column. It mixes the columns
+// into one, takes the residual in float64, and solves for the error. With no `b`, the solution is the inverse.
+bool is_accurate(LinalgJob* job, const Team& team, i64 at, i64 cols) {
+    constexpr double TOLERANCE = 1e-4;
+    const i64 n = job->n;
+    const View<float> a = matrix_at<float>(job->a, at, n, n), x = matrix_at<float>(job->out, at, n, cols);
+    const Room room(cols + 3 * n);
+    if (!room.data || !all_finite(x, n * cols)) return false;
+    double *weights = room.data, *mixed = weights + cols, *residual = mixed + n;
+    float* error = reinterpret_cast<float*>(residual + n);
+    const auto dot = [](const float* row, const double* with, i64 count) {
+        double sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (i64 j = 0; j < count; j++) sum += row[j] * with[j];
+        return sum;
+    };
+    for (i64 j = 0; j < cols; j++) weights[j] = 0;
+    for (i64 i = 0; i < n; i++)
+        SIMD for (i64 j = 0; j < cols; j++) weights[j] = std::max<double>(weights[j], std::abs((&x(i, 0))[j]));
+    for (i64 j = 0; j < cols; j++) {
+        const double scattered = (j * 0x9E3779B9 >> 16 & 0xff) / 128.0 - 1;  // so that no columns cancel
+        weights[j] = weights[j] ? (scattered + std::copysign(1, scattered)) / 2 / weights[j] : 0;
+    }
+    for (i64 i = 0; i < n; i++) {
+        mixed[i] = dot(&x(i, 0), weights, cols);
+        residual[i] = job->b ? dot(&matrix_at<float>(job->b, at, n, cols)(i, 0), weights, cols) : weights[i];
+    }
+    for (i64 i = 0; i < n; i++) {
+        if (!job->transposed) residual[i] -= dot(&a(i, 0), mixed, n);
+        else SIMD for (i64 j = 0; j < n; j++) residual[j] -= (&a(i, 0))[j] * mixed[i];
+    }
+    for (i64 i = 0; i < n; i++) error[i] = residual[i];
+    const View<float> column = {error, 1, 1}, factors = matrix_at<float>(job->factors, at, n, n);
+    substitute_twice(team, factors.transposed(job->transposed), job->pivots + at * n, job->transposed, column, 1,
+                     [&](const Triangle<float>& triangle) { solve(team, triangle, column, column, 1); });
+    for (i64 i = 0; i < n; i++)
+        if (!(std::abs(error[i]) <= TOLERANCE * std::sqrt(cols))) return false;
+    return true;
+}
+
+// Factors one float32 matrix again, and has `Unit` find the result, all in float64.
+template <void (*Unit)(LinalgJob*, const Team&, i64)> void widely(LinalgJob* job, const Team& team, i64 at, i64 cols) {
+    const i64 n = job->n;
+    const Room room(2 * n * (n + cols) + n);
+    if (!room.data) return fail(job, NO_MEMORY);
+    double *a = room.data, *factors = a + n * n, *b = factors + n * n, *out = b + n * cols;
+    std::copy_n(matrix_at<float>(job->a, at, n, n).data, n * n, a);
+    if (job->b) std::copy_n(matrix_at<float>(job->b, at, n, cols).data, n * cols, b);
+    LinalgJob wide = *job;
+    wide.a = a, wide.factors = factors, wide.b = b, wide.out = out;
+    wide.pivots = reinterpret_cast<i64*>(out + n * cols), wide.failure = NO_FAILURE;
+    lu<double>(&wide, team, 0), Unit(&wide, team, 0);
+    if (wide.failure) return fail(job, wide.failure);
+    std::copy_n(out, n * cols, matrix_at<float>(job->out, at, n, cols).data);
+}
+
+// Badly scaled rows or a poor condition can cost a float32 result all its digits, with no sign of it in the pivots.
+template <class T, void (*Own)(LinalgJob*, const Team&, i64), void (*Wide)(LinalgJob*, const Team&, i64)>
+void checked(LinalgJob* job, const Team& team, i64 at) {
+    if constexpr (std::is_same_v<T, double>) return Own(job, team, at);
+    const i64 n = job->n, cols = job->b ? job->m : n;
+    bool may_do = n > TINY;
+    for (i64 i = 0; may_do && i < n; i++) may_do = std::isnormal(matrix_at<float>(job->factors, at, n, n)(i, i));
+    if (may_do) {
+        Own(job, team, at);
+        if (is_accurate(job, team, at, cols)) return;
+    }
+    widely<Wide>(job, team, at, cols);
+}
+
 }  // namespace
 
 PROVIDE(lu, Floats, each_matrix<lu<T>>);
-PROVIDE(lu_solve, Floats, each_matrix<lu_solve<T>>);
-PROVIDE(lu_inverse, Floats, each_matrix<lu_inverse<T>>);
+PROVIDE(lu_solve, Floats, each_matrix<checked<T, lu_solve<T>, lu_solve<double>>>);
+PROVIDE(lu_inverse, Floats, each_matrix<checked<T, lu_inverse<T>, lu_inverse<double>>>);
 PROVIDE(log_det_slopes, Floats, each_matrix<log_det_slopes<T>>);
 PROVIDE(lu_cofactors, Floats, each_matrix<lu_cofactors<T>>);

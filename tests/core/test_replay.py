@@ -99,6 +99,14 @@ def test_a_loss_follows_its_settings():
         assert loss(x, x * 0) == 2
 
 
+def test_a_patched_loss_is_obeyed(monkeypatch):
+    loss, x = gluon.loss.L2Loss(), nd.ones((1, 3))
+    with compiling_at_once():
+        assert loss(x, x * 0) == 0.5
+        monkeypatch.setattr(gluon.loss.L2Loss, "hybrid_forward", lambda self, F, a, b: a.sum(axis=1))
+        assert loss(x, x * 0) == 3
+
+
 def test_higher_orders_pass_through_a_replayed_call():
     def parabola(x):
         return nd.contrib.quadratic(x, a=3, b=1)

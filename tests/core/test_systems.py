@@ -219,3 +219,43 @@ def test_lapack_gets_one_thread_for_a_small_matrix(monkeypatch):
     with threadpoolctl.threadpool_limits(2, "blas"):
         np.linalg.qr(np.eye(50))
         assert (seen, pools[0].num_threads) == ([1], 2)
+
+
+@pytest.mark.parametrize("n", [2, 9, 40])
+@pytest.mark.parametrize(
+    "block, sides",
+    [
+        ([[2, 1e8], [1, 1]], [1e8, 2]),
+        ([[2, 1e6], [1, 1]], [1e6, 2]),
+        ([[1e25, 1e25], [1e-25, 2e-25]], [2e25, 3e-25]),
+        ([[3e38, 3e38], [-3e38, 3e38]], [1e38, 2e38]),
+    ],
+)
+def test_badly_scaled_rows_cost_float32_no_digits(block, sides, n):
+    a, b = numpy.eye(n, dtype="float32"), numpy.ones(n, "float32")
+    a[:2, :2], b[:2] = block, sides
+    assert_allclose(np.linalg.solve(np.array(a), np.array(b)).asnumpy(), numpy.linalg.solve(a, b), 2e-4)
+    assert_allclose(np.linalg.inv(np.array(a)).asnumpy(), numpy.linalg.inv(a), 2e-4, 1e-40)
+
+
+@pytest.mark.parametrize("n, condition", [(6, 1e6), (12, 1e6), (200, 1e4), (200, 1e6)])
+def test_a_poor_condition_leaves_float32_its_first_digits(n, condition):
+    u, _, vt = numpy.linalg.svd(normal(n, n))
+    a, b = (u * numpy.geomspace(1, 1 / condition, n) @ vt).astype("float32"), normal(n, 2).astype("float32")
+    sides = np.array(b)
+    sides.attach_grad()
+    with autograd.record():
+        x = np.linalg.solve(np.array(a), sides)
+    x.backward(np.array(b))
+    for got, want in (x, numpy.linalg.solve(a, b)), (sides.grad, numpy.linalg.solve(a.T, b)):
+        assert abs(got.asnumpy() - want).max() < 5e-4 * abs(want).max()
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [3, 9, 70])
+def test_a_repeated_column_is_singular(n, dtype):
+    a = normal(n, n).copy()
+    a[:, -2] = a[:, 0]
+    assert np.linalg.det(np.array(a, dtype=dtype)) == 0
+    with pytest.raises(LinAlgError, match="Singular"):
+        np.linalg.inv(np.array(a, dtype=dtype))

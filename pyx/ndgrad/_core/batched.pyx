@@ -11,7 +11,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport MAX_RANK, NDArray, fills_block, new_array, share
+from ndgrad._core.array cimport MAX_RANK, NDArray, device_under, fills_block, new_array, share
 from ndgrad._core.dispatch cimport Primitive
 from ndgrad._core.kernels cimport Kernel, contiguous, copy_into, copy_of, launch, snapshot
 from ndgrad._core.storage cimport Block
@@ -145,9 +145,13 @@ cdef class Launch:
         if self.base is None:
             results = [new_array((count,) + out.shape, out.code, self.context) for out in self.outs]
         for at in range(count):
-            outs = tuple([row_of(each, at) for each in results])
+            places = tuple([row_of(each, at) for each in results])
+            # A GPU's kernel counts on the alignment of a new array.
+            outs = places if device_under(results[0]) is None else tuple([copy_of(each) for each in places])
             row_args = tuple([row_of(each, at) if varies else each for each, varies in zip(args, self.vary)])
             launch(self.kernel, outs if self.returns_tuple else outs[0], row_args, self.code, self.base is not None)
+            for place, result in () if outs is places else zip(places, outs):
+                copy_into(place, result)
             PyErr_CheckSignals()
         return results
 

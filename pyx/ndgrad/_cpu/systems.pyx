@@ -174,17 +174,17 @@ for name in "lu", "det", "slogdet":
 
 
 @shared_kernel("lu_solve")
-def lu_solve(NDArray out, _a, NDArray b, NDArray factors, NDArray pivots, bint transposed, bint sparse, _wanted):
+def lu_solve(NDArray out, NDArray a, NDArray b, NDArray factors, NDArray pivots, bint transposed, bint sparse, _):
     cdef LinalgJob job = new_job(out, side(factors), side(b))
     job.b, job.factors, job.pivots = data_of(b), data_of(factors), <int64_t*>data_of(pivots)
-    job.transposed, job.sparse = transposed, sparse
+    job.a, job.transposed, job.sparse = data_of(a), transposed, sparse
     run("lu_solve", &job, out.code, out.size // (job.n * job.m), <double>job.n * job.n * job.m)
 
 
 @shared_kernel("lu_inverse")
-def lu_inverse(NDArray out, _a, NDArray factors, NDArray pivots, bint strict):
+def lu_inverse(NDArray out, NDArray a, NDArray factors, NDArray pivots, bint strict):
     cdef LinalgJob job = new_job(out, side(out), 0)
-    job.factors, job.pivots, job.strict = data_of(factors), <int64_t*>data_of(pivots), strict
+    job.a, job.factors, job.pivots, job.strict = data_of(a), data_of(factors), <int64_t*>data_of(pivots), strict
     run_square("lu_inverse", &job, out, 2 / 3.0)
 
 
