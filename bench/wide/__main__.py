@@ -67,7 +67,8 @@ def table_calls(seed: int, only: str, left_out: list[str]) -> Iterator[list[Call
 
 def agree(ours: Result, theirs: Result) -> bool:
     a, b = (np.array(each["sample"] or [], "float64") for each in (ours, theirs))
-    scale = np.abs(b[1:][np.isfinite(b[1:])]).mean() if np.isfinite(b[1:]).any() else 0
+    finite = np.abs(b[1:][np.isfinite(b[1:])])
+    scale = (finite / finite.size).sum()
     return a.shape == b.shape and bool(np.allclose(a, b, 2e-2, 2e-2 * scale + 1e-6, equal_nan=True))
 
 

@@ -191,7 +191,7 @@ def measured(library: Library, call: Call, dtype: str, backward: bool) -> dict[s
         step = library.step(call, dtype, backward)
         return {} if step is None else dict(sample=sample(step()), seconds=median_seconds(step))
     except Exception as error:  # a rival may lack the dtype or the function
-        return dict(error=f"{type(error).__name__}: {error}"[:200])
+        return {} if "has no gradient" in str(error) else dict(error=f"{type(error).__name__}: {error}"[:200])
 
 
 def main(name: str, suite: str) -> None:
