@@ -43,7 +43,7 @@ FAULTS = {
     "the second derivative of sigmoid is wrong": ("ndgrad/_primitives/elementwise.py", "y: 1 - 2 * y)", "y: 1 - y)"),
     "a graph that is run again draws new masks": (
         "ndgrad/_compiler/compiled.py",
-        "supplied(iter(self.draws))",
+        "supplied(iter(call.draws))",
         "supplied(None)",
     ),
 }

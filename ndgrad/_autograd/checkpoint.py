@@ -12,10 +12,10 @@ from ndgrad._base.nests import mapped, within
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.calls import record_call
+from ndgrad._core.compiled import held
 from ndgrad._core.dispatch import Primitive, frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.modes import ARRAY, SHAPE, STATES_HELD
-from ndgrad._core.program import held
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.segments import drop_unshared, survey
 from ndgrad._core.tape import is_recording, is_training, node_count

@@ -21,10 +21,10 @@ from ndgrad._autograd.derivatives import (
 )
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.nests import rebuilt
-from ndgrad._compiler.compiled import RecordedCall
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.batched import Launch, Trace, write_rows
+from ndgrad._core.compiled import RecordedCall
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.host import to_numpy
 from ndgrad._core.operator import published

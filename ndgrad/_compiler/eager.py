@@ -18,12 +18,12 @@ from ndgrad._core.masks import marks_of
 from ndgrad._core.replay import Replay, can_replay
 from ndgrad._core.scopes import current_tracing
 from ndgrad._core.write import needs_gradient
-from ndgrad._primitives.streams import next_stream
+from ndgrad._primitives.streams import next_streams
 from ndgrad.context import Context
 
 MOST_CONSTANT_BYTES = 1 << 14  # that one program may hold
-# A compiled call on the tape costs as much as this many launches, or as moving this many bytes.
-LAUNCHES_OF_A_CALL, BYTES_OF_A_CALL = 14, 1 << 17
+# A compiled call holds its inputs, which the tape may not. Past so many bytes, a short one must spare as many.
+MOST_BYTES_HELD, MANY_LAUNCHES = 1 << 14, 14
 
 Run = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -93,7 +93,7 @@ def _alone(call: _Call, arrays: list[NDArray], context: Context) -> Replay:
         graph = for_replay(trace.graph, folds=False)
     if _constant_bytes(graph) > MOST_CONSTANT_BYTES:
         raise _Refused
-    draw = functools.partial(_draws, trace.stream_count) if trace.stream_count else None
+    draw = functools.partial(next_streams, trace.stream_count) if trace.stream_count else None
     return Replay(plan_memory(graph), draw, call.results)
 
 
@@ -113,12 +113,14 @@ def _with_gradient(call: _Call, arrays: list[NDArray], context: Context) -> Repl
     last = trace.graph.producers.get(trace.graph.gradients[0].value)
     if not last or last.primitive.accumulates or any(each.primitive.epilogue_row for each in trace.graph.launches):
         raise _Refused
-    if len(trace.graph.launches) < LAUNCHES_OF_A_CALL:
+    if len(trace.graph.launches) < MANY_LAUNCHES and _bytes_of(arrays) > MOST_BYTES_HELD:
         optimized = Optimized(trace)
         saved = _bytes_made(trace.graph) - _bytes_made(optimized.forward()) - _bytes_made(optimized.backward())
-        if saved < max(BYTES_OF_A_CALL, _bytes_of(arrays)):  # the call holds its inputs, which the tape may not
+        if saved < _bytes_of(arrays):
             raise _Refused
-    return Replay(CompiledVersion(source), None, call.results)
+    version = CompiledVersion(source)
+    version.is_closed = True
+    return Replay(version, None, call.results)
 
 
 def _check(trace: Trace) -> None:
@@ -126,7 +128,3 @@ def _check(trace: Trace) -> None:
     may_draw_twice = trace.stream_count and any(each.primitive.raises for each in trace.graph.launches)
     if trace.written or trace.attention_sites or may_draw_twice:
         raise _Refused
-
-
-def _draws(count: int, context: Context) -> list[int]:
-    return [each for _ in range(count) for each in next_stream(context)]

@@ -38,6 +38,7 @@ class GradientForms:
     def __init__(self, forms: Sequence[_Absent | _Dense | _Sparse]) -> None:
         self._forms = forms
         self._has_sparse = any(isinstance(form, _Sparse) for form in forms)
+        self.are_dense = all(isinstance(form, _Dense) for form in forms)
         self._absent = [at for at, form in enumerate(forms) if isinstance(form, _Absent)]
 
     def gradients(self, outputs: list[Any]) -> list[Any]:

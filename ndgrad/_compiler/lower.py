@@ -17,11 +17,12 @@ from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._compiler.stand_in import StandIn
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
+from ndgrad._core.compiled import held
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import PRIMITIVES, frozen
 from ndgrad._core.host import from_host
 from ndgrad._core.masks import marks_of, restore_marks
-from ndgrad._core.program import RuntimeArgument, held, literal
+from ndgrad._core.program import RuntimeArgument, literal
 from ndgrad._core.recorder import Recorder, layout_of
 from ndgrad._core.tape import is_training
 from ndgrad._core.tracer import placeholder

@@ -12,9 +12,9 @@ from ndgrad._compiler.lower import Function
 from ndgrad._compiler.passes import Optimized
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray
+from ndgrad._core.compiled import can_write
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.masks import marks_of, restore_marks
-from ndgrad._core.program import can_write
 from ndgrad._core.watch import Watching, opens_graphs
 from ndgrad._core.write import needs_gradient
 from ndgrad._graph.control import Flow

@@ -53,6 +53,11 @@ def next_stream(context: Context) -> tuple[int, int]:
     return _supplies.entered[-1](context)
 
 
+def next_streams(count: int, context: Context) -> list[int]:
+    """Those of `count` primitives, in one flat list."""
+    return [each for _ in range(count) for each in next_stream(context)]
+
+
 def _generated(context: Context) -> tuple[int, int]:
     place = context.device_typeid, context.device_id
     with _lock:

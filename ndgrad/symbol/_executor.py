@@ -14,9 +14,9 @@ from ndgrad._base.types import Shape
 from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.compiled import held
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import constant, frozen, tie
-from ndgrad._core.program import held
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming

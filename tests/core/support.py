@@ -81,5 +81,5 @@ def never_compiling():
 @contextlib.contextmanager
 def compiling_at_once():
     """A block in which each eager call is replayed if it can be, however little that saves."""
-    with _patience(0), mock.patch.object(eager, "LAUNCHES_OF_A_CALL", 0):
+    with _patience(0), mock.patch.object(eager, "MANY_LAUNCHES", 0):
         yield

@@ -13,25 +13,31 @@ def record_call(tuple inputs, list outputs, backward, constant=()):
     `backward({position: gradient}, request)` gets the positions in order, and returns a gradient or None for each
     input. No gradient passes through the outputs at the positions in `constant`.
     """
-    if not mode().recording:
-        return [frozen(each) for each in outputs]
+    outputs = [frozen(each) for each in outputs]
+    return record_outputs(inputs, outputs, backward, constant, False) if mode().recording else outputs
+
+
+cdef list record_outputs(tuple inputs, list outputs, object backward, object constant, bint is_closed):
+    """The same for `outputs` that nothing else holds. If `backward` `is_closed`, it cannot be part of a cycle."""
     cdef Node parent, freed = None
     cdef tuple parents = tuple([parent_for(each) for each in inputs])
-    cdef bint tracked = False, live = False
+    cdef bint tracked = False, live = False, collected = not is_closed
+    cdef Py_ssize_t at
     for parent in parents:
         if parent is not None and parent.kind == FREED:
             freed = unexpired(freed, parent)
         elif parent is not None:
-            tracked, live = True, live or parent.live
+            tracked, live, collected = True, live or parent.live, collected or parent.collected
     if not live and (freed is not None or not tracked):
-        outputs = [frozen(each) for each in outputs]
         for at, array in enumerate(outputs):
             set_history(array, freed if is_float((<NDArray>array).code) and at not in constant else None)
         return outputs
     cdef Node call = new_node(CALL, backward, parents)
-    call.live, call.collected = live, True
-    show_to_collector(call)
-    outputs = results_of(call, outputs)
+    call.live, call.collected = live, collected
+    if collected:
+        show_to_collector(call)
+    for at, array in enumerate(outputs):
+        new_part(call, at, array)
     for at in constant:
         (<NDArray>outputs[at]).node.live = False
     return outputs

@@ -9,5 +9,6 @@ cdef class Program:
     cdef readonly tuple steps
     cdef tuple outputs
 
+    cpdef list run(self, list inputs, list arguments, object context)
     cdef int run_steps(self, list registers, list arguments, object context) except -1
     cdef NDArray output(self, Py_ssize_t at, list registers, object context)

@@ -8,12 +8,11 @@ from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ndgrad._core.array cimport NDArray, fills_block, new_scalar, set_history, share, size_of
+from ndgrad._core.array cimport NDArray, fills_block, new_scalar, share, size_of
 from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dispatch cimport publish
 from ndgrad._core.dtypes cimport code_of, itemsize
-from ndgrad._core.kernels cimport Kernel, copy_into, copy_of, kernel_on, snapshot
-from ndgrad._core.recording cimport history
+from ndgrad._core.kernels cimport Kernel, copy_into, copy_of, kernel_on
 from ndgrad._core.storage cimport Storage, is_reusable, new_block, new_storage, references
 from ndgrad._core.tape cimport mode
 from ndgrad._core.tuples cimport put
@@ -139,7 +138,7 @@ cdef class Program:
     def __init__(self, list registers, tuple steps, tuple outputs):
         self.registers, self.steps, self.outputs = registers, steps, outputs
 
-    def run(self, list inputs, list arguments, context):
+    cpdef list run(self, list inputs, list arguments, object context):
         """The outputs, which are fit for users. `inputs` is emptied, so that each can be freed after its last use."""
         cdef list registers = self.registers.copy()
         cdef Py_ssize_t at
@@ -189,27 +188,3 @@ def signature(list arrays, context):
 
 def without_shapes(tuple signature):
     return signature[:3] + signature[4::2]
-
-
-def held(list arrays):
-    """Their present values, with their histories. No later write reaches those of a recorded call."""
-    cdef NDArray array, copy
-    cdef list copies = []
-    for array in arrays:
-        copy = snapshot(array) if mode().recording else share(array)
-        set_history(copy, history(array))
-        copies.append(copy)
-    return copies
-
-
-def can_write(list arrays, tuple positions):
-    """Whether those at `positions` are writable, and no other array could see the writes."""
-    cdef NDArray array
-    cdef dict seen = {}
-    for array in arrays:
-        seen[array.storage] = array.storage in seen
-    for at in positions:
-        array = arrays[at]
-        if seen[array.storage] or array.storage.block.exports:
-            return False
-    return True

@@ -13,6 +13,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from ndgrad._core.array cimport NDArray, device_under, is_tracked, ndarray, share, turned_numpy, twin
+from ndgrad._core.compiled cimport Version
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport apply, primitive
 from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32, FLOAT64, descriptor_of, type_of
@@ -264,7 +265,7 @@ cdef class Model:
 @cython.boundscheck(False)
 @cython.wraparound(False)
 cdef class Replay:
-    """A compiled call. `program` is a Program, or for a call with a gradient, a CompiledVersion.
+    """A compiled call. `program` is a Program, or for a call with a gradient, a Version.
 
     `draw(context)` gives the program's random streams. `results` are those of the trace.
     """
@@ -282,7 +283,7 @@ cdef class Replay:
         """None after an error, which the function itself must raise."""
         cdef Py_ssize_t at
         if type(self.program) is not Program:
-            [result] = self.program.run([twin(each, False) for each in arrays], context)
+            [result] = (<Version>self.program).run([twin(each, False) for each in arrays], context)
             result = (<Model>self.models[0]).given_to(result, arrays)
             return result if self.container is None else self.container([result])
         cdef list registers = (<Program>self.program).registers[:]
