@@ -1,25 +1,35 @@
-"""Fusion: joins elementwise launches into chains, which on the CPU may be the epilogue of a product."""
+"""Fusion: joins elementwise launches into chains, which on the CPU may follow a product or feed a reduction."""
 
 import collections
 import functools
+import math
 from collections.abc import Iterable, Sequence
+
+import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._compiler import strides
 from ndgrad._compiler.ir import FusedChain, Graph, Launch, Link, Values, View
 from ndgrad._core.device import device_of
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.kernels import KERNELS
+from ndgrad._primitives import reduce
 from ndgrad._primitives.layout import cast
 
 MOST_LINKS, MOST_INPUTS = 48, 20  # within what _cpu/chain.pxd and a CUDA launch take
 MOST_COST = 8  # a dearer formula waits for arithmetic, and not for memory
 LEAST_TILE = 256  # elements in the last two axes, which is all that one call of a loop covers
+LEAST_FED = 1 << 13  # elements; a smaller value waits for its reduction in the first cache anyway
 
 
 def fuse_chains(graph: Graph) -> Graph:
     groups = grouped(graph)
     needed = read_from_memory(groups) | {view.value for view in graph.outputs}
-    return graph.with_launches([_as_one_launch(group, needed, graph.values) for group in groups])
+    fed = _reductions_fed(groups, graph) if device_of(graph.values.context) is None else {}
+    taken = set(fed.values())
+    return graph.with_launches(
+        [_as_one_launch(group, needed, graph.values, fed.get(group)) for group in groups if group.head not in taken]
+    )
 
 
 def cost_of(link: Launch) -> float:
@@ -168,12 +178,37 @@ class _Grouping:
             del self._open[value]
 
 
+def _reduces_runs(launch: Launch, values: Values) -> bool:
+    """Whether each result is the sum or an extreme of adjacent elements of a large value, in their own dtype."""
+    if launch.primitive not in (reduce.sum, reduce.max, reduce.min):
+        return False
+    x, axes = launch.args
+    if x.size < LEAST_FED or not values.is_whole(x) or x.dtype is numpy.bool_ or compute_dtype(x.dtype) is not x.dtype:
+        return False
+    long_axes = [axis for axis in axes if x.shape[axis] > 1]
+    return bool(long_axes) and math.prod(x.shape[min(long_axes) :]) * launch.outs[0].size == x.size
+
+
+def _reductions_fed(groups: list[Group], graph: Graph) -> dict[Group, Launch]:
+    """For each chain that has one, a reduction of a value that it makes and that nothing else needs in memory."""
+    chains = {value: group for group in groups if not group.head and group.shape for value in group.values}
+    fed: dict[Group, Launch] = {}
+    for launch in graph.launches:
+        if not _reduces_runs(launch, graph.values) or (value := launch.args[0].value) in graph.output_values:
+            continue
+        group = chains.get(value)
+        if group and all(each is launch or each in group.links for each in graph.consumers[value]):
+            fed.setdefault(group, launch)
+    return fed
+
+
 # Making a launch of a group.
 
 
-def _as_one_launch(group: Group, needed: set[int], values: Values) -> Launch:
-    """Its results are those of the group's values that are `needed`."""
-    first, product, shape = group.launches[0], group.head, group.shape if len(group.launches) > 1 else None
+def _as_one_launch(group: Group, needed: set[int], values: Values, reduction: Launch | None) -> Launch:
+    """Its results are those of the group's values that are `needed`, and that of the `reduction` which it feeds."""
+    first, product = group.launches[0], group.head
+    shape = group.shape if len(group.launches) > 1 or reduction else None
     if shape is None:
         return first
 
@@ -200,6 +235,12 @@ def _as_one_launch(group: Group, needed: set[int], values: Values) -> Launch:
         late = [value for value in kept if value_at[value] >= last_read and values.wholes[value].dtype is dtype]
         buffer = late[0] if late else inputs[0].value
         kept = [buffer, *[value for value in kept if value != buffer]]
+    outs = list(map(whole, kept))
+    if reduction:
+        fed = reduction.args[0].value
+        kept = [*[value for value in kept if value != fed], fed]
+        outs = [*map(whole, kept[:-1]), *reduction.outs]
+        chain = chain._replace(reduction=reduction.primitive.name)
     chain = chain._replace(results=tuple([value_at[value] for value in kept]))
     args = (*passed, *product.args) if product else tuple(passed)
-    return Launch(first.primitive, tuple(map(whole, kept)), args, None, first.in_backward, True, chain)
+    return Launch(first.primitive, tuple(outs), args, None, first.in_backward, True, chain)

@@ -43,6 +43,7 @@ class FusedChain(NamedTuple):
     """What a back end needs to make one kernel over `shape`. That takes an array for each of `results`, and `inputs`.
 
     After a `product`, input 0 is not passed: the product writes it where result 0 goes, and its arguments come last.
+    Before a `reduction`, the last result is not stored: its array gets the reduction of each run of adjacent elements.
     """
 
     shape: Shape
@@ -52,6 +53,7 @@ class FusedChain(NamedTuple):
     cost: float
     product: str | None
     product_shape: Shape
+    reduction: str | None = None
 
     def last_read(self, position: int) -> int:
         """The position of the last link that reads the one at `position`."""

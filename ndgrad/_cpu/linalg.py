@@ -55,8 +55,10 @@ def _only_where(fit: Host, function: Callable[[Host], Any], a: Host) -> list[Hos
     return [numpy.where(fit.reshape(fit.shape + (1,) * (x.ndim - fit.ndim)), x, numpy.nan) for x in results]
 
 
-def _finite(a: Host) -> Host:
-    return numpy.asarray(numpy.isfinite(a).all((-2, -1)))
+def _where_finite(function: Callable[[Host], Any], a: Host) -> list[Host]:
+    if math.isfinite(a.sum()):
+        return list(function(a))
+    return _only_where(numpy.asarray(numpy.isfinite(a).all((-2, -1))), function, a)
 
 
 @on_host
@@ -67,11 +69,14 @@ def qr(a: Host, complete: bool) -> Any:
 @on_host
 def eigh(a: Host, vectors: bool) -> list[Host]:
     if not (vectors and a.size):
-        return [*_only_where(_finite(a), lambda x: [numpy.linalg.eigvalsh(x)], a), *[a] * vectors]
-    w, v = _only_where(_finite(a), numpy.linalg.eigh, a)
+        return [*_where_finite(lambda x: [numpy.linalg.eigvalsh(x)], a), *[a] * vectors]
+    w, v = _where_finite(numpy.linalg.eigh, a)
     # As in MXNet, the first of a vector's largest elements is positive. Rounding must not decide which that is.
-    largest = (abs(v) >= abs(v).max(-2, keepdims=True) * (1 - 64 * DOUBLE_EPSILON)).argmax(-2, keepdims=True)
-    return [w, v * numpy.sign(numpy.take_along_axis(v, largest, -2))]
+    vectors_in_rows = v.swapaxes(-1, -2).reshape(-1, v.shape[-2])
+    sizes = abs(vectors_in_rows)
+    largest = (sizes >= sizes.max(1, keepdims=True) * (1 - 64 * DOUBLE_EPSILON)).argmax(1)
+    signs = numpy.sign(vectors_in_rows[numpy.arange(w.size), largest])
+    return [w, v * signs.reshape(w.shape)[..., None, :]]
 
 
 @on_host
@@ -92,9 +97,22 @@ def svd(a: Host, vectors: bool, complete: bool) -> list[Host]:
     if numpy.isnan(a).any():
         raise LinAlgError("SVD did not converge: the matrix holds NaN")
     if not vectors:
-        return _only_where(_finite(a), lambda x: [numpy.linalg.svd(x, compute_uv=False)], a)
-    u, s, vt = _only_where(_finite(a), lambda x: numpy.linalg.svd(x, complete), a)
+        return _where_finite(lambda x: [numpy.linalg.svd(x, compute_uv=False)], a)
+    u, s, vt = _where_finite(lambda x: numpy.linalg.svd(x, complete), a)
     return [s, u, vt.swapaxes(-1, -2)]
+
+
+@on_host
+def lstsq(a: Host, b: Host, cutoff: float) -> list[Host]:
+    """For one matrix. LAPACK applies the singular vectors as it finds them, which is far quicker than forming them."""
+    if not numpy.isfinite(a).all():
+        [s] = svd(a, False, False)
+        return [numpy.full((a.shape[1], b.shape[1]), numpy.nan), s, numpy.array(s.size)]
+    # Each column is brought to one size, and is shown only if it is finite, so that none can spoil another.
+    sizes = abs(b).max(0)
+    fit, exponents = numpy.isfinite(sizes), numpy.frexp(sizes)[1]
+    x, _, rank, s = numpy.linalg.lstsq(a, numpy.where(fit, numpy.ldexp(b, -exponents), 0), cutoff)
+    return [numpy.where(fit, numpy.ldexp(x, exponents), numpy.nan), s, numpy.array(rank)]
 
 
 def _products_without(s: Host, count: int, log_scale: Host) -> Host:
@@ -148,7 +166,7 @@ def _balanced_cofactors(a: Host, directions: Host) -> list[Host]:
 def cofactors(a: Host, directions: Host) -> Host:
     a = a.reshape(-1, *a.shape[-2:])
     directions = directions.reshape(len(a), *directions.shape[-3:])
-    return _only_where(_finite(a), lambda x: _balanced_cofactors(x, directions), a)[0]
+    return _where_finite(lambda x: _balanced_cofactors(x, directions), a)[0]
 
 
 @shared_kernel("lu_cofactors")

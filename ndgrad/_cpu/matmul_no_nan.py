@@ -3,6 +3,7 @@
 It is the plain product unless that is not finite. Only then does a GPU's data come to the host.
 """
 
+import math
 from typing import Any
 
 import numpy
@@ -10,6 +11,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import fill, from_host, host_view
 from ndgrad._core.kernels import KERNELS, kernel
+from ndgrad._core.tracer import placeholder
 
 Host = numpy.ndarray
 Pair = tuple[bool, bool]
@@ -30,9 +32,9 @@ def provide(table: dict[str, Any]) -> None:
         table["matmul"](out, left, right, *transposes)
         if not any(sparse):
             return
-        total = on_device(numpy.zeros((1,) * out.ndim))
+        total = placeholder((1,) * out.ndim, out.dtype, out.context)
         table["sum"](total, out, tuple(range(out.ndim)))
-        if numpy.isfinite(host_view(total)).all():
+        if math.isfinite(host_view(total).item()):
             return
         # Multiply the finite elements, and count the terms of each result that are not finite.
         a, b = host_view(left), host_view(right)

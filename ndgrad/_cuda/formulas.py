@@ -15,7 +15,8 @@ RARE = {
     "cbrt", "log2", "log10", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh",
     "arctanh", "erfinv", "gamma", "gammaln", "polygamma", "hypot", "floor_divide", "modulo", "remainder", "fmod", "gcd",
     "exponent", "arctan2", "bessel_i", "left_shift", "right_shift", "multiply_clip", "weighted_sum", "decayed_sum",
-    "decayed_sum_of_squares", "add_weighted_sum", "subtract_over_root",
+    "decayed_sum_of_squares", "add_weighted_sum", "subtract_over_root", "nan_to_num", "saturate", "saturate_grad",
+    "significand",
 }  # fmt: skip
 
 

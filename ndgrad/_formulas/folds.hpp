@@ -26,3 +26,12 @@ template <class T> struct Min : Plain<T> {
     static constexpr T START = HIGHEST<T>;
     static INLINE T join(T a, T b) { return (a < b) | (a != a) ? a : b; }
 };
+// These give NaN only if they meet nothing else.
+template <class T> struct NanMax : Plain<T> {
+    static constexpr T START = std::numeric_limits<T>::quiet_NaN();
+    static INLINE T join(T a, T b) { return (a > b) | (b != b) ? a : b; }
+};
+template <class T> struct NanMin : Plain<T> {
+    static constexpr T START = std::numeric_limits<T>::quiet_NaN();
+    static INLINE T join(T a, T b) { return (a < b) | (b != b) ? a : b; }
+};

@@ -52,11 +52,30 @@ template <class T> INLINE T gcd(T a, T b) {
     return T(x);
 }
 
+// Vectors shift 32 bits and 64. A count that is negative or too large shifts everything out.
+template <class T> using Shifted = std::conditional_t<sizeof(T) == 8, i64, int32_t>;
+template <class T> using Count = std::conditional_t<sizeof(T) == 8, u64, u32>;
+template <class T> constexpr Count<T> LAST_BIT = 8 * sizeof(Shifted<T>) - 1;
+
+template <class T> INLINE T left_shift(T a, T b) {
+    return Count<T>(b) <= LAST_BIT<T> ? T(Count<T>(a) << (b & LAST_BIT<T>)) : T(0);
+}
+template <class T> INLINE T right_shift(T a, T b) {
+    return T(Shifted<T>(a) >> (Count<T>(b) < LAST_BIT<T> ? Count<T>(b) : LAST_BIT<T>));
+}
+
 // As frexp gives it: 0 for zero, infinity and NaN.
-OUTLINE double exponent(double x) {
-    int power = 0;
-    if (std::abs(x) < maths::INF<double>) std::frexp(x, &power);
-    return power;
+template <class T> INLINE T exponent(T x) {
+    T power;
+    const T mantissa = maths::split(std::abs(x), power);
+    return (x != 0) & (std::abs(x) < maths::INF<T>) ? (mantissa < 1 ? power : power + 1) : T(0);
+}
+
+// The other result of frexp, which leaves those three as they are.
+template <class T> INLINE T significand(T x) {
+    T power;
+    const T mantissa = maths::split(std::abs(x), power);
+    return (x != 0) & (std::abs(x) < maths::INF<T>) ? std::copysign(mantissa < 1 ? mantissa : mantissa / 2, x) : x;
 }
 
 template <class T> INLINE T floor_divide(T a, T b) {

@@ -84,8 +84,8 @@ def _launch(launch: Launch) -> KernelLaunch:
     inputs, outputs = (tuple([view.shape for view in views]) for views in (launch.reads, launch.outs))
     if launch.chain is None:
         return KernelLaunch(launch.primitive.name, (), inputs, outputs)
-    product = [launch.chain.product] if launch.chain.product else []
-    return KernelLaunch("chain", (*product, *[link.name for link in launch.chain.links]), inputs, outputs)
+    members = launch.chain.product, *[link.name for link in launch.chain.links], launch.chain.reduction
+    return KernelLaunch("chain", tuple(filter(None, members)), inputs, outputs)
 
 
 def _stages(partition: Partition, arrays: list[NDArray], context: Context) -> tuple[Stage, ...]:

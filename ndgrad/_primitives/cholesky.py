@@ -2,6 +2,7 @@
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.replay import Replayed
 from ndgrad._primitives import elementwise
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import is_finite, not_equal, where
@@ -28,7 +29,9 @@ def _symmetric_vjp(g: NDArray, a: NDArray, lower: bool) -> NDArray:
 
 
 # The symmetric matrices that one triangle of `a` describes.
-symmetric = Primitive("symmetric", forward=_mirrored, params=("lower",), vjp=dict(a=_symmetric_vjp), uses=USES)
+symmetric = Primitive(
+    "symmetric", forward=Replayed(_mirrored), params=("lower",), vjp=dict(a=_symmetric_vjp), uses=USES
+)
 
 
 def _cholesky_grad_composed(g: NDArray, factor: NDArray, a: NDArray, lower: bool) -> NDArray:

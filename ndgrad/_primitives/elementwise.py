@@ -47,6 +47,14 @@ def nonzero(x: NDArray) -> NDArray:
     return where(x, x, 1)
 
 
+def times_power_of_two(x: NDArray, power: NDArray) -> NDArray:
+    # In three steps, since the power alone may overflow where the product does not.
+    power = clip(power, -3000, 3000)
+    third = trunc(power / 3)
+    scale = exp2(third)
+    return x * scale * scale * exp2(power - 2 * third)
+
+
 def _unit_root(x: NDArray) -> NDArray:
     return sqrt((1 - x) * (1 + x))
 
@@ -87,6 +95,8 @@ abs = _exact("abs", x=lambda g, x: times(g, sign(x)))
 sign = _exact("sign", x=None)
 square = _exact("square", x=lambda g, x: times(g, x + x))
 relu = _exact("relu", x=lambda g, out: relu_grad(g, out), linear=True)
+# Clips to [0, 1]. The gradient at both corners is 0.
+saturate = _smooth("saturate", 1, x=lambda g, out: saturate_grad(g, out), linear=True)
 logical_not = _exact("logical_not", x=None)
 invert = _exact("invert", x=None)
 is_finite = _exact("is_finite", x=None)
@@ -97,6 +107,7 @@ trunc = _smooth("trunc", 1, x=None)
 round_away = _smooth("round_away", 1, x=None)
 round_even = _smooth("round_even", 1, x=None)
 exponent = _smooth("exponent", 4, x=None)
+significand = _smooth("significand", 4, x=lambda g, x: times_power_of_two(g, -exponent(x)))
 round_half_down = _smooth("round_half_down", 1, x=None)
 
 sqrt = _smooth("sqrt", 2, x=lambda g, out: over(g, out + out), pole=dict(x=lambda _, out: out))
@@ -174,6 +185,12 @@ maximum = _exact(
 minimum = _exact(
     "minimum", a=lambda g, a, b: where(less(b, a), 0, g), b=lambda g, a, b: where(less(b, a), g, 0), linear=True
 )
+replace_nan = _exact(
+    "replace_nan", a=lambda g, a: where(equal(a, a), g, 0), b=lambda g, a: where(equal(a, a), 0, g), linear=True
+)
+nan_to_num = _smooth(
+    "nan_to_num", 1, x=lambda g, x: where(is_finite(x), g, 0), nan=None, posinf=None, neginf=None, linear=True
+)
 leaky = _smooth(
     "leaky",
     1,
@@ -225,6 +242,7 @@ _QUOTIENT: dict[str, Any] = dict(
 over = _smooth("divide_no_nan", 2, **_QUOTIENT)
 log_grad = _smooth("log_grad", 2, **_QUOTIENT)
 relu_grad = _exact("relu_grad", head=lambda g, y: relu_grad(g, y), y=None, linear=True)
+saturate_grad = _smooth("saturate_grad", 1, head=lambda g, y: saturate_grad(g, y), y=None, linear=True)
 
 
 def _through(name: str, bend: Callable[[NDArray], NDArray], cost: float = 1) -> Primitive:

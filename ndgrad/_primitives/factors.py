@@ -10,6 +10,7 @@ from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.dtypes import NARROW_FLOATS, row_of
+from ndgrad._core.replay import Replayed
 from ndgrad._primitives import layout, reduce, ties
 from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.elementwise import equal, is_finite, logical_and, logical_not, nonzero, not_equal, where
@@ -148,7 +149,7 @@ def _qr_forward(a: NDArray, complete: bool, epsilon: float) -> Factors:
 
 _tilted_qr = Primitive(
     "tilted_qr",
-    forward=_qr_forward,
+    forward=Replayed(_qr_forward),
     params=("complete", "epsilon"),
     outputs=("q", "r"),
     vjp=dict(a=_qr_vjp),
@@ -176,7 +177,12 @@ def _eigh_vjp(g: Gradients, out: Factors, epsilon: float) -> NDArray:
 
 
 _tilted_eigh = Primitive(
-    "tilted_eigh", forward=_eigh_forward, params=("epsilon",), outputs=("w", "v"), vjp=dict(a=_eigh_vjp), uses=USES
+    "tilted_eigh",
+    forward=Replayed(_eigh_forward),
+    params=("epsilon",),
+    outputs=("w", "v"),
+    vjp=dict(a=_eigh_vjp),
+    uses=USES,
 )
 
 
@@ -214,7 +220,7 @@ def _eig_vjp(g: Gradients, out: Factors, epsilon: float) -> NDArray:
 
 _tilted_eig = Primitive(
     "tilted_eig",
-    forward=_eig_forward,
+    forward=Replayed(_eig_forward),
     params=("split", "epsilon"),
     outputs=("w", "v"),
     vjp=dict(a=_eig_vjp),
@@ -273,7 +279,7 @@ def _svd_forward(a: NDArray, complete: bool, epsilon: float) -> Factors:
 
 _tilted_svd = Primitive(
     "tilted_svd",
-    forward=_svd_forward,
+    forward=Replayed(_svd_forward),
     params=("complete", "epsilon"),
     outputs=("s", "u", "v"),
     vjp=dict(a=_svd_vjp),
@@ -345,7 +351,7 @@ def _pinv_vjp(g: Gradients, a: NDArray, cutoff: NDArray, out: Factors) -> NDArra
 # the vectors, so they are outputs, through which higher orders pass.
 _pinv = Primitive(
     "pinv",
-    forward=_pinv_forward,
+    forward=Replayed(_pinv_forward),
     outputs=("inverted", "s", "u", "v"),
     vjp=dict(a=_pinv_vjp, cutoff=None),
     uses=USES,
@@ -357,3 +363,20 @@ def pinv(a: NDArray, cutoff: NDArray | float) -> list[NDArray]:
     inverted, s, _, _ = _pinv(a, cutoff) if is_differentiated(a) else _pinv_and_svd(a, cutoff)
     rank = total(logical_not(s <= _limit(s, cutoff)), -1)
     return [inverted, s, layout.reshape(rank, a.shape[:-2])]
+
+
+_lstsq = Primitive(
+    "lstsq",
+    shape=lambda a, b, _: [(a.shape[1], b.shape[1]), (min(a.shape),), ()],
+    params=("cutoff",),
+    outputs=("x", "s", "rank"),
+    vjp=dict(a=None, b=None),
+)
+
+
+def lstsq(a: NDArray, b: NDArray, cutoff: float) -> list[NDArray]:
+    """`pinv(a, cutoff)`, with its product with the matrices `b` in place of the pseudo-inverse."""
+    if a.ndim == b.ndim == 2 and a.size and b.size and not is_differentiated(a, b):
+        return list(_lstsq(a, b, cutoff))
+    inverted, s, rank = pinv(a, cutoff)
+    return [matmul_no_nan(*mat.in_one_batch(inverted, b)), s, rank]

@@ -13,6 +13,7 @@ import ndgrad._cpu.index  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.kernels import has_kernel
 from ndgrad._core.shapes import gathered_shape, same_shape, scattered_shape, with_length
 from ndgrad._core.sums import Deferred, Updated
 from ndgrad._primitives import elementwise, layout, reduce
@@ -108,9 +109,25 @@ def flat_index(shape: Shape, index: NDArray, axis: int) -> NDArray:
     return flat + index * inner + layout.reshape(iota(inner, index.context), shape[axis + 1 :])
 
 
+def coordinates(flat: NDArray, shape: Shape) -> list[NDArray]:
+    """For each axis of `shape`, where the flat positions lie along it."""
+    found = []
+    for length in reversed(shape[1:]):
+        outer = elementwise.divide(flat, length)
+        found.append(flat - outer * length)
+        flat = outer
+    return [flat, *reversed(found)] if shape else []
+
+
 def _flat_index_along(index: NDArray, axis: int, size: int) -> NDArray:
     lines = math.prod(with_length(index.shape, axis, 1))
     return flat_index(with_length(index.shape, axis, size // lines), index, axis)
+
+
+def _gather_along_vjp(g: NDArray, index: NDArray, axis: int, input_shape: Shape) -> Deferred:
+    if has_kernel("scatter_along", g.context, g.dtype):  # the engine applies it in place, where no composition can run
+        return Deferred(scatter_along, index, g, axis)
+    return Deferred(scatter_add, _flat_index_along(index, axis, input_shape[0]), g, 0)
 
 
 # `take_along` of the flattened array, for an index that is not empty and need not broadcast.
@@ -119,13 +136,21 @@ gather_along = Primitive(
     shape=lambda flat, index, axis: index.shape,
     dtypes=dict(index=numpy.int64),
     params=("axis",),
-    vjp=dict(
-        flat=lambda g, index, axis, input_shape: Deferred(
-            scatter_add, _flat_index_along(index, axis, input_shape[0]), g, 0
-        ),
-        index=None,
-    ),
+    vjp=dict(flat=_gather_along_vjp, index=None),
     composition=lambda flat, index, axis: gather(flat, _flat_index_along(index, axis, flat.size), 0),
+    linear=True,
+)
+scatter_along = Primitive(
+    "scatter_along",
+    shape=same_shape,
+    dtypes=dict(index=numpy.int64),
+    updates=True,
+    accumulates=True,
+    params=("axis",),
+    vjp=dict(base=lambda g: g, index=None, values=lambda g, index, axis: gather_along(g, index, axis)),
+    composition=lambda base, index, values, axis: scatter_add(
+        base, _flat_index_along(index, axis, base.size), values, 0
+    ),
     linear=True,
 )
 

@@ -40,6 +40,26 @@ def _extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
     return elementwise.where(winners, share, elementwise.where(elementwise.equal(out, out), 0, share))
 
 
+def _nan_extreme_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
+    winners = elementwise.equal(x, out)
+    count = elementwise.nonzero(sum(layout.widened(winners), axes))
+    return elementwise.where(winners, layout.astype(layout.widened(g) / count, x.dtype), 0)
+
+
+def all_nan(x: NDArray, axes: Shape) -> NDArray:
+    return min(elementwise.not_equal(x, x), axes)
+
+
+def _ignoring_nan(name: str, extreme: Primitive, worst: float) -> Primitive:
+    """It keeps its own rule where the composition runs, whose stand-ins for NaN would share in an infinite result."""
+
+    def composed(x: NDArray, axes: Shape) -> NDArray:
+        return elementwise.where(all_nan(x, axes), math.nan, extreme(elementwise.replace_nan(x, worst), axes))
+
+    kernel = Primitive(name, shape=_extreme_shape, params=("axes",), vjp=dict(x=None), composition=composed)
+    return Primitive(f"tied_{name}", forward=kernel, params=("axes",), vjp=dict(x=_nan_extreme_vjp), uses=_WINNERS)
+
+
 def _norm_vjp(g: NDArray, x: NDArray, out: NDArray, axes: Shape) -> NDArray:
     if x.dtype in NARROW_FLOATS:  # neither the slopes nor the norm may fit it
         wide = layout.widened(x)
@@ -92,6 +112,7 @@ sum = Primitive(
 )
 max = Primitive("max", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), uses=_WINNERS, smooth=True)
 min = Primitive("min", shape=_extreme_shape, params=("axes",), vjp=dict(x=_extreme_vjp), uses=_WINNERS, smooth=True)
+nanmax, nanmin = _ignoring_nan("nanmax", max, -math.inf), _ignoring_nan("nanmin", min, math.inf)
 # The Euclidean norm. Its gradient at the origin is 0.
 norm = Primitive("norm", shape=_reduced, params=("axes",), vjp=dict(x=_norm_vjp), uses=_WHOLE)
 prod = Primitive("prod", shape=_reduced_one, params=("axis",), vjp=dict(x=_prod_vjp), uses=_WHOLE)

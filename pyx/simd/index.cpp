@@ -21,11 +21,24 @@ template <bool Add, class T> INLINE void place_row(T* to, const T* from, i64 wid
 
 template <class T> void gather(const IndexJob* job) {
     const i64 *index = job->index, length = job->length, count = job->count, width = job->width;
+    if (width == 1 && count <= 4) {  // as for the channels of pixels, where the slabs make the long loop
+        const i64 slabs = job->slabs;
+        for (i64 top = 0; top < slabs; top += 512)
+            for (i64 i = 0; i < count; i++) {
+                const T* __restrict from = static_cast<T*>(job->table) + index[i];
+                T* __restrict to = static_cast<T*>(job->picked) + i;
+                const i64 end = least<i64>(top + 512, slabs);
+                IN_FOURS for (i64 slab = top; slab < end; slab++) to[slab * count] = from[slab * length];
+            }
+        return;
+    }
     for (i64 slab = 0; slab < job->slabs; slab++) {
         const T* __restrict table = static_cast<T*>(job->table) + slab * length * width;
         T* __restrict picked = static_cast<T*>(job->picked) + slab * count * width;
         if (width == 1)
             IN_FOURS for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
+        else if (width * sizeof(T) == 8)
+            IN_FOURS for (i64 i = 0; i < count; i++) std::memcpy(picked + i * width, table + index[i] * width, 8);
         else
             for (i64 i = 0; i < count; i++) place_row<false>(picked + i * width, table + index[i] * width, width);
     }
@@ -76,6 +89,21 @@ template <bool Add, class T> void scatter(const IndexJob* job, i64 first, i64 la
     }
 }
 
+// The transpose of gather_along, for whole slabs.
+template <class T> void scatter_along(const IndexJob* job, i64 begin, i64 end) {
+    const i64 width = job->width, each = job->count * width;
+    for (i64 slab = begin; slab < end; slab++) {
+        T* __restrict table = static_cast<T*>(job->table) + slab * job->length * width;
+        const T* __restrict picked = static_cast<T*>(job->picked) + slab * each;
+        const i64* index = job->index + slab * each;
+        if (width == 1)
+            IN_FOURS for (i64 at = 0; at < each; at++) table[index[at]] += picked[at];
+        else
+            for (i64 row = 0; row < each; row += width)
+                for (i64 j = 0; j < width; j++) table[index[row + j] * width + j] += picked[row + j];
+    }
+}
+
 // Converts a block in vectors, and returns whether all of it lay on the axis, as it mostly does.
 template <class T> INLINE bool resolve_inside(i64* out, const T* given, i64 count, i64 length) {
     using Whole = std::conditional_t<sizeof(T) == 8 && std::is_integral_v<T>, i64, int32_t>;
@@ -111,10 +139,22 @@ template <class T> i64 resolve(i64* out, const T* given, i64 count, i64 length, 
     return count;
 }
 
+template <class T> NOINLINE void add_to_each(T* values, T start) {
+    SIMD for (int at = 0; at < RAMP_BLOCK; at++) values[at] += start;
+}
+
+// In one loop the product and the sum would be fused, and so be rounded otherwise than NumPy's.
+template <class T> void ramp(T* out, double first, double start, double step) {
+    SIMD for (int at = 0; at < RAMP_BLOCK; at++) out[at] = (first + at) * step;
+    add_to_each<T>(out, start);
+}
+
 }  // namespace
 
 PROVIDE_AS(GatherLoop, gather, Everything, gather<T>);
 PROVIDE_AS(GatherAlongLoop, gather_along, Everything, gather_along<T>);
+PROVIDE_AS(GatherAlongLoop, scatter_along, Numbers, scatter_along<T>);
 PROVIDE_AS(ScatterLoop, put, Everything, scatter<false, T>);
 PROVIDE_AS(ScatterLoop, scatter_add, Numbers, scatter<true, T>);
 PROVIDE_AS(ResolveLoop, as_index, Numbers, resolve<T>);
+PROVIDE_AS(RampLoop, ramp, Floats, ramp<T>);

@@ -68,6 +68,8 @@ template <class R, class T> INLINE T reduce_row(const T* x, i64 n) {
 template <class R, class T> INLINE Vector<T> join(Vector<T> a, Vector<T> b) {
     if constexpr (std::is_same_v<R, Sum<T>>) return a + b;
     else if constexpr (std::is_same_v<R, Max<T>>) return a != a ? a : a > b ? a : b;
+    else if constexpr (std::is_same_v<R, NanMax<T>>) return b != b ? a : a > b ? a : b;
+    else if constexpr (std::is_same_v<R, NanMin<T>>) return b != b ? a : a < b ? a : b;
     else return a != a ? a : a < b ? a : b;
 }
 
@@ -233,6 +235,8 @@ PROVIDE_AS(SlabLoop, sum, Numbers, reduce<Sum<T>, T>);
 PROVIDE_AS(SlabLoop, prod, Integers, reduce<Product<T>, T>);
 PROVIDE_AS(SlabLoop, max, Numbers, reduce<Max<T>, T>);
 PROVIDE_AS(SlabLoop, min, Numbers, reduce<Min<T>, T>);
+PROVIDE_AS(SlabLoop, nanmax, Floats, reduce<NanMax<T>, T>);
+PROVIDE_AS(SlabLoop, nanmin, Floats, reduce<NanMin<T>, T>);
 PROVIDE_AS(SlabLoop, norm, Floats, norm<T>);
 PROVIDE_AS(SlabLoop, sum_of_halves, Singles, reduce_halves<Sum<T>>);
 PROVIDE_AS(SlabLoop, max_of_halves, Singles, reduce_halves<Max<T>>);

@@ -98,3 +98,10 @@ def test_positions_stay_positions():
     raised += 1
     assert_values(x[replaced], [8, 3, 3, 3, 3])
     assert_values(x[raised], [8, 1, 8, 1, 1])
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 16383, 16385, 200_003])
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
+def test_true_elements_are_found_in_every_block(size, share):
+    mask = np.random.default_rng(size).random(size) < share
+    assert_values(mx.np.flatnonzero(mx.np.array(mask, dtype="bool")), np.flatnonzero(mask))

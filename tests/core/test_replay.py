@@ -1,5 +1,7 @@
 """Eager calls that recur. tests/optable/test_replay.py replays every operator."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,28 @@ def test_threads_share_programs():
         return sum(float(nd.sum(nd.softsign(x))) for _ in range(OFTEN)) / OFTEN
 
     np.testing.assert_allclose(in_threads(total, range(4)), [0, 2, 8 / 3, 3], 1e-6)
+
+
+def test_a_long_gradient_rule_is_replayed_with_the_same_bits():
+    def gradients():
+        a, b = variable(np.linspace(0.1, 2, 300)), variable(np.linspace(-1, 3, 300))
+        with autograd.record():
+            y = a**b
+        y.backward(nd.arange(300))
+        return a.grad.asnumpy().tobytes(), b.grad.asnumpy().tobytes()
+
+    with never_compiling():
+        wanted = gradients()
+    with compiling_at_once():
+        nd.arange(300), nd.zeros(300)
+        others = replay.program_count()
+        assert gradients() == wanted and replay.program_count() >= others + 2
+
+
+def test_a_replayed_loss_leaves_the_tape_out_of_the_cycle_collector():
+    x, loss = variable([[1, 2]]), gluon.loss.L2Loss()
+    with compiling_at_once(), autograd.record():
+        y = loss(x, nd.zeros((1, 2))) * 2
+        assert replay.program_count() and not gc.is_tracked(y)
+    y.backward()
+    assert_values(x.grad, [[1, 2]])

@@ -39,6 +39,28 @@ def test_constants_are_folded():
     assert launches(lambda F, x: F.softmax(F.arange(5) * 2) + x, (5,)) == [1]
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(3, 20011), (9001, 3), (130, 70), (9, 1100), (5, 3, 8193), (12, 30, 40)])
+@pytest.mark.parametrize("name", ["sum", "max", "min"])
+def test_a_chain_feeds_a_reduction_of_its_last_axes(name, shape, dtype):
+    for axes in None, -1, tuple(range(1, len(shape))):
+
+        def function(F, x, row, axes=axes):
+            return getattr(F, name)(F.square(F.broadcast_sub(x, row)), axis=axes)
+
+        assert launches(function, shape, shape[-1:], dtype=dtype) == [1]
+    launches(function, shape, shape[-1:], dtype=dtype, backward=True)
+
+
+@pytest.mark.cpu_only
+def test_a_reduced_value_that_is_also_read_elsewhere_is_stored():
+    assert launches(lambda F, x: F.broadcast_div(F.exp(x), F.sum(F.exp(x))), (100, 100)) == [3]
+    assert launches(lambda F, x: F.sum(F.exp(x), axis=0), (100, 100)) == [2]
+    # The chain reads it again itself, and stores another result.
+    assert launches(lambda F, x: F.dot(F.tanh(x * x), F.sum(x * x, axis=1)), (100, 100)) == [2]
+
+
 def test_a_zero_is_not_taken_for_a_negative_one():
     assert launches(lambda F, x: F.concat(x * 0.0, x * -0.0, dim=0), (5,)) == [3]
 

@@ -109,6 +109,8 @@ PROGRAMS = {
 }
 # Reached by eager training or `print_the_rest`, since no compiled graph of `nd` holds them.
 EAGER_ONLY = {
+    "nanmax",
+    "nanmin",
     "batch_norm",
     "bounded",
     "search_left",
@@ -189,6 +191,8 @@ def print_the_rest():
         products = mx.np.cumprod(factors, 0) + mx.np.cumprod(factors, 1)
     products.backward()
     show("running products and sorts", [products, factors.grad, mx.np.sort(factors), mx.np.sort(values)])
+    gaps = mx.np.where(factors > 1, factors, float("nan"))
+    show("gaps", [mx.np.nanmax(gaps), mx.np.nanmin(gaps, 0), mx.np.flatnonzero(factors > 1)])
     show("the rest", [x.grad, places, solution, mx.np.random.randint(0, places + 1)])
 
 

@@ -244,3 +244,17 @@ def test_a_large_element_makes_no_matrix_symmetric(corner, unread):
         least = np.linalg.eigvalsh(a)[0]
     least.backward()
     numpy.testing.assert_allclose(a.grad.asnumpy(), [[0, 0, 0], [0, 0.5, 0], [0, -1, 0.5]], atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9), (5, 5)])
+def test_least_squares_is_the_same_with_and_without_a_gradient(shape):
+    a, b = normal(shape[0], 3) @ normal(3, shape[1], key=1), normal(shape[0], 4, key=2) * [1, 1e-200, 1e200, 1]
+    b[0, 3] = math.nan
+    a, b = (np.array(each, dtype="float64") for each in (a, b))
+    plain = np.linalg.lstsq(a, b)
+    a.attach_grad()
+    with autograd.record():
+        recorded = np.linalg.lstsq(a, b)
+    assert plain[2] == recorded[2] == 3
+    assert numpy.isnan(plain[0].asnumpy()).tolist() == [[False, False, False, True]] * shape[1]
+    assert_allclose(plain[0].asnumpy(), recorded[0].asnumpy(), 1e-9)

@@ -88,9 +88,9 @@ def test_what_mxnet_cannot_hold_in_a_graph_is_refused(op, case):
 
 
 # These may look at their operands' values, if only to check them.
-READ_VALUES = """ravel_multi_index unravel_index npx.constraint_check np.average np.convolve np.correlate np.cov
-np.digitize np.geomspace np.histogram np.histogram2d np.histogram_bin_edges np.insert np.nanargmax np.nanargmin
-np.nanpercentile np.nanquantile np.percentile np.quantile""".split()  # noqa: SIM905
+READ_VALUES = """ravel_multi_index unravel_index contrib.RROIAlign npx.constraint_check np.average np.convolve
+np.correlate np.cov np.digitize np.geomspace np.histogram np.histogram2d np.histogram_bin_edges np.insert
+np.nanargmax np.nanargmin np.nanpercentile np.nanquantile np.percentile np.quantile""".split()  # noqa: SIM905
 
 
 def must_compile(op, dtype):

@@ -77,7 +77,9 @@ def pdf_uniform(sample: NDArray, low: NDArray, high: NDArray, is_log: bool = Fal
     """The uniform density from `low` to `high`, both included."""
     x, low, high = _aligned(sample, False, low=low, high=high)
     outside = prim.logical_or(prim.less(x, low), prim.greater(x, high))
-    return _density(sample, is_log, where(prim.equal(x, x), -log(high - low), math.nan), outside)
+    height = -log(high - low)
+    inside = where(prim.equal(x, x), height if is_log else prim.exp(height), math.nan)
+    return layout.astype(where(outside, -math.inf if is_log else 0, inside), sample.dtype)
 
 
 @_law

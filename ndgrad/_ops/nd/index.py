@@ -182,9 +182,5 @@ def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
 def unravel_index(data: NDArray, shape: Shape) -> NDArray:
     """Coordinates in `shape`, along a new first axis, for positions in its flattened form. `shape[0]` may be -1."""
     shape = _bounded(shape)
-    rest = layout.reshape(prim.as_index(data, math.prod(shape), "raise"), (1, *data.shape))
-    coordinates = []
-    for length in reversed(shape):
-        coordinates.append(elementwise.modulo(rest, length))
-        rest = elementwise.floor_divide(rest, length)
-    return exact_positions(layout.concat(*reversed(coordinates), 0), max(shape), data.dtype)
+    flat = layout.reshape(prim.as_index(data, math.prod(shape), "raise"), (1, *data.shape))
+    return exact_positions(layout.concat(*prim.coordinates(flat, shape), 0), max(shape), data.dtype)

@@ -59,10 +59,6 @@ def product(x: NDArray, axes: Shape) -> NDArray:
     return prim.prod(layout.reshape(gathered, tuple(map(math.prod, groups))), 1)
 
 
-def _without_nan(x: NDArray, stand_in: int) -> NDArray:
-    return elementwise.where(elementwise.equal(x, x), x, stand_in)
-
-
 @operator("sum", "sum_axis", method=True)
 def sum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """The sum over `axis`: by default all axes, and with `exclude` the others."""
@@ -96,13 +92,13 @@ def min(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool 
 @operator("nansum", method=True)
 def nansum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """`sum`, without NaNs."""
-    return _reduced(prim.sum, _without_nan(data, 0), axis, keepdims, exclude)
+    return _reduced(prim.sum, elementwise.replace_nan(data, 0), axis, keepdims, exclude)
 
 
 @operator("nanprod", method=True)
 def nanprod(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """`prod`, without NaNs."""
-    return _reduced(product, _without_nan(data, 1), axis, keepdims, exclude)
+    return _reduced(product, elementwise.replace_nan(data, 1), axis, keepdims, exclude)
 
 
 @operator("norm", method=True, result_dtypes=lambda p, given: [p.out_dtype])

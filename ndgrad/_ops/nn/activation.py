@@ -40,8 +40,7 @@ def softsign(data: NDArray) -> NDArray:
 def hard_sigmoid(data: NDArray, alpha: float = 0.2, beta: float = 0.5) -> NDArray:
     """`alpha * data + beta`, clipped to [0, 1]. The gradient at both corners is 0."""
     check_float(data)
-    line = elementwise.relu(layout.widened(data) * alpha + beta)
-    return layout.astype(elementwise.minimum(1, line), data.dtype)
+    return layout.astype(elementwise.saturate(layout.widened(data) * alpha + beta), data.dtype)
 
 
 def _leaky(x: NDArray, slope: NDArray | float) -> NDArray:

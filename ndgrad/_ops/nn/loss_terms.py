@@ -8,6 +8,7 @@ from typing import Any
 from ndgrad._base.errors import InvalidIndex
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import normalize_axis, with_length
+from ndgrad._core.write import needs_gradient
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.partial import without_axis
 from ndgrad._primitives import elementwise, index, layout
@@ -58,5 +59,7 @@ def weigh(lhs: NDArray, rhs: NDArray) -> NDArray:
     """The terms `lhs` times the weights `rhs`. An infinite or NaN term of weight 0 is 0, in both gradients too."""
     if not layout.is_float(lhs):
         return elementwise.multiply(lhs, rhs)
+    if not needs_gradient(rhs):
+        return elementwise.multiply_no_nan(rhs, lhs)
     # A finite term stays, since it is the gradient of its weight.
     return elementwise.where(elementwise.logical_or(rhs, elementwise.is_finite(lhs)), lhs, 0) * rhs

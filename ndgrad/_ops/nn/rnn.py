@@ -57,7 +57,7 @@ def _unpack(flat: NDArray, shapes: list[dict[str, Shape]], projection: int | Non
 
 
 def _clipped(low: float, high: float, also_nan: bool, c: NDArray) -> NDArray:
-    return elementwise.clip(elementwise.where(elementwise.equal(c, c), c, low) if also_nan else c, low, high)
+    return elementwise.clip(elementwise.replace_nan(c, low) if also_nan else c, low, high)
 
 
 def _cell(mode: str, projection: NDArray | None, clipping: tuple[float, float, bool] | None) -> Cell:

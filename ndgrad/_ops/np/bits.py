@@ -10,6 +10,7 @@ from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import truth
 from ndgrad._ops.np.reduce import along
 from ndgrad._ops.np.registry import function
+from ndgrad._ops.np.reshape import moveaxis
 from ndgrad._primitives import elementwise, index, layout, reduce
 
 BitOrder = Literal["big", "little"]
@@ -51,7 +52,8 @@ def unpackbits(a: NDArray, axis: int | None = None, count: int | None = None, bi
     length = 8 * a.shape[axis]
     if count is not None and count < -length:
         raise ValueError(f"cannot leave out {-count} of {length} bits")
-    spread = layout.reshape(a, (*a.shape[: axis + 1], 1, *a.shape[axis + 1 :]))
-    bits = elementwise.bitwise_and(elementwise.right_shift(spread, _shifts(a, axis, bitorder)), 1)
+    every_byte = layout.cast(index.positions((256, 1), 0, a), numpy.uint8)
+    table = elementwise.bitwise_and(elementwise.right_shift(every_byte, _shifts(every_byte, 1, bitorder)), 1)
+    bits = moveaxis(index.gather(table, layout.cast(a, numpy.int64), 0), (-1,), (axis + 1,))
     bits = layout.reshape(bits, with_length(a.shape, axis, length))
     return bits if count is None else _resized(bits, axis, count + length if count < 0 else count)

@@ -116,9 +116,7 @@ def nan_to_num(x: NDArray, nan: float = 0.0, posinf: float | None = None, neginf
     if x.dtype not in FLOATS:
         return x
     most = float(numpy.finfo(x.dtype.__name__).max)
-    result = prim.where(prim.equal(x, x), x, nan)
-    result = prim.where(prim.equal(x, math.inf), most if posinf is None else posinf, result)
-    return prim.where(prim.equal(x, -math.inf), -most if neginf is None else neginf, result)
+    return prim.nan_to_num(x, nan, most if posinf is None else posinf, -most if neginf is None else neginf)
 
 
 @function("isclose", dtypes=rules.BOOL)

@@ -15,7 +15,7 @@ from ndgrad._ops.np.reduce import TOTAL, sum
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import checked_ndim
 from ndgrad._ops.np.stored import node
-from ndgrad._primitives import elementwise, layout
+from ndgrad._primitives import elementwise, layout, matrices
 from ndgrad._primitives import index as prim
 from ndgrad.context import Context
 
@@ -65,6 +65,8 @@ def _upper(rows: int, columns: int, k: int, context: Context) -> NDArray:
 def _triangle(mask: Callable[..., NDArray], m: NDArray, k: int) -> NDArray:
     if not m.ndim:
         raise TypeError("needs at least 1 axis")
+    if k == 0 and m.ndim > 1:
+        return matrices.triangle(m, mask is _lower)
     return choose(mask(m.shape[-2:][0], m.shape[-1], k, m.context), m, 0)
 
 

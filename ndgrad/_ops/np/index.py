@@ -18,8 +18,8 @@ from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values
 from ndgrad._ops.shared import indexing
 from ndgrad._ops.signature import Arrays
-from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import index as prim
+from ndgrad._primitives import layout
 
 Mode = Literal["raise", "wrap", "clip"]
 
@@ -97,7 +97,7 @@ def argwhere(a: NDArray) -> NDArray:
 @function("flatnonzero", dtypes=rules.INT64)
 def flatnonzero(a: NDArray) -> NDArray:
     """The positions, in the flattened array, of the elements that are not zero."""
-    return nonzero(layout.reshape(a, (a.size,)))[0]
+    return nonzero(a if a.ndim == 1 else layout.reshape(a, (a.size,)))[0]
 
 
 @function("compress", dtypes=rules.like("a"))
@@ -140,11 +140,8 @@ def unravel_index(indices: NDArray, shape: Shape, order: Literal["C", "F"] = "C"
     """For each axis of `shape`, the coordinates of positions in the flattened array."""
     if math.prod(shape) >= 2**63:
         raise ValueError(f"shape {shape} is too large for an array")
-    rest, coordinates = inside(indices, math.prod(shape), "raise"), []
-    for length in shape if order == "F" else reversed(shape):
-        coordinates.append(elementwise.modulo(rest, length))
-        rest = elementwise.floor_divide(rest, length)
-    return tuple(coordinates if order == "F" else reversed(coordinates))
+    flat, way = inside(indices, math.prod(shape), "raise"), -1 if order == "F" else 1
+    return tuple(prim.coordinates(flat, shape[::way])[::way])
 
 
 @function("ravel_multi_index", dtypes=rules.INT64)

@@ -227,8 +227,8 @@ def least_squares(a: NDArray, b: NDArray, rcond: float) -> list[NDArray]:
     """For float64 arrays: the solution, the singular values and the rank."""
     if b.ndim < 1 or mat.sides(a)[0] != b.shape[-2:][0]:
         raise LinAlgError(f"matrices of shape {a.shape} do not fit right-hand sides of shape {b.shape}")
-    inverted, s, rank = factors.pinv(a, rcond if 0 < rcond < 1 else mat.epsilon(a) / 2)  # LAPACK's meaning of rcond
-    x = matmul_no_nan(*mat.in_one_batch(inverted, mat.as_column(b) if b.ndim == 1 else b))
+    cutoff = rcond if 0 < rcond < 1 else mat.epsilon(a) / 2  # LAPACK's meaning of rcond
+    x, s, rank = factors.lstsq(a, mat.as_column(b) if b.ndim == 1 else b, cutoff)
     return [layout.reshape(x, x.shape[:-1]) if b.ndim == 1 else x, s, layout.cast(rank, numpy.int32)]
 
 

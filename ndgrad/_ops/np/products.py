@@ -17,7 +17,7 @@ from ndgrad._ops.np.promotion import BOOL, promoted, truth
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import moveaxis
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values, node
-from ndgrad._primitives import elementwise, layout, reduce
+from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives import matmul as prim
 
 
@@ -205,6 +205,9 @@ def cross(
     a, b = (moveaxis(x, (at,), (-1,)) for x, at in zip(promoted(a, b), (axisa, axisb), strict=True))
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"needs vectors of length 3, got {a.shape[-1]} and {b.shape[-1]}")
-    u, v = ([layout.narrow(x, x.ndim - 1, at % 3, 1) for at in range(5)] for x in (a, b))
-    parts = [u[at + 1] * v[at + 2] - u[at + 2] * v[at + 1] for at in range(3)]
-    return moveaxis(layout.concat(*parts, parts[0].ndim - 1), (-1,), (axisc,))
+    following = elementwise.modulo(index.iota(3, a.context) + 1, 3)
+
+    def turned(x: NDArray) -> NDArray:
+        return index.gather(x, following, x.ndim - 1)
+
+    return moveaxis(turned(a * turned(b) - turned(a) * b), (-1,), (axisc,))

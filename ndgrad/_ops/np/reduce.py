@@ -8,7 +8,6 @@ import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import Primitive
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.arguments import normalize_axes
@@ -48,7 +47,7 @@ def in_total_dtype(a: NDArray, dtype: DType | None) -> NDArray:
 
 
 def without_nan(a: NDArray, stand_in: float) -> NDArray:
-    return elementwise.where(elementwise.equal(a, a), a, stand_in) if a.dtype in FLOATS else a
+    return elementwise.replace_nan(a, stand_in) if a.dtype in FLOATS else a
 
 
 def _any_true(a: NDArray, axes: Shape) -> NDArray:
@@ -127,10 +126,6 @@ def nanprod(
 # Extremes, and their positions.
 
 
-def _all_nan(a: NDArray, axes: Shape) -> NDArray:
-    return prim.min(elementwise.not_equal(a, a), axes)
-
-
 def _extreme_beside(
     initial: float, reducer: Reducer, join: Callable[..., NDArray], a: NDArray, axes: Shape, shape: Shape
 ) -> NDArray:
@@ -139,31 +134,9 @@ def _extreme_beside(
     return join(layout.reshape(reducer(a, axes), shape), converted(initial, a.dtype))
 
 
-def _nan_extreme_vjp(g: NDArray, a: NDArray, out: NDArray, axes: Shape) -> NDArray:
-    # The rule of the plain extreme would give the stand-ins for NaN a share where the result is infinite.
-    winners = elementwise.equal(a, out)
-    count = elementwise.nonzero(prim.sum(layout.widened(winners), axes))
-    return elementwise.where(winners, layout.astype(layout.widened(g) / count, a.dtype), 0)
-
-
-def _ignoring_nan(name: str, reducer: Reducer, worst: float) -> Reducer:
-    of_floats = Primitive(
-        name,
-        forward=lambda a, axes: elementwise.where(_all_nan(a, axes), math.nan, reducer(without_nan(a, worst), axes)),
-        params=("axes",),
-        vjp=dict(a=_nan_extreme_vjp),
-        uses=dict(a=lambda used, a, out: elementwise.where(elementwise.equal(a, out), used, 0)),
-    )
-    return lambda a, axes: of_floats(a, axes) if a.dtype in FLOATS else reducer(a, axes)
-
-
-_nanmax = _ignoring_nan("nanmax", prim.max, -math.inf)
-_nanmin = _ignoring_nan("nanmin", prim.min, math.inf)
-
-
 def _position_ignoring_nan(search: Search, worst: float, a: NDArray, axis: int | None, keepdims: bool) -> NDArray:
     axes, shape = plan(a.shape, axis, keepdims)
-    missing = _all_nan(a, axes)
+    missing = prim.all_nan(a, axes)
     if missing.size and prim.max(missing, tuple(range(a.ndim))):
         raise ValueError("a slice holds nothing but NaN")
     return layout.reshape(search(*along(without_nan(a, worst), axis)), shape)
@@ -199,14 +172,14 @@ def min(
 def nanmax(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False) -> NDArray:
     """`max`, ignoring NaN."""
     axes, shape = plan(a.shape, axis, keepdims)
-    return layout.reshape(_nanmax(a, axes), shape)
+    return layout.reshape((prim.nanmax if a.dtype in FLOATS else prim.max)(a, axes), shape)
 
 
 @function("nanmin", dtypes=rules.like("a"))
 def nanmin(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False) -> NDArray:
     """`min`, ignoring NaN."""
     axes, shape = plan(a.shape, axis, keepdims)
-    return layout.reshape(_nanmin(a, axes), shape)
+    return layout.reshape((prim.nanmin if a.dtype in FLOATS else prim.min)(a, axes), shape)
 
 
 @function("argmax", method=True, dtypes=rules.INT64, stored=[node("_npi_argmax", "a", "axis keepdims")])

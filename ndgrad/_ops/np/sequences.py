@@ -24,7 +24,7 @@ from ndgrad.context import Context
 def _window(height: Callable[[NDArray], NDArray], M: int, dtype: DType, ctx: Context | None) -> NDArray:
     if M < 2:
         return layout.full((max(M, 0),), 1, dtype, device(ctx))
-    offsets = layout.cast(index.iota(M, device(ctx)) * 2 - (M - 1), numpy.float64)
+    offsets = index.ramp(1 - M, 2, M - 1, M, numpy.float64, device(ctx))
     return layout.astype(height(offsets / (M - 1)), dtype)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.replay import Replayed
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.definition import numbered_if_several
 from ndgrad._ops.np import dtype_rules as rules
@@ -34,6 +35,18 @@ def _row_order(rows: NDArray) -> NDArray:
     return argsort(keys, None)
 
 
+@Replayed
+def _run_starts(ordered: NDArray, equal_nan: bool) -> NDArray:
+    """Whether each of the elements or rows differs from the one before it."""
+    earlier, later = neighbours(ordered)
+    differs = elementwise.is_not_equal(earlier, later)
+    if ordered.ndim > 1:
+        differs = any_(differs, 1)
+    elif equal_nan and layout.is_float(ordered):
+        differs = elementwise.logical_and(differs, elementwise.is_equal(earlier, earlier))
+    return layout.concat(layout.full((min(ordered.shape[0], 1),), True, BOOL, ordered.context), differs, 0)
+
+
 def _distinct(
     ar: NDArray,
     return_index: bool = False,
@@ -43,17 +56,14 @@ def _distinct(
     equal_nan: bool = True,
 ) -> list[NDArray]:
     ar, axis = (ravel(ar), 0) if axis is None else (ar, normalize_axis(axis, ar.ndim))
+    if ar.ndim == 1 and not (return_index or return_inverse or return_counts):  # bare values sort several times as fast
+        ordered = prim.ascending(ar)
+        return [index.gather(ordered, flatnonzero(_run_starts(layout.stop_gradient(ordered), equal_nan)), 0)]
     count, rows = ar.shape[axis], layout.stop_gradient(ar)
     if ar.ndim > 1:
         rows = layout.reshape(moveaxis(rows, (axis,), (0,)), (count, ar.size // (count or 1)))
     order = _row_order(rows) if ar.ndim > 1 else argsort(rows)
-    earlier, later = neighbours(index.gather(rows, order, 0))
-    differs = elementwise.is_not_equal(earlier, later)
-    if ar.ndim > 1:
-        differs = any_(differs, 1)
-    elif equal_nan and layout.is_float(ar):
-        differs = elementwise.logical_and(differs, elementwise.is_equal(earlier, earlier))
-    opens = layout.concat(layout.full((min(count, 1),), True, BOOL, ar.context), differs, 0)
+    opens = _run_starts(index.gather(rows, order, 0), equal_nan)
     starts = flatnonzero(opens)
     firsts = index.gather(order, starts, 0)
     results = [index.gather(ar, firsts, axis), *[firsts] * return_index]
@@ -90,6 +100,14 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
+@Replayed
+def _is_among(element: NDArray, others: NDArray, invert: bool) -> NDArray:
+    table, values = comparable(sort(others, None), ravel(element))
+    nearest = index.gather(table, elementwise.maximum(prim.search(table, values) - 1, 0), 0)
+    compare = elementwise.is_not_equal if invert else elementwise.is_equal
+    return layout.reshape(compare(nearest, values), element.shape)
+
+
 @function("isin", dtypes=rules.BOOL)
 def isin(
     element: NDArray | Any,
@@ -103,11 +121,7 @@ def isin(
     element, test_elements = unrounded(element, test_elements)
     if not test_elements.size:
         return layout.full(element.shape, invert, BOOL, element.context)
-    table, values = comparable(sort(test_elements, None), ravel(element))
-    nearest = index.gather(table, elementwise.maximum(prim.search(table, values) - 1, 0), 0)
-    return layout.reshape(
-        (elementwise.is_not_equal if invert else elementwise.is_equal)(nearest, values), element.shape
-    )
+    return _is_among(layout.stop_gradient(element), layout.stop_gradient(test_elements), invert)
 
 
 @function("in1d", dtypes=rules.BOOL)
@@ -132,7 +146,7 @@ def intersect1d(
     ar1: NDArray, ar2: NDArray, assume_unique: bool = False, return_indices: bool = False
 ) -> NDArray | tuple[NDArray, ...]:
     """The distinct elements of `ar1` that are in `ar2`, in order, and on request where they first stand in each."""
-    values, firsts = _distinct(ar1, True)
+    values, *firsts = _distinct(ar1, return_indices)
     shared = flatnonzero(isin(values, ar2))
     values = index.gather(values, shared, 0)
     result = layout.astype(values, promote(ar1.dtype, ar2.dtype))
@@ -140,7 +154,7 @@ def intersect1d(
         return result
     others, their_firsts = _distinct(ar2, True)
     theirs = index.gather(their_firsts, searchsorted(others, values), 0)
-    return result, index.gather(firsts, shared, 0), theirs
+    return result, index.gather(firsts[0], shared, 0), theirs
 
 
 @function("union1d", dtypes=rules.promoted("ar1 ar2"))

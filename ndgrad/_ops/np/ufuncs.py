@@ -98,7 +98,7 @@ def _sinc(x: NDArray) -> NDArray:
 def _spacing(x: NDArray) -> NDArray:
     limits, wide = numpy.finfo(x.dtype.__name__), layout.astype(layout.stop_gradient(x), numpy.float64)
     exponent = prim.exponent(prim.maximum(prim.abs(wide), float(limits.tiny)))
-    gap = prim.power(2, exponent - (limits.nmant + 1)) + (wide - wide)  # which is NaN unless x is finite
+    gap = prim.exp2(exponent - (limits.nmant + 1)) + (wide - wide)  # which is NaN unless x is finite
     return layout.astype(prim.where(prim.less(wide, 0), -gap, gap), x.dtype)
 
 
@@ -182,7 +182,7 @@ def _log2_of_1_plus(x: NDArray) -> NDArray:
 def _ignoring_nan(extreme: Primitive) -> Function:
     def ignoring(a: Operand, b: Operand) -> NDArray:
         a, b = _pair(a, b)
-        return extreme(prim.where(prim.equal(a, a), a, b), prim.where(prim.equal(b, b), b, a))
+        return extreme(prim.replace_nan(a, b), prim.replace_nan(b, a))
 
     return ignoring
 
@@ -246,13 +246,6 @@ def float_power(x1: Operand, x2: Operand) -> NDArray:
     return numpy.float_power(x1, x2) if are_numbers(x1, x2) else prim.power(*_in_float64(x1, x2))  # type: ignore[return-value]
 
 
-def _times_power_of_two(x: NDArray, exponent: NDArray) -> NDArray:
-    # In three steps, since the power alone may overflow where the product does not.
-    third = prim.trunc(prim.clip(exponent, -3000, 3000) / 3)
-    scale = prim.exp2(third)
-    return x * scale * scale * prim.exp2(prim.clip(exponent, -3000, 3000) - 2 * third)
-
-
 @function(
     "ldexp",
     takes_numbers=True,
@@ -264,15 +257,14 @@ def ldexp(x1: Operand, x2: Operand) -> NDArray:
     """`x1 * 2 ** x2`. As in MXNet, `x2` may be a float."""
     if are_numbers(x1, x2):
         return numpy.ldexp(x1, x2) if isinstance(x2, int) else x1 * numpy.exp2(x2)  # type: ignore[return-value]
-    return layout.astype(_times_power_of_two(*_in_float64(x1, x2)), float_dtype(result_dtype((x1, x2))))
+    return layout.astype(prim.times_power_of_two(*_in_float64(x1, x2)), float_dtype(result_dtype((x1, x2))))
 
 
 @function("frexp", dtypes=[rules.float_of("x"), rules.INT32])
 def frexp(x: NDArray) -> tuple[NDArray, NDArray]:
     """Fractions of a size in [0.5, 1), and the int32 exponents that `ldexp` turns back into `x`."""
-    wide = layout.astype(x, numpy.float64)
-    exponent = prim.exponent(wide)
-    return layout.astype(_times_power_of_two(wide, -exponent), float_dtype(x.dtype)), layout.cast(exponent, numpy.int32)
+    wide = layout.widened(x) if layout.is_float(x) else layout.cast(x, numpy.float64)
+    return layout.astype(prim.significand(wide), float_dtype(x.dtype)), layout.cast(prim.exponent(wide), numpy.int32)
 
 
 @function("modf", dtypes=rules.float_of("x"))

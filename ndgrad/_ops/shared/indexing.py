@@ -18,6 +18,7 @@ from ndgrad._core.replay import Replayed
 from ndgrad._core.shapes import broadcast
 from ndgrad._core.subscripts import GetItem, SetItem, has_history
 from ndgrad._core.watch import is_watched, watched
+from ndgrad._cpu.nonzero import true_places
 from ndgrad._ops.nd.creation import progression
 from ndgrad._ops.shared.conversion import assemble, check_range, holds_arrays, values_of
 from ndgrad._primitives import elementwise, layout, reduce, sort
@@ -92,7 +93,9 @@ def _is_mask(item: Any) -> bool:
 
 def _flat_positions(mask: Any, context: Context) -> NDArray:
     """From a GPU, only their number comes to the host."""
-    if type(mask) is numpy.ndarray or device_of(context) is None or not mask.size:
+    if isinstance(mask, NDArray) and device_of(context) is None:
+        return true_places(mask)
+    if type(mask) is numpy.ndarray or not mask.size:
         host = mask if type(mask) is numpy.ndarray else values_of(mask)
         return from_host(numpy.flatnonzero(host), numpy.int64, context)
     ranks = reduce.cumsum(layout.cast(layout.reshape(mask, (mask.size,)), numpy.int64), 0, False)
@@ -102,11 +105,7 @@ def _flat_positions(mask: Any, context: Context) -> NDArray:
 
 def true_positions(mask: Any, context: Context) -> list[NDArray]:
     """An index array for each axis of a mask."""
-    rest, positions = _flat_positions(mask, context), []
-    for stride in _strides(mask.shape)[:-1]:
-        positions.append(rest // stride)
-        rest = rest - positions[-1] * stride
-    return [*positions, rest]
+    return prim.coordinates(_flat_positions(mask, context), mask.shape)
 
 
 def _spelled_out(key: tuple[Any, ...], x: NDArray) -> Iterator[Any]:

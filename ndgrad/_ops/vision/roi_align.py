@@ -6,10 +6,13 @@ from typing import NamedTuple
 import ndgrad._cpu.roi_align  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.tracer import Tracer
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import interpolation, regions
 from ndgrad._ops.shared.boxes import select
+from ndgrad._ops.shared.conversion import values_of
 from ndgrad._ops.shared.interpolation import Taps, counting, in_pieces, trailing
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
@@ -154,6 +157,16 @@ def roi_align(
     return layout.astype(composed(x, rois, binning, True), data.dtype)
 
 
+def _most_samples(sides: NDArray, bins: int, reach: int) -> int:
+    """Along one side of a bin, in any region. Shape inference has no values, and no need of this number."""
+    if not sides.size or type(device_of(sides.context)) is Tracer:
+        return 1
+    most = values_of(elementwise.ceil(layout.stop_gradient(sides) / bins)).max()
+    if not most <= -(-reach // bins):
+        raise ValueError(f"without a sampling_ratio, a scaled region's sides are limited to {reach}")
+    return int(most)
+
+
 @operator("_contrib_RROIAlign", "contrib.RROIAlign")
 def rotated_roi_align(
     data: NDArray, rois: NDArray, pooled_size: Shape, spatial_scale: float, sampling_ratio: int = -1
@@ -167,7 +180,10 @@ def rotated_roi_align(
     (_, channels, height, width), (rows, columns) = x.shape, pooled_size
     centre_x, centre_y, wide, tall = (each * spatial_scale for each in sides)
     tall, wide, reach = elementwise.maximum(tall, 1), elementwise.maximum(wide, 1), 2 * max(height, width)
-    grid = 1, rows, columns, *[sampling_ratio if sampling_ratio > 0 else -(-reach // each) for each in pooled_size]
+    if sampling_ratio > 0:
+        grid = 1, rows, columns, sampling_ratio, sampling_ratio
+    else:
+        grid = 1, rows, columns, _most_samples(tall, rows, reach), _most_samples(wide, columns, reach)
     layout.check_room(grid, x.dtype, x.context)
     layout.check_room((rois.shape[0], channels, rows, columns), x.dtype, x.context)
     table, taps = interpolation.pixel_table(layout.transpose(x, (0, 2, 3, 1))), 4 * grid[3] * grid[4]
@@ -178,10 +194,7 @@ def rotated_roi_align(
         if sampling_ratio > 0:
             count = layout.full(size.shape, sampling_ratio, size.dtype, size.context)
         else:
-            try:
-                count = layout.cast(index.as_index(elementwise.ceil(step), grid[axis + 2] + 1, "raise"), size.dtype)
-            except IndexError:
-                raise ValueError(f"without a sampling_ratio, a scaled region's sides are limited to {reach}") from None
+            count = elementwise.ceil(layout.stop_gradient(step))
         at = counting(grid, axis, size) * step - size / 2 + (number + 0.5) * step / count
         return at, elementwise.less(number, count) / count
 

@@ -22,6 +22,7 @@ cdef class Rule:
     cdef tuple sources
     cdef Kept kept
     cdef bint is_identity  # it returns the gradient as it is, so it need not be called
+    cdef object replayed   # None, until a call shows that it is long enough to gain from a program
 
 
 cdef class Declaration:

@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.declaration cimport Declaration
@@ -10,6 +11,7 @@ cdef class Primitive(Declaration):
 
 
 cdef Primitive primitive(str name)
+cdef int64_t call_count() noexcept
 cdef object apply(Primitive prim, tuple args)
 cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1
 cpdef NDArray tie(NDArray array, tuple others)

@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.tuple cimport PyTuple_New
+from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport (
     NDArray, classed_like, device_under, fills_block, is_released, is_tracked, new_array, new_on_host, new_scalar,
@@ -20,6 +21,7 @@ from ndgrad._core.kernels import has_kernel
 cdef dict table = declared()
 cdef object last_number = None
 cdef NDArray last_operand = None
+cdef int64_t calls = 0
 PRIMITIVES = table
 
 
@@ -40,7 +42,14 @@ cdef Primitive primitive(str name):
     return table[name]
 
 
+cdef int64_t call_count() noexcept:
+    """Of all primitives, so far."""
+    return calls
+
+
 cdef object apply(Primitive prim, tuple args):
+    global calls
+    calls += 1
     cdef NDArray first = brief_operand(prim, args) if prim.broadcasts else None
     if first is not None:
         return apply_briefly(prim, args, first)

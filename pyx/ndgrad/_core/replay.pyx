@@ -12,12 +12,13 @@ from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from ndgrad._core.array cimport NDArray, device_under, is_tracked, ndarray, share, turned_numpy, twin
+from ndgrad._core.array cimport NDArray, device_under, fills_block, is_tracked, ndarray, share, turned_numpy, twin
 from ndgrad._core.compiled cimport Version
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport apply, primitive
 from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32, FLOAT64, descriptor_of, type_of
 from ndgrad._core.extracts cimport mark
+from ndgrad._core.kernels cimport listeners
 from ndgrad._core.program cimport Program
 from ndgrad._core.recording cimport history
 from ndgrad._core.storage cimport bytes_taken, references
@@ -306,7 +307,7 @@ def can_replay(list results, list inputs):
     cdef NDArray array
     cdef set storages = {array.storage for array in inputs}
     for array in results:
-        if array.storage in storages:
+        if array.storage in storages or not fills_block(array):
             return False
         storages.add(array.storage)
         if array.storage.extracted:
@@ -345,7 +346,7 @@ cdef class Replayable:
         cdef Key key
         cdef list arrays = []
         key.words[0], key.length = self.number << 2 | mode().recording << 1 | mode().training, 1
-        if not self._replays or watcher_count or not add_call(&key, args, kwargs, arrays):
+        if not self._replays or watcher_count or listeners or not add_call(&key, args, kwargs, arrays):
             return self.run(args, kwargs)
         cdef bint recorded = mode().recording and count_recorded(arrays)
         if recorded and only_recorded(tuple(arrays)) is None:

@@ -1,16 +1,23 @@
 """Calls a primitive's rules with what the tape has kept."""
 
 from cpython.tuple cimport PyTuple_New
+from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray, new_scalar, point_at, share
+from ndgrad._core.array cimport NDArray, fills_block, new_scalar, point_at, share
 from ndgrad._core.declaration cimport (
     ALL_OUTPUTS, ALONE, FIRST_OUTPUT, GRADIENT, INPUT_DTYPE, INPUT_SHAPE, Rule, input_code
 )
-from ndgrad._core.dispatch cimport Primitive, apply, primitive
+from ndgrad._core.dispatch cimport Primitive, apply, call_count, primitive
 from ndgrad._core.dtypes cimport FLOAT32, compute_code, is_narrow, type_of
 from ndgrad._core.recording cimport has_wide_rules, new_part
+from ndgrad._core.replay cimport Replayable
 from ndgrad._core.tape cimport FREED, Node
 from ndgrad._core.tuples cimport put
+
+from ndgrad._core.replay import Replayed
+
+cdef enum:
+    LONG_RULE = 3  # primitives; a program would run fewer no faster
 
 
 cdef object call_rule(Rule rule, Node node, Node parent, object gradient, bint linked, dict parts):
@@ -43,7 +50,13 @@ cdef object call_rule(Rule rule, Node node, Node parent, object gradient, bint l
         else:
             item = type_of(parent.code) if source == INPUT_DTYPE else parent.context
         put(args, at, item)
-    return rule.function(*args)
+    if rule.replayed is not None and not linked:
+        return (<Replayable>rule.replayed).run_or_replay(args, None)
+    cdef int64_t before = call_count()
+    result = rule.function(*args)
+    if call_count() - before >= LONG_RULE and not linked and isinstance(result, NDArray) and fills_block(result):
+        rule.replayed = Replayed(rule.function)
+    return result
 
 
 cdef list saved_arguments(Node node):

@@ -11,6 +11,7 @@ from ndgrad._cpu.iterate cimport MAX_OPERANDS, Operand, TileLoop, even_share
 from ndgrad._cpu.layout cimport cast_loop
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.parallel cimport ceil_div, parallel_sweep
+from ndgrad._cpu.reduce cimport Feed, reduce_fed
 
 from array import array
 from collections import Counter
@@ -54,7 +55,7 @@ cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int6
     cdef const Plan* plan = <const Plan*>run.plan
     cdef char scratch[SCRATCH_BYTES + 64]
     cdef char* blocks = <char*>((<size_t>&scratch[0] + 63) & ~63)
-    cdef Operand arrays[MOST_ARRAYS]
+    cdef char* starts[MOST_ARRAYS]
     cdef Operand operands[MAX_OPERANDS]
     cdef const Instruction* instruction
     cdef const int64_t* layout
@@ -62,25 +63,31 @@ cdef void run_block(const Run* run, int64_t row, int64_t rows, int64_t col, int6
     cdef bint flat
     for at in range(plan.arrays):
         layout = plan.layouts + at * (rank + 1)
-        arrays[at] = Operand(run.data[at] + col * layout[rank] * layout[0], layout[rank - 1], layout[rank])
+        starts[at] = run.data[at] + col * layout[rank] * layout[0]
     for axis in range(rank - 2, -1, -1):
         place = row
         if axis:
             place, row = row % plan.shape[axis], row // plan.shape[axis]
         for at in range(plan.arrays):
             layout = plan.layouts + at * (rank + 1)
-            arrays[at].data += place * layout[axis + 1] * layout[0]
+            starts[at] += place * layout[axis + 1] * layout[0]
     for at in range(plan.count):
         for k in range(plan.arrays if plan.streams else 0):
-            if arrays[k].step and (rows == 1 or arrays[k].row == cols):
-                size = rows * cols * plan.layouts[k * (rank + 1)]
+            layout = plan.layouts + k * (rank + 1)
+            if layout[rank] and (rows == 1 or layout[rank - 1] == cols):
+                size = rows * cols * layout[0]
                 for place in range((size >> 6) * at // plan.count, (size >> 6) * (at + 1) // plan.count):
-                    prefetch(arrays[k].data + size + (place << 6), 0, 2)
+                    prefetch(starts[k] + size + (place << 6), 0, 2)
         instruction, flat = &plan.instructions[at], True
         for k in range(instruction.count):
             slot = instruction.slots[k]
-            operands[k] = arrays[slot] if slot >= 0 else Operand(blocks + (-1 - slot) * plan.block_bytes, cols, 1)
-            flat &= operands[k].row == cols * operands[k].step
+            # Field by field, since copying a struct that was just written would stall.
+            if slot >= 0:
+                operands[k].data, operands[k].row = starts[slot], plan.layouts[slot * (rank + 1) + rank - 1]
+                operands[k].step = plan.layouts[slot * (rank + 1) + rank]
+                flat &= operands[k].row == cols * operands[k].step
+            else:
+                operands[k].data, operands[k].row, operands[k].step = blocks + (-1 - slot) * plan.block_bytes, cols, 1
         (<TileLoop>instruction.loop)(1 if flat else rows, rows * cols if flat else cols, operands)
 
 
@@ -114,6 +121,23 @@ cdef void finish_all(Run* run) noexcept:
     cdef int64_t width = even_share(plan.cols, plan.area), across = ceil_div(plan.cols, width)
     cdef int64_t units = plan.rows * across if across > 1 else ceil_div(plan.rows, plan.area // width)
     parallel_sweep(run_units, run, units, plan.cost * plan.rows * plan.cols)
+
+
+cdef void feed_reduction(const Feed* feed, char* target, int64_t first, int64_t count) noexcept nogil:
+    """Run the chain on adjacent elements, with `target` in place of those of its last result."""
+    cdef const Run* given = <const Run*>feed.job
+    cdef const Plan* plan = <const Plan*>given.plan
+    cdef int64_t at, rows, cols, last = plan.arrays - 1
+    cdef Run run
+    run.plan = plan
+    for at in range(last):
+        run.data[at] = given.data[at]
+    run.data[last] = <char*>(<size_t>target - first * plan.layouts[last * (plan.rank + 1)])
+    while count:
+        cols = min(count, plan.cols - first % plan.cols)
+        rows = count // cols if cols == plan.cols else 1
+        finish(&run, first // plan.cols, rows, first % plan.cols, cols)
+        first, count = first + rows * cols, count - rows * cols
 
 
 cdef class Epilogue:
@@ -193,6 +217,7 @@ cdef class Chain(Kernel):
     cdef tuple tables
     cdef Kernel product
     cdef tuple product_shape
+    cdef str reduction
     cdef Py_ssize_t inputs
 
     def __init__(self, chain):
@@ -224,6 +249,7 @@ cdef class Chain(Kernel):
         self.plan.block_bytes = min(BLOCK_BYTES, SCRATCH_BYTES // max(blocks, 1) // 128 * 128)
         self.plan.area = self.plan.block_bytes // max([itemsize(code) for code in codes])
         self.plan.streams = not chain.product and size >= least_streamed() and len(calls) > 2
+        self.reduction = chain.reduction
         if chain.product:
             self.product, self.product_shape = find_kernel(chain.product), chain.product_shape
 
@@ -231,12 +257,16 @@ cdef class Chain(Kernel):
         cdef tuple outs = <tuple>result
         cdef Epilogue epilogue = Epilogue.__new__(Epilogue)
         cdef NDArray raw
+        cdef Feed feed
         cdef Py_ssize_t at, made = self.product is not None
         epilogue.run.plan = &self.plan
         for at in range(self.inputs):
             epilogue.run.data[at] = data_of(<NDArray>outs[0] if at < made else <NDArray>args[at - made])
         for at in range(len(outs)):
             epilogue.run.data[self.inputs + at] = data_of(<NDArray>outs[at])
+        if self.reduction is not None:
+            feed, raw = Feed(feed_reduction, &epilogue.run, self.plan.cost), outs[-1]
+            return reduce_fed(self.reduction, raw, self.plan.rows * self.plan.cols // raw.size, &feed)
         if not made:
             finish_all(&epilogue.run)
             return 0

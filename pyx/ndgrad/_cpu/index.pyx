@@ -18,7 +18,7 @@ from ndgrad._core.kernels import kernel
 
 cdef extern from "jobs/index.h":
     enum:
-        CLIP, WRAP, RAISE, FROM_END, CLIP_BELOW
+        CLIP, WRAP, RAISE, FROM_END, CLIP_BELOW, RAMP_BLOCK
 
     ctypedef struct IndexJob:
         char* table
@@ -29,6 +29,7 @@ cdef extern from "jobs/index.h":
     ctypedef void (*GatherLoop)(const IndexJob* job) noexcept nogil
     ctypedef void (*GatherAlongLoop)(const IndexJob* job, int64_t begin, int64_t end) noexcept nogil
     ctypedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last) noexcept nogil
+    ctypedef void (*RampLoop)(void* out, double first, double start, double step) noexcept nogil
     ctypedef int64_t (*ResolveLoop)(int64_t* out, const void* given, int64_t count, int64_t length,
                                     int mode) noexcept nogil
 
@@ -51,10 +52,10 @@ cdef struct Job:
     int64_t itemsize
 
 cdef enum:
-    RAMP_BLOCK = 256
     LEAST_SHARED = 4096  # indices that are worth checking before they are copied
 
 cdef struct Ramp:
+    RampLoop loop
     void* cast
     char* out
     int64_t itemsize, count
@@ -129,18 +130,28 @@ def gather(NDArray out, NDArray x, NDArray index, Py_ssize_t axis):
     parallel_for(gather_rows, &job, job.picks.slabs * job.picks.count, work_of(&job.picks))
 
 
-cdef void gather_elements(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+cdef void run_along(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef Job* job = <Job*>data
     (<GatherAlongLoop>job.loop)(&job.picks, begin, end)
 
 
+cdef Job elementwise_along(void* loop, NDArray flat, NDArray picked, NDArray index, Py_ssize_t axis) noexcept:
+    cdef int64_t slabs = span(index.shape, 0, axis), width = span(index.shape, axis + 1, len(index.shape))
+    return Job(loop, IndexJob(data_of(flat), data_of(picked), <int64_t*>data_of(index), slabs,
+                              flat.size // (slabs * width), span(index.shape, axis, axis + 1), width),
+               itemsize(flat.code))
+
+
 @kernel("gather_along")
 def gather_along(NDArray out, NDArray flat, NDArray index, Py_ssize_t axis):
-    cdef int64_t slabs = span(out.shape, 0, axis), width = span(out.shape, axis + 1, len(out.shape))
-    cdef IndexJob picks = IndexJob(data_of(flat), data_of(out), <int64_t*>data_of(index), slabs,
-                                   flat.size // (slabs * width), out.shape[axis], width)
-    cdef Job job = Job(gathers_along[out.code], picks, itemsize(out.code))
-    parallel_for(gather_elements, &job, out.size, 4 * out.size)
+    cdef Job job = elementwise_along(gathers_along[out.code], flat, out, index, axis)
+    parallel_for(run_along, &job, out.size, 4 * out.size)
+
+
+@kernel("scatter_along", dtypes_with("scatter_along"))
+def scatter_along(NDArray out, NDArray index, NDArray values, Py_ssize_t axis):
+    cdef Job job = elementwise_along(find_loop("scatter_along", out.code), out, values, index, axis)
+    parallel_for(run_along, &job, job.picks.slabs, 4 * values.size)
 
 
 @kernel("scatter_add", dtypes_with("scatter_add"))
@@ -222,14 +233,9 @@ cdef void fill_ramp(void* data, int64_t begin, int64_t end, int _thread) noexcep
     cdef double values[RAMP_BLOCK]
     cdef Operand[2] row = [Operand(NULL, 0, 1), Operand(<char*>values, 0, 1)]
     cdef int64_t block, first
-    cdef int at
     for block in range(begin, end):
         first = block * RAMP_BLOCK
-        # In one loop, some compilers would fuse the product and the sum, and so round them otherwise than NumPy.
-        for at in range(RAMP_BLOCK):
-            values[at] = (<double>first + at) * job.step
-        for at in range(RAMP_BLOCK):
-            values[at] += job.start
+        job.loop(values, first, job.start, job.step)
         if job.count - first <= RAMP_BLOCK:
             values[job.count - first - 1] = job.last
         row[0].data = job.out + first * job.itemsize
@@ -238,5 +244,6 @@ cdef void fill_ramp(void* data, int64_t begin, int64_t end, int _thread) noexcep
 
 @kernel("ramp")
 def ramp(NDArray out, double start, double step, double last, _length, _dtype, _context):
-    cdef Ramp job = Ramp(cast_loop(out.code, FLOAT64), data_of(out), itemsize(out.code), out.size, start, step, last)
+    cdef Ramp job = Ramp(<RampLoop>find_loop("ramp", FLOAT64), cast_loop(out.code, FLOAT64), data_of(out),
+                         itemsize(out.code), out.size, start, step, last)
     parallel_for(fill_ramp, &job, ceil_div(out.size, RAMP_BLOCK), 2 * out.size)

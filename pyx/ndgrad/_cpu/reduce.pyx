@@ -22,6 +22,7 @@ cdef extern from "jobs/reduce.h":
 
 cdef enum:
     COLUMN_BLOCK = 128  # as ROW_BLOCK, for rows, which have no lanes to share the rounding
+    FED_BYTES = 8192    # of short rows that are made at a time
 
 cdef struct Job:
     SlabLoop loop
@@ -31,6 +32,12 @@ cdef struct Job:
     int64_t block, blocks   # rows in a block, and blocks in a slab
     int64_t width, tiles    # columns in a tile, and tiles in a row
     int64_t out_rows        # rows written for each block
+
+cdef struct FedJob:
+    SlabLoop loop
+    const Feed* feed
+    char* out
+    int64_t itemsize, n, blocks
 
 
 cdef void run_blocks(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
@@ -73,6 +80,29 @@ cdef int reduce_middle(str name, NDArray out, NDArray x, int64_t outer, int64_t 
         x, n = partial, ceil_div(n, block)
     run(loop_for(name, x), out, x, outer, n, inner, block, 0.5)
     return 0
+
+
+cdef void run_fed_blocks(void* data, int64_t begin, int64_t end, int _thread) noexcept nogil:
+    """A unit is a whole row, or one block of a long row."""
+    cdef FedJob* job = <FedJob*>data
+    cdef double space[ROW_BLOCK + 8]
+    cdef char* elements = <char*>((<size_t>&space[0] + 63) & ~63)
+    cdef int64_t start, length, rows, together = max(1, FED_BYTES // job.itemsize // job.n) if job.blocks == 1 else 1
+    while begin < end:
+        start, rows = begin % job.blocks * ROW_BLOCK, min(together, end - begin)
+        length = min(<int64_t>ROW_BLOCK, job.n - start)
+        job.feed.fill(job.feed, elements, begin // job.blocks * job.n + start, rows * length)
+        job.loop(job.out + begin * job.itemsize, elements, rows, length, 1, 1)
+        begin += rows
+
+
+cdef int reduce_fed(str name, NDArray out, int64_t n, const Feed* feed) except -1:
+    """Reduce rows of `n` elements that are never in memory all at once. The bits are those of `reduce_middle`."""
+    cdef int64_t blocks = ceil_div(n, ROW_BLOCK)
+    cdef NDArray partial = out if blocks == 1 else new_array((out.size, blocks), out.code, out.context)
+    cdef FedJob job = FedJob(<SlabLoop>loop_for(name, out), feed, data_of(partial), itemsize(out.code), n, blocks)
+    parallel_sweep(run_fed_blocks, &job, partial.size, out.size * n * (feed.cost + 0.5))
+    return 0 if blocks == 1 else reduce_middle(name, out, partial, out.size, blocks, 1)
 
 
 cdef int reduce_axes(str name, NDArray out, NDArray x, tuple axes) except -1:
@@ -157,6 +187,8 @@ def cumsum(NDArray out, NDArray x, Py_ssize_t axis, bint reverse):
 
 for each in "sum", "max", "min":
     provide_reduction(each, dtypes_with(each) + (numpy.bool_, numpy.float16))
+for each in "nanmax", "nanmin":
+    provide_reduction(each, dtypes_with(each))
 provide_reduction("norm", dtypes_with("norm") + (numpy.float16,))
 provide_search("argmax")
 provide_search("argmin")

@@ -20,3 +20,6 @@ typedef void (*ScatterLoop)(const IndexJob* job, int64_t first, int64_t last);
 // Truncates indices and bounds them by an IndexMode. Returns how many were done before one had to be refused.
 // With no `out`, it returns how many lie on the axis as they are.
 typedef int64_t (*ResolveLoop)(int64_t* out, const void* given, int64_t count, int64_t length, int mode);
+// Writes RAMP_BLOCK values of `start + i * step`, from i = `first` on.
+enum { RAMP_BLOCK = 256 };
+typedef void (*RampLoop)(void* out, double first, double start, double step);

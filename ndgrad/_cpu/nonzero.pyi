@@ -1,0 +1,3 @@
+from ndgrad._core.array import NDArray
+
+def true_places(mask: NDArray) -> NDArray: ...
