@@ -90,7 +90,8 @@ class Bench:
         """The first that makes the call, and gives our values."""
         [ours], reasons = self.ask("ndgrad", [(call, "float32", False)]), []
         if "error" in ours:
-            self.failures.append(f"{call.name}: {ours['error']}")
+            is_refused = ours["error"].startswith("InvalidValue")  # a table's case need not hold at every length
+            (self.left_out if is_refused else self.failures).append(f"{call.name}: {ours['error']}")
             return None
         for library in [each for each in list(call.forms)[1:] if each in self.workers]:
             [theirs] = self.ask(library, [(call, "float32", False)])

@@ -17,6 +17,7 @@ from ndgrad._core.dtypes import DTYPES
 
 cdef enum:
     LARGE = 1 << 18  # bytes that are worth sharing among threads
+    LONG = 1 << 13   # and that are worth a call of our own loop, which never crawls as `memcpy` may
 
 cdef object move_large = None
 
@@ -35,7 +36,7 @@ cdef int move(char* target, Device to, const char* source, Device origin, int64_
         return to.upload(target, source, nbytes) if origin is None else to.fetch(target, origin, source, nbytes)
     if origin is not None:
         return origin.download(target, source, nbytes)
-    if nbytes >= LARGE and move_large is not None:
+    if nbytes >= LONG and move_large is not None:
         move_large(<size_t>target, UINT8, <size_t>source, UINT8, nbytes)
     else:
         memcpy(target, source, nbytes)
