@@ -108,11 +108,9 @@ def lstsq(a: Host, b: Host, cutoff: float) -> list[Host]:
     if not numpy.isfinite(a).all():
         [s] = svd(a, False, False)
         return [numpy.full((a.shape[1], b.shape[1]), numpy.nan), s, numpy.array(s.size)]
-    # Each column is brought to one size, and is shown only if it is finite, so that none can spoil another.
-    sizes = abs(b).max(0)
-    fit, exponents = numpy.isfinite(sizes), numpy.frexp(sizes)[1]
-    x, _, rank, s = numpy.linalg.lstsq(a, numpy.where(fit, numpy.ldexp(b, -exponents), 0), cutoff)
-    return [numpy.where(fit, numpy.ldexp(x, exponents), numpy.nan), s, numpy.array(rank)]
+    fit = numpy.isfinite(b).all(0)  # LAPACK is shown no other column, which would spoil the rest
+    x, _, rank, s = numpy.linalg.lstsq(a, numpy.where(fit, b, 0), cutoff)
+    return [numpy.where(fit, x, numpy.nan), s, numpy.array(rank)]
 
 
 def _products_without(s: Host, count: int, log_scale: Host) -> Host:

@@ -98,7 +98,7 @@ BINARY(log_grad, Floats, a == 0 ? T(0) : a / b + (b - b))
 
 // The same, through an activation whose output was b.
 BINARY(relu_grad, Numbers, b <= 0 ? T(0) : a)
-BINARY(saturate_grad, Floats, (b <= 0) | (b >= 1) ? T(0) : a)
+BINARY(saturate_grad, Floats, (b > 0) & (b < 1) ? a : T(0))
 BINARY(tanh_grad, Floats, a == 0 ? T(0) : a * ((1 - b) * (1 + b)))
 BINARY(sigmoid_grad, Floats, a == 0 ? T(0) : a * (b * (1 - b)))
 

@@ -163,3 +163,17 @@ def test_a_replayed_loss_leaves_the_tape_out_of_the_cycle_collector():
         assert replay.program_count() and not gc.is_tracked(y)
     y.backward()
     assert_values(x.grad, [[1, 2]])
+
+
+def test_a_call_that_reads_its_input_twice_adds_its_gradients_as_a_program_does():
+    def gradient():
+        x = variable(np.linspace(-2, 2, 2000)).as_np_ndarray()
+        with autograd.record():
+            y = x**3 + x * 0.3
+        y.backward()
+        return x.grad.asnumpy().tobytes()
+
+    with never_compiling():
+        wanted = gradient()
+    with compiling_at_once():
+        assert gradient() == wanted

@@ -258,3 +258,8 @@ def test_least_squares_is_the_same_with_and_without_a_gradient(shape):
     assert plain[2] == recorded[2] == 3
     assert numpy.isnan(plain[0].asnumpy()).tolist() == [[False, False, False, True]] * shape[1]
     assert_allclose(plain[0].asnumpy(), recorded[0].asnumpy(), 1e-9)
+
+
+def test_least_squares_keeps_elements_of_very_different_sizes():
+    b = np.array([1e200, 1e-130], dtype="float64")
+    assert np.linalg.lstsq(np.eye(2, dtype="float64"), b)[0].tolist() == b.tolist()

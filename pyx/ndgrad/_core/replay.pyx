@@ -215,7 +215,7 @@ cdef int join_uses(object result, NDArray source, int64_t since) except -1:
     """
     cdef Node node, parent, joint = None
     cdef Py_ssize_t at
-    if not isinstance(result, NDArray) or not is_tracked(<NDArray>result) or clock() - since < LEAST_NODES:
+    if not isinstance(result, NDArray) or not is_tracked(<NDArray>result) or clock() - since < 2:
         return 0
     cdef list pending = [(<NDArray>result).node] if (<NDArray>result).node.serial > since else []
     cdef set seen = set()
