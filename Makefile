@@ -10,7 +10,7 @@ PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxpro
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat test-gpu gpu-kit gpu-rehearsal sanitize fuzz bench bench-wide mxnet mxnet-if-possible clean
+.PHONY: build demo test lint test-compat test-gpu gpu-counts gpu-kit gpu-rehearsal sanitize fuzz bench bench-wide mxnet mxnet-if-possible clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -36,6 +36,9 @@ test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(PYTEST) \
 		--context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
+
+gpu-counts: build
+	$(BIN)/python -m bench.gpu_counts $(ARGS)
 
 gpu-kit:
 	tools/gpu-kit

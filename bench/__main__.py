@@ -32,7 +32,7 @@ from bench.workloads import (
 )
 from ndgrad import gpu, nd, runtime
 from ndgrad._core.device import device_of
-from ndgrad._cuda import cublas
+from ndgrad._cuda.matmul import uses_cublas
 
 # The least geometric mean, and the least single ratio, that each group should show.
 BARS = {
@@ -130,7 +130,7 @@ def hardware(device: str) -> str:
         return f"{platform.machine()}, {runtime.instruction_set()}, {runtime.thread_count()} threads"
     if "CUDA_EMULATOR" in os.environ:
         return "the CUDA emulator, whose times mean nothing"
-    product = "cuBLAS" if cublas.is_used(nd.ones(1, gpu())) else "own GEMM"
+    product = "cuBLAS" if uses_cublas(nd.ones(1, gpu())) else "own GEMM"
     return f"{device_of(gpu()).driver.Device(0).name()}, {product}"
 
 

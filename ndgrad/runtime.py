@@ -12,7 +12,16 @@ from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad.context import num_gpus as _num_gpus
 
-__all__ = ["Feature", "Features", "feature_list", "has_openmp", "instruction_set", "set_thread_count", "thread_count"]
+__all__ = [
+    "Feature",
+    "Features",
+    "allow_tf32",
+    "feature_list",
+    "has_openmp",
+    "instruction_set",
+    "set_thread_count",
+    "thread_count",
+]
 
 _FEATURES = """CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A CPU_AVX
 CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE LAPACK MKLDNN OPENCV CAFFE PROFILER
@@ -40,6 +49,16 @@ def set_thread_count(count: int) -> None:
         _parallel.set_thread_count(count)
     except ValueError as error:
         raise _InvalidValue(str(error)) from None
+
+
+def allow_tf32(allowed: bool = True) -> bool:
+    """Let a GPU's float32 products and convolutions round their factors to 11 bits, for the speed of its tensor cores.
+
+    It holds for the whole process, and is off at first. Returns the old state.
+    """
+    from ndgrad._cuda import matmul
+
+    return matmul.allow_tf32(allowed)
 
 
 def has_openmp() -> bool:

@@ -1,7 +1,9 @@
+import contextlib
 import gc
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -64,3 +66,24 @@ def numpy_mode(request):
         ndgrad.npx.set_np()
     yield
     ndgrad.util.reset_np()
+
+
+@pytest.fixture(autouse=True)
+def errors_at_the_call(request, monkeypatch):
+    """A GPU reports a refused value at the next wait. Within `pytest.raises` it does so at once, as the CPU does, and
+    one that comes later fails the test that caused it. tests/gpu/test_checks.py has the late errors."""
+    if request.config.getoption("context") != "gpu" or request.node.get_closest_marker("late_errors"):
+        yield
+        return
+    from ndgrad import nd
+    from ndgrad._cuda import checks
+
+    @contextlib.contextmanager
+    def raises_at_once(*args, **kwargs):
+        with mock.patch.object(checks, "AT_ONCE", True), raises(*args, **kwargs) as raised:
+            yield raised
+
+    raises = pytest.raises
+    monkeypatch.setattr(pytest, "raises", raises_at_once)
+    yield
+    nd.waitall()

@@ -57,6 +57,14 @@ class Clipped(Anomaly, IndexError):
     pass
 
 
+class RefusedIndex(Anomaly, IndexError):
+    """A GPU found it after the operator had returned."""
+
+
+class RefusedValue(Anomaly, ValueError):
+    """Likewise."""
+
+
 class NeedsValues(Exception):
     """An operator met the tracer's arrays, but its result's shape depends on their values."""
 

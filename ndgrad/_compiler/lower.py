@@ -24,7 +24,7 @@ from ndgrad._core.host import from_host
 from ndgrad._core.masks import marks_of, restore_marks
 from ndgrad._core.program import RuntimeArgument, literal
 from ndgrad._core.recorder import Recorder, layout_of
-from ndgrad._core.tape import is_training
+from ndgrad._core.tape import is_training, running_operator
 from ndgrad._core.tracer import placeholder
 from ndgrad._core.write import is_live
 from ndgrad._primitives.streams import supplied
@@ -76,6 +76,8 @@ class _Listener:
         else:
             args = tuple([self.view(each) if isinstance(each, NDArray) else each for each in args])
             outs = tuple([self.values.new(each._type, each.shape) for each in arrays])
+        if primitive.raises and device_of(self.values.context) is not None:  # a GPU reports later, so it needs the name
+            args += (running_operator() or "",)
         base = self.view(out) if primitive.updates else None
         self.launches.append(Launch(primitive, outs, args, base, self.in_backward, out is arrays))
         for array, view in zip(arrays, outs, strict=True):

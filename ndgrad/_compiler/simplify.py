@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ndgrad._base.errors import REPORTED
+from ndgrad._base.errors import REPORTED, Anomaly
 from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._compiler.plan import plan_memory
+from ndgrad._core.device import device_of
 from ndgrad._core.program import RuntimeArgument
 
 MOST_FOLDED = 1 << 14  # elements; a program holds its constants for good
@@ -57,6 +58,8 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def _is_foldable(launch: Launch, values: Values) -> bool:
+    if launch.primitive.raises and device_of(values.context) is not None:  # a GPU would not fail until later
+        return False
     for view in launch.reads:
         if view.value not in values.constants:
             return False
@@ -68,6 +71,8 @@ def _fold(launch: Launch, values: Values) -> bool:
     """Whether it ran. One that fails stays in the program, to raise its error there."""
     try:
         results = plan_memory(Graph(values, [launch], [], launch.outs)).run([], [], values.context)
+    except Anomaly:  # an earlier call's
+        raise
     except REPORTED:
         return False
     for out, array in zip(launch.outs, results, strict=True):

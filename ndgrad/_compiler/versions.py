@@ -10,7 +10,7 @@ import operator
 from typing import Any
 
 from ndgrad._base.collector import collector_paused
-from ndgrad._base.errors import REPORTED, NeedsValues
+from ndgrad._base.errors import REPORTED, Anomaly, NeedsValues
 from ndgrad._compiler.compiled import CompiledVersion, Specialization
 from ndgrad._compiler.lower import Function
 from ndgrad._compiler.stand_in import StandIn
@@ -140,6 +140,8 @@ class VersionCache:
         try:
             with collector_paused():
                 version = CompiledVersion(source)
+        except Anomaly:  # an earlier call's, which a GPU has only now reported
+            raise
         except REPORTED:
             self._keep(key, None)
             return None

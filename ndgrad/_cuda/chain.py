@@ -1,6 +1,7 @@
 """Fused elementwise steps, as one generated kernel. Its source holds no shape, no constant and no text of a user's."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy
@@ -9,10 +10,11 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.kernels import Kernel
 from ndgrad._cuda import formulas
 from ndgrad._cuda.compile import C_TYPES
-from ndgrad._cuda.launch import KERNELS, Family, Strided, assign, empty
+from ndgrad._cuda.launch import KERNELS, Family, Strided, assign, blocks_for, empty
 
 # nvcc takes a second or more, so a chain runs a step at a time, with the same results, until it has run this often.
 PATIENCE = 2
+_PACK_BYTES, _MOST_PACKS = 16, 24
 
 
 def c_type(dtype: Any) -> str:
@@ -33,18 +35,51 @@ def expression_of(link: Any, dtypes: list[Any]) -> str:
     return f"applied<{formula}, {computed}, {c_type(given)}, {c_type(dtype)}>(zero, {listed})"
 
 
+def pack_length(dtypes: Iterable[Any]) -> int:
+    """The elements that a thread takes at a time, so that the widest of these moves in one instruction."""
+    return _PACK_BYTES // max(numpy.dtype(each).itemsize for each in dtypes)
+
+
+def as_macros(**definitions: Any) -> str:
+    return "".join(f"#define {name} {text}\n" for name, text in definitions.items())
+
+
+def _pack_length(chain: Any) -> int:
+    """A long chain takes fewer, since it holds a pack of each array in registers."""
+    dtypes = [each.dtype for each in (*chain.inputs, *chain.links)]
+    arrays = [at for at, each in enumerate(chain.inputs) if each.size > 1] + list(chain.results)
+    length = pack_length([dtypes[at] for at in arrays])
+    return length if len(arrays) <= _MOST_PACKS else max(length // 2, 1)
+
+
 def source(chain: Any) -> str:
     """The definitions that kernels/chain.cu needs, for a `FusedChain` of _compiler/fuse.py."""
     dtypes = [each.dtype for each in (*chain.inputs, *chain.links)]
-    operands = [f"Kept<{c_type(dtypes[result])}>* out{at}" for at, result in enumerate(chain.results)]
-    values = []
+    operands, loads, values, stores = {}, [], [], []
+    for at, result in enumerate(chain.results):
+        operands[f"out{at}"] = f"Kept<{c_type(dtypes[result])}>*"
+        loads.append(f"Pack<Kept<{c_type(dtypes[result])}>, N> new{at};")
+        stores.append(f"store(out{at} + at, new{at});")
     for at, view in enumerate(chain.inputs):
-        operands.append(f"const Kept<{c_type(view.dtype)}>* in{at}" if _is_dense(view) else f"IN_PLACE View in{at}")
-        values.append(f"element<{c_type(view.dtype)}>(in{at}, at)")
+        element = f"Kept<{c_type(view.dtype)}>"
+        operands[f"in{at}"] = f"const {element}*" if _is_dense(view) else "AnyView"
+        if view.size == 1:
+            loads.append(f"const auto old{at} = read_pack<{element}, 1>(in{at}, 0);")
+        else:
+            read = f"load<N>(in{at} + at)" if _is_dense(view) else f"read_pack<{element}, N>(in{at}, at)"
+            loads.append(f"const auto old{at} = {read};")
+        values.append(f"old{at}.at[{0 if view.size == 1 else 'k'}]")
     values += [expression_of(link, dtypes) for link in chain.links]
     steps = [f"const auto v{at} = {value};" for at, value in enumerate(values)]
-    steps += [f"out{at}[at] = v{result};" for at, result in enumerate(chain.results)]
-    return f"#define OPERANDS {', '.join(operands)}\n#define STEPS {' '.join(steps)}\n"
+    steps += [f"new{at}.at[k] = v{result};" for at, result in enumerate(chain.results)]
+    return f"#define OPERANDS(AnyView) {', '.join(f'{kind} {name}' for name, kind in operands.items())}\n" + as_macros(
+        NAMES=", ".join(operands),
+        PACK=_pack_length(chain),
+        TAKE_PACKS=" && ".join(f"takes_packs({name})" for name in operands),
+        LOADS=" ".join(loads),
+        STEPS=" ".join(steps),
+        STORES=" ".join(stores),
+    )
 
 
 @functools.cache
@@ -55,6 +90,7 @@ def _family(text: str) -> Family:
 class _Chain:
     def __init__(self, chain: Any) -> None:
         self.chain, self.calls, self.dense = chain, 0, [_is_dense(each) for each in chain.inputs]
+        self.pack_length = _pack_length(chain)
 
     @functools.cached_property
     def family(self) -> Family:
@@ -64,7 +100,8 @@ class _Chain:
         self.calls += 1
         if self.calls > PATIENCE:
             operands = [x if dense else Strided(x, like=outs[0]) for x, dense in zip(inputs, self.dense, strict=True)]
-            self.family.each("chain", outs[0], outs[0].size, 0, outs, *operands)
+            size = outs[0].size
+            self.family.run("chain", outs[0], blocks_for(-(-size // self.pack_length)), size, 0, outs, *operands)
             return
         values = list(inputs)
         for name, dtype, sources in self.chain.links:

@@ -16,6 +16,7 @@ import numpy
 
 from ndgrad._base.errors import MXNetError
 from ndgrad._core.dtypes import DTYPES, TABLE
+from ndgrad._cuda.driver import nvcc_path
 from ndgrad._cuda.gpu import THREADS
 
 FORMULAS = Path(__file__).parents[1] / "_formulas"
@@ -86,9 +87,10 @@ def _built(gpu: Any, source: Source, dtype: str) -> Any:
     from pycuda import compiler
 
     text, options = source.text(dtype), source.options(dtype)
-    build = functools.partial(compiler.SourceModule, text, options=options, no_extern_c=True, arch=gpu.architecture)
+    nvcc, architecture = nvcc_path(), gpu.architecture
+    build = functools.partial(compiler.SourceModule, text, nvcc, options, no_extern_c=True, arch=architecture)
     # PyCUDA's own key holds its path, so another environment's image would be a miss.
-    key = text, options, gpu.architecture, compiler.get_nvcc_version("nvcc"), os.path.abspath(compiler.__file__)
+    key = text, options, architecture, compiler.get_nvcc_version(nvcc), os.path.abspath(compiler.__file__)
     settings = tuple((name, os.environ[name]) for name in _NVCC_SETTINGS if name in os.environ)
     folder = _cache_root() / f"{source.name}-{dtype}-{hashlib.sha256(repr(key + settings).encode()).hexdigest()[:32]}"
     try:

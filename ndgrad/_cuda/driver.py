@@ -5,18 +5,22 @@ import functools
 import importlib
 import os
 import re
+import sys
 import threading
+import warnings
+from pathlib import Path
 from typing import Any
 
 from ndgrad._base.errors import MXNetError
 from ndgrad._core.device import Device, provide_gpus
 
 FORKED = "CUDA cannot be used in a process that was forked after its parent used CUDA; use the 'spawn' start method"
-_FAMILIES = "elementwise layout reduce product index sort random matmul linalg conv pool softmax norm boxes ctc"
+_FAMILIES = "elementwise layout reduce product index sort random matmul linalg conv pool softmax norm rnn boxes ctc"
 _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 3, 34, 100  # the driver's statuses
 
 _lock = threading.RLock()
 _owner: int | None = None  # the process that started CUDA
+_has_explained = False
 
 
 def driver_version() -> tuple[int, int]:
@@ -27,15 +31,26 @@ def driver_version() -> tuple[int, int]:
     return version.value // 1000, version.value % 1000 // 10
 
 
-def nvcc_version() -> tuple[int, int]:
+def nvcc_path() -> str:
+    """The first on PATH, in CUDA_HOME, or in NVIDIA's wheels."""
     import shutil
 
+    homes = [Path(each) for each in map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")) if each]
+    homes += [home for folder in sys.path for home in sorted(Path(folder, "nvidia").glob("cu[0-9]*"), reverse=True)]
+    found = shutil.which("nvcc") or shutil.which("nvcc", path=os.pathsep.join(str(each / "bin") for each in homes))
+    if found is None:
+        raise MXNetError(
+            "nvcc, which compiles the kernels, is not on PATH or in CUDA_HOME; install the CUDA toolkit, or ndgrad "
+            "with its extra, as 'ndgrad[gpu]'"
+        )
+    return found
+
+
+def nvcc_version() -> tuple[int, int]:
     from pycuda import compiler
 
-    if shutil.which("nvcc") is None:
-        raise MXNetError("nvcc, which compiles the kernels, is not on PATH; install the CUDA toolkit")
     try:
-        said = compiler.get_nvcc_version("nvcc")
+        said = compiler.get_nvcc_version(nvcc_path())
     except OSError as error:
         raise MXNetError(f"nvcc does not run ({error})") from None
     if not (found := re.search(r"release (\d+)\.(\d+)", said)):
@@ -77,11 +92,27 @@ def start() -> Any:
     return driver
 
 
+def _driver_sees_gpus() -> bool:
+    found = ctypes.c_int()
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return library.cuInit(0) == 0 and library.cuDeviceGetCount(ctypes.byref(found)) == 0 and found.value > 0
+
+
 def count() -> int:
+    """Programs choose the CPU when it is 0, so if the driver sees a GPU, it says once why that is unusable."""
+    global _has_explained
     try:
         return start().Device.count()
-    except MXNetError:
-        return 0
+    except MXNetError as error:
+        cause = str(error)
+    if not _has_explained and _owner is None:
+        _has_explained = True
+        if _driver_sees_gpus():
+            warnings.warn(f"this machine has a GPU that ndgrad cannot use: {cause}", RuntimeWarning, stacklevel=3)
+    return 0
 
 
 def kernels() -> dict[str, Any]:

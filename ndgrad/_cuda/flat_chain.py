@@ -3,35 +3,34 @@
 import functools
 from typing import Any
 
-import numpy
-
 from ndgrad._core.array import NDArray
-from ndgrad._cuda.chain import c_type, expression_of
-from ndgrad._cuda.launch import Family, blocks_for
+from ndgrad._cuda import checks
+from ndgrad._cuda.chain import as_macros, c_type, expression_of, pack_length
+from ndgrad._cuda.launch import Family, as_words, gpu_under, itemsize_of, uploaded
 
-_PACK_BYTES = 16  # what one instruction loads
-
-
-def _pack_length(chain: Any) -> int:
-    return _PACK_BYTES // max(numpy.dtype(each.dtype).itemsize for each in chain.arrays)
+_UNIT = 4096  # elements that a block takes at a time
+_NEAR_WORDS = 480  # of the table, that fit among the kernel's arguments
+Pass = tuple[list[NDArray], list[NDArray], tuple[float, ...]]  # the targets, the sources and the numbers
 
 
 def source(chain: Any) -> str:
     """The definitions that kernels/flat_chain.cu needs, for a `FlatChain` of _compiler/flat.py."""
     dtypes, inputs = chain.dtypes, len(chain.arrays) + chain.number_count
     read = {position for link in chain.links for position in link.operands}
-    operands, addresses, loads, values = [], [], [], {}
+    operands, found, addresses, loads, values = [], [], [], [], {}
     for at, array in enumerate(chain.arrays):
         operands.append(f"Kept<{c_type(array.dtype)}>* in{at}")
+        found.append(f"reinterpret_cast<Kept<{c_type(array.dtype)}>*>(row[{2 + at}])")
         if array.is_scalar:
             values[at] = f"*in{at}"
             continue
-        addresses.append(f"u64(in{at})")
+        addresses.append(f"row[{2 + at}]")
         if at in read:
             loads.append(f"const auto old{at} = load<N>(in{at} + at);")
             values[at] = f"old{at}.at[k]"
     for at in range(len(chain.arrays), inputs):
         operands.append(f"double in{at}")
+        found.append(f"maths::reinterpret<double>(row[{2 + at}])")
         values[at] = f"{c_type(chain.number_dtype)}(in{at})"
     values |= {at: expression_of(link, dtypes) for at, link in enumerate(chain.links, inputs)}
     steps, stores = [f"const auto v{at} = {value};" for at, value in values.items()], []
@@ -39,31 +38,39 @@ def source(chain: Any) -> str:
         loads.append(f"Pack<Kept<{c_type(dtypes[at])}>, N> new{at};")
         steps.append(f"new{at}.at[k] = v{result};")
         stores.append(f"store(in{at} + at, new{at});")
-    definitions = dict(
+    return as_macros(
         OPERANDS=", ".join(operands),
-        NAMES=", ".join(f"in{at}" for at in range(inputs)),
+        FOUND=", ".join(found),
+        WIDTH=2 + inputs,
         ADDRESSES=" | ".join(addresses),
-        PACK=_pack_length(chain),
+        PACK=pack_length([each.dtype for each in chain.arrays]),
         LOADS=" ".join(loads),
         STEPS=" ".join(steps),
         STORES=" ".join(stores),
     )
-    return "".join(f"#define {name} {text}\n" for name, text in definitions.items())
 
 
 @functools.cache
 def _family(text: str) -> Family:
-    return Family("flat_chain", (), preface=lambda _: text, half="Half" in text)
+    return Family("flat_chain", (), preface=lambda _: text, half="Half" in text, UNIT=_UNIT, NEAR_WORDS=_NEAR_WORDS)
 
 
 class FlatKernel:
     def __init__(self, chain: Any) -> None:
-        self.family, self.pack_length, self.constants = _family(source(chain)), _pack_length(chain), chain.constants
+        self.family, self.constants = _family(source(chain)), chain.constants
 
-    def __call__(self, targets: list[NDArray], sources: list[NDArray], numbers: tuple[float, ...]) -> None:
-        size = targets[0].size
-        blocks = blocks_for(-(-size // self.pack_length))
-        self.family.run("flat_chain", targets[0], blocks, size, 0, *targets, *sources, numbers, self.constants)
+    def __call__(self, passes: list[Pass]) -> None:
+        """In one launch. They lie on one GPU, and none writes what another reads or writes."""
+        rows, units, like = [], 0, passes[0][0][0]
+        for targets, sources, numbers in passes:
+            units += -(-targets[0].size // _UNIT)
+            rows.append(as_words((units, targets[0].size, *targets, *sources, numbers, self.constants)))
+        # A target is both read and written.
+        gpu_under(like).traffic += sum([each.size * itemsize_of(each) for targets, _, _ in passes for each in targets])
+        table = b"".join(rows)
+        far, near = (None, table) if len(table) <= 8 * _NEAR_WORDS else (uploaded(table, like), b"")
+        job = len(rows), far, near.ljust(8 * _NEAR_WORDS, b"\0")
+        self.family.run("flat_chain", like, units, units, 0, checks.guard(like), job)
 
 
 def flat_kernel(chain: Any) -> FlatKernel:

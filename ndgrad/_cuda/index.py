@@ -8,7 +8,7 @@ from ndgrad._core.dtypes import FLOATS, NUMBERS, compute_dtype
 from ndgrad._core.views import reshaped
 from ndgrad._cpu.index import MODES, refusal, rounding_limit
 from ndgrad._cuda import lines, sort
-from ndgrad._cuda.checks import first_refused
+from ndgrad._cuda.checks import check_of, run_checked
 from ndgrad._cuda.launch import Family, address_of, divider, empty, itemsize_of, kernel
 
 _FAMILY = Family("index")
@@ -16,12 +16,13 @@ _MOST_SEARCHED = 128  # a longer index is sorted
 
 
 @kernel("as_index")
-def as_index(out: NDArray, x: NDArray, length: int, mode: str) -> None:
+def as_index(out: NDArray, x: NDArray, length: int, mode: str, operator: str | None = None) -> None:
     limit = rounding_limit(x, length, mode)
-    if length and mode in ("clip", "wrap") and x.dtype not in FLOATS:  # nothing can be refused, so do not wait
-        _FAMILY.each("as_index", x, x.size, None, out, x, length, MODES[mode], limit)
-    elif (refused := first_refused(_FAMILY, "as_index", x, out, x, length, MODES[mode], limit)) is not None:
-        raise refusal(refused, length, limit)
+    args = out, x, length, MODES[mode], limit
+    if length and mode in ("clip", "wrap") and x.dtype not in FLOATS:  # nothing can be refused
+        _FAMILY.each("as_index", x, x.size, (None, 0), *args)
+    else:  # an empty axis has no position that could stand in for a refused one
+        run_checked(_FAMILY, "as_index", x, check_of(x, operator, refusal, limit), *args, can_wait=length > 0)
 
 
 @kernel("iota")

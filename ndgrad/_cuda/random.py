@@ -6,7 +6,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, NUMBERS
-from ndgrad._cuda.checks import first_refused
+from ndgrad._cuda.checks import check_of, run_checked
 from ndgrad._cuda.launch import Family, blocks_for, divider, kernel
 
 # A narrow float is drawn in the dtype that it is computed in, as on the CPU.
@@ -37,7 +37,10 @@ def dropout(out: NDArray, x: NDArray, p: float, key: int, call: int) -> None:
     _fill("dropout", out, 4, key, call, x, float(p))
 
 
+def _out_of_bounds(element: Any, _length: int, demand: str) -> ValueError:
+    return ValueError(f"{demand}, got {float(element)}")
+
+
 @kernel("bounded", _REALS)
-def bounded(out: NDArray, x: NDArray, low: float, high: float, demand: str) -> None:
-    if (refused := first_refused(_FAMILY, "bounded", x, out, x, float(low), float(high))) is not None:
-        raise ValueError(f"{demand}, got {float(refused)}")
+def bounded(out: NDArray, x: NDArray, low: float, high: float, demand: str, operator: str | None = None) -> None:
+    run_checked(_FAMILY, "bounded", x, check_of(x, operator, _out_of_bounds, demand), out, x, float(low), float(high))

@@ -1,4 +1,4 @@
-"""One step of each recurrent cell, and its gradient. simd/rnn.cpp has the same cells.
+"""One step of each recurrent cell, and its gradient. _formulas/cells.hpp has the same for the kernels.
 
 `i2h` and `h2h` are what the input and the previous hidden state add to the gates, which lie side by side in each row.
 """

@@ -141,7 +141,7 @@ stepwise_sweep = Primitive(
     "stepwise_sweep", **_SIGNATURE, forward=_stepwise_forward, vjp=_stepwise_vjp, composition=_stepwise
 )
 
-# In one kernel, which only the CPU has.
+# In one kernel.
 
 
 def _fused_shapes(

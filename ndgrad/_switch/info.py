@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import platform
-import shutil
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -42,7 +41,7 @@ def _host() -> _Lines:
 
 def _trial(number: int) -> str:
     """Only running a kernel shows that the compiler, the driver and the device suit each other."""
-    from ndgrad._cuda import cublas
+    from ndgrad._cuda import cublas, matmul
 
     ones = nd.ones(2, ndgrad.gpu(number))
     if (found := ones.asnumpy().tolist()) != [1, 1]:
@@ -50,7 +49,7 @@ def _trial(number: int) -> str:
     free, total = ndgrad.context.gpu_memory_info(number)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        is_used = cublas.is_used(ones)
+        is_used = matmul.uses_cublas(ones)
     cause = str(caught[-1].message) if caught and not is_used else cublas.library()[1]
     return f"usable, with {free / 2**30:.1f} of {total / 2**30:.1f} GiB free\n{cause}"
 
@@ -62,7 +61,7 @@ def _gpus() -> _Lines:
         yield "GPU", f"unusable: {error}"
         return
     yield "NVIDIA driver", "for CUDA {}.{}".format(*driver.driver_version())
-    yield "nvcc", "{}.{}, at {}".format(*driver.nvcc_version(), shutil.which("nvcc"))
+    yield "nvcc", "{}.{}, at {}".format(*driver.nvcc_version(), driver.nvcc_path())
     for number in range(cuda.Device.count()):
         device = cuda.Device(number)
         yield f"gpu({number})", "{}, compute capability {}.{}".format(device.name(), *device.compute_capability())

@@ -1,8 +1,8 @@
 // The steps of a recurrent layer. A unit of work owns some hidden units, so its share of the packed weight stays in its
-// core's cache from step to step, and it applies the cell to each product at once. _primitives/cells.py has the cells.
+// core's cache from step to step, and it applies the cell to each product at once.
 #include "jobs/rnn.h"
 
-#include "layers.hpp"
+#include "cells.hpp"
 #include "lines.hpp"
 #include "pack.hpp"
 
@@ -10,12 +10,8 @@ namespace {
 
 using namespace gemm;
 
-constexpr i64 GATES[] = {1, 1, 4, 3};  // by RnnCell
+constexpr i64 GATES[] = {RNN_GATES(RNN_RELU), RNN_GATES(RNN_TANH), RNN_GATES(RNN_LSTM), RNN_GATES(RNN_GRU)};
 constexpr i64 GROUP = RNN_GROUP;
-
-// Places among the gates, and among the activations that are saved.
-enum LstmPlace { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, CELL_STATE };
-enum GruPlace { RESET_GATE, UPDATE_GATE, NEW_GATE, H2H_NEW };
 
 template <class T> INLINE i64 time_of(const SweepJob<T>& job, i64 step) {
     return job.reverse ? job.steps - 1 - step : step;
@@ -97,33 +93,9 @@ template <int cell, class T> INLINE void cell_forward(const SweepJob<T>& job, i6
         i2h[gate].read(job.i2h + (line * GATES[cell] + gate) * hidden + unit, count);
         if (cell == RNN_GRU) bias[gate % 3].read(job.bias + gate * hidden + unit, count);
     }
-    SIMD for (int i = 0; i < GROUP; i++) {
-        if constexpr (cell == RNN_RELU) {
-            const T sum = i2h[0].at[i] + h2h[i];
-            h.at[i] = sum <= 0 ? 0 : sum;
-        } else if constexpr (cell == RNN_TANH) {
-            h.at[i] = maths::tanh(i2h[0].at[i] + h2h[i]);
-        } else if constexpr (cell == RNN_LSTM) {
-            const T input_gate = maths::sigmoid(i2h[INPUT_GATE].at[i] + h2h[INPUT_GATE * GROUP + i]);
-            const T forget_gate = maths::sigmoid(i2h[FORGET_GATE].at[i] + h2h[FORGET_GATE * GROUP + i]);
-            const T cell_gate = maths::tanh(i2h[CELL_GATE].at[i] + h2h[CELL_GATE * GROUP + i]);
-            const T output_gate = maths::sigmoid(i2h[OUTPUT_GATE].at[i] + h2h[OUTPUT_GATE * GROUP + i]);
-            c.at[i] = forget_gate * c.at[i] + input_gate * cell_gate, h.at[i] = output_gate * maths::tanh(c.at[i]);
-            saved[INPUT_GATE].at[i] = input_gate, saved[FORGET_GATE].at[i] = forget_gate;
-            saved[CELL_GATE].at[i] = cell_gate, saved[OUTPUT_GATE].at[i] = output_gate;
-            saved[CELL_STATE].at[i] = c.at[i];
-        } else {
-            const T reset_gate =
-                maths::sigmoid(i2h[RESET_GATE].at[i] + h2h[RESET_GATE * GROUP + i] + bias[RESET_GATE].at[i]);
-            const T h2h_new = h2h[NEW_GATE * GROUP + i] + bias[NEW_GATE].at[i];
-            const T update_gate =
-                maths::sigmoid(i2h[UPDATE_GATE].at[i] + h2h[UPDATE_GATE * GROUP + i] + bias[UPDATE_GATE].at[i]);
-            const T new_gate = maths::tanh(i2h[NEW_GATE].at[i] + reset_gate * h2h_new);
-            h.at[i] = new_gate + update_gate * (h.at[i] - new_gate);
-            saved[RESET_GATE].at[i] = reset_gate, saved[UPDATE_GATE].at[i] = update_gate;
-            saved[NEW_GATE].at[i] = new_gate, saved[H2H_NEW].at[i] = h2h_new;
-        }
-    }
+    SIMD for (int i = 0; i < GROUP; i++)
+        step_cell<cell, T>({i2h->at + i, GROUP}, {h2h + i, GROUP}, {bias->at + i, GROUP}, h.at[i], c.at[i],
+                           {saved->at + i, GROUP});
     h.write(job.outputs + line * hidden + unit, count);
     if (cell == RNN_LSTM) c.write(job.c + row * hidden + unit, count);
     if (job.activations)
@@ -135,7 +107,7 @@ template <int cell, class T> INLINE void cell_backward(const SweepJob<T>& job, i
     const i64 hidden = job.hidden, count = least(GROUP, hidden - unit), line = time_of(job, job.step) * job.batch + row;
     const i64 state = row * hidden + unit;
     const T* saved = activations_at<cell>(job, job.step, row, unit);
-    Group<T> h_grad, c_grad, output, previous, gate_grads[GATES[cell]] = {}, h2h_new_grad = {};
+    Group<T> h_grad, c_grad, previous, gate_grads[GATES[cell] + (cell == RNN_GRU)] = {};
     h_grad.read(job.h_grad + state, count);
     if (job.outputs_grad) {
         Group<T> output_grad;
@@ -150,43 +122,18 @@ template <int cell, class T> INLINE void cell_backward(const SweepJob<T>& job, i
         } else if constexpr (cell == RNN_GRU) {
             previous.read(previous_h(job) + state, count);
         } else {
-            output.read(job.outputs + line * hidden + unit, count);
+            previous.read(job.outputs + line * hidden + unit, count);
         }
-        SIMD for (int i = 0; i < GROUP; i++) {
-            const T g = h_grad.at[i];
-            h_grad.at[i] = 0;
-            if constexpr (cell == RNN_RELU) {
-                gate_grads[0].at[i] = output.at[i] <= 0 ? 0 : g;
-            } else if constexpr (cell == RNN_TANH) {
-                gate_grads[0].at[i] = times_slope(g, (1 - output.at[i]) * (1 + output.at[i]));
-            } else if constexpr (cell == RNN_LSTM) {
-                const T input_gate = saved[INPUT_GATE * GROUP + i], forget_gate = saved[FORGET_GATE * GROUP + i];
-                const T cell_gate = saved[CELL_GATE * GROUP + i], output_gate = saved[OUTPUT_GATE * GROUP + i];
-                const T tanh_c = maths::tanh(saved[CELL_STATE * GROUP + i]);
-                const T g_c = c_grad.at[i] + times_slope(g, output_gate * ((1 - tanh_c) * (1 + tanh_c)));
-                gate_grads[INPUT_GATE].at[i] = times_slope(g_c, cell_gate * (input_gate * (1 - input_gate)));
-                gate_grads[FORGET_GATE].at[i] = times_slope(g_c, previous.at[i] * (forget_gate * (1 - forget_gate)));
-                gate_grads[CELL_GATE].at[i] = times_slope(g_c, input_gate * ((1 - cell_gate) * (1 + cell_gate)));
-                gate_grads[OUTPUT_GATE].at[i] = times_slope(g, tanh_c * (output_gate * (1 - output_gate)));
-                c_grad.at[i] = times_slope(g_c, forget_gate);
-            } else {
-                const T reset_gate = saved[RESET_GATE * GROUP + i], update_gate = saved[UPDATE_GATE * GROUP + i];
-                const T new_gate = saved[NEW_GATE * GROUP + i], h2h_new = saved[H2H_NEW * GROUP + i];
-                const T g_new = times_slope(g, (1 - update_gate) * ((1 - new_gate) * (1 + new_gate)));
-                gate_grads[RESET_GATE].at[i] = times_slope(g_new, h2h_new * (reset_gate * (1 - reset_gate)));
-                gate_grads[UPDATE_GATE].at[i] =
-                    times_slope(g, (previous.at[i] - new_gate) * (update_gate * (1 - update_gate)));
-                gate_grads[NEW_GATE].at[i] = g_new, h2h_new_grad.at[i] = times_slope(g_new, reset_gate);
-                h_grad.at[i] = times_slope(g, update_gate);
-            }
-        }
+        SIMD for (int i = 0; i < GROUP; i++)
+            step_cell_back<cell, T>({saved + i, GROUP}, previous.at[i], h_grad.at[i], c_grad.at[i],
+                                    {gate_grads->at + i, GROUP});
         if (cell == RNN_LSTM) c_grad.write(job.c_grad + state, count);
     }
     h_grad.write(job.h_grad + state, count);
     UNROLL for (int gate = 0; gate < GATES[cell]; gate++) {
         const i64 at = (line * GATES[cell] + gate) * hidden + unit;
         gate_grads[gate].write(job.i2h_grad + at, count);
-        if (cell == RNN_GRU) (gate == NEW_GATE ? h2h_new_grad : gate_grads[gate]).write(job.h2h_grad + at, count);
+        if (cell == RNN_GRU) gate_grads[gate == NEW_GATE ? H2H_NEW : gate].write(job.h2h_grad + at, count);
     }
 }
 

@@ -46,9 +46,8 @@ def test_strided_operands(steps):
 
 @pytest.mark.parametrize("shapes", [((2 * 10**6,), (2 * 10**6,)), ((10**5,), (10**5, 20)), ((3, 10**6), (10**6,))])
 def test_long_sums_stay_accurate(shapes, monkeypatch):
-    monkeypatch.setattr(
-        "ndgrad._cuda.cublas.multiply", lambda *_: False
-    )  # the order of its sums is not ours to promise
+    if gpu := mx._core.device.device_of(mx.current_context()):
+        monkeypatch.setitem(gpu.cache, "cublas", None)  # the order of its sums is not ours to promise
     got = mx.nd.dot(*[mx.nd.array(np.full(shape, 0.1)) for shape in shapes]).asnumpy()
     np.testing.assert_allclose(got, shapes[1][0] * float(np.float32(0.1)) ** 2, rtol=5e-6)
 

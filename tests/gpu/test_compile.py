@@ -52,4 +52,11 @@ def test_a_generated_chain(dtype, architecture, tmp_path):
     block = block_of(chain)
     block(*[mx.nd.ones(shape, mx.gpu(), dtype) for shape in ((20, 30), (1, 30))])
     [step] = versions_of(block)[0].forward.steps
-    check_report(step.kernel.function.family.source, dtype, architecture, tmp_path)
+    source = step.kernel.function.family.source
+    check_report(source, dtype, architecture, tmp_path)
+    subprocess.run(
+        [NVCC, "--ptx", f"-arch={architecture}", *source.options(dtype), "kernel.cu"], cwd=tmp_path, check=True
+    )
+    widths = re.findall(r"(ld|st)\.global(?:\.nc)?(?:\.v(\d))?\.[a-z](\d+)", (tmp_path / "kernel.ptx").read_text())
+    most = {way: max(int(n or 1) * int(bits) for each, n, bits in widths if each == way) for way in ("ld", "st")}
+    assert most == dict(ld=64 if dtype == "float16" else 128, st=128)  # beside float16, the int32 is the widest

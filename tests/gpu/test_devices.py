@@ -179,7 +179,7 @@ def test_no_operator_takes_its_data_through_the_host(op, downloads):
 
 def test_only_the_count_of_a_mask_comes_to_the_host(downloads):
     x = nd.arange(50)
-    x[(x > 20).astype("bool")] = 1
+    assert x[(x > 20).astype("bool")].shape == (29,)
     assert set(downloads) == {8}
 
 

@@ -29,7 +29,7 @@ def test_each_gpu_is_tried():
 @pytest.mark.parametrize(
     "environment, cause",
     [
-        (dict(PATH=""), "GPU unusable: nvcc, which compiles the kernels, is not on PATH"),
+        (dict(PATH="", CUDA_HOME="", CUDA_PATH=""), "GPU unusable: nvcc, which compiles the kernels, is not on PATH"),
         (dict(CUDA_VISIBLE_DEVICES=""), "); CUDA_VISIBLE_DEVICES is ''"),
         (dict(CUDA_VISIBLE_DEVICES="99"), "); CUDA_VISIBLE_DEVICES is '99'"),
         (dict(NDGRAD_CUBLAS="/no/such.so"), "cannot load NDGRAD_CUBLAS, and uses its own product: /no/such.so"),
@@ -44,7 +44,7 @@ def test_a_setting_is_at_fault(environment, cause):
     "script, cause",
     [
         ("echo release 99.0", "nvcc makes code for CUDA 99, but the NVIDIA driver runs only up to CUDA 1"),
-        ("echo broken >&2; exit 1", "'nvcc --version': broken"),
+        ("echo broken >&2; exit 1", "nvcc --version': broken"),
         ("echo hello", "names no release"),
     ],
 )

@@ -5,7 +5,8 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import nd
-from ndgrad._cuda import conv
+from ndgrad._core.device import device_of
+from ndgrad._cuda import conv, flat_chain
 from tests.core.support import run_alone, run_python
 from tests.gpu.support import assert_devices_agree, needs_emulator
 from tests.optable.spec import EVERY_DTYPE, FLOATS, normal
@@ -186,10 +187,72 @@ def test_masks(shape):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("m, k, n", [(1030, 9, 1027), (33, 9000, 5), (1, 1, 1), (130, 0, 3)])
 def test_our_matrix_product(m, k, n, dtype, monkeypatch):
-    monkeypatch.setattr("ndgrad._cuda.cublas.multiply", lambda *_: False)
+    monkeypatch.setitem(device_of(mx.gpu()).cache, "cublas", None)
     a, b = whole(m, k, dtype=dtype, below=2), whole(k, n, dtype=dtype, below=2)
     assert_devices_agree(nd.dot, a, b, backward=m < 1000)
     assert_devices_agree(lambda a, b: nd.dot(a, b, True, True), a.T, b.T, backward=False)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("most_columns", [400, 1 << 26])
+@pytest.mark.parametrize(
+    "image, weight, options",
+    [
+        ((3, 4, 6, 7), (6, 4, 1, 1), {}),
+        ((3, 80, 6, 6), (90, 80, 1, 1), {}),
+        ((3, 4, 2, 3), (6, 2, 1, 1), dict(num_group=2)),
+        ((3, 4, 13, 12), (6, 4, 1, 1), dict(stride=(2, 2))),
+        ((3, 4, 7, 7), (6, 2, 3, 3), dict(num_group=2, pad=(1, 1))),
+        ((3, 8, 3, 3), (5, 8, 2, 2), {}),
+        ((2, 3, 9, 8), (3, 1, 3, 3), dict(num_group=3, pad=(1, 1))),
+        ((2, 3, 9, 8), (6, 1, 3, 2), dict(num_group=3, stride=(2, 1), dilate=(1, 3), pad=(0, 2))),
+        ((1, 2, 4200), (2, 1, 3), dict(num_group=2)),
+        ((2, 2, 4, 3, 5), (4, 1, 2, 2, 3), dict(num_group=2, pad=(1, 0, 1))),
+    ],
+)
+def test_each_way_to_convolve(image, weight, options, most_columns, dtype, monkeypatch):
+    def program(x, w):
+        return nd.Convolution(x, w, kernel=weight[2:], num_filter=weight[0], no_bias=True, **options)
+
+    monkeypatch.setattr(conv, "MOST_COLUMNS", most_columns)
+    assert_devices_agree(program, whole(*image, dtype=dtype, below=2), whole(*weight, dtype=dtype, below=2))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("lengths", [(4, 8), (3, 0, 1, 2), (1, 2) * 90])
+def test_a_concatenation(lengths, axis, dtype):
+    parts = [whole(*(2, 3, 4)[:axis], each, *(2, 3, 4)[axis + 1 :], dtype=dtype) for each in lengths]
+    assert_devices_agree(lambda *parts: nd.concat(*parts, dim=axis), *parts, backward=False)
+
+
+@pytest.mark.parametrize("count", [3, 90])
+def test_one_launch_updates_every_weight(count, monkeypatch):
+    def trained(context):
+        params = [mx.gluon.Parameter(f"w{at}", shape=(1 + at * 151 % 9000,), lr_mult=1 + at % 3) for at in range(count)]
+        for each in params:
+            each.initialize("ones", context)
+            each.grad()[:] = nd.arange(each.shape[0], ctx=context)
+            each.data()._fresh_grad = True
+        mx.gluon.Trainer(params, "sgd", dict(learning_rate=0.25, momentum=0.5)).step(1)
+        return [each.data().asnumpy().tolist() for each in params]
+
+    calls, launch = [], flat_chain.FlatKernel.__call__
+    monkeypatch.setattr(flat_chain.FlatKernel, "__call__", lambda *args: calls.append(launch(*args)))
+    assert trained(mx.gpu()) == trained(mx.cpu()) and len(calls) == 1
+
+
+@pytest.mark.parametrize("mode", ["rnn_relu", "rnn_tanh", "lstm", "gru"])
+@pytest.mark.parametrize("padded", [False, True])
+def test_fused_recurrent_cells(mode, padded):
+    def program(x, weights, *states):
+        lengths = dict(use_sequence_length=True, sequence_length=nd.array([7, 2, 5])) if padded else {}
+        settings = dict(state_size=19, num_layers=1, mode=mode, bidirectional=True, state_outputs=True)
+        return nd.concat(*[each.reshape(-1) for each in nd.RNN(x, weights, *states, **settings, **lengths)], dim=0)
+
+    random, gates = np.random.default_rng(0), dict(lstm=4, gru=3).get(mode, 1)
+    shapes = [(7, 3, 4), (2 * gates * 19 * (4 + 19 + 2),), *[(2, 3, 19)] * (1 + (mode == "lstm"))]
+    assert_devices_agree(program, *[random.normal(0, 0.3, shape) for shape in shapes], tolerance=1e-10)
 
 
 def test_a_convolution_takes_its_images_in_batches(monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pycuda
 import pytest
 
+from ndgrad._cuda import driver
 from tests.core.support import in_threads, run_alone, run_python
 from tests.gpu.support import needs_emulator
 
@@ -24,7 +25,7 @@ def run_quietly(source, **environment):
 @pytest.mark.parametrize(
     "environment, cause",
     [
-        (dict(PATH=""), "nvcc, which compiles the kernels, is not on PATH"),
+        (dict(PATH="", CUDA_HOME="", CUDA_PATH=""), "nvcc, which compiles the kernels, is not on PATH"),
         (dict(CUDA_VISIBLE_DEVICES=""), "found no usable GPU"),
         pytest.param(dict(LD_LIBRARY_PATH=""), "cannot load the NVIDIA driver", marks=needs_emulator),
     ],
@@ -34,12 +35,29 @@ def test_what_is_missing_is_named(environment, cause):
         try:
             nd.ones(2, mx.gpu())
         except mx.MXNetError as error:
-            print(mx.context.num_gpus(), float(nd.ones(2).sum()), error)
+            import warnings
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                counts = mx.context.num_gpus() + mx.context.num_gpus()
+            print(counts, float(nd.ones(2).sum()), error, *[f"WARNING {each.message}" for each in caught])
     """
     printed = run_quietly(script, **environment)
     if printed == "" and "LD_LIBRARY_PATH" in environment:
         pytest.skip("this machine has a real driver too")
     assert printed.startswith("0 2.0 ones(") and cause in printed
+    warnings = printed.split("WARNING")[1:]  # only where the driver sees a GPU, and only once
+    assert [cause in each for each in warnings] == [True] * ("PATH" in environment)
+
+
+@pytest.mark.parametrize("in_a_wheel", [False, True])
+def test_nvcc_is_found_off_the_path(in_a_wheel, tmp_path, monkeypatch):
+    folder = tmp_path / "nvidia/cu13/bin" if in_a_wheel else tmp_path / "bin"
+    folder.mkdir(parents=True)
+    (folder / "nvcc").touch(0o755)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert driver.nvcc_path() == str(folder / "nvcc")
 
 
 def test_importing_starts_nothing():

@@ -46,5 +46,20 @@ template <int N, class E> INLINE void store(E* to, Pack<E, N> pack) {
 }
 template <int N, class E> INLINE bool is_aligned(const E* address) { return u64(address) % (N * sizeof(E)) == 0; }
 
-// Keeps the first position at which a check failed. checks.py reads it.
-INLINE void refuse(unsigned long long* first, i64 at) { atomicMin(first, static_cast<unsigned long long>(at)); }
+// What the first check to fail has found. checks.py reads it.
+struct Flag {
+    unsigned long long check, at;  // the check's number, or 0; and the least position that it refused
+    u64 value;                     // the bits of an element that it refused
+    i64 length;                    // of the axis, for an index
+};
+
+struct Check {
+    Flag* flag;
+    unsigned long long number;
+
+    INLINE void refuse(i64 at, S value, i64 length = 0) const {
+        const unsigned long long first = atomicCAS(&flag->check, 0ull, number), place = at;
+        if ((first == 0 || first == number) && atomicMin(&flag->at, place) > place)
+            flag->value = maths::reinterpret<typename Raw<sizeof(S)>::type>(value), flag->length = length;
+    }
+};

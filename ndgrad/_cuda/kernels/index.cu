@@ -2,12 +2,15 @@
 #include "common.cuh"
 #include "index.hpp"
 
-// `limit` is the `rounding_limit` of _cpu/index.pyx.
-KERNEL(as_index)(i64 count, unsigned long long* refused, i64* out, const S* x, i64 length, i64 mode, i64 limit) {
+// `limit` is the `rounding_limit` of _cpu/index.pyx. Later kernels may run before anyone reads the flag, so a refused
+// index becomes 0.
+KERNEL(as_index)(i64 count, Check check, i64* out, const S* x, i64 length, i64 mode, i64 limit) {
     EACH_THREAD(at, count) {
         const auto value = widen(x[at]);
         const bool rounded = limit && (value >= limit || (value <= -limit && mode != CLIP));
-        if ((out[at] = position_of(value, length, mode)) < 0 || rounded) refuse(refused, at);
+        const i64 position = position_of(value, length, mode);
+        if (position < 0 || rounded) check.refuse(at, x[at], length);
+        out[at] = position < 0 ? 0 : position;
     }
 }
 

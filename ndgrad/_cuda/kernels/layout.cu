@@ -34,3 +34,42 @@ KERNEL(transpose)(i64 tiles, IN_PLACE View out, IN_PLACE View x, i64 rows, i64 c
         __syncthreads();
     }
 }
+
+// A concatenation of contiguous parts, which move as words of `word` bytes. Lengths are in words, within one row.
+template <int Room> struct Joining {
+    void* out;
+    i64 word, row;
+    Divider width;  // of these parts together
+    i64 count;
+    struct {
+        const void* data;
+        i64 end, place;  // where it ends among these parts, and where it starts in the result
+    } parts[Room];
+};
+
+template <class Word, class Job> INLINE void join_words(i64 size, const Job& job) {
+    EACH_THREAD(at, size) {
+        i64 row = at;
+        const i64 column = split(job.width, row);
+        int low = 0;
+        for (int high = job.count - 1; low < high;) {
+            const int middle = (low + high) / 2;
+            if (column < job.parts[middle].end) high = middle;
+            else low = middle + 1;
+        }
+        const i64 start = low ? job.parts[low - 1].end : 0, width = job.parts[low].end - start;
+        static_cast<Word*>(job.out)[row * job.row + job.parts[low].place + column - start] =
+            static_cast<const Word*>(job.parts[low].data)[row * width + column - start];
+    }
+}
+
+template <class Job> INLINE void join(i64 size, const Job& job) {
+    if (job.word == 16) join_words<Raw<16>::type>(size, job);
+    else if (job.word == 8) join_words<Raw<8>::type>(size, job);
+    else if (job.word == 4) join_words<Raw<4>::type>(size, job);
+    else if (job.word == 2) join_words<Raw<2>::type>(size, job);
+    else join_words<Raw<1>::type>(size, job);
+}
+
+KERNEL(join_few)(i64 size, IN_PLACE Joining<FEW_PARTS> job) { join(size, job); }
+KERNEL(join_many)(i64 size, IN_PLACE Joining<MOST_PARTS> job) { join(size, job); }

@@ -4,12 +4,6 @@
 
 template <class Out> constexpr int MAPPED = PACKED<Out> < PACKED<S> ? PACKED<Out> : PACKED<S>;
 
-template <int N> INLINE Pack<S, N> repeated(const void* bits) {
-    Pack<S, N> pack;
-    UNROLL for (int k = 0; k < N; k++) pack.at[k] = maths::reinterpret<S>(bits);
-    return pack;
-}
-
 // A function of elements, as one of packs.
 template <class Function> struct Packwise {
     template <int N, int Inputs> INLINE auto operator()(const Pack<S, N> (&x)[Inputs]) const {
@@ -30,7 +24,7 @@ template <int Inputs> struct Flat : FlatJob<Inputs> {
     INLINE i64 packs(int length) const { return this->size / length; }
     template <int N> INLINE Pack<S, N> read(int input, i64 at) const {
         const S* in = static_cast<const S*>(this->operands[1 + input]);
-        return this->constants >> input & 1 ? repeated<N>(in) : load<N>(in + at);
+        return this->constants >> input & 1 ? repeated<S, N>(in) : load<N>(in + at);
     }
     template <class Out> INLINE Out* target(i64 at) const { return static_cast<Out*>(this->operands[0]) + at; }
 };
@@ -38,17 +32,7 @@ template <int Inputs> struct Flat : FlatJob<Inputs> {
 template <int Inputs> struct Strided : StridedJob<Inputs> {
     INLINE i64 packs(int length) const { return this->packable ? this->size / length : 0; }
     template <int N> INLINE Pack<S, N> read(int input, i64 at) const {
-        const View& view = this->operands[1 + input];
-        if (view.rank == 0) return repeated<N>(view.data);
-        i64 column;
-        const S* first = find<S>(view, at, column);
-        const i64 step = view.near[0].stride;
-        const int on_row = least<i64>(view.near[0].length.by - column, N);
-        if (N == 1 || (step == 1 && on_row == N && is_aligned<N>(first))) return load<N>(first);
-        const S* next = on_row < N ? find<S>(view, at + on_row) - on_row * step : first;
-        Pack<S, N> pack;
-        UNROLL for (int k = 0; k < N; k++) pack.at[k] = (k < on_row ? first : next)[k * step];
-        return pack;
+        return read_pack<S, N>(this->operands[1 + input], at);
     }
     template <class Out> INLINE Out* target(i64 at) const { return find<Out>(this->operands[0], at); }
 };

@@ -98,3 +98,11 @@ template <int Tile, int Depth> INLINE void multiply(const Product& job) {
 
 BOUNDED_KERNEL(multiply_small, THREADS)(IN_PLACE Product job) { multiply<SMALL_TILE, 16>(job); }
 BOUNDED_KERNEL(multiply_large, THREADS)(IN_PLACE Product job) { multiply<LARGE_ROW_BYTES / sizeof(W), 8>(job); }
+
+// The views have the first element of each matrix.
+KERNEL(addresses)(i64 count, u64* lists, IN_PLACE View first, IN_PLACE View second, u64 out, i64 out_bytes) {
+    EACH_THREAD(at, count) {
+        lists[at] = u64(find<S>(first, at)), lists[count + at] = u64(find<S>(second, at));
+        lists[2 * count + at] = out + at * out_bytes;
+    }
+}

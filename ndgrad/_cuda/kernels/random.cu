@@ -84,9 +84,12 @@ KERNEL(poisson)(i64 size, double* out, Stream stream, const double* rates, Divid
     }
 }
 
-KERNEL(bounded)(i64 size, unsigned long long* refused, S* out, const S* x, double low, double high) {
+// A refused element becomes 1 or a bound, on which no sampler would go on for ever.
+KERNEL(bounded)(i64 size, Check check, S* out, const S* x, double low, double high) {
     EACH_THREAD(at, size) {
         const double value = widen(out[at] = x[at]);
-        if (!(value >= low && value <= high)) refuse(refused, at);
+        if (value >= low && value <= high) continue;
+        check.refuse(at, x[at]);
+        out[at] = narrow(maths::clamp(1.0, low, high));
     }
 }

@@ -16,6 +16,8 @@ from ndgrad._base import checks as _checks
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._base.errors import MXNetError as _MXNetError
+from ndgrad._core.write import is_live as _is_live
+from ndgrad._cuda.pinned import pinned as _pinned
 from ndgrad._formats.identifiers import check_kept as _check_kept
 from ndgrad._ops.shared.conversion import in_current_class as _in_current_class
 from ndgrad.gluon.data import _seeds, _workers
@@ -59,7 +61,8 @@ def _moved(batch: _Any, context: _context.Context | None) -> _Any:
     if context is None:
         return batch
     if isinstance(batch, _nd.NDArray):
-        return batch.as_in_context(context)
+        can_pin = not _is_live(batch) and context.device_id < _context.num_gpus()
+        return _pinned(batch, context) if can_pin else batch.as_in_context(context)
     if isinstance(batch, dict):
         return {key: _moved(each, context) for key, each in batch.items()}
     if isinstance(batch, list | tuple):

@@ -11,7 +11,7 @@ from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watcher_count
 from ndgrad._core.write cimport overwrite
 
-from ndgrad._base.errors import REPORTED
+from ndgrad._base.errors import REPORTED, Anomaly
 from ndgrad._core.kernels import is_listening
 from ndgrad._core.masks import restore_marks
 from ndgrad._core.modes import STATES_HELD
@@ -28,6 +28,8 @@ cdef class Version:
         cdef list outputs, inputs = held(arrays)
         try:
             outputs = self.forward.run(inputs[:], draws, context)
+        except Anomaly:  # an earlier call's, which running this one again would not meet
+            raise
         except REPORTED:
             outputs = None
         if outputs is None:  # outside the handler, so that the user sees one error
@@ -82,6 +84,8 @@ cdef class RecordedCall:
             self.saved = None
         try:
             found = program.run(arrays, self.draws, self.context)
+        except Anomaly:
+            raise
         except REPORTED:
             return None
         if backward[1] is not None:

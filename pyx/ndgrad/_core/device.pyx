@@ -27,6 +27,10 @@ cdef class Device:
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1:
         raise NotImplementedError
 
+    cdef int upload_from(self, char* target, const void* source, int64_t nbytes, object block) except -1:
+        """`upload` from a Block, which it may hold and read later."""
+        return self.upload(target, source, nbytes)
+
     cdef int download(self, void* target, const char* source, int64_t nbytes) except -1:
         raise NotImplementedError
 
@@ -34,9 +38,16 @@ cdef class Device:
         """Copy from another device."""
         raise NotImplementedError
 
-    cpdef synchronize(self):
+    cpdef drain(self):
         """Wait for all queued work."""
         raise NotImplementedError
+
+    cpdef synchronize(self):
+        """The same, and raise any error that the work has met."""
+        if self.checks is None:
+            self.drain()
+        else:
+            self.checks()
 
 
 def provide_gpus(opener):

@@ -153,7 +153,7 @@ cdef class Import:
     def __dealloc__(self):
         if self.device is not None:
             try:
-                self.device.synchronize()  # the owner may reuse the memory at once, on another stream
+                self.device.drain()  # the owner may reuse the memory at once, on another stream
             except (RuntimeError, SystemExit):
                 return
         if self.managed != NULL and self.managed.deleter != NULL:

@@ -4,11 +4,11 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_FillInfo, PyB
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ndgrad._core.array cimport NDArray, data_of, device_under, is_tracked, new_array, share
+from ndgrad._core.array cimport NDArray, classed_like, data_of, device_under, is_tracked, new_array, share
 from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dtypes cimport UINT8, code_of, is_float, itemsize, type_of
 from ndgrad._core.kernels cimport contiguous
-from ndgrad._core.storage cimport zero_block
+from ndgrad._core.storage cimport Block, zero_block
 from ndgrad._core.tape cimport mode
 
 import numpy
@@ -154,8 +154,24 @@ def relocated(NDArray x, context):
         moved.context = context
         return moved
     x, moved = share(contiguous(x)), new_array(x.shape, x.code, context)
-    move(data_of(moved), holder(moved), data_of(x), holder(x), x.size * itemsize(x.code))
+    if device_under(x) is None and x.size:
+        device_under(moved).upload_from(data_of(moved), data_of(x), x.size * itemsize(x.code), x.storage.block)
+    else:
+        move(data_of(moved), holder(moved), data_of(x), holder(x), x.size * itemsize(x.code))
     return moved
+
+
+def copied_into(NDArray x not None, memory, owner, context):
+    """A copy of an array in the host's buffer `memory`, which lasts as long as `owner` and which nothing else uses."""
+    cdef Py_buffer buffer
+    cdef NDArray source = share(contiguous(x)), copy = share(source)
+    cdef Block block = Block.__new__(Block)
+    PyObject_GetBuffer(memory, &buffer, PyBUF_WRITABLE)
+    block.data, block.nbytes, block.owner = <char*>buffer.buf, x.size * itemsize(x.code), owner
+    PyBuffer_Release(&buffer)
+    move(block.data, None, data_of(source), holder(source), block.nbytes)
+    copy.storage.block, copy.offset, copy.context = block, 0, context
+    return classed_like(copy, x)
 
 
 def wait_for(NDArray array not None):

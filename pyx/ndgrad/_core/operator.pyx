@@ -14,7 +14,7 @@ from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
 from ndgrad._core.masks cimport COMPARES, NO_RULE, TRUTHS, derived, is_marked, note_write, state_after
 from ndgrad._core.replay cimport Replayable, call_as_one
 from ndgrad._core.storage cimport references
-from ndgrad._core.tape cimport mode
+from ndgrad._core.tape cimport Mode, mode
 from ndgrad._core.watch cimport watched, watching
 from ndgrad._core.write cimport check_write, modify, write
 
@@ -211,7 +211,13 @@ cdef class Operator(Replayable):
     cdef object run_body(self, tuple args, dict kwargs, bint numpy):
         cdef tuple given = args + tuple(kwargs.values()) if kwargs else args
         check_devices(given)
-        result = finish(call_as_one(self.body, args, kwargs, given), given, numpy)
+        cdef Mode* state = mode()
+        cdef PyObject* outer = state.name
+        state.name = <PyObject*>self._name
+        try:
+            result = finish(call_as_one(self.body, args, kwargs, given), given, numpy)
+        finally:
+            state.name = outer
         if self._extracts:
             mark_extracts(result, given)
         return result if self._mask_rule == NO_RULE else derived(self._mask_rule, result, given)

@@ -51,7 +51,7 @@ cdef class Recorder(Device):
     cdef int download(self, void* target, const char* source, int64_t nbytes) except -1:
         raise NeedsValues("it reads values in Python")
 
-    cpdef synchronize(self):
+    cpdef drain(self):
         pass
 
 

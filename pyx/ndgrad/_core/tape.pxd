@@ -1,4 +1,5 @@
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 cdef struct Mode:
@@ -6,6 +7,7 @@ cdef struct Mode:
     bint training
     int blocks            # how many `with` blocks have set these
     unsigned int escapes  # how often values were taken off the tape while recording
+    PyObject* name        # of the operator whose body is running, or NULL
 
 cdef enum Kind:
     PRIMITIVE   # `origin` is the Primitive

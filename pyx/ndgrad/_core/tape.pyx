@@ -14,9 +14,10 @@ include "untracked.pxi"
 
 cdef extern from *:
     """
-    static __thread int thread_switches[4];
+    #include <stdint.h>
+    static __thread int64_t thread_switches[3];
     """
-    int thread_switches[4]
+    int64_t thread_switches[3]
 
 cdef enum:
     MOST_BITS = 4096  # later variables share the last bit, so that a pass over very many of them stays linear
@@ -112,6 +113,11 @@ def escape_count():
 
 def note_escape():
     mode().escapes += mode().recording
+
+
+def running_operator():
+    """The name of the one whose body this thread is in, or None."""
+    return None if mode().name == NULL else <object>mode().name
 
 
 def has_chosen_mode():

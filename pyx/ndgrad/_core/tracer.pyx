@@ -43,7 +43,7 @@ cdef class Tracer(Device):
         memset(target, 0, nbytes)
         return 0
 
-    cpdef synchronize(self):
+    cpdef drain(self):
         pass
 
 

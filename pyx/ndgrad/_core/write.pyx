@@ -113,6 +113,13 @@ cdef int adopt(NDArray target, Node node, bint assigned=True) except -1:
 
 
 cdef int check_target(NDArray target, tuple sources) except -1:
+    """Nothing that follows from a refused index may replace what users hold, so a GPU's checks must be over."""
+    if device_under(target) is not None and device_under(target).checks is not None:
+        device_under(target).checks()
+    return check_tape(target, sources)
+
+
+cdef int check_tape(NDArray target, tuple sources) except -1:
     """Refuse a write that the tape could not follow."""
     if target.storage.block.readonly:
         raise ValueError("the array is read-only")
@@ -209,8 +216,9 @@ cdef class Write:
 
 
 cdef int check_in_place(Write change) except -1:
+    """Its kernel must itself write nothing after a GPU's check has failed."""
     for target in change.targets:
-        check_target(<NDArray>target, ())
+        check_tape(<NDArray>target, ())
     return 0
 
 

@@ -12,19 +12,23 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
 from ndgrad._core.device cimport Device
-from ndgrad._core.storage cimport capacity, class_of
+from ndgrad._core.storage cimport Block
+from ndgrad._cuda.memory_pool cimport Pool, segment_size
 
 import atexit
+import contextlib
 import gc
 import os
 import time
 
 from ndgrad._core.storage import POISON
 from ndgrad._cuda.driver import FORKED
+from ndgrad._cuda.pinned import Lease, PinnedMemory
 from ndgrad._base.errors import MXNetError, OutOfMemory
 
 cdef enum:
-    SMALLEST = 512  # the driver hands out no less
+    MOST_INLINE = 64 << 10  # bytes from pageable memory that CUDA uploads without a wait
+    MOST_STAGED = 16 << 20  # at a time, so that one piece travels while the host copies the next
     BLOCKS_PER_MULTIPROCESSOR = 256
 
 THREADS = 256  # in every block of every kernel
@@ -53,10 +57,6 @@ atexit.register(_close)
 os.register_at_fork(after_in_child=_note_fork)
 
 
-cdef inline int64_t rounded(int64_t nbytes) noexcept:
-    return capacity(class_of(max(nbytes, <int64_t>SMALLEST))) if pooled else nbytes
-
-
 cdef object reported(Gpu gpu, error):
     return (OutOfMemory if isinstance(error, gpu.driver.MemoryError) else MXNetError)(f"gpu({gpu.number}): {error}")
 
@@ -67,7 +67,8 @@ cdef class Gpu(Device):
         Py_INCREF(self)
         device = driver.Device(number)
         self.driver, self.number, self.kernels = driver, number, kernels
-        self.cache, self.allocations, self.spare = {}, {}, {}
+        self.cache, self.segments, self.retired, self.peers = {}, {}, [], set()
+        self.pool, self.pinned = Pool() if pooled else None, PinnedMemory(self)
         self.architecture = "sm_{}{}".format(*device.compute_capability())
         multiprocessors = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
         self.most_blocks = BLOCKS_PER_MULTIPROCESSOR * multiprocessors
@@ -76,6 +77,12 @@ cdef class Gpu(Device):
         # A blocking stream keeps its order with the default one, which most other libraries use.
         self.stream = self.call(driver.Stream)
         self.stream_handle = self.stream.handle
+        self.event = self.call(driver.Event, driver.event_flags.DISABLE_TIMING)
+
+    @property
+    def is_inherited(self):
+        """Whether this process is a forked child, to which none of its work belongs."""
+        return forked
 
     cpdef check_usable(self):
         if forked:
@@ -122,23 +129,25 @@ cdef class Gpu(Device):
         self.attempt(function._launch_kernel, ((min(blocks, self.most_blocks), 1), BLOCK, arguments, 0, self.stream))
         return 0
 
-    cpdef synchronize(self):
+    cpdef drain(self):
         if not forked:  # a child has no work of its own here
             self.call(self.stream.synchronize)
 
     cdef char* allocate(self, int64_t nbytes) except NULL:
         # With one stream, memory can be handed out again while work on its old contents is still queued.
-        cdef int64_t size = rounded(nbytes)
-        cdef list addresses = self.spare.get(size)
-        address = addresses.pop() if addresses and pooled else self.reserve(size)
+        cdef size_t address = 0 if self.pool is None else self.pool.take(nbytes)
+        if self.pool is None:
+            if self.retired:
+                self.call(self._free_spare)
+            address = self.reserve(nbytes)
+        elif not address:
+            address = self.pool.take_from_new(self.reserve(segment_size(nbytes)), segment_size(nbytes), nbytes)
         if poison:
             for at in range(0, nbytes, PIECE):
                 self.call(self.driver.memset_d8_async, address + at, 0xFF, min(nbytes - at, PIECE), self.stream)
-        return <char*><size_t>address
+        return <char*>address
 
     cdef object reserve(self, int64_t size):
-        if not pooled:
-            self.empty_cache()
         for retried in False, True:
             try:
                 return self.call(self._claim, size)
@@ -151,48 +160,84 @@ cdef class Gpu(Device):
 
     def _claim(self, size):
         allocation = self.driver.mem_alloc(size)
-        self.allocations[int(allocation)] = allocation
+        self.segments[int(allocation)] = allocation
         return int(allocation)
 
     cdef void release(self, char* data, int64_t nbytes) noexcept:
-        self.spare.setdefault(rounded(nbytes) if pooled else 0, []).append(<size_t>data)
+        if self.pool is None:
+            self.retired.append(<size_t>data)
+        else:
+            self.pool.give_back(<size_t>data)
 
     def empty_cache(self):
         """Give the driver back the memory that no array uses."""
-        if any(list(self.spare.values())):
+        if not forked:
             self.call(self._free_spare)
+            self.call(self.pinned.free_spare)
 
     def _free_spare(self):
-        doomed = []
-        for addresses in list(self.spare.values()):
-            while addresses:
-                doomed.append(addresses.pop())
+        doomed = [] if self.pool is None else self.pool.drop_free_segments()
+        while self.retired:
+            doomed.append(self.retired.pop())
         if doomed:
             self.stream.synchronize()
         for address in doomed:
-            self.allocations.pop(address).free()
+            self.segments.pop(address).free()
 
     def memory_info(self):
         return self.call(self.driver.mem_get_info)
 
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1:
-        # The wait is for sources in pinned memory, which the driver would read later.
-        host = PyMemoryView_FromMemory(<char*>source, nbytes, PyBUF_READ)
-        self.call(self.driver.memcpy_htod_async, <size_t>target, host, self.stream)
-        self.synchronize()
+        cdef int64_t at
+        if nbytes <= MOST_INLINE:  # a copy, since the driver would read the source later if another library has pinned it
+            self.call(self.driver.memcpy_htod_async, <size_t>target, (<const char*>source)[:nbytes], self.stream)
+            return 0
+        for at in range(0, nbytes, MOST_STAGED):
+            host = PyMemoryView_FromMemory(<char*>source + at, min(nbytes - at, <int64_t>MOST_STAGED), PyBUF_READ)
+            self.call(self.pinned.stage, <size_t>target + at, host)
+        return 0
+
+    cdef int upload_from(self, char* target, const void* source, int64_t nbytes, object block) except -1:
+        if type((<Block>block).owner) is not Lease or (<Block>block).exports:
+            return self.upload(target, source, nbytes)
+        # While the block is held, a write to its array takes another one.
+        self.call(self.pinned.send, <size_t>target, PyMemoryView_FromMemory(<char*>source, nbytes, PyBUF_READ), block)
         return 0
 
     cdef int download(self, void* target, const char* source, int64_t nbytes) except -1:
         host = PyMemoryView_FromMemory(<char*>target, nbytes, PyBUF_WRITE)
-        self.call(self.driver.memcpy_dtoh_async, host, <size_t>source, self.stream)
-        self.synchronize()
+        self.read(host, <size_t>source)
+        if self.checks is not None:
+            self.checks()
         return 0
 
+    def read(self, host, size_t address):
+        """Fill a buffer, whatever the checks before it have found."""
+        self.call(self.driver.memcpy_dtoh_async, host, address, self.stream)
+        self.drain()
+
     cdef int fetch(self, char* target, Device origin, const char* source, int64_t nbytes) except -1:
+        cdef Gpu other = <Gpu?>origin
+        if other.checks is not None:  # its flag could not stop an update here
+            other.checks()
+        if other not in self.peers:
+            self.peers.add(other)
+            self.call(self._open_peer, other)
+        self.wait_for(other)
         # Addresses are unique across GPUs. PyCUDA's peer copy ignores the contexts that it is given.
-        origin.synchronize()
         for at in range(0, nbytes, PIECE):
             self.call(self.driver.memcpy_dtod_async, <size_t>target + at, <size_t>source + at,
                       min(nbytes - at, PIECE), self.stream)
-        self.synchronize()  # the origin's pool knows nothing of this stream
+        return other.wait_for(self)  # its pool may hand the source out again at once
+
+    cdef int wait_for(self, Gpu other) except -1:
+        """Have later work here follow what is queued there. The host goes on."""
+        other.call(other.event.record, other.stream)
+        self.call(self.stream.wait_for_event, other.event)
         return 0
+
+    def _open_peer(self, Gpu other):
+        """Without it a copy still works, but through the host's memory."""
+        if self.driver.Device(self.number).can_access_peer(self.driver.Device(other.number)):
+            with contextlib.suppress(self.driver.Error):  # as when another library has opened it
+                self.driver.Context.enable_peer_access(other.context)

@@ -28,6 +28,7 @@ cdef class Family:
     cdef object function(self, Gpu gpu, str name, int code)
 
 
+cdef void count_traffic(NDArray array) noexcept
 cdef int merge_axes(NDArray array, tuple shape, int64_t[MAX_RANK] lengths, int64_t[MAX_RANK] strides) noexcept
 cdef int describe(View* view, NDArray array, tuple shape, list held) except -1
 cpdef int64_t blocks_for(int64_t threads) noexcept

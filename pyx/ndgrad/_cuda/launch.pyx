@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, new_array
-from ndgrad._core.dtypes cimport code_of, itemsize, name_of
+from ndgrad._core.dtypes cimport UINT8, code_of, itemsize, name_of
 from ndgrad._core.kernels cimport contiguous, copy_into, copy_of
 from ndgrad._core.storage cimport Block, leading_zeros, new_block
 from ndgrad._core.views cimport read_strides
@@ -31,6 +31,16 @@ cdef int64_t block_threads = THREADS
 
 KERNELS = {}
 kernel = functools.partial(kernels.kernel, table=KERNELS)
+
+
+cdef void count_traffic(NDArray array) noexcept:
+    """An element that is repeated counts once."""
+    cdef int64_t size = array.size
+    cdef Py_ssize_t axis
+    for axis in range(0 if array.strides is None or not size else len(array.shape)):
+        if array.strides[axis] == 0:
+            size //= <int64_t>array.shape[axis]
+    (<Gpu>device_under(array)).traffic += size * itemsize(array.code)
 
 
 cdef Divider divider_for(int64_t by) noexcept:
@@ -114,10 +124,12 @@ cdef Py_ssize_t pack(uint64_t* words, Py_ssize_t used, object args) except -1:
             raise ValueError("too many arguments for one kernel")
         if isinstance(item, NDArray):
             words[used] = <size_t>data_of(item)
+            count_traffic(item)
         elif isinstance(item, float):
             (<double*>words)[used] = item
         elif type(item) is Strided:
             memcpy(words + used, &(<Strided>item).view, sizeof(View))
+            count_traffic((<Strided>item).held[0])
         elif type(item) is bytes:
             memcpy(words + used, <char*>item, len(item))
         else:
@@ -155,6 +167,18 @@ cdef class Family:
     def each(self, str name, NDArray like not None, int64_t count, *args):
         """Like `run`, with a thread for each of `count` items. The kernel's first argument is `count`."""
         self.run(name, like, blocks_for(count), count, *args)
+
+
+def as_words(args):
+    """The bytes of arguments, as `Family.run` would pass them, for a table in the GPU's memory."""
+    cdef uint64_t words[MOST_WORDS]
+    return PyBytes_FromStringAndSize(<char*>words, 8 * pack(words, 0, args))
+
+
+def uploaded(bytes data, NDArray like not None):
+    cdef NDArray table = new_array((len(data),), UINT8, like.context)
+    device_under(table).upload(data_of(table), <char*>data, len(data))
+    return table
 
 
 cpdef int64_t blocks_for(int64_t threads) noexcept:

@@ -8,10 +8,13 @@ from libc.string cimport memcpy
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, share
 from ndgrad._core.dtypes cimport DTYPE_COUNT, itemsize, name_of
 from ndgrad._core.kernels cimport Kernel, copy_into
-from ndgrad._core.views cimport join, permuted, windowed
+from ndgrad._core.views cimport permuted, windowed
 from ndgrad._cuda.gpu cimport Gpu
-from ndgrad._cuda.launch cimport NEAR_AXES, Family, View, blocks_for, describe, merge_axes
+from ndgrad._cuda.launch cimport NEAR_AXES, Family, View, blocks_for, count_traffic, describe, merge_axes
 
+import math
+
+from ndgrad._core.views import narrowed
 from ndgrad._cuda.launch import Strided, divider, kernel, strides_of
 
 cdef extern from "arguments.h":
@@ -26,8 +29,10 @@ cdef extern from "arguments.h":
 cdef enum:
     TILE = 32
     LEAST_TILED = 8  # a shorter side would leave most of a tile's threads idle
+    FEW_PARTS = 8    # of a concatenation; each takes room among the kernel's arguments
+    MOST_PARTS = 160
 
-cdef Family family = Family("layout", half=True, TILE=TILE)
+cdef Family family = Family("layout", half=True, TILE=TILE, FEW_PARTS=FEW_PARTS, MOST_PARTS=MOST_PARTS)
 cdef tuple casts = tuple([(f"to_{name_of(code)}", f"strided_to_{name_of(code)}") for code in range(DTYPE_COUNT)])
 
 
@@ -65,6 +70,8 @@ cdef int map_arrays(Family family, str flat, str strided, int formula, NDArray o
     cdef int64_t packed = 16 // max(itemsize(code), itemsize(out.code)), threads = (out.size + packed - 1) // packed
     cdef tuple operands = (out,) + inputs
     cdef bytes arguments = as_flat(operands, out.size, packed)
+    for each in operands:
+        count_traffic(each)
     if arguments is not None:
         return gpu.launch(family.function(gpu, flat, code), blocks_for(threads), arguments)
     cdef list held = []
@@ -126,6 +133,38 @@ def set_window(NDArray out, NDArray values, tuple starts, tuple steps):
     copy_into(windowed(out, starts, steps, values.shape), values)
 
 
+cdef int join_dense(NDArray out, list parts, list places, Py_ssize_t axis) except -1:
+    """In one launch. Each of `places` is where its part starts along the axis."""
+    cdef NDArray part
+    cdef int64_t word, end = 0, inner = math.prod(out.shape[axis + 1:]) * itemsize(out.code)
+    cdef int64_t row = inner * out.shape[axis], rows = out.size * itemsize(out.code) // row
+    word = math.gcd(16, row, <size_t>data_of(out), *[inner * each for each in places])
+    for part in parts:
+        word = math.gcd(word, inner * part.shape[axis], <size_t>data_of(part))
+    table = []
+    for part, place in zip(parts, places):
+        end += inner * part.shape[axis] // word
+        table.append((part, end, inner * place // word))
+    cdef int room = FEW_PARTS if len(parts) <= FEW_PARTS else MOST_PARTS
+    job = <size_t>data_of(out), word, row // word, divider(end), len(parts), *table, bytes(24 * (room - len(parts)))
+    (<Gpu>device_under(out)).traffic += rows * end * word
+    family.each(f"join_{'few' if room == FEW_PARTS else 'many'}", out, rows * end, job)
+    return 0
+
+
 @kernel("concat", strided=True, literals=True)
 def concat(NDArray out, *args):
-    join(out, args[:-1], args[-1], copy_into)
+    cdef NDArray part
+    cdef Py_ssize_t first, axis = args[-1]
+    cdef int64_t place = 0
+    cdef list dense = [], places = []
+    axis += len(out.shape) if axis < 0 else 0
+    for part in args[:-1]:
+        if part.size and (part.strides is not None or part.storage.block.literal or len(args) == 2):
+            copy_into(narrowed(out, axis, place, part.shape[axis]), part)
+        elif part.size:
+            dense.append(part)
+            places.append(place)
+        place += part.shape[axis]
+    for first in range(0, len(dense), MOST_PARTS):
+        join_dense(out, dense[first:first + MOST_PARTS], places[first:first + MOST_PARTS], axis)

@@ -227,11 +227,15 @@ cdef int take(list steps) except -1:
 cdef int run_steps(list steps) except -1:
     cdef Step step
     cdef list on_host = []
+    cdef dict launches = {}
     for step in steps:
         if device_under(step.weight) is None:
             on_host.append(step)
         else:
-            step.kernel(step.targets, step.sources, step.numbers.listed())
+            launches.setdefault((step.kernel, device_under(step.weight)), []).append(step)
+    for (kernel, _), alike in launches.items():
+        kernel([(step.targets, step.sources, step.numbers.listed()) for step in alike])
+        for step in alike:
             finish(step)
     run_together(on_host)
     for step in on_host:

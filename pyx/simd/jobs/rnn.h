@@ -1,13 +1,10 @@
 // The job of rnn.cpp: one step of a sweep, forward or backward. _primitives/rnn.py describes the arrays.
 #pragma once
+#include "cell_kinds.h"
 #include "jobs/common.h"
 
-enum RnnCell { RNN_RELU, RNN_TANH, RNN_LSTM, RNN_GRU };
-
-// Forward saves `activations` as (steps, groups, batch, RNN_ACTIVATIONS(cell), RNN_GROUP): the LSTM's four gates and
-// its cell state, or the GRU's three gates and the recurrent term of its new gate.
+// Forward saves `activations` as (steps, groups, batch, RNN_ACTIVATIONS(cell), RNN_GROUP).
 enum { RNN_GROUP = 16 };  // hidden units
-#define RNN_ACTIVATIONS(cell) ((cell) == RNN_LSTM ? 5 : (cell) == RNN_GRU ? 4 : 0)
 
 // A unit of work is one block of hidden units, for one band of the batch. An absent array is null.
 TYPED_JOB(SweepJob) {
