@@ -1,7 +1,8 @@
 """Count what a training step asks of a GPU's driver, at full size and with no GPU: `make gpu-counts`.
 
-The shipped back end runs on a stand-in for PyCUDA and for cuBLAS that only counts. A launch is a kernel of ours or a
-call of cuBLAS. Its bytes are those of the arrays that it is given, each once: so they are what it must move at least.
+The shipped back end runs on a stand-in for PyCUDA and for cuBLAS that only counts, without cuDNN.
+A launch is a kernel of ours or a call of cuBLAS. Its bytes are those of the arrays that it is given, each once: so they
+are what it must move at least.
 """
 
 import argparse
@@ -20,7 +21,7 @@ import ndgrad as mx
 from bench import gpu_models
 from bench.models import Model
 from ndgrad._core.device import device_of, provide_gpus
-from ndgrad._cuda import cublas, driver, launch
+from ndgrad._cuda import cublas, cudnn, driver, launch
 from ndgrad._cuda.gpu import Gpu
 
 WARM_UP = 4  # steps, after which every chain has its own kernel
@@ -77,6 +78,7 @@ def counting_driver() -> Any:
 def install() -> None:
     address = ctypes.cast(product, ctypes.c_void_p).value or 0
     mock.patch.object(cublas, "start", lambda _: cublas.Addresses(1, address, address)).start()
+    mock.patch.object(cudnn, "library", lambda: (None, "")).start()
     mock.patch.object(launch, "load", load).start()
     provide_gpus(lambda number: Gpu(counting_driver(), number, driver.kernels()))
 

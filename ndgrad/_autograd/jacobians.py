@@ -19,7 +19,7 @@ from ndgrad._autograd.derivatives import (
     shaped,
     variable,
 )
-from ndgrad._base.errors import MXNetError
+from ndgrad._base.errors import Anomaly, MXNetError
 from ndgrad._base.nests import rebuilt
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
@@ -139,6 +139,8 @@ def _by_columns(call: Recorded) -> Blocks | None:
             if not traced.trace.is_complete:
                 return None
             columns.append(traced.rows())
+    except Anomaly:  # an earlier call's, which the slower way would not meet again
+        raise
     except MXNetError:
         return None
     if not _are_finite([each for blocks in columns for each in blocks]):

@@ -1,17 +1,18 @@
-"""Convolution and its two gradients, as matrix products with the image unfolded into columns.
+"""Convolution and its two gradients: by cuDNN, or else as matrix products with the image unfolded into columns.
 
 The image of a 1 x 1 convolution is its own columns. A depthwise one has kernels of its own. float16 is multiplied as it
 is, and no sum is rounded to it until that is whole.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
 from ndgrad._core.dtypes import FLOATS, compute_dtype
 from ndgrad._core.views import expanded, narrowed, permuted, reshaped
+from ndgrad._cuda import cudnn
 from ndgrad._cuda.elementwise import add_window
 from ndgrad._cuda.launch import Family, assign, blocks_for, divider, empty, kernel
 from ndgrad._cuda.matmul import matmul
@@ -85,10 +86,8 @@ def _is_depthwise(w: NDArray, geometry: Any) -> bool:
     return w.shape[1] == 1 and geometry.groups > 1 and len(w) <= _MOST_DEPTHWISE * geometry.groups
 
 
-def _clears_if_empty(out: NDArray, *arrays: NDArray) -> bool:
-    if is_empty := any(each.size == 0 for each in arrays):
-        assign(out, constant(0, out.dtype, out.context))
-    return is_empty
+def _clear(out: NDArray) -> None:
+    assign(out, constant(0, out.dtype, out.context))
 
 
 def _batches(x: NDArray, w: NDArray, y: NDArray, geometry: Any, joined: bool) -> Iterator[_Batch]:
@@ -103,68 +102,44 @@ def _has_few_positions(y: NDArray) -> bool:
     return math.prod(y.shape[2:]) < _FEW_POSITIONS
 
 
-def _depthwise_job(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> tuple[Any, ...]:
-    return _Batch(x, w, y, geometry).job(), divider(len(w) // geometry.groups), x, w, y
+# As products. Each of these fills one of `x`, `w` and `y` from the other two.
 
 
-@kernel("conv", FLOATS)
-def conv(out: NDArray, x: NDArray, w: NDArray, geometry: Any) -> None:
-    if _clears_if_empty(out, x, w):
-        return
-    if _is_depthwise(w, geometry):
-        _FAMILY.each("depthwise", out, out.size, _depthwise_job(x, w, out, geometry))
-        return
-    for batch in _batches(x, w, out, geometry, _has_few_positions(out)):
+def _forward(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> None:
+    for batch in _batches(x, w, y, geometry, _has_few_positions(y)):
         batch.multiply_into(batch.y, batch.columns(), False)
 
 
-@kernel("conv_input_grad", FLOATS)
-def conv_input_grad(out: NDArray, y: NDArray, w: NDArray, geometry: Any, _shape: Any) -> None:
-    if _clears_if_empty(out, y, w):
-        return
-    if _is_depthwise(w, geometry):
-        _FAMILY.each("depthwise_input_grad", out, out.size, _depthwise_job(out, w, y, geometry))
-        return
-    for batch in _batches(out, w, y, geometry, _has_few_positions(y)):
+def _input_grad(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> None:
+    for batch in _batches(x, w, y, geometry, _has_few_positions(y)):
         if _is_pointwise(w, geometry):
             batch.multiply_into(batch.x, batch.as_matrices(batch.y), True)
             continue
-        columns = empty(batch.shape(batch.depth), out, compute_dtype(out.dtype))
+        columns = empty(batch.shape(batch.depth), x, compute_dtype(x.dtype))
         matmul(columns, batch.weights(), batch.as_matrices(batch.y), True)
-        _FAMILY.each("fold", out, batch.x.size, batch.job(), batch.x, columns)
+        _FAMILY.each("fold", x, batch.x.size, batch.job(), batch.x, columns)
 
 
-def _depthwise_terms(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> NDArray:
-    """What each segment of each image adds to the weight's gradient."""
-    segments = -(-math.prod(y.shape[2:]) // _SEGMENT)
-    terms = empty((len(x) * segments, w.size), x, compute_dtype(x.dtype))
-    warps, job = len(terms) * len(w), _depthwise_job(x, w, y, geometry)
-    _FAMILY.run("depthwise_weight_grad", x, blocks_for(warps * _WARP), warps, job, divider(segments), terms)
-    return terms
-
-
-def _product_terms(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> Iterator[NDArray]:
-    """What each image adds to it; or each batch, where joining the images moves less memory than their terms would.
-
-    A single product goes straight into `w`.
-    """
+def _weight_grad(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> None:
+    """Each image gives terms of its own, unless joining the images moves less memory than those would."""
     moved = (y.size + x.size * _is_pointwise(w, geometry)) // len(x)
-    for batch in _batches(x, w, y, geometry, w.size > moved or _has_few_positions(y)):
-        shape, is_whole = batch.weights().shape, batch.images == len(x) and (batch.joined or len(x) == 1)
-        terms = reshaped(w, shape) if is_whole else empty(shape, x, compute_dtype(x.dtype))
+    batches = list(_batches(x, w, y, geometry, w.size > moved or _has_few_positions(y)))
+
+    def multiplied(batch: _Batch, terms: NDArray) -> NDArray:
         matmul(terms, batch.as_matrices(batch.y), batch.columns(), False, True)
-        if not is_whole:
-            yield reshaped(terms, (len(terms), w.size))
+        return terms
+
+    if len(batches) == len(batches[0].weights()) == 1:
+        multiplied(batches[0], reshaped(w, batches[0].weights().shape))
+    else:
+        _add_up(w, (multiplied(each, empty(each.weights().shape, x, compute_dtype(x.dtype))) for each in batches))
 
 
-@kernel("conv_weight_grad", FLOATS)
-def conv_weight_grad(out: NDArray, x: NDArray, y: NDArray, geometry: Any, _shape: Any) -> None:
-    if _clears_if_empty(out, x, y):
-        return
+def _add_up(out: NDArray, pieces: Iterable[NDArray]) -> None:
+    """Each piece has some terms along its first axis, in the dtype to compute in."""
     flat, total = reshaped(out, (1, out.size)), None
-    is_depthwise = _is_depthwise(out, geometry)
-    for terms in [_depthwise_terms(x, out, y, geometry)] if is_depthwise else _product_terms(x, out, y, geometry):
-        part = terms
+    for piece in pieces:
+        part = terms = reshaped(piece, (len(piece), out.size))
         if len(terms) > 1:
             part = flat if total is None and terms.dtype is out.dtype else empty(flat.shape, terms)
             reduce_axes("sum", part, terms, (0,))
@@ -172,5 +147,46 @@ def conv_weight_grad(out: NDArray, x: NDArray, y: NDArray, geometry: Any, _shape
             total = part
         else:
             add_window(total, part, (0, 0), (1, 1))
-    if total is not None and total is not flat:
+    if total is not flat:
         assign(flat, total)
+
+
+# The kernels.
+
+
+def _depthwise_job(x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> tuple[Any, ...]:
+    return _Batch(x, w, y, geometry).job(), divider(len(w) // geometry.groups), x, w, y
+
+
+@kernel("conv", FLOATS)
+def conv(y: NDArray, x: NDArray, w: NDArray, geometry: Any) -> None:
+    if 0 in (x.size, w.size):
+        _clear(y)
+    elif _is_depthwise(w, geometry):
+        _FAMILY.each("depthwise", y, y.size, _depthwise_job(x, w, y, geometry))
+    else:
+        cudnn.run(cudnn.FORWARD, _forward, x, w, y, geometry)
+
+
+@kernel("conv_input_grad", FLOATS)
+def conv_input_grad(x: NDArray, y: NDArray, w: NDArray, geometry: Any, _shape: Any) -> None:
+    if 0 in (y.size, w.size):
+        _clear(x)
+    elif _is_depthwise(w, geometry):
+        _FAMILY.each("depthwise_input_grad", x, x.size, _depthwise_job(x, w, y, geometry))
+    else:
+        cudnn.run(cudnn.INPUT_GRAD, _input_grad, x, w, y, geometry)
+
+
+@kernel("conv_weight_grad", FLOATS)
+def conv_weight_grad(w: NDArray, x: NDArray, y: NDArray, geometry: Any, _shape: Any) -> None:
+    if 0 in (x.size, y.size):
+        _clear(w)
+    elif _is_depthwise(w, geometry):
+        segments = -(-math.prod(y.shape[2:]) // _SEGMENT)
+        terms = empty((len(x) * segments, w.size), x, compute_dtype(x.dtype))
+        warps, job = len(terms) * len(w), _depthwise_job(x, w, y, geometry)
+        _FAMILY.run("depthwise_weight_grad", x, blocks_for(warps * _WARP), warps, job, divider(segments), terms)
+        _add_up(w, [terms])
+    else:
+        cudnn.run(cudnn.WEIGHT_GRAD, _weight_grad, x, w, y, geometry)

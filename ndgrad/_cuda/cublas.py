@@ -2,15 +2,12 @@
 
 import ctypes
 import functools
-import os
-import sys
 import warnings
 from collections.abc import Iterator
 from ctypes import c_int, c_void_p
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from ndgrad._cuda import driver
+from ndgrad._cuda import driver, libraries
 
 _SIGNATURES = dict(
     cublasGetStatusString=(c_int,),
@@ -32,32 +29,18 @@ class Addresses(NamedTuple):
 
 def _candidates() -> Iterator[str]:
     for major in range(min(driver.driver_version()[0], 13), 11, -1):  # one newer than the driver loads, and then fails
-        name = f"libcublas.so.{major}"
-        for folder in sys.path:
-            yield from map(str, sorted(Path(folder, "nvidia").glob(f"*/lib/{name}")))
-        yield name
+        yield from libraries.places_of(f"libcublas.so.{major}")
+
+
+def _declare(loaded: Any) -> None:
+    for name, types in _SIGNATURES.items():
+        getattr(loaded, name).argtypes = types
+    loaded.cublasGetStatusString.restype = ctypes.c_char_p
 
 
 @functools.cache
 def library() -> tuple[Any, str]:
-    """The library and where it is from, or None and why."""
-    chosen = os.environ.get("NDGRAD_CUBLAS")
-    if chosen == "0":
-        return None, "cuBLAS is turned off by NDGRAD_CUBLAS=0"
-    cause = f"no cuBLAS for this driver was found, so ndgrad uses its own product; {_PACKAGES} has it"
-    for path in [chosen] if chosen else _candidates():
-        try:
-            loaded = ctypes.CDLL(path)
-            for name, types in _SIGNATURES.items():
-                getattr(loaded, name).argtypes = types
-            loaded.cublasGetStatusString.restype = ctypes.c_char_p
-            return loaded, f"cuBLAS is {path}"
-        except (OSError, AttributeError) as error:
-            if chosen or os.path.isabs(path):
-                cause = f"ndgrad cannot load {'NDGRAD_CUBLAS' if chosen else path}, and uses its own product: {error}"
-    if chosen:
-        warnings.warn(cause, stacklevel=1)
-    return None, cause
+    return libraries.load("cuBLAS", _candidates(), _declare, "product", _PACKAGES)
 
 
 def said(status: int) -> str:

@@ -33,7 +33,7 @@ def multiply(out: NDArray, a: NDArray, b: NDArray) -> None:
     factors = Strided(a, rank), rows, a_row, a_column, Strided(b, rank), columns, b_column, b_row
     job = parts * tiles, out.size, out, partial, factors, depth, -(-depth // parts)
     _FAMILY.run(name, a, parts * tiles, job, divider(along), divider(down), divider(matrices))
-    if parts > 1:
+    if partial is not None and partial is not out:
         total = out if out.dtype is wide else empty(out.shape, partial)
         reduce_axes("sum", reshaped(total, (1, out.size)), partial, (0,))
         if total is not out:

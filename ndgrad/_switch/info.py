@@ -41,7 +41,7 @@ def _host() -> _Lines:
 
 def _trial(number: int) -> str:
     """Only running a kernel shows that the compiler, the driver and the device suit each other."""
-    from ndgrad._cuda import cublas, matmul
+    from ndgrad._cuda import cublas, cudnn, matmul
 
     ones = nd.ones(2, ndgrad.gpu(number))
     if (found := ones.asnumpy().tolist()) != [1, 1]:
@@ -50,7 +50,8 @@ def _trial(number: int) -> str:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         is_used = matmul.uses_cublas(ones)
-    cause = str(caught[-1].message) if caught and not is_used else cublas.library()[1]
+        cause = str(caught[-1].message) if caught and not is_used else cublas.library()[1]
+        cause += f"\n{cudnn.library()[1]}"
     return f"usable, with {free / 2**30:.1f} of {total / 2**30:.1f} GiB free\n{cause}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ndgrad import model
-from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch, MXNetError
+from ndgrad._base.errors import Anomaly, InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._formats import files, saving
 from ndgrad._graph import queries
 from ndgrad._graph.binding import listed_requests
@@ -276,6 +276,8 @@ class Module(BaseModule):
         labels = [with_shape(each, with_length(each.shape, batch_axis(each), size)) for each in self._stated_labels]
         try:
             self._exec_group.reshape(data, labels, counts)
+        except Anomaly:  # an earlier batch's, which a GPU has only now reported
+            raise
         except MXNetError:
             self._exec_group.reshape(data, [], counts)
 

@@ -15,9 +15,9 @@ needs_emulator = pytest.mark.skipif(not EMULATED, reason="needs the emulator")
 needs_two_gpus = pytest.mark.skipif(mx.context.num_gpus() < 2, reason="needs two GPUs")
 
 
-def stand_in(folder, wrong):
-    """The path of a cuBLAS that runs on the emulator."""
-    library, source = folder / "libcublas.so", Path(__file__).with_name("fake_cublas.cpp")
+def stand_in(folder, wrong, name="cublas"):
+    """The path of a cuBLAS or a cuDNN that runs on the emulator."""
+    library, source = folder / f"lib{name}.so", Path(__file__).with_name(f"fake_{name}.cpp")
     driver = os.environ["LD_LIBRARY_PATH"].split(":")[0]
     flags = ["-O2", "-shared", "-fPIC", f"-DWRONG={wrong:d}", f"{driver}/libcuda.so.1"]
     subprocess.run(["g++", source, *flags, "-o", library], check=True)

@@ -155,6 +155,7 @@ def downloads(monkeypatch):
     driver, sizes = device_of(mx.gpu()).driver, []
     for dtype in FLOATS:  # cuBLAS's first product in each is checked on the host
         nd.dot(nd.ones(2, dtype=dtype), nd.ones(2, dtype=dtype))
+    monkeypatch.setitem(device_of(mx.gpu()).cache, "cudnn", None)  # and so is each of cuDNN's passes
     download = driver.memcpy_dtoh_async
     monkeypatch.setattr(driver, "memcpy_dtoh_async", lambda to, *rest: (sizes.append(to.nbytes), download(to, *rest)))
     return sizes

@@ -189,7 +189,7 @@ cdef class Gpu(Device):
 
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1:
         cdef int64_t at
-        if nbytes <= MOST_INLINE:  # a copy, since the driver would read the source later if another library has pinned it
+        if nbytes <= MOST_INLINE:  # from a copy, since the driver would read later what another library has pinned
             self.call(self.driver.memcpy_htod_async, <size_t>target, (<const char*>source)[:nbytes], self.stream)
             return 0
         for at in range(0, nbytes, MOST_STAGED):

@@ -71,6 +71,10 @@ def allow_tf32(bint allowed):
     return previous
 
 
+def allows_tf32():
+    return tf32
+
+
 cdef bint describe(Factor* factor, NDArray x, bint transposed) noexcept:
     """False if neither its rows nor its columns are dense."""
     cdef int64_t strides[MAX_RANK]
@@ -141,9 +145,9 @@ cdef class Blas:
         gpu.empty_cache()  # it needs memory that the pool may hold, and has several statuses for the lack of it
         return self.call(gpu, out, &left, &right, a.code, n, m, k, count, lists)
 
-    cdef int call(self, Gpu gpu, NDArray out, const Factor* a, const Factor* b, int code, int m, int n, int k, int count,
-                  NDArray lists) except -1:
-        """In cuBLAS's terms. `lists` has the addresses of the matrices of `a`, of `b` and of `out`, if they are needed."""
+    cdef int call(self, Gpu gpu, NDArray out, const Factor* a, const Factor* b, int code, int m, int n, int k,
+                  int count, NDArray lists) except -1:
+        """In cuBLAS's terms. `lists` has the addresses of the matrices of `a`, of `b` and of `out`, if need be."""
         cdef int status, kind = stored_as(code), out_kind = stored_as(out.code)
         cdef int compute = COMPUTE_64 if code == FLOAT64 else COMPUTE_TF32 if tf32 and code == FLOAT32 else COMPUTE_32
         cdef const void* one = <void*>&DOUBLES[0] if code == FLOAT64 else <void*>&SINGLES[0]
@@ -168,7 +172,8 @@ cdef class Blas:
             for code in {like.code, compute_code(like.code)}:
                 theirs, ours = new_array((2, 3, 4, 6), code, like.context), new_array((2, 3, 4, 6), code, like.context)
                 gemm.multiply(ours, a, flipped(b))
-                if self.multiply(gpu, theirs, a, b, False, True) or not numpy.array_equal(*map(to_numpy, (theirs, ours))):
+                status = self.multiply(gpu, theirs, a, b, False, True)
+                if status or not numpy.array_equal(to_numpy(theirs), to_numpy(ours)):
                     message = f"cuBLAS differs from ndgrad's own {name_of(like.code)} product on {like.context}"
                     warnings.warn(f"{message}, so ours is used", RuntimeWarning, stacklevel=1)
                     return False
