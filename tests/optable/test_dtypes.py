@@ -30,7 +30,10 @@ def mixtures(case):
 def eager_dtypes(op, case, host):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [each.dtype for each in call(op.name, case, arrays(host))]
+        try:
+            return [each.dtype for each in call(op.name, case, arrays(host))]
+        finally:
+            mx.nd.waitall()  # where a GPU refuses a value
 
 
 def assert_inferred(symbol, host, wanted):

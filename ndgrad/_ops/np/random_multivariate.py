@@ -7,6 +7,7 @@ from typing import Literal
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.host import wait_for
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import float_dtype, result_dtype
@@ -60,6 +61,15 @@ def _check_root(cov: NDArray, root: NDArray, tol: float) -> None:
     prim.bounded(errors, 0, tol, f"cov must be symmetric and positive semidefinite, to a relative error of {tol:g}")
 
 
+def _warn_of_root(cov: NDArray, root: NDArray, tol: float) -> None:
+    wait_for(root)  # a GPU raises at a wait, and an earlier error must stay one
+    try:
+        _check_root(cov, root, tol)
+        wait_for(root)
+    except ValueError as error:
+        warnings.warn(str(error), RuntimeWarning, stacklevel=4)
+
+
 @sampler("multivariate_normal", dtypes=rules.float_of("mean cov"))
 def multivariate_normal(
     mean: NDArray,
@@ -84,13 +94,9 @@ def multivariate_normal(
     matrices = layout.astype(checked("cov", cov, FINITE), numpy.float64)
     matrices = layout.reshape(matrices, (cov.size // length**2, length, length))
     root = _root(matrices, min(8 * precision, 1e-3))
-    try:
-        if check_valid != "ignore":
-            _check_root(matrices, root, max(1e-3, math.sqrt(precision)) if tol is None else tol)
-    except ValueError as error:
-        if check_valid != "warn":
-            raise
-        warnings.warn(str(error), RuntimeWarning, stacklevel=3)
+    if check_valid != "ignore":
+        check = _warn_of_root if check_valid == "warn" else _check_root
+        check(matrices, root, max(1e-3, math.sqrt(precision)) if tol is None else tol)
 
     if cov.ndim == 2:
         values = matmul(layout.reshape(draw.normal(), (1, math.prod(draw.shape[:-1]), length)), root, False, False)
