@@ -53,6 +53,11 @@ def _kept(x: NDArray, shape: Shape) -> NDArray:
     return layout.broadcast_to(layout.reshape(tie(x, ()), (1,) * (len(shape) - x.ndim) + x.shape), shape)
 
 
+def _suits_gpu(queries: int, keys: int, width: int) -> bool:
+    """Its kernel would leave most threads idle for a few queries of many keys, and repeats its work for wide heads."""
+    return (queries >= 16 or keys <= 64) and width <= 128
+
+
 class AttentionFinder:
     """The observer of a Recorder. It holds arrays of that device, so the trace must drop it at its end.
 
@@ -60,9 +65,13 @@ class AttentionFinder:
     """
 
     def __init__(
-        self, value_of: Callable[[NDArray], int], is_zero: Callable[[NDArray], bool], unfused: Collection[int]
+        self,
+        value_of: Callable[[NDArray], int],
+        is_zero: Callable[[NDArray], bool],
+        unfused: Collection[int],
+        on_cpu: bool,
     ) -> None:
-        self._value_of, self._is_zero, self._unfused = value_of, is_zero, unfused
+        self._value_of, self._is_zero, self._unfused, self._on_cpu = value_of, is_zero, unfused, on_cpu
         self._known: dict[Any, _Scores] = {}  # by `identity_of`
         self._sites = itertools.count()
         self.fused: dict[int, int] = {}  # the value of the product at each site
@@ -93,7 +102,7 @@ class AttentionFinder:
             return self._attended(weights, _turned(b) if transpose_b else b)
         if transpose_b and (weights := self._weights_in(b)):
             return _turned(self._attended(weights, a if transpose_a else _turned(a)))
-        if site not in self._unfused:
+        if site not in self._unfused and (self._on_cpu or _suits_gpu(*out.shape[-2:], a.shape[-1 - transpose_a])):
             product = tie(a, ()), tie(b, ()), transpose_a, transpose_b
             self._note(out, _Scores(site, self._value_of(out), product, out.shape[-2:], is_recording()))
         return out

@@ -176,8 +176,8 @@ class Trace:
         arrays, positions = held(self._variables), itertools.count()
         restore_marks(arrays, marks)
         draws: Iterator[RuntimeArgument] = map(RuntimeArgument, positions)
-        finder = AttentionFinder(lambda array: listener.view(array).value, listener.is_zero, unfused)
-        recorder.observer = finder if on_cpu else None
+        finder = AttentionFinder(lambda array: listener.view(array).value, listener.is_zero, unfused, on_cpu)
+        recorder.observer = finder
         try:
             with supplied(draws):
                 self._heads = function(list(arrays), self._context)

@@ -53,7 +53,6 @@ def options_for(kind, batch, queries, keys):
 SIZES = [(2, 2, 1, 301, 16, 16), (1, 1, 101, 530, 9, 21), (2, 3, 131, 131, 32, 8), (1, 2, 150, 40, 70, 64)]
 
 
-@pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype, tolerance", [("float32", 2e-5), ("float64", 1e-12)])
 @pytest.mark.parametrize("kind", ["", "mask", "bias", "valid_length", "causal", "dropout", "all"])
 @pytest.mark.parametrize("sizes", SIZES, ids=str)
@@ -96,7 +95,6 @@ def test_padding_may_hold_anything():
             np.testing.assert_allclose(ours, wanted, atol=1e-5)
 
 
-@pytest.mark.cpu_only
 def test_scores_that_rise_far_from_tile_to_tile():
     q, k, v = sequences(1, 1, 5, 700, 4, 4)
     bias = np.repeat([-np.inf, -300, 200.0], [260, 260, 180]).reshape(1, 1, 1, -1)

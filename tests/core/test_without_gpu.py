@@ -14,7 +14,6 @@ def test_every_primitive_has_a_gpu_kernel_for_every_dtype():
     on_gpu = driver.kernels()
     assert len(KERNELS) > 100
     optional = {name for name, each in PRIMITIVES.items() if each.falls_back}
-    optional.add("attention_grad")  # only the rule of the kernel of "attention" calls it
     optional.update(("cumprod_grad", "correlate_grad", "resample_transposed"))
     optional.update(("spread_points", "points_grad", "roi_spread", "roi_slopes"))
     optional.update(name for name in PRIMITIVES if name.endswith("_nhwc"))  # the compiler calls them only on the CPU

@@ -6,6 +6,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import nd
 from ndgrad._core.device import device_of
+from ndgrad._core.storage import bytes_taken
 from ndgrad._cuda import conv, flat_chain
 from tests.core.support import run_alone, run_python
 from tests.gpu.support import assert_devices_agree, needs_emulator
@@ -290,3 +291,24 @@ def test_no_kernel_lacks_a_barrier():
     command = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "--context=gpu", __file__, "-k", with_barriers]
     done = run_python(*command, CUDA_EMULATOR_REVERSE="1")
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+@pytest.mark.parametrize("dtype, tolerance", [("float16", 2e-2), ("float32", 1e-4), ("float64", 1e-11)])
+def test_attention_over_tiles_of_every_axis(dtype, tolerance):
+    def program(q, k, v, bias):
+        q, k, v = (each.swapaxes(1, 2) for each in (q, k, v))
+        return nd.scaled_dot_product_attention(q, k, v, bias=bias, use_bias=True, causal=True, dropout=0.2)
+
+    shapes = (1, 70, 2, 67), (1, 131, 2, 67), (1, 131, 2, 130), (2, 1, 131)
+    inputs = [normal(*shape, key=key).astype(dtype) for key, shape in enumerate(shapes)]
+    assert_devices_agree(program, *inputs, tolerance=tolerance)
+
+
+def test_attention_never_holds_all_the_scores():
+    x = nd.array(normal(1, 700, 4))
+    x.attach_grad()
+    before = bytes_taken()
+    with mx.autograd.record():
+        out = nd.scaled_dot_product_attention(x, x, x, causal=True)
+    out.backward()
+    assert 0 < bytes_taken() - before < 700 * 700

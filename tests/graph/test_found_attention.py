@@ -11,7 +11,6 @@ from ndgrad._core.storage import bytes_taken
 from tests.core.support import variable
 from tests.optable.spec import normal
 
-pytestmark = pytest.mark.cpu_only
 BATCH, HEADS, WIDTH = 2, 3, 4
 
 
@@ -165,6 +164,7 @@ def test_it_means_what_eager_code_does(function):
     assert ("attention" in names, "attention_grad" in names, "softmax" not in names) == (function not in NOT_FOUND,) * 3
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("function", FOUND, ids=lambda each: each.__name__)
 def test_no_array_holds_all_the_scores(function):
     inputs, block = inputs_for(function, 768), block_of(function, True)
@@ -252,6 +252,7 @@ MASKINGS = dict(
 )
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("masking", MASKINGS)
 @pytest.mark.parametrize("form", ["causal", "padding", "holes"])
 @pytest.mark.parametrize("size", [1, 300], ids=["usual", "scores that outweigh the mask"])

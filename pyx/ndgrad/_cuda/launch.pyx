@@ -29,6 +29,7 @@ cdef enum:
 
 cdef int64_t block_threads = THREADS
 
+NO_VIEW = bytes(sizeof(View))  # in place of a `Strided` that is absent
 KERNELS = {}
 kernel = functools.partial(kernels.kernel, table=KERNELS)
 
