@@ -53,8 +53,9 @@ def _kept(x: NDArray, shape: Shape) -> NDArray:
     return layout.broadcast_to(layout.reshape(tie(x, ()), (1,) * (len(shape) - x.ndim) + x.shape), shape)
 
 
-def _suits_gpu(queries: int, keys: int, width: int) -> bool:
+def _suits_gpu(scores: NDArray, width: int) -> bool:
     """Its kernel would leave most threads idle for a few queries of many keys, and repeats its work for wide heads."""
+    queries, keys = scores.shape[-2:]
     return (queries >= 16 or keys <= 64) and width <= 128
 
 
@@ -102,7 +103,7 @@ class AttentionFinder:
             return self._attended(weights, _turned(b) if transpose_b else b)
         if transpose_b and (weights := self._weights_in(b)):
             return _turned(self._attended(weights, a if transpose_a else _turned(a)))
-        if site not in self._unfused and (self._on_cpu or _suits_gpu(*out.shape[-2:], a.shape[-1 - transpose_a])):
+        if site not in self._unfused and (self._on_cpu or _suits_gpu(out, a.shape[-1 - transpose_a])):
             product = tie(a, ()), tie(b, ()), transpose_a, transpose_b
             self._note(out, _Scores(site, self._value_of(out), product, out.shape[-2:], is_recording()))
         return out
