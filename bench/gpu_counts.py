@@ -27,6 +27,7 @@ from ndgrad._cuda.gpu import Gpu
 WARM_UP = 4  # steps, after which every chain has its own kernel
 calls: collections.Counter[str] = collections.Counter()
 launches: collections.Counter[str] = collections.Counter()
+traffic: collections.Counter[str] = collections.Counter()  # the bytes of each kind of launch
 
 
 def counted(name: str, result: Any = None) -> Any:
@@ -42,13 +43,20 @@ def download(host: memoryview, *_: Any) -> None:
     np.frombuffer(host, np.uint8)[:] = 0
 
 
+def count_launch(name: str) -> None:
+    gpu = device_of(mx.gpu())
+    launches[name] += 1
+    traffic[name] += gpu.traffic
+    gpu.traffic = 0
+
+
 def load(_gpu: Any, source: Any, _dtype: str, name: str) -> Any:
-    return SimpleNamespace(_launch_kernel=lambda *_: launches.update([f"{source.name}.{name}"]))
+    return SimpleNamespace(_launch_kernel=lambda *_: count_launch(f"{source.name}.{name}"))
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int)
 def product() -> int:
-    launches["cuBLAS"] += 1
+    count_launch("cuBLAS")
     return 0
 
 
@@ -91,14 +99,13 @@ class Counts(NamedTuple):
 
 def counts_of(model: Model, hybrid: bool) -> Counts:
     with mx.gpu():
-        step, gpu = model.in_gluon(mx, hybrid)[1], device_of(mx.gpu())
+        step = model.in_gluon(mx, hybrid)[1]
         for _ in range(WARM_UP):
             step()
-        calls.clear()
-        launches.clear()
-        gpu.traffic = 0
+        for counter in calls, launches, traffic:
+            counter.clear()
         step()
-    return Counts(launches.total(), gpu.traffic / 1e9, calls["wait"])
+    return Counts(launches.total(), traffic.total() / 1e9, calls["wait"])
 
 
 RESNET = gpu_models.resnet_step(128, 224, depths=(3, 4, 6, 3), stem=64)
@@ -129,8 +136,8 @@ def main() -> None:
             is_over |= over
             cells.append(f"{count:.4g}" + ("" if most is None else f" ({'OVER' if over else 'of'} {most})"))
         print(f"{model.name:42}", *[f"{each:>22}" for each in cells], flush=True)
-        if options.kernels:
-            print("   ", ", ".join(f"{count} {name}" for name, count in launches.most_common()))
+        for name, nbytes in traffic.most_common() if options.kernels else ():
+            print(f"    {name:38} {launches[name]:22} {nbytes / 1e9:22.3f}")
     raise SystemExit(is_over)
 
 

@@ -60,34 +60,46 @@ def _summaries(like: NDArray, run: Run) -> NDArray:
     return empty((run[0], plan(*run).segments, run[2], _SUMMARY_BYTES), like, numpy.uint8)
 
 
-def _summarise(kernels: Family, name: str, like: NDArray, runs: Sequence[Run], job: Any, finish: bool) -> Any:
+class Job(NamedTuple):
+    """A kernel's arguments, in this order. The last input has the dtype that the kernel is compiled for."""
+
+    outs: tuple[NDArray | None, ...]
+    inputs: tuple[NDArray, ...]
+    settings: tuple[Any, ...] = ()
+
+    def without_inputs(self) -> tuple[Any, ...]:
+        """For a merge, which reads only summaries."""
+        return self.outs, (None,) * len(self.inputs), self.settings
+
+
+def _summarise(kernels: Family, name: str, runs: Sequence[Run], job: Job, finish: bool) -> Any:
     """Each later run joins the summaries that the one before left. Returns the last ones, unless it is to `finish`."""
-    run, *later = runs
+    (run, *later), like = runs, job.inputs[-1]
     summaries, steps = _summaries(like, run), plan(*run)
     kernels.run(name, like, steps.blocks, steps.lines, _SUMMARISE, summaries, job)
     while steps.segments > 1 or later:
         run = (run[0], steps.segments, run[2]) if steps.segments > 1 else later.pop(0)
         steps = plan(*run)
         merged: Any = None if finish and steps.segments == 1 and not later else _summaries(like, run)
-        kernels.run(f"{name}_merge", like, steps.blocks, steps.lines, merged, summaries, job)
+        kernels.run(f"{name}_merge", like, steps.blocks, steps.lines, merged, summaries, job.without_inputs())
         summaries = merged
     return summaries
 
 
-def reduce(kernels: Family, name: str, like: NDArray, runs: Sequence[Run], *job: Any) -> None:
+def reduce(kernels: Family, name: str, runs: Sequence[Run], job: Job) -> None:
     """Run a job that REDUCES, over the middle axis of each of `runs` in turn."""
     first = plan(*runs[0])
     if first.segments == 1 and len(runs) == 1:
-        kernels.run(name, like, first.blocks, first.lines, _FUSED, None, job)
+        kernels.run(name, job.inputs[-1], first.blocks, first.lines, _FUSED, None, job)
     else:
-        _summarise(kernels, name, like, runs, job, finish=True)
+        _summarise(kernels, name, runs, job, finish=True)
 
 
-def rewrite(kernels: Family, name: str, like: NDArray, run: Run, *job: Any) -> None:
+def rewrite(kernels: Family, name: str, run: Run, job: Job) -> None:
     """Run a job that rewrites each line once it has the line's summary."""
-    steps = plan(*run)
+    steps, like = plan(*run), job.inputs[-1]
     if steps.segments == 1:
         kernels.run(name, like, steps.blocks, steps.lines, _FUSED, None, job)
     else:
-        summaries = _summarise(kernels, name, like, [run], job, finish=False)
+        summaries = _summarise(kernels, name, [run], job, finish=False)
         kernels.run(name, like, steps.blocks, steps.lines, _FINISH, summaries, job)

@@ -19,17 +19,18 @@ def _over_channels(outer: int, channels: int, inner: int) -> list[lines.Run]:
 
 
 def _parameter_grads(outs: tuple[NDArray, ...], head: NDArray, x: NDArray, shape: Any, *statistics: Any) -> None:
-    _, gamma_grad, beta_grad = outs
     if x.size == 0:
-        for each in gamma_grad, beta_grad:
+        for each in outs[1:]:
             assign(each, constant(0, x.dtype, x.context))
         return
-    lines.reduce(_FAMILY, "parameter_grads", x, _over_channels(*shape), gamma_grad, beta_grad, head, x, *statistics)
+    lines.reduce(_FAMILY, "parameter_grads", _over_channels(*shape), lines.Job(outs[1:], (head, x), statistics))
 
 
 @kernel("layer_norm", _DTYPES)
 def layer_norm(out: NDArray, x: NDArray, gamma: NDArray, beta: NDArray, axis: int, eps: float) -> None:
-    lines.rewrite(_FAMILY, "layer_norm", x, lines.around(x.shape, axis), out, x, gamma, beta, float(eps))
+    lines.rewrite(
+        _FAMILY, "layer_norm", lines.around(x.shape, axis), lines.Job((out,), (x,), (gamma, beta, float(eps)))
+    )
 
 
 @kernel("layer_norm_grad", _DTYPES)
@@ -39,16 +40,19 @@ def layer_norm_grad(
     outer, length, inner = run = lines.around(x.shape, axis)
     mean, rest, deviation = (empty((outer, inner), x) for _ in range(3))
     statistics = mean, rest, deviation, float(eps), True
-    if x.size:
-        lines.reduce(_FAMILY, "moments", x, [run], mean, rest, None, deviation, x, float(eps))
-        lines.rewrite(_FAMILY, "layer_norm_grad", x, run, outs[0], head, x, gamma, statistics, length)
+    steps, job = lines.plan(*run), lines.Job(outs[:1], (head, x), (gamma, statistics, length))
+    if x.size and steps.segments == 1:
+        _FAMILY.run("short_layer_norm_grad", x, steps.blocks, steps.lines, job)
+    elif x.size:
+        lines.reduce(_FAMILY, "moments", [run], lines.Job((mean, rest, None, deviation), (x,), (float(eps),)))
+        lines.rewrite(_FAMILY, "layer_norm_grad", run, job)
     _parameter_grads(outs, head, x, run, statistics, divider(length), inner)
 
 
 @kernel("channel_moments", _DTYPES)
 def channel_moments(outs: tuple[NDArray, ...], x: NDArray, eps: float) -> None:
     if x.shape[1]:
-        lines.reduce(_FAMILY, "moments", x, _over_channels(*x.shape), outs, x, float(eps))
+        lines.reduce(_FAMILY, "moments", _over_channels(*x.shape), lines.Job(outs, (x,), (float(eps),)))
 
 
 def _map_channels(name: str, x: NDArray, *args: Any) -> None:

@@ -13,7 +13,7 @@ _FAMILY = lines.family("product", NUMBERS, GROUP=_GROUP)
 
 @kernel("prod", NUMBERS)
 def prod(out: NDArray, x: NDArray, axis: int) -> None:
-    lines.reduce(_FAMILY, "prod", x, [lines.around(x.shape, axis)], out, x)
+    lines.reduce(_FAMILY, "prod", [lines.around(x.shape, axis)], lines.Job((out,), (x,)))
 
 
 def _spread(out: NDArray, head: NDArray, children: NDArray, run: lines.Run, leaves: bool) -> None:

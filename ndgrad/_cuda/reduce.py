@@ -34,11 +34,11 @@ def reduce_axes(name: str, out: NDArray, x: NDArray, axes: Shape) -> None:
     outer, length, inner = runs[0]
     if name != "norm" and len(runs) == 1 and inner % packed == address_of(x) % 16 == 0:
         name, runs = f"{name}_columns", ((outer, length, inner // packed),)
-    lines.reduce(_FAMILY, name, x, runs, out, x)
+    lines.reduce(_FAMILY, name, runs, lines.Job((out,), (x,)))
 
 
 def _locate(name: str, out: NDArray, x: NDArray, axis: int) -> None:
-    lines.reduce(_FAMILY, name, x, [lines.around(x.shape, axis)], out, x)
+    lines.reduce(_FAMILY, name, [lines.around(x.shape, axis)], lines.Job((out,), (x,)))
 
 
 for _name in "sum", "max", "min", "norm":

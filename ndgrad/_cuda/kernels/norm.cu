@@ -113,15 +113,16 @@ struct LayerNormGrad : SumsPairs {
     Statistics statistics;
     i64 length;
 
-    INLINE Pair summarise(const Line& line) const {
-        const Standard unit = statistics[line.whole];
+    INLINE Pair summarise(const Line& line) const { return summarise(line, statistics[line.whole]); }
+    INLINE void finish(const Line& line, Pair sums) const { finish(line, sums, statistics[line.whole]); }
+
+    INLINE Pair summarise(const Line& line, Standard unit) const {
         return line.fold<SumsPairs>([&](i64 at, W g, W value) {
             const W weighted = times_slope<W>(g, gamma[at]);
             return Pair{weighted, times_slope(weighted, unit(value))};
         }, head, x);
     }
-    INLINE void finish(const Line& line, Pair sums) const {
-        const Standard unit = statistics[line.whole];
+    INLINE void finish(const Line& line, Pair sums, Standard unit) const {
         const W mean = sums.a / length, slope = sums.b / length;
         const W gain = length > 1 ? unit.inverse : 0;  // a lone element's terms cancel only up to rounding
         line.map(out, [&](i64 at, W g, W value) {
@@ -161,6 +162,18 @@ LINE_KERNELS(moments, WriteMoments)
 LINE_KERNELS(layer_norm, LayerNorm)
 LINE_KERNELS(layer_norm_grad, LayerNormGrad)
 LINE_KERNELS(parameter_grads, ParameterGrads)
+
+// For lines of one segment. It finds the statistics itself, and leaves them for `parameter_grads`.
+KERNEL(short_layer_norm_grad)(Lines lines, LayerNormGrad job) {
+    const Statistics& saved = job.statistics;
+    const WriteMoments moments{{}, saved.mean, saved.rest, nullptr, saved.spread, job.x, saved.eps};
+    each_line(lines, [&](const Line& line) {
+        const Moments total = moments.summarise(line);
+        const Standard unit = total.standard(saved.eps);
+        moments.finish(line, total);
+        job.finish(line, job.summarise(line, unit), unit);
+    });
+}
 
 KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* gamma, const S* beta,
                    Statistics statistics) {
