@@ -57,12 +57,11 @@ class Clipped(Anomaly, IndexError):
     pass
 
 
-class RefusedIndex(Anomaly, IndexError):
-    """A GPU found it after the operator had returned."""
+class Refused(Anomaly):
+    """A GPU found it after the operator had returned.
 
-
-class RefusedValue(Anomaly, ValueError):
-    """Likewise."""
+    It is no IndexError or ValueError, which code around an unrelated wait would take for its own: `for` ends on one.
+    """
 
 
 class NeedsValues(Exception):

@@ -3,6 +3,7 @@
 Only the main thread's checks are put off like that: an error of another thread's could reach the wrong one.
 """
 
+import atexit
 import os
 import threading
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ndgrad._base.errors import RefusedIndex, RefusedValue
+from ndgrad._base.errors import Refused
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import running_operator
 from ndgrad._core.watch import is_watched
@@ -59,6 +60,11 @@ class _Pending:
 
     def __init__(self, like: NDArray) -> None:
         self.flag, self._gpu = uploaded(_CLEAR, like), gpu_under(like)
+        atexit.register(self._report_unseen)
+
+    def _report_unseen(self) -> None:
+        if self._gpu.checks is not None:
+            self()
 
     def __call__(self) -> None:
         failure = None if self._gpu.is_inherited else _failure(self.flag)
@@ -67,7 +73,7 @@ class _Pending:
             self._gpu.checks = None
         if failure is not None:
             check, error = failure
-            raise (RefusedIndex if isinstance(error, IndexError) else RefusedValue)(
+            raise Refused(
                 f"{check.operator or 'an index or a gradient'}: {error}. {self.flag.context} found this after the call "
                 "had returned, and has skipped each optimizer's step since; NDGRAD_GPU_WAIT=1 raises it at the call"
             )

@@ -59,7 +59,9 @@ def _stable_order(index: NDArray) -> NDArray | None:
 def put(out: NDArray, index: NDArray, values: NDArray) -> None:
     if values.size:
         width = values.size // index.size
-        _FAMILY.each("put", out, values.size, _picks(out, values, index, 0, width), _stable_order(index))
+        _FAMILY.each(
+            "put", out, values.size, _picks(out, values, index, out.size // width, width), _stable_order(index)
+        )
 
 
 @kernel("scatter_add", NUMBERS)

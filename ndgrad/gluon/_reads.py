@@ -14,6 +14,7 @@ import weakref
 from typing import Any
 
 from ndgrad._base.bytecode import globals_in
+from ndgrad._base.errors import Refused
 from ndgrad._core.scopes import Pushed, Stack
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._snapshot import RECORDS, Opaque, Snapshot, is_setting
@@ -212,6 +213,8 @@ class Reads:
             polled = owners and [*map(getattr, owners, names, _DEFAULTS)]
             if checked_at == _clock and saved == containers and saved_polled == polled:
                 return True
+        except Refused:
+            raise
         except Exception:  # see `Snapshot.matches`
             pass
         return self._check_all()

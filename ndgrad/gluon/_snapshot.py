@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.bytecode import is_library
+from ndgrad._base.errors import Refused
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.write import are_copies
@@ -130,5 +131,7 @@ class Snapshot:
             return value is self.copy
         try:
             return type(value) is self.kind and (value is self.copy or bool(self.copy == value))
+        except Refused:
+            raise
         except Exception:  # an array or a symbol has taken an item's place, and == gives no truth
             return False

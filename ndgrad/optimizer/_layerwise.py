@@ -5,6 +5,7 @@ from typing import Any
 from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
+from ndgrad._core.write import await_checks
 from ndgrad._ops.optim import layerwise, rules
 from ndgrad._ops.stepping import check_step
 from ndgrad.optimizer._adaptive import WithMeanSquare
@@ -116,6 +117,8 @@ class LBSGD(WithMomentum, Fused):
         self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any
     ) -> tuple[Any, ...] | None:
         check_step(weight, grad, (), False)
+        if self.batch_scale > 1:  # the sums outlast this step
+            await_checks(grad)
         lr = self._get_lr(index)  # as in MXNet, a scheduler is asked before the step is counted
         _, wd, scale, clip = self._begin_step(index)
         seen = self.init_updates + self._index_update_count[index] - self.begin_num_update

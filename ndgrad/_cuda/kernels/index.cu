@@ -1,4 +1,4 @@
-// Kernels that follow an int64 index whose entries are known to be in range, and the conversion that makes one.
+// Kernels that follow an int64 index, and the conversion that makes one.
 #include "common.cuh"
 #include "index.hpp"
 
@@ -37,7 +37,9 @@ struct Place {
 
     INLINE Place(const Picks& picks, i64 at, const Divider& rows)
         : slab(at), column(split(picks.width, slab)), row(split(rows, slab)) {}
+    // An index may have been computed from a value whose refusal nobody has read yet.
     template <class E> INLINE E& in_table(const Picks& picks, i64 at) const {
+        at = u64(at) < u64(picks.length) ? at : 0;
         return static_cast<E*>(picks.table)[(slab * picks.length + at) * picks.width.by + column];
     }
     template <class E> INLINE E& in_picked(const Picks& picks, i64 at) const {

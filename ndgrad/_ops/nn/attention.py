@@ -76,7 +76,7 @@ def scaled_dot_product_attention(
 
     `mask`, `bias` and `valid_length` each need their flag: `use_mask`, `use_bias` and `use_length`. In training, each
     weight is dropped with probability `dropout`. The gradient of `bias` takes memory for all the scores, as do
-    higher derivatives and a GPU.
+    higher derivatives.
     """
     given = dict(mask=mask, bias=bias, valid_length=valid_length)
     for (name, flag), is_set in zip(_FLAGS.items(), (use_mask, use_bias, use_length), strict=True):

@@ -277,6 +277,7 @@ def assign(x: NDArray, key: Any, value: Any) -> None:
     if whole:
         write.write(x, fitted(source, x, x.shape))
     elif type(value) in (int, float) and _is_leading_mask(key, x) and not has_history(x):
+        write.await_checks(x)
         write.overwrite(x, _filled_where(x, key, value))
     elif x.ndim and names_rows(key):
         rows = prim.as_index(_beside(as_nd(key), x), x.shape[0], "from_end")

@@ -19,7 +19,7 @@ from ndgrad._core.sums cimport Deferred, Slot, Updated, add_to, converted, fille
 from ndgrad._core.tape cimport CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, free_node, mode, new_node
 from ndgrad._core.walk cimport Walk
 from ndgrad._core.watch cimport Site, differentiate, watchers, watching
-from ndgrad._core.write cimport forget, overwrite, own, writing
+from ndgrad._core.write cimport await_checks, forget, overwrite, own, writing
 
 from functools import partial
 
@@ -396,6 +396,8 @@ def backward(list heads, list head_grads, bint retain, bint training):
         if slot.node.kind != VARIABLE or slot.node.adds and slot.gradient is None:
             continue
         buffer = slot.node.origin
+        if slot.node.adds:
+            await_checks(buffer)
         gradient = filled(slot.node, 0, slot.node.code) if slot.gradient is None else slot.gradient
         slot.gradient = None
         # A gradient may be a view of another buffer that is about to change.

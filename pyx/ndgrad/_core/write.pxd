@@ -13,6 +13,7 @@ cpdef bint is_live(object item) except -1
 cpdef bint needs_gradient(object item) except -1
 cdef int forget(NDArray target, Primitive prim=*, tuple rest=*) except -1
 cdef int own(NDArray target, bint keep_values) except -1
+cpdef int await_checks(NDArray target) except -1
 cdef int check_write(NDArray target, NDArray value) except -1
 cpdef overwrite(NDArray target, NDArray value)
 cpdef write(NDArray target, NDArray value)

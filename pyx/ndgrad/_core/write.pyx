@@ -112,10 +112,15 @@ cdef int adopt(NDArray target, Node node, bint assigned=True) except -1:
     return 0
 
 
-cdef int check_target(NDArray target, tuple sources) except -1:
-    """Nothing that follows from a refused index may replace what users hold, so a GPU's checks must be over."""
+cpdef int await_checks(NDArray target) except -1:
+    """Nothing that follows from a refused index may reach what users keep, so a GPU's checks must be over first."""
     if device_under(target) is not None and device_under(target).checks is not None:
         device_under(target).checks()
+    return 0
+
+
+cdef int check_target(NDArray target, tuple sources) except -1:
+    await_checks(target)
     return check_tape(target, sources)
 
 

@@ -10,7 +10,7 @@ from ndgrad._core.array cimport NDArray, check_together, device_under, new_array
 from ndgrad._core.dtypes cimport FLOAT32, is_float, is_narrow, name_of
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watched, watching
-from ndgrad._core.write cimport check_in_place, is_live, write_in_place
+from ndgrad._core.write cimport await_checks, check_in_place, is_live, write_in_place
 from ndgrad._cpu.flat_chain cimport Numbers, Pass, run_together
 
 from ndgrad._base.errors import MXNetError
@@ -133,6 +133,8 @@ cdef class Stepper:
             raise ValueError(f"needs {self.state_count} states for each weight, got {len(own)}")
         if weight is None:
             raise TypeError("the weight must be an NDArray, not None")
+        if not in_place:  # a GPU that skipped the step would leave the result unset
+            await_checks(weight)
         cdef NDArray result = weight if in_place else new_array(weight.shape, weight.code, weight.context)
         cdef tuple kept = own if master is None else (master,) + own
         check_step(result, grad, kept, master is not None or is_narrow(weight.code))
