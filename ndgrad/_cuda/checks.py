@@ -43,10 +43,11 @@ def _number_of(check: Check) -> int:
 
 def _failure(flag: NDArray) -> tuple[Check, Exception] | None:
     """It waits for the GPU."""
-    words = numpy.empty(4, numpy.int64)
-    gpu_under(flag).read(words, address_of(flag))
+    words, gpu = numpy.empty(4, numpy.int64), gpu_under(flag)
+    gpu.read(words[:1], address_of(flag))
     if not words[0]:
         return None
+    gpu.read(words, address_of(flag))
     check = list(_numbers)[words[0] - 1]
     return check, check.error(words[2:3].view(check.dtype)[0], int(words[3]), check.detail)
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy
 
+from ndgrad._base.errors import Refused
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import wait_for
 from ndgrad._core.shapes import broadcast_shapes
@@ -66,7 +67,7 @@ def _warn_of_root(cov: NDArray, root: NDArray, tol: float) -> None:
     try:
         _check_root(cov, root, tol)
         wait_for(root)
-    except ValueError as error:
+    except (ValueError, Refused) as error:
         warnings.warn(str(error), RuntimeWarning, stacklevel=4)
 
 

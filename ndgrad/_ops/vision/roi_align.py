@@ -161,7 +161,8 @@ def _most_samples(sides: NDArray, bins: int, reach: int) -> int:
     """Along one side of a bin, in any region. Shape inference has no values, and no need of this number."""
     if not sides.size or type(device_of(sides.context)) is Tracer:
         return 1
-    most = values_of(elementwise.ceil(layout.stop_gradient(sides) / bins)).max()
+    longest = reduce.max(layout.stop_gradient(sides), tuple(range(sides.ndim)))
+    most = values_of(elementwise.ceil(longest / bins)).item()
     if not most <= -(-reach // bins):
         raise ValueError(f"without a sampling_ratio, a scaled region's sides are limited to {reach}")
     return int(most)
