@@ -61,6 +61,7 @@ class _Pending:
 
     def __init__(self, like: NDArray) -> None:
         self.flag, self._gpu = uploaded(_CLEAR, like), gpu_under(like)
+        self.since_update = False  # whether a check has started since weights were last updated
         atexit.register(self._report_unseen)
 
     def _report_unseen(self) -> None:
@@ -85,7 +86,7 @@ def run_checked(kernels: Family, name: str, x: NDArray, check: Check, *args: Any
     gpu, number = gpu_under(x), _number_of(check)
     if can_wait and not AT_ONCE and _is_main_thread() and not is_watched():
         pending = gpu.cache.get("checks") or gpu.cache.setdefault("checks", _Pending(x))
-        gpu.checks = pending  # first, so that no interrupt can come between the launch and this
+        gpu.checks, pending.since_update = pending, True  # before the launch, since an interrupt may follow that
         kernels.each(name, x, x.size, (pending.flag, number), *args)
         return
     flag = uploaded(_CLEAR, x)
@@ -105,6 +106,7 @@ def guard(like: NDArray) -> NDArray | None:
     if pending is None:
         return None
     if _is_main_thread():
+        pending.since_update = False
         return pending.flag
     pending()
     return None

@@ -187,3 +187,15 @@ def test_a_blocks_look_at_its_attributes_does_not_swallow_the_error():
 def test_an_error_that_is_left_at_exit_is_printed():
     script = "from ndgrad import gpu, nd; nd.take(nd.ones(2, gpu()), nd.full(1, 7, gpu()), mode='raise')"
     assert "take: index 7" in run_python("-c", script).stderr
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_a_refused_id_does_not_reach_running_statistics(hybridize):
+    net = gluon.nn.HybridSequential()
+    net.add(gluon.nn.Embedding(3, 2), gluon.nn.BatchNorm())
+    net.initialize()
+    net.hybridize(hybridize)
+    net(nd.array([1, 2]))
+    with pytest.raises(mx.MXNetError, match="Embedding: index 7"), autograd.record():
+        net(nd.array([1, 7]))
+    assert_values(net[1].running_mean.data(), [0, 0])

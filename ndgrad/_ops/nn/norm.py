@@ -12,7 +12,7 @@ from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.modes import STATES_HELD
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.tape import is_training
-from ndgrad._core.write import alias, overwrite
+from ndgrad._core.write import alias, write_state
 from ndgrad._ops.definition import FIRST, Partial, Settings
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float, check_rank
@@ -91,7 +91,7 @@ def layer_norm(
 
 def move(moving: NDArray, batch: NDArray, momentum: float) -> None:
     if not STATES_HELD.get():
-        overwrite(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
+        write_state(moving, astype(widened(alias(moving)) * momentum + batch * (1 - momentum), moving.dtype))
 
 
 @operator("BatchNorm", npx="batch_norm", read_as=["CuDNNBatchNorm"], **BATCH_NORM)

@@ -9,12 +9,12 @@ from ndgrad._core.program cimport Program
 from ndgrad._core.recording cimport history
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watcher_count
-from ndgrad._core.write cimport overwrite
 
 from ndgrad._base.errors import REPORTED, Anomaly
 from ndgrad._core.kernels import is_listening
 from ndgrad._core.masks import restore_marks
 from ndgrad._core.modes import STATES_HELD
+from ndgrad._core.write import write_state
 from ndgrad._core.watch import opens_graphs
 
 
@@ -39,7 +39,7 @@ cdef class Version:
             restore_marks(results, self.result_marks)
         if self.written and not STATES_HELD.get():
             for at, position in enumerate(self.written, self.result_count):
-                overwrite(arrays[position], outputs[at])
+                write_state(arrays[position], outputs[at])
         if not mode().recording:
             return results
         cdef RecordedCall call = RecordedCall.__new__(RecordedCall)

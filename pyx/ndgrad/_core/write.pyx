@@ -119,6 +119,17 @@ cpdef int await_checks(NDArray target) except -1:
     return 0
 
 
+def write_state(NDArray target not None, NDArray value not None):
+    """`overwrite` for what a forward pass keeps, such as running statistics.
+
+    It waits only for a GPU's checks since the last update. A label's come before that, so most steps do not wait.
+    """
+    checks = None if device_under(target) is None else device_under(target).checks
+    if checks is not None and checks.since_update:
+        checks()
+    overwrite(target, value)
+
+
 cdef int check_target(NDArray target, tuple sources) except -1:
     await_checks(target)
     return check_tape(target, sources)
