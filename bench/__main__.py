@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, tenfold
-from bench.models import LARGE_STEP, MODELS, SMALL_STEP, TRAINING, TRAINING_STEPS, Model, is_training_step
+from bench.models import LARGE_STEP, LAUNCH_BOUND, MODELS, SMALL_STEP, TRAINING, TRAINING_STEPS, Model, is_training_step
 from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.serving import compare as serving
 from bench.worker import MODULES
@@ -50,7 +50,7 @@ BARS = {
         GAUSSIAN_PROCESS: (1.3, 1.3),
         JACOBIANS: (1, 1),
     },
-    "gpu": {TRAINING: (1, 1), SMALL: (1, 1), STREAMED: (0.85, 0.85), PRODUCTS: (0.95, 0.95)},
+    "gpu": {TRAINING: (1, 1), LAUNCH_BOUND: (3, 3), SMALL: (1, 1), STREAMED: (0.9, 0.9), PRODUCTS: (0.95, 0.95)},
 }
 # The same over all the training steps, each against the faster of two rivals.
 TRAINING_BARS = {("torch", "mxnet"): (2.6, 1.3), ("compiled", "jax"): (1.6, 1)}
@@ -60,7 +60,7 @@ LIBRARIES = {
 }
 RIVALS = {
     "cpu": "the faster of PyTorch and MXNet, or the rival that the group's bar names",
-    "gpu": "PyTorch with its default settings (streamed: a copy of as many bytes)",
+    "gpu": "eager PyTorch, without TF32 in training steps (streamed: a copy of as many bytes)",
 }
 
 
@@ -70,8 +70,9 @@ def show(result: dict[str, Any], device: str) -> None:
         cells = [f"{values[each] * scale:11.{digits}f}" if each in values else " " * 11 for each in LIBRARIES[device]]
         return f"{title:52}{''.join(cells)}"
 
-    strict = f", {result['ratios']['no TF32']:.2f}x no TF32" if "no TF32" in result["ratios"] else ""
-    print(f"{row(result['name'], 'seconds', 1e6, 2)}{result['ratio']:8.2f}x {result['rival']}{strict}", flush=True)
+    is_strict = result["rival"] == "no TF32"
+    default = f", {result['ratios']['torch']:.2f}x its defaults" if is_strict else ""
+    print(f"{row(result['name'], 'seconds', 1e6, 2)}{result['ratio']:8.2f}x {result['rival']}{default}", flush=True)
     for title, key, digits in (
         ("    seconds to compile", "compile_seconds", 3),
         ("    peak megabytes", "peak_megabytes", 0),

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.models import SMALL_STEP, TRAINING
+from bench.models import LAUNCH_BOUND, SMALL_STEP, TRAINING
 from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.worker import MODULES
 from bench.workloads import CHAINS, COMPILED, FLOORED, LARGE_DOT, NP_WORKERS, STREAMED, TINY, WORKLOADS, Workload
@@ -117,7 +117,7 @@ def peak_megabytes(workload: Workload, library: str, threads: int) -> float:
 def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """Seconds for each library, and how many times faster ndgrad is than the peer that the bar names."""
     usual = ["ndgrad", "torch", "no TF32", "mxnet", *["numpy", "cupy"] * bool(workload.numpy)]
-    compiles = workload.group in (*COMPILED, TRAINING)
+    compiles = workload.group in (*COMPILED, TRAINING, LAUNCH_BOUND)
     usual += ["compiled", "jax"] * compiles
     workers = [each for each in workers if each.library in OWN_WORKERS.get(workload.group, usual)]
     # Preparing large arrays takes longer than timing them, but a first step is timed too where it compiles.
@@ -139,6 +139,7 @@ def compare(workload: Workload, workers: list[Worker], rounds: int) -> dict[str,
     fastest = min(peers, key=seconds.__getitem__)
     rival = {TINY: "numpy", LARGE_DOT: "numpy", STREAMED: "copy"}
     rival |= dict.fromkeys((CHAINS, SMALL_STEP, GAUSSIAN_PROCESS), "torch")
+    rival |= dict.fromkeys((TRAINING, LAUNCH_BOUND), "no TF32")  # at the same precision
     # A shared machine changes speed from second to second, so each ratio is taken within one round.
     ratios = {
         library: statistics.median(theirs / own for theirs, own in zip(each, times["ndgrad"], strict=True))

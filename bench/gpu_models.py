@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench import networks
-from bench.models import TRAINING, Model
+from bench.models import LAUNCH_BOUND, TRAINING, Model
 from bench.networks import Network, chained, joined
 
 
@@ -117,4 +117,6 @@ def training_steps(shrunk: bool = False) -> Iterator[Model]:
             lstm_step(4, 3, words=50, width=16),
         ]
     for dtype in "float32", "float16":
-        yield from (replace(x, name=f"{x.name}, {dtype}", half=dtype == "float16", group=TRAINING) for x in models)
+        for at, model in enumerate(models):
+            group = TRAINING if at else LAUNCH_BOUND
+            yield replace(model, name=f"{model.name}, {dtype}", half=dtype == "float16", group=group)

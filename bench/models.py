@@ -19,7 +19,7 @@ from bench import larger_networks, networks
 from bench.floor import Work
 
 MODELS, SMALL_STEP, LARGE_STEP = "models", "small step", "large step"
-TRAINING = "training"  # on a GPU
+TRAINING, LAUNCH_BOUND = "training", "launch-bound"  # on a GPU
 TRAINING_STEPS = "training steps"  # those of all three groups on the CPU
 RATE, MOMENTUM = 0.01, 0.9
 
@@ -200,7 +200,7 @@ def gpt_step(batch: int, length: int, depth: int, words: int = 1000) -> Model:
 
 
 def is_training_step(workload: Any) -> bool:
-    return isinstance(workload, Model) and bool(workload.labels) and workload.group != TRAINING
+    return isinstance(workload, Model) and bool(workload.labels) and workload.group not in (TRAINING, LAUNCH_BOUND)
 
 
 TRAINED = [

@@ -32,13 +32,13 @@ def propagate_copies(graph: Graph) -> Graph:
         if operand := _unchanged_operand(launch, graph.values):
             rewriter.replace(launch, [operand])
             continue
-        if _is_copy(launch):
+        if is_copy(launch):
             sources[launch.outs[0].value] = launch.args[0]
         rewriter.keep(launch)
     return rewriter.finished()
 
 
-def _is_copy(launch: Launch) -> bool:
+def is_copy(launch: Launch) -> bool:
     return launch.primitive is cast and launch.args[0].dtype is launch.outs[0].dtype
 
 
@@ -102,7 +102,7 @@ def _operand_on_source(launch: Launch, view: View, sources: Sources) -> View:
 
 def _narrowed(launch: Launch, values: Values) -> tuple[Launch, Launch] | None:
     """If all its operands repeat along some axes: the launch without those, and a copy that repeats its result."""
-    if _is_copy(launch) or not all(view.strides and 0 in view.strides for view in launch.args):
+    if is_copy(launch) or not all(view.strides and 0 in view.strides for view in launch.args):
         return None
     shape = strides.common_shape(launch.args)
     assert shape
@@ -169,14 +169,17 @@ def _suits_gemm(row: strides.Walk, column: strides.Walk) -> bool:
 
 
 def _attention_on_sources(launch: Launch, sources: Sources) -> Launch:
-    """Its matrices may have any strides, and each array batch axes of its own."""
-
     def on_source(view: View) -> View:
         source = sources.get(view.value)
-        found = source and strides.composed(view, source)
-        if not (source and found) or len(found.walks[0]) > 1 or len(found.walks[1]) > 1 or len(found.walk) > MOST_RANK:
-            return view
-        shape, steps = zip(*found.walk[::-1], strict=True)
-        return View(source.value, source.dtype, shape, steps, found.offset)
+        return (source and matrices_on(view, source)) or view
 
     return launch.with_each_read(on_source)
+
+
+def matrices_on(view: View, source: View) -> View | None:
+    """`view`, over a copy of `source`, as attention takes it: with any strides, and with batch axes of its own."""
+    found = strides.composed(view, source)
+    if not found or len(found.walks[0]) > 1 or len(found.walks[1]) > 1 or len(found.walk) > MOST_RANK:
+        return None
+    shape, steps = zip(*found.walk[::-1], strict=True)
+    return View(source.value, source.dtype, shape, steps, found.offset)

@@ -64,10 +64,21 @@ class Launch:
     """One call of a kernel. Its `args` are views and parameters, and an updating kernel starts from those of `base`.
 
     An elementwise launch has only views for `args`, each with the result's size and as few axes as its strides allow.
-    A fused launch runs its `chain`, and has the primitive of the first member.
+    A fused launch runs its `chain`, or a GPU's `kernel` of another name, and has the primitive of the first member.
     """
 
-    __slots__ = ("args", "base", "chain", "elementwise", "in_backward", "outs", "primitive", "reads", "returns_tuple")
+    __slots__ = (
+        "args",
+        "base",
+        "chain",
+        "elementwise",
+        "in_backward",
+        "kernel",
+        "outs",
+        "primitive",
+        "reads",
+        "returns_tuple",
+    )
 
     def __init__(
         self,
@@ -78,14 +89,18 @@ class Launch:
         in_backward: bool = False,
         returns_tuple: bool = False,
         chain: FusedChain | None = None,
+        kernel: str | None = None,
     ) -> None:
         self.primitive, self.outs, self.args, self.base = primitive, outs, args, base
+        self.kernel = kernel or primitive.name
         self.in_backward, self.returns_tuple, self.chain = in_backward, returns_tuple, chain
         self.elementwise = primitive.elementwise and chain is None
         self.reads: list[View] = [each for each in (*args, base) if type(each) is View]
 
     def with_operands(self, args: tuple[Any, ...], base: View | None = None) -> "Launch":
-        return Launch(self.primitive, self.outs, args, base, self.in_backward, self.returns_tuple, self.chain)
+        return Launch(
+            self.primitive, self.outs, args, base, self.in_backward, self.returns_tuple, self.chain, self.kernel
+        )
 
     def with_each_read(self, change: Callable[[View], View]) -> "Launch":
         args = tuple([change(each) if type(each) is View else each for each in self.args])
@@ -144,10 +159,23 @@ class Graph:
 
     @functools.cached_property
     def output_values(self) -> set[int]:
-        return {view.value for view in self.outputs}
+        """The gradients count too."""
+        return {view.value for view in (*self.outputs, *self.gradients)}
+
+    def only_reader(self, value: int) -> Launch | None:
+        """The launch that reads all of a value, and once, if nothing else needs that."""
+        readers = self.consumers[value]
+        if len(readers) != 1 or value in self.output_values:
+            return None
+        [view] = [each for each in readers[0].reads if each.value == value]
+        return readers[0] if self.values.is_whole(view) else None
 
     def with_launches(self, launches: Sequence[Launch]) -> "Graph":
         return Graph(self.values, launches, self.inputs, self.outputs, self.gradients)
+
+
+def with_replacements(graph: Graph, replacements: dict[Launch, list[Launch]]) -> Graph:
+    return graph.with_launches([each for launch in graph.launches for each in replacements.get(launch, [launch])])
 
 
 class Rewriter:

@@ -119,12 +119,8 @@ class _Match:
         return self.launches[-1].outs[0].value
 
     def _only_reader(self) -> Launch | None:
-        """Of the result so far, if it reads all of that, and once."""
-        graph, readers = self._graph, self._graph.consumers[self._value]
-        if len(readers) != 1 or readers[0] in self._taken or self._value in graph.output_values:
-            return None
-        [view] = [each for each in readers[0].reads if each.value == self._value]
-        return readers[0] if graph.values.is_whole(view) else None
+        reader = self._graph.only_reader(self._value)
+        return None if reader in self._taken else reader
 
     def _addend(self, reader: Launch) -> View | None:
         return reader.args[reader.args[0].value == self._value] if reader.primitive is elementwise.add else None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ndgrad._compiler.channels_last import keep_channels_last
 from ndgrad._compiler.copies import propagate_copies
+from ndgrad._compiler.epilogues import defer_biases, fuse_products
 from ndgrad._compiler.fuse import fuse_chains
 from ndgrad._compiler.gradients import defer_accumulations
 from ndgrad._compiler.ir import Graph
@@ -11,8 +12,10 @@ from ndgrad._compiler.joins import join_depthwise, read_parts
 from ndgrad._compiler.layers import fuse_layers, unfold_transposed
 from ndgrad._compiler.lower import Trace, expand
 from ndgrad._compiler.pieces import forward_pieces
+from ndgrad._compiler.placing import place_attention
 from ndgrad._compiler.simplify import drop_dead_code, fold_constants, merge_common_subexpressions
 from ndgrad._compiler.split import backward_part, choose_saved, forward_part
+from ndgrad._core.device import device_of
 
 Pass = Callable[[Graph], Graph]
 
@@ -35,6 +38,14 @@ FOR_INFERENCE: tuple[Pass, ...] = (
     propagate_copies,
     drop_dead_code,
     join_depthwise,
+)
+# These follow on a GPU.
+FOR_GPU: tuple[Pass, ...] = (
+    place_attention,
+    propagate_copies,
+    drop_dead_code,
+    defer_biases,
+    fuse_products,  # last, since other passes take a launch of `matmul` for a plain product
 )
 # These see each by itself. Then `plan_memory` makes a program of it.
 AFTER_SPLITTING: tuple[Pass, ...] = (fuse_chains,)
@@ -61,7 +72,8 @@ class Optimized:
 
     def __init__(self, trace: Trace, saved: Sequence[int] | None = None) -> None:
         self._input_count = trace.input_count
-        graph = _after(BEFORE_SPLITTING + FOR_INFERENCE * trace.is_inference, trace.graph)
+        on_gpu = device_of(trace.graph.values.context) is not None
+        graph = _after(BEFORE_SPLITTING + FOR_INFERENCE * trace.is_inference + FOR_GPU * on_gpu, trace.graph)
         self._graph, self.gradient_forms = defer_accumulations(graph, trace.has_gradient)
         if saved is None:
             self.saved = choose_saved(self._graph)

@@ -51,7 +51,7 @@ def _step(launch: Launch, last_used: set[int], registers: _Registers, context: C
 
 def _kernel(launch: Launch, context: Context) -> Kernel:
     if launch.chain is None:
-        return kernel_named(launch.primitive.name, context)
+        return kernel_named(launch.kernel, context)
     back_end = "_cpu" if device_of(context) is None else "_cuda"
     return importlib.import_module(f"ndgrad.{back_end}.chain").chain_kernel(launch.chain)
 

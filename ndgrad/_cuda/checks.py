@@ -15,7 +15,7 @@ from ndgrad._base.errors import Refused
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import running_operator
 from ndgrad._core.watch import is_watched
-from ndgrad._cuda.launch import Family, address_of, gpu_under, uploaded
+from ndgrad._cuda.launch import Family, address_of, assign, gpu_under, uploaded
 
 AT_ONCE = os.environ.get("NDGRAD_GPU_WAIT") == "1"
 _CLEAR = numpy.array([0, -1, 0, 0], numpy.int64).tobytes()  # a `Flag` of kernels/common.cuh
@@ -48,6 +48,8 @@ def _failure(flag: NDArray) -> tuple[Check, Exception] | None:
     if not words[0]:
         return None
     gpu.read(words, address_of(flag))
+    if not words[0]:  # the main thread has just cleared it
+        return None
     check = list(_numbers)[words[0] - 1]
     return check, check.error(words[2:3].view(check.dtype)[0], int(words[3]), check.detail)
 
@@ -71,7 +73,8 @@ class _Pending:
     def __call__(self) -> None:
         failure = None if self._gpu.is_inherited else _failure(self.flag)
         if _is_main_thread():  # to another thread, the error is raised at each wait until this one has seen it
-            self.flag = self.flag if failure is None else uploaded(_CLEAR, self.flag)
+            if failure is not None:  # in place, since CUDA graphs hold its address
+                assign(self.flag, uploaded(_CLEAR, self.flag))
             self._gpu.checks = None
         if failure is not None:
             check, error = failure
@@ -81,12 +84,25 @@ class _Pending:
             )
 
 
-def run_checked(kernels: Family, name: str, x: NDArray, check: Check, *args: Any, can_wait: bool = True) -> None:
-    """Run a kernel over `x`. Unless its error `can_wait`, that is raised now."""
+def can_wait() -> bool:
+    """Whether the error of a check that starts now may come later."""
+    return not AT_ONCE and _is_main_thread() and not is_watched()
+
+
+def expect(gpu: Any) -> None:
+    """Note that a check is under way. That comes before its launch, since an interrupt may follow that."""
+    gpu.checks = gpu.cache["checks"]
+    gpu.checks.since_update = True
+    if recording := gpu.own_recording():
+        recording.has_checks = True
+
+
+def run_checked(kernels: Family, name: str, x: NDArray, check: Check, *args: Any, at_once: bool = False) -> None:
+    """Run a kernel over `x`."""
     gpu, number = gpu_under(x), _number_of(check)
-    if can_wait and not AT_ONCE and _is_main_thread() and not is_watched():
+    if not at_once and can_wait():
         pending = gpu.cache.get("checks") or gpu.cache.setdefault("checks", _Pending(x))
-        gpu.checks, pending.since_update = pending, True  # before the launch, since an interrupt may follow that
+        expect(gpu)
         kernels.each(name, x, x.size, (pending.flag, number), *args)
         return
     flag = uploaded(_CLEAR, x)

@@ -34,7 +34,7 @@ class Source:
     """`kernels/<name>.cu`, which is compiled once for each of `dtypes`, as `T`.
 
     `constants` and the text `preface(dtype)` come before it. With `exact`, no multiply-add is fused.
-    With `half`, the float16 instructions are there for every dtype.
+    With `half`, the float16 instructions are there for every dtype. With `tensor_cores`, float16 has those too.
     """
 
     def __init__(
@@ -45,10 +45,11 @@ class Source:
         preface: Callable[[str], str] = lambda dtype: "",
         exact: bool = False,
         half: bool = False,
+        tensor_cores: bool = False,
         **constants: int,
     ) -> None:
         self.name, self.dtypes = name, tuple(numpy.dtype(each).name for each in dtypes)
-        self._preface, self._exact, self._half = preface, exact, half
+        self._preface, self._exact, self._half, self._tensor_cores = preface, exact, half, tensor_cores
         self._constants = dict(THREADS=THREADS, **constants)
         SOURCES.extend([self] if dtypes else [])  # one that is generated has no dtypes of its own
 
@@ -61,6 +62,8 @@ class Source:
         options = ["-std=c++17", "--expt-relaxed-constexpr", *[f"--pre-include={each}" for each in _SYSTEM_HEADERS]]
         if self._half or dtype == "float16":  # this header doubles the time that a small module takes
             options += ["--pre-include=cuda_fp16.h", "-DHARDWARE_HALF"]
+        if self._tensor_cores and dtype == "float16":
+            options += ["--pre-include=mma.h", "-DTENSOR_CORES"]
         # The shared headers declare more than one module uses, and compare unsigned types with zero too.
         return options + ["--diag-suppress=177,186"] + ["--fmad=false"] * self._exact
 

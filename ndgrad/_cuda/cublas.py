@@ -12,17 +12,18 @@ from ndgrad._cuda import driver, libraries
 _SIGNATURES = dict(
     cublasGetStatusString=(c_int,),
     cublasCreate_v2=(c_void_p,),
-    cublasSetStream_v2=(c_void_p, c_void_p),
     cublasSetMathMode=(c_void_p, c_int),
-    cublasGemmStridedBatchedEx=None,
-    cublasGemmBatchedEx=None,
 )
+# Those that Cython calls, in the order of `Addresses`.
+_HOT = "cublasSetStream_v2", "cublasSetWorkspace_v2", "cublasGemmStridedBatchedEx", "cublasGemmBatchedEx"
 _NO_REDUCED_PRECISION = 16  # so that float16 adds up in float32 throughout; TF32 is off unless a call asks for it
 _PACKAGES = "the package nvidia-cublas, or for CUDA 12 nvidia-cublas-cu12,"
 
 
 class Addresses(NamedTuple):
     handle: int
+    set_stream: int
+    set_workspace: int
     strided_product: int
     listed_product: int
 
@@ -33,7 +34,7 @@ def _candidates() -> Iterator[str]:
 
 
 def _declare(loaded: Any) -> None:
-    for name, types in _SIGNATURES.items():
+    for name, types in (_SIGNATURES | dict.fromkeys(_HOT)).items():
         getattr(loaded, name).argtypes = types
     loaded.cublasGetStatusString.restype = ctypes.c_char_p
 
@@ -47,18 +48,22 @@ def said(status: int) -> str:
     return f"status {status} ({library()[0].cublasGetStatusString(status).decode()})"
 
 
+def workspace_size(gpu: Any) -> int:
+    """The bytes that NVIDIA recommends."""
+    return (32 if int(gpu.architecture.removeprefix("sm_")) >= 90 else 4) << 20
+
+
 def start(gpu: Any) -> Addresses | None:
-    """A handle on the GPU's stream, or None if there is no cuBLAS to use."""
+    """None if there is no cuBLAS to use."""
     loaded, handle = library()[0], c_void_p()
     if loaded is None:
         return None
     if status := gpu.call(loaded.cublasCreate_v2, ctypes.byref(handle)):  # it needs memory that the pool may hold
         gpu.empty_cache()
         status = gpu.call(loaded.cublasCreate_v2, ctypes.byref(handle))
-    status = status or gpu.call(loaded.cublasSetStream_v2, handle, gpu.stream_handle)
     if status := status or gpu.call(loaded.cublasSetMathMode, handle, _NO_REDUCED_PRECISION):
         message = f"cuBLAS failed to start with {said(status)}, so ndgrad uses its own product"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
         return None
-    pointers = handle, loaded.cublasGemmStridedBatchedEx, loaded.cublasGemmBatchedEx
+    pointers = handle, *[getattr(loaded, name) for name in _HOT]
     return Addresses(*[ctypes.cast(each, c_void_p).value or 0 for each in pointers])

@@ -87,14 +87,14 @@ class _Handle:
     """Its methods give cuDNN's status, and need the GPU's context."""
 
     def __init__(self, loaded: Any) -> None:
-        self._library, self._handle = loaded, c_void_p()
+        self._library, self._handle, self._stream = loaded, c_void_p(), 0
         self._descriptors = [c_void_p() for _ in _DESCRIPTORS]
 
     def _call(self, name: str, *args: Any) -> int:
         return getattr(self._library, f"cudnn{name}")(*args)
 
-    def start(self, stream: int) -> int:
-        status = self._call("Create", ctypes.byref(self._handle)) or self._call("SetStream", self._handle, stream)
+    def start(self) -> int:
+        status = self._call("Create", ctypes.byref(self._handle))
         for kind, each in zip(_DESCRIPTORS, self._descriptors, strict=True):
             status = status or self._call(f"Create{kind}Descriptor", ctypes.byref(each))
         return status
@@ -121,7 +121,10 @@ class _Handle:
         described = self._handle, first, second, self._descriptors[3], result
         return self._call(f"GetConvolution{kind.name}WorkspaceSize", *described, _ALGORITHM, ctypes.byref(nbytes))
 
-    def convolve(self, kind: Pass, arrays: tuple[NDArray, ...], workspace: NDArray) -> int:
+    def convolve(self, kind: Pass, arrays: tuple[NDArray, ...], workspace: NDArray, stream: int) -> int:
+        if stream != self._stream and (status := self._call("SetStream", self._handle, stream)):
+            return status
+        self._stream = stream
         first, second, result = ((self._descriptors[at], address_of(arrays[at])) for at in kind.order)
         scalar = ctypes.c_double if arrays[0].dtype is numpy.float64 else ctypes.c_float
         inputs = self._handle, ctypes.byref(scalar(1)), *first, *second, self._descriptors[3], _ALGORITHM
@@ -132,7 +135,7 @@ class _Handle:
 def _handle(gpu: Any) -> _Handle | None:
     if "cudnn" not in gpu.cache:
         handle = None if library()[0] is None else _Handle(library()[0])
-        if handle and (status := _retried(gpu, handle.start, gpu.stream_handle)):
+        if handle and (status := _retried(gpu, handle.start)):
             message = f"cuDNN failed to start with {_said(status)}, so ndgrad uses its own convolution"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
             handle = None
@@ -162,7 +165,7 @@ def _run(gpu: Any, handle: _Handle, kind: Pass, arrays: tuple[NDArray, ...], geo
         workspace = empty((nbytes.value,), arrays[0], numpy.uint8)
     except OutOfMemory:
         return _REFUSED.start
-    return _retried(gpu, handle.convolve, kind, arrays, workspace)
+    return _retried(gpu, handle.convolve, kind, arrays, workspace, gpu.stream_for_launch().handle)
 
 
 def _agrees(gpu: Any, handle: _Handle, kind: Pass, own: Own, like: NDArray, geometry: Any) -> bool:

@@ -15,8 +15,8 @@ from ndgrad._base.errors import MXNetError
 from ndgrad._core.device import Device, provide_gpus
 
 FORKED = "CUDA cannot be used in a process that was forked after its parent used CUDA; use the 'spawn' start method"
-_FAMILIES = """elementwise layout reduce product index sort random matmul linalg conv pool softmax norm attention rnn
-boxes ctc"""
+_FAMILIES = """elementwise layout reduce product index sort random matmul epilogues linalg conv pool softmax norm
+attention rnn boxes ctc"""
 _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 3, 34, 100  # the driver's statuses
 
 _lock = threading.RLock()
@@ -127,11 +127,12 @@ def kernels() -> dict[str, Any]:
 def _opened(number: int) -> Device:
     driver = start()
     from ndgrad._cuda.gpu import Gpu  # from now on, a forked child is refused
+    from ndgrad._cuda.graphs import Graphs
 
     if not 0 <= number < driver.Device.count():
         raise MXNetError(f"there are {driver.Device.count()} GPU(s), numbered from 0")
     try:
-        return Gpu(driver, number, kernels())
+        return Gpu(driver, number, kernels(), Graphs)
     except driver.Error as error:
         raise MXNetError(f"the NVIDIA driver cannot open it ({error})") from None
 

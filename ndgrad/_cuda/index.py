@@ -22,7 +22,7 @@ def as_index(out: NDArray, x: NDArray, length: int, mode: str, operator: str | N
     if length and mode in ("clip", "wrap") and x.dtype not in FLOATS:  # nothing can be refused
         _FAMILY.each("as_index", x, x.size, (None, 0), *args)
     else:  # an empty axis has no position that could stand in for a refused one
-        run_checked(_FAMILY, "as_index", x, check_of(x, operator, refusal, limit), *args, can_wait=length > 0)
+        run_checked(_FAMILY, "as_index", x, check_of(x, operator, refusal, limit), *args, at_once=length == 0)
 
 
 @kernel("iota")
@@ -77,3 +77,24 @@ def scatter_add(out: NDArray, index: NDArray, values: NDArray, axis: int) -> Non
     runs = order, carries, chunk_bits, divider(chunks)
     _FAMILY.each("add_carries", out, carries.size, picks, runs)
     _FAMILY.each("add_runs", out, values.size, picks, runs)
+
+
+def _picks_along(flat: NDArray, picked: NDArray, index: NDArray, axis: int) -> tuple[Any, ...]:
+    slabs, count, width = lines.around(index.shape, axis)
+    return flat, picked, index, flat.size // (slabs * width), divider(count), divider(width)
+
+
+@kernel("gather_along")
+def gather_along(out: NDArray, flat: NDArray, index: NDArray, axis: int) -> None:
+    _FAMILY.each("gather_along", out, out.size, _picks_along(flat, out, index, axis))
+
+
+@kernel("scatter_along", NUMBERS)
+def scatter_along(out: NDArray, index: NDArray, values: NDArray, axis: int) -> None:
+    picks = _picks_along(out, values, index, axis)
+    if index.shape[axis] == 1:
+        _FAMILY.each("add_along", out, index.size, picks)
+        return
+    positions = empty(index.shape, index)
+    _FAMILY.each("positions_along", out, index.size, picks, positions)
+    scatter_add(reshaped(out, (out.size,)), positions, values, 0)

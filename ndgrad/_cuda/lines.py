@@ -25,6 +25,7 @@ _ENOUGH_BLOCKS = 1024  # to fill the largest GPUs
 class Plan(NamedTuple):
     blocks: int
     segments: int
+    teams: int  # in a block
     lines: tuple[Any, ...]  # the argument for a `Lines`
 
 
@@ -53,7 +54,7 @@ def plan(outer: int, length: int, inner: int) -> Plan:
     segments = max(1, -(-length // segment))
     count = outer * segments * inner
     lines = count, length, segment, divider(inner), divider(segments), column_bits, member_bits
-    return Plan(blocks_for(count * members), segments, lines)
+    return Plan(blocks_for(count * members), segments, THREADS // members, lines)
 
 
 def _summaries(like: NDArray, run: Run) -> NDArray:
@@ -73,14 +74,24 @@ class Job(NamedTuple):
 
 
 def _summarise(kernels: Family, name: str, runs: Sequence[Run], job: Job, finish: bool) -> Any:
-    """Each later run joins the summaries that the one before left. Returns the last ones, unless it is to `finish`."""
+    """Returns the last summaries, unless it is to `finish`."""
     (run, *later), like = runs, job.inputs[-1]
     summaries, steps = _summaries(like, run), plan(*run)
     kernels.run(name, like, steps.blocks, steps.lines, _SUMMARISE, summaries, job)
-    while steps.segments > 1 or later:
-        run = (run[0], steps.segments, run[2]) if steps.segments > 1 else later.pop(0)
+    return merge(
+        kernels, name, summaries, [(run[0], steps.segments, run[2])] * (steps.segments > 1) + later, job, finish
+    )
+
+
+def merge(kernels: Family, name: str, summaries: NDArray, runs: Sequence[Run], job: Job, finish: bool = True) -> Any:
+    """Each of `runs` joins the summaries that the one before left."""
+    pending, like = list(runs), job.inputs[-1]
+    while pending:
+        run = pending.pop(0)
         steps = plan(*run)
-        merged: Any = None if finish and steps.segments == 1 and not later else _summaries(like, run)
+        if steps.segments > 1:
+            pending.insert(0, (run[0], steps.segments, run[2]))
+        merged: Any = _summaries(like, run) if pending or not finish else None
         kernels.run(f"{name}_merge", like, steps.blocks, steps.lines, merged, summaries, job.without_inputs())
         summaries = merged
     return summaries

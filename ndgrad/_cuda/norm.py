@@ -1,16 +1,17 @@
-"""Kernels that normalise the lines along an axis, or the channels of (outer, channels, inner)."""
+"""Kernels that normalise the lines along an axis, or the channels of (outer, channels, inner).
+
+The compiler may give those for channels a `bias` for each, which they add to `x` as they read it.
+"""
 
 from typing import Any
 
-import numpy
-
 from ndgrad._core.array import NDArray
-from ndgrad._core.dispatch import constant
+from ndgrad._core.dtypes import FLOATS
 from ndgrad._cuda import lines
-from ndgrad._cuda.launch import assign, divider, empty, kernel
+from ndgrad._cuda.launch import clear, divider, empty, kernel
 
-_DTYPES = numpy.float32, numpy.float64
-_FAMILY = lines.family("norm", _DTYPES)
+_FAMILY = lines.family("norm", FLOATS)
+_LEAST_ROWS = 8  # in a block, whose sums for gamma and beta then take less memory than reading the rows again
 
 
 def _over_channels(outer: int, channels: int, inner: int) -> list[lines.Run]:
@@ -18,41 +19,49 @@ def _over_channels(outer: int, channels: int, inner: int) -> list[lines.Run]:
     return [(outer * channels, inner, 1), down] if inner > 1 and outer else [down]
 
 
-def _parameter_grads(outs: tuple[NDArray, ...], head: NDArray, x: NDArray, shape: Any, *statistics: Any) -> None:
-    if x.size == 0:
-        for each in outs[1:]:
-            assign(each, constant(0, x.dtype, x.context))
-        return
-    lines.reduce(_FAMILY, "parameter_grads", _over_channels(*shape), lines.Job(outs[1:], (head, x), statistics))
+def _parameter_grads(job: lines.Job, shape: Any) -> None:
+    if job.inputs[-1].size:
+        lines.reduce(_FAMILY, "parameter_grads", _over_channels(*shape), job)
+    else:
+        for each in job.outs:
+            clear(each)
 
 
-@kernel("layer_norm", _DTYPES)
+@kernel("layer_norm", FLOATS)
 def layer_norm(out: NDArray, x: NDArray, gamma: NDArray, beta: NDArray, axis: int, eps: float) -> None:
     lines.rewrite(
         _FAMILY, "layer_norm", lines.around(x.shape, axis), lines.Job((out,), (x,), (gamma, beta, float(eps)))
     )
 
 
-@kernel("layer_norm_grad", _DTYPES)
+@kernel("layer_norm_grad", FLOATS)
 def layer_norm_grad(
     outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, axis: int, eps: float
 ) -> None:
     outer, length, inner = run = lines.around(x.shape, axis)
-    mean, rest, deviation = (empty((outer, inner), x) for _ in range(3))
-    statistics = mean, rest, deviation, float(eps), True
+    mean, rest, deviation = (empty((outer, inner), gamma) for _ in range(3))
+    statistics = None, mean, rest, deviation, float(eps), True
     steps, job = lines.plan(*run), lines.Job(outs[:1], (head, x), (gamma, statistics, length))
+    of_parameters = lines.Job(outs[1:], (head, x), (statistics, divider(length), inner))
+    if x.size and steps.segments == inner == 1 and steps.teams >= _LEAST_ROWS:
+        summaries = empty((steps.blocks, length, 2), gamma)
+        _FAMILY.run("short_layer_norm_grad", x, steps.blocks, steps.lines, job, summaries)
+        lines.merge(_FAMILY, "parameter_grads", summaries, [(1, steps.blocks, length)], of_parameters)
+        return
     if x.size and steps.segments == 1:
-        _FAMILY.run("short_layer_norm_grad", x, steps.blocks, steps.lines, job)
+        _FAMILY.run("short_layer_norm_grad", x, steps.blocks, steps.lines, job, None)
     elif x.size:
-        lines.reduce(_FAMILY, "moments", [run], lines.Job((mean, rest, None, deviation), (x,), (float(eps),)))
+        settings = float(eps), None, divider(1)
+        lines.reduce(_FAMILY, "moments", [run], lines.Job((mean, rest, None, deviation), (x,), settings))
         lines.rewrite(_FAMILY, "layer_norm_grad", run, job)
-    _parameter_grads(outs, head, x, run, statistics, divider(length), inner)
+    _parameter_grads(of_parameters, run)
 
 
-@kernel("channel_moments", _DTYPES)
-def channel_moments(outs: tuple[NDArray, ...], x: NDArray, eps: float) -> None:
+@kernel("channel_moments", FLOATS)
+def channel_moments(outs: tuple[NDArray, ...], x: NDArray, eps: float, bias: NDArray | None = None) -> None:
     if x.shape[1]:
-        lines.reduce(_FAMILY, "moments", _over_channels(*x.shape), lines.Job(outs, (x,), (float(eps),)))
+        job = lines.Job(outs, (x,), (float(eps), bias, divider(x.shape[1])))
+        lines.reduce(_FAMILY, "moments", _over_channels(*x.shape), job)
 
 
 def _map_channels(name: str, x: NDArray, *args: Any) -> None:
@@ -60,15 +69,17 @@ def _map_channels(name: str, x: NDArray, *args: Any) -> None:
     _FAMILY.run(name, x, steps.blocks, steps.lines, divider(x.shape[1]), *args)
 
 
-@kernel("batch_norm", _DTYPES)
+@kernel("batch_norm", FLOATS)
 def batch_norm(out: NDArray, x: NDArray, gamma: NDArray, beta: NDArray, *rest: Any) -> None:
-    *statistics, eps, own = rest
-    _map_channels("batch_norm", x, out, x, gamma, beta, *statistics, float(eps), own)
-
-
-@kernel("batch_norm_grad", _DTYPES)
-def batch_norm_grad(outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, *rest: Any) -> None:
     *vectors, eps, own = rest
-    statistics, (outer, channels, inner) = (*vectors, float(eps), own), x.shape
-    _parameter_grads(outs, head, x, x.shape, statistics, divider(channels), 0)
+    _map_channels("batch_norm", x, out, x, gamma, beta, None, *vectors, float(eps), own)
+
+
+@kernel("batch_norm_grad", FLOATS)
+def batch_norm_grad(
+    outs: tuple[NDArray, ...], head: NDArray, x: NDArray, gamma: NDArray, mean: NDArray, rest: NDArray,
+    spread: NDArray, eps: float, own: bool, bias: NDArray | None = None,
+) -> None:  # fmt: skip
+    statistics, (outer, channels, inner) = (bias, mean, rest, spread, float(eps), own), x.shape
+    _parameter_grads(lines.Job(outs[1:], (head, x), (statistics, divider(channels), 0)), x.shape)
     _map_channels("batch_norm_grad", x, outs[0], head, x, gamma, statistics, *outs[1:], outer * inner if own else 0)

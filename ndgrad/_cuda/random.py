@@ -15,6 +15,11 @@ _REALS = numpy.float32, numpy.float64
 _FAMILY = Family("random", _DTYPES, exact=True)
 
 
+def stream_argument(key: int | NDArray, call: int | None) -> tuple[Any, ...]:
+    """For a `Draws`. While a CUDA graph is captured, `key` is the array that will hold both numbers."""
+    return (key, 0, 0) if call is None else (None, key, call)
+
+
 def _fill(name: str, out: NDArray, per_thread: int, *args: Any) -> None:
     _FAMILY.run(name, out, blocks_for(-(-out.size // per_thread)), out.size, out, *args)
 
@@ -24,17 +29,17 @@ def draw(out: NDArray, distribution: str, numbers: tuple[float, ...], *rest: Any
     if (distribution == "integers") == (out.dtype in FLOATS):
         raise TypeError(f"there is no draw_{distribution} for {out.dtype.__name__}")
     numbers = numbers if distribution == "integers" else tuple(map(float, numbers))
-    _fill(distribution, out, 4 if out.dtype is numpy.float32 else 2, rest[-2:], numbers)
+    _fill(distribution, out, 4 if out.dtype is numpy.float32 else 2, stream_argument(*rest[-2:]), numbers)
 
 
 @kernel("sample", (numpy.float64,))
 def sample(out: NDArray, parameter: NDArray, distribution: str, _shape: Any, key: int, call: int) -> None:
-    _fill(distribution, out, 1, key, call, parameter, divider(out.size // parameter.size))
+    _fill(distribution, out, 1, stream_argument(key, call), parameter, divider(out.size // parameter.size))
 
 
 @kernel("dropout", _REALS)
 def dropout(out: NDArray, x: NDArray, p: float, key: int, call: int) -> None:
-    _fill("dropout", out, 4, key, call, x, float(p))
+    _fill("dropout", out, 4, stream_argument(key, call), x, float(p))
 
 
 def _out_of_bounds(element: Any, _length: int, demand: str) -> ValueError:

@@ -63,6 +63,7 @@ def sweep_grad(
     i2h_grad, h2h_grad = outs[0], outs[mode == "gru"]
     h_grad, c_grad = outs[-2:] if mode == "lstm" else (outs[-1], None)
     steps, hidden, product = _Steps(outputs, activations, h, reverse), divider(h.shape[1]), empty(h.shape, h)
+    has_direct_path = mode == "gru" or mask is not None  # from one `h` to the next, beside the product
     for step in reversed(range(steps.count)):
         if mode == "lstm":
             state = steps.saved(step - 1, _CELL_STATE) if step else c
@@ -74,6 +75,7 @@ def sweep_grad(
         results = h_grad, c_grad, steps.rows(i2h_grad, step), steps.rows(h2h_grad, step)
         job = hidden, *gradients, steps.saved(step), state, steps.rows(mask, step), *results
         _FAMILY.each(f"{mode}_grad", h, h.size, job)
-        matmul(product, results[-1], weight)
+        matmul(product if step or has_direct_path else h_grad, results[-1], weight)
         carried, later_c_grad = h_grad, c_grad
-    add_window(h_grad, product, (0, 0), (1, 1))
+    if has_direct_path:
+        add_window(h_grad, product, (0, 0), (1, 1))

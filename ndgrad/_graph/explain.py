@@ -83,7 +83,7 @@ def _launches(graph: Graph) -> tuple[KernelLaunch, ...]:
 def _launch(launch: Launch) -> KernelLaunch:
     inputs, outputs = (tuple([view.shape for view in views]) for views in (launch.reads, launch.outs))
     if launch.chain is None:
-        return KernelLaunch(launch.primitive.name, (), inputs, outputs)
+        return KernelLaunch(launch.kernel, (), inputs, outputs)
     members = launch.chain.product, *[link.name for link in launch.chain.links], launch.chain.reduction
     return KernelLaunch("chain", tuple(filter(None, members)), inputs, outputs)
 

@@ -17,6 +17,7 @@ def test_every_primitive_has_a_gpu_kernel_for_every_dtype():
     optional.update(("cumprod_grad", "correlate_grad", "resample_transposed"))
     optional.update(("spread_points", "points_grad", "roi_spread", "roi_slopes"))
     optional.update(name for name in PRIMITIVES if name.endswith("_nhwc"))  # the compiler calls them only on the CPU
+    optional.update(("placed_attention", "placed_attention_grad", "product_plus", "product_and_sums"))  # or on a GPU
     on_cpu = {name: set(each.dtypes) for name, each in KERNELS.items() if name not in optional}
     assert {name: set(each.dtypes) for name, each in on_gpu.items() if name not in optional} == on_cpu
 

@@ -23,7 +23,7 @@ KERNEL_FLAGS = [
     *["-fno-asynchronous-unwind-tables", "-fsanitize=alignment,bounds-strict", "-fno-sanitize-recover=all"],
 ]
 # nvcc fuses a product with the sum that follows it. At -O1, g++ does so only with the last of these.
-FUSING_FLAGS = ["-mfma", "-ffp-contract=fast", "-fexpensive-optimizations"]
+FUSING_FLAGS = ["-mfma", "-mf16c", "-ffp-contract=fast", "-fexpensive-optimizations"]
 LAUNCHER = """#!/bin/sh
 exec "${CUDA_EMULATOR_PYTHON:-python3}" -E -S "$(dirname "$0")/../compiler.py" "$@"
 """

@@ -1,12 +1,6 @@
 // The cuDNN calls that ndgrad makes, as NVIDIA documents them, computed on the host. It prints a line for each pass,
 // adds WRONG to each result, and has no dilated convolution.
-#include <cstdio>
-#include <vector>
-
-extern "C" int cuMemcpyDtoH_v2(void*, const void*, size_t);
-extern "C" int cuMemcpyHtoD_v2(void*, const void*, size_t);
-extern "C" int cuCtxSynchronize();
-extern "C" int cuStreamSynchronize(void*);
+#include "stand_in.hpp"
 
 enum { SUCCESS = 0, NOT_SUPPORTED = 3000, FAILED = 5000 };  // ndgrad would pass over a BAD_PARAM in silence
 enum { FLOAT, DOUBLE, HALF };
@@ -53,22 +47,23 @@ template <class Visit> void each_term(const Ints& x, const Ints& w, const Ints& 
 }
 
 template <class T, class Scalar>
-int compute(Result result, const Tensor* const (&tensors)[3], void* const (&data)[3], const Convolution& convolution,
-            const void* alpha, const void* beta) {
-    std::vector<T> host[3];
-    for (int at = 0; at < 3; at++) {
-        host[at].resize(size_of(*tensors[at]));
-        if (cuMemcpyDtoH_v2(host[at].data(), data[at], host[at].size() * sizeof(T))) return FAILED;
-    }
+int compute(void* stream, Result result, const Tensor* const (&tensors)[3], void* const (&data)[3],
+            const Convolution& convolution, void* workspace, const void* alpha, const void* beta) {
     if (*(const Scalar*)alpha != 1 || *(const Scalar*)beta != 0) return FAILED;
-    std::vector<double> sums(host[result].size(), WRONG);
-    each_term(tensors[X]->shape, tensors[W]->shape, tensors[Y]->shape, convolution, [&](long x, long w, long y) {
-        const long at[] = {x, w, y};
-        const int first = (result + 1) % 3, second = (result + 2) % 3;
-        sums[at[result]] += double(host[first][at[first]]) * double(host[second][at[second]]);
-    });
-    for (size_t at = 0; at < sums.size(); at++) host[result][at] = T(sums[at]);
-    return cuMemcpyHtoD_v2(data[result], host[result].data(), sums.size() * sizeof(T)) || cuCtxSynchronize() ? FAILED : SUCCESS;
+    const std::vector<Tensor> shapes{*tensors[X], *tensors[W], *tensors[Y]};
+    const auto work = [=, addresses = std::vector<void*>(data, data + 3)] {
+        T* arrays[3];
+        for (int at = 0; at < 3; at++) arrays[at] = opened<T>(addresses[at], size_of(shapes[at]));
+        opened<char>(workspace, WORKSPACE);
+        std::vector<double> sums(size_of(shapes[result]), WRONG);
+        each_term(shapes[X].shape, shapes[W].shape, shapes[Y].shape, convolution, [&](long x, long w, long y) {
+            const long at[] = {x, w, y};
+            const int first = (result + 1) % 3, second = (result + 2) % 3;
+            sums[at[result]] += double(arrays[first][at[first]]) * double(arrays[second][at[second]]);
+        });
+        for (size_t at = 0; at < sums.size(); at++) arrays[result][at] = T(sums[at]);
+    };
+    return cuda_emulator_enqueue(stream, work) ? FAILED : SUCCESS;
 }
 
 static int measure(const Convolution* convolution, int algorithm, size_t* bytes) {
@@ -76,25 +71,24 @@ static int measure(const Convolution* convolution, int algorithm, size_t* bytes)
     return algorithm != 1 ? FAILED : convolution->dilate == Ints(3, 1) ? SUCCESS : NOT_SUPPORTED;
 }
 
-static int run(Result result, const Tensor* const (&tensors)[3], void* const (&data)[3], const Convolution* convolution,
-               int algorithm, void* workspace, size_t bytes, const void* alpha, const void* beta) {
+static int run(void* stream, Result result, const Tensor* const (&tensors)[3], void* const (&data)[3],
+               const Convolution* convolution, int algorithm, void* workspace, size_t bytes, const void* alpha,
+               const void* beta) {
     const int type = tensors[X]->type, math = convolution->math;
-    char scratch[WORKSPACE];
-    if (algorithm != 1 || bytes < WORKSPACE || cuMemcpyDtoH_v2(scratch, workspace, WORKSPACE)) return FAILED;
+    if (!stream || algorithm != 1 || bytes < WORKSPACE) return FAILED;
     if (tensors[W]->type != type || tensors[Y]->type != type || convolution->type != (type == DOUBLE ? DOUBLE : FLOAT))
         return FAILED;
-    std::puts(math == FMA_MATH ? "convolution" : type == HALF ? "tensor cores" : "TF32"), std::fflush(stdout);
-    if (type == DOUBLE) return compute<double, double>(result, tensors, data, *convolution, alpha, beta);
-    if (type == FLOAT) return compute<float, float>(result, tensors, data, *convolution, alpha, beta);
-    return compute<_Float16, float>(result, tensors, data, *convolution, alpha, beta);
+    announce(math == FMA_MATH ? "convolution" : type == HALF ? "tensor cores" : "TF32");
+    const auto chosen = type == DOUBLE ? compute<double, double> : type == FLOAT ? compute<float, float> : compute<_Float16, float>;
+    return chosen(stream, result, tensors, data, *convolution, workspace, alpha, beta);
 }
 
 extern "C" {
 
 size_t cudnnGetCudartVersion() { return 12000; }
 const char* cudnnGetErrorString(int) { return "a status"; }
-int cudnnCreate(void** handle) { return *handle = new int, cuCtxSynchronize() ? FAILED : SUCCESS; }
-int cudnnSetStream(void*, void* stream) { return stream && !cuStreamSynchronize(stream) ? SUCCESS : FAILED; }
+int cudnnCreate(void*** handle) { return *handle = new void*{}, SUCCESS; }  // a handle holds its stream
+int cudnnSetStream(void** handle, void* stream) { return *handle = stream, SUCCESS; }
 int cudnnCreateTensorDescriptor(Tensor** made) { return *made = new Tensor, SUCCESS; }
 int cudnnCreateFilterDescriptor(Tensor** made) { return *made = new Tensor, SUCCESS; }
 int cudnnCreateConvolutionDescriptor(Convolution** made) { return *made = new Convolution, SUCCESS; }
@@ -126,10 +120,11 @@ MEASURE(BackwardData)
 MEASURE(BackwardFilter)
 
 #define PASS(Pass, result, first, second, last) \
-    int cudnnConvolution##Pass(void*, const void* alpha, Tensor* first##_shape, void* first, Tensor* second##_shape, \
+    int cudnnConvolution##Pass(void** handle, const void* alpha, Tensor* first##_shape, void* first, Tensor* second##_shape, \
                                void* second, Convolution* convolution, int algorithm, void* workspace, size_t bytes, \
                                const void* beta, Tensor* last##_shape, void* last) { \
-        return run(result, {x_shape, w_shape, y_shape}, {x, w, y}, convolution, algorithm, workspace, bytes, alpha, beta); \
+        return run(*handle, result, {x_shape, w_shape, y_shape}, {x, w, y}, convolution, algorithm, workspace, bytes, \
+                   alpha, beta); \
     }
 PASS(Forward, Y, x, w, y)
 PASS(BackwardData, X, w, y, x)

@@ -16,7 +16,7 @@ needs_two_gpus = pytest.mark.skipif(mx.context.num_gpus() < 2, reason="needs two
 
 
 def stand_in(folder, wrong, name="cublas"):
-    """The path of a cuBLAS or a cuDNN that runs on the emulator."""
+    """The path of a cuBLAS or a cuDNN that runs on the emulator. Its source says what `wrong` does."""
     library, source = folder / f"lib{name}.so", Path(__file__).with_name(f"fake_{name}.cpp")
     driver = os.environ["LD_LIBRARY_PATH"].split(":")[0]
     flags = ["-O2", "-shared", "-fPIC", f"-DWRONG={wrong:d}", f"{driver}/libcuda.so.1"]

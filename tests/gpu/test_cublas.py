@@ -49,8 +49,8 @@ def test_a_wrong_cublas_is_dropped_with_a_warning(tmp_path):
 
 @needs_emulator
 def test_cublas_gets_its_workspace_from_a_full_pool(tmp_path):
-    script = f"from ndgrad import gpu, nd\nnd.zeros(3 << 20, gpu())\n{PRODUCT}"
-    small = dict(NDGRAD_GPU_POOL="1", CUDA_EMULATOR_MEMORY=str(16 << 20))
+    script = f"from ndgrad import gpu, nd\nnd.zeros(11 << 20, gpu())\n{PRODUCT}"
+    small = dict(NDGRAD_GPU_POOL="1", CUDA_EMULATOR_MEMORY=str(48 << 20))
     done = run_python("-c", script, NDGRAD_CUBLAS=stand_in(tmp_path, False), **small)
     assert done.stdout.splitlines() == [*CHECK, *["product", "[[2. 2. 2.]]"] * 2]
 

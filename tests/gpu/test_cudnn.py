@@ -29,7 +29,7 @@ def test_every_pass_reaches_cudnn_rightly(tmp_path):
     library = stand_in(tmp_path, False, "cudnn")
     done = run_python("-m", "pytest", *options, "tests/gpu/test_kernels.py", NDGRAD_CUDNN=library)
     assert done.returncode == 0, done.stdout[-3000:]
-    assert done.stdout.count("convolution\n") > 70 and done.stdout.count("tensor cores\n") > 35
+    assert done.stdout.count("convolution\n") > 50 and done.stdout.count("tensor cores\n") > 25
     assert "TF32" not in done.stdout
 
 

@@ -7,7 +7,7 @@ import ndgrad as mx
 from ndgrad import nd
 from ndgrad._core.device import device_of
 from ndgrad._core.storage import bytes_taken
-from ndgrad._cuda import conv, flat_chain
+from ndgrad._cuda import flat_chain
 from tests.core.support import run_alone, run_python
 from tests.gpu.support import assert_devices_agree, needs_emulator
 from tests.optable.spec import EVERY_DTYPE, FLOATS, normal
@@ -195,7 +195,6 @@ def test_our_matrix_product(m, k, n, dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("most_columns", [400, 1 << 26])
 @pytest.mark.parametrize(
     "image, weight, options",
     [
@@ -205,17 +204,22 @@ def test_our_matrix_product(m, k, n, dtype, monkeypatch):
         ((3, 4, 13, 12), (6, 4, 1, 1), dict(stride=(2, 2))),
         ((3, 4, 7, 7), (6, 2, 3, 3), dict(num_group=2, pad=(1, 1))),
         ((3, 8, 3, 3), (5, 8, 2, 2), {}),
+        ((2, 40, 5, 6), (70, 40, 3, 3), dict(pad=(1, 1), stride=(2, 2))),
+        ((2, 3, 11, 12), (4, 3, 3, 2), dict(stride=(2, 3), dilate=(2, 2), pad=(3, 1))),
+        ((2, 3, 14), (4, 3, 4), dict(stride=(4,), dilate=(6,), pad=(9,))),
+        ((1, 2, 1), (3, 2, 1), dict(stride=(7,), pad=(3,))),
+        ((2, 4, 5, 4, 6), (6, 2, 3, 1, 2), dict(num_group=2, stride=(2, 2, 1), pad=(1, 0, 2))),
+        ((2, 1, 5000), (2, 1, 3), {}),
         ((2, 3, 9, 8), (3, 1, 3, 3), dict(num_group=3, pad=(1, 1))),
         ((2, 3, 9, 8), (6, 1, 3, 2), dict(num_group=3, stride=(2, 1), dilate=(1, 3), pad=(0, 2))),
         ((1, 2, 4200), (2, 1, 3), dict(num_group=2)),
         ((2, 2, 4, 3, 5), (4, 1, 2, 2, 3), dict(num_group=2, pad=(1, 0, 1))),
     ],
 )
-def test_each_way_to_convolve(image, weight, options, most_columns, dtype, monkeypatch):
+def test_each_way_to_convolve(image, weight, options, dtype):
     def program(x, w):
         return nd.Convolution(x, w, kernel=weight[2:], num_filter=weight[0], no_bias=True, **options)
 
-    monkeypatch.setattr(conv, "MOST_COLUMNS", most_columns)
     assert_devices_agree(program, whole(*image, dtype=dtype, below=2), whole(*weight, dtype=dtype, below=2))
 
 
@@ -256,13 +260,27 @@ def test_fused_recurrent_cells(mode, padded):
     assert_devices_agree(program, *[random.normal(0, 0.3, shape) for shape in shapes], tolerance=1e-10)
 
 
-def test_a_convolution_takes_its_images_in_batches(monkeypatch):
-    monkeypatch.setattr(conv, "MOST_COLUMNS", 2 * 6 * 9 * 5 * 5)
-
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_convolution_in_large_tiles(dtype):
     def program(x, w):
-        return nd.Convolution(x, w, kernel=(3, 3), num_filter=4, num_group=2, no_bias=True)
+        return nd.Convolution(x, w, kernel=2, num_filter=130, no_bias=True)
 
-    assert_devices_agree(program, whole(5, 6, 7, 7), whole(4, 3, 3, 3))
+    assert_devices_agree(program, whole(3, 2, 2731, dtype=dtype), whole(130, 2, 2, dtype=dtype), backward=False)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_infinite_weight_reaches_only_the_elements_under_it(stride, dtype, monkeypatch):
+    monkeypatch.setitem(device_of(mx.gpu()).cache, "cudnn", None)
+    x, w = nd.ones((1, 2, 7), dtype=dtype), nd.ones((3, 2, 3), dtype=dtype)
+    w[0, 0, 0] = np.inf
+    x.attach_grad()
+    with mx.autograd.record():
+        y = nd.Convolution(x, w, kernel=3, stride=stride, num_filter=3, no_bias=True)
+    y.backward()
+    under = np.zeros((1, 2, 7), bool)
+    under[0, 0, :5:stride] = True
+    assert np.array_equal(~np.isfinite(x.grad.asnumpy()), under) and not np.isnan(x.grad.asnumpy()).any()
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -287,7 +305,7 @@ def test_a_seed_gives_the_same_bits_on_both_devices(draw, dtype):
 
 @needs_emulator
 def test_no_kernel_lacks_a_barrier():
-    with_barriers = "transposes or scans or sorting or matrix_product or (softmax and float32)"
+    with_barriers = "transposes or scans or sorting or matrix_product or convolve or (softmax and float32)"
     command = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "--context=gpu", __file__, "-k", with_barriers]
     done = run_python(*command, CUDA_EMULATOR_REVERSE="1")
     assert done.returncode == 0, done.stdout[-3000:]

@@ -3,7 +3,7 @@
 // A block works on a tile of scores at a time, and each thread on a patch of it. It makes one tile of a result, so heads
 // that are wider than a tile make their scores more than once. Backward makes the weights again, in one pass for the
 // queries and one for the keys, since adding across blocks would not repeat to the bit.
-#include "samplers.hpp"
+#include "draws.cuh"
 #include "view.cuh"
 
 constexpr int SIDE = 16, PATCH = PACKED<W>, TILE = SIDE * PATCH;
@@ -50,7 +50,7 @@ struct Attention {
     Step steps[MOST_OPERANDS];
     i64 score_steps, all_steps, queries, keys, width, value_width, has_ends, zero_if_blind;
     double scale, dropout;
-    Stream stream;
+    Draws draws;
 };
 
 // A block's work: a tile of the rows and the columns of one head's result.
@@ -113,11 +113,11 @@ INLINE void mix(Patch& sums, Tiles& tiles, const Patch& weights, Matrix<S> right
     multiply_by(sums, tiles, right, depth, columns, true);
 }
 
-// `out` is dense, and has these rows and columns for each head.
-INLINE void write(S* out, const Patch& patch, i64 head, i64 rows, i64 row, i64 columns, i64 column) {
+// Each matrix of `out` has these rows and columns.
+INLINE void write(const Matrices& out, const Patch& patch, i64 head, i64 rows, i64 row, i64 columns, i64 column) {
+    S* corner = find<S>(out.heads, head) + (row + down()) * out.row + (column + along()) * out.step;
     EACH_IN_PATCH(i, j)
-        if (row + down() + i < rows && column + along() + j < columns)
-            out[(head * rows + row + down() + i) * columns + column + along() + j] = patch[i][j];
+        if (row + down() + i < rows && column + along() + j < columns) corner[i * out.row + j * out.step] = patch[i][j];
 }
 
 template <class Join> INLINE W across_row(W value, Join join) {
@@ -183,11 +183,12 @@ struct Scores {
         ROLLED for (int step = job.score_steps; step < job.all_steps; step++) take_step<false>(factors, step);
         if (job.dropout == 0) return;
         const samplers::Dropout<W> dropped(job.dropout);
+        const Stream stream = job.draws.stream();
         u32 kept = 0;
         u64 low = 0, high = 0;
         ROLLED for (int bit = 0; bit < PATCH * PATCH; bit++) {
             const u64 element = (head * job.queries + query(bit / PATCH)) * job.keys + key(bit % PATCH);
-            if (bit % PATCH == 0 || element % 4 == 0) samplers::philox(job.stream, element / 4, low, high);
+            if (bit % PATCH == 0 || element % 4 == 0) samplers::philox(stream, element / 4, low, high);
             kept |= u32(dropped(1, (element & 2 ? high : low) >> 32 * (element & 1)) != 0) << bit;
         }
         EACH_IN_PATCH(i, j) factors[i][j] = kept >> (i * PATCH + j) & 1 ? factors[i][j] * dropped.scale : 0;
@@ -195,7 +196,7 @@ struct Scores {
 };
 
 // Keeps each query's greatest score and total so far, and rescales its result when a later tile raises the first.
-BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, S* out, S* statistics) {
+BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Matrices out, S* statistics) {
     __shared__ Tiles tiles;
     const W scale = job.scale;
     EACH_BLOCK(unit, units.count) {
@@ -245,15 +246,18 @@ struct Row {
 static_assert(sizeof(Row) == ROW_BYTES);
 
 struct Backward {
-    Matrices head, result, statistics;
+    Matrices head, statistics;
     Row* rows;
-    S *q_grad, *k_grad, *v_grad, *bias_grad;  // the last is null, or holds zeros
-    i64 bias_step;
+};
+
+struct BiasGrad {
+    Matrices zeros;
+    i64 step;  // -1 if there is none
 };
 
 // The tile's weights, and the gradients of its products.
 INLINE void differentiate(Patch& weights, Patch& slopes, const Scores& at, Tiles& tiles, const Backward& pass,
-                          const Row (&rows)[PATCH], S* bias_grad) {
+                          const Row (&rows)[PATCH], const BiasGrad* bias) {
     const Attention& job = at.job;
     const W scale = job.scale;
     at.find(weights, tiles);
@@ -271,14 +275,13 @@ INLINE void differentiate(Patch& weights, Patch& slopes, const Scores& at, Tiles
         }
     }
     ROLLED for (int step = job.score_steps - 1; step >= 0; step--) {
-        if (bias_grad && step == pass.bias_step)
-            write(bias_grad, slopes, at.head, job.queries, at.top, job.keys, at.first);
+        if (bias && step == bias->step) write(bias->zeros, slopes, at.head, job.queries, at.top, job.keys, at.first);
         at.take_step<true>(slopes, step);
     }
 }
 
-INLINE Row row_of(const Attention& job, const Backward& pass, i64 head, i64 query) {
-    const Matrix<S> given = pass.head.of(head), result = pass.result.of(head);
+INLINE Row row_of(const Attention& job, const Backward& pass, const Matrices& results, i64 head, i64 query) {
+    const Matrix<S> given = pass.head.of(head), result = results.of(head);
     W sum = 0, used = 0;
     ROLLED for (i64 j = threadIdx.x % SIDE; query < job.queries && j < job.value_width; j += SIDE)
         sum += gated(result(query, j), given(query, j)), used += given(query, j) != 0;
@@ -286,7 +289,8 @@ INLINE Row row_of(const Attention& job, const Backward& pass, i64 head, i64 quer
     return {sum, used ? end_of(job, head, query) : 0};
 }
 
-BOUNDED_KERNEL(query_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass) {
+BOUNDED_KERNEL(query_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass,
+                                       IN_PLACE Matrices results, IN_PLACE Matrices q_grads, IN_PLACE BiasGrad bias) {
     __shared__ Tiles tiles;
     EACH_BLOCK(unit, units.count) {
         Scores at{job};
@@ -294,21 +298,22 @@ BOUNDED_KERNEL(query_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_P
         units.locate(unit, at.head, at.top, column);
         Row rows[PATCH];
         UNROLL for (int i = 0; i < PATCH; i++) {
-            rows[i] = row_of(job, pass, at.head, at.query(i));
+            rows[i] = row_of(job, pass, results, at.head, at.query(i));
             if (!column && !along() && at.query(i) < job.queries)
                 pass.rows[at.head * job.queries + at.query(i)] = rows[i];
         }
         Patch q_grad = {}, weights, slopes;
         for (at.first = 0; at.look([&](int i) { return rows[i].end; }); at.first += TILE) {
-            differentiate(weights, slopes, at, tiles, pass, rows, column ? nullptr : pass.bias_grad);
+            differentiate(weights, slopes, at, tiles, pass, rows, column ? nullptr : &bias);
             mix<false>(q_grad, tiles, slopes, job.k.of(at.head).from(at.first, column), at.columns(),
                        room(job.width, column));
         }
-        write(pass.q_grad, q_grad, at.head, job.queries, at.top, job.width, column);
+        write(q_grads, q_grad, at.head, job.queries, at.top, job.width, column);
     }
 }
 
-BOUNDED_KERNEL(key_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass) {
+BOUNDED_KERNEL(key_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass,
+                                     IN_PLACE Matrices k_grads, IN_PLACE Matrices v_grads) {
     __shared__ Tiles tiles;
     EACH_BLOCK(unit, units.count) {
         Scores at{job};
@@ -328,7 +333,7 @@ BOUNDED_KERNEL(key_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLA
                 mix<true>(k_grad, tiles, slopes, job.q.of(at.head).from(at.top, column), at.rows(),
                           room(job.width, column));
         }
-        write(pass.k_grad, k_grad, at.head, job.keys, at.first, job.width, column);
-        write(pass.v_grad, v_grad, at.head, job.keys, at.first, job.value_width, column);
+        write(k_grads, k_grad, at.head, job.keys, at.first, job.width, column);
+        write(v_grads, v_grad, at.head, job.keys, at.first, job.value_width, column);
     }
 }

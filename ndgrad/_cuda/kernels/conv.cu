@@ -1,148 +1,135 @@
-// Between images of (images, channels, *space) and their columns, which have a row for each tap of each channel.
-#include "common.cuh"
+// Convolution and its gradients as implicit products: a tile gathers its factors from where they lie in the arrays.
+//
+// Each array is (outer, outer, depth, height, width), and serves as a matrix. The number of a row or a column has four
+// digits: one for an outer axis, and one for each axis of space, where a row's and a column's coordinates add up.
+#include "tiles.cuh"
 
-struct Axis {
-    Divider length, positions, taps, stride;
-    i64 pad, dilate;
+constexpr int AXES = 3;
 
-    // Where a tap falls; it may be in the padding.
-    INLINE i64 reach(i64 position, i64 tap) const { return position * stride.by + tap * dilate - pad; }
-    INLINE bool holds(i64 at) const { return u64(at) < u64(length.by); }
-    // The position from which a tap falls on `at`, or -1.
-    INLINE i64 origin(i64 at, i64 tap) const {
-        i64 position = at + pad - tap * dilate;
-        return position >= 0 && split(stride, position) == 0 && position < positions.by ? position : -1;
-    }
+// What a row or a column adds to an element's offset and to its coordinates.
+struct Spot {
+    i64 offset;
+    int at[AXES];
 };
 
-struct Unfolding {
-    Axis depth, height, width;
-    Divider images, channels;
-    i64 row, image;  // in the columns, from one row to the next, and from one image's positions to the next's
-
-    INLINE i64 plane() const { return depth.length.by * height.length.by * width.length.by; }
-    INLINE i64 positions() const { return depth.positions.by * height.positions.by * width.positions.by; }
-    INLINE i64 taps() const { return depth.taps.by * height.taps.by * width.taps.by; }
-
-    // Calls `visit(tap, place)` for each tap at one position, where the place is in a plane, or -1 in the padding.
-    template <class Visit> INLINE void each_tap(i64 d, i64 h, i64 w, Visit visit) const {
-        for (i64 i = 0, tap = 0; i < depth.taps.by; i++)
-            for (i64 j = 0; j < height.taps.by; j++) {
-                const i64 z = depth.reach(d, i), y = height.reach(h, j);
-                const i64 line = (z * height.length.by + y) * width.length.by;
-                for (i64 k = 0; k < width.taps.by; k++, tap++) {
-                    const i64 across = width.reach(w, k);
-                    visit(tap, depth.holds(z) && height.holds(y) && width.holds(across) ? line + across : -1);
-                }
-            }
-    }
-
-    // Calls `visit(tap, position)` for each tap that falls on one element of a plane.
-    template <class Visit> INLINE void each_origin(i64 z, i64 y, i64 across, Visit visit) const {
-        for (i64 i = 0; i < depth.taps.by; i++)
-            for (i64 j = 0; j < height.taps.by; j++) {
-                const i64 d = depth.origin(z, i), h = height.origin(y, j);
-                if (d < 0 || h < 0) continue;
-                const i64 first_tap = (i * height.taps.by + j) * width.taps.by;
-                const i64 line = (d * height.positions.by + h) * width.positions.by;
-                for (i64 k = 0; k < width.taps.by; k++)
-                    if (const i64 w = width.origin(across, k); w >= 0) visit(first_tap + k, line + w);
-            }
-    }
+struct Index {
+    i64 count, outer_step;
+    struct { Divider digits; i64 step, start; } axes[AXES];
 };
 
-// A thread writes all the taps of one channel at one position.
-KERNEL(unfold)(i64 count, IN_PLACE Unfolding job, S* columns, const S* x) {
-    EACH_THREAD(at, count) {
-        i64 image = at;
-        const i64 w = split(job.width.positions, image), h = split(job.height.positions, image);
-        const i64 d = split(job.depth.positions, image), position = at - image * job.positions();
-        const S* plane = x + image * job.plane();
-        const i64 channel = split(job.channels, image);
-        S* to = columns + image * job.image + channel * job.taps() * job.row + position;
-        job.each_tap(d, h, w, [&](i64 tap, i64 place) { to[tap * job.row] = place < 0 ? S(0) : plane[place]; });
-    }
-}
+struct Matrices {
+    i64 group_step, lengths[AXES];
+    Index rows, columns;  // a factor's columns are summed
 
-// The transpose of `unfold`. Each element gathers its own sum, so none collide.
-KERNEL(fold)(i64 count, IN_PLACE Unfolding job, S* x, const W* columns) {
-    EACH_THREAD(at, count) {
-        i64 image = at;
-        const i64 across = split(job.width.length, image), y = split(job.height.length, image);
-        const i64 z = split(job.depth.length, image), channel = split(job.channels, image);
-        const W* from = columns + image * job.image + channel * job.taps() * job.row;
-        W total = 0;
-        job.each_origin(z, y, across, [&](i64 tap, i64 position) { total += from[tap * job.row + position]; });
-        x[at] = narrow(total);
-    }
-}
-
-// Each channel has `multiplier` filters of its own. As in the products, the padding is multiplied too.
-struct Depthwise {
-    Unfolding space;
-    Divider multiplier;
-    S *x, *w, *y;
-};
-
-KERNEL(depthwise)(i64 count, IN_PLACE Depthwise job) {
-    const Unfolding& space = job.space;
-    EACH_THREAD(at, count) {
-        i64 plane = at;
-        const i64 w = split(space.width.positions, plane), h = split(space.height.positions, plane);
-        const i64 d = split(space.depth.positions, plane), copy = split(job.multiplier, plane);
-        const S* from = job.x + plane * space.plane();
-        const S* weights = job.w + (split(space.channels, plane) * job.multiplier.by + copy) * space.taps();
-        W total = 0;
-        space.each_tap(d, h, w, [&](i64 tap, i64 place) {
-            total += widen(weights[tap]) * (place < 0 ? W(0) : widen(from[place]));
-        });
-        job.y[at] = narrow(total);
-    }
-}
-
-KERNEL(depthwise_input_grad)(i64 count, IN_PLACE Depthwise job) {
-    const Unfolding& space = job.space;
-    EACH_THREAD(at, count) {
-        i64 plane = at;
-        const i64 across = split(space.width.length, plane), y = split(space.height.length, plane);
-        const i64 z = split(space.depth.length, plane);
-        const S* from = job.y + plane * job.multiplier.by * space.positions();
-        const S* weights = job.w + split(space.channels, plane) * job.multiplier.by * space.taps();
-        W total = 0;
-        for (i64 copy = 0; copy < job.multiplier.by; copy++, from += space.positions(), weights += space.taps())
-            space.each_origin(z, y, across, [&](i64 tap, i64 position) {
-                total += widen(weights[tap]) * widen(from[position]);
-            });
-        job.x[at] = narrow(total);
-    }
-}
-
-// A warp takes one segment of one filter's plane, a tap at a time. `terms` is (images, segments, filters, taps).
-KERNEL(depthwise_weight_grad)(i64 warps, IN_PLACE Depthwise job, Divider segments, W* terms) {
-    constexpr int WARP = 32;
-    const Unfolding& space = job.space;
-    EACH_THREAD(thread, warps * WARP) {
-        i64 image = thread / WARP;
-        const i64 copy = split(job.multiplier, image), channel = split(space.channels, image);
-        const i64 first = split(segments, image) * SEGMENT, end = least<i64>(first + SEGMENT, space.positions());
-        const i64 plane = image * space.channels.by + channel;
-        const S* from = job.x + plane * space.plane();
-        const S* heads = job.y + (plane * job.multiplier.by + copy) * space.positions();
-        for (i64 tap = 0; tap < space.taps(); tap++) {
-            i64 i = tap;
-            const i64 k = split(space.width.taps, i), j = split(space.height.taps, i);
-            W total = 0;
-            for (i64 position = first + thread % WARP; position < end; position += WARP) {
-                i64 d = position;
-                const i64 across = space.width.reach(split(space.width.positions, d), k);
-                const i64 y = space.height.reach(split(space.height.positions, d), j), z = space.depth.reach(d, i);
-                const bool is_inside = space.depth.holds(z) && space.height.holds(y) && space.width.holds(across);
-                const i64 place = (z * space.height.length.by + y) * space.width.length.by + across;
-                total += widen(heads[position]) * (is_inside ? widen(from[place]) : W(0));
-            }
-            UNROLL for (int distance = WARP / 2; distance; distance /= 2)
-                total += __shfl_xor_sync(0xffffffff, total, distance);
-            if (thread % WARP == 0) terms[thread / WARP * space.taps() + tap] = total;
+    INLINE Spot spot(const Index& index, i64 number, i64 end) const {
+        Spot spot{};
+        const bool is_real = number < end;
+        i64 stride = 1;
+        UNROLL for (int axis = AXES - 1; axis >= 0; stride *= lengths[axis--]) {
+            const i64 at = split(index.axes[axis].digits, number) * index.axes[axis].step + index.axes[axis].start;
+            spot.at[axis] = is_real ? at : -2 * MOST_LENGTH, spot.offset += at * stride;
         }
+        spot.offset += number * index.outer_step;
+        return spot;
+    }
+    INLINE Spot row(i64 number) const { return spot(rows, number, rows.count); }
+    INLINE Spot column(i64 number) const { return spot(columns, number, columns.count); }
+    // Or else the element is padding.
+    INLINE bool holds(const Spot& row, const Spot& column) const {
+        bool is_inside = true;
+        UNROLL for (int axis = 0; axis < AXES; axis++)
+            is_inside &= u32(row.at[axis] + column.at[axis]) < u32(lengths[axis]);
+        return is_inside;
+    }
+};
+
+struct Factor : Matrices {
+    const S* data;
+    i64 deep;  // whether its columns are adjacent
+};
+
+struct Product {
+    Tiling tiling;
+    Factor a, b;
+    Matrices out;
+    i64 skips_padding;  // or else its zeros are multiplied too
+};
+
+// The spots of a tile's rows, and of the columns that come next.
+constexpr int AHEAD = 128;
+template <int Tile> struct Spots { Spot rows[Tile], columns[AHEAD]; };
+
+template <int Tile, int Depth, class Held> struct Gatherer : Share<Tile, Depth, Held> {
+    const Factor& factor;
+    Spots<Tile>& spots;
+    const S* data;
+    i64 next;
+    int used = AHEAD;  // of the columns' spots
+
+    INLINE Gatherer(const Factor& factor, Spots<Tile>& spots, const Unit& unit, i64 first)
+        : Share<Tile, Depth, Held>(factor.deep), factor(factor), spots(spots), next(unit.begin) {
+        data = factor.data + unit.matrix * factor.group_step;
+        if (threadIdx.x < Tile) spots.rows[threadIdx.x] = factor.row(first + threadIdx.x);
+    }
+    INLINE void fetch(i64 remaining) {
+        if (used == AHEAD) {
+            if (threadIdx.x < AHEAD)
+                spots.columns[threadIdx.x] = factor.spot(factor.columns, next + threadIdx.x, next + remaining);
+            next += AHEAD, used = 0;
+            __syncthreads();
+        }
+        UNROLL for (int k = 0; k < this->COUNT; k++) {
+            const Spot& row = spots.rows[this->place + k * this->place_jump];
+            const Spot& column = spots.columns[used + this->slice + k * this->slice_jump];
+            this->held[k] = factor.holds(row, column) ? data[row.offset + column.offset] : S(0);
+        }
+        used += Depth;
+    }
+};
+
+// An infinity that met the padding has left a NaN, so each NaN of the tile is summed again.
+template <int Tile> INLINE void sum_without_padding(const Product& job, const Unit& unit) {
+    const S *a = job.a.data + unit.matrix * job.a.group_step, *b = job.b.data + unit.matrix * job.b.group_step;
+    ROLLED for (int element = threadIdx.x; element < Tile * Tile; element += THREADS) {
+        const i64 i = unit.top + element / Tile, j = unit.left + element % Tile;
+        const Spot row = job.out.row(i), column = job.out.column(j), a_row = job.a.row(i), b_row = job.b.row(j);
+        const i64 at = unit.matrix * job.out.group_step + row.offset + column.offset;
+        if (!job.out.holds(row, column) || !std::isnan(unit.written(job.tiling, at))) continue;
+        W sum = 0;
+        ROLLED for (i64 k = unit.begin; k < unit.begin + unit.depth && sum == sum; k++) {
+            const Spot left = job.a.column(k), right = job.b.column(k);
+            if (job.a.holds(a_row, left) && job.b.holds(b_row, right))
+                sum += widen(a[a_row.offset + left.offset]) * widen(b[b_row.offset + right.offset]);
+        }
+        unit.write(job.tiling, at, sum);
     }
 }
+
+template <int Tile, int Depth> INLINE void convolve(const Product& job) {
+    __shared__ Spots<Tile> spots[2];
+    __shared__ Spot rows[Tile], columns[Tile];
+    EACH_BLOCK(number, job.tiling.units) {
+        const Unit unit(job.tiling, Tile, number);
+        if (threadIdx.x < Tile) {
+            rows[threadIdx.x] = job.out.row(unit.top + threadIdx.x);
+            columns[threadIdx.x] = job.out.column(unit.left + threadIdx.x);
+        }
+        bool met_nan = false;
+        const auto put = [&](int i, int j, W sum) {
+            if (!job.out.holds(rows[i], columns[j])) return;
+            unit.write(job.tiling, unit.matrix * job.out.group_step + rows[i].offset + columns[j].offset, sum);
+            met_nan |= sum != sum;
+        };
+#ifdef TENSOR_CORES
+        Gatherer<Tile, FRAGMENT, S> a(job.a, spots[0], unit, unit.top), b(job.b, spots[1], unit, unit.left);
+        multiply_halves<Tile>(a, b, unit.depth, put);
+#else
+        Gatherer<Tile, Depth, W> a(job.a, spots[0], unit, unit.top), b(job.b, spots[1], unit, unit.left);
+        multiply_tile<Tile, Depth>(a, b, unit.depth, put);
+#endif
+        if (__syncthreads_or(met_nan && job.skips_padding)) sum_without_padding<Tile>(job, unit);
+    }
+}
+
+BOUNDED_KERNEL(convolve_small, THREADS)(IN_PLACE Product job) { convolve<LARGE_ROW_BYTES / sizeof(W) / 2, 8>(job); }
+BOUNDED_KERNEL(convolve_large, THREADS)(IN_PLACE Product job) { convolve<LARGE_ROW_BYTES / sizeof(W), 8>(job); }

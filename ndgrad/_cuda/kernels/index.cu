@@ -62,6 +62,28 @@ GATHER(4)
 GATHER(8)
 GATHER(16)
 
+// The same table, with an index of (slabs, count, width) that picks one element for each of its own.
+INLINE i64 position_along(const Picks& picks, i64 at) {
+    const Place place(picks, at, picks.count);
+    return &place.in_table<S>(picks, picks.index[at]) - static_cast<S*>(picks.table);
+}
+
+KERNEL(gather_along)(i64 count, Picks picks) {
+    EACH_THREAD(at, count) static_cast<S*>(picks.picked)[at] = static_cast<S*>(picks.table)[position_along(picks, at)];
+}
+
+KERNEL(positions_along)(i64 count, Picks picks, i64* out) {
+    EACH_THREAD(at, count) out[at] = position_along(picks, at);
+}
+
+// For an index with one element on each line, so that no two meet.
+KERNEL(add_along)(i64 count, Picks picks) {
+    EACH_THREAD(at, count) {
+        S& target = static_cast<S*>(picks.table)[position_along(picks, at)];
+        target = narrow(widen(target) + widen(static_cast<S*>(picks.picked)[at]));
+    }
+}
+
 // No scatter uses an atomic: one thread owns each place in the table, and takes its repeats in the index's order.
 // A short index is simply searched. A long one comes with its stable `order`, in which repeats form runs.
 

@@ -12,6 +12,7 @@ struct Lines {
 
 struct Line {
     i64 number, whole;    // of this segment among all segments, and of its line among all lines
+    i64 first_of_block;   // the least number among the segments that this block has now
     i64 start;            // where on its line the segment begins
     i64 first, step;      // its offset in the array, and that from one element to the next
     int count;            // its elements
@@ -102,7 +103,7 @@ template <class Visit> INLINE void each_line(const Lines& lines, Visit visit) {
     const int teams = THREADS >> line.member_bits, column = threadIdx.x & ((1 << line.column_bits) - 1);
     const int team = threadIdx.x >> (line.column_bits + line.member_bits) << line.column_bits | column;
     for (i64 base = i64(blockIdx.x) * teams; base < lines.count; base += i64(gridDim.x) * teams) {
-        line.real = base + team < lines.count;
+        line.first_of_block = base, line.real = base + team < lines.count;
         i64 slab = line.number = line.real ? base + team : 0;
         const i64 across = split(lines.inner, slab);
         line.start = split(lines.segments, slab) * lines.segment;

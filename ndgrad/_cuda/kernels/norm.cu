@@ -14,11 +14,26 @@ struct SumsPairs {
     static INLINE Pair join(Pair left, Pair right) { return {left.a + right.a, left.b + right.b}; }
 };
 
+// A bias that is still to be added to the elements. It rounds as a kernel of its own would.
+struct Bias {
+    W value = -0.0;
+
+    INLINE W operator()(W x) const { return widen(narrow(x + value)); }
+};
+
+// One for each channel, or null.
+struct Biases {
+    const S* values;
+
+    INLINE Bias operator[](i64 channel) const { return values ? Bias{widen(values[channel])} : Bias{}; }
+};
+
 // What takes an element to zero mean and unit variance.
 struct Standard {
     W centre, rest, inverse;
+    Bias bias = {};
 
-    INLINE W operator()(W x) const { return (x - centre - rest) * inverse; }
+    INLINE W operator()(W x) const { return (bias(x) - centre - rest) * inverse; }
 };
 
 // The sum of some distances, and the greatest of their sizes.
@@ -34,14 +49,14 @@ struct SumsAndReaches {
 struct Moments {
     W count, centre, rest, sigma;
 
-    static INLINE Moments of(const Line& line, const S* x) {
-        const W first = line.count ? widen(x[line.first]) : 0, count = line.count, share = 1 / most<W>(count, 1);
+    static INLINE Moments of(const Line& line, const S* x, Bias bias = {}) {
+        const W first = line.count ? bias(widen(x[line.first])) : 0, count = line.count, share = 1 / most<W>(count, 1);
         const Pair rough = line.fold<SumsAndReaches>([=](i64, W value) {
-            return Pair{(value - first) * share, std::abs(value - first)};
+            return Pair{(bias(value) - first) * share, std::abs(bias(value) - first)};
         }, x);
         const W centre = first + rough.a, reach = rough.b, scale = 1 / reach;
         const Pair sums = line.fold<SumsPairs>([=](i64, W value) {
-            const W distance = (value - centre) * scale;
+            const W distance = (bias(value) - centre) * scale;
             return Pair{distance, distance * distance};
         }, x);
         const W rest = sums.a * share;
@@ -68,21 +83,32 @@ struct FindsMoments {
 
 // Vectors with an entry for each line, or for each channel. `deviation_from` describes the last three fields.
 struct Statistics {
-    S *mean, *rest, *spread;
+    Biases biases;
+    W *mean, *rest, *spread;
     double eps;
     i64 own;
 
     INLINE W deviation(i64 at) const { return deviation_from<W>(spread[at], eps, own); }
-    INLINE Standard operator[](i64 at) const { return {mean[at], rest[at], 1 / deviation(at)}; }
+    INLINE Standard operator[](i64 at) const { return {mean[at], rest[at], 1 / deviation(at), biases[at]}; }
 };
+
+// The lines of (outer, channels, inner) run along `inner`, or along `outer` if that is 1.
+INLINE i64 channel_of(const Line& line, const Divider& channels, i64& slab) {
+    return split(channels, slab = line.whole);
+}
 
 struct WriteMoments : FindsMoments {
     static constexpr bool REDUCES = true;
-    S *means, *rests, *variances, *deviations;  // the variances are optional
+    W *means, *rests, *variances, *deviations;  // the variances are optional
     const S* x;
     double eps;
+    Biases biases;
+    Divider channels;
 
-    INLINE Moments summarise(const Line& line) const { return Moments::of(line, x); }
+    INLINE Moments summarise(const Line& line) const {
+        i64 slab;
+        return Moments::of(line, x, biases[channel_of(line, channels, slab)]);
+    }
     INLINE void finish(const Line& line, Moments total) const {
         if (!line.leads()) return;
         if (total.count == 0) total.centre = total.sigma = maths::NOT_A_NUMBER<W>;
@@ -96,7 +122,8 @@ struct WriteMoments : FindsMoments {
 struct LayerNorm : FindsMoments {
     static constexpr bool REDUCES = false;
     S* out;
-    const S *x, *gamma, *beta;
+    const S* x;
+    const W *gamma, *beta;
     double eps;
 
     INLINE Moments summarise(const Line& line) const { return Moments::of(line, x); }
@@ -109,7 +136,8 @@ struct LayerNorm : FindsMoments {
 struct LayerNormGrad : SumsPairs {
     static constexpr bool REDUCES = false;
     S* out;
-    const S *head, *x, *gamma;
+    const S *head, *x;
+    const W* gamma;
     Statistics statistics;
     i64 length;
 
@@ -131,15 +159,10 @@ struct LayerNormGrad : SumsPairs {
     }
 };
 
-// The lines of (outer, channels, inner) run along `inner`, or along `outer` if that is 1.
-INLINE i64 channel_of(const Line& line, const Divider& channels, i64& slab) {
-    return split(channels, slab = line.whole);
-}
-
 // The gradients of gamma and beta. In a layer norm the statistics lie as (outer, inner), and `inner` is not 0.
 struct ParameterGrads : SumsPairs {
     static constexpr bool REDUCES = true;
-    S *gamma_grad, *beta_grad;
+    W *gamma_grad, *beta_grad;
     const S *head, *x;
     Statistics statistics;
     Divider channels;
@@ -163,19 +186,31 @@ LINE_KERNELS(layer_norm, LayerNorm)
 LINE_KERNELS(layer_norm_grad, LayerNormGrad)
 LINE_KERNELS(parameter_grads, ParameterGrads)
 
-// For lines of one segment. It finds the statistics itself, and leaves them for `parameter_grads`.
-KERNEL(short_layer_norm_grad)(Lines lines, LayerNormGrad job) {
+// For lines of one segment. It finds the statistics itself, and leaves them for `parameter_grads`. With `summaries`,
+// the lines are rows, and it does that kernel's first stage while a block's rows are in the cache.
+KERNEL(short_layer_norm_grad)(Lines lines, LayerNormGrad job, Pair* summaries) {
     const Statistics& saved = job.statistics;
-    const WriteMoments moments{{}, saved.mean, saved.rest, nullptr, saved.spread, job.x, saved.eps};
+    const WriteMoments moments{{}, saved.mean, saved.rest, nullptr, saved.spread, job.x, saved.eps, {}, lines.inner};
     each_line(lines, [&](const Line& line) {
         const Moments total = moments.summarise(line);
         const Standard unit = total.standard(saved.eps);
         moments.finish(line, total);
         job.finish(line, job.summarise(line, unit), unit);
+        if (!summaries) return;
+        __syncthreads();
+        const i64 teams = THREADS >> line.member_bits, end = least(line.first_of_block + teams, lines.count);
+        for (i64 column = threadIdx.x; column < job.length; column += THREADS) {
+            Pair sums = SumsPairs::start();
+            for (i64 row = line.first_of_block; row < end; row++) {
+                const W g = widen(job.head[row * job.length + column]), x = widen(job.x[row * job.length + column]);
+                sums = SumsPairs::join(sums, {times_slope(g, saved[row](x)), g});
+            }
+            summaries[line.first_of_block / teams * job.length + column] = sums;
+        }
     });
 }
 
-KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* gamma, const S* beta,
+KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const W* gamma, const W* beta,
                    Statistics statistics) {
     each_line(lines, [&](const Line& line) {
         i64 slab;
@@ -188,8 +223,8 @@ KERNEL(batch_norm)(Lines lines, Divider channels, S* out, const S* x, const S* g
 }
 
 // `count` elements made each channel's statistics; it is 0 if they are constants.
-KERNEL(batch_norm_grad)(Lines lines, Divider channels, S* out, const S* head, const S* x, const S* gamma,
-                        Statistics statistics, const S* gamma_grad, const S* beta_grad, i64 count) {
+KERNEL(batch_norm_grad)(Lines lines, Divider channels, S* out, const S* head, const S* x, const W* gamma,
+                        Statistics statistics, const W* gamma_grad, const W* beta_grad, i64 count) {
     each_line(lines, [&](const Line& line) {
         i64 slab;
         const i64 channel = channel_of(line, channels, slab);

@@ -1,6 +1,5 @@
 // Random draws. Each element takes the same words of the stream as it does on the CPU.
-#include "common.cuh"
-#include "samplers.hpp"
+#include "draws.cuh"
 
 using namespace samplers;
 using Real = std::conditional_t<std::is_same_v<W, float>, float, double>;
@@ -31,13 +30,15 @@ template <class Word, class Make> INLINE void fill_each(i64 size, S* out, Stream
     });
 }
 
-KERNEL(uniform)(i64 size, S* out, Stream stream, double centre, double radius, double low, double high) {
+KERNEL(uniform)(i64 size, S* out, Draws draws, double centre, double radius, double low, double high) {
+    const Stream stream = draws.stream();
     fill_each<Word<Real>>(size, out, stream, [&](i64, Word<Real> word) {
         return between<Real>(word, centre, radius, low, high);
     });
 }
 
-KERNEL(normal)(i64 size, S* out, Stream stream, double mean, double deviation) {
+KERNEL(normal)(i64 size, S* out, Draws draws, double mean, double deviation) {
+    const Stream stream = draws.stream();
     fill_blocks<Word<Real>>(size, out, stream, [&](i64, const Word<Real>* words, S* values) {
         Real pair[2];
         UNROLL for (int k = 0; k < PACKED<Real>; k++) {
@@ -47,25 +48,29 @@ KERNEL(normal)(i64 size, S* out, Stream stream, double mean, double deviation) {
     });
 }
 
-KERNEL(exponential)(i64 size, S* out, Stream stream, double scale) {
+KERNEL(exponential)(i64 size, S* out, Draws draws, double scale) {
+    const Stream stream = draws.stream();
     fill_each<Word<Real>>(size, out, stream, [&](i64, Word<Real> word) {
         return Real(scale) * exponential<Real>(word);
     });
 }
 
-KERNEL(integers)(i64 size, S* out, Stream stream, u64 low, u64 last) {
+KERNEL(integers)(i64 size, S* out, Draws draws, u64 low, u64 last) {
+    const Stream stream = draws.stream();
     fill_each<u64>(size, out, stream, [&](i64 at, u64 word) {
         return i64(low + integer(word, last - low, {stream, u64(at)}));
     });
 }
 
-KERNEL(dropout)(i64 size, S* out, Stream stream, const S* x, double p) {
+KERNEL(dropout)(i64 size, S* out, Draws draws, const S* x, double p) {
+    const Stream stream = draws.stream();
     const Dropout<Real> dropped(p);
     fill_each<u32>(size, out, stream, [&](i64 at, u32 word) { return dropped(widen(x[least(at, size - 1)]), word); });
 }
 
 // Here and for Poisson draws, each parameter serves `repeats` elements in a row.
-KERNEL(gamma)(i64 size, double* out, Stream stream, const double* shapes, Divider repeats) {
+KERNEL(gamma)(i64 size, double* out, Draws draws, const double* shapes, Divider repeats) {
+    const Stream stream = draws.stream();
     EACH_THREAD(at, size) {
         i64 parameter = at;
         split(repeats, parameter);
@@ -76,7 +81,8 @@ KERNEL(gamma)(i64 size, double* out, Stream stream, const double* shapes, Divide
     }
 }
 
-KERNEL(poisson)(i64 size, double* out, Stream stream, const double* rates, Divider repeats) {
+KERNEL(poisson)(i64 size, double* out, Draws draws, const double* rates, Divider repeats) {
+    const Stream stream = draws.stream();
     EACH_THREAD(at, size) {
         i64 parameter = at;
         split(repeats, parameter);

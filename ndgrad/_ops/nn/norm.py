@@ -21,25 +21,23 @@ from ndgrad._primitives import norm as prim
 from ndgrad._primitives.layout import astype, reshape, stop_gradient, widened
 
 
-def _checked(data: NDArray, eps: float) -> NDArray:
-    """The data in the dtype that the work is done in."""
+def _check(data: NDArray, eps: float) -> None:
     check_float(data)
     if not eps >= 0:
         raise ValueError(f"eps must not be negative, got {eps}")
-    return widened(data)
 
 
 def _vector(name: str, given: NDArray, length: int, x: NDArray) -> NDArray:
     if given.shape != (length,):
         raise ValueError(f"{name} must have shape {(length,)}, got {given.shape}")
     vector = widened(given)
-    if vector.dtype is not x.dtype:
-        raise TypeError(f"{name} must be {x.dtype.__name__}, got {given.dtype.__name__}")
+    if vector.dtype is not compute_dtype(x.dtype):
+        raise TypeError(f"{name} must be {compute_dtype(x.dtype).__name__}, got {given.dtype.__name__}")
     return vector
 
 
 def _mean_and_deviation(x: NDArray, axis: int, eps: float) -> list[NDArray]:
-    mean, rest, _, deviation = prim.moments(x, (axis,), eps)
+    mean, rest, _, deviation = prim.moments(widened(x), (axis,), eps)
     return [mean + rest, deviation]
 
 
@@ -80,13 +78,13 @@ def layer_norm(
 
     `output_mean_var` adds two results: the mean and `sqrt(variance + eps)`.
     """
-    x = _checked(data, eps)
-    axis = normalize_axis(axis, x.ndim)
-    gamma, beta = _vector("gamma", gamma, x.shape[axis], x), _vector("beta", beta, x.shape[axis], x)
-    result = prim.layer_norm(x, gamma, beta, axis, eps)
+    _check(data, eps)
+    axis = normalize_axis(axis, data.ndim)
+    gamma, beta = _vector("gamma", gamma, data.shape[axis], data), _vector("beta", beta, data.shape[axis], data)
+    result = prim.layer_norm(data, gamma, beta, axis, eps)
     if output_mean_var:
-        return [astype(each, data.dtype) for each in (result, *_mean_and_deviation(x, axis, eps))]
-    return astype(result, data.dtype)
+        return [result, *[astype(each, data.dtype) for each in _mean_and_deviation(data, axis, eps)]]
+    return result
 
 
 def move(moving: NDArray, batch: NDArray, momentum: float) -> None:
@@ -121,11 +119,12 @@ def batch_norm(
         raise ValueError("min_calib_range and max_calib_range belong to quantised models, which are not supported")
     shape, axis = data.shape, normalize_axis(axis, data.ndim)
     channels = shape[axis]
-    x = reshape(_checked(data, eps), (math.prod(shape[:axis]), channels, math.prod(shape[axis + 1 :])))
+    _check(data, eps)
+    x = reshape(data, (math.prod(shape[:axis]), channels, math.prod(shape[axis + 1 :])))
     gamma, beta = _vector("gamma", gamma, channels, x), _vector("beta", beta, channels, x)
     mean, variance = _vector("moving_mean", moving_mean, channels, x), _vector("moving_var", moving_var, channels, x)
     if fix_gamma:
-        gamma = tie(layout.full((channels,), 1, x.dtype, x.context), (gamma,))
+        gamma = tie(layout.full((channels,), 1, gamma.dtype, x.context), (gamma,))
     own = is_training() and not use_global_stats
     if own:
         if not (moving_mean.writable and moving_var.writable):
@@ -133,8 +132,8 @@ def batch_norm(
         mean, rest, variance, spread = prim.channel_moments(alias(x), eps)
     else:
         mean, spread = stop_gradient(mean), stop_gradient(variance)
-        rest = layout.full((channels,), 0, x.dtype, x.context)
-    result = astype(reshape(prim.batch_norm(x, gamma, beta, mean, rest, spread, eps, own), shape), data.dtype)
+        rest = layout.full((channels,), 0, gamma.dtype, x.context)
+    result = reshape(prim.batch_norm(x, gamma, beta, mean, rest, spread, eps, own), shape)
     if own and x.size:
         move(moving_mean, mean + rest, momentum)
         move(moving_var, variance, momentum)
@@ -162,7 +161,8 @@ def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, ep
 def instance_norm(data: NDArray, gamma: NDArray, beta: NDArray, eps: float = 1e-3) -> NDArray:
     """Normalise each channel of each sample, then multiply by the channel's `gamma` and add its `beta`."""
     check_rank(data, 3)
-    return astype(_normalize_groups(_checked(data, eps), gamma, beta, data.shape[1], eps), data.dtype)
+    _check(data, eps)
+    return _normalize_groups(data, gamma, beta, data.shape[1], eps)
 
 
 @operator("GroupNorm", npx="group_norm", **_normalizing(lambda p, data: p.num_groups, "mean", "std"))
@@ -176,12 +176,12 @@ def group_norm(
     check_rank(data, 3)
     if num_groups < 1 or data.shape[1] % num_groups:
         raise ValueError(f"cannot divide {data.shape[1]} channels into {num_groups} groups")
-    x = _checked(data, eps)
-    result = astype(_normalize_groups(x, gamma, beta, num_groups, eps), data.dtype)
+    _check(data, eps)
+    result = _normalize_groups(data, gamma, beta, num_groups, eps)
     if not output_mean_var:
         return result
-    shape = (x.shape[0], num_groups)
-    statistics = _mean_and_deviation(reshape(x, (*shape, math.prod(x.shape[1:]) // num_groups)), 2, eps)
+    shape = (len(data), num_groups)
+    statistics = _mean_and_deviation(reshape(data, (*shape, math.prod(data.shape[1:]) // num_groups)), 2, eps)
     return [result, *[astype(reshape(each, shape), data.dtype) for each in statistics]]
 
 
@@ -196,7 +196,8 @@ def l2_normalization(
 ) -> NDArray:
     """Divide by `sqrt(sum(data ** 2) + eps)`, summed over each sample, over axis 1, or over the axes after it."""
     check_rank(data, {"instance": 1, "channel": 2, "spatial": 3}[mode])
-    x = _checked(data, eps)
+    _check(data, eps)
+    x = widened(data)
     axes = (1,) if mode == "channel" else tuple(range(1 if mode == "instance" else 2, x.ndim))
     return astype(x / _nan_for_overflow(elementwise.hypot(reduce.norm(x, axes), math.sqrt(eps))), data.dtype)
 

@@ -92,14 +92,17 @@ def pooling(
     if not 3 <= ndim <= 5 or len(layout or data.shape) != ndim:
         raise ValueError(f"needs data with {len(layout) if layout else '3 to 5'} dimensions, got {ndim}")
     channels_last = layout is not None and layout[-1] == "C"
-    x = widened(transpose(data, (0, ndim - 1, *range(1, ndim - 1))) if channels_last else data)
+    x = transpose(data, (0, ndim - 1, *range(1, ndim - 1))) if channels_last else data
     axes = None
     if not global_pool:
         axes = _axes(x.shape[2:], kernel, stride, pad, pooling_convention, count_include_pad is not False)
         if kernel == x.shape[2:] and all(axis.windows == 1 and axis.pad == 0 for axis in axes):
             axes = None
+    has_empty_window = any(axis.has_empty_window for axis in axes or ())
+    if pool_type != "max" or axes is None or has_empty_window:  # or else the result is exact in any dtype
+        x = widened(x)
     result = _lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes)
-    if pool_type == "max" and data.dtype in NARROW_FLOATS and any(axis.has_empty_window for axis in axes or ()):
+    if pool_type == "max" and data.dtype in NARROW_FLOATS and has_empty_window:
         # float32's lowest number would round to -inf.
         wide, narrow = float(numpy.finfo(numpy.float32).min), float(numpy.finfo(data.dtype.__name__).min)
         result = elementwise.where(elementwise.equal(result, wide), narrow, result)

@@ -83,7 +83,7 @@ def batch_norm_v1(
         return result
     if use_global_stats or not is_training():
         return [result, stop_gradient(widened(moving_mean)), stop_gradient(widened(moving_var))]
-    planes = reshape(widened(data), (*data.shape[:2], math.prod(data.shape[2:])))
+    planes = reshape(data, (*data.shape[:2], math.prod(data.shape[2:])))
     mean, rest, variance, _ = channel_moments(planes, eps)
     return [result, mean + rest, variance]
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._ops.definition import Partial, Settings
-from ndgrad._ops.drawing import random_operator
+from ndgrad._ops.definition import Definition, Partial, Settings
+from ndgrad._ops.drawing import RandomOperator, random_operator
 from ndgrad._ops.nd.layout import concat
 from ndgrad._ops.nn.dropout import dropout
 from ndgrad._ops.nn.sequence import _lengths
@@ -46,12 +46,14 @@ def state_shapes(mode: str, sweeps: int, batch: int, size: int, projection: int 
     return [(sweeps, batch, projection or size), *[(sweeps, batch, size)] * (mode == "lstm")]
 
 
-def _unpack(flat: NDArray, shapes: list[dict[str, Shape]], projection: int | None) -> list[dict[str, NDArray]]:
+def _unpack(flat: Any, shapes: list[dict[str, Shape]], projection: int | None) -> list[dict[str, NDArray]]:
+    """In the dtype to compute in. `flat` may be a tuple of its pieces."""
     pieces: list[dict[str, NDArray]] = [{} for _ in shapes]
-    start = 0
-    for at, name in flat_order(len(shapes), projection):
+    start, whole = 0, None if isinstance(flat, tuple) else layout.widened(flat)
+    for number, (at, name) in enumerate(flat_order(len(shapes), projection)):
         length = math.prod(shapes[at][name])
-        pieces[at][name] = layout.reshape(layout.narrow(flat, 0, start, length), shapes[at][name])
+        piece = layout.widened(flat[number]) if whole is None else layout.narrow(whole, 0, start, length)
+        pieces[at][name] = layout.reshape(piece, shapes[at][name])
         start += length
     return pieces
 
@@ -156,11 +158,10 @@ def rnn(
         raise ValueError(f"only mode 'lstm' takes state_cell, projection_size and clipping, not {mode!r}")
     (steps, batch, width), directions = data.shape, 1 + bidirectional
     sizes, sweeps = (state_size, projection_size), num_layers * directions
-    _check_inputs(
-        data,
-        dict(parameters=parameters, state=state, state_cell=state_cell),
-        [(parameter_count(mode, width, *sizes, num_layers, directions),), *state_shapes(mode, sweeps, batch, *sizes)],
-    )
+    if isinstance(parameters, NDArray):
+        count = parameter_count(mode, width, *sizes, num_layers, directions)
+        _check_inputs(data, dict(parameters=parameters), [(count,)])
+    _check_inputs(data, dict(state=state, state_cell=state_cell), state_shapes(mode, sweeps, batch, *sizes))
 
     x, inside = layout.reshape(layout.widened(data), (steps * batch, width)), None
     if (lengths := _lengths(data, sequence_length, use_sequence_length, 0, 0, steps)) is not None:
@@ -169,7 +170,7 @@ def rnn(
         x = elementwise.where(inside, x, 0)  # padding may hold NaN
     out_width = directions * (projection_size or state_size)
     shapes = [piece_shapes(mode, width if at < directions else out_width, *sizes) for at in range(sweeps)]
-    pieces = _unpack(layout.widened(parameters), shapes, projection_size)
+    pieces = _unpack(parameters, shapes, projection_size)
     firsts = [layout.widened(each) for each in (state, state_cell) if each is not None]
     lasts = []
     for layer in range(num_layers):
@@ -195,6 +196,19 @@ def rnn(
         for first, last in zip(firsts, zip(*lasts, strict=True), strict=True)
     ]
     return [result, *[layout.astype(each, data.dtype) for each in stacked]]
+
+
+def _rnn_of_pieces(*arrays: NDArray, piece_count: int, settings: Any) -> Any:
+    pieces: Any = arrays[:piece_count]
+    data: NDArray = arrays[piece_count]
+    others: Any = arrays[piece_count + 1 :]
+    for each in pieces:
+        _check_inputs(data, dict(parameters=each), [each.shape])
+    return rnn(data, pieces, *others, **settings)
+
+
+# For eager Gluon layers. Joining their parameters, and taking the gradient apart, would copy each of them four times.
+rnn_of_pieces = RandomOperator(Definition(name="RNN", body=_rnn_of_pieces))
 
 
 @operator("_rnn_param_concat", joins_along=lambda p: p.dim)

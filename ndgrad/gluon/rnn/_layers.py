@@ -7,7 +7,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, Mismatch
-from ndgrad._ops.nn.rnn import flat_order, piece_shapes, state_shapes
+from ndgrad._ops.nn.rnn import flat_order, piece_shapes, rnn_of_pieces, state_shapes
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon.rnn._base import Maker, StateInfo, classed_like, make_state
@@ -122,12 +122,9 @@ class _Layer(HybridBlock):
             sizer = F.FullyConnected(row, kwargs[f"{start}i2h_weight"], num_hidden=rows, no_bias=True)
             kwargs[f"{start}i2h_bias"] = F.reshape_like(kwargs[f"{start}i2h_bias"], sizer)
         order = flat_order(len(self._sweeps), self._projection_size)
-        pieces = [F.reshape(kwargs[self._sweeps[at] + name], shape=(-1,)) for at, name in order]
-        outputs, *states = F.RNN(
-            inputs,
-            F._internal._rnn_param_concat(*pieces, dim=0),
-            *states,
-            **{} if sequence_length is None else dict(sequence_length=sequence_length),
+        pieces = [kwargs[self._sweeps[at] + name] for at, name in order]
+        others = [*states, *[sequence_length] * self._use_sequence_length]
+        settings = dict(
             state_size=self._hidden_size,
             num_layers=self._num_layers,
             bidirectional=self._dir == 2,
@@ -138,6 +135,12 @@ class _Layer(HybridBlock):
             use_sequence_length=self._use_sequence_length,
             **self._clipping,
         )
+        if isinstance(inputs, nd.NDArray):
+            outputs, *states = rnn_of_pieces(*pieces, inputs, *others, piece_count=len(pieces), settings=settings)
+        else:
+            flat = F._internal._rnn_param_concat(*[F.reshape(each, shape=(-1,)) for each in pieces], dim=0)
+            lengths = {} if sequence_length is None else dict(sequence_length=sequence_length)
+            outputs, *states = F.RNN(inputs, flat, *states, **lengths, **settings)
         return F.swapaxes(outputs, dim1=0, dim2=1) if self._layout == "NTC" else outputs, states
 
 

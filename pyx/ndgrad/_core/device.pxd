@@ -6,9 +6,10 @@ cdef class Device:
     cdef dict kernels
     cdef public object observer  # None, or `observer(primitive, args, out)`, which gives the call's result
     cdef public object checks    # None, or a function that raises what queued kernels have refused; it waits for them
+    cdef public object graphs    # None, or `graphs(program)`, which gives an object whose `run` may stand for its steps
 
     cdef object kernel_for(self, str name)
-    cdef char* allocate(self, int64_t nbytes) except NULL
+    cdef char* allocate(self, int64_t nbytes, object block) except NULL
     cdef void release(self, char* data, int64_t nbytes) noexcept
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1
     cdef int upload_from(self, char* target, const void* source, int64_t nbytes, object block) except -1

@@ -18,7 +18,8 @@ cdef class Device:
     cdef object kernel_for(self, str name):
         return self.kernels[name]
 
-    cdef char* allocate(self, int64_t nbytes) except NULL:
+    cdef char* allocate(self, int64_t nbytes, object block) except NULL:
+        """The memory for a Block. It is released, unless this gives the block an owner."""
         raise NotImplementedError
 
     cdef void release(self, char* data, int64_t nbytes) noexcept:

@@ -8,14 +8,16 @@ from ndgrad._core.array cimport (
 )
 from ndgrad._core.declaration cimport Rule, rule_for
 from ndgrad._core.device cimport device_of
-from ndgrad._core.dispatch cimport Primitive, apply, apply_into, frozen, primitive, publish, tie
+from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive, publish, tie
 from ndgrad._core.dtypes cimport FLOAT32, compute_code, is_float, is_narrow, name_of
 from ndgrad._core.kernels cimport snapshot
 from ndgrad._core.poles cimport as_flags, nan_at_used_poles, used_outputs
 from ndgrad._core.recording cimport history
 from ndgrad._core.rules cimport call_rule, saved_arguments
 from ndgrad._core.storage cimport references, writes_of
-from ndgrad._core.sums cimport Deferred, Slot, Updated, add_to, converted, filled, settle, unbroadcast, updated
+from ndgrad._core.sums cimport (
+    Deferred, Slot, Updated, add_to, converted, filled, in_memory, settle, unbroadcast, updated
+)
 from ndgrad._core.tape cimport CALL, FREED, PART, PRIMITIVE, VARIABLE, Mode, Node, Release, free_node, mode, new_node
 from ndgrad._core.walk cimport Walk
 from ndgrad._core.watch cimport Site, differentiate, watchers, watching
@@ -268,7 +270,7 @@ cdef class Pass(Walk):
         cdef dict given = call.gradient or {}
         if position in given:
             array = apply(self.add, (given[position], array))
-        given[position] = frozen(array) if call.node.kind == CALL and not self.linked else array
+        given[position] = in_memory(array) if call.node.kind == CALL and not self.linked else array
         call.gradient = given
         return 0
 

@@ -150,6 +150,15 @@ cdef class Program:
 
     cdef int run_steps(self, list registers, list arguments, object context) except -1:
         cdef Device device = device_of(context)
+        if device is not None and device.graphs is not None:
+            if self.graphs is None:
+                self.graphs = device.graphs(self)
+            if self.graphs.run(self, registers, arguments, context):
+                return 0
+        return self.launch_steps(registers, arguments, context)
+
+    cdef int launch_steps(self, list registers, list arguments, object context) except -1:
+        cdef Device device = device_of(context)
         for step in self.steps:
             (<Step>step).run(registers, arguments, context, device)
             PyErr_CheckSignals()
@@ -157,6 +166,20 @@ cdef class Program:
 
     cdef NDArray output(self, Py_ssize_t at, list registers, object context):
         return (<RegisterView>self.outputs[at]).result(registers, context)
+
+    def boundary(self):
+        """The registers of the inputs that the steps read, and those of the outputs that they make."""
+        cdef RegisterView view
+        cdef Step step
+        cdef set made = {view.register for step in self.steps for view in step.outs}, read = set()
+        for step in self.steps:
+            read.update([view.register for view in filter(is_view, (*step.args, step.base))])
+        inputs = [at for at in sorted(read - made) if self.registers[at] is None]
+        return inputs, sorted(made & {view.register for view in self.outputs})
+
+
+def is_view(item):
+    return type(item) is RegisterView
 
 
 def kernel_named(str name, context):

@@ -40,7 +40,7 @@ cdef class Recorder(Device):
             kernel.listener, self.kernels[name] = self.listener, kernel
         return kernel
 
-    cdef char* allocate(self, int64_t nbytes) except NULL:
+    cdef char* allocate(self, int64_t nbytes, object block) except NULL:
         self.blocks += 1
         return <char*>self.blocks
 

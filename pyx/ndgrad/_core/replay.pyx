@@ -1,7 +1,7 @@
 """Replays an eager call that keeps recurring from a program, which spares its Python and fuses its elementwise steps.
 
-A signature is the shapes and dtypes of a call's arrays, the values of its other arguments, and the mode. It is compiled
-once its calls would have repaid that. A program gives the same bits as the function, so no one can tell when that was.
+A signature is the shapes, dtypes and device of a call's arrays, the values of its other arguments, and the mode. It is
+compiled once its calls would have repaid that. A program gives the function's bits, so no one can tell when that was.
 """
 
 cimport cython
@@ -98,9 +98,14 @@ cdef inline bint add(Key* key, Tag tag, int64_t value) noexcept:
 cdef inline bint add_array(Key* key, NDArray array) except -1:
     cdef Py_ssize_t axis, rank = len(array.shape)
     cdef int kind = array.code | (type(array) is ndarray) << 5 | array.storage.truth << 6
-    if device_under(array) is not None or array.strides is not None or key.length + 2 + rank > MOST_WORDS:
+    cdef int64_t place = 0
+    if device_under(array) is not None:
+        if device_under(array).graphs is None:  # it is only traced
+            return False
+        place = device_under(array).number + 1
+    if array.strides is not None or key.length + 2 + rank > MOST_WORDS:
         return False
-    add(key, ARRAY, kind | (mode().recording and array.node is not None) << 8 | rank << 9)
+    add(key, ARRAY, kind | (mode().recording and array.node is not None) << 8 | rank << 9 | place << 32)
     for axis in range(rank):
         key.words[key.length + axis] = array.shape[axis]
     key.length += rank
@@ -177,12 +182,15 @@ cdef inline uint64_t hash_of(const Key* key) noexcept:
 
 
 cdef object shared_context(list arrays, bint reads_context):
-    """That of all the arrays, which is also the current one if that counts; or else None."""
+    """That of all the arrays, which is also the current one if that counts; or else None.
+
+    Only arrays put a device in the signature, so a call without any is replayed on the host alone.
+    """
     context = current_context() if reads_context or not arrays else (<NDArray>arrays[0]).context
     for array in arrays:
         if (<NDArray>array).context is not context and (<NDArray>array).context != context:
             return None
-    return context if device_of(context) is None else None
+    return context if arrays or device_of(context) is None else None
 
 
 cdef int count_recorded(list arrays) noexcept:
@@ -393,7 +401,7 @@ cdef void add_to_tally(uint64_t hashed, double saved) noexcept:
 
 
 cdef Entry new_entry(Replayable callee, const Key* key, tuple args, dict kwargs, list arrays):
-    """None if the call is not on the host."""
+    """None if the call has no `shared_context`."""
     context = shared_context(arrays, callee._reads_context)
     if context is None:
         return None

@@ -250,7 +250,7 @@ cdef Block new_block(int64_t nbytes, Device device=None):
     if device is not None:
         block.device = device
         if nbytes:
-            block.data = device.allocate(nbytes)
+            block.data = device.allocate(nbytes, block)
         return block
     if nbytes <= <int64_t>sizeof(block.small) and not UNDER_ASAN:
         block.data = <char*>block.small

@@ -38,6 +38,7 @@ cdef class Slot:
     cdef char steep         # it is at a pole, or one lies behind it
 
 
+cdef NDArray in_memory(NDArray gradient)
 cdef NDArray filled(Node node, value, int code)
 cdef object converted(object item, int old, int new)
 cpdef NDArray unbroadcast(NDArray gradient, tuple shape)

@@ -3,13 +3,19 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from ndgrad._core.array cimport NDArray, fills_block, new_array, new_scalar
-from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive
+from ndgrad._core.array cimport NDArray, fills_block, new_array, new_scalar, share
+from ndgrad._core.dispatch cimport Primitive, apply, apply_into, frozen, primitive
 from ndgrad._core.dtypes cimport compute_code, is_narrow, type_of
 from ndgrad._core.kernels cimport copy_into, copy_of
-from ndgrad._core.storage cimport is_reusable, references
+from ndgrad._core.storage cimport Block, is_reusable, references
 from ndgrad._core.tape cimport Node
 from ndgrad._core.views cimport expanded, reshaped
+
+cdef enum:
+    MOST_KEPT_FILLS = 8
+    MOST_KEPT_SIZE = 1 << 14
+
+cdef dict fills = {}
 
 
 @cython.final
@@ -46,6 +52,20 @@ cdef class Slot:
 
 cdef NDArray filled(Node node, value, int code):
     return expanded(new_scalar(value, code, node.context), node.shape)
+
+
+cdef NDArray in_memory(NDArray gradient):
+    """A contiguous copy with no history. A loss's gradient of ones recurs, and would cost a GPU a launch each time."""
+    cdef Block block = gradient.storage.block
+    if not block.literal or block.device.graphs is None or not 1 < gradient.size <= MOST_KEPT_SIZE:
+        return frozen(gradient)
+    key = gradient.context, gradient.code, gradient.shape, block.data[:block.nbytes]
+    found = fills.get(key)
+    if found is None:
+        if len(fills) >= MOST_KEPT_FILLS:
+            fills.clear()
+        found = fills[key] = frozen(gradient)
+    return share(found)
 
 
 cdef object converted(object item, int old, int new):

@@ -31,7 +31,7 @@ cdef class Tracer(Device):
             kernel.name, kernel.codes, kernel.strided, kernel.takes_literals = name, find_kernel(name).codes, True, True
         return kernel
 
-    cdef char* allocate(self, int64_t nbytes) except NULL:
+    cdef char* allocate(self, int64_t nbytes, object block) except NULL:
         self.allocated += nbytes
         return &self.nowhere
 

@@ -62,12 +62,18 @@ cdef object reported(Gpu gpu, error):
 
 
 @cython.final
+cdef class Recording:
+    def __cinit__(self):
+        self.thread = PyThread_get_thread_ident()
+
+
+@cython.final
 cdef class Gpu(Device):
-    def __init__(self, driver, int number, dict kernels):
+    def __init__(self, driver, int number, dict kernels, graphs):
         Py_INCREF(self)
         device = driver.Device(number)
-        self.driver, self.number, self.kernels = driver, number, kernels
-        self.cache, self.segments, self.retired, self.peers = {}, {}, [], set()
+        self.driver, self.number, self.kernels, self.graphs = driver, number, kernels, graphs
+        self.cache, self.segments, self.retired, self.peers, self.caches = {}, {}, [], set(), []
         self.pool, self.pinned = Pool() if pooled else None, PinnedMemory(self)
         self.architecture = "sm_{}{}".format(*device.compute_capability())
         multiprocessors = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
@@ -76,7 +82,6 @@ cdef class Gpu(Device):
         self.push_context, self.pop_context = self.context.push, driver.Context.pop
         # A blocking stream keeps its order with the default one, which most other libraries use.
         self.stream = self.call(driver.Stream)
-        self.stream_handle = self.stream.handle
         self.event = self.call(driver.Event, driver.event_flags.DISABLE_TIMING)
 
     @property
@@ -89,6 +94,26 @@ cdef class Gpu(Device):
             raise MXNetError(f"cannot use gpu({self.number}): {FORKED}")
         if closer and closer != <size_t>PyThread_get_thread_ident():
             raise SystemExit  # which ends a thread quietly
+
+    cpdef Recording own_recording(self):
+        cdef Recording recording = self.recording
+        return recording if recording is not None and recording.thread == <size_t>PyThread_get_thread_ident() else None
+
+    cpdef object stream_for_launch(self):
+        """That on which this thread's next kernel, or call of a library, must go."""
+        cdef Recording recording = self.own_recording()
+        if recording is None:
+            return self.stream
+        recording.launches += 1
+        return self.stream if recording.stream is None else recording.stream
+
+    cdef int note_host_work(self) except -1:
+        cdef Recording recording = self.own_recording()
+        if recording is not None:
+            recording.needs_host = True
+            if recording.stream is not None:
+                raise MXNetError("a CUDA graph cannot work with the host")
+        return 0
 
     cdef int enter(self) except -1:
         global busy
@@ -116,7 +141,7 @@ cdef class Gpu(Device):
             try:
                 return function(*args)
             except self.driver.MemoryError:  # loading a module or starting a kernel takes memory too
-                self._free_spare()
+                self._free_all_spare()
                 return function(*args)
         except self.driver.Error as error:
             raise reported(self, error) from None
@@ -126,14 +151,29 @@ cdef class Gpu(Device):
     cdef int launch(self, object function, int64_t blocks, bytes arguments) except -1:
         """Every kernel strides over its work, so it may get fewer blocks than it asks for."""
         # The public ways to launch cost 2 to 5 times as much.
-        self.attempt(function._launch_kernel, ((min(blocks, self.most_blocks), 1), BLOCK, arguments, 0, self.stream))
+        grid = min(blocks, self.most_blocks), 1
+        self.attempt(function._launch_kernel, (grid, BLOCK, arguments, 0, self.stream_for_launch()))
         return 0
 
     cpdef drain(self):
+        self.note_host_work()
         if not forked:  # a child has no work of its own here
             self.call(self.stream.synchronize)
 
-    cdef char* allocate(self, int64_t nbytes) except NULL:
+    cdef char* allocate(self, int64_t nbytes, object block) except NULL:
+        cdef Recording recording = self.own_recording()
+        cdef size_t address
+        if recording is None or recording.stream is None:
+            address = self.take(nbytes)
+            if recording is not None:
+                recording.events.append((address, nbytes))
+        elif recording.planned and recording.planned[-1][1] == nbytes:
+            address, (<Block>block).owner = recording.planned.pop()[0], recording.home
+        else:
+            raise MXNetError("a CUDA graph needs memory that was not planned")
+        return <char*>address
+
+    cdef size_t take(self, int64_t nbytes) except 0:
         # With one stream, memory can be handed out again while work on its old contents is still queued.
         cdef size_t address = 0 if self.pool is None else self.pool.take(nbytes)
         if self.pool is None:
@@ -145,7 +185,7 @@ cdef class Gpu(Device):
         if poison:
             for at in range(0, nbytes, PIECE):
                 self.call(self.driver.memset_d8_async, address + at, 0xFF, min(nbytes - at, PIECE), self.stream)
-        return <char*>address
+        return address
 
     cdef object reserve(self, int64_t size):
         for retried in False, True:
@@ -164,6 +204,8 @@ cdef class Gpu(Device):
         return int(allocation)
 
     cdef void release(self, char* data, int64_t nbytes) noexcept:
+        if self.recording is not None and self.recording.stream is None:
+            self.recording.events.append((<size_t>data, 0))
         if self.pool is None:
             self.retired.append(<size_t>data)
         else:
@@ -172,8 +214,13 @@ cdef class Gpu(Device):
     def empty_cache(self):
         """Give the driver back the memory that no array uses."""
         if not forked:
-            self.call(self._free_spare)
+            self.call(self._free_all_spare)
             self.call(self.pinned.free_spare)
+
+    def _free_all_spare(self):
+        for let_go in self.caches:
+            let_go()
+        self._free_spare()
 
     def _free_spare(self):
         doomed = [] if self.pool is None else self.pool.drop_free_segments()
@@ -189,6 +236,7 @@ cdef class Gpu(Device):
 
     cdef int upload(self, char* target, const void* source, int64_t nbytes) except -1:
         cdef int64_t at
+        self.note_host_work()
         if nbytes <= MOST_INLINE:  # from a copy, since the driver would read later what another library has pinned
             self.call(self.driver.memcpy_htod_async, <size_t>target, (<const char*>source)[:nbytes], self.stream)
             return 0
@@ -200,6 +248,7 @@ cdef class Gpu(Device):
     cdef int upload_from(self, char* target, const void* source, int64_t nbytes, object block) except -1:
         if type((<Block>block).owner) is not Lease or (<Block>block).exports:
             return self.upload(target, source, nbytes)
+        self.note_host_work()
         # While the block is held, a write to its array takes another one.
         self.call(self.pinned.send, <size_t>target, PyMemoryView_FromMemory(<char*>source, nbytes, PyBUF_READ), block)
         return 0
@@ -213,11 +262,13 @@ cdef class Gpu(Device):
 
     def read(self, host, size_t address):
         """Fill a buffer, whatever the checks before it have found."""
+        self.note_host_work()
         self.call(self.driver.memcpy_dtoh_async, host, address, self.stream)
         self.drain()
 
     cdef int fetch(self, char* target, Device origin, const char* source, int64_t nbytes) except -1:
         cdef Gpu other = <Gpu?>origin
+        self.note_host_work()
         if other.checks is not None:  # its flag could not stop an update here
             other.checks()
         if other not in self.peers:

@@ -5,7 +5,7 @@ from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, new_array
+from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, new_array, new_scalar, size_of
 from ndgrad._core.dtypes cimport UINT8, code_of, itemsize, name_of
 from ndgrad._core.kernels cimport contiguous, copy_into, copy_of
 from ndgrad._core.storage cimport Block, leading_zeros, new_block
@@ -199,6 +199,18 @@ def dense(NDArray array not None, dtype=None):
 def assign(NDArray target not None, NDArray source not None):
     """Broadcast and cast `source` into `target`, which may be strided."""
     copy_into(target, source)
+
+
+def clear(NDArray target not None):
+    copy_into(target, new_scalar(0, target.code, target.context))
+
+
+def laid_out(NDArray whole not None, tuple shape, tuple strides, int64_t offset):
+    """A view of a contiguous array."""
+    cdef NDArray view = NDArray.__new__(NDArray)
+    view.storage, view.offset, view.code, view.context = whole.storage, whole.offset + offset, whole.code, whole.context
+    view.shape, view.strides, view.size = shape, strides, size_of(shape)
+    return view
 
 
 def gpu_under(NDArray array not None):

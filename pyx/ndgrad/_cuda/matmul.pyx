@@ -9,7 +9,7 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, new_array
-from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT16, FLOAT32, FLOAT64, compute_code, itemsize, name_of, type_of
+from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, FLOAT64, UINT8, compute_code, itemsize, name_of, type_of
 from ndgrad._core.kernels cimport Kernel, copy_of
 from ndgrad._core.views cimport permuted, read_strides
 from ndgrad._cuda.gpu cimport Gpu
@@ -38,28 +38,8 @@ cdef enum:
     COMPUTE_64 = 70
     COMPUTE_TF32 = 77
 
-cdef enum Verdict:
-    UNTRIED, AGREES, DIFFERS
-
-ctypedef int (*StridedProduct)(void* handle, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
-                               const void* a, int a_type, int lda, long long a_stride,
-                               const void* b, int b_type, int ldb, long long b_stride, const void* beta,
-                               void* c, int c_type, int ldc, long long c_stride,
-                               int count, int compute, int algorithm) noexcept
-ctypedef int (*ListedProduct)(void* handle, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
-                              const void* a, int a_type, int lda, const void* b, int b_type, int ldb, const void* beta,
-                              void* c, int c_type, int ldc, int count, int compute, int algorithm) noexcept
-
-# How cuBLAS reads the matrices of one factor.
-cdef struct Factor:
-    char* data
-    int transposed, leading
-    bint is_even      # they lie `between` apart; or else their addresses must be listed
-    bint is_aligned   # each starts on 16 bytes
-    int64_t between
-
-cdef float[2] SINGLES = [1, 0]
-cdef double[2] DOUBLES = [1, 0]
+cdef float[2] SINGLES = [0, 1]
+cdef double[2] DOUBLES = [0, 1]
 cdef bint tf32 = False
 cdef object starting = threading.RLock()
 
@@ -71,7 +51,7 @@ def allow_tf32(bint allowed):
     return previous
 
 
-def allows_tf32():
+cpdef bint allows_tf32() noexcept:
     return tf32
 
 
@@ -99,8 +79,16 @@ cdef bint describe(Factor* factor, NDArray x, bint transposed) noexcept:
     return False
 
 
-cdef inline int stored_as(int code) noexcept:
+cdef int stored_as(int code) noexcept:
     return REAL_32 if code == FLOAT32 else REAL_64 if code == FLOAT64 else REAL_16
+
+
+cdef int computed_as(int code) noexcept:
+    return COMPUTE_64 if code == FLOAT64 else COMPUTE_TF32 if tf32 and code == FLOAT32 else COMPUTE_32
+
+
+cdef const void* scalar(int code, bint is_one) noexcept:
+    return <void*>&DOUBLES[is_one] if code == FLOAT64 else <void*>&SINGLES[is_one]
 
 
 cdef NDArray readable(Factor* factor, NDArray x, bint transposed, bint must_be_even):
@@ -113,13 +101,21 @@ cdef NDArray readable(Factor* factor, NDArray x, bint transposed, bint must_be_e
 
 @cython.final
 cdef class Blas:
-    cdef void* handle
-    cdef StridedProduct strided
-    cdef ListedProduct listed
-    cdef Verdict verdicts[DTYPE_COUNT]
+    def __init__(self, addresses, NDArray workspace):
+        self.handle, self.workspace = <void*><size_t>addresses.handle, workspace
+        self.set_stream = <SetStream><size_t>addresses.set_stream
+        self.set_workspace = <SetWorkspace><size_t>addresses.set_workspace
+        self.strided = <StridedProduct><size_t>addresses.strided_product
+        self.listed = <ListedProduct><size_t>addresses.listed_product
 
-    def __init__(self, size_t handle, size_t strided, size_t listed):
-        self.handle, self.strided, self.listed = <void*>handle, <StridedProduct>strided, <ListedProduct>listed
+    cdef int follow(self, object stream) except -1:
+        """cuBLAS's status. Setting a stream drops the workspace."""
+        cdef int status = 0
+        if stream is not self.stream:
+            status = self.set_stream(self.handle, <void*><size_t>stream.handle)
+            status = status or self.set_workspace(self.handle, data_of(self.workspace), self.workspace.size)
+            self.stream = None if status else stream
+        return status
 
     cdef int multiply(self, Gpu gpu, NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b) except -1:
         """cuBLAS's status."""
@@ -148,17 +144,17 @@ cdef class Blas:
     cdef int call(self, Gpu gpu, NDArray out, const Factor* a, const Factor* b, int code, int m, int n, int k,
                   int count, NDArray lists) except -1:
         """In cuBLAS's terms. `lists` has the addresses of the matrices of `a`, of `b` and of `out`, if need be."""
-        cdef int status, kind = stored_as(code), out_kind = stored_as(out.code)
-        cdef int compute = COMPUTE_64 if code == FLOAT64 else COMPUTE_TF32 if tf32 and code == FLOAT32 else COMPUTE_32
-        cdef const void* one = <void*>&DOUBLES[0] if code == FLOAT64 else <void*>&SINGLES[0]
-        cdef const void* zero = <void*>&DOUBLES[1] if code == FLOAT64 else <void*>&SINGLES[1]
+        cdef int kind = stored_as(code), out_kind = stored_as(out.code), compute = computed_as(code)
+        cdef const void* one = scalar(code, True)
+        cdef const void* zero = scalar(code, False)
         cdef void** listed = NULL if lists is None else <void**>data_of(lists)
         gpu.enter()
-        if lists is None:
+        cdef int status = self.follow(gpu.stream_for_launch())
+        if not status and lists is None:
             status = self.strided(self.handle, a.transposed, b.transposed, m, n, k, one,
                                   a.data, kind, a.leading, a.between, b.data, kind, b.leading, b.between,
                                   zero, data_of(out), out_kind, m, <int64_t>m * n, count, compute, ANY_ALGORITHM)
-        else:
+        elif not status:
             status = self.listed(self.handle, a.transposed, b.transposed, m, n, k, one,
                                  listed, kind, a.leading, listed + count, kind, b.leading,
                                  zero, listed + 2 * <int64_t>count, out_kind, m, count, compute, ANY_ALGORITHM)
@@ -197,7 +193,8 @@ cdef Blas blas_for(Gpu gpu, NDArray like):
         with starting:
             if "cublas" not in gpu.cache:
                 addresses = cublas.start(gpu)
-                gpu.cache["cublas"] = addresses and Blas(*addresses)
+                shape = (cublas.workspace_size(gpu),)
+                gpu.cache["cublas"] = addresses and Blas(addresses, new_array(shape, UINT8, like.context))
             blas = gpu.cache["cublas"]
             if blas is not None and (<Blas>blas).verdicts[like.code] == UNTRIED:
                 (<Blas>blas).verdicts[like.code] = AGREES if (<Blas>blas).agrees(gpu, like) else DIFFERS

@@ -14,7 +14,7 @@ cdef enum:
     GRAIN = 512
     MOST_SMALL = 1 << 20
     SMALL_SEGMENT = 2 << 20
-    MOST_TRIES = 16  # in the one bin whose chunks may be too short
+    MOST_TRIES = 16  # in each bin
 
 
 cdef inline int64_t rounded(int64_t nbytes) noexcept:
@@ -55,20 +55,29 @@ cdef void remove_from_bin(Pool pool, Chunk* chunk) noexcept:
     chunk.is_free = False
 
 
-cdef Chunk* find(Pool pool, int64_t size) noexcept:
-    """A free chunk from the first size class that has one which is long enough."""
-    cdef Chunk** bins = pool.bins[size <= MOST_SMALL]
-    cdef Chunk* chunk = bins[class_of(size)]
-    cdef int size_class
+cdef Chunk* best_in_bin(Chunk* chunk, int64_t size) noexcept:
+    """The shortest that is long enough, and of those the lowest. A loop then meets the same addresses again, which
+    CUDA graphs need."""
+    cdef Chunk* best = NULL
     for _ in range(MOST_TRIES):
         if chunk == NULL:
             break
-        if chunk.size >= size:
-            return chunk
+        if chunk.size >= size and (best == NULL or chunk.size < best.size
+                                   or chunk.size == best.size and chunk.address < best.address):
+            best = chunk
         chunk = chunk.next
-    for size_class in range(class_of(size) + 1, BIN_COUNT):
-        if bins[size_class] != NULL:
-            return bins[size_class]
+    return best
+
+
+cdef Chunk* find(Pool pool, int64_t size) noexcept:
+    """A free chunk from the first size class that has one which is long enough."""
+    cdef Chunk** bins = pool.bins[size <= MOST_SMALL]
+    cdef Chunk* chunk
+    cdef int size_class
+    for size_class in range(class_of(size), BIN_COUNT):
+        chunk = best_in_bin(bins[size_class], size)
+        if chunk != NULL:
+            return chunk
     return NULL
 
 

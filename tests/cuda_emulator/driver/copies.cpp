@@ -130,3 +130,11 @@ CUresult cuMemsetD16Async(CUdeviceptr to, uint16_t value, size_t count, CUstream
 CUresult cuMemsetD32Async(CUdeviceptr to, uint32_t value, size_t count, CUstream stream) {
     return fill(to, value, count, stream);
 }
+
+// For the libraries that stand in for cuBLAS and cuDNN: `work` runs on the host in a stream's order, and reaches the
+// device's memory through `cuda_emulator_open`.
+EXPORT CUresult cuda_emulator_enqueue(CUstream stream, const std::function<void()>& work) {
+    return api([&] { enqueue(stream_of(stream), [work, device = current_context().device] { admit(device), work(); }); });
+}
+
+EXPORT void* cuda_emulator_open(Address address, size_t size) { return opened(address, size); }

@@ -134,10 +134,19 @@ void close_memory();
 
 bool is_pinned(Address address, size_t size);
 
+// graphs.cpp
+
+struct Graph {
+    Context* context;
+    std::vector<std::function<void()>> work = {};
+    bool is_valid = true;
+};
+
 // streams.cpp
 
 struct Stream;
 std::shared_ptr<Stream> stream_of(CUstream handle);
+std::shared_ptr<Graph>& capture_of(CUstream handle);
 // `bytes` is the host memory that the work holds on to.
 void enqueue(const std::shared_ptr<Stream>& stream, std::function<void()> work, size_t bytes = 0);
 void finish(const std::shared_ptr<Stream>& stream);

@@ -28,6 +28,7 @@ struct Stream {
     std::deque<Task> queue = {};
     uint64_t done = 0, polled = 0;
     size_t bytes = 0;
+    std::shared_ptr<Graph> capture = {};  // which takes its work, while there is one
 };
 
 using Time = std::chrono::steady_clock::time_point;
@@ -90,6 +91,17 @@ std::shared_ptr<Stream> stream_of(CUstream handle) {
     return streams.current(handle);
 }
 
+std::shared_ptr<Graph>& capture_of(CUstream handle) {
+    Stream& stream = *stream_of(handle);
+    if (stream.is_blocking) refuse(CUDA_ERROR_NOT_SUPPORTED, "capture on a blocking stream is not emulated");
+    return stream.capture;
+}
+
+[[noreturn]] static void refuse_capture(Stream& stream, const char* what) {
+    stream.capture->is_valid = false;
+    refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "%s on a stream that is capturing", what);
+}
+
 // The work that the legacy default stream's implicit ordering puts before this stream's next task.
 static std::vector<Mark> implicit_marks(const std::shared_ptr<Stream>& stream) {
     std::vector<Mark> marks;
@@ -103,6 +115,10 @@ static std::vector<Mark> implicit_marks(const std::shared_ptr<Stream>& stream) {
 }
 
 static void add_task(const std::shared_ptr<Stream>& stream, Task task) {
+    if (stream->capture) {
+        if (task.bytes || !task.work) refuse_capture(*stream, "an upload or an event");
+        return stream->capture->work.push_back(std::move(task.work));
+    }
     for (Mark& mark : implicit_marks(stream)) task.after.push_back(std::move(mark));
     if (stream->queue.empty()) busy_streams.push_back(stream);
     stream->bytes += task.bytes;
@@ -116,6 +132,7 @@ void enqueue(const std::shared_ptr<Stream>& stream, std::function<void()> work, 
 }
 
 void finish(const std::shared_ptr<Stream>& stream) {
+    if (stream->capture) refuse_capture(*stream, "a wait");
     if (stream == stream_of(CU_STREAM_LEGACY))
         for (const Mark& mark : implicit_marks(stream)) reach(mark);
     reach(end_of(stream));

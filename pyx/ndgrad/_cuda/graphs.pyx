@@ -1,0 +1,194 @@
+"""Decides when a program is replayed as a CUDA graph.
+
+A graph reads its inputs at fixed addresses, and its results lie in its own memory. In a loop the same few addresses
+recur, so a program keeps a graph for each set of them, and another while the results of one are still held. A small
+input that keeps moving, as a slice of a dataset does, is copied first.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from ndgrad._core.array cimport NDArray, data_of
+from ndgrad._core.device cimport device_of
+from ndgrad._core.dtypes cimport itemsize
+from ndgrad._core.program cimport Program
+from ndgrad._cuda.capture cimport Graph, bytes_of, capture
+from ndgrad._cuda.gpu cimport Gpu
+from ndgrad._cuda.matmul cimport allows_tf32
+
+import os
+import threading
+import warnings
+import weakref
+
+from ndgrad._cuda import checks, graph_calls
+from ndgrad._cuda.capture import Differs
+
+cdef enum:
+    MOST_GRAPHS = 8          # of one program
+    MOST_PLACES = 4          # that an input may have lately had, or else it is staged
+    MOST_BYTES = 256 << 20   # of one graph; the kernels of a larger one take longer than their launches
+    SHARE_OF_MEMORY = 16     # all of a GPU's graphs may hold one part in so many
+    MOST_STAGED = 1 << 20    # bytes of an input; copying more takes longer than a launch
+    REMEMBERED = 16          # runs
+    NEVER = 1 << 30
+
+cdef int64_t patience = NEVER if os.environ.get("NDGRAD_GPU_GRAPHS") == "0" else 8
+
+
+def set_patience(int64_t runs):
+    """How often a new program runs before it is captured; with 0, its keys need not recur. Returns the old number."""
+    global patience
+    previous, patience = patience, runs
+    return previous
+
+
+@cython.final
+cdef class Shared:
+    """What the programs on one GPU have in common."""
+
+    cdef Gpu gpu
+    cdef object programs, capturing
+    cdef list retired
+    cdef bint is_trusted
+
+    def __init__(self, Gpu gpu):
+        self.gpu, self.programs, self.capturing = gpu, weakref.WeakSet(), threading.Lock()
+        self.retired, self.is_trusted = [], True
+        gpu.caches.append(self.let_go)
+
+    def let_go(self):
+        for each in list(self.programs):
+            (<Graphs>each).drop_all()
+        self.destroy_retired()
+
+    cdef destroy_retired(self):
+        while self.retired:
+            self.gpu.call(graph_calls.destroy, self.retired.pop())
+
+    cdef int64_t room(self) except -1:
+        held = sum([(<Kept>kept).graph.home.nbytes for each in list(self.programs) for kept in (<Graphs>each).kept])
+        return max(0, min(<int64_t>MOST_BYTES, self.gpu.memory_info()[1] // SHARE_OF_MEMORY - held))
+
+
+@cython.final
+cdef class Kept:
+    cdef Graph graph
+    cdef tuple key
+    cdef int64_t last_run
+
+
+@cython.final
+cdef class Graphs:
+    """Those of one program."""
+
+    cdef object __weakref__
+    cdef list inputs   # their registers
+    cdef list staged   # those of the inputs that are copied first
+    cdef list kept
+    cdef list history  # the inputs' places in the latest runs that had no graph, or copied an input
+    cdef int64_t runs, next_capture, pause
+
+    def __init__(self, Program program):
+        self.inputs, self.staged, self.kept, self.history = program.boundary()[0], [], [], []
+        self.next_capture, self.pause = patience, REMEMBERED
+
+    def run(self, Program program, list registers, list arguments, context):
+        """Whether it has done the program's steps."""
+        cdef Kept kept
+        self.runs += 1
+        if not self.kept and self.runs < self.next_capture:
+            return False
+        cdef tuple places = self.places_in(registers)
+        if places is None:
+            return False
+        if len(self.history) >= REMEMBERED:
+            self.choose_staged(registers)
+        cdef tuple key = self.key_for(places)
+        for kept in self.kept:
+            if kept.key == key and (not kept.graph.has_checks or checks.can_wait()) and kept.graph.is_free():
+                kept.graph.launch(registers, arguments, context)
+                kept.last_run = self.runs
+                if self.staged:
+                    self.history.append(places)
+                return True
+        cdef bint recurs = not patience or any([self.key_for(each) == key for each in self.history])
+        self.history.append(places)
+        if recurs and self.runs >= self.next_capture and self.make_room():
+            return self.add(key, program, registers, arguments, context)
+        return False
+
+    cdef tuple places_in(self, list registers):
+        """Each input's address, or its bytes if it is a literal. None if one is not aligned, since kernels then add in
+        another order."""
+        cdef NDArray array
+        cdef list places = []
+        for at in self.inputs:
+            array = <NDArray>registers[at]
+            if array.storage.block.literal:
+                places.append(data_of(array)[:itemsize(array.code)])
+            elif <size_t>data_of(array) % 16 == 0:
+                places.append(<size_t>data_of(array))
+            else:
+                return None
+        return tuple(places)
+
+    cdef tuple key_for(self, tuple places):
+        """All that a graph takes for granted."""
+        if self.staged:
+            places = tuple([place for at, place in zip(self.inputs, places) if at not in self.staged])
+        return places, allows_tf32()
+
+    cdef choose_staged(self, list registers):
+        """An input stays staged until it has only two places."""
+        history, self.history = self.history, []
+        staged = [at for at, *places in zip(self.inputs, *history)
+                  if len(set(places)) > (2 if at in self.staged else MOST_PLACES)
+                  and bytes_of(registers[at]) <= MOST_STAGED]
+        if staged != self.staged:
+            self.drop_all()
+            self.staged = staged
+
+    cdef bint make_room(self) except -1:
+        cdef Kept kept
+        if len(self.kept) >= MOST_GRAPHS:
+            self.kept = [kept for kept in self.kept if self.runs - kept.last_run <= self.pause]
+            if len(self.kept) >= MOST_GRAPHS:
+                return False
+            self.pause *= 2  # so that a long loop spends ever less on capturing
+        return True
+
+    cdef back_off(self):
+        self.next_capture, self.pause = self.runs + self.pause, min(2 * self.pause, <int64_t>NEVER)
+
+    cdef drop_all(self):
+        if self.kept:
+            self.kept = []
+            self.back_off()
+
+    cdef bint add(self, tuple key, Program program, list registers, list arguments, object context) except -1:
+        cdef Gpu gpu = <Gpu>device_of(context)
+        cdef Kept kept = Kept()
+        cdef list staged = self.staged
+        if "graphs" not in gpu.cache:
+            gpu.cache.setdefault("graphs", Shared(gpu))
+        cdef Shared shared = gpu.cache["graphs"]
+        if not (shared.is_trusted and shared.capturing.acquire(False)):
+            return False
+        try:
+            shared.destroy_retired()
+            kept.graph = capture(gpu, program, registers, arguments, context, staged, shared.room(), shared.retired)
+        except Differs:
+            shared.is_trusted = False
+            shared.let_go()
+            message = f"a CUDA graph gave other results than its kernels on {context}, so none is used"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        finally:
+            shared.capturing.release()
+            if kept.graph is None:
+                self.back_off()
+        if kept.graph is not None and staged is self.staged:  # which another thread may have changed
+            kept.key, kept.last_run = key, self.runs
+            self.kept.append(kept)
+            shared.programs.add(self)
+        return True
