@@ -38,7 +38,7 @@ def _capsule(source: Any) -> Any:
         return source
     kind, number = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (None, 0)
     # The producer makes our stream wait for its pending work.
-    options = dict(stream=device_of(gpu(number)).stream_handle) if kind == CUDA else {}
+    options = dict(stream=device_of(gpu(number)).stream.handle) if kind == CUDA else {}
     try:
         return source.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # a producer from before DLPack 1.0

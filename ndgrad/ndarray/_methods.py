@@ -196,7 +196,7 @@ def _cuda_array_interface(self: NDArray) -> dict[str, Any]:
         raise AttributeError(f"an array on {self.context} has no __cuda_array_interface__")
     _check_untracked(self, "another library", "detach()")
     data, typestr = (dlpack.export_address(self), not self.writable), numpy.dtype(self.dtype).str
-    return dict(version=3, shape=self.shape, typestr=typestr, data=data, strides=None, stream=gpu.stream_handle)
+    return dict(version=3, shape=self.shape, typestr=typestr, data=data, strides=None, stream=gpu.stream.handle)
 
 
 define_member("__cuda_array_interface__", property(_cuda_array_interface))

@@ -230,7 +230,7 @@ def test_the_cuda_array_interface_shows_finished_values_for_good():
     x, gpu = nd.arange(6, dtype="int32").reshape((3, 2)) * 2, device_of(mx.gpu())
     twin, described = x.copy(), x[1:].__cuda_array_interface__
     address, read_only = described.pop("data")
-    assert described == dict(version=3, shape=(2, 2), typestr="<i4", strides=None, stream=gpu.stream_handle)
+    assert described == dict(version=3, shape=(2, 2), typestr="<i4", strides=None, stream=gpu.stream.handle)
     assert gpu.call(gpu.driver.from_device, address, 4, "int32").tolist() == [4, 6, 8, 10] and not read_only
     x[:] = twin + 1
     gpu.call(gpu.driver.memset_d32, address, 0, 1)
