@@ -63,7 +63,7 @@ class CountedGraphs:
         self.capturing = None
         return len(self.graphs) - 1
 
-    def launch(self, executable: int, _stream: int) -> None:
+    def launch(self, executable: int, *_: Any) -> None:
         submit(self.graphs[executable])
 
     def destroy(self, _executable: int) -> None:

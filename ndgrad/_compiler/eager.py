@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.collector import collector_paused
+from ndgrad._base.errors import Anomaly
 from ndgrad._base.nests import mapped, within
 from ndgrad._compiler.compiled import CompiledVersion, Specialization
 from ndgrad._compiler.ir import Graph
@@ -76,6 +77,8 @@ def compile_call(run: Run, args: tuple[Any, ...], kwargs: dict[str, Any], contex
     try:
         with collector_paused():
             compiled = (_with_gradient if any(map(needs_gradient, arrays)) else _alone)(call, arrays, context)
+    except Anomaly:  # an earlier call's, which a GPU has only now reported
+        raise
     # The function runs next, and raises any error that the call itself has.
     except Exception:
         return None

@@ -9,6 +9,7 @@ from ndgrad._base.errors import MXNetError
 
 NON_BLOCKING = 1  # a stream's flag; capturing on any other would forbid the default stream to every thread
 _RELAXED = 2  # the mode of capture that lets other threads allocate
+_OUT_OF_MEMORY = 2  # a status
 _SIGNATURES = dict(
     cuStreamBeginCapture_v2=(c_void_p, c_int),
     cuStreamEndCapture=(c_void_p, c_void_p),
@@ -46,8 +47,11 @@ def end_capture(stream: int) -> int | None:
     return None if status else executable.value
 
 
-def launch(executable: int, stream: int) -> None:
-    _check(library().cuGraphLaunch(executable, stream), "launch")
+def launch(executable: int, stream: int, out_of_memory: type[Exception]) -> None:
+    """The first launch takes memory. PyCUDA's error for the lack of that has the pool give some back."""
+    if (status := library().cuGraphLaunch(executable, stream)) == _OUT_OF_MEMORY:
+        raise out_of_memory("out of memory for a CUDA graph")
+    _check(status, "launch")
 
 
 def destroy(executable: int) -> None:

@@ -1,6 +1,7 @@
 """Programs that are replayed as CUDA graphs give the bits of their kernels."""
 
 import contextlib
+import signal
 
 import numpy as np
 import pytest
@@ -30,16 +31,17 @@ def capturing_after(runs):
 def launched(monkeypatch):
     """The graphs that have been launched. No chain waits for nvcc."""
     found, launch = [], graph_calls.launch
-    monkeypatch.setattr(graph_calls, "launch", lambda graph, stream: found.append(graph) or launch(graph, stream))
+    monkeypatch.setattr(graph_calls, "launch", lambda graph, *rest: found.append(graph) or launch(graph, *rest))
     monkeypatch.setattr(chain, "PATIENCE", NEVER)
-    return found
+    with capturing_after(8):  # also without the pool
+        yield found
 
 
 def squashed(F, x):
     return F.softmax(F.sum(F.tanh(x) * 3, axis=1)) + 1
 
 
-def trained(steps=24):
+def trained(steps=80):
     """The losses and the weights. Its batches are slices, and it has random draws, checks and running statistics."""
     mx.random.seed(1)
     nn, net = gluon.nn, gluon.nn.HybridSequential()
@@ -59,9 +61,9 @@ def trained(steps=24):
 
 def assert_training_is_unchanged():
     with capturing_after(NEVER):
-        wanted = trained(48)
+        wanted = trained()
     with capturing_after(2):
-        for got, want in zip(trained(48), wanted, strict=True):
+        for got, want in zip(trained(), wanted, strict=True):
             np.testing.assert_array_equal(got, want)
 
 
@@ -106,16 +108,16 @@ def test_a_result_outlives_its_graph_and_can_be_written(launched):
 def test_each_replay_draws_anew(launched):
     def noisy(F, x):
         weights = F.Dropout(F.softmax(F.batch_dot(x, x, transpose_b=True)), 0.5, mode="always")
-        return F.batch_dot(weights, x) + F.random.normal(shape=(2, 4, 4))
+        return F.softmax(F.batch_dot(weights, x) + F.random.normal(shape=(2, 4, 4)))
 
     def draws():
         block, x = block_of(noisy), nd.arange(32).reshape((2, 4, 4)) / 32
         mx.random.seed(5)
-        return [block(x).asnumpy().tobytes() for _ in range(14)]
+        return [block(x).asnumpy().tobytes() for _ in range(16)]
 
     with capturing_after(NEVER):
         wanted = draws()
-    assert draws() == wanted and len(set(wanted)) == 14 and len(launched) > 3
+    assert draws() == wanted and len(set(wanted)) == 16 and len(launched) > 3
 
 
 def test_a_scalar_head_gradient_may_change(launched):
@@ -179,10 +181,33 @@ def test_emptying_the_cache_frees_the_graphs(launched):
     block(x)
     mx.gpu().empty_cache()
     free = device_of(mx.gpu()).memory_info()[0]
-    for _ in range(10):
-        block(x)
+    for _ in range(12):
+        result = block(x)
     mx.gpu().empty_cache()
-    assert launched and device_of(mx.gpu()).memory_info()[0] >= free
+    assert launched and device_of(mx.gpu()).memory_info()[0] >= free - result.size * 4
+
+
+def test_a_handler_of_a_signal_is_not_captured(launched, monkeypatch):
+    block, x, w = block_of(squashed), nd.zeros((4, 4)), nd.ones(4)
+    begin, previous = graph_calls.begin_capture, signal.signal(signal.SIGUSR1, lambda *_: w.__imul__(0.5).asnumpy())
+    monkeypatch.setattr(graph_calls, "begin_capture", lambda at: begin(at) or signal.raise_signal(signal.SIGUSR1))
+    try:
+        for _ in range(16):
+            block(x)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert len(launched) > 2
+    assert_values(w, [0.5] * 4)
+
+
+@pytest.mark.late_errors
+def test_a_replayed_call_that_waits_raises_an_earlier_error():
+    x = nd.eye(3)
+    with compiling_at_once():
+        nd.linalg.inverse(x)
+        nd.take(x, nd.array([7]), mode="raise")
+        with pytest.raises(mx.MXNetError, match=r"^take: index 7"):
+            nd.linalg.inverse(x)
 
 
 SCRIPT = """
@@ -196,7 +221,7 @@ print({block(x).sum().asscalar().item() for _ in range(60)})
 @needs_emulator
 @pytest.mark.parametrize("setting, warnings", [("1", 1), ("0", 0)])
 def test_a_wrong_graph_is_dropped_with_a_warning(setting, warnings):
-    done = run_python("-c", SCRIPT, CUDA_EMULATOR_LOSE_NODE="1", NDGRAD_GPU_GRAPHS=setting)
+    done = run_python("-c", SCRIPT, CUDA_EMULATOR_LOSE_NODE="1", NDGRAD_GPU_GRAPHS=setting, NDGRAD_GPU_POOL="1")
     assert (done.stdout, done.stderr.count("RuntimeWarning: a CUDA graph gave other results")) == ("{1.0}\n", warnings)
 
 
@@ -209,9 +234,9 @@ def test_a_plan_reuses_memory_and_overlaps_nothing_that_lives():
         events.append((live[number], int(random.integers(1, 3000))))
         together.append(list(live))
     plan = plan_offsets(events)
+    assert {at for at, each in enumerate(plan.allocations) if each.offset is None} == set(live)
     for numbers in together:
-        spans = sorted(plan.allocations[each] for each in numbers)
+        spans = sorted((plan.allocations[at].offset, plan.allocations[at].nbytes) for at in set(numbers) - set(live))
         ends = [0, *[offset + nbytes for offset, nbytes in spans]]
         assert all(offset >= end and offset % ALIGNMENT == 0 for (offset, _), end in zip(spans, ends, strict=False))
         assert ends[-1] <= plan.size < 10 * 3000
-    assert plan.kept == {address: plan.allocations[number][0] for number, address in live.items()}

@@ -150,7 +150,7 @@ def step(block, inputs):
 
 def launches(block, inputs):
     [segment] = block.explain(*inputs).segments
-    return [each.name for each in (*segment.forward, *(segment.backward or ()))]
+    return [each.name.removeprefix("placed_") for each in (*segment.forward, *(segment.backward or ()))]
 
 
 @pytest.mark.parametrize("function", [*FOUND, with_a_learnt_bias, *NOT_FOUND], ids=lambda each: each.__name__)

@@ -11,7 +11,7 @@ from ndgrad._ops.drawing import RandomOperator, random_operator
 from ndgrad._ops.nd.layout import concat
 from ndgrad._ops.nn.dropout import dropout
 from ndgrad._ops.nn.sequence import _lengths
-from ndgrad._ops.registry import operator
+from ndgrad._ops.registry import OPERATORS, operator
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad._primitives.cells import CELLS, Arrays, Cell, lstm_step
@@ -198,17 +198,23 @@ def rnn(
     return [result, *[layout.astype(each, data.dtype) for each in stacked]]
 
 
-def _rnn_of_pieces(*arrays: NDArray, piece_count: int, settings: Any) -> Any:
-    pieces: Any = arrays[:piece_count]
-    data: NDArray = arrays[piece_count]
-    others: Any = arrays[piece_count + 1 :]
+def _rnn_of_pieces(*arrays: NDArray, **settings: Any) -> Any:
+    """`rnn`, with the pieces of its parameters after its other arrays."""
+    count = len(flat_order(settings["num_layers"] * (1 + settings["bidirectional"]), settings["projection_size"]))
+    pieces: Any = arrays[-count:]
+    others: Any = arrays[1:-count]
     for each in pieces:
-        _check_inputs(data, dict(parameters=each), [each.shape])
-    return rnn(data, pieces, *others, **settings)
+        _check_inputs(arrays[0], dict(parameters=each), [each.shape])
+    return rnn(arrays[0], pieces, *others, **settings)
+
+
+class _WithSettingsOfRnn(RandomOperator):
+    def _describe(self) -> tuple[Any, Any, int, Any]:
+        return *super()._describe()[:3], OPERATORS["RNN"]._describe()[3]
 
 
 # For eager Gluon layers. Joining their parameters, and taking the gradient apart, would copy each of them four times.
-rnn_of_pieces = RandomOperator(Definition(name="RNN", body=_rnn_of_pieces))
+rnn_of_pieces = _WithSettingsOfRnn(Definition(name="RNN", body=_rnn_of_pieces))
 
 
 @operator("_rnn_param_concat", joins_along=lambda p: p.dim)

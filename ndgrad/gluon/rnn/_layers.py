@@ -136,7 +136,7 @@ class _Layer(HybridBlock):
             **self._clipping,
         )
         if isinstance(inputs, nd.NDArray):
-            outputs, *states = rnn_of_pieces(*pieces, inputs, *others, piece_count=len(pieces), settings=settings)
+            outputs, *states = rnn_of_pieces(inputs, *others, *pieces, **settings)
         else:
             flat = F._internal._rnn_param_concat(*[F.reshape(each, shape=(-1,)) for each in pieces], dim=0)
             lengths = {} if sequence_length is None else dict(sequence_length=sequence_length)

@@ -26,7 +26,7 @@ from ndgrad._core.tape cimport Node, clock, mode
 from ndgrad._core.tuples cimport put
 from ndgrad._core.watch cimport watcher_count
 
-from ndgrad._base.errors import REPORTED
+from ndgrad._base.errors import REPORTED, Anomaly
 
 cdef extern from "Python.h":
     const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
@@ -300,6 +300,8 @@ cdef class Replay:
             registers[at] = share(<NDArray>arrays[at])
         try:
             (<Program>self.program).run_steps(registers, None if self.draw is None else self.draw(context), context)
+        except Anomaly:  # an earlier call's, which the function would not meet again
+            raise
         except REPORTED:
             return None
         if self.container is None:

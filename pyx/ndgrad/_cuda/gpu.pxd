@@ -11,8 +11,8 @@ cdef class Recording:
     cdef size_t thread
     cdef object stream      # that captures; None in a survey, whose work runs as usual
     cdef list events        # of a survey: (address, bytes) for each allocation, and (address, 0) for each release
-    cdef list planned       # of a capture: (address, bytes) for each allocation to come, from the last back
-    cdef object home        # the Block in which those lie
+    cdef list planned       # of a capture: (address, bytes, Block) for each allocation to come, from the last back
+    cdef object executable  # that a capture has made
     cdef int launches
     cdef public bint has_checks
     cdef bint needs_host    # it has copied to or from the host, or waited

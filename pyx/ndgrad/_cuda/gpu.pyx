@@ -168,7 +168,7 @@ cdef class Gpu(Device):
             if recording is not None:
                 recording.events.append((address, nbytes))
         elif recording.planned and recording.planned[-1][1] == nbytes:
-            address, (<Block>block).owner = recording.planned.pop()[0], recording.home
+            address, _, (<Block>block).owner = recording.planned.pop()
         else:
             raise MXNetError("a CUDA graph needs memory that was not planned")
         return <char*>address

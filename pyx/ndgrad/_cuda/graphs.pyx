@@ -6,12 +6,14 @@ input that keeps moving, as a slice of a dataset does, is copied first.
 """
 
 cimport cython
-from libc.stdint cimport int64_t
+from cpython.object cimport PyObject
+from libc.stdint cimport INT64_MAX, int64_t
 
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dtypes cimport itemsize
 from ndgrad._core.program cimport Program
+from ndgrad._core.storage cimport Block, bytes_taken, references
 from ndgrad._cuda.capture cimport Graph, bytes_of, capture
 from ndgrad._cuda.gpu cimport Gpu
 from ndgrad._cuda.matmul cimport allows_tf32
@@ -26,14 +28,15 @@ from ndgrad._cuda.capture import Differs
 
 cdef enum:
     MOST_GRAPHS = 8          # of one program
-    MOST_PLACES = 4          # that an input may have lately had, or else it is staged
+    MOST_PLACES = 2          # that an input may have lately had, or else it is staged
     MOST_BYTES = 256 << 20   # of one graph; the kernels of a larger one take longer than their launches
     SHARE_OF_MEMORY = 16     # all of a GPU's graphs may hold one part in so many
     MOST_STAGED = 1 << 20    # bytes of an input; copying more takes longer than a launch
+    LEAST_RECURRENCES = 2    # of a key, before it gets a graph
     REMEMBERED = 16          # runs
-    NEVER = 1 << 30
+    LONGEST_PAUSE = 1 << 30
 
-cdef int64_t patience = NEVER if os.environ.get("NDGRAD_GPU_GRAPHS") == "0" else 8
+cdef int64_t patience = INT64_MAX if "0" in map(os.environ.get, ("NDGRAD_GPU_GRAPHS", "NDGRAD_GPU_POOL")) else 8
 
 
 def set_patience(int64_t runs):
@@ -67,8 +70,10 @@ cdef class Shared:
             self.gpu.call(graph_calls.destroy, self.retired.pop())
 
     cdef int64_t room(self) except -1:
-        held = sum([(<Kept>kept).graph.home.nbytes for each in list(self.programs) for kept in (<Graphs>each).kept])
-        return max(0, min(<int64_t>MOST_BYTES, self.gpu.memory_info()[1] // SHARE_OF_MEMORY - held))
+        """The bytes that a new graph may take. For a moment it takes twice as many."""
+        free, total = self.gpu.memory_info()
+        held = sum([(<Kept>kept).graph.nbytes for each in list(self.programs) for kept in (<Graphs>each).kept])
+        return min(<int64_t>MOST_BYTES, total // SHARE_OF_MEMORY - held, free // 4)
 
 
 @cython.final
@@ -88,6 +93,7 @@ cdef class Graphs:
     cdef list kept
     cdef list history  # the inputs' places in the latest runs that had no graph, or copied an input
     cdef int64_t runs, next_capture, pause
+    cdef int64_t nbytes  # at least those that a graph and its capture would hold, once a run has been measured
 
     def __init__(self, Program program):
         self.inputs, self.staged, self.kept, self.history = program.boundary()[0], [], [], []
@@ -99,6 +105,8 @@ cdef class Graphs:
         self.runs += 1
         if not self.kept and self.runs < self.next_capture:
             return False
+        if not self.nbytes:
+            return self.measure(program, registers, arguments, context)
         cdef tuple places = self.places_in(registers)
         if places is None:
             return False
@@ -112,11 +120,23 @@ cdef class Graphs:
                 if self.staged:
                     self.history.append(places)
                 return True
-        cdef bint recurs = not patience or any([self.key_for(each) == key for each in self.history])
+        cdef bint recurs = not patience or [self.key_for(each) for each in self.history].count(key) >= LEAST_RECURRENCES
         self.history.append(places)
         if recurs and self.runs >= self.next_capture and self.make_room():
             return self.add(key, program, registers, arguments, context)
         return False
+
+    cdef bint measure(self, Program program, list registers, list arguments, object context) except -1:
+        """In a plain run, since a survey holds the inputs that this frees as it goes."""
+        cdef int64_t before = bytes_taken(), freed = 0
+        for at in self.inputs:
+            if references(<PyObject*>(<NDArray>registers[at]).storage.block) == 1:
+                freed += bytes_of(registers[at])
+        program.launch_steps(registers, arguments, context)
+        self.nbytes = max(bytes_taken() - before + freed, 1)
+        if self.nbytes > MOST_BYTES:
+            self.next_capture = INT64_MAX
+        return True
 
     cdef tuple places_in(self, list registers):
         """Each input's address, or its bytes if it is a literal. None if one is not aligned, since kernels then add in
@@ -140,11 +160,11 @@ cdef class Graphs:
         return places, allows_tf32()
 
     cdef choose_staged(self, list registers):
-        """An input stays staged until it has only two places."""
+        """The pool's addresses may settle and then move again, so a staged input stays so. Only another graph's results
+        are sure to recur."""
         history, self.history = self.history, []
         staged = [at for at, *places in zip(self.inputs, *history)
-                  if len(set(places)) > (2 if at in self.staged else MOST_PLACES)
-                  and bytes_of(registers[at]) <= MOST_STAGED]
+                  if (at in self.staged or len(set(places)) > MOST_PLACES) and may_be_staged(registers[at])]
         if staged != self.staged:
             self.drop_all()
             self.staged = staged
@@ -159,7 +179,7 @@ cdef class Graphs:
         return True
 
     cdef back_off(self):
-        self.next_capture, self.pause = self.runs + self.pause, min(2 * self.pause, <int64_t>NEVER)
+        self.next_capture, self.pause = self.runs + self.pause, min(2 * self.pause, <int64_t>LONGEST_PAUSE)
 
     cdef drop_all(self):
         if self.kept:
@@ -177,7 +197,9 @@ cdef class Graphs:
             return False
         try:
             shared.destroy_retired()
-            kept.graph = capture(gpu, program, registers, arguments, context, staged, shared.room(), shared.retired)
+            if self.nbytes > shared.room():
+                return False
+            kept.graph = capture(gpu, program, registers, arguments, context, staged, shared.retired)
         except Differs:
             shared.is_trusted = False
             shared.let_go()
@@ -192,3 +214,7 @@ cdef class Graphs:
             self.kept.append(kept)
             shared.programs.add(self)
         return True
+
+
+cdef bint may_be_staged(NDArray array) except -1:
+    return bytes_of(array) <= MOST_STAGED and type(array.storage.block.owner) is not Block
