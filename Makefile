@@ -35,7 +35,7 @@ test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv
 # Without the pool, an overrun meets the end of its allocation.
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
 	NDGRAD_GPU_POOL=0 NDGRAD_CACHE_DIR=$(CURDIR)/build/kernels $(ON_GPU) $(PYTEST) --dist=worksteal \
-		--context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/distributed tests/cuda_emulator $(ARGS)
+		--context=gpu tests/gpu tests/optable tests/core tests/autograd tests/programs tests/graph tests/formats tests/gluon tests/numpy tests/module tests/utils tests/sparse tests/distributed tests/cuda_emulator $(ARGS)
 
 gpu-counts: build
 	$(BIN)/python -m bench.gpu_counts $(ARGS)

@@ -12,7 +12,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, tenfold
+from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, sparse, tenfold
 from bench.models import LARGE_STEP, LAUNCH_BOUND, MODELS, SMALL_STEP, TRAINING, TRAINING_STEPS, Model, is_training_step
 from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.serving import compare as serving
@@ -156,6 +156,8 @@ def measure_programs(report: dict[str, Any], only: str, rounds: int, quick: bool
             print(f"{name:22} {value:.3g} (limit {limit}): {'met' if value <= limit else 'MISSED'}")
     if re.search(only, "optimizers"):
         report["optimizers"] = optimizers.compare()
+    if re.search(only, "sparse"):
+        report["sparse"] = sparse.compare()
     if re.search(only, "crowded") and runtime.thread_count() > 1:
         report["crowded"] = crowded.compare()
     if re.search(only, "loading") and loading.is_installed():

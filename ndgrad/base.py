@@ -7,8 +7,7 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
-from ndgrad._base.errors import MXNetError, NotImplementedForSymbol
-from ndgrad._base.errors import Unavailable as _Unavailable
+from ndgrad._base.errors import MXNetError, NotImplementedForSymbol, NotSupportedForSparseNDArray
 
 __all__ = ["MXNetError", "NotImplementedForSymbol", "NotSupportedForSparseNDArray", "data_dir"]
 __all__ += ["integer_types", "numeric_types", "string_types"]
@@ -24,12 +23,6 @@ error_types: dict[str, type] = {
     each.__name__: each
     for each in (NotImplementedForSymbol, ValueError, TypeError, AttributeError, IndexError, NotImplementedError)
 }
-
-
-class NotSupportedForSparseNDArray(_Unavailable):
-    """For libraries to raise and catch; ndgrad has no sparse arrays."""
-
-    _lack = "is not supported for sparse arrays"
 
 
 def register_error(func_name: _Any = None, cls: type | None = None) -> _Any:

@@ -9,7 +9,6 @@ from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._graph import lookup as _lookup
 from ndgrad._graph.call import is_storable as _is_storable
-from ndgrad._ops.arguments import check_dense as _check_dense
 from ndgrad._ops.registry import OPERATORS as _OPERATORS
 from ndgrad._ops.shared.custom import PROPERTIES as _PROPERTIES
 
@@ -66,16 +65,12 @@ class CustomOpProp:
         return in_type, *[[in_type[0]] * len(each) for each in (self.list_outputs(), self.list_auxiliary_states())]
 
     def infer_storage_type(self, in_stype: _Arrays) -> _Any:
-        """Every array is dense, so this and the next are never asked."""
-        for each in in_stype:
-            _check_dense(each)
+        """Sparse inputs arrive as they are and outputs are dense, so this and the next are never asked."""
         return in_stype, *[["default"] * len(each) for each in (self.list_outputs(), self.list_auxiliary_states())]
 
     def infer_storage_type_backward(
         self, ograd_stype: _Arrays, in_stype: _Arrays, out_stype: _Arrays, igrad_stype: _Arrays, aux_stype: _Arrays
     ) -> _Any:
-        for each in *ograd_stype, *in_stype, *out_stype:
-            _check_dense(each)
         return tuple([["default"] * len(x) for x in (ograd_stype, in_stype, out_stype, igrad_stype, aux_stype)])
 
     def declare_backward_dependency(self, out_grad: _Arrays, in_data: _Arrays, out_data: _Arrays) -> list[_Any]:

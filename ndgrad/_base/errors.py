@@ -88,6 +88,13 @@ class NotImplementedForSymbol(Unavailable):
     _lack = "is not implemented for Symbol, only for NDArray"
 
 
+class NotSupportedForSparseNDArray(Unavailable):
+    """What only a dense array can do."""
+
+    __module__ = "ndgrad.base"
+    _lack = "is not supported for sparse arrays"
+
+
 class MissingExtra(MXNetError, ImportError):
     pass
 

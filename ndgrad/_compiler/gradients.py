@@ -7,7 +7,10 @@ from typing import Any
 from ndgrad._compiler.ir import Graph, Launch, View
 from ndgrad._compiler.simplify import drop_dead_code
 from ndgrad._core.array import NDArray
-from ndgrad._core.sums import Deferred
+from ndgrad._core.dtypes import NARROW_FLOATS, compute_dtype
+from ndgrad._core.sums import Deferred, DeferredSum
+from ndgrad._primitives.index import scatter_add
+from ndgrad._primitives.layout import cast
 
 
 class _Absent:
@@ -23,13 +26,15 @@ class _Dense:
 
 
 class _Sparse:
-    """The program gives the operands of an accumulating launch, which the engine applies to its own sum."""
+    """The program gives the operands of accumulating launches, which the engine applies to its own sum."""
 
-    def __init__(self, launch: Launch) -> None:
-        self._primitive, self._args = launch.primitive, launch.args
+    def __init__(self, launches: list[Launch]) -> None:
+        self._terms = [(each.primitive, each.args) for each in launches]
 
-    def take(self, outputs: Iterator[NDArray]) -> Deferred:
-        return Deferred(self._primitive, *[next(outputs) if type(each) is View else each for each in self._args])
+    def take(self, outputs: Iterator[NDArray]) -> DeferredSum:
+        return DeferredSum(
+            [Deferred(prim, *[next(outputs) if type(x) is View else x for x in args]) for prim, args in self._terms]
+        )
 
 
 class GradientForms:
@@ -57,9 +62,9 @@ def defer_accumulations(graph: Graph, has_gradient: Sequence[bool]) -> tuple[Gra
     for is_present in has_gradient:
         if not is_present:
             forms.append(_Absent())
-        elif launch := _accumulation_into_zeros(graph, gradient := next(pending)):
-            forms.append(_Sparse(launch))
-            outputs += [each for each in launch.args if type(each) is View]
+        elif launches := _accumulations_into_zeros(graph, gradient := next(pending)):
+            forms.append(_Sparse(launches))
+            outputs += [each for launch in launches for each in launch.args if type(each) is View]
         else:
             forms.append(_Dense())
             outputs.append(gradient)
@@ -68,8 +73,23 @@ def defer_accumulations(graph: Graph, has_gradient: Sequence[bool]) -> tuple[Gra
     return graph, GradientForms(forms)
 
 
-def _accumulation_into_zeros(graph: Graph, gradient: View) -> Launch | None:
+def _accumulations_into_zeros(graph: Graph, gradient: View) -> list[Launch]:
+    """In order. Several lookups in one table count too, and so does the rounding of their sum to float16."""
     launch = graph.producers.get(gradient.value)
-    if not (launch and launch.primitive.accumulates and launch.outs == (gradient,)):
-        return None
-    return launch if launch.base and graph.values.is_zero(launch.base) else None
+    if _accumulates(launch, gradient) and launch and launch.base and graph.values.is_zero(launch.base):
+        return [launch]
+    if launch and launch.primitive is cast and launch.args[0].strides is None and graph.values.is_whole(gradient):
+        is_rounding = gradient.dtype in NARROW_FLOATS and launch.args[0].dtype is compute_dtype(gradient.dtype)
+        gradient = launch.args[0]._replace(shape=gradient.shape) if is_rounding else gradient
+    lookups = []
+    while (launch := graph.producers.get(gradient.value)) and launch.primitive is scatter_add and launch.base:
+        if not _accumulates(launch, gradient):
+            break
+        lookups.append(launch)
+        if graph.values.is_zero(gradient := launch.base):
+            return lookups[::-1]
+    return []
+
+
+def _accumulates(launch: Launch | None, result: View) -> bool:
+    return launch is not None and launch.primitive.accumulates and launch.outs == (result,)

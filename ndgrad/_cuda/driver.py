@@ -16,7 +16,7 @@ from ndgrad._core.device import Device, provide_gpus
 
 FORKED = "CUDA cannot be used in a process that was forked after its parent used CUDA; use the 'spawn' start method"
 _FAMILIES = """elementwise layout reduce product index sort random matmul epilogues linalg conv pool softmax norm
-attention rnn boxes ctc"""
+attention rnn boxes ctc sparse"""
 _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 3, 34, 100  # the driver's statuses
 
 _lock = threading.RLock()

@@ -7,6 +7,7 @@ import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import TABLE
 from ndgrad._core.host import host_view, unfilled
 from ndgrad.context import cpu
@@ -91,7 +92,7 @@ def read_array(file: IO[bytes], kind: Element, shape: Shape, fortran: bool = Fal
 
 
 def little_endian(array: NDArray) -> numpy.ndarray:
-    values = host_view(array)
+    values = host_view(as_dense(array))
     return values.astype(values.dtype.newbyteorder("<"), copy=False)
 
 

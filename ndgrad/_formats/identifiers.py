@@ -7,6 +7,7 @@ import numpy
 
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 
 EXACT = 2**53  # float64 holds every whole number up to this; a larger float is a measurement
 
@@ -21,7 +22,7 @@ def first_changed(source: Any, dtype: Any) -> int | None:
     if isinstance(source, NDArray):
         if source._type not in (numpy.int32, numpy.int64, numpy.float64) or source._type == dtype:
             return None  # not worth a wait for its device
-        source = source.asnumpy()
+        source = (source.data if is_sparse(source) else source).asnumpy()
     values, is_float = numpy.asarray(source), numpy.dtype(dtype).kind == "f"
     if values.dtype.kind not in "iufO" or numpy.dtype(dtype).kind not in "iuf" or not values.size:
         return None

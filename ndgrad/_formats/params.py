@@ -1,7 +1,7 @@
 """MXNet's array file: a header, a record for each array, and then the names, if there are any."""
 
 import functools
-import math
+import importlib
 import struct
 from typing import Any, BinaryIO, NamedTuple
 
@@ -10,12 +10,14 @@ import numpy
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import TABLE, row_of
 from ndgrad._core.host import relocated
-from ndgrad._formats import sparse
+from ndgrad._core.scopes import ModeScope
 from ndgrad._formats.elements import Arrays, Element, Notes, by_name, element, read_array, read_numpy, write_array
 from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import device
+from ndgrad._ops.shared.storage import CSR, ROW_SPARSE, STYPES
 from ndgrad.context import Context, gpu
 
 _MAGIC = 0x112
@@ -142,23 +144,19 @@ def _scan(file: BinaryIO, size: int, notes: Notes) -> tuple[list[_Record], list[
     return records, names
 
 
-def _check_sparse(records: list[_Record], size: int, notes: Notes) -> None:
-    dense = [math.prod(each.shape) * each.parts[0][0].loaded.itemsize for each in records if each.storage != _DENSE]
-    if sum(dense) > (limit := sparse.dense_limit(size)):
-        raise ValueError(f"its sparse arrays take {sum(dense)} bytes when dense; a file of its size may take {limit}")
-    if dense:
-        notes["sparse arrays were loaded as dense ones"] = None
-
-
-def _array(file: BinaryIO, record: _Record) -> NDArray:
+def _array(file: BinaryIO, record: _Record, context: Context | None) -> NDArray:
     file.seek(record.offset)
+    values = read_array(file, *record.parts[0])
+    values = values if context is None else relocated(values, context)
     if record.storage == _DENSE:
-        return read_array(file, *record.parts[0])
-    values, *indices = [read_numpy(file, *part) for part in record.parts]
-    indices = [each.astype(numpy.int64, copy=False) for each in indices]
+        return values
+    components = importlib.import_module("ndgrad._ops.sparse.components")
+    indices = [read_numpy(file, *part).astype(numpy.int64, copy=False) for part in record.parts[1:]]
     if record.storage == _ROW_SPARSE:
-        return sparse.from_rows(record.shape, values, *indices)
-    return sparse.from_csr(record.shape, values, *indices)
+        return components.from_keys(ROW_SPARSE, record.shape, *indices, values)
+    if not values.size:  # MXNet may leave the row pointers of such an array out, or unset
+        return components.from_keys(CSR, record.shape, indices[1], values)
+    return components.from_csr(record.shape, *indices, values, sums_repeats=False)
 
 
 def _usable(number: int) -> Context | None:
@@ -175,15 +173,31 @@ def file_of_record(record: bytes) -> bytes:
 
 def read(file: BinaryIO, size: int, notes: Notes) -> Arrays:
     records, names = _scan(file, size, notes)
-    _check_sparse(records, size, notes)
     gpus = {number: _usable(number) for number in {each.gpu for each in records} if number is not None}
     arrays = []
     for at, record in enumerate(records):
         with naming(f"array {names[at]!r}" if names else f"array {at}"):
-            array = _array(file, record)
-            context = None if record.gpu is None else gpus[record.gpu]
-            arrays.append(array if context is None else relocated(array, context))
+            arrays.append(_array(file, record, None if record.gpu is None else gpus[record.gpu]))
     return by_name(names, arrays, notes) if names else arrays
+
+
+def _packed(shape: Shape) -> bytes:
+    return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
+
+
+def _write_record(file: BinaryIO, array: Any, version: int) -> None:
+    storage, parts = STYPES.index(array.stype), [array]
+    file.write(struct.pack("<Ii", version, storage))
+    if storage != _DENSE:
+        with ModeScope(False, False):
+            parts = [array.data, *([array.indptr] if storage == _CSR else []), array.indices]
+        file.write(_packed(parts[0].shape))
+    place = (_GPU, array.context.device_id) if array.context.device_typeid == _GPU else (_CPU, 0)
+    file.write(_packed(array.shape) + struct.pack("<iii", *place, row_of(array.dtype).mxnet_code))
+    for each in parts[1:]:
+        file.write(struct.pack("<i", row_of(each.dtype).mxnet_code) + _packed(each.shape))
+    for each in parts:
+        write_array(file, each)
 
 
 def write(file: BinaryIO, data: Arrays, numpy_shapes: bool = False) -> None:
@@ -193,10 +207,7 @@ def write(file: BinaryIO, data: Arrays, numpy_shapes: bool = False) -> None:
     version = _V3 if numpy_shapes or not all(array.ndim for array in arrays) else _V2
     file.write(struct.pack("<QQQ", _MAGIC, 0, len(arrays)))
     for array in arrays:
-        place = (_GPU, array.context.device_id) if array.context.device_typeid == _GPU else (_CPU, 0)
-        code = row_of(array.dtype).mxnet_code
-        file.write(struct.pack(f"<Iii{array.ndim}qiii", version, _DENSE, array.ndim, *array.shape, *place, code))
-        write_array(file, array)
+        _write_record(file, array if version == _V2 else as_dense(array), version)  # V3 is dense
     file.write(struct.pack("<Q", len(names)))
     for name in map(str.encode, names):
         file.write(struct.pack("<Q", len(name)) + name)

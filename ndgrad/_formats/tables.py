@@ -1,5 +1,6 @@
 """Text files of numbers: CSV, lists of images with their labels, and word vectors."""
 
+import contextlib
 import itertools
 import re
 import warnings
@@ -42,8 +43,8 @@ def _is_rounded_identifier(cell: str, dtype: Any) -> bool:
     return has_units and exact == int(exact) != float(dtype(float(cell)))
 
 
-def _number(cell: str, column: int, dtype: Any) -> float:
-    where = f"column {column} is {cell[:40]!r}"
+def _number(cell: str, column: int | None, dtype: Any) -> float:
+    where = f"{'a value' if column is None else f'column {column}'} is {cell[:40]!r}"
     cell = cell.replace("\N{MINUS SIGN}", "-")
     if not cell:
         raise ValueError(f"column {column} is empty; write a number or nan there")
@@ -78,14 +79,27 @@ def _quickly(lines: list[str], mark: str | None, width: int, dtype: Any) -> nump
         values = numpy.loadtxt(lines, numpy.float64, comments=None, delimiter=mark, quotechar='"', ndmin=2)
     except (ValueError, TypeError):
         return None
+    return _narrowed(values, dtype) if values.shape == (len(lines), width) else None
+
+
+def _narrowed(values: numpy.ndarray, dtype: Any) -> numpy.ndarray | None:
+    """float64 values in `dtype`, unless one of them needs a closer look."""
     with numpy.errstate(all="ignore"):
         narrowed = values.astype(dtype)
     if narrowed.dtype.kind == "f":
         too_large = numpy.isinf(narrowed).any() or (abs(values) >= identifiers.EXACT).any()
         sound = not too_large and identifiers.first_changed(values, dtype) is None
     else:
-        sound = bool((narrowed == values).all() and abs(values).max() < identifiers.EXACT)
-    return narrowed if sound and values.shape == (len(lines), width) else None
+        sound = bool((narrowed == values).all() and abs(values).max(initial=0) < identifiers.EXACT)
+    return narrowed if sound else None
+
+
+def numbers(cells: list[str], dtype: Any) -> numpy.ndarray:
+    """A vector, from cells that have no columns."""
+    with contextlib.suppress(ValueError):
+        if "_" not in "".join(cells) and (found := _narrowed(numpy.array(cells, numpy.float64), dtype)) is not None:
+            return found
+    return numpy.array([_number(cell, None, dtype) for cell in cells], dtype)
 
 
 def _rows(
@@ -190,17 +204,17 @@ def _between_numbers(mark: str, rest: str) -> str | None:
 def _vector_layout(line: str, given: str) -> tuple[str, str | None, int]:
     """The mark after a line's token, the one between its numbers, and their count. The given mark is tried first."""
 
-    def numbers(mark: str) -> list[str]:
+    def after(mark: str) -> list[str]:
         rest = _token_and_rest(line, mark)[1]
         return text.cells(rest, _between_numbers(mark, rest))
 
     marks = [given, "\t", ";", ",", " "]
     if given == " " and re.match(r"[^ \t]+\t", line):  # or "cat<tab>1 2" would be the token "cat<tab>1"
         marks.insert(0, "\t")
-    mark = next((each for each in marks if numbers(each) and all(map(_is_numeral, numbers(each)))), None)
+    mark = next((each for each in marks if after(each) and all(map(_is_numeral, after(each)))), None)
     # With no mark that fits, the one that is there leads to the best error.
     mark = mark or next((each for each in marks if each in line.strip()), given)
-    return mark, _between_numbers(mark, _token_and_rest(line, mark)[1]), max(len(numbers(mark)), 1)
+    return mark, _between_numbers(mark, _token_and_rest(line, mark)[1]), max(len(after(mark)), 1)
 
 
 def read_vectors(path: files.Path, mark: str, encoding: str) -> Iterator[tuple[dict[int, str], numpy.ndarray]]:

@@ -45,6 +45,7 @@ def explain(name: str, runner: Runner, arrays: list[NDArray], context: Context) 
     """It follows the choices of `Runner.run`, but for those of `places` and `watch`, which its callers know."""
     if opens_graphs():
         return Report(name, reason="a debugging tool watches its operators")
+    runner.prepare_for_sparse(arrays)
     interpreter, reason = runner.interpreter, runner.versions.reason_to_interpret(arrays, context)
     if reason and runner.partition is None:
         return Report(name, reason=reason)
@@ -111,6 +112,7 @@ def _stages(partition: Partition, arrays: list[NDArray], context: Context) -> tu
 
 
 def _segment(segment: Segment, values: list[Any], context: Context) -> list[Stage]:
+    segment.check_dense(values)
     arrays = [values[value] for value in segment.inputs]
     try:
         compiled = _compiled(segment.function, segment.steps, arrays, context)

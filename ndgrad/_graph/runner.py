@@ -7,6 +7,7 @@ from ndgrad._base.errors import NeedsValues
 from ndgrad._compiler.compiled import interpreted
 from ndgrad._compiler.versions import VersionCache
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import first_composite
 from ndgrad._core.derived import serve
 from ndgrad._core.watch import is_watched, opens_graphs, watched
 from ndgrad._graph.interpret import Interpreter, NodeNeedsValues, Watcher
@@ -35,7 +36,14 @@ class Runner:
             version, self.partition = None, self.partition or Partition(self.interpreter)
         except NeedsValues:  # in a gradient rule, so there is no node to cut at
             version = None
+        if version is None:
+            self.prepare_for_sparse(arrays)
         return serve(version.run if version else self._interpreted, arrays, context)
+
+    def prepare_for_sparse(self, arrays: list[NDArray]) -> None:
+        """No program reads a sparse array, so the graph is cut at the nodes that do."""
+        if self.partition is None and first_composite(arrays) is not None:
+            self.partition = Partition(self.interpreter)
 
     def _interpreted(self, arrays: list[NDArray], context: Context) -> list[NDArray]:
         return interpreted(self.partition.run_on if self.partition else self.interpreter.run, arrays, context)

@@ -11,6 +11,7 @@ from ndgrad._base.errors import REPORTED, NeedsValues
 from ndgrad._compiler.compiled import CompiledVersion
 from ndgrad._compiler.versions import VersionCache
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 from ndgrad._graph.call import Call
 from ndgrad._graph.control import Flow
 from ndgrad._graph.custom import CustomCall
@@ -79,11 +80,20 @@ class Segment:
 
     def _version_for(self, values: list[Any], context: Context) -> CompiledVersion | None:
         try:
-            return self.versions.version_for([values[value] for value in self.inputs], context)
+            version = self.versions.version_for([values[value] for value in self.inputs], context)
         except NodeNeedsValues:
             raise
         except NeedsValues:  # in a gradient rule, so there is no node to cut at
             return None
+        if version is None:
+            self.check_dense(values)
+        return version
+
+    def check_dense(self, values: list[Any]) -> None:
+        """It raises NodeNeedsValues for the first node that reads a sparse array."""
+        if sparse := {value for value in self.inputs if is_sparse(values[value])}:
+            node = next(step.node for step in self.steps if not sparse.isdisjoint(step.inputs))
+            raise NodeNeedsValues(node, NeedsValues("it reads a sparse array"))
 
 
 class Cut:

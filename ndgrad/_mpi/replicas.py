@@ -7,11 +7,11 @@ import numpy
 
 from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_nd
-from ndgrad._core.operator import published
+from ndgrad._core.composite import as_dense
 from ndgrad._core.write import overwrite
 from ndgrad._mpi import buckets
+from ndgrad._mpi.gradients import is_irregular, summed
 from ndgrad._mpi.world import world
-from ndgrad._primitives import layout
 
 CHECKED_EVERY = 256  # steps, and before that at each power of two
 DRIFT = 1e-5  # processors of two kinds may round differently
@@ -34,7 +34,7 @@ def described(name: Any, shape: Any, dtype: Any) -> str:
 
 def take_from_first(deed: str, parameters: Sequence[Replicated]) -> None:
     with world().exchange(deed, [each.fact for each in parameters]):
-        for at, value in buckets.from_first([each.arrays[0] for each in parameters]):
+        for at, value in buckets.from_first([as_dense(each.arrays[0]) for each in parameters]):
             parameters[at].fill(value)
 
 
@@ -94,15 +94,10 @@ class Replicas:
         """
         facts = [each.fact for each in (*parameters, *states)]
         facts += self._before_step(parameters, optimizer) if optimizer else []
-        present = [each is not None for each in gradients]
-        with world().exchange("sums its gradients", facts, not all(present)) as some_lack:
-            present = world().reduced(present, "uint8").tolist() if some_lack else present
-            places, sent = [at for at, each in enumerate(present) if each], []
-            for at in places:
-                own, like = gradients[at], parameters[at].arrays[0]
-                sent.append(published(layout.full(like.shape, 0, like._type, like.context)) if own is None else own)
-            for at, total in buckets.summed([*sent, *map(_mean_of_contexts, states)], len(states)):
-                if at < len(places):
-                    yield places[at], total
+        with world().exchange("sums its gradients", facts, is_irregular(gradients)) as irregular:
+            likes, means = [each.arrays[0] for each in parameters], list(map(_mean_of_contexts, states))
+            for at, total in summed(gradients, likes, irregular, means):
+                if at < len(parameters):
+                    yield at, total
                 else:
-                    states[at - len(places)].fill(total)
+                    states[at - len(parameters)].fill(total)

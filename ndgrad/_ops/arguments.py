@@ -233,8 +233,3 @@ def check_count(name: str, stated: int | None, arrays: tuple[NDArray, ...]) -> N
         raise ValueError("needs at least one array")
     if stated not in (None, len(arrays)):
         raise ValueError(f"{name} is {stated}, but {len(arrays)} arrays were given")
-
-
-def check_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise ValueError(f"storage type {stype!r} is not supported; all arrays are dense ('default')")

@@ -128,3 +128,16 @@ def internal() -> dict[str, Operator]:
 def images() -> dict[str, Operator]:
     """Those of `nd.image`."""
     return {name.removeprefix("_image_"): each for name, each in OPERATORS.items() if name.startswith("_image_")}
+
+
+_ALSO_SPARSE = """ElementWiseSum Embedding FullyConnected LinearRegressionOutput LogisticRegressionOutput
+MAERegressionOutput abs adam_update add_n arccos arccosh arcsin arcsinh arctan arctanh broadcast_add broadcast_div
+broadcast_minus broadcast_mul broadcast_plus broadcast_sub cast_storage cbrt ceil clip concat cos cosh degrees dot
+elemwise_add elemwise_div elemwise_mul elemwise_sub exp expm1 fix floor ftrl_update gamma gammaln log log10 log1p
+log2 make_loss mean negative norm radians relu rint round rsqrt sgd_mom_update sgd_update sigmoid sign sin sinh slice
+sqrt square stop_gradient sum tan tanh trunc where zeros_like"""
+
+
+def for_sparse() -> dict[str, Operator]:
+    """Those of `sym.sparse`: its own, and those of `sym` that MXNet repeats there."""
+    return public("sparse") | {name: OPERATORS[name] for name in _ALSO_SPARSE.split()}

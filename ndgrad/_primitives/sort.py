@@ -3,13 +3,20 @@
 import numpy
 
 import ndgrad._cpu.sort  # noqa: F401
+from ndgrad._base.errors import NeedsValues
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.host import to_numpy
+from ndgrad._core.recorder import Recorder
 from ndgrad._core.shapes import same_shape
+from ndgrad._core.tracer import Tracer
 from ndgrad._core.write import needs_gradient
-from ndgrad._primitives.index import take_along
-from ndgrad._primitives.layout import concat, narrow
+from ndgrad._cpu import nonzero
+from ndgrad._primitives import reduce
+from ndgrad._primitives.index import iota, take_along
+from ndgrad._primitives.layout import astype, cast, concat, narrow, reshape
 
 _FEW = 128  # elements, which are in order before a call of NumPy would have started
 
@@ -44,6 +51,19 @@ _sort = Primitive("sort", shape=same_shape, vjp=dict(x=None), composition=_picke
 def ascending(x: NDArray) -> NDArray:
     """The elements of each row in order. Unless that is differentiated, 0.0 and -0.0 may come either way round."""
     return _picked_in_order(x) if needs_gradient(x) or x.size <= _FEW else _sort(x)
+
+
+def true_places(mask: NDArray) -> NDArray:
+    """The flat positions of the elements that are not zero. From a GPU, only their number comes to the host."""
+    device = device_of(mask.context)
+    if device is None:
+        return nonzero.true_places(mask)
+    if isinstance(device, Tracer | Recorder):
+        raise NeedsValues
+    if not mask.size:
+        return iota(0, mask.context)
+    ranks = reduce.cumsum(cast(astype(reshape(mask, (mask.size,)), numpy.bool_), numpy.int64), 0, False)
+    return search(ranks, iota(to_numpy(narrow(ranks, 0, mask.size - 1, 1)).item(), mask.context))
 
 
 def at_ranks(x: NDArray, ranks: Shape) -> list[NDArray]:

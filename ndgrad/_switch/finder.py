@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ndgrad._base.missing import lacking
+from ndgrad._base.missing import LACKING
 
 
 def module_for(name: str) -> ModuleType | None:
@@ -31,7 +31,7 @@ class Finder:
         if not name.startswith("mxnet."):
             return None
         if module_for(name) is None:
-            raise ModuleNotFoundError(f"No module named {name!r}: {lacking(name)}", name=name)
+            raise ModuleNotFoundError(f"No module named {name!r}: {LACKING}", name=name)
         return ModuleSpec(name, self)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

@@ -14,6 +14,7 @@ from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray, like, ndarray
+from ndgrad._core.composite import is_sparse
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.dtypes import NARROW_FLOATS, as_dtype
 from ndgrad._core.scopes import current_tracing
@@ -21,6 +22,7 @@ from ndgrad._core.tape import is_recording, is_training
 from ndgrad._formats import files
 from ndgrad._graph.infer_dtypes import infer_dtypes
 from ndgrad._graph.infer_shapes import Known, stated_shape, to_mxnet
+from ndgrad._graph.infer_stypes import stated_stype
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.report import Report
 from ndgrad.context import current_context
@@ -197,7 +199,7 @@ class HybridBlock(Block):
     def _trace_for(self, args: Sequence[Any], needs_graph: bool = False) -> tuple[Trace, list[Any]]:
         """The trace for arguments that are nested like these, and the flat arguments."""
         flat, form = _flatten(args, "arguments")
-        in_numpy = [type(each) not in (NDArray, sym.Symbol) for each in flat]
+        in_numpy = [type(each) not in (NDArray, sym.Symbol) and not is_sparse(each) for each in flat]
         classes = tuple([ndarray if is_np else NDArray for is_np in in_numpy])
         key = classes if form == [0] * len(flat) else (repr(form), *classes)
         trace = self._kept_trace(key)
@@ -339,6 +341,7 @@ class SymbolBlock(HybridBlock):
                     dtype=dtypes[graph.first_value[node]],
                     init=_stated_initializer(node),
                     allow_deferred_init=True,
+                    stype=stated_stype(node),
                 )
         common = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (names, not paths)
         self._reg_params = {name[common:]: each for name, each in self._params.items()}

@@ -1,9 +1,10 @@
 """A parameter: an array on each of its contexts, with a gradient buffer, whose shape may wait for the first input."""
 
+import importlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy
 
@@ -13,11 +14,15 @@ from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.calls import share_history
+from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import FLOATS, as_dtype
 from ndgrad._core.modes import is_np_array, is_np_shape
 from ndgrad._core.watch import Watching
+from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import as_context, as_shape, device
 from ndgrad._ops.shared.conversion import in_current_class
+from ndgrad._ops.shared.storage import DENSE, ROW_SPARSE, checked_stype
 from ndgrad._primitives.streams import supplied
 from ndgrad.context import Context, cpu, current_context
 
@@ -52,12 +57,15 @@ class Parameter:
 
     `grad_req` is 'write', 'add' or 'null'. An optimizer multiplies its rate by `lr_mult` and its weight decay by
     `wd_mult`. `init` overrides the initializer that the block is given.
+
+    `grad_stype` is the storage type of the gradient. `stype` is the one in which the values are saved, and with
+    'row_sparse' they can be read by `row_sparse_data`. In memory they are dense.
     """
 
     _on_first_values: Callable[["Parameter"], None] | None = None  # by which a Trainer gives it those of rank 0
     _written_before_sum: Any = None  # see _reduced.py
     _was_zeroed = False
-    _stype = _grad_stype = "default"  # libraries read these
+    _stype = _grad_stype = DENSE
     _count_is_traced = False  # a graph states its number of devices, and is traced again when that changes
 
     def __init__(
@@ -74,9 +82,8 @@ class Parameter:
         stype: str = "default",
         grad_stype: str = "default",
     ) -> None:
-        for role, given in ("stype", stype), ("grad_stype", grad_stype):
-            if given not in (None, "default"):
-                raise InvalidValue(f"parameter {name!r}: all arrays are dense, so {role} cannot be {given!r}")
+        with naming(f"parameter {name!r}"):
+            self._stype, self._grad_stype = checked_stype(stype), checked_stype(grad_stype)
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape: Shape | None = None if shape is None else as_shape(shape)
         self._dtype = numpy.dtype(as_dtype(dtype))
@@ -123,7 +130,14 @@ class Parameter:
         if req != self._grad_req:
             self._grad_req = req
             for each in self._data or ():
-                each.attach_grad(req)
+                self._attach_grad(each)
+
+    def _attach_grad(self, array: NDArray) -> None:
+        """The gradient of an `np` array stays dense, as all of those are."""
+        if self._is_numpy:
+            array.attach_grad(self._grad_req)
+        else:
+            array.attach_grad(self._grad_req, self._grad_stype)
 
     @property
     def dtype(self) -> Any:
@@ -189,11 +203,11 @@ class Parameter:
 
     def _place(self, values: NDArray, places: list[Context]) -> None:
         with autograd.pause(), Watching(None):
-            data = [nd.array(values, place, self._dtype) for place in places]
+            data = [nd.array(as_dense(values), place, self._dtype) for place in places]
         if self._is_numpy or is_np_array():
             self._is_numpy, data = True, [each.as_np_ndarray() for each in data]
         for each in data:
-            each.attach_grad(self._grad_req)
+            self._attach_grad(each)
         self._data, self._deferred_init = data, ()
         if hook := vars(self).pop("_on_first_values", None):
             hook(self)
@@ -263,11 +277,22 @@ class Parameter:
                 return each
         raise MXNetError(f"parameter {self.name!r} is not on {ctx}, only on {self._contexts()}")
 
-    def row_sparse_data(self, row_id: Any) -> NoReturn:
-        """An error, as it is in MXNet for every dense parameter."""
-        raise InvalidValue(f"parameter {self.name!r} is dense, as ndgrad has no sparse storage; use data()")
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """A row-sparse copy with the rows that `row_id` names, on its context. Its gradient is this parameter's."""
+        if not isinstance(row_id, NDArray):
+            raise InvalidType(f"parameter {self.name!r}: row_id must be an NDArray, got {type(row_id).__name__}")
+        return self._rows(self.data(row_id.context), row_id)
 
-    list_row_sparse_data = row_sparse_data
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """`row_sparse_data` for each context."""
+        return [self.row_sparse_data(nd.array(row_id, each.context)) for each in self._arrays()]
+
+    def _rows(self, array: NDArray, row_id: NDArray) -> NDArray:
+        if self._stype != ROW_SPARSE:
+            raise InvalidValue(f"parameter {self.name!r} has stype {self._stype!r}, not 'row_sparse'; use data()")
+        rows = importlib.import_module("ndgrad._ops.sparse.selection").pulled(f"parameter {self.name!r}", array, row_id)
+        share_history(rows, array)
+        return rows
 
     def list_data(self) -> list[NDArray]:
         """The array on each context."""
@@ -293,8 +318,8 @@ class Parameter:
         with autograd.pause():
             first, *others = [as_nd(each.copyto(cpu())) for each in self._arrays()]
             if others and first.dtype in FLOATS:
-                return first + nd.add_n(*[each - first for each in others]) / (len(others) + 1)  # exact if they agree
-        return first
+                first = first + nd.add_n(*[each - first for each in others]) / (len(others) + 1)  # exact if they agree
+            return first if self._stype == DENSE else first.tostype(self._stype)
 
     def var(self) -> sym.Symbol:
         """The variable that stands for it in a graph."""
@@ -302,7 +327,7 @@ class Parameter:
             if self._var is None:
                 init = self.init if isinstance(self.init, str | initializer.Initializer) else None
                 self._var = sym.var(
-                    self.name, None, self.shape, self.lr_mult, self.wd_mult, self._dtype, init, "default"
+                    self.name, None, self.shape, self.lr_mult, self.wd_mult, self._dtype, init, self._stype
                 )
             return self._var.as_np_ndarray() if is_np_array() else self._var
 

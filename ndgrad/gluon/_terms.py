@@ -3,6 +3,7 @@
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.symbol import Symbol
 from ndgrad.symbol._compose import make
@@ -18,7 +19,7 @@ def pick_label(data: Any, label: Any, axis: int) -> Any:
 def weigh(F: Any, terms: Any, weights: Any, name_hint: str = "broadcast_mul") -> Any:
     """The broadcast product, which is 0 wherever the weight is, even for an infinite or NaN term."""
     is_alike = isinstance(terms, NDArray) and terms.dtype == getattr(weights, "dtype", None)
-    if type(terms) not in (NDArray, Symbol) and not is_alike:  # np also takes masks, and weights of other dtypes
+    if type(terms) not in (NDArray, Symbol) and not (is_alike or is_sparse(terms)):  # np takes other dtypes too
         ones = F.np.ones_like(F.np.multiply(terms, weights))
         terms, weights = F.np.multiply(ones, terms), F.np.multiply(ones, weights)
     if isinstance(terms, Symbol):

@@ -9,8 +9,9 @@ from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._base.checks import check_choice, whole
 from ndgrad._base.errors import InvalidType, Mismatch
-from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._formats.identifiers import dtype_for
+from ndgrad._ops.shared.conversion import is_from_scipy
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
 
 Named = list[tuple[str, NDArray]]
@@ -25,7 +26,9 @@ def _named(role: str, given: Any, name: str, keep_dtype: bool) -> Named:
     named = []
     for key in sorted(given):
         array = given[key]
-        if not isinstance(array, NDArray):
+        if is_from_scipy(array):
+            array = nd.array(array, dtype=dtype_for(array.tocsr().data))
+        elif not isinstance(array, NDArray):
             if not isinstance(array, list | tuple) and not hasattr(array, "__array__"):
                 raise InvalidType(f"{role} {key!r} must be an array with a row per sample, got {type(array).__name__}")
             array = nd.array(numpy.asarray(array), dtype=dtype_for(array))
@@ -33,16 +36,14 @@ def _named(role: str, given: Any, name: str, keep_dtype: bool) -> Named:
             array = array.astype(dtype_for(array), copy=False)
         if not array.ndim:
             raise Mismatch(f"{role} {key!r} has no axis of samples")
+        if array.stype == "row_sparse":  # which has no slices
+            array = array.tostype("csr" if array.ndim == 2 else "default")
         named.append((key, array))
     return named
 
 
-def _like(result: NDArray, source: NDArray) -> NDArray:
-    return result if type(source) is NDArray else result.as_np_ndarray()
-
-
 def _rows(array: NDArray, rows: Any) -> NDArray:
-    return _like(nd.take(as_nd(array), nd.array(rows, array.context, numpy.int64)), array)
+    return like(nd.take(as_nd(array), nd.array(rows, array.context, numpy.int64)), array)
 
 
 class NDArrayIter(DataIter):
@@ -51,6 +52,7 @@ class NDArrayIter(DataIter):
     Samples that do not fill a last batch are topped up from the start ('pad'), left out ('discard'), or put at the
     front of the next epoch ('roll_over'). `shuffle` follows `numpy.random.seed`. As in MXNet, values become
     float32, except those of an NDArray that is not shuffled, and those among which it would round a whole number.
+    A sparse or SciPy matrix gives csr batches.
     """
 
     def __init__(
@@ -122,7 +124,7 @@ class NDArrayIter(DataIter):
     def _window(self, named: Named, name: str, array: NDArray, start: int, count: int) -> NDArray:
         if start < 0:
             front = self._carried[named is self.label, name]
-            return _like(nd.concat(as_nd(front), as_nd(array)[: start + count], dim=0), array)
+            return like(nd.concat(as_nd(front), as_nd(array)[: start + count], dim=0), array)
         if start + count <= self.num_data:
             return array[start : start + count]
         return _rows(array, numpy.arange(start, start + count) % self.num_data)

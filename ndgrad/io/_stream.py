@@ -7,18 +7,22 @@ import numpy
 
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 from ndgrad._core.host import from_host, host_view
+from ndgrad._ops.registry import OPERATORS
 from ndgrad.context import cpu
 from ndgrad.io import _options
 from ndgrad.io._base import DataBatch, DataDesc, DataIter
 
-Samples = tuple[numpy.ndarray | NDArray, numpy.ndarray, numpy.ndarray]  # data, labels and numbers
+Samples = tuple[numpy.ndarray | NDArray, numpy.ndarray | NDArray, numpy.ndarray]  # data, labels and numbers
 
 
 def _joined(parts: Sequence[numpy.ndarray | NDArray]) -> NDArray:
     """A whole batch that is an NDArray already is not copied."""
     if len(parts) == 1 and isinstance(parts[0], NDArray):
         return parts[0]
+    if is_sparse(parts[0]):
+        return OPERATORS["concat"](*parts, dim=0)
     hosts = [host_view(each) if isinstance(each, NDArray) else each for each in parts]
     host = hosts[0] if len(hosts) == 1 else numpy.concatenate(hosts)
     return from_host(host, host.dtype.type, cpu())

@@ -5,7 +5,7 @@ from typing import Any
 
 from ndgrad import autograd
 from ndgrad._core.array import NDArray
-from ndgrad._mpi import buckets
+from ndgrad._mpi.gradients import is_irregular, summed
 from ndgrad._mpi.replicas import Replicas, Replicated, described, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.kvstore._local import Key, KVStore, _grouped
@@ -42,8 +42,8 @@ class DistKVStore(KVStore):
         if self._optimizing:
             self._replicas.check([Replicated(key, [self._values[key]]) for key in keys], self._optimizing.optimizer)
         facts = [described(key, each.shape, each._type) for key, each in zip(keys, own, strict=True)]
-        with world().exchange("pushes" + " to an updater" * bool(self._updater), facts):
-            totals = list(buckets.summed(own))
+        with world().exchange("pushes" + " to an updater" * bool(self._updater), facts, is_irregular(own)) as irregular:
+            totals = list(summed(own, own, irregular))
         return [(keys[at], total) for at, total in totals]
 
     def _barrier(self) -> None:

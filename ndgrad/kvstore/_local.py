@@ -1,11 +1,13 @@
 """The store for the contexts of one process."""
 
+import importlib
 import numbers
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ndgrad import autograd
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
+from ndgrad._base.nests import within
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dtypes import compute_dtype
 from ndgrad._formats import files, saving
@@ -110,12 +112,35 @@ class KVStore(KVStoreBase):
                     self._updater(name, total, self._values[name])
 
     def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
-        """Copy the stored value into each array of `out`."""
+        """Copy the stored value into each array of `out`, also a sparse one, whatever `ignore_sparse` says."""
         with autograd.pause():
             for name, arrays in self._checked(key, out).items():
                 for each in arrays:
                     if each is not self._values[name]:
                         self._values[name].copyto(as_nd(each))
+
+    def row_sparse_pull(self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None) -> None:
+        """Give each array of `out` the stored rows that `row_ids` names, and zeros elsewhere.
+
+        `row_ids` is one array for all, or is nested as `out` is.
+        """
+        grouped, given = self._checked(key, out), within(row_ids, NDArray)
+        if len(given) == 1:
+            ids = {name: given * len(arrays) for name, arrays in grouped.items()}
+        else:
+            ids = _grouped(key, row_ids) if given else {}
+        if any(len(ids.get(name, ())) != len(arrays) for name, arrays in grouped.items()):
+            raise Mismatch("row_ids must be one array, or have an array for each array of out")
+        pulled = importlib.import_module("ndgrad._ops.sparse.selection").pulled
+        found = [
+            (pulled(f"key {name!r}", self._values[name], rows), target)
+            for name, arrays in grouped.items()
+            for rows, target in zip(ids[name], arrays, strict=True)
+        ]
+        with autograd.pause():
+            for rows, target in found:
+                if not any(target is each for each in self._values.values()):  # a module's own weight keeps its rows
+                    rows.copyto(target)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """`push`, and then `pull` into `out`, or else into `value`."""

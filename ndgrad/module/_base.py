@@ -42,11 +42,6 @@ def described(shapes: Any) -> list[DataDesc]:
     return [each if isinstance(each, DataDesc) else DataDesc(*each) for each in shapes or ()]
 
 
-def check_dense(sparse_row_id_fn: Any) -> None:
-    if sparse_row_id_fn is not None:
-        raise InvalidValue("sparse_row_id_fn is not supported: ndgrad has no sparse storage")
-
-
 def _call_each(callbacks: Any, *arguments: Any) -> None:
     for each in _as_list(callbacks):
         each(*arguments)
@@ -267,8 +262,10 @@ class BaseModule:
             raise Mismatch(f"a {type(self).__name__} has no states")
 
     def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
-        """A hook that the loops call with the batch that comes next."""
-        check_dense(sparse_row_id_fn)
+        """A hook that the loops call with the batch that comes next.
+
+        MXNet fetches the rows that `sparse_row_id_fn` names. Here every context has all rows, so none are needed.
+        """
 
     # What a subclass defines.
 

@@ -74,6 +74,8 @@ def split(array: NDArray, axis: int, lengths: Sequence[int]) -> list[NDArray]:
         return [array] * len(lengths)
     if array.ndim <= axis or array.shape[axis] != sum(lengths):
         raise Mismatch(f"an array of shape {array.shape} cannot be split into {list(lengths)} along axis {axis}")
+    if array.stype == "csr" and axis == 0:
+        return [array[each] for each in slices_of(lengths)]
     return [nd.slice_axis(as_nd(array), axis, each.start, each.stop) for each in slices_of(lengths)]
 
 

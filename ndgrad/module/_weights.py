@@ -9,6 +9,7 @@ from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.composite import as_dense
 from ndgrad._graph import queries
 from ndgrad.context import cpu
 from ndgrad.initializer import InitDesc, create
@@ -64,7 +65,7 @@ class Weights:
                             raise Mismatch(f"{name!r} has shape {arrays[0].shape}, but was given {value.shape}")
                         value = value.copy()  # it may be another parameter's array, which changes below
                     elif initializer is not None:
-                        value = arrays[0].copyto(cpu())
+                        value = as_dense(arrays[0]).copyto(cpu())
                         initializer(InitDesc(name, (attributes or {}).get(name)), value)
                     elif given is None and not allow_missing and name not in copies:
                         raise Mismatch(f"there is neither a value for {name!r} nor an initializer")
@@ -81,5 +82,5 @@ class Weights:
 
 def _keep(copies: Params, name: str, value: NDArray, like: NDArray) -> None:
     if name not in copies or (copies[name].shape, copies[name].dtype) != (like.shape, like.dtype):
-        copies[name] = nd.zeros(like.shape, cpu(), like.dtype)
+        copies[name] = nd.zeros(like.shape, cpu(), like.dtype, like.stype)
     value.copyto(copies[name])

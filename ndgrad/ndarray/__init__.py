@@ -31,7 +31,9 @@ ndarray = utils = _import_module(__name__)  # MXNet's files for these names
 gen_contrib, gen_image, gen_linalg, gen_op, gen_random = contrib, image, linalg, op, random  # as editors import them
 
 # These wait for their first use, which keeps `import ndgrad` fast.
-_LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")
+_LATER = dict(
+    np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension", sparse="ndarray.sparse"
+)
 
 
 def __getattr__(name: str) -> _Any:

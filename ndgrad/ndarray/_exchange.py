@@ -1,11 +1,13 @@
 """Arrays from and for other libraries."""
 
+import importlib
 from typing import Any
 
 import numpy
 
 from ndgrad._base.errors import REPORTED, report
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 from ndgrad._core.device import OPENED, device_of
 from ndgrad._core.dlpack import CUDA, from_capsule, to_capsule
 from ndgrad._core.dtypes import as_dtype
@@ -14,13 +16,15 @@ from ndgrad._core.masks import RULES, derived
 from ndgrad._core.operator import published
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_context, device
-from ndgrad._ops.shared.conversion import assemble
+from ndgrad._ops.shared.conversion import assemble, is_from_scipy
 from ndgrad.context import Context, cpu, gpu
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of nested lists, a NumPy array or an NDArray. Only an NDArray keeps its dtype by default;
-    everything else becomes float32."""
+    everything else becomes float32. A sparse array or a SciPy matrix goes to `sparse.array`."""
+    if is_sparse(source_array) or is_from_scipy(source_array):
+        return importlib.import_module("ndgrad.ndarray.sparse").array(source_array, ctx, dtype)
     if is_watched():
         return watched("array", array, (source_array, ctx), dict(dtype=dtype))
     try:

@@ -15,9 +15,10 @@ from ndgrad._core.host import to_numpy, untouched_zeros, wait_for
 from ndgrad._core.operator import published
 from ndgrad._core.subscripts import only_number
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._ops.arguments import as_context, check_dense, device
+from ndgrad._ops.arguments import as_context, device
 from ndgrad._ops.registry import OPERATORS, methods
 from ndgrad._ops.shared import indexing
+from ndgrad._ops.shared.storage import DENSE, zeros_stored_as
 from ndgrad._primitives import layout
 from ndgrad.context import Context, cpu
 from ndgrad.ndarray import _exchange, _pickle
@@ -116,7 +117,7 @@ def as_np_ndarray(self: NDArray) -> NDArray:
 
 @method
 def tostype(self: NDArray, stype: str) -> NDArray:
-    """A copy in storage type `stype`, of which there is only 'default'."""
+    """A copy in storage type `stype`: 'default', 'row_sparse' or 'csr'."""
     return OPERATORS["cast_storage"](self, stype)
 
 
@@ -128,11 +129,14 @@ def wait_to_read(self: NDArray) -> None:
 
 @method
 def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None) -> None:
-    """Make this a variable, with zeros in `grad`. Backward will 'write' or 'add' there; 'null' undoes it."""
+    """Make this a variable, with zeros in `grad`. Backward will 'write' or 'add' there; 'null' undoes it.
+
+    `stype` is the storage type of `grad`, by default the array's own.
+    """
     try:
-        check_dense(stype)
-        zeros = layout.full(self.shape, 0, self.dtype, self.context)
-        if grad_req != "null" and self.size >= _LEAST_UNTOUCHED and device_of(self.context) is None:
+        zeros = zeros_stored_as(stype or self.stype, self.shape, self._type, self.context)
+        is_plain = grad_req != "null" and zeros.stype == self.stype == DENSE
+        if is_plain and self.size >= _LEAST_UNTOUCHED and device_of(self.context) is None:
             zeros = untouched_zeros(self)
         autograd.mark_variables(self, zeros if grad_req == "null" else published(zeros, self), [grad_req])
     except REPORTED as error:

@@ -7,9 +7,10 @@ from typing import Any as _Any
 import ndgrad._ops.np as _operators  # noqa: F401
 import ndgrad._ops.registry as _registry
 from ndgrad._core.array import ndarray
-from ndgrad.numpy import _calls, _in_place, _methods, _plain, _protocols, linalg, random  # noqa: F401
+from ndgrad.numpy import _at, _calls, _in_place, _methods, _plain, _protocols, linalg, random  # noqa: F401
 
 globals().update(_registry.public("np") | _plain.NAMES)
+globals()["add"].at = _at.add_at
 __all__ = ["linalg", "ndarray", "random", *_registry.public("np"), *_plain.NAMES]
 # MXNet's files for these names.
 _op = arrayprint = fallback = function_base = io = multiarray = stride_tricks = utils = _import_module(__name__)

@@ -19,6 +19,7 @@ from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
 from ndgrad._ops.np.promotion import arrays_among
 from ndgrad.numpy import _numpy_meanings
+from ndgrad.numpy._at import add_at
 from ndgrad.numpy._methods import method
 from ndgrad.numpy._plain import array
 
@@ -83,6 +84,8 @@ def __array_ufunc__(self: ndarray, ufunc: Any, how: str, *inputs: Any, **kwargs:
         name, own = _UFUNC_METHODS.get(how, {}).get(name), dict(axis=0) | kwargs
     if function := _ours("numpy" if ufunc is getattr(numpy, ufunc.__name__, None) else "", name, inputs, own):
         return function(*inputs, **own)
+    if how == "at" and ufunc is numpy.add and isinstance(inputs[0], ndarray):
+        return add_at(*inputs)
     if how == "at" and isinstance(inputs[0], NDArray):  # which ignores that its copy is read-only
         raise InvalidType(f"numpy.{ufunc.__name__}.at cannot write into an ndgrad array")
     return _on_host(ufunc.__name__ + f".{how}" * (how != "__call__"), getattr(ufunc, how), inputs, kwargs)

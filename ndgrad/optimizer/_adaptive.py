@@ -8,6 +8,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 from ndgrad._ops.optim import rules
 from ndgrad._ops.optim.fusing import UpdateRule
 from ndgrad.optimizer._base import Fused, Optimizer, decay_rate
@@ -39,7 +40,7 @@ class WithMeanSquare(WithMoments):
 
 @Optimizer.register
 class Adam(WithMeanSquare, Fused):
-    """`nd.adam_update`, with the bias correction in the rate. `lazy_update` concerns sparse gradients only."""
+    """`nd.adam_update`, with the bias correction in the rate. `lazy_update` is as for `SGD`."""
 
     _update_rule = rules.adam
 
@@ -49,6 +50,9 @@ class Adam(WithMeanSquare, Fused):
     ) -> None:  # fmt: skip
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.lazy_update = epsilon, lazy_update
+
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return self.lazy_update
 
     def _rule_settings(self, index: Any) -> tuple[Any, ...]:
         lr, wd, scale, clip = self._begin_step(index)
@@ -135,6 +139,9 @@ class Ftrl(Fused):
         super().__init__(learning_rate=None if is_left_to_scheduler else learning_rate, **kwargs)  # as in MXNet
         self.lamda1, self.lr, self.beta = lamda1, float(learning_rate), beta
 
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return is_sparse(weight)
+
     def create_state(self, index: Any, weight: NDArray) -> tuple[NDArray, NDArray]:
         return zeros(weight), zeros(weight)
 
@@ -152,6 +159,9 @@ class AdaGrad(Fused):
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps
+
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return True
 
     def create_state(self, index: Any, weight: NDArray) -> NDArray:
         return zeros(weight)

@@ -1,5 +1,7 @@
 """What every optimizer shares: rates and their multipliers, counts of updates, and float32 master weights."""
 
+import functools
+import importlib
 import numbers
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,8 +13,10 @@ from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._base.registry import Class, Registry
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import as_dense, is_sparse
 from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.optim.fusing import UpdateRule
+from ndgrad._ops.shared.storage import ROW_SPARSE
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
 
@@ -92,7 +96,7 @@ class Optimizer:
         """Like `create_state`, and paired with the master copy if the weight gets one."""
         if weight.dtype not in NARROW_FLOATS:
             return self.create_state(index, weight)
-        master = weight.astype(numpy.float32)
+        master = as_dense(weight).astype(numpy.float32)
         if not self.multi_precision:
             warnings.warn("float16 weights lose small steps; give the optimizer multi_precision=True", stacklevel=2)
             return self.create_state(index, master)
@@ -251,9 +255,33 @@ class Fused(Optimizer):
         else:  # a user's subclass has its own step
             super()._update_narrow(index, weight, grad, master, state)
 
-    def _fused_step(self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any) -> None:
+    def _fused_step(self, index: Any, weight: Any, grad: NDArray, master: NDArray | None, state: Any) -> None:
+        if is_sparse(grad) or is_sparse(weight):
+            if grad.stype == ROW_SPARSE and self._is_lazy(weight, master):
+                if grad.shape != weight.shape:
+                    raise InvalidValue(f"the gradient has shape {grad.shape}, but the weight has {weight.shape}")
+                self._lazy_step(index, weight._in_place() if is_sparse(weight) else weight, grad, master, state)
+                return
+            grad, (weight, master, state) = as_dense(grad), sparse_updates().writable((weight, master, state))
         settings = self._own_settings(index, weight, grad, master, state)
         self._update_rule.step(weight, grad, master, state, settings, True, True)
+
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        """Whether a row-sparse gradient moves only the rows that it stores. Each class follows MXNet."""
+        return False
+
+    def _lazy_step(self, index: Any, weight: NDArray, grad: Any, master: NDArray | None, state: Any) -> None:
+        self._step_rows(weight, grad, master, state, self._own_settings(index, weight, grad, master, state))
+
+    def _step_rows(self, weight: NDArray, grad: Any, master: NDArray | None, state: Any, settings: Any) -> None:
+        if not self._update_rule.step_rows(weight, grad._pattern.keys, grad._values, master, state, settings):
+            with sparse_updates().rows_to_update(grad, (weight, master, state)) as (weight, master, state):
+                self._update_rule.step(weight, grad._values, master, state, settings, True, True)
+
+
+@functools.cache
+def sparse_updates() -> Any:
+    return importlib.import_module("ndgrad._ops.sparse.updates")
 
 
 def _scheduled_from(scheduler: Any, lr: float | None) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DefaultRate
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import is_sparse
 from ndgrad._core.write import await_checks
 from ndgrad._ops.optim import layerwise, rules
 from ndgrad._ops.stepping import check_step
@@ -17,7 +18,7 @@ _RAMPS = dict(linear=1, power2=2, sqrt=0.5)  # the power of the warm-up's progre
 
 
 def _norm(array: NDArray) -> float:
-    return float(layerwise.norm_of(array).asscalar())
+    return float(layerwise.norm_of(array.data if is_sparse(array) else array).asscalar())
 
 
 @Optimizer.register
@@ -69,6 +70,9 @@ class LARS(WithMomentum, Fused):
     def _new_progress(self) -> dict[str, Any]:
         return super()._new_progress() | dict(_last_rates={})
 
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return self.lazy_update and master is None
+
     def _own_settings(self, index: Any, weight: NDArray, grad: NDArray, *_: Any) -> tuple[Any, ...]:
         lr, wd, scale, clip = self._begin_step(index)
         momentum, rate, last = self.momentum, self.learning_rate, self._last_rates.get(index)
@@ -109,6 +113,14 @@ class LBSGD(WithMomentum, Fused):
     def _new_progress(self) -> dict[str, Any]:
         return super()._new_progress() | dict(_sums={})
 
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return True
+
+    def _lazy_step(self, index: Any, weight: NDArray, grad: Any, master: NDArray | None, state: Any) -> None:
+        if settings := self._own_settings(index, weight, grad, master, state):
+            total = settings[0].tostype("row_sparse")
+            self._step_rows(weight, total.astype(grad.dtype), master, state, (total._values, *settings[1:]))
+
     def _warm_up(self, seen: int) -> float:
         progress = min(seen / max(self.warmup_epochs * self.updates_per_epoch, 1), 1)
         return 1 + (self.batch_scale - 1) * progress ** _RAMPS[self.warmup_strategy]
@@ -116,7 +128,8 @@ class LBSGD(WithMomentum, Fused):
     def _own_settings(
         self, index: Any, weight: NDArray, grad: NDArray, master: NDArray | None, state: Any
     ) -> tuple[Any, ...] | None:
-        check_step(weight, grad, (), False)
+        if not is_sparse(grad):
+            check_step(weight, grad, (), False)
         if self.batch_scale > 1:  # the sums outlast this step
             await_checks(grad)
         lr = self._get_lr(index)  # as in MXNet, a scheduler is asked before the step is counted

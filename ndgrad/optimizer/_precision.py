@@ -7,6 +7,7 @@ import numpy
 
 from ndgrad import ndarray as nd
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.optim import rules
 from ndgrad._ops.optim.fusing import wide_dtype
@@ -25,6 +26,7 @@ def followed(master: NDArray | None, weight: NDArray) -> NDArray:
     """The float32 array to step for a float16 weight: its master copy if it has one, after any write to the weight."""
     if master is None:
         return widened(weight)
+    weight = as_dense(weight)
     rules.unchanged.step(weight, weight, master, (), (), in_place=False, follows=True)
     return master
 

@@ -27,13 +27,19 @@ class WithMomentum(Optimizer):
 
 @Optimizer.register
 class SGD(WithMomentum, Fused):
-    """Stochastic gradient descent, as `nd.sgd_mom_update` states it. `lazy_update` concerns sparse gradients only."""
+    """Stochastic gradient descent, as `nd.sgd_mom_update` states it.
+
+    With `lazy_update`, a row-sparse gradient moves only the rows that it stores.
+    """
 
     _update_rule = rules.sgd
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum, self.lazy_update = momentum, lazy_update
+
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return self.lazy_update and master is None
 
     def _rule_settings(self, index: Any) -> tuple[Any, ...]:
         return *self._begin_step(index), self.momentum
@@ -48,6 +54,9 @@ class NAG(WithMomentum, Fused):
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum = momentum
+
+    def _is_lazy(self, weight: NDArray, master: NDArray | None) -> bool:
+        return not self.momentum and master is None
 
     def _rule_settings(self, index: Any) -> tuple[Any, ...]:
         lr, wd, *rest = self._begin_step(index)

@@ -1,11 +1,13 @@
 """An optimizer together with the states of its weights."""
 
 import io
+import itertools
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.composite import is_sparse
 from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._formats import files
 from ndgrad._formats import states as states_format
@@ -67,10 +69,13 @@ class Updater:
         """Each is (index, grad, weight). With `marks_stale`, a gradient is no longer fresh once it has been used."""
         if step_together(self, steps, marks_stale):
             return
-        for index, grad, weight in steps:
-            self._step_in_turn(index, grad, weight)
-            if marks_stale:
-                weight._fresh_grad = False
+        for has_sparse, alike in itertools.groupby(steps, lambda step: is_sparse(step[1]) or is_sparse(step[2])):
+            run = list(alike)
+            if has_sparse or len(run) == len(steps) or not step_together(self, run, marks_stale):
+                for index, grad, weight in run:
+                    self._step_in_turn(index, grad, weight)
+                    if marks_stale:
+                        weight._fresh_grad = False
 
     def _step_in_turn(self, index: Any, grad: Any, weight: Any) -> None:
         optimizer, states = self.optimizer, self.states

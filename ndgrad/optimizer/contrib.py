@@ -8,6 +8,7 @@ from ndgrad._ops.optim import layerwise as _layerwise
 from ndgrad._ops.optim import rules as _rules
 from ndgrad.optimizer._base import Fused as _Fused
 from ndgrad.optimizer._base import Optimizer as _Optimizer
+from ndgrad.optimizer._base import sparse_updates as _sparse_updates
 from ndgrad.optimizer._precision import zeros as _zeros
 
 __all__ = ["GroupAdaGrad"]
@@ -22,6 +23,13 @@ class GroupAdaGrad(_Fused):
     def __init__(self, eps: float = 1e-5, **kwargs: _Any) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps
+
+    def _is_lazy(self, weight: _nd.NDArray, master: _nd.NDArray | None) -> bool:
+        return True
+
+    def _lazy_step(self, index: _Any, weight: _nd.NDArray, grad: _Any, master: _Any, state: _Any) -> None:
+        with _sparse_updates().rows_to_update(grad, (weight, master, state)) as (weight, master, state):
+            self._fused_step(index, weight, grad._values, master, state)
 
     def create_state(self, index: _Any, weight: _nd.NDArray) -> _Any:
         if weight.ndim != 2:

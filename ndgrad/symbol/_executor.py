@@ -15,6 +15,7 @@ from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core import engine, write
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.compiled import held
+from ndgrad._core.composite import is_sparse
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import constant, frozen, tie
 from ndgrad._core.scopes import ModeScope
@@ -32,6 +33,7 @@ from ndgrad._graph.binding import (
     placement,
 )
 from ndgrad._graph.explain import explain
+from ndgrad._graph.infer_stypes import infer_stypes
 from ndgrad._graph.ir import Node
 from ndgrad._graph.report import Report
 from ndgrad._graph.runner import Runner
@@ -119,11 +121,13 @@ class Executor:
             arrays = self._arrays = [self._bound[node] for node in self._graph.variables]
             self._runner = Runner(self._graph)
             traced = self._traced([placeholder(each.shape, each.dtype, TRACING) for each in arrays])
+            stypes = infer_stypes(self._graph, {node: each.stype for node, each in self._bound.items()}).values
+        self._output_stypes = [stypes[value] for value in self._runner.interpreter.heads]
         self._shapes_vary = traced is None
         self._make_outputs(traced or [])
         self._are_in_place = not self._places and all(device_of(each.context) is device_of(ctx) for each in arrays)
         is_plain = not (self._places or any(reason_to_cut(step.call) for step in self._runner.interpreter.steps))
-        self._may_repeat = is_plain and device_of(ctx) is None
+        self._may_repeat = is_plain and device_of(ctx) is None and not any(map(is_sparse, arrays))
         self._last_pass: _Recorded | _Unrecorded | None = None
         self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
 
@@ -151,8 +155,8 @@ class Executor:
 
     def _make_outputs(self, like: list[NDArray]) -> None:
         self.outputs = [
-            nd.zeros(each.shape, self._places.get(node, self._context), each.dtype)
-            for each, (node, _) in zip(like, self._graph.heads, strict=False)
+            nd.zeros(each.shape, self._places.get(node, self._context), each.dtype, stype)
+            for each, (node, _), stype in zip(like, self._graph.heads, self._output_stypes, strict=False)
         ]
         if hasattr(self._symbol, "num_outputs"):
             self.outputs = [each.as_np_ndarray() for each in self.outputs]
@@ -306,6 +310,8 @@ class Executor:
             change = f"{node.name!r} would change from {old.shape} to {shape}"
             if node.name not in kwargs and not partial_shaping:
                 raise InvalidValue(f"{change}; give its shape too, or partial_shaping=True")
+            if is_sparse(old):
+                return nd.zeros(shape, old.context, old.dtype, old.stype)
             if math.prod(shape) <= old.size:
                 return leading_view(old, shape)
             if not allow_up_sizing:

@@ -13,8 +13,9 @@ from ndgrad._formats.files import naming
 from ndgrad._graph.custom import CustomCall
 from ndgrad._graph.infer_shapes import has_ambiguous_shape
 from ndgrad._graph.ir import INTERFACE, Node, is_note, stored_key
-from ndgrad._ops.arguments import as_shape, check_dense
+from ndgrad._ops.arguments import as_shape
 from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.shared.storage import DENSE, STYPES, checked_stype
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.symbol._compose import make
@@ -49,12 +50,11 @@ def var(
     with naming(f"variable {name!r}"):
         if wrong := [key for key in kwargs if not is_note(key)]:
             raise ValueError(f"unknown argument {wrong[0]!r}; an attribute of your own must be named like __this__")
-        check_dense(stype)
         stated = dict(
             __shape__=None if shape is None else as_shape(shape),
             __dtype__=None if dtype is None else row_of(dtype).mxnet_code,
             __init__=init if init is None or isinstance(init, str) else init.dumps(),
-            __storage_type__=stype and 0,
+            __storage_type__=stype and STYPES.index(checked_stype(stype)),
             __lr_mult__=lr_mult,
             __wd_mult__=wd_mult,
         )
@@ -82,8 +82,9 @@ def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] | None = None) -> S
 @_export
 def zeros(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
     """Zeros. A length of 0 is inferred from the consumers, as for an RNN's first state."""
-    check_dense(kwargs.pop("stype", None))
-    return make("zeros", "_zeros", shape=shape, dtype=dtype, **kwargs)
+    stype = checked_stype(kwargs.pop("stype", None))
+    made = make("zeros", "_zeros", shape=shape, dtype=dtype, **kwargs)
+    return made if stype == DENSE else make("cast_storage", "cast_storage", made, stype=stype)
 
 
 FUNCTIONS["empty"] = zeros

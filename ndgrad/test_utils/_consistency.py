@@ -10,10 +10,10 @@ from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
-from ndgrad._ops.arguments import check_dense
 from ndgrad.executor import Executor
 from ndgrad.symbol import Symbol
 from ndgrad.test_utils._compare import assert_almost_equal, compare_ndarray_tuple, on_host
+from ndgrad.test_utils._sparse import rand_sparse_ndarray
 from ndgrad.test_utils._symbolic import by_name
 from ndgrad.test_utils._tolerances import Tolerance, effective_dtype, get_rtol, get_tols
 
@@ -95,18 +95,22 @@ def compare_optimizer(
 ) -> None:  # fmt: skip
     """Step two optimizers from the same random weight and gradient, and compare the weights and states.
 
+    `opt1` gets dense copies of what `opt2` gets in `w_stype` and `g_stype`.
     `shape` may be a list of `ntensors` shapes. Then `opt2` gets all at once, if its `aggregate_num` asks for lists.
     """
-    check_dense(w_stype)
-    check_dense(g_stype)
     is_list = isinstance(shape, list) and all(isinstance(each, list | tuple) for each in shape)
     shapes = shape if is_list else [shape]
     if len(shapes) != ntensors:
         raise Mismatch(f"ntensors is {ntensors}, but there are {len(shapes)} shapes")
-    drawn = [[nd.random.uniform(shape=each, dtype=dtype) for each in shapes] for _ in ("weights", "gradients")]
+    # A weight has all its rows, and a sparse gradient only some.
+    drawn = [[nd.random.uniform(shape=each, dtype=dtype).tostype(w_stype) for each in shapes]]
+    if g_stype == "default":
+        drawn.append([nd.random.uniform(shape=each, dtype=dtype) for each in shapes])
+    else:
+        drawn.append([rand_sparse_ndarray(each, g_stype, dtype=dtype)[0] for each in shapes])
     runs = []
     for optimizer in opt1, opt2:
-        weights, gradients = ([each.copy() for each in arrays] for arrays in drawn)
+        weights, gradients = ([x.tostype("default" if optimizer is opt1 else x.stype) for x in xs] for xs in drawn)
         states = [optimizer.create_state_multi_precision(index, weight) for index, weight in enumerate(weights)]
         runs.append((list(range(ntensors)), weights, gradients, states))
     (_, weights1, _, states1), (_, weights2, _, states2) = runs

@@ -11,8 +11,8 @@ from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context
+from ndgrad.test_utils._sparse import rand_sparse_ndarray
 
 
 def random_arrays(*shapes: Shape) -> Any:
@@ -38,8 +38,9 @@ def rand_ndarray(
     shape: Shape, stype: str = "default", density: float | None = None, dtype: Any = None, modifier_func: Any = None,
     shuffle_csr_indices: bool = False, distribution: str | None = None, ctx: Context | None = None,
 ) -> NDArray:  # fmt: skip
-    """Normal draws. `density`, `modifier_func`, `shuffle_csr_indices` and `distribution` concern sparse arrays only."""
-    check_dense(stype)
+    """Normal draws; or for a sparse `stype`, the array of `rand_sparse_ndarray`."""
+    if stype != "default":
+        return rand_sparse_ndarray(shape, stype, density, dtype, distribution, modifier_func=modifier_func, ctx=ctx)[0]
     return nd.array(random_arrays(shape), ctx=ctx, dtype=dtype)
 
 

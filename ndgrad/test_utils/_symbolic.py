@@ -9,7 +9,6 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, as_nd
-from ndgrad._ops.arguments import check_dense
 from ndgrad.context import Context, current_context
 from ndgrad.symbol import Symbol
 from ndgrad.test_utils._compare import assert_almost_equal, on_host
@@ -52,14 +51,15 @@ class GradientBuffers:
     """They start as noise, which shows a gradient that is added but should be written, or the reverse."""
 
     def __init__(self, arguments: Arrays, requests: Mapping[str, str], stypes: Any, noise: float = 1.0) -> None:
-        for stype in (stypes.values() if isinstance(stypes, Mapping) else stypes) or ():
-            check_dense(stype)
         self.requests = dict(requests)
         self.arrays = {
             name: nd.array(numpy.random.normal(0, noise, like.shape), like.context, like.dtype)
             for name, like in arguments.items()
             if name in requests
         }
+        for name, stype in by_name("the gradients' stypes", stypes or {}, list(arguments)).items():
+            if name in self.arrays:
+                self.arrays[name] = self.arrays[name].tostype(stype or "default")
         self._before = {name: array.asnumpy() for name, array in self.arrays.items()}
 
     def check(self, name: str, expected: Any, label: str, rtol: Tolerance, atol: Tolerance, equal_nan: bool) -> None:

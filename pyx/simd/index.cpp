@@ -19,6 +19,10 @@ template <bool Add, class T> INLINE void place_row(T* to, const T* from, i64 wid
     else for (i64 j = 0; j < width; j++) to[j] = from[j];
 }
 
+// The rows of a larger table are asked for before they are needed.
+constexpr size_t CACHED_BYTES = 8 << 20;
+constexpr i64 ROWS_AHEAD = 8;
+
 template <class T> void gather(const IndexJob* job) {
     const i64 *index = job->index, length = job->length, count = job->count, width = job->width;
     if (width == 1 && count <= 4) {  // as for the channels of pixels, where the slabs make the long loop
@@ -39,6 +43,12 @@ template <class T> void gather(const IndexJob* job) {
             IN_FOURS for (i64 i = 0; i < count; i++) picked[i] = table[index[i]];
         else if (width * sizeof(T) == 8)
             IN_FOURS for (i64 i = 0; i < count; i++) std::memcpy(picked + i * width, table + index[i] * width, 8);
+        else if (length * width * sizeof(T) > CACHED_BYTES)
+            for (i64 i = 0; i < count; i++) {
+                const T* later = table + index[least(i + ROWS_AHEAD, count - 1)] * width;
+                for (i64 j = 0; j < least<i64>(width, 512 / sizeof(T)); j += 64 / sizeof(T)) __builtin_prefetch(later + j);
+                place_row<false>(picked + i * width, table + index[i] * width, width);
+            }
         else
             for (i64 i = 0; i < count; i++) place_row<false>(picked + i * width, table + index[i] * width, width);
     }

@@ -102,8 +102,7 @@ def group_adagrad(mx, stype):
     weight, grad = values(mx, 3, 4), values(mx, 3, 4, low=-2)
     optimizer = mx.optimizer.create("groupadagrad", learning_rate=0.5, rescale_grad=2, clip_gradient=3, eps=0.25)
     state = optimizer.create_state(0, weight)
-    if mx.nd.NDArray.__module__.startswith("mxnet"):  # where only a sparse gradient reaches the operator
-        grad = grad.tostype(stype)
+    grad = grad.tostype(stype)
     for _ in range(2):
         optimizer.update(0, weight, grad, state)
     return [], [weight.asnumpy(), state.asnumpy()]

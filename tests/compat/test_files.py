@@ -66,8 +66,19 @@ def test_mxnet_s_unusual_records(tmp_path):
         nd.save("scalar", {"a": nd.array(3.0), "b": x})
         """,
     )
-    with pytest.warns(UserWarning, match="sparse"):
-        assert_same(nd.load(tmp_path / "sparse"), [dense] * 2 + [dense.astype("float64")] * 2 + [dense * 0] * 4)
+    sparse = nd.load(tmp_path / "sparse")
+    assert [each.stype for each in sparse] == ["row_sparse", "csr"] * 4
+    assert_same([x.tostype("default") for x in sparse], [dense] * 2 + [dense.astype("float64")] * 2 + [dense * 0] * 4)
+    nd.save(tmp_path / "again", sparse)
+    in_mxnet(
+        tmp_path,
+        """
+        for ours, theirs in zip(nd.load("again"), nd.load("sparse")):
+            ours.check_format()
+            assert (ours.stype, ours.dtype) == (theirs.stype, theirs.dtype)
+            assert np.array_equal(ours.asnumpy(), theirs.asnumpy())
+        """,
+    )
     with pytest.warns(UserWarning, match="bfloat16"):
         assert_same(nd.load(tmp_path / "bfloat16"), [dense])
     assert_same(nd.load(tmp_path / "scalar"), {"a": np.array(3, "float32"), "b": dense})

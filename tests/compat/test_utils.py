@@ -44,6 +44,6 @@ def test_names_and_signatures():
     theirs = json.loads(in_mxnet("-c", SIGNATURES))
     assert theirs.keys() - set(mx.test_utils.__all__) == ABSENT
     for name in theirs.keys() - ABSENT - OWN_SIGNATURES:
-        if theirs[name] is not None and getattr(mx.test_utils, name) is not mx.test_utils.rand_sparse_ndarray:
+        if theirs[name] is not None:
             ours = inspect.signature(getattr(mx.test_utils, name)).parameters.values()
             assert [[each.name, repr(each.default)] for each in ours] == theirs[name], name

@@ -8,6 +8,8 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import nd
+from ndgrad._base.nests import mapped
+from ndgrad._core.composite import as_dense
 from ndgrad._formats import arrays
 from tests.core.support import ROOT
 from tests.formats.support import (
@@ -87,7 +89,20 @@ def test_what_is_dropped_is_announced():
     warned(params(record(X)) + b"abc", [X], "3 bytes after")
 
 
-def test_sparse_arrays_become_dense():
+def assert_sparse(content, stypes, dense):
+    loaded = nd.load_frombuffer(content)
+    assert [each.stype for each in loaded] == stypes
+    assert_same([each.tostype("default") for each in loaded], dense)
+
+
+def test_a_sparse_array_costs_by_what_it_stores():
+    [rows, csr] = nd.load_frombuffer(
+        params(sparse_record((1 << 40, 1), [[1]], [7]), sparse_record((1 << 40, 9), [], [], []))
+    )
+    assert rows.indices.asscalar() == 7 and rows.sum().asscalar() == 1 and csr.shape == (1 << 40, 9)
+
+
+def test_sparse_arrays_stay_sparse():
     content = params(
         sparse_record((3, 2), [[1, 2], [3, 4]], [2, 0]),
         sparse_record((3, 2), [1, 2, 3], [0, 2, 2, 3], [1, 0, 1]),
@@ -95,13 +110,13 @@ def test_sparse_arrays_become_dense():
         sparse_record((3, 2), [], [], []),
     )
     dense = [[[3, 4], [0, 0], [1, 2]], [[2, 1], [0, 0], [0, 3]], np.zeros((3, 2)), np.zeros((3, 2))]
-    warned(content, list(np.float32(dense)), "sparse")
+    assert_sparse(content, ["row_sparse", "csr"] * 2, list(np.float32(dense)))
 
 
 def test_a_sparse_array_that_was_saved_before_it_was_computed():
     rows = sparse_record((2, 2), [[1, 2]], [1], stored=(0, 2))
     csr = sparse_record((2, 2), [1, 2], [0, 0, 2], [0, 1], stored=(0,))
-    warned(params(rows, csr), [np.float32([[0, 0], [1, 2]])] * 2, "sparse")
+    assert_sparse(params(rows, csr), ["row_sparse", "csr"], [np.float32([[0, 0], [1, 2]])] * 2)
 
 
 @pytest.mark.parametrize(
@@ -125,17 +140,15 @@ def test_a_sparse_array_that_was_saved_before_it_was_computed():
         (params(struct.pack("<Iii", V2, 0, 0), record(X)), "holds no array"),
         (params(record(X), struct.pack("<Iii", V2, -1, 0)), "array 1: .*holds no array"),
         (params(struct.pack("<Iii", V3, 0, -1)), "holds no array"),
-        (params(sparse_record((3, 1), [[1]], [3]), names=[b"w"]), "array 'w': sparse row 3 is outside"),
+        (params(sparse_record((3, 1), [[1]], [3]), names=[b"w"]), "array 'w': row 3 is outside"),
         (params(sparse_record((3, 1), [[1]], [-1])), "row -1 is outside"),
-        (params(sparse_record((3, 1), [[1], [2]], [1, 1])), "row is stored twice"),
+        (params(sparse_record((3, 1), [[1], [2]], [1, 1])), "row 1 is stored twice"),
         (params(sparse_record((3, 2), [[1]], [1])), "truncated"),
         (params(sparse_record((1, 2), [1], [0, 1], [2])), "column 2 is outside"),
-        (params(sparse_record((1, 2), [1, 2], [0, 2], [1, 1])), "element is stored twice"),
+        (params(sparse_record((1, 2), [1, 2], [0, 2], [1, 1])), r"element \(0, 1\) is stored twice"),
         (params(sparse_record((2, 2), [1], [0, 2, 1], [0])), "row pointers"),
-        (params(sparse_record((2, 2), [1], [0, 1], [0])), "row pointers"),
+        (params(sparse_record((2, 2), [1], [0, 1], [0])), "indptr must have 3"),
         (params(sparse_record((2,), [1], [0, 1, 1], [0])), "csr array has 2 axes"),
-        (params(sparse_record((1 << 29, 1), [[1]], [0])), "when dense"),
-        (params(*[sparse_record((1 << 26, 1), [[1]], [0])] * 5), "when dense"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -145,8 +158,8 @@ def test_refused(content, cause):
 
 def quietly(name):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(sparse|bfloat16) arrays")
-        return nd.load(SAMPLES / name)
+        warnings.filterwarnings("ignore", ".*bfloat16 arrays")
+        return mapped(as_dense, nd.load(SAMPLES / name), nd.NDArray)
 
 
 @with_samples

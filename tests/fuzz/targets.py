@@ -4,10 +4,9 @@ import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 import ndgrad as mx
-from ndgrad._formats import recordio, sparse
+from ndgrad._formats import recordio
 
 SEPARATOR = b"\n--index--\n"  # between the two files in an input of `records`
 _LARGE = re.compile(r"(?<![\w.])\d{4}|\d[eE]\+?\d")
@@ -29,11 +28,11 @@ def may_refuse():
 
 
 def params(data):
-    # Sparse arrays may grow to 1 GiB by design. A lower limit lets the cap on memory be lower too.
-    with may_refuse(), mock.patch.object(sparse, "dense_limit", lambda size: 2**20 + 1024 * size):
+    with may_refuse():
         loaded = mx.nd.load_frombuffer(data)
         for array in loaded.values() if isinstance(loaded, dict) else loaded:
-            assert array.asnumpy().shape == array.shape
+            stored = array if array.stype == "default" else array.data  # a few bytes can claim any dense shape
+            assert stored.asnumpy().shape == stored.shape
 
 
 def symbol(data):

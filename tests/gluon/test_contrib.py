@@ -69,13 +69,14 @@ def test_sync_batch_norm_refuses_to_train_on_several_devices(hybrid, stated, dev
         net(x)
 
 
-def test_sparse_embedding_has_a_dense_gradient():
+def test_sparse_embedding_has_a_row_sparse_gradient():
     layer = nn.SparseEmbedding(3, 2)
     layer.initialize()
     with autograd.record():
         rows = layer(nd.array([2, 0, 2]))
     rows.backward()
     assert_close(rows, layer.weight.data()[[2, 0, 2]])
+    assert layer.weight.grad().indices.asnumpy().tolist() == [0, 2]
     assert layer.weight.grad().asnumpy().tolist() == [[1, 1], [0, 0], [2, 2]]
 
 

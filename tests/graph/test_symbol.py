@@ -115,7 +115,7 @@ def test_every_infix_form():
         (lambda: A(c=B), "no variable is named c"),
         (lambda: sym.Group([]), "at least one"),
         (lambda: sym.Variable("v", colour="red"), "colour"),
-        (lambda: sym.Variable("v", stype="csr"), "csr"),
+        (lambda: sym.Variable("v", stype="coo"), "coo"),
         (lambda: mx.AttrScope(size=3), "strings"),
     ],
 )

@@ -196,10 +196,19 @@ def print_the_rest():
     show("the rest", [x.grad, places, solution, mx.np.random.randint(0, places + 1)])
 
 
+def print_sparse():
+    matrix = nd.relu(nd.random.normal(-1.5, shape=(3000, 700))).tostype("csr")
+    product = nd.dot(matrix, nd.random.normal(shape=(3000, 70)), transpose_a=True)
+    weight = nd.ones(product.shape)
+    mx.optimizer.get_updater(mx.optimizer.Adam())(0, product, weight)
+    show("sparse", [product, nd.dot(matrix, product), matrix.sum(0), matrix.norm(axis=1), weight])
+    return {"csr_matmul"}
+
+
 def print_all():
     print(mx.runtime.thread_count())
     mx.random.seed(1)
-    reached = print_programs() | print_training() | print_inference() | EAGER_ONLY
+    reached = print_programs() | print_training() | print_inference() | print_sparse() | EAGER_ONLY
     print_the_rest()
     assert not (missed := {x for x, each in KERNELS.items() if type(each) is not Formula} - {*LAPACK, *reached}), missed
 

@@ -246,7 +246,6 @@ def test_a_chain_trains_as_the_whole_symbol_does():
         (lambda m: m.init_optimizer("dist_async", force_init=True), "dist_async"),
         (lambda m: m.get_input_grads(), "inputs_need_grad"),
         (lambda m: m.fit(batches(mx)), "num_epoch"),
-        (lambda m: m.score(batches(mx), "acc", sparse_row_id_fn=len), "sparse"),
     ],
 )
 def test_errors_name_the_cause_and_change_nothing(call, words):

@@ -52,7 +52,7 @@ LIKE = [
 ]
 
 ROWS = [
-    Op("zeros", filled(0), [*SHAPES, Case(2, stype="default")], [*BAD_SHAPES, Raises("csr", 2, stype="csr")], ONCE),
+    Op("zeros", filled(0), [*SHAPES, Case(2, stype="default")], [*BAD_SHAPES, Raises("2 axes", 2, stype="csr")], ONCE),
     Op("ones", filled(1), SHAPES, BAD_SHAPES, ONCE),
     Op(
         "empty",

@@ -281,7 +281,7 @@ OTHERS = [
         "cast_storage",
         lambda x, stype: x,
         [Case(normal(2, 3), stype="default")],
-        [Raises("'csr' is not supported", normal(2, 3), stype="csr")],
+        [Raises("2 axes", normal(2), stype="csr")],
     ),
 ]
 

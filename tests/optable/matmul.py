@@ -54,7 +54,7 @@ ROWS = [
         [
             Raises("lengths 3 and 4", normal(2, 3), normal(4, 2)),
             Raises("0-d", np.ones(()), normal(3)),
-            Raises("csr", normal(2, 2), normal(2, 2), forward_stype="csr"),
+            Raises("coo", normal(2, 2), normal(2, 2), forward_stype="coo"),
             Raises("int32", Fixed([[1]], "int32"), Fixed([[1]], "int32")),
             Raises("float64", normal(1, 1), Fixed([[1]], "float64")),
         ],

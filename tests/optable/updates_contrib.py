@@ -36,6 +36,11 @@ def group_adagrad(w, g, history, lr, rescale_grad=1, clip_gradient=-1, epsilon=1
     return w - lr * g / np.sqrt(history.reshape(-1, 1) + (g**2).mean(1, keepdims=True) + epsilon)
 
 
+def adagrad(w, g, history, lr, epsilon=1e-7, wd=0, rescale_grad=1, clip_gradient=-1):
+    g = clip(g * rescale_grad, clip_gradient)
+    return w - lr * (g / np.sqrt(history + g**2 + epsilon) + wd * w)
+
+
 def row(name, reference, kinds, settings, wide="", scales=(None,), errors=()):
     def given(dtype, scale):
         return inputs(kinds, dtype, wide) + ([] if scale is None else [Fixed([scale])])
@@ -78,6 +83,15 @@ ROWS = [
     row("_multi_mp_adamw_update", multi_adamw, "nnnpn" * 2, MULTI, "234789", SCALES[:2], COUNTS),
     row("_multi_lamb_update", multi_lamb, "nnnp" * 2, LAMB, errors=[("from 1", dict(step_count=(1, 0)))]),
     row("_multi_mp_lamb_update", multi_lamb, "nnnpn" * 2, LAMB, "234789"),
+    Op(
+        "sparse.adagrad_update _internal._sparse_adagrad_update",
+        adagrad,
+        [
+            Case(*inputs("nnp"), lr=0.25),
+            Case(*inputs("nnp"), lr=0.25, wd=0.125, rescale_grad=0.5, clip_gradient=0.25, epsilon=0.5),
+        ],
+        dtypes=("float32",),
+    ),
     Op(
         named("group_adagrad_update"),
         group_adagrad,

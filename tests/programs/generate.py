@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 
-from tests.programs import arithmetic, halves, layers, layout, modes, unused, writes  # noqa: F401
+from tests.programs import arithmetic, halves, layers, layout, modes, storage, unused, writes  # noqa: F401
 from tests.programs.draft import Draft
 from tests.programs.forms import OPERATIONS
 from tests.programs.program import Pass, Program

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.cpu_only
     [
         ("import mxnet as mx; mx.nd.ones(2).anything; mx.cpu().x; mx.gluon.nn.Dense.collect_params", []),
         ("import mxnet as mx; mx.__version__.split; mx.nd.ndarray.NDArray", []),
-        ("import mxnet as mx; mx.nd.sparse.csr_matrix(x).data", ["mxnet.nd.sparse"]),
+        ("import mxnet as mx; mx.nd.sparse.absent(x).data", ["mxnet.nd.sparse.absent"]),
         ("import mxnet.rtc, os.absent", ["mxnet.rtc"]),
         ("from mxnet.gluon import nn as n, absent; n.Absent", ["mxnet.gluon.absent", "mxnet.gluon.nn.Absent"]),
         ("from mxnet import *; nd.absent", ["mxnet.nd.absent"]),

@@ -51,10 +51,8 @@ def test_each_form_of_import():
     "statement, error, text",
     [
         ("import mxnet.rtc", "ModuleNotFoundError", "ndgrad does not have it"),
-        ("import mxnet.ndarray.sparse", "ModuleNotFoundError", "no sparse storage"),
         ("from mxnet import rtc", "ImportError", "'rtc'"),
         ("mxnet.rtc", "AttributeError", "ndgrad does not have it"),
-        ("mxnet.nd.sparse", "AttributeError", "no sparse storage"),
         ("mxnet.sym.contrib.quantize", "AttributeError", "ndgrad does not have it"),
     ],
 )

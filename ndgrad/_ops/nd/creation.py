@@ -8,9 +8,10 @@ import numpy
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.host import from_host
-from ndgrad._ops.arguments import check_dense, device
+from ndgrad._ops.arguments import device
 from ndgrad._ops.definition import FIRST, Partial, always
 from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.storage import zeros_stored_as
 from ndgrad._primitives import layout
 from ndgrad._primitives.index import iota, ramp
 from ndgrad.context import Context
@@ -23,9 +24,8 @@ def open_shape(p: Any) -> Partial | None:
 
 @operator("zeros", stored_as="_zeros", open_shape=open_shape)
 def zeros(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32, stype: str | None = None) -> NDArray:
-    """An array of zeros."""
-    check_dense(stype)
-    return layout.full(shape, 0, dtype, device(ctx))
+    """An array of zeros, in storage type `stype`."""
+    return zeros_stored_as(stype, shape, dtype, device(ctx))
 
 
 @operator("empty")

@@ -14,7 +14,7 @@ from ndgrad._core.dispatch import Primitive
 from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.tape import note_escape
 from ndgrad._core.write import is_live
-from ndgrad._ops.arguments import check_count, check_dense
+from ndgrad._ops.arguments import check_count
 from ndgrad._ops.definition import ALL, FIRST
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.scalars import dtypes_with_number, with_number
@@ -302,10 +302,3 @@ def amp_multicast(*data: NDArray, num_outputs: int | None = None, cast_narrow: b
     check_count("num_outputs", num_outputs, data)
     results = list(map(layout.astype, data, _multicast([each.dtype for each in data], cast_narrow)))
     return results if len(results) > 1 else results[0]
-
-
-@operator("cast_storage", same_shape=FIRST)
-def cast_storage(data: NDArray, stype: str) -> NDArray:
-    """A copy in storage type `stype`, of which there is only 'default'."""
-    check_dense(stype)
-    return data

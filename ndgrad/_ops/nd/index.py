@@ -1,9 +1,7 @@
 """Operators that follow an array of indices, which may have any dtype and is truncated to integers."""
 
-import functools
 import math
-import warnings
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 
@@ -59,13 +57,16 @@ def batch_take(a: NDArray, indices: NDArray) -> NDArray:
     return layout.reshape(pick(a, layout.reshape(indices, (indices.size,))), indices.shape)
 
 
-@functools.cache
-def _warn_once_of_dense_gradients() -> None:
-    warnings.warn(
-        "sparse_grad=True gives a dense gradient, as ndgrad has no sparse storage; "
-        "so weight decay and momentum also move the rows that a batch does not use",
-        stacklevel=1,
-    )
+@operator("index_add", npx="index_add", same_shape=FIRST, own_dtype=("index",))
+def index_add(data: NDArray, index: NDArray, values: NDArray, axis: int = 0) -> NDArray:
+    """A copy of `data`, with each slice of `values` added to the one along `axis` that `index` names.
+
+    The slices for one position add up, in their order. `values` broadcasts to the shape that `take` would give.
+    A negative index counts from the end.
+    """
+    axis = normalize_axis(axis, data.ndim)
+    spread = layout.broadcast_to(values, data.shape[:axis] + index.shape + data.shape[axis + 1 :])
+    return prim.scatter_add(data, prim.as_index(index, data.shape[axis], "from_end"), spread, axis)
 
 
 @operator("fill_element_0index", same_shape=FIRST, own_dtype=("rhs",))
@@ -77,14 +78,15 @@ def fill_element(lhs: NDArray, mhs: NDArray, rhs: NDArray) -> NDArray:
     return prim.put(lhs, prim.iota(rows, lhs.context) * columns + prim.as_index(rhs, columns, "raise"), mhs)
 
 
-@operator(
-    "Embedding",
-    npx="embedding",
+LOOKUP: dict[str, Any] = dict(
     input_shapes=lambda p, data: dict(weight=(p.input_dim, p.output_dim)),
     own_dtype=("data",),
     input_dtypes=lambda p, data: dict(weight=p.dtype),
     result_dtypes=always(None),
 )
+
+
+@operator("Embedding", npx="embedding", **LOOKUP)
 def embedding(
     data: NDArray,
     weight: NDArray,
@@ -96,10 +98,8 @@ def embedding(
     """The rows of `weight` that `data` names. A negative id names the first row, and one past the last is an error.
 
     `dtype` is that of a weight which a symbol has yet to make: the result has the dtype of `weight`.
-    The gradient is dense, also with `sparse_grad`, which warns once in a process.
+    With `sparse_grad`, `simple_bind` makes the weight's gradient row-sparse. Elsewhere its buffer decides that.
     """
-    if sparse_grad:
-        _warn_once_of_dense_gradients()
     if weight.shape != (input_dim, output_dim):
         raise ValueError(f"weight must have shape (input_dim, output_dim) = {input_dim, output_dim}")
     note_clipping(data, input_dim)

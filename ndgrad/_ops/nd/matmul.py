@@ -6,10 +6,11 @@ from typing import Any
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.shapes import broadcast_shapes
-from ndgrad._ops.arguments import check_count, check_dense
+from ndgrad._ops.arguments import check_count
 from ndgrad._ops.definition import Partial
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.partial import size_of
+from ndgrad._ops.shared.storage import DENSE, checked_stype, stored_as
 from ndgrad._primitives import layout
 from ndgrad._primitives import matmul as prim
 
@@ -26,9 +27,12 @@ def _as_matrix(x: NDArray, summed_first: bool) -> tuple[NDArray, Shape]:
 def dot(
     lhs: NDArray, rhs: NDArray, transpose_a: bool = False, transpose_b: bool = False, forward_stype: str | None = None
 ) -> NDArray:
-    """The sum of products over the last axis of `lhs` and the first of `rhs`. A transpose picks the other end."""
+    """The sum of products over the last axis of `lhs` and the first of `rhs`. A transpose picks the other end.
+
+    `forward_stype` is the storage type of the result.
+    """
     if forward_stype is not None:
-        check_dense(forward_stype)
+        return stored_as(dot(lhs, rhs, transpose_a, transpose_b), forward_stype)
     if lhs.ndim == rhs.ndim == 2:
         return prim.matmul(lhs, rhs, transpose_a, transpose_b)
     if not (lhs.ndim and rhs.ndim):
@@ -42,7 +46,8 @@ def batch_dot(
     lhs: NDArray, rhs: NDArray, transpose_a: bool = False, transpose_b: bool = False, forward_stype: str | None = None
 ) -> NDArray:
     """Matrix products over the last two axes. The axes before them must be equal."""
-    check_dense(forward_stype)
+    if checked_stype(forward_stype) != DENSE:
+        raise ValueError(f"the result is dense, so forward_stype cannot be {forward_stype!r}")
     if lhs.ndim < 3 or rhs.ndim < 3:
         raise ValueError("both arrays need at least 3 dimensions")
     return prim.matmul(lhs, rhs, transpose_a, transpose_b)

@@ -23,7 +23,7 @@ Reducer = Callable[[NDArray, Shape], NDArray]
 
 
 @functools.lru_cache(maxsize=256)
-def _chosen(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
+def chosen_axes(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
     """No axis at all means every axis, even with `exclude`."""
     if axis is None or axis == ():
         return tuple(range(ndim))
@@ -32,7 +32,7 @@ def _chosen(axis: Axes, ndim: int, exclude: bool = False) -> Shape:
 
 
 @functools.lru_cache(maxsize=256)
-def _public_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
+def public_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
     """The shape of a reduction, which is (1,) when no axis is left."""
     if keepdims:
         return tuple([1 if axis in axes else length for axis, length in enumerate(shape)]) or (1,)
@@ -40,12 +40,12 @@ def _public_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
 
 
 def _shaped(result: NDArray, shape: Shape, axes: Shape, keepdims: bool) -> NDArray:
-    return layout.reshape(result, _public_shape(shape, axes, keepdims))
+    return layout.reshape(result, public_shape(shape, axes, keepdims))
 
 
 def _reduced(reducer: Reducer, data: NDArray, axis: Axes, keepdims: bool, exclude: bool) -> NDArray:
-    axes = _chosen(axis, data.ndim, exclude)
-    return layout.reshape(reducer(data, axes), _public_shape(data.shape, axes, keepdims))
+    axes = chosen_axes(axis, data.ndim, exclude)
+    return layout.reshape(reducer(data, axes), public_shape(data.shape, axes, keepdims))
 
 
 def product(x: NDArray, axes: Shape) -> NDArray:
@@ -106,7 +106,7 @@ def norm(
     data: NDArray, ord: Literal[1, 2] = 2, axis: Axes = None, out_dtype: DType | None = None, keepdims: bool = False
 ) -> NDArray:
     """The L2 or L1 norm of the elements along `axis`. Its gradient at the origin is 0."""
-    axes = _chosen(axis, data.ndim)
+    axes = chosen_axes(axis, data.ndim)
     exact = ord == 1 and not layout.is_float(data)
     wide = numpy.int64 if exact else numpy.float64
     x = layout.widened(data) if layout.is_float(data) and out_dtype is not wide else layout.astype(data, wide)
@@ -117,7 +117,7 @@ def norm(
 @operator("moments", outputs=2)
 def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[NDArray]:
     """The mean and the biased variance over `axes`."""
-    chosen = _chosen(axes, data.ndim)
+    chosen = chosen_axes(axes, data.ndim)
     x = layout.widened(data) if layout.is_float(data) else layout.cast(data, numpy.float64)
     mean = prim.mean(x, chosen)
     variance = prim.mean(elementwise.square(x - mean), chosen)
@@ -138,7 +138,7 @@ def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:
 
 
 def _position(search: Callable[[NDArray, int], NDArray], data: NDArray, axis: int | None, keepdims: bool) -> NDArray:
-    axes = _chosen(axis, data.ndim)
+    axes = chosen_axes(axis, data.ndim)
     x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
     # The dtype of the input, as in MXNet, unless that would round or wrap a position.
     dtypes = (data.dtype, numpy.float32, numpy.float64)

@@ -27,7 +27,10 @@ def sgd_update(
     weight: NDArray, grad: NDArray, lr: float, wd: float = 0.0, rescale_grad: float = 1.0,
     clip_gradient: float = -1.0, lazy_update: bool = True, *, _in_place: bool = False,
 ) -> NDArray:  # fmt: skip
-    """`weight - lr * (clip(rescale_grad * grad) + wd * weight)`. `lazy_update` concerns sparse gradients only."""
+    """`weight - lr * (clip(rescale_grad * grad) + wd * weight)`.
+
+    With `lazy_update`, a row-sparse gradient changes only the rows that it stores.
+    """
     return stepped(rules.sgd, weight, grad, None, (None,), (lr, wd, rescale_grad, clip_gradient, None), _in_place)
 
 

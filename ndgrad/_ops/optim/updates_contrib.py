@@ -1,11 +1,11 @@
-"""The update operators under `contrib`."""
+"""The update operators under `contrib` and `sparse`."""
 
 from typing import Any
 
 from ndgrad._core.array import NDArray
 from ndgrad._ops.definition import numbered_if_several
 from ndgrad._ops.optim import layerwise, rules
-from ndgrad._ops.optim.declaring import in_float32, multi_update_operator, numbered, update_operator
+from ndgrad._ops.optim.declaring import in_float32, multi_update_operator, numbered, stepping, update_operator
 from ndgrad._ops.optim.fusing import wide_dtype
 from ndgrad._ops.optim.states import Group, all_stepped, check_groups, keep, stepped
 from ndgrad._ops.registry import operator
@@ -143,3 +143,13 @@ def group_adagrad_update(
     """AdaGrad with one rate for each row of a matrix: `history` sums the mean squares of the row's gradients."""
     divisors = layerwise.row_divisors(weight, grad, history, rescale_grad, clip_gradient, epsilon)
     return stepped(rules.divided_step, weight, grad, None, (), (lr, rescale_grad, clip_gradient, divisors), _in_place)
+
+
+@update_operator("_sparse_adagrad_update", "sparse.adagrad_update", **stepping("history"))
+def adagrad_update(
+    weight: NDArray, grad: NDArray, history: NDArray, lr: float, epsilon: float = 1e-7, wd: float = 0.0,
+    rescale_grad: float = 1.0, clip_gradient: float = -1.0, *, _in_place: bool = False,
+) -> NDArray:  # fmt: skip
+    """`history` sums the gradient's squares. The gradient is divided by the root of that plus `epsilon`."""
+    settings = lr, wd, rescale_grad, clip_gradient, epsilon
+    return stepped(rules.adagrad, weight, grad, None, (history,), settings, _in_place)

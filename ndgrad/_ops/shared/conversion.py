@@ -1,5 +1,6 @@
 """Arrays from users' lists, and values from arrays."""
 
+import importlib
 from typing import Any
 
 import numpy
@@ -7,6 +8,7 @@ import numpy
 from ndgrad._base.errors import NeedsValues
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray, as_numpy
+from ndgrad._core.composite import as_dense, is_sparse
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import INTEGER_RANGES
 from ndgrad._core.host import from_host, host_view
@@ -36,18 +38,26 @@ def holds_arrays(source: Any) -> bool:
     return not kinds.isdisjoint((list, tuple)) and any(map(holds_arrays, source))
 
 
+def is_from_scipy(source: Any) -> bool:
+    return type(source).__module__.startswith("scipy.sparse")
+
+
 def check_real(source: Any) -> None:
-    if type(source).__module__.startswith("scipy.sparse"):
-        raise TypeError("ndgrad has no sparse storage; give the dense matrix, from its toarray()")
+    if is_from_scipy(source):
+        raise TypeError("a SciPy matrix is sparse; use nd.sparse.array, or its toarray()")
     is_complex = isinstance(source, numpy.ndarray | numpy.generic) and source.dtype.kind == "c"
     if source is None or isinstance(source, str | bytes) or is_complex:
         raise TypeError("the source must hold real numbers")
 
 
-def assemble(source: Any, dtype: DType, context: Context) -> NDArray:
+def assemble(source: Any, dtype: DType, context: Context, keeps_sparse: bool = False) -> NDArray:
     """Arrays among the lists stay on the tape, where NumPy would drop their gradients."""
+    if keeps_sparse and is_sparse(source):
+        return source.astype(dtype, copy=False).copyto(context)
+    if keeps_sparse and is_from_scipy(source):
+        return importlib.import_module("ndgrad._ops.sparse.components").from_scipy(source, dtype, context)
     if isinstance(source, NDArray):
-        return layout.transfer(layout.astype(source, dtype), context)
+        return layout.transfer(layout.astype(as_dense(source), dtype), context)
     check_real(source)
     if not holds_arrays(source):
         return from_host(source, dtype, context)
@@ -59,7 +69,7 @@ def values_of(x: NDArray) -> numpy.ndarray:
     """The elements, to read. Use it for whatever decides a result's shape, so that shape inference gives up there."""
     if isinstance(device_of(x.context), Tracer | Recorder):
         raise NeedsValues
-    return host_view(x)
+    return host_view(as_dense(x))
 
 
 def in_current_class(array: NDArray) -> NDArray:

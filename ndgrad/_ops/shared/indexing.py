@@ -11,17 +11,16 @@ from ndgrad._base.errors import REPORTED, report
 from ndgrad._base.types import Shape
 from ndgrad._core import extracts, write
 from ndgrad._core.array import NDArray, as_nd
-from ndgrad._core.device import device_of
+from ndgrad._core.composite import as_dense
 from ndgrad._core.host import from_host
 from ndgrad._core.masks import is_ambiguous, is_from_comparisons, is_mixed, names_rows, note_assignment
 from ndgrad._core.replay import Replayed
 from ndgrad._core.shapes import broadcast
 from ndgrad._core.subscripts import GetItem, SetItem, has_history
 from ndgrad._core.watch import is_watched, watched
-from ndgrad._cpu.nonzero import true_places
 from ndgrad._ops.nd.creation import progression
 from ndgrad._ops.shared.conversion import assemble, check_range, holds_arrays, values_of
-from ndgrad._primitives import elementwise, layout, reduce, sort
+from ndgrad._primitives import elementwise, layout, sort
 from ndgrad._primitives import index as prim
 from ndgrad.context import Context
 
@@ -92,15 +91,9 @@ def _is_mask(item: Any) -> bool:
 
 
 def _flat_positions(mask: Any, context: Context) -> NDArray:
-    """From a GPU, only their number comes to the host."""
-    if isinstance(mask, NDArray) and device_of(context) is None:
-        return true_places(mask)
-    if type(mask) is numpy.ndarray or not mask.size:
-        host = mask if type(mask) is numpy.ndarray else values_of(mask)
-        return from_host(numpy.flatnonzero(host), numpy.int64, context)
-    ranks = reduce.cumsum(layout.cast(layout.reshape(mask, (mask.size,)), numpy.int64), 0, False)
-    count = values_of(layout.narrow(ranks, 0, mask.size - 1, 1)).item()
-    return sort.search(ranks, prim.iota(count, context))
+    if type(mask) is numpy.ndarray:
+        return from_host(numpy.flatnonzero(mask), numpy.int64, context)
+    return sort.true_places(mask)
 
 
 def true_positions(mask: Any, context: Context) -> list[NDArray]:
@@ -237,7 +230,7 @@ def fitted(value: Any, x: NDArray, shape: Shape) -> NDArray:
             check_range(value, x._type)
         return layout.full(shape, value, x._type, x.context)
     if isinstance(value, NDArray):
-        value = layout.astype(_beside(value, x), x._type)
+        value = layout.astype(_beside(as_dense(value), x), x._type)
     else:
         value = assemble(value, x._type, x.context)
     spare = value.ndim - len(shape)

@@ -82,7 +82,10 @@ class Dropout(HybridBlock):
 
 
 class Embedding(HybridBlock):
-    """A learned vector of `output_dim` for each of `input_dim` indices. `sparse_grad` warns, and stays dense."""
+    """A learned vector of `output_dim` for each of `input_dim` indices.
+
+    With `sparse_grad` the gradient is row-sparse, and most optimizers move only the rows that a batch has used.
+    """
 
     def __init__(
         self,
@@ -96,8 +99,9 @@ class Embedding(HybridBlock):
         super().__init__(**kwargs)
         self._kwargs = dict(input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=sparse_grad)
         self.weight = self.params.get(
-            "weight", shape=(input_dim, output_dim), dtype=dtype, init=weight_initializer, allow_deferred_init=True
-        )
+            "weight", shape=(input_dim, output_dim), dtype=dtype, init=weight_initializer, allow_deferred_init=True,
+            grad_stype="row_sparse" if sparse_grad else "default",
+        )  # fmt: skip
 
     def __repr__(self) -> str:
         return (

@@ -412,6 +412,9 @@ cdef NDArray share(NDArray array):
 
 cdef int check_together(NDArray first, NDArray second) except -1:
     if first.storage.block.device is not second.storage.block.device:
+        for device in first.storage.block.device, second.storage.block.device:
+            if hasattr(device, "refuse"):  # see composite.pyx
+                device.refuse()
         raise ValueError(f"the arrays are on different devices, {first.context} and {second.context}; "
                          "use as_in_context")
     return 0

@@ -1,9 +1,9 @@
 """Puts a call of Python code on the tape: a `Function`, a checkpoint or a compiled graph."""
 
-from ndgrad._core.array cimport NDArray, is_released, is_tracked, set_history
-from ndgrad._core.dispatch cimport frozen
+from ndgrad._core.array cimport NDArray, is_released, is_tracked, point_at, set_history
+from ndgrad._core.dispatch cimport Primitive, frozen
 from ndgrad._core.dtypes cimport is_float
-from ndgrad._core.recording cimport history, new_part, unexpired
+from ndgrad._core.recording cimport history, new_part, record, unexpired
 from ndgrad._core.tape cimport CALL, FREED, Node, mode, new_node, show_to_collector
 
 
@@ -54,3 +54,15 @@ def results_of(Node call, list outputs):
     for at, array in enumerate(results):
         new_part(call, at, array)
     return results
+
+
+def recorded_as(NDArray result not None, Primitive prim not None, *args):
+    """Give a fresh `result`, which was computed in another way, the history that `prim(*args)` would have."""
+    if mode().recording and any([parent_for(each) is not None for each in args]):
+        set_history(result, record(prim, args, result))
+    return result
+
+
+def share_history(NDArray fresh not None, NDArray source not None):
+    """Also outside `record`, as a view does."""
+    point_at(fresh, history(source))

@@ -8,6 +8,7 @@ from ndgrad._core.array cimport (
     NDArray, classed_like, device_under, fills_block, is_released, is_tracked, new_array, new_on_host, new_scalar,
     set_history, share, stamp
 )
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.declaration cimport Declaration, check_input_dtype, declared, input_code, result_code
 from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, FLOAT64, code_of, name_of, type_of
 from ndgrad._core.kernels cimport BRIEF_BYTES, copy_into, copy_of, launch, listeners
@@ -303,7 +304,7 @@ cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:
 
 cpdef NDArray tie(NDArray array, tuple others):
     """A lazy copy of `array` whose history also reaches `others`, which get no gradient through it."""
-    cdef NDArray result = share(array)
+    cdef NDArray result = array._frozen() if is_composite(array) else share(array)
     cdef Node node
     if not (mode().recording and any_history((array,) + others)):
         return result
@@ -323,7 +324,7 @@ cpdef NDArray tie(NDArray array, tuple others):
 cdef NDArray publish(NDArray array):
     """Make a fresh result fit for users: contiguous, and holding no memory but its own."""
     cdef NDArray copy
-    if fills_block(array) and array.storage.block.exports == 0:
+    if fills_block(array) and array.storage.block.exports == 0 or is_composite(array):
         return array
     copy = copy_of(array)
     set_history(copy, history(array))
@@ -332,7 +333,7 @@ cdef NDArray publish(NDArray array):
 
 cpdef NDArray frozen(NDArray array):
     """A copy with no history, made lazily where it can be."""
-    return classed_like(publish(share(array)), array)
+    return array._frozen() if is_composite(array) else classed_like(publish(share(array)), array)
 
 
 def constant(value, dtype, context):

@@ -7,6 +7,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, size_of
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dtypes cimport DTYPE_COUNT, DTYPE_ROWS, itemsize
 from ndgrad._core.kernels cimport copy_of
@@ -103,6 +104,8 @@ def place_of(NDArray array not None):
 
 cdef Export new_export(NDArray array):
     cdef Export export = Export.__new__(Export)
+    if is_composite(array):
+        raise BufferError("a sparse array has no one memory to lend; lend its components, or use tostype('default')")
     with writing():
         own(array, True)
         export.block = array.storage.block

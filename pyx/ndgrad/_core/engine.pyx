@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from ndgrad._core.array cimport (
     NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_scalar, share, stamp, twin
 )
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.declaration cimport Rule, rule_for
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport Primitive, apply, apply_into, primitive, publish, tie
@@ -26,6 +27,7 @@ from ndgrad._core.write cimport await_checks, forget, overwrite, own, writing
 from functools import partial
 
 from ndgrad._core.calls import results_of
+from ndgrad._core.sums import DeferredSum
 from ndgrad._core.walk import FREED_MESSAGE
 from ndgrad._core.watch import Watching
 from ndgrad._base.errors import MXNetError
@@ -64,13 +66,15 @@ cdef class Request:
 @cython.final
 cdef class Pass(Walk):
     cdef bint linked  # the pass is itself recorded
-    cdef Primitive add, reshape
+    cdef Primitive add, reshape, scatter_add
+    cdef bint keeps_rows  # of a gradient whose buffer is sparse, which then stay `waiting`
     cdef Site site    # of the step under way, if the pass is watched
 
     def __init__(self, set targets, bint linked, bint retain, bint bounded=False):
         self.slots, self.order, self.variables, self.targets = {}, [], [], targets
         self.linked, self.retain, self.bounded = linked, retain, bounded
-        self.add, self.reshape = primitive("add"), primitive("reshape")
+        self.add, self.reshape, self.scatter_add = primitive("add"), primitive("reshape"), primitive("scatter_add")
+        self.keeps_rows = False
 
     # Adding up.
 
@@ -95,6 +99,10 @@ cdef class Pass(Walk):
                 slot.gradient = gradient
             else:
                 add_to(slot, self.add, (gradient,), shape, self.linked)
+        elif not is_use and self.takes_rows(slot) and self.adds_rows(gradient, shape, slot.node):
+            slot.waiting = slot.waiting or []
+            slot.waiting.append((gradient, shape))
+            return self.show(slot, (<Deferred>gradient).rest[1])
         elif slot.gradient is None and slot.node.assigned and not self.linked:
             # The next assignment will bring a whole array to add this to.
             slot.waiting = slot.waiting or []
@@ -102,13 +110,19 @@ cdef class Pass(Walk):
             return 0
         else:
             add_to(slot, (<Deferred>gradient).prim, (<Deferred>gradient).rest, shape, self.linked)
-        return 0 if is_use else self.show(slot)
+        return 0 if is_use else self.show(slot, slot.gradient)
 
-    cdef inline int show(self, Slot slot) except -1:
+    cdef inline bint takes_rows(self, Slot slot) noexcept:
+        return self.keeps_rows and slot.node.kind == VARIABLE and is_composite(slot.node.origin)
+
+    cdef bint adds_rows(self, Deferred gradient, tuple shape, Node node) except -1:
+        return gradient.prim is self.scatter_add and gradient.rest[2] == 0 and shape == node.shape
+
+    cdef inline int show(self, Slot slot, object gradient) except -1:
         """The watchers see a gradient when it leaves an operator."""
         if self.site is not None and slot.node.site is not self.site:
             with Watching(None):
-                gradient = share(converted(slot.gradient, compute_code(slot.node.code), slot.node.code))
+                gradient = share(converted(gradient, compute_code(slot.node.code), slot.node.code))
                 for watcher in watchers():
                     watcher.see_gradient(self.site, gradient)
         return 0
@@ -118,9 +132,13 @@ cdef class Pass(Walk):
         cdef NDArray array
         if gradient is None:
             return 0
+        if type(gradient) is DeferredSum:
+            for term in gradient:
+                self.accumulate(slot, term, is_use)
+            return 0
         if type(gradient) is not Deferred:
-            if isinstance(gradient, ndarray):  # from a user
-                gradient = twin(gradient, False)
+            if type(gradient) is not NDArray:  # from a user
+                gradient = gradient._dense() if is_composite(gradient) else twin(gradient, False)
             array = gradient
             if array.context is not node.context and device_under(array) is not device_of(node.context):
                 raise MXNetError(f"{source} gave a gradient on {array.context} for an array on {node.context}")
@@ -321,6 +339,8 @@ cdef class Pass(Walk):
             for at, (head, gradient) in enumerate(zip(heads, head_grads)):
                 if gradient is None:
                     gradient = filled(head.node, 1, head.code)
+                elif is_composite(gradient):
+                    gradient = gradient._dense()
                 if is_float(head.code):
                     gradient = converted(gradient, (<NDArray>gradient).code, head.code)
                 slot = self.slots[head.node]
@@ -330,7 +350,8 @@ cdef class Pass(Walk):
             while self.order:
                 slot = <Slot>self.order.pop()
                 if slot.waiting is not None or is_narrow(slot.node.code):
-                    settle(slot)
+                    if slot.gradient is not None or not self.takes_rows(slot):
+                        settle(slot)
                 if slot.uses is not None:
                     settle(slot.uses)
                 if slot.target:
@@ -388,16 +409,37 @@ cdef int show_sums(list pairs) except -1:
     return 0
 
 
+cdef NDArray sparse_gradient(Slot slot, NDArray before):
+    """In the class of the variable's buffer, and added to any gradient from `before`."""
+    cdef bint recording = mode().recording
+    rows = [(<Deferred>update).rest[:2] for update, _ in slot.waiting or ()]
+    dense, slot.gradient, slot.waiting = slot.gradient, None, None
+    mode().recording = False
+    try:
+        with Watching(None):
+            gradient = slot.node.origin._gradient(dense, rows)
+            return gradient if before is None else before + gradient
+    finally:
+        mode().recording = recording
+
+
 def backward(list heads, list head_grads, bint retain, bint training):
     """Fill the gradient buffers of the variables behind `heads`."""
     cdef Slot slot
     cdef NDArray buffer, gradient
     cdef list results = []
-    cdef list slots = Pass(None, False, retain).run(heads, head_grads, training)
+    cdef dict sparse = {}  # the new contents of such buffers, by their ids
+    cdef Pass walk = Pass(None, False, retain)
+    walk.keeps_rows = True
+    cdef list slots = walk.run(heads, head_grads, training)
     for slot in slots:
-        if slot.node.kind != VARIABLE or slot.node.adds and slot.gradient is None:
+        if slot.node.kind != VARIABLE or slot.node.adds and slot.gradient is None and slot.waiting is None:
             continue
         buffer = slot.node.origin
+        if is_composite(buffer):
+            before = sparse[id(buffer)][1] if id(buffer) in sparse else buffer if slot.node.adds else None
+            sparse[id(buffer)] = buffer, sparse_gradient(slot, before)
+            continue
         if slot.node.adds:
             await_checks(buffer)
         gradient = filled(slot.node, 0, slot.node.code) if slot.gradient is None else slot.gradient
@@ -420,6 +462,8 @@ def backward(list heads, list head_grads, bint retain, bint training):
             else:
                 overwrite(buffer, gradient)
             written.add(buffer)
+        for buffer, gradient in sparse.values():
+            overwrite(buffer, gradient)
     for slot in slots:
         slot.node.fresh = True
 
@@ -433,8 +477,10 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
     for variable in variables:
         if not is_tracked(variable):
             raise MXNetError("a variable is not on the tape; call attach_grad() on it before recording")
-    cdef list slots = Pass(set(nodes), create_graph, retain).run(heads, head_grads, training)
-    found = {slot.node: slot.gradient for slot in slots}
+    cdef Pass walk = Pass(set(nodes), create_graph, retain)
+    walk.keeps_rows = not create_graph
+    found = {slot.node: sparse_gradient(slot, None) if walk.takes_rows(slot) else slot.gradient
+             for slot in walk.run(heads, head_grads, training)}
     mode().recording = create_graph
     try:
         # The ties give zeros to a variable that a gradient does not depend on.

@@ -8,6 +8,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport NDArray, check_together, classed_like, is_tracked, ndarray, turned_numpy, twin
+from ndgrad._core.composite cimport Composite, first_composite, is_composite
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
 from ndgrad._core.dtypes cimport BOOL, INT32, INT64, is_float
 from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
@@ -24,6 +25,8 @@ from ndgrad._base.errors import REPORTED, report
 
 cdef enum:
     HOLDERS_OF_OUT = 3  # the caller's stack, the call's tuple or dict, and a variable here
+
+cdef dict SIGNS = dict(add=1, subtract=-1)
 
 
 @cython.final
@@ -72,6 +75,17 @@ cdef bint need_no_promotion(tuple operands) noexcept:
         elif type(operand) is not float and type(operand) is not int:
             return False
     return code >= 0
+
+
+cdef inline Composite sparse_argument(tuple args, dict kwargs):
+    for value in args:
+        if type(value) is list or is_composite(value):
+            return first_composite((*args, *kwargs.values()) if kwargs else args)
+    if kwargs:
+        for value in kwargs.values():
+            if type(value) is list or is_composite(value):
+                return first_composite(kwargs.values())
+    return None
 
 
 cdef int check_devices(tuple given) except -1:
@@ -137,6 +151,9 @@ cdef class Operator(Replayable):
             raise report(error, self._name, args, kwargs) from None
 
     cdef object call(self, tuple args, dict kwargs):
+        cdef Composite sparse = sparse_argument(args, kwargs)
+        if sparse is not None:
+            return sparse._operate(self, args, kwargs or {})
         if len(args) == self.arity and not kwargs and type(self.direct) is Primitive and need_no_promotion(args):
             if self.numpy:
                 return turned_numpy(apply(<Primitive>self.direct, args))
@@ -272,7 +289,7 @@ cdef class Infix:
         if isinstance(value, NDArray):
             if isinstance(value, ndarray) != (self.kind is ndarray):
                 raise TypeError("an nd array and an np array do not combine; use as_np_ndarray() or as_nd_ndarray()")
-            return value
+            return value._dense() if is_composite(value) else value
         return self.coerce(value, other)
 
     cdef inline object evaluate(self, object a, object b):
@@ -316,6 +333,8 @@ cdef class Infix:
 
     cpdef _update(self, NDArray target, b):
         try:
+            if is_composite(b) and self.name in SIGNS and b._add_to(target, SIGNS[self.name]):
+                return target
             right = self.operand(b, target)
             if right is NotImplemented:
                 return NotImplemented

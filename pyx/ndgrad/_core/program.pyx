@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ndgrad._core.array cimport NDArray, fills_block, new_scalar, share, size_of
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.device cimport Device, device_of
 from ndgrad._core.dispatch cimport publish
 from ndgrad._core.dtypes cimport code_of, itemsize
@@ -194,12 +195,14 @@ def literal(bytes data, dtype, context):
 
 
 def signature(list arrays, context):
-    """All that a program depends on; or None if an array lies on another context."""
+    """All that a program depends on; or None if an array lies on another context, or is sparse."""
     cdef NDArray array
     cdef bint recording = mode().recording
     cdef list parts = [context.device_typeid, context.device_id, mode().training]
     same = context
     for array in arrays:
+        if is_composite(array):
+            return None
         if array.context is not same:
             same = array.context
             if same.device_typeid != parts[0] or same.device_id != parts[1]:

@@ -5,6 +5,7 @@ cimport cython
 from cpython.slice cimport PySlice_GetIndicesEx
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, classed_like, data_of, device_under, is_tracked, new_scalar
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.dispatch cimport apply, primitive
 from ndgrad._core.dtypes cimport FLOAT32, FLOAT64, is_float
 from ndgrad._core.masks cimport is_marked
@@ -117,7 +118,7 @@ cdef class SetItem:
 
 
 cdef bint fits(object value, NDArray x, tuple shape) except -1:
-    if isinstance(value, NDArray):
+    if isinstance(value, NDArray) and not is_composite(value):
         return (<NDArray>value).code == x.code and (<NDArray>value).context is x.context and value.shape == shape
     return is_float(x.code) and (type(value) is float or type(value) is int)
 

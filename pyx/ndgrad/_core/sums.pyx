@@ -31,6 +31,10 @@ cdef class Deferred:
         self.prim, self.rest = prim, rest
 
 
+class DeferredSum(list):
+    """Several Deferred gradients of one array."""
+
+
 @cython.final
 @cython.no_gc
 cdef class Updated:

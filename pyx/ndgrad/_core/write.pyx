@@ -6,6 +6,7 @@ from ndgrad._core.array cimport (
     NDArray, check_together, classed_like, data_of, device_under, fills_block, is_released, is_tracked, new_array,
     new_scalar, over, set_history, share
 )
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.dispatch cimport Primitive, apply_into, primitive
 from ndgrad._core.dtypes cimport BOOL, itemsize, name_of
 from ndgrad._core.kernels cimport contiguous, copy_into, copy_of
@@ -156,7 +157,8 @@ cdef int check_write(NDArray target, NDArray value) except -1:
         raise ValueError(f"cannot write a result of shape {value.shape} into an array of shape {target.shape}")
     if target.code != value.code:
         raise TypeError(f"cannot write a {name_of(value.code)} result into a {name_of(target.code)} array")
-    check_together(target, value)
+    if not (is_composite(target) or is_composite(value)):
+        check_together(target, value)
     return check_target(target, (value,))
 
 
@@ -177,6 +179,12 @@ cpdef overwrite(NDArray target, NDArray value):
     """Replace the elements of `target` with constants. The shapes and dtypes are equal."""
     if target.storage.block.readonly:
         raise ValueError("the array is read-only")
+    if is_composite(target):
+        target._assign(value)
+        forget(target)
+        return
+    if is_composite(value):
+        value = value._frozen()._dense()
     check_together(target, value)
     with lock:
         forget(target)
@@ -220,6 +228,12 @@ cdef int modify(NDArray target, Primitive prim, tuple rest) except -1:
     if node is not None:
         adopt(target, node)
     return 0
+
+
+def prepare_write(NDArray target not None):
+    """Before a sparse array's components are changed where they lie."""
+    check_tape(target, ())
+    forget(target)
 
 
 def update(NDArray target not None, Primitive prim not None, *rest):
@@ -296,7 +310,7 @@ def as_view(NDArray result not None, NDArray base not None):
 
 def alias(NDArray array not None):
     """A view of the whole array, with no history."""
-    return classed_like(over(array.storage, array), array)
+    return array._alias() if is_composite(array) else classed_like(over(array.storage, array), array)
 
 
 def overlaps(NDArray a not None, NDArray b not None):

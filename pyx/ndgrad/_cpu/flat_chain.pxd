@@ -1,3 +1,4 @@
+from ndgrad._core.array cimport NDArray
 from ndgrad._core.write cimport Write
 
 cdef enum:
@@ -16,6 +17,7 @@ cdef class Numbers:
 cdef class Pass(Write):
     cdef object kernel
     cdef Numbers numbers
+    cdef NDArray rows  # if it runs on only these distinct rows of the targets, which the sources have in turn
 
 
 cdef int run_together(list passes) except -1

@@ -7,6 +7,7 @@ since the operands are laid out once and then only move on.
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from ndgrad._core.array cimport NDArray, data_of
 from ndgrad._core.dtypes cimport FLOAT64, code_of, itemsize
@@ -27,6 +28,9 @@ cdef enum:
     CACHE_LINE = 64
     STREAMED_BLOCK_BYTES = 1024  # for arrays that come from memory, smaller blocks keep all of them moving at once
     BLOCKS_AHEAD = 3
+    MOST_TARGETS = 10  # a weight, its master copy and its states
+    SCATTERED_COST = 4
+    STAGED = 512  # elements of scattered rows that are brought together for the vector loops
 
 cdef enum Region:
     INPUT, CELL, SCRATCH
@@ -57,6 +61,8 @@ cdef struct Job:
     int64_t size, first_unit, end_unit
     char* arrays[MOST_INPUTS]
     const double* numbers
+    const int64_t* rows
+    int64_t width, target_count
 
 cdef struct Batch:
     const Job* jobs
@@ -139,14 +145,57 @@ cdef void run_elements(const Job* job, int64_t begin, int64_t end, bint streams)
         begin += block
 
 
+cdef enum Move:
+    FETCH, GATHER, PUT
+
+
+cdef inline void move_rows(const Job* job, int64_t target, char* staged, int64_t begin, int64_t end,
+                           Move move) noexcept nogil:
+    """Between `staged` and the elements from `begin` to `end` of one target's chosen rows."""
+    cdef int64_t line, count, size = job.plan.itemsizes[target], row = begin // job.width, column = begin % job.width
+    cdef char* place
+    while begin < end:
+        count = min(job.width - column, end - begin)
+        place = job.arrays[target] + (job.rows[row] * job.width + column) * size
+        if move == FETCH:
+            for line in range((count * size + CACHE_LINE - 1) // CACHE_LINE):
+                prefetch(place + line * CACHE_LINE, 1, 3)
+        elif move == GATHER:
+            memcpy(staged, place, count * size)
+        else:
+            memcpy(place, staged, count * size)
+        staged, begin, row, column = staged + count * size, begin + count, row + 1, 0
+
+
+cdef void run_rows(const Job* job, int64_t begin, int64_t end) noexcept nogil:
+    cdef double staged[MOST_TARGETS][STAGED]
+    cdef Job part = job[0]
+    cdef int64_t at, stop
+    while begin < end:
+        stop = min(begin + STAGED, end)
+        for at in range(job.plan.array_count):
+            part.arrays[at] = job.arrays[at] + begin * job.plan.itemsizes[at]
+        for at in range(job.target_count):
+            part.arrays[at] = <char*>staged[at]
+            move_rows(job, at, part.arrays[at], begin, stop, GATHER)
+            move_rows(job, at, part.arrays[at], stop, min(stop + STAGED, end), FETCH)
+        run_elements(&part, 0, stop - begin, False)
+        for at in range(job.target_count):
+            move_rows(job, at, part.arrays[at], begin, stop, PUT)
+        begin = stop
+
+
 cdef void run_units(void* batch, int64_t begin, int64_t end, int _thread) noexcept nogil:
     cdef const Job* job = (<Batch*>batch).jobs
-    cdef int64_t stop
+    cdef int64_t stop, first, last
     while begin < end:
         if begin < job.end_unit:
             stop = min(end, job.end_unit)
-            run_elements(job, (begin - job.first_unit) * UNIT, min((stop - job.first_unit) * UNIT, job.size),
-                         (<Batch*>batch).streams)
+            first, last = (begin - job.first_unit) * UNIT, min((stop - job.first_unit) * UNIT, job.size)
+            if job.rows == NULL:
+                run_elements(job, first, last, (<Batch*>batch).streams)
+            else:
+                run_rows(job, first, last)
             begin = stop
         job += 1
 
@@ -202,6 +251,11 @@ cdef int describe(Job* job, Pass given) except -1:
     cdef FlatKernel kernel = <FlatKernel>given.kernel
     cdef Py_ssize_t at, targets = len(given.targets)
     job.plan, job.size, job.numbers = &kernel.plan, (<NDArray>given.targets[0]).size, given.numbers.values
+    job.rows = NULL
+    if given.rows is not None:
+        job.rows, job.target_count = <int64_t*>data_of(given.rows), targets
+        job.width = job.size // (<NDArray>given.targets[0]).shape[0]
+        job.size = job.width * given.rows.size
     for at in range(kernel.plan.array_count):
         job.arrays[at] = data_of(<NDArray>(given.targets[at] if at < targets else given.sources[at - targets]))
     return 0
@@ -222,7 +276,7 @@ cdef int run_together(list passes) except -1:
             units += ceil_div(jobs[at].size, UNIT)
             jobs[at].end_unit = units
             size += jobs[at].size
-            work += jobs[at].plan.cost * jobs[at].size
+            work += (jobs[at].plan.cost + (SCATTERED_COST if jobs[at].rows else 0)) * jobs[at].size
         batch = Batch(jobs, size >= least_streamed())
         parallel_for(run_units, &batch, units, work)
     finally:

@@ -7,7 +7,9 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from ndgrad._core.array cimport NDArray, check_together, device_under, new_array
+from ndgrad._core.composite cimport first_composite
 from ndgrad._core.dtypes cimport FLOAT32, is_float, is_narrow, name_of
+from ndgrad._core.kernels cimport contiguous
 from ndgrad._core.tape cimport mode
 from ndgrad._core.watch cimport watched, watching
 from ndgrad._core.write cimport await_checks, check_in_place, is_live, write_in_place
@@ -91,6 +93,10 @@ cdef inline bint has_no_elements(NDArray array) except -1:
     return device_under(array) is not None and isinstance(device_under(array), STAND_INS)
 
 
+cdef inline tuple as_tuple(object states):
+    return tuple(states) if isinstance(states, (tuple, list)) else (states,)
+
+
 cdef class Stepper:
     """Steps weights by one rule. A subclass supplies `_kernel_for`, and `_unfused` for arrays that have no elements.
 
@@ -113,6 +119,23 @@ cdef class Stepper:
         take([step])
         return step.targets[0]
 
+    def step_rows(self, NDArray weight not None, NDArray rows not None, NDArray values not None, master, states,
+                  settings):
+        """A step in place of the distinct `rows` alone, whose gradients are `values`. It gives False, and does nothing,
+        unless one pass on the host can take it."""
+        if watching() or device_under(weight) is not None or first_composite((master, *as_tuple(states))) is not None:
+            return False
+        if values.code != weight.code or values.shape != rows.shape + weight.shape[1:] or device_under(values):
+            return False
+        cdef Settings given = self.sorted(settings)
+        if given is not None and given.arrays:
+            return False
+        cdef Step step = self.checked(weight, weight, master, states, True)
+        step.sources, step.rows = [values], contiguous(rows)
+        self.settle(step, given, True)
+        take([step])
+        return True
+
     def step_all(self, list groups, list settings, bint in_place):
         """`step` for each (weight, grad, master, states), for an operator. If one is refused, none is taken."""
         cdef Step step
@@ -126,9 +149,7 @@ cdef class Stepper:
 
     cdef Step checked(self, NDArray weight, NDArray grad, NDArray master, object states, bint in_place):
         """A step that still lacks its settings."""
-        cdef tuple own = ()
-        if self.state_count:
-            own = tuple(states) if isinstance(states, (tuple, list)) else (states,)
+        cdef tuple own = as_tuple(states) if self.state_count else ()
         if len(own) != self.state_count:
             raise ValueError(f"needs {self.state_count} states for each weight, got {len(own)}")
         if weight is None:

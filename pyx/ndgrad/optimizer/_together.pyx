@@ -5,6 +5,7 @@ the same count and multipliers. An optimizer whose settings follow from the arra
 """
 
 from ndgrad._core.array cimport NDArray
+from ndgrad._core.composite cimport is_composite
 from ndgrad._core.dtypes cimport is_narrow
 from ndgrad._core.watch cimport watching
 from ndgrad._ops.stepping cimport Settings, Step, Stepper, take
@@ -48,6 +49,8 @@ def step_together(updater, list steps, bint marks_stale):
     places, states = updater._places, updater.states
     master_at, state_at = optimizer._in_state_order((0, 1)) if has_masters else (0, 1)
     for index, grad, weight in steps:
+        if is_composite(grad) or is_composite(weight):
+            return False
         if weight is None or (<dict>places).get(index) is not weight.context or index not in states:
             updater._arguments(index, grad, weight)  # which makes the state, or moves it
         master, state = None, states[index]

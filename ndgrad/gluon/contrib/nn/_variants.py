@@ -40,14 +40,15 @@ class SyncBatchNorm(BatchNorm):
 
 
 class SparseEmbedding(Block):
-    """A learned vector of `output_dim` for each of `input_dim` indices. The weight and its gradient are dense."""
+    """An `Embedding` with `sparse_grad`, whose weight is saved as row-sparse and has `row_sparse_data`."""
 
     def __init__(
         self, input_dim: int, output_dim: int, dtype: Any = "float32", weight_initializer: Any = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self._sizes = input_dim, output_dim
-        self.weight = self.params.get("weight", shape=self._sizes, dtype=dtype, init=weight_initializer)
+        stypes = dict(stype="row_sparse", grad_stype="row_sparse")
+        self.weight = self.params.get("weight", shape=self._sizes, dtype=dtype, init=weight_initializer, **stypes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._sizes[0]} -> {self._sizes[1]}, {self.weight.dtype})"

@@ -1,0 +1,4 @@
+"""Sparse arrays: classes over dense components, and what each operator does with them. See docs/sparse.md.
+
+It is imported on first use.
+"""
