@@ -97,7 +97,7 @@ def _product_in_mxnet(mx: Any, is_kept: bool, rows: int, columns: int, each: int
 
 
 def _product_in_torch(torch: Any, is_kept: bool, rows: int, columns: int, each: int, width: int, bag: bool) -> Work:
-    """`embedding_bag` is the same product, and gives a sparse gradient. That is one row for each index once coalesced."""
+    """`embedding_bag` is the same product, whose sparse gradient has a row for each index once it is coalesced."""
 
     def make(*parts: np.ndarray) -> Any:
         values, indices, indptr = map(torch.from_numpy, parts)

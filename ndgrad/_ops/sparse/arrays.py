@@ -132,7 +132,7 @@ class BaseSparseNDArray(Stored):
     def _rows_at(self, key: Any) -> Any:
         raise IndexError("a row_sparse array takes only the index [:]; use retain or take")
 
-    def __iter__(self) -> Iterator[NDArray]:
+    def __iter__(self) -> Iterator[Any]:
         return (self[row] for row in range(len(self)))
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -78,7 +78,7 @@ def from_keys(stype: str, shape: Shape, keys: Any, values: NDArray) -> Any:
 
 def _size(shape: Shape) -> int:
     """It raises if no array may have the shape, so flat positions fit in int64."""
-    return Composite(shape, numpy.bool_, None).size
+    return Composite(shape, numpy.bool_, cpu()).size
 
 
 def from_coordinates(shape: Shape, rows: numpy.ndarray, columns: numpy.ndarray, values: NDArray) -> Any:

@@ -23,7 +23,7 @@ def writable(arrays: Any) -> Any:
 @contextlib.contextmanager
 def rows_to_update(grad: Any, arrays: Any) -> Iterator[Any]:
     """The rows that `grad` stores, of each in a nest of arrays. They are put back unless the block raises."""
-    rows, pairs = grad._pattern.keys, []
+    rows, pairs = grad._pattern.keys, list[tuple[NDArray, NDArray]]()
 
     def picked(whole: NDArray) -> NDArray:
         if whole.shape[:1] != grad.shape[:1]:

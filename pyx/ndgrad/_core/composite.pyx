@@ -1,4 +1,4 @@
-"""What the core knows of sparse arrays: each has a shape, a dtype and a history, and keeps its elements in other arrays.
+"""What the core knows of sparse arrays: each has a shape, a dtype and a history, and its elements in other arrays.
 
 Its own memory lies on a device that refuses all work, so no code that has not heard of it can misread it.
 """

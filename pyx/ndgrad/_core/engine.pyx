@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from ndgrad._core.array cimport (
-    NDArray, classed_like, device_under, fills_block, is_tracked, ndarray, new_scalar, share, stamp, twin
+    NDArray, classed_like, device_under, fills_block, is_tracked, new_scalar, share, stamp, twin
 )
 from ndgrad._core.composite cimport is_composite
 from ndgrad._core.declaration cimport Rule, rule_for
