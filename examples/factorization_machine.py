@@ -13,24 +13,25 @@ from typing import Any
 import numpy as np
 
 import ndgrad as mx
-from ndgrad import autograd, gluon
+from ndgrad import autograd, gluon, nd
 
 
-class FactorizationMachine(gluon.HybridBlock):
+class FactorizationMachine(gluon.Block):
     """A linear model, plus a term for each pair of features: the product of their vectors."""
 
     def __init__(self, features: int, factors: int) -> None:
         super().__init__()
         self.bias = self.params.get("bias", shape=(1,), init="zeros")
-        # With row-sparse gradients, a step costs by the batch and not by the number of features.
-        self.weight = self.params.get("weight", shape=(features, 1), init="zeros", grad_stype="row_sparse")
-        self.vectors = self.params.get("vectors", shape=(features, factors), grad_stype="row_sparse")
+        # So a step costs by the batch, and not by the number of features.
+        by_rows = dict(stype="row_sparse", grad_stype="row_sparse")
+        self.weight = self.params.get("weight", shape=(features, 1), init="zeros", **by_rows)
+        self.vectors = self.params.get("vectors", shape=(features, factors), **by_rows)
 
-    def hybrid_forward(self, F: Any, x: Any, bias: Any, weight: Any, vectors: Any) -> Any:
-        linear = F.broadcast_add(F.dot(x, weight), bias)
+    def forward(self, x: Any) -> Any:
+        weight, vectors = (each.row_sparse_data(x.indices) for each in (self.weight, self.vectors))
         # The square of a sum has each pair twice, and each feature with itself.
-        own = F.dot(F.square(x), F._internal._square_sum(vectors, axis=1, keepdims=True))
-        return linear + (F.sum(F.square(F.dot(x, vectors)), axis=1, keepdims=True) - own) / 2
+        pairs = nd.dot(x, vectors).square() - nd.dot(x.square(), vectors.square())
+        return self.bias.data() + nd.dot(x, weight) + pairs.sum(axis=1, keepdims=True) / 2
 
 
 def write_ratings(path: Path, users: int = 150, items: int = 150, count: int = 24_000) -> int:
@@ -53,7 +54,6 @@ def train(path: Path, features: int, factors: int, epochs: int) -> float:
     ]
     net, loss, accuracy = FactorizationMachine(features, factors), gluon.loss.SigmoidBCELoss(), 0.0
     net.initialize(mx.init.Normal(0.1))
-    net.hybridize()
     trainer = gluon.Trainer(net.collect_params(), "adam", dict(learning_rate=0.03))
     for epoch in range(1, epochs + 1):
         for part in training:

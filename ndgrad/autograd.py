@@ -13,6 +13,7 @@ from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core import engine as _engine
 from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._core.composite import is_sparse as _is_sparse
 from ndgrad._core.device import device_of as _device_of
 from ndgrad._core.scopes import ModeScope as _Scope
 from ndgrad._core.scopes import is_recording, is_training, set_recording, set_training
@@ -129,6 +130,8 @@ def mark_variables(variables: _Arrays, gradients: _Arrays, grad_reqs: str | _Seq
             raise _InvalidValue("mark_variables: a gradient buffer must be a writable array of its own")
     for array, buffer, req, add in zip(arrays, buffers, reqs, adds, strict=True):
         _engine.mark_variable(array, None if req == "null" else buffer, add)
+        if _is_sparse(array):
+            array._leave_history()  # type: ignore[attr-defined]
 
 
 def backward(
@@ -155,4 +158,7 @@ def grad(
     """
     arrays, gradients = _heads("grad", heads, head_grads)
     retain = create_graph if retain_graph is None else retain_graph
-    return _engine.grad(arrays, _listed("grad: variables", variables), gradients, retain, create_graph, train_mode)
+    wanted = _listed("grad: variables", variables)
+    if any(getattr(each, "_is_bypassed", False) for each in wanted):
+        raise _InvalidValue("grad: a sparse result cannot be a variable as it is; call attach_grad() on it first")
+    return _engine.grad(arrays, wanted, gradients, retain, create_graph, train_mode)

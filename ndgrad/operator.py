@@ -65,12 +65,13 @@ class CustomOpProp:
         return in_type, *[[in_type[0]] * len(each) for each in (self.list_outputs(), self.list_auxiliary_states())]
 
     def infer_storage_type(self, in_stype: _Arrays) -> _Any:
-        """Sparse inputs arrive as they are and outputs are dense, so this and the next are never asked."""
+        """The storage types of the arguments, the outputs and the auxiliary states. Inputs arrive as they are."""
         return in_stype, *[["default"] * len(each) for each in (self.list_outputs(), self.list_auxiliary_states())]
 
     def infer_storage_type_backward(
         self, ograd_stype: _Arrays, in_stype: _Arrays, out_stype: _Arrays, igrad_stype: _Arrays, aux_stype: _Arrays
     ) -> _Any:
+        """It is never asked: `backward` writes dense gradients, and their buffers decide how they are stored."""
         return tuple([["default"] * len(x) for x in (ograd_stype, in_stype, out_stype, igrad_stype, aux_stype)])
 
     def declare_backward_dependency(self, out_grad: _Arrays, in_data: _Arrays, out_data: _Arrays) -> list[_Any]:

@@ -9,8 +9,8 @@ import numpy
 
 from ndgrad._formats import files, tables, text
 
-# A label may have a weight and a query id, which no batch holds.
-_LINE = re.compile(r"\s*([^\s:]+)(?::[^\s:]+)?(?:\s+qid:\S+)?((?:\s+[0-9]{1,18}:[^\s:]+)*)\s*")
+# A query id may follow the label. No batch holds it.
+_LINE = re.compile(r"\s*([^\s:]+)(?:\s+qid:\S+)?((?:\s+[0-9]{1,18}:[^\s:]+)*)\s*")
 
 
 @dataclass
@@ -32,6 +32,8 @@ class Block:
 
 def _malformed(line: str) -> ValueError:
     cells = line.split()
+    if ":" in cells[0]:
+        return ValueError(f"it starts with {cells[0][:40]!r}: each line needs a label, and a label takes no weight")
     wrong = next((x for x in cells[1:] if not re.fullmatch(r"([0-9]{1,18}|qid):[^:]+", x)), line.strip())
     return ValueError(f"it should be a label and then index:value pairs, but has {wrong[:40]!r}")
 

@@ -1,7 +1,6 @@
 """MXNet's array file: a header, a record for each array, and then the names, if there are any."""
 
 import functools
-import importlib
 import struct
 from typing import Any, BinaryIO, NamedTuple
 
@@ -18,6 +17,7 @@ from ndgrad._formats.elements import Arrays, Element, Notes, by_name, element, r
 from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import device
 from ndgrad._ops.shared.storage import CSR, ROW_SPARSE, STYPES
+from ndgrad._ops.sparse import components
 from ndgrad.context import Context, gpu
 
 _MAGIC = 0x112
@@ -150,7 +150,6 @@ def _array(file: BinaryIO, record: _Record, context: Context | None) -> NDArray:
     values = values if context is None else relocated(values, context)
     if record.storage == _DENSE:
         return values
-    components = importlib.import_module("ndgrad._ops.sparse.components")
     indices = [read_numpy(file, *part).astype(numpy.int64, copy=False) for part in record.parts[1:]]
     if record.storage == _ROW_SPARSE:
         return components.from_keys(ROW_SPARSE, record.shape, *indices, values)

@@ -1,6 +1,5 @@
 """The storage types of a graph's values and of its variables' gradients, by the rules that run sparse operators."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy
 from ndgrad._graph.call import Call
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._ops.shared.storage import DENSE, ROW_SPARSE, STYPES
+from ndgrad._ops.sparse.dispatch import rules
 
 
 class Stypes(NamedTuple):
@@ -38,7 +38,7 @@ def _plan(call: Call, inputs: list[_StandIn]) -> Any:
     if not (_asks_for_sparse(call) or any(each.stype != DENSE for each in inputs)):
         return None
     schema = call.schema
-    rule = importlib.import_module("ndgrad._ops.sparse.dispatch").rules().get(getattr(schema, "operator", None))
+    rule = rules().get(getattr(schema, "operator", None))
     if rule is None:
         return None
     if variadic := schema.signature.variadic:
@@ -61,6 +61,7 @@ def infer_stypes(graph: Graph, given: Mapping[Node, str], dtypes: Sequence[Any] 
         plan = _plan(node.call, inputs)
         result.stype = plan.stype if plan else DENSE
         for (source, _), each in zip(node.inputs, inputs, strict=True):
-            by_rows[source] = by_rows.get(source, True) and plan is not None and each in plan.row_gradients
+            keeps_rows = plan is not None and (each in plan.row_gradients or each.stype == plan.stype == ROW_SPARSE)
+            by_rows[source] = by_rows.get(source, True) and keeps_rows
     gradients = {node: ROW_SPARSE if by_rows[node] else DENSE for node in graph.variables}
     return Stypes([each.stype for each in values], gradients)

@@ -1,6 +1,5 @@
 """A parameter: an array on each of its contexts, with a gradient buffer, whose shape may wait for the first input."""
 
-import importlib
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import as_context, as_shape, device
 from ndgrad._ops.shared.conversion import in_current_class
 from ndgrad._ops.shared.storage import DENSE, ROW_SPARSE, checked_stype
+from ndgrad._ops.sparse.selection import pulled
 from ndgrad._primitives.streams import supplied
 from ndgrad.context import Context, cpu, current_context
 
@@ -290,7 +290,7 @@ class Parameter:
     def _rows(self, array: NDArray, row_id: NDArray) -> NDArray:
         if self._stype != ROW_SPARSE:
             raise InvalidValue(f"parameter {self.name!r} has stype {self._stype!r}, not 'row_sparse'; use data()")
-        rows = importlib.import_module("ndgrad._ops.sparse.selection").pulled(f"parameter {self.name!r}", array, row_id)
+        rows = pulled(f"parameter {self.name!r}", array, row_id)
         share_history(rows, array)
         return rows
 

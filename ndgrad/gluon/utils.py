@@ -13,7 +13,6 @@ from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.array import ndarray as _ndarray
-from ndgrad._core.composite import is_sparse as _is_sparse
 from ndgrad._core.modes import is_np_shape as _is_np_shape
 from ndgrad._primitives.layout import is_float as _is_float
 from ndgrad.context import Context as _Context
@@ -87,10 +86,7 @@ def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinit
             scale = _nd.where(total <= max_norm, _nd.ones_like(total), max_norm / total) + total * 0
             for each in arrays:
                 wide = each.astype(scale.dtype, copy=False)  # float16 cannot hold a small scale
-                if _is_sparse(wide):
-                    wide[:] = wide._with_values(wide._values * scale.as_in_context(each.context).reshape(()))
-                else:
-                    wide *= scale.as_in_context(each.context).reshape(())
+                wide *= scale.as_in_context(each.context).reshape(())
                 if wide is not each:
                     each[...] = wide
     return result if check_isfinite or not isinstance(first, _ndarray) else result.as_np_ndarray().reshape(())

@@ -45,6 +45,8 @@ class LibSVMIter(MXDataIter):
         self._width, self._label_width = _width("data_shape", data_shape), _width("label_shape", label_shape)
         self._data, self._labels = Rows(data_libsvm, functools.partial(libsvm.read, self._width, dtype)), None
         if label_libsvm is not None and label_libsvm != "NULL":
+            if self._label_width == 1:
+                raise InvalidValue("label_libsvm is for index:value pairs, and needs a label_shape above 1")
             self._labels = Rows(label_libsvm, functools.partial(libsvm.read, self._label_width, dtype))
         elif self._label_width != 1:
             raise InvalidValue(f"a line has one label, so a label_shape of {self._label_width} needs label_libsvm")
@@ -71,7 +73,5 @@ class LibSVMIter(MXDataIter):
         if not (count := min(count, self._part.stop - data.taken, ready_in_both(data, labels))):
             return None
         index, block = numpy.arange(data.taken, data.taken + count) - self._part.start, data.take(count)
-        if labels is None:
-            return _matrix(block, self._width), block.labels, index
-        label = _matrix(labels.take(count), self._label_width)
-        return _matrix(block, self._width), label if self._label_width > 1 else label.asnumpy(), index
+        label = block.labels if labels is None else _matrix(labels.take(count), self._label_width)
+        return _matrix(block, self._width), label, index

@@ -1,6 +1,5 @@
 """The store for the contexts of one process."""
 
-import importlib
 import numbers
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,6 +10,7 @@ from ndgrad._base.nests import within
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dtypes import compute_dtype
 from ndgrad._formats import files, saving
+from ndgrad._ops.sparse.selection import pulled
 from ndgrad.kvstore._base import KVStoreBase
 from ndgrad.optimizer import Optimizer, Updater
 
@@ -131,7 +131,6 @@ class KVStore(KVStoreBase):
             ids = _grouped(key, row_ids) if given else {}
         if any(len(ids.get(name, ())) != len(arrays) for name, arrays in grouped.items()):
             raise Mismatch("row_ids must be one array, or have an array for each array of out")
-        pulled = importlib.import_module("ndgrad._ops.sparse.selection").pulled
         found = [
             (pulled(f"key {name!r}", self._values[name], rows), target)
             for name, arrays in grouped.items()

@@ -7,7 +7,7 @@ from typing import Any as _Any
 import ndgrad._ops.registry as _registry
 from ndgrad._base.missing import no_attribute as _no_attribute
 from ndgrad._core.array import NDArray
-from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, contrib, image, linalg, op, random  # noqa: F401
+from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, contrib, image, linalg, op, random, sparse  # noqa: F401
 from ndgrad.ndarray._custom import Custom
 from ndgrad.ndarray._exchange import (
     array,
@@ -26,14 +26,12 @@ __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read"
 __all__ += ["Custom", "load", "load_frombuffer", "save"]
 
 globals().update(_registry.public())
-__all__ += ["contrib", "image", "linalg", "op", "random", *_registry.public()]
+__all__ += ["contrib", "image", "linalg", "op", "random", "sparse", *_registry.public()]
 ndarray = utils = _import_module(__name__)  # MXNet's files for these names
 gen_contrib, gen_image, gen_linalg, gen_op, gen_random = contrib, image, linalg, op, random  # as editors import them
 
 # These wait for their first use, which keeps `import ndgrad` fast.
-_LATER = dict(
-    np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension", sparse="ndarray.sparse"
-)
+_LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")
 
 
 def __getattr__(name: str) -> _Any:

@@ -1,6 +1,5 @@
 """Arrays from and for other libraries."""
 
-import importlib
 from typing import Any
 
 import numpy
@@ -18,13 +17,14 @@ from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_context, device
 from ndgrad._ops.shared.conversion import assemble, is_from_scipy
 from ndgrad.context import Context, cpu, gpu
+from ndgrad.ndarray.sparse import array as sparse_array
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of nested lists, a NumPy array or an NDArray. Only an NDArray keeps its dtype by default;
     everything else becomes float32. A sparse array or a SciPy matrix goes to `sparse.array`."""
     if is_sparse(source_array) or is_from_scipy(source_array):
-        return importlib.import_module("ndgrad.ndarray.sparse").array(source_array, ctx, dtype)
+        return sparse_array(source_array, ctx, dtype)
     if is_watched():
         return watched("array", array, (source_array, ctx), dict(dtype=dtype))
     try:

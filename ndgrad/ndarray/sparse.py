@@ -72,7 +72,7 @@ def _dtype_for(source: _Any, dtype: _Any) -> _Any:
 
 def _assembled(source: _Any, ctx: _Any, dtype: _Any) -> _NDArray:
     context = _arguments.device(ctx if ctx is None else _arguments.as_context(ctx))
-    return _conversion.assemble(source, _dtype_for(source, dtype), context, keeps_sparse=True)
+    return _components.assembled(source, _dtype_for(source, dtype), context)
 
 
 def _is_shape(given: _Any) -> bool:

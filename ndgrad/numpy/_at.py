@@ -7,6 +7,7 @@ import numpy
 from ndgrad._base.errors import REPORTED, report
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_nd, as_numpy, ndarray
+from ndgrad._core.host import from_host
 from ndgrad._core.operator import published
 from ndgrad._ops.np.promotion import array_like
 from ndgrad._ops.shared.indexing import fitted
@@ -19,7 +20,9 @@ def _add_at(a: NDArray, indices: Any, b: Any) -> None:
     if not (is_whole or numpy.can_cast(values._type, a._type, "same_kind")):
         raise TypeError(f"cannot add {values._type.__name__} values into a {a._type.__name__} array")
     values = b if type(b) in (int, float) else as_nd(values)
-    if a.ndim and isinstance(indices, NDArray) and numpy.dtype(indices._type).kind == "i":  # it costs by the indices
+    if isinstance(indices, list | numpy.ndarray) and numpy.asarray(indices).dtype.kind == "i":
+        indices = from_host(numpy.asarray(indices), numpy.int64, a.context)
+    if a.ndim and isinstance(indices, NDArray) and indices._type is not numpy.bool_:  # it costs by the indices
         rows = index.as_index(as_nd(indices), len(a), "from_end")
         write.update(a, index.scatter_add, rows, as_nd(fitted(values, a, rows.shape + a.shape[1:])), 0)
         return

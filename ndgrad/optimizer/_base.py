@@ -1,7 +1,5 @@
 """What every optimizer shares: rates and their multipliers, counts of updates, and float32 master weights."""
 
-import functools
-import importlib
 import numbers
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
@@ -17,6 +15,7 @@ from ndgrad._core.composite import as_dense, is_sparse
 from ndgrad._core.dtypes import NARROW_FLOATS
 from ndgrad._ops.optim.fusing import UpdateRule
 from ndgrad._ops.shared.storage import ROW_SPARSE
+from ndgrad._ops.sparse.updates import rows_to_update, writable
 from ndgrad.lr_scheduler import LRScheduler
 from ndgrad.optimizer._precision import followed, map_arrays, widened
 
@@ -262,7 +261,7 @@ class Fused(Optimizer):
                     raise InvalidValue(f"the gradient has shape {grad.shape}, but the weight has {weight.shape}")
                 self._lazy_step(index, weight._in_place() if is_sparse(weight) else weight, grad, master, state)
                 return
-            grad, (weight, master, state) = as_dense(grad), sparse_updates().writable((weight, master, state))
+            grad, (weight, master, state) = as_dense(grad), writable((weight, master, state))
         settings = self._own_settings(index, weight, grad, master, state)
         self._update_rule.step(weight, grad, master, state, settings, True, True)
 
@@ -275,13 +274,8 @@ class Fused(Optimizer):
 
     def _step_rows(self, weight: NDArray, grad: Any, master: NDArray | None, state: Any, settings: Any) -> None:
         if not self._update_rule.step_rows(weight, grad._pattern.keys, grad._values, master, state, settings):
-            with sparse_updates().rows_to_update(grad, (weight, master, state)) as (weight, master, state):
+            with rows_to_update(grad, (weight, master, state)) as (weight, master, state):
                 self._update_rule.step(weight, grad._values, master, state, settings, True, True)
-
-
-@functools.cache
-def sparse_updates() -> Any:
-    return importlib.import_module("ndgrad._ops.sparse.updates")
 
 
 def _scheduled_from(scheduler: Any, lr: float | None) -> Any:

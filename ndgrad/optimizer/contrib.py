@@ -6,9 +6,9 @@ from ndgrad import ndarray as _nd
 from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._ops.optim import layerwise as _layerwise
 from ndgrad._ops.optim import rules as _rules
+from ndgrad._ops.sparse.updates import rows_to_update as _rows_to_update
 from ndgrad.optimizer._base import Fused as _Fused
 from ndgrad.optimizer._base import Optimizer as _Optimizer
-from ndgrad.optimizer._base import sparse_updates as _sparse_updates
 from ndgrad.optimizer._precision import zeros as _zeros
 
 __all__ = ["GroupAdaGrad"]
@@ -28,7 +28,7 @@ class GroupAdaGrad(_Fused):
         return True
 
     def _lazy_step(self, index: _Any, weight: _nd.NDArray, grad: _Any, master: _Any, state: _Any) -> None:
-        with _sparse_updates().rows_to_update(grad, (weight, master, state)) as (weight, master, state):
+        with _rows_to_update(grad, (weight, master, state)) as (weight, master, state):
             self._fused_step(index, weight, grad._values, master, state)
 
     def create_state(self, index: _Any, weight: _nd.NDArray) -> _Any:

@@ -306,7 +306,7 @@ def test_one_that_we_lack_never_drops_a_gradient(function):
 
 
 @pytest.mark.parametrize(
-    "write", [lambda x: onp.add.at(x, [0], 1), lambda x: onp.copyto(x, 0), lambda x: onp.put(x, 0, 0)]
+    "write", [lambda x: onp.subtract.at(x, [0], 1), lambda x: onp.copyto(x, 0), lambda x: onp.put(x, 0, 0)]
 )
 def test_one_that_would_write_into_a_copy_is_refused(write):
     with pytest.raises((TypeError, ValueError), match=r"read-only|cannot write"):

@@ -22,7 +22,7 @@ ROWS = [
         "sparse.retain _internal._sparse_retain",
         retain,
         [Case(normal(4, 3), Fixed([3, 0])), Case(normal(3), Fixed([1, 1], "int64"))],
-        [Raises("4 is out of range", normal(4, 3), Fixed([4]))],
+        [Raises("4.0 is out of range", normal(4, 3), Fixed([4]))],
         NUMBERS,
     ),
     Op(
@@ -51,7 +51,7 @@ ROWS = [
             Case(normal(2, 3), Fixed([[1, 1]]), normal(2, 1, 2), axis=-1),
             Case(normal(3, 2), Fixed([2, 2], "int32"), normal(1)),
         ],
-        [Raises("3 is out of range", normal(3), Fixed([3]), normal(1))],
+        [Raises("3.0 is out of range", normal(3), Fixed([3]), normal(1))],
         NUMBERS,
         in_mxnet=False,
     ),

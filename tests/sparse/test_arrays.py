@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad import autograd, nd
+from ndgrad import autograd, gluon, nd
 from ndgrad import test_utils as t
 from tests.sparse.support import STYPES, X, check, holes, sparse
 
@@ -185,3 +185,83 @@ def test_add_at_counts_and_refuses():
         with pytest.raises(kind):
             mx.np.add.at(counts, mx.np.array([index], "int64"), value)
     assert counts.asnumpy().tolist() == [2, 0, 1]
+
+
+@each_stype
+def test_a_write_through_a_view_outdates_recorded_values(stype):
+    with autograd.record():
+        x = sparse(stype) * 1
+    x.detach()[:] = X + 1
+    with autograd.record():
+        check(nd.dot(x, nd.ones((4, 1))), "default", (X + 1).sum(1, keepdims=True))
+
+
+@each_stype
+def test_a_result_becomes_a_variable(stype):
+    w = nd.ones(X.shape)
+    w.attach_grad()
+    with autograd.record():
+        x = sparse(stype) * w
+        y = x + x.tostype("default")
+    with pytest.raises(ValueError, match="attach_grad"):
+        autograd.grad(y, [x])
+    x.attach_grad()
+    with autograd.record():
+        y = nd.dot(x, nd.ones((4, 1)))
+    y.backward()
+    check(x.grad, stype, np.ones(X.shape))
+    assert not w.grad.asnumpy().any()
+
+
+@pytest.mark.parametrize("reads_all", [False, True])
+def test_functions_of_a_table_have_second_derivatives(reads_all):
+    found = []
+    for stype in "default", "row_sparse":
+        w = sparse(stype, X.astype("float64"))
+        w.attach_grad()
+        with autograd.record():
+            table = nd._internal._square_sum(nd.sin(w * 2), axis=1, keepdims=True) * 3
+            y = nd.exp(table) if reads_all else nd.take(table, nd.array([1, 2, 2]))
+            [slope] = autograd.grad(y, [w], create_graph=True)
+        slope.backward()
+        w[:] = 7
+        found.append(np.hstack([table.asnumpy(), slope.asnumpy(), w.grad.asnumpy()]))
+    np.testing.assert_allclose(*found, 1e-12)
+
+
+def test_updates_in_place():
+    w = nd.ones(X.shape).tostype("row_sparse")
+    half, before = w / 2, w.copy()
+    w -= sparse("row_sparse")
+    w += w
+    w *= nd.array([3])
+    for array, values in (w, 6 - 6 * X), (half, 0.5 + 0 * X), (before, 1 + 0 * X):
+        check(array, "row_sparse", values)
+
+
+def test_gluon_splits_and_loads_a_matrix():
+    for axis, parts in (0, 3), (1, 2):
+        for got, want in zip(gluon.utils.split_data(sparse("csr"), parts, axis), np.split(X, parts, axis), strict=True):
+            check(got, "csr", want)
+
+
+@pytest.mark.cpu_only
+def test_workers_send_sparse_batches():
+    [batch] = gluon.data.DataLoader(list(X), 3, num_workers=1, batchify_fn=lambda x: sparse("csr", np.array(x)))
+    check(batch, "csr", X)
+
+
+def test_a_custom_operator_states_its_storage_types():
+    class Double(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0] * 2)
+
+    @mx.operator.register("sparse_double")
+    class DoubleProp(mx.operator.CustomOpProp):
+        def infer_storage_type(self, in_stype):
+            return in_stype, in_stype, []
+
+        def create_operator(self, *_):
+            return Double()
+
+    check(nd.Custom(sparse("csr"), op_type="sparse_double"), "csr", X * 2)

@@ -4,7 +4,7 @@ import pytest
 import ndgrad as mx
 from tests.sparse.support import X, check, holes, sparse
 
-LINES = "1 1:0.5 3:-2\n0\n-1:0.25 qid:7 2:0.5 0:3 2:.5 # a comment\n"
+LINES = "1 1:0.5 3:-2\n0\n-1 qid:7 2:0.5 0:3 2:.5 # a comment\n"
 
 
 def libsvm(tmp_path, text=LINES, encoding="utf-8", **options):
@@ -34,6 +34,7 @@ def test_labels_from_a_file_and_parts(tmp_path):
     [
         ("1 4:1", "index 4 is outside.*count from 0"),
         ("1 -1:1", "has '-1:1'"),
+        ("0:1 2:2", "needs a label"),
         ("1 2", "has '2'"),
         ("1 2:x", "'x', which is not a number"),
         ("1,2 2:1", "decimal comma"),

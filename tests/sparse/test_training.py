@@ -94,12 +94,17 @@ def test_bound_graphs(grad_req):
     assert run.grad_dict["w"].indices.asnumpy().tolist() == [0, 2, 3]
 
 
-def test_a_bound_table_is_never_made_dense():
+@pytest.mark.parametrize(
+    "function, slope",
+    [(lambda w: w, 2), (lambda w: -w * 2, -4), (lambda w: sym._internal._square_sum(w, axis=1, keepdims=True), 12)],
+)
+def test_a_bound_table_is_never_made_dense(function, slope):
     x, w = sym.var("x", stype="csr"), sym.var("w", stype="row_sparse")
-    run = sym.dot(x, w).simple_bind(mx.current_context(), dict(w="write"), x=(1, HUGE), w=(HUGE, 2))
-    run.forward(True, x=nd.sparse.csr_matrix(([2], [HUGE - 1], [0, 1])))
+    run = sym.dot(x, function(w)).simple_bind(mx.current_context(), dict(w="write"), x=(1, HUGE), w=(HUGE, 2))
+    table = nd.sparse.row_sparse_array(([[1, 1], [3, 3]], [0, HUGE - 1]))
+    run.forward(True, x=nd.sparse.csr_matrix(([2], [HUGE - 1], [0, 1])), w=table)
     run.backward()
-    check(run.grad_dict["w"].data, "default", [[2, 2]])
+    check(run.grad_dict["w"].data, "default", [[slope, slope]])
 
 
 def test_a_gradient_is_sparse_only_if_every_use_makes_it_so():

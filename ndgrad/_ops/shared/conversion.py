@@ -1,6 +1,5 @@
 """Arrays from users' lists, and values from arrays."""
 
-import importlib
 from typing import Any
 
 import numpy
@@ -8,7 +7,7 @@ import numpy
 from ndgrad._base.errors import NeedsValues
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray, as_numpy
-from ndgrad._core.composite import as_dense, is_sparse
+from ndgrad._core.composite import as_dense
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import INTEGER_RANGES
 from ndgrad._core.host import from_host, host_view
@@ -50,12 +49,8 @@ def check_real(source: Any) -> None:
         raise TypeError("the source must hold real numbers")
 
 
-def assemble(source: Any, dtype: DType, context: Context, keeps_sparse: bool = False) -> NDArray:
+def assemble(source: Any, dtype: DType, context: Context) -> NDArray:
     """Arrays among the lists stay on the tape, where NumPy would drop their gradients."""
-    if keeps_sparse and is_sparse(source):
-        return source.astype(dtype, copy=False).copyto(context)
-    if keeps_sparse and is_from_scipy(source):
-        return importlib.import_module("ndgrad._ops.sparse.components").from_scipy(source, dtype, context)
     if isinstance(source, NDArray):
         return layout.transfer(layout.astype(as_dense(source), dtype), context)
     check_real(source)

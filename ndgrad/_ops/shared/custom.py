@@ -15,15 +15,15 @@ from ndgrad._core.operator import published
 from ndgrad._core.tape import is_training, set_recording
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_shape
-from ndgrad._primitives import layout
+from ndgrad._ops.shared.storage import zeros_stored_as
 from ndgrad.context import Context
 
 PROPERTIES: dict[str, type] = {}
 MOST_SHAPES = 16  # for which one node keeps its instances
 
 
-def _zeros(shape: Shape, dtype: DType, context: Context) -> NDArray:
-    return published(layout.full(shape, 0, dtype, context))
+def _zeros(shape: Shape, dtype: DType, context: Context, stype: str | None = None) -> NDArray:
+    return published(zeros_stored_as(stype, shape, dtype, context))
 
 
 def _unrecorded(method: Any, *arguments: Any) -> None:
@@ -88,7 +88,9 @@ class Custom:
             instance = idle.pop()
         except IndexError:
             instance = self.prop.create_operator(context, list(map(list, shapes)), dtypes)
-        outputs, states = [_zeros(*each, context) for each in like], list(map(write.alias, arrays[count:]))
+        stypes = self.prop.infer_storage_type([each.stype for each in inputs])[1]
+        outputs = [_zeros(*each, context, stype) for each, stype in zip(like, stypes, strict=True)]
+        states = list(map(write.alias, arrays[count:]))
         _unrecorded(instance.forward, is_training(), ["write"] * len(like), _copies(inputs), outputs, states)
         if [(getattr(each, "shape", None), getattr(each, "_type", None)) for each in outputs] != like:
             raise InvalidType(f"{self.name}.forward must write into out_data, as with self.assign")

@@ -1,6 +1,5 @@
 """The storage types, for operators that may make a sparse array out of dense ones. _ops/sparse has all the rest."""
 
-import importlib
 from typing import Any
 
 from ndgrad._base.errors import NeedsValues
@@ -13,6 +12,7 @@ from ndgrad._primitives import layout
 from ndgrad.context import Context
 
 STYPES = DENSE, ROW_SPARSE, CSR = "default", "row_sparse", "csr"  # in the order of MXNet's codes
+CLASSES: dict[str, Any] = {}  # of the sparse ones, which _ops/sparse/arrays.py enters
 
 
 def checked_stype(stype: Any, shape: Shape | None = None) -> str:
@@ -33,7 +33,7 @@ def _class_for(stype: str | None, shape: Shape, context: Context) -> Any:
         return None
     if isinstance(device, Recorder):
         raise NeedsValues("its result is sparse")
-    return importlib.import_module("ndgrad._ops.sparse.arrays").CLASSES[stype]
+    return CLASSES[stype]
 
 
 def stored_as(x: NDArray, stype: str | None) -> NDArray:

@@ -1,4 +1,1 @@
-"""Sparse arrays: classes over dense components, and what each operator does with them. See docs/sparse.md.
-
-It is imported on first use.
-"""
+"""Sparse arrays: classes over dense components, and what each operator does with them. See docs/sparse.md."""

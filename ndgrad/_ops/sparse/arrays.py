@@ -16,11 +16,12 @@ from ndgrad._core.composite import as_dense, is_sparse
 from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.host import to_numpy, wait_for
 from ndgrad._core.operator import published
+from ndgrad._core.tape import is_recording
 from ndgrad._ops.arguments import as_context, device
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._ops.shared.conversion import assemble
-from ndgrad._ops.shared.storage import CSR, ROW_SPARSE
-from ndgrad._ops.sparse import dispatch
+from ndgrad._ops.shared.storage import CLASSES, CSR, ROW_SPARSE
+from ndgrad._ops.sparse import components, dispatch
 from ndgrad._ops.sparse.stored import Stored, summed_rows
 from ndgrad._primitives import index, layout
 from ndgrad._primitives.sparse import Csr, Rows
@@ -146,10 +147,16 @@ class BaseSparseNDArray(Stored):
     def _fitted(self, value: Any) -> NDArray:
         if isinstance(value, numbers.Number) and value == 0:
             return self._zeros(self.shape, self._type, self.context)
-        given = assemble(value, self._type, self.context, keeps_sparse=True)
+        given = components.assembled(value, self._type, self.context)
         return given if given.shape == self.shape else layout.broadcast_to(as_dense(given), self.shape)
 
     # Arithmetic. `_define_infix` adds the binary forms.
+
+    def _takes_rows_of(self, other: Any) -> bool:
+        """Whether it can be added where it lies, at the cost of its rows."""
+        is_alike = (other.shape, other._type, other.context) == (self.shape, self._type, self.context)
+        is_plain = self._type is not numpy.bool_ and not is_recording()
+        return is_alike and is_plain and self.stype == other.stype == ROW_SPARSE and self._pattern.is_full
 
     def __neg__(self) -> Any:
         return OPERATORS["negative"](self)
@@ -171,6 +178,10 @@ def _are_matrices(*operands: Any) -> bool:
     return all(isinstance(each, NDArray) and each.ndim in (1, 2) for each in operands)
 
 
+def _is_one_factor(other: Any, x: NDArray) -> bool:
+    return type(other) is NDArray and other.size == 1 and other.ndim <= x.ndim
+
+
 def _define_infix(special: str, general: str | None = None, same_shape: str | None = None, writes: bool = True) -> None:
     """By the `general` operator, or for arrays of the `same_shape` by that one. With neither, on dense copies."""
     on_dense: Callable[[Any, Any], Any] = getattr(python, f"__{special}__")
@@ -183,7 +194,13 @@ def _define_infix(special: str, general: str | None = None, same_shape: str | No
 
     def update(self: BaseSparseNDArray, other: Any) -> BaseSparseNDArray:
         try:
-            write.write(self, compute(self, other))
+            if special in _SIGNS and is_sparse(other) and self._takes_rows_of(other):
+                other._frozen()._add_to(self._in_place(), _SIGNS[special])
+            elif special in ("mul", "truediv") and _is_one_factor(other, self):
+                factor = layout.reshape(other, (1,))
+                write.write(self, dispatch.on_values(lambda x: on_dense(x, factor), self))
+            else:
+                write.write(self, compute(self, other))
         except REPORTED as error:
             raise report(error, f"in-place {general or special}", (self, other), {}) from None
         return self
@@ -195,6 +212,7 @@ def _define_infix(special: str, general: str | None = None, same_shape: str | No
         setattr(BaseSparseNDArray, f"__i{special}__", update)
 
 
+_SIGNS = dict(add=1, sub=-1)
 _COMPARISONS = dict(eq="equal", ne="not_equal", lt="lesser", le="lesser_equal", gt="greater", ge="greater_equal")
 for _special, _name in _COMPARISONS.items():
     _define_infix(_special, _name, writes=False)
@@ -271,6 +289,11 @@ class CSRNDArray(BaseSparseNDArray):
         return scipy.csr_matrix(tuple(map(to_numpy, (self.data, self.indices, self.indptr))), shape=self.shape)
 
     def _rows_at(self, key: Any) -> Any:
+        if type(key) is tuple and len(key) == 2 and all(type(each) is slice for each in key):
+            columns = range(self.shape[1])[key[1]]
+            if columns.step == 1:
+                return OPERATORS["slice"](self[key[0]], (None, columns.start), (None, max(columns.stop, columns.start)))
+        key = key[0] if type(key) is tuple and len(key) == 1 else key
         if type(key) is slice:
             rows = range(len(self))[key]
             if rows.step == 1:
@@ -279,7 +302,7 @@ class CSRNDArray(BaseSparseNDArray):
         elif isinstance(key, numbers.Integral):
             key = [key]
         if isinstance(key, tuple) or key is None:
-            raise IndexError("a csr array takes an index for its rows only; use nd.slice for columns")
+            raise IndexError("a csr array takes an index for its rows, and for its columns only a slice with no step")
         given = key if isinstance(key, NDArray) else numpy.asarray(key)
         if given.ndim != 1 or given.dtype == numpy.bool_:
             raise IndexError("a csr array takes a row, a slice, or a vector of rows")
@@ -291,7 +314,7 @@ class CSRNDArray(BaseSparseNDArray):
         return OPERATORS["cast_storage"](RowSparseNDArray(Rows(self.shape, distinct), sums), CSR)
 
 
-CLASSES: dict[str, Any] = {ROW_SPARSE: RowSparseNDArray, CSR: CSRNDArray}
+CLASSES.update({ROW_SPARSE: RowSparseNDArray, CSR: CSRNDArray})
 
 
 def _restore(version: int, stype: str, shape: Shape, keys: NDArray, values: NDArray) -> BaseSparseNDArray:
@@ -300,7 +323,7 @@ def _restore(version: int, stype: str, shape: Shape, keys: NDArray, values: NDAr
         raise ValueError(
             f"this array was pickled in format {version} by a newer ndgrad; this one reads {_PICKLE_VERSION}"
         )
-    return importlib.import_module("ndgrad._ops.sparse.components").from_keys(stype, shape, keys, values)
+    return components.from_keys(stype, shape, keys, values)
 
 
 _restore.__module__ = "ndgrad.ndarray.sparse"

@@ -6,13 +6,12 @@ import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.composite import Composite
+from ndgrad._core.composite import Composite, is_sparse
 from ndgrad._core.host import from_host, host_view, relocated
 from ndgrad._core.operator import published
 from ndgrad._cpu.grouping import is_canonical
-from ndgrad._ops.shared.conversion import assemble
-from ndgrad._ops.shared.storage import CSR, ROW_SPARSE, checked_stype
-from ndgrad._ops.sparse.arrays import CLASSES
+from ndgrad._ops.shared.conversion import assemble, is_from_scipy
+from ndgrad._ops.shared.storage import CLASSES, CSR, ROW_SPARSE, checked_stype
 from ndgrad._primitives import index
 from ndgrad._primitives import sparse as prim
 from ndgrad.context import Context, cpu
@@ -115,3 +114,10 @@ def from_scipy(matrix: Any, dtype: Any, context: Context) -> Any:
     indptr, shape = as_indices("indptr", matrix.indptr), tuple(map(int, matrix.shape))
     indices, values = (each[: indptr[-1]] for each in (matrix.indices, matrix.data))  # SciPy may keep spare room
     return from_csr(shape, indptr, as_indices("indices", indices), assemble(values, dtype, context), sums_repeats=True)
+
+
+def assembled(source: Any, dtype: Any, context: Context) -> Any:
+    """`assemble`, except that a sparse source stays so."""
+    if is_sparse(source):
+        return source.astype(dtype, copy=False).copyto(context)
+    return (from_scipy if is_from_scipy(source) else assemble)(source, dtype, context)

@@ -1,5 +1,6 @@
 """Elementwise operators that keep zeros. In a product or a quotient, an element that is not stored stays 0."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -12,7 +13,7 @@ from ndgrad._core.watch import Watching
 from ndgrad._ops.arguments import device
 from ndgrad._ops.nd.elementwise import check_same_shape
 from ndgrad._ops.registry import Operator
-from ndgrad._ops.shared.storage import CSR, DENSE, ROW_SPARSE
+from ndgrad._ops.shared.storage import CLASSES, CSR, DENSE, ROW_SPARSE
 from ndgrad._ops.sparse import arrays
 from ndgrad._ops.sparse.dispatch import Plan, rule
 from ndgrad._ops.sparse.stored import Stored, unrecorded
@@ -30,14 +31,23 @@ def _settings(p: Any, *left_out: str) -> dict[str, Any]:
 
 
 def _on_values(operator: Operator, p: Any, name: str) -> Plan:
-    x = getattr(p, name)
-    return Plan(x.stype, lambda: x._with_values(operator(**{name: published(x._values)}, **_settings(p, name))))
+    def function(values: NDArray) -> NDArray:
+        return operator(**{name: published(values)}, **settings)
+
+    x, settings = getattr(p, name), _settings(p, name)
+    if x.stype == ROW_SPARSE and isinstance(x, Stored) and x._is_table and _keeps_zeros(function, x):
+        return Plan(ROW_SPARSE, lambda: x._by_rows(function), follows_zeros=True)
+    return Plan(x.stype, lambda: x._with_values(function(x._values)))
+
+
+def _keeps_zeros(function: Callable[[NDArray], NDArray], x: Any) -> bool:
+    with unrecorded(), Watching(None):
+        return not function(layout.full((1,), 0, x._type, cpu()))
 
 
 def _if_zeros_stay(operator: Operator, p: Any, name: str) -> Plan | None:
-    with unrecorded(), Watching(None):
-        zero = published(layout.full((1,), 0, getattr(p, name)._type, cpu()))
-        return None if operator(**{name: zero}, **_settings(p, name)) else _on_values(operator, p, name)
+    is_kept = _keeps_zeros(lambda zero: operator(**{name: published(zero)}, **_settings(p, name)), getattr(p, name))
+    return _on_values(operator, p, name) if is_kept else None
 
 
 @rule(*_UNARY.split(), "_mul_scalar", "_div_scalar")
@@ -179,7 +189,7 @@ def converted(x: Any, stype: str) -> NDArray:
     if stype == DENSE:
         return as_dense(x)
     if x.stype == DENSE:
-        return arrays.CLASSES[stype]._from_dense(x)
+        return CLASSES[stype]._from_dense(x)
     if stype == x.stype:
         return x._moved(x.context)
     with unrecorded():
@@ -189,4 +199,4 @@ def converted(x: Any, stype: str) -> NDArray:
 
 @rule("cast_storage")
 def _cast_storage(_: Operator, p: Any) -> Plan:
-    return Plan(p.stype, lambda: converted(p.data, p.stype), follows_zeros=True)
+    return Plan(p.stype, lambda: converted(p.data, p.stype), True, (p.data,) * (p.data.stype == ROW_SPARSE))

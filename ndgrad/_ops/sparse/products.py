@@ -31,7 +31,7 @@ def _turned(x: Any) -> Any:
 
 def _csr_times(a: Any, b: Any) -> NDArray:
     """`b` is read whole if that takes no copy."""
-    is_at_hand = b.stype == DENSE or (b.stype == ROW_SPARSE and b._pattern.is_full)
+    is_at_hand = b.stype == DENSE or (b.stype == ROW_SPARSE and b._pattern.is_full and not b._parts.formula)
     if is_at_hand and b._type not in NARROW_FLOATS:
         return prim.times(a._pattern, a._values, as_dense(b))
     return prim.times(a._pattern.squeezed, a._values, selection.rows_of(b, a._pattern.transposed.columns))

@@ -10,7 +10,7 @@ import numpy
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.operator import published
-from ndgrad._core.shapes import normalize_axis, with_length
+from ndgrad._core.shapes import with_length
 from ndgrad._ops.nd.reduce import chosen_axes, public_shape
 from ndgrad._ops.registry import Operator
 from ndgrad._ops.shared.storage import CSR, DENSE, ROW_SPARSE
@@ -102,13 +102,16 @@ def _square_sum(operator: Operator, p: Any) -> Plan:
     def values() -> NDArray:
         return elementwise.square(layout.widened(x._values_at(x._pattern.keys)))
 
-    def by_row() -> NDArray:
-        sums = layout.astype(reduce.sum(values(), (normalize_axis(1, x.ndim),)), x._type)
-        return arrays.RowSparseNDArray(prim.Rows((len(x), 1, *x.shape[2:]), x._pattern.keys), sums)
+    def by_row(rows: NDArray) -> NDArray:
+        return operator(rows, 1, True)
+
+    def computed() -> NDArray:
+        sums = by_row(published(x._values_at(x._pattern.keys)))
+        return arrays.RowSparseNDArray(prim.Rows((len(x), *sums.shape[1:]), x._pattern.keys), sums)
 
     x, is_by_rows = p.data, p.data.stype == ROW_SPARSE
     if is_by_rows and p.axis in (1, (1,)) and p.keepdims and not p.exclude:
-        return Plan(ROW_SPARSE, by_row, True, (x,))
+        return Plan(ROW_SPARSE, lambda: x._by_rows(by_row) if x._is_table else computed(), True, (x,))
     run = _plan(operator, p, lambda _, axes: _summed(x, axes, values()), False).run
     return Plan(DENSE, run, True, (x,) * is_by_rows)
 

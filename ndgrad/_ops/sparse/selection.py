@@ -113,6 +113,17 @@ def _slice(_: Operator, p: Any) -> Plan | None:
     return Plan(CSR, run) if p.data.stype == CSR and set(p.step) <= {None, 1} else None
 
 
+@rule("slice_axis")
+def _slice_axis(operator: Operator, p: Any) -> Plan | None:
+    def run() -> NDArray:
+        """The operator itself checks the ends, on an array with no elements."""
+        count = len(operator(layout.full((len(p.data), 0), 0, p.data._type, p.data.context), 0, p.begin, p.end))
+        start = p.begin + len(p.data) * (p.begin < 0)
+        return _window(p.data, (start, 0), (count, p.data.shape[1]))._dense()
+
+    return Plan(DENSE, run) if p.data.stype == CSR and p.axis == 0 else None
+
+
 @rule("concat")
 def _concat(_: Operator, p: Any) -> Plan | None:
     def run() -> Any:

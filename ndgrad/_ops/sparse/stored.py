@@ -5,6 +5,7 @@ values can have a gradient, as after a product with a constant matrix. They then
 follow at the cost of those values alone.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import numpy
@@ -12,12 +13,13 @@ import numpy
 from ndgrad._base.types import DType, Shape
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_nd
-from ndgrad._core.calls import recorded_as
+from ndgrad._core.calls import recorded_as, share_history
 from ndgrad._core.composite import Composite, as_dense
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.operator import published
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import is_recording, is_training
+from ndgrad._ops.sparse.formula import MOST_DEPTH, Formula, recomputed
 from ndgrad._primitives import elementwise, index, layout, reduce, sort
 from ndgrad._primitives import sparse as prim
 from ndgrad._primitives.sparse import Pattern
@@ -31,26 +33,83 @@ def unrecorded() -> Any:
 
 
 class _Parts:
-    """Views of one array share these. The values have no history."""
+    """Views of one array share these. The values have no history. Each write raises the version."""
 
-    __slots__ = "pattern", "values"
+    __slots__ = "_values", "formula", "pattern", "version"
 
-    def __init__(self, pattern: Any, values: NDArray) -> None:
-        self.pattern, self.values = pattern, values
+    def __init__(self, pattern: Any, values: NDArray | None, formula: Formula | None = None) -> None:
+        self.pattern, self._values, self.formula, self.version = pattern, values, formula, 0
+
+    @property
+    def values(self) -> NDArray:
+        if self._values is None:
+            assert self.formula
+            self._values, self.formula = self.formula.values(), None  # which lets go of the table
+        return self._values
+
+    def replace(self, pattern: Any, values: NDArray) -> None:
+        self.pattern, self._values, self.formula, self.version = pattern, values, None, self.version + 1
 
 
 class Stored(Composite):
-    __slots__ = "_parts", "_recorded"
+    __slots__ = "_noted", "_parts"
     stype: ClassVar[str]
 
     def __init__(self, pattern: Pattern, values: NDArray) -> None:
         """The history of `values` becomes ours."""
         super().__init__(pattern.shape, values._type, values.context)
         self._parts = _Parts(pattern, frozen(values))
-        self._recorded: NDArray | None = None  # the values with their history, unless the zeros have one too
+        # A shorter way than our own history, which holds for one version: the values with theirs, or a formula.
+        self._noted: tuple[int, Any] | None = None
         if is_recording():
-            self._recorded = values
+            self._noted = 0, values
             recorded_as(self, prim.densify, values, pattern)
+
+    def _shortcut(self, kind: type) -> Any:
+        noted = self._noted
+        return noted[1] if noted and noted[0] == self._parts.version and isinstance(noted[1], kind) else None
+
+    @property
+    def _recorded(self) -> NDArray | None:
+        """The values with their history, unless the zeros have one too."""
+        return self._shortcut(NDArray)
+
+    def _leave_history(self) -> None:
+        self._noted = None
+
+    @property
+    def _is_bypassed(self) -> bool:
+        """Whether some operators pass their gradients to our sources, and not through us."""
+        return write.is_live(self) and (write.is_live(self._recorded) or bool(self._shortcut(Formula)))
+
+    @property
+    def _is_table(self) -> bool:
+        """Whether only some of its rows are likely to be read."""
+        return self._depth < MOST_DEPTH if self._depth else self._has_live_zeros or self._pattern.is_full
+
+    @property
+    def _depth(self) -> int:
+        formula = self._parts.formula or self._shortcut(Formula)
+        return formula.depth if formula else 0
+
+    def _by_rows(self: Self, function: Callable[[NDArray], NDArray]) -> Self:
+        """Of a row-sparse table: the same `function` of each row, which must keep zeros. No row is computed yet."""
+        source = self._frozen()
+        share_history(source, self)
+        source._noted = 0, self._shortcut(object)
+        with unrecorded():
+            none = function(published(layout.full((0, *self.shape[1:]), 0, self._type, self.context)))
+        formula = Formula(function, source, self._depth + 1)
+        pattern = self._pattern_for((len(self), *none.shape[1:]), self._pattern.keys)
+        made = self._from_parts(_Parts(pattern, None, formula), none._type)
+        made._noted = (0, formula) if is_recording() else None
+        return recorded_as(made, recomputed, self, formula)
+
+    def _from_parts(self: Self, parts: _Parts, dtype: DType) -> Self:
+        made = type(self).__new__(type(self))
+        Composite.__init__(made, parts.pattern.shape, dtype, self.context)
+        made._parts, made._noted = parts, None
+        return made
 
     @classmethod
     def _pattern_for(cls, shape: Shape, keys: NDArray) -> Pattern:
@@ -75,7 +134,7 @@ class Stored(Composite):
 
     def _following(self: Self, source: NDArray) -> Self:
         """Give a fresh array the history of another with the same elements."""
-        self._recorded = None
+        self._leave_history()
         return recorded_as(self, layout.reshape, source, source.shape)
 
     @property
@@ -100,11 +159,17 @@ class Stored(Composite):
 
     def _values_at(self, keys: NDArray) -> NDArray:
         """For a vector of keys: the stored values, or zeros. Their gradient costs by the keys."""
-        pattern, values = self._pattern, self._values
+        formula = self._shortcut(Formula) if is_recording() and write.needs_gradient(self) else None
+        if formula:
+            return formula.at(keys)
         if self._has_live_zeros:
             with unrecorded():
                 found = self._values_at(keys)
             return recorded_as(published(found), index.gather, self._as_table(), keys, 0)
+        if self._parts.formula:
+            with unrecorded():
+                return self._parts.formula.at(keys)
+        pattern, values = self._pattern, self._values
         if pattern.is_full:
             return index.gather(values, keys, 0)
         if not pattern.count:
@@ -123,10 +188,12 @@ class Stored(Composite):
     def _in_place(self) -> NDArray:
         """A dense view to write through. From now on every element is stored."""
         write.prepare_write(self)
-        parts, self._recorded = self._parts, None
-        if not parts.pattern.is_full:
+        parts = self._parts
+        if parts.pattern.is_full:
+            parts.replace(parts.pattern, parts.values)
+        else:
             table = layout.reshape(self._frozen()._dense(), parts.pattern.table)
-            parts.pattern, parts.values = parts.pattern.with_keys(index.iota(len(table), self.context)), frozen(table)
+            parts.replace(parts.pattern.with_keys(index.iota(len(table), self.context)), frozen(table))
         return write.as_view(layout.reshape(parts.values, self.shape), parts.values)
 
     # What the core asks of a Composite.
@@ -142,13 +209,12 @@ class Stored(Composite):
         return recorded_as(dense, layout.reshape, self, self.shape)
 
     def _frozen(self: Self) -> Self:
-        return self._with_values(self._parts.values)
+        parts = self._parts
+        values = None if parts.formula else frozen(parts.values)
+        return self._from_parts(_Parts(parts.pattern, values, parts.formula), self._type)
 
     def _alias(self: Self) -> Self:
-        view = self._frozen()
-        if self._recorded is None or not write.is_live(self._recorded):  # whose history a write would outdate
-            view._parts, view._recorded = self._parts, None
-        return view
+        return self._from_parts(self._parts, self._type)
 
     def _assign(self, value: NDArray) -> None:
         source: Any = value
@@ -156,8 +222,7 @@ class Stored(Composite):
             with unrecorded():
                 source = value if type(value) is type(self) else self._from_dense(as_nd(as_dense(value)))
                 source = source._moved(self.context)
-        parts, self._recorded = source._parts, None
-        self._parts.pattern, self._parts.values = parts.pattern, frozen(parts.values)
+        self._parts.replace(source._pattern, frozen(source._parts.values))
 
     def _moved(self: Self, context: Context) -> Self:
         """A copy, which gradients flow through."""

@@ -46,7 +46,7 @@ def _restore(data: Any, shape: Shape, dtype: type, context: Context, is_numpy: b
 class _Pickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         """An array's own pickle would copy its elements. This one offers them out of band, as NumPy's does."""
-        if not isinstance(item, NDArray) or item.context.device_type == "gpu":
+        if not isinstance(item, NDArray) or item.stype != "default" or item.context.device_type == "gpu":
             return NotImplemented
         data = pickle.PickleBuffer(host_view(item).reshape(-1).data)
         return _restore, (data, item.shape, numpy.dtype(item.dtype).type, item.context, isinstance(item, ndarray))
