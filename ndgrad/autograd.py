@@ -131,7 +131,7 @@ def mark_variables(variables: _Arrays, gradients: _Arrays, grad_reqs: str | _Seq
     for array, buffer, req, add in zip(arrays, buffers, reqs, adds, strict=True):
         _engine.mark_variable(array, None if req == "null" else buffer, add)
         if _is_sparse(array):
-            array._leave_history()  # type: ignore[attr-defined]
+            array._leave_history()
 
 
 def backward(

@@ -152,10 +152,10 @@ def _array(file: BinaryIO, record: _Record, context: Context | None) -> NDArray:
         return values
     indices = [read_numpy(file, *part).astype(numpy.int64, copy=False) for part in record.parts[1:]]
     if record.storage == _ROW_SPARSE:
-        return components.from_keys(ROW_SPARSE, record.shape, *indices, values)
+        return components.from_keys(ROW_SPARSE, record.shape, indices[0], values)
     if not values.size:  # MXNet may leave the row pointers of such an array out, or unset
         return components.from_keys(CSR, record.shape, indices[1], values)
-    return components.from_csr(record.shape, *indices, values, sums_repeats=False)
+    return components.from_csr(record.shape, indices[0], indices[1], values, sums_repeats=False)
 
 
 def _usable(number: int) -> Context | None:

@@ -38,7 +38,7 @@ def _plan(call: Call, inputs: list[_StandIn]) -> Any:
     if not (_asks_for_sparse(call) or any(each.stype != DENSE for each in inputs)):
         return None
     schema = call.schema
-    rule = rules().get(getattr(schema, "operator", None))
+    rule = rules().get(schema.operator) if hasattr(schema, "operator") else None
     if rule is None:
         return None
     if variadic := schema.signature.variadic:

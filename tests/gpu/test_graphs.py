@@ -72,6 +72,12 @@ def test_training_is_unchanged(launched):
     assert len(launched) > len(set(launched)) + 12
 
 
+def test_a_loop_settles(launched):
+    with capturing_after(2):
+        trained(300)
+    assert len(launched) > 300 and set(launched[-200:]) <= set(launched[:-200])
+
+
 @needs_emulator
 def test_the_libraries_are_captured_too(tmp_path):
     libraries = dict(NDGRAD_CUBLAS=stand_in(tmp_path, False), NDGRAD_CUDNN=stand_in(tmp_path, False, "cudnn"))

@@ -110,7 +110,8 @@ def test_a_bound_table_is_never_made_dense(function, slope):
 def test_a_gradient_is_sparse_only_if_every_use_makes_it_so():
     w = sym.var("w")
     lookup = sym.Embedding(sym.var("ids"), w, input_dim=3, output_dim=2, sparse_grad=True)
-    for graph, stype in (lookup, "row_sparse"), (sym.sum(lookup) + sym.sum(w), "default"):
+    always = sym.contrib.SparseEmbedding(sym.var("ids"), w, 3, 2)
+    for graph, stype in (lookup, "row_sparse"), (always, "row_sparse"), (sym.sum(lookup) + sym.sum(w), "default"):
         assert graph.simple_bind(mx.current_context(), ids=(2,)).grad_dict["w"].stype == stype
 
 

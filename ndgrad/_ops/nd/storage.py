@@ -44,7 +44,7 @@ def getnnz(data: NDArray, axis: int | None = None) -> NDArray:
 @operator("_contrib_SparseEmbedding", "contrib.SparseEmbedding", **index.LOOKUP)
 def sparse_embedding(
     data: NDArray, weight: NDArray, input_dim: int, output_dim: int, dtype: DType = numpy.float32,
-    deterministic: bool = False,
+    sparse_grad: bool = False, *, deterministic: bool = False,
 ) -> NDArray:  # fmt: skip
-    """`Embedding` with `sparse_grad`. It is always `deterministic`."""
+    """`Embedding`, always with `sparse_grad`, and always `deterministic`."""
     return index.embedding(data, weight, input_dim, output_dim, dtype)

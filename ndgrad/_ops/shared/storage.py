@@ -33,7 +33,7 @@ def _class_for(stype: str | None, shape: Shape, context: Context) -> Any:
         return None
     if isinstance(device, Recorder):
         raise NeedsValues("its result is sparse")
-    return CLASSES[stype]
+    return CLASSES[str(stype)]
 
 
 def stored_as(x: NDArray, stype: str | None) -> NDArray:

@@ -290,7 +290,7 @@ class CSRNDArray(BaseSparseNDArray):
 
     def _rows_at(self, key: Any) -> Any:
         if type(key) is tuple and len(key) == 2 and all(type(each) is slice for each in key):
-            columns = range(self.shape[1])[key[1]]
+            columns = range(*key[1].indices(self.shape[1]))
             if columns.step == 1:
                 return OPERATORS["slice"](self[key[0]], (None, columns.start), (None, max(columns.stop, columns.start)))
         key = key[0] if type(key) is tuple and len(key) == 1 else key

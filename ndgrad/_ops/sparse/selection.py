@@ -63,7 +63,7 @@ def _embedding(operator: Operator, p: Any) -> Plan | None:
         note_clipping(p.data, p.input_dim)
         return rows_of(p.weight, index.as_index(p.data, p.input_dim, "clip_below"))
 
-    row_gradients = (p.weight,) * getattr(p, "sparse_grad", True)
+    row_gradients = (p.weight,) * (p.sparse_grad or operator._name != "Embedding")
     return Plan(DENSE, run, True, row_gradients) if p.data.stype == DENSE else None
 
 

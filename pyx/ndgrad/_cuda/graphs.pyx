@@ -90,6 +90,7 @@ cdef class Graphs:
     cdef object __weakref__
     cdef list inputs   # their registers
     cdef list staged   # those of the inputs that are copied first
+    cdef set let_off   # those that were staged once, and then no longer
     cdef list kept
     cdef list history  # the inputs' places in the latest runs that had no graph, or copied an input
     cdef int64_t runs, next_capture, pause
@@ -97,7 +98,7 @@ cdef class Graphs:
 
     def __init__(self, Program program):
         self.inputs, self.staged, self.kept, self.history = program.boundary()[0], [], [], []
-        self.next_capture, self.pause = patience, REMEMBERED
+        self.let_off, self.next_capture, self.pause = set(), patience, REMEMBERED
 
     def run(self, Program program, list registers, list arguments, context):
         """Whether it has done the program's steps."""
@@ -161,13 +162,14 @@ cdef class Graphs:
 
     cdef choose_staged(self, list registers):
         """The pool's addresses may settle and then move again, so a staged input stays so. Only another graph's results
-        are sure to recur."""
+        are sure to recur. Those go back to the pool if that graph is dropped, so an input is let off just once."""
         history, self.history = self.history, []
         staged = [at for at, *places in zip(self.inputs, *history)
-                  if (at in self.staged or len(set(places)) > MOST_PLACES) and may_be_staged(registers[at])]
+                  if at in self.staged and at in self.let_off
+                  or (at in self.staged or len(set(places)) > MOST_PLACES) and may_be_staged(registers[at])]
         if staged != self.staged:
-            self.drop_all()
-            self.staged = staged
+            self.let_off.update(set(self.staged) - set(staged))
+            self.kept, self.staged = [], staged
 
     cdef bint make_room(self) except -1:
         cdef Kept kept

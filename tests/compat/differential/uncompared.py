@@ -25,7 +25,7 @@ UNCOMPARED = {
         "it has no effect on the edges": "np.histogram_bin_edges:weights",
         "MXNet has it only on a GPU": "contrib.count_sketch contrib.fft contrib.ifft",
         "MXNet's takes only sparse arrays": """contrib.group_adagrad_update sparse.adagrad_update sparse.retain
-            _internal._square_sum contrib.getnnz contrib.SparseEmbedding""",
+            _internal._square_sum contrib.getnnz contrib.SparseEmbedding:sparse_grad""",
         "its annotation offers no values": "contrib.rand_zipfian:ctx",
         "MXNet's grey is of blue alone": "image.random_saturation npx.image.random_saturation",
         _REFUSED: """BatchNorm:min_calib_range BatchNorm:max_calib_range contrib.BatchNormWithReLU:min_calib_range
