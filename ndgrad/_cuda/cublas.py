@@ -49,8 +49,9 @@ def said(status: int) -> str:
 
 
 def workspace_size(gpu: Any) -> int:
-    """The bytes that NVIDIA recommends."""
-    return (32 if int(gpu.architecture.removeprefix("sm_")) >= 90 else 4) << 20
+    """The bytes that NVIDIA recommends, unless those are much of the GPU's memory."""
+    recommended = (32 if int(gpu.architecture.removeprefix("sm_")) >= 90 else 4) << 20
+    return min(recommended, gpu.memory_info()[1] // 64)
 
 
 def start(gpu: Any) -> Addresses | None:
