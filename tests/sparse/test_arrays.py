@@ -265,3 +265,14 @@ def test_a_custom_operator_states_its_storage_types():
             return Double()
 
     check(nd.Custom(sparse("csr"), op_type="sparse_double"), "csr", X * 2)
+
+
+@pytest.mark.parametrize("multiply", [nd.dot, lambda x, w: nd.FullyConnected(x, w.T, no_bias=True, num_hidden=1)])
+def test_a_gradient_does_not_change_a_product(multiply):
+    x, w = sparse("csr"), nd.array([[1], [np.inf], [1], [1]])
+    x.attach_grad()
+    with autograd.record():
+        y = multiply(x, w)
+    y.backward()
+    check(y, "default", [[np.inf], [0], [4]])
+    check(x.grad, "csr", np.tile([1, np.inf, 1, 1], (3, 1)))

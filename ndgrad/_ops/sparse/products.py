@@ -1,17 +1,21 @@
 """Matrix products. An element that is not stored is no term, so it cancels even an infinity."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.calls import recorded_as
 from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import NARROW_FLOATS
+from ndgrad._core.operator import published
 from ndgrad._ops.nd.matmul import check_bias
 from ndgrad._ops.registry import Operator
 from ndgrad._ops.shared.storage import CSR, DENSE, ROW_SPARSE, checked_stype
 from ndgrad._ops.sparse import arrays, selection
 from ndgrad._ops.sparse.dispatch import Plan, rule
 from ndgrad._ops.sparse.elementwise import converted
+from ndgrad._ops.sparse.stored import unrecorded
 from ndgrad._primitives import index, layout
 from ndgrad._primitives import sparse as prim
 from ndgrad._primitives.matmul import matmul
@@ -92,12 +96,26 @@ def _are_matrices(p: Any) -> bool:
     return p.lhs.ndim == 2 and (p.rhs.ndim == 2 or (is_plain and p.rhs.ndim > 0))
 
 
+def _with_history_of(dense: NDArray, on_sparse: Callable[[], NDArray]) -> NDArray:
+    """Zeros get their gradients through the dense product, whose values would be NaN where one meets an infinity."""
+    with unrecorded():
+        values = published(as_dense(on_sparse()))
+    return recorded_as(values, layout.reshape, dense, dense.shape)
+
+
 @rule("dot")
 def _dot(operator: Operator, p: Any) -> Plan:
     def run() -> NDArray:
-        if _are_matrices(p) and not _leader(p.lhs, p.rhs)._has_live_zeros:
-            return converted(product(p.lhs, p.rhs, p.transpose_a, p.transpose_b), stype)
-        return converted(operator(as_dense(p.lhs), as_dense(p.rhs), p.transpose_a, p.transpose_b), stype)
+        if not _are_matrices(p):
+            return converted(on_dense(), stype)
+        is_live = _leader(p.lhs, p.rhs)._has_live_zeros
+        return converted(_with_history_of(on_dense(), on_sparse) if is_live else on_sparse(), stype)
+
+    def on_sparse() -> NDArray:
+        return product(p.lhs, p.rhs, p.transpose_a, p.transpose_b)
+
+    def on_dense() -> NDArray:
+        return operator(as_dense(p.lhs), as_dense(p.rhs), p.transpose_a, p.transpose_b)
 
     stype, is_lookup = _stype_of(p), p.lhs.stype == CSR and not (p.transpose_a or p.transpose_b)
     return Plan(stype, run, follows_zeros=True, row_gradients=(p.rhs,) * (is_lookup and p.rhs.stype != CSR))
@@ -107,10 +125,16 @@ def _dot(operator: Operator, p: Any) -> Plan:
 def _fully_connected(operator: Operator, p: Any) -> Plan | None:
     def run() -> NDArray:
         hidden = len(p.weight) if p.num_hidden is None else p.num_hidden
-        if p.data._has_live_zeros or p.weight.shape != (hidden, p.data.shape[1]):
-            return operator(**{name: as_dense(value) for name, value in vars(p).items()})
+        if p.weight.shape != (hidden, p.data.shape[1]):
+            return on_dense()
         check_bias(p.bias, p.no_bias, hidden)
+        return _with_history_of(on_dense(), on_sparse) if p.data._has_live_zeros else on_sparse()
+
+    def on_sparse() -> NDArray:
         out = product(p.data, as_dense(p.weight), False, True)
         return out if p.bias is None else out + as_dense(p.bias)
+
+    def on_dense() -> NDArray:
+        return operator(**{name: as_dense(value) for name, value in vars(p).items()})
 
     return Plan(DENSE, run, follows_zeros=True) if p.data.stype == CSR else None
