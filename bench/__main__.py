@@ -15,6 +15,7 @@ from typing import Any
 from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, sparse, tenfold
 from bench.models import LARGE_STEP, LAUNCH_BOUND, MODELS, SMALL_STEP, TRAINING, TRAINING_STEPS, Model, is_training_step
 from bench.science import GAUSSIAN_PROCESS, JACOBIANS
+from bench.precision import compare as precision
 from bench.serving import compare as serving
 from bench.worker import MODULES
 from bench.workloads import (
@@ -139,6 +140,8 @@ def measure_programs(report: dict[str, Any], only: str, rounds: int, quick: bool
     """Adds to `report` what runs in processes of its own."""
     if re.search(only, "serving") and serving.is_installed():
         report["serving"] = serving.compare(runtime.thread_count(), rounds)
+    if re.search(only, "precision") and precision.is_installed():
+        report["precision"] = precision.compare(runtime.thread_count(), rounds)
     if re.search(only, "DeepAR epoch") and deepar.is_installed():
         found = report["deepar"] = deepar.compare(runtime.thread_count())
         seconds = ", ".join(f"{name} {each:.2f} s" for name, each in found["seconds"].items())

@@ -17,6 +17,7 @@ from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._base.registry import Registry as _Registry
 from ndgrad._core.array import NDArray as _NDArray
+from ndgrad._core.dtypes import FLOATS as _FLOATS
 
 _ROLES = dict(
     weight="weight", parameters="weight", bias="bias", gamma="gamma", beta="beta", min="zero", max="one",
@@ -126,7 +127,7 @@ register, alias, create = _REGISTRY.register, _REGISTRY.alias, _REGISTRY.create
 
 
 def _draw(distribution: _Callable[..., _NDArray], first: float, second: float, arr: _NDArray) -> None:
-    if not issubclass(arr._type, _numpy.floating):
+    if arr._type not in _FLOATS:
         raise _InvalidType(f"random values need a floating-point array, not {arr._type.__name__}; use init='zeros'")
     dtype = _numpy.promote_types(arr.dtype, "float32")
     arr[...] = distribution(first, second, arr.shape, dtype=dtype, ctx=arr.context).reshape(arr.shape)

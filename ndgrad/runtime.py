@@ -16,6 +16,7 @@ __all__ = [
     "Feature",
     "Features",
     "allow_tf32",
+    "dot_products",
     "feature_list",
     "has_openmp",
     "instruction_set",
@@ -32,6 +33,12 @@ _WITH_AVX2 = "CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_AVX CPU_AVX2 F16C"
 def instruction_set() -> str:
     """'baseline', 'avx2', 'avx512' or 'neon': the best that the processor runs, or `NDGRAD_ISA`."""
     return _loops.INSTRUCTION_SET
+
+
+def dot_products() -> list[str]:
+    """Which of 'int8' and 'bfloat16' are multiplied by the processor's own instructions; none with
+    `NDGRAD_DOT_PRODUCTS=0`."""
+    return list(_loops.DOT_PRODUCTS)
 
 
 def thread_count() -> int:

@@ -114,11 +114,7 @@ def compare(threads: int, rounds: int, only: str = "", keep: Path | None = None)
     with tempfile.TemporaryDirectory() as scratch:
 
         def saved(name: str) -> str:
-            folder = Path(keep or scratch, re.sub(r"\W+", "-", name))
-            if not (folder / "model-0000.params").exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                models.save(models.MODELS[name], folder)
-            return str(folder)
+            return str(models.saved(name, Path(keep or scratch)))
 
         for name in [each for each in (*models.MODELS, *COLD) if re.search(only, each)]:
             if name in COLD:

@@ -1,6 +1,7 @@
 """What is served: each network with its inputs, and the files that the libraries load it from."""
 
 import importlib
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -76,7 +77,7 @@ def input_names(count: int) -> list[str]:
     return [f"data{at}" for at in range(count)]
 
 
-def _pretrained(name: str) -> dict[str, Any]:
+def pretrained_weights(name: str) -> dict[str, Any]:
     path = importlib.import_module("huggingface_hub").hf_hub_download(name, "model.safetensors")
     weights = importlib.import_module("safetensors.torch").load_file(path)
     # GPT-2's files hold its dense layers transposed.
@@ -86,7 +87,7 @@ def _pretrained(name: str) -> dict[str, Any]:
 def save(model: Served, folder: Path) -> None:
     """As an MXNet checkpoint, as an ONNX file for these shapes, and as PyTorch's tensors."""
     torch, mx = importlib.import_module("torch"), importlib.import_module("ndgrad")
-    weights = _pretrained(model.pretrained) if model.pretrained else {}
+    weights = pretrained_weights(model.pretrained) if model.pretrained else {}
     inputs = tuple(map(torch.tensor, model.inputs()))
     names = input_names(len(inputs))
 
@@ -106,3 +107,12 @@ def save(model: Served, folder: Path) -> None:
     arrays = {name: mx.nd.array(each.numpy()) for name, each in weights.items()}
     states = {name: arrays.pop(name) for name in graph.list_auxiliary_states()}
     mx.model.save_checkpoint(str(folder / "model"), 0, graph, arrays, states)
+
+
+def saved(name: str, parent: Path) -> Path:
+    """The folder of a model's files, which are made if they are not there."""
+    folder = parent / re.sub(r"\W+", "-", name)
+    if not (folder / "model-0000.params").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        save(MODELS[name], folder)
+    return folder

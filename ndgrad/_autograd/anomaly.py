@@ -13,6 +13,7 @@ from ndgrad._base.errors import Clipped, InvalidValue, NotFinite
 from ndgrad._base.nests import within
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dispatch import frozen
+from ndgrad._core.dtypes import kind_of
 from ndgrad._core.host import to_numpy
 from ndgrad._core.watch import Call, Site, Watcher, Watching, users_place
 from ndgrad._core.write import are_copies
@@ -40,7 +41,7 @@ def _anomalies(value: Any) -> dict[str, numpy.ndarray]:
         if math.isfinite(to_numpy(reduce.sum(value, tuple(range(value.ndim)))).item()):
             return {}
         value = to_numpy(value)
-    elif numpy.asarray(value).dtype.kind != "f":
+    elif kind_of(numpy.asarray(value).dtype) != "f":
         return {}
     return {kind: mask for kind, test in _KINDS.items() if (mask := test(value)).any()}
 

@@ -26,7 +26,7 @@ from ndgrad._primitives.streams import noted, supplied
 from ndgrad.context import current_context
 
 # By the size of a float. A graph may be compiled for one run and not for the other, and then rounds differently.
-_ROUNDING = {2: 1e-2, 4: 1e-4, 8: 1e-10}
+_ROUNDING = dict(bfloat16=1e-1, float16=1e-2, float32=1e-4, float64=1e-10)
 
 
 def checkpoint(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -75,7 +75,7 @@ def _agree(first: Any, second: Any, exactly: bool = True) -> bool:
     a, b = (as_nd(frozen(each)) for each in (first, second))
     differ = elementwise.not_equal(a, b)
     if layout.is_float(a):
-        sizes, rounding = elementwise.minimum(abs(a), abs(b)), 0 if exactly else _ROUNDING[a.dtype().itemsize]
+        sizes, rounding = elementwise.minimum(abs(a), abs(b)), 0 if exactly else _ROUNDING[a.dtype.__name__]
         limit = rounding and rounding * (sizes + _total(elementwise.where(sizes < 1, sizes, 1)) / a.size)
         differ = (abs(a - b) > limit) + elementwise.not_equal(elementwise.equal(a, a), elementwise.equal(b, b))
     return not _total(layout.cast(differ, numpy.float32))

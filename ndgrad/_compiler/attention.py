@@ -11,16 +11,15 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-import numpy
-
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import tie
+from ndgrad._core.dtypes import NARROW_FLOATS, compute_dtype
 from ndgrad._core.recorder import identity_of
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import needs_gradient
 from ndgrad._primitives import elementwise, layout, random, softmax
-from ndgrad._primitives.attention import MOST_RANK, OPERANDS, Scoring, attention
+from ndgrad._primitives.attention import MOST_RANK, OPERANDS, Scoring, attention, for_kernel
 from ndgrad._primitives.matmul import matmul
 
 _ARITHMETIC = elementwise.multiply, elementwise.divide, elementwise.add, elementwise.subtract
@@ -97,7 +96,8 @@ class AttentionFinder:
 
     def _product(self, args: tuple[Any, ...], out: NDArray) -> NDArray:
         (a, b, transpose_a, transpose_b), site = args, next(self._sites)
-        if not (a.size and b.size) or out.dtype not in (numpy.float32, numpy.float64) or out.ndim > MOST_RANK:
+        # A GPU's tensor cores gain more on narrow products than its fused kernel would.
+        if not (a.size and b.size) or out.ndim > MOST_RANK or (out.dtype in NARROW_FLOATS and not self._on_cpu):
             return out
         if not transpose_a and (weights := self._weights_in(a)):
             return self._attended(weights, _turned(b) if transpose_b else b)
@@ -116,12 +116,13 @@ class AttentionFinder:
         self.fused[weights.site] = weights.value
         a, b, transpose_a, transpose_b = weights.product
         q, k = _turned(a) if transpose_a else a, b if transpose_b else _turned(b)
-        operands = weights.operands + (None,) * (len(OPERANDS) - len(weights.operands))
-        return attention(q, k, values, weights.ends, *operands, weights.scoring, *weights.stream)
+        operands = [*weights.operands, *[None] * (len(OPERANDS) - len(weights.operands))]
+        inputs = layout.widened(q), *for_kernel(k, values), weights.ends, *operands
+        return layout.astype(attention(*inputs, weights.scoring, *weights.stream), values.dtype)
 
     def _after(self, scores: _Scores, primitive: Any, args: tuple[Any, ...], at: int, out: NDArray) -> _Scores | None:
         """What `out` is, if the argument `at` holds the `scores`. None if attention has no such step."""
-        if out.dtype is not args[at].dtype:
+        if compute_dtype(out.dtype) is not compute_dtype(args[at].dtype):
             return None
         if primitive in _RESHAPING:  # which counts only where it leaves the elements in order
             return scores
@@ -161,7 +162,7 @@ def _stepped(scores: _Scores, step: str, operands: list[NDArray], out: NDArray) 
         operands = [layout.reshape(each, ()) for each in operands]
     scoring = old._replace(gates=(*old.gates, step)) if scores.is_normalized else old._replace(steps=(*old.steps, step))
     return dataclasses.replace(
-        scores, scoring=scoring, operands=(*scores.operands, *[_kept(x, shape) for x in operands])
+        scores, scoring=scoring, operands=(*scores.operands, *[_kept(layout.widened(x), shape) for x in operands])
     )
 
 

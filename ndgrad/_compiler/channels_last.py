@@ -11,10 +11,12 @@ from ndgrad._base.types import Shape
 from ndgrad._compiler import strides
 from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._primitives import reduce
+from ndgrad._primitives.int8 import int8_layer, int8_max_pool
 from ndgrad._primitives.layout import cast, concat
 from ndgrad._primitives.nhwc import conv_nhwc, pool_nhwc
 from ndgrad._primitives.pool import Axis, max_pool, sum_pool
 
+_LAYERS = conv_nhwc, int8_layer, int8_max_pool
 _REDUCTIONS = reduce.sum, reduce.max, reduce.min
 
 
@@ -55,7 +57,7 @@ class _Sinking:
     def __init__(self, graph: Graph) -> None:
         self._values, self._rewriter = graph.values, Rewriter(graph)
         self._sources: dict[int, View] = {}  # by the value of each transposed copy
-        self._are_last = {launch.outs[0].value for launch in graph.launches if launch.primitive is conv_nhwc}
+        self._are_last = {launch.outs[0].value for launch in graph.launches if launch.primitive in _LAYERS}
 
     def finished(self) -> Graph:
         for launch in self._rewriter:

@@ -11,6 +11,7 @@ import numpy
 from ndgrad._compiler import strides
 from ndgrad._compiler.channels_last import as_image, copied_to_first, copied_to_last, copy_of, last_view, permuted
 from ndgrad._compiler.ir import Graph, Launch, Values, View
+from ndgrad._compiler.widening import as_stored
 from ndgrad._primitives import elementwise
 from ndgrad._primitives.conv import Geometry, conv, conv_input_grad
 from ndgrad._primitives.nhwc import MOST_PARTS, Layer, conv_nhwc, may_suit_winograd
@@ -90,15 +91,10 @@ def _suits(launch: Launch, graph: Graph) -> bool:
     (x, weight, geometry), [out] = launch.args, launch.outs
     if x.dtype is not numpy.float32 or len(x.shape) > 4 or not (x.size and weight.size):
         return False
-    if weight.value in graph.producers and out.size // out.shape[1] < LEAST_POSITIONS:
+    if as_stored(weight, graph).value in graph.producers and out.size // out.shape[1] < LEAST_POSITIONS:
         return False
     lanes = geometry.groups if _is_depthwise(launch) else weight.shape[0] // geometry.groups
     return geometry.groups == 1 or lanes >= LEAST_CHANNELS
-
-
-def _in_two_axes(geometry: Geometry) -> Geometry:
-    stride, pad, dilate, groups = geometry
-    return geometry if len(stride) == 2 else Geometry((1, *stride), (0, *pad), (1, *dilate), groups)
 
 
 class _Match:
@@ -106,9 +102,9 @@ class _Match:
 
     def __init__(self, launch: Launch, graph: Graph, taken: dict[Launch, "_Match"]) -> None:
         self._graph, self._taken, self.launches = graph, taken, [launch]
-        self._x, self._weight = map(as_image, launch.args[:2])
+        self._x, self._weight = as_image(launch.args[0]), as_image(as_stored(launch.args[1], graph))
         self._shape = self._stored_shape = as_image(launch.outs[0]).shape
-        self._layer = Layer(_in_two_axes(launch.args[2]))
+        self._layer = Layer(launch.args[2].in_two_axes())
         self._operands: dict[str, View] = {}
         for take in self._take_bias, self._take_batch_norm, self._take_residual, self._take_activation, self._take_pool:
             if (reader := self._only_reader()) and take(reader):

@@ -15,6 +15,7 @@ from ndgrad._compiler.pieces import forward_pieces
 from ndgrad._compiler.placing import place_attention
 from ndgrad._compiler.simplify import drop_dead_code, fold_constants, merge_common_subexpressions
 from ndgrad._compiler.split import backward_part, choose_saved, forward_part
+from ndgrad._compiler.widening import widen_layers
 from ndgrad._core.device import device_of
 
 Pass = Callable[[Graph], Graph]
@@ -30,6 +31,7 @@ BEFORE_SPLITTING: tuple[Pass, ...] = (
 )
 # These follow in inference on the CPU, where there is no backward.
 FOR_INFERENCE: tuple[Pass, ...] = (
+    widen_layers,
     unfold_transposed,
     fuse_layers,
     expand,

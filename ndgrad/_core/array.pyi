@@ -24,6 +24,7 @@ class NDArray(NDArrayMethods):
     ctx: Context
     writable: bool
     grad: NDArray | None
+    _grad_buffer: Any
     _fresh_grad: bool
     def __getattr__(self, name: str) -> Any: ...
     def __len__(self) -> int: ...

@@ -1,10 +1,11 @@
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy
 
 from ndgrad._base.types import DType
 
 class Row(NamedTuple):
     name: str
-    type: DType
     kind: Literal["float", "signed", "unsigned", "bool"]
     size: int
     compute_type: DType
@@ -19,8 +20,11 @@ NUMBERS: tuple[DType, ...]
 FLOATS: tuple[DType, ...]
 NARROW_FLOATS: tuple[DType, ...]
 INTEGER_RANGES: dict[DType, tuple[int, int]]
-BY_MXNET_CODE: dict[int, DType]
+MXNET_BFLOAT16: numpy.dtype[Any]
 
 def as_dtype(dtype: object) -> DType: ...
 def row_of(dtype: object) -> Row: ...
+def loaded_name(name: str) -> str: ...
+def kind_of(descriptor: numpy.dtype[Any]) -> str: ...
+def float_info(dtype: object) -> numpy.finfo[Any]: ...
 def compute_dtype(dtype: object) -> DType: ...

@@ -4,6 +4,8 @@ from typing import Any
 from ndgrad._core.array import NDArray
 from ndgrad._core.replay import Replayable
 
+def set_autocast(policy: Any) -> None: ...
+
 class Parameter:
     def __init__(
         self,
@@ -18,6 +20,7 @@ class Operator(Replayable):
     _name: str
     _extracts: bool
     _mask_rule: int
+    _recast: int
     _around: Callable[..., Any] | None
     _first: str | None
     def __init__(self, name: str, body: Callable[..., Any], numpy: bool = False, direct: Any = None) -> None: ...

@@ -12,8 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy
-
 from ndgrad._base.errors import MXNetError
 from ndgrad._core.dtypes import DTYPES, TABLE
 from ndgrad._cuda.driver import nvcc_path
@@ -48,7 +46,7 @@ class Source:
         tensor_cores: bool = False,
         **constants: int,
     ) -> None:
-        self.name, self.dtypes = name, tuple(numpy.dtype(each).name for each in dtypes)
+        self.name, self.dtypes = name, tuple(each.__name__ for each in dtypes)
         self._preface, self._exact, self._half, self._tensor_cores = preface, exact, half, tensor_cores
         self._constants = dict(THREADS=THREADS, **constants)
         SOURCES.extend([self] if dtypes else [])  # one that is generated has no dtypes of its own

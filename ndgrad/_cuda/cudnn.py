@@ -16,11 +16,12 @@ import numpy
 
 from ndgrad._base.errors import MXNetError, OutOfMemory
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import NARROW_FLOATS, compute_dtype
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._core.views import reshaped
 from ndgrad._cuda import cublas, driver, libraries
 from ndgrad._cuda.launch import address_of, empty, gpu_under, strides_of
-from ndgrad._cuda.matmul import allows_tf32
+from ndgrad._cuda.matmul import allows_tf32, has_bfloat16
 
 Own = Callable[[NDArray, NDArray, NDArray, Any], None]  # a pass of ours, on `x`, `w`, `y` and the geometry
 
@@ -36,7 +37,7 @@ WEIGHT_GRAD = Pass("BackwardFilter", (0, 2, 1))
 
 # cuDNN's own numbers.
 _ALGORITHM = 1  # IMPLICIT_PRECOMP_GEMM for the forward pass, and ALGO_1 for the others
-_DATA_TYPES: dict[type, int] = {numpy.float32: 0, numpy.float64: 1, numpy.float16: 2}
+_DATA_TYPES = dict(float32=0, float64=1, float16=2, bfloat16=9)
 _NCHW, _CROSS_CORRELATION = 0, 1
 _TF32_MATH, _TENSOR_CORE_MATH, _FMA_MATH = 0, 1, 3
 _REFUSED = range(2000, 4000)  # BAD_PARAM, NOT_SUPPORTED and their kinds, after which nothing has run
@@ -101,8 +102,8 @@ class _Handle:
 
     def describe(self, x: NDArray, w: NDArray, y: NDArray, geometry: Any) -> int:
         (stride, pad, dilate, groups), (images, filters, outputs, convolution) = geometry, self._descriptors
-        stored, rank = _DATA_TYPES[x.dtype], x.ndim
-        summed = _DATA_TYPES[numpy.float64 if x.dtype is numpy.float64 else numpy.float32]
+        stored, rank = _DATA_TYPES[x.dtype.__name__], x.ndim
+        summed = _DATA_TYPES[compute_dtype(x.dtype).__name__]
         math = _TF32_MATH if x.dtype is numpy.float32 and allows_tf32() else _FMA_MATH
         steps = map(_ints, (pad, stride, dilate))
         return (
@@ -112,7 +113,7 @@ class _Handle:
             or self._call("SetConvolutionNdDescriptor", convolution, rank - 2, *steps, _CROSS_CORRELATION, summed)
             or self._call("SetConvolutionGroupCount", convolution, groups)
             or self._call(
-                "SetConvolutionMathType", convolution, _TENSOR_CORE_MATH if x.dtype is numpy.float16 else math
+                "SetConvolutionMathType", convolution, _TENSOR_CORE_MATH if x.dtype in NARROW_FLOATS else math
             )
         )
 
@@ -174,6 +175,8 @@ def _agrees(gpu: Any, handle: _Handle, kind: Pass, own: Own, like: NDArray, geom
     def sample(*shape: int) -> NDArray:
         return from_host(numpy.arange(numpy.prod(shape)).reshape(shape) ** 2 % 7 - 2, like.dtype, like.context)
 
+    if like.dtype.__name__ == "bfloat16" and not has_bfloat16(gpu):
+        return False
     geometry, result = type(geometry)((1, 2), (1, 0), (1, 1), 1), kind.order[-1]
     ours, theirs = ((sample(2, 8, 5, 6), sample(16, 8, 3, 2), sample(2, 16, 5, 3)) for _ in range(2))
     own(*ours, geometry)

@@ -8,7 +8,7 @@ import numpy
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.composite import as_dense
-from ndgrad._core.dtypes import TABLE
+from ndgrad._core.dtypes import TABLE, as_dtype, loaded_name
 from ndgrad._core.host import host_view, unfilled
 from ndgrad.context import cpu
 
@@ -18,7 +18,7 @@ Notes = dict[str, None]
 
 CHUNK = 1 << 18  # bytes at a time, where they must be copied on the way: they stay in the processor's cache
 _OWN = [row.name for row in TABLE]
-_WIDER = {"bfloat16": "float32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
+_WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64"}
 
 
 class Element(NamedTuple):
@@ -35,12 +35,13 @@ class Element(NamedTuple):
 
 
 def element(name: str, notes: Notes, byte_order: Literal["<", ">", "=", "|"] = "<") -> Element:
-    if name in _WIDER:
-        notes[f"{name} arrays were loaded as {_WIDER[name]}, which holds the same values"] = None
-    elif name not in _OWN:
+    if name not in (*_OWN, *_WIDER):
         raise ValueError(f"dtype {name} is not supported; ndgrad reads {', '.join([*_OWN, *_WIDER])}")
-    stored = numpy.dtype("uint16" if name == "bfloat16" else name).newbyteorder(byte_order)
-    return Element(name, stored, numpy.dtype(_WIDER.get(name, name)))
+    loaded = numpy.dtype(as_dtype(_WIDER.get(name) or loaded_name(name)))
+    if loaded.name != name:
+        advice = "; to keep them as they are, install 'ndgrad[bfloat16]'" * (name == "bfloat16")
+        notes[f"{name} arrays were loaded as {loaded}, which holds the same values{advice}"] = None
+    return Element(name, numpy.dtype("uint16" if name == "bfloat16" else name).newbyteorder(byte_order), loaded)
 
 
 def _octets(values: numpy.ndarray) -> memoryview:
@@ -59,6 +60,8 @@ def _read_into(file: IO[bytes], values: numpy.ndarray) -> None:
 
 
 def _fill(file: IO[bytes], kind: Element, flat: numpy.ndarray) -> None:
+    if kind.loaded.name == "bfloat16":
+        flat, kind = flat.view(numpy.uint16), Element("uint16", kind.stored, numpy.dtype(numpy.uint16))
     if kind.stored == kind.loaded:
         _read_into(file, flat)
         if kind.name == "bool":  # kernels count on 0 and 1

@@ -8,13 +8,14 @@ import numpy
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
 from ndgrad._core.composite import is_sparse
+from ndgrad._core.dtypes import kind_of, row_of
 
 EXACT = 2**53  # float64 holds every whole number up to this; a larger float is a measurement
 
 
 def counts_to(dtype: Any) -> int:
     """The size up to which `dtype` holds every whole number, perhaps apart from the negative ones."""
-    return 2 ** (numpy.finfo(dtype).nmant + 1) if numpy.dtype(dtype).kind == "f" else int(numpy.iinfo(dtype).max)
+    return 2 ** row_of(dtype).digits if kind_of(numpy.dtype(dtype)) == "f" else int(numpy.iinfo(dtype).max)
 
 
 def first_changed(source: Any, dtype: Any) -> int | None:
@@ -23,8 +24,8 @@ def first_changed(source: Any, dtype: Any) -> int | None:
         if source._type not in (numpy.int32, numpy.int64, numpy.float64) or source._type == dtype:
             return None  # not worth a wait for its device
         source = (source.data if is_sparse(source) else source).asnumpy()
-    values, is_float = numpy.asarray(source), numpy.dtype(dtype).kind == "f"
-    if values.dtype.kind not in "iufO" or numpy.dtype(dtype).kind not in "iuf" or not values.size:
+    values, is_float = numpy.asarray(source), kind_of(numpy.dtype(dtype)) == "f"
+    if values.dtype.kind not in "iufO" or kind_of(numpy.dtype(dtype)) not in "iuf" or not values.size:
         return None
     if values.dtype == dtype and source is values:
         return None

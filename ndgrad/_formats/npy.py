@@ -55,6 +55,8 @@ def read(file: IO[bytes], size: int, notes: Notes) -> Arrays:
 
 
 def write(file: IO[bytes], array: NDArray) -> None:
+    if array._type.__name__ == "bfloat16":  # NumPy would write untyped bytes
+        raise ValueError("NumPy's files have no bfloat16; use MXNet's format or safetensors, or astype('float32')")
     header = dict(descr=numpy.dtype(array.dtype).newbyteorder("<").str, fortran_order=False, shape=array.shape)
     numpy_format.write_array_header_1_0(file, header)
     write_array(file, array)

@@ -28,7 +28,7 @@ _CPU, _GPU = Context.devstr2type["cpu"], Context.devstr2type["gpu"]
 _MOST_AXES = 32
 # Names by MXNet's codes: ndgrad's own dtypes, and those that are loaded as wider ones or refused by name.
 _DTYPES = {row.mxnet_code: row.name for row in TABLE}
-_DTYPES |= {8: "int16", 9: "uint16", 10: "uint32", 11: "uint64", 12: "bfloat16"}
+_DTYPES |= {8: "int16", 9: "uint16", 10: "uint32", 11: "uint64"}
 
 
 class _Record(NamedTuple):

@@ -14,7 +14,7 @@ from ndgrad._formats.files import naming
 _LIST = {"ndgrad": "1: list"}  # the metadata of a list, whose names are its positions
 # Names by the format's: ndgrad's own dtypes, and those that are loaded as wider ones or refused by name.
 _DTYPES = {row.safetensors_name: row.name for row in TABLE}
-_DTYPES |= dict(BF16="bfloat16", I16="int16", U16="uint16", U32="uint32", U64="uint64", C64="complex64")
+_DTYPES |= dict(I16="int16", U16="uint16", U32="uint32", U64="uint64", C64="complex64")
 
 
 def _package() -> Any:

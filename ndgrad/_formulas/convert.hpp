@@ -29,7 +29,27 @@ INLINE float rounded_to_odd(double x) {
     const int32_t toward_zero = maths::bits(near) - (std::abs(near) > std::abs(x));
     return maths::reinterpret<float>(toward_zero | (near != x));
 }
-INLINE uint16_t to_half(double x) { return to_half(rounded_to_odd(x)); }
+
+// The same for an integer: the bits that float32 lacks leave their mark on the last one that it has.
+INLINE float rounded_to_odd(i64 x) {
+    const i64 low = x & 0x7ff, coarse = (x - low) | (low != 0) << 11;  // which float64 holds
+    return rounded_to_odd(double(u64(x + (1ll << 53)) >> 54 ? coarse : x));
+}
+
+// bfloat16 is the upper half of a float32.
+INLINE float from_bfloat(uint32_t bits) { return maths::reinterpret<float>(bits << 16); }
+INLINE uint16_t to_bfloat(float x) {
+    const uint32_t bits = maths::bits(x);
+    return (x != x ? bits | 1 << 22 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// A float32 that rounds to the narrow float `To` as `x` itself would.
+template <class To, class From> INLINE float before_narrowing(From x) {
+    if constexpr (std::is_same_v<From, double>) return rounded_to_odd(x);
+    else if constexpr (std::is_same_v<To, Bfloat> && std::is_integral_v<From> && sizeof x >= 4)
+        return rounded_to_odd(i64(x));
+    else return x;
+}
 
 // Toward zero, saturating, and 0 for NaN; C leaves the last two undefined.
 template <class To, class From> INLINE To to_integer(From x) {
@@ -41,10 +61,11 @@ template <class To, class From> INLINE To to_integer(From x) {
 template <class To, class From> struct Convert {
     static INLINE typename Stored<To>::type of(typename Stored<From>::type x) {
         if constexpr (std::is_same_v<From, Half>) return Convert<To, float>::of(from_half(x));
+        else if constexpr (std::is_same_v<From, Bfloat>) return Convert<To, float>::of(from_bfloat(x));
         else if constexpr (std::is_same_v<From, Bool>) return Convert<To, uint8_t>::of(least<uint8_t>(x, 1));
         else if constexpr (std::is_same_v<To, Bool>) return x != 0;
-        else if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, double>) return to_half(x);
-        else if constexpr (std::is_same_v<To, Half>) return to_half(float(x));
+        else if constexpr (std::is_same_v<To, Half>) return to_half(before_narrowing<To>(x));
+        else if constexpr (std::is_same_v<To, Bfloat>) return to_bfloat(before_narrowing<To>(x));
         else if constexpr (std::is_integral_v<From> || !std::is_integral_v<To>) return To(x);
         else return To(to_integer<std::conditional_t<sizeof(To) == 8, int64_t, int32_t>>(x));
     }

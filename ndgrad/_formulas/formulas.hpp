@@ -1,7 +1,7 @@
 // Every elementwise primitive: its name, the types it is compiled for, and its value for operands
 // a to e of type T. A back end defines the five macros and includes this table, whose rows
 // _cuda/formulas.py also reads.
-// float16 is computed in float32, bool in uint8, and integers with a Floats formula in float64.
+// float16 and bfloat16 are computed in float32, bool in uint8, and integers with a Floats formula in float64.
 
 UNARY(negative, Numbers, -a)
 UNARY(abs, Numbers, a <= 0 ? 0 - a : a)

@@ -26,9 +26,10 @@ template <class T> using Key = std::conditional_t<sizeof(T) == 8, u64, u32>;
 template <class T> INLINE Key<T> key_of(typename Stored<T>::type x) {
     using K = Key<T>;
     constexpr K MIDDLE = K(1) << (8 * sizeof(K) - 1);
-    if constexpr (std::is_same_v<T, Half>) {
+    if constexpr (IS_NARROW<T>) {
+        constexpr K INFINITE = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
         const K size = x & 0x7fff;
-        return size > 0x7c00 ? MIDDLE + 0x7c01 : x & 0x8000 ? MIDDLE - size : MIDDLE + size;
+        return size > INFINITE ? MIDDLE + INFINITE + 1 : x & 0x8000 ? MIDDLE - size : MIDDLE + size;
     } else if constexpr (std::is_floating_point_v<T>) {
         const K size = maths::bits(std::abs(x));
         return x != x ? ~K(0) : x < 0 ? MIDDLE - size : MIDDLE + size;

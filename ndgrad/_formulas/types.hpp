@@ -18,10 +18,12 @@
 #endif
 
 using i64 = int64_t;
+using i32 = int32_t;
 using u64 = uint64_t;
 using u32 = uint32_t;
 
 struct Half { uint16_t bits; };
+struct Bfloat { uint16_t bits; };
 struct Bool { uint8_t value; };
 
 // The columns of dtypes.h. A type with no row is stored as itself.
@@ -36,6 +38,7 @@ FOR_EACH_DTYPE(DTYPE_TRAITS)
 #undef DTYPE_TRAITS
 
 template <class T> using ComputeType = typename TypeOf<Dtype<T>::COMPUTE_CODE>::type;
+template <class T> constexpr bool IS_NARROW = std::is_same_v<T, Half> || std::is_same_v<T, Bfloat>;
 
 template <class T> INLINE T least(T a, T b) { return b < a ? b : a; }
 template <class T> INLINE T most(T a, T b) { return b > a ? b : a; }

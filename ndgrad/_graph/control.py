@@ -89,6 +89,7 @@ class Flow(Call):
             in_mode=self._in_mode,
             solve_shapes=self._shapes,
             solve_dtypes=self._dtypes,
+            precision="own",
         )
 
     def _connect(self, p: Any) -> None:

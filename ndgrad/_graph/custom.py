@@ -30,6 +30,7 @@ class CustomCall(Call):
             in_mode=lambda p, training: None,
             solve_shapes=self._shapes,
             solve_dtypes=self._dtypes,
+            precision="wide",
         )
 
     def _shapes(self, given: list[Known]) -> tuple[list[Known], list[Known]]:

@@ -15,14 +15,15 @@ from ndgrad._base.collector import collector_paused
 from ndgrad._base.errors import REPORTED, UNTRACEABLE
 from ndgrad._base.types import DType
 from ndgrad._compiler.stand_in import TRACING
-from ndgrad._core.dtypes import BY_MXNET_CODE
+from ndgrad._core.dtypes import TABLE, as_dtype, loaded_name
 from ndgrad._core.tracer import placeholder
 from ndgrad._graph.call import Call
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._ops.definition import Shapes
+from ndgrad._ops.precision import without_autocast
 
 Given = Mapping[Node, DType | None]
-_BFLOAT16 = "12"
+_BY_MXNET_CODE = {row.mxnet_code: row.name for row in TABLE}
 
 
 class _Sets:
@@ -65,11 +66,9 @@ def _stated(node: Node) -> DType | None:
     text = node.notes.get("__dtype__", "-1").strip()
     if text == "-1":
         return None
-    if text == _BFLOAT16:  # as such parameters are loaded
-        return numpy.float32
-    if not text.isdecimal() or int(text) not in BY_MXNET_CODE:
+    if not text.isdecimal() or int(text) not in _BY_MXNET_CODE:
         raise TypeError(f"__dtype__ is {text!r}, which is not the code of a supported dtype")
-    return BY_MXNET_CODE[int(text)]
+    return as_dtype(loaded_name(_BY_MXNET_CODE[int(text)]))
 
 
 def _needs_shapes(call: Call, given: list[Any]) -> bool:
@@ -196,7 +195,7 @@ class _Inference:
         if any(shape is None or None in shape for shape in shapes):
             return []
         try:
-            with TRACING:
+            with TRACING, without_autocast():
                 arrays = [placeholder(shape, dtype, TRACING) for shape, dtype in zip(shapes, given, strict=True)]
                 return [each._type for each in step.call.run(arrays)]
         except UNTRACEABLE:

@@ -93,9 +93,10 @@ def _minds_dtypes(call: Call) -> bool:
 def _traceable_dtypes(call: Call, known: list[DType | None]) -> tuple[Any, ...] | None:
     """The inputs' dtypes for a trace, with stand-ins for the unknown ones. None if a shape depends on one of those."""
     if not call.promotes:
-        return (numpy.float32,) * len(known)
+        known = [None] * len(known)
     unknown = {call.input_name(at) for at, dtype in enumerate(known) if dtype is None}
-    if unknown.intersection(call.facts.may_be_masks) or (unknown and any(map(_minds_dtypes, call.inner_calls()))):
+    is_unclear = unknown.intersection(call.facts.may_be_masks) or any(map(_minds_dtypes, call.inner_calls()))
+    if call.promotes and unknown and is_unclear:
         return None
     stand_ins = call.facts.stand_in_dtypes(call.settings) if call.facts.stand_in_dtypes else {}
     return tuple([dtype or stand_ins.get(call.input_name(at), numpy.float32) for at, dtype in enumerate(known)])
@@ -175,6 +176,8 @@ class _Inference:
     def apply_facts(self, call: Call, inputs: list[int], outputs: range) -> None:
         facts, shapes, output = call.facts, self.shapes, outputs[0]
         self.equate(inputs[facts.same_shape], output)
+        for given, made in zip(inputs if facts.pairs_shapes else (), outputs, strict=False):
+            self.equate([given], made)
         if facts.from_output and (result := shapes[output]) is not None:
             self.suggest(inputs[0], facts.from_output(call.settings, shapes[inputs[0]], result))
         if facts.broadcasts and None not in (operands := [shapes[value] for value in inputs]):

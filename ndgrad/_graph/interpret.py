@@ -11,6 +11,7 @@ from ndgrad._core.watch import in_node, is_watched
 from ndgrad._graph.call import Call
 from ndgrad._graph.infer_shapes import infer_shapes, is_complete, to_mxnet
 from ndgrad._graph.ir import Graph, Node
+from ndgrad._ops.precision import without_autocast
 from ndgrad.context import Context
 
 Watcher = Callable[[Node, list[NDArray], list[NDArray]], None]  # takes a node, its inputs and its outputs
@@ -100,6 +101,17 @@ def run_steps(
     watch: Watcher | None = None,
 ) -> None:
     """Update `values`, which holds the arrays by number. With `places`, each node takes its inputs to its context."""
+    with without_autocast():
+        _run_steps(steps, values, completions, places, watch)
+
+
+def _run_steps(
+    steps: Sequence[Step],
+    values: list[Any],
+    completions: Completions,
+    places: Mapping[Node, Context] | None,
+    watch: Watcher | None,
+) -> None:
     value_at = values.__getitem__
     for node, call, inputs, outputs, last_used in steps:
         given = [*map(value_at, inputs)]

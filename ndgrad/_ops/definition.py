@@ -6,7 +6,7 @@ A fact that is a function takes `p`, which has the call's settings as attributes
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ndgrad._base.types import DType
 from ndgrad._ops.signature import Signature
@@ -15,6 +15,16 @@ Partial = tuple[int | None, ...]
 Shapes = list[Partial | None]
 Settings = dict[str, Any]
 FIRST, ALL = slice(1), slice(None)  # of the inputs
+
+# What mixed precision casts an operator's floats to: 16 bits, float32, the widest among them, or nothing.
+Precision = Literal["narrow", "wide", "widest", "own"]
+
+
+class WideIf(NamedTuple):
+    """The precision "wide" where a setting has one of these values, and else "widest"."""
+
+    setting: str
+    values: tuple[str, ...]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -37,6 +47,7 @@ class GraphFacts:
 
     # Shapes. Outputs follow from inputs by running the body, so these only pass shapes sideways and back.
     same_shape: slice = field(default_factory=lambda: slice(0))  # the inputs that are shaped like the first output
+    pairs_shapes: bool = False  # each output is shaped like the input in its place
     input_shapes: Callable[[Any, Partial], dict[str, Partial]] | None = None  # of weights and labels, given the data's
     from_output: Callable[[Any, Partial | None, Partial], Partial | None] | None = None  # refines the first input
     broadcasts: bool = False  # the output is shaped by broadcasting the inputs
@@ -57,6 +68,7 @@ class GraphFacts:
     solve_dtypes: Callable[[list[Any]], tuple[list[Any], list[Any]]] | None = None  # as `solve_shapes`
     # Whether, with these inputs, `result_dtypes` hold only for the usual shapes, and the body has the last word.
     dtypes_need_shapes: Callable[[Any, list[Any]], bool] | None = None
+    precision: Precision | WideIf = "widest"  # "wide" if 16 bits lack the range or the digits for its results
 
 
 @dataclass(kw_only=True, eq=False)

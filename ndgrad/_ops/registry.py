@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from ndgrad._compiler.eager import compile_call
 from ndgrad._core import operator as core
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.dtypes import TABLE
 from ndgrad._core.masks import RULES
 from ndgrad._core.replay import provide_compiler
 from ndgrad._ops.arguments import parameter
-from ndgrad._ops.definition import Definition
+from ndgrad._ops.definition import Definition, Precision, WideIf
 from ndgrad._ops.help import shown_signature
 from ndgrad.context import current_context
 
@@ -21,6 +22,13 @@ Body = TypeVar("Body", bound=Callable[..., Any])
 
 OPERATORS: dict[str, "Operator"] = {}
 provide_compiler(compile_call, current_context)
+
+_NARROW_BITS = sum(1 << code for code, row in enumerate(TABLE) if row.compute_type.__name__ != row.name)
+
+
+def recast_bits(precision: Precision | WideIf) -> int:
+    """The dtypes that mixed precision may cast, although all the operands share one. A bit stands for each row."""
+    return -1 if precision == "narrow" else 0 if precision in ("widest", "own") else _NARROW_BITS
 
 
 class Operator(core.Operator):
@@ -35,6 +43,7 @@ class Operator(core.Operator):
         self.__doc__ = definition.body.__doc__
         on_masks = "keeps" if definition.rearranges else definition.on_masks
         self._extracts, self._mask_rule = definition.rearranges, RULES[on_masks] if on_masks else 0
+        self._recast = recast_bits(definition.precision)
 
     @property
     def __signature__(self) -> inspect.Signature:

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.declaration import ANY_DTYPE
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.tape import is_recording
 from ndgrad._cpu.attention import BATCH_AXES
 from ndgrad._primitives import elementwise, index, layout, random, reduce, softmax
 from ndgrad._primitives.matmul_no_nan import matmul_no_nan
@@ -68,6 +70,7 @@ def composed(
 ) -> NDArray:  # fmt: skip
     """A weight of zero cancels even a value that is NaN."""
     *given, scoring, key, call = rest
+    k, v = layout.widened(k), layout.widened(v)
 
     def by_head(x: NDArray) -> NDArray:
         return layout.reshape(x, v.shape[:-2] + x.shape[-2:])
@@ -88,6 +91,13 @@ def composed(
     for step in scoring.gates:
         x = _STEPS[step](x, operands)
     return matmul_no_nan(random.dropout(x, scoring.dropout, key, call) if scoring.dropout else x, v, sparse_a=True)
+
+
+def for_kernel(k: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
+    """Keys and values as `attention` takes them. Only inference on the CPU reads narrow ones as they are."""
+    if k.dtype is v.dtype and k.context.device_type != "gpu" and not is_recording():
+        return k, v
+    return layout.widened(k), layout.widened(v)
 
 
 def _shapes(q: NDArray, k: NDArray, v: NDArray, *_: Any) -> list[Shape]:
@@ -167,11 +177,12 @@ def _uses_of(name: str) -> Callable[..., NDArray]:
 
 
 _INPUTS, _OPTIONAL = ("q", "k", "v", "ends", *OPERANDS), ("ends", *OPERANDS)
-_SIGNATURE: dict[str, Any] = dict(optional=_OPTIONAL, params=("scoring", "key", "call"), dtypes=dict(ends="int64"))
+_SIGNATURE: dict[str, Any] = dict(optional=_OPTIONAL, params=("scoring", "key", "call"))
 
 attention = Primitive(
     "attention",
     **_SIGNATURE,
+    dtypes=dict(ends="int64", k=ANY_DTYPE, v=ANY_DTYPE),  # as `for_kernel` leaves them
     shape=_shapes,
     inputs=_INPUTS,
     residuals=("statistics",),
@@ -184,6 +195,7 @@ attention = Primitive(
 attention_grad = Primitive(
     "attention_grad",
     **_SIGNATURE,
+    dtypes=dict(ends="int64"),
     shape=_gradient_shapes,
     vjp=dict.fromkeys(("head", "result", "statistics", *_INPUTS)),
     outputs=("q_grad", "k_grad", "v_grad", "bias_grad"),

@@ -32,6 +32,11 @@ class Geometry(NamedTuple):
             counts.append(spare // stride + 1)
         return tuple(counts)
 
+    def in_two_axes(self) -> "Geometry":
+        """For one or two. An image of one axis has one row."""
+        stride, pad, dilate, groups = self
+        return self if len(stride) == 2 else Geometry((1, *stride), (0, *pad), (1, *dilate), groups)
+
 
 def _output_shape(x: Shape, w: Shape, geometry: Geometry) -> Shape:
     if x[1] != w[1] * geometry.groups or w[0] % geometry.groups:

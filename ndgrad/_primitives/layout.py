@@ -120,6 +120,14 @@ def narrow(x: NDArray, axis: int, start: int, length: int, step: int = 1) -> NDA
     return window(x, *window_along(x.shape, axis, start, length, step))
 
 
+def channels_first(images: NDArray) -> NDArray:
+    return transpose(images, (0, 3, 1, 2))
+
+
+def channels_last(images: NDArray) -> NDArray:
+    return transpose(images, (0, 2, 3, 1))
+
+
 def full(shape: Shape, value: float, dtype: DType, context: Context) -> NDArray:
     """One element, repeated: it takes memory only once it is published."""
     return broadcast_to(constant(value, dtype, context), shape)

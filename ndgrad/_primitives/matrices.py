@@ -1,12 +1,12 @@
 """Small compositions on batches of matrices, in which linear algebra and its gradients are written."""
 
-import numpy
 from numpy.linalg import LinAlgError
 
 import ndgrad._cpu.systems  # noqa: F401
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.dtypes import float_info
 from ndgrad._core.shapes import broadcast_shapes, same_shape
 from ndgrad._primitives import elementwise, index, layout, reduce
 from ndgrad._primitives.matmul import matmul, product_shape
@@ -98,7 +98,7 @@ def largest(x: NDArray, *axes: int) -> NDArray:
 
 
 def epsilon(x: NDArray) -> float:
-    return float(numpy.finfo(x.dtype).eps)  # type: ignore[type-var]
+    return float(float_info(x.dtype).eps)
 
 
 def _heights(a: NDArray) -> NDArray:

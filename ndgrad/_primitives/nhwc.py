@@ -1,7 +1,7 @@
 """Whole layers on float32 images whose channels come last, for the CPU. Only the compiler calls them, in inference.
 
 An image is (batch, height, width, channels), and may come in up to four parts, which lie side by side along the
-channels. A weight is laid out as `conv` takes it.
+channels. A weight is laid out as `conv` takes it, and may be a narrow float.
 """
 
 import math
@@ -35,14 +35,6 @@ def may_suit_winograd(weight: Shape) -> bool:
     return weight[2:] == (3, 3) and weight[1] % WINOGRAD_MULTIPLE == 0
 
 
-def _channels_first(x: NDArray) -> NDArray:
-    return layout.transpose(x, (0, 3, 1, 2))
-
-
-def _channels_last(x: NDArray) -> NDArray:
-    return layout.transpose(x, (0, 2, 3, 1))
-
-
 def _enlarged(x: NDArray, times: int) -> NDArray:
     images, rows, columns, channels = x.shape
     pixels = layout.reshape(x, (images, rows, 1, columns, 1, channels))
@@ -58,13 +50,17 @@ def _layer_shape(*args: Any) -> Shape:
 
 def _layer_composed(*args: Any) -> NDArray:
     weight, bias, gamma, beta, mean, variance, residual, slope, layer = args[MOST_PARTS:]
-    y = conv(_channels_first(layout.concat(*map(_enlarged, args, layer.repeats), 3)), weight, layer.geometry)
+    y = conv(
+        layout.channels_first(layout.concat(*map(_enlarged, args, layer.repeats), 3)),
+        layout.widened(weight),
+        layer.geometry,
+    )
     shape, y = y.shape, layout.reshape(y, (*y.shape[:2], math.prod(y.shape[2:])))
     if bias is not None:
         y = y + layout.reshape(bias, (bias.size, 1))
     if gamma is not None:
         y = batch_norm_steps(y, gamma, beta, mean, layout.full((), 0, y.dtype, y.context), variance, layer.eps, False)
-    y = _channels_last(layout.reshape(y, shape))
+    y = layout.channels_last(layout.reshape(y, shape))
     if residual is not None:
         y = y + residual
     y = elementwise.clip(y, layer.low, layer.high) if slope is None else elementwise.leaky(y, slope)
@@ -83,8 +79,8 @@ def _pair_composed(*args: Any) -> NDArray:
 
 
 def _pooled(x: NDArray, axes: Axes, kind: PoolKind) -> NDArray:
-    x = _channels_first(x)
-    return _channels_last(pool.max_pool(x, axes) if kind == "max" else pool.sum_pool(x, axes, kind == "mean"))
+    x = layout.channels_first(x)
+    return layout.channels_last(pool.max_pool(x, axes) if kind == "max" else pool.sum_pool(x, axes, kind == "mean"))
 
 
 _OPTIONAL_PARTS, _OPTIONAL = ("x1", "x2", "x3"), ("bias", "gamma", "beta", "mean", "variance", "residual", "slope")

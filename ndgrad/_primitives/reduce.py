@@ -138,13 +138,10 @@ cumsum = Primitive(
 )
 
 
-_SUMMED_AS: dict[type, type] = {each: compute_dtype(each) for each in FLOATS}
-
-
 def mean(x: NDArray, axes: Shape) -> NDArray:
     """The mean, in the dtype of `x`; the sum and the count are held in a type that fits them."""
     dtype = x._type
-    wide = _SUMMED_AS.get(dtype, numpy.int64)
+    wide = compute_dtype(dtype) if dtype in FLOATS else numpy.int64
     total = sum(x if wide is dtype else layout.cast(x, wide), axes)
     result = total / (x.size // (total.size or 1))
     return result if wide is dtype else layout.cast(result, dtype)

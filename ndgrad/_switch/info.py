@@ -34,6 +34,7 @@ def _host() -> _Lines:
     for package in "PyCUDA", "mpi4py":
         yield package, _version(package)
     yield "instruction set", f"{runtime.instruction_set()} (this processor runs {', '.join(SUPPORTED)})"
+    yield "dot products", ", ".join(runtime.dot_products()) or "none"
     yield "threads", f"{runtime.thread_count()}, {'with' if runtime.has_openmp() else 'built without'} OpenMP"
     if settings := sorted(f"{name}={value!r}" for name, value in os.environ.items() if name.startswith(_SETTINGS)):
         yield "settings", "\n".join(settings)

@@ -1,9 +1,10 @@
-"""`io`, `text`, and MXNet's other names for `nd.contrib` and `sym.contrib`."""
+"""`amp`, `quantization`, `io`, `text`, and MXNet's other names for `nd.contrib` and `sym.contrib`."""
 
-from ndgrad.contrib import io, text
+from ndgrad.contrib import amp, io, quantization, text
+from ndgrad.contrib import quantization as quant
 from ndgrad.ndarray import contrib as nd
 from ndgrad.ndarray import contrib as ndarray
 from ndgrad.symbol import contrib as sym
 from ndgrad.symbol import contrib as symbol
 
-__all__ = ["io", "nd", "ndarray", "sym", "symbol", "text"]
+__all__ = ["amp", "io", "nd", "ndarray", "quant", "quantization", "sym", "symbol", "text"]

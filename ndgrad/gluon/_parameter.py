@@ -227,7 +227,8 @@ class Parameter:
 
     def _check_loadable(self, data: NDArray, ctx: Contexts, cast_dtype: bool) -> None:
         self._merged(data.shape)
-        if not cast_dtype and data.dtype != self._dtype:
+        widens_exactly = data._type.__name__ == "bfloat16" and self._dtype == numpy.float32
+        if not cast_dtype and data.dtype != self._dtype and not widens_exactly:
             found = data._type.__name__
             raise Mismatch(f"parameter {self.name!r} is {self._dtype}, but the file has {found}; use cast_dtype=True")
         if ctx is not None and set(places := contexts(ctx)) != set(own := self._contexts() or places):

@@ -7,6 +7,7 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad._base.errors import Mismatch
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import kind_of
 from ndgrad._mpi.replicas import Replicas, Replicated, check_equal, take_from_first
 from ndgrad._mpi.world import world
 from ndgrad.gluon._parameter import Constant, Parameter
@@ -23,7 +24,7 @@ def _take_first_values(param: Parameter) -> None:
 
 def _is_statistic(param: Parameter) -> bool:
     """What the forward pass may write, such as BatchNorm's running mean."""
-    return not param._differentiable and not isinstance(param, Constant) and param.dtype.kind == "f"
+    return not param._differentiable and not isinstance(param, Constant) and kind_of(param.dtype) == "f"
 
 
 def _check_alike(param: Parameter, views: list[tuple[Any, bool, bool]]) -> None:

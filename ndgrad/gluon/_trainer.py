@@ -10,7 +10,7 @@ from ndgrad import autograd
 from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, like
 from ndgrad._formats import files, saving
-from ndgrad.gluon import _reduced
+from ndgrad.gluon import _loss_scale, _reduced
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._ranks import Ranks
@@ -69,6 +69,9 @@ class Trainer:
     Trainers that share an Optimizer share its settings and its schedule, but not their multipliers, scales or counts.
     """
 
+    _amp_loss_scaler: _loss_scale.LossScaler | None = None  # from `amp.init_trainer`
+    _loaded_loss_scale: tuple[float, int] | None = None  # which waits for that
+
     def __init__(
         self, params: Any, optimizer: str | Optimizer, optimizer_params: Mapping[str, Any] | None = None,
         kvstore: str | KVStoreBase | None = "device", compression_params: Any = None,
@@ -117,11 +120,12 @@ class Trainer:
 
     def allreduce_grads(self) -> None:
         """Put the sum over all contexts in every gradient buffer, where it can be changed before `update` or `step`."""
+        scale = self._scale_of_new_gradients() if _loss_scale.is_in_use() else None
         with autograd.pause():
             if self._all_ranks:
                 summed = self._still_summed()
                 for index, arrays, total in self._sums_over_ranks(self._due_params(True, summed), summed, None):
-                    self._share_sum(total, arrays)
+                    self._share_sum(total, arrays, None if index in summed else scale)
                     if index not in summed:
                         arrays[0]._fresh_grad |= not _fresh(arrays)  # another rank has written it
                         _reduced.mark(self._params[index])
@@ -130,7 +134,7 @@ class Trainer:
                     if param.grad_req == "null" or _reduced.holds_sum(param):
                         continue
                     if len(arrays := param._arrays()) > 1:
-                        self._share_sum(_summed(arrays), arrays)
+                        self._share_sum(_summed(arrays), arrays, scale)
                         _reduced.mark(param)
         self._was_reduced = True
 
@@ -152,9 +156,11 @@ class Trainer:
         for index, total in self._all_ranks.sums(own, optimizer):
             yield index, self._params[index]._arrays(), total
 
-    def _share_sum(self, total: NDArray, arrays: list[Any]) -> None:
+    def _share_sum(self, total: NDArray, arrays: list[Any], scale: _loss_scale.Scale | None = None) -> None:
         for each in arrays:
             each.grad[...] = like(total, each)
+            if scale:
+                _loss_scale.set_scale(each._grad_buffer, scale)
 
     def _due_params(self, ignore_stale_grad: bool, summed: set[int]) -> list[tuple[int, list[Any]]]:
         """It adds to `summed` the parameters whose gradients another Trainer has summed."""
@@ -191,6 +197,10 @@ class Trainer:
         self._updaters[0]._take_turn()
         summed, optimizer = self._still_summed(), self._optimizer
         due = self._due_params(ignore_stale_grad, summed)
+        is_scaled = _loss_scale.is_in_use() and self._is_scaled(due)
+        if is_scaled and not reduced and (self._all_ranks or any(len(arrays) > 1 for _, arrays in due)):
+            self.allreduce_grads()  # so that every rank sees the same sums, and judges them alike
+            return self._step_params(batch_size, ignore_stale_grad, True)
         if self._was_reduced and all(index in summed for index, _ in due):
             reduced = True
         elif reduced:
@@ -199,6 +209,8 @@ class Trainer:
                     _check_reduced(self._params[index], arrays)
             if self._all_ranks:
                 self._all_ranks.check_reduced()
+        if is_scaled:
+            due, batch_size = self._without_loss_scale(due, batch_size)
         own_scale, optimizer.rescale_grad = optimizer.rescale_grad, self._scale / batch_size
         try:
             self._step_due(due, summed, reduced)
@@ -241,23 +253,60 @@ class Trainer:
             each._fresh_grad = False
         _reduced.forget(self._params[index])
 
+    # Loss scaling.
+
+    def _is_scaled(self, due: list[tuple[int, list[Any]]]) -> bool:
+        scales = (_loss_scale.scale_of(each._grad_buffer) for _, arrays in due for each in arrays)
+        return self._amp_loss_scaler is not None or any(each.scaler for each in scales)
+
+    def _scale_of_new_gradients(self) -> _loss_scale.Scale:
+        buffers = [each._grad_buffer for param in self._params for each in _fresh(param._data or [])]
+        if not buffers and (own := self._amp_loss_scaler):  # other ranks may have some
+            return _loss_scale.Scale(own.loss_scale, own)
+        return _loss_scale.common_scale(buffers)
+
+    def _without_loss_scale(
+        self, due: list[tuple[int, list[Any]]], batch_size: float
+    ) -> tuple[list[tuple[int, list[Any]]], float]:
+        """What to step, which is nothing after an overflow, and what to divide the gradients by."""
+        buffers = [arrays[0]._grad_buffer for _, arrays in due]
+        scale = _loss_scale.common_scale(buffers)
+        if not _loss_scale.skips_step(buffers, self._amp_loss_scaler, scale):
+            return due, batch_size * scale.value
+        for _, arrays in due:
+            for each in arrays:
+                each._fresh_grad = False
+        return [], batch_size
+
     # Files.
 
     def save_states(self, fname: files.Path) -> None:
-        """Save the optimizer's states, settings, counts and scheduler. If that fails, an earlier file is intact."""
+        """Save the optimizer's states, settings, counts and scheduler, and any loss scale. If that fails, an earlier
+        file is intact."""
         described = [[each.name, each.shape, each.dtype.name] for each in self._params]
+        scaler = self._amp_loss_scaler
+        notes = dict(loss_scale=scaler._state() if scaler else self._loaded_loss_scale, scale=float(self._scale))
         with saving.replacing(fname) as file:
-            self._updaters[0]._write(file, True, described, scale=float(self._scale))
+            self._updaters[0]._write(file, True, described, **notes)
 
     def load_states(self, fname: files.Path) -> None:
         """Continue from `save_states`, for like parameters and a like optimizer. An error changes nothing."""
         own_scale = self._optimizer.rescale_grad
         with files.reading(fname) as file:
-            notes = self._updaters[0]._read(file, self._check_params)
+            notes = self._updaters[0]._read(file, self._check_notes)
+        if notes.get("loss_scale") is not None:
+            self._loaded_loss_scale = _loss_scale.LossScaler._checked(notes["loss_scale"])
+            if self._amp_loss_scaler:
+                self._amp_loss_scaler._resume(*self._loaded_loss_scale)
         if "scale" in notes:
             self._scale = notes["scale"]
         else:  # the file's is divided by a batch size
             self._optimizer.rescale_grad = own_scale
+
+    def _check_notes(self, notes: dict[str, Any]) -> None:
+        self._check_params(notes["params"])
+        if notes.get("loss_scale") is not None:
+            _loss_scale.LossScaler._checked(notes["loss_scale"])
 
     def _check_params(self, described: Any) -> None:
         if described is None:  # from a bare Updater

@@ -72,7 +72,7 @@ def clip_global_norm(arrays: _Iterable[_NDArray], max_norm: float, check_isfinit
     if not all(isinstance(each, _NDArray) and _is_float(each) for each in arrays):
         raise _InvalidType("clip_global_norm needs floating-point NDArrays, such as each parameter's grad()")
     first, arrays = arrays[0], [each.as_nd_ndarray() for each in arrays]
-    dtype = _numpy.result_type("float32", *{each.dtype for each in arrays})
+    dtype = _numpy.dtype("float64" if any(each.dtype == _numpy.float64 for each in arrays) else "float32")
     with _autograd.pause():
         total = _joint_norm(arrays, dtype)
         result = total.asscalar() if check_isfinite else total

@@ -10,11 +10,12 @@ from ndgrad import ndarray as nd
 from ndgrad._base import checks
 from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._core.array import NDArray, as_nd, like
+from ndgrad._core.dtypes import kind_of
 from ndgrad._ops.vision.image import constant
 
 
 def check(x: NDArray) -> None:
-    if not isinstance(x, NDArray) or numpy.dtype(x.dtype).kind != "f":
+    if not isinstance(x, NDArray) or kind_of(numpy.dtype(x.dtype)) != "f":
         raise InvalidType("only an NDArray of floats, such as float32, can be rotated; apply ToTensor first")
     if x.ndim not in (3, 4) or 0 in x.shape:
         raise InvalidValue(f"a rotation needs shape (channels, height, width) or a batch, got shape {x.shape}")

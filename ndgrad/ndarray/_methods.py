@@ -198,6 +198,8 @@ def _cuda_array_interface(self: NDArray) -> dict[str, Any]:
     gpu = device_of(self.context)
     if gpu is None:
         raise AttributeError(f"an array on {self.context} has no __cuda_array_interface__")
+    if self._type.__name__ == "bfloat16":
+        raise AttributeError("__cuda_array_interface__ has no bfloat16; use DLPack")
     _check_untracked(self, "another library", "detach()")
     data, typestr = (dlpack.export_address(self), not self.writable), numpy.dtype(self.dtype).str
     return dict(version=3, shape=self.shape, typestr=typestr, data=data, strides=None, stream=gpu.stream.handle)

@@ -6,6 +6,7 @@ import numpy
 
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray, ndarray
+from ndgrad._core.dtypes import as_dtype
 from ndgrad._core.host import from_host, to_numpy
 from ndgrad._ops.arguments import as_context, device
 
@@ -18,7 +19,7 @@ def reduce(array: NDArray) -> tuple[Any, ...]:
     return restore_numpy if isinstance(array, ndarray) else restore, (
         _VERSION,
         host.tobytes(),
-        host.dtype.str,
+        host.dtype.name if host.dtype.kind == "V" else host.dtype.str,  # bfloat16 has no code
         array.shape,
         str(array.context),
     )
@@ -28,7 +29,8 @@ def restore(version: int, *fields: Any) -> NDArray:
     if version != _VERSION:
         raise InvalidValue(f"this array was pickled in format {version} by a newer ndgrad; this one reads {_VERSION}")
     data, dtype, shape, context = fields
-    return from_host(numpy.frombuffer(data, dtype).reshape(shape), dtype, device(as_context(context)))
+    stored: Any = as_dtype(dtype) if dtype == "bfloat16" else dtype
+    return from_host(numpy.frombuffer(data, stored).reshape(shape), dtype, device(as_context(context)))
 
 
 def restore_numpy(version: int, *fields: Any) -> NDArray:

@@ -31,7 +31,7 @@ NAMES: dict[str, Any] = dict(
     inf=math.inf, Inf=math.inf, PINF=math.inf, NINF=-math.inf, nan=math.nan, NaN=math.nan, NAN=math.nan,
     bool=bool, bool_=numpy.bool_,
 )  # fmt: skip
-NAMES |= {each.__name__: each for each in NUMBERS}
+NAMES |= {each.__name__: each for each in NUMBERS if hasattr(numpy, each.__name__)}
 _NUMPYS_OWN = "dtype finfo iinfo floating integer number issubdtype broadcast_shapes ndindex s_"
 NAMES |= {
     name: getattr(numpy, name) for name in f"{_NUMPYS_OWN} set_printoptions get_printoptions printoptions".split()

@@ -97,7 +97,7 @@ class Optimizer:
             return self.create_state(index, weight)
         master = as_dense(weight).astype(numpy.float32)
         if not self.multi_precision:
-            warnings.warn("float16 weights lose small steps; give the optimizer multi_precision=True", stacklevel=2)
+            warnings.warn("16-bit weights lose small steps; give the optimizer multi_precision=True", stacklevel=2)
             return self.create_state(index, master)
         return self._in_state_order((master, self.create_state(index, master)))
 

@@ -11,6 +11,7 @@ import numpy
 from ndgrad import lr_scheduler
 from ndgrad._base.errors import InvalidType
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import kind_of
 
 _SEQUENCES = dict(list=list, tuple=tuple)
 _NOT_SAVED = "param_dict", "sym_info"  # they describe the network, which the program builds again
@@ -23,7 +24,7 @@ class Writer:
 
     def data(self, value: Any, lenient: bool = False) -> Any:
         """What is not data is refused; if `lenient`, the reader is told to keep its own instead."""
-        if isinstance(value, numpy.generic | numpy.ndarray) and value.dtype.kind in "biuf":
+        if isinstance(value, numpy.generic | numpy.ndarray) and kind_of(value.dtype) in "biuf":
             return ["numpy", value.dtype.name, value.shape, value.tolist(), isinstance(value, numpy.generic)]
         if value is None or isinstance(value, int | float | str):
             return value

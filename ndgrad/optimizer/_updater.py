@@ -136,7 +136,7 @@ class Updater:
         tree["progress"] = writer.data({name: getattr(optimizer, name) for name in self._progress_names()})
         states_format.write(file, tree, writer.arrays)
 
-    def _read(self, file: BinaryIO, check_params: Callable[[Any], None] = lambda params: None) -> dict[str, Any]:
+    def _read(self, file: BinaryIO, check: Callable[[Any], None] = lambda notes: None) -> dict[str, Any]:
         """Gives the file's JSON, for the notes that `_write` was given."""
         tree, arrays = states_format.read(file)
         self._take_turn()
@@ -144,7 +144,7 @@ class Updater:
         try:
             if tree["kind"] != own:
                 raise ValueError(f"these are the states of the optimizer {tree['kind']}, not of {own}")
-            check_params(tree["params"])
+            check(tree)
             states, progress = dict(reader.value(tree["states"])), None
             if tree["optimizer"] is not None:
                 reader.value(tree["optimizer"], optimizer)

@@ -27,7 +27,7 @@ from ndgrad.symbol._executor import Executor, leading_view
 def _converted_integers(graph: Graph, dtypes: Sequence[Any]) -> set[Node]:
     """The integer nodes behind a cast to floats, such as an image of bytes. They could not hold their gradients."""
     found: set[Node] = set()
-    exact = set(DTYPES) - set(FLOATS)
+    exact = [each for each in DTYPES if each not in FLOATS]
     for node in reversed(graph.nodes):
         is_cast = node.call is not None and node.call.schema.name == "Cast"
         if node in found or (is_cast and dtypes[graph.first_value[node]] in FLOATS):

@@ -10,6 +10,7 @@ import numpy
 
 from ndgrad._base.errors import REPORTED, InvalidType, report
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import kind_of
 from ndgrad._graph.ir import Entry, is_note, stored_key
 from ndgrad._graph.np_call import NO_ARRAYS, OWN_PREFIX, call_of
 from ndgrad._ops.help import document
@@ -101,7 +102,7 @@ def as_symbol(value: Any, beside: Sequence[Symbol]) -> Symbol:
     if isinstance(value, NDArray):
         raise TypeError(NO_ARRAYS)
     host = checked_source(value)
-    if host.dtype.kind != "f":
+    if kind_of(host.dtype) != "f":
         return constant(host, nearest_dtype(host.dtype))
     return constant(host, nearest_dtype(host.dtype) if isinstance(value, numpy.ndarray) else None, beside)
 

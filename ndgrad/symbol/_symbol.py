@@ -11,6 +11,7 @@ from ndgrad._core.scopes import current_tracing
 from ndgrad._formats import files, saving, symbol_json
 from ndgrad._graph import queries
 from ndgrad._graph.binding import Arrays, Requests
+from ndgrad._graph.casts import without_casts
 from ndgrad._graph.infer_shapes import to_mxnet
 from ndgrad._graph.ir import SHORT_KEYS, Entries, Entry, Graph, Node, stored_key
 from ndgrad.attribute import _checked
@@ -270,15 +271,9 @@ class Symbol(SymbolMethods):
     # Files.
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
-        """The graph in MXNet's format, by default without the casts of mixed precision."""
-
-        def is_cast(node: Node) -> bool:
-            return node.call is not None and node.call.schema.name in ("amp_cast", "amp_multicast")
-
-        graph = self._graph
-        if remove_amp_cast and any(map(is_cast, graph.nodes)):
-            graph = Graph(graph.rebuilt({}, is_cast))
-        return symbol_json.write(graph)
+        """The graph in MXNet's format, by default without the casts of mixed precision that it can run without."""
+        heads = without_casts(self._graph) if remove_amp_cast else self._heads
+        return symbol_json.write(self._graph if heads == self._heads else Graph(heads))
 
     def save(self, fname: files.Path, remove_amp_cast: bool = True) -> None:
         """Write `tojson()` to a file. If that fails, an old file stays as it was."""

@@ -18,8 +18,10 @@ from ndgrad._core.dtypes import FLOATS
 from ndgrad._core.scopes import TRACINGS, current_tracing
 from ndgrad._graph import ir
 from ndgrad._graph.call import Call, schema_of
+from ndgrad._graph.casts import add_casts
 from ndgrad._graph.infer_shapes import Known
 from ndgrad._graph.ir import Entries, Entry, Graph, Node
+from ndgrad._ops.precision import current_policy
 from ndgrad._ops.registry import OPERATORS
 from ndgrad._primitives.layout import astype
 from ndgrad.context import current_context
@@ -262,9 +264,13 @@ class Tracing:
 
 
 def connect(name: str, call: Call, notes: dict[str, str], given: Sequence[Entry | None]) -> Node:
-    """`ir.connect`, with the meaning that the operator has at this point of a trace."""
-    node, tracing = ir.connect(name, call, notes, given), current_tracing()
-    return tracing.adapt(node) if tracing else node
+    """`ir.connect`, with the meaning that the operator has at this point of a trace, and under mixed precision."""
+    node = ir.connect(name, call, notes, given)
+    if tracing := current_tracing():
+        tracing.adapt(node)
+    if policy := current_policy():
+        add_casts(node, policy)
+    return node
 
 
 def newest(entry: Entry) -> Entry:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._base.errors import InvalidValue
+from ndgrad._core.dtypes import kind_of
 from ndgrad.context import Context, current_context
 from ndgrad.executor import Executor
 from ndgrad.symbol import Symbol
@@ -15,7 +16,7 @@ from ndgrad.test_utils._tolerances import Tolerance, default_numeric_eps, effect
 
 
 def _is_float(array: Any) -> bool:
-    return effective_dtype(array).kind == "f"
+    return kind_of(effective_dtype(array)) == "f"
 
 
 def _differences(

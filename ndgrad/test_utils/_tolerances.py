@@ -40,6 +40,8 @@ def _looked_up(dtype: numpy.dtype, tol: Tolerance, defaults: Table) -> float:
     table = {numpy.dtype(key): value for key, value in {**defaults, **(tol or {})}.items()}
     if dtype.kind == "c":
         dtype = numpy.finfo(dtype).dtype
+    if dtype.name == "bfloat16":  # it has three bits fewer than float16
+        return table.get(dtype, 8 * table.get(numpy.dtype("float16"), 0))
     return table.get(dtype, 0 if dtype.kind in "iub" else table.get(_DOUBLE, 0))
 
 

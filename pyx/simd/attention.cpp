@@ -21,14 +21,25 @@ template <class T> struct Forward {
         : job(job), blocks(ceil_div(job.queries, QUERIES)), units(job.heads * blocks) {}
 
     struct Scratch {
-        T *scores, *keys, *values;
+        T *scores, *keys, *values, *wide_keys, *wide_values;
         i64 head = -1;  // whose keys and values these are
         Packed<T> turned_keys, packed_values;
     };
 
     template <class Space> Scratch carve(Space& space) const {
         return {space.template take<T>(QUERIES * PITCH), space.template take<T>(Packed<T>::room(job.width, job.keys)),
-                space.template take<T>(Packed<T>::room(job.keys, job.value_width))};
+                space.template take<T>(Packed<T>::room(job.keys, job.value_width)),
+                space.template take<T>(job.widen ? round_up(job.keys * job.width, LANES<T>) : 0),
+                space.template take<T>(job.widen ? round_up(job.keys * job.value_width, LANES<T>) : 0)};
+    }
+
+    // One head at a time, so that the wide copy stays in the cache.
+    Matrix<T> widened(T* space, const Matrices& all, i64 width, const Head<T>& head, bool is_there) const {
+        const Matrix<uint16_t> from = matrix_of<uint16_t>(all, head.number);
+        const Operand operands[] = {{space, width, 1}, {const_cast<uint16_t*>(from.data), from.row, 1}};
+        const i64 keys = most(head.end_of({0, job.queries}), 1);
+        if (!is_there) from.row == width ? job.widen(1, keys * width, operands) : job.widen(keys, width, operands);
+        return {space, width, 1};
     }
 
     void read(const Head<T>& head, Scratch& scratch) const {
@@ -95,7 +106,11 @@ template <class T> struct Forward {
     }
 
     void run(i64 unit, Scratch& scratch) const {
-        const Head<T> head(job, unit / blocks);
+        Head<T> head(job, unit / blocks);
+        if (job.widen) {
+            head.k = widened(scratch.wide_keys, job.k, job.width, head, scratch.head == head.number);
+            head.v = widened(scratch.wide_values, job.v, job.value_width, head, scratch.head == head.number);
+        }
         if (scratch.head != head.number) read(head, scratch);
         // From both ends in turn, so that threads which share a causal head get equal work.
         const i64 turn = unit % blocks, first = (turn % 2 ? blocks - 1 - turn / 2 : turn / 2) * QUERIES;

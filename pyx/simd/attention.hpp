@@ -72,8 +72,8 @@ template <class T> struct Head {
     T scale;
 
     Head(const AttentionJob& job, i64 number)
-        : job(job), number(number), q(matrix_of<T>(job.q, number)), k(matrix_of<T>(job.k, number)),
-          v(matrix_of<T>(job.v, number)), ends(matrix_of<i64>(job.ends, number)) {
+        : job(job), number(number), q(matrix_of<T>(job.q, number)), ends(matrix_of<i64>(job.ends, number)) {
+        if (!job.widen) k = matrix_of<T>(job.k, number), v = matrix_of<T>(job.v, number);
         for (int at = 0; at < MOST_OPERANDS; at++) operands[at] = matrix_of<T>(job.operands[at], number);
         score_steps = {0, job.score_steps}, scale = job.scale;
         score_steps.count -= job.skips_mask;

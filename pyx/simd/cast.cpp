@@ -2,45 +2,42 @@
 #include <algorithm>
 
 #include "convert.hpp"
-#include "halves.hpp"
+#include "narrow.hpp"
 #include "tile.hpp"
 
 namespace {
 
-// A cast to or from float16 passes through float32.
-template <class To, class From>
-void cast_halves(typename Stored<To>::type* out, const typename Stored<From>::type* in, i64 count) {
+// A cast to or from a narrow float passes through float32.
+template <class To, class From> void cast_narrow(To* out, const From* in, i64 count) {
     using In = typename Stored<From>::type;
     constexpr i64 PIECE = 512;
     if constexpr (std::is_same_v<To, float>) {
-        widen_halves(out, in, count);
+        widen_run(out, in, count);
     } else if constexpr (std::is_same_v<From, float>) {
-        narrow_to_halves(out, in, count);
+        narrow_run(out, in, count);
     } else {
         float singles[PIECE];
         for (; count > 0; count -= PIECE, out += PIECE, in += PIECE) {
             const i64 length = least(count, PIECE);
-            if constexpr (std::is_same_v<From, Half>) {
-                widen_halves(singles, in, length);
-                Storing::fill<float>(out, length, [&](i64 at) LAMBDA { return Convert<To, float>::of(singles[at]); });
-            } else {
-                Storing::fill<In>(singles, length, [=](i64 at) LAMBDA {
-                    if constexpr (std::is_same_v<From, double>) return rounded_to_odd(in[at]);
-                    else return Convert<float, From>::of(in[at]);
+            if constexpr (IS_NARROW<From>) widen_run(singles, in, length);
+            else
+                Storing::fill<In>(singles, length, [from = reinterpret_cast<const In*>(in)](i64 at) LAMBDA {
+                    return before_narrowing<To>(Convert<In, From>::of(from[at]));
                 });
-                narrow_to_halves(out, singles, length);
-            }
+            if constexpr (IS_NARROW<To>) narrow_run(out, singles, length);
+            else
+                Storing::fill<float>(reinterpret_cast<typename Stored<To>::type*>(out), length,
+                                     [&](i64 at) LAMBDA { return Convert<To, float>::of(singles[at]); });
         }
     }
 }
 
-template <class To, class From> void halves_rows(i64 rows, i64 cols, const Operand* operands) {
-    using Out = typename Stored<To>::type;
+template <class To, class From> void narrow_rows(i64 rows, i64 cols, const Operand* operands) {
     for (i64 row = 0; row < rows; row++) {
-        Out* out = static_cast<Out*>(operands[0].data) + row * operands[0].row;
-        const auto* in = static_cast<const typename Stored<From>::type*>(operands[1].data) + row * operands[1].row;
-        if (operands[1].step) cast_halves<To, From>(out, in, cols);
-        else std::fill_n(out, cols, Convert<To, From>::of(*in));
+        To* out = static_cast<To*>(operands[0].data) + row * operands[0].row;
+        const From* in = static_cast<const From*>(operands[1].data) + row * operands[1].row;
+        cast_narrow(out, in, operands[1].step ? cols : least<i64>(cols, 1));
+        if (!operands[1].step && cols) std::fill_n(out, cols, To(*out));
     }
 }
 
@@ -61,8 +58,8 @@ template <class From> void to_int64_rows(i64 rows, i64 cols, const Operand* oper
 template <class To, class From> void cast_tile(i64 rows, i64 cols, const Operand* operands) {
     using Out = typename Stored<To>::type;
     using In = typename Stored<From>::type;
-    if constexpr (std::is_same_v<To, Half> != std::is_same_v<From, Half>)
-        joining_tile<halves_rows<To, From>, Out, In, 1>(rows, cols, operands);
+    if constexpr (IS_NARROW<To> || IS_NARROW<From>)
+        joining_tile<narrow_rows<To, From>, Out, In, 1>(rows, cols, operands);
     else if constexpr (std::is_same_v<To, int64_t> && std::is_floating_point_v<From>)
         joining_tile<to_int64_rows<From>, Out, In, 1>(rows, cols, operands);
     else map_tile<Convert<To, From>, Out, In, 1>(rows, cols, operands);

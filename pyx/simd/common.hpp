@@ -60,6 +60,7 @@ template <DtypeKind Kind> using OfKind = decltype(TypeList<>{} FOR_EACH_DTYPE(IF
 #undef IF_OF_KIND
 
 using Singles = TypeList<float>;
+using Narrows = TypeList<Half, Bfloat>;
 using Floats = OfKind<KIND_FLOAT>;
 using Integers = decltype(OfKind<KIND_SIGNED>{} + OfKind<KIND_UNSIGNED>{});
 using Numbers = decltype(Floats{} + Integers{});

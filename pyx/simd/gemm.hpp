@@ -10,6 +10,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include "dots.hpp"
 #include "jobs/matmul.h"
 #include "shuffle.hpp"
 
@@ -124,6 +125,25 @@ template <class T> INLINE void store_part(T* to, Vector<T> value, i64 count) {
 }
 #endif
 
+// `load_wide` for the first `count` lanes.
+template <class B> INLINE Vector<Wide<B>> load_wide_part(const B* from, i64 count) {
+    if constexpr (std::is_same_v<B, Wide<B>>) {
+        return load_part(from, count);
+    } else {
+        B padded[LANES<Wide<B>>] = {};
+        std::memcpy(padded, from, count * sizeof(B));
+        return load_wide(padded);
+    }
+}
+
+template <class B, class T> INLINE Vector<T> add_products(Vector<T> sums, const T* a, Vector<T> b) {
+#ifdef HAS_BFLOAT_DOTS
+    if constexpr (std::is_same_v<B, BfloatPair>)
+        return add_bfloat_pairs(sums, Words{} + *reinterpret_cast<const i32*>(a), Words(b));
+#endif
+    return sums + *a * b;
+}
+
 // With N = LANES, lane i of the result is the pairwise sum of the lanes of vectors[First + i].
 template <class T, int First, int N, int Count> INLINE Vector<T> sum_each(const Vector<T> (&vectors)[Count]) {
     if constexpr (N == 1) {
@@ -149,12 +169,17 @@ struct Even {
 };
 using Listed = const i64*;
 
-// c = a b, or with `add` c += a b. Rows of `a` and `c` lie `a_row` and `c_row` apart.
-template <class T> struct Block {
-    const T *a, *b;
+// c = a b, or with `add` c += a b. Rows of `a` and `c` lie `a_row` and `c_row` apart. `b` may be stored narrower.
+template <class T, class B = T> struct Block {
+    const T* a;
+    const B* b;
     T* c;
     i64 a_row, c_row, rows, cols, depth;
     bool add;
+
+    template <class Other> Block<T, Other> with(const Other* other) const {
+        return {a, other, c, a_row, c_row, rows, cols, depth, add};
+    }
 };
 
 // Asks for memory a little at each step of a sum, so that it arrives while the multipliers work. It may lie past the
@@ -178,8 +203,8 @@ struct NothingAhead {
 // The rows of the next tile, when this many are left. Two short tiles are better than a whole one and a sliver.
 INLINE i64 tile_rows(i64 left) { return left <= OUTER_ROWS ? left : least<i64>(OUTER_ROWS, (left + 1) / 2); }
 
-template <int R, int V, class T, class Offsets, class Fetch = NothingAhead>
-NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, const T* a, const T* b, T* c, i64 tail,
+template <int R, int V, class T, class Offsets, class Fetch = NothingAhead, class B = T>
+NOINLINE void outer_tile(const Block<T, B>& block, Offsets in_a, Offsets in_b, const T* a, const B* b, T* c, i64 tail,
                          Fetch fetch = {}) {
     constexpr int L = LANES<T>;
     const i64 a_row = block.a_row, c_row = block.c_row, depth = block.depth;
@@ -188,12 +213,13 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
         UNROLL for (int r = 0; r < R; r++) UNROLL for (int v = 0; v < V; v++) __builtin_prefetch(c + r * c_row + v * L);
     }
     _Pragma("GCC unroll 2") for (i64 k = 0; k < depth; k++) {
-        const T *column = a + in_a[k], *row = b + in_b[k];
+        const T* column = a + in_a[k];
+        const B* row = b + in_b[k];
         Vector<T> right[V];
         fetch();
-        UNROLL for (int v = 0; v < V; v++) right[v] = load(row + v * L);
+        UNROLL for (int v = 0; v < V; v++) right[v] = load_wide(row + v * L);
         UNROLL for (int r = 0; r < R; r++) {
-            UNROLL for (int v = 0; v < V; v++) sums[r][v] += column[r * a_row] * right[v];
+            UNROLL for (int v = 0; v < V; v++) sums[r][v] = add_products<B>(sums[r][v], column + r * a_row, right[v]);
         }
     }
     const bool add = block.add;
@@ -204,14 +230,14 @@ NOINLINE void outer_tile(const Block<T>& block, Offsets in_a, Offsets in_b, cons
     }
 }
 
-template <class T, class Offsets, class Fetch, int... I>
-INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel, Fetch fetch,
+template <class T, class B, class Offsets, class Fetch, int... I>
+INLINE void outer_tiles(const Block<T, B>& block, Offsets in_a, Offsets in_b, i64 panel, Fetch fetch,
                         std::integer_sequence<int, I...>) {
-    static constexpr decltype(&outer_tile<1, 1, T, Offsets, Fetch>) TILES[] = {
-        outer_tile<I / OUTER_VECTORS + 1, I % OUTER_VECTORS + 1, T, Offsets, Fetch>...};
+    static constexpr decltype(&outer_tile<1, 1, T, Offsets, Fetch, B>) TILES[] = {
+        outer_tile<I / OUTER_VECTORS + 1, I % OUTER_VECTORS + 1, T, Offsets, Fetch, B>...};
     for (i64 i = 0, rows; i < block.rows; i += rows) {
         rows = tile_rows(block.rows - i);
-        const T* b = block.b;
+        const B* b = block.b;
         for (i64 j = 0; j < block.cols; j += PANEL<T>, b += panel, fetch.skip(block.depth)) {
             const i64 cols = least(PANEL<T>, block.cols - j), whole = (cols - 1) / LANES<T>;
             TILES[(rows - 1) * OUTER_VECTORS + whole](block, in_a, in_b, block.a + i * block.a_row, b,
@@ -222,8 +248,8 @@ INLINE void outer_tiles(const Block<T>& block, Offsets in_a, Offsets in_b, i64 p
 
 // A sum of outer products. Step k takes the column of `a` at in_a[k] and the dense row of `b` at in_b[k],
 // which goes on `panel` further after every PANEL columns and must be readable up to a whole vector.
-template <class T, class Offsets, class Fetch = NothingAhead>
-void outer(const Block<T>& block, Offsets in_a, Offsets in_b, i64 panel, Fetch fetch = {}) {
+template <class T, class Offsets, class B, class Fetch = NothingAhead>
+void outer(const Block<T, B>& block, Offsets in_a, Offsets in_b, i64 panel, Fetch fetch = {}) {
     outer_tiles(block, in_a, in_b, panel, fetch, std::make_integer_sequence<int, OUTER_ROWS * OUTER_VECTORS>{});
 }
 
@@ -238,10 +264,11 @@ template <int Cols, class T> INLINE void outer_row(T* c, const T* a, const T* b,
     UNROLL for (int v = 0; v < V; v++) store(c + v * L, sums[v]);
 }
 
-template <int R, int C, class T, class Offsets>
-NOINLINE void inner_tile(const Block<T>& block, Offsets in_b, i64 i, i64 j) {
+template <int R, int C, class T, class B, class Offsets>
+NOINLINE void inner_tile(const Block<T, B>& block, Offsets in_b, i64 i, i64 j) {
     const i64 a_row = block.a_row, depth = block.depth;
-    const T *a = block.a + i * a_row, *b[C];
+    const T* a = block.a + i * a_row;
+    const B* b[C];
     UNROLL for (int s = 0; s < C; s++) b[s] = block.b + in_b[j + s];
     Vector<T> sums[R][C] = {};
     auto step = [&](auto read) __attribute__((always_inline)) {
@@ -254,15 +281,16 @@ NOINLINE void inner_tile(const Block<T>& block, Offsets in_b, i64 i, i64 j) {
         }
     };
     i64 k = 0;
-    for (; k + LANES<T> <= depth; k += LANES<T>) step([k](const T* from) { return load(from + k); });
-    if (k < depth) step([k, depth](const T* from) { return load_part(from + k, depth - k); });
+    for (; k + LANES<T> <= depth; k += LANES<T>) step([k](const auto* from) { return load_wide(from + k); });
+    if (k < depth) step([k, depth](const auto* from) { return load_wide_part(from + k, depth - k); });
     const bool add = block.add;
     const i64 c_row = block.c_row;
     T* c = block.c + i * c_row + j;
     UNROLL for (int r = 0; r < R; r++) put_sums(c + r * c_row, sums[r], add);
 }
 
-template <int R, class T, class Offsets> INLINE void inner_rows(const Block<T>& block, Offsets in_b, i64 i) {
+template <int R, class T, class B, class Offsets>
+INLINE void inner_rows(const Block<T, B>& block, Offsets in_b, i64 i) {
     i64 j = 0;
     for (; R == 1 && j + 8 <= block.cols; j += 8) inner_tile<1, 8>(block, in_b, i, j);  // or each sum waits on itself
     for (; j + INNER_COLS <= block.cols; j += INNER_COLS) inner_tile<R, INNER_COLS>(block, in_b, i, j);
@@ -272,7 +300,7 @@ template <int R, class T, class Offsets> INLINE void inner_rows(const Block<T>& 
 }
 
 // Inner products of the dense rows of `a` with the dense columns of `b`; column j is at in_b[j].
-template <class T, class Offsets> void inner(const Block<T>& block, Offsets in_b) {
+template <class T, class Offsets, class B> void inner(const Block<T, B>& block, Offsets in_b) {
     i64 i = 0;
     for (; i + INNER_ROWS <= block.rows; i += INNER_ROWS) inner_rows<INNER_ROWS>(block, in_b, i);
     for (; i + 2 <= block.rows; i += 2) inner_rows<2>(block, in_b, i);
@@ -281,11 +309,11 @@ template <class T, class Offsets> void inner(const Block<T>& block, Offsets in_b
 
 // `inner` for a few rows and many columns, which come from memory. That is fastest in several long streams, so a tile's
 // columns lie far apart.
-template <int R, class T> void inner_streamed(const Block<T>& block, Even in_b) {
+template <int R, class T, class B> void inner_streamed(const Block<T, B>& block, Even in_b) {
     constexpr int C = R <= 2 ? 6 : INNER_COLS;
     const i64 span = block.cols / C;
     T sums[R][C];
-    Block<T> tile = block, rest = block;
+    Block<T, B> tile = block, rest = block;
     tile.c = sums[0], tile.c_row = C, tile.add = false;
     for (i64 j = 0; j < span; j++, tile.b += in_b.step) {
         inner_tile<R, C>(tile, Even{in_b[span]}, 0, 0);

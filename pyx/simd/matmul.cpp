@@ -1,6 +1,7 @@
-// Batches of matrix products on strided operands.
+// Batches of matrix products on strided operands. Beside float32, `b` may be stored as a narrow float or as int8.
 #include <unistd.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "pack.hpp"
@@ -38,8 +39,13 @@ template <class T> T vector_dot(const T* a, const T* b, i64 length) {
 }
 
 // How a product is computed. All that orders a sum (`dots`, `flipped`, `parts`, `depth`) ignores the threads.
-template <class T> struct Plan {
-    Matrix<T> a, b;
+template <class B> struct Plan {
+    using T = Wide<B>;
+    static constexpr bool IS_PLAIN = std::is_same_v<B, T>, IN_PAIRS = std::is_same_v<B, BfloatPair>;
+    using Packed = std::conditional_t<IN_PAIRS, B, T>;
+
+    Matrix<T> a;
+    Matrix<B> b;
     i64 m, n, k;
     bool dots;      // inner products, for a narrow result from operands that are dense along k
     bool flipped;   // the transpose is computed, so that vectors run along a narrow result's long side
@@ -55,16 +61,18 @@ template <class T> struct Plan {
     explicit Plan(const MatmulJob& job) : m(job.m), n(job.n), k(job.k) {
         constexpr i64 L = LANES<T>;
         a = {static_cast<const T*>(job.a.data), job.a.row, k == 1 ? 1 : job.a.step};
-        b = {static_cast<const T*>(job.b.data), k == 1 ? 1 : job.b.row, n == 1 ? 1 : job.b.step};
+        b = {static_cast<const B*>(job.b.data), k == 1 ? 1 : job.b.row, n == 1 ? 1 : job.b.step};
         const bool a_dense = a.step == 1, b_dense = b.row == 1;
         const bool awaits_panels = job.is_served && m > OUTER_ROWS && n * k >= LEAST_STREAMED;
         dots = k >= 2 * L && ((a_dense && (n <= L / 4 || n == 1 || (n < L && k >= 16 * L))) ||
                               (b_dense && (m <= 4 || (m <= FEW_ROWS && k >= 16 * L && !awaits_panels))));
-        flipped = !dots && n <= L / 2 && m >= 4 * n && (a.row == 1 || n == 1);
-        if (flipped) {
-            std::swap(a, b), std::swap(m, n);
-            a = a.transposed(), b = b.transposed();
-        }
+        dots &= !IN_PAIRS;
+        flipped = IS_PLAIN && !dots && n <= L / 2 && m >= 4 * n && (a.row == 1 || n == 1);
+        if constexpr (IS_PLAIN)
+            if (flipped) {
+                std::swap(a, b), std::swap(m, n);
+                a = a.transposed(), b = b.transposed();
+            }
         streamed = !dots && b.step == 1 && m <= 2 * OUTER_ROWS;
 
         // A small result has too few tiles to share out, so its long sums are cut instead.
@@ -78,7 +86,7 @@ template <class T> struct Plan {
 
         if (job.panels) {
             cut_beside_panels(job.schedule.threads);
-            a_room = b_room = c_room = 0;
+            a_room = c_room = 0, b_room = sizeof(B) < sizeof(T) ? depth * PANEL<T> : 0;
             return;
         }
         cut(job.batch * parts, job.schedule.threads);
@@ -126,50 +134,67 @@ template <class T> struct Plan {
         across = ceil_div(n, cols), down = ceil_div(m, rows);
     }
 
-    void by_dots(Block<T> block, Matrix<T> a, Matrix<T> b, Scratch scratch) const {
-        static constexpr decltype(&inner_streamed<1, T>) STREAMED[] = {inner_streamed<1, T>, inner_streamed<2, T>,
-                                                                       inner_streamed<3, T>, inner_streamed<4, T>};
+    void by_dots(Block<T> block, Matrix<T> a, Matrix<B> b, Scratch scratch) const {
         const i64 pitch = round_up(block.depth, LANES<T>);
-        if (b.row != 1) {
-            pack(scratch.b, b.transposed(), block.cols, block.depth, pitch);
-            b = {scratch.b, 1, pitch};
-        }
-        block.a = a.data, block.a_row = a.row, block.b = b.data;
+        block.a = a.data, block.a_row = a.row;
         if (a.step != 1) {
             pack(scratch.a, a, block.rows, block.depth, pitch);
             block.a = scratch.a, block.a_row = pitch;
         }
-        if (m * n == 1) *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
-        else if (block.rows <= INNER_ROWS && n * k >= LEAST_STREAMED) STREAMED[block.rows - 1](block, Even{b.step});
-        else inner(block, Even{b.step});
+        if (b.row == 1) return take_dots(block.with(b.data), b.step);
+        pack(scratch.b, b.transposed(), block.cols, block.depth, pitch);
+        take_dots(block.with(scratch.b), pitch);
+    }
+
+    template <class C> void take_dots(const Block<T, C>& block, i64 pitch) const {
+        static constexpr decltype(&inner_streamed<1, T, C>) STREAMED[] = {
+            inner_streamed<1, T, C>, inner_streamed<2, T, C>, inner_streamed<3, T, C>, inner_streamed<4, T, C>};
+        if constexpr (std::is_same_v<C, T>)
+            if (m * n == 1) {
+                *block.c = vector_dot(block.a, block.b, block.depth) + (block.add ? *block.c : 0);
+                return;
+            }
+        if (block.rows <= INNER_ROWS && n * k >= LEAST_STREAMED) STREAMED[block.rows - 1](block, Even{pitch});
+        else inner(block, Even{pitch});
     }
 
     // `panel` is the first, from the block's own depth on. While one is multiplied, the next is fetched; after the
-    // last, that is `following`.
-    void by_panels(Block<T> block, Matrix<T> a, const T* panel, const T* following) const {
+    // last, that is `following`. Panels are kept as narrow as `b` is.
+    void by_panels(Block<T> block, Matrix<T> a, const B* panel, const B* following, Scratch scratch) const {
         const i64 width = block.cols, steps = ceil_div(block.rows, OUTER_ROWS) * block.depth;
-        block.a = a.data, block.a_row = a.row, block.b = panel;
-        for (i64 j = 0; j < width; j += PANEL<T>, block.b += k * PANEL<T>, block.c += PANEL<T>) {
-            const T* next = j + PANEL<T> < width ? block.b + k * PANEL<T> : following;
+        block.a = a.data, block.a_row = a.row;
+        for (i64 j = 0; j < width; j += PANEL<T>, panel += k * PANEL<T>, block.c += PANEL<T>) {
+            const B* next = j + PANEL<T> < width ? panel + k * PANEL<T> : following;
+            const Ahead ahead = Ahead::over(next, block.depth * PANEL<T> * sizeof(B), steps);
             block.cols = least(PANEL<T>, width - j);
-            outer(block, Even{1}, Even{PANEL<T>}, 0, Ahead::over(next, block.depth * PANEL<T> * sizeof(T), steps));
+            if constexpr (sizeof(B) < sizeof(T)) {
+                widen_run(scratch.b, panel, block.depth * PANEL<T>);
+                outer(block.with(scratch.b), Even{1}, Even{PANEL<T>}, 0, ahead);
+            } else {
+                outer(block.with(panel), Even{1}, Even{PANEL<T>}, 0, ahead);
+            }
         }
     }
 
     // With a schedule to report to, these are the last terms of the rows from `row` on and the columns from `col` on.
-    void by_outer(Block<T> block, Matrix<T> a, Matrix<T> b, const void* b_end, Scratch scratch, const Schedule* report,
+    void by_outer(Block<T> block, Matrix<T> a, Matrix<B> b, const void* b_end, Scratch scratch, const Schedule* report,
                   i64 row, i64 col) const {
-        const i64 width = round_up(block.cols, LANES<T>), height = block.rows;
-        const bool compact = b.row >= 0 && b.row * block.depth * sizeof(T) <= 32 << 10;
-        i64 panel = PANEL<T>;
-        if (b.step != 1 || b.row < 0 || !(streamed || compact) || b.from(block.depth - 1, width).data > b_end) {
-            pack(scratch.b, b, block.depth, block.cols, least(width, panel));
-            b = {scratch.b, least(width, panel), 1}, panel *= block.depth;
-        }
-        block.b = b.data;
+        const i64 width = round_up(block.cols, LANES<T>);
+        const bool compact = IS_PLAIN && b.row >= 0 && b.row * block.depth * sizeof(T) <= 32 << 10;
+        if (b.step == 1 && b.row >= 0 && (streamed || compact) && b.from(block.depth - 1, width).data <= b_end)
+            return by_strips(block.with(b.data), a, b.row, PANEL<T>, scratch, report, row, col);
+        const i64 pitch = least(width, PANEL<T>);
+        pack(scratch.b, b, block.depth, block.cols, pitch);
+        by_strips(block.with(reinterpret_cast<const Packed*>(scratch.b)), a, pitch, PANEL<T> * block.depth, scratch,
+                  report, row, col);
+    }
+
+    template <class C>
+    void by_strips(Block<T, C> block, Matrix<T> a, i64 b_row, i64 panel, Scratch scratch, const Schedule* report,
+                   i64 row, i64 col) const {
         // Rows that are dense along k are read in place.
         const bool in_place = a.step == 1 || block.cols <= PANEL<T> || a.step * block.depth * sizeof(T) <= 32 << 10;
-        const i64 strip = in_place && !report ? height : STRIP;
+        const i64 height = block.rows, strip = in_place && !report ? height : STRIP;
         for (i64 i = 0; i < height; i += strip, block.c += strip * block.c_row) {
             Matrix<T> left = a.from(i, 0);
             block.rows = least(strip, height - i);
@@ -178,7 +203,7 @@ template <class T> struct Plan {
                 left = {scratch.a, 1, STRIP};
             }
             block.a = left.data, block.a_row = left.row;
-            outer(block, Even{left.step}, Even{b.row}, panel);
+            outer(block, Even{left.step}, Even{b_row}, panel);
             if (report) run_epilogue(*report, row + i, block.rows, col, block.cols);
         }
     }
@@ -195,8 +220,9 @@ template <class T> struct Plan {
         const i64 part = take(parts);
         T* out = static_cast<T*>(job.schedule.out) + (part * job.batch + unit) * m * n;
         const i64 above = unit * job.m;
-        const bool by_strips = job.schedule.epilogue && !dots && !flipped && !job.panels;
-        Matrix<T> first = a.from(top, 0), second = b.from(0, left);
+        const bool in_strips = job.schedule.epilogue && !dots && !flipped && !job.panels;
+        Matrix<T> first = a.from(top, 0);
+        Matrix<B> second = b.from(0, left);
         for (i64 axis = job.rank - 1; axis >= 0; axis--) {
             const i64 at = axis ? take(job.shape[axis]) : unit;
             first.data += at * (flipped ? job.b_strides : job.a_strides)[axis];
@@ -208,62 +234,68 @@ template <class T> struct Plan {
         for (i64 at = part * span, end = least(k, at + span); at < end; at += depth, block.add = true) {
             block.depth = least(depth, end - at);
             if (job.panels) {
-                const T* panels = static_cast<const T*>(job.panels) + left * k;
-                const T* following = panels + (at + depth < end ? (at + depth) * PANEL<T> : block.cols * k);
-                by_panels(block, first.from(0, at), panels + at * PANEL<T>, following);
+                const B* panels = static_cast<const B*>(job.panels) + left * k;
+                const B* following = panels + (at + depth < end ? (at + depth) * PANEL<T> : block.cols * k);
+                by_panels(block, first.from(0, at), panels + at * PANEL<T>, following, scratch);
             } else if (dots) {
-                by_dots(block, first.from(0, at), second.from(at, 0), scratch);
+                if constexpr (!IN_PAIRS) by_dots(block, first.from(0, at), second.from(at, 0), scratch);
             } else {
                 by_outer(block, first.from(0, at), second.from(at, 0), flipped ? job.a_end : job.b_end, scratch,
-                         by_strips && at + depth >= end ? &job.schedule : nullptr, above + top, left);
+                         in_strips && at + depth >= end ? &job.schedule : nullptr, above + top, left);
             }
         }
         if (staged)
             for (i64 i = 0; i < block.rows; i++)
                 for (i64 j = 0; j < block.cols; j++) out[(left + j) * m + top + i] = block.c[i * cols + j];
         if (flipped) run_epilogue(job.schedule, above + left, block.cols, top, block.rows);
-        else if (!by_strips) run_epilogue(job.schedule, above + top, block.rows, left, block.cols);
+        else if (!in_strips) run_epilogue(job.schedule, above + top, block.rows, left, block.cols);
     }
 };
 
-template <class T> void plan_product(MatmulJob* job) {
-    const Plan<T> plan(*job);
+template <class B> void plan_product(MatmulJob* job) {
+    const Plan<B> plan(*job);
     job->schedule.units = job->batch * plan.parts * plan.down * plan.across;
     job->schedule.parts = plan.parts;
-    job->schedule.scratch_bytes = (plan.a_room + plan.b_room + plan.c_room) * sizeof(T) + 3 * FENCE;
+    job->schedule.scratch_bytes = (plan.a_room + plan.b_room + plan.c_room) * sizeof(Wide<B>) + 3 * FENCE;
 }
 
-template <class T> void run_product(const MatmulJob* job, i64 begin, i64 end, int thread) {
-    const Plan<T> plan(*job);
+template <class B> void run_product(const MatmulJob* job, i64 begin, i64 end, int thread) {
+    using T = Wide<B>;
+    const Plan<B> plan(*job);
     Arena space = arena_of(job->schedule, thread);
-    const typename Plan<T>::Scratch scratch = {space.take<T>(plan.a_room), space.take<T>(plan.b_room),
+    const typename Plan<B>::Scratch scratch = {space.take<T>(plan.a_room), space.take<T>(plan.b_room),
                                                space.take<T>(plan.c_room)};
     for (i64 unit = begin; unit < end; unit++) plan.run(*job, unit, scratch);
 }
 
-template <class T> int reads_panels(const MatmulJob* job) { return Plan<T>(*job).would_read_panels(); }
+template <class B> int reads_panels(const MatmulJob* job) { return Plan<B>(*job).would_read_panels(); }
 
-template <class T> i64 panel_width() { return PANEL<T>; }
+template <class B> i64 panel_width() { return PANEL<Wide<B>>; }
 
-template <class T> void pack_panels(const PackJob* job, i64 begin, i64 end, int) {
+// From a `B` to panels of `Kept`, which is either `B` or as wide as the arithmetic.
+template <class B, class Kept> void pack_panels(const PackJob* job, i64 begin, i64 end, int) {
+    using T = Wide<B>;
     constexpr i64 ROWS = 64;
     const i64 depth = job->depth, count = ceil_div(job->cols, PANEL<T>), taps = job->taps, channels = depth / taps;
-    const Matrix<T> all = {static_cast<const T*>(job->from.data), job->from.row, job->from.step};
+    const Matrix<B> all = {static_cast<const B*>(job->from.data), job->from.row, job->from.step};
     for (i64 unit = begin; unit < end; unit++) {
         const i64 left = unit % count * PANEL<T>, cols = least(PANEL<T>, job->cols - left);
-        const Matrix<T> from = all.from(0, unit / count * job->cols + left);
-        T* panel = static_cast<T*>(job->panels) + unit * depth * PANEL<T>;
-        if (taps == 1) {
-            if (cols < PANEL<T>) std::memset(panel, 0, depth * PANEL<T> * sizeof(T));
-            pack(panel, from, depth, cols, PANEL<T>);
-            continue;
-        }
+        const Matrix<B> from = all.from(0, unit / count * job->cols + left);
+        Kept* panel = static_cast<Kept*>(job->panels) + unit * depth * PANEL<T>;
+        if constexpr (std::is_same_v<Kept, T>)
+            if (taps == 1) {
+                if (cols < PANEL<T>) std::memset(panel, 0, depth * PANEL<T> * sizeof(T));
+                pack(panel, from, depth, cols, PANEL<T>);
+                continue;
+            }
         T staged[ROWS * PANEL<T>] = {};
         for (i64 top = 0, tap = 0, channel = 0; top < depth; top += ROWS) {
             const i64 rows = least(ROWS, depth - top);
             pack(staged, from.from(top, 0), rows, cols, PANEL<T>);
             for (i64 i = 0; i < rows; i++) {
-                std::memcpy(panel + (tap * channels + channel) * PANEL<T>, staged + i * PANEL<T>, PANEL<T> * sizeof(T));
+                Kept* to = panel + (tap * channels + channel) * PANEL<T>;
+                if constexpr (IS_NARROW<Kept>) narrow_run(to, staged + i * PANEL<T>, PANEL<T>);
+                else std::copy_n(staged + i * PANEL<T>, PANEL<T>, to);
                 if (++tap == taps) tap = 0, channel++;
             }
         }
@@ -285,9 +317,17 @@ template <class T> void add_parts(const PartsJob* job, i64 begin, i64 end, int) 
 
 }  // namespace
 
-PROVIDE_AS(PlanLoop, plan_matmul, Floats, plan_product<T>);
-PROVIDE(matmul, Floats, run_product<T>);
+// By the dtype of `b`.
+using Factors = decltype(Floats{} + Narrows{} + TypeList<int8_t>{});
+PROVIDE_AS(PlanLoop, plan_matmul, Factors, plan_product<T>);
+PROVIDE(matmul, Factors, run_product<T>);
+PROVIDE_AS(PanelTest, reads_panels, Factors, reads_panels<T>);
+PROVIDE_AS(PanelWidth, panel_width, Factors, panel_width<T>);
+PROVIDE(pack_panels, Factors, pack_panels<T, T>);
+PROVIDE(pack_wide_panels, Narrows, pack_panels<T, float>);
 PROVIDE(add_parts, Floats, add_parts<T>);
-PROVIDE_AS(PanelTest, reads_panels, Floats, reads_panels<T>);
-PROVIDE_AS(PanelWidth, panel_width, Floats, panel_width<T>);
-PROVIDE(pack_panels, Floats, pack_panels<T>);
+#ifdef HAS_BFLOAT_DOTS
+PROVIDE_AS(PlanLoop, plan_matmul_of_pairs, Singles, plan_product<BfloatPair>);
+PROVIDE(matmul_of_pairs, Singles, run_product<BfloatPair>);
+PROVIDE_AS(PanelTest, pairs_read_panels, Singles, reads_panels<BfloatPair>);
+#endif

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "folds.hpp"
-#include "halves.hpp"
+#include "narrow.hpp"
 #include "jobs/reduce.h"
 #include "lines.hpp"
 #include "shuffle.hpp"
@@ -118,13 +118,13 @@ template <class R, class T> INLINE void join_rows(typename R::Total* totals, con
     for (; i < n; i++, x += stride) SIMD for (i64 j = 0; j < width; j++) totals[j] = R::join(totals[j], R::lift(x[j]));
 }
 
-// float16 is widened a few rows at a time, in the same fours.
-template <class R> void join_halves(typename R::Total* totals, const uint16_t* x, i64 n, i64 width, i64 stride) {
+// A narrow float is widened a few rows at a time, in the same fours.
+template <class R, class In> void join_narrow(typename R::Total* totals, const In* x, i64 n, i64 width, i64 stride) {
     float rows[4 * WIDEST];
     const i64 most_rows = 4 * most<i64>(1, WIDEST / 4 / most<i64>(width, 1));
     for (; n > 0; n -= most_rows, x += most_rows * stride) {
         const i64 count = least(n, most_rows);
-        for (i64 i = 0; i < count; i++) widen_halves(rows + i * width, x + i * stride, width);
+        for (i64 i = 0; i < count; i++) widen_run(rows + i * width, x + i * stride, width);
         join_rows<R>(totals, rows, count, width, width);
     }
 }
@@ -136,7 +136,7 @@ template <class R, class T, class In> INLINE void reduce_columns(T* out, const I
     SIMD for (i64 j = 0; j < width * fold; j++) totals[j] = R::START;
     const auto add = [&](const In* from, i64 rows, i64 cols, i64 apart) LAMBDA {
         if constexpr (std::is_same_v<In, T>) join_rows<R>(totals, from, rows, cols, apart);
-        else join_halves<R>(totals, from, rows, cols, apart);
+        else join_narrow<R>(totals, from, rows, cols, apart);
     };
     add(x, n / fold, width * fold, stride * fold);
     if (fold > 1) add(x + (n - n % fold) * stride, 1, n % fold * width, 0);
@@ -172,8 +172,8 @@ template <class T> void norm(T* out, const T* x, i64 count, i64 n, i64 width, i6
     }
 }
 
-// The same as `reduce` from float16 to float32. A row of adjacent elements has at most ROW_BLOCK.
-template <class R> void reduce_halves(float* out, const uint16_t* x, i64 count, i64 n, i64 width, i64 stride) {
+// The same as `reduce` from a narrow float to float32. A row of adjacent elements has at most ROW_BLOCK.
+template <class R, class In> void reduce_narrow(float* out, const In* x, i64 count, i64 n, i64 width, i64 stride) {
     if (stride != 1) {
         for (i64 slab = 0; slab < count; slab++)
             reduce_columns<R>(out + slab * stride, x + slab * n * stride, n, width, stride);
@@ -182,7 +182,7 @@ template <class R> void reduce_halves(float* out, const uint16_t* x, i64 count, 
     float rows[ROW_BLOCK];
     for (i64 top = 0, together = ROW_BLOCK / most<i64>(n, 1); top < count; top += together) {
         const i64 height = least(together, count - top);
-        widen_halves(rows, x + top * n, height * n);
+        widen_run(rows, x + top * n, height * n);
         reduce<R>(out + top, rows, height, n, 1, 1);
     }
 }
@@ -238,10 +238,10 @@ PROVIDE_AS(SlabLoop, min, Numbers, reduce<Min<T>, T>);
 PROVIDE_AS(SlabLoop, nanmax, Floats, reduce<NanMax<T>, T>);
 PROVIDE_AS(SlabLoop, nanmin, Floats, reduce<NanMin<T>, T>);
 PROVIDE_AS(SlabLoop, norm, Floats, norm<T>);
-PROVIDE_AS(SlabLoop, sum_of_halves, Singles, reduce_halves<Sum<T>>);
-PROVIDE_AS(SlabLoop, max_of_halves, Singles, reduce_halves<Max<T>>);
-PROVIDE_AS(SlabLoop, min_of_halves, Singles, reduce_halves<Min<T>>);
-PROVIDE_AS(SlabLoop, norm_of_halves, Singles, reduce_halves<Norm<T>>);
+PROVIDE_AS(SlabLoop, sum, Narrows, reduce_narrow<Sum<float>, T>);
+PROVIDE_AS(SlabLoop, max, Narrows, reduce_narrow<Max<float>, T>);
+PROVIDE_AS(SlabLoop, min, Narrows, reduce_narrow<Min<float>, T>);
+PROVIDE_AS(SlabLoop, norm, Narrows, reduce_narrow<Norm<float>, T>);
 PROVIDE_AS(SlabLoop, argmax, Numbers, locate<Max<T>, T>);
 PROVIDE_AS(SlabLoop, argmin, Numbers, locate<Min<T>, T>);
 PROVIDE_AS(SlabLoop, cumsum, Numbers, cumsum<false, T>);

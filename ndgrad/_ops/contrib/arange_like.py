@@ -25,7 +25,7 @@ def _check_exact(start: int, step: int, count: int, dtype: DType) -> None:
                 raise ValueError(f"{dtype.__name__} cannot hold a position of {position} exactly; cast the data")
 
 
-@operator("_contrib_arange_like", "contrib.arange_like", npx="arange_like")
+@operator("_contrib_arange_like", "contrib.arange_like", npx="arange_like", precision="wide")
 def arange_like(
     data: NDArray,
     start: float = 0,

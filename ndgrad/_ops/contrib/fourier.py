@@ -91,7 +91,7 @@ def _length(data: NDArray) -> int:
     return data.shape[-1]
 
 
-@operator("_contrib_fft", "contrib.fft")
+@operator("_contrib_fft", "contrib.fft", precision="wide")
 def fft(data: NDArray, compute_size: int = 128) -> NDArray:
     """The transform of real lines, as real and imaginary parts in turn. `compute_size` has no effect."""
     n = _length(data)
@@ -100,7 +100,7 @@ def fft(data: NDArray, compute_size: int = 128) -> NDArray:
     return astype(reshape(spectrum, (*data.shape[:-1], 2 * n)), data.dtype)
 
 
-@operator("_contrib_ifft", "contrib.ifft")
+@operator("_contrib_ifft", "contrib.ifft", precision="wide")
 def ifft(data: NDArray, compute_size: int = 128) -> NDArray:
     """The real part of the inverse of `fft`, not divided by the length. `compute_size` has no effect."""
     n, odd = divmod(_length(data), 2)

@@ -69,6 +69,7 @@ def _memories(beta: NDArray, state: NDArray, lags: NDArray, marks: NDArray, rise
     input_shapes=lambda p, lda: dict(alpha=lda[1:], beta=lda[1:], state=lda, valid_length=lda[:1], max_time=lda[:1]),
     own_dtype=("marks", "valid_length"),
     input_dtypes=lambda p, data: dict(marks=numpy.int32, valid_length=data),
+    precision="wide",
 )
 def hawkesll(
     lda: NDArray, alpha: NDArray, beta: NDArray, state: NDArray, lags: NDArray, marks: NDArray, valid_length: NDArray,

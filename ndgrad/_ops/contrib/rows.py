@@ -49,6 +49,7 @@ def index_array(data: NDArray, axes: Shape | None = None) -> NDArray:
     "contrib.count_sketch",
     own_dtype=("h", "s"),
     input_dtypes=lambda p, data: dict(h=data, s=data),
+    precision="wide",
 )
 def count_sketch(data: NDArray, h: NDArray, s: NDArray, out_dim: int, processing_batch_size: int = 32) -> NDArray:
     """Project the last axis to `out_dim`: element `i`, times the sign `s[i]`, is added at the place `h[i]`.

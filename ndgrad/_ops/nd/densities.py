@@ -69,7 +69,7 @@ def _not_negative(x: NDArray) -> tuple[NDArray, NDArray]:
 
 def _law(function: Body) -> Body:
     name = f"random_{function.__name__}"
-    return operator(name, f"_{name}", stored_as=f"_{name}")(function)
+    return operator(name, f"_{name}", stored_as=f"_{name}", precision="wide")(function)
 
 
 @_law

@@ -48,8 +48,8 @@ def _in_float(function: Function) -> Function:
 _unary("negative", prim.negative, "-x", method=False)
 _unary("abs", prim.abs, "the absolute value, with gradient 0 at 0", on_masks="keeps")
 _unary("sign", prim.sign, "-1, 0 or 1")
-_unary("square", prim.square, "x * x")
-_unary("reciprocal", lambda x: 1 / x, "1 / x", result_dtypes=dtypes_with_number)
+_unary("square", prim.square, "x * x", precision="wide")
+_unary("reciprocal", lambda x: 1 / x, "1 / x", result_dtypes=dtypes_with_number, precision="wide")
 _unary("relu", prim.relu, "max(x, 0), with gradient 0 at 0", npx="relu")
 _unary("logical_not", prim.logical_not, "1 for zero, else 0", method=False, on_masks="compares")
 _unary("floor", _rounding(prim.floor), "the nearest whole number at or below")
@@ -59,34 +59,34 @@ _unary("fix", _rounding(prim.trunc), "the whole part")
 _unary("round", _rounding(prim.round_away), "the nearest whole number, with halves going away from zero")
 _unary("rint", _rounding(prim.round_half_down), "the nearest whole number, with halves going down")
 _unary("sqrt", prim.sqrt, "the square root")
-_unary("rsqrt", prim.rsqrt, "1 / sqrt(x)")
+_unary("rsqrt", prim.rsqrt, "1 / sqrt(x)", precision="wide")
 _unary("cbrt", prim.cbrt, "the cube root")
-_unary("rcbrt", _in_float(lambda x: 1 / prim.cbrt(x)), "1 / cbrt(x)")
-_unary("exp", prim.exp, "e ** x")
-_unary("expm1", prim.expm1, "exp(x) - 1, accurate near 0")
-_unary("log", prim.log, "the natural logarithm")
-_unary("log1p", prim.log1p, "log(1 + x), accurate near 0")
-_unary("log2", prim.log2, "the logarithm to base 2")
-_unary("log10", prim.log10, "the logarithm to base 10")
+_unary("rcbrt", _in_float(lambda x: 1 / prim.cbrt(x)), "1 / cbrt(x)", precision="wide")
+_unary("exp", prim.exp, "e ** x", precision="wide")
+_unary("expm1", prim.expm1, "exp(x) - 1, accurate near 0", precision="wide")
+_unary("log", prim.log, "the natural logarithm", precision="wide")
+_unary("log1p", prim.log1p, "log(1 + x), accurate near 0", precision="wide")
+_unary("log2", prim.log2, "the logarithm to base 2", precision="wide")
+_unary("log10", prim.log10, "the logarithm to base 10", precision="wide")
 _unary("sin", prim.sin, "the sine")
 _unary("cos", prim.cos, "the cosine")
-_unary("tan", prim.tan, "the tangent")
-_unary("arcsin", prim.arcsin, "the inverse sine")
-_unary("arccos", prim.arccos, "the inverse cosine")
+_unary("tan", prim.tan, "the tangent", precision="wide")
+_unary("arcsin", prim.arcsin, "the inverse sine", precision="wide")
+_unary("arccos", prim.arccos, "the inverse cosine", precision="wide")
 _unary("arctan", prim.arctan, "the inverse tangent")
-_unary("sinh", prim.sinh, "the hyperbolic sine")
-_unary("cosh", prim.cosh, "the hyperbolic cosine")
+_unary("sinh", prim.sinh, "the hyperbolic sine", precision="wide")
+_unary("cosh", prim.cosh, "the hyperbolic cosine", precision="wide")
 _unary("tanh", prim.tanh, "the hyperbolic tangent")
 _unary("arcsinh", prim.arcsinh, "the inverse hyperbolic sine")
 _unary("arccosh", prim.arccosh, "the inverse hyperbolic cosine")
-_unary("arctanh", prim.arctanh, "the inverse hyperbolic tangent")
+_unary("arctanh", prim.arctanh, "the inverse hyperbolic tangent", precision="wide")
 _unary("degrees", _in_float(lambda x: x * (180 / math.pi)), "radians as degrees")
 _unary("radians", _in_float(lambda x: x * (math.pi / 180)), "degrees as radians")
 _unary("sigmoid", prim.sigmoid, "1 / (1 + exp(-x))", npx="sigmoid")
 _unary("erf", prim.erf, "the error function", method=False, npx="erf")
-_unary("erfinv", prim.erfinv, "the inverse of the error function", method=False, npx="erfinv")
-_unary("gamma", prim.gamma, "the gamma function", method=False, npx="gamma")
-_unary("gammaln", prim.gammaln, "log(abs(gamma(x)))", method=False, npx="gammaln")
+_unary("erfinv", prim.erfinv, "the inverse of the error function", method=False, npx="erfinv", precision="wide")
+_unary("gamma", prim.gamma, "the gamma function", method=False, npx="gamma", precision="wide")
+_unary("gammaln", prim.gammaln, "log(abs(gamma(x)))", method=False, npx="gammaln", precision="wide")
 
 
 @operator("identity", stored_as="_copy", read_as=["_copyto", "_CrossDeviceCopy"], same_shape=FIRST, on_masks="keeps")
@@ -130,7 +130,7 @@ def _binary(
     on_numbers: Callable[[Any, Any], Any],
     meaning: str,
     *aliases: str,
-    on_masks: str | None = None,
+    **facts: Any,
 ) -> None:
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
     is_extreme = function in (prim.maximum, prim.minimum)
@@ -150,9 +150,9 @@ def _binary(
 
     broadcasting.__doc__ = f"For each pair of elements, after broadcasting: {meaning}."
     general.__doc__ = f"For each pair of elements, where either operand may be a number: {meaning}."
-    operator(*[f"broadcast_{each}" for each in name.split()], broadcasts=True, on_masks=on_masks)(broadcasting)
+    operator(*[f"broadcast_{each}" for each in name.split()], broadcasts=True, **facts)(broadcasting)
     if aliases:
-        operator(*aliases, on_masks=on_masks)(general)
+        operator(*aliases, **facts)(general)
 
 
 _binary("add plus", prim.add, python.add, "the sum", "add", on_masks="adds")
@@ -160,7 +160,7 @@ _binary("sub minus", prim.subtract, python.sub, "the difference", "subtract", on
 _binary("mul", prim.multiply, python.mul, "the product", "multiply", on_masks="multiplies")
 _binary("div", prim.divide, python.truediv, "the quotient, truncated for integers", "divide", "true_divide")
 _binary("mod", prim.modulo, python.mod, "the remainder, with the divisor's sign; x % 0 is 0", "modulo")
-_binary("power", power, python.pow, "lhs ** rhs")
+_binary("power", power, python.pow, "lhs ** rhs", precision="wide")
 _binary(
     "maximum",
     prim.maximum,
@@ -177,7 +177,7 @@ _binary(
     "minimum",
     on_masks="multiplies",
 )
-_binary("hypot", prim.hypot, math.hypot, "sqrt(lhs ** 2 + rhs ** 2)")
+_binary("hypot", prim.hypot, math.hypot, "sqrt(lhs ** 2 + rhs ** 2)", precision="wide")
 
 
 def _comparison(name: str, function: Function, on_numbers: Callable[[Any, Any], Any], meaning: str) -> None:
@@ -195,7 +195,7 @@ _comparison("logical_or", prim.logical_or, lambda a, b: bool(a or b), "1 if eith
 _comparison("logical_xor", prim.logical_xor, lambda a, b: bool(a) != bool(b), "1 if just one is 0")
 
 
-@operator("power")
+@operator("power", precision="wide")
 def _power(base: NDArray | float, exp: NDArray | float) -> NDArray | float:
     """`base ** exp` for each pair of elements, where either may be a number."""
     if isinstance(base, NDArray) != isinstance(exp, NDArray):
@@ -248,7 +248,7 @@ def clip(data: NDArray, a_min: float, a_max: float) -> NDArray:
     return prim.clip(data, a_min, a_max)
 
 
-@operator("smooth_l1", npx="smooth_l1", same_shape=FIRST)
+@operator("smooth_l1", npx="smooth_l1", same_shape=FIRST, precision="wide")
 def smooth_l1(data: NDArray, scalar: float = 1.0) -> NDArray:
     """`(scalar * x) ** 2 / 2` where `abs(x) < 1 / scalar ** 2`, and beyond that its tangent line."""
     curvature = float(scalar) * scalar
@@ -273,32 +273,3 @@ def where(condition: NDArray, x: NDArray, y: NDArray) -> NDArray:
 def cast(data: NDArray, dtype: DType) -> NDArray:
     """The elements as `dtype`. A float becomes an integer by truncation, which passes no gradient."""
     return layout.astype(data, dtype)
-
-
-def _amp_cast_dtypes(p: Any, given: list[Any]) -> list[Any] | None:
-    return None if given[0] is None else [p.dtype if given[0] in FLOATS else given[0]]
-
-
-@operator("amp_cast", same_shape=FIRST, result_dtypes=_amp_cast_dtypes)
-def amp_cast(data: NDArray, dtype: DType) -> NDArray:
-    """Cast a floating-point array, and leave any other as it is."""
-    return layout.astype(data, dtype) if layout.is_float(data) else data
-
-
-def _multicast(dtypes: list[Any], cast_narrow: bool) -> list[Any]:
-    floats = sorted([each for each in dtypes if each in FLOATS], key=lambda each: numpy.dtype(each).itemsize)
-    return [floats[0 if cast_narrow else -1] if each in FLOATS else each for each in dtypes]
-
-
-@operator(
-    "amp_multicast",
-    gives_list=True,
-    outputs=lambda p: p.num_outputs,
-    own_dtype="all",
-    result_dtypes=lambda p, given: None if None in given else _multicast(given, p.cast_narrow),
-)
-def amp_multicast(*data: NDArray, num_outputs: int | None = None, cast_narrow: bool = False) -> Any:
-    """Cast the floating-point arrays to the widest of their dtypes, or the narrowest."""
-    check_count("num_outputs", num_outputs, data)
-    results = list(map(layout.astype, data, _multicast([each.dtype for each in data], cast_narrow)))
-    return results if len(results) > 1 else results[0]

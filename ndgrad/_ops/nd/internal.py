@@ -52,12 +52,12 @@ _with_scalar("minus", prim.subtract, read_as=["_scatter_minus_scalar"])
 _with_scalar("rminus", prim.subtract, reflected=True, on_masks="multiplies")
 _with_scalar("mul", prim.multiply, on_masks="multiplies")
 _with_scalar("div", prim.divide)
-_with_scalar("rdiv", prim.divide, reflected=True)
+_with_scalar("rdiv", prim.divide, reflected=True, precision="wide")
 _with_scalar("rmod", prim.modulo, reflected=True)
-_with_scalar("rpower", power, reflected=True)
+_with_scalar("rpower", power, reflected=True, precision="wide")
 _with_either("mod", prim.modulo)
-_with_either("power", power)
-_with_either("hypot", prim.hypot)
+_with_either("power", power, precision="wide")
+_with_either("hypot", prim.hypot, precision="wide")
 _with_either("maximum", prim.maximum, on_masks="multiplies")
 _with_either("minimum", prim.minimum, on_masks="multiplies")
 _with_either("equal", prim.equal, on_masks="compares")
@@ -133,7 +133,7 @@ def slice_assign_scalar(
     return set_window(data, creation.full(shape, scalar, data.context, data.dtype), starts, steps)
 
 
-@operator("_identity_with_attr_like_rhs", same_shape=ALL)
+@operator("_identity_with_attr_like_rhs", same_shape=ALL, precision="own")
 def identity_like(lhs: NDArray, rhs: NDArray) -> NDArray:
     """A copy of `lhs`. In a graph, `rhs` lends it its shape."""
     check_same_shape(lhs, rhs)

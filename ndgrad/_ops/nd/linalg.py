@@ -17,7 +17,7 @@ from ndgrad._primitives.matmul_no_nan import matmul_no_nan
 
 
 def _routine(name: str, **facts: Any) -> Callable[[Body], Body]:
-    return operator(f"linalg_{name}", f"linalg.{name}", stored_as=f"_linalg_{name}", **facts)
+    return operator(f"linalg_{name}", f"linalg.{name}", stored_as=f"_linalg_{name}", precision="wide", **facts)
 
 
 def _working(*arrays: NDArray) -> list[NDArray]:

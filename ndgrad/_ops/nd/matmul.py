@@ -65,7 +65,7 @@ def matmul(a: NDArray | float, b: NDArray | float) -> NDArray:
     return product if a.ndim > 1 else layout.reshape(product, batch + b.shape[-1:])
 
 
-@operator("khatri_rao")
+@operator("khatri_rao", precision="wide")
 def khatri_rao(*args: NDArray, num_args: int | None = None) -> NDArray:
     """The Kronecker product of the matrices' columns, column by column."""
     check_count("num_args", num_args, args)
@@ -95,6 +95,7 @@ def _weight_shapes(p: Any, data: Partial) -> dict[str, Partial]:
     required=("num_hidden",),
     optional=dict(bias=lambda p: not p.no_bias),
     input_shapes=_weight_shapes,
+    precision="narrow",
 )
 def fully_connected(
     data: NDArray,

@@ -136,6 +136,7 @@ def sample_generalized_negative_binomial(mu: NDArray, alpha: NDArray, shape: Sha
 @random_operator(
     "sample_multinomial",
     stored_as="_sample_multinomial",
+    precision="wide",
     outputs=lambda p: 2 if p.get_prob else ["output"],
     result_dtypes=lambda p, given: [p.dtype, None],
 )

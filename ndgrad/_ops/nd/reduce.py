@@ -9,7 +9,7 @@ import numpy
 
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import TABLE
+from ndgrad._core.dtypes import row_of
 from ndgrad._core.shapes import normalize_axis
 from ndgrad._core.write import alias
 from ndgrad._ops.arguments import check_count, normalize_axes
@@ -59,19 +59,19 @@ def product(x: NDArray, axes: Shape) -> NDArray:
     return prim.prod(layout.reshape(gathered, tuple(map(math.prod, groups))), 1)
 
 
-@operator("sum", "sum_axis", method=True)
+@operator("sum", "sum_axis", method=True, precision="wide")
 def sum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """The sum over `axis`: by default all axes, and with `exclude` the others."""
     return _reduced(prim.sum, data, axis, keepdims, exclude)
 
 
-@operator("mean", method=True)
+@operator("mean", method=True, precision="wide")
 def mean(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """The mean over the axes that `sum` would take."""
     return _reduced(prim.mean, data, axis, keepdims, exclude)
 
 
-@operator("prod", method=True, on_masks="keeps")
+@operator("prod", method=True, on_masks="keeps", precision="wide")
 def prod(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """The product over the axes that `sum` would take."""
     return _reduced(product, data, axis, keepdims, exclude)
@@ -89,19 +89,19 @@ def min(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool 
     return _reduced(prim.min, data, axis, keepdims, exclude)
 
 
-@operator("nansum", method=True)
+@operator("nansum", method=True, precision="wide")
 def nansum(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """`sum`, without NaNs."""
     return _reduced(prim.sum, elementwise.replace_nan(data, 0), axis, keepdims, exclude)
 
 
-@operator("nanprod", method=True)
+@operator("nanprod", method=True, precision="wide")
 def nanprod(data: NDArray, axis: Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """`prod`, without NaNs."""
     return _reduced(product, elementwise.replace_nan(data, 1), axis, keepdims, exclude)
 
 
-@operator("norm", method=True, result_dtypes=lambda p, given: [p.out_dtype])
+@operator("norm", method=True, result_dtypes=lambda p, given: [p.out_dtype], precision="wide")
 def norm(
     data: NDArray, ord: Literal[1, 2] = 2, axis: Axes = None, out_dtype: DType | None = None, keepdims: bool = False
 ) -> NDArray:
@@ -114,7 +114,7 @@ def norm(
     return _shaped(layout.astype(result, out_dtype or data.dtype), data.shape, axes, keepdims)
 
 
-@operator("moments", outputs=2)
+@operator("moments", outputs=2, precision="wide")
 def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[NDArray]:
     """The mean and the biased variance over `axes`."""
     chosen = chosen_axes(axes, data.ndim)
@@ -124,13 +124,15 @@ def moments(data: NDArray, axes: Axes = None, keepdims: bool = False) -> list[ND
     return [_shaped(layout.astype(each, data.dtype), data.shape, chosen, keepdims) for each in (mean, variance)]
 
 
-_HIGHEST_POSITION = {row.type: 0 if row.kind == "bool" else 2**row.digits - (row.kind != "float") for row in TABLE}
+def _highest_position(dtype: DType) -> int:
+    row = row_of(dtype)
+    return 0 if row.kind == "bool" else 2**row.digits - (row.kind != "float")
 
 
 def exact_positions(index: NDArray, length: int, dtype: DType) -> NDArray:
     """Positions on an axis as `dtype`, refusing any that it would round or wrap."""
     result = layout.astype(index, dtype)
-    if length - 1 > _HIGHEST_POSITION[dtype] and index.size:
+    if length - 1 > _highest_position(dtype) and index.size:
         changed = elementwise.not_equal(layout.astype(result, numpy.int64), index)
         if prim.max(changed, tuple(range(index.ndim))):
             raise ValueError(f"{dtype.__name__} cannot hold a position on an axis of length {length} exactly")
@@ -142,7 +144,7 @@ def _position(search: Callable[[NDArray, int], NDArray], data: NDArray, axis: in
     x, along = (layout.reshape(data, (data.size,)), 0) if axis is None else (data, axes[0])
     # The dtype of the input, as in MXNet, unless that would round or wrap a position.
     dtypes = (data.dtype, numpy.float32, numpy.float64)
-    dtype = next(each for each in dtypes if x.shape[along] - 1 <= _HIGHEST_POSITION[each])
+    dtype = next(each for each in dtypes if x.shape[along] - 1 <= _highest_position(each))
     return _shaped(layout.cast(search(x, along), dtype), data.shape, axes, keepdims)
 
 
@@ -155,19 +157,19 @@ _POSITIONS: dict[str, Any] = dict(
 )
 
 
-@operator("argmax", method=True, **_POSITIONS)
+@operator("argmax", method=True, precision="wide", **_POSITIONS)
 def argmax(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
     """The first position of the greatest element along `axis`, or in the flattened array."""
     return _position(prim.argmax, data, axis, keepdims)
 
 
-@operator("argmin", method=True, **_POSITIONS)
+@operator("argmin", method=True, precision="wide", **_POSITIONS)
 def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False) -> NDArray:
     """The first position of the least element along `axis`, or in the flattened array."""
     return _position(prim.argmin, data, axis, keepdims)
 
 
-@operator("argmax_channel", method=True, **_POSITIONS)
+@operator("argmax_channel", method=True, precision="wide", **_POSITIONS)
 def argmax_channel(data: NDArray) -> NDArray:
     """`argmax` along axis 1."""
     return argmax(data, 1)
@@ -177,6 +179,7 @@ def argmax_channel(data: NDArray) -> NDArray:
     "cumsum",
     stored_as="_np_cumsum",
     result_dtypes=lambda p, given: [p.dtype or (numpy.int64 if given[0] is numpy.bool_ else None)],
+    precision="wide",
 )
 def cumsum(a: NDArray, axis: int | None = None, dtype: DType | None = None) -> NDArray:
     """Running sums along `axis`, or of the flattened array."""

@@ -35,7 +35,7 @@ def sort(data: NDArray, axis: int | None = -1, is_ascend: bool = True) -> NDArra
     return index.take_along(*ordered(data, axis, 0, is_ascend))
 
 
-@operator("argsort", method=True)
+@operator("argsort", method=True, precision="wide")
 def argsort(data: NDArray, axis: int | None = -1, is_ascend: bool = True, dtype: DType = numpy.float32) -> NDArray:
     """The positions of the elements that `sort` gives."""
     x, positions, axis = ordered(data, axis, 0, is_ascend)
@@ -48,6 +48,7 @@ def argsort(data: NDArray, axis: int | None = -1, is_ascend: bool = True, dtype:
     npx="topk",
     outputs=lambda p: dict(both=2, value=1).get(p.ret_typ) or ["output"],
     result_dtypes=lambda p, given: dict(indices=[p.dtype], both=[None, p.dtype]).get(p.ret_typ, [None]),
+    precision="wide",
 )
 def topk(
     data: NDArray,
@@ -108,7 +109,7 @@ def edges_dtype(data: DType, limits: tuple[float, ...]) -> DType:
     return dtype if least <= limits[0] and limits[-1] <= most else numpy.float64
 
 
-@operator("histogram")
+@operator("histogram", precision="wide")
 def histogram(a: NDArray, bins: NDArray | int = 10, range: tuple[float, ...] | None = None) -> list[NDArray]:
     """The counts and the edges of equal bins over `range`, or of the bins between given edges.
 

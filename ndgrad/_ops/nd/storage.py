@@ -29,7 +29,7 @@ def retain(data: NDArray, indices: NDArray) -> NDArray:
     return prim.put(layout.full(data.shape, 0, data.dtype, data.context), rows, prim.gather(data, rows, 0))
 
 
-@operator("_square_sum")
+@operator("_square_sum", precision="wide")
 def square_sum(data: NDArray, axis: reduce.Axes = None, keepdims: bool = False, exclude: bool = False) -> NDArray:
     """The sum of the squares, over the axes that `sum` would take."""
     return layout.astype(reduce.sum(elementwise.square(layout.widened(data)), axis, keepdims, exclude), data.dtype)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.tape import is_training
-from ndgrad._ops.definition import FIRST, Settings
+from ndgrad._ops.definition import FIRST, Settings, WideIf
 from ndgrad._ops.drawing import random_operator
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import distributions
@@ -23,7 +23,7 @@ _ACTIVATIONS: dict[str, Callable[[NDArray], NDArray]] = {
 }
 
 
-@operator("Activation", npx="activation", same_shape=FIRST)
+@operator("Activation", npx="activation", same_shape=FIRST, precision=WideIf("act_type", ("softrelu",)))
 def activation(data: NDArray, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> NDArray:
     """Apply the function `act_type` to each element. 'softrelu' is `log(1 + exp(data))`."""
     check_float(data)
@@ -82,6 +82,7 @@ def _in_mode(p: Any, training: bool) -> Settings | None:
 @random_operator(
     "LeakyReLU",
     npx="leaky_relu",
+    precision=WideIf("act_type", ("elu", "selu")),
     same_shape=FIRST,
     in_mode=_in_mode,
     optional=dict(gamma=lambda p: p.act_type == "prelu"),

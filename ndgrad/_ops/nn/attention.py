@@ -99,7 +99,8 @@ def scaled_dot_product_attention(
         raise ValueError(f"scale must be finite, got {scale}")
 
     q, batch = layout.widened(query), query.shape[:-2]
-    k, v = (_spread(name, layout.widened(x), batch + x.shape[-2:]) for name, x in (("key", key), ("value", value)))
+    k, v = prim.for_kernel(key, value)
+    k, v = _spread("key", k, batch + k.shape[-2:]), _spread("value", v, batch + v.shape[-2:])
     shape = (*q.shape[:-1], k.shape[-2])
 
     def filled(number: float) -> NDArray:

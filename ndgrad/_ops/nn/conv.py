@@ -28,7 +28,7 @@ def _per_axis(name: str, values: Shape, rank: int, least: int) -> Shape:
     return values
 
 
-def _geometry(kernel: Shape, stride: Shape, dilate: Shape, pad: Shape, groups: int = 1) -> prim.Geometry:
+def geometry_of(kernel: Shape, stride: Shape, dilate: Shape, pad: Shape, groups: int = 1) -> prim.Geometry:
     rank = len(kernel)
     if not 1 <= rank <= 3:
         raise ValueError(f"kernel must have 1 to 3 lengths, got {kernel}")
@@ -78,7 +78,7 @@ FILTERS: dict[str, Any] = dict(
 _TRANSPOSED: dict[str, Any] = FILTERS | dict(input_shapes=functools.partial(_weight_shapes, transposed=True))
 
 
-@operator("Convolution", npx="convolution", **FILTERS)
+@operator("Convolution", npx="convolution", precision="narrow", **FILTERS)
 def convolution(
     data: NDArray,
     weight: NDArray,
@@ -99,7 +99,7 @@ def convolution(
 
     A channel-last `layout` applies to the weight too. `workspace` and the cuDNN hints have no effect.
     """
-    geometry = _geometry(kernel, stride, dilate, pad, num_group)
+    geometry = geometry_of(kernel, stride, dilate, pad, num_group)
     x, w = _channels_first("data", data, kernel, layout), _channels_first("weight", weight, kernel, layout)
     filters = w.shape[0] if num_filter is None else num_filter
     _check_weight(w, filters, x.shape[1], kernel, num_group, layout)
@@ -110,6 +110,7 @@ def convolution(
 @operator(
     "Deconvolution",
     npx="deconvolution",
+    precision="narrow",
     **_TRANSPOSED,
 )
 def deconvolution(
@@ -134,7 +135,7 @@ def deconvolution(
 
     `pad` trims both ends of each axis of the result, and `adj` lengthens the far one. A `target_shape` sets both.
     """
-    geometry = _geometry(kernel, stride, dilate, pad, num_group)
+    geometry = geometry_of(kernel, stride, dilate, pad, num_group)
     y, w = _channels_first("data", data, kernel, layout), _channels_first("weight", weight, kernel, layout)
     filters = w.shape[1] * num_group if num_filter is None else num_filter
     _check_weight(w, y.shape[1], filters, kernel, num_group, layout)
@@ -174,7 +175,7 @@ def _patches(space: Shape, kernel: Shape, geometry: prim.Geometry, like: NDArray
 @operator("im2col")
 def im2col(data: NDArray, kernel: Shape, stride: Shape = (), dilate: Shape = (), pad: Shape = ()) -> NDArray:
     """The patches that a convolution would see, as an array of shape (batch, channels * taps, positions)."""
-    geometry = _geometry(kernel, stride, dilate, pad)
+    geometry = geometry_of(kernel, stride, dilate, pad)
     batch, channels = _channels_first("data", data, kernel).shape[:2]
     padded, places = _patches(data.shape[2:], kernel, geometry, data)
     if any(geometry.pad):
@@ -189,7 +190,7 @@ def col2im(
     data: NDArray, output_size: Shape, kernel: Shape, stride: Shape = (), dilate: Shape = (), pad: Shape = ()
 ) -> NDArray:
     """The transpose of `im2col`: adds each patch into its place in images of size `output_size`."""
-    geometry = _geometry(kernel, stride, dilate, pad)
+    geometry = geometry_of(kernel, stride, dilate, pad)
     if len(output_size) != len(kernel) or min(output_size) < 0:
         raise ValueError(f"output_size must be {len(kernel)} length(s), got {output_size}")
     taps, count = math.prod(kernel), math.prod(geometry.positions(output_size, kernel))

@@ -79,6 +79,7 @@ _states = Primitive(
     outputs=["output0"],
     outputs_in_mxnet=2,
     own_dtype=("label", "data_lengths", "label_lengths"),
+    precision="wide",
 )
 def ctc_loss(
     data: NDArray,

@@ -117,6 +117,7 @@ def _softmax_label_shape(p: Any, data: Partial) -> dict[str, Partial]:
     same_shape=FIRST,
     needs_head_grad=lambda p: p.out_grad,
     input_shapes=_softmax_label_shape,
+    precision="wide",
     **LABELLED,
 )
 def softmax_output(
@@ -198,9 +199,14 @@ def _regression(
         return _with_slope(data, y, slope)
 
     regression.__doc__ = f"{meaning}, times `grad_scale` over the size of a sample. The head gradient has no effect."
-    operator(name, needs_head_grad=False, same_shape=FIRST, input_shapes=_regression_label_shape, **LABELLED)(
-        regression
-    )
+    operator(
+        name,
+        needs_head_grad=False,
+        precision="wide",
+        same_shape=FIRST,
+        input_shapes=_regression_label_shape,
+        **LABELLED,
+    )(regression)
 
 
 _regression("LinearRegressionOutput", lambda x: x, elementwise.subtract, "`data`, with the gradient `data - label`")
@@ -219,7 +225,12 @@ _regression(
 
 
 @operator(
-    "SVMOutput", same_shape=FIRST, needs_head_grad=False, input_shapes=lambda p, data: dict(label=data[:-1]), **LABELLED
+    "SVMOutput",
+    same_shape=FIRST,
+    needs_head_grad=False,
+    input_shapes=lambda p, data: dict(label=data[:-1]),
+    precision="wide",
+    **LABELLED,
 )
 def svm_output(
     data: NDArray, label: NDArray, margin: float = 1, regularization_coefficient: float = 1, use_linear: bool = False
@@ -246,7 +257,7 @@ def svm_output(
     return _with_slope(_with_checked_classes(data, classes, scores.shape[1]), data, slope)
 
 
-@operator("MakeLoss", same_shape=FIRST, needs_head_grad=False)
+@operator("MakeLoss", same_shape=FIRST, needs_head_grad=False, precision="wide")
 def make_scaled_loss(
     data: NDArray, grad_scale: float = 1, valid_thresh: float = 0, normalization: Normalization = "null"
 ) -> NDArray:
@@ -267,7 +278,7 @@ def make_scaled_loss(
     return _with_slope(data, data, slope)
 
 
-@operator("make_loss", same_shape=FIRST, needs_head_grad=False, outputs=["loss"])
+@operator("make_loss", same_shape=FIRST, needs_head_grad=False, outputs=["loss"], precision="wide")
 def make_loss(data: NDArray) -> NDArray:
     """`data`, of any dtype, with the gradient 1 whatever the head gradient is."""
     return _with_slope(data, data, lambda: full(data.shape, 1, data.dtype, data.context))

@@ -70,7 +70,7 @@ BATCH_NORM: dict[str, Any] = _normalizing(lambda p, data: data[getattr(p, "axis"
 )
 
 
-@operator("LayerNorm", npx="layer_norm", **_normalizing(lambda p, data: data[p.axis], "mean", "std"))
+@operator("LayerNorm", npx="layer_norm", precision="wide", **_normalizing(lambda p, data: data[p.axis], "mean", "std"))
 def layer_norm(
     data: NDArray, gamma: NDArray, beta: NDArray, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> NDArray | list[NDArray]:
@@ -157,7 +157,7 @@ def _normalize_groups(x: NDArray, gamma: NDArray, beta: NDArray, groups: int, ep
     return reshape(prim.batch_norm(parts, gamma, beta, mean, rest, deviation, eps, True), x.shape)
 
 
-@operator("InstanceNorm", npx="instance_norm", **_normalizing(lambda p, data: data[1]))
+@operator("InstanceNorm", npx="instance_norm", precision="wide", **_normalizing(lambda p, data: data[1]))
 def instance_norm(data: NDArray, gamma: NDArray, beta: NDArray, eps: float = 1e-3) -> NDArray:
     """Normalise each channel of each sample, then multiply by the channel's `gamma` and add its `beta`."""
     check_rank(data, 3)
@@ -165,7 +165,7 @@ def instance_norm(data: NDArray, gamma: NDArray, beta: NDArray, eps: float = 1e-
     return _normalize_groups(data, gamma, beta, data.shape[1], eps)
 
 
-@operator("GroupNorm", npx="group_norm", **_normalizing(lambda p, data: p.num_groups, "mean", "std"))
+@operator("GroupNorm", npx="group_norm", precision="wide", **_normalizing(lambda p, data: p.num_groups, "mean", "std"))
 def group_norm(
     data: NDArray, gamma: NDArray, beta: NDArray, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> NDArray | list[NDArray]:
@@ -190,7 +190,7 @@ def _nan_for_overflow(divisor: NDArray) -> NDArray:
     return elementwise.where(elementwise.is_finite(divisor), divisor, math.nan)
 
 
-@operator("L2Normalization", same_shape=FIRST, outputs_in_mxnet=2)
+@operator("L2Normalization", same_shape=FIRST, outputs_in_mxnet=2, precision="wide")
 def l2_normalization(
     data: NDArray, eps: float = 1e-10, mode: Literal["channel", "instance", "spatial"] = "instance"
 ) -> NDArray:
@@ -202,7 +202,7 @@ def l2_normalization(
     return astype(x / _nan_for_overflow(elementwise.hypot(reduce.norm(x, axes), math.sqrt(eps))), data.dtype)
 
 
-@operator("LRN", same_shape=FIRST, outputs_in_mxnet=2, required=("nsize",))
+@operator("LRN", same_shape=FIRST, outputs_in_mxnet=2, required=("nsize",), precision="wide")
 def lrn(data: NDArray, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, nsize: int | None = None) -> NDArray:
     """Divide by `(knorm + alpha / nsize * s) ** beta`, where `s` sums the squares in nearby channels.
 

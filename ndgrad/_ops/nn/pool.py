@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import NARROW_FLOATS
+from ndgrad._core.dtypes import NARROW_FLOATS, float_info
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.checks import check_float
 from ndgrad._primitives import elementwise, index, reduce
@@ -21,7 +21,7 @@ def _per_axis(name: str, given: Shape, rank: int, least: int) -> Shape:
     return given
 
 
-def _axes(lengths: Shape, kernel: Shape, stride: Shape, pad: Shape, convention: str, count_pad: bool) -> prim.Axes:
+def windows_of(lengths: Shape, kernel: Shape, stride: Shape, pad: Shape, convention: str, count_pad: bool) -> prim.Axes:
     rank = len(lengths)
     if convention == "same":
         if any(pad):
@@ -95,7 +95,7 @@ def pooling(
     x = transpose(data, (0, ndim - 1, *range(1, ndim - 1))) if channels_last else data
     axes = None
     if not global_pool:
-        axes = _axes(x.shape[2:], kernel, stride, pad, pooling_convention, count_include_pad is not False)
+        axes = windows_of(x.shape[2:], kernel, stride, pad, pooling_convention, count_include_pad is not False)
         if kernel == x.shape[2:] and all(axis.windows == 1 and axis.pad == 0 for axis in axes):
             axes = None
     has_empty_window = any(axis.has_empty_window for axis in axes or ())
@@ -104,7 +104,7 @@ def pooling(
     result = _lp_pool(x, p_value, axes) if pool_type == "lp" else _pool(x, pool_type, axes)
     if pool_type == "max" and data.dtype in NARROW_FLOATS and has_empty_window:
         # float32's lowest number would round to -inf.
-        wide, narrow = float(numpy.finfo(numpy.float32).min), float(numpy.finfo(data.dtype.__name__).min)
+        wide, narrow = float(numpy.finfo(numpy.float32).min), float(float_info(data.dtype).min)
         result = elementwise.where(elementwise.equal(result, wide), narrow, result)
     result = astype(result, data.dtype)
     return transpose(result, (0, *range(2, ndim), 1)) if channels_last else result

@@ -125,6 +125,7 @@ def crop(
     initializers=dict(moving_avg='["zero", {}]'),
     in_mode=lambda p, training: None,
     input_shapes=lambda p, data: dict(moving_avg=data[1:2]),
+    precision="wide",
 )
 def sparseness_penalty(
     data: NDArray, moving_avg: NDArray, sparseness_target: float = 0.1, penalty: float = 0.001, momentum: float = 0.9

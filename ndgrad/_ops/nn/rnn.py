@@ -110,6 +110,7 @@ def _in_mode(p: Any, training: bool) -> Settings | None:
 @random_operator(
     "RNN",
     npx="rnn",
+    precision="narrow",
     in_mode=_in_mode,
     required=("state_size", "num_layers", "mode"),
     optional=dict(state_cell=lambda p: p.mode == "lstm", sequence_length=lambda p: p.use_sequence_length),
@@ -214,7 +215,9 @@ class _WithSettingsOfRnn(RandomOperator):
 
 
 # For eager Gluon layers. Joining their parameters, and taking the gradient apart, would copy each of them four times.
-rnn_of_pieces = _WithSettingsOfRnn(Definition(name="RNN", body=_rnn_of_pieces))
+rnn_of_pieces = _WithSettingsOfRnn(
+    Definition(name="RNN", body=_rnn_of_pieces, own_dtype=("sequence_length",), precision="narrow")
+)
 
 
 @operator("_rnn_param_concat", joins_along=lambda p: p.dim)

@@ -55,6 +55,7 @@ def _softmax(
     optional=dict(length=lambda p: p.use_length),
     input_shapes=lambda p, data: dict(length=without_axis(data, p.axis) or (1,)),
     own_dtype=("length",),
+    precision="wide",
 )
 def softmax(
     data: NDArray,
@@ -75,7 +76,7 @@ def _refuse_length(use_length: bool | None) -> None:
         raise ValueError("use_length needs a length, which only softmax takes")
 
 
-@operator("log_softmax", method=True, npx="log_softmax", same_shape=FIRST)
+@operator("log_softmax", method=True, npx="log_softmax", same_shape=FIRST, precision="wide")
 def log_softmax(
     data: NDArray,
     axis: int = -1,
@@ -88,7 +89,7 @@ def log_softmax(
     return _softmax(data, axis, _scale(temperature), True, dtype)
 
 
-@operator("softmin", method=True, same_shape=FIRST)
+@operator("softmin", method=True, same_shape=FIRST, precision="wide")
 def softmin(
     data: NDArray,
     axis: int = -1,
@@ -101,7 +102,7 @@ def softmin(
     return _softmax(data, axis, -_scale(temperature), False, dtype)
 
 
-@operator("SoftmaxActivation", same_shape=FIRST)
+@operator("SoftmaxActivation", same_shape=FIRST, precision="wide")
 def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "instance") -> NDArray:
     """`softmax` over all axes but the first, or for 'channel' along axis 1. A vector is one instance."""
     shape = data.shape
@@ -110,7 +111,7 @@ def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "in
     return layout.reshape(_softmax(layout.reshape(data, (shape[0], math.prod(shape[1:]))), 1, 1.0, False), shape)
 
 
-@operator("softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]), **LABELLED)
+@operator("softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]), precision="wide", **LABELLED)
 def softmax_cross_entropy(data: NDArray, label: NDArray) -> NDArray:
     """Minus the log-probability of each row's class in `label`, summed over the rows.
 

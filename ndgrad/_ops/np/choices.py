@@ -7,7 +7,7 @@ import numpy
 
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, compute_dtype
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, compute_dtype, float_info
 from ndgrad._ops.definition import FIRST
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import Operand, as_array, converted, precise, promoted, result_dtype, truth
@@ -115,7 +115,7 @@ def nan_to_num(x: NDArray, nan: float = 0.0, posinf: float | None = None, neginf
     """Numbers in place of NaN and the infinities, which by default become the dtype's extremes."""
     if x.dtype not in FLOATS:
         return x
-    most = float(numpy.finfo(x.dtype.__name__).max)
+    most = float(float_info(x.dtype).max)
     return prim.nan_to_num(x, nan, most if posinf is None else posinf, -most if neginf is None else neginf)
 
 

@@ -43,7 +43,7 @@ def _deviations(x: NDArray) -> NDArray:
     return x - reduce.sum(x, (1,)) / x.shape[1]
 
 
-@function("cov", dtypes=rules.stated_or(rules.float_of("m y")))
+@function("cov", dtypes=rules.stated_or(rules.float_of("m y")), precision="wide")
 def cov(
     m: NDArray,
     y: NDArray | None = None,
@@ -80,7 +80,7 @@ def cov(
     return squeeze(layout.astype(result, dtype))
 
 
-@function("corrcoef", dtypes=rules.stated_or(rules.float_of("x y")))
+@function("corrcoef", dtypes=rules.stated_or(rules.float_of("x y")), precision="wide")
 def corrcoef(x: NDArray, y: NDArray | None = None, rowvar: bool = True, *, dtype: DType | None = None) -> NDArray:
     """`cov`, divided by both variables' standard deviations."""
     rows, dtype = _variables(x, y, rowvar, dtype)

@@ -62,7 +62,7 @@ def _spread(
     return _rounded(result, a, dtype, shape)
 
 
-@function("mean", method=True, dtypes=_MEAN, stored=[node("_npi_mean", "a", "axis dtype keepdims")])
+@function("mean", method=True, dtypes=_MEAN, stored=[node("_npi_mean", "a", "axis dtype keepdims")], precision="wide")
 def mean(
     a: NDArray, axis: Axes = None, dtype: DType | None = None, out: None = None, keepdims: bool = False
 ) -> NDArray:
@@ -74,7 +74,14 @@ def mean(
     return _rounded(_mean(_working(a, dtype), axes, False), a, dtype, shape)
 
 
-@function("var", method=True, dtypes=_MEAN, outputs=["var"], stored=[node("_npi_var", "a", "axis dtype ddof keepdims")])
+@function(
+    "var",
+    method=True,
+    dtypes=_MEAN,
+    outputs=["var"],
+    stored=[node("_npi_var", "a", "axis dtype ddof keepdims")],
+    precision="wide",
+)
 def var(
     a: NDArray, axis: Axes = None, dtype: DType | None = None, out: None = None, ddof: float = 0, keepdims: bool = False
 ) -> NDArray:
@@ -82,7 +89,14 @@ def var(
     return _spread(a, axis, dtype, ddof, keepdims, root=False, skip_nan=False)
 
 
-@function("std", method=True, dtypes=_MEAN, outputs=["std"], stored=[node("_npi_std", "a", "axis dtype ddof keepdims")])
+@function(
+    "std",
+    method=True,
+    dtypes=_MEAN,
+    outputs=["std"],
+    stored=[node("_npi_std", "a", "axis dtype ddof keepdims")],
+    precision="wide",
+)
 def std(
     a: NDArray, axis: Axes = None, dtype: DType | None = None, out: None = None, ddof: float = 0, keepdims: bool = False
 ) -> NDArray:
@@ -90,7 +104,7 @@ def std(
     return _spread(a, axis, dtype, ddof, keepdims, root=True, skip_nan=False)
 
 
-@function("nanmean", dtypes=_MEAN)
+@function("nanmean", dtypes=_MEAN, precision="wide")
 def nanmean(
     a: NDArray, axis: Axes = None, dtype: DType | None = None, out: None = None, keepdims: bool = False
 ) -> NDArray:
@@ -99,7 +113,7 @@ def nanmean(
     return _rounded(_mean(_working(a, dtype), axes, True), a, dtype, shape)
 
 
-@function("nanvar", dtypes=_MEAN)
+@function("nanvar", dtypes=_MEAN, precision="wide")
 def nanvar(
     a: NDArray, axis: Axes = None, dtype: DType | None = None, out: None = None, ddof: float = 0, keepdims: bool = False
 ) -> NDArray:
@@ -107,7 +121,7 @@ def nanvar(
     return _spread(a, axis, dtype, ddof, keepdims, root=False, skip_nan=True)
 
 
-@function("nanstd", dtypes=_MEAN)
+@function("nanstd", dtypes=_MEAN, precision="wide")
 def nanstd(
     a: NDArray, axis: Axes = None, dtype: DType | None = None, out: None = None, ddof: float = 0, keepdims: bool = False
 ) -> NDArray:
@@ -141,6 +155,7 @@ def _read_average(axis: Any = None, returned: bool = False, weighted: bool = Tru
     outputs=lambda p: 2 if p.returned else ["output0"],
     outputs_in_mxnet=2,
     stored=[StoredForm("_npi_average", _write_average, _read_average)],
+    precision="wide",
 )
 def average(
     a: NDArray, axis: Axes = None, weights: NDArray | None = None, returned: bool = False, *, keepdims: bool = False

@@ -97,6 +97,7 @@ def _read_norm(ord: float = 2, axis: Any = None, keepdims: bool = False, flag: i
     outputs=["output0"],
     outputs_in_mxnet=4,
     stored=[StoredForm("_npi_norm", _write_norm, _read_norm)],
+    precision="wide",
 )
 def norm(x: NDArray, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> NDArray:
     """The norm of the vectors along one `axis`, or of the matrices along two. The gradient at 0 is 0.

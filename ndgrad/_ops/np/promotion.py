@@ -13,7 +13,7 @@ import numpy
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dispatch import constant
-from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, as_dtype, compute_dtype
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, NARROW_FLOATS, as_dtype, compute_dtype, kind_of
 from ndgrad._ops.shared.conversion import assemble, check_range, check_real, holds_arrays
 from ndgrad._primitives import layout
 from ndgrad.context import Context, current_context
@@ -34,6 +34,8 @@ def nearest_dtype(dtype: Any) -> DType:
 def _promote(a: DType, b: DType) -> DType:
     if (a in FLOATS) != (b in FLOATS):
         return a if a in FLOATS else b
+    if a is not b and a in NARROW_FLOATS and b in NARROW_FLOATS:  # neither holds the other's values
+        return numpy.float32
     return nearest_dtype(numpy.promote_types(a, b))
 
 
@@ -107,7 +109,7 @@ def checked_source(value: Any) -> numpy.ndarray:
     """Nested lists of numbers, or anything else that NumPy reads, as a NumPy array whose values we can hold."""
     check_real(value)
     host = numpy.asarray(value)
-    if host.dtype.kind not in "biuf":
+    if kind_of(host.dtype) not in "biuf":
         raise TypeError(f"expected real numbers, got {type(value).__name__} of dtype {host.dtype}")
     if host.dtype == numpy.uint64 and host.size and host.max() > INTEGER_RANGES[numpy.int64][1]:
         raise OverflowError(f"the integer {host.max()} is out of range for int64")
@@ -130,7 +132,7 @@ def _leaves(value: Any) -> Iterator[Operand]:
         for each in value:
             yield from _leaves(each)
     else:
-        yield dict(b=True, f=1.0).get(checked_source(value).dtype.kind, 1)
+        yield dict(b=True, f=1.0).get(kind_of(checked_source(value).dtype), 1)
 
 
 def dtype_of_lists(value: Any) -> DType:
@@ -161,7 +163,7 @@ def array_like(value: Any, siblings: Iterable[Any] = (), floats: DType = numpy.f
     if holds_arrays(value):
         return assemble(value, dtype_of_lists(value), context)
     host = checked_source(value)
-    if host.dtype.kind != "f":
+    if kind_of(host.dtype) != "f":
         return assemble(host, nearest_dtype(host.dtype), context)
     own = nearest_dtype(host.dtype) if isinstance(value, numpy.ndarray) else None
     return assemble(host, precision_beside(others, own, floats), context)

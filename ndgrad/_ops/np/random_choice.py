@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import float_info
 from ndgrad._ops.arguments import device
 from ndgrad._ops.nd.random import shuffle
 from ndgrad._ops.np import dtype_rules as rules
@@ -33,7 +34,7 @@ def _weights(p: NDArray, length: int, draw: Draw) -> NDArray:
     if p.shape != (length,):
         raise (ValueError if p.ndim else TypeError)(f"p must have shape ({length},), got {p.shape}")
     weights = draw.placed(checked("p", layout.stop_gradient(p), NOT_NEGATIVE), numpy.float64)
-    slack = math.sqrt(numpy.finfo(float_dtype(p.dtype).__name__).eps)
+    slack = math.sqrt(float_info(float_dtype(p.dtype)).eps)
     prim.bounded(reduce.sum(weights, (0,)), 1 - slack, 1 + slack, "the sum of p must be 1")
     return weights
 

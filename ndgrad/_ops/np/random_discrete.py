@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 
 from ndgrad._core.array import NDArray
-from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES
+from ndgrad._core.dtypes import FLOATS, INTEGER_RANGES, float_info
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import BOOL, Operand, float_dtype
 from ndgrad._ops.np.sampling import Draw, Kind, Size, Where, is_input_or_number, sampler, undifferentiable
@@ -169,7 +169,7 @@ def multinomial(n: int, pvals: NDArray, size: Size = None, ctx: Where = None) ->
     draw, length = Draw(size, None, ctx or pvals.context), pvals.size
     given = draw.placed(checked("pvals", layout.stop_gradient(pvals), _PROBABILITY), numpy.float64)
     others, last = layout.narrow(given, 0, 0, length - 1), layout.narrow(given, 0, length - 1, 1)
-    rounding = max(1e-12, 4 * float(numpy.finfo(float_dtype(pvals.dtype).__name__).eps))
+    rounding = max(1e-12, 4 * float(float_info(float_dtype(pvals.dtype)).eps))
     rest = 1 - prim.bounded(reduce.sum(others, (0,)), 0, 1 + rounding, "the sum of pvals[:-1] must be at most 1")
     # Rounding must not give a chance to an outcome that has none.
     last = where(elementwise.greater(abs(rest - last), rounding), elementwise.relu(rest), last)

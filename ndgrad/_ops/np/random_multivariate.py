@@ -8,6 +8,7 @@ import numpy
 
 from ndgrad._base.errors import Refused
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import float_info
 from ndgrad._core.host import wait_for
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.np import dtype_rules as rules
@@ -88,7 +89,7 @@ def multivariate_normal(
     if not mean.ndim or not mean.shape[-1] or cov.shape[-2:] != mean.shape[-1:] * 2:
         raise ValueError(f"mean must end in a length n above 0, and cov in (n, n), got {mean.shape} and {cov.shape}")
     dtype, length = float_dtype(result_dtype((mean, cov))), mean.shape[-1]
-    precision = float(numpy.finfo(float_dtype(cov.dtype).__name__).eps)
+    precision = float(float_info(float_dtype(cov.dtype)).eps)
     batch = broadcast_shapes(mean.shape[:-1], cov.shape[:-2])
     draw = Draw((*(size or ()), *batch, length), numpy.float64, mean.context)
 

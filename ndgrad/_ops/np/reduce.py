@@ -57,7 +57,9 @@ def _any_true(a: NDArray, axes: Shape) -> NDArray:
 # Sums and products.
 
 
-@function("sum", method=True, dtypes=TOTAL, stored=[node("_np_sum", "a", "axis dtype keepdims initial")])
+@function(
+    "sum", method=True, dtypes=TOTAL, stored=[node("_np_sum", "a", "axis dtype keepdims initial")], precision="wide"
+)
 def sum(
     a: NDArray,
     axis: Axes = None,
@@ -80,6 +82,7 @@ def sum(
     method=True,
     dtypes=TOTAL,
     stored=[node("_np_prod _np_product", "a", "axis dtype keepdims initial")],
+    precision="wide",
 )
 def prod(
     a: NDArray,
@@ -97,7 +100,7 @@ def prod(
     return result if initial is None else elementwise.multiply(result, converted(initial, result.dtype))
 
 
-@function("nansum", dtypes=TOTAL)
+@function("nansum", dtypes=TOTAL, precision="wide")
 def nansum(
     a: NDArray,
     axis: Axes = None,
@@ -110,7 +113,7 @@ def nansum(
     return sum(without_nan(a, 0), axis, dtype, None, keepdims, initial)
 
 
-@function("nanprod", dtypes=TOTAL)
+@function("nanprod", dtypes=TOTAL, precision="wide")
 def nanprod(
     a: NDArray,
     axis: Axes = None,

@@ -68,7 +68,7 @@ def common_shape(*parameters: Operand) -> Shape:
 
 def float_result(dtype: Kind) -> DType:
     if dtype is not None and dtype not in FLOATS:
-        raise TypeError(f"dtype must be float16, float32 or float64, got {dtype.__name__}")
+        raise TypeError(f"dtype must be bfloat16, float16, float32 or float64, got {dtype.__name__}")
     return dtype or numpy.float32
 
 

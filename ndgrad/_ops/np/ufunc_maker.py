@@ -159,7 +159,13 @@ def _number_to_the_right(mirror: str) -> Callable[[Any, Any], Any]:
 
 
 def unary(
-    names: str, compute: Function, choose: Chooser, meaning: str, stored_as: str = "", gives_bools: bool = False
+    names: str,
+    compute: Function,
+    choose: Chooser,
+    meaning: str,
+    stored_as: str = "",
+    gives_bools: bool = False,
+    **facts: Any,
 ) -> Function:
     """Register a function under its `names`. `stored_as` has the names of MXNet's node, if there is one."""
     run = _runner(names.split()[0], compute, choose)
@@ -169,14 +175,15 @@ def unary(
 
     body.__doc__ = f"For each element: {meaning}."
     stored = [node(stored_as, "x")] if stored_as else []
-    return function(*names.split(), **_facts(compute, choose, "x", gives_bools), same_shape=FIRST, stored=stored)(body)
+    facts |= _facts(compute, choose, "x", gives_bools)
+    return function(*names.split(), **facts, same_shape=FIRST, stored=stored)(body)
 
 
 predicate = functools.partial(unary, gives_bools=True)
 
 
 def binary(
-    names: str, compute: Function, choose: Chooser, meaning: str, stored_as: str = "", mirror: str = ""
+    names: str, compute: Function, choose: Chooser, meaning: str, stored_as: str = "", mirror: str = "", **facts: Any
 ) -> Function:
     """Like `unary`. If MXNet has no node for a number on the left, `mirror` takes the operands in reverse."""
     run = _runner(names.split()[0], compute, choose)
@@ -188,6 +195,7 @@ def binary(
     return function(
         *names.split(),
         **_facts(compute, choose, "x1 x2", gives_bools=choose in (exactly, bools)),
+        **facts,
         broadcasts=True,
         stored=binary_forms(stored_as, reflected=not mirror) if stored_as else [],
         rewrite=_number_to_the_right(mirror) if mirror else None,

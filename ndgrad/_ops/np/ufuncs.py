@@ -7,6 +7,7 @@ import numpy
 
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.dtypes import float_info
 from ndgrad._ops.nd.elementwise import array_first, power
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import BOOL, Operand, as_array, float_dtype, result_dtype
@@ -96,7 +97,7 @@ def _sinc(x: NDArray) -> NDArray:
 
 
 def _spacing(x: NDArray) -> NDArray:
-    limits, wide = numpy.finfo(x.dtype.__name__), layout.astype(layout.stop_gradient(x), numpy.float64)
+    limits, wide = float_info(x.dtype), layout.astype(layout.stop_gradient(x), numpy.float64)
     exponent = prim.exponent(prim.maximum(prim.abs(wide), float(limits.tiny)))
     gap = prim.exp2(exponent - (limits.nmant + 1)) + (wide - wide)  # which is NaN unless x is finite
     return layout.astype(prim.where(prim.less(wide, 0), -gap, gap), x.dtype)
@@ -104,31 +105,31 @@ def _spacing(x: NDArray) -> NDArray:
 
 unary("sqrt", prim.sqrt, floats, "the square root", "_npi_sqrt")
 unary("cbrt", prim.cbrt, floats, "the cube root", "_npi_cbrt")
-unary("exp", prim.exp, floats, "e ** x", "_npi_exp")
-unary("expm1", prim.expm1, floats, "exp(x) - 1, accurate near 0", "_npi_expm1")
-unary("log", prim.log, floats, "the natural logarithm", "_npi_log")
-unary("log1p", prim.log1p, floats, "log(1 + x), accurate near 0", "_npi_log1p")
-unary("log2", prim.log2, floats, "the logarithm to base 2", "_npi_log2")
-unary("log10", prim.log10, floats, "the logarithm to base 10", "_npi_log10")
+unary("exp", prim.exp, floats, "e ** x", "_npi_exp", precision="wide")
+unary("expm1", prim.expm1, floats, "exp(x) - 1, accurate near 0", "_npi_expm1", precision="wide")
+unary("log", prim.log, floats, "the natural logarithm", "_npi_log", precision="wide")
+unary("log1p", prim.log1p, floats, "log(1 + x), accurate near 0", "_npi_log1p", precision="wide")
+unary("log2", prim.log2, floats, "the logarithm to base 2", "_npi_log2", precision="wide")
+unary("log10", prim.log10, floats, "the logarithm to base 10", "_npi_log10", precision="wide")
 unary("sin", prim.sin, floats, "the sine", "_npi_sin")
 unary("cos", prim.cos, floats, "the cosine", "_npi_cos")
-unary("tan", prim.tan, floats, "the tangent", "_npi_tan")
-unary("arcsin", prim.arcsin, floats, "the inverse sine", "_npi_arcsin")
-unary("arccos", prim.arccos, floats, "the inverse cosine", "_npi_arccos")
+unary("tan", prim.tan, floats, "the tangent", "_npi_tan", precision="wide")
+unary("arcsin", prim.arcsin, floats, "the inverse sine", "_npi_arcsin", precision="wide")
+unary("arccos", prim.arccos, floats, "the inverse cosine", "_npi_arccos", precision="wide")
 unary("arctan", prim.arctan, floats, "the inverse tangent", "_npi_arctan")
-unary("sinh", prim.sinh, floats, "the hyperbolic sine", "_npi_sinh")
-unary("cosh", prim.cosh, floats, "the hyperbolic cosine", "_npi_cosh")
+unary("sinh", prim.sinh, floats, "the hyperbolic sine", "_npi_sinh", precision="wide")
+unary("cosh", prim.cosh, floats, "the hyperbolic cosine", "_npi_cosh", precision="wide")
 unary("tanh", prim.tanh, floats, "the hyperbolic tangent", "_npi_tanh")
 unary("arcsinh", prim.arcsinh, floats, "the inverse of sinh", "_npi_arcsinh")
 unary("arccosh", prim.arccosh, floats, "the inverse of cosh", "_npi_arccosh")
-unary("arctanh", prim.arctanh, floats, "the inverse of tanh", "_npi_arctanh")
+unary("arctanh", prim.arctanh, floats, "the inverse of tanh", "_npi_arctanh", precision="wide")
 unary("negative", prim.negative, no_bools, "-x", "_npi_negative")
 unary("positive", _copy, no_bools, "a copy")
 unary("absolute abs", prim.abs, as_given, "the absolute value, with gradient 0 at 0", "_npi_absolute _npi_abs")
 unary("fabs", prim.abs, floats, "the absolute value, as a float")
 unary("sign", prim.sign, no_bools, "-1, 0 or 1", "_npi_sign")
-unary("square", prim.square, numeric, "x * x", "_npi_square")
-unary("reciprocal", lambda x: 1 / x, numeric, "1 / x, truncated for integers", "_npi_reciprocal")
+unary("square", prim.square, numeric, "x * x", "_npi_square", precision="wide")
+unary("reciprocal", lambda x: 1 / x, numeric, "1 / x, truncated for integers", "_npi_reciprocal", precision="wide")
 unary("exp2", prim.exp2, floats, "2 ** x")
 unary("floor", _rounding(prim.floor), as_given, "the nearest whole number at or below", "_npi_floor")
 unary("ceil", _rounding(prim.ceil), as_given, "the nearest whole number at or above", "_npi_ceil")
@@ -206,12 +207,12 @@ binary("true_divide divide", prim.divide, floats, "the quotient", "_npi_true_div
 floor_divide = binary("floor_divide", prim.floor_divide, numeric, "the quotient, rounded down")
 mod = binary("mod remainder", _mod, numeric, "the remainder, with the divisor's sign", "_npi_mod")
 binary("fmod", prim.fmod, numeric, "the remainder, with the dividend's sign")
-binary("power", _power, numeric, "x1 ** x2", "_npi_power")
+binary("power", _power, numeric, "x1 ** x2", "_npi_power", precision="wide")
 binary("maximum", _maximum, as_given, f"the greater; {_TIE}", "_npi_maximum", mirror="maximum")
 binary("minimum", _minimum, as_given, f"the lesser; {_TIE}", "_npi_minimum", mirror="minimum")
 binary("fmax", _ignoring_nan(prim.maximum), as_given, "`maximum`, but a number rather than NaN")
 binary("fmin", _ignoring_nan(prim.minimum), as_given, "`minimum`, but a number rather than NaN")
-binary("hypot", prim.hypot, floats, "sqrt(x1 ** 2 + x2 ** 2)", "_npi_hypot", mirror="hypot")
+binary("hypot", prim.hypot, floats, "sqrt(x1 ** 2 + x2 ** 2)", "_npi_hypot", mirror="hypot", precision="wide")
 binary("arctan2", prim.arctan2, floats, "the angle of the point (x2, x1), with gradient 0 at (0, 0)", "_npi_arctan2")
 binary("copysign", prim.copysign, floats, "x1 with the sign of x2", "_npi_copysign")
 binary("heaviside", _widely(_heaviside), floats, "0 for a negative x1, 1 for a positive one, and x2 at 0")

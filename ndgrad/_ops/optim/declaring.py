@@ -33,12 +33,12 @@ class _InPlace(Operator):
         return list(map(id, targets)) == list(map(id, args[: len(args) // width * width : width]))
 
 
-update_operator = functools.partial(operator, kind=_InPlace)
+update_operator = functools.partial(operator, kind=_InPlace, precision="own")
 
 
 def multi_update_operator(name: str, width: int, **facts: Any) -> Any:
     """For one that takes `width` arrays for each weight."""
-    return operator(name, kind=type("_InPlace", (_InPlace,), dict(arrays_per_weight=width)), **facts)
+    return operator(name, kind=type("_InPlace", (_InPlace,), dict(arrays_per_weight=width)), precision="own", **facts)
 
 
 def in_float32(*inputs: str) -> dict[str, Any]:

@@ -148,6 +148,7 @@ for _name in ROLES:
     outputs=lambda p: numbered_if_several(p.num_arrays),
     own_dtype="all",
     result_dtypes=lambda p, given: given,
+    precision="own",
 )
 def reset_arrays(*data: NDArray, num_arrays: int) -> NDArray | list[NDArray]:
     """Set every element of the arrays to zero, in place. Gives copies of them."""

@@ -129,7 +129,7 @@ def mp_lamb_update_phase2(
     return cast(weight32, weight.dtype)
 
 
-@operator("multi_lars", same_shape=ALL)
+@operator("multi_lars", same_shape=ALL, precision="own")
 def multi_lars(
     lrs: NDArray, weights_sum_sq: NDArray, grads_sum_sq: NDArray, wds: NDArray, eta: float, eps: float,
     rescale_grad: float = 1.0,

@@ -126,7 +126,7 @@ def _define_multi(start: str, width: int) -> None:
         )
 
     multi_update_operator(f"{start}_adamw_update", width, **facts("num_weights", "rescale_grad"))(adamw)
-    operator(f"{start}_lamb_update", **facts("num_tensors"))(lamb)
+    operator(f"{start}_lamb_update", precision="own", **facts("num_tensors"))(lamb)
 
 
 _define_multi("_multi", 4)

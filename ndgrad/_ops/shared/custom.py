@@ -16,6 +16,7 @@ from ndgrad._core.tape import is_training, set_recording
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_shape
 from ndgrad._ops.shared.storage import zeros_stored_as
+from ndgrad._primitives.loss import LOSS_SCALE
 from ndgrad.context import Context
 
 PROPERTIES: dict[str, type] = {}
@@ -94,7 +95,7 @@ class Custom:
         _unrecorded(instance.forward, is_training(), ["write"] * len(like), _copies(inputs), outputs, states)
         if [(getattr(each, "shape", None), getattr(each, "_type", None)) for each in outputs] != like:
             raise InvalidType(f"{self.name}.forward must write into out_data, as with self.assign")
-        call = _Call(str(self.name), instance, inputs, _copies(outputs), states)
+        call = _Call(str(self.name), instance, inputs, _copies(outputs), states, self.prop.need_top_grad_)
         weakref.finalize(call, idle.append, instance)
         return record_call(tuple(arrays[:count]), call.outputs, call)
 
@@ -104,7 +105,8 @@ def _copies(arrays: list[NDArray]) -> list[NDArray]:
 
 
 class _Call:
-    def __init__(self, name: str, instance: Any, inputs: Any, outputs: Any, states: Any) -> None:
+    def __init__(self, name: str, instance: Any, inputs: Any, outputs: Any, states: Any, needs_head: bool) -> None:
+        self.needs_head = needs_head
         self.name, self.instance, self.inputs, self.outputs, self.states = name, instance, inputs, outputs, states
 
     def __repr__(self) -> str:
@@ -120,4 +122,5 @@ class _Call:
         found = [_zeros(each.shape, each._type, each.context) for each in self.inputs]
         req = ["write" if wanted else "null" for wanted in request.wanted]
         _unrecorded(self.instance.backward, req, heads, _copies(self.inputs), _copies(self.outputs), found, self.states)
+        found = found if self.needs_head else list(map(LOSS_SCALE.applied_to, found))
         return [frozen(each) if wanted else None for each, wanted in zip(found, request.wanted, strict=True)]

@@ -13,7 +13,7 @@ import numpy
 from ndgrad._base.types import DType, Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import constant
-from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS
+from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, float_info
 from ndgrad._core.shapes import broadcast_shapes
 from ndgrad._ops.arguments import device
 from ndgrad._primitives import elementwise, layout
@@ -44,7 +44,7 @@ def checked(name: str, value: Value, allowed: Range) -> Any:
 
 def _float_type(dtype: DType | None) -> DType:
     if dtype is not None and dtype not in FLOATS:
-        raise TypeError(f"dtype must be float16, float32 or float64, got {dtype.__name__}")
+        raise TypeError(f"dtype must be bfloat16, float16, float32 or float64, got {dtype.__name__}")
     return dtype or numpy.float32
 
 
@@ -102,7 +102,7 @@ def _interval(low: float, high: float, dtype: DType | None) -> tuple[float, ...]
     low, high, dtype = checked("low", low, FINITE), checked("high", high, FINITE), _float_type(dtype)
     if high < low:
         raise ValueError(f"high must not be below low, got {low} and {high}")
-    if max(abs(low), abs(high)) > float(numpy.finfo(dtype.__name__).max):
+    if max(abs(low), abs(high)) > float(float_info(dtype).max):
         raise ValueError(f"the range from {low} to {high} does not fit in {dtype.__name__}")
     first = dtype(low)
     return low / 2 + high / 2, high / 2 - low / 2, float(first), float(numpy.nextafter(dtype(high), first))

@@ -39,7 +39,9 @@ def box_iou(lhs: NDArray, rhs: NDArray, format: Format = "corner") -> NDArray:
     return layout.astype(layout.reshape(table, lhs.shape[:-1] + rhs.shape[:-1] or (1,)), dtype)
 
 
-@operator("_contrib_bipartite_matching", "contrib.bipartite_matching", outputs=2, required=("threshold",))
+@operator(
+    "_contrib_bipartite_matching", "contrib.bipartite_matching", outputs=2, required=("threshold",), precision="wide"
+)
 def bipartite_matching(
     data: NDArray, is_ascend: bool = False, threshold: float | None = None, topk: int = -1
 ) -> list[NDArray]:
@@ -138,6 +140,7 @@ def box_decode(
     same_shape=FIRST,
     outputs_in_mxnet=2,
     outputs=["output0"],
+    precision="wide",
 )
 def box_nms(
     data: NDArray,

@@ -6,7 +6,7 @@ from typing import Literal
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._ops.nd.matmul import check_bias
-from ndgrad._ops.nn.conv import FILTERS, _check_weight, _finished, _geometry
+from ndgrad._ops.nn.conv import FILTERS, _check_weight, _finished, geometry_of
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared import interpolation
 from ndgrad._ops.shared.boxes import floats
@@ -60,7 +60,7 @@ def _deformed(given: dict[str, NDArray | None], kernel: Shape, geometry: Geometr
     return layout.astype(_finished(y, arrays.get("bias"), None), present["data"].dtype)
 
 
-@operator("_contrib_DeformableConvolution", "contrib.DeformableConvolution", **FILTERS)
+@operator("_contrib_DeformableConvolution", "contrib.DeformableConvolution", precision="wide", **FILTERS)
 def deformable_convolution(
     data: NDArray,
     offset: NDArray,
@@ -82,14 +82,16 @@ def deformable_convolution(
     `offset` is (batch, num_deformable_group * taps * 2, *the result's size), with y before x.
     `workspace` has no effect.
     """
-    geometry, filters = _geometry(kernel, stride, dilate, pad, num_group), num_filter or len(weight)
+    geometry, filters = geometry_of(kernel, stride, dilate, pad, num_group), num_filter or len(weight)
     check_bias(bias, no_bias, filters)
     return _deformed(
         dict(data=data, offset=offset, weight=weight, bias=bias), kernel, geometry, filters, num_deformable_group
     )
 
 
-@operator("_contrib_ModulatedDeformableConvolution", "contrib.ModulatedDeformableConvolution", **FILTERS)
+@operator(
+    "_contrib_ModulatedDeformableConvolution", "contrib.ModulatedDeformableConvolution", precision="wide", **FILTERS
+)
 def modulated_deformable_convolution(
     data: NDArray,
     offset: NDArray,
@@ -112,7 +114,7 @@ def modulated_deformable_convolution(
 
     `workspace` and `im2col_step` have no effect.
     """
-    geometry, filters = _geometry(kernel, stride, dilate, pad, num_group), num_filter or len(weight)
+    geometry, filters = geometry_of(kernel, stride, dilate, pad, num_group), num_filter or len(weight)
     check_bias(bias, no_bias, filters)
     arrays = dict(data=data, offset=offset, mask=mask, weight=weight, bias=bias)
     return _deformed(arrays, kernel, geometry, filters, num_deformable_group)

@@ -36,7 +36,7 @@ def _count_anchors(anchor: NDArray) -> int:
     return anchor.shape[1]
 
 
-@operator("_contrib_MultiBoxPrior", "contrib.MultiBoxPrior", npx="multibox_prior")
+@operator("_contrib_MultiBoxPrior", "contrib.MultiBoxPrior", npx="multibox_prior", precision="wide")
 def multibox_prior(
     data: NDArray,
     sizes: Numbers = (1,),
@@ -108,6 +108,7 @@ def _encoded(anchor: NDArray, targets: NDArray, positive: NDArray, variances: Nu
     "contrib.MultiBoxTarget",
     npx="multibox_target",
     outputs=["loc_target", "loc_mask", "cls_target"],
+    precision="wide",
 )
 def multibox_target(
     anchor: NDArray,
@@ -177,7 +178,7 @@ def _decoded(anchor: NDArray, offsets: NDArray, variances: Numbers) -> NDArray:
     return boxes.joined(x - across, y - along, x + across, y + along)
 
 
-@operator("_contrib_MultiBoxDetection", "contrib.MultiBoxDetection", npx="multibox_detection")
+@operator("_contrib_MultiBoxDetection", "contrib.MultiBoxDetection", npx="multibox_detection", precision="wide")
 def multibox_detection(
     cls_prob: NDArray,
     loc_pred: NDArray,

@@ -59,6 +59,7 @@ def ps_roi_pooling(
     outputs_in_mxnet=2,
     required=("spatial_scale", "output_dim", "group_size", "pooled_size"),
     optional=dict(trans=lambda p: not p.no_trans),
+    precision="wide",
 )
 def deformable_ps_roi_pooling(
     data: NDArray,

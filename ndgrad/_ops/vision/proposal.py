@@ -38,8 +38,8 @@ _FACTS: dict[str, Any] = dict(
 
 
 # Two operators, since a graph keeps the name that it was made with.
-@operator("_contrib_Proposal", "contrib.Proposal", **_FACTS)
-@operator("_contrib_MultiProposal", "contrib.MultiProposal", **_FACTS)
+@operator("_contrib_Proposal", "contrib.Proposal", precision="wide", **_FACTS)
+@operator("_contrib_MultiProposal", "contrib.MultiProposal", precision="wide", **_FACTS)
 def proposal(
     cls_prob: NDArray,
     bbox_pred: NDArray,

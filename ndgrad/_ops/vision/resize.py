@@ -43,7 +43,12 @@ def _length(given: int, mode: Mode, stated: int, scale: float | None) -> int:
     return int(numpy.float32(given - kept) * numpy.float32(scale)) + kept  # the rounding decides MXNet's shapes
 
 
-@operator("_contrib_BilinearResize2D", "contrib.BilinearResize2D", optional=dict(like=lambda p: p.mode == "like"))
+@operator(
+    "_contrib_BilinearResize2D",
+    "contrib.BilinearResize2D",
+    optional=dict(like=lambda p: p.mode == "like"),
+    precision="own",
+)
 def bilinear_resize(
     data: NDArray,
     like: NDArray | None = None,

@@ -40,7 +40,7 @@ def bilinear_sampler(data: NDArray, grid: NDArray, cudnn_off: bool | None = None
     return layout.astype(_warped(x, grid), data.dtype)
 
 
-@operator("GridGenerator", outputs_in_mxnet=2)
+@operator("GridGenerator", outputs_in_mxnet=2, precision="wide")
 def grid_generator(data: NDArray, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)) -> NDArray:
     """A grid for `BilinearSampler`.
 

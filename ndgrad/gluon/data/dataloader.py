@@ -16,6 +16,7 @@ from ndgrad._base import checks as _checks
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._base.errors import MXNetError as _MXNetError
+from ndgrad._core.dtypes import kind_of
 from ndgrad._core.write import is_live as _is_live
 from ndgrad._cuda.pinned import pinned as _pinned
 from ndgrad._formats.identifiers import check_kept as _check_kept
@@ -44,7 +45,7 @@ def default_batchify_fn(data: _Any) -> _Any:
         host = _numpy.asarray(data)
     except ValueError:
         raise _InvalidValue("samples of different lengths do not stack; pad them, or pass a batchify_fn") from None
-    if host.dtype.kind not in "biuf":
+    if kind_of(host.dtype) not in "biuf":
         raise _InvalidType(f"samples of type {type(data[0]).__name__} do not make an array; pass a batchify_fn")
     if host.dtype == _numpy.float64 and not isinstance(data[0], _numpy.ndarray):
         _check_kept(data, host.dtype, "put identifiers in a field of their own, apart from the floats")

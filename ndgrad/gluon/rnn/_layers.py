@@ -7,6 +7,7 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, Mismatch
+from ndgrad._ops.precision import current_policy
 from ndgrad._ops.nn.rnn import flat_order, piece_shapes, rnn_of_pieces, state_shapes
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter
@@ -136,6 +137,8 @@ class _Layer(HybridBlock):
             **self._clipping,
         )
         if isinstance(inputs, nd.NDArray):
+            if self._use_sequence_length and current_policy():  # which would take the lengths for one more piece
+                others[-1] = others[-1].astype("float64")
             outputs, *states = rnn_of_pieces(inputs, *others, *pieces, **settings)
         else:
             flat = F._internal._rnn_param_concat(*[F.reshape(each, shape=(-1,)) for each in pieces], dim=0)

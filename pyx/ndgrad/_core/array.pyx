@@ -81,6 +81,11 @@ cdef class NDArray:
         return like(self.node.origin, self)
 
     @property
+    def _grad_buffer(self):
+        """Always the same object, which `grad` is not for an ndarray."""
+        return None if self.node is None or self.node.kind != VARIABLE else self.node.origin
+
+    @property
     def _fresh_grad(self):
         return self.node is not None and self.node.fresh != 0
 

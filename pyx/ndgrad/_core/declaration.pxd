@@ -46,6 +46,7 @@ cdef class Declaration:
     cdef Rule joint           # or one Rule that returns all the gradients
     cdef readonly bint first_order
     cdef bint smooth
+    cdef bint quantizes       # its integers stand for floats, so backward reaches its rules
     cdef Py_ssize_t tail      # the places in Node.saved after the arguments: the results, and any inputs' shapes
 
     # For poles.pyx.

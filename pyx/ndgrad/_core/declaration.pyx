@@ -61,7 +61,7 @@ cdef class Declaration:
                  tuple optional=(), tuple params=(), tuple outputs=("out",), tuple residuals=(), dict dtypes=None,
                  dtype=None, first_order=None, bint updates=False, bint smooth=False, bint compares=False, linear=(),
                  dict pole=None, dict uses=None, bint elementwise=False, bint raises=False, bint accumulates=False,
-                 epilogue_row=None, expansion=None, identity=None):
+                 epilogue_row=None, expansion=None, identity=None, bint quantizes=False):
         self.name, self.shape, self.view, self.forward, self.composition = name, shape, view, forward, composition
         require(self, name not in table, "the name is taken")
         require(self, [shape, view, forward].count(None) == 2, "needs one of `shape`, `view` and `forward`")
@@ -75,6 +75,7 @@ cdef class Declaration:
         read_rules(self, vjp, linear, pole or {}, uses)
         self.elementwise, self.raises, self.accumulates = elementwise or self.broadcasts, raises, accumulates
         self.epilogue_row, self.expansion, self.identity = epilogue_row, expansion, identity
+        self.quantizes = quantizes
         if shape is not None:
             self.kernel = host_kernel(self)
         table[name] = self

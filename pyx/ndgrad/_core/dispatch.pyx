@@ -10,9 +10,9 @@ from ndgrad._core.array cimport (
 )
 from ndgrad._core.composite cimport is_composite
 from ndgrad._core.declaration cimport Declaration, check_input_dtype, declared, input_code, result_code
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, FLOAT64, code_of, name_of, type_of
+from ndgrad._core.dtypes cimport FLOAT32, FLOAT64, code_of, is_narrow, name_of, type_of
 from ndgrad._core.kernels cimport BRIEF_BYTES, copy_into, copy_of, launch, listeners
-from ndgrad._core.recording cimport float16_would_round, history, record, record_results
+from ndgrad._core.recording cimport history, record, record_results, would_round
 from ndgrad._core.shapes cimport common_shape
 from ndgrad._core.tape cimport FREED, PRIMITIVE, Node, mode, new_node, show_to_collector
 from ndgrad._core.tuples cimport put
@@ -61,8 +61,11 @@ cdef object apply(Primitive prim, tuple args):
         return prim.composition(*arrays)
     if prim.gives_tuple:
         return apply_for_results(prim, arrays, first, recorded)
-    if arrays is not args and first.code == FLOAT16 and prim.broadcasts and float16_would_round(prim, args):
-        out = computed_in_float32(prim, args)
+    if arrays is not args and is_narrow(first.code) and prim.broadcasts and would_round(prim, first.code, args):
+        out = computed_in_float32(prim, args, first.code)
+        if device_under(first) is not None and device_under(first).observer is not None:
+            # It must see the numbers unrounded.
+            arrays = tuple([x if isinstance(x, NDArray) else new_scalar(x, FLOAT32, first.context) for x in args])
     elif prim.shape is not None:
         out = compute(prim, arrays, first)
     else:
@@ -278,10 +281,10 @@ cdef int check_count(Primitive prim, Py_ssize_t count) except -1:
     return 0
 
 
-cdef NDArray computed_in_float32(Primitive prim, tuple args):
+cdef NDArray computed_in_float32(Primitive prim, tuple args, int code):
     cdef tuple wide = tuple([copy_of(each, FLOAT32) if isinstance(each, NDArray) else each for each in args])
     cdef NDArray out = apply(prim, wide)
-    return copy_of(out, FLOAT16) if out.code == FLOAT32 else out
+    return copy_of(out, code) if out.code == FLOAT32 else out
 
 
 cdef inline int run(Primitive prim, object out, tuple args, int code) except -1:
@@ -295,8 +298,8 @@ cdef int apply_into(Primitive prim, NDArray out, tuple args) except -1:
     shape = common_shape(args) if prim.broadcasts else prim.shape(*args)
     if shape is not out.shape and shape != out.shape:
         raise ValueError(f"cannot write a result of shape {shape} into an array of shape {out.shape}")
-    if args is not given and out.code == FLOAT16 and prim.broadcasts and float16_would_round(prim, given):
-        return copy_into(out, computed_in_float32(prim, given))
+    if args is not given and is_narrow(out.code) and prim.broadcasts and would_round(prim, out.code, given):
+        return copy_into(out, computed_in_float32(prim, given, out.code))
     return run(prim, out, args, out.code)
 
 

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, size_of
 from ndgrad._core.composite cimport is_composite
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dtypes cimport DTYPE_COUNT, DTYPE_ROWS, itemsize
+from ndgrad._core.dtypes cimport DTYPE_COUNT, DTYPE_ROWS, code_of, itemsize, name_of
 from ndgrad._core.kernels cimport copy_of
 from ndgrad._core.storage cimport Block, foreign_block, new_storage
 from ndgrad._core.views cimport read_strides
@@ -169,7 +169,7 @@ cdef int code_for(const Tensor* tensor) except -1:
     cdef int code
     for code in range(DTYPE_COUNT):
         if DTYPE_ROWS[code].dlpack_code == tensor.kind and 8 * itemsize(code) == tensor.bits and tensor.lanes == 1:
-            return code
+            return code_of(name_of(code))  # which imports what bfloat16 needs
     raise TypeError(f"DLPack dtype of kind {tensor.kind} and {tensor.bits} bits is not supported")
 
 

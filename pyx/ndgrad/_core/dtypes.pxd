@@ -24,6 +24,7 @@ cdef extern from "dtypes.h":
         INT8 "DTYPE_INT8"
         INT64 "DTYPE_INT64"
         BOOL "DTYPE_BOOL"
+        BFLOAT16 "DTYPE_BFLOAT16"
         DTYPE_COUNT
 
     ctypedef struct DtypeRow:
@@ -35,6 +36,7 @@ cdef extern from "dtypes.h":
     const DtypeRow DTYPE_ROWS[]
 
 cdef int code_of(object dtype) except -1
+cdef int codes_of(object dtypes) except -1
 cdef object type_of(int code)
 cdef object descriptor_of(int code)
 cdef str name_of(int code)

@@ -1,37 +1,74 @@
-"""The element types. Python code names them by NumPy's scalar classes, Cython code by number."""
+"""The element types. Python code names them by NumPy's scalar classes, Cython code by number.
 
+bfloat16's class comes from ml_dtypes, which takes longer to import than all of ndgrad. So `code_of` imports it on first
+use, and the tuples here hold a stand-in that equals it.
+"""
+
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from collections import namedtuple
+from importlib.util import find_spec
 
 import numpy
 
 # A row of _formulas/dtypes.h, for Python.
-Row = namedtuple("Row", "name type kind size compute_type digits mxnet_code safetensors_name cpp_type")
+Row = namedtuple("Row", "name kind size compute_type digits mxnet_code safetensors_name cpp_type")
 
+
+@cython.final
+cdef class LazyBfloat16:
+    __hash__ = None  # a dict could not find the class by it
+
+    @property
+    def __name__(self):
+        return "bfloat16"
+
+    def __eq__(self, other):
+        return other is self or other is types[BFLOAT16]
+
+    def __repr__(self):
+        return "<bfloat16>"
+
+
+cdef object LAZY = LazyBfloat16()
 cdef dict KINDS = {KIND_FLOAT: "float", KIND_SIGNED: "signed", KIND_UNSIGNED: "unsigned", KIND_BOOL: "bool"}
 cdef tuple names = tuple([DTYPE_ROWS[code].name.decode() for code in range(DTYPE_COUNT)])
-cdef tuple descriptors = tuple([numpy.dtype(name) for name in names])
-cdef tuple types = tuple([each.type for each in descriptors])
-cdef dict codes = {key: code for keys in (types, names, descriptors) for code, key in enumerate(keys)}
+cdef list descriptors = [None if name == "bfloat16" else numpy.dtype(name) for name in names]
+cdef list types = [LAZY if each is None else each.type for each in descriptors]
+cdef dict codes = {key: code for keys in (types, names, descriptors) for code, key in enumerate(keys)
+                   if code != BFLOAT16}
+cdef object info_of = numpy.finfo
 
 
 cdef object python_row(int code):
     cdef const DtypeRow* row = &DTYPE_ROWS[code]
-    return Row(names[code], types[code], KINDS[row.kind], row.size, types[row.compute_code], row.digits,
-               row.mxnet_code, row.safetensors_name.decode(), row.cpp_type.decode())
+    return Row(names[code], KINDS[row.kind], row.size, types[row.compute_code], row.digits, row.mxnet_code,
+               row.safetensors_name.decode(), row.cpp_type.decode())
 
 
 TABLE = tuple([python_row(code) for code in range(DTYPE_COUNT)])
-DTYPES = types
-NUMBERS = tuple([row.type for row in TABLE if row.kind != "bool"])
-FLOATS = tuple([row.type for row in TABLE if row.kind == "float"])
-NARROW_FLOATS = tuple([row.type for row in TABLE if row.compute_type is not row.type])
+DTYPES = tuple(types)
+NUMBERS = tuple([each for each, row in zip(types, TABLE) if row.kind != "bool"])
+FLOATS = tuple([each for each, row in zip(types, TABLE) if row.kind == "float"])
+NARROW_FLOATS = tuple([each for each, row in zip(types, TABLE) if row.compute_type is not each])
 # The least and the greatest value of each integer dtype.
-INTEGER_RANGES = {row.type: (-(1 << row.digits) if row.kind == "signed" else 0, (1 << row.digits) - 1)
-                  for row in TABLE if row.kind in ("signed", "unsigned")}
-BY_MXNET_CODE = {row.mxnet_code: row.type for row in TABLE}
+INTEGER_RANGES = {each: (-(1 << row.digits) if row.kind == "signed" else 0, (1 << row.digits) - 1)
+                  for each, row in zip(types, TABLE) if row.kind in ("signed", "unsigned")}
+MXNET_BFLOAT16 = numpy.dtype([("bfloat16", numpy.uint16)])  # its spelling
+
+
+cdef int import_bfloat16() except -1:
+    global info_of
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError("bfloat16 needs ml_dtypes; install ndgrad with its extra, as 'ndgrad[bfloat16]'") from None
+    descriptor = numpy.dtype(ml_dtypes.bfloat16)
+    types[BFLOAT16], descriptors[BFLOAT16], info_of = descriptor.type, descriptor, ml_dtypes.finfo
+    codes.update(dict.fromkeys([descriptor.type, "bfloat16", descriptor], BFLOAT16))
+    return BFLOAT16
 
 
 cdef int code_of(object dtype) except -1:
@@ -42,9 +79,21 @@ cdef int code_of(object dtype) except -1:
     if dtype is None:  # which NumPy would read as float64
         return FLOAT32
     try:
-        return codes[numpy.dtype(dtype).name]
+        if not (dtype is LAZY or isinstance(dtype, str) and dtype in ("bfloat16", str(MXNET_BFLOAT16))):
+            descriptor = numpy.dtype(dtype)
+            if descriptor.name != "bfloat16" and descriptor != MXNET_BFLOAT16:
+                return codes[descriptor.name]
     except (KeyError, TypeError, ValueError, SyntaxError):
         raise TypeError(f"dtype {dtype!r} is not one of {', '.join(names)}") from None
+    return import_bfloat16()
+
+
+cdef int codes_of(object dtypes) except -1:
+    """A bit for each. It imports nothing."""
+    cdef int bits = 0
+    for dtype in dtypes:
+        bits |= 1 << (BFLOAT16 if dtype is LAZY else code_of(dtype))
+    return bits
 
 
 cdef object type_of(int code):
@@ -66,6 +115,22 @@ def as_dtype(dtype):
 
 def row_of(dtype):
     return TABLE[code_of(dtype)]
+
+
+def loaded_name(str name):
+    """Of the dtype that a file's is loaded as. Without ml_dtypes, float32 holds the values of bfloat16."""
+    return "float32" if name == "bfloat16" and find_spec("ml_dtypes") is None else name
+
+
+def kind_of(descriptor):
+    """The letter for the kind of any NumPy dtype, but "f" for bfloat16, whose kind NumPy does not know."""
+    return "f" if descriptor.kind == "V" and descriptor.name == "bfloat16" else descriptor.kind
+
+
+def float_info(dtype):
+    """`numpy.finfo`, which may not know bfloat16."""
+    scalar = as_dtype(dtype)
+    return info_of(scalar)
 
 
 cpdef object compute_dtype(object dtype):

@@ -423,8 +423,28 @@ cdef NDArray sparse_gradient(Slot slot, NDArray before):
         mode().recording = recording
 
 
+cdef object around_passes = None
+
+
+def surround_passes(scope):
+    """From now on, each backward pass runs in `with scope() as filled`, and adds to that list the buffers it fills."""
+    global around_passes
+    around_passes = scope
+
+
 def backward(list heads, list head_grads, bint retain, bint training):
     """Fill the gradient buffers of the variables behind `heads`."""
+    cdef Slot slot
+    if around_passes is None:
+        fill_buffers(heads, head_grads, retain, training)
+        return
+    with around_passes() as filled:
+        for slot in fill_buffers(heads, head_grads, retain, training):
+            if slot.node.kind == VARIABLE:
+                filled.append(slot.node.origin)
+
+
+cdef list fill_buffers(list heads, list head_grads, bint retain, bint training):
     cdef Slot slot
     cdef NDArray buffer, gradient
     cdef list results = []
@@ -466,10 +486,18 @@ def backward(list heads, list head_grads, bint retain, bint training):
             overwrite(buffer, gradient)
     for slot in slots:
         slot.node.fresh = True
+    return slots
 
 
 def grad(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):
     """The gradients for `variables`, as new arrays."""
+    if around_passes is None:
+        return gradients_for(heads, variables, head_grads, retain, create_graph, training)
+    with around_passes():
+        return gradients_for(heads, variables, head_grads, retain, create_graph, training)
+
+
+cdef gradients_for(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):
     cdef NDArray variable, gradient
     cdef Slot slot
     cdef list nodes = [history(variable) for variable in variables], results = []

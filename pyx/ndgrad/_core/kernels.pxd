@@ -24,3 +24,5 @@ cdef int copy_into(NDArray target, NDArray source) except -1
 cdef NDArray copy_of(NDArray array, int code=*)
 cdef NDArray contiguous(NDArray array)
 cdef NDArray snapshot(NDArray array)
+cdef NDArray widened(NDArray array)
+cdef NDArray wide_like(NDArray array)

@@ -4,9 +4,9 @@ from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.tuple cimport PyTuple_New
 
-from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share
+from ndgrad._core.array cimport NDArray, check_together, device_under, new_array, share, size_of
 from ndgrad._core.device cimport Device, device_of
-from ndgrad._core.dtypes cimport DTYPE_COUNT, code_of, compute_code, is_narrow, itemsize, name_of, type_of
+from ndgrad._core.dtypes cimport DTYPE_COUNT, code_of, codes_of, compute_code, is_narrow, itemsize, name_of, type_of
 from ndgrad._core.tuples cimport put
 
 from ndgrad._core.dtypes import DTYPES
@@ -59,16 +59,15 @@ def kernel(str name, dtypes=DTYPES, bint strided=False, bint literals=False, dic
     contiguous and not empty. The inputs are contiguous too, unless the kernel is `strided`.
     With several results, `out` is a tuple of those that are present, and any may be empty. A residual is empty, and
     must be left alone, when no gradient is needed.
-    `dtypes` are those that the inputs may share. A kernel that lists float32 but not float16 serves float16 as well,
-    and then gets each float16 array as float32.
+    `dtypes` are those that the inputs may share. A kernel that lists float32 serves the narrow floats that it does not
+    list as well, and then gets each such array as float32.
     A device's kernel gets constants in its own memory, unless it takes `literals` (see Block).
     """
     def register(function):
         cdef Kernel entry = function if isinstance(function, Kernel) else Kernel()
         entry.name, entry.function, entry.strided = name, None if entry is function else function, strided
         entry.takes_literals = literals
-        for dtype in dtypes:
-            entry.codes |= 1 << code_of(dtype)
+        entry.codes |= codes_of(dtypes)
         table[name] = entry
         return function
 
@@ -140,15 +139,31 @@ cdef bint is_narrow_array(object item):
     return isinstance(item, NDArray) and is_narrow((<NDArray>item).code)
 
 
-cdef NDArray widened(NDArray array, bint with_values):
-    cdef int code = compute_code(array.code)
-    return copy_of(array, code) if with_values else new_array(array.shape, code, array.context)
+cdef NDArray widened(NDArray array):
+    """A float32 copy of a narrow array, in which what was broadcast still is."""
+    cdef NDArray source = share(array)
+    if array.strides is not None:
+        source.shape = tuple([length if step else min(length, 1) for length, step in zip(array.shape, array.strides)])
+        source.size = size_of(source.shape)
+    if source.size == array.size:
+        return copy_of(array, compute_code(array.code))
+    cdef NDArray copy = copy_of(source, compute_code(array.code))
+    steps, dense = [], 1
+    for length in reversed(source.shape):
+        steps.insert(0, 0 if length == 1 else dense)
+        dense *= length
+    copy.shape, copy.size, copy.strides = array.shape, array.size, tuple(steps)
+    return copy
+
+
+cdef NDArray wide_like(NDArray array):
+    return new_array(array.shape, compute_code(array.code), array.context)
 
 
 cdef int launch_widened(Kernel kernel, object out, tuple args, int code, bint updates) except -1:
     cdef tuple outs = out if type(out) is tuple else (out,)
-    cdef tuple wide = tuple([widened(item, updates) if is_narrow_array(item) else item for item in outs])
-    args = tuple([widened(item, True) if is_narrow_array(item) else item for item in args])
+    cdef tuple wide = tuple([(widened(x) if updates else wide_like(x)) if is_narrow_array(x) else x for x in outs])
+    args = tuple([widened(item) if is_narrow_array(item) else item for item in args])
     launch(kernel, wide if type(out) is tuple else wide[0], args, code)
     for narrow, result in zip(outs, wide):
         if narrow is not result:

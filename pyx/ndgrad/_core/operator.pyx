@@ -27,6 +27,29 @@ cdef enum:
     HOLDERS_OF_OUT = 3  # the caller's stack, the call's tuple or dict, and a variable here
 
 cdef dict SIGNS = dict(add=1, subtract=-1)
+cdef object autocast = None
+
+
+def set_autocast(policy):
+    """None, or what casts the operands under mixed precision; see _ops/precision.py."""
+    global autocast
+    autocast = policy
+
+
+cdef int float_codes(object values) except -1:
+    """A bit for the dtype of each float array, also in lists."""
+    cdef int bits = 0
+    for value in values:
+        if isinstance(value, NDArray):
+            bits |= is_float((<NDArray>value).code) << (<NDArray>value).code
+        elif type(value) is list or type(value) is tuple:
+            bits |= float_codes(value)
+    return bits
+
+
+cdef bint are_mixed(object a, object b) except -1:
+    cdef int bits = float_codes((a, b))
+    return bits & (bits - 1) != 0
 
 
 @cython.final
@@ -131,6 +154,7 @@ cdef class Operator(Replayable):
     cdef object direct
     cdef public bint _extracts
     cdef public int _mask_rule
+    cdef public int _recast     # under mixed precision, a bit for each dtype that it casts even when all share it
     cdef public object _around  # None, or `around(function, *args)`, through which each call that is not replayed goes
     cdef public str _first      # None, or another name for the first parameter
 
@@ -154,6 +178,8 @@ cdef class Operator(Replayable):
         cdef Composite sparse = sparse_argument(args, kwargs)
         if sparse is not None:
             return sparse._operate(self, args, kwargs or {})
+        if autocast is not None and self.needs_casts(args, kwargs):
+            args, kwargs = autocast.arguments(self, args, kwargs or {})
         if len(args) == self.arity and not kwargs and type(self.direct) is Primitive and need_no_promotion(args):
             if self.numpy:
                 return turned_numpy(apply(<Primitive>self.direct, args))
@@ -173,6 +199,10 @@ cdef class Operator(Replayable):
             return self.run_or_replay(args, kwargs)
         check_out(out, HOLDERS_OF_OUT)
         return self._into(args, kwargs, out) if self._around is None else self._around(self._into, args, kwargs, out)
+
+    cdef bint needs_casts(self, tuple args, dict kwargs) except -1:
+        cdef int bits = float_codes(args) | (float_codes(kwargs.values()) if kwargs else 0)
+        return bits & (self._recast | (bits - 1)) != 0 and mode().name == NULL
 
     cpdef _into(self, tuple args, dict kwargs, out):
         result = self.evaluate(args, kwargs, out)
@@ -309,6 +339,10 @@ cdef class Infix:
         if watching():
             return watched(self.name, self.compute, (a, b))
         try:
+            if autocast is not None and mode().name == NULL:
+                is_steep = self.name == "power" or self.name == "divide" and not isinstance(a, NDArray)
+                if is_steep or are_mixed(a, b):
+                    a, b = autocast.operands(a, b, is_steep)
             if self.direct is not None and self.is_plain(a) and is_float((<NDArray>a).code):
                 if type(b) is float or type(b) is int or self.is_plain(b) and (<NDArray>b).code == (<NDArray>a).code:
                     result = <NDArray>apply(self.direct, (a, b))
@@ -339,6 +373,9 @@ cdef class Infix:
             if right is NotImplemented:
                 return NotImplemented
             function = self.function
+            if autocast is not None and self.kind is NDArray and are_mixed(target, right):
+                write(target, autocast.like(self.compute(target, right), target))
+                return target
             if self.kind is ndarray and need_no_promotion((target, right)):
                 function = (<Operator>function).direct
             if type(function) is Primitive and not needs_care(target, right):

@@ -9,7 +9,7 @@ cdef int record_results(Declaration prim, tuple args, tuple results) except -1
 cdef Node new_part(Node call, Py_ssize_t at, NDArray output)
 cdef Node unexpired(Node first, Node second)
 cdef int lose_overwritten(NDArray array) except -1
-cdef bint float16_would_round(Declaration prim, tuple args) except -1
+cdef bint would_round(Declaration prim, int code, tuple args) except -1
 
 
 cdef inline Node history(NDArray array):
@@ -20,8 +20,8 @@ cdef inline Node history(NDArray array):
 
 
 cdef inline bint has_wide_rules(Declaration prim, int code, tuple args) except -1:
-    """Whether its rules work in float32, since a slope may overflow or vanish in float16 where a gradient does not.
+    """Whether its rules work in float32, since a narrow float may lose a slope where it holds the gradient.
 
     A linear one needs that only to see on which side of a Python number an element lies.
     """
-    return is_narrow(code) and prim.broadcasts and (not prim.linear or float16_would_round(prim, args or ()))
+    return is_narrow(code) and prim.broadcasts and (not prim.linear or would_round(prim, code, args or ()))

@@ -5,18 +5,19 @@ A single output has the call's node for its history. Each of several has a PART 
 
 cimport cython
 from cpython.tuple cimport PyTuple_New
+from libc.float cimport FLT_MIN
 from libc.math cimport fabs, frexp, isfinite, ldexp, rint
 
 from ndgrad._core.array cimport NDArray, point_at, set_history, share, stamp
 from ndgrad._core.declaration cimport EVERY, Declaration, Kept, Rule, declared, keep_also, rule_for
-from ndgrad._core.dtypes cimport BOOL, is_float
+from ndgrad._core.dtypes cimport BOOL, DTYPE_ROWS, FLOAT16, is_float
 from ndgrad._core.kernels cimport copy_of, snapshot
 from ndgrad._core.tape cimport (
     CALL, FREED, PART, PRIMITIVE, VARIABLE, Node, PyObject_GC_UnTrack, has_expired, new_node, show_to_collector
 )
 from ndgrad._core.tuples cimport put
 
-cdef double LEAST_NORMAL_HALF = 2.0 ** -14, MOST_HALF = 65504
+cdef double LEAST_NORMAL_HALF = 2.0 ** -14, MOST_HALF = 65504, MOST_BFLOAT = 255 * 2.0 ** 120
 
 
 cdef Node record(Declaration prim, tuple args, NDArray out):
@@ -91,7 +92,9 @@ cdef inline Node new_call(Declaration prim, tuple args, NDArray out, Kept* kept)
         parent = (<NDArray>args[at]).node if isinstance(args[at], NDArray) else None
         if parent is not None:
             rule = rule_for(prim, at)
-            passes = parent.live and rule is not None and not is_rounding((<NDArray>args[at]).code, out.code)
+            passes = parent.live and rule is not None and (
+                prim.quantizes or not is_rounding((<NDArray>args[at]).code, out.code)
+            )
             if parent.kind != FREED:
                 tracked = True
                 node.collected |= parent.collected
@@ -178,9 +181,11 @@ cdef int lose_overwritten(NDArray array) except -1:
     return 0
 
 
-cdef bint float16_would_round(Declaration prim, tuple args) except -1:
-    """Whether a Python number among the operands needs float32. A comparison takes the nearest float16, if any is near,
-    so that an array of 0.1 equals 0.1."""
+cdef bint would_round(Declaration prim, int code, tuple args) except -1:
+    """Whether a Python number among the operands needs float32. A comparison takes the nearest number of the narrow
+    dtype, if any is near, so that an array of 0.1 equals 0.1."""
+    cdef double least = LEAST_NORMAL_HALF if code == FLOAT16 else FLT_MIN
+    cdef double most = MOST_HALF if code == FLOAT16 else MOST_BFLOAT
     cdef double size, fraction
     cdef int exponent
     for item in args:
@@ -189,7 +194,7 @@ cdef bint float16_would_round(Declaration prim, tuple args) except -1:
         size = fabs(item)
         if size == 0 or not isfinite(size):
             continue
-        fraction = ldexp(frexp(size, &exponent), 11)
-        if not LEAST_NORMAL_HALF <= size <= MOST_HALF or fraction != rint(fraction) and not prim.compares:
+        fraction = ldexp(frexp(size, &exponent), DTYPE_ROWS[code].digits)
+        if not least <= size <= most or fraction != rint(fraction) and not prim.compares:
             return True
     return False

@@ -16,7 +16,7 @@ from ndgrad._core.array cimport NDArray, device_under, fills_block, is_tracked, 
 from ndgrad._core.compiled cimport Version
 from ndgrad._core.device cimport device_of
 from ndgrad._core.dispatch cimport apply, primitive
-from ndgrad._core.dtypes cimport DTYPE_COUNT, FLOAT32, FLOAT64, descriptor_of, type_of
+from ndgrad._core.dtypes cimport BFLOAT16, DTYPE_COUNT, FLOAT32, FLOAT64, descriptor_of, type_of
 from ndgrad._core.extracts cimport mark
 from ndgrad._core.kernels cimport listeners
 from ndgrad._core.program cimport Program
@@ -59,7 +59,7 @@ cdef int64_t replayables = 0
 cdef double patience = COMPILING
 cdef object compile_call = None, current_context = None
 cdef dict dtype_words = {id(named): 2 * code + kind for code in range(DTYPE_COUNT)
-                         for kind, named in enumerate((type_of(code), descriptor_of(code)))}
+                         for kind, named in enumerate((type_of(code), descriptor_of(code))) if code != BFLOAT16}
 
 
 def provide_compiler(compiler, context_getter):
@@ -158,6 +158,8 @@ cdef bint add_value(Key* key, object value, list arrays) except -1:
     if value is Ellipsis:
         return add(key, ELLIPSIS, 0)
     found = dtype_words.get(id(value))
+    if found is None and value is type_of(BFLOAT16):  # which was not imported when the table was made
+        found = 2 * BFLOAT16
     return found is not None and add(key, DTYPE, found)
 
 

@@ -5,11 +5,12 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of
-from ndgrad._core.dtypes cimport itemsize
-from ndgrad._core.kernels cimport contiguous
+from ndgrad._core.dtypes cimport is_narrow, itemsize
+from ndgrad._core.kernels cimport contiguous, widened
 from ndgrad._core.storage cimport Block, new_block
 from ndgrad._core.views cimport read_strides
-from ndgrad._cpu.iterate cimport Operand
+from ndgrad._cpu.iterate cimport Operand, TileLoop
+from ndgrad._cpu.layout cimport cast_loop
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
 from ndgrad._cpu.matmul cimport Loops, Schedule, loops_for, run_products
 from ndgrad._cpu.parallel cimport Task, parallel_for
@@ -41,6 +42,7 @@ cdef extern from "jobs/attention.h":
     ctypedef struct AttentionJob:
         Schedule schedule
         Matrices q, k, v, ends
+        TileLoop widen
         Matrices operands[MOST_OPERANDS]
         StepKind steps[MOST_OPERANDS]
         int64_t score_steps, gate_steps, heads, queries, keys, width, value_width
@@ -145,11 +147,19 @@ cdef int run(const Loops* loops, AttentionJob* job, NDArray out) except -1:
     return run_products(loops, &job.schedule, out, products, job.heads * (job.queries + job.keys) * widths, None)
 
 
+cdef bint has_dense_rows(NDArray array) except -1:
+    return array.strides is None or array.strides[-1] == 1
+
+
 @kernel("attention", dtypes_with("attention"), strided=True)
-def attention(tuple outs, *args):
+def attention(tuple outs, NDArray q, NDArray k, NDArray v, *args):
     cdef NDArray statistics = outs[1]
     cdef AttentionJob job
-    describe(&job, args)
+    # Beside many queries, a wide copy costs little.
+    if is_narrow(k.code) and not (q.shape[-2] < LEAST_SKIPPED and has_dense_rows(k) and has_dense_rows(v)):
+        k, v = widened(k), widened(v)
+    describe(&job, (q, k, v, *args))
+    job.widen = <TileLoop>cast_loop(q.code, k.code) if is_narrow(k.code) else NULL
     job.statistics = data_of(statistics) if statistics.size else NULL
     run(&forward, &job, outs[0])
 

@@ -24,6 +24,7 @@ cdef extern from "jobs/matmul.h":
 cdef struct Packing:
     PackJob job
     int code
+    bint widens  # the panels of a narrow float are float32
 
 # For each dtype: the loop that fills in a job's Schedule, and the Task that does its units.
 cdef struct Loops:
@@ -32,7 +33,7 @@ cdef struct Loops:
 
 cdef Loops loops_for(str name) except *
 cdef int run_products(const Loops* loops, Schedule* job, NDArray out, double products, double elements,
-                      Epilogue epilogue) except -1
+                      Epilogue epilogue, int code=*) except -1
 cdef int64_t panel_count(const Packing* packing) noexcept
 cdef int64_t panel_bytes(const Packing* packing) noexcept
 cdef int fill_panels(void* packing, char* target) except -1

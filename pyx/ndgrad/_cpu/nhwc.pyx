@@ -208,7 +208,8 @@ cdef Block prepared(LayerJob* job, Method method, NDArray weight):
     cdef int64_t taps = job.rows.taps * job.cols.taps, depth = taps * job.channels
     cdef Preparation preparation
     cdef PackJob* pack = &preparation.packing.job
-    preparation.job, preparation.method, preparation.packing.code = job, method, FLOAT32
+    preparation.job, preparation.method = job, method
+    preparation.packing.code, preparation.packing.widens = weight.code, weight.code != FLOAT32
     pack.source, pack.depth, pack.taps = Operand(data_of(dense), 1, depth), depth, taps if method == DIRECT else 1
     if method == DEPTHWISE:  # whose vectors run across the groups
         pack.groups, pack.cols = 1, job.groups

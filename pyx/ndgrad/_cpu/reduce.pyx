@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, new_array
-from ndgrad._core.dtypes cimport BOOL, FLOAT16, INT32, UINT8, compute_code, itemsize
+from ndgrad._core.dtypes cimport BOOL, INT32, UINT8, compute_code, itemsize
 from ndgrad._core.kernels cimport copy_into, copy_of
 from ndgrad._cpu.iterate cimport span
 from ndgrad._cpu.loops cimport dtypes_with, find_loop
@@ -65,9 +65,7 @@ cdef void run(void* loop, NDArray out, NDArray x, int64_t outer, int64_t n, int6
 
 
 cdef void* loop_for(str name, NDArray x) except NULL:
-    """That for float16 gives float32."""
-    if x.code == FLOAT16:
-        return find_loop(name + "_of_halves", compute_code(x.code))
+    """That for a narrow float gives float32."""
     return find_loop(name, UINT8 if x.code == BOOL else x.code)
 
 
@@ -186,9 +184,8 @@ def cumsum(NDArray out, NDArray x, Py_ssize_t axis, bint reverse):
 
 
 for each in "sum", "max", "min":
-    provide_reduction(each, dtypes_with(each) + (numpy.bool_, numpy.float16))
-for each in "nanmax", "nanmin":
+    provide_reduction(each, dtypes_with(each) + (numpy.bool_,))
+for each in "nanmax", "nanmin", "norm":
     provide_reduction(each, dtypes_with(each))
-provide_reduction("norm", dtypes_with("norm") + (numpy.float16,))
 provide_search("argmax")
 provide_search("argmin")

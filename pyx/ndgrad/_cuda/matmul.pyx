@@ -9,7 +9,9 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport int64_t
 
 from ndgrad._core.array cimport MAX_RANK, NDArray, data_of, device_under, new_array
-from ndgrad._core.dtypes cimport FLOAT16, FLOAT32, FLOAT64, UINT8, compute_code, itemsize, name_of, type_of
+from ndgrad._core.dtypes cimport (
+    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UINT8, compute_code, is_narrow, itemsize, name_of, type_of
+)
 from ndgrad._core.kernels cimport Kernel, copy_of
 from ndgrad._core.views cimport permuted, read_strides
 from ndgrad._cuda.gpu cimport Gpu
@@ -34,6 +36,7 @@ cdef enum:
     REAL_32 = 0
     REAL_64 = 1
     REAL_16 = 2
+    BFLOAT = 14
     COMPUTE_32 = 68
     COMPUTE_64 = 70
     COMPUTE_TF32 = 77
@@ -49,6 +52,11 @@ def allow_tf32(bint allowed):
     global tf32
     previous, tf32 = tf32, allowed
     return previous
+
+
+def has_bfloat16(Gpu gpu):
+    """Whether NVIDIA's libraries take it, as they do from Ampere on."""
+    return int(gpu.architecture.removeprefix("sm_")) >= 80
 
 
 cpdef bint allows_tf32() noexcept:
@@ -80,7 +88,7 @@ cdef bint describe(Factor* factor, NDArray x, bint transposed) noexcept:
 
 
 cdef int stored_as(int code) noexcept:
-    return REAL_32 if code == FLOAT32 else REAL_64 if code == FLOAT64 else REAL_16
+    return REAL_32 if code == FLOAT32 else REAL_64 if code == FLOAT64 else REAL_16 if code == FLOAT16 else BFLOAT
 
 
 cdef int computed_as(int code) noexcept:
@@ -127,7 +135,7 @@ cdef class Blas:
         if k == 0 or max(m, n, k, count) > INT_MAX:
             return NOT_SUPPORTED
         a, b = readable(&right, a, transpose_a, False), readable(&left, b, transpose_b, False)
-        if (a.code == FLOAT16 or tf32) and not (left.is_even and right.is_even):
+        if (is_narrow(a.code) or tf32) and not (left.is_even and right.is_even):
             # On tensor cores, cuBLAS takes listed addresses to be aligned.
             if not (left.is_aligned and right.is_aligned) or (<size_t>data_of(out) | m * n * itemsize(out.code)) % 16:
                 a, b = readable(&right, a, transpose_a, True), readable(&left, b, transpose_b, True)
@@ -164,6 +172,8 @@ cdef class Blas:
     cdef bint agrees(self, Gpu gpu, NDArray like) except -1:
         """On small whole numbers, which every order of adding gets exactly, in both forms of the call."""
         cdef NDArray a, theirs, ours, b = whole_numbers((2, 3, 6, 8), like)
+        if like.code == BFLOAT16 and not has_bfloat16(gpu):
+            return False
         for a in whole_numbers((2, 3, 4, 8), like), permuted(whole_numbers((3, 2, 4, 8), like), (1, 0, 2, 3)):
             for code in {like.code, compute_code(like.code)}:
                 theirs, ours = new_array((2, 3, 4, 6), code, like.context), new_array((2, 3, 4, 6), code, like.context)
@@ -207,7 +217,7 @@ def uses_cublas(NDArray like not None):
 
 
 cpdef matmul(NDArray out, NDArray a, NDArray b, bint transpose_a=False, bint transpose_b=False):
-    """For float16 factors, `out` may be float32."""
+    """For narrow factors, `out` may be float32."""
     cdef Gpu gpu = <Gpu>device_under(out)
     cdef Blas blas = blas_for(gpu, a)
     cdef int status = NOT_SUPPORTED if blas is None else blas.multiply(gpu, out, a, b, transpose_a, transpose_b)

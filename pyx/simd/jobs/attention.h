@@ -18,6 +18,8 @@ typedef enum StepKind { MULTIPLY, DIVIDE, ADD, SUBTRACT, KEEP_IF, KEEP_UNLESS } 
 typedef struct AttentionJob {
     Schedule schedule;  // forward, `out` is the result; backward, it is the gradient of the queries
     Matrices q, k, v;
+    // Null, or forward, the cast to float32 from the narrow float that `k` and `v` are stored as. Their rows are dense.
+    TileLoop widen;
     Matrices ends;  // of int64, with one column
     Matrices operands[MOST_OPERANDS];
     StepKind steps[MOST_OPERANDS];

@@ -1,0 +1,1 @@
+"""The nodes of quantized graphs: ndgrad's own, and those that MXNet wrote."""

@@ -1,0 +1,197 @@
+"""The nodes that `contrib.quantization` writes. Their names are stored, so a change of meaning needs a new version.
+
+A layer's `scale` and `bias` take its exact sums straight to its result, whether that is float32 or int8. So they hold
+the scales of the data, the weights and the result, and any BatchNorm.
+"""
+
+import math
+from typing import Any, Literal
+
+import numpy
+
+from ndgrad._base.types import DType, Shape
+from ndgrad._core.array import NDArray
+from ndgrad._core.dispatch import constant
+from ndgrad._core.shapes import normalize_axis
+from ndgrad._ops.definition import FIRST, Partial, always
+from ndgrad._ops.nn.conv import geometry_of
+from ndgrad._ops.nn.pool import windows_of
+from ndgrad._ops.registry import operator
+from ndgrad._ops.shared.partial import size_of
+from ndgrad._primitives import int8 as prim
+from ndgrad._primitives import layout
+from ndgrad._primitives.conv import Geometry
+from ndgrad._primitives.random import bounded
+
+OutType = Literal["float32", "int8"]
+POINTWISE = Geometry((1, 1), (0, 0), (1, 1), 1)
+_DTYPES: dict[str, DType] = dict(weight=numpy.int8, residual=numpy.int8)
+_DTYPES |= dict.fromkeys(("scale", "bias", "residual_scale", "data_scale"), numpy.float32)
+_FACTS: dict[str, Any] = dict(
+    own_dtype="all", input_dtypes=lambda p, data: _DTYPES, stand_in_dtypes=lambda p: _DTYPES, precision="own"
+)
+_LAYER: dict[str, Any] = _FACTS | dict(
+    optional=dict.fromkeys(("residual", "residual_scale"), lambda p: p.with_residual),
+    result_dtypes=lambda p, given: [getattr(numpy, p.out_type)],
+)
+
+
+def _check(name: str, array: NDArray, *dtypes: DType) -> None:
+    if array.dtype not in dtypes:
+        raise TypeError(f"{name} must be {' or '.join(each.__name__ for each in dtypes)}, got {array.dtype.__name__}")
+
+
+def _along(vector: NDArray, data: NDArray, axis: int) -> NDArray:
+    axis = normalize_axis(axis, data.ndim)
+    if vector.shape != (data.shape[axis],):
+        raise ValueError(f"scale must have shape {(data.shape[axis],)}, got {vector.shape}")
+    return layout.reshape(vector, vector.shape + (1,) * (data.ndim - axis - 1))
+
+
+def _scale_shape(p: Any, data: Partial) -> dict[str, Partial]:
+    return dict(scale=(data[p.axis],))
+
+
+def refuse_nan(data: NDArray) -> NDArray:
+    return bounded(data, -math.inf, math.inf, "int8 cannot hold NaN, so a quantized layer needs numbers")
+
+
+@operator(
+    "_ndgrad_v1_quantize", same_shape=FIRST, input_shapes=_scale_shape, result_dtypes=always(numpy.int8), **_FACTS
+)
+def quantize(data: NDArray, scale: NDArray, zero: int = 0, axis: int = 1) -> NDArray:
+    """The int8 that is nearest to `data * scale + zero`, with a `scale` for each place along `axis`."""
+    _check("data", data, numpy.float32)
+    return prim.to_int8(refuse_nan(data) * _along(scale, data, axis) + zero)
+
+
+@operator("_ndgrad_v1_dequantize", same_shape=FIRST, result_dtypes=always(numpy.float32), **_FACTS)
+def dequantize(weight: NDArray, scale: NDArray) -> NDArray:
+    """An int8 weight in float32, with a `scale` for each filter."""
+    _check("weight", weight, numpy.int8)
+    return prim.without_gradient(layout.cast(weight, numpy.float32) * _along(scale, weight, 0))
+
+
+def layer(
+    x: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, geometry: Geometry, zero: int = 0,
+    dtype: DType = numpy.float32, low: float = -math.inf, high: float = math.inf, residual: NDArray | None = None,
+    residual_scale: NDArray | None = None,
+) -> NDArray:  # fmt: skip
+    """On images whose channels are last. Each float32 one is first quantized by its own range."""
+    _check("data", x, numpy.int8, numpy.float32)
+    _check("weight", weight, numpy.int8)
+    if dtype is numpy.int8:
+        low, high = max(low, -128), min(high, 127)
+    if not (low <= high and -128 <= zero <= 127):
+        raise ValueError(f"zero must fit int8, and low must not exceed high; got {zero}, {low} and {high}")
+    zeros, x_scale = constant(zero, numpy.int32, x.context), None
+    if x.dtype is numpy.float32 and x.size:
+        rows, x_scale, zeros = prim.quantize_rows(layout.reshape(x, (len(x), x.size // len(x))))
+        x = layout.reshape(rows, x.shape)
+    x = layout.astype(x, numpy.int8)
+    return prim.int8_layer(x, zeros, x_scale, weight, scale, bias, residual, residual_scale, geometry, low, high, dtype)
+
+
+def as_image(x: NDArray, rank: int) -> NDArray:
+    """Data or a weight for a kernel of one or two axes, with two."""
+    if x.ndim != rank + 2 or rank > 2:
+        raise ValueError(f"needs a kernel of 1 or 2 axes, and arrays with two more; got {rank} and shape {x.shape}")
+    return x if rank == 2 else layout.reshape(x, (*x.shape[:2], 1, x.shape[2]))
+
+
+def from_image(y: NDArray, rank: int) -> NDArray:
+    y = layout.channels_first(y)
+    return y if rank == 2 else layout.reshape(y, (*y.shape[:2], y.shape[3]))
+
+
+def _filter_shapes(p: Any, data: Partial) -> dict[str, Partial]:
+    vectors = dict.fromkeys(("scale", "bias", "residual_scale"), (p.num_filter,))
+    return dict(weight=(p.num_filter, data[1] and data[1] // p.num_group, *p.kernel), **vectors)
+
+
+@operator("_ndgrad_v1_int8_conv", input_shapes=_filter_shapes, **_LAYER)
+def int8_conv(
+    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, residual: NDArray | None = None,
+    residual_scale: NDArray | None = None, *, kernel: Shape, num_filter: int, stride: Shape = (), dilate: Shape = (),
+    pad: Shape = (), num_group: int = 1, zero: int = 0, low: float = -math.inf, high: float = math.inf,
+    out_type: OutType = "float32", with_residual: bool = False,
+) -> NDArray:  # fmt: skip
+    """`clip(Convolution(data - zero, weight) * scale + bias + residual * residual_scale, low, high)`.
+
+    `weight` and `residual` are int8. So is `data`, or else each image is quantized by its own range.
+    """
+    geometry, rank = geometry_of(kernel, stride, dilate, pad, num_group).in_two_axes(), len(kernel)
+    if weight.shape[:1] + weight.shape[2:] != (num_filter, *kernel):
+        raise ValueError(f"weight must have {num_filter} filters of shape {kernel}, got shape {weight.shape}")
+    x, weight = layout.channels_last(as_image(data, rank)), as_image(weight, rank)
+    residual = None if residual is None else layout.channels_last(as_image(residual, rank))
+    y = layer(x, weight, scale, bias, geometry, zero, getattr(numpy, out_type), low, high, residual, residual_scale)
+    return from_image(y, rank)
+
+
+def _dense_shapes(p: Any, data: Partial) -> dict[str, Partial]:
+    width, vectors = size_of(data[1:]) if p.flatten else data[-1], ("scale", "bias", "residual_scale")
+    return dict(weight=(p.num_hidden, width), data_scale=(width,), **dict.fromkeys(vectors, (p.num_hidden,)))
+
+
+def rows_of(data: NDArray, weight: NDArray, hidden: int, flatten: bool) -> tuple[NDArray, Shape]:
+    """A dense layer's data as a matrix, and the shape of its result."""
+    if not data.ndim:
+        raise ValueError("data needs at least 1 dimension")
+    kept = data.shape[:1] if flatten else data.shape[:-1]
+    width = math.prod(data.shape[len(kept) :])
+    if weight.shape != (hidden, width):
+        raise ValueError(f"weight must have shape {(hidden, width)}, got {weight.shape}")
+    return layout.reshape(data, (math.prod(kept), width)), (*kept, hidden)
+
+
+def as_pixels(matrix: NDArray) -> NDArray:
+    return layout.reshape(matrix, (len(matrix), 1, 1, matrix.shape[1]))
+
+
+def as_filters(matrix: NDArray) -> NDArray:
+    return layout.reshape(matrix, (*matrix.shape, 1, 1))
+
+
+@operator("_ndgrad_v1_int8_dense", input_shapes=_dense_shapes, **_LAYER)
+def int8_dense(
+    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, residual: NDArray | None = None,
+    residual_scale: NDArray | None = None, *, num_hidden: int, flatten: bool = True, zero: int = 0,
+    low: float = -math.inf, high: float = math.inf, out_type: OutType = "float32", with_residual: bool = False,
+) -> NDArray:  # fmt: skip
+    """`clip(FullyConnected(data - zero, weight) * scale + bias + residual * residual_scale, low, high)`.
+
+    `weight` and `residual` are int8. So is `data`, or else each row is quantized by its own range.
+    """
+    x, shape = rows_of(data, weight, num_hidden, flatten)
+    if residual is not None:
+        if residual.shape != shape:
+            raise ValueError(f"residual must have shape {shape}, got {residual.shape}")
+        residual = layout.reshape(residual, (len(x), 1, 1, num_hidden))
+    settings = zero, getattr(numpy, out_type), low, high, residual, residual_scale
+    return layout.reshape(layer(as_pixels(x), as_filters(weight), scale, bias, POINTWISE, *settings), shape)
+
+
+@operator("_ndgrad_v1_int8_weight_dense", input_shapes=_dense_shapes, result_dtypes=always(numpy.float32), **_FACTS)
+def int8_weight_dense(
+    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, *, num_hidden: int, flatten: bool = True
+) -> NDArray:
+    """`FullyConnected(data, weight) * scale + bias` in float32, for an int8 `weight`."""
+    _check("data", data, numpy.float32)
+    x, shape = rows_of(data, weight, num_hidden, flatten)
+    y = prim.matmul_int8_weight(x, weight)
+    return layout.reshape(y * _along(scale, y, 1) + _along(bias, y, 1), shape)
+
+
+@operator("_ndgrad_v1_int8_max_pool", stand_in_dtypes=lambda p: dict(data=numpy.int8))
+def int8_max_pool(
+    data: NDArray, kernel: Shape, stride: Shape = (), pad: Shape = (),
+    pooling_convention: Literal["full", "same", "valid"] = "valid",
+) -> NDArray:  # fmt: skip
+    """Max `Pooling` of int8 images. A window that holds only padding gives -128."""
+    _check("data", data, numpy.int8)
+    x = as_image(data, len(kernel))
+    axes = windows_of(data.shape[2:], kernel, stride, pad, pooling_convention, True)
+    axes = (*windows_of((1,), (1,), (), (), "valid", True), *axes)[-2:]
+    pool = prim.int8_max_pool.composition if any(axis.has_empty_window for axis in axes) else prim.int8_max_pool
+    return from_image(pool(layout.channels_last(x), axes), len(kernel))
