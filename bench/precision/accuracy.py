@@ -118,15 +118,15 @@ def _forms(net: Any, seen: list[list[np.ndarray]]) -> dict[str, Any]:
 
 def minilm() -> Iterator[Verdict]:
     tokenizer, names = _tokenizer(models.MINILM), models.input_names(4)
-    tokenizer.enable_truncation(64)
-    tokenizer.enable_padding(length=64)
     net = _block(networks.minilm(SymbolLayers(mx.sym), *map(mx.sym.var, names)), names, models.pretrained_weights(models.MINILM))
     texts, batches = _paragraphs()[:320], []
     for at in range(0, len(texts), BATCH):
-        encoded = [tokenizer.encode(each.partition(". ")[0]) for each in texts[at : at + BATCH]]
-        words, kept = np.int32([each.ids for each in encoded]), np.float32([each.attention_mask for each in encoded])
+        words = np.zeros((BATCH, 64), "int32")
+        for row, text in zip(words, texts[at : at + BATCH], strict=True):
+            ids = [each for each in tokenizer.encode(text.partition(". ")[0]).ids if each][: len(row)]
+            row[: len(ids)] = ids
         positions = np.tile(np.arange(64, dtype="int32"), (len(words), 1))
-        batches.append([words, positions, 0 * words, np.float32(-1e4) * (1 - kept)[:, None, None]])
+        batches.append([words, positions, 0 * words, np.float32(-1e4) * (words == 0)[:, None, None]])
     seen, judged = batches[:8], batches[8:]
 
     def embeddings(block: Any) -> np.ndarray:

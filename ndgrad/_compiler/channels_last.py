@@ -11,12 +11,12 @@ from ndgrad._base.types import Shape
 from ndgrad._compiler import strides
 from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._primitives import reduce
-from ndgrad._primitives.int8 import int8_layer, int8_max_pool
+from ndgrad._primitives.int8 import int8_layer, int8_max_pool, quantize
 from ndgrad._primitives.layout import cast, concat
 from ndgrad._primitives.nhwc import conv_nhwc, pool_nhwc
 from ndgrad._primitives.pool import Axis, max_pool, sum_pool
 
-_LAYERS = conv_nhwc, int8_layer, int8_max_pool
+_LAYERS = conv_nhwc, int8_layer, int8_max_pool, quantize
 _REDUCTIONS = reduce.sum, reduce.max, reduce.min
 
 

@@ -14,6 +14,7 @@ from ndgrad._compiler.ir import Graph, Launch, Values, View
 from ndgrad._compiler.widening import as_stored
 from ndgrad._primitives import elementwise
 from ndgrad._primitives.conv import Geometry, conv, conv_input_grad
+from ndgrad._primitives.int8 import int8_layer
 from ndgrad._primitives.nhwc import MOST_PARTS, Layer, conv_nhwc, may_suit_winograd
 from ndgrad._primitives.norm import batch_norm
 from ndgrad._primitives.pool import Axes, max_pool
@@ -59,7 +60,8 @@ def _as_pointwise(launch: Launch, values: Values) -> list[Launch]:
 
 def fuse_layers(graph: Graph) -> Graph:
     convolutions = [launch for launch in graph.launches if launch.primitive is conv and _suits(launch, graph)]
-    if not _repay_the_copies(convolutions):
+    has_int8 = any(launch.primitive is int8_layer for launch in graph.launches)  # whose channels are last anyway
+    if not (has_int8 or _repay_the_copies(convolutions)):
         return graph
     taken: dict[Launch, _Match] = {}
     for launch in convolutions:

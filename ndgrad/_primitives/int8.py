@@ -9,16 +9,17 @@ from typing import Any, NoReturn
 
 import numpy
 
-import ndgrad._cpu.int8  # noqa: F401
 from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DType, Shape
 from ndgrad._core import views
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive
+from ndgrad._cpu.int8 import NO_NAN
 from ndgrad._primitives import elementwise, layout, pool, reduce
 from ndgrad._primitives.conv import Geometry, conv
 from ndgrad._primitives.matmul import matmul, product_shape
 from ndgrad._primitives.pool import Axes
+from ndgrad._primitives.random import bounded
 
 MOST_TERMS = 1 << 16  # of a sum, so that it fits int32
 
@@ -126,7 +127,31 @@ int8_max_pool = Primitive(
 )
 
 
-def _rows_composed(x: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+def refuse_nan(x: NDArray) -> NDArray:
+    return bounded(x, -math.inf, math.inf, NO_NAN)
+
+
+def _with_factors(x: NDArray, factors: NDArray | None) -> Shape:
+    if factors is not None and factors.shape != x.shape[-1:]:
+        raise ValueError(f"the scale must have shape {x.shape[-1:]}, got {factors.shape}")
+    return x.shape
+
+
+# The int8 that is nearest to x * factors + zero. The factors run along the last axis.
+quantize = Primitive(
+    "quantize",
+    shape=lambda x, factors, zero: _with_factors(x, factors),
+    inputs=("x", "factors"),
+    params=("zero",),
+    dtype="int8",
+    composition=lambda x, factors, zero: to_int8(refuse_nan(x) * factors + zero),
+    raises=True,
+    **_QUANTIZED,
+)
+
+
+def _rows_composed(x: NDArray, factors: NDArray | None) -> tuple[NDArray, NDArray, NDArray]:
+    x = x if factors is None else x * factors
     low, high = elementwise.minimum(reduce.min(x, (1,)), 0), elementwise.maximum(reduce.max(x, (1,)), 0)
     scale = elementwise.maximum(high / 255 - low / 255, float(numpy.finfo(numpy.float32).tiny))
     scale = scale + (scale - scale)  # NaN in place of infinity
@@ -134,11 +159,13 @@ def _rows_composed(x: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     return to_int8(elementwise.round_even(x / scale) + zero), scale, layout.cast(zero, numpy.int32)
 
 
-# Each row of a float32 matrix as int8 that spans its range and holds 0 exactly. One that is not finite has the scale NaN.
+# Each row of a float32 matrix, times any factors, as int8 that spans its range and holds 0 exactly. One that is not
+# finite has the scale NaN.
 quantize_rows = Primitive(
     "quantize_rows",
-    shape=lambda x: [x.shape, (len(x), 1), (len(x), 1)],
-    inputs=("x",),
+    shape=lambda x, factors: [_with_factors(x, factors), (len(x), 1), (len(x), 1)],
+    inputs=("x", "factors"),
+    optional=("factors",),
     outputs=("out", "scale", "zero"),
     dtype=["int8", None, "int32"],
     composition=_rows_composed,

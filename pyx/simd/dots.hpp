@@ -54,6 +54,21 @@ INLINE Words add_quads(Words sums, Words a, Words b) {
 }
 #endif
 
+#if defined(__AVX2__)
+#define HAS_BOUNDED_QUADS 1
+// `add_quads` without VNNI. It adds two terms in 16 bits, so the two bytes of `b` must not add up to more than 128.
+INLINE Words add_bounded_quads(Words sums, Words a, Words b) {
+    static const Vector<int16_t> ONES = Vector<int16_t>{} + 1;
+#if defined(__AVX512F__)
+    return add_pairs(sums, Words(_mm512_maddubs_epi16(__m512i(a), __m512i(b))), Words(ONES));
+#else
+    Words pairs = Words(_mm256_maddubs_epi16(__m256i(a), __m256i(b)));
+    asm("vpmaddwd %1, %0, %0" : "+x"(pairs) : "m"(ONES));  // no register is left for them
+    return sums + pairs;
+#endif
+}
+#endif
+
 // Two bfloat16, which the float32 products take for one of their elements.
 struct BfloatPair { float word; };
 INLINE Vector<float> load_wide(const BfloatPair* from) { return load(&from->word); }

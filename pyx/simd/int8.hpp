@@ -26,7 +26,7 @@ INLINE Shorts load_shorts(const int8_t* from) {
 }
 INLINE Shorts load_shorts(const int16_t* from) { return load(from); }
 
-// The two ways to multiply. A lane holds TERMS adjacent terms of a sum, and a panel has them for each of its filters.
+// The ways to multiply. A lane holds TERMS adjacent terms of a sum, and a panel has them for each of its filters.
 // `terms` gives a vector of them from an image, and the sums then lack `correction` times the sum of the weights.
 struct Pairs {
     using Term = int16_t;
@@ -47,6 +47,12 @@ struct Quads {
     static INLINE int correction(int zero) { return -zero - QUAD_OFFSET; }
     static INLINE Words weights(const int8_t* from) { return Words(load(from)); }
     static INLINE Words add(Words sums, Words a, Words b) { return add_quads(sums, a, b); }
+};
+#endif
+
+#ifdef HAS_BOUNDED_QUADS
+struct BoundedQuads : Quads {
+    static INLINE Words add(Words sums, Words a, Words b) { return add_bounded_quads(sums, a, b); }
 };
 #endif
 

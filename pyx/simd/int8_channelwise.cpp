@@ -134,14 +134,50 @@ template <class> void pool_rows(const Int8PoolJob* job, i64 begin, i64 end, int)
 
 INLINE V nearest_whole(V x) { return rounded(x + 0x1.8p23f) - 0x1.8p23f; }
 
+// `whole(vector)` takes a row's values, times any factors, into the range of int8.
+template <class Whole> INLINE void quantize_row(const QuantizeJob& job, i64 row, Whole whole) {
+    const i64 length = job.length;
+    const float *x = job.x + row * length, *factors = job.factors;
+    int8_t* out = job.out + row * length;
+    const auto value = [=](i64 at, auto part) LAMBDA {
+        return whole(factors ? rounded(part.get(x + at) * part.get(factors + at)) : part.get(x + at));
+    };
+    i64 at = 0;
+    for (; at + CHUNK <= length; at += CHUNK) {
+        V y[4];
+        UNROLL for (int i = 0; i < 4; i++) y[i] = value(at + i * L, lines::Whole<float>{});
+        store_bytes(out + at, y, CHUNK);
+    }
+    lines::along<float>(length - at, [&](i64 i, auto part) LAMBDA {
+        const V y[] = {value(at + i, part)};
+        store_bytes(out + at + i, y, part.WHOLE ? L : length - at - i);
+    });
+}
+
+template <class> void quantize(const QuantizeJob* shared, i64 begin, i64 end, int) {
+    const QuantizeJob job = *shared;
+    const V zero = lines::splat(float(*job.zero)), low = lines::splat(-128.0f), high = lines::splat(127.0f);
+    Words nans = {};
+    for (i64 row = begin; row < end; row++)
+        quantize_row(job, row, [&](V some) LAMBDA {
+            nans |= some != some, some += zero;
+            some = some > low ? some : low;
+            return some < high ? some : high;
+        });
+    if (lines::across_lanes<float>(V(nans), lines::plus) != 0) {
+        const float nan = __builtin_nanf("");
+        __atomic_store(job.scale, &nan, __ATOMIC_RELAXED);
+    }
+}
+
 template <class> void quantize_rows(const QuantizeJob* job, i64 begin, i64 end, int) {
     const i64 length = job->length;
     for (i64 row = begin; row < end; row++) {
-        const float* x = job->x + row * length;
+        const float *x = job->x + row * length, *factors = job->factors;
         int8_t* out = job->out + row * length;
         V lows = {}, highs = {}, zero_or_nan = {};
         lines::along<float>(length, [&](i64 at, auto part) LAMBDA {
-            const V some = part.get(x + at);
+            const V some = factors ? rounded(part.get(x + at) * part.get(factors + at)) : part.get(x + at);
             lows = some < lows ? some : lows, highs = some > highs ? some : highs;
             zero_or_nan = V(Words(zero_or_nan) | Words(some - some));
         });
@@ -154,20 +190,10 @@ template <class> void quantize_rows(const QuantizeJob* job, i64 begin, i64 end, 
         const float scale = ::most(high / 255 - low / 255, std::numeric_limits<float>::min());
         const V zero = -128 - nearest_whole(lines::splat(low / scale));
         job->scale[row] = scale, job->zero[row] = zero[0];
-        const auto quantized = [=](V some) LAMBDA {
+        quantize_row(*job, row, [=](V some) LAMBDA {
             const V whole = nearest_whole(some / scale) + zero;
             return whole > 127 ? lines::splat(127.0f) : whole;
-        };
-        i64 at = 0;
-        for (; at + CHUNK <= length; at += CHUNK) {
-            V y[4];
-            UNROLL for (int i = 0; i < 4; i++) y[i] = quantized(load(x + at + i * L));
-            store_bytes(out + at, y, CHUNK);
-        }
-        for (; at < length; at += L) {
-            const V y[] = {quantized(load_part(x + at, least(L, length - at)))};
-            store_bytes(out + at, y, least(L, length - at));
-        }
+        });
     }
 }
 
@@ -176,3 +202,4 @@ template <class> void quantize_rows(const QuantizeJob* job, i64 begin, i64 end, 
 PROVIDE_INT8_METHOD(int8_depthwise, Depthwise);
 PROVIDE(int8_max_pool, Results, pool_rows<T>);
 PROVIDE(quantize_rows, Singles, quantize_rows<T>);
+PROVIDE(quantize, Singles, quantize<T>);

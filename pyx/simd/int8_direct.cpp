@@ -151,9 +151,34 @@ template <class Dot> struct Direct {
     }
 };
 
+// Whether no two weights that BoundedQuads adds could saturate, whatever the data.
+template <class> int has_bounded_pairs(const Int8Job* job) {
+    const i64 taps = job->rows.taps * job->cols.taps, depth = job->channels * taps;
+    for (const int8_t* filter = job->weight; filter < job->weight + job->groups * job->filters * depth; filter += depth) {
+        int most_in_pair = 0;
+        if (taps == 1) {
+            for (i64 k = 0; k < depth / 2; k++)
+                most_in_pair = ::most(most_in_pair, std::abs(filter[2 * k] + filter[2 * k + 1]));
+        } else {
+            int pair = 0;
+            for (i64 tap = 0, k = 0; tap < taps; tap++)
+                for (i64 c = 0; c < job->channels; c++, k++) {
+                    pair = (k & 1 ? pair : 0) + filter[c * taps + tap];
+                    most_in_pair = ::most(most_in_pair, std::abs(pair));
+                }
+        }
+        if (most_in_pair > 128) return false;
+    }
+    return true;
+}
+
 }  // namespace
 
 PROVIDE_INT8_METHOD(int8_pairs, Direct<Pairs>);
 #ifdef HAS_INT8_DOTS
 PROVIDE_INT8_METHOD(int8_quads, Direct<Quads>);
+#endif
+#ifdef HAS_BOUNDED_QUADS
+PROVIDE_INT8_METHOD(int8_bounded_quads, Direct<BoundedQuads>);
+PROVIDE_AS(WeightTest, test_int8_bounded_quads, Results, has_bounded_pairs<T>);
 #endif

@@ -60,10 +60,10 @@ LAYERS = [
 
 
 @pytest.mark.parametrize("shape, filters, kernel, stride, pad, dilate, groups", LAYERS)
-@pytest.mark.parametrize("by_image", [False, True])
-def test_a_layer_gives_the_bits_of_its_definition(shape, filters, kernel, stride, pad, dilate, groups, by_image):
+@pytest.mark.parametrize("by_image, most", [(False, 128), (True, 128), (False, 64), (True, 64)])
+def test_a_layer_gives_the_bits_of_its_definition(shape, filters, kernel, stride, pad, dilate, groups, by_image, most):
     geometry = Geometry((stride,) * 2, (pad,) * 2, (dilate,) * 2, groups)
-    x, weight = bytes_of(*shape), bytes_of(filters, shape[3] // groups, *kernel)
+    x, weight = bytes_of(*shape), bytes_of(filters, shape[3] // groups, *kernel).clip(-most, most - (most > 64))
     zero = bytes_of(len(x) if by_image else 1).astype("int32")
     x_scale = random.uniform(0.5, 2, len(x)).astype("float32") if by_image else None
     sums = exact_sums(x, zero, weight, geometry)
@@ -80,7 +80,7 @@ def test_a_layer_gives_the_bits_of_its_definition(shape, filters, kernel, stride
 
 
 @pytest.mark.parametrize("channels, kernel, side", [(1 << 16, 1, 1), (1824, 3, 8), (1856, 3, 8)])
-@pytest.mark.parametrize("weight, value, zero", [(-128, -128, 127), (-128, 127, -128), (127, 127, -128)])
+@pytest.mark.parametrize("weight, value, zero", [(-128, -128, 127), (-128, 127, -128), (127, 127, -128), (64, 127, -128), (-64, 127, -128), (65, 127, -128)])
 def test_the_largest_sums_do_not_saturate(channels, kernel, side, weight, value, zero):
     x, filters = (nd.full(*each, dtype="int8") for each in [
         ((1, side + kernel - 1, side + kernel - 1, channels), value), ((32, channels, kernel, kernel), weight)
@@ -100,7 +100,7 @@ def test_a_sum_that_might_not_fit_is_refused():
 def test_each_row_is_quantized_by_its_own_range(length):
     x = (random.normal(size=(8, length)) * 10.0 ** random.integers(-20, 20, (8, 1))).astype("float32")
     x[0], x[1], x[2], x[3, -1], x[4, 0], x[5] = 0, abs(x[1]), -abs(x[2]), np.nan, np.inf, np.sign(x[5]) * 3e38
-    found = [[published(each).asnumpy() for each in f(array(x))] for f in (int8.quantize_rows, int8.quantize_rows.composition)]
+    found = [[published(each).asnumpy() for each in f(array(x), None)] for f in (int8.quantize_rows, int8.quantize_rows.composition)]
     for got, want in zip(*found, strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
     q, scale, zero = found[0]
@@ -117,3 +117,18 @@ def test_max_pooling_picks_the_same_bytes(channels, settings):
     x = array(bytes_of(2, channels, 9, 8))
     got = nd._internal._ndgrad_v1_int8_max_pool(x, **settings)
     np.testing.assert_array_equal(got.asnumpy(), nd.Pooling(x.astype("float32"), **settings).asnumpy())
+
+
+@pytest.mark.parametrize("length", [1, 7, 32, 100])
+def test_quantizing_with_factors(length):
+    x, factors = random.normal(size=(2, 900, length)).astype("float32") * 9
+    x[0, 0], x[1, -1], factors = np.inf, -np.inf, factors[0]
+    for function in int8.quantize, int8.quantize.composition:
+        got = published(function(array(x), array(factors), -3)).asnumpy()
+        np.testing.assert_array_equal(got, np.rint(np.clip(x * factors - 3, -128, 127)))
+    by_rows = int8.quantize_rows(array(x), array(factors)), int8.quantize_rows(array(x * factors), None)
+    for got, want in zip(*by_rows, strict=True):
+        np.testing.assert_array_equal(published(got).asnumpy(), published(want).asnumpy())
+    x[-1, -1] = np.nan
+    with pytest.raises((ValueError, mx.MXNetError), match="cannot hold NaN"):
+        int8.quantize(array(x), array(factors), 0)

@@ -21,7 +21,6 @@ from ndgrad._ops.shared.partial import size_of
 from ndgrad._primitives import int8 as prim
 from ndgrad._primitives import layout
 from ndgrad._primitives.conv import Geometry
-from ndgrad._primitives.random import bounded
 
 OutType = Literal["float32", "int8"]
 POINTWISE = Geometry((1, 1), (0, 0), (1, 1), 1)
@@ -30,10 +29,7 @@ _DTYPES |= dict.fromkeys(("scale", "bias", "residual_scale", "data_scale"), nump
 _FACTS: dict[str, Any] = dict(
     own_dtype="all", input_dtypes=lambda p, data: _DTYPES, stand_in_dtypes=lambda p: _DTYPES, precision="own"
 )
-_LAYER: dict[str, Any] = _FACTS | dict(
-    optional=dict.fromkeys(("residual", "residual_scale"), lambda p: p.with_residual),
-    result_dtypes=lambda p, given: [getattr(numpy, p.out_type)],
-)
+_LAYER: dict[str, Any] = _FACTS | dict(result_dtypes=lambda p, given: [getattr(numpy, p.out_type)])
 
 
 def _check(name: str, array: NDArray, *dtypes: DType) -> None:
@@ -52,17 +48,15 @@ def _scale_shape(p: Any, data: Partial) -> dict[str, Partial]:
     return dict(scale=(data[p.axis],))
 
 
-def refuse_nan(data: NDArray) -> NDArray:
-    return bounded(data, -math.inf, math.inf, "int8 cannot hold NaN, so a quantized layer needs numbers")
-
-
 @operator(
     "_ndgrad_v1_quantize", same_shape=FIRST, input_shapes=_scale_shape, result_dtypes=always(numpy.int8), **_FACTS
 )
 def quantize(data: NDArray, scale: NDArray, zero: int = 0, axis: int = 1) -> NDArray:
     """The int8 that is nearest to `data * scale + zero`, with a `scale` for each place along `axis`."""
     _check("data", data, numpy.float32)
-    return prim.to_int8(refuse_nan(data) * _along(scale, data, axis) + zero)
+    axis, last = normalize_axis(axis, data.ndim), data.ndim - 1
+    turned = prim.quantize(layout.transpose(data, (*range(axis), *range(axis + 1, data.ndim), axis)), scale, zero)
+    return layout.transpose(turned, (*range(axis), last, *range(axis, last)))
 
 
 @operator("_ndgrad_v1_dequantize", same_shape=FIRST, result_dtypes=always(numpy.float32), **_FACTS)
@@ -75,10 +69,10 @@ def dequantize(weight: NDArray, scale: NDArray) -> NDArray:
 def layer(
     x: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, geometry: Geometry, zero: int = 0,
     dtype: DType = numpy.float32, low: float = -math.inf, high: float = math.inf, residual: NDArray | None = None,
-    residual_scale: NDArray | None = None,
+    residual_scale: NDArray | None = None, data_scale: NDArray | None = None,
 ) -> NDArray:  # fmt: skip
     """On images whose channels are last. Each float32 one is first quantized by its own range."""
-    _check("data", x, numpy.int8, numpy.float32)
+    _check("data", x, numpy.float32, *[numpy.int8] * (data_scale is None))
     _check("weight", weight, numpy.int8)
     if dtype is numpy.int8:
         low, high = max(low, -128), min(high, 127)
@@ -86,7 +80,7 @@ def layer(
         raise ValueError(f"zero must fit int8, and low must not exceed high; got {zero}, {low} and {high}")
     zeros, x_scale = constant(zero, numpy.int32, x.context), None
     if x.dtype is numpy.float32 and x.size:
-        rows, x_scale, zeros = prim.quantize_rows(layout.reshape(x, (len(x), x.size // len(x))))
+        rows, x_scale, zeros = prim.quantize_rows(layout.reshape(x, (len(x), x.size // len(x))), data_scale)
         x = layout.reshape(rows, x.shape)
     x = layout.astype(x, numpy.int8)
     return prim.int8_layer(x, zeros, x_scale, weight, scale, bias, residual, residual_scale, geometry, low, high, dtype)
@@ -109,7 +103,7 @@ def _filter_shapes(p: Any, data: Partial) -> dict[str, Partial]:
     return dict(weight=(p.num_filter, data[1] and data[1] // p.num_group, *p.kernel), **vectors)
 
 
-@operator("_ndgrad_v1_int8_conv", input_shapes=_filter_shapes, **_LAYER)
+@operator("_ndgrad_v1_int8_conv", input_shapes=_filter_shapes, optional=dict.fromkeys(("residual", "residual_scale"), lambda p: p.with_residual), **_LAYER)
 def int8_conv(
     data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, residual: NDArray | None = None,
     residual_scale: NDArray | None = None, *, kernel: Shape, num_filter: int, stride: Shape = (), dilate: Shape = (),
@@ -130,7 +124,7 @@ def int8_conv(
 
 
 def _dense_shapes(p: Any, data: Partial) -> dict[str, Partial]:
-    width, vectors = size_of(data[1:]) if p.flatten else data[-1], ("scale", "bias", "residual_scale")
+    width, vectors = size_of(data[1:]) if p.flatten else data[-1], ("scale", "bias")
     return dict(weight=(p.num_hidden, width), data_scale=(width,), **dict.fromkeys(vectors, (p.num_hidden,)))
 
 
@@ -153,23 +147,23 @@ def as_filters(matrix: NDArray) -> NDArray:
     return layout.reshape(matrix, (*matrix.shape, 1, 1))
 
 
-@operator("_ndgrad_v1_int8_dense", input_shapes=_dense_shapes, **_LAYER)
+@operator(
+    "_ndgrad_v1_int8_dense", input_shapes=_dense_shapes, optional=dict(data_scale=lambda p: p.with_data_scale), **_LAYER
+)
 def int8_dense(
-    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, residual: NDArray | None = None,
-    residual_scale: NDArray | None = None, *, num_hidden: int, flatten: bool = True, zero: int = 0,
-    low: float = -math.inf, high: float = math.inf, out_type: OutType = "float32", with_residual: bool = False,
+    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, data_scale: NDArray | None = None, *,
+    num_hidden: int, flatten: bool = True, zero: int = 0, low: float = -math.inf, high: float = math.inf,
+    out_type: OutType = "float32", with_data_scale: bool = False,
 ) -> NDArray:  # fmt: skip
-    """`clip(FullyConnected(data - zero, weight) * scale + bias + residual * residual_scale, low, high)`.
+    """`clip(FullyConnected(data - zero, weight) * scale + bias, low, high)`.
 
-    `weight` and `residual` are int8. So is `data`, or else each row is quantized by its own range.
+    `weight` is int8. So is `data`, or else each of its rows is multiplied by any `data_scale`, and then quantized by
+    its own range.
     """
     x, shape = rows_of(data, weight, num_hidden, flatten)
-    if residual is not None:
-        if residual.shape != shape:
-            raise ValueError(f"residual must have shape {shape}, got {residual.shape}")
-        residual = layout.reshape(residual, (len(x), 1, 1, num_hidden))
-    settings = zero, getattr(numpy, out_type), low, high, residual, residual_scale
-    return layout.reshape(layer(as_pixels(x), as_filters(weight), scale, bias, POINTWISE, *settings), shape)
+    settings = zero, getattr(numpy, out_type), low, high
+    y = layer(as_pixels(x), as_filters(weight), scale, bias, POINTWISE, *settings, data_scale=data_scale)
+    return layout.reshape(y, shape)
 
 
 @operator("_ndgrad_v1_int8_weight_dense", input_shapes=_dense_shapes, result_dtypes=always(numpy.float32), **_FACTS)

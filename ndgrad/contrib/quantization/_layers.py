@@ -17,6 +17,9 @@ from ndgrad._primitives.int8 import MOST_TERMS
 
 Array = numpy.ndarray
 _ADDITIONS = "elemwise_add", "broadcast_add", "np.add"
+# Every later layer amplifies the rounding of an image, and in a deep network that of the first layer's result too. In
+# a ResNet those two cause half of the error, so the few products that read them take float32 data.
+_MOST_COLOURS, _DEEP = 4, 16
 
 
 def operator_of(node: Node) -> str:
@@ -43,6 +46,7 @@ class Layer:
     residual: Entry | None = None
     low: float = -math.inf
     high: float = math.inf
+    in_integers: bool = True  # or else only its weights are int8
     settings: Any = field(init=False)
 
     def __post_init__(self) -> None:
@@ -70,8 +74,14 @@ class Layer:
         return self.nodes[-1], 0
 
     @property
-    def has_exact_sums(self) -> bool:
-        return self.weight[0].size <= MOST_TERMS
+    def groups(self) -> int:
+        return self.settings.num_group if self.is_conv else 1
+
+    @property
+    def gains_from_bounded_pairs(self) -> bool:
+        """The kernels for depthwise layers, and by Winograd's method, take any weights as quickly."""
+        is_winograds = self.weight.shape[2:] == (3, 3) and max(self.settings.stride, default=1) == 1
+        return self.weight.shape[:2] != (self.groups, 1) and not (is_winograds and min(self.weight.shape[:2]) >= 32)
 
 
 class Model:
@@ -150,11 +160,22 @@ class Model:
     def layers(self, shapes: Mapping[Entry, Shape] | None) -> list[Layer]:
         """Without the `shapes` of the values, none takes a residual sum."""
         starts = {node: layer for node in self.graph.nodes if (layer := self._start(node))}
-        for layer in starts.values():
-            if shapes is not None and layer.has_exact_sums:
+        stems = [node for node, x in starts.items() if x.is_conv and x.weight.shape[1] * x.groups <= _MOST_COLOURS]
+        for node, layer in starts.items():
+            is_early = node in stems or (len(starts) >= _DEEP and _source(layer, starts) in stems)
+            layer.in_integers = not is_early and layer.weight[0].size <= MOST_TERMS
+            if shapes is not None and layer.in_integers:
                 self._take_residual(layer, starts, shapes)
             self._take_activation(layer)
         return list(starts.values())
+
+
+def _source(layer: Layer, starts: Mapping[Node, Layer]) -> Node:
+    """The layer whose result it reads, through normalizing, activations and pooling; or whatever else is there."""
+    node = layer.data[0]
+    while node not in starts and (operator_of(node) in ("BatchNorm", "Pooling") or _ceiling(node)):
+        node = node.inputs[0][0]
+    return node
 
 
 def _ceiling(node: Node) -> float | None:

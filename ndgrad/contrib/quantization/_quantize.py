@@ -19,10 +19,10 @@ from ndgrad._graph.infer_shapes import infer_shapes, is_complete
 from ndgrad._graph.interpret import Interpreter
 from ndgrad._graph.ir import Entry, Graph, Node
 from ndgrad.context import Context
-from ndgrad.contrib.quantization._calibration import arrays_for, collect
+from ndgrad.contrib.quantization._calibration import Moments, arrays_for, collect
 from ndgrad.contrib.quantization._layers import Layer, Model, int8_values, operator_of
 from ndgrad.contrib.quantization._report import Report, measured
-from ndgrad.contrib.quantization._rewrite import Calibration, Rewriter
+from ndgrad.contrib.quantization._rewrite import Calibration, Rewriter, Weights
 from ndgrad.symbol import Symbol
 
 Named = dict[str, NDArray]
@@ -119,14 +119,17 @@ def quantize(
         shapes = _shapes(graph, arrays_for(graph, held, first[0]), context) if calibrates else None
         layers = model.layers(shapes)
         _check_found(layers, model)
+        moments = {each: Moments(each) for each in layers if first and each.groups == 1}
+        takers = [(layer.data, each.add) for layer, each in moments.items()]
         if shapes is not None:
-            exact = [each for each in layers if each.has_exact_sums]
-            calibration = Calibration(shapes, int8_values(model, exact, shapes), exact)
-            every = itertools.chain(first, filled)
-            calibration.statistics = collect(graph, held, every, calibration.places, calib_mode == "entropy", context)
+            exact = [each for each in layers if each.in_integers]
+            calibration = Calibration(shapes, int8_values(model, exact, shapes), exact, calib_mode == "entropy")
+            takers += [(entry, each.add) for (entry, _), each in calibration.statistics.items()]
+        collect(graph, held, itertools.chain(first, filled), takers, context)
+        weights = Weights(moments)
 
         def new_rewriter() -> Rewriter:
-            return Rewriter(model, calibration, weights_alone)
+            return Rewriter(model, weights, calibration, weights_alone)
 
         rewriter = new_rewriter()
         result = type(symbol)(rewriter.heads(layers))

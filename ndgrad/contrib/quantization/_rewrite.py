@@ -16,7 +16,8 @@ from ndgrad._graph.call import schema_of
 from ndgrad._graph.ir import Entries, Entry, Node
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.context import cpu
-from ndgrad.contrib.quantization._calibration import Form, Place, Statistics
+from ndgrad.contrib.quantization._calibration import Form, Moments, Place, Statistics
+from ndgrad.contrib.quantization._rounding import rounded
 from ndgrad.contrib.quantization._layers import Layer, Model, operator_of, settings_of
 
 Array = numpy.ndarray
@@ -33,18 +34,28 @@ def _by_weight(layer: Layer, by_channel: Array) -> Array:
     return by_filter.reshape(by_filter.shape + (1,) * (layer.weight.ndim - 2))
 
 
-def _rounded(weight: Array) -> tuple[Array, Array]:
-    """As int8, with a scale for each filter."""
-    rows = weight.reshape(len(weight), -1)
-    scale = numpy.maximum(rows.max(1), -rows.min(1)) / 127
-    scale[scale < numpy.finfo(scale.dtype).tiny] = 1
-    return numpy.rint(rows / scale[:, None]).astype(numpy.int8).reshape(weight.shape), scale
+class Weights:
+    """Rounds each layer's weights once, by the `moments` of its data if those are known."""
+
+    def __init__(self, moments: Mapping[Layer, Moments]) -> None:
+        self._moments, self._known = moments, dict[Layer, tuple[Array, Array]]()
+
+    def of(self, layer: Layer, units: Array | None = None, in_integers: bool = True) -> tuple[Array, Array]:
+        """As int8, with a scale for each filter. If the data's channels have `units`, the weights take those on."""
+        if layer not in self._known:
+            factors = numpy.ones(1) if units is None else _by_weight(layer, units)
+            exact = layer.weight if units is None else layer.weight * factors
+            by_column = numpy.broadcast_to(factors, layer.weight.shape)[0].reshape(-1)
+            moments = self._moments[layer].blocks(by_column) if layer in self._moments else None
+            self._known[layer] = rounded(exact, moments, in_integers and layer.gains_from_bounded_pairs)
+        return self._known[layer]
 
 
 class Builder:
     """New nodes, whose parameters gather in `params`. No new name is among the `taken` ones."""
 
-    def __init__(self, taken: set[str]) -> None:
+    def __init__(self, taken: set[str], weights: Weights) -> None:
+        self._rounded = weights.of
         self.params: dict[str, NDArray] = {}
         self._taken, self._weights = set(taken), dict[Any, Entry]()
 
@@ -88,11 +99,11 @@ class Builder:
 
     def dynamic(self, layer: Layer, data: Entry) -> Entry:
         """Its data is float32, and is quantized as it comes."""
-        weight, scale = _rounded(layer.weight)
+        weight, scale = self._rounded(layer)
         return self._layer(layer, data, weight, scale * layer.factor, layer.bias, low=layer.low, high=layer.high)
 
     def weight_alone(self, layer: Layer, data: Entry) -> Entry:
-        weight, scale = _rounded(layer.weight)
+        weight, scale = self._rounded(layer, in_integers=False)
         if layer.is_conv:
             inputs = [self._weight(layer, weight), self._variable(f"{layer.name}_scale", scale * layer.factor)]
             inputs = [data, self.node("dequantize", f"{layer.name}_dequantize", inputs)]
@@ -107,35 +118,41 @@ class Builder:
             result = self._layer(layer, data, weight, scale * layer.factor, layer.bias, operator="int8_weight_dense")
         return result if layer.low < 0 else (layer.nodes[-1].copy((result,)), 0)
 
-    def static(self, layer: Layer, data: Int8, mean: Array, residual: Int8 | None, form: Form | None) -> Entry:
-        """`mean` is that of each channel of the data. The result has that `form`, or is float32."""
-        exact = layer.weight * _by_weight(layer, data[1].scale)
-        weight, scale = _rounded(exact)
+    def calibrated(
+        self, layer: Layer, data: Entry, units: Array, zero: int | None, mean: Array, residual: Int8 | None,
+        form: Form | None,
+    ) -> Entry:  # fmt: skip
+        """The data's channels come in `units`, and have that `mean`. With no `zero` it is float32, and is scaled at
+        run time. The result has that `form`, or is float32."""
+        weight, scale = self._rounded(layer, units)
         # On average, the bias makes up for the rounding of the weights.
-        errors = exact - weight * scale.reshape((-1,) + (1,) * (weight.ndim - 1))
-        missed = (errors * _by_weight(layer, mean / data[1].scale)).reshape(len(weight), -1).sum(1)
+        errors = layer.weight - weight * scale.reshape((-1,) + (1,) * (weight.ndim - 1)) / _by_weight(layer, units)
+        missed = (errors * _by_weight(layer, mean)).reshape(len(weight), -1).sum(1)
         scale, bias = scale * layer.factor, layer.bias + missed * layer.factor
-        settings: dict[str, Any] = dict(zero=data[1].zero, low=layer.low, high=layer.high)
+        settings: dict[str, Any] = dict(zero=zero or 0, low=layer.low, high=layer.high)
         step, more = 1 if form is None else form.scale, []
         if residual:
             bias = bias - residual[1].zero * residual[1].scale
             more = [residual[0], self._variable(f"{layer.name}_residual_scale", residual[1].scale / step)]
             settings.update(with_residual=True)
+        if zero is None:
+            more.append(self._variable(f"{layer.name}_data_scale", 1 / units))
+            settings.update(with_data_scale=True)
         if form:  # whose range ends within the activation's
             settings.update(out_type="int8", low=-math.inf, high=math.inf)
         bias = bias / step + (form.zero if form else 0)
-        return self._layer(layer, data[0], weight, scale / step, bias, *more, **settings)
+        return self._layer(layer, data, weight, scale / step, bias, *more, **settings)
 
 
 class Calibration:
     """What was seen of a model's values, and so which of them are int8, and in which form."""
 
-    def __init__(self, shapes: Mapping[Entry, Shape], int8: Mapping[Entry, int], layers: list[Layer]) -> None:
+    def __init__(self, shapes: Mapping[Entry, Shape], int8: Mapping[Entry, int], layers: list[Layer], samples: bool) -> None:
         self.shapes, self.int8 = shapes, int8
         self._makers = {layer.result: layer for layer in layers}
         read = [self.place(layer, each) for layer in layers for each in (layer.data, layer.residual) if each]
-        self.places = list(dict.fromkeys([*read, *[each for each in int8.items() if each[0] in self._makers]]))
-        self.statistics: Mapping[Place, Statistics] = {}
+        places = [*read, *[each for each in int8.items() if each[0] in self._makers]]
+        self.statistics = {place: Statistics(place, samples) for place in places}
         self._forms: dict[Place, Form] = {}
 
     def place(self, layer: Layer, entry: Entry) -> Place:
@@ -160,15 +177,15 @@ class Calibration:
 class Rewriter:
     """With a `calibration`, layers read int8 in a fixed form. Else they quantize their data, unless `weights_alone`."""
 
-    def __init__(self, model: Model, calibration: Calibration | None, weights_alone: bool) -> None:
+    def __init__(self, model: Model, weights: Weights, calibration: Calibration | None, weights_alone: bool) -> None:
         self._model, self._calibration, self._weights_alone = model, calibration, weights_alone
-        self.builder = Builder({node.name for node in model.graph.variables})
+        self.builder = Builder({node.name for node in model.graph.variables}, weights)
         self._quantized: dict[Place, Int8] = {}
 
     def layer(self, layer: Layer, new: Mapping[Entry, Entry], int8: Mapping[Entry, int]) -> Entry:
         """`new` stands for each of its inputs. Those that are `int8` are so already, and its result is if that is."""
         calibration = self._calibration
-        if self._weights_alone or not layer.has_exact_sums:
+        if self._weights_alone or not layer.in_integers:
             return self.builder.weight_alone(layer, new[layer.data])
         if calibration is None:
             return self.builder.dynamic(layer, new[layer.data])
@@ -181,9 +198,12 @@ class Rewriter:
                 self._quantized[key] = self.builder.quantize(new[entry], layer.axis, form)
             return self._quantized[key]
 
-        mean = calibration.statistics[calibration.place(layer, layer.data)].mean
+        seen = calibration.statistics[calibration.place(layer, layer.data)]
         form = calibration.form(calibration.place(layer, layer.result)) if layer.result in int8 else None
-        return self.builder.static(layer, as_int8(layer.data), mean, layer.residual and as_int8(layer.residual), form)
+        if not layer.is_conv and layer.data not in calibration.int8:  # it costs no more, and clips nothing
+            return self.builder.calibrated(layer, new[layer.data], seen.units(layer.weight), None, seen.mean, None, form)
+        (data, given), residual = as_int8(layer.data), layer.residual and as_int8(layer.residual)
+        return self.builder.calibrated(layer, data, given.scale, given.zero, seen.mean, residual, form)
 
     def heads(self, layers: list[Layer]) -> Entries:
         int8 = self._calibration.int8 if self._calibration else {}

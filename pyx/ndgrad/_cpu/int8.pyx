@@ -43,11 +43,14 @@ cdef extern from "jobs/int8.h":
 
     ctypedef PackedSize (*SizeLoop)(const Int8Job* job) noexcept nogil
 
+    ctypedef int (*WeightTest)(const Int8Job* job) noexcept nogil
+
     ctypedef struct QuantizeJob:
         int8_t* out
         float* scale
         int32_t* zero
         const float* x
+        const float* factors
         int64_t length
 
     ctypedef struct Int8PoolJob:
@@ -56,21 +59,25 @@ cdef extern from "jobs/int8.h":
         int64_t channels
         Windows rows, cols
 
+NO_NAN = "int8 cannot hold NaN, so a quantized layer needs numbers"
+
 
 cdef class Method:
     cdef str name
     cdef Loops loops
     cdef SizeLoop size
     cdef Task pack
+    cdef WeightTest test
 
     def __init__(self, str name):
         self.name, self.loops = name, loops_for(name)
         self.size, self.pack = <SizeLoop>find_loop("size_" + name, INT8), <Task>find_loop("pack_" + name, INT8)
+        self.test = <WeightTest>find_loop("test_" + name, INT8)
 
 
 # The first that suits a layer runs it. All give the same sums.
-names = ["depthwise", "quads"] if "int8" in DOT_PRODUCTS else ["depthwise", "winograd", "pairs"]
-cdef list methods = [Method("int8_" + name) for name in names]
+names = ["depthwise", "quads"] if "int8" in DOT_PRODUCTS else ["depthwise", "winograd", "bounded_quads", "pairs"]
+cdef list methods = [Method("int8_" + name) for name in names if find_loop("int8_" + name, INT8)]
 
 cdef struct Packing:
     Int8Job* job
@@ -83,6 +90,22 @@ cdef int pack(void* data, char* target) except -1:
     packing.job.packed = target
     parallel_for(packing.task, packing.job, packing.size.units, 4.0 * packing.size.bytes)
     return 0
+
+
+cdef tuple prepared(Int8Job* job, NDArray weight):
+    """A method, and the weights as it has packed them."""
+    cdef Method method
+    cdef Packing packing
+    cdef list suitable = [method for method in methods if method.size(job).bytes]
+    for method in suitable:
+        packed = find_derived(weight, (method.name, job.groups))
+        if packed is not None and (method is suitable[0] or (<Method>suitable[0]).test != NULL):
+            return method, packed
+    for method in suitable:
+        if method.test == NULL or method.test(job):
+            break
+    packing = Packing(job, method.pack, method.size(job))
+    return method, derive(weight, (method.name, job.groups), packing.size.bytes, pack, &packing)
 
 
 cdef inline char* data_or_null(NDArray array) noexcept:
@@ -108,20 +131,13 @@ def int8_layer(NDArray out, NDArray x, NDArray zero, NDArray x_scale, NDArray we
                NDArray residual, NDArray residual_scale, geometry, float low, float high, _dtype,
                Epilogue epilogue=None):
     cdef Int8Job job
-    cdef Packing packing
+    cdef Block packed
     cdef Method method
     describe(&job, out, x, weight, geometry)
     job.zero, job.x_scale, job.low, job.high = <int32_t*>data_of(zero), <float*>data_or_null(x_scale), low, high
     job.scale, job.bias = <float*>data_of(scale), <float*>data_of(bias)
     job.residual, job.residual_scale = <int8_t*>data_or_null(residual), <float*>data_or_null(residual_scale)
-    for method in methods:
-        packing = Packing(&job, method.pack, method.size(&job))
-        if packing.size.bytes:
-            break
-    form = method.name, job.groups
-    cdef Block packed = find_derived(weight, form)
-    if packed is None:
-        packed = derive(weight, form, packing.size.bytes, pack, &packing)
+    method, packed = prepared(&job, weight)
     job.packed = packed.data
     cdef double products = <double>out.size * (weight.size // weight.shape[0])
     run_products(&method.loops, &job.schedule, out, products / 2, 2.0 * out.size + weight.size / 2.0, epilogue, INT8)
@@ -138,8 +154,18 @@ def int8_max_pool(NDArray out, NDArray x, tuple axes):
 
 
 @kernel("quantize_rows", ("float32",))
-def quantize_rows(tuple outs, NDArray x):
+def quantize_rows(tuple outs, NDArray x, NDArray factors):
     cdef NDArray out = outs[0], scale = outs[1], zero = outs[2]
     cdef QuantizeJob job = QuantizeJob(<int8_t*>data_of(out), <float*>data_of(scale), <int32_t*>data_of(zero),
-                                       <float*>data_of(x), x.shape[1])
+                                       <float*>data_of(x), <float*>data_or_null(factors), x.shape[1])
     parallel_for(<Task>find_loop("quantize_rows", FLOAT32), &job, x.shape[0], 2.0 * x.size)
+
+
+@kernel("quantize", ("float32",))
+def quantize(NDArray out, NDArray x, NDArray factors, int32_t zero):
+    cdef float flag = 0
+    cdef QuantizeJob job = QuantizeJob(<int8_t*>data_of(out), &flag, &zero, <float*>data_of(x),
+                                       <float*>data_of(factors), factors.size)
+    parallel_for(<Task>find_loop("quantize", FLOAT32), &job, x.size // factors.size, x.size)
+    if flag != 0:
+        raise ValueError(NO_NAN)

@@ -25,12 +25,16 @@ typedef struct PackedSize {
 } PackedSize;
 typedef PackedSize (*SizeLoop)(const Int8Job* job);
 
+// Whether a method that cannot take all weights takes these.
+typedef int (*WeightTest)(const Int8Job* job);
+
 // A unit is a row.
 typedef struct QuantizeJob {
     int8_t* out;
-    float* scale;
-    int32_t* zero;
+    float* scale;   // these two are for each row. Where they are not, `zero` is given,
+    int32_t* zero;  // and `scale` becomes NaN if an element is
     const float* x;
+    const float* factors;  // null, or for each column
     int64_t length;
 } QuantizeJob;
 
