@@ -11,6 +11,7 @@ from ndgrad._formats.files import looks_like
 from ndgrad._graph import lookup
 from ndgrad._graph.control import FLOWS
 from ndgrad._graph.custom import CustomCall
+from ndgrad._graph.expansions import EXPANDED, expanded
 from ndgrad._graph.infer_shapes import has_ambiguous_shape
 from ndgrad._graph.ir import (
     INTERFACE,
@@ -108,11 +109,15 @@ def _attributes(described: Any) -> dict[str, str]:
 
 
 def _own_node(described: Any, attrs: dict[str, str], inputs: Entries, *settings: Any) -> Node:
-    """Control flow, or an operator in Python."""
+    """Control flow, an operator in Python, or one that loads as several."""
     notes = {stored_key(key): attrs.pop(key) for key in list(attrs) if is_note(stored_key(key))}
     if described["op"] == "Custom":
         return connect(described["name"], CustomCall(attrs), notes, inputs)
-    subgraphs = [Graph(_heads(each, *settings)) for each in _field(described, "subgraphs", list)]
+    subgraphs = [Graph(_heads(each, *settings)) for each in _field(described, "subgraphs", list, [])]
+    if described["op"] in EXPANDED:
+        node = expanded(described["op"], described["name"], attrs, inputs, subgraphs)
+        node.notes |= notes
+        return node
     return connect(described["name"], FLOWS[described["op"]](attrs, subgraphs, len(inputs)), notes, inputs)
 
 
@@ -125,7 +130,7 @@ def _node(described: Any, inputs: Entries, version: int, is_numpy: bool, depth: 
         if is_numpy and has_ambiguous_shape(attrs):
             attrs[INTERFACE] = "np"
         return Node(name, {stored_key(key): value for key, value in attrs.items()})
-    if op in FLOWS or op == "Custom":
+    if op in FLOWS or op in EXPANDED or op == "Custom":
         return _own_node(described, attrs, inputs, version, is_numpy, depth + 1)
     found = lookup.find_variant(op, attrs.pop(_VARIANT)) if _VARIANT in attrs else lookup.find(op, is_numpy)
     # Old files set an input's multipliers on its operator, as in "weight_lr_mult".

@@ -13,6 +13,7 @@ from ndgrad._base.errors import InvalidValue
 from ndgrad._base.types import DType, Shape
 from ndgrad._core import views
 from ndgrad._core.array import NDArray
+from ndgrad._core.declaration import ANY_DTYPE
 from ndgrad._core.dispatch import Primitive
 from ndgrad._cpu.int8 import NO_NAN
 from ndgrad._primitives import elementwise, layout, pool, reduce
@@ -37,13 +38,12 @@ _QUANTIZED: dict[str, Any] = dict(vjp=_refuse, quantizes=True)
 without_gradient = Primitive("without_gradient", view=lambda x: views.reshaped(x, x.shape), inputs=("x",), **_QUANTIZED)
 
 
-def _nearest_int8(x: NDArray) -> NDArray:
-    return layout.cast(elementwise.round_even(elementwise.clip(x, -128, 127)), numpy.int8)
-
-
-def to_int8(x: NDArray) -> NDArray:
-    """The nearest, and in a tie the even one."""
-    return _joined(_nearest_int8(layout.stop_gradient(x)), x)
+def to_integers(x: NDArray, dtype: DType = numpy.int8) -> NDArray:
+    """The nearest that `dtype` has, and in a tie the even one."""
+    limits, values = numpy.iinfo(dtype), layout.stop_gradient(x)
+    if dtype is numpy.int32:  # float32 lacks its greatest
+        values = layout.cast(values, numpy.float64)
+    return _joined(layout.cast(elementwise.round_even(elementwise.clip(values, limits.min, limits.max)), dtype), x)
 
 
 # `q`, with the history of the floats that it stands for.
@@ -51,7 +51,7 @@ _joined = Primitive(
     "stands_for",
     view=lambda q, x: views.reshaped(q, q.shape),
     inputs=("q", "x"),
-    dtypes=dict(x="float32"),
+    dtypes=dict(x=ANY_DTYPE),
     **_QUANTIZED,
 )
 
@@ -94,7 +94,7 @@ def _layer_composed(
     if residual is not None and residual_scale is not None:
         y = y + layout.cast(residual, numpy.float32) * residual_scale
     y = elementwise.clip(y, low, high)
-    return to_int8(y) if dtype is numpy.int8 else without_gradient(y)
+    return to_integers(y) if dtype is numpy.int8 else without_gradient(y)
 
 
 # clip(conv(x - zero, weight) * x_scale * scale + bias + residual * residual_scale, low, high), in float32. As int8 that
@@ -113,7 +113,7 @@ int8_layer = Primitive(
 
 
 def _max_pool_composed(x: NDArray, axes: Axes) -> NDArray:
-    return layout.channels_last(to_int8(pool.max_pool(layout.channels_first(layout.cast(x, numpy.float32)), axes)))
+    return layout.channels_last(to_integers(pool.max_pool(layout.channels_first(layout.cast(x, numpy.float32)), axes)))
 
 
 # No window is empty.
@@ -144,7 +144,7 @@ quantize = Primitive(
     inputs=("x", "factors"),
     params=("zero",),
     dtype="int8",
-    composition=lambda x, factors, zero: to_int8(refuse_nan(x) * factors + zero),
+    composition=lambda x, factors, zero: to_integers(refuse_nan(x) * factors + zero),
     raises=True,
     **_QUANTIZED,
 )
@@ -156,7 +156,7 @@ def _rows_composed(x: NDArray, factors: NDArray | None) -> tuple[NDArray, NDArra
     scale = elementwise.maximum(high / 255 - low / 255, float(numpy.finfo(numpy.float32).tiny))
     scale = scale + (scale - scale)  # NaN in place of infinity
     zero = -128 - elementwise.round_even(low / scale)
-    return to_int8(elementwise.round_even(x / scale) + zero), scale, layout.cast(zero, numpy.int32)
+    return to_integers(elementwise.round_even(x / scale) + zero), scale, layout.cast(zero, numpy.int32)
 
 
 # Each row of a float32 matrix, times any factors, as int8 that spans its range and holds 0 exactly. One that is not

@@ -165,6 +165,12 @@ class Symbol(SymbolMethods):
         children = tuple([entry for node in dict.fromkeys(node for node, _ in self._heads) for entry in node.inputs])
         return type(self)(children)._as_list() if children else None
 
+    def get_backend_symbol(self, backend: str) -> "Symbol":
+        """The same graph, for 'MKLDNN' or 'MKLDNN_QUANTIZE'. The compiler and the quantizer do their own fusing."""
+        if backend not in ("MKLDNN", "MKLDNN_QUANTIZE"):
+            raise InvalidValue(f"backend must be 'MKLDNN' or 'MKLDNN_QUANTIZE', got {backend!r}")
+        return type(self)(self._graph.rebuilt({}))
+
     def as_nd_ndarray(self) -> "Symbol":
         """The same outputs, with the methods and infix forms of `sym`."""
         return self if type(self) is Symbol else Symbol(self._heads)

@@ -17,7 +17,7 @@ from tests.optable.test_table import ROWS, TOLERANCE, assert_close, dtypes_of
 
 pytestmark = needs_mxnet
 
-SHARED = [op for op in ROWS if op.in_mxnet]
+SHARED = [op for op in ROWS if op.in_mxnet and op.compared]
 TOTALS = "np.sum", "np.prod", "np.cumsum", "np.trace"  # which MXNet lets wrap in int32
 
 

@@ -122,7 +122,6 @@ ROWS = [
         [
             Raises("moving_var must have shape (3,)", normal(2, 3), *VECTORS[:3], normal(2), train=True),
             Raises("axis 1", normal(3), *VECTORS),
-            Raises("quantised", normal(2, 3), *VECTORS, min_calib_range=0),
         ],
         result_dtype=batch_dtypes,
         slack=2,

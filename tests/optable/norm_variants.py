@@ -26,7 +26,7 @@ ROWS = [
             *batch(3, 2, 4, axis=-1, train=False),
             *batch(4, 3, 2, 2, output_mean_var=True, cudnn_off=True, eps=0.5, momentum=0.5),
         ],
-        [Raises("axis 1", normal(3), *VECTORS), Raises("quantised", normal(2, 3), *VECTORS, min_calib_range=0)],
+        [Raises("axis 1", normal(3), *VECTORS)],
         slack=2,
     ),
     Op(

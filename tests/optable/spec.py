@@ -110,6 +110,7 @@ class Op:
     slack: multiplies the tolerances, for long sums.
     in_graphs: False if a symbol refuses it, and "no shape" if its result's shape depends on values.
     in_mxnet: False for an operator that MXNet lacks, which `tests/compat` then leaves out.
+    compared: False for one that MXNet has, and that `tests/compat` compares only within whole models.
     """
 
     names: str
@@ -122,6 +123,7 @@ class Op:
     slack: float = 1
     in_graphs: object = True
     in_mxnet: bool = True
+    compared: bool = True
 
     @property
     def name(self):

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.cpu_only
         ("import mxnet; s = mxnet.sym; s.absent; s = 3; s.other", ["mxnet.sym.absent"]),
         ("import mxnet; mxnet.Context.own = 3; mxnet.absent.x = 3", ["mxnet.absent"]),
         ("def f(mx):\n mx.absent\ndef g():\n mx.other\nimport mxnet as mx", ["mxnet.other"]),
-        ("import mxnet\ndef f(self, F, x):\n F.contrib.quantize(F.array(F.var))", ["mxnet.nd.contrib.quantize"]),
+        ("import mxnet\ndef f(self, F, x):\n F.contrib.edge_id(F.array(F.var))", ["mxnet.nd.contrib.edge_id"]),
         ("import mxnet\ndef f(x):\n F = getF(x)\n F.absent", ["mxnet.nd.absent"]),
         ("import torch.nn.functional as F\ndef f(x):\n F.absent", []),
         ("import mxnet as mx; mx.sym.Symbol.optimize_for", ["mxnet.sym.Symbol.optimize_for"]),
@@ -56,7 +56,7 @@ def test_a_graph(tmp_path, capsys):
     x = sym.Dropout(sym.relu(sym.relu(sym.var("x"), name="a"), name="b"), name="c")
     sym.contrib.foreach(lambda row, _: (sym.tanh(row, name="d"), []), x, [])[0].save(path)
     assert check([str(path)]) == 0
-    text = path.read_text().replace('"relu"', '"_contrib_quantize"').replace('"tanh"', '"_sg_fused"')
+    text = path.read_text().replace('"relu"', '"_contrib_edge_id"').replace('"tanh"', '"_sg_fused"')
     described = json.loads(text)
     described["nodes"][3]["attrs"] = dict(strength="3")
     path.write_text(json.dumps(described), "utf-16")
@@ -67,7 +67,7 @@ def test_a_graph(tmp_path, capsys):
         .startswith(
             textwrap.dedent("""\
             Nothing is missing in 1 file(s).
-            ndgrad has no operator '_contrib_quantize', in node 'a' and 1 more
+            ndgrad has no operator '_contrib_edge_id', in node 'a' and 1 more
             unknown argument 'strength'""")
         )
     )

@@ -53,7 +53,7 @@ def test_each_form_of_import():
         ("import mxnet.rtc", "ModuleNotFoundError", "ndgrad does not have it"),
         ("from mxnet import rtc", "ImportError", "'rtc'"),
         ("mxnet.rtc", "AttributeError", "ndgrad does not have it"),
-        ("mxnet.sym.contrib.quantize", "AttributeError", "ndgrad does not have it"),
+        ("mxnet.sym.contrib.edge_id", "AttributeError", "ndgrad does not have it"),
     ],
 )
 def test_a_missing_name_says_so(statement, error, text):

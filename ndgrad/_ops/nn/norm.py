@@ -113,10 +113,8 @@ def batch_norm(
 
     In training, and without `use_global_stats`, it uses the batch's statistics and moves `moving_mean` and
     `moving_var` toward them. Otherwise it uses those two. `output_mean_var` adds two results: the mean and
-    `1 / sqrt(variance + eps)`. `cudnn_off` has no effect.
+    `1 / sqrt(variance + eps)`. `cudnn_off` has no effect, nor has a range that calibration left.
     """
-    if min_calib_range is not None or max_calib_range is not None:
-        raise ValueError("min_calib_range and max_calib_range belong to quantised models, which are not supported")
     shape, axis = data.shape, normalize_axis(axis, data.ndim)
     channels = shape[axis]
     _check(data, eps)

@@ -16,6 +16,7 @@ from ndgrad._core.shapes import normalize_axis
 from ndgrad._ops.definition import FIRST, Partial, always
 from ndgrad._ops.nn.conv import geometry_of
 from ndgrad._ops.nn.pool import windows_of
+from ndgrad._ops.quantized.ranges import check_dtype
 from ndgrad._ops.registry import operator
 from ndgrad._ops.shared.partial import size_of
 from ndgrad._primitives import int8 as prim
@@ -30,11 +31,6 @@ _FACTS: dict[str, Any] = dict(
     own_dtype="all", input_dtypes=lambda p, data: _DTYPES, stand_in_dtypes=lambda p: _DTYPES, precision="own"
 )
 _LAYER: dict[str, Any] = _FACTS | dict(result_dtypes=lambda p, given: [getattr(numpy, p.out_type)])
-
-
-def _check(name: str, array: NDArray, *dtypes: DType) -> None:
-    if array.dtype not in dtypes:
-        raise TypeError(f"{name} must be {' or '.join(each.__name__ for each in dtypes)}, got {array.dtype.__name__}")
 
 
 def _along(vector: NDArray, data: NDArray, axis: int) -> NDArray:
@@ -53,7 +49,7 @@ def _scale_shape(p: Any, data: Partial) -> dict[str, Partial]:
 )
 def quantize(data: NDArray, scale: NDArray, zero: int = 0, axis: int = 1) -> NDArray:
     """The int8 that is nearest to `data * scale + zero`, with a `scale` for each place along `axis`."""
-    _check("data", data, numpy.float32)
+    check_dtype("data", data, numpy.float32)
     axis, last = normalize_axis(axis, data.ndim), data.ndim - 1
     turned = prim.quantize(layout.transpose(data, (*range(axis), *range(axis + 1, data.ndim), axis)), scale, zero)
     return layout.transpose(turned, (*range(axis), last, *range(axis, last)))
@@ -62,18 +58,18 @@ def quantize(data: NDArray, scale: NDArray, zero: int = 0, axis: int = 1) -> NDA
 @operator("_ndgrad_v1_dequantize", same_shape=FIRST, result_dtypes=always(numpy.float32), **_FACTS)
 def dequantize(weight: NDArray, scale: NDArray) -> NDArray:
     """An int8 weight in float32, with a `scale` for each filter."""
-    _check("weight", weight, numpy.int8)
+    check_dtype("weight", weight, numpy.int8)
     return prim.without_gradient(layout.cast(weight, numpy.float32) * _along(scale, weight, 0))
 
 
-def layer(
+def _layer(
     x: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, geometry: Geometry, zero: int = 0,
     dtype: DType = numpy.float32, low: float = -math.inf, high: float = math.inf, residual: NDArray | None = None,
     residual_scale: NDArray | None = None, data_scale: NDArray | None = None,
 ) -> NDArray:  # fmt: skip
     """On images whose channels are last. Each float32 one is first quantized by its own range."""
-    _check("data", x, numpy.float32, *[numpy.int8] * (data_scale is None))
-    _check("weight", weight, numpy.int8)
+    check_dtype("data", x, numpy.float32, *[numpy.int8] * (data_scale is None))
+    check_dtype("weight", weight, numpy.int8)
     if dtype is numpy.int8:
         low, high = max(low, -128), min(high, 127)
     if not (low <= high and -128 <= zero <= 127):
@@ -86,16 +82,26 @@ def layer(
     return prim.int8_layer(x, zeros, x_scale, weight, scale, bias, residual, residual_scale, geometry, low, high, dtype)
 
 
-def as_image(x: NDArray, rank: int) -> NDArray:
+def with_two_axes(x: NDArray, rank: int) -> NDArray:
     """Data or a weight for a kernel of one or two axes, with two."""
     if x.ndim != rank + 2 or rank > 2:
         raise ValueError(f"needs a kernel of 1 or 2 axes, and arrays with two more; got {rank} and shape {x.shape}")
     return x if rank == 2 else layout.reshape(x, (*x.shape[:2], 1, x.shape[2]))
 
 
+def to_image(data: NDArray, rank: int) -> NDArray:
+    """As the primitives take it."""
+    return layout.channels_last(with_two_axes(data, rank))
+
+
 def from_image(y: NDArray, rank: int) -> NDArray:
     y = layout.channels_first(y)
     return y if rank == 2 else layout.reshape(y, (*y.shape[:2], y.shape[3]))
+
+
+def check_filters(weight: NDArray, count: int, kernel: Shape) -> None:
+    if weight.shape[:1] + weight.shape[2:] != (count, *kernel):
+        raise ValueError(f"weight must have {count} filters of shape {kernel}, got shape {weight.shape}")
 
 
 def _filter_shapes(p: Any, data: Partial) -> dict[str, Partial]:
@@ -115,15 +121,14 @@ def int8_conv(
     `weight` and `residual` are int8. So is `data`, or else each image is quantized by its own range.
     """
     geometry, rank = geometry_of(kernel, stride, dilate, pad, num_group).in_two_axes(), len(kernel)
-    if weight.shape[:1] + weight.shape[2:] != (num_filter, *kernel):
-        raise ValueError(f"weight must have {num_filter} filters of shape {kernel}, got shape {weight.shape}")
-    x, weight = layout.channels_last(as_image(data, rank)), as_image(weight, rank)
-    residual = None if residual is None else layout.channels_last(as_image(residual, rank))
-    y = layer(x, weight, scale, bias, geometry, zero, getattr(numpy, out_type), low, high, residual, residual_scale)
+    check_filters(weight, num_filter, kernel)
+    x, weight = to_image(data, rank), with_two_axes(weight, rank)
+    residual = None if residual is None else to_image(residual, rank)
+    y = _layer(x, weight, scale, bias, geometry, zero, getattr(numpy, out_type), low, high, residual, residual_scale)
     return from_image(y, rank)
 
 
-def _dense_shapes(p: Any, data: Partial) -> dict[str, Partial]:
+def dense_shapes(p: Any, data: Partial) -> dict[str, Partial]:
     width, vectors = size_of(data[1:]) if p.flatten else data[-1], ("scale", "bias")
     return dict(weight=(p.num_hidden, width), data_scale=(width,), **dict.fromkeys(vectors, (p.num_hidden,)))
 
@@ -148,7 +153,7 @@ def as_filters(matrix: NDArray) -> NDArray:
 
 
 @operator(
-    "_ndgrad_v1_int8_dense", input_shapes=_dense_shapes, optional=dict(data_scale=lambda p: p.with_data_scale), **_LAYER
+    "_ndgrad_v1_int8_dense", input_shapes=dense_shapes, optional=dict(data_scale=lambda p: p.with_data_scale), **_LAYER
 )
 def int8_dense(
     data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, data_scale: NDArray | None = None, *,
@@ -162,16 +167,16 @@ def int8_dense(
     """
     x, shape = rows_of(data, weight, num_hidden, flatten)
     settings = zero, getattr(numpy, out_type), low, high
-    y = layer(as_pixels(x), as_filters(weight), scale, bias, POINTWISE, *settings, data_scale=data_scale)
+    y = _layer(as_pixels(x), as_filters(weight), scale, bias, POINTWISE, *settings, data_scale=data_scale)
     return layout.reshape(y, shape)
 
 
-@operator("_ndgrad_v1_int8_weight_dense", input_shapes=_dense_shapes, result_dtypes=always(numpy.float32), **_FACTS)
+@operator("_ndgrad_v1_int8_weight_dense", input_shapes=dense_shapes, result_dtypes=always(numpy.float32), **_FACTS)
 def int8_weight_dense(
     data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, *, num_hidden: int, flatten: bool = True
 ) -> NDArray:
     """`FullyConnected(data, weight) * scale + bias` in float32, for an int8 `weight`."""
-    _check("data", data, numpy.float32)
+    check_dtype("data", data, numpy.float32)
     x, shape = rows_of(data, weight, num_hidden, flatten)
     y = prim.matmul_int8_weight(x, weight)
     return layout.reshape(y * _along(scale, y, 1) + _along(bias, y, 1), shape)
@@ -183,9 +188,9 @@ def int8_max_pool(
     pooling_convention: Literal["full", "same", "valid"] = "valid",
 ) -> NDArray:  # fmt: skip
     """Max `Pooling` of int8 images. A window that holds only padding gives -128."""
-    _check("data", data, numpy.int8)
-    x = as_image(data, len(kernel))
+    check_dtype("data", data, numpy.int8)
+    x = to_image(data, len(kernel))
     axes = windows_of(data.shape[2:], kernel, stride, pad, pooling_convention, True)
     axes = (*windows_of((1,), (1,), (), (), "valid", True), *axes)[-2:]
     pool = prim.int8_max_pool.composition if any(axis.has_empty_window for axis in axes) else prim.int8_max_pool
-    return from_image(pool(layout.channels_last(x), axes), len(kernel))
+    return from_image(pool(x, axes), len(kernel))

@@ -23,7 +23,8 @@ LARGEST = 3000  # elements in a case that is worth varying
 SPELLINGS = "positional", "keywords", "text", "method"
 TABLE = {}  # the rows of each operator
 for row in rows():
-    TABLE.setdefault(row.name, []).append(row)
+    if row.compared:
+        TABLE.setdefault(row.name, []).append(row)
 
 
 @functools.cache

@@ -1,0 +1,220 @@
+"""The casts of `contrib.amp`."""
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import autograd, gluon, nd, sym
+from ndgrad.contrib import amp
+from tests.precision.support import attention, convnet, error, normal
+
+BOUNDS = dict(float16=0.01, bfloat16=0.08)
+each_dtype = pytest.mark.parametrize("dtype", BOUNDS)
+
+
+def name_of(array):
+    return np.dtype(array.dtype).name
+
+
+def recurrent():
+    mx.random.seed(0)
+    net = gluon.nn.HybridSequential()
+    net.add(gluon.nn.Dense(5, flatten=False), gluon.rnn.LSTM(6, bidirectional=True), gluon.rnn.GRU(4))
+    net.initialize(mx.init.Xavier())
+    return net, [normal(4, 3, 2)]
+
+
+def results(net, inputs):
+    """The output, and all gradients in one vector."""
+    with autograd.record():
+        y = net(*inputs)
+        loss = (y * normal(*y.shape)).sum()
+    loss.backward()
+    grads = [each.grad().as_nd_ndarray() for each in net.collect_params().values() if each.grad_req != "null"]
+    assert {each.dtype for each in grads} == {np.float32} and loss.dtype is np.float32
+    return y, nd.concat(*[each.reshape(-1) for each in grads], dim=0)
+
+
+def smooth_convnet():
+    """A kink that rounding crosses would move a gradient by far more than the rounding does."""
+    mx.random.seed(0)
+    net, nn = gluon.nn.HybridSequential(), gluon.nn
+    net.add(nn.Conv2D(8, 3), nn.BatchNorm(), nn.Activation("tanh"), nn.AvgPool2D(), nn.Conv2DTranspose(4, 2), nn.Dense(5))
+    net.initialize(mx.init.Xavier())
+    return net, [normal(6, 3, 8, 8)]
+
+
+def check_training(model, dtype, hybrid):
+    net, inputs = model()
+    net.hybridize(hybrid)
+    exact = results(net, inputs)
+    amp.init(dtype)
+    for _ in range(4):  # until it is compiled or replayed
+        for got, want in zip(results(net, inputs), exact, strict=True):
+            assert 1e-5 < error(got, want) < BOUNDS[dtype]
+
+
+@each_dtype
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("model", [smooth_convnet, attention, recurrent])
+def test_results_and_gradients_are_near_float32s(model, hybrid, dtype):
+    check_training(model, dtype, hybrid)
+
+
+@pytest.mark.numpy_mode
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("model", [smooth_convnet, recurrent])
+def test_so_are_they_in_numpy_mode(model, hybrid):
+    check_training(model, "float16", hybrid)
+
+
+CALLS = {
+    "narrow": [lambda F, x, h: F.dot(x, x), lambda F, x, h: F.relu(h) * 2, lambda F, x, h: F.concat(h, h) + 1],
+    "float32": [
+        *[lambda F, x, h: F.exp(h), lambda F, x, h: h.sum(), lambda F, x, h: F.softmax(h), lambda F, x, h: h**2],
+        *[lambda F, x, h: h + x, lambda F, x, h: F.concat(h, x), lambda F, x, h: F.where(x > 0, h, x)],
+        *[lambda F, x, h: F.Activation(h, act_type="softrelu"), lambda F, x, h: 1 / h, lambda F, x, h: x * x],
+    ],
+    "float64": [lambda F, x, h: F.dot(x.astype("float64"), x.astype("float64"))],
+    "int32": [lambda F, x, h: F.sum(x.astype("int32"))],
+}
+
+
+@each_dtype
+@pytest.mark.parametrize("wanted, call", [(key, call) for key, calls in CALLS.items() for call in calls])
+def test_each_class_of_operators(wanted, call, dtype):
+    amp.init(dtype)
+    x = normal(3, 3)
+    eager, [bound] = call(nd, x, x.astype(dtype)), call(sym, sym.var("x"), sym.var("x").astype(dtype)).eval(x=x)
+    assert name_of(eager) == name_of(bound) == wanted.replace("narrow", dtype)
+    assert error(bound, eager) < 1e-6
+
+
+@each_dtype
+def test_positions_and_counts_keep_their_digits(dtype):
+    amp.init(dtype)
+    scores, place = nd.one_hot(nd.array([2049]), 3000).astype(dtype), nd.array([2049])
+    assert scores.argmax(1).asscalar() == nd.topk(scores).asscalar() == 2049
+    assert nd.pick(scores, place).asscalar() == nd.take(scores, place, axis=1).asscalar() == 1
+    assert (scores < 1).sum().asscalar() == 2999
+
+
+def test_writes_keep_their_targets_dtype():
+    amp.init()
+    x, total = normal(3, 3), nd.zeros((3, 3))
+    total += nd.dot(x, x)
+    written = nd.dot(x, x, out=nd.zeros((3, 3)))
+    assert total.dtype is written.dtype is np.float32 and error(total, written) < 0.01
+
+
+def test_given_lists_replace_the_usual_ones():
+    x = normal(3, 3)
+    amp.init(target_precision_ops=["tanh"], fp32_ops=["relu"], conditional_fp32_ops=[("clip", "a_min", ["0"])])
+    half = nd.tanh(x)
+    got = [half, nd.dot(x, x), half.relu(), half.exp(), half.clip(0, 1), half.clip(-1, 1)]
+    assert list(map(name_of, got)) == "float16 float32 float32 float16 float32 float16".split()
+
+
+@pytest.mark.parametrize(
+    "settings, text",
+    [
+        (dict(target_dtype="float32"), "float16 or bfloat16"),
+        (dict(fp32_ops=["nothing"]), "no operator 'nothing'"),
+        (dict(fp32_ops="dot"), "must be a list"),
+        (dict(fp32_ops=["dot"], target_precision_ops=["dot"]), "in both"),
+        (dict(conditional_fp32_ops=[("dot", "axis", ["1"])]), "no setting 'axis'"),
+    ],
+)
+def test_bad_settings_change_nothing(settings, text):
+    with pytest.raises(mx.MXNetError, match=text):
+        amp.init(**settings)
+    assert nd.dot(normal(2, 2), normal(2, 2)).dtype is np.float32
+
+
+def test_the_lists_share_out_the_operators():
+    getters = amp.list_lp16_ops, amp.list_fp32_ops, amp.list_lp16_fp32_ops, amp.list_widest_type_cast
+    narrow, wide, either, widest = lists = [each("float16") for each in getters]
+    assert "Convolution" in narrow and "exp" in wide and "relu" in either and "Concat" in widest
+    assert len({name for each in lists for name in each}) == sum(map(len, lists))
+    assert amp.lists.symbol_fp16.FP16_FUNCS == amp.lists.symbol_bf16.BF16_FUNCS == narrow
+    assert "SoftmaxOutput" in amp.list_loss_output_functions("bfloat16")
+
+
+def test_an_export_under_amp_is_float32_unless_the_casts_are_kept(tmp_path):
+    net, x = convnet(), normal(4, 3, 8, 8)
+    exact = net(x)
+    amp.init()
+    net.hybridize()
+    mixed = net(x)
+    for remove, want in (True, exact), (False, mixed):
+        net.export(str(tmp_path / "net"), remove_amp_cast=remove)
+        graph, args, states = mx.model.load_checkpoint(str(tmp_path / "net"), 0)
+        arrays = {name: each.as_in_context(x.context) for name, each in (args | states).items()} | dict(data=x)
+        assert error(graph.bind(x.context, arrays, aux_states=arrays).forward()[0], want) < (1e-5 if remove else 2e-3)
+
+
+@each_dtype
+@pytest.mark.parametrize("narrowed", [False, True])
+@pytest.mark.parametrize("model", [lambda: (convnet(), [normal(4, 3, 8, 8)]), attention, recurrent])
+def test_a_converted_block_runs_exports_and_loads(model, narrowed, dtype, tmp_path):
+    net, inputs = model()
+    net.hybridize()
+    exact, converted = net(*inputs), amp.convert_hybrid_block(net, dtype, cast_optional_params=narrowed)
+    got = converted(*inputs)
+    assert got.dtype is np.float32 and 1e-5 < error(got, exact) < BOUNDS[dtype]
+    assert (dtype in {name_of(each.data()) for each in converted.collect_params().values()}) == narrowed
+    assert error(net(*inputs), exact) < 1e-6
+    converted.export(str(tmp_path / "net"))
+    files = str(tmp_path / "net-symbol.json"), converted._input_names, str(tmp_path / "net-0000.params")
+    assert error(gluon.SymbolBlock.imports(*files, mx.current_context())(*inputs), exact) < BOUNDS[dtype]
+
+
+def test_an_excluded_layer_stays_float32():
+    graph = sym.FullyConnected(sym.FullyConnected(sym.var("data"), num_hidden=3, name="a"), num_hidden=2, name="b")
+    inner = amp.convert_symbol(graph, excluded_sym_names=["b"]).get_internals()
+    assert [inner[f"{name}_output"].infer_type(data="float32")[1] for name in "ab"] == [[np.float16], [np.float32]]
+
+
+def test_a_weight_that_would_overflow_is_refused():
+    graph = sym.FullyConnected(sym.var("data"), num_hidden=1, no_bias=True, name="a")
+    with pytest.raises(mx.MXNetError, match="a_weight holds 100000"):
+        amp.convert_model(graph, dict(a_weight=nd.full((1, 1), 1e5)), {}, cast_optional_params=True)
+
+
+def test_a_bucketing_module_converts():
+    def graph_for(length):
+        hidden = sym.FullyConnected(sym.var("data"), num_hidden=3, flatten=False, name="a")
+        return hidden.sum(1), ["data"], []
+
+    module = mx.mod.BucketingModule(graph_for, 4, context=mx.current_context())
+    module.bind([("data", (2, 4, 5))], for_training=False)
+    module.init_params()
+    converted, batch = amp.convert_bucketing_module(module), mx.io.DataBatch([normal(2, 4, 5)], bucket_key=4)
+    batch.provide_data = [("data", (2, 4, 5))]
+    converted.bind(batch.provide_data, for_training=False)
+    for each in module, converted:
+        each.forward(batch)
+    assert 1e-5 < error(converted.get_outputs()[0], module.get_outputs()[0]) < 0.01
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_control_flow_and_python_operators_run(hybrid):
+    class Twice(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            assert in_data[0].dtype is np.float32
+            self.assign(out_data[0], req[0], 2 * in_data[0])
+
+    @mx.operator.register("twice_in_float32")
+    class Prop(mx.operator.CustomOpProp):
+        def create_operator(self, *_):
+            return Twice()
+
+    def steps(F, x):
+        _, state = F.contrib.foreach(lambda row, state: (row, F.dot(state, row).tanh()), x, x.mean(0))
+        return F.Custom(F.dot(state, state), op_type="twice_in_float32")
+
+    net, x = gluon.nn.HybridLambda(steps), normal(3, 4, 4)
+    net.hybridize(hybrid)
+    exact = net(x)
+    amp.init()
+    assert 1e-5 < error(net(x), exact) < 0.02
