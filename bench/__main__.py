@@ -14,8 +14,8 @@ from typing import Any
 
 from bench import chart, compare, crowded, deepar, distributed, growth, loading, optimizers, scaling, sparse, tenfold
 from bench.models import LARGE_STEP, LAUNCH_BOUND, MODELS, SMALL_STEP, TRAINING, TRAINING_STEPS, Model, is_training_step
-from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.precision import compare as precision
+from bench.science import GAUSSIAN_PROCESS, JACOBIANS
 from bench.serving import compare as serving
 from bench.worker import MODULES
 from bench.workloads import (

@@ -56,12 +56,16 @@ def timm_resnet(name: str) -> Any:
         depth, stride = 2 + (f"{unit}.conv3.weight" in weights), 1 + (unit[5] > "1" and unit[7] == "0")
         body = x
         for at in range(1, depth + 1):
-            body = step(body.relu() if at > 1 else body, f"{unit}.conv{at}", f"{unit}.bn{at}", stride if at == depth - 1 else 1)
+            body = step(
+                body.relu() if at > 1 else body, f"{unit}.conv{at}", f"{unit}.bn{at}", stride if at == depth - 1 else 1
+            )
         if f"{unit}.downsample.0.weight" in weights:
             x = step(x, f"{unit}.downsample.0", f"{unit}.downsample.1", stride)
         x = (body + x).relu()
     pooled = F.Pooling(x, global_pool=True, pool_type="avg")
-    return _block(F.FullyConnected(pooled, F.var("fc.weight"), F.var("fc.bias"), num_hidden=1000, name="fc"), ["data"], weights)
+    return _block(
+        F.FullyConnected(pooled, F.var("fc.weight"), F.var("fc.bias"), num_hidden=1000, name="fc"), ["data"], weights
+    )
 
 
 def photographs() -> list[Image.Image]:
@@ -91,7 +95,10 @@ def resnets() -> Iterator[Verdict]:
         for mode in "naive", "entropy":
             runs = [_run(quantize_net(net, calib_data=seen, calib_mode=mode, logger=QUIET), x) for x, seen in halves]
             got = np.concatenate([each for run in runs for each in run])
-            agreement, moved = np.mean(got.argmax(1) == want.argmax(1)), np.linalg.norm(got - want) / np.linalg.norm(want)
+            agreement, moved = (
+                np.mean(got.argmax(1) == want.argmax(1)),
+                np.linalg.norm(got - want) / np.linalg.norm(want),
+            )
             figure = f"{agreement:.1%} of {len(want)} crops agree (bar {AGREEMENT_BAR:.0%}), logits move {moved:.2%}"
             yield f"{name}, {mode}", figure, agreement >= AGREEMENT_BAR
 
@@ -101,10 +108,10 @@ def resnets() -> Iterator[Verdict]:
 
 def _tokenizer(name: str) -> Any:
     path = importlib.import_module("huggingface_hub").hf_hub_download(name, "tokenizer.json")
-    return importlib.import_module("tokenizers").Tokenizer.from_file(path)
+    return importlib.import_module("tokenizers").Tokenizer.from_file(path).compile()
 
 
-def _paragraphs() -> list[str]:
+def paragraphs() -> list[str]:
     """Those that are prose."""
     found = [" ".join(each.split()) for _, text in sorted(topics.items()) for each in text.split("\n\n")]
     return [each for each in dict.fromkeys(found) if len(each) > 150 and not re.search(r"[|*=>]{2}|[|]", each)]
@@ -118,8 +125,10 @@ def _forms(net: Any, seen: list[list[np.ndarray]]) -> dict[str, Any]:
 
 def minilm() -> Iterator[Verdict]:
     tokenizer, names = _tokenizer(models.MINILM), models.input_names(4)
-    net = _block(networks.minilm(SymbolLayers(mx.sym), *map(mx.sym.var, names)), names, models.pretrained_weights(models.MINILM))
-    texts, batches = _paragraphs()[:320], []
+    net = _block(
+        networks.minilm(SymbolLayers(mx.sym), *map(mx.sym.var, names)), names, models.pretrained_weights(models.MINILM)
+    )
+    texts, batches = paragraphs()[:320], []
     for at in range(0, len(texts), BATCH):
         words = np.zeros((BATCH, 64), "int32")
         for row, text in zip(words, texts[at : at + BATCH], strict=True):
@@ -130,7 +139,9 @@ def minilm() -> Iterator[Verdict]:
     seen, judged = batches[:8], batches[8:]
 
     def embeddings(block: Any) -> np.ndarray:
-        pooled = [(x * (batch[3][:, 0, 0, :, None] == 0)).sum(1) for x, batch in zip(_run(block, judged), judged, strict=True)]
+        pooled = [
+            (x * (batch[3][:, 0, 0, :, None] == 0)).sum(1) for x, batch in zip(_run(block, judged), judged, strict=True)
+        ]
         return np.concatenate(pooled) / np.linalg.norm(np.concatenate(pooled), axis=1, keepdims=True)
 
     want = embeddings(net)
@@ -149,7 +160,7 @@ def gpt2() -> Iterator[Verdict]:
     names, length = models.input_names(3), 256
     logits = networks.gpt2_prompt(_EveryPosition(mx.sym), *map(mx.sym.var, names))[0]
     net = _block(logits, names, models.pretrained_weights(models.GPT2))
-    words = np.int32(_tokenizer(models.GPT2).encode("\n\n".join(_paragraphs())).ids)[: 20 * length]
+    words = np.int32(_tokenizer(models.GPT2).encode("\n\n".join(paragraphs())).ids)[: 20 * length]
     batches = [[each[None], *models.prompt(length)[1:]] for each in words.reshape(-1, length)]
     seen, judged = batches[:4], batches[4:]
 

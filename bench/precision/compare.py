@@ -17,7 +17,9 @@ DECODING = "GPT-2, the next word"
 
 
 def is_installed() -> bool:
-    return serving.is_installed() and all(map(importlib.util.find_spec, ["ml_dtypes", "skimage", "sklearn", "tokenizers"]))
+    return serving.is_installed() and all(
+        map(importlib.util.find_spec, ["ml_dtypes", "skimage", "sklearn", "tokenizers"])
+    )
 
 
 def _judge(title: str, figure: str, is_met: bool) -> None:

@@ -83,7 +83,9 @@ def measure(name: str, folder: Path, threads: int, rounds: int) -> dict[str, Any
     runs = {each: (each, folder) for each in LIBRARIES}
     runs |= {each: ("ndgrad", folder / each) for each in ("int8", *NARROW)}
     runs |= {each: ("onnxruntime", folder / each) for each in ("onnx8", "onnx7")}
-    sessions = {key: Session(library, threads, do="load", model=name, folder=str(x)) for key, (library, x) in runs.items()}
+    sessions = {
+        key: Session(library, threads, do="load", model=name, folder=str(x)) for key, (library, x) in runs.items()
+    }
     turns = [{key: each.worker.ask(do="time") for key, each in sessions.items()} for _ in range(rounds)]
     for each in sessions.values():
         each.worker.close()

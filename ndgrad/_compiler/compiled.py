@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from ndgrad._base.errors import NeedsValues
 from ndgrad._compiler.gradients import GradientForms
 from ndgrad._compiler.lower import Function, GradientRequest, Input, Trace
 from ndgrad._compiler.passes import Optimized
@@ -87,12 +88,14 @@ class CompiledVersion(Version):
 
     def new_backward(self, fields: tuple[Any, ...]) -> Backward | None:
         """Zeros cannot stand in for the gradient of an unused output, since its slope may be infinite."""
-        if len(self.backwards) >= MOST_BACKWARDS:
-            return None
         request = GradientRequest(*fields)
-        with Watching(None):
-            backward = self.backwards[request] = Backward.of(Optimized(self.source.traced(request), self.saved))
-        return backward
+        if request not in self.backwards and len(self.backwards) < MOST_BACKWARDS:
+            try:
+                with Watching(None):
+                    self.backwards[request] = Backward.of(Optimized(self.source.traced(request), self.saved))
+            except NeedsValues:  # such as the loss scale
+                self.backwards[request] = None
+        return self.backwards.get(request)
 
     def draw(self, context: Context) -> list[int]:
         return next_streams(self.stream_count, context)

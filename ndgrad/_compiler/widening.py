@@ -19,7 +19,9 @@ _IN_LAYERS = conv, elementwise.add, elementwise.relu, elementwise.clip, elementw
 
 
 def widen_layers(graph: Graph) -> Graph:
-    starts = {each for each in graph.launches if each.primitive is conv and as_stored(each.args[1], graph) != each.args[1]}
+    starts = {
+        each for each in graph.launches if each.primitive is conv and as_stored(each.args[1], graph) != each.args[1]
+    }
     return drop_dead_code(_Widening(graph, starts).finished()) if starts else graph
 
 

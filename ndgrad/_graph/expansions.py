@@ -1,7 +1,7 @@
 """Nodes that MXNet's fusing and quantizing leave in files, which load as several plain ones.
 
-Each becomes its float32 operators, after a `dequantize` of each input that has a range, and before a `quantize_v2` if it
-gives one. The compiler then fuses them in its own way.
+Each becomes its float32 operators, after a `dequantize` of each input that has a range, and before a `quantize_v2` if
+it gives one. The compiler then fuses them in its own way.
 """
 
 from collections.abc import Mapping, Sequence

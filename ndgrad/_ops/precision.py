@@ -59,7 +59,7 @@ def is_cast(facts: GraphFacts, role: str, precision: Precision) -> bool:
     """Whether that input is. A state is written where it lies, and an index keeps its digits."""
     if precision == "own" or role in facts.auxiliary:
         return False
-    if facts.own_dtype == "all" or getattr(facts, "dtypes", ()):  # as with `np`, which promotes for itself
+    if facts.own_dtype == "all" or getattr(facts, "dtypes", None):  # as with `np`, which promotes for itself
         return precision != "widest"
     return precision == "wide" or role not in facts.own_dtype
 
@@ -68,7 +68,7 @@ def _as(value: Any, dtype: DType) -> Any:
     """Whoever chose float64 keeps it."""
     if not isinstance(value, NDArray) or value._type not in FLOATS or value._type in (dtype, numpy.float64):
         return value
-    return value.astype(dtype)  # type: ignore[attr-defined]
+    return value.astype(dtype)
 
 
 def _float_dtypes(values: Sequence[Any]) -> list[DType]:
@@ -114,7 +114,7 @@ class _Autocast(threading.local):
 
     @staticmethod
     def like(value: NDArray, target: NDArray) -> NDArray:
-        return value.astype(target._type, copy=False)  # type: ignore[attr-defined]
+        return value.astype(target._type, copy=False)
 
 
 _AUTOCAST = _Autocast()

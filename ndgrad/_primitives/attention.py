@@ -12,6 +12,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy
+
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.declaration import ANY_DTYPE
@@ -182,7 +184,7 @@ _SIGNATURE: dict[str, Any] = dict(optional=_OPTIONAL, params=("scoring", "key", 
 attention = Primitive(
     "attention",
     **_SIGNATURE,
-    dtypes=dict(ends="int64", k=ANY_DTYPE, v=ANY_DTYPE),  # as `for_kernel` leaves them
+    dtypes=dict(ends=numpy.int64, k=ANY_DTYPE, v=ANY_DTYPE),  # as `for_kernel` leaves them
     shape=_shapes,
     inputs=_INPUTS,
     residuals=("statistics",),
@@ -195,7 +197,7 @@ attention = Primitive(
 attention_grad = Primitive(
     "attention_grad",
     **_SIGNATURE,
-    dtypes=dict(ends="int64"),
+    dtypes=dict(ends=numpy.int64),
     shape=_gradient_shapes,
     vjp=dict.fromkeys(("head", "result", "statistics", *_INPUTS)),
     outputs=("q_grad", "k_grad", "v_grad", "bias_grad"),

@@ -40,7 +40,7 @@ without_gradient = Primitive("without_gradient", view=lambda x: views.reshaped(x
 
 def to_integers(x: NDArray, dtype: DType = numpy.int8) -> NDArray:
     """The nearest that `dtype` has, and in a tie the even one."""
-    limits, values = numpy.iinfo(dtype), layout.stop_gradient(x)
+    limits, values = numpy.iinfo(dtype.__name__), layout.stop_gradient(x)
     if dtype is numpy.int32:  # float32 lacks its greatest
         values = layout.cast(values, numpy.float64)
     return _joined(layout.cast(elementwise.round_even(elementwise.clip(values, limits.min, limits.max)), dtype), x)
@@ -105,7 +105,9 @@ int8_layer = Primitive(
     inputs=("x", "zero", "x_scale", "weight", "scale", "bias", "residual", "residual_scale"),
     optional=("x_scale", "residual", "residual_scale"),
     params=("geometry", "low", "high", "dtype"),
-    dtypes=dict(zero="int32", x_scale="float32", scale="float32", bias="float32", residual_scale="float32"),
+    dtypes=dict(
+        zero=numpy.int32, x_scale=numpy.float32, scale=numpy.float32, bias=numpy.float32, residual_scale=numpy.float32
+    ),
     composition=_layer_composed,
     epilogue_row=lambda shape: shape[-1],
     **_QUANTIZED,
@@ -143,7 +145,7 @@ quantize = Primitive(
     shape=lambda x, factors, zero: _with_factors(x, factors),
     inputs=("x", "factors"),
     params=("zero",),
-    dtype="int8",
+    dtype=numpy.int8,
     composition=lambda x, factors, zero: to_integers(refuse_nan(x) * factors + zero),
     raises=True,
     **_QUANTIZED,
@@ -167,7 +169,7 @@ quantize_rows = Primitive(
     inputs=("x", "factors"),
     optional=("factors",),
     outputs=("out", "scale", "zero"),
-    dtype=["int8", None, "int32"],
+    dtype=[numpy.int8, None, numpy.int32],
     composition=_rows_composed,
     **_QUANTIZED,
 )
@@ -177,7 +179,7 @@ matmul_int8_weight = Primitive(
     "matmul_int8_weight",
     shape=lambda x, weight: product_shape(x, weight, False, True),
     inputs=("x", "weight"),
-    dtypes=dict(weight="int8"),
+    dtypes=dict(weight=numpy.int8),
     composition=lambda x, weight: without_gradient(matmul(x, layout.cast(weight, numpy.float32), False, True)),
     epilogue_row=lambda shape: shape[-1],
     **_QUANTIZED,

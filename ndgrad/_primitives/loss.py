@@ -6,8 +6,10 @@ from collections.abc import Callable
 from ndgrad._base.errors import NeedsValues
 from ndgrad._core import views
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
 from ndgrad._core.kernels import is_listening
+from ndgrad._core.recorder import Recorder
 from ndgrad._primitives.elementwise import multiply_no_nan
 
 
@@ -19,7 +21,7 @@ class LossScale(threading.local):
     scaler: object = None  # that chose it
 
     def applied_to(self, gradient: NDArray) -> NDArray:
-        if self.is_in_use and is_listening():
+        if self.is_in_use and (is_listening() or isinstance(device_of(gradient.context), Recorder)):
             raise NeedsValues("a loss layer's gradient follows the loss scale")
         return gradient if self.value == 1 else gradient * self.value
 

@@ -42,6 +42,6 @@ def exported(block: Any, inputs: Sequence[NDArray] | None = None) -> Exported:
                 block(*inputs)
             trace = block._trace_for(tuple(inputs), needs_graph=True)[0]
             trace.tracing.check_graph(block.name)
-    names = [each.name for each in trace.inputs if each is not None]
+    names = [str(each.name) for each in trace.inputs if each is not None]
     params = {node.name: as_nd(each._reduce()) for node, each in trace.parameters.items()}
     return Exported(trace.symbol, names, params, trace)

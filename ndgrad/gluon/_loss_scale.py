@@ -6,7 +6,7 @@ the right number, also where one loss serves several, or where some losses are n
 
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ndgrad import autograd
@@ -73,7 +73,7 @@ def _are_finite(gradients: Sequence[Any]) -> bool:
     by_context: dict[Any, list[NDArray]] = {}
     for each in gradients:
         by_context.setdefault(each.context, []).append(each.data if is_sparse(each) else as_nd(each))
-    return all([nd.multi_all_finite(*arrays, num_arrays=len(arrays)) for arrays in by_context.values()])
+    return all(nd.multi_all_finite(*arrays, num_arrays=len(arrays)) for arrays in by_context.values())
 
 
 class Scale(NamedTuple):
@@ -94,20 +94,33 @@ def scale_of(buffer: NDArray) -> Scale:
 
 def set_scale(buffer: NDArray, scale: Scale) -> None:
     if id(buffer) not in _SCALES:
-        if scale.scaler is None:
+        if scale == Scale():
             return
         weakref.finalize(buffer, _SCALES.pop, id(buffer))
     _SCALES[id(buffer)] = scale
 
 
+def _rescale(buffer: Any, value: float) -> None:
+    if (scale := scale_of(buffer)).value != value:
+        with autograd.pause():
+            buffer *= value / scale.value
+        set_scale(buffer, scale._replace(value=value))
+
+
+def _before_filling(buffers: list[tuple[NDArray, bool]]) -> None:
+    scale = Scale(LOSS_SCALE.value, LOSS_SCALE.scaler)
+    for buffer, adds in buffers:
+        if adds:  # what it holds may have another scale
+            _rescale(buffer, scale.value)
+        set_scale(buffer, scale)
+
+
 @contextlib.contextmanager
-def _backward_pass() -> Iterator[list[NDArray]]:
-    outer, filled = (LOSS_SCALE.value, LOSS_SCALE.scaler), list[NDArray]()
+def _backward_pass() -> Iterator[Callable[[list[tuple[NDArray, bool]]], None]]:
+    outer = LOSS_SCALE.value, LOSS_SCALE.scaler
     LOSS_SCALE.value, LOSS_SCALE.scaler = Scale()
     try:
-        yield filled
-        for each in filled:
-            set_scale(each, Scale(LOSS_SCALE.value, LOSS_SCALE.scaler))
+        yield _before_filling
     finally:
         LOSS_SCALE.value, LOSS_SCALE.scaler = outer
 
@@ -134,11 +147,8 @@ def scaled(loss: NDArray, scaler: LossScaler) -> NDArray:
 
 
 def unscale(buffers: Iterable[Any]) -> None:
-    with autograd.pause():
-        for each in buffers:
-            if (scale := scale_of(each)).value != 1:
-                each *= 1 / scale.value
-                set_scale(each, scale._replace(value=1.0))
+    for each in buffers:
+        _rescale(each, 1.0)
 
 
 def common_scale(buffers: Sequence[NDArray]) -> Scale:

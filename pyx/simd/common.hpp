@@ -68,7 +68,7 @@ using Numbers = decltype(Floats{} + Integers{});
 // PROVIDE(name, Floats, function<T>) offers function<float> and function<double> under `name`.
 #define PROVIDE(name, Types, ...) \
     static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
-        using T = decltype(zero); \
+        using T [[maybe_unused]] = decltype(zero); \
         return &__VA_ARGS__; \
     })
 
@@ -84,7 +84,7 @@ constexpr bool is_callable_as(Result (*)(Declared...), Result (*)(Actual...)) {
 // PROVIDE, for a loop that is not a Task or a TileLoop. It does not compile unless the loop has the type `Loop`.
 #define PROVIDE_AS(Loop, name, Types, ...) \
     static const bool provided_##name##_##Types = Types::provide(#name, [](auto zero) { \
-        using T = decltype(zero); \
+        using T [[maybe_unused]] = decltype(zero); \
         constexpr auto loop = &__VA_ARGS__; \
         static_assert(is_callable_as(Loop{}, loop)); \
         return loop; \

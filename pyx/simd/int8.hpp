@@ -90,7 +90,8 @@ NOINLINE Ahead multiply_tiles(const Product& product, i64 first, i64 count, cons
 }
 
 // Meanwhile it fetches the `bytes` at `next`.
-template <class Dot, class W> INLINE void multiply(const Product& product, const W* panel, const void* next, i64 bytes) {
+template <class Dot, class W>
+INLINE void multiply(const Product& product, const W* panel, const void* next, i64 bytes) {
     static constexpr decltype(&multiply_tiles<1, Dot, W>) TILES[OUTER_ROWS] = {
         multiply_tiles<1, Dot, W>, multiply_tiles<2, Dot, W>, multiply_tiles<3, Dot, W>,
         multiply_tiles<4, Dot, W>, multiply_tiles<5, Dot, W>, multiply_tiles<6, Dot, W>};
@@ -149,7 +150,8 @@ INLINE void finish_vectors(const Int8Job& job, const Sums<Sum>& given, i64 done,
     const V low = lines::splat(job.low), high = lines::splat(job.high);
     // The pixels of one image share their zero and their scale.
     for (i64 at = 0, image = x_scale ? given.pixels.first / area : 0; at < given.pixels.count; image++) {
-        const i64 end = x_scale ? least(given.pixels.count, (image + 1) * area - given.pixels.first) : given.pixels.count;
+        const Range pixels = given.pixels;
+        const i64 end = x_scale ? least(pixels.count, (image + 1) * area - pixels.first) : pixels.count;
         const V image_scale = lines::splat(x_scale ? x_scale[image] : 1);
         Words corrections[N] = {};
         if constexpr (Dot::TERMS == 4) {
@@ -192,7 +194,8 @@ NOINLINE void finish_as(const Int8Job& job, const Sums<Sum>& sums) {
     i64 done = 0;
     for (; done + CHUNK <= sums.filters.count; done += CHUNK)
         finish_vectors<4, Out, HasResidual, Dot>(job, sums, done, CHUNK, WHOLE);
-    for (; done + L <= sums.filters.count; done += L) finish_vectors<1, Out, HasResidual, Dot>(job, sums, done, L, WHOLE);
+    for (; done + L <= sums.filters.count; done += L)
+        finish_vectors<1, Out, HasResidual, Dot>(job, sums, done, L, WHOLE);
     if (const i64 rest = sums.filters.count - done)
         finish_vectors<1, Out, HasResidual, Dot>(job, sums, done, rest, lines::Part<float>(rest));
 }

@@ -130,13 +130,14 @@ template <class Dot> struct Direct {
         const Range some = share_of(pixels, cut.blocks, unit % cut.blocks, OUTER_ROWS);
         const Range band = share_of(job.filters, cut.bands, unit / cut.blocks / job.groups, CHUNK);
         const i64 group = unit / cut.blocks % job.groups, first_panel = group * (layout.panels / job.groups);
+        const i64 before = group * job.filters;
         const int8_t* panels = reinterpret_cast<const int8_t*>(job.packed);
         const i32* weight_sums = reinterpret_cast<const i32*>(panels + layout.panels * layout.panel_bytes);
         unfold(scratch.windows, some, group);
         Product product = {reinterpret_cast<const i32*>(scratch.windows), nullptr, some.count, layout.words,
                            pitch / Dot::TERMS, CHUNK};
         for (i64 left = band.first, reported = left, end = left + band.count; left < end; left += CHUNK) {
-            const i64 count = least(CHUNK, end - left), panel = first_panel + left / WIDTH, before = group * job.filters;
+            const i64 count = least(CHUNK, end - left), panel = first_panel + left / WIDTH;
             for (i64 at = 0; at * WIDTH < count; at++) {
                 product.sums = scratch.sums + at * WIDTH;
                 multiply_panel(product, panels + (panel + at) * layout.panel_bytes, scratch);
@@ -154,7 +155,8 @@ template <class Dot> struct Direct {
 // Whether no two weights that BoundedQuads adds could saturate, whatever the data.
 template <class> int has_bounded_pairs(const Int8Job* job) {
     const i64 taps = job->rows.taps * job->cols.taps, depth = job->channels * taps;
-    for (const int8_t* filter = job->weight; filter < job->weight + job->groups * job->filters * depth; filter += depth) {
+    const int8_t* end = job->weight + job->groups * job->filters * depth;
+    for (const int8_t* filter = job->weight; filter < end; filter += depth) {
         int most_in_pair = 0;
         if (taps == 1) {
             for (i64 k = 0; k < depth / 2; k++)

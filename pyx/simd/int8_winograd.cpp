@@ -120,7 +120,8 @@ struct Winograd {
                 Wrapping rows[4][2];
                 UNROLL for (int i = 0; i < 4; i++) {
                     Wrapping m[4];
-                    UNROLL for (int j = 0; j < 4; j++) m[j] = Wrapping(load(sums + (4 * i + j) * step + tile * CHUNK + f));
+                    UNROLL for (int j = 0; j < 4; j++)
+                        m[j] = Wrapping(load(sums + (4 * i + j) * step + tile * CHUNK + f));
                     rows[i][0] = m[0] + m[1] + m[2], rows[i][1] = m[1] - m[2] - m[3];
                 }
                 UNROLL for (int j = 0; j < 2; j++) {

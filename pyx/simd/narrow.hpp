@@ -14,20 +14,21 @@ INLINE Vector<float> load_wide(const float* from) { return load(from); }
 INLINE Vector<double> load_wide(const double* from) { return load(from); }
 
 template <class From> INLINE Vector<float> load_by_lanes(const From* from) {
-    Vector<float> value;
+    Vector<float> value{};
     const auto* stored = reinterpret_cast<const typename Stored<From>::type*>(from);
     SIMD for (int i = 0; i < LANES<float>; i++) value[i] = Convert<float, From>::of(stored[i]);
     return value;
 }
 
 #if defined(__AVX512F__)
+constexpr __mmask16 EVERY_LANE = 0xffff;  // GCC 12 warns of the forms without a mask, which give the same code
 INLINE __m256i half_vector_at(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
-INLINE Vector<float> load_wide(const Half* from) { return _mm512_cvtph_ps(half_vector_at(from)); }
+INLINE Vector<float> load_wide(const Half* from) { return _mm512_maskz_cvtph_ps(EVERY_LANE, half_vector_at(from)); }
 INLINE Vector<float> load_wide(const Bfloat* from) {
-    return Vector<float>(Vector<u32>(_mm512_cvtepu16_epi32(half_vector_at(from))) << 16);
+    return Vector<float>(Vector<u32>(_mm512_maskz_cvtepu16_epi32(EVERY_LANE, half_vector_at(from))) << 16);
 }
 INLINE Vector<i32> load_whole(const int8_t* from) {
-    return Vector<i32>(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
+    return Vector<i32>(_mm512_maskz_cvtepi8_epi32(EVERY_LANE, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 }
 #elif defined(__AVX2__)
 INLINE __m128i half_vector_at(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }

@@ -53,7 +53,13 @@ def lstm(F, x):
 
 
 IMAGES, SEQUENCES = dict(data=(4, 3, 8, 8)), dict(data=(4, 4, 16))
-MODELS = {residual: IMAGES, mobile: IMAGES, dense: SEQUENCES | dict(words=(4, 4)), attention: SEQUENCES, lstm: SEQUENCES}
+MODELS = {
+    residual: IMAGES,
+    mobile: IMAGES,
+    dense: SEQUENCES | dict(words=(4, 4)),
+    attention: SEQUENCES,
+    lstm: SEQUENCES,
+}
 # The back end that fuses first, and the settings of `quantize_model`.
 WAYS = {
     "fused": ("MKLDNN", None),
@@ -90,7 +96,15 @@ def _save(mx, model, way, prefix):
     if settings:
         data = mx.io.NDArrayIter(inputs, batch_size=4)
         symbol, args, states = mx.contrib.quantization.quantize_model(
-            symbol, args, states, list(inputs), None, calib_data=data, quantized_dtype="auto", logger=logging, **settings
+            symbol,
+            args,
+            states,
+            list(inputs),
+            None,
+            calib_data=data,
+            quantized_dtype="auto",
+            logger=logging,
+            **settings,
         )
         symbol = symbol.get_backend_symbol(backend) if backend else symbol
     mx.model.save_checkpoint(prefix, 0, symbol, args, states)

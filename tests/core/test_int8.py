@@ -80,13 +80,18 @@ def test_a_layer_gives_the_bits_of_its_definition(shape, filters, kernel, stride
 
 
 @pytest.mark.parametrize("channels, kernel, side", [(1 << 16, 1, 1), (1824, 3, 8), (1856, 3, 8)])
-@pytest.mark.parametrize("weight, value, zero", [(-128, -128, 127), (-128, 127, -128), (127, 127, -128), (64, 127, -128), (-64, 127, -128), (65, 127, -128)])
+@pytest.mark.parametrize(
+    "weight, value, zero",
+    [(-128, -128, 127), (-128, 127, -128), (127, 127, -128), (64, 127, -128), (-64, 127, -128), (65, 127, -128)],
+)
 def test_the_largest_sums_do_not_saturate(channels, kernel, side, weight, value, zero):
     x, filters = (nd.full(*each, dtype="int8") for each in [
         ((1, side + kernel - 1, side + kernel - 1, channels), value), ((32, channels, kernel, kernel), weight)
     ])  # fmt: skip
     vector, geometry = nd.ones(32), Geometry((1, 1), (0, 0), (1, 1), 1)
-    got = int8.int8_layer(x, nd.full(1, zero, dtype="int32"), None, filters, vector, vector, None, None, geometry, 0, 0, np.int32)
+    got = int8.int8_layer(
+        x, nd.full(1, zero, dtype="int32"), None, filters, vector, vector, None, None, geometry, 0, 0, np.int32
+    )
     assert set(published(got).asnumpy().flat) == {channels * kernel**2 * weight * (value - zero)}
 
 
@@ -100,7 +105,10 @@ def test_a_sum_that_might_not_fit_is_refused():
 def test_each_row_is_quantized_by_its_own_range(length):
     x = (random.normal(size=(8, length)) * 10.0 ** random.integers(-20, 20, (8, 1))).astype("float32")
     x[0], x[1], x[2], x[3, -1], x[4, 0], x[5] = 0, abs(x[1]), -abs(x[2]), np.nan, np.inf, np.sign(x[5]) * 3e38
-    found = [[published(each).asnumpy() for each in f(array(x), None)] for f in (int8.quantize_rows, int8.quantize_rows.composition)]
+    found = [
+        [published(each).asnumpy() for each in f(array(x), None)]
+        for f in (int8.quantize_rows, int8.quantize_rows.composition)
+    ]
     for got, want in zip(*found, strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
     q, scale, zero = found[0]

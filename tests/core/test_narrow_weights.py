@@ -59,7 +59,9 @@ def test_an_int8_weight_beside_float32(m, n, k):
 @pytest.mark.parametrize("queries, keys, width", [(1, 100, 64), (3, 300, 20), (30, 7, 8), (70, 70, 16)])
 def test_attention_reads_narrow_keys_and_values(dtype, queries, keys, width):
     given = [nd.array(random.normal(size=(2, 3, n, width)), dtype=dtype) for n in (queries, keys, keys)]
-    want = nd.scaled_dot_product_attention(*[each.astype("float32") for each in given], causal=queries <= keys).astype(dtype)
+    want = nd.scaled_dot_product_attention(*[each.astype("float32") for each in given], causal=queries <= keys).astype(
+        dtype
+    )
     got = nd.scaled_dot_product_attention(*given, causal=queries <= keys)
     np.testing.assert_array_equal(got.astype("float32").asnumpy(), want.astype("float32").asnumpy())
 

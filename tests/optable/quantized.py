@@ -142,13 +142,25 @@ ROWS = [
         "quantized_conv",
         layer(correlated),
         [
-            Case(signed(2, 3, 5, 6), signed(4, 3, 3, 2), signed(4), *PRODUCT, *ends(-1, 1), kernel=(3, 2), num_filter=4),
-            Case(unsigned(1, 4, 9), signed(6, 2, 3), signed(6), *PRODUCT, *ends(-1, 1), kernel=(3,), num_filter=6,
-                 num_group=2, pad=(1,), stride=(2,)),
+            Case(
+                signed(2, 3, 5, 6), signed(4, 3, 3, 2), signed(4), *PRODUCT, *ends(-1, 1), kernel=(3, 2), num_filter=4
+            ),
+            Case(
+                unsigned(1, 4, 9),
+                signed(6, 2, 3),
+                signed(6),
+                *PRODUCT,
+                *ends(-1, 1),
+                kernel=(3,),
+                num_filter=6,
+                num_group=2,
+                pad=(1,),
+                stride=(2,),
+            ),
         ],
         [Raises("ends of the ranges", signed(1, 1, 2), signed(1, 1, 1), signed(1), *PRODUCT, kernel=(1,))],
         "int32",
-    ),  # fmt: skip
+    ),
     ranged(
         "quantized_fully_connected",
         layer(multiplied),
@@ -194,7 +206,7 @@ ROWS = [
         [Raises("num_args", signed(2, 2), *ends(0, 1), num_args=2)],
         "int8",
     ),
-]  # fmt: skip
+]
 
 
 # Our own.
@@ -223,7 +235,9 @@ def own(name, reference, cases, errors=(), dtype="float32"):
     def result_dtype(_, out_type=dtype, **params):
         return out_type
 
-    return Op(f"_internal._ndgrad_v1_{name}", reference, cases, errors, ("float32",), None, result_dtype, in_mxnet=False)
+    return Op(
+        f"_internal._ndgrad_v1_{name}", reference, cases, errors, ("float32",), None, result_dtype, in_mxnet=False
+    )
 
 
 FILTERS, WINDOW = (signed(4, 3, 3, 3), vector(4), vector(4, -9, 9)), dict(kernel=(3, 3), num_filter=4, pad=(1, 1))
@@ -243,7 +257,15 @@ ROWS += [
         [
             Case(signed(2, 3, 5, 4), *FILTERS, zero=5, low=0, **WINDOW),
             Case(Fixed(normal(2, 3, 5, 4)), *FILTERS, stride=(2, 1), **WINDOW),
-            Case(signed(1, 3, 2, 2), *FILTERS, signed(1, 4, 2, 2), vector(4), with_residual=True, out_type="int8", **WINDOW),
+            Case(
+                signed(1, 3, 2, 2),
+                *FILTERS,
+                signed(1, 4, 2, 2),
+                vector(4),
+                with_residual=True,
+                out_type="int8",
+                **WINDOW,
+            ),
         ],
         [Raises("zero must fit", signed(2, 3, 5, 4), *FILTERS, zero=128, **WINDOW)],
     ),
@@ -267,4 +289,4 @@ ROWS += [
         [Case(signed(2, 3, 4, 6), kernel=(2, 3), stride=(2, 3))],
         dtype="int8",
     ),
-]  # fmt: skip
+]

@@ -32,7 +32,9 @@ def convnet():
     net = nn.HybridSequential(prefix="net_")
     with net.name_scope():
         net.add(nn.Conv2D(8, 3, padding=1, activation="relu"), nn.Conv2D(8, 3, padding=1), nn.BatchNorm())
-        net.add(nn.Activation("relu"), nn.MaxPool2D(), Residual(8), nn.Activation("relu"), nn.Conv2D(6, 1), nn.Flatten())
+        net.add(
+            nn.Activation("relu"), nn.MaxPool2D(), Residual(8), nn.Activation("relu"), nn.Conv2D(6, 1), nn.Flatten()
+        )
         net.add(nn.Dense(16, "relu", prefix="hidden_"), nn.Dense(4, prefix="last_"))
     net.initialize(mx.init.Xavier(magnitude=4), mx.current_context())
     net(normal(1, 3, 8, 8))

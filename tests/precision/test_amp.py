@@ -12,6 +12,10 @@ BOUNDS = dict(float16=0.01, bfloat16=0.08)
 each_dtype = pytest.mark.parametrize("dtype", BOUNDS)
 
 
+def product(F, a, b):
+    return F.FullyConnected(a, b, num_hidden=3, no_bias=True)
+
+
 def name_of(array):
     return np.dtype(array.dtype).name
 
@@ -31,7 +35,7 @@ def results(net, inputs):
         loss = (y * normal(*y.shape)).sum()
     loss.backward()
     grads = [each.grad().as_nd_ndarray() for each in net.collect_params().values() if each.grad_req != "null"]
-    assert {each.dtype for each in grads} == {np.float32} and loss.dtype is np.float32
+    assert {each.dtype for each in grads} == {np.float32} and loss.dtype == np.float32
     return y, nd.concat(*[each.reshape(-1) for each in grads], dim=0)
 
 
@@ -39,7 +43,9 @@ def smooth_convnet():
     """A kink that rounding crosses would move a gradient by far more than the rounding does."""
     mx.random.seed(0)
     net, nn = gluon.nn.HybridSequential(), gluon.nn
-    net.add(nn.Conv2D(8, 3), nn.BatchNorm(), nn.Activation("tanh"), nn.AvgPool2D(), nn.Conv2DTranspose(4, 2), nn.Dense(5))
+    net.add(
+        nn.Conv2D(8, 3), nn.BatchNorm(), nn.Activation("tanh"), nn.AvgPool2D(), nn.Conv2DTranspose(4, 2), nn.Dense(5)
+    )
     net.initialize(mx.init.Xavier())
     return net, [normal(6, 3, 8, 8)]
 
@@ -69,14 +75,14 @@ def test_so_are_they_in_numpy_mode(model, hybrid):
 
 
 CALLS = {
-    "narrow": [lambda F, x, h: F.dot(x, x), lambda F, x, h: F.relu(h) * 2, lambda F, x, h: F.concat(h, h) + 1],
+    "narrow": [lambda F, x, h: product(F, x, x), lambda F, x, h: F.relu(h) * 2, lambda F, x, h: F.concat(h, h) + 1],
     "float32": [
         *[lambda F, x, h: F.exp(h), lambda F, x, h: h.sum(), lambda F, x, h: F.softmax(h), lambda F, x, h: h**2],
         *[lambda F, x, h: h + x, lambda F, x, h: F.concat(h, x), lambda F, x, h: F.where(x > 0, h, x)],
         *[lambda F, x, h: F.Activation(h, act_type="softrelu"), lambda F, x, h: 1 / h, lambda F, x, h: x * x],
     ],
-    "float64": [lambda F, x, h: F.dot(x.astype("float64"), x.astype("float64"))],
-    "int32": [lambda F, x, h: F.sum(x.astype("int32"))],
+    "float64": [lambda F, x, h: product(F, x.astype("float64"), x.astype("float64"))],
+    "int32": [lambda F, x, h: F.sum((9 * x).astype("int32"))],
 }
 
 
@@ -102,8 +108,8 @@ def test_positions_and_counts_keep_their_digits(dtype):
 def test_writes_keep_their_targets_dtype():
     amp.init()
     x, total = normal(3, 3), nd.zeros((3, 3))
-    total += nd.dot(x, x)
-    written = nd.dot(x, x, out=nd.zeros((3, 3)))
+    total += product(nd, x, x)
+    written = nd.FullyConnected(x, x, num_hidden=3, no_bias=True, out=nd.zeros((3, 3)))
     assert total.dtype is written.dtype is np.float32 and error(total, written) < 0.01
 
 
@@ -111,8 +117,8 @@ def test_given_lists_replace_the_usual_ones():
     x = normal(3, 3)
     amp.init(target_precision_ops=["tanh"], fp32_ops=["relu"], conditional_fp32_ops=[("clip", "a_min", ["0"])])
     half = nd.tanh(x)
-    got = [half, nd.dot(x, x), half.relu(), half.exp(), half.clip(0, 1), half.clip(-1, 1)]
-    assert list(map(name_of, got)) == "float16 float32 float32 float16 float32 float16".split()
+    got = [half, product(nd, x, x), half.relu(), half.exp(), half.clip(0, 1), half.clip(-1, 1)]
+    assert list(map(name_of, got)) == ["float16", "float32", "float32", "float16", "float32", "float16"]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +134,7 @@ def test_given_lists_replace_the_usual_ones():
 def test_bad_settings_change_nothing(settings, text):
     with pytest.raises(mx.MXNetError, match=text):
         amp.init(**settings)
-    assert nd.dot(normal(2, 2), normal(2, 2)).dtype is np.float32
+    assert product(nd, normal(3, 3), normal(3, 3)).dtype is np.float32
 
 
 def test_the_lists_share_out_the_operators():
@@ -210,10 +216,10 @@ def test_control_flow_and_python_operators_run(hybrid):
             return Twice()
 
     def steps(F, x):
-        _, state = F.contrib.foreach(lambda row, state: (row, F.dot(state, row).tanh()), x, x.mean(0))
-        return F.Custom(F.dot(state, state), op_type="twice_in_float32")
+        _, state = F.contrib.foreach(lambda row, state: (row, product(F, state, row).tanh() + state), x, x.mean(0))
+        return F.Custom(product(F, state, state), op_type="twice_in_float32")
 
-    net, x = gluon.nn.HybridLambda(steps), normal(3, 4, 4)
+    net, x = gluon.nn.HybridLambda(steps), normal(4, 3, 3)
     net.hybridize(hybrid)
     exact = net(x)
     amp.init()

@@ -157,7 +157,10 @@ def test_the_scale_resumes_with_the_states(loads_first, tmp_path):
 
 
 def test_a_trainer_without_a_scale_is_refused():
-    with pytest.raises(mx.MXNetError, match=r"call amp\.init_trainer"), amp.scale_loss(normal(1), model(scaled=False)[1]):
+    with (
+        pytest.raises(mx.MXNetError, match=r"call amp\.init_trainer"),
+        amp.scale_loss(normal(1), model(scaled=False)[1]),
+    ):
         pass
 
 
@@ -171,7 +174,7 @@ def test_an_overflow_on_one_rank_skips_the_step_on_all():
         amp.init_trainer(trainer)
         seen = []
         for factor in 0.125, 1e4 if kv.rank else 0.125, 0.125:
-            with autograd.record(), amp.scale_loss(net(nd.array([[1, kv.rank]])) * factor, trainer) as loss:
+            with autograd.record(), amp.scale_loss(net(nd.array([[1, kv.rank]])).sum() * factor, trainer) as loss:
                 loss.backward()
             trainer.step(1)
             seen.append((net.bias.data().asscalar(), trainer._amp_loss_scaler.loss_scale))

@@ -174,7 +174,7 @@ def test_a_checkpoint_is_quantized_for_a_module(tmp_path):
     "settings, text",
     [
         (dict(calib_data=None, data_shapes=[("data", (1, 3, 8, 8))]), "needs calib_data"),
-        (dict(calib_data=[]), "no batch"),
+        (dict(calib_data=[]), "no examples"),
         (dict(calib_data=[np.full((1, 3, 8, 8), np.inf, "float32")]), "NaN or infinity"),
         (dict(quantized_dtype="int4"), "quantized_dtype must be one of"),
         (dict(exclude_layers="net_last"), "list of names"),

@@ -21,7 +21,8 @@ def _casting(dtypes: tuple[DType, ...]) -> dict[str, Any]:
     def result_dtypes(p: Any, given: list[Any]) -> list[Any] | None:
         return None if given[0] is None else [p.dtype if given[0] in dtypes else given[0]]
 
-    return dict(same_shape=FIRST, result_dtypes=result_dtypes, on_masks="keeps", precision="own")
+    untyped = dict(input_dtypes=lambda p, data: dict(data=numpy.float32))  # as parameters stay
+    return dict(same_shape=FIRST, result_dtypes=result_dtypes, on_masks="keeps", precision="own", **untyped)
 
 
 @operator("amp_cast", **_casting(FLOATS))
@@ -30,7 +31,7 @@ def amp_cast(data: NDArray, dtype: DType) -> NDArray:
     return layout.astype(data, dtype) if layout.is_float(data) else data
 
 
-_MIXED = (numpy.float32, *NARROW_FLOATS)
+_MIXED: tuple[DType, ...] = (numpy.float32, *NARROW_FLOATS)
 
 
 @operator("amp._cast", stored_as="amp_cast", variant="keeps float64", **_casting(_MIXED))

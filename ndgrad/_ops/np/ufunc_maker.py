@@ -194,8 +194,7 @@ def binary(
     body.__doc__ = f"For each pair of elements, after broadcasting: {meaning}."
     return function(
         *names.split(),
-        **_facts(compute, choose, "x1 x2", gives_bools=choose in (exactly, bools)),
-        **facts,
+        **facts | _facts(compute, choose, "x1 x2", gives_bools=choose in (exactly, bools)),
         broadcasts=True,
         stored=binary_forms(stored_as, reflected=not mirror) if stored_as else [],
         rewrite=_number_to_the_right(mirror) if mirror else None,

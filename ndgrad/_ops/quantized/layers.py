@@ -109,7 +109,12 @@ def _filter_shapes(p: Any, data: Partial) -> dict[str, Partial]:
     return dict(weight=(p.num_filter, data[1] and data[1] // p.num_group, *p.kernel), **vectors)
 
 
-@operator("_ndgrad_v1_int8_conv", input_shapes=_filter_shapes, optional=dict.fromkeys(("residual", "residual_scale"), lambda p: p.with_residual), **_LAYER)
+@operator(
+    "_ndgrad_v1_int8_conv",
+    input_shapes=_filter_shapes,
+    optional=dict.fromkeys(("residual", "residual_scale"), lambda p: p.with_residual),
+    **_LAYER,
+)
 def int8_conv(
     data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, residual: NDArray | None = None,
     residual_scale: NDArray | None = None, *, kernel: Shape, num_filter: int, stride: Shape = (), dilate: Shape = (),
@@ -192,5 +197,5 @@ def int8_max_pool(
     x = to_image(data, len(kernel))
     axes = windows_of(data.shape[2:], kernel, stride, pad, pooling_convention, True)
     axes = (*windows_of((1,), (1,), (), (), "valid", True), *axes)[-2:]
-    pool = prim.int8_max_pool.composition if any(axis.has_empty_window for axis in axes) else prim.int8_max_pool
+    pool: Any = prim.int8_max_pool.composition if any(axis.has_empty_window for axis in axes) else prim.int8_max_pool
     return from_image(pool(x, axes), len(kernel))

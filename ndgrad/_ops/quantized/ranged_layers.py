@@ -73,7 +73,12 @@ def _product(
     return sums, Range(-size, size)
 
 
-@operator("_contrib_quantized_conv", "contrib.quantized_conv", required=("kernel", "num_filter"), **_product_facts(conv.FILTERS["input_shapes"]))
+@operator(
+    "_contrib_quantized_conv",
+    "contrib.quantized_conv",
+    required=("kernel", "num_filter"),
+    **_product_facts(conv.FILTERS["input_shapes"]),
+)
 def quantized_conv(
     data: NDArray, weight: NDArray, bias: NDArray | None = None, min_data: NDArray | None = None,
     max_data: NDArray | None = None, min_weight: NDArray | None = None, max_weight: NDArray | None = None,
@@ -90,7 +95,9 @@ def quantized_conv(
     return ends.beside(layers.from_image(sums, rank))
 
 
-@operator("_contrib_quantized_fully_connected", "contrib.quantized_fully_connected", **_product_facts(layers.dense_shapes))
+@operator(
+    "_contrib_quantized_fully_connected", "contrib.quantized_fully_connected", **_product_facts(layers.dense_shapes)
+)
 def quantized_fully_connected(
     data: NDArray, weight: NDArray, bias: NDArray | None = None, min_data: NDArray | None = None,
     max_data: NDArray | None = None, min_weight: NDArray | None = None, max_weight: NDArray | None = None,
@@ -131,7 +138,11 @@ def quantized_pooling(
     return ends.beside(ends.integers(pool.pooling(ends.floats(data), *settings, layout), data.dtype))
 
 
-@operator("_contrib_quantized_embedding", "contrib.quantized_embedding", **_facts(_WEIGHT, index.LOOKUP["input_shapes"], 1, weight=numpy.int8))
+@operator(
+    "_contrib_quantized_embedding",
+    "contrib.quantized_embedding",
+    **_facts(_WEIGHT, index.LOOKUP["input_shapes"], 1, weight=numpy.int8),
+)
 def quantized_embedding(
     data: NDArray, weight: NDArray, min_weight: NDArray, max_weight: NDArray, input_dim: int, output_dim: int,
     dtype: DType = numpy.float32, sparse_grad: bool = False,

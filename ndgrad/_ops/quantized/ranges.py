@@ -55,7 +55,8 @@ class Range(NamedTuple):
     def step(self, dtype: DType) -> NDArray:
         """What the difference of two neighbouring integers stands for."""
         span = elementwise.maximum(self.high, 0) - elementwise.minimum(self.low, 0)
-        return elementwise.maximum((span if dtype is numpy.uint8 else self.size) / numpy.iinfo(dtype).max, _LEAST_STEP)
+        steps = numpy.iinfo(dtype.__name__).max
+        return elementwise.maximum((span if dtype is numpy.uint8 else self.size) / steps, _LEAST_STEP)
 
     def zero(self, dtype: DType) -> NDArray:
         """The integer that stands for 0, as a float."""
@@ -121,7 +122,10 @@ def _v2_dtypes(p: Any, given: list[Any]) -> list[DType] | None:
     return None if given[0] is None else _result_dtypes(p, given)
 
 
-@operator("_contrib_quantize_v2", "contrib.quantize_v2", **_QUANTIZING | dict(result_dtypes=_v2_dtypes), **ranged_facts(()))
+@operator(
+    "_contrib_quantize_v2", "contrib.quantize_v2", outputs=3, same_shape=FIRST, result_dtypes=_v2_dtypes,
+    **ranged_facts(()),
+)  # fmt: skip
 def quantize_v2(
     data: NDArray, out_type: Literal["auto", "int8", "uint8", "int32"] = "int8", min_calib_range: float | None = None,
     max_calib_range: float | None = None,
@@ -137,7 +141,11 @@ def quantize_v2(
 
 
 @operator(
-    "contrib.dequantize", same_shape=FIRST, result_dtypes=always(numpy.float32), **ranged_facts(_ENDS, data=numpy.int8)
+    "_contrib_dequantize",
+    "contrib.dequantize",
+    same_shape=FIRST,
+    result_dtypes=always(numpy.float32),
+    **ranged_facts(_ENDS, data=numpy.int8),
 )
 def dequantize(
     data: NDArray, min_range: NDArray, max_range: NDArray, out_type: Literal["float32"] = "float32"

@@ -64,7 +64,7 @@ def policy_for(dtype: Any, narrow_argument: str, narrow: Any, wide: Any, conditi
 
 def definitions(test: Callable[[Definition], bool]) -> list[tuple[str, Definition]]:
     """Those of `nd` and `sym` that pass, under each of their names."""
-    found = {}
+    found: dict[str, Definition] = {}
     for key, operator in OPERATORS.items():
         if "." not in key and test(record := operator._definition):
             found |= dict.fromkeys([key, record.stored_as or key], record)

@@ -131,16 +131,16 @@ def quantize_net_v2(
 
 def quantize_net(
     network: _Any, quantized_dtype: str = "auto", quantize_mode: str = "full", exclude_layers: _Any = None,
-    exclude_layers_match: _Any = None, exclude_operators: _Any = None, calib_data: _Any = None, data_shapes: _Any = None,
-    calib_mode: str | None = "none", num_calib_examples: int | None = None, ctx: _Context | None = None,
-    logger: _Any = None,
+    exclude_layers_match: _Any = None, exclude_operators: _Any = None, calib_data: _Any = None,
+    data_shapes: _Any = None, calib_mode: str | None = "none", num_calib_examples: int | None = None,
+    ctx: _Context | None = None, logger: _Any = None,
 ) -> _SymbolBlock:  # fmt: skip
     """A copy of a HybridBlock for inference on `ctx`, with each convolution and dense layer in int8.
 
     `calib_mode` says how activations are scaled: 'none' by each example's own range at run time; 'naive' by their
     ranges on `calib_data`; and 'entropy' likewise, but without outliers. With `quantize_mode='weights'` they stay
-    float32. `calib_data` is a DataLoader, a DataIter or a list of batches, of which about `num_calib_examples` are read.
-    Without it, `data_shapes` describes the inputs, unless the network has run hybridized.
+    float32. `calib_data` is a DataLoader, a DataIter or a list of batches, of which about `num_calib_examples` are
+    read. Without it, `data_shapes` describes the inputs, unless the network has run hybridized.
 
     Layers stay float32 if `exclude_layers` has their name, `exclude_layers_match` a part of it, or `exclude_operators`
     their operator. Each `quantized_dtype` gives int8 with a zero point, which covers uint8's range too.

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue
 from ndgrad._core.array import NDArray
+from ndgrad._core.composite import as_dense
 from ndgrad._core.host import host_view
 from ndgrad._graph.interpret import Interpreter
 from ndgrad._graph.ir import Entry, Graph, Node
 from ndgrad._ops.nn.conv import geometry_of
 from ndgrad.context import Context, cpu
 from ndgrad.contrib.quantization._layers import Layer
-from ndgrad import ndarray as nd
-from ndgrad._core.composite import as_dense
 
 Array = numpy.ndarray
 Place = tuple[Entry, int]  # a value, and the axis of its channels
@@ -109,7 +109,9 @@ class Statistics:
         sizes, typical = self._sizes()
         sizes = numpy.where(sizes > 0, sizes, typical) if self.low.any() else numpy.maximum(sizes, typical / 2)
         columns = numpy.maximum(weight.max(0), -weight.min(0))
-        return numpy.sqrt(numpy.repeat(sizes, len(columns) // len(sizes)) / numpy.maximum(columns, 1e-6 * columns.max() or 1))
+        return numpy.sqrt(
+            numpy.repeat(sizes, len(columns) // len(sizes)) / numpy.maximum(columns, 1e-6 * columns.max() or 1)
+        )
 
 
 def _least_divergent(sizes: Array, most: float, levels: int) -> float:
@@ -148,7 +150,7 @@ class Moments:
         stride, pad, dilate, _ = geometry_of(p.kernel, p.stride, p.dilate, p.pad)
         padded = numpy.pad(x, [(0, 0), (0, 0), *[(each, each) for each in pad]])
         reach = [(taps - 1) * gap + 1 for taps, gap in zip(p.kernel, dilate, strict=True)]
-        windows = sliding_window_view(padded, reach, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+        windows: Any = sliding_window_view(padded, reach, tuple(range(2, x.ndim)))
         windows = windows[(..., *[slice(None, None, step) for step in (*stride, *dilate)])]
         return numpy.moveaxis(windows, 1, x.ndim - 1)
 

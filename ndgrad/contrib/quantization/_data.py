@@ -18,7 +18,7 @@ def _array(value: Any, context: Context) -> NDArray:
         return nd.array(value, context, numpy.float32 if value.dtype == numpy.float64 else value.dtype)
     if not isinstance(value, NDArray) or not value.ndim:
         raise InvalidType(f"a batch of calib_data must hold arrays with a batch axis, got {type(value).__name__}")
-    return as_dense(value).as_in_context(context)  # type: ignore[attr-defined]
+    return as_dense(value).as_in_context(context)
 
 
 def batches(source: Any, most: int | None, count: int | None, context: Context) -> Iterator[list[NDArray]]:
@@ -33,7 +33,7 @@ def batches(source: Any, most: int | None, count: int | None, context: Context) 
         source.reset()
     seen = 0
     for batch in source:
-        given: Sequence[Any] = batch.data if isinstance(batch, DataBatch) else batch  # type: ignore[assignment]
+        given: Sequence[Any] = batch.data if isinstance(batch, DataBatch) else batch
         arrays = [_array(each, context) for each in (given[:count] if isinstance(given, list | tuple) else [given])]
         if not arrays:
             raise InvalidValue("a batch of calib_data holds no array")
@@ -45,6 +45,6 @@ def batches(source: Any, most: int | None, count: int | None, context: Context) 
         raise InvalidValue("calib_data holds no examples")
 
 
-def names_in(source: Any) -> list[str] | None:
+def names_in(source: Any) -> list[str]:
     """Those that an iterator of `mx.io` gives its arrays."""
-    return [each[0] for each in source.provide_data] if isinstance(source, DataIter) else None
+    return [each[0] for each in getattr(source, "provide_data", None) or ()]

@@ -104,7 +104,7 @@ class Model:
         """None unless all are parameters."""
         if any(node.call or node.name not in self.params for node, _ in entries):
             return None
-        return [self.params[node.name].asnumpy() for node, _ in entries]  # type: ignore[attr-defined]
+        return [self.params[node.name].asnumpy() for node, _ in entries]
 
     def _next(self, layer: Layer) -> Node | None:
         readers = self.readers[layer.result]
@@ -199,7 +199,7 @@ def _passes_int8(node: Node, shapes: Mapping[Entry, Shape]) -> bool:
 
 
 def int8_values(model: Model, layers: list[Layer], shapes: Mapping[Entry, Shape]) -> dict[Entry, int]:
-    """Those that a layer makes, and that only layers read, perhaps through pooling or joins; with their channels' axis."""
+    """Those that a layer makes and only layers read, perhaps through pooling or joins; with their channels' axis."""
     results, axes, is_signed = {layer.result: layer for layer in layers}, dict[Entry, int](), dict[Entry, bool]()
     for node in model.graph.nodes:
         entry = node, 0

@@ -108,7 +108,7 @@ def quantize(
     if calibrates and batches is None:
         raise InvalidValue(f"calib_mode={calib_mode!r} needs calib_data; with 'none', the data is scaled at run time")
     graph = Graph(without_casts(symbol._graph))
-    held = {name: as_nd(each).as_in_context(context) for name, each in params.items()}  # type: ignore[attr-defined]
+    held = {name: as_nd(each).as_in_context(context) for name, each in params.items()}
     with autograd.pause():
         model, calibration, first = Model(graph, held, is_excluded), None, list[Named]()
         filled = (_with_labels(graph, held, each, labels, context) for each in batches or ())
@@ -120,7 +120,7 @@ def quantize(
         layers = model.layers(shapes)
         _check_found(layers, model)
         moments = {each: Moments(each) for each in layers if first and each.groups == 1}
-        takers = [(layer.data, each.add) for layer, each in moments.items()]
+        takers: list[tuple[Entry, Any]] = [(layer.data, each.add) for layer, each in moments.items()]
         if shapes is not None:
             exact = [each for each in layers if each.in_integers]
             calibration = Calibration(shapes, int8_values(model, exact, shapes), exact, calib_mode == "entropy")

@@ -50,7 +50,7 @@ def _move(squares: numpy.ndarray) -> float:
 
 
 def _on(context: Context, params: Named) -> Named:
-    return {name: each.as_in_context(context) for name, each in params.items()}  # type: ignore[attr-defined]
+    return {name: each.as_in_context(context) for name, each in params.items()}
 
 
 def _all_values(interpreter: Interpreter, arrays: list[NDArray]) -> tuple[list[NDArray], Mapping]:

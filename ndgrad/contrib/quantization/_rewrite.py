@@ -17,8 +17,8 @@ from ndgrad._graph.ir import Entries, Entry, Node
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.context import cpu
 from ndgrad.contrib.quantization._calibration import Form, Moments, Place, Statistics
-from ndgrad.contrib.quantization._rounding import rounded
 from ndgrad.contrib.quantization._layers import Layer, Model, operator_of, settings_of
+from ndgrad.contrib.quantization._rounding import rounded
 
 Array = numpy.ndarray
 Int8 = tuple[Entry, Form]
@@ -147,7 +147,9 @@ class Builder:
 class Calibration:
     """What was seen of a model's values, and so which of them are int8, and in which form."""
 
-    def __init__(self, shapes: Mapping[Entry, Shape], int8: Mapping[Entry, int], layers: list[Layer], samples: bool) -> None:
+    def __init__(
+        self, shapes: Mapping[Entry, Shape], int8: Mapping[Entry, int], layers: list[Layer], samples: bool
+    ) -> None:
         self.shapes, self.int8 = shapes, int8
         self._makers = {layer.result: layer for layer in layers}
         read = [self.place(layer, each) for layer in layers for each in (layer.data, layer.residual) if each]
@@ -201,7 +203,9 @@ class Rewriter:
         seen = calibration.statistics[calibration.place(layer, layer.data)]
         form = calibration.form(calibration.place(layer, layer.result)) if layer.result in int8 else None
         if not layer.is_conv and layer.data not in calibration.int8:  # it costs no more, and clips nothing
-            return self.builder.calibrated(layer, new[layer.data], seen.units(layer.weight), None, seen.mean, None, form)
+            return self.builder.calibrated(
+                layer, new[layer.data], seen.units(layer.weight), None, seen.mean, None, form
+            )
         (data, given), residual = as_int8(layer.data), layer.residual and as_int8(layer.residual)
         return self.builder.calibrated(layer, data, given.scale, given.zero, seen.mean, residual, form)
 

@@ -7,8 +7,8 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, Mismatch
-from ndgrad._ops.precision import current_policy
 from ndgrad._ops.nn.rnn import flat_order, piece_shapes, rnn_of_pieces, state_shapes
+from ndgrad._ops.precision import current_policy
 from ndgrad.gluon._hybrid import HybridBlock
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon.rnn._base import Maker, StateInfo, classed_like, make_state

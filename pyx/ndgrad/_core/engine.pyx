@@ -427,24 +427,22 @@ cdef object around_passes = None
 
 
 def surround_passes(scope):
-    """From now on, each backward pass runs in `with scope() as filled`, and adds to that list the buffers it fills."""
+    """From now on, each backward pass runs in `with scope() as announce`, and gives that the buffers that it is about
+    to fill, each with whether it adds to it."""
     global around_passes
     around_passes = scope
 
 
 def backward(list heads, list head_grads, bint retain, bint training):
     """Fill the gradient buffers of the variables behind `heads`."""
-    cdef Slot slot
     if around_passes is None:
-        fill_buffers(heads, head_grads, retain, training)
+        fill_buffers(heads, head_grads, retain, training, None)
         return
-    with around_passes() as filled:
-        for slot in fill_buffers(heads, head_grads, retain, training):
-            if slot.node.kind == VARIABLE:
-                filled.append(slot.node.origin)
+    with around_passes() as announce:
+        fill_buffers(heads, head_grads, retain, training, announce)
 
 
-cdef list fill_buffers(list heads, list head_grads, bint retain, bint training):
+cdef int fill_buffers(list heads, list head_grads, bint retain, bint training, announce) except -1:
     cdef Slot slot
     cdef NDArray buffer, gradient
     cdef list results = []
@@ -452,6 +450,8 @@ cdef list fill_buffers(list heads, list head_grads, bint retain, bint training):
     cdef Pass walk = Pass(None, False, retain)
     walk.keeps_rows = True
     cdef list slots = walk.run(heads, head_grads, training)
+    if announce is not None:
+        announce([(slot.node.origin, slot.node.adds) for slot in slots if slot.node.kind == VARIABLE])
     for slot in slots:
         if slot.node.kind != VARIABLE or slot.node.adds and slot.gradient is None and slot.waiting is None:
             continue
@@ -486,7 +486,7 @@ cdef list fill_buffers(list heads, list head_grads, bint retain, bint training):
             overwrite(buffer, gradient)
     for slot in slots:
         slot.node.fresh = True
-    return slots
+    return 0
 
 
 def grad(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):

@@ -136,7 +136,7 @@ cdef inline char* end_of(NDArray array) noexcept:
 
 cdef int multiply(NDArray out, NDArray a, NDArray b, bint transpose_a, bint transpose_b, Epilogue epilogue,
                   bint in_pairs=False) except -1:
-    """`a` has the dtype of `out`. Or `in_pairs`, both factors are contiguous bfloat16, with an even last axis to sum."""
+    """`a` has the dtype of `out`. Or `in_pairs`, both are contiguous bfloat16, with an even last axis to sum."""
     cdef int64_t shape[MAX_RANK]
     cdef int64_t a_strides[MAX_RANK]
     cdef int64_t b_strides[MAX_RANK]
