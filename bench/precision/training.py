@@ -48,7 +48,9 @@ class _Layer(gluon.HybridBlock):
         with self.name_scope():
             self.first_norm, self.second_norm = nn.LayerNorm(), nn.LayerNorm()
             widths = WIDTH, WIDTH, WIDTH, WIDTH, 4 * WIDTH, WIDTH
-            self.query, self.key, self.value, self.mix, self.up, self.down = (nn.Dense(x, flatten=False) for x in widths)
+            self.query, self.key, self.value, self.mix, self.up, self.down = (
+                nn.Dense(x, flatten=False) for x in widths
+            )
 
     def hybrid_forward(self, F: Any, x: Any, mask: Any) -> Any:
         def heads(y: Any) -> Any:
@@ -151,7 +153,9 @@ def under_amp() -> Iterator[Verdict]:
             figure = f"accuracy {score:.2%} against {want:.2%}; a step takes {seconds / pace:.2f} times as long"
             yield f"{name} in {dtype}", figure, score >= want - ACCURACY_LOSS
             eager, hybrid = (ours / theirs for ours, theirs in zip(kept, held, strict=True))
-            figure = f"activations take {eager:.2f} of float32's eagerly, {hybrid:.2f} hybridized (limit {MEMORY_SHARE})"
+            figure = (
+                f"activations take {eager:.2f} of float32's eagerly, {hybrid:.2f} hybridized (limit {MEMORY_SHARE})"
+            )
             yield f"{name} in {dtype}", figure, max(round(eager, 2), round(hybrid, 2)) <= MEMORY_SHARE
 
 

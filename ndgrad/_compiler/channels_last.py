@@ -9,6 +9,7 @@ import math
 
 from ndgrad._base.types import Shape
 from ndgrad._compiler import strides
+from ndgrad._compiler.copies import is_copy
 from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._primitives import reduce
 from ndgrad._primitives.int8 import int8_layer, int8_max_pool, quantize
@@ -61,7 +62,7 @@ class _Sinking:
 
     def finished(self) -> Graph:
         for launch in self._rewriter:
-            if launch.primitive is cast and launch.args[0].value in self._are_last:
+            if is_copy(launch) and launch.args[0].value in self._are_last:
                 self._are_last.remove(launch.args[0].value)
                 self._keep_copy(launch)
             elif not (any(view.value in self._sources for view in launch.reads) and self._moved(launch)):

@@ -241,7 +241,8 @@ class _Inference:
 
     def choose_inputs(self, step: _Step, default: DType | None) -> None:
         call = step.call
-        self.choose(step.inputs[0], default)
+        not_floats = call.facts.stand_in_dtypes(call.settings) if call.facts.stand_in_dtypes else {}
+        self.choose(step.inputs[0], not_floats.get(call.input_name(0), default))
         self.propagate()
         if call.facts.input_dtypes:
             wanted = call.facts.input_dtypes(call.settings, self.sets[step.inputs[0]])

@@ -94,7 +94,7 @@ def _save(mx, model, way, prefix):
     exact = run(mx, symbol, args | states, inputs)
     symbol = symbol.get_backend_symbol(backend) if backend else symbol
     if settings:
-        data = mx.io.NDArrayIter(inputs, batch_size=4)
+        data = mx.io.NDArrayIter(dict(inputs), batch_size=4)
         symbol, args, states = mx.contrib.quantization.quantize_model(
             symbol,
             args,

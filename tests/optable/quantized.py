@@ -79,7 +79,7 @@ def quantize_v2(x, **params):
 
 def layer(product):
     def reference(data, weight, *others, no_bias=False, **params):
-        bias, *others = (None, *others) if no_bias else others
+        bias, *others = others
         (step, zero), weight_step = grid(data.dtype, *others[:2]), grid("int8", *others[2:4])[0]
         sums, step = product(data.astype("int64") - zero, weight, **params), step * weight_step
         if not no_bias:
@@ -166,7 +166,7 @@ ROWS = [
         layer(multiplied),
         [
             Case(signed(2, 3, 5), signed(4, 15), signed(4), *PRODUCT, *ends(-2, 1), num_hidden=4),
-            Case(unsigned(2, 3, 70), signed(4, 70), *PRODUCT, num_hidden=4, flatten=False, no_bias=True),
+            Case(unsigned(2, 3, 70), signed(4, 70), None, *PRODUCT, num_hidden=4, flatten=False, no_bias=True),
         ],
         [Raises("weight must be int8", signed(2, 3), unsigned(1, 3), *PRODUCT, num_hidden=1, no_bias=True)],
         "int32",

@@ -184,3 +184,12 @@ def test_a_checkpoint_is_quantized_for_a_module(tmp_path):
 def test_bad_settings(settings, text):
     with pytest.raises(mx.MXNetError, match=text):
         quantized(convnet(), **settings)
+
+
+@each_form
+@pytest.mark.parametrize("after", [lambda y: y.astype("float64"), lambda y: y.astype("int32") + 1, lambda y: y.flip(0)])
+def test_what_follows_a_quantized_layer_is_compiled_rightly(form, after):
+    block, x = quantized(convnet(), form), 9 * normal(5, 3, 8, 8)
+    graph, arrays = block(mx.sym.var("x")), {name: each.data() for name, each in block.collect_params().items()}
+    [got] = after(graph).eval(x=x, **arrays)
+    np.testing.assert_allclose(got.asnumpy(), after(block(x)).asnumpy(), 1e-5)
