@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 import torch
+from ml_dtypes import bfloat16
 from safetensors import torch as files
 
 from ndgrad import nd
@@ -70,6 +71,7 @@ def test_mxnet_s_unusual_records(tmp_path):
     assert [each.stype for each in sparse] == ["row_sparse", "csr"] * 4
     assert_same([x.tostype("default") for x in sparse], [dense] * 2 + [dense.astype("float64")] * 2 + [dense * 0] * 4)
     nd.save(tmp_path / "again", sparse)
+    nd.save(tmp_path / "narrow", [nd.array(dense, dtype=bfloat16)])
     in_mxnet(
         tmp_path,
         """
@@ -77,10 +79,10 @@ def test_mxnet_s_unusual_records(tmp_path):
             ours.check_format()
             assert (ours.stype, ours.dtype) == (theirs.stype, theirs.dtype)
             assert np.array_equal(ours.asnumpy(), theirs.asnumpy())
+        assert np.array_equal(nd.amp_cast(nd.load("narrow")[0], dtype="float32").asnumpy(), np.load("dense.npy"))
         """,
     )
-    with pytest.warns(UserWarning, match="bfloat16"):
-        assert_same(nd.load(tmp_path / "bfloat16"), [dense])
+    assert_same(nd.load(tmp_path / "bfloat16"), [dense.astype(bfloat16)])
     assert_same(nd.load(tmp_path / "scalar"), {"a": np.array(3, "float32"), "b": dense})
 
 
@@ -91,8 +93,16 @@ def test_both_ways_with_pytorch(tmp_path):
     assert_same({name: each.numpy() for name, each in files.load_file(path).items()}, data)
     half = torch.randn(5, 3).bfloat16()
     files.save_file({"half": half} | {name: torch.tensor(each) for name, each in data.items()}, path)
-    with pytest.warns(UserWarning, match="bfloat16"):
-        assert_same(nd.load(path), data | {"half": half.float().numpy()})
+    loaded = nd.load(path)
+    assert_same(loaded, data | {"half": half.float().numpy().astype(bfloat16)})
+    nd.save(path, loaded)
+    shared = torch.from_dlpack(loaded["half"]), torch.from_dlpack(nd.from_dlpack(half))
+    for each in files.load_file(path)["half"], *shared:
+        files.load_file(path)["half"],
+        torch.from_dlpack(loaded["half"]),
+        torch.from_dlpack(nd.from_dlpack(half)),
+    ):
+        assert each.dtype is torch.bfloat16 and torch.equal(each, half)
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -1,7 +1,6 @@
 """MXNet's own format."""
 
 import struct
-import warnings
 
 import numpy as np
 import pytest
@@ -79,9 +78,10 @@ def warned(content, expected, note):
     assert [each.filename for each in caught] == [__file__]
 
 
-def test_every_bfloat16_becomes_its_float32():
+def test_every_bfloat16_keeps_its_bits():
     bits = np.tile(np.arange(1 << 16, dtype="uint16"), 3)
-    warned(params(*[record(bits, code=12)] * 2), [(bits.astype("uint32") << 16).view("float32")] * 2, "bfloat16")
+    for each in nd.load_frombuffer(params(*[record(bits, code=12)] * 2)):
+        assert each.dtype.__name__ == "bfloat16" and np.array_equal(each.asnumpy().view("uint16"), bits)
 
 
 def test_what_is_dropped_is_announced():
@@ -156,23 +156,23 @@ def test_refused(content, cause):
     refused(content, cause)
 
 
-def quietly(name):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*bfloat16 arrays")
-        return mapped(as_dense, nd.load(SAMPLES / name), nd.NDArray)
+def sample_as_dense(name):
+    """The expected values are in NumPy's files, which have no bfloat16."""
+    loaded = mapped(as_dense, nd.load(SAMPLES / name), nd.NDArray)
+    return mapped(lambda x: x.astype("float32") if x.dtype.__name__ == "bfloat16" else x, loaded, nd.NDArray)
 
 
 @with_samples
 @pytest.mark.parametrize("name", ["dtypes_list", "dtypes_dict", "bfloat16", "sparse", "np_shapes"])
 def test_samples_match(name):
-    loaded = quietly(f"{name}.nd")
+    loaded = sample_as_dense(f"{name}.nd")
     with np.load(SAMPLES / f"{name.removesuffix('_list').removesuffix('_dict')}.npz") as expected:
         assert_same(loaded, dict(expected) if isinstance(loaded, dict) else list(expected.values()))
 
 
 @with_samples
 def test_the_oldest_sample():
-    assert_same(quietly("legacy_ndarray.v0"), [np.arange(128, dtype="float32")] * 6)
+    assert_same(sample_as_dense("legacy_ndarray.v0"), [np.arange(128, dtype="float32")] * 6)
 
 
 @with_samples

@@ -8,7 +8,7 @@
 extern "C" int cuMemAlloc_v2(void**, size_t);
 
 enum { SUCCESS = 0, ALLOC_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
-enum { REAL_32 = 0, REAL_64 = 1, REAL_16 = 2, COMPUTE_32 = 68, COMPUTE_64 = 70, COMPUTE_TF32 = 77 };
+enum { REAL_32 = 0, REAL_64 = 1, REAL_16 = 2, BFLOAT = 14, COMPUTE_32 = 68, COMPUTE_64 = 70, COMPUTE_TF32 = 77 };
 
 struct Handle {
     void *stream = nullptr, *workspace = nullptr;
@@ -56,7 +56,9 @@ struct Product {
         if (!a.is_valid() || !b.is_valid() || !out.is_valid() || a.type != b.type) return nullptr;
         if (a.type == REAL_32 && out.type == REAL_32 && compute != COMPUTE_64) return &Product::run<float, float, float>;
         if (a.type == REAL_64 && out.type == REAL_64 && compute == COMPUTE_64) return &Product::run<double, double, double>;
-        if (a.type != REAL_16 || compute != COMPUTE_32 || out.type == REAL_64) return nullptr;
+        if (compute != COMPUTE_32 || (out.type != a.type && out.type != REAL_32)) return nullptr;
+        if (a.type == BFLOAT) return out.type == BFLOAT ? &Product::run<Bfloat, Bfloat, float> : &Product::run<Bfloat, float, float>;
+        if (a.type != REAL_16) return nullptr;
         return out.type == REAL_16 ? &Product::run<_Float16, _Float16, float> : &Product::run<_Float16, float, float>;
     }
     double scalar(const void* given) const { return compute == COMPUTE_64 ? *(const double*)given : *(const float*)given; }
@@ -121,7 +123,7 @@ int cublasGemmBatchedEx(Handle* handle, int transpose_a, int transpose_b, int m,
             one.a.data = opened<void*>(a_list, count)[at], one.b.data = opened<void*>(b_list, count)[at];
             one.out.data = opened<void*>(c_list, count)[at];
             const bool is_aligned = (uintptr_t(one.a.data) | uintptr_t(one.b.data) | uintptr_t(one.out.data)) % 16 == 0;
-            if (!is_aligned && (a_type == REAL_16 || compute == COMPUTE_TF32)) opened<char>(nullptr, 1);
+            if (!is_aligned && (a_type == REAL_16 || a_type == BFLOAT || compute == COMPUTE_TF32)) opened<char>(nullptr, 1);
             (one.*one.runner())();
         }
     });

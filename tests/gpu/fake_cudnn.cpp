@@ -3,7 +3,7 @@
 #include "stand_in.hpp"
 
 enum { SUCCESS = 0, NOT_SUPPORTED = 3000, FAILED = 5000 };  // ndgrad would pass over a BAD_PARAM in silence
-enum { FLOAT, DOUBLE, HALF };
+enum { FLOAT, DOUBLE, HALF, BFLOAT = 9 };
 enum { DEFAULT_MATH = 0, TENSOR_OP_MATH = 1, FMA_MATH = 3 };
 enum Result { X, W, Y };
 constexpr size_t WORKSPACE = 48;
@@ -78,8 +78,9 @@ static int run(void* stream, Result result, const Tensor* const (&tensors)[3], v
     if (!stream || algorithm != 1 || bytes < WORKSPACE) return FAILED;
     if (tensors[W]->type != type || tensors[Y]->type != type || convolution->type != (type == DOUBLE ? DOUBLE : FLOAT))
         return FAILED;
-    announce(math == FMA_MATH ? "convolution" : type == HALF ? "tensor cores" : "TF32");
-    const auto chosen = type == DOUBLE ? compute<double, double> : type == FLOAT ? compute<float, float> : compute<_Float16, float>;
+    announce(math == FMA_MATH ? "convolution" : type == HALF || type == BFLOAT ? "tensor cores" : "TF32");
+    const auto chosen = type == DOUBLE ? compute<double, double> : type == FLOAT ? compute<float, float>
+                        : type == HALF ? compute<_Float16, float> : compute<Bfloat, float>;
     return chosen(stream, result, tensors, data, *convolution, workspace, alpha, beta);
 }
 

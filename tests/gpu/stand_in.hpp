@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 #include <cstdio>
+#include <cstring>
 #include <functional>
 #include <vector>
 
@@ -14,3 +15,19 @@ template <class T> T* opened(const void* address, size_t count) {
 }
 
 inline void announce(const char* line) { std::puts(line), std::fflush(stdout); }
+
+// For numbers that are finite.
+struct Bfloat {
+    uint16_t bits;
+
+    explicit Bfloat(float value) {
+        uint32_t word;
+        std::memcpy(&word, &value, 4);
+        bits = (word + 0x7fff + (word >> 16 & 1)) >> 16;
+    }
+    operator float() const {
+        const uint32_t word = uint32_t(bits) << 16;
+        float value;
+        return std::memcpy(&value, &word, 4), value;
+    }
+};

@@ -97,7 +97,7 @@ def test_without_cublas_our_product_is_used(setting, warned):
 
 
 @pytest.mark.skipif(EMULATED, reason="needs a real GPU")
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
 def test_the_real_cublas_agrees_with_our_product(dtype):
     if cublas.library()[0] is None:
         pytest.skip("cuBLAS is not installed")

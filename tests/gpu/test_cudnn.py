@@ -46,7 +46,7 @@ def test_what_cudnn_refuses_is_left_to_ours_and_tf32_is_a_choice(tmp_path):
 
 
 @pytest.mark.skipif(EMULATED, reason="needs a real GPU")
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
 def test_the_real_cudnn_agrees_with_our_convolution(dtype):
     if cudnn.library()[0] is None:
         pytest.skip("cuDNN is not installed")

@@ -1,5 +1,6 @@
 """Results are the same to the bit on 1, 2 and 5 threads. LAPACK, which runs on NumPy's threads, is left out."""
 
+import logging
 import zlib
 
 import pytest
@@ -9,6 +10,8 @@ from ndgrad import autograd, gluon, nd
 from ndgrad._core.kernels import KERNELS
 from ndgrad._cpu.elementwise import Formula
 from ndgrad._cpu.linalg import LAPACK
+from ndgrad.contrib import amp
+from ndgrad.contrib.quantization import quantize_net
 from ndgrad.gluon import nn
 from tests.graph.support import versions_of
 from tests.limits.support import bits, in_child, stack_of, trainer_of, weights
@@ -176,6 +179,20 @@ def print_inference():
     return kernels_of(net)
 
 
+def print_fewer_bits():
+    layers = nn.Conv2D(32, 3), nn.MaxPool2D(), nn.Conv2D(32, 3, groups=32), nn.Conv2D(48, 3), nn.Dense(130)
+    net, x, reached = stack_of(True, *layers), nd.random.normal(shape=IMAGES), set()
+    net(x)
+    blocks = [quantize_net(net), quantize_net(net, quantize_mode="weights")]
+    blocks.append(quantize_net(net, calib_mode="naive", calib_data=[x], logger=logging.getLogger()))
+    blocks.append(amp.convert_hybrid_block(net, "bfloat16", cast_optional_params=True))
+    for block in blocks:
+        block.hybridize()
+        show("fewer bits", [block(x) for _ in range(3)])
+        reached |= kernels_of(block)
+    return reached
+
+
 def print_the_rest():
     x = nd.random.normal(shape=IMAGES)
     x.attach_grad()
@@ -208,7 +225,7 @@ def print_sparse():
 def print_all():
     print(mx.runtime.thread_count())
     mx.random.seed(1)
-    reached = print_programs() | print_training() | print_inference() | print_sparse() | EAGER_ONLY
+    reached = print_programs() | print_training() | print_inference() | print_fewer_bits() | print_sparse() | EAGER_ONLY
     print_the_rest()
     assert not (missed := {x for x, each in KERNELS.items() if type(each) is not Formula} - {*LAPACK, *reached}), missed
 

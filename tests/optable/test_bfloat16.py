@@ -8,7 +8,7 @@ import ndgrad as mx
 from tests.optable.spec import arrays, call
 from tests.optable.test_table import assert_close, dtypes_of, each_case, has_gradient
 
-pytestmark = pytest.mark.cpu_only  # tests/gpu/test_kernels.py compares the devices
+pytestmark = pytest.mark.cpu_only  # tests/gpu/test_fewer_bits.py compares the devices
 TOLERANCE = 2.5e-2
 
 

@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from collections import namedtuple
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy
@@ -62,7 +63,7 @@ MXNET_BFLOAT16 = numpy.dtype([("bfloat16", numpy.uint16)])  # its spelling
 cdef int import_bfloat16() except -1:
     global info_of
     try:
-        import ml_dtypes
+        ml_dtypes = import_module("ml_dtypes")
     except ImportError:
         raise TypeError("bfloat16 needs ml_dtypes; install ndgrad with its extra, as 'ndgrad[bfloat16]'") from None
     descriptor = numpy.dtype(ml_dtypes.bfloat16)
