@@ -22,7 +22,7 @@ def widen_layers(graph: Graph) -> Graph:
     starts = {
         each for each in graph.launches if each.primitive is conv and as_stored(each.args[1], graph) != each.args[1]
     }
-    return drop_dead_code(_Widening(graph, starts).finished()) if starts else graph
+    return drop_dead_code(_Widening(graph, starts).finished()) if len(starts) > 1 else graph
 
 
 def _cast_of(source: View, out: View) -> Launch:

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy
@@ -31,7 +32,8 @@ _TRANSPOSES = {  # by EXIF orientation
     7: "TRANSVERSE",
     8: "ROTATE_90",
 }
-_WIDTH, _HEIGHT, _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 256, 257, 258, 262, 339  # TIFF tags
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF tags
+_IS_DECODING = ContextVar("is_decoding", default=False)
 
 
 def pillow() -> Any:
@@ -48,13 +50,25 @@ def _plugin(kind: str) -> Any:
     return getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")
 
 
+def _check_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise ValueError(f"it is {width} by {height}, over the limit of {MOST_PIXELS} pixels")
+
+
+@functools.cache
+def _install_limit() -> None:
+    """Pillow's limit is lower, and is shared by the whole process. So ours stands in for it only while we decode."""
+    pillows_check = pillow()._decompression_bomb_check
+
+    def check(size: tuple[int, int], **options: Any) -> None:
+        _check_size(*size) if _IS_DECODING.get() else pillows_check(size, **options)
+
+    pillow()._decompression_bomb_check = check
+
+
 def _open(kind: str, data: bytes) -> Any:
-    """Unlike `Image.open` this keeps to our limit. Pillow's is lower, and is shared by the whole process."""
     image = _plugin(kind)(io.BytesIO(data))
-    if image.width * image.height > MOST_PIXELS:
-        raise ValueError(f"it is {image.width} by {image.height}, over the limit of {MOST_PIXELS} pixels")
-    if kind == "Tiff":  # it applies Pillow's limit when it allocates its own pixels
-        image.im = pillow().new(image.mode, (image.tag_v2[_WIDTH], image.tag_v2[_HEIGHT]), None).im
+    _check_size(*image.size)
     return image
 
 
@@ -85,16 +99,19 @@ def _image_and_exif(kind: str, data: bytes) -> tuple[Any, bytes]:
 @contextmanager
 def _opened(data: bytes) -> Iterator[tuple[Any, bytes]]:
     """The image and its EXIF."""
-    Image = pillow()
+    _install_limit()
     if not (signature := _SIGNATURES.match(data)):
         found = files.looks_like(data)
         known = ", ".join(_SIGNATURES.groupindex).upper()
         reason = f": it looks like {found}" if found else ", or its header is damaged"
         raise ValueError(f"this is not an image in {known}" + reason)
+    token = _IS_DECODING.set(True)
     try:
         yield _image_and_exif(str(signature.lastgroup), data)
-    except (*_DAMAGE, Image.DecompressionBombError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"the image cannot be decoded: {error}") from None
+    finally:
+        _IS_DECODING.reset(token)
 
 
 def _is_deep(image: Any) -> bool:

@@ -114,6 +114,8 @@ class Conversion:
         if (entry, dtype) not in self._casts:
             cast = self._casts[entry, dtype] = _cast(entry, dtype)
             self._dtypes[cast] = dtype
+            if not entry[0].call:  # nothing else tells its dtype now
+                entry[0].notes.setdefault("__dtype__", str(row_of(own).mxnet_code))
             if self.narrowed:
                 cast[0].notes[NEEDED] = "1"
         return self._casts[entry, dtype]

@@ -106,8 +106,8 @@ class Stepper:
             self.updater._write(file, False, dict(shapes=self._shapes))
 
     def load(self, fname: files.Path) -> None:
-        def check(described: Any) -> None:
-            if described not in (None, dict(shapes=self._shapes)):
+        def check(notes: dict[str, Any]) -> None:
+            if notes["params"] not in (None, dict(shapes=self._shapes)):
                 raise ValueError("these are not the states of a module with parameters of the same shapes")
 
         with files.reading(fname) as file:

@@ -7,8 +7,9 @@ import pytest
 
 import ndgrad
 from ndgrad import autograd, nd
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import TABLE, as_dtype
 
+DTYPES = [as_dtype(row.name) for row in TABLE]
 WORDS = ["uint8", "float16", "float32", "float64"]
 
 

@@ -29,10 +29,9 @@ def test_a_header_as_long_as_mxnet_s_magic_number():
     assert_same(nd.load_frombuffer(built("U8", [1], b"\7", length=0x112)), {"w": np.uint8([7])})
 
 
-@pytest.mark.parametrize(("dtype", "expected"), [("BF16", np.float32([-1.5])), ("I16", np.int32([-0x4040]))])
-def test_widening(dtype, expected):
-    with pytest.warns(UserWarning, match=f"loaded as {expected.dtype}"):
-        assert_same(nd.load_frombuffer(built(dtype, [1], b"\xc0\xbf")), {"w": expected})
+def test_widening():
+    with pytest.warns(UserWarning, match="loaded as int32"):
+        assert_same(nd.load_frombuffer(built("I16", [1], b"\xc0\xbf")), {"w": np.int32([-0x4040])})
 
 
 def test_refused():

@@ -126,6 +126,8 @@ def test_the_limit_of_pillow_is_neither_applied_nor_changed(monkeypatch, kind):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert read(data).shape == NOISE.shape
     assert Image.MAX_IMAGE_PIXELS == 10
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(io.BytesIO(data))
 
 
 def test_an_image_over_the_limit_is_refused():

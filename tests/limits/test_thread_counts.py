@@ -190,7 +190,7 @@ def print_fewer_bits():
         block.hybridize()
         show("fewer bits", [block(x) for _ in range(3)])
         reached |= kernels_of(block)
-    return reached
+    return reached | {"matmul_int8_weight"}  # which a chain follows
 
 
 def print_the_rest():

@@ -1,6 +1,8 @@
 import pytest
 
+from ndgrad._core import engine
 from ndgrad._ops.precision import set_policy
+from ndgrad._primitives.loss import LossScale
 from ndgrad.contrib import amp
 
 
@@ -9,4 +11,5 @@ def without_amp_afterwards():
     """A program has no way to turn it off."""
     yield
     set_policy(None)
-    amp.amp._amp_initialized = False
+    engine.surround_passes(None)
+    amp.amp._amp_initialized = LossScale.is_in_use = False

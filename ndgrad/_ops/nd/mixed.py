@@ -21,8 +21,7 @@ def _casting(dtypes: tuple[DType, ...]) -> dict[str, Any]:
     def result_dtypes(p: Any, given: list[Any]) -> list[Any] | None:
         return None if given[0] is None else [p.dtype if given[0] in dtypes else given[0]]
 
-    untyped = dict(input_dtypes=lambda p, data: dict(data=numpy.float32))  # as parameters stay
-    return dict(same_shape=FIRST, result_dtypes=result_dtypes, on_masks="keeps", precision="own", **untyped)
+    return dict(same_shape=FIRST, result_dtypes=result_dtypes, on_masks="keeps", precision="own")
 
 
 @operator("amp_cast", **_casting(FLOATS))

@@ -1,11 +1,12 @@
 """Turning mixed precision on, and scaling the loss."""
 
-import contextlib
-import gc
-from collections.abc import Iterator
-from typing import Any
+import contextlib as _contextlib
+import gc as _gc
+from collections.abc import Iterator as _Iterator
+from typing import Any as _Any
 
-from ndgrad._base.errors import InvalidType, InvalidValue
+from ndgrad._base.errors import InvalidType as _InvalidType
+from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import MXNET_BFLOAT16
 from ndgrad._ops.precision import set_policy
@@ -35,14 +36,14 @@ _amp_initialized = False  # libraries read it
 
 def _drop_graphs() -> None:
     """Blocks have no registry, and this happens once or twice in a program."""
-    for each in gc.get_objects():
+    for each in _gc.get_objects():
         if issubclass(type(each), HybridBlock) and "_traces_by_form" in vars(each):
             each._clear_cached_op()
 
 
 def init(
-    target_dtype: Any = "float16", target_precision_ops: Any = None, conditional_fp32_ops: Any = None,
-    fp32_ops: Any = None,
+    target_dtype: _Any = "float16", target_precision_ops: _Any = None, conditional_fp32_ops: _Any = None,
+    fp32_ops: _Any = None,
 ) -> None:  # fmt: skip
     """From now on, run layers in `target_dtype`, float16 or bfloat16, and in float32 what needs that.
 
@@ -55,11 +56,11 @@ def init(
     _drop_graphs()
 
 
-def _checked(trainer: Any, needs_scaler: bool = True) -> Trainer:
+def _checked(trainer: _Any, needs_scaler: bool = True) -> Trainer:
     if not isinstance(trainer, Trainer):
-        raise InvalidType(f"loss scaling needs a gluon.Trainer, got {type(trainer).__name__}")
+        raise _InvalidType(f"loss scaling needs a gluon.Trainer, got {type(trainer).__name__}")
     if needs_scaler and trainer._amp_loss_scaler is None:
-        raise InvalidValue("this Trainer has no loss scale; call amp.init_trainer on it first")
+        raise _InvalidValue("this Trainer has no loss scale; call amp.init_trainer on it first")
     return trainer
 
 
@@ -75,14 +76,14 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
         _drop_graphs()  # a program may hold the gradient of a loss layer
 
 
-@contextlib.contextmanager
-def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
+@_contextlib.contextmanager
+def scale_loss(loss: _Any, optimizer_or_trainer: Trainer) -> _Iterator[_Any]:
     """Gives a loss, or a list of them, times the Trainer's scale, to call backward on. A step divides by it again."""
     scaler, is_list = _checked(optimizer_or_trainer)._amp_loss_scaler, isinstance(loss, list | tuple)
     assert scaler
     losses = loss if is_list else [loss]
     if not all(isinstance(each, NDArray) for each in losses):
-        raise InvalidType("loss must be an array, or a list of arrays")
+        raise _InvalidType("loss must be an array, or a list of arrays")
     found = [_loss_scale.scaled(each, scaler) for each in losses]
     yield found if is_list else found[0]
 
