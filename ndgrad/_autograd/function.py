@@ -17,6 +17,7 @@ from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import escape_count, is_recording, is_training
 from ndgrad._core.watch import is_watched, watched
 from ndgrad._core.write import are_copies, is_live
+from ndgrad._ops.precision import wide_inputs
 from ndgrad._primitives import layout
 from ndgrad.context import Context
 
@@ -50,9 +51,10 @@ class Function:
         if _ASSIGNED in vars(self):
             vars(self)[_ASSIGNED].add(name)
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *given: Any) -> Any:
+        inputs = tuple(wide_inputs(given))
         if is_watched():
-            return watched(type(self).__name__, lambda *given: _call(self, given), inputs, opaque=False)
+            return watched(type(self).__name__, lambda *seen: _call(self, seen), inputs, opaque=False)
         return _call(self, inputs)
 
 

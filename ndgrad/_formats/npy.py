@@ -8,6 +8,7 @@ from numpy.lib import format as numpy_format
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import MXNET_BFLOAT16
 from ndgrad._formats.elements import Arrays, Element, Notes, element, read_array, write_array
 
 _LONGEST_HEADER = 10_000  # NumPy's own limit
@@ -37,7 +38,8 @@ def read_header(file: IO[bytes], size: int, notes: Notes) -> Header:
         shape, fortran, dtype = numpy_format.read_array_header_2_0(io.BytesIO(text))
     except Exception as error:  # Python's tokenizer and parser each have errors of their own
         raise ValueError(f"the .npy header is damaged ({str(error)[:200]})") from None
-    kind = element(dtype.name if dtype.kind in "biufc" else str(dtype), notes, dtype.byteorder)
+    name = "bfloat16" if dtype == MXNET_BFLOAT16 else dtype.name if dtype.kind in "biufc" else str(dtype)
+    kind = element(name, notes, dtype.byteorder)
     count = kind.bytes_of(shape)
     if count > size - offset:
         raise ValueError(

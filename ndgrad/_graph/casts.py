@@ -9,6 +9,7 @@ from ndgrad._base.types import DType
 from ndgrad._core.dtypes import NARROW_FLOATS, row_of
 from ndgrad._graph import ir
 from ndgrad._graph.call import schema_of
+from ndgrad._graph.control import Flow
 from ndgrad._graph.infer_dtypes import infer_dtypes
 from ndgrad._graph.ir import Entries, Entry, Graph, Node
 from ndgrad._ops.definition import Precision
@@ -23,14 +24,33 @@ def _is_removable(node: Node) -> bool:
     return node.call is not None and node.call.schema.name in ("amp_cast", "amp_multicast") and NEEDED not in node.notes
 
 
+def _without_inner_casts(node: Node) -> None:
+    """A subgraph takes and gives float32, so it may keep its casts if its variables would change their order."""
+    if isinstance(call := node.call, Flow):
+        plain = [Graph(without_casts(each)) for each in call.subgraphs]
+        before, after = (
+            [each.name for graph in graphs for each in graph.variables] for graphs in (call.subgraphs, plain)
+        )
+        if before == after:
+            node.call = type(call)(call.attrs, plain, len(node.inputs))
+
+
+def _has_casts(graph: Graph) -> bool:
+    return any(_is_removable(x) or (x.call and any(map(_has_casts, x.call.subgraphs))) for x in graph.nodes)
+
+
 def without_casts(graph: Graph) -> Entries:
     """The heads of the graph in float32. As in MXNet, a cast that is a head stays."""
-    return graph.rebuilt({}, _is_removable) if any(map(_is_removable, graph.nodes)) else graph.heads
+    return graph.rebuilt({}, _is_removable, _without_inner_casts) if _has_casts(graph) else graph.heads
 
 
 def _cast(entry: Entry, dtype: DType, operator: str = "amp_cast") -> Entry:
     name = f"{entry[0].output_name(entry[1])}_amp_cast_{dtype.__name__}"
     return Node(name, {}, schema_of(OPERATORS[operator]).call(dict(dtype=dtype)), (entry,)), 0
+
+
+def as_wide(entry: Entry) -> Entry:
+    return _cast(entry, numpy.float32, "amp._cast")
 
 
 def _precision(node: Node, policy: Policy) -> Precision:
@@ -90,9 +110,7 @@ class Conversion:
         self.heads: Entries = tuple(map(self._as, heads, wanted))
 
     def _precision(self, node: Node) -> Precision:
-        assert node.call
-        is_opaque = bool(node.call.subgraphs)  # which stay in float32
-        return "wide" if node.name in self._excluded or is_opaque else _precision(node, self._policy)
+        return "wide" if node.name in self._excluded else _precision(node, self._policy)
 
     def _narrowable(self, graph: Graph) -> set[Node]:
         """The variables that some operator casts to 16 bits, and none needs in float32."""

@@ -89,7 +89,7 @@ class Flow(Call):
             in_mode=self._in_mode,
             solve_shapes=self._shapes,
             solve_dtypes=self._dtypes,
-            precision="own",
+            precision="wide",  # as are its results, so that a state keeps its dtype
         )
 
     def _connect(self, p: Any) -> None:

@@ -241,8 +241,10 @@ class _Inference:
 
     def choose_inputs(self, step: _Step, default: DType | None) -> None:
         call = step.call
-        not_floats = call.facts.stand_in_dtypes(call.settings) if call.facts.stand_in_dtypes else {}
-        self.choose(step.inputs[0], not_floats.get(call.input_name(0), default))
+        not_floats = None if call.promotes else call.facts.stand_in_dtypes  # `np` would take several
+        self.choose(
+            step.inputs[0], not_floats(call.settings).get(call.input_name(0), default) if not_floats else default
+        )
         self.propagate()
         if call.facts.input_dtypes:
             wanted = call.facts.input_dtypes(call.settings, self.sets[step.inputs[0]])

@@ -14,10 +14,12 @@ import numpy
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, row_of
-from ndgrad._core.operator import set_autocast
+from ndgrad._core.operator import is_beyond_float16, set_autocast
 from ndgrad._core.replay import restart
 from ndgrad._ops.definition import Definition, GraphFacts, Precision, WideIf
 from ndgrad._ops.registry import OPERATORS, Arguments, Keywords, Operator, recast_bits
+
+_NUMBERS_AS_SETTINGS = "scalar", "a_min", "a_max"
 
 
 def widest(dtypes: Collection[DType]) -> DType:
@@ -37,7 +39,9 @@ class Policy:
     wide_if: Mapping[str, WideIf] | None = None
 
     def declared(self, facts: GraphFacts) -> Precision | WideIf:
-        name, own = facts.name if isinstance(facts, Definition) else "", facts.precision
+        if not isinstance(facts, Definition):
+            return facts.precision
+        name, own = facts.name, facts.precision
         if name in (self.narrow or ()):
             return "narrow"
         if name in (self.wide or ()):
@@ -52,7 +56,14 @@ class Policy:
         found = self.declared(facts)
         if isinstance(found, WideIf):
             return "wide" if str(setting(found.setting)) in found.values else "widest"
+        if found == "widest" and isinstance(facts, Definition):
+            numbers = map(setting, [*facts.signature.arrays, *_NUMBERS_AS_SETTINGS])
+            return "wide" if any(map(self.is_out_of_range, numbers)) else found
         return found
+
+    def is_out_of_range(self, operand: Any) -> bool:
+        """Whether it is a number such as 1e-12 or -1e18, which float16 would turn into 0 or infinity."""
+        return self.dtype is numpy.float16 and is_beyond_float16(operand)
 
 
 def is_cast(facts: GraphFacts, role: str, precision: Precision) -> bool:
@@ -108,7 +119,8 @@ class _Autocast(threading.local):
         dtypes = _float_dtypes((a, b))
         if self.is_suspended or self.policy is None or not dtypes:
             return a, b
-        if is_steep and self.policy.declared(OPERATORS["_power_scalar"]._definition) == "wide":
+        is_steep = is_steep and self.policy.declared(OPERATORS["_power_scalar"]._definition) == "wide"
+        if is_steep or self.policy.is_out_of_range(a) or self.policy.is_out_of_range(b):
             dtypes.append(numpy.float32)
         return _as(a, widest(dtypes)), _as(b, widest(dtypes))
 

@@ -18,7 +18,6 @@ class LossScale(threading.local):
 
     is_in_use = False  # set on the class, for all threads
     value = 1.0
-    scaler: object = None  # that chose it
 
     def applied_to(self, gradient: NDArray) -> NDArray:
         if self.is_in_use and (is_listening() or isinstance(device_of(gradient.context), Recorder)):

@@ -1,10 +1,12 @@
 """Loss scaling, which keeps small gradients within the range of float16.
 
 Each gradient buffer remembers the scale of the backward pass that filled it. So whichever Trainer steps it divides by
-the right number, also where one loss serves several, or where some losses are not scaled.
+the right number, also where one loss serves several, or where some losses are not scaled. A pass that
+starts from gradients of the program's own has no known scale. Its buffers take that of their Trainer's last loss.
 """
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +17,7 @@ from ndgrad._base.errors import InvalidValue, MXNetError
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.calls import record_call
-from ndgrad._core.composite import is_sparse
+from ndgrad._core.composite import as_dense, is_sparse
 from ndgrad._core.replay import restart
 from ndgrad._primitives.layout import widened
 from ndgrad._primitives.loss import LOSS_SCALE, LossScale
@@ -30,6 +32,7 @@ class LossScaler:
     def __init__(self) -> None:
         self._loss_scale = self._next_loss_scale = 2.0**16
         self._max_loss_scale, self._scale_seq_len, self._unskipped = 2.0**24, 2000, 0
+        self._applied = 1.0  # to a loss, since the last step
 
     @property
     def loss_scale(self) -> float:
@@ -53,7 +56,7 @@ class LossScaler:
             self._loss_scale /= 2
         elif self._unskipped >= self._scale_seq_len:
             self._loss_scale, self._unskipped = min(2 * self._loss_scale, self._max_loss_scale), 0
-        self._next_loss_scale = self._loss_scale
+        self._next_loss_scale, self._applied = self._loss_scale, 1.0
 
     def _state(self) -> list[float]:
         return [float(self._loss_scale), self._unskipped]
@@ -81,48 +84,75 @@ class Scale(NamedTuple):
     scaler: Any = None
 
 
-_SCALES: dict[int, Scale] = {}  # by the id of each buffer that has had one
+_SCALES: dict[int, Scale | None] = {}  # by the id of each buffer that has had one; None where it is not known
 
 
 def is_in_use() -> bool:
     return LossScale.is_in_use
 
 
-def scale_of(buffer: NDArray) -> Scale:
-    return _SCALES.get(id(buffer)) or Scale()
+def scale_of(buffer: NDArray, own: LossScaler | None = None) -> Scale:
+    """`own` is its Trainer's."""
+    return _SCALES.get(id(buffer)) or (Scale(own._applied, own) if own else Scale())
 
 
-def set_scale(buffer: NDArray, scale: Scale) -> None:
+def set_scale(buffer: NDArray, scale: Scale | None) -> None:
     if id(buffer) not in _SCALES:
-        if scale == Scale():
-            return
         weakref.finalize(buffer, _SCALES.pop, id(buffer))
     _SCALES[id(buffer)] = scale
 
 
-def _rescale(buffer: Any, value: float) -> None:
-    if (scale := scale_of(buffer)).value != value:
+def rescale(buffer: Any, value: float, own: LossScaler | None = None) -> None:
+    if (scale := scale_of(buffer, own)).value != value:
         with autograd.pause():
             buffer *= value / scale.value
         set_scale(buffer, scale._replace(value=value))
 
 
-def _before_filling(buffers: list[tuple[NDArray, bool]]) -> None:
-    scale = Scale(LOSS_SCALE.value, LOSS_SCALE.scaler)
+class _Scaling:
+    """On the tape, it marks a loss as scaled. Backward brings that to the scale of its pass, by a `factor`."""
+
+    def __init__(self, scale: Scale) -> None:
+        self.scale, self.factor = scale, 1.0
+
+    def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[NDArray]:
+        return [gradients[0] if self.factor == 1 else gradients[0] * self.factor]
+
+
+def _in_one_scale(heads: list[NDArray], head_grads: list[Any]) -> tuple[Scale | None, list[Any]]:
+    """The scale of a pass, if it is known, and the head gradients that put all its heads in that scale."""
+    found = [engine.nearest_calls(each, _Scaling) for each in heads]
+    if any(marks and is_bypassed for marks, is_bypassed in found):
+        raise InvalidValue("a scaled loss is combined with a term that is not; combine them first, then scale")
+    scalings = [each for marks, _ in found for each in marks]
+    if not scalings:
+        scales = {Scale() if each is None else _SCALES.get(id(each)) for each in head_grads}
+        return scales.pop() if len(scales) == 1 else None, head_grads
+    scale, given = scalings[0].scale, list(head_grads)
+    for each in scalings:
+        each.factor = scale.value / each.scale.value
+    for at, (head, gradient) in enumerate(zip(heads, head_grads, strict=True)):
+        if not found[at][0]:
+            start = nd.ones(head.shape, head.context, head.dtype) if gradient is None else as_nd(as_dense(gradient))
+            given[at] = start * (scale.value / scale_of(start if gradient is None else gradient).value)
+    return scale, given
+
+
+def _before_filling(scale: Scale | None, buffers: list[tuple[NDArray, bool]]) -> None:
     for buffer, adds in buffers:
-        if adds:  # what it holds may have another scale
-            _rescale(buffer, scale.value)
+        if adds and scale and _SCALES.get(id(buffer), Scale()):  # what it holds may have another scale
+            rescale(buffer, scale.value)
         set_scale(buffer, scale)
 
 
 @contextlib.contextmanager
-def _backward_pass() -> Iterator[Callable[[list[tuple[NDArray, bool]]], None]]:
-    outer = LOSS_SCALE.value, LOSS_SCALE.scaler
-    LOSS_SCALE.value, LOSS_SCALE.scaler = Scale()
+def _backward_pass(heads: list[NDArray], head_grads: list[Any]) -> Iterator[tuple[list[Any], Callable[[Any], None]]]:
+    (scale, head_grads), outer = _in_one_scale(heads, head_grads), LOSS_SCALE.value
+    LOSS_SCALE.value = scale.value if scale else outer
     try:
-        yield _before_filling
+        yield head_grads, functools.partial(_before_filling, scale)
     finally:
-        LOSS_SCALE.value, LOSS_SCALE.scaler = outer
+        LOSS_SCALE.value = outer
 
 
 def start() -> None:
@@ -133,30 +163,21 @@ def start() -> None:
 
 
 def scaled(loss: NDArray, scaler: LossScaler) -> NDArray:
-    """In at least float32. Backward learns the scale as it passes."""
-    scale = Scale(float(scaler.loss_scale), scaler)
-
-    def backward(gradients: dict[int, NDArray], request: engine.Request) -> list[NDArray]:
-        LOSS_SCALE.value, LOSS_SCALE.scaler = scale
-        return [gradients[0]]
-
+    """In at least float32."""
+    scaler._applied = float(scaler.loss_scale)
     start()
     with autograd.record(autograd.is_training()):
-        product = widened(as_nd(loss)) * scale.value
-        return like(record_call((product,), [product], backward)[0], loss)
+        product = widened(as_nd(loss)) * scaler._applied
+        return like(record_call((product,), [product], _Scaling(Scale(scaler._applied, scaler)))[0], loss)
 
 
-def unscale(buffers: Iterable[Any]) -> None:
-    for each in buffers:
-        _rescale(each, 1.0)
-
-
-def common_scale(buffers: Sequence[NDArray]) -> Scale:
+def common_scale(buffers: Sequence[NDArray], own: LossScaler | None) -> Scale:
     """That of all of them. If they differ, they are unscaled."""
-    scales = {scale_of(each) for each in buffers}
+    scales = {scale_of(each, own) for each in buffers}
     if len(scales) == 1:
         return scales.pop()
-    unscale(buffers)
+    for each in buffers:
+        rescale(each, 1.0, own)
     return Scale(1.0, next((each.scaler for each in scales if each.scaler), None))
 
 

@@ -263,14 +263,14 @@ class Trainer:
         buffers = [each._grad_buffer for param in self._params for each in _fresh(param._data or [])]
         if not buffers and (own := self._amp_loss_scaler):  # other ranks may have some
             return _loss_scale.Scale(own.loss_scale, own)
-        return _loss_scale.common_scale(buffers)
+        return _loss_scale.common_scale(buffers, self._amp_loss_scaler)
 
     def _without_loss_scale(
         self, due: list[tuple[int, list[Any]]], batch_size: float
     ) -> tuple[list[tuple[int, list[Any]]], float]:
         """What to step, which is nothing after an overflow, and what to divide the gradients by."""
         buffers = [arrays[0]._grad_buffer for _, arrays in due]
-        scale = _loss_scale.common_scale(buffers)
+        scale = _loss_scale.common_scale(buffers, self._amp_loss_scaler)
         if not _loss_scale.skips_step(buffers, self._amp_loss_scaler, scale):
             return due, batch_size * scale.value
         for _, arrays in due:

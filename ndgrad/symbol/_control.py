@@ -8,7 +8,9 @@ from ndgrad._base.nests import as_arguments, leaves, pair, refilled
 from ndgrad._base.ordering import in_order
 from ndgrad._core.scopes import current_tracing
 from ndgrad._graph import control
+from ndgrad._graph.casts import as_wide
 from ndgrad._graph.ir import SERIALS, Entries, Entry, Graph, Node, stored_key
+from ndgrad._ops.precision import current_policy
 from ndgrad.attribute import AttrScope
 from ndgrad.name import NameManager
 from ndgrad.ndarray._control import most_iterations
@@ -72,7 +74,7 @@ class _Builder:
         for node in in_order(inside(heads), lambda node: inside(node.inputs)):
             copies[node] = node.copy(copied(node.inputs))
         # MXNet can load a subgraph only if each head is an operator's own.
-        ends = [Symbol((each,)) for each in copied(heads)]
+        ends = [Symbol((as_wide(each) if current_policy() else each,)) for each in copied(heads)]
         firsts = {each._heads: each for each in reversed(ends) if each._heads[0][0].call}
         graph = Graph(tuple([(x if firsts.get(x._heads) is x else _copy_of(x))._heads[0] for x in ends]))
         outer = {variable: entry for entry, variable in variables.items()}

@@ -98,10 +98,6 @@ def test_both_ways_with_pytorch(tmp_path):
     nd.save(path, loaded)
     shared = torch.from_dlpack(loaded["half"]), torch.from_dlpack(nd.from_dlpack(half))
     for each in files.load_file(path)["half"], *shared:
-        files.load_file(path)["half"],
-        torch.from_dlpack(loaded["half"]),
-        torch.from_dlpack(nd.from_dlpack(half)),
-    ):
         assert each.dtype is torch.bfloat16 and torch.equal(each, half)
 
 

@@ -17,7 +17,7 @@ PROGRAMS = {
     "sums": lambda x, w: x.sum((0, 2)) + x.max((0, 2)) + nd.cumsum(x, 3).mean((0, 2)),
     "moves": lambda x, w: nd.concat(x.T, nd.take(x, nd.array([1, 1])).T, dim=3),
     "sorts": lambda x, w: nd.sort(x),
-    "products": lambda x, w: nd.FullyConnected(x.reshape((-1, 36)), w, num_hidden=6, no_bias=True),
+    "products": lambda x, w: nd.FullyConnected(x.reshape((-1, 36)), w.flatten(), num_hidden=6, no_bias=True),
     "convolutions": lambda x, w: nd.Convolution(x, w, kernel=(3, 3), num_filter=6, no_bias=True),
     "pooling": lambda x, w: nd.Pooling(x, (2, 2), "avg") + nd.Pooling(x, (2, 2)),
     "norms": lambda x, w: nd.softmax(nd.LayerNorm(x, x[0, 0, 0], x[0, 0, 1])),

@@ -224,3 +224,65 @@ def test_control_flow_and_python_operators_run(hybrid):
     exact = net(x)
     amp.init()
     assert 1e-5 < error(net(x), exact) < 0.02
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda F, y: F.log(1 - F.sigmoid(y * 0 + 10)),
+        lambda F, y: F.log(F.relu(y - 99) + 1e-12),
+        lambda F, y: F.log(F.maximum(y - 99, 1e-12)) + F.log(F.clip(y - 99, 1e-12, 1)),
+        lambda F, y: F.softmax(F.ones_like(y) * -1e18),
+    ],
+)
+def test_what_float16_cannot_hold_is_float32(function, hybrid):
+    net, x = gluon.nn.HybridLambda(lambda F, x: function(F, product(F, x, x))), normal(3, 3)
+    net.hybridize(hybrid)
+    exact = net(x)
+    amp.init()
+    assert max(error(net(x), exact) for _ in range(4)) < 1e-6
+
+
+@pytest.mark.numpy_mode
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_so_is_it_in_numpy_mode(hybrid):
+    def function(F, x):
+        y = F.npx.fully_connected(x, x, num_hidden=3, no_bias=True) * 0
+        return F.np.log(y + 1e-12) + F.np.log(F.np.maximum(y, 1e-12)) + F.np.log((y + 1) * 1e18)
+
+    net, x = gluon.nn.HybridLambda(function), normal(3, 3)
+    net.hybridize(hybrid)
+    exact = net(x)
+    amp.init()
+    assert error(net(x), exact) < 1e-6
+
+
+def test_a_loops_state_may_pass_through_a_layer(tmp_path):
+    def steps(F, x):
+        return F.contrib.foreach(lambda row, state: (row, product(F, state, row).tanh()), x, x.mean(0))[1]
+
+    net, x = gluon.nn.HybridLambda(steps), normal(4, 3, 3)
+    net.hybridize()
+    exact = net(x)
+    amp.init()
+    assert 1e-5 < error(net(x), exact) < 0.02
+    net.export(str(tmp_path / "net"))
+    assert error(sym.load(tmp_path / "net-symbol.json").eval(data=x)[0], exact) < 1e-6
+
+
+def test_a_function_gets_float32():
+    class Ones(autograd.Function):
+        def forward(self, x):
+            return x + 0
+
+        def backward(self, gradient):
+            return nd.ones(gradient.shape)
+
+    amp.init()
+    x = nd.ones((3, 3))
+    x.attach_grad()
+    with autograd.record():
+        y = Ones()(product(nd, x, x))
+    y.backward()
+    assert (x.grad == 6).asnumpy().all()

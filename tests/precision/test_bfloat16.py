@@ -94,3 +94,18 @@ x.astype("bfloat16")
     done = run_python("-c", script)
     assert done.stdout == "True\n" and "UserWarning" in done.stderr
     assert "ndgrad[bfloat16]" in done.stderr.splitlines()[-1]
+
+
+def test_mxnets_numpy_arrays_hold_bits(tmp_path):
+    theirs, target = np.uint16([0x3FC0]).view([("bfloat16", np.uint16)]), nd.zeros(1, dtype=bfloat16)
+    target[:] = theirs
+    np.save(tmp_path / "x.npy", theirs)
+    for each in nd.array(theirs, dtype=theirs.dtype), nd.array(theirs), target, *nd.load(tmp_path / "x.npy"):
+        assert float(each) == 1.5
+
+
+@pytest.mark.cpu_only
+def test_a_loaders_workers_pass_it():
+    x = normal(4, 3).astype(bfloat16)
+    [batch] = gluon.data.DataLoader(gluon.data.ArrayDataset(x), 4, num_workers=1)
+    np.testing.assert_array_equal(bits_of(batch), bits_of(x))

@@ -182,3 +182,49 @@ def test_an_overflow_on_one_rank_skips_the_step_on_all():
         print("done")
     """
     assert succeeded(job(2, source)).count("done") == 2
+
+
+def in_two_parts(net, trainer, spread):
+    with autograd.record():
+        hidden = net[0](normal(4, 3))
+        cut = hidden.detach()
+        cut.attach_grad()
+        loss = net[1](cut).square().sum() * 0.01
+        with amp.scale_loss(loss, trainer) as scaled:
+            scaled.backward()
+    hidden.backward(spread(cut.grad))
+
+
+@pytest.mark.parametrize("spread", [lambda x: x, lambda x: x * 1])
+def test_a_backward_pass_in_two_parts(spread):
+    want, (net, trainer) = change(*model(scaled=False)), model()
+    before = weights(net)
+    in_two_parts(net, trainer, spread)
+    trainer.step(4)
+    assert error(weights(net) - before, want) < 1e-4
+
+
+@pytest.mark.parametrize("other_scale", [None, 1024.0])
+def test_heads_of_different_scales_share_a_pass(other_scale):
+    want, pairs = change(*model(scaled=False)), [model(), model(scaled=bool(other_scale))]
+    before, heads = weights(pairs[0][0]), []
+    if other_scale:
+        pairs[1][1]._amp_loss_scaler._loss_scale = other_scale
+    for net, trainer in pairs:
+        with autograd.record():
+            heads.append(net(normal(4, 3)).square().sum() * 0.01)
+            if trainer._amp_loss_scaler:
+                with amp.scale_loss(heads[-1], trainer) as heads[-1]:
+                    pass
+    autograd.backward(heads)
+    for net, trainer in pairs:
+        trainer.step(4)
+        assert error(weights(net) - before, want) < 1e-4
+
+
+def test_a_term_that_is_added_after_scaling_is_refused():
+    net, trainer = model()
+    with autograd.record(), amp.scale_loss(net(normal(4, 3)).sum(), trainer) as scaled:
+        total = scaled + net[0].weight.data().norm()
+    with pytest.raises(mx.MXNetError, match="combine them first"):
+        total.backward()

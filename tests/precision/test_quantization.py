@@ -176,6 +176,7 @@ def test_a_checkpoint_is_quantized_for_a_module(tmp_path):
         (dict(calib_data=None, data_shapes=[("data", (1, 3, 8, 8))]), "needs calib_data"),
         (dict(calib_data=[]), "no examples"),
         (dict(calib_data=[np.full((1, 3, 8, 8), np.inf, "float32")]), "NaN or infinity"),
+        (dict(calib_data=[np.zeros((1, 3, 8, 8), "float32")]), "only zeros"),
         (dict(quantized_dtype="int4"), "quantized_dtype must be one of"),
         (dict(exclude_layers="net_last"), "list of names"),
         (dict(exclude_operators=["Dense"]), "no operator 'Dense'"),
@@ -193,3 +194,36 @@ def test_what_follows_a_quantized_layer_is_compiled_rightly(form, after):
     graph, arrays = block(mx.sym.var("x")), {name: each.data() for name, each in block.collect_params().items()}
     [got] = after(graph).eval(x=x, **arrays)
     np.testing.assert_allclose(got.asnumpy(), after(block(x)).asnumpy(), 1e-5)
+
+
+@pytest.mark.parametrize("size", [0, 1e-3, 1e-8])
+def test_a_column_that_was_quiet_in_calibration_may_fire(size):
+    net, x = gluon.nn.Dense(8), normal(64, 8)
+    net.initialize()
+    seen = x.copy()
+    seen[:, 2] *= size
+    assert error(quantized(net, calib_data=[seen])(x), net(x)) < 0.03
+
+
+def test_a_residual_may_broadcast():
+    class Shifted(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = gluon.nn.Conv2D(8, 1), gluon.nn.Conv2D(8, 1)
+
+        def hybrid_forward(self, F, x, shift=None):
+            return self.second(F.relu(F.broadcast_add(self.first(x), F.ones((1, 8, 4, 4)) if shift is None else shift)))
+
+    net, x = Shifted(), normal(3, 8, 4, 4)
+    net.initialize()
+    net.hybridize()
+    want = net(x)
+    for labels in nd.zeros(1), ["cat"]:  # which are not the optional input
+        assert error(quantized(net, calib_data=[(each[None], labels) for each in x])(x), want) < 0.03
+
+
+@each_form
+def test_data_with_one_axis(form):
+    net, x = gluon.nn.Dense(3), normal(32)
+    net.initialize()
+    assert error(quantized(net, form, calib_data=[x])(x), net(x)) < 0.03

@@ -81,7 +81,9 @@ template <int Tile, int Depth, class Held> struct Gatherer : Share<Tile, Depth, 
         UNROLL for (int k = 0; k < this->COUNT; k++) {
             const Spot& row = spots.rows[this->place + k * this->place_jump];
             const Spot& column = spots.columns[used + this->slice + k * this->slice_jump];
-            this->held[k] = factor.holds(row, column) ? data[row.offset + column.offset] : S(0);
+            const S element = factor.holds(row, column) ? data[row.offset + column.offset] : S(0);
+            if constexpr (std::is_same_v<Held, S>) this->held[k] = element;
+            else this->held[k] = widen(element);
         }
         used += Depth;
     }

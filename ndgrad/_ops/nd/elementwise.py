@@ -82,7 +82,7 @@ _unary("arccosh", prim.arccosh, "the inverse hyperbolic cosine")
 _unary("arctanh", prim.arctanh, "the inverse hyperbolic tangent", precision="wide")
 _unary("degrees", _in_float(lambda x: x * (180 / math.pi)), "radians as degrees")
 _unary("radians", _in_float(lambda x: x * (math.pi / 180)), "degrees as radians")
-_unary("sigmoid", prim.sigmoid, "1 / (1 + exp(-x))", npx="sigmoid")
+_unary("sigmoid", prim.sigmoid, "1 / (1 + exp(-x))", npx="sigmoid", precision="wide")  # 16 bits round it to 1 early
 _unary("erf", prim.erf, "the error function", method=False, npx="erf")
 _unary("erfinv", prim.erfinv, "the inverse of the error function", method=False, npx="erfinv", precision="wide")
 _unary("gamma", prim.gamma, "the gamma function", method=False, npx="gamma", precision="wide")

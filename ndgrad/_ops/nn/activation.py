@@ -23,7 +23,7 @@ _ACTIVATIONS: dict[str, Callable[[NDArray], NDArray]] = {
 }
 
 
-@operator("Activation", npx="activation", same_shape=FIRST, precision=WideIf("act_type", ("softrelu",)))
+@operator("Activation", npx="activation", same_shape=FIRST, precision=WideIf("act_type", ("sigmoid", "softrelu")))
 def activation(data: NDArray, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> NDArray:
     """Apply the function `act_type` to each element. 'softrelu' is `log(1 + exp(data))`."""
     check_float(data)

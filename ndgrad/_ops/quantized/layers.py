@@ -128,7 +128,9 @@ def int8_conv(
     geometry, rank = geometry_of(kernel, stride, dilate, pad, num_group).in_two_axes(), len(kernel)
     check_filters(weight, num_filter, kernel)
     x, weight = to_image(data, rank), with_two_axes(weight, rank)
-    residual = None if residual is None else to_image(residual, rank)
+    if residual is not None:
+        shape = len(x), *geometry.positions(x.shape[1:3], weight.shape[2:]), num_filter
+        residual = layout.broadcast_to(to_image(residual, rank), shape)
     y = _layer(x, weight, scale, bias, geometry, zero, getattr(numpy, out_type), low, high, residual, residual_scale)
     return from_image(y, rank)
 

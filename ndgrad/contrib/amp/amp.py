@@ -11,8 +11,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.dtypes import MXNET_BFLOAT16
 from ndgrad._ops.precision import set_policy
 from ndgrad.contrib.amp._convert import convert_bucketing_module, convert_hybrid_block, convert_model, convert_symbol
-from ndgrad.contrib.amp._policy import policy_for
-from ndgrad.contrib.amp.lists import (
+from ndgrad.contrib.amp._lists import (
     list_conditional_fp32_ops,
     list_fp32_ops,
     list_loss_output_functions,
@@ -21,6 +20,7 @@ from ndgrad.contrib.amp.lists import (
     list_lp16_use_fp32_params,
     list_widest_type_cast,
 )
+from ndgrad.contrib.amp._policy import policy_for
 from ndgrad.gluon import HybridBlock, Trainer, _loss_scale
 from ndgrad.gluon._loss_scale import LossScaler
 
@@ -90,5 +90,6 @@ def scale_loss(loss: _Any, optimizer_or_trainer: Trainer) -> _Iterator[_Any]:
 
 def unscale(optimizer_or_trainer: Trainer) -> None:
     """Divide the gradients by the loss scale now, in order to read or clip them before the step."""
-    params = [each for each in _checked(optimizer_or_trainer)._params if each.grad_req != "null"]
-    _loss_scale.unscale([array._grad_buffer for each in params for array in each._data or ()])
+    trainer = _checked(optimizer_or_trainer)
+    for array in [array for each in trainer._params if each.grad_req != "null" for array in each._data or ()]:
+        _loss_scale.rescale(array._grad_buffer, 1.0, trainer._amp_loss_scaler)

@@ -75,8 +75,8 @@ quantize_model_mkldnn = quantize_model
 
 def _exported(network: _Any, arrays: _Sequence[_NDArray]) -> _blocks.Exported:
     """A DataLoader's batch may end with labels, which the network does not take."""
-    if isinstance(network, _SymbolBlock):
-        return _blocks.exported(network, arrays[: len(network._input_names)])
+    if traces := list(getattr(network, "_traces_by_form", {}).values()):
+        return _blocks.exported(network, arrays[: sum(each is not None for each in traces[-1].inputs)])
     for count in range(len(arrays), 1, -1):
         try:
             return _blocks.exported(network, arrays[:count])

@@ -107,7 +107,7 @@ class Statistics:
         """For data that is scaled at run time: what to divide each of its columns by, and to multiply that of the
         weight by, so that the two share the burden of a large channel."""
         sizes, typical = self._sizes()
-        sizes = numpy.where(sizes > 0, sizes, typical) if self.low.any() else numpy.maximum(sizes, typical / 2)
+        sizes = numpy.maximum(sizes, typical / 2)  # a column that was quiet may not stay so
         columns = numpy.maximum(weight.max(0), -weight.min(0))
         return numpy.sqrt(
             numpy.repeat(sizes, len(columns) // len(sizes)) / numpy.maximum(columns, 1e-6 * columns.max() or 1)

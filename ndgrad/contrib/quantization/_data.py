@@ -1,5 +1,6 @@
 """Calibration data, from an iterator of `mx.io`, a DataLoader, or any iterable of batches."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,10 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.composite import as_dense
 from ndgrad.context import Context
 from ndgrad.io import DataBatch, DataIter
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, NDArray) or (isinstance(value, numpy.ndarray) and value.dtype.kind not in "OSU")
 
 
 def _array(value: Any, context: Context) -> NDArray:
@@ -34,9 +39,11 @@ def batches(source: Any, most: int | None, count: int | None, context: Context) 
     seen = 0
     for batch in source:
         given: Sequence[Any] = batch.data if isinstance(batch, DataBatch) else batch
-        arrays = [_array(each, context) for each in (given[:count] if isinstance(given, list | tuple) else [given])]
-        if not arrays:
+        items = given[:count] if isinstance(given, list | tuple) else [given]
+        if not items:
             raise InvalidValue("a batch of calib_data holds no array")
+        # Labels may be anything.
+        arrays = [_array(each, context) for each in (items[0], *itertools.takewhile(_is_array, items[1:]))]
         seen += len(arrays[0])
         yield arrays
         if most is not None and seen >= most:

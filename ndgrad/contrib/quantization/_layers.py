@@ -163,7 +163,8 @@ class Model:
         stems = [node for node, x in starts.items() if x.is_conv and x.weight.shape[1] * x.groups <= _MOST_COLOURS]
         for node, layer in starts.items():
             is_early = node in stems or (len(starts) >= _DEEP and _source(layer, starts) in stems)
-            layer.in_integers = not is_early and layer.weight[0].size <= MOST_TERMS
+            lacks_channels = shapes is not None and layer.axis == len(shapes[layer.data])
+            layer.in_integers = not (is_early or lacks_channels) and layer.weight[0].size <= MOST_TERMS
             if shapes is not None and layer.in_integers:
                 self._take_residual(layer, starts, shapes)
             self._take_activation(layer)

@@ -12,7 +12,9 @@ from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidType, InvalidValue
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import FLOATS
+from ndgrad._core.host import host_view
 from ndgrad._graph import lookup
 from ndgrad._graph.casts import without_casts
 from ndgrad._graph.infer_shapes import infer_shapes, is_complete
@@ -116,6 +118,8 @@ def quantize(
             first.append(batch)
             if sum(len(next(iter(each.values()))) for each in first) >= _REPORTED_EXAMPLES:
                 break
+        if calibrates and not any(host_view(as_dense(x)).any() for batch in first for x in batch.values()):
+            raise InvalidValue("calib_data starts with only zeros, which say nothing of the ranges of real data")
         shapes = _shapes(graph, arrays_for(graph, held, first[0]), context) if calibrates else None
         layers = model.layers(shapes)
         _check_found(layers, model)

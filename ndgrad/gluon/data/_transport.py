@@ -48,7 +48,7 @@ class _Pickler(pickle.Pickler):
         """An array's own pickle would copy its elements. This one offers them out of band, as NumPy's does."""
         if not isinstance(item, NDArray) or item.stype != "default" or item.context.device_type == "gpu":
             return NotImplemented
-        data = pickle.PickleBuffer(host_view(item).reshape(-1).data)
+        data = pickle.PickleBuffer(host_view(item).reshape(-1).view(numpy.uint8).data)
         return _restore, (data, item.shape, numpy.dtype(item.dtype).type, item.context, isinstance(item, ndarray))
 
 

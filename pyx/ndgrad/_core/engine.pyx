@@ -427,10 +427,31 @@ cdef object around_passes = None
 
 
 def surround_passes(scope):
-    """From now on, each backward pass runs in `with scope() as announce`, and gives that the buffers that it is about
-    to fill, each with whether it adds to it."""
+    """From now on, each backward pass runs in `with scope(heads, head_grads) as (head_grads, announce)`. It announces
+    the buffers that it is about to fill, each with whether it adds to it."""
     global around_passes
     around_passes = scope
+
+
+def nearest_calls(NDArray head not None, type kind):
+    """The recorded calls of that `kind` which a gradient from `head` meets first, and whether it also reaches a
+    variable past none of them."""
+    cdef Node node, parent
+    cdef list calls = [], waiting = [] if history(head) is None else [head.node]
+    cdef set seen = set(waiting)
+    cdef bint reaches_variable = False
+    while waiting:
+        node = waiting.pop()
+        if node.kind == VARIABLE:
+            reaches_variable = True
+        elif type(node.origin) is kind:
+            calls.append(node.origin)
+        else:
+            for parent in node.parents or ():
+                if parent is not None and parent.live and parent not in seen:
+                    seen.add(parent)
+                    waiting.append(parent)
+    return calls, reaches_variable
 
 
 def backward(list heads, list head_grads, bint retain, bint training):
@@ -438,8 +459,8 @@ def backward(list heads, list head_grads, bint retain, bint training):
     if around_passes is None:
         fill_buffers(heads, head_grads, retain, training, None)
         return
-    with around_passes() as announce:
-        fill_buffers(heads, head_grads, retain, training, announce)
+    with around_passes(heads, head_grads) as (given, announce):
+        fill_buffers(heads, given, retain, training, announce)
 
 
 cdef int fill_buffers(list heads, list head_grads, bint retain, bint training, announce) except -1:
@@ -493,8 +514,8 @@ def grad(list heads, list variables, list head_grads, bint retain, bint create_g
     """The gradients for `variables`, as new arrays."""
     if around_passes is None:
         return gradients_for(heads, variables, head_grads, retain, create_graph, training)
-    with around_passes():
-        return gradients_for(heads, variables, head_grads, retain, create_graph, training)
+    with around_passes(heads, head_grads) as (given, _):
+        return gradients_for(heads, variables, given, retain, create_graph, training)
 
 
 cdef gradients_for(list heads, list variables, list head_grads, bint retain, bint create_graph, bint training):

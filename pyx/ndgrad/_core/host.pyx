@@ -13,7 +13,7 @@ from ndgrad._core.tape cimport mode
 
 import numpy
 
-from ndgrad._core.dtypes import DTYPES
+from ndgrad._core.dtypes import DTYPES, MXNET_BFLOAT16
 
 cdef enum:
     LARGE = 1 << 18  # bytes that are worth sharing among threads
@@ -88,6 +88,8 @@ cdef NDArray cast_from_host(source, int code, context):
 def from_host(source, dtype, context):
     """An array with a copy of anything that NumPy can read as `dtype`."""
     cdef int code = code_of(dtype)
+    if type(source) is numpy.ndarray and source.dtype.names and source.dtype == MXNET_BFLOAT16:  # which holds bits
+        source = source.view(type_of(code_of(MXNET_BFLOAT16)))
     if casts_on_threads(source, code, context):
         return cast_from_host(source, code, context)
     host = numpy.asarray(source, type_of(code), order="C")

@@ -6,11 +6,12 @@ plain NDArrays. Its results are of class ndarray if it is one of NumPy's, or if 
 
 cimport cython
 from cpython.object cimport PyObject
+from libc.math cimport INFINITY
 
 from ndgrad._core.array cimport NDArray, check_together, classed_like, is_tracked, ndarray, turned_numpy, twin
 from ndgrad._core.composite cimport Composite, first_composite, is_composite
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
-from ndgrad._core.dtypes cimport BOOL, INT32, INT64, is_float
+from ndgrad._core.dtypes cimport BOOL, FLOAT16, INT32, INT64, is_float
 from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
 from ndgrad._core.masks cimport COMPARES, NO_RULE, TRUTHS, derived, is_marked, note_write, state_after
 from ndgrad._core.replay cimport Replayable, call_as_one
@@ -34,6 +35,11 @@ def set_autocast(policy):
     """None, or what casts the operands under mixed precision; see _ops/precision.py."""
     global autocast
     autocast = policy
+
+
+cpdef bint is_beyond_float16(object value) except -1:
+    """Whether it is a finite number outside the normal range."""
+    return isinstance(value, (float, int)) and (0 < abs(value) < 2.0 ** -14 or 65504 < abs(value) < INFINITY)
 
 
 cdef int float_codes(object values) except -1:
@@ -202,7 +208,11 @@ cdef class Operator(Replayable):
 
     cdef bint needs_casts(self, tuple args, dict kwargs) except -1:
         cdef int bits = float_codes(args) | (float_codes(kwargs.values()) if kwargs else 0)
-        return bits & (self._recast | (bits - 1)) != 0 and mode().name == NULL
+        if mode().name != NULL:
+            return False
+        if bits & (self._recast | (bits - 1)):
+            return True
+        return bits == 1 << FLOAT16 and any(map(is_beyond_float16, (*args, *kwargs.values()) if kwargs else args))
 
     cpdef _into(self, tuple args, dict kwargs, out):
         result = self.evaluate(args, kwargs, out)
@@ -341,7 +351,7 @@ cdef class Infix:
         try:
             if autocast is not None and mode().name == NULL:
                 is_steep = self.name == "power" or self.name == "divide" and not isinstance(a, NDArray)
-                if is_steep or are_mixed(a, b):
+                if is_steep or are_mixed(a, b) or is_beyond_float16(a) or is_beyond_float16(b):
                     a, b = autocast.operands(a, b, is_steep)
             if self.direct is not None and self.is_plain(a) and is_float((<NDArray>a).code):
                 if type(b) is float or type(b) is int or self.is_plain(b) and (<NDArray>b).code == (<NDArray>a).code:
