@@ -126,7 +126,7 @@ class Graph:
         self,
         replaced: Mapping[Node, Entry],
         skipped: Callable[[Node], bool] = lambda _: False,
-        adapt: Callable[[Node], Node] | None = None,
+        adapt: Callable[[Node], object] | None = None,
     ) -> Entries:
         """The heads of a copy. Variables are `replaced`, and a `skipped` node's consumers read its inputs.
 
