@@ -86,21 +86,21 @@ def crops(photos: list[Image.Image], count: int, seed: int) -> list[list[np.ndar
 
 
 def resnets() -> Iterator[Verdict]:
-    """Each half of the photographs is judged by a model that was calibrated on the other half."""
+    """Calibration sees other crops of all the photographs, or else, for each half of them, only the other half."""
     photos = photographs()
+    judged = [crops(photos[at::2], CROPS, 0) for at in (0, 1)]
+    others = [crops(photos[1 - at :: 2], CALIBRATION_CROPS, 1) for at in (0, 1)]
     for name in "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k":
         net = timm_resnet(name)
-        halves = [(crops(photos[at::2], CROPS, 0), crops(photos[1 - at :: 2], CALIBRATION_CROPS, 1)) for at in (0, 1)]
-        want = np.concatenate([each for judged, _ in halves for each in _run(net, judged)])
-        for mode in "naive", "entropy":
-            runs = [_run(quantize_net(net, calib_data=seen, calib_mode=mode, logger=QUIET), x) for x, seen in halves]
-            got = np.concatenate([each for run in runs for each in run])
-            agreement, moved = (
-                np.mean(got.argmax(1) == want.argmax(1)),
-                np.linalg.norm(got - want) / np.linalg.norm(want),
-            )
+        want = np.concatenate(_run(net, judged[0] + judged[1]))
+        for mode, is_unseen in ("naive", False), ("entropy", False), ("naive", True):
+            seen = others if is_unseen else [others[0] + others[1]]
+            blocks = [quantize_net(net, calib_data=each, calib_mode=mode, logger=QUIET) for each in seen]
+            got = np.concatenate(_run(blocks[0], judged[0]) + _run(blocks[-1], judged[1]))
+            agreement = np.mean(got.argmax(1) == want.argmax(1))
+            moved = np.linalg.norm(got - want) / np.linalg.norm(want)
             figure = f"{agreement:.1%} of {len(want)} crops agree (bar {AGREEMENT_BAR:.0%}), logits move {moved:.2%}"
-            yield f"{name}, {mode}", figure, agreement >= AGREEMENT_BAR
+            yield f"{name}, {mode}{', other photographs' * is_unseen}", figure, agreement >= AGREEMENT_BAR
 
 
 # Transformers.

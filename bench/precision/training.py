@@ -125,10 +125,10 @@ def activation_bytes(task: Task, hybrid: bool) -> int:
     inputs, net, held = task.data()[0], _made(task, hybrid), []
     for x in inputs[:BATCH].copy(), inputs[: 2 * BATCH].copy():
         for _ in range(8):  # until it is compiled
-            before = memory_stats()["in_use"]
+            before = memory_stats()[0]
             with autograd.record():
                 y = net(x)
-            rise = memory_stats()["in_use"] - before
+            rise = memory_stats()[0] - before
             y.backward()
             del y
         held.append(rise)

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy
+
 from ndgrad._base.ordering import in_order
 from ndgrad._compiler import fuse
 from ndgrad._compiler.ir import Graph, Launch, View
 from ndgrad._compiler.simplify import drop_dead_code
+from ndgrad._core.dtypes import NARROW_FLOATS
+from ndgrad._primitives.layout import cast
 
 LEAST_RECOMPUTED = 1 << 16  # elements; a smaller array waits in the cache
 SAVING_COST = 16  # of writing an element to memory and reading it back, in additions
@@ -43,13 +47,30 @@ def choose_saved(graph: Graph) -> list[int]:
         for group in groups:
             if group.links and group.size >= LEAST_RECOMPUTED:
                 saved = _saved_for_group(graph, group, saved, written_anyway)
-    return sorted(saved)
+    return sorted(_in_fewest_bits(graph, saved))
 
 
 def _read_by_backward(graph: Graph) -> set[int]:
     made = {out.value for launch in graph.launches if not launch.in_backward for out in launch.outs}
     read = {view.value for launch in graph.launches if launch.in_backward for view in launch.reads}
     return made & (read | {view.value for view in graph.gradients})
+
+
+def _in_fewest_bits(graph: Graph, saved: set[int]) -> set[int]:
+    """A narrow value is saved in place of its widened copy, and no rounded copy beside the value that it came from."""
+
+    def source_of(value: int, is_widened: bool) -> int | None:
+        launch = graph.producers.get(value)
+        if not launch or launch.primitive is not cast:
+            return None
+        [source], [out] = launch.args, launch.outs
+        narrow, wide = (source, out) if is_widened else (out, source)
+        is_such = narrow.dtype in NARROW_FLOATS and wide.dtype is numpy.float32
+        return source.value if is_such and graph.values.wholes[source.value].size <= out.size else None
+
+    narrow = {value if (source := source_of(value, True)) is None else source for value in saved}
+    # Inputs and constants have no producer, and are at hand anyway.
+    return {value for value in narrow if value in graph.producers and source_of(value, False) not in narrow}
 
 
 def _may_lie_inside_a_chain(graph: Graph, value: int) -> bool:

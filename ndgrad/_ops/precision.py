@@ -13,11 +13,14 @@ import numpy
 
 from ndgrad._base.types import DType
 from ndgrad._core.array import NDArray
+from ndgrad._core.derived import shared_cast
 from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, row_of
 from ndgrad._core.operator import is_beyond_float16, set_autocast
 from ndgrad._core.replay import restart
+from ndgrad._core.tape import is_recording
 from ndgrad._ops.definition import Definition, GraphFacts, Precision, WideIf
 from ndgrad._ops.registry import OPERATORS, Arguments, Keywords, Operator, recast_bits
+from ndgrad._primitives import layout
 
 _NUMBERS_AS_SETTINGS = "scalar", "a_min", "a_max"
 
@@ -79,6 +82,9 @@ def _as(value: Any, dtype: DType) -> Any:
     """Whoever chose float64 keeps it."""
     if not isinstance(value, NDArray) or value._type not in FLOATS or value._type in (dtype, numpy.float64):
         return value
+    # Or the tape would hold a copy for each layer that reads an input, and for each step of a recurrent cell.
+    if dtype in NARROW_FLOATS and is_recording() and value.stype == "default":
+        return shared_cast(layout.cast, value, dtype)
     return value.astype(dtype)
 
 

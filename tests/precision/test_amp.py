@@ -5,6 +5,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
+from ndgrad._core.storage import memory_stats
 from ndgrad.contrib import amp
 from tests.precision.support import attention, convnet, error, normal
 
@@ -286,3 +287,58 @@ def test_a_function_gets_float32():
         y = Ones()(product(nd, x, x))
     y.backward()
     assert (x.grad == 6).asnumpy().all()
+
+
+def held_for_backward(net, x):
+    before = memory_stats()[0]
+    with autograd.record():
+        y = net(x)
+    held = memory_stats()[0] - before
+    y.backward()
+    return held
+
+
+@pytest.mark.cpu_only
+@each_dtype
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_activations_take_half_the_memory(hybrid, dtype):
+    net, x, nn = gluon.nn.HybridSequential(), normal(64, 1, 16, 16), gluon.nn
+    net.add(
+        nn.Conv2D(16, 3, activation="relu"), nn.Conv2D(16, 3), nn.BatchNorm(), nn.GELU(), nn.MaxPool2D(), nn.Dense(2)
+    )
+    net.initialize()
+    net.hybridize(hybrid)
+    wide = [held_for_backward(net, x) for _ in range(3)][-1]
+    amp.init(dtype)
+    assert max(held_for_backward(net, x.copy()) for _ in range(3)) < 0.52 * wide
+
+
+@pytest.mark.cpu_only
+def test_the_steps_of_a_cell_share_one_cast_of_its_weight():
+    amp.init()
+    cell, x = gluon.rnn.RNNCell(256, input_size=4), normal(1, 20, 4)
+    cell.initialize()
+    held = held_for_backward(lambda x: cell.unroll(20, x, merge_outputs=True)[0], x)
+    assert held < cell.h2h_weight.data().asnumpy().nbytes
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda net, trainer: trainer.step(1),
+        lambda net, trainer: net.weight.set_data(nd.full((1, 3), 2)),
+        lambda net, trainer: net.weight.data()[0].__iadd__(1),
+    ],
+)
+def test_a_shared_cast_follows_its_source(write):
+    amp.init()
+    net, x = gluon.nn.Dense(1, use_bias=False, in_units=3), nd.ones((1, 3))
+    net.initialize("ones")
+    trainer, seen = gluon.Trainer(net.collect_params(), "sgd", dict(learning_rate=0.5)), []
+    for _ in range(2):
+        with autograd.record():
+            y = -net(x) - net(x)
+        y.backward()
+        seen.append(y.asscalar())
+        write(net, trainer)
+    assert seen == [-6, -12]

@@ -15,6 +15,11 @@ from ndgrad._ops.registry import Operator, operator
 from ndgrad._primitives import layout
 
 
+def _as(x: NDArray, dtype: DType) -> NDArray:
+    """Always by a primitive, which the search for attention can follow."""
+    return layout.reshape(x, x.shape) if x.dtype is dtype else layout.cast(x, dtype)
+
+
 def _casting(dtypes: tuple[DType, ...]) -> dict[str, Any]:
     """The facts of a cast that leaves all but these alone."""
 
@@ -27,7 +32,7 @@ def _casting(dtypes: tuple[DType, ...]) -> dict[str, Any]:
 @operator("amp_cast", **_casting(FLOATS))
 def amp_cast(data: NDArray, dtype: DType) -> NDArray:
     """Cast a floating-point array, and leave any other as it is."""
-    return layout.astype(data, dtype) if layout.is_float(data) else data
+    return _as(data, dtype if layout.is_float(data) else data.dtype)
 
 
 _MIXED: tuple[DType, ...] = (numpy.float32, *NARROW_FLOATS)
@@ -36,7 +41,7 @@ _MIXED: tuple[DType, ...] = (numpy.float32, *NARROW_FLOATS)
 @operator("amp._cast", stored_as="amp_cast", variant="keeps float64", **_casting(_MIXED))
 def automatic_cast(data: NDArray, dtype: DType) -> NDArray:
     """`amp_cast` for a graph that does not know its dtypes yet. Whoever chose float64 keeps it."""
-    return layout.astype(data, dtype) if data.dtype in _MIXED else data
+    return _as(data, dtype if data.dtype in _MIXED else data.dtype)
 
 
 def _multicast(dtypes: list[Any], cast_narrow: bool) -> list[Any]:
@@ -69,5 +74,5 @@ class _KeepingMasks(Operator):
 def amp_multicast(*data: NDArray, num_outputs: int | None = None, cast_narrow: bool = False) -> Any:
     """Cast the floating-point arrays to the widest of their dtypes, or the narrowest."""
     check_count("num_outputs", num_outputs, data)
-    results = list(map(layout.astype, data, _multicast([each.dtype for each in data], cast_narrow)))
+    results = list(map(_as, data, _multicast([each.dtype for each in data], cast_narrow)))
     return results if len(results) > 1 else results[0]

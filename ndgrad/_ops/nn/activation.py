@@ -106,7 +106,7 @@ def leaky_relu(
     check_float(data)
     if (act_type == "prelu") != (gamma is not None):
         raise ValueError("gamma and act_type='prelu' must be given together")
-    x = layout.widened(data)
+    x = data if act_type in ("gelu", "leaky") else layout.widened(data)  # each of those is one formula
     if gamma is not None:
         result = _leaky(x, _slopes(data, gamma))
     elif act_type == "leaky":

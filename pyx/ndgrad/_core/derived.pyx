@@ -6,10 +6,13 @@ swaps that Block for another, or drops them in `own`. Nothing is kept for memory
 
 from libc.stdint cimport int64_t
 
-from ndgrad._core.array cimport NDArray
-from ndgrad._core.storage cimport Block, has_room, new_block
+from ndgrad._core.array cimport NDArray, classed_like, fills_block, over, share
+from ndgrad._core.dtypes cimport code_of
+from ndgrad._core.storage cimport Block, has_room, new_block, new_storage
 from ndgrad._core.tape cimport mode
 from ndgrad._core.write cimport needs_gradient, writing
+
+from ndgrad._core.calls import recorded_as
 
 cdef extern from *:
     """
@@ -78,6 +81,21 @@ cdef Block derive(NDArray source, object form, int64_t nbytes, Derive fill, void
             block.derived = {}
         block.derived[key_of(source, form)] = made
     return made
+
+
+def shared_cast(cast, NDArray source not None, dtype):
+    """The primitive `cast` of a dense array. Each call has its own history, and all share one copy of the values."""
+    cdef NDArray result, held = share(source)  # so that a write swaps its Block
+    cdef Block block = held.storage.block, kept = find_derived(held, "cast to " + dtype.__name__)
+    if kept is None:
+        result = cast(source, dtype)
+        if fills_block(held) and not block.exports and source.storage.block is block:
+            block.derived = (block.derived or {}) | {key_of(held, "cast to " + dtype.__name__): result.storage.block}
+    else:
+        result = over(new_storage(kept), held)
+        result.code = code_of(dtype)
+        recorded_as(result, cast, source, dtype)
+    return classed_like(result, source)
 
 
 cdef int64_t bytes_kept(Block block) except -1:
