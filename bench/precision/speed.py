@@ -24,7 +24,7 @@ CASES = {
     "ResNet-50, 1 image": Case(_CALIBRATED),
     "MobileNet v2, 1 image": Case(_CALIBRATED),
     "MiniLM, 8x128 words": Case(_DYNAMIC),
-    "GPT-2, the next word": Case(dict(calib_mode="none", quantize_mode="weights")),
+    "GPT-2, the next word": Case(_DYNAMIC),
     "ResNet-18, 8 images": Case(_CALIBRATED, False),
     "SqueezeNet, 1 image": Case(_CALIBRATED, False),
     "MiniLM, 14 words": Case(_DYNAMIC, False),

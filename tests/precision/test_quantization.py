@@ -227,3 +227,15 @@ def test_data_with_one_axis(form):
     net, x = gluon.nn.Dense(3), normal(32)
     net.initialize()
     assert error(quantized(net, form, calib_data=[x])(x), net(x)) < 0.03
+
+
+@pytest.mark.parametrize("form", ["none", "weights"])
+def test_a_huge_column_after_a_layer_norm_spoils_nothing_without_calibration(form):
+    net, x = gluon.nn.HybridSequential(), normal(32, 64)
+    net.add(gluon.nn.LayerNorm(in_channels=64), gluon.nn.Dropout(0.1), gluon.nn.Dense(16, in_units=64))
+    net.initialize(mx.init.Normal(1))
+    net[0].gamma.data()[0] = 300
+    net[2].weight.data()[:, 0] /= 300
+    net.hybridize()
+    want = net(x)
+    assert error(quantized(net, form, calib_data=None)(x), want) < 0.02

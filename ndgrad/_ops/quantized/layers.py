@@ -159,9 +159,10 @@ def as_filters(matrix: NDArray) -> NDArray:
     return layout.reshape(matrix, (*matrix.shape, 1, 1))
 
 
-@operator(
-    "_ndgrad_v1_int8_dense", input_shapes=dense_shapes, optional=dict(data_scale=lambda p: p.with_data_scale), **_LAYER
-)
+_DENSE: dict[str, Any] = dict(input_shapes=dense_shapes, optional=dict(data_scale=lambda p: p.with_data_scale))
+
+
+@operator("_ndgrad_v1_int8_dense", **_DENSE, **_LAYER)
 def int8_dense(
     data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, data_scale: NDArray | None = None, *,
     num_hidden: int, flatten: bool = True, zero: int = 0, low: float = -math.inf, high: float = math.inf,
@@ -178,14 +179,15 @@ def int8_dense(
     return layout.reshape(y, shape)
 
 
-@operator("_ndgrad_v1_int8_weight_dense", input_shapes=dense_shapes, result_dtypes=always(numpy.float32), **_FACTS)
+@operator("_ndgrad_v1_int8_weight_dense", result_dtypes=always(numpy.float32), **_DENSE, **_FACTS)
 def int8_weight_dense(
-    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, *, num_hidden: int, flatten: bool = True
-) -> NDArray:
-    """`FullyConnected(data, weight) * scale + bias` in float32, for an int8 `weight`."""
+    data: NDArray, weight: NDArray, scale: NDArray, bias: NDArray, data_scale: NDArray | None = None, *,
+    num_hidden: int, flatten: bool = True, with_data_scale: bool = False,
+) -> NDArray:  # fmt: skip
+    """`FullyConnected(data * data_scale, weight) * scale + bias` in float32, for an int8 `weight`."""
     check_dtype("data", data, numpy.float32)
     x, shape = rows_of(data, weight, num_hidden, flatten)
-    y = prim.matmul_int8_weight(x, weight)
+    y = prim.matmul_int8_weight(x if data_scale is None else x * _along(data_scale, x, 1), weight)
     return layout.reshape(y * _along(scale, y, 1) + _along(bias, y, 1), shape)
 
 

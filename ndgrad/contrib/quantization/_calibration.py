@@ -37,6 +37,19 @@ class Form(NamedTuple):
     zero: int
 
 
+def _typical(sizes: Array) -> float:
+    return float(numpy.median(sizes[sizes > 0])) if sizes.any() else 1
+
+
+def column_units(sizes: Array, weight: Array) -> Array:
+    """For a dense layer whose data's channels have these `sizes`: what to divide each column of the data by, and to
+    multiply that of the weight by, so that the two share the burden of a large channel."""
+    sizes = numpy.maximum(sizes, _typical(sizes) / 2)  # a channel that was quiet may not stay so
+    columns = numpy.maximum(weight.max(0), -weight.min(0))
+    columns = numpy.maximum(columns, 1e-6 * columns.max() or 1)
+    return numpy.sqrt(numpy.repeat(sizes, len(columns) // len(sizes)) / columns)
+
+
 class Statistics:
     """For each channel. With `samples`, it also keeps some of the pixels, each as likely as any other."""
 
@@ -78,12 +91,11 @@ class Statistics:
         least = numpy.argsort(lots)[:room]
         self._kept, self._lots = pixels[least], lots[least]
 
-    def _sizes(self) -> tuple[Array, float]:
-        """Of each channel, and of a typical one."""
+    def _sizes(self) -> Array:
+        """Of each channel."""
         if not self._count:
             raise InvalidValue(f"the calibration data leaves {self.name!r} empty")
-        sizes = numpy.maximum(-self.low, self.high).astype(numpy.float64)
-        return sizes, float(numpy.median(sizes[sizes > 0])) if sizes.any() else 1
+        return numpy.maximum(-self.low, self.high).astype(numpy.float64)
 
     def form(self, ceiling: float = math.inf) -> Form:
         """No int8 stands for more than `ceiling`.
@@ -91,11 +103,11 @@ class Statistics:
         A small channel gets a finer scale, which the next layer's weights take on. But clipping costs far more than
         rounding, and a channel of a small image answers to rare things. So the fewer its pixels, the more room it has.
         """
-        (sizes, typical), area = self._sizes(), self._count / self._examples
+        sizes, area = self._sizes(), self._count / self._examples
         if not sizes.any():
             return Form(numpy.full(len(sizes), min(ceiling, 1) / _LEVELS), -128)
         room = max(_WELL_SEEN / area, 1) ** 0.35
-        relative = numpy.minimum(room * numpy.maximum(sizes, typical * min(room, 2) / 2) / sizes.max(), 1)
+        relative = numpy.minimum(room * numpy.maximum(sizes, _typical(sizes) * min(room, 2) / 2) / sizes.max(), 1)
         low, high = (self.low / relative).min(), (self.high / relative).max()
         if self._samples:
             limit = _least_divergent(abs(self._kept / relative), max(-low, high), _LEVELS // (2 if low < 0 else 1))
@@ -104,14 +116,7 @@ class Statistics:
         return Form(numpy.minimum(relative * step, ceiling / _LEVELS), -128 - round(low / step))
 
     def units(self, weight: Array) -> Array:
-        """For data that is scaled at run time: what to divide each of its columns by, and to multiply that of the
-        weight by, so that the two share the burden of a large channel."""
-        sizes, typical = self._sizes()
-        sizes = numpy.maximum(sizes, typical / 2)  # a column that was quiet may not stay so
-        columns = numpy.maximum(weight.max(0), -weight.min(0))
-        return numpy.sqrt(
-            numpy.repeat(sizes, len(columns) // len(sizes)) / numpy.maximum(columns, 1e-6 * columns.max() or 1)
-        )
+        return column_units(self._sizes(), weight)
 
 
 def _least_divergent(sizes: Array, most: float, levels: int) -> float:

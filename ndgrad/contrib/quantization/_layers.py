@@ -17,6 +17,11 @@ from ndgrad._primitives.int8 import MOST_TERMS
 
 Array = numpy.ndarray
 _ADDITIONS = "elemwise_add", "broadcast_add", "np.add"
+# Usually. A wrong guess would only make the rounding less apt.
+_KEEPING_COLUMNS = (
+    "dropout", "identity", "reshape", "flatten", "squeeze", "expand_dims", "swapaxes", "transpose", "slice",
+    "slice_axis", "take", "sequencelast", "gather_nd",
+)  # fmt: skip
 # Every later layer amplifies the rounding of an image, and in a deep network that of the first layer's result too. In
 # a ResNet those two cause half of the error, so the few products that read them take float32 data.
 _MOST_COLOURS, _DEEP = 4, 16
@@ -46,6 +51,7 @@ class Layer:
     residual: Entry | None = None
     low: float = -math.inf
     high: float = math.inf
+    data_sizes: Array | None = None  # of the columns of its data, if the graph itself tells them
     in_integers: bool = True  # or else only its weights are int8
     settings: Any = field(init=False)
 
@@ -122,10 +128,20 @@ class Model:
             return None
         weight, ones = values[0], numpy.ones(len(values[0]))
         layer = Layer([node], weight, ones, values[1] * ones if len(values) > 1 else 0 * ones)
+        layer.data_sizes = None if layer.is_conv else self._normalized_sizes(layer)
         self._take_batch_norm(layer)
         if not all(numpy.isfinite(each).all() for each in (weight, layer.factor, layer.bias)):
             raise InvalidValue(f"layer {node.name!r} has parameters that are not finite, which int8 cannot hold")
         return layer
+
+    def _normalized_sizes(self, layer: Layer) -> Array | None:
+        """After a LayerNorm. In GPT-2 a few such columns are hundreds of times the others."""
+        node = layer.data[0]
+        while operator_of(node).rpartition(".")[2].lower() in _KEEPING_COLUMNS:
+            node = node.inputs[0][0]
+        vectors = self._values(node.inputs[1:]) if operator_of(node) == "LayerNorm" else None
+        sizes = numpy.hypot(*vectors) if vectors else numpy.empty(0)
+        return sizes if sizes.shape == layer.weight.shape[1:] and numpy.isfinite(sizes).all() else None
 
     def _take_batch_norm(self, layer: Layer) -> None:
         node = self._next(layer)

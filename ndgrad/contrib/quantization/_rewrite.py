@@ -16,7 +16,7 @@ from ndgrad._graph.call import schema_of
 from ndgrad._graph.ir import Entries, Entry, Node
 from ndgrad._ops.registry import OPERATORS
 from ndgrad.context import cpu
-from ndgrad.contrib.quantization._calibration import Form, Moments, Place, Statistics
+from ndgrad.contrib.quantization._calibration import Form, Moments, Place, Statistics, column_units
 from ndgrad.contrib.quantization._layers import Layer, Model, operator_of, settings_of
 from ndgrad.contrib.quantization._rounding import rounded
 
@@ -97,14 +97,22 @@ class Builder:
             operator, f"quantized_{layer.name}", [data, self._weight(layer, weight), *vectors, *more], **settings
         )
 
+    def _data_scale(self, layer: Layer, units: Array | None) -> list[Entry]:
+        return [] if units is None else [self._variable(f"{layer.name}_data_scale", 1 / units)]
+
+    def _uncalibrated(self, layer: Layer, data: Entry, in_integers: bool, **settings: Any) -> Entry:
+        units = None if layer.data_sizes is None else column_units(layer.data_sizes, layer.weight)
+        (weight, scale), more = self._rounded(layer, units, in_integers), self._data_scale(layer, units)
+        settings |= dict(with_data_scale=True) if more else {}
+        return self._layer(layer, data, weight, scale * layer.factor, layer.bias, *more, **settings)
+
     def dynamic(self, layer: Layer, data: Entry) -> Entry:
         """Its data is float32, and is quantized as it comes."""
-        weight, scale = self._rounded(layer)
-        return self._layer(layer, data, weight, scale * layer.factor, layer.bias, low=layer.low, high=layer.high)
+        return self._uncalibrated(layer, data, True, low=layer.low, high=layer.high)
 
     def weight_alone(self, layer: Layer, data: Entry) -> Entry:
-        weight, scale = self._rounded(layer, in_integers=False)
         if layer.is_conv:
+            weight, scale = self._rounded(layer, in_integers=False)
             inputs = [self._weight(layer, weight), self._variable(f"{layer.name}_scale", scale * layer.factor)]
             inputs = [data, self.node("dequantize", f"{layer.name}_dequantize", inputs)]
             call = layer.nodes[0].call
@@ -115,7 +123,7 @@ class Builder:
                 0,
             )
         else:
-            result = self._layer(layer, data, weight, scale * layer.factor, layer.bias, operator="int8_weight_dense")
+            result = self._uncalibrated(layer, data, False, operator="int8_weight_dense")
         return result if layer.low < 0 else (layer.nodes[-1].copy((result,)), 0)
 
     def calibrated(
@@ -136,7 +144,7 @@ class Builder:
             more = [residual[0], self._variable(f"{layer.name}_residual_scale", residual[1].scale / step)]
             settings.update(with_residual=True)
         if zero is None:
-            more.append(self._variable(f"{layer.name}_data_scale", 1 / units))
+            more += self._data_scale(layer, units)
             settings.update(with_data_scale=True)
         if form:  # whose range ends within the activation's
             settings.update(out_type="int8", low=-math.inf, high=math.inf)
