@@ -212,7 +212,8 @@ def test_a_residual_may_broadcast():
             self.first, self.second = gluon.nn.Conv2D(8, 1), gluon.nn.Conv2D(8, 1)
 
         def hybrid_forward(self, F, x, shift=None):
-            return self.second(F.relu(F.broadcast_add(self.first(x), F.ones((1, 8, 4, 4)) if shift is None else shift)))
+            shift = F.ones((1, 8, 4, 4)) if shift is None else shift
+            return F.broadcast_add(self.second(F.relu(F.broadcast_add(self.first(x), shift))), shift)
 
     net, x = Shifted(), normal(3, 8, 4, 4)
     net.initialize()

@@ -169,8 +169,10 @@ class Model:
             return
         if any(node in each.nodes for each in starts.values()) or len({shapes.get(x) for x in node.inputs}) > 1:
             return
-        if any(each in starts or _ceiling(each) for each in self.readers[node, 0]):
-            layer.residual = node.inputs[node.inputs[0] == layer.result]
+        other = node.inputs[node.inputs[0] == layer.result]
+        # A projected shortcut, which nothing else reads, spans several times the sum's range. It is added in float32.
+        if len(self.readers[other]) > 1 and any(each in starts or _ceiling(each) for each in self.readers[node, 0]):
+            layer.residual = other
             layer.nodes.append(node)
 
     def layers(self, shapes: Mapping[Entry, Shape] | None) -> list[Layer]:
