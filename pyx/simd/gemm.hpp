@@ -281,6 +281,15 @@ NOINLINE void inner_tile(const Block<T, B>& block, Offsets in_b, i64 i, i64 j) {
         }
     };
     i64 k = 0;
+    // Narrow weights take more instructions for each line, so the processor itself would look too few lines ahead.
+    if constexpr (R <= 2 && sizeof(B) < sizeof(T)) {
+        constexpr i64 LINE = CACHE_LINE / sizeof(B);
+        for (; k + LINE <= depth; k += LINE) {
+            UNROLL for (int s = 0; s < C; s++) __builtin_prefetch(b[s] + k + 4 * LINE);
+            UNROLL for (int at = 0; at < LINE; at += LANES<T>)
+                step([k, at](const auto* from) { return load_wide(from + k + at); });
+        }
+    }
     for (; k + LANES<T> <= depth; k += LANES<T>) step([k](const auto* from) { return load_wide(from + k); });
     if (k < depth) step([k, depth](const auto* from) { return load_wide_part(from + k, depth - k); });
     const bool add = block.add;

@@ -34,7 +34,10 @@ INLINE Vector<i32> load_whole(const int8_t* from) {
 INLINE __m128i half_vector_at(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
 INLINE Vector<float> load_wide(const Half* from) { return _mm256_cvtph_ps(half_vector_at(from)); }
 INLINE Vector<float> load_wide(const Bfloat* from) {
-    return Vector<float>(Vector<u32>(_mm256_cvtepu16_epi32(half_vector_at(from))) << 16);
+    constexpr char Z = -1;  // a zero byte; the broadcast is part of the load, so this takes one instruction
+    const __m256i places = _mm256_setr_epi8(Z, Z, 0, 1, Z, Z, 2, 3, Z, Z, 4, 5, Z, Z, 6, 7,
+                                            Z, Z, 8, 9, Z, Z, 10, 11, Z, Z, 12, 13, Z, Z, 14, 15);
+    return Vector<float>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(half_vector_at(from)), places));
 }
 INLINE Vector<i32> load_whole(const int8_t* from) {
     return Vector<i32>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
