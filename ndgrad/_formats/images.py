@@ -56,14 +56,14 @@ def _check_size(width: int, height: int) -> None:
 
 
 @functools.cache
-def _install_limit() -> None:
+def _install_limit(Image: Any) -> None:
     """Pillow's limit is lower, and is shared by the whole process. So ours stands in for it only while we decode."""
-    pillows_check = pillow()._decompression_bomb_check
+    pillows_check = Image._decompression_bomb_check
 
     def check(size: tuple[int, int], **options: Any) -> None:
         _check_size(*size) if _IS_DECODING.get() else pillows_check(size, **options)
 
-    pillow()._decompression_bomb_check = check
+    Image._decompression_bomb_check = check
 
 
 def _open(kind: str, data: bytes) -> Any:
@@ -99,7 +99,7 @@ def _image_and_exif(kind: str, data: bytes) -> tuple[Any, bytes]:
 @contextmanager
 def _opened(data: bytes) -> Iterator[tuple[Any, bytes]]:
     """The image and its EXIF."""
-    _install_limit()
+    _install_limit(pillow())
     if not (signature := _SIGNATURES.match(data)):
         found = files.looks_like(data)
         known = ", ".join(_SIGNATURES.groupindex).upper()
