@@ -1,5 +1,6 @@
 """The stand-in nvcc. With --cubin it makes an image for the stand-in driver; other work goes to the real nvcc."""
 
+import hashlib
 import json
 import os
 import re
@@ -82,6 +83,15 @@ def describe_kernels(log: str, ptx: str) -> list[str]:
     return rows
 
 
+def keep_report(source: Path, macros: list[str], said: str) -> None:
+    """For tests/gpu/test_compile.py, which then need not compile the same source again."""
+    key = hashlib.sha256(source.read_bytes() + "".join(macros).encode()).hexdigest()
+    (HOME / "reports").mkdir(exist_ok=True)
+    fresh = HOME / "reports" / f"{key}.{os.getpid()}"
+    fresh.write_text(said)
+    fresh.replace(fresh.with_name(key))
+
+
 def compile_image(nvcc: str, gxx: list[str], arguments: list[str], scratch: Path) -> int:
     options, arguments = parse(arguments)
     sources = [Path(argument) for argument in arguments if argument.endswith(".cu") and argument[0] != "-"]
@@ -101,6 +111,7 @@ def compile_image(nvcc: str, gxx: list[str], arguments: list[str], scratch: Path
     sys.stderr.write(re.sub(r"^(ptxas info|\s+\d+ bytes stack frame).*\n", "", said, flags=re.MULTILINE))
     if process.returncode:
         return process.returncode
+    keep_report(source, options["-D"], said)
     rows = describe_kernels(said, (scratch / f"{source.stem}.ptx").read_text("latin-1"))
     if failure:
         raise ToolError(f"nvcc accepts this source, but the emulator cannot build it. {failure}")

@@ -1,8 +1,10 @@
 """The real nvcc on every kernel, for the oldest supported architecture and a recent one."""
 
+import hashlib
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -26,12 +28,23 @@ def test_it_loads(source, dtype):
     assert type(compile.module(device_of(mx.gpu()), source, dtype)).__name__ == "SourceModule"
 
 
-def check_report(source, dtype, architecture, tmp_path):
-    (tmp_path / "kernel.cu").write_text(source.text(dtype))
-    command = [NVCC, "--cubin", f"-arch={architecture}", "-Xptxas=-v", *source.options(dtype), "kernel.cu"]
+def report_of(source, dtype, architecture, tmp_path):
+    """What nvcc says. The emulator, which is an sm_90, has kept that for each module that it loaded."""
+    text, options = source.text(dtype), source.options(dtype)
+    macros = "".join(each[2:] for each in options if each.startswith("-D"))
+    kept = Path(os.environ.get("CUDA_EMULATOR_REPORTS", tmp_path), hashlib.sha256((text + macros).encode()).hexdigest())
+    if architecture == "sm_90" and kept.exists():
+        return kept.read_text()
+    (tmp_path / "kernel.cu").write_text(text)
+    command = [NVCC, "--cubin", f"-arch={architecture}", "-Xptxas=-v", *options, "kernel.cu"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    report = done.stdout + done.stderr
-    assert done.returncode == 0 and "warning" not in report, report
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def check_report(source, dtype, architecture, tmp_path):
+    report = report_of(source, dtype, architecture, tmp_path)
+    assert "warning" not in report, report
     spills = re.findall(r"properties for (\S+)\s.*?(\d+) bytes spill stores, (\d+) bytes spill loads", report)
     assert spills and [each for each in spills if each[1:] != ("0", "0")] == []
 

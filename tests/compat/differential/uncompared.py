@@ -5,7 +5,6 @@ import numpy as np
 _STATES = "MXNet's `nd` cannot pass its auxiliary states; `test_mxnet.py` compares its graph"
 _ON_A_CPU = "MXNet refuses or ignores it on a CPU"
 _ONLY_DEFAULT = "MXNet refuses all but the default"
-_REFUSED = "ndgrad refuses all but the default"
 
 # An operator, or `operator:parameter`.
 UNCOMPARED = {
@@ -28,8 +27,6 @@ UNCOMPARED = {
             _internal._square_sum contrib.getnnz contrib.SparseEmbedding:sparse_grad""",
         "its annotation offers no values": "contrib.rand_zipfian:ctx",
         "MXNet's grey is of blue alone": "image.random_saturation npx.image.random_saturation",
-        _REFUSED: """BatchNorm:min_calib_range BatchNorm:max_calib_range contrib.BatchNormWithReLU:min_calib_range
-            contrib.BatchNormWithReLU:max_calib_range""",
     }.items()
     for name in names.split()
 }

@@ -304,7 +304,7 @@ REFUSALS = [
     ),
     domain(
         "np.random.beta",
-        "dtype must be float",
+        "dtype must be bfloat16, float",
         lambda c: np.dtype(c["dtype"]).kind != "f",
         example("np.random.beta", 30, 8, dtype="int32"),
     ),
@@ -443,14 +443,7 @@ REFUSALS = [
         example("reshape", X, shape=(2, 2), smooth=False),
     ),
     Refusal(
-        "quantised",
-        "*BatchNorm*",
-        "calib_range",
-        lambda c: numbers(c, "min_calib_range max_calib_range"),
-        example("BatchNorm", *NORMED, min_calib_range=0, smooth=False),
-    ),
-    Refusal(
-        "quantised",
+        "`Convolution` of int8",
         "Convolution",
         "int8 arrays are not supported",
         lambda c: c.x.dtype == "int8",
