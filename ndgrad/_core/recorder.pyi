@@ -5,6 +5,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.device import Device
 
 class Recorder(Device):
+    real: Device | None
     def __init__(self, real: Device | None, listener: Any) -> None: ...
 
 def layout_of(array: NDArray) -> tuple[int | bytes, int, Shape | None]: ...

@@ -17,7 +17,9 @@ import numpy
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
 from ndgrad._core.declaration import ANY_DTYPE
+from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.recorder import Recorder
 from ndgrad._core.tape import is_recording
 from ndgrad._cpu.attention import BATCH_AXES
 from ndgrad._primitives import elementwise, index, layout, random, reduce, softmax
@@ -97,7 +99,9 @@ def composed(
 
 def for_kernel(k: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
     """Keys and values as `attention` takes them. Only inference on the CPU reads narrow ones as they are."""
-    if k.dtype is v.dtype and k.context.device_type != "gpu" and not is_recording():
+    device = device_of(k.context)
+    is_on_cpu = (device.real if isinstance(device, Recorder) else device) is None
+    if k.dtype is v.dtype and is_on_cpu and not is_recording():
         return k, v
     return layout.widened(k), layout.widened(v)
 

@@ -24,7 +24,7 @@ cdef class RecordingKernel(Kernel):
 cdef class Recorder(Device):
     """Stands in for the device `real`. The `listener` must keep none of its arrays: no collector frees that cycle."""
 
-    cdef Device real
+    cdef readonly Device real
     cdef object listener
     cdef size_t blocks
 
