@@ -16,7 +16,7 @@ from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue, MXNetError
 from ndgrad._core import engine
 from ndgrad._core.array import NDArray, as_nd, like
-from ndgrad._core.calls import record_call
+from ndgrad._core.calls import nearest_calls, record_call
 from ndgrad._core.composite import as_dense, is_sparse
 from ndgrad._core.replay import restart
 from ndgrad._primitives.layout import widened
@@ -121,7 +121,7 @@ class _Scaling:
 
 def _in_one_scale(heads: list[NDArray], head_grads: list[Any]) -> tuple[Scale | None, list[Any]]:
     """The scale of a pass, if it is known, and the head gradients that put all its heads in that scale."""
-    found = [engine.nearest_calls(each, _Scaling) for each in heads]
+    found = [nearest_calls(each, _Scaling) for each in heads]
     if any(marks and is_bypassed for marks, is_bypassed in found):
         raise InvalidValue("a scaled loss is combined with a term that is not; combine them first, then scale")
     scalings = [each for marks, _ in found for each in marks]

@@ -4,7 +4,7 @@ from ndgrad._core.array cimport NDArray, is_released, is_tracked, point_at, set_
 from ndgrad._core.dispatch cimport Primitive, frozen
 from ndgrad._core.dtypes cimport is_float
 from ndgrad._core.recording cimport history, new_part, record, unexpired
-from ndgrad._core.tape cimport CALL, FREED, Node, mode, new_node, show_to_collector
+from ndgrad._core.tape cimport CALL, FREED, VARIABLE, Node, mode, new_node, show_to_collector
 
 
 def record_call(tuple inputs, list outputs, backward, constant=()):
@@ -47,6 +47,27 @@ cdef Node parent_for(object item):
     if isinstance(item, NDArray) and history(item) is not None and (is_tracked(item) or is_released(item)):
         return (<NDArray>item).node
     return None
+
+
+def nearest_calls(NDArray head not None, type kind):
+    """The recorded calls of that `kind` which a gradient from `head` meets first, and whether it also reaches a
+    variable past none of them."""
+    cdef Node node, parent
+    cdef list calls = [], waiting = [] if history(head) is None else [head.node]
+    cdef set seen = set(waiting)
+    cdef bint reaches_variable = False
+    while waiting:
+        node = waiting.pop()
+        if node.kind == VARIABLE:
+            reaches_variable = True
+        elif type(node.origin) is kind:
+            calls.append(node.origin)
+        else:
+            for parent in node.parents or ():
+                if parent is not None and parent.live and parent not in seen:
+                    seen.add(parent)
+                    waiting.append(parent)
+    return calls, reaches_variable
 
 
 def results_of(Node call, list outputs):

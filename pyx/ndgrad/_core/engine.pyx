@@ -433,27 +433,6 @@ def surround_passes(scope):
     around_passes = scope
 
 
-def nearest_calls(NDArray head not None, type kind):
-    """The recorded calls of that `kind` which a gradient from `head` meets first, and whether it also reaches a
-    variable past none of them."""
-    cdef Node node, parent
-    cdef list calls = [], waiting = [] if history(head) is None else [head.node]
-    cdef set seen = set(waiting)
-    cdef bint reaches_variable = False
-    while waiting:
-        node = waiting.pop()
-        if node.kind == VARIABLE:
-            reaches_variable = True
-        elif type(node.origin) is kind:
-            calls.append(node.origin)
-        else:
-            for parent in node.parents or ():
-                if parent is not None and parent.live and parent not in seen:
-                    seen.add(parent)
-                    waiting.append(parent)
-    return calls, reaches_variable
-
-
 def backward(list heads, list head_grads, bint retain, bint training):
     """Fill the gradient buffers of the variables behind `heads`."""
     if around_passes is None:
