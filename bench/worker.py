@@ -42,8 +42,8 @@ def mxnet_step(mx: Any, workload: Workload, legacy: bool = False) -> Step:
     program: Any
     program, nd = (workload.numpy, mx.np) if workload.group in NP_WORKERS and not legacy else (workload.nd, mx.nd)
     inputs = [nd.array(each, dtype=each.dtype) for each in workload.make_inputs()]
-    floats = [each for each in inputs if each.dtype == np.float32] if workload.backward else []
-    head = nd.array(head_for(program(nd, *inputs)))
+    floats = [each for each in inputs if np.dtype(each.dtype).kind == "f"] if workload.backward else []
+    head = nd.array(head_for(program(nd, *inputs)), dtype="float16" if workload.half else "float32")
     program = hybridized(mx, program) if workload.group == CHAINS else program
     for each in floats:
         each.attach_grad()
@@ -74,7 +74,7 @@ def torch_step(torch: Any, workload: Workload, device: str = "cpu", compiled: bo
     inputs = [torch.tensor(each, device=device) for each in workload.make_inputs()]
     if not workload.backward:
         return lambda: [program(torch, *inputs)]
-    head = torch.tensor(head_for(program(torch, *inputs)), device=device)
+    head = torch.tensor(head_for(program(torch, *inputs)), device=device, dtype=torch.half if workload.half else None)
     program = freshly_compiled(torch, program) if compiled else program
     floats = [each.requires_grad_() for each in inputs if each.is_floating_point()]
 

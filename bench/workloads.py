@@ -48,6 +48,7 @@ class Workload:
     centre: float = 0
     spread: float = 1
     products: int = 0  # the multiply-adds of its forward pass, if it is dense
+    half: bool = False  # float16, on a GPU
 
     def work(self, results: list[int]) -> Work:
         """From the bytes of its output and of each gradient."""
@@ -56,10 +57,13 @@ class Workload:
 
     def make_inputs(self) -> list[np.ndarray]:
         random = np.random.RandomState(0)
+        dtype = "float16" if self.half else "float32"
         return [
             random.randint(0, each.length, each.count, "int64")
             if isinstance(each, Indices)
-            else np.resize(random.normal(self.centre, self.spread, min(math.prod(each), MOST_DRAWN)).astype("f4"), each)
+            else np.resize(
+                random.normal(self.centre, self.spread, min(math.prod(each), MOST_DRAWN)).astype(dtype), each
+            )
             for each in self.inputs
         ]
 
@@ -292,6 +296,18 @@ def np_functions(times: int = 1) -> Iterator[Workload]:
         yield replace(everywhere(NP_LARGE, name, shapes, program), centre=5, spread=0.8)
 
 
+def attended(shape: Shape, causal: bool, half: bool) -> Workload:
+    return Workload(
+        LAYERS,
+        f"{'causal ' * causal}attention {label(shape)}, {'float16' if half else 'float32'}",
+        [shape] * 3,
+        lambda nd, *inputs: nd.scaled_dot_product_attention(*inputs, causal=causal),
+        lambda torch, *inputs: torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=causal),
+        backward=True,
+        half=half,
+    )
+
+
 def on_gpu() -> Iterator[Workload]:
     """The streamed arrays are several times the size of any GPU's cache."""
     yield from (each for each in small() if each.group == SMALL)
@@ -302,6 +318,9 @@ def on_gpu() -> Iterator[Workload]:
     layers = [transposed((8191, 4097), (1, 0)), *differentiated((16384, 1024), 1)]
     layers += convolution((32, 64, 56, 56), (64, 64, 3, 3)), convolution((32, 96, 28, 28), (96, 1, 3, 3))
     yield from (replace(each, group=LAYERS) for each in layers)
+    for half in False, True:
+        yield attended((32, 12, 128, 64), False, half)
+        yield attended((4, 16, 2048, 64), True, half)
 
 
 def on_emulator() -> Iterator[Workload]:

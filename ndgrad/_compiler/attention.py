@@ -6,6 +6,7 @@ one's result, and what led up to it becomes dead code.
 """
 
 import dataclasses
+import importlib
 import itertools
 import math
 from collections.abc import Callable, Collection
@@ -13,6 +14,7 @@ from typing import Any
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import tie
 from ndgrad._core.dtypes import NARROW_FLOATS, compute_dtype
 from ndgrad._core.recorder import identity_of
@@ -21,6 +23,7 @@ from ndgrad._core.write import needs_gradient
 from ndgrad._primitives import elementwise, layout, random, softmax
 from ndgrad._primitives.attention import MOST_RANK, OPERANDS, Scoring, attention, for_kernel
 from ndgrad._primitives.matmul import matmul
+from ndgrad.context import Context
 
 _ARITHMETIC = elementwise.multiply, elementwise.divide, elementwise.add, elementwise.subtract
 _COMMUTING = elementwise.multiply, elementwise.add
@@ -52,12 +55,6 @@ def _kept(x: NDArray, shape: Shape) -> NDArray:
     return layout.broadcast_to(layout.reshape(tie(x, ()), (1,) * (len(shape) - x.ndim) + x.shape), shape)
 
 
-def _suits_gpu(scores: NDArray, width: int) -> bool:
-    """Its kernel would leave most threads idle for a few queries of many keys, and repeats its work for wide heads."""
-    queries, keys = scores.shape[-2:]
-    return (queries >= 16 or keys <= 64) and width <= 128
-
-
 class AttentionFinder:
     """The observer of a Recorder. It holds arrays of that device, so the trace must drop it at its end.
 
@@ -69,9 +66,9 @@ class AttentionFinder:
         value_of: Callable[[NDArray], int],
         is_zero: Callable[[NDArray], bool],
         unfused: Collection[int],
-        on_cpu: bool,
+        context: Context,
     ) -> None:
-        self._value_of, self._is_zero, self._unfused, self._on_cpu = value_of, is_zero, unfused, on_cpu
+        self._value_of, self._is_zero, self._unfused, self._context = value_of, is_zero, unfused, context
         self._known: dict[Any, _Scores] = {}  # by `identity_of`
         self._sites = itertools.count()
         self.fused: dict[int, int] = {}  # the value of the product at each site
@@ -96,28 +93,44 @@ class AttentionFinder:
 
     def _product(self, args: tuple[Any, ...], out: NDArray) -> NDArray:
         (a, b, transpose_a, transpose_b), site = args, next(self._sites)
-        # A GPU's tensor cores gain more on narrow products than its fused kernel would.
-        if not (a.size and b.size) or out.ndim > MOST_RANK or (out.dtype in NARROW_FLOATS and not self._on_cpu):
+        if not (a.size and b.size) or out.ndim > MOST_RANK:
             return out
-        if not transpose_a and (weights := self._weights_in(a)):
+        if not transpose_a and (weights := self._weights_in(a, out.dtype, out.shape[-1])):
             return self._attended(weights, _turned(b) if transpose_b else b)
-        if transpose_b and (weights := self._weights_in(b)):
+        if transpose_b and (weights := self._weights_in(b, out.dtype, out.shape[-2])):
             return _turned(self._attended(weights, a if transpose_a else _turned(a)))
-        if site not in self._unfused and (self._on_cpu or _suits_gpu(out, a.shape[-1 - transpose_a])):
+        if site not in self._unfused and self._gains(out, a.shape[-1 - transpose_a]):
             product = tie(a, ()), tie(b, ()), transpose_a, transpose_b
             self._note(out, _Scores(site, self._value_of(out), product, out.shape[-2:], is_recording()))
         return out
 
-    def _weights_in(self, operand: NDArray) -> _Scores | None:
+    def _gains(self, scores: NDArray, width: int) -> bool:
+        """A GPU's kernel would leave most threads idle for a few queries of many keys, and repeats its work for wide
+        heads."""
+        queries, keys = scores.shape[-2:]
+        fills_gpu = (queries >= 16 or keys <= 64) and width <= 128
+        return device_of(self._context) is None or (fills_gpu and self._keeps_tensor_cores(scores.dtype, width))
+
+    def _keeps_tensor_cores(self, dtype: Any, width: int) -> bool:
+        """Narrow products gain more from those than from being fused."""
+        if device_of(self._context) is None or dtype not in NARROW_FLOATS:
+            return True
+        return importlib.import_module("ndgrad._cuda.attention").uses_tensor_cores(self._context, dtype, width)
+
+    def _weights_in(self, operand: NDArray, dtype: Any, width: int) -> _Scores | None:
+        """For values of that dtype and width."""
         scores = self._scores_in(operand)
-        return scores if scores and scores.is_normalized and operand.shape[-2:] == scores.matrix else None
+        if not (scores and scores.is_normalized and operand.shape[-2:] == scores.matrix):
+            return None
+        would_widen = device_of(self._context) is not None and scores.product[0].dtype is not dtype
+        return scores if not would_widen and self._keeps_tensor_cores(dtype, width) else None
 
     def _attended(self, weights: _Scores, values: NDArray) -> NDArray:
         self.fused[weights.site] = weights.value
         a, b, transpose_a, transpose_b = weights.product
         q, k = _turned(a) if transpose_a else a, b if transpose_b else _turned(b)
         operands = [*weights.operands, *[None] * (len(OPERANDS) - len(weights.operands))]
-        inputs = layout.widened(q), *for_kernel(k, values), weights.ends, *operands
+        inputs = *for_kernel(q, k, values), weights.ends, *operands
         return layout.astype(attention(*inputs, weights.scoring, *weights.stream), values.dtype)
 
     def _after(self, scores: _Scores, primitive: Any, args: tuple[Any, ...], at: int, out: NDArray) -> _Scores | None:

@@ -176,7 +176,7 @@ class Trace:
         arrays, positions = held(self._variables), itertools.count()
         restore_marks(arrays, marks)
         draws: Iterator[RuntimeArgument] = map(RuntimeArgument, positions)
-        finder = AttentionFinder(lambda array: listener.view(array).value, listener.is_zero, unfused, on_cpu)
+        finder = AttentionFinder(lambda array: listener.view(array).value, listener.is_zero, unfused, context)
         recorder.observer = finder
         try:
             with supplied(draws):

@@ -5,7 +5,8 @@
 | `ends` | (..., queries, 1) of int64, or None | how many keys each query sees; with none, its result is 0 |
 | the operands | (..., queries, keys) | those of the `Scoring`'s steps in turn, then None |
 
-Each array may have batch axes of its own, which count the same heads. The result has those of `v`.
+Each array may have batch axes of its own, which count the same heads. The result has those of `v`, and the dtype of
+`q`. The operands have the dtype that `q` is computed in.
 """
 
 import math
@@ -19,6 +20,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.declaration import ANY_DTYPE
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.recorder import Recorder
 from ndgrad._core.tape import is_recording
 from ndgrad._cpu.attention import BATCH_AXES
@@ -74,7 +76,7 @@ def composed(
 ) -> NDArray:  # fmt: skip
     """A weight of zero cancels even a value that is NaN."""
     *given, scoring, key, call = rest
-    k, v = layout.widened(k), layout.widened(v)
+    dtype, (q, k, v) = q.dtype, map(layout.widened, (q, k, v))
 
     def by_head(x: NDArray) -> NDArray:
         return layout.reshape(x, v.shape[:-2] + x.shape[-2:])
@@ -94,16 +96,19 @@ def composed(
     x = elementwise.where(x if sees is None else elementwise.logical_and(sees, x), x, 0)
     for step in scoring.gates:
         x = _STEPS[step](x, operands)
-    return matmul_no_nan(random.dropout(x, scoring.dropout, key, call) if scoring.dropout else x, v, sparse_a=True)
+    x = random.dropout(x, scoring.dropout, key, call) if scoring.dropout else x
+    return layout.astype(matmul_no_nan(x, v, sparse_a=True), dtype)
 
 
-def for_kernel(k: NDArray, v: NDArray) -> tuple[NDArray, NDArray]:
-    """Keys and values as `attention` takes them. Only inference on the CPU reads narrow ones as they are."""
+def for_kernel(q: NDArray, k: NDArray, v: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """As `attention` takes them: in one dtype, but inference on the CPU reads narrow keys and values beside float32."""
     device = device_of(k.context)
     is_on_cpu = (device.real if isinstance(device, Recorder) else device) is None
     if k.dtype is v.dtype and is_on_cpu and not is_recording():
-        return k, v
-    return layout.widened(k), layout.widened(v)
+        return layout.widened(q), k, v
+    if q.dtype is k.dtype is v.dtype:
+        return q, k, v
+    return layout.widened(q), layout.widened(k), layout.widened(v)
 
 
 def _shapes(q: NDArray, k: NDArray, v: NDArray, *_: Any) -> list[Shape]:
@@ -161,11 +166,14 @@ def _used_keys(used: NDArray, keys: int, ends: NDArray | None, masks: list[NDArr
 
 def _uses_of(name: str) -> Callable[..., NDArray]:
     def rule(
-        used: NDArray, input_shape: Shape, ends: NDArray | None,
+        used: NDArray, input_shape: Shape, input_dtype: Any, ends: NDArray | None,
         operand0: Any, operand1: Any, operand2: Any, operand3: Any, operand4: Any, operand5: Any, scoring: Scoring,
     ) -> NDArray:  # fmt: skip
         operands = operand0, operand1, operand2, operand3, operand4, operand5
+        counts = count(layout.widened(used), input_shape, ends, operands, scoring)
+        return counts if counts.dtype is input_dtype else layout.cast(elementwise.not_equal(counts, 0), input_dtype)
 
+    def count(used: NDArray, input_shape: Shape, ends: NDArray | None, operands: Any, scoring: Scoring) -> NDArray:
         def shaped(x: NDArray) -> NDArray:
             return layout.broadcast_to(layout.reshape(x, input_shape[:-2] + x.shape[-2:]), input_shape)
 
@@ -184,11 +192,18 @@ def _uses_of(name: str) -> Callable[..., NDArray]:
 
 _INPUTS, _OPTIONAL = ("q", "k", "v", "ends", *OPERANDS), ("ends", *OPERANDS)
 _SIGNATURE: dict[str, Any] = dict(optional=_OPTIONAL, params=("scoring", "key", "call"))
+_DTYPES: dict[str, Any] = dict(ends=numpy.int64, **dict.fromkeys(OPERANDS, compute_dtype))
+
+
+def _computed(first: Any, *_: Any) -> Any:
+    return compute_dtype(first)
+
 
 attention = Primitive(
     "attention",
     **_SIGNATURE,
-    dtypes=dict(ends=numpy.int64, k=ANY_DTYPE, v=ANY_DTYPE),  # as `for_kernel` leaves them
+    dtypes=dict(_DTYPES, k=ANY_DTYPE, v=ANY_DTYPE),  # as `for_kernel` leaves them
+    dtype=[None, _computed],
     shape=_shapes,
     inputs=_INPUTS,
     residuals=("statistics",),
@@ -201,7 +216,8 @@ attention = Primitive(
 attention_grad = Primitive(
     "attention_grad",
     **_SIGNATURE,
-    dtypes=dict(ends=numpy.int64),
+    dtypes=dict(_DTYPES, statistics=compute_dtype),
+    dtype=[None, None, None, _computed],
     shape=_gradient_shapes,
     vjp=dict.fromkeys(("head", "result", "statistics", *_INPUTS)),
     outputs=("q_grad", "k_grad", "v_grad", "bias_grad"),

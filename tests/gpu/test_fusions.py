@@ -56,6 +56,12 @@ def test_attention_needs_no_copy(function, shapes):
     assert kernels_of(function, shapes, tolerance=2e-5) == ["placed_attention", "placed_attention_grad"]
 
 
+@pytest.mark.parametrize("width, is_fused", [(8, True), (5, False)])
+def test_narrow_attention_keeps_the_tensor_cores(width, is_fused):
+    found = kernels_of(packed, [(2, 20, 9 * width)], "float16", tolerance=2e-2)
+    assert (found == ["placed_attention", "placed_attention_grad"]) == is_fused
+
+
 def test_attention_with_another_reader():
     def twice(F, q, k, v):
         out = F.batch_dot(F.softmax(F.batch_dot(q, k, transpose_b=True)), v)

@@ -54,7 +54,7 @@ def compare(op, case, host, stypes, dtype):
             assert_close(got, want, TOLERANCE.get(want.dtype.name, 0) * op.slack * 2, f"{stypes} {dtype} {live}")
 
 
-@pytest.mark.parametrize("op", filter(has_rule, ROWS), ids=lambda op: op.name)
+@pytest.mark.parametrize("op", list(filter(has_rule, ROWS)), ids=lambda op: op.name)
 def test_sparse_forms(op):
     for case in op.cases:
         dtypes = dtypes_of(op, case)
@@ -70,7 +70,7 @@ def test_sparse_forms(op):
 
 
 @pytest.mark.cpu_only  # a conversion is the same for all of them
-@pytest.mark.parametrize("op", itertools.filterfalse(has_rule, ROWS), ids=lambda op: op.name)
+@pytest.mark.parametrize("op", list(itertools.filterfalse(has_rule, ROWS)), ids=lambda op: op.name)
 def test_other_operators_convert_to_dense(op):
     case = next(each for each in op.cases if each.data)
     dtype = "float64" if "float64" in dtypes_of(op, case) else dtypes_of(op, case)[0]

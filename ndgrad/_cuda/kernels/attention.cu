@@ -1,15 +1,14 @@
-// Attention in memory that is linear in the length. _primitives/attention.py describes the arrays and the steps.
+// Attention in memory that is linear in the length, for any dtype, widths and values.
 //
 // A block works on a tile of scores at a time, and each thread on a patch of it. It makes one tile of a result, so heads
 // that are wider than a tile make their scores more than once. Backward makes the weights again, in one pass for the
 // queries and one for the keys, since adding across blocks would not repeat to the bit.
-#include "draws.cuh"
-#include "view.cuh"
+#include "attention.cuh"
 
 constexpr int SIDE = 16, PATCH = PACKED<W>, TILE = SIDE * PATCH;
 static_assert(SIDE * SIDE == THREADS && TILE * sizeof(W) == TILE_BYTES);
 
-#define EACH_IN_PATCH(i, j) UNROLL for (int i = 0; i < PATCH; i++) UNROLL for (int j = 0; j < PATCH; j++)
+#define EACH_IN_PATCH(i, j) EACH_OF(PATCH, PATCH, i, j)
 
 using Patch = W[PATCH][PATCH];
 using Tile = W[TILE][TILE + PATCH];  // a factor, with the summed axis first
@@ -20,48 +19,15 @@ struct Tiles {
 };
 
 // Where a thread's patch lies in the tile, and how much of a tile lies within a length.
-INLINE int down() { return threadIdx.x / SIDE * PATCH; }
-INLINE int along() { return threadIdx.x % SIDE * PATCH; }
+INLINE int patch_top() { return threadIdx.x / SIDE * PATCH; }
+INLINE int patch_left() { return threadIdx.x % SIDE * PATCH; }
 INLINE int room(i64 length, i64 first) { return least<i64>(length - first, TILE); }
 
-template <class E> struct Matrix {
-    const E* data;
-    i64 row, step;
-
-    INLINE E operator()(i64 i, i64 j) const { return data[i * row + j * step]; }
-    INLINE Matrix from(i64 i, i64 j) const { return {data + i * row + j * step, row, step}; }
-    INLINE Matrix turned() const { return {data, step, row}; }
-};
-
-// A matrix for each head.
-struct Matrices {
-    View heads;
-    i64 row, step;
-
-    template <class E = S> INLINE Matrix<E> of(i64 head) const {
-        return {heads.rank ? find<E>(heads, head) : reinterpret_cast<const E*>(&heads.data), row, step};
-    }
-};
-
-struct Step { i64 kind, operand; };
-
-struct Attention {
-    Matrices q, k, v, ends, operands[MOST_OPERANDS];
-    Step steps[MOST_OPERANDS];
-    i64 score_steps, all_steps, queries, keys, width, value_width, has_ends, zero_if_blind;
-    double scale, dropout;
-    Draws draws;
-};
-
-// A block's work: a tile of the rows and the columns of one head's result.
-struct Units {
-    i64 count;
-    Divider columns, rows;
-
-    INLINE void locate(i64 unit, i64& head, i64& row, i64& column) const {
-        column = split(columns, unit) * TILE, row = split(rows, unit) * TILE, head = unit;
-    }
-};
+// Whether the tensor cores have not already done these rows.
+INLINE bool is_wanted(const Units& units, i64 head, i64 row) {
+    constexpr int TILES = MMA_ROWS / TILE;
+    return !units.spoilt || units.spoilt[head * ((units.rows.by + TILES - 1) / TILES) + row / MMA_ROWS];
+}
 
 // Products
 
@@ -72,7 +38,7 @@ INLINE bool fetch(Tile& tile, Matrix<S> matrix, int depth, int count) {
     bool spoilt = false;
     _Pragma("unroll 4") for (int far = threadIdx.x / TILE; far < TILE; far += THREADS / TILE) {
         const int slice = deep ? near : far, place = deep ? far : near;
-        const W value = slice < depth && place < count ? matrix(slice, place) : 0;
+        const W value = slice < depth && place < count ? widen(matrix(slice, place)) : 0;
         tile[slice][place] = value, spoilt |= !std::isfinite(value);
     }
     return spoilt;
@@ -83,7 +49,7 @@ INLINE bool fetch(Tile& tile, Matrix<S> matrix, int depth, int count) {
 template <bool Sparse> INLINE void add_products(Patch& sums, const Tiles& tiles, int depth) {
     Patch round = {};
     _Pragma("unroll 4") for (int slice = 0; slice < depth; slice++) {
-        const auto a = load<PATCH>(&tiles.left[slice][down()]), b = load<PATCH>(&tiles.right[slice][along()]);
+        const auto a = load<PATCH>(&tiles.left[slice][patch_top()]), b = load<PATCH>(&tiles.right[slice][patch_left()]);
         EACH_IN_PATCH(i, j) if (!Sparse || a.at[i] != 0) round[i][j] = std::fma(a.at[i], b.at[j], round[i][j]);
     }
     EACH_IN_PATCH(i, j) sums[i][j] += round[i][j];
@@ -108,152 +74,99 @@ INLINE void dots(Patch& sums, Tiles& tiles, Matrix<S> a, int rows, Matrix<S> b, 
 // sums += weights * right, or the same with the weights `Turned`.
 template <bool Turned>
 INLINE void mix(Patch& sums, Tiles& tiles, const Patch& weights, Matrix<S> right, int depth, int columns) {
-    EACH_IN_PATCH(i, j)
-        (Turned ? tiles.left[down() + i][along() + j] : tiles.left[along() + j][down() + i]) = weights[i][j];
+    const int top = patch_top(), left = patch_left();
+    EACH_IN_PATCH(i, j) (Turned ? tiles.left[top + i][left + j] : tiles.left[left + j][top + i]) = weights[i][j];
     multiply_by(sums, tiles, right, depth, columns, true);
 }
 
 // Each matrix of `out` has these rows and columns.
 INLINE void write(const Matrices& out, const Patch& patch, i64 head, i64 rows, i64 row, i64 columns, i64 column) {
-    S* corner = find<S>(out.heads, head) + (row + down()) * out.row + (column + along()) * out.step;
+    row += patch_top(), column += patch_left();
+    S* corner = find<S>(out.heads, head) + row * out.row + column * out.step;
     EACH_IN_PATCH(i, j)
-        if (row + down() + i < rows && column + along() + j < columns) corner[i * out.row + j * out.step] = patch[i][j];
-}
-
-template <class Join> INLINE W across_row(W value, Join join) {
-    UNROLL for (int distance = 1; distance < SIDE; distance *= 2)
-        value = join(value, __shfl_xor_sync(0xffffffff, value, distance));
-    return value;
-}
-
-INLINE W row_sum(W value) { return across_row(value, [](W a, W b) { return a + b; }); }
-INLINE W gated(W x, W factor) { return factor == 0 ? 0 : x * factor; }
-
-// Scores
-
-INLINE i64 end_of(const Attention& job, i64 head, i64 query) {
-    if (query >= job.queries) return 0;
-    return job.has_ends ? least(most<i64>(job.ends.of<i64>(head)(query, 0), 0), job.keys) : job.keys;
+        if (row + i < rows && column + j < columns) corner[i * out.row + j * out.step] = narrow(patch[i][j]);
 }
 
 // A thread's patch of the tile of scores whose corner is at `top` and `first`.
 struct Scores {
+    static constexpr int ROWS = PATCH, COLUMNS = PATCH;
     const Attention& job;
     i64 head, top, first;
     int seen[PATCH];  // how many of the patch's keys each of its queries sees
 
-    INLINE i64 query(int i) const { return top + down() + i; }
-    INLINE i64 key(int j) const { return first + along() + j; }
+    static INLINE int down(int i) { return i; }
+    static INLINE int along(int j) { return j; }
+    INLINE i64 query(int i) const { return top + patch_top() + i; }
+    INLINE i64 key(int j) const { return first + patch_left() + j; }
+    INLINE bool sees(int i, int j) const { return j < seen[i]; }
+    INLINE Matrix<W> corner(const Matrices& each) const { return each.of<W>(head).from(query(0), key(0)); }
     INLINE int rows() const { return room(job.queries, top); }
     INLINE int columns() const { return room(job.keys, first); }
 
-    // Whether any query of the tile sees any key. `end(i)` is how many keys a row sees.
-    template <class End> INLINE bool look(End end) {
+    // Whether any query of the tile sees any key.
+    INLINE bool look(const Row (&rows)[PATCH]) {
         bool any = false;
-        UNROLL for (int i = 0; i < PATCH; i++) any |= (seen[i] = least<i64>(most<i64>(end(i) - key(0), 0), PATCH)) > 0;
+        UNROLL for (int i = 0; i < PATCH; i++) any |= (seen[i] = maths::clamp<i64>(rows[i].end - key(0), 0, PATCH)) > 0;
         return __syncthreads_or(any);
-    }
-
-    // With `Backward`, `x` is a gradient.
-    template <bool Backward> INLINE void take_step(Patch& x, int number) const {
-        const int kind = job.steps[number].kind, at = job.steps[number].operand;
-        const bool selects = kind == KEEP_IF || kind == KEEP_UNLESS;
-        if (Backward && (kind == ADD || kind == SUBTRACT)) return;
-        const Matrix<S> operand = job.operands[at].of(head).from(query(0), key(0));
-        const Matrix<S> others = job.operands[at + selects].of(head).from(query(0), key(0));
-        EACH_IN_PATCH(i, j) {
-            if (j >= seen[i]) continue;
-            const W value = x[i][j], y = operand(i, j);
-            if (selects) x[i][j] = (y != 0) == (kind == KEEP_IF) ? value : Backward ? 0 : others(i, j);
-            else if (Backward && (value == 0 || (kind == MULTIPLY && y == 0))) x[i][j] = 0;
-            else if (kind == DIVIDE) x[i][j] = value / y;
-            else x[i][j] = kind == MULTIPLY ? value * y : kind == ADD ? value + y : value - y;
-        }
     }
 
     INLINE void find(Patch& scores, Tiles& tiles) const {
         dots(scores, tiles, job.q.of(head).from(top, 0), rows(), job.k.of(head).from(first, 0), columns(), job.width,
              false);
-        ROLLED for (int step = 0; step < job.score_steps; step++) take_step<false>(scores, step);
+        take_steps(*this, scores, 0, job.score_steps);
     }
 
     // What the steps after the softmax, and dropout, make of a weight of 1.
     INLINE void find_gate(Patch& factors) const {
         EACH_IN_PATCH(i, j) factors[i][j] = 1;
-        ROLLED for (int step = job.score_steps; step < job.all_steps; step++) take_step<false>(factors, step);
+        take_steps(*this, factors, job.score_steps, job.all_steps);
         if (job.dropout == 0) return;
-        const samplers::Dropout<W> dropped(job.dropout);
-        const Stream stream = job.draws.stream();
         u32 kept = 0;
-        u64 low = 0, high = 0;
-        ROLLED for (int bit = 0; bit < PATCH * PATCH; bit++) {
-            const u64 element = (head * job.queries + query(bit / PATCH)) * job.keys + key(bit % PATCH);
-            if (bit % PATCH == 0 || element % 4 == 0) samplers::philox(stream, element / 4, low, high);
-            kept |= u32(dropped(1, (element & 2 ? high : low) >> 32 * (element & 1)) != 0) << bit;
-        }
-        EACH_IN_PATCH(i, j) factors[i][j] = kept >> (i * PATCH + j) & 1 ? factors[i][j] * dropped.scale : 0;
+        ROLLED for (int i = 0; i < PATCH; i++) kept |= kept_by_dropout(job, head, query(i), key(0), PATCH) << i * PATCH;
+        const W scale = samplers::Dropout<W>(job.dropout).scale;
+        EACH_IN_PATCH(i, j) factors[i][j] = kept >> (i * PATCH + j) & 1 ? factors[i][j] * scale : 0;
     }
 };
 
 // Keeps each query's greatest score and total so far, and rescales its result when a later tile raises the first.
-BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Matrices out, S* statistics) {
+BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Matrices out, W* statistics) {
     __shared__ Tiles tiles;
     const W scale = job.scale;
     EACH_BLOCK(unit, units.count) {
         Scores at{job};
-        i64 column, ends[PATCH];
-        units.locate(unit, at.head, at.top, column);
-        W peaks[PATCH], totals[PATCH] = {};  // a thread's totals are those of its own keys
+        i64 column;
+        units.locate(unit, TILE, at.head, at.top, column);
+        if (!is_wanted(units, at.head, at.top)) continue;
+        Row rows[PATCH];
+        W totals[PATCH] = {};  // of the thread's own keys
         Patch result = {}, weights, factors;
         UNROLL for (int i = 0; i < PATCH; i++)  // a finite peak lets a tile hold nothing but -inf
-            ends[i] = end_of(job, at.head, at.query(i)), peaks[i] = std::numeric_limits<W>::lowest();
-        for (at.first = 0; at.look([&](int i) { return ends[i]; }); at.first += TILE) {
+            rows[i].end = end_of(job, at.head, at.query(i)), rows[i].peak = std::numeric_limits<W>::lowest();
+        for (at.first = 0; at.look(rows); at.first += TILE) {
             at.find(weights, tiles), at.find_gate(factors);
             UNROLL for (int i = 0; i < PATCH; i++) {
-                W peak = peaks[i], total = 0;
-                UNROLL for (int j = 0; j < PATCH; j++) peak = j < at.seen[i] ? most(peak, weights[i][j]) : peak;
-                peak = across_row(peak, [](W a, W b) { return most(a, b); });
-                const W shrink = std::exp((peaks[i] - peak) * scale);
+                W peak = rows[i].peak, total = 0;
+                UNROLL for (int j = 0; j < PATCH; j++) peak = at.sees(i, j) ? most(peak, weights[i][j]) : peak;
+                peak = across<SIDE>(peak, [](W a, W b) { return most(a, b); });
+                const W shrink = std::exp((rows[i].peak - peak) * scale);
                 UNROLL for (int j = 0; j < PATCH; j++) {
-                    const W weight = j < at.seen[i] ? std::exp((weights[i][j] - peak) * scale) : 0;
+                    const W weight = at.sees(i, j) ? std::exp((weights[i][j] - peak) * scale) : 0;
                     total += weight, result[i][j] = gated(result[i][j], shrink);
-                    weights[i][j] = j < at.seen[i] ? gated(weight, factors[i][j]) : 0;
+                    weights[i][j] = at.sees(i, j) ? gated(weight, factors[i][j]) : 0;
                 }
-                peaks[i] = peak, totals[i] = totals[i] * shrink + total;
+                rows[i].peak = peak, totals[i] = totals[i] * shrink + total;
             }
             mix<false>(result, tiles, weights, job.v.of(at.head).from(at.first, column), at.columns(),
                        room(job.value_width, column));
         }
         UNROLL for (int i = 0; i < PATCH; i++) {
-            const W total = row_sum(totals[i]);
-            const W inverse = !ends[i] || (job.zero_if_blind && total == 0) ? 0 : 1 / total;
+            const W total = sum_across<SIDE>(totals[i]);
+            const W inverse = finish_query(job, at.head, at.query(i), rows[i], total, statistics, !column && !patch_left());
             UNROLL for (int j = 0; j < PATCH; j++) result[i][j] *= inverse;
-            if (!statistics || column || along() || at.query(i) >= job.queries) continue;
-            S* saved = statistics + 2 * (at.head * job.queries + at.query(i));
-            saved[0] = peaks[i], saved[1] = inverse;
         }
         write(out, result, at.head, job.queries, at.top, job.value_width, column);
     }
 }
-
-// Backward
-
-// What the pass for the queries leaves for the other.
-struct Row {
-    W expected;  // the mean of the gradients of a query's weights, under those weights
-    i64 end;     // 0 if the query's own gradient is zero, since it then counts for nothing
-};
-static_assert(sizeof(Row) == ROW_BYTES);
-
-struct Backward {
-    Matrices head, statistics;
-    Row* rows;
-};
-
-struct BiasGrad {
-    Matrices zeros;
-    i64 step;  // -1 if there is none
-};
 
 // The tile's weights, and the gradients of its products.
 INLINE void differentiate(Patch& weights, Patch& slopes, const Scores& at, Tiles& tiles, const Backward& pass,
@@ -265,28 +178,12 @@ INLINE void differentiate(Patch& weights, Patch& slopes, const Scores& at, Tiles
          at.columns(), job.value_width, true);
     Patch factors;
     at.find_gate(factors);
-    const Matrix<S> statistics = pass.statistics.of(at.head).from(at.query(0), 0);
-    UNROLL for (int i = 0; i < PATCH; i++) {
-        const W peak = at.seen[i] ? statistics(i, 0) : 0, inverse = at.seen[i] ? statistics(i, 1) : 0;
-        UNROLL for (int j = 0; j < PATCH; j++) {
-            const W weight = j < at.seen[i] ? std::exp((weights[i][j] - peak) * scale) * inverse : 0;
-            slopes[i][j] = weight == 0 ? 0 : weight * scale * (gated(slopes[i][j], factors[i][j]) - rows[i].expected);
-            weights[i][j] = j < at.seen[i] ? gated(weight, factors[i][j]) : 0;
-        }
+    EACH_IN_PATCH(i, j) {
+        const W weight = at.sees(i, j) ? std::exp((weights[i][j] - rows[i].peak) * scale) * rows[i].inverse : 0;
+        slopes[i][j] = weight == 0 ? 0 : weight * scale * (gated(slopes[i][j], factors[i][j]) - rows[i].expected);
+        weights[i][j] = at.sees(i, j) ? gated(weight, factors[i][j]) : 0;
     }
-    ROLLED for (int step = job.score_steps - 1; step >= 0; step--) {
-        if (bias && step == bias->step) write(bias->zeros, slopes, at.head, job.queries, at.top, job.keys, at.first);
-        at.take_step<true>(slopes, step);
-    }
-}
-
-INLINE Row row_of(const Attention& job, const Backward& pass, const Matrices& results, i64 head, i64 query) {
-    const Matrix<S> given = pass.head.of(head), result = results.of(head);
-    W sum = 0, used = 0;
-    ROLLED for (i64 j = threadIdx.x % SIDE; query < job.queries && j < job.value_width; j += SIDE)
-        sum += gated(result(query, j), given(query, j)), used += given(query, j) != 0;
-    sum = row_sum(sum), used = row_sum(used);
-    return {sum, used ? end_of(job, head, query) : 0};
+    undo_steps(at, slopes, bias, 1);
 }
 
 BOUNDED_KERNEL(query_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass,
@@ -295,15 +192,21 @@ BOUNDED_KERNEL(query_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_P
     EACH_BLOCK(unit, units.count) {
         Scores at{job};
         i64 column;
-        units.locate(unit, at.head, at.top, column);
+        units.locate(unit, TILE, at.head, at.top, column);
+        if (!is_wanted(units, at.head, at.top)) continue;
+        const Matrix<S> given = pass.head.of(at.head), result = results.of(at.head);
         Row rows[PATCH];
         UNROLL for (int i = 0; i < PATCH; i++) {
-            rows[i] = row_of(job, pass, results, at.head, at.query(i));
-            if (!column && !along() && at.query(i) < job.queries)
-                pass.rows[at.head * job.queries + at.query(i)] = rows[i];
+            W sum = 0, used = 0;
+            ROLLED for (i64 j = threadIdx.x % SIDE; at.query(i) < job.queries && j < job.value_width; j += SIDE) {
+                const W g = widen(given(at.query(i), j));
+                sum += gated(widen(result(at.query(i), j)), g), used += g != 0;
+            }
+            sum = sum_across<SIDE>(sum), used = sum_across<SIDE>(used);
+            rows[i] = row_of(job, pass, at.head, at.query(i), sum, used, !column && !patch_left());
         }
         Patch q_grad = {}, weights, slopes;
-        for (at.first = 0; at.look([&](int i) { return rows[i].end; }); at.first += TILE) {
+        for (at.first = 0; at.look(rows); at.first += TILE) {
             differentiate(weights, slopes, at, tiles, pass, rows, column ? nullptr : &bias);
             mix<false>(q_grad, tiles, slopes, job.k.of(at.head).from(at.first, column), at.columns(),
                        room(job.width, column));
@@ -318,13 +221,14 @@ BOUNDED_KERNEL(key_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLA
     EACH_BLOCK(unit, units.count) {
         Scores at{job};
         i64 column;
-        units.locate(unit, at.head, at.first, column);
+        units.locate(unit, TILE, at.head, at.first, column);
+        if (!is_wanted(units, at.head, at.first)) continue;
         Patch k_grad = {}, v_grad = {}, weights, slopes;
         for (at.top = 0; at.top < job.queries; at.top += TILE) {
             Row rows[PATCH];
             UNROLL for (int i = 0; i < PATCH; i++)
                 rows[i] = at.query(i) < job.queries ? pass.rows[at.head * job.queries + at.query(i)] : Row{};
-            if (!at.look([&](int i) { return rows[i].end; })) continue;
+            if (!at.look(rows)) continue;
             differentiate(weights, slopes, at, tiles, pass, rows, nullptr);
             if (column < job.value_width)
                 mix<true>(v_grad, tiles, weights, pass.head.of(at.head).from(at.top, column), at.rows(),

@@ -5,6 +5,7 @@ from typing import Any
 
 from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray
+from ndgrad._core.dtypes import compute_dtype
 from ndgrad._core.tape import is_training
 from ndgrad._core.write import needs_gradient
 from ndgrad._ops.definition import Settings
@@ -98,13 +99,12 @@ def scaled_dot_product_attention(
     if not math.isfinite(scale):
         raise ValueError(f"scale must be finite, got {scale}")
 
-    q, batch = layout.widened(query), query.shape[:-2]
-    k, v = prim.for_kernel(key, value)
+    (q, k, v), batch, wide = prim.for_kernel(query, key, value), query.shape[:-2], compute_dtype(query.dtype)
     k, v = _spread("key", k, batch + k.shape[-2:]), _spread("value", v, batch + v.shape[-2:])
     shape = (*q.shape[:-1], k.shape[-2])
 
     def filled(number: float) -> NDArray:
-        return layout.full(shape, number, q.dtype, q.context)
+        return layout.full(shape, number, wide, q.context)
 
     steps, operands = list[str](), list[Any]()
     if bias is not None or not 1e-30 < scale <= 1:  # or else the softmax scales, at no cost
@@ -114,7 +114,7 @@ def scaled_dot_product_attention(
         operands.append(_spread("bias", layout.widened(bias), shape))
     if mask is not None:
         steps.append("keep_if")
-        operands += _spread("mask", layout.astype(elementwise.is_not_equal(mask, 0), q.dtype), shape), filled(-math.inf)
+        operands += _spread("mask", layout.astype(elementwise.is_not_equal(mask, 0), wide), shape), filled(-math.inf)
     bias_step = steps.index("add") if needs_gradient(bias) else None
     may_be_blind = mask is not None or bias is not None
     scoring = prim.Scoring(tuple(steps), scale, (), dropout if is_training() else 0, bias_step, may_be_blind)

@@ -22,6 +22,7 @@
 #include "intrinsics.hpp"
 #include "kernels.hpp"
 #include "maths.hpp"
+#include "ptx.hpp"
 #include "wmma.hpp"
 
 #undef __global__
