@@ -1,8 +1,8 @@
 // Attention in memory that is linear in the length, for any dtype, widths and values.
 //
-// A block works on a tile of scores at a time, and each thread on a patch of it. It makes one tile of a result, so heads
-// that are wider than a tile make their scores more than once. Backward makes the weights again, in one pass for the
-// queries and one for the keys, since adding across blocks would not repeat to the bit.
+// A block works on a tile of scores at a time, and each thread on a patch of it. It makes one tile of a result, so
+// heads that are wider than a tile make their scores more than once. Backward makes the weights again, in one pass for
+// the queries and one for the keys, since adding across blocks would not repeat to the bit.
 #include "attention.cuh"
 
 constexpr int SIDE = 16, PATCH = PACKED<W>, TILE = SIDE * PATCH;
@@ -161,7 +161,8 @@ BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE
         }
         UNROLL for (int i = 0; i < PATCH; i++) {
             const W total = sum_across<SIDE>(totals[i]);
-            const W inverse = finish_query(job, at.head, at.query(i), rows[i], total, statistics, !column && !patch_left());
+            const bool leads = !column && !patch_left();
+            const W inverse = finish_query(job, at.head, at.query(i), rows[i], total, statistics, leads);
             UNROLL for (int j = 0; j < PATCH; j++) result[i][j] *= inverse;
         }
         write(out, result, at.head, job.queries, at.top, job.value_width, column);

@@ -112,7 +112,8 @@ template <bool Back, class Scores, class Patch> INLINE void take_step(const Scor
             if (at.sees(i, j)) x[i][j] = step(x[i][j], operand(down, along), [&] { return others(down, along); });
         }
     };
-    if (selects) each([&](W value, W y, auto other) { return (y != 0) == (kind == KEEP_IF) ? value : Back ? 0 : other(); });
+    if (selects)
+        each([&](W value, W y, auto other) { return (y != 0) == (kind == KEEP_IF) ? value : Back ? 0 : other(); });
     else if (kind == MULTIPLY) each([](W value, W y, auto) { return Back && (value == 0 || y == 0) ? 0 : value * y; });
     else if (kind == DIVIDE) each([](W value, W y, auto) { return Back && value == 0 ? 0 : value / y; });
     else each([&](W value, W y, auto) { return kind == ADD ? value + y : value - y; });
@@ -123,7 +124,8 @@ template <class Scores, class Patch> INLINE void take_steps(const Scores& at, Pa
 }
 
 // From the gradients of the scores to those of the products. The bias gets `factor` times those at its step.
-template <class Scores, class Patch> INLINE void undo_steps(const Scores& at, Patch& x, const BiasGrad* bias, W factor) {
+template <class Scores, class Patch>
+INLINE void undo_steps(const Scores& at, Patch& x, const BiasGrad* bias, W factor) {
     ROLLED for (int step = at.job.score_steps - 1; step >= 0; step--) {
         if (bias && step == bias->step) {
             const Matrix<W> out = at.corner(bias->zeros);

@@ -99,8 +99,10 @@ template <int Tile, bool Turned> struct Scores {
         constexpr int RUNS = Turned ? 1 : Tile / FRAGMENT;  // of a query
         __shared__ uint16_t boards[THREADS / WARP][Tile];
         uint16_t* runs = boards[threadIdx.x / WARP];
-        ROLLED for (int run = threadIdx.x % WARP; run < Tile; run += WARP)
-            runs[run] = kept_by_dropout(job, head, first_query() + run / RUNS, first_key() + run % RUNS * FRAGMENT, FRAGMENT);
+        ROLLED for (int run = threadIdx.x % WARP; run < Tile; run += WARP) {
+            const int key = first_key() + run % RUNS * FRAGMENT;
+            runs[run] = kept_by_dropout(job, head, first_query() + run / RUNS, key, FRAGMENT);
+        }
         __syncwarp();
         u32 kept = 0;
         EACH_OF(ROWS, COLUMNS, i, j) {
@@ -162,7 +164,7 @@ struct Share {
     INLINE Source queries() const { return {job.q.of(head), int(job.queries), int(job.width)}; }
     INLINE Source keys() const { return {job.k.of(head), int(job.keys), int(job.width)}; }
     INLINE Source values() const { return {job.v.of(head), int(job.keys), int(job.value_width)}; }
-    INLINE Source results(const Matrices& each) const { return {each.of(head), int(job.queries), int(job.value_width)}; }
+    INLINE Source results(const Matrices& all) const { return {all.of(head), int(job.queries), int(job.value_width)}; }
 
     // Writes each row times its factor. Returns whether any is not finite.
     INLINE bool write(const Matrices& out, const Sums<WIDTH>& sums, W upper, W lower, int count, int width) const {
@@ -191,12 +193,14 @@ INLINE void report(const Units& units, i64 unit, bool spoilt) {
 template <int Tile, class Use> INLINE void each_seen_tile(const Share& share, const Row (&rows)[2], Use use) {
     const auto needs = [&](int first) { return first < most(rows[0].end, rows[1].end); };
     each_tile<Tile>(share.keys(), share.values(), nullptr, 0, needs, [&](const Streamed<Tile>& tile, int first) {
-        if (__any_sync(0xffffffff, needs(first))) use(Scores<Tile, false>{share.job, share.head, share.top, first, rows}, tile);
+        if (__any_sync(0xffffffff, needs(first)))
+            use(Scores<Tile, false>{share.job, share.head, share.top, first, rows}, tile);
     });
 }
 
 // As in attention.cu, a tile that raises a query's greatest score rescales its result.
-BOUNDED_KERNEL(attend, THREADS, FORWARD_BLOCKS)(IN_PLACE Attention job, Units units, IN_PLACE Matrices out, W* statistics) {
+BOUNDED_KERNEL(attend, THREADS, FORWARD_BLOCKS)(
+    IN_PLACE Attention job, Units units, IN_PLACE Matrices out, W* statistics) {
     constexpr int TILE = FORWARD_TILE;
     const W steepness = W(job.scale) * LOG2_E;
     EACH_BLOCK(unit, units.count) {
@@ -233,8 +237,9 @@ BOUNDED_KERNEL(attend, THREADS, FORWARD_BLOCKS)(IN_PLACE Attention job, Units un
     }
 }
 
-BOUNDED_KERNEL(query_grad, THREADS, QUERY_BLOCKS)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass,
-                                       IN_PLACE Matrices results, IN_PLACE Matrices q_grads, IN_PLACE BiasGrad bias) {
+BOUNDED_KERNEL(query_grad, THREADS, QUERY_BLOCKS)(
+    IN_PLACE Attention job, Units units, IN_PLACE Backward pass, IN_PLACE Matrices results, IN_PLACE Matrices q_grads,
+    IN_PLACE BiasGrad bias) {
     constexpr int TILE = BACKWARD_TILE;
     EACH_BLOCK(unit, units.count) {
         const Share share(job, units, unit);
@@ -279,7 +284,7 @@ INLINE bool key_pass(const Share& share, const Backward& pass, const Matrices& k
     const auto needs = [&](int first) { return first < job.queries; };
     each_tile<TILE>(share.queries(), share.results(pass.head), rows, begin, needs, [&](const auto& tile, int first) {
         bool is_seen = false;
-        UNROLL for (int row = 0; row < TILE; row += WARP) is_seen |= tile.rows[row + threadIdx.x % WARP].end > share.top;
+        UNROLL for (int k = 0; k < TILE; k += WARP) is_seen |= tile.rows[k + threadIdx.x % WARP].end > share.top;
         if (!__any_sync(0xffffffff, is_seen)) return;
         const Scores<TILE, true> at{job, share.head, share.top, first, tile.rows};
         Sums<TILE> weights, slopes;
@@ -292,8 +297,8 @@ INLINE bool key_pass(const Share& share, const Backward& pass, const Matrices& k
            (OfValues && share.write(v_grads, v_grad, 1, 1, job.keys, job.value_width));
 }
 
-BOUNDED_KERNEL(key_grad, THREADS, KEY_BLOCKS)(IN_PLACE Attention job, Units units, IN_PLACE Backward pass,
-                                     IN_PLACE Matrices k_grads, IN_PLACE Matrices v_grads) {
+BOUNDED_KERNEL(key_grad, THREADS, KEY_BLOCKS)(
+    IN_PLACE Attention job, Units units, IN_PLACE Backward pass, IN_PLACE Matrices k_grads, IN_PLACE Matrices v_grads) {
     EACH_BLOCK(unit, units.count) {
         const Share share(job, units, unit);
         constexpr bool BOTH_FIT = WIDTH <= 64;  // in the registers

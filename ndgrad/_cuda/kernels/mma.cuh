@@ -61,7 +61,7 @@ INLINE void add_product(Sums<Columns>& sums, const Factor<Depth>& a, const Store
         UNROLL for (int j = 0; j < Columns; j += FRAGMENT) {
             u32 parts[4] = {};
             load_matrices<!Turned>(parts, Turned ? &b[j + far + near][k + deep] : &b[k + deep + near][j + far]);
-            UNROLL for (int half = 0; half < 4; half += 2)
-                multiply_add(sums[0] + j / QUAD + half, sums[1] + j / QUAD + half, a[0] + k / 8, a[1] + k / 8, parts + half);
+            UNROLL for (int half = 0, at = j / QUAD; half < 4; half += 2)
+                multiply_add(sums[0] + at + half, sums[1] + at + half, a[0] + k / 8, a[1] + k / 8, parts + half);
         }
 }

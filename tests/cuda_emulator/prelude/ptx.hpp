@@ -44,7 +44,8 @@ template <bool Turned> void load_matrices(uint32_t& a, uint32_t& b, uint32_t& c,
         uint32_t* const results[] = {&a, &b, &c, &d};
         for (int matrix = 0; matrix < 4; matrix++) {
             const auto element = [&](int i, int j) -> uint32_t {
-                return reinterpret_cast<const uint16_t*>(shared_at(addresses[8 * matrix + (Turned ? j : i)][0]))[Turned ? i : j];
+                const char* row = shared_at(addresses[8 * matrix + (Turned ? j : i)][0]);
+                return reinterpret_cast<const uint16_t*>(row)[Turned ? i : j];
             };
             *results[matrix] = element(lane / 4, lane % 4 * 2) | element(lane / 4, lane % 4 * 2 + 1) << 16;
         }
