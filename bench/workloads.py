@@ -57,13 +57,13 @@ class Workload:
 
     def make_inputs(self) -> list[np.ndarray]:
         random = np.random.RandomState(0)
-        dtype = "float16" if self.half else "float32"
+
+        def floats(shape: Shape) -> np.ndarray:
+            drawn = random.normal(self.centre, self.spread, min(math.prod(shape), MOST_DRAWN))
+            return np.resize(drawn.astype("float16" if self.half else "float32"), shape)
+
         return [
-            random.randint(0, each.length, each.count, "int64")
-            if isinstance(each, Indices)
-            else np.resize(
-                random.normal(self.centre, self.spread, min(math.prod(each), MOST_DRAWN)).astype(dtype), each
-            )
+            random.randint(0, each.length, each.count, "int64") if isinstance(each, Indices) else floats(each)
             for each in self.inputs
         ]
 

@@ -284,7 +284,7 @@ INLINE bool key_pass(const Share& share, const Backward& pass, const Matrices& k
     const auto needs = [&](int first) { return first < job.queries; };
     each_tile<TILE>(share.queries(), share.results(pass.head), rows, begin, needs, [&](const auto& tile, int first) {
         bool is_seen = false;
-        UNROLL for (int k = 0; k < TILE; k += WARP) is_seen |= tile.rows[k + threadIdx.x % WARP].end > share.top;
+        UNROLL for (int i = 0; i < TILE; i += WARP) is_seen |= tile.rows[i + threadIdx.x % WARP].end > share.top;
         if (!__any_sync(0xffffffff, is_seen)) return;
         const Scores<TILE, true> at{job, share.head, share.top, first, tile.rows};
         Sums<TILE> weights, slopes;
