@@ -15,6 +15,7 @@ import pytest
 import ndgrad as mx
 from ndgrad._base.errors import UNTRACEABLE
 from ndgrad._compiler.stand_in import StandIn
+from ndgrad._core.dispatch import PRIMITIVES
 from ndgrad._core.recorder import Recorder
 from ndgrad._cuda import driver
 from tests.optable import test_table as table
@@ -110,7 +111,9 @@ def main():
         chosen += covering(values, lambda test: {test.callspec.params["op"].name})[0] + tests[: options.more]
     names = list(dict.fromkeys(each.nodeid for each in chosen))[:: 20 if options.shrunk else 1]
     options.file.write_text("\n".join(names))
-    if missing := driver.kernels().keys() - {name for name, *_ in launches}:
+    # tests/gpu has the kernels that only the compiler calls, and tests/sparse has `csr_matmul`.
+    primitives = driver.kernels().keys() & PRIMITIVES.keys() - {"csr_matmul"}
+    if missing := primitives - {name for name, *_ in launches}:
         raise SystemExit(f"the table never launches {', '.join(sorted(missing))}")
     print(f"{len(names)} of {len(tests)} tests, for {len(launches)} pairs of a primitive and its dtypes")
 
