@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from typing import Any
 
 import numpy
@@ -9,6 +10,7 @@ import numpy
 from ndgrad._core.array import NDArray
 from ndgrad._core.device import device_of
 from ndgrad._core.dtypes import FLOATS, NARROW_FLOATS, compute_dtype
+from ndgrad._core.host import from_host, to_numpy
 from ndgrad._cuda.launch import (
     NO_VIEW,
     Family,
@@ -18,6 +20,7 @@ from ndgrad._cuda.launch import (
     clear,
     divider,
     empty,
+    gpu_under,
     kernel,
     laid_out,
     strides_of,
@@ -72,17 +75,14 @@ def _matrices(array: NDArray | None) -> tuple[Any, ...]:
 
 
 class _Attention:
-    """One call. If it suits the tensor cores, they go first, and the general kernels redo what those have spoilt."""
+    """One call. If kernels for the tensor cores go `first`, the general ones redo what those have spoilt."""
 
-    def __init__(self, q: NDArray, k: NDArray, v: NDArray, ends: NDArray | None, *rest: Any) -> None:
-        *operands, scoring, key, call = rest
+    def __init__(self, first: Family | None, q: NDArray, k: NDArray, v: NDArray, *rest: Any) -> None:
+        ends, *operands, scoring, key, call = rest
         lengths, widths = (q.shape[-2], k.shape[-2]), (q.shape[-1], v.shape[-1])
         if max(lengths) > _MOST_LENGTH:
             raise ValueError(f"on a GPU, attention takes {_MOST_LENGTH} queries and keys, but got {max(lengths)}")
-        names, self._first = scoring.steps + scoring.gates, None
-        if uses_tensor_cores(q.context, q.dtype, *widths):
-            width = min(each for each in _WIDTHS if each >= max(widths))
-            self._first = _ON_TENSOR_CORES[width, bool(names or scoring.dropout)]
+        names, self._first = scoring.steps + scoring.gates, first
         firsts = itertools.accumulate([1 + name.startswith("keep") for name in names], initial=0)
         steps = [*zip(map(_STEPS.index, names), firsts, strict=False), *[(0, 0)] * (_MOST_OPERANDS - len(names))]
         sizes = len(scoring.steps), len(names), *lengths, *widths
@@ -107,10 +107,39 @@ class _Attention:
         _GENERAL.run(name, like, blocks, self._job, units, divider(along), divider(down), spoilt, *args)
 
 
+def _agrees(family: Family, like: NDArray, scoring: Any) -> bool:
+    """With the general kernels. The forward pass has every instruction that the others have."""
+    values = numpy.sin(numpy.arange(3 * 40 * 24) ** 2).reshape(3, 40, 24)
+    q, k, v = (from_host(each, like.dtype, like.context) for each in values)
+    results = []
+    for first in family, None:
+        out, call = empty(q.shape, q), _Attention(first, q, k, v, *[None] * (1 + _MOST_OPERANDS), scoring, 0, 0)
+        call.run("attend", out, out.shape[-1], _matrices(out), (None, None))
+        results.append(numpy.float32(to_numpy(out)))
+    if abs(results[0] - results[1]).max() < 0.02:
+        return True
+    message = f"attention on the tensor cores of {like.context} gives other results, so it runs without them"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return False
+
+
+def _planned(q: NDArray, k: NDArray, v: NDArray, *rest: Any) -> _Attention:
+    scoring, widths, family = rest[-3], (q.shape[-1], v.shape[-1]), None
+    if uses_tensor_cores(q.context, q.dtype, *widths):
+        width = min(each for each in _WIDTHS if each >= max(widths))
+        family = _ON_TENSOR_CORES[width, bool(scoring.steps or scoring.gates or scoring.dropout)]
+        verdicts, key = gpu_under(q).cache, ("agrees", family, q.dtype)
+        if key not in verdicts:
+            verdicts[key] = _agrees(family, q, type(scoring)())
+        family = family if verdicts[key] else None
+    return _Attention(family, q, k, v, *rest)
+
+
 @kernel("attention", FLOATS, strided=True, literals=True)
 def attention(outs: tuple[NDArray, ...], *args: Any) -> None:
-    out, statistics = outs
-    _Attention(*args).run("attend", out, out.shape[-1], _matrices(out), statistics if statistics.size else None)
+    out, statistics, *unrounded = outs
+    saved = (statistics, unrounded[0] if unrounded else None) if statistics.size else (None, None)
+    _planned(*args).run("attend", out, out.shape[-1], _matrices(out), saved)
 
 
 @kernel("attention_grad", FLOATS, strided=True, literals=True)
@@ -118,10 +147,10 @@ def attention_grad(outs: tuple[NDArray, ...], head: NDArray, result: NDArray, st
     q_grad, k_grad, v_grad, *bias_grad = outs
     for each in bias_grad:
         clear(each)
-    call, rows = _Attention(*args), empty((*q_grad.shape[:-1], _ROW_ELEMENTS), statistics)
+    call, rows = _planned(*args), empty((*q_grad.shape[:-1], _ROW_ELEMENTS), statistics)
     shared = call.factor(head), _matrices(statistics), rows
     bias = _matrices(bias_grad[0] if bias_grad else None), args[-3].bias_step if bias_grad else -1
-    call.run("query_grad", q_grad, q_grad.shape[-1], shared, call.factor(result), _matrices(q_grad), bias)
+    call.run("query_grad", q_grad, q_grad.shape[-1], shared, _matrices(result), _matrices(q_grad), bias)
     call.run("key_grad", k_grad, max(k_grad.shape[-1], v_grad.shape[-1]), shared, _matrices(k_grad), _matrices(v_grad))
 
 

@@ -20,7 +20,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.declaration import ANY_DTYPE
 from ndgrad._core.device import device_of
 from ndgrad._core.dispatch import Primitive
-from ndgrad._core.dtypes import compute_dtype
+from ndgrad._core.dtypes import NARROW_FLOATS, compute_dtype
 from ndgrad._core.recorder import Recorder
 from ndgrad._core.tape import is_recording
 from ndgrad._cpu.attention import BATCH_AXES
@@ -101,31 +101,36 @@ def composed(
 
 
 def for_kernel(q: NDArray, k: NDArray, v: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """As `attention` takes them: in one dtype, but inference on the CPU reads narrow keys and values beside float32."""
+    """As `attention` takes them. A GPU reads narrow ones as they are. The CPU does so only with keys and values, in
+    inference."""
     device = device_of(k.context)
     is_on_cpu = (device.real if isinstance(device, Recorder) else device) is None
     if k.dtype is v.dtype and is_on_cpu and not is_recording():
         return layout.widened(q), k, v
-    if q.dtype is k.dtype is v.dtype:
+    if q.dtype is k.dtype is v.dtype and not is_on_cpu:
         return q, k, v
     return layout.widened(q), layout.widened(k), layout.widened(v)
 
 
-def _shapes(q: NDArray, k: NDArray, v: NDArray, *_: Any) -> list[Shape]:
+def _shapes(q: NDArray, k: NDArray, v: NDArray, *_: Any) -> list[Shape | None]:
     heads = {math.prod(each.shape[:-2]) for each in (q, k, v)}
     if len(heads) > 1 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2] or not (q.size and v.size):
         raise ValueError(f"queries, keys and values of shapes {q.shape}, {k.shape} and {v.shape} do not fit")
     lines = (*v.shape[:-2], q.shape[-2])
-    return [(*lines, v.shape[-1]), (*lines, 2)]
+    result = (*lines, v.shape[-1])
+    return [result, (*lines, 2), result if q.dtype in NARROW_FLOATS else None]
 
 
 def _vjp(
-    g: NDArray, out: NDArray, statistics: NDArray, q: NDArray, k: NDArray, v: NDArray, ends: NDArray | None,
+    g: NDArray, out: NDArray, statistics: NDArray, unrounded: NDArray | None,
+    q: NDArray, k: NDArray, v: NDArray, ends: NDArray | None,
     operand0: Any, operand1: Any, operand2: Any, operand3: Any, operand4: Any, operand5: Any,
     scoring: Scoring, key: int, call: int,
 ) -> tuple[NDArray | None, ...]:  # fmt: skip
     operands = operand0, operand1, operand2, operand3, operand4, operand5
-    *gradients, bias_grad = attention_grad(g, out, statistics, q, k, v, ends, *operands, scoring, key, call)
+    # The result is subtracted from each value, so its rounding would swamp values that differ little.
+    result = out if unrounded is None else unrounded
+    *gradients, bias_grad = attention_grad(g, result, statistics, q, k, v, ends, *operands, scoring, key, call)
     return *gradients, None, *[bias_grad if at == scoring.bias_operand else None for at in range(len(operands))]
 
 
@@ -203,10 +208,10 @@ attention = Primitive(
     "attention",
     **_SIGNATURE,
     dtypes=dict(_DTYPES, k=ANY_DTYPE, v=ANY_DTYPE),  # as `for_kernel` leaves them
-    dtype=[None, _computed],
+    dtype=[None, _computed, _computed],
     shape=_shapes,
     inputs=_INPUTS,
-    residuals=("statistics",),
+    residuals=("statistics", "unrounded"),
     vjp=_vjp,
     composition=composed,
     linear=("v",),
@@ -216,7 +221,7 @@ attention = Primitive(
 attention_grad = Primitive(
     "attention_grad",
     **_SIGNATURE,
-    dtypes=dict(_DTYPES, statistics=compute_dtype),
+    dtypes=dict(_DTYPES, result=compute_dtype, statistics=compute_dtype),
     dtype=[None, None, None, _computed],
     shape=_gradient_shapes,
     vjp=dict.fromkeys(("head", "result", "statistics", *_INPUTS)),

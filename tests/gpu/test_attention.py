@@ -1,5 +1,7 @@
 """Attention on the tensor cores, against float64 on the CPU."""
 
+import warnings
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -7,6 +9,7 @@ from ml_dtypes import bfloat16
 import ndgrad as mx
 from ndgrad import nd
 from ndgrad._cuda import attention
+from ndgrad._cuda.launch import Family
 from tests.core.support import variable
 from tests.core.test_attention import options_for, results, sequences, spelled_out
 from tests.optable.spec import normal
@@ -19,6 +22,7 @@ STEPS = {np.float16: 2**-10, bfloat16: 2**-7}  # between neighbours, relatively
 def nothing_redone(monkeypatch):
     """Or the general kernels would hide a fault that gives NaN."""
     monkeypatch.setattr(attention, "_REDOING_BLOCKS", 0)
+    warnings.simplefilter("error")  # of the fallback; pytest restores the filters
 
 
 def rounded(x, dtype):
@@ -56,6 +60,12 @@ def test_values_and_gradients(dtype, kind, sizes, nothing_redone):
     assert_close(*both(dtype, sequences(*sizes), **options_for(kind, sizes[0], *sizes[2:4])), dtype)
 
 
+@pytest.mark.parametrize("width", [8, 9])  # with the tensor cores, and without
+def test_values_that_differ_little(width):
+    q, k, v = sequences(1, 1, 5, 7, width, width)
+    assert_close(*both(np.float16, (q, k, v + 200)), np.float16)
+
+
 def test_the_gradient_of_a_bias(nothing_redone):
     inputs, found = [rounded(x, np.float16) for x in sequences(1, 2, 20, 70, 8, 8)], []
     for function, dtype in (nd.scaled_dot_product_attention, "float16"), (spelled_out, "float64"):
@@ -83,3 +93,14 @@ def test_padding_may_hold_anything(options):
     got = results(nd.scaled_dot_product_attention, inputs, "float16", head, **options)
     got[0][0, :, 140:] = want[0][0, :, 140:]
     assert_close(got, want, np.float16)
+
+
+def test_kernels_that_give_other_results_are_not_used(monkeypatch):
+    class Wrong(Family):
+        def run(self, name, like, blocks, *args):
+            like[:] = 3
+
+    monkeypatch.setattr(attention, "_REDOING_BLOCKS", 0)
+    monkeypatch.setitem(attention._ON_TENSOR_CORES, (64, False), Wrong("attention_mma", ()))
+    with pytest.warns(RuntimeWarning, match="runs without them"):
+        assert_close(*both(np.float16, sequences(1, 1, 5, 7, 8, 8)), np.float16)

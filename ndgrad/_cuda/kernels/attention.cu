@@ -129,7 +129,7 @@ struct Scores {
 };
 
 // Keeps each query's greatest score and total so far, and rescales its result when a later tile raises the first.
-BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Matrices out, W* statistics) {
+BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE Matrices out, Saved saved) {
     __shared__ Tiles tiles;
     const W scale = job.scale;
     EACH_BLOCK(unit, units.count) {
@@ -162,8 +162,13 @@ BOUNDED_KERNEL(attend, THREADS, 1)(IN_PLACE Attention job, Units units, IN_PLACE
         UNROLL for (int i = 0; i < PATCH; i++) {
             const W total = sum_across<SIDE>(totals[i]);
             const bool leads = !column && !patch_left();
-            const W inverse = finish_query(job, at.head, at.query(i), rows[i], total, statistics, leads);
-            UNROLL for (int j = 0; j < PATCH; j++) result[i][j] *= inverse;
+            const W inverse = finish_query(job, at.head, at.query(i), rows[i], total, saved, leads);
+            UNROLL for (int j = 0; j < PATCH; j++) {
+                const i64 place = column + patch_left() + j;
+                result[i][j] *= inverse;
+                if (saved.unrounded && at.query(i) < job.queries && place < job.value_width)
+                    saved.unrounded[(at.head * job.queries + at.query(i)) * job.value_width + place] = result[i][j];
+            }
         }
         write(out, result, at.head, job.queries, at.top, job.value_width, column);
     }
@@ -195,13 +200,14 @@ BOUNDED_KERNEL(query_grad, THREADS, 1)(IN_PLACE Attention job, Units units, IN_P
         i64 column;
         units.locate(unit, TILE, at.head, at.top, column);
         if (!is_wanted(units, at.head, at.top)) continue;
-        const Matrix<S> given = pass.head.of(at.head), result = results.of(at.head);
+        const Matrix<S> given = pass.head.of(at.head);
+        const Matrix<W> result = results.of<W>(at.head);
         Row rows[PATCH];
         UNROLL for (int i = 0; i < PATCH; i++) {
             W sum = 0, used = 0;
             ROLLED for (i64 j = threadIdx.x % SIDE; at.query(i) < job.queries && j < job.value_width; j += SIDE) {
                 const W g = widen(given(at.query(i), j));
-                sum += gated(widen(result(at.query(i), j)), g), used += g != 0;
+                sum += gated(result(at.query(i), j), g), used += g != 0;
             }
             sum = sum_across<SIDE>(sum), used = sum_across<SIDE>(used);
             rows[i] = row_of(job, pass, at.head, at.query(i), sum, used, !column && !patch_left());

@@ -48,6 +48,12 @@ struct Units {
     }
 };
 
+// What forward leaves for backward, if there is to be one. Both are contiguous.
+struct Saved {
+    W* statistics;  // each query's peak and inverse
+    W* unrounded;   // the result, if that is narrow
+};
+
 // What backward knows of a query. The pass for the queries leaves it for that of the keys.
 struct alignas(16) Row {
     W peak, inverse;  // its greatest score, and 1 over its total
@@ -82,11 +88,11 @@ INLINE int end_of(const Attention& job, i64 head, i64 query) {
 }
 
 // Returns 1 over the query's total. Only a thread that `leads` saves.
-INLINE W finish_query(const Attention& job, i64 head, i64 query, const Row& row, W total, W* statistics, bool leads) {
+INLINE W finish_query(const Attention& job, i64 head, i64 query, const Row& row, W total, Saved saved, bool leads) {
     const W inverse = !row.end || (job.zero_if_blind && total == 0) ? 0 : 1 / total;
-    if (statistics && leads && query < job.queries) {
-        W* saved = statistics + 2 * (head * job.queries + query);
-        saved[0] = row.peak, saved[1] = inverse;
+    if (saved.statistics && leads && query < job.queries) {
+        W* pair = saved.statistics + 2 * (head * job.queries + query);
+        pair[0] = row.peak, pair[1] = inverse;
     }
     return inverse;
 }

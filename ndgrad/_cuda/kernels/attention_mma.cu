@@ -164,16 +164,18 @@ struct Share {
     INLINE Source queries() const { return {job.q.of(head), int(job.queries), int(job.width)}; }
     INLINE Source keys() const { return {job.k.of(head), int(job.keys), int(job.width)}; }
     INLINE Source values() const { return {job.v.of(head), int(job.keys), int(job.value_width)}; }
-    INLINE Source results(const Matrices& all) const { return {all.of(head), int(job.queries), int(job.value_width)}; }
+    INLINE Source given(const Backward& pass) const {
+        return {pass.head.of(head), int(job.queries), int(job.value_width)};
+    }
 
-    // Writes each row times its factor. Returns whether any is not finite.
-    INLINE bool write(const Matrices& out, const Sums<WIDTH>& sums, W upper, W lower, int count, int width) const {
+    // Writes the sums times a factor. Returns whether any is not finite.
+    INLINE bool write(const Matrices& out, const Sums<WIDTH>& sums, W factor, int count, int width) const {
         S* const corner = find<S>(out.heads, head) + lane_column() * out.step;
         const bool in_pairs = out.step == 1 && out.row % 2 == 0 && is_aligned<2>(corner);
         W zero = 0;
         EACH_OF(2, WIDTH / 8, i, j) {
             if (row(i) >= count || 8 * j >= width) continue;
-            const W low = sums[i][2 * j] * (i ? lower : upper), high = sums[i][2 * j + 1] * (i ? lower : upper);
+            const W low = sums[i][2 * j] * factor, high = sums[i][2 * j + 1] * factor;
             const u32 pair = pair_of(low, high);
             S* const to = corner + row(i) * out.row + 8 * j * out.step;
             if (in_pairs) *reinterpret_cast<u32*>(to) = pair;
@@ -200,7 +202,7 @@ template <int Tile, class Use> INLINE void each_seen_tile(const Share& share, co
 
 // As in attention.cu, a tile that raises a query's greatest score rescales its result.
 BOUNDED_KERNEL(attend, THREADS, FORWARD_BLOCKS)(
-    IN_PLACE Attention job, Units units, IN_PLACE Matrices out, W* statistics) {
+    IN_PLACE Attention job, Units units, IN_PLACE Matrices out, Saved saved) {
     constexpr int TILE = FORWARD_TILE;
     const W steepness = W(job.scale) * LOG2_E;
     EACH_BLOCK(unit, units.count) {
@@ -222,18 +224,29 @@ BOUNDED_KERNEL(attend, THREADS, FORWARD_BLOCKS)(
                 UNROLL for (int j = 0; j < TILE / QUAD; j++) peak = fmaxf(peak, weights[i][j]);
                 peak = across<QUAD>(peak, [](W a, W b) { return fmaxf(a, b); });
                 const W shrink = exp2f((rows[i].peak - peak) * steepness);
-                UNROLL for (int j = 0; j < TILE / QUAD; j++)
-                    total += weights[i][j] = exp2f((weights[i][j] - peak) * steepness);
+                // The total is of the rounded weights, so that what all values share comes out exactly.
+                UNROLL for (int j = 0; j < TILE / QUAD; j += 2) {
+                    W* pair = &weights[i][j];
+                    const u32 bits = pair_of(exp2f((pair[0] - peak) * steepness), exp2f((pair[1] - peak) * steepness));
+                    pair[0] = widen(bits), pair[1] = widen(bits >> 16), total += pair[0] + pair[1];
+                }
                 UNROLL for (int j = 0; j < WIDTH / QUAD; j++) result[i][j] *= shrink;
                 rows[i].peak = peak, totals[i] = totals[i] * shrink + total;
             }
             at.gate(weights, at.draw());
             mix<TILE>(result, weights, tile.mixed);
         });
-        UNROLL for (int i = 0; i < 2; i++)
-            totals[i] = finish_query(job, share.head, share.row(i), rows[i], sum_across<QUAD>(totals[i]), statistics,
-                                     !lane_column());
-        report(units, unit, share.write(out, result, totals[0], totals[1], job.queries, job.value_width));
+        UNROLL for (int i = 0; i < 2; i++) {
+            const W total = sum_across<QUAD>(totals[i]);
+            const W inverse = finish_query(job, share.head, share.row(i), rows[i], total, saved, !lane_column());
+            const i64 first = (share.head * job.queries + share.row(i)) * job.value_width + lane_column();
+            UNROLL for (int j = 0; j < WIDTH / 8; j++) {
+                const Pack<W, 2> pair{result[i][2 * j] *= inverse, result[i][2 * j + 1] *= inverse};
+                if (saved.unrounded && share.row(i) < job.queries && 8 * j < job.value_width)
+                    store(saved.unrounded + first + 8 * j, pair);
+            }
+        }
+        report(units, unit, share.write(out, result, 1, job.queries, job.value_width));
     }
 }
 
@@ -243,15 +256,15 @@ BOUNDED_KERNEL(query_grad, THREADS, QUERY_BLOCKS)(
     constexpr int TILE = BACKWARD_TILE;
     EACH_BLOCK(unit, units.count) {
         const Share share(job, units, unit);
-        Factor<WIDTH> q, given, result;
-        share.queries().read(q, share.top), share.results(pass.head).read(given, share.top);
-        share.results(results).read(result, share.top);
+        Factor<WIDTH> q, given;
+        share.queries().read(q, share.top), share.given(pass).read(given, share.top);
+        const Matrix<W> result = results.of<W>(share.head).from(0, lane_column());
         Row rows[2];
         UNROLL for (int i = 0; i < 2; i++) {
             W sum = 0, used = 0;
             EACH_OF(WIDTH / 8, 2, j, half) {
                 const W g = widen(given[i][j] >> 16 * half);
-                sum += gated(widen(result[i][j] >> 16 * half), g), used += g != 0;
+                if (g != 0) sum += result(share.row(i), 8 * j + half) * g, used++;  // so it lies within the result
             }
             sum = sum_across<QUAD>(sum), used = sum_across<QUAD>(used);
             rows[i] = row_of(job, pass, share.head, share.row(i), sum, used, !lane_column());
@@ -263,7 +276,7 @@ BOUNDED_KERNEL(query_grad, THREADS, QUERY_BLOCKS)(
             at.differentiate(slopes, weights, given, tile, at.draw(), &bias);
             mix<TILE>(q_grad, slopes, tile.scored);
         });
-        report(units, unit, share.write(q_grads, q_grad, job.scale, job.scale, job.queries, job.width));
+        report(units, unit, share.write(q_grads, q_grad, job.scale, job.queries, job.width));
     }
 }
 
@@ -282,7 +295,7 @@ INLINE bool key_pass(const Share& share, const Backward& pass, const Matrices& k
 
     Sums<WIDTH> k_grad = {}, v_grad = {};
     const auto needs = [&](int first) { return first < job.queries; };
-    each_tile<TILE>(share.queries(), share.results(pass.head), rows, begin, needs, [&](const auto& tile, int first) {
+    each_tile<TILE>(share.queries(), share.given(pass), rows, begin, needs, [&](const auto& tile, int first) {
         bool is_seen = false;
         UNROLL for (int i = 0; i < TILE; i += WARP) is_seen |= tile.rows[i + threadIdx.x % WARP].end > share.top;
         if (!__any_sync(0xffffffff, is_seen)) return;
@@ -293,8 +306,8 @@ INLINE bool key_pass(const Share& share, const Backward& pass, const Matrices& k
         if (OfKeys) at.differentiate(slopes, weights, v, tile, kept, nullptr), mix<TILE>(k_grad, slopes, tile.scored);
         if (OfValues) at.gate(weights, kept), mix<TILE>(v_grad, weights, tile.mixed);
     });
-    return (OfKeys && share.write(k_grads, k_grad, job.scale, job.scale, job.keys, job.width)) |
-           (OfValues && share.write(v_grads, v_grad, 1, 1, job.keys, job.value_width));
+    return (OfKeys && share.write(k_grads, k_grad, job.scale, job.keys, job.width)) |
+           (OfValues && share.write(v_grads, v_grad, 1, job.keys, job.value_width));
 }
 
 BOUNDED_KERNEL(key_grad, THREADS, KEY_BLOCKS)(
