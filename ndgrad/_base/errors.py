@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy
 
+AxisError: Any = getattr(numpy, "exceptions", numpy).AxisError  # NumPy 1.25 moved it
+
 
 class MXNetError(RuntimeError):
     """The base of every error that an operator or a backward pass raises."""
@@ -28,9 +30,9 @@ class InvalidIndex(MXNetError, IndexError):
     pass
 
 
-class InvalidAxis(InvalidIndex, numpy.exceptions.AxisError):
+class InvalidAxis(InvalidIndex, AxisError):
     def __init__(self, message: str) -> None:
-        numpy.exceptions.AxisError.__init__(self, message)
+        AxisError.__init__(self, message)
 
 
 class OutOfRange(InvalidValue, OverflowError):
@@ -117,7 +119,7 @@ class ForbiddenFile(FileError, PermissionError):
 
 
 _KINDS: dict[type[Exception], type[MXNetError]] = {
-    numpy.exceptions.AxisError: InvalidAxis,
+    AxisError: InvalidAxis,
     numpy.linalg.LinAlgError: InvalidMatrix,
     ValueError: InvalidValue,
     OverflowError: OutOfRange,

@@ -31,8 +31,7 @@ def read(file: BinaryIO) -> tuple[Any, list[Any]]:
     if not head.startswith(_MAGIC):
         phrase = files.looks_like(head + file.read(files.HEAD))
         found = f"it looks like {phrase}" if phrase else "its first bytes are of no known format"
-        advice = ", as MXNet writes, which is not loaded because it could run code" * (phrase == "a pickle")
-        raise ValueError(f"these are not optimizer states from ndgrad: {found}{advice}")
+        raise ValueError(f"these are not optimizer states from ndgrad or MXNet: {found}")
     if len(head) < _HEADER.size:
         raise ValueError("the states are truncated")
     _, version, length, checksum = _HEADER.unpack(head)

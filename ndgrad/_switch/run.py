@@ -6,7 +6,8 @@ import traceback
 from importlib.util import find_spec
 from types import CodeType, ModuleType
 
-from ndgrad._switch import FOLDER, install_as_mxnet
+from ndgrad._switch import install_as_mxnet
+from ndgrad._switch.finder import FOLDER
 
 
 def _module_code(name: str, main: ModuleType) -> CodeType:

@@ -12,7 +12,7 @@ from typing import Any
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidType
 from ndgrad._formats import files, saving
-from ndgrad.gluon import _outline
+from ndgrad.gluon import _from_mxnet, _outline
 from ndgrad.gluon._parameter import Contexts, Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict, load_all, read_named
 from ndgrad.gluon._reads import Observed, look_again
@@ -86,6 +86,17 @@ class Block(Observed):
         self._reg_params: dict[str, Parameter] = {}
         self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
         self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+
+    def __setstate__(self, state: Any) -> None:
+        if _from_mxnet.is_mxnets(state):
+            state = _from_mxnet.attributes(type(self), state)
+        if inherited := getattr(super(), "__setstate__", None):  # from a user's second base class
+            inherited(state)
+            return
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes)
+        for name, value in slots.items():
+            setattr(self, name, value)
 
     def _alias(self) -> str:
         return type(self).__name__.lower()

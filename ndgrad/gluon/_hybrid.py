@@ -370,7 +370,8 @@ class SymbolBlock(HybridBlock):
         return f"SymbolBlock({self._outputs!r} : {len(self._input_names)} -> {len(self._outputs)})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(dict(_out_format=state["_form"]) | state)
+        super().__setstate__(state)
+        vars(self).setdefault("_out_format", self._form)
         self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:

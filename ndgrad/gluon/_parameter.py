@@ -12,7 +12,7 @@ from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, Mismatch, MXNetError
 from ndgrad._base.types import Shape
-from ndgrad._core.array import NDArray, as_nd
+from ndgrad._core.array import NDArray, as_nd, ndarray
 from ndgrad._core.calls import share_history
 from ndgrad._core.composite import as_dense
 from ndgrad._core.dtypes import FLOATS, as_dtype
@@ -102,6 +102,9 @@ class Parameter:
         return vars(self) | dict(_var=None, _on_first_values=None, _saved=(1, [each.grad for each in self._data or ()]))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_saved" not in state:
+            self._resume_from_mxnet(dict(state))
+            return
         vars(self).update(state)
         version, buffers = vars(self).pop("_saved")
         if version != 1:
@@ -164,6 +167,27 @@ class Parameter:
         if len(old) != len(new) or any(a > 0 and b > 0 and a != b for a, b in zip(old, new, strict=True)):
             raise Mismatch(f"parameter {self.name!r} has shape {old}, which does not fit {new}")
         return tuple(map(max, old, new))
+
+    def _resume_from_mxnet(self, saved: dict[str, Any]) -> None:
+        """From the attributes that MXNet pickled. Those of a user's subclass stay."""
+        data, grads, deferred = saved.pop("_data"), saved.pop("_grad"), saved.pop("_deferred_init")
+        grad_req, shape, dtype = saved.pop("_grad_req") or "null", saved.pop("_shape"), saved.pop("_dtype")
+        Parameter.__init__(self, saved["name"], grad_req, shape, dtype)
+        links = "_var", "_ctx_list", "_ctx_map", "_trainer"
+        vars(self).update({name: each for name, each in saved.items() if name not in links})
+        if isinstance(self, Constant):  # MXNet has the name of an initializer that only its own process knew
+            self.init, self._differentiable = _Value(self.value), False
+        if deferred:
+            self._deferred_init = deferred[0], contexts(deferred[1]), deferred[2]
+            if deferred[3] is not None:
+                self.set_data(deferred[3])
+        if data:
+            self._is_numpy, self._data = isinstance(data[0], ndarray), list(map(as_dense, data))
+            for each in self._data:
+                self._attach_grad(each)
+            with autograd.pause():
+                for each, grad in zip(self._data, grads or (), strict=False):
+                    grad.copyto(self._buffer(each))
 
     # Getting values.
 

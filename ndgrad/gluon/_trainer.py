@@ -21,6 +21,8 @@ from ndgrad.optimizer import Optimizer, Updater, create
 from ndgrad.optimizer._precision import widened
 
 _NUMBER = re.compile(r"([0-9]+)")
+_IN_MXNET = """_compression_params _contains_sparse_grad _contains_sparse_weight _contexts _distributed _kv_initialized
+_kvstore _kvstore_params _param2idx _params_to_init _update_on_kvstore""".split()  # noqa: SIM905
 
 
 def _by_name(name: str) -> list[Any]:
@@ -37,6 +39,13 @@ def _listed(params: Any) -> list[Parameter]:
         if not isinstance(each, Parameter):
             raise InvalidValue(f"params must be a list or dict of Parameters, but holds a {type(each).__name__}")
     return list(dict.fromkeys(params))  # a shared parameter steps once
+
+
+def _mxnet_keys(given: Any, listed: list[Parameter]) -> dict[int, int]:
+    """Each index here, by the one in MXNet, which sorts names as plain text and counts a shared parameter again."""
+    in_mxnet = [given[name] for name in sorted(given.keys(), key=str)] if hasattr(given, "keys") else given
+    indices = {each: at for at, each in enumerate(listed)}
+    return {at: indices[each] for at, each in enumerate(in_mxnet)}
 
 
 def _summed(arrays: list[Any]) -> NDArray:
@@ -87,13 +96,24 @@ class Trainer:
             raise Mismatch("optimizer_params must be None when the optimizer is an Optimizer already")
         self._optimizer, self._updaters = optimizer, [Updater(optimizer)]
         self._updaters[0]._describe_weights(param_dict=dict(enumerate(self._params)))
+        self._updaters[0]._mxnet_keys = _mxnet_keys(params, self._params)
         self._scale = optimizer.rescale_grad
         self._shares_sums, self._was_reduced = update_on_kvstore is not None and not update_on_kvstore, False
         self._all_ranks = Ranks(self._params) if has_ranks(store) else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._updaters[0]._describe_weights(param_dict=dict(enumerate(self._params)))
+        if "_param2idx" in state and "_was_reduced" not in state:
+            self._resume_from_mxnet(state)
+        else:
+            vars(self).update(state)
+            self._updaters[0]._describe_weights(param_dict=dict(enumerate(self._params)))
+
+    def _resume_from_mxnet(self, saved: dict[str, Any]) -> None:
+        """MXNet's pickle of a parameter holds its Trainer, so the parameters may still be empty."""
+        saved["_optimizer"].rescale_grad = saved["_scale"]
+        Trainer.__init__(self, saved["_params"], saved["_optimizer"], **saved["_kvstore_params"])
+        self._updaters[0]._take_over(saved["_updaters"][0])
+        vars(self).update({name: each for name, each in saved.items() if name not in (*vars(self), *_IN_MXNET)})
 
     @property
     def optimizer(self) -> Optimizer:
@@ -290,7 +310,7 @@ class Trainer:
             self._updaters[0]._write(file, True, described, **notes)
 
     def load_states(self, fname: files.Path) -> None:
-        """Continue from `save_states`, for like parameters and a like optimizer. An error changes nothing."""
+        """Continue from `save_states`, ours or MXNet's, for like parameters and optimizer. An error changes nothing."""
         own_scale = self._optimizer.rescale_grad
         with files.reading(fname) as file:
             notes = self._updaters[0]._read(file, self._check_notes)

@@ -1,6 +1,7 @@
 """Blocks: the parts that networks are made of."""
 
 from ndgrad.gluon._block import Block
+from ndgrad.gluon._from_mxnet import _BlockScope  # noqa: F401
 from ndgrad.gluon._hybrid import HybridBlock, SymbolBlock
 from ndgrad.gluon._nesting import _flatten, _regroup
 

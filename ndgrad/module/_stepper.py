@@ -39,6 +39,8 @@ class Stepper:
         if not optimizer.idx2name:
             self.updater._describe_weights(idx2name=names)
         self._indices = {name: at for at, name in names.items()}
+        self.updater._mxnet_keys = self._indices | {at: at for at in names}  # by name, if its store steps them
+        self._trained = [at for at, grads in enumerate(group.grad_arrays) if grads[0] is not None]
         self._shapes = [list(arrays[0].shape) for arrays in group.param_arrays]
         self._replicas, self._held = Replicas() if has_ranks(store) else None, _held_by(group)
         if self._replicas:
@@ -111,4 +113,4 @@ class Stepper:
                 raise ValueError("these are not the states of a module with parameters of the same shapes")
 
         with files.reading(fname) as file:
-            self.updater._read(file, check)
+            self.updater._read(file, check, {at: tuple(self._shapes[at]) for at in self._trained})

@@ -53,7 +53,8 @@ def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(function, updated=())
     def named(*args: Any, **kwargs: Any) -> Any:
         results = function(*args, **kwargs)
-        return type(getattr(numpy.linalg, name)([[1.0]]))(*results) if type(results) is tuple else results
+        kind = type(getattr(numpy.linalg, name)([[1.0]]))  # a plain tuple before NumPy 1.25
+        return kind(*results) if type(results) is tuple and kind is not tuple else results
 
     return named
 

@@ -17,6 +17,7 @@ from ndgrad._ops.optim.fusing import UpdateRule
 from ndgrad._ops.shared.storage import ROW_SPARSE
 from ndgrad._ops.sparse.updates import rows_to_update, writable
 from ndgrad.lr_scheduler import LRScheduler
+from ndgrad.optimizer._from_mxnet import attributes_from_mxnet
 from ndgrad.optimizer._precision import followed, map_arrays, widened
 
 
@@ -70,6 +71,11 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | dict(param_dict={})  # the weights are saved apart
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_all_index_update_counts" in state:  # MXNet pickled it
+            state = dict(param_dict={}) | attributes_from_mxnet(self, state)
+        vars(self).update(state)
 
     @staticmethod
     def register(klass: Class) -> Class:

@@ -25,7 +25,7 @@ class Writer:
     def data(self, value: Any, lenient: bool = False) -> Any:
         """What is not data is refused; if `lenient`, the reader is told to keep its own instead."""
         if isinstance(value, numpy.generic | numpy.ndarray) and kind_of(value.dtype) in "biuf":
-            return ["numpy", value.dtype.name, value.shape, value.tolist(), isinstance(value, numpy.generic)]
+            return ["numpy", value.dtype.name, [*value.shape], value.tolist(), isinstance(value, numpy.generic)]
         if value is None or isinstance(value, int | float | str):
             return value
         if isinstance(value, NDArray):
@@ -75,6 +75,10 @@ class Reader:
                 return {key: self.value(each, own.get(key)) for key, each in keyed.items()}
             case ["own", str(kind)]:
                 return _of_kind(kind, present)
+            case ["named", str(name)]:  # only from MXNet's files
+                if getattr(present, "__name__", None) != name:
+                    raise ValueError(f"the saved optimizer had {name} where this one does not; build it as it was saved")
+                return present
             case ["object", str(kind), dict(attributes)]:
                 if kind in lr_scheduler.__all__ and type(present).__name__ != kind:
                     present = object.__new__(getattr(lr_scheduler, kind))

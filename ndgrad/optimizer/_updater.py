@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from ndgrad._base.errors import InvalidType
+from ndgrad._base.types import Shape
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.composite import is_sparse
 from ndgrad._core.dtypes import NARROW_FLOATS
-from ndgrad._formats import files
+from ndgrad._formats import files, mxnet_pickle
 from ndgrad._formats import states as states_format
 from ndgrad.context import Context
 from ndgrad.optimizer._base import Optimizer
+from ndgrad.optimizer._from_mxnet import Keys, read_states, renumbered, states_from_mxnet, tops, with_new_keys
 from ndgrad.optimizer._precision import map_arrays
 from ndgrad.optimizer._snapshot import Reader, Writer
 from ndgrad.optimizer._together import step_together
@@ -23,6 +25,8 @@ class Updater:
 
     Updaters that share an optimizer share its settings and its schedule. Each counts the steps of its own weights.
     """
+
+    _mxnet_keys: Keys | None = None  # a Trainer or a module may number its weights otherwise than MXNet's does
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -39,9 +43,11 @@ class Updater:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _places={})
+        if vars(self).pop("states_synced", None) is not None:  # MXNet pickled it
+            self.states = states_from_mxnet(self.optimizer, self.states)
         if "_ledger" not in state:  # the optimizer has kept the counts
             self._ledger = {name: getattr(self.optimizer, name) for name in self.optimizer._new_progress()}
-            self._ledger |= _tops(self._ledger["_index_update_count"], self.optimizer.num_update)
+            self._ledger |= tops(self._ledger["_index_update_count"], self.optimizer.num_update)
 
     def _take_turn(self) -> None:
         if not self.optimizer._is_serving(self._ledger):
@@ -52,6 +58,12 @@ class Updater:
         self.optimizer._serve_user({})
         self._ledger |= attributes
         self._take_turn()
+
+    def _take_over(self, other: "Updater") -> None:
+        """Go on from an Updater of the same optimizer that MXNet pickled."""
+        self._take_turn()
+        vars(self.optimizer).update(with_new_keys(other._ledger, self._mxnet_keys))
+        self.states = renumbered(other.states, self._mxnet_keys)
 
     # Steps.
 
@@ -121,7 +133,7 @@ class Updater:
         return buffer.getvalue()
 
     def set_states(self, states: bytes) -> None:
-        """Take over what `get_states` gave. After an error, nothing has changed."""
+        """Take over what `get_states` gave, here or in MXNet. After an error, nothing has changed."""
         with files.naming("the states"):
             self._read(io.BytesIO(states))
 
@@ -136,10 +148,15 @@ class Updater:
         tree["progress"] = writer.data({name: getattr(optimizer, name) for name in self._progress_names()})
         states_format.write(file, tree, writer.arrays)
 
-    def _read(self, file: BinaryIO, check: Callable[[Any], None] = lambda notes: None) -> dict[str, Any]:
-        """Gives the file's JSON, for the notes that `_write` was given."""
-        tree, arrays = states_format.read(file)
+    def _read(
+        self, file: BinaryIO, check: Callable[[Any], None] = lambda notes: None, trained: dict[int, Shape] | None = None
+    ) -> dict[str, Any]:
+        """Gives the file's JSON, for the notes that `_write` was given. `trained` has a module's shapes by index."""
         self._take_turn()
+        if mxnet_pickle.is_pickle(content := file.read()):
+            tree, arrays = read_states(content, self.optimizer, self._mxnet_keys, trained or {})
+        else:
+            tree, arrays = states_format.read(io.BytesIO(content))
         reader, optimizer, own = Reader(arrays), self.optimizer, type(self.optimizer).__name__
         try:
             if tree["kind"] != own:
@@ -154,16 +171,12 @@ class Updater:
         except (LookupError, TypeError, RecursionError) as error:
             raise ValueError(f"the states are damaged ({error!r})") from None
         reader.commit()
-        if progress is None:  # version 1, which has counts only among the optimizer's settings
+        if progress is None:  # version 1 and MXNet have counts only among the optimizer's settings
             counts = optimizer._index_update_count if tree["optimizer"] else dict.fromkeys(states, optimizer.num_update)
-            progress = _tops(counts, optimizer.num_update) | dict(_index_update_count=counts)
+            progress = tops(counts, optimizer.num_update) | dict(_index_update_count=counts)
         vars(optimizer).update(progress)
         self.states, self._places = states, {}
         return tree
-
-
-def _tops(counts: dict[Any, int], num_update: int) -> dict[str, Any]:
-    return dict(_top_count=max(counts.values(), default=0), _top_update=num_update)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

@@ -24,7 +24,7 @@ from ndgrad._primitives import matrices as mat
 from ndgrad._primitives.characteristic import characteristic
 from ndgrad._primitives.matrices import as_column, columns
 
-_RankWarning = getattr(numpy.exceptions, "RankWarning", None) or vars(numpy)["RankWarning"]
+_RankWarning = vars(numpy).get("RankWarning") or numpy.exceptions.RankWarning  # NumPy 2 moved it
 _MOST_INTEGRALS = 1024  # each is a pass, and long before that many the coefficients underflow
 _SPLIT = 1e-6  # how far rounding may move the copies of a double root apart, relative to its size
 

@@ -55,8 +55,10 @@ class Stored(Composite):
     __slots__ = "_noted", "_parts"
     stype: ClassVar[str]
 
-    def __init__(self, pattern: Pattern, values: NDArray) -> None:
+    def __init__(self, pattern: Pattern | None, values: NDArray | None = None) -> None:
         """The history of `values` becomes ours."""
+        if pattern is None or values is None:  # as MXNet's pickles call it, before `__setstate__`
+            return
         super().__init__(pattern.shape, values._type, values.context)
         self._parts = _Parts(pattern, frozen(values))
         # A shorter way than our own history, which holds for one version: the values with theirs, or a formula.
@@ -64,6 +66,9 @@ class Stored(Composite):
         if is_recording():
             self._noted = 0, values
             recorded_as(self, prim.densify, values, pattern)
+
+    def _become(self, other: Any) -> None:
+        Stored.__init__(self, other._pattern, other._values)
 
     def _shortcut(self, kind: type) -> Any:
         noted = self._noted

@@ -34,7 +34,8 @@ def fresh_generator() -> random.Random:
 
 def _numpy_is_seeded() -> bool:
     # numpy.random.seed discards the sequence that NumPy took from the system.
-    return getattr(numpy.random.get_bit_generator(), "seed_seq", None) is None  # type: ignore[attr-defined]
+    # The public names for these came only with NumPy 1.25.
+    return numpy.random.mtrand._rand._bit_generator._seed_seq is None  # type: ignore[attr-defined]
 
 
 def _numpy_state() -> int:

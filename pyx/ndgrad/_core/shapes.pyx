@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 from ndgrad._core.array cimport NDArray
 from ndgrad._core.tuples cimport put
 
-from numpy.exceptions import AxisError
+from ndgrad._base.errors import AxisError
 
 
 def same_shape(NDArray x, *_rest):

@@ -1,6 +1,13 @@
 """The MobileNet family."""
 
-from ndgrad.gluon.model_zoo.vision._mobilenet import MobileNet, MobileNetV2, get_mobilenet, get_mobilenet_v2
+from ndgrad.gluon.model_zoo.vision._mobilenet import (
+    RELU6,  # noqa: F401 (MXNet's pickles name these two)
+    LinearBottleneck,  # noqa: F401
+    MobileNet,
+    MobileNetV2,
+    get_mobilenet,
+    get_mobilenet_v2,
+)
 from ndgrad.gluon.model_zoo.vision._parts import named_model as _model
 from ndgrad.gluon.model_zoo.vision._parts import published as _published
 
