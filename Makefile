@@ -10,7 +10,7 @@ PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxpro
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
 ON_GPU = $(shell $(BIN)/python -c "import ndgrad; print('env' if ndgrad.context.num_gpus() else 'tests/cuda_emulator/run')")
 
-.PHONY: build demo test lint test-compat test-gpu gpu-counts gpu-kit gpu-rehearsal sanitize fuzz bench bench-wide mxnet mxnet-if-possible clean
+.PHONY: build demo test lint test-compat test-projects test-gpu gpu-counts gpu-kit gpu-rehearsal sanitize fuzz bench bench-wide mxnet mxnet-if-possible clean
 
 build: .venv/build.ready
 	@echo "Building ndgrad; the first time takes a few minutes."
@@ -31,6 +31,10 @@ lint: .venv/build.ready .venv/lint.ready
 
 test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv-clients/ready mxnet-if-possible
 	$(PYTEST) --dist=loadfile -rs tests/compat $(ARGS)
+
+# Other projects' own tests, which take too long for CI.
+test-projects: build .venv/test.ready .venv/peers.ready build/projects/einops/ready build/projects/thinc/ready mxnet-if-possible
+	$(BIN)/python -m pytest -q -rs tests/projects $(ARGS)
 
 # Without the pool, an overrun meets the end of its allocation.
 test-gpu: build .venv/test.ready .venv/parallel.ready .venv/pycuda.ready
@@ -100,6 +104,23 @@ endef
 # One dependency group of pyproject.toml.
 .venv/%.ready: .venv/ready pyproject.toml
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+# One dependency group, in a folder that a test puts on the search path.
+define install_project
+	rm -rf $(@D)
+	$(BIN)/python -m pip install --quiet --no-warn-conflicts --target $(@D) --group $(notdir $(@D))
+endef
+
+build/projects/%/ready: .venv/ready pyproject.toml
+	$(install_project)
+	touch $@
+
+build/projects/einops/ready: .venv/ready pyproject.toml
+	$(install_project)
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary einops --dest $(@D) einops==0.6.0
+	mkdir $(@D)/source
+	tar -xzf $(@D)/einops-*.tar.gz --strip-components=1 -C $(@D)/source
 	touch $@
 
 .venv/pycuda.ready: .venv/build.ready

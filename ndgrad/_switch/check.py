@@ -2,12 +2,13 @@
 
 import os
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator
 
 from ndgrad._base.errors import MXNetError
 from ndgrad._formats import files, symbol_json
-from ndgrad._switch.names import missing_names
+from ndgrad._switch.names import Reading, read_source
 
 MOST_SOURCE = 16 << 20  # bytes
 
@@ -21,7 +22,8 @@ def _files(path: str) -> Iterator[str]:
         yield from [os.path.join(folder, name) for name in sorted(names) if name.endswith((".py", "-symbol.json"))]
 
 
-def _findings(path: str) -> list[str]:
+def _findings(path: str) -> list[str] | Reading:
+    """The faults of a graph, or what a program uses."""
     with files.reading(path) as file:
         head = file.read(files.HEAD)
         if path.endswith(".json"):
@@ -37,27 +39,50 @@ def _findings(path: str) -> list[str]:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about the program's style
-                return [f"{path}:{line}: {name}" for line, name in missing_names(source)]
+                return read_source(source)
         except SyntaxError as error:
             raise ValueError(f"line {error.lineno or 1} is not valid Python 3: {error.msg}") from None
         except RecursionError:
             raise ValueError("an expression is nested too deeply to read") from None
 
 
+def _unseen(programs: dict[str, Reading]) -> list[str]:
+    """What reading these files cannot show."""
+    own = {os.path.splitext(part)[0] for path in programs for part in os.path.abspath(path).split(os.sep)}
+    imported = {name for each in programs.values() for name in each.imported}
+    libraries = sorted(imported - own - sys.stdlib_module_names - {"", "mxnet", "ndgrad", "numpy"})
+    computed = [f"{path}:{line}" for path, each in programs.items() for line in sorted(each.computed)]
+    unseen = [
+        "values that are computed or come from options, and arguments that are refused only for some arrays",
+        "most members and arguments of an object whose class the source does not show",
+        "what NumPy 1 did otherwise, such as arrays of ragged lists and copy=False; NumPy 1.23 has those",
+        "notebooks",
+    ]
+    unseen += [f"the names that getattr looks up at {', '.join(computed)}"] * bool(computed)
+    return unseen + [f"the code of {', '.join(libraries)}; check any that uses MXNet by its folder"] * bool(libraries)
+
+
 def check(paths: list[str]) -> int:
     """The exit status: 0 if nothing is missing, 1 if something is, and 2 if a file could not be read."""
-    read = missing = failed = 0
+    read, failed = dict[str, list[str] | Reading](), 0
     for path in [each for given in paths for each in _files(given)]:
         try:
-            found = _findings(path)
+            read[path] = _findings(path)
         except MXNetError as error:
             failed += 1
             print(error, file=sys.stderr)
-            continue
-        read, missing = read + 1, missing + len(found)
-        sys.stdout.writelines(f"{line}\n" for line in found)
+    programs = {path: each for path, each in read.items() if isinstance(each, Reading)}
+    project, missing = list(programs.values()), []
+    for path, each in read.items():
+        missing += each if isinstance(each, list) else [f"{path}:{at}: {name}" for at, name in each.missing(project)]
+    sys.stdout.writelines(f"{line}\n" for line in missing)
     if not read and not failed:
         print(f"no .py or -symbol.json file is in {', '.join(paths)}", file=sys.stderr)
+    elif missing:
+        print(f"{len(missing)} use(s) of what ndgrad lacks in {len(read)} file(s).")
     elif read:
-        print(f"{f'{missing} use(s) of what ndgrad lacks' if missing else 'Nothing is missing'} in {read} file(s).")
-    return 2 if failed or not read else int(missing > 0)
+        print(f"Nothing is missing in {len(read)} file(s){', as far as reading them shows' * bool(programs)}.")
+    if programs:
+        print("Only a run is sure, since check cannot see:")
+        print(*[textwrap.fill(each, 120, initial_indent="- ", subsequent_indent="  ") for each in _unseen(programs)], sep="\n")
+    return 2 if failed or not read else int(bool(missing))

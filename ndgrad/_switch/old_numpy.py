@@ -16,6 +16,7 @@ import numpy
 from ndgrad._switch.array_type import allow_one_element_as_number, set_method
 
 _BUILT_IN = dict(complex=complex, float=float, int=int, long=int, object=object, str=str, unicode=str, bool=bool)
+_UNSTARRED = _BUILT_IN | dict(math=math, warnings=warnings)  # `from numpy import *` left these out
 _RENAMED = """Inf=inf Infinity=inf infty=inf PINF=inf NaN=nan NAN=nan bool8=bool_ float_=float64 complex_=complex128
 string_=bytes_ unicode_=str_ int0=intp uint0=uintp object0=object_ str0=str_ bytes0=bytes_ void0=void
 cfloat=complex128 singlecomplex=complex64 longfloat=longdouble longcomplex=clongdouble clongfloat=clongdouble
@@ -27,6 +28,7 @@ ModuleDeprecationWarning=exceptions.ModuleDeprecationWarning byte_bounds=lib.arr
 DataSource=lib.npyio.DataSource sctypes=_core.sctypes obj2sctype=_core.numerictypes.obj2sctype
 issctype=_core.numerictypes.issctype issubsctype=_core.numerictypes.issubsctype
 issubclass_=_core.numerictypes.issubclass_ sctype2char=_core.numerictypes.sctype2char"""
+_NEW_NAMES = dict(each.split("=") for each in _RENAMED.split())
 _LIB_MODULES = """arraypad arraysetops arrayterator function_base histograms index_tricks nanfunctions polynomial
 shape_base twodim_base type_check ufunclike utils"""
 _MOVED_MODULES = {f"lib.{name}": f"lib._{name}_impl" for name in _LIB_MODULES.split()}
@@ -85,9 +87,8 @@ def _new_name(path: str) -> Any:
 
 def _restore_names() -> None:
     """They are answered only where NumPy lacks them, so `dir(numpy)` and what it has stay as they are."""
-    pairs = (each.split("=") for each in _RENAMED.split())
-    starred = {old: found for old, new in pairs if (found := _new_name(new)) is not None} | _REWRITTEN
-    dropped, own = starred | _BUILT_IN | dict(math=math, warnings=warnings), vars(numpy)["__getattr__"]
+    starred = {old: found for old, new in _NEW_NAMES.items() if (found := _new_name(new)) is not None} | _REWRITTEN
+    dropped, own = starred | _UNSTARRED, vars(numpy)["__getattr__"]
     vars(numpy)["__getattr__"] = lambda name: dropped[name] if name in dropped else own(name)
     vars(numpy)["__all__"].extend(sorted(starred.keys() - vars(numpy)["__all__"]))
 
@@ -108,6 +109,11 @@ def _restore_module(old: str, new: str) -> None:
     vars(module).update(__getattr__=lookup, __spec__=ModuleSpec(module.__name__, None))
     parent, _, name = module.__name__.rpartition(".")
     setattr(importlib.import_module(parent), name, module)
+
+
+def is_restored(name: str) -> bool:
+    """Whether `numpy` has this name under the switch, in a form of ours."""
+    return name in (*_UNSTARRED, *_REWRITTEN, *_NEW_NAMES, "fromstring")
 
 
 def restore() -> None:

@@ -168,7 +168,7 @@ def test_a_users_scheduler_is_filled_in(tmp_path):
 @pytest.mark.parametrize(
     "text, name, settings, change",
     [
-        ("a pickle", "adam", {}, lambda data: pickle.dumps(({}, None))),
+        ("does not hold the states", "adam", {}, lambda data: pickle.dumps(({}, None))),
         ("damaged", "adam", {}, lambda data: data[:-9]),
         ("damaged", "adam", {}, lambda data: data[:-9] + b"\1" + data[-8:]),
         ("format 3", "adam", {}, lambda data: data[:16] + b"\3" + data[17:]),

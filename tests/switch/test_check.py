@@ -1,16 +1,23 @@
 """`python -m ndgrad check`."""
 
 import json
+import re
 import textwrap
 
 import pytest
 
 from ndgrad import sym
 from ndgrad._switch.check import check
-from ndgrad._switch.names import missing_names
+from ndgrad._switch.names import read_source
 from tests.core.support import ROOT, run_python
 
 pytestmark = pytest.mark.cpu_only
+
+
+def missing_in(*sources):
+    """In the first, without the causes."""
+    project = [read_source(each.encode()) for each in sources]
+    return [re.sub(r"\): .*", ")", text) for _, text in project[0].missing(project)]
 
 
 @pytest.mark.parametrize(
@@ -29,13 +36,62 @@ pytestmark = pytest.mark.cpu_only
         ("import mxnet\ndef f(self, F, x):\n F.contrib.edge_id(F.array(F.var))", ["mxnet.nd.contrib.edge_id"]),
         ("import mxnet\ndef f(x):\n F = getF(x)\n F.absent", ["mxnet.nd.absent"]),
         ("import torch.nn.functional as F\ndef f(x):\n F.absent", []),
-        ("import mxnet as mx; mx.sym.Symbol.optimize_for", ["mxnet.sym.Symbol.optimize_for"]),
-        ("from mxnet import nd; nd.relu(data=x, out=y, name='a', slope=2)", ["mxnet.nd.relu(slope=)"]),
+        ("import mxnet as mx; mx.sym.Symbol.handle", ["mxnet.sym.Symbol.handle"]),
+        ("from mxnet import nd; nd.clip(data=x, out=y, name='a', slope=2)", ["mxnet.nd.clip(slope=)"]),
         ("from mxnet import sym; sym.Dropout(x, p=0.5, lr_mult=2, __a__='', q=1)", ["mxnet.sym.Dropout(q=)"]),
     ],
 )  # fmt: skip
 def test_names(source, missing):
-    assert [name for _, name in missing_names(source.encode())] == missing
+    assert missing_in(source) == missing
+
+
+@pytest.mark.parametrize(
+    "source, missing",
+    [
+        # Members.
+        ("x = nd.ones(2); x.handle; x.shape; other.handle", ["NDArray.handle"]),
+        ("def f(x):\n x._to_shared_mem(); x._own; x._data", ["NDArray._to_shared_mem"]),
+        ("getattr(x, '_to_shared_mem'); getattr(x, '_sync_copyfrom', None)", ["NDArray._to_shared_mem"]),
+        ("t = gluon.Trainer(p, 'sgd'); t._absent; t._updaters; t._own = 1; t._own", ["Trainer._absent"]),
+        ("class A(gluon.Block):\n def f(self):\n  self._absent, self._children, self._b, self.c\n _b = 1",
+         ["Block._absent"]),
+        ("class A(nd.NDArray):\n def _at(self): ...", ["NDArray._at, so nothing calls this override"]),
+        ("class A(Other, gluon.Block):\n def f(self):\n  self._of_other", []),
+        ("class A(nd.NDArray):\n def f(self, x):\n  self._at = x._at\n  self._at", ["NDArray._at"]),
+        ("gluon.rnn.LSTM(2).l0_i2h_weight", []),
+        # Values.
+        ("nd.Activation(x, 'cube'); nd.Activation(x, 'relu')", ["mxnet.nd.Activation(act_type='cube')"]),
+        ("mx.sym.Pooling(x, kernel='(2, 2)', pool_type='min')", ["mxnet.sym.Pooling(pool_type='min')"]),
+        ("mx.kv.create('dist_async'); mx.kv.create('horovod')", ["mxnet.kv.create(name='dist_async')"]),
+        ("gluon.Trainer(p, 'sgd', {}, 'dist_async')", ["mxnet.gluon.Trainer(kvstore='dist_async')"]),
+        ("module.fit(data, kvstore='dist_async')", ["fit(kvstore='dist_async')"]),
+        ("mx.mod.Module(s, compression_params=dict(type='2bit'))",
+         ["mxnet.mod.Module(compression_params={'type': '2bit'})"]),
+        ("net.hybridize(static_alloc=True, absent=2)", ["hybridize(absent=2)"]),
+        ("gluon.rnn.GRU(2, layout='CNT'); gluon.rnn.GRU(n, layout='NTC')", ["mxnet.gluon.rnn.GRU(...)"]),
+        ("gluon.nn.Dense(n, prefix='a', absent=b)", ["mxnet.gluon.nn.Dense(absent=)"]),
+        ("gluon.nn.Dense(2).load_parameters(f, absent=1)", ["Dense.load_parameters(absent=)"]),
+        # Other ways to a name.
+        ("getattr(nd, 'absent'); importlib.import_module('mxnet.rtc')", ["mxnet.nd.absent", "mxnet.rtc"]),
+        ("from mxnet.autograd import *\ndef f(x): record(len(x), absent)", ["absent, from mxnet.autograd import *"]),
+        ("from mxnet.autograd import *\nfrom other import *\nabsent", []),
+        ("import numpy as np; np.float, np.NaN, np.linalg.norm, np.absent", ["numpy.absent"]),
+    ],
+)  # fmt: skip
+def test_members_and_values(source, missing):
+    assert missing_in(f"import mxnet as mx\nfrom mxnet import gluon, nd\n{source}") == missing
+
+
+def test_a_member_that_another_file_defines_is_the_projects_own():
+    assert missing_in("import mxnet; x._to_shared_mem()", "class A:\n def _to_shared_mem(self): ...") == []
+
+
+def test_it_says_what_it_cannot_see(tmp_path, capsys):
+    (tmp_path / "beside.py").write_text("")
+    (tmp_path / "train.py").write_text("import os, beside, gluoncv, mxnet\ngetattr(mxnet.nd, name)")
+    assert check([str(tmp_path)]) == 0
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "as far as reading them shows" in shown and "train.py:2" in shown and "the code of gluoncv;" in shown
 
 
 def test_the_command_lists_each_use_and_runs_nothing(tmp_path):
@@ -44,10 +100,8 @@ def test_the_command_lists_each_use_and_runs_nothing(tmp_path):
     (tmp_path / ".venv").mkdir()
     (tmp_path / ".venv/other.py").write_text("import mxnet.absent")
     done = run_python("-m", "ndgrad", "check", ".", cwd=tmp_path, PYTHONPATH=str(ROOT))
-    assert (done.returncode, done.stdout) == (
-        1,
-        "./train.py:4: mxnet.rtc\n1 use(s) of what ndgrad lacks in 1 file(s).\n",
-    )
+    assert done.returncode == 1
+    assert done.stdout.startswith("./train.py:4: mxnet.rtc\n1 use(s) of what ndgrad lacks in 1 file(s).\n")
     assert not (tmp_path / "ran").exists()
 
 

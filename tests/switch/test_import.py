@@ -33,6 +33,19 @@ def test_every_module_is_ndgrads_own():
     assert switched(source) == f"1.9.1 {ndgrad.__version__}"
 
 
+def test_the_import_does_what_mxnets_does():
+    source = """
+        import multiprocessing, sys, urllib
+        assert "mxnet" not in sys.modules and "ndgrad.gluon" not in sys.modules
+        import mxnet
+        assert sys.modules["mxnet.ndarray"] is mxnet.nd and sys.modules["mxnet.symbol.symbol"] is mxnet.sym
+        assert sys.modules["mxnet.gluon.nn"] is vars(mxnet)["gluon"].nn and "mxnet.contrib.amp" not in sys.modules
+        import mxnet.gluon.model_zoo.vision.alexnet
+        print(callable(mxnet.gluon.model_zoo.vision.alexnet), multiprocessing.pool.__name__, urllib.request.__name__)
+    """
+    assert switched(source) == "True multiprocessing.pool urllib.request"
+
+
 def test_each_form_of_import():
     source = """
         import mxnet.gluon.nn, mxnet.ndarray as F

@@ -7,22 +7,11 @@ import numpy
 import pytest
 
 import ndgrad as mx
-from ndgrad._switch.names import missing_names
 from ndgrad.gluon.data.dataloader import _MultiWorkerIter
-from tests.core.support import run_alone
+from tests.switch.test_check import missing_in
 from tests.switch.test_import import switched
 
 pytestmark = pytest.mark.cpu_only
-
-
-def test_the_switch_brings_back_numpys_dropped_names():
-    source = """
-        import numpy as np
-        from numpy import NaN
-        print(np.zeros(1, np.int).dtype, np.float is float, np.product([2, 3]), np.Inf, NaN, hasattr(np, "absent"))
-    """
-    assert switched(source) == "int64 True 6 inf nan False"
-    assert run_alone("import ndgrad, numpy; print(hasattr(numpy, 'float'))") == "False"
 
 
 def test_inner_paths_import():
@@ -42,8 +31,8 @@ def test_inner_paths_import():
 
 
 def test_check_looks_into_the_symbols_of_numpy():
-    source = b"import mxnet as mx; mx.sym.np.linalg.svd; mx.sym.np.linalg.absent"
-    assert list(missing_names(source)) == [(1, "mxnet.sym.np.linalg.absent")]
+    source = "import mxnet as mx; mx.sym.np.linalg.svd; mx.sym.np.linalg.absent"
+    assert missing_in(source) == ["mxnet.sym.np.linalg.absent"]
 
 
 def test_a_symbol_that_mxnet_pickled():
