@@ -79,8 +79,8 @@ def _parameters(function: Any) -> tuple[list[str], set[str] | None]:
 
 
 def _by_trial(kind: type, call: ast.Call) -> Iterator[Refusal]:
-    args, kwargs = [*map(_stated, call.args)], {each.arg: _stated(each.value) for each in call.keywords}
-    if None not in kwargs and _UNKNOWN not in [*args, *kwargs.values()]:
+    args, kwargs = [*map(_stated, call.args)], {each.arg or "**": _stated(each.value) for each in call.keywords}
+    if "**" not in kwargs and _UNKNOWN not in [*args, *kwargs.values()]:
         try:
             with ndgrad.name.NameManager():
                 kind(*args, **kwargs)

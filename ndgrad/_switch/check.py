@@ -84,5 +84,6 @@ def check(paths: list[str]) -> int:
         print(f"Nothing is missing in {len(read)} file(s){', as far as reading them shows' * bool(programs)}.")
     if programs:
         print("Only a run is sure, since check cannot see:")
-        print(*[textwrap.fill(each, 120, initial_indent="- ", subsequent_indent="  ") for each in _unseen(programs)], sep="\n")
+        for limit in _unseen(programs):
+            print(textwrap.fill(limit, 120, initial_indent="- ", subsequent_indent="  "))
     return 2 if failed or not read else int(bool(missing))

@@ -15,6 +15,8 @@ import numpy
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import MXNetError
 from ndgrad._formats import files, images, recordio, saving, tables
+from ndgrad._ops.registry import OPERATORS
+from ndgrad._ops.vision.image import LINEAR
 
 Options = argparse.Namespace
 _SEED = 100  # which gives the order and the splits of MXNet's tool
@@ -114,7 +116,7 @@ def _resized(pixels: numpy.ndarray, shorter: int) -> numpy.ndarray:
     height, width = pixels.shape[:2]
     size = [each * shorter // min(height, width) for each in (width, height)]
     image = nd.array(pixels, dtype="uint8" if pixels.dtype == numpy.uint8 else "float32")
-    return nd.image.resize(image, size, interp=1).asnumpy().round().astype(pixels.dtype)
+    return OPERATORS["_image_resize"](image, size, interp=LINEAR).asnumpy().round().astype(pixels.dtype)
 
 
 def _encoded(data: bytes, options: Options) -> bytes:

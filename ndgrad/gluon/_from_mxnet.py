@@ -15,7 +15,7 @@ class _BlockScope(NameManager):
     """MXNet's pickles name this. Of what it holds there, only the counts of the children's names matter."""
 
     def __setstate__(self, state: Attributes) -> None:
-        self._counter = state["_counter"]
+        self._counter = {hint: count - 1 for hint, count in state["_counter"].items()}  # here, the last number
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NameManager, (), vars(self)

@@ -110,6 +110,20 @@ def updater_job(path, name, settings, protocol=None):
     return flat(weights)
 
 
+def store_job(path, with_optimizer):
+    store, weight = mx.kv.create(), values((3, 2))
+    store.set_optimizer(mx.optimizer.SGD(momentum=0.9))
+    store.init("w", weight if IS_STORING else nd.load(f"{path}.params")[0])
+    if IS_STORING:
+        store.pushpull("w", values((3, 2), 1), out=weight)
+        nd.save(f"{path}.params", weight)
+        store.save_optimizer_states(str(path), with_optimizer)
+    else:
+        store.load_optimizer_states(str(path))
+    store.pushpull("w", values((3, 2), 2), out=weight)
+    return flat(weight)
+
+
 def module_job(path, name, settings, contexts, in_store):
     os.environ["MXNET_UPDATE_ON_KVSTORE"] = str(int(in_store))
     graph = mx.sym.var("data")
@@ -204,6 +218,9 @@ def block_job(path, name, moment):
         path.write_bytes(pickle.dumps(net))
     else:
         net = pickle.loads(pickle.dumps(pickle.loads(path.read_bytes())))
+    if name == "own":
+        with net.name_scope():
+            assert nn.Dense(1).name == f"{net.prefix}dense2"
     with mx.autograd.record(train_mode=name in ("lstm", "gru")):
         result = run(net)
     grads = [each for each in net.collect_params().values() if each.grad_req != "null"]
@@ -242,7 +259,7 @@ STEPPED += [("groupadagrad", {}), ("plain", {})]
 JOBS = [
     *[(trainer_job, *each, "float32", 1, how) for each in STEPPED for how in ("file", "bare", "pickle")],
     *[(trainer_job, name, own | dict(multi_precision=True), "float16") for name, own in STEPPED[:-1]],
-    *[(trainer_job, "adam", {}, "float32", 2)],
+    (trainer_job, "adam", {}, "float32", 2), (trainer_job, "sgd", dict(momentum=0.9), "float16"),
     *[(trainer_job, name, own, "float32", 1, how, each) for each in [*SCHEDULERS[1::3], "own"]
       for name, own, how in [("adam", {}, "file"), ("lars", dict(momentum=0.9), "file"), ("sgd", {}, "pickle")]],
     *[(updater_job, name, own) for name, own in OPTIMIZERS if "batch_scale" in own],
@@ -250,7 +267,7 @@ JOBS = [
     *[(module_job, name, own, *places) for name, own in [("sgd", dict(momentum=0.9)), ("adam", {})]
       for places in [(1, True), (2, False), (2, True)]],
     *[(block_job, name, moment) for name in BLOCKS for moment in ("deferred", "eager", "hybridized")],
-    (sparse_job,),
+    (store_job, False), (store_job, True), (sparse_job,),
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def test_the_distribution_named_mxnet(tmp_path):
     for each in "mxnet>=1.6,<2", "mxnet==1.9.1", "mxnet~=1.7", "mxnet<=1.9.1":
         assert installed.version in Requirement(each).specifier
     inner = "from mxnet.gluon import nn; import mxnet; print(nn.__name__, float(mxnet.nd.ones(3).sum().asnumpy()))"
-    outer = f"import mxnet, subprocess, sys; subprocess.run([sys.executable, '-c', {inner!r}]); print(mxnet.__version__)"
+    outer = (
+        f"import mxnet, subprocess, sys; subprocess.run([sys.executable, '-c', {inner!r}]); print(mxnet.__version__)"
+    )
     done = run_python("-c", outer, cwd=tmp_path, PYTHONPATH=f"{site}:{ROOT}")
     assert done.stdout == "ndgrad.gluon.nn 3.0\n1.9.1\n", done.stderr
 
