@@ -7,6 +7,7 @@ carried out here, an object becomes an `Instance` with its attributes, and any o
 import io
 import pickle
 import re
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ndgrad._formats import arrays, params
 
 _START = re.compile(rb"\x80[\x02-\x05][\x95(\]}]|\(+dp[01]\n|\(?\}q[\0\1]")  # Python 2 wrote the last two
 _ARRAY = re.compile(r"mxnet\.[\w.]*(NDArray|ndarray)")
+_MOST_EXPANSION = 16
 
 
 @dataclass
@@ -101,6 +103,22 @@ def _data(value: Any) -> Any:
     return type(value)(map(_data, value)) if isinstance(value, list | tuple) else value
 
 
+def _check_expansion(value: Any, length: int) -> None:
+    """A pickle repeats an object in two bytes, so a short one could stand for more data than memory holds."""
+    pending, room = [value], _MOST_EXPANSION * length
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _Call):
+            pending += item.args, item.entries, item.state
+        elif isinstance(item, dict | list | tuple):
+            pending += item.items() if isinstance(item, dict) else item
+        room -= 1 + (len(item) if isinstance(item, Sized) else 0)
+        if room < 0:
+            raise ValueError(
+                f"the pickle contains itself, or repeats its parts to over {_MOST_EXPANSION} times its size"
+            )
+
+
 def is_pickle(head: bytes) -> bool:
     return bool(_START.match(head))
 
@@ -108,8 +126,10 @@ def is_pickle(head: bytes) -> bool:
 def loads(content: bytes) -> Any:
     """Arrays, numbers, text, containers, and an `Instance` or a `Named` for all else."""
     try:
-        return _data(_Unpickler(io.BytesIO(content), encoding="latin-1").load())
+        noted = _Unpickler(io.BytesIO(content), encoding="latin-1").load()
+        _check_expansion(noted, len(content))
+        return _data(noted)
     except (pickle.UnpicklingError, EOFError, AttributeError, LookupError, TypeError, OverflowError) as error:
         raise ValueError(f"the pickle is truncated or damaged ({error})") from None
     except RecursionError:
-        raise ValueError("the pickle holds an object that contains itself") from None
+        raise ValueError("the pickle nests its objects too deeply") from None

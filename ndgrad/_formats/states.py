@@ -26,8 +26,11 @@ def write(file: BinaryIO, tree: Any, listed: list[NDArray]) -> None:
     file.write(body.getbuffer())
 
 
-def read(file: BinaryIO) -> tuple[Any, list[Any]]:
-    head = file.read(_HEADER.size)
+def read_head(file: BinaryIO) -> bytes:
+    return file.read(_HEADER.size)
+
+
+def read(file: BinaryIO, head: bytes) -> tuple[Any, list[Any]]:
     if not head.startswith(_MAGIC):
         phrase = files.looks_like(head + file.read(files.HEAD))
         found = f"it looks like {phrase}" if phrase else "its first bytes are of no known format"

@@ -153,10 +153,10 @@ class Updater:
     ) -> dict[str, Any]:
         """Gives the file's JSON, for the notes that `_write` was given. `trained` has a module's shapes by index."""
         self._take_turn()
-        if mxnet_pickle.is_pickle(content := file.read()):
-            tree, arrays = read_states(content, self.optimizer, self._mxnet_keys, trained or {})
+        if mxnet_pickle.is_pickle(head := states_format.read_head(file)):
+            tree, arrays = read_states(head + file.read(), self.optimizer, self._mxnet_keys, trained or {})
         else:
-            tree, arrays = states_format.read(io.BytesIO(content))
+            tree, arrays = states_format.read(file, head)
         reader, optimizer, own = Reader(arrays), self.optimizer, type(self.optimizer).__name__
         try:
             if tree["kind"] != own:

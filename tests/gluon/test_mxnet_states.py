@@ -109,3 +109,11 @@ def test_a_pickle_runs_no_code(function, job, tmp_path):
     with pytest.raises(ValueError, match="could run code"):
         job[1](dumps({0: call}))
     assert not marker.exists()
+
+
+def test_a_pickle_that_repeats_itself_without_end_is_refused():
+    doubled = ()
+    for _ in range(60):
+        doubled = doubled, doubled
+    with pytest.raises(mx.MXNetError, match="repeats its parts"):
+        mx.optimizer.get_updater(mx.optimizer.SGD()).set_states(pickle.dumps({0: doubled}))
