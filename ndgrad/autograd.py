@@ -9,6 +9,7 @@ from ndgrad._autograd.derivatives import jvp, value_and_grad, vjp
 from ndgrad._autograd.function import Function
 from ndgrad._autograd.gradcheck import gradcheck
 from ndgrad._autograd.jacobians import hessian, jacobian
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core import engine as _engine
@@ -162,3 +163,6 @@ def grad(
     if any(getattr(each, "_is_bypassed", False) for each in wanted):
         raise _InvalidValue("grad: a sparse result cannot be a variable as it is; call attach_grad() on it first")
     return _engine.grad(arrays, wanted, gradients, retain, create_graph, train_mode)
+
+
+_borrow(globals(), "get_symbol mx_uint NDArray NDArrayHandle string_types Symbol", starred=True)

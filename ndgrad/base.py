@@ -18,6 +18,7 @@ string_types = (str,)
 basestring, long = str, int
 mx_real_t = _numpy.float32
 mx_int, mx_uint, mx_int64, mx_float = _ctypes.c_int, _ctypes.c_uint, _ctypes.c_int64, _ctypes.c_float
+NDArrayHandle = _ctypes.c_void_p  # to which a monitor's callback casts its array
 
 error_types: dict[str, type] = {
     each.__name__: each

@@ -7,6 +7,7 @@ from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
 from ndgrad import model as _model
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 
 __all__ = ["LogValidationMetricsCallback", "ProgressBar", "Speedometer"]
@@ -106,3 +107,6 @@ class LogValidationMetricsCallback:
     def __call__(self, param: _Any) -> None:
         for name, value in _scores(param):
             _logging.info("Epoch[%d] Validation-%s=%f", param.epoch, name, value)
+
+
+_borrow(globals(), "save_checkpoint", starred=True)

@@ -11,6 +11,7 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad import ndarray as _nd
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.checks import check_choice as _check_choice
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
@@ -343,3 +344,6 @@ class Mixed:
         if chosen is None:
             raise _InvalidValue(f"no pattern matches {name!r}; end the patterns with '.*'")
         chosen(name, arr)
+
+
+_borrow(globals(), "is_np_array NDArray ndarray random registry")

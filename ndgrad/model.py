@@ -7,6 +7,7 @@ from typing import NamedTuple as _NamedTuple
 
 from ndgrad import ndarray as _nd
 from ndgrad import symbol as _sym
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._formats import files as _files
 from ndgrad._formats import saving as _saving
@@ -89,3 +90,10 @@ def _read_tagged(path: _files.Path) -> tuple[_Parameters, _Parameters]:
 def load_checkpoint(prefix: _files.Path, epoch: int) -> tuple[_sym.Symbol, _Parameters, _Parameters]:
     """The symbol, the arguments and the auxiliary states."""
     return _sym.load(_symbol_file(prefix)), *load_params(prefix, epoch)
+
+
+_borrow(
+    globals(),
+    "Context cpu DataDesc FeedForward get_updater io kvs LogValidationMetricsCallback metric nd opt sym Uniform",
+    starred=True,
+)

@@ -6,6 +6,7 @@ import re as _re
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.checks import whole as _whole
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad.symbol._executor import Executor as _Executor
@@ -47,10 +48,15 @@ class Monitor:
         if self.re_prog.match(name):
             self.queue.append((self.step, name, self.stat_func(array)))
 
+    def stat_helper(self, name: bytes, array: _NDArray) -> None:
+        """The callback for an executor."""
+        if self.activated:
+            self._take(name.decode(), array)
+
     def _activate(self, activated: bool) -> None:
         self.activated = activated
         for each in self.exes:
-            each._monitor = (self._take, self.monitor_all) if activated else None
+            each._monitor = (self.stat_helper, self.monitor_all) if activated else None
 
     def install(self, exe: _Executor) -> None:
         """Watch one more executor."""
@@ -86,3 +92,6 @@ class Monitor:
         """Log what `toc` gives."""
         for line in self.toc():
             _logging.info("Batch: %7d %-30s %s", *line)
+
+
+_borrow(globals(), "NDArray ndarray", starred=True)

@@ -2,6 +2,7 @@
 
 import numbers as _numbers
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._primitives import streams as _streams
 from ndgrad.context import Context as _Context
@@ -44,3 +45,6 @@ def seed(seed_state: int, ctx: _Context | str = "all") -> None:
     if not isinstance(seed_state, _numbers.Integral):
         raise _InvalidValue(f"seed_state must be an integer, got {seed_state!r}")
     _streams.seed(int(seed_state), None if ctx == "all" else _Context(ctx))
+
+
+_borrow(globals(), "Context")

@@ -40,6 +40,9 @@ class Schema:
         self.required = [x for x in self.converters if x not in self.defaults or x in self.definition.required]
         self.count = next((name for name in _COUNTS if self.variadic and name in self.converters), None)
 
+    def ignores(self, name: str) -> bool:
+        return self.definition.ignores(name)
+
     def convert(self, name: str, value: Any) -> Any:
         if name not in self.converters:
             raise TypeError(
@@ -67,6 +70,9 @@ class Plain(Schema):
 
     def __init__(self, name: str, keys: Iterable[str]) -> None:
         self.name, self.converters = name, dict.fromkeys(keys, str)
+
+    def ignores(self, name: str) -> bool:
+        return False
 
 
 class Call:

@@ -71,9 +71,8 @@ def stored_key(key: str) -> str:
 def sort_attributes(schema: Schema, attrs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """An operator's parameters, and its notes. As in MXNet, one without parameters takes any key for a note."""
     params, notes = {}, {}
-    is_bare = not schema.converters or (schema.name.startswith("broadcast_") and [*schema.converters] == ["axis"])
     for key, value in attrs.items():
-        if is_note(stored_key(key)) or is_bare:
+        if is_note(stored_key(key)) or not schema.converters or (key not in schema.converters and schema.ignores(key)):
             notes[stored_key(key)] = str(value)
         else:
             params[key] = value

@@ -9,6 +9,8 @@ from ndgrad._compiler.versions import VersionCache
 from ndgrad._core.array import NDArray
 from ndgrad._core.composite import first_composite
 from ndgrad._core.derived import serve
+from ndgrad._core.notes import new_note
+from ndgrad._core.tape import is_recording
 from ndgrad._core.watch import is_watched, opens_graphs, watched
 from ndgrad._graph.interpret import Interpreter, NodeNeedsValues, Watcher
 from ndgrad._graph.ir import Graph, Node
@@ -26,6 +28,14 @@ class Runner:
         self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
     ) -> list[NDArray]:
         """The heads, each an array of its own, from an array for each variable."""
+        if is_recording():
+            note = new_note(self.interpreter.graph, (arrays,), None)
+            return note.attach(self._run(arrays, context, places, watch))
+        return self._run(arrays, context, places, watch)
+
+    def _run(
+        self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
+    ) -> list[NDArray]:
         if places or watch or is_watched():
             if places or watch or opens_graphs():
                 return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)

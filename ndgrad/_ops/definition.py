@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ndgrad._base.types import DType
+from ndgrad._core.array import NDArray
 from ndgrad._ops.signature import Signature
 
 Partial = tuple[int | None, ...]
 Shapes = list[Partial | None]
 Settings = dict[str, Any]
 FIRST, ALL = slice(1), slice(None)  # of the inputs
+_MEANT_FOR_NUMPY = "base", "decimals", "where"  # a logarithm, a rounding or a mask that would silently not be applied
 
 # What mixed precision casts an operator's floats to: 16 bits, float32, the widest among them, or nothing.
 Precision = Literal["narrow", "wide", "widest", "own"]
@@ -81,6 +83,9 @@ class Definition(GraphFacts):
     method: bool = False  # arrays and symbols have it as a method too
     npx: str | None = None  # its name in `npx`, where it takes and gives `np` arrays
 
+    # MXNet gives it no parameters, and so takes any keyword. None leaves that to the signature.
+    takes_any_keyword: bool | None = None
+
     # The stored form.
     stored_as: str | None = None  # MXNet's registered name, which files hold, if that is not `name`
     read_as: Sequence[str] = ()  # other names in files; after a leading underscore, case and underscores do not count
@@ -101,6 +106,13 @@ class Definition(GraphFacts):
     def signature(self) -> Signature:
         """It is read on first use, to keep import fast."""
         return Signature(self.body)
+
+    def ignores(self, keyword: str, value: Any = None) -> bool:
+        """Whether a keyword that the signature lacks is passed over, as in MXNet. Not if it asks for other numbers."""
+        if keyword.startswith("__") and keyword.endswith("__"):  # an attribute, which only a graph keeps
+            return True
+        takes_any = not self.signature.attributes if self.takes_any_keyword is None else self.takes_any_keyword
+        return takes_any and keyword not in _MEANT_FOR_NUMPY and not isinstance(value, NDArray)
 
 
 def always(*dtypes: DType | None) -> Callable[[Any, list[Any]], list[Any]]:

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -68,6 +69,14 @@ class Operator(core.Operator):
             return positional, named.pop(signature.variadic), -1, named
         return positional, None, list(named).index("out") if "out" in named else len(positional), named
 
+    def _with_other_keywords(self, args: Arguments, kwargs: Keywords, out: Any) -> Any:
+        """The result of a call with a keyword that the body lacks."""
+        names = self._definition.signature.python.parameters
+        for key, value in kwargs.items():
+            if key not in names and not self._definition.ignores(key, value):
+                raise TypeError(f"unknown argument {key!r}; the arguments are {', '.join(names)}")
+        return self._evaluate(args, {key: value for key, value in kwargs.items() if key in names}, out)
+
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
         """For an `out` that is given by position, after the function's own arguments."""
         if len(args) > at + 1 or out is not None:
@@ -131,7 +140,25 @@ def in_npx() -> dict[str, Operator]:
 
 
 def internal() -> dict[str, Operator]:
-    return {name: each for name, each in OPERATORS.items() if name[0] == "_"}
+    """Those of `_internal`, by each name with a leading underscore that MXNet gives them."""
+    found = {name: each for name, each in OPERATORS.items() if name[0] == "_"}
+    for name, each in OPERATORS.items():
+        if "." not in name:
+            others = each._definition.stored_as, *each._definition.read_as
+            others += (f"_{name}",) * name.startswith(("random_", "sample_"))
+            found |= {other: each for other in others if other and other[0] == "_" and other not in found}
+    return found | {name: found[_in_lower_case(name)] for name in _CAPITALIZED.split()}
+
+
+_CAPITALIZED = """_Div _DivScalar _Equal _EqualScalar _Greater _GreaterEqualScalar _GreaterScalar _Greater_Equal _Hypot
+_HypotScalar _Lesser _LesserEqualScalar _LesserScalar _Lesser_Equal _LogicalAndScalar _LogicalOrScalar _LogicalXorScalar
+_Logical_And _Logical_Or _Logical_Xor _Maximum _MaximumScalar _Minimum _MinimumScalar _Minus _MinusScalar _Mod
+_ModScalar _Mul _MulScalar _NotEqualScalar _Not_Equal _Plus _PlusScalar _Power _PowerScalar _RDivScalar _RMinusScalar
+_RModScalar _RPowerScalar"""
+
+
+def _in_lower_case(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def images() -> dict[str, Operator]:

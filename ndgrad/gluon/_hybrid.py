@@ -1,6 +1,7 @@
 """Blocks that can run as graphs."""
 
 import copy
+import functools
 import os
 import threading
 from collections.abc import Iterable, Sequence
@@ -8,14 +9,13 @@ from typing import Any
 
 import numpy
 
-from ndgrad import autograd, model
+from ndgrad import model
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import mapped
 from ndgrad._core.array import NDArray, like, ndarray
 from ndgrad._core.composite import is_sparse
-from ndgrad._core.dispatch import frozen
 from ndgrad._core.dtypes import NARROW_FLOATS, as_dtype
 from ndgrad._core.scopes import current_tracing
 from ndgrad._core.tape import is_recording, is_training
@@ -24,6 +24,7 @@ from ndgrad._graph.infer_dtypes import infer_dtypes
 from ndgrad._graph.infer_shapes import Known, stated_shape, to_mxnet
 from ndgrad._graph.infer_stypes import stated_stype
 from ndgrad._graph.ir import Graph, Node
+from ndgrad._graph.monitoring import call_op_hook
 from ndgrad._graph.report import Report
 from ndgrad.context import current_context
 from ndgrad.gluon._block import Block, Hook
@@ -34,6 +35,7 @@ from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._reads import Reads, unobserved
 from ndgrad.gluon._shortcut import Shortcut, eager_arguments
 from ndgrad.gluon._trace import Trace, shapes_for
+from ndgrad.symbol._symbol import check_backend
 from ndgrad.symbol._tracing import Tracing, newest
 
 _HINTS = "clear", "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"
@@ -131,14 +133,30 @@ class HybridBlock(Block):
         self._clear_cached_op()
 
     def hybridize(self, active: bool = True, backend: str | None = None, **kwargs: Any) -> None:
-        """Run as a graph from now on, or with `active=False` eagerly. MXNet's tuning hints have no effect."""
-        if unknown := [key for key in kwargs if key not in _HINTS] + ["backend"] * (backend is not None):
+        """Run as a graph from now on, or with `active=False` eagerly. MXNet's tuning hints have no effect.
+
+        Nor has a `backend`, or its options; see `Symbol.optimize_for`.
+        """
+        if backend is not None:
+            check_backend(backend)
+            kwargs = {key: value for key, value in kwargs.items() if key in _HINTS}
+        if unknown := [key for key in kwargs if key not in _HINTS]:
             raise InvalidType(
                 f"hybridize does not take {unknown[0]!r}; it takes active and the hints {', '.join(_HINTS)}"
             )
         self._active, self._flags = active, list((_FLAGS | kwargs).items())
         self._clear_cached_op()
         super().hybridize(active, **kwargs)
+
+    def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
+        """`hybridize`, and then trace it for these inputs without running it, so that it is ready for `export`."""
+        if not isinstance(_first_tensor((x, *args)), NDArray):
+            raise InvalidType(f"optimize_for needs the arrays that {self.name} would be called with")
+        self.hybridize(True, backend=backend, **kwargs)
+        parameters = self._trace_for((x, *args), needs_graph=True)[0].parameters.values()
+        if any(each._deferred_init for each in parameters):
+            self.infer_shape(x, *args)
+            _finish(parameters)
 
     def cast(self, dtype: Any) -> None:
         self._clear_cached_op()
@@ -244,7 +262,7 @@ class HybridBlock(Block):
             run = explanation.noting(self, args, trace, run)
         if trace.tracing.is_eager:
             return None
-        watch = self._call_op_hook if self._op_hook else None
+        watch = functools.partial(call_op_hook, *self._op_hook) if self._op_hook else None
         try:
             result = run(flat, first.context, watch)
         except DeferredInitializationError:
@@ -258,13 +276,6 @@ class HybridBlock(Block):
             return None
         _finish(trace.parameters.values())
         return run(flat, first.context, watch)
-
-    def _call_op_hook(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
-        assert self._op_hook and node.call
-        callback, with_inputs = self._op_hook
-        with autograd.pause():
-            for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
-                callback(name, node.call.schema.name, frozen(array))
 
     def _runs_a_graph(self) -> bool:
         return self._active

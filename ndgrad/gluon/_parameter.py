@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,6 +53,13 @@ def current_array(value: Any, ctx: Context | None = None) -> NDArray:
     return (nd.np if is_np_array() else nd).array(value, ctx=ctx)
 
 
+class _FromData(property):
+    """A member that follows from `_data`. A subclass that takes over another parameter's `_data` sets these too."""
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        pass
+
+
 class Parameter:
     """An array that training changes. `initialize` gives it values; a length of 0 in `shape` is inferred later.
 
@@ -65,6 +73,7 @@ class Parameter:
     _on_first_values: Callable[["Parameter"], None] | None = None  # by which a Trainer gives it those of rank 0
     _written_before_sum: Any = None  # see _reduced.py
     _was_zeroed = False
+    _trainer: Any = None  # a weak reference to the newest one, for libraries
     _stype = _grad_stype = DENSE
     _count_is_traced = False  # a graph states its number of devices, and is traced again when that changes
 
@@ -99,7 +108,8 @@ class Parameter:
         return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict(_var=None, _on_first_values=None, _saved=(1, [each.grad for each in self._data or ()]))
+        saved = 1, [each.grad for each in self._data or ()]
+        return vars(self) | dict(_var=None, _on_first_values=None, _trainer=None, _saved=saved)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -109,14 +119,52 @@ class Parameter:
         if self._data and self._grad_req != "null":
             autograd.mark_variables(self._data, buffers, self._grad_req)
 
-    @property
+    # Libraries read MXNet's members, which are None where the public methods would raise.
+
+    @_FromData
     def _grad(self) -> list[NDArray] | None:
-        """Programs read this and `_ctx_list`, which are None where the public methods would raise."""
         return self.list_grad() if self._data and self._grad_req != "null" else None
 
-    @property
+    @_FromData
     def _ctx_list(self) -> list[Context] | None:
         return self.list_ctx() if self._data else None
+
+    @_FromData
+    def _ctx_map(self) -> list[list[int | None]] | None:
+        """Each array's place in `_data`, by its device's number: the GPUs, and then the CPUs."""
+        if not self._data:
+            return None
+        table: list[list[int | None]] = [[], []]
+        for at, place in enumerate(self._contexts()):
+            row = table[place.device_typeid % 2]
+            row += [None] * (place.device_id + 1 - len(row))
+            row[place.device_id] = at
+        return table
+
+    def _check_and_get(self, arr_list: list[NDArray] | None, ctx: Any) -> Any:
+        """From `_data` or `_grad`, the array on `ctx`; or all of them, if that is `list`."""
+        arrays = arr_list or self._arrays()
+        if ctx is list:
+            return arrays
+        if ctx is None:
+            if len(arrays) == 1:
+                return arrays[0]
+            ctx = current_context()
+        for each in arrays:
+            if each.context is ctx or each.context == ctx:
+                return each
+        raise MXNetError(f"parameter {self.name!r} is not on {ctx}, only on {self._contexts()}")
+
+    def _init_impl(self, data: NDArray, ctx_list: Contexts) -> None:
+        self.shape = data.shape
+        self._place(data, contexts(ctx_list))
+
+    def _init_grad(self) -> None:
+        for each in self._arrays():
+            self._attach_grad(each)
+
+    def _set_trainer(self, trainer: Any) -> None:
+        self._trainer = None if trainer is None else weakref.ref(trainer)
 
     @property
     def grad_req(self) -> str:
@@ -129,8 +177,8 @@ class Parameter:
         req = req if self._differentiable else "null"
         if req != self._grad_req:
             self._grad_req = req
-            for each in self._data or ():
-                self._attach_grad(each)
+            if self._data:
+                self._init_grad()
 
     def _attach_grad(self, array: NDArray) -> None:
         """The gradient of an `np` array stays dense, as all of those are."""
@@ -268,15 +316,8 @@ class Parameter:
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The array on `ctx`; by default the only one, or that on the current context."""
-        arrays = self._data or self._arrays()
-        if ctx is None:
-            if len(arrays) == 1:
-                return arrays[0]
-            ctx = current_context()
-        for each in arrays:
-            if each.context is ctx or each.context == ctx:
-                return each
-        raise MXNetError(f"parameter {self.name!r} is not on {ctx}, only on {self._contexts()}")
+        arrays = self._data
+        return arrays[0] if ctx is None and arrays and len(arrays) == 1 else self._check_and_get(arrays, ctx)
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """A row-sparse copy with the rows that `row_id` names, on its context. Its gradient is this parameter's."""
@@ -306,7 +347,7 @@ class Parameter:
 
     def grad(self, ctx: Context | None = None) -> NDArray:
         """The gradient buffer of `data(ctx)`."""
-        return self._buffer(self.data(ctx))
+        return self._buffer(self._check_and_get(self._data, ctx))  # a subclass's `data` may be derived from it
 
     def list_grad(self) -> list[NDArray]:
         return [self._buffer(each) for each in self._arrays()]

@@ -14,6 +14,7 @@ from ndgrad.gluon import _loss_scale, _reduced
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
 from ndgrad.gluon._ranks import Ranks
+from ndgrad.gluon._trainer_members import MXNetMembers
 from ndgrad.kvstore import KVStoreBase
 from ndgrad.kvstore._create import as_store, has_ranks, is_built_in
 from ndgrad.kvstore._local import check_no_compression
@@ -51,6 +52,11 @@ def _fresh(arrays: list[Any]) -> list[Any]:
     return [each for each in arrays if each._fresh_grad]
 
 
+def _check_batch_size(batch_size: float) -> None:
+    if not batch_size > 0:
+        raise InvalidValue(f"batch_size must be positive, got {batch_size}")
+
+
 def _check_reduced(param: Parameter, arrays: list[Any]) -> None:
     """Otherwise `update` would silently drop the gradients of all contexts but the first."""
     for each in arrays[1:]:
@@ -61,7 +67,7 @@ def _check_reduced(param: Parameter, arrays: list[Any]) -> None:
             )
 
 
-class Trainer:
+class Trainer(MXNetMembers):
     """Steps `params` with `optimizer`, which is an Optimizer, or a name that takes `optimizer_params`.
 
     The gradients of a parameter on several contexts are summed, and with `kvstore='dist_sync'` those of all ranks.
@@ -90,6 +96,9 @@ class Trainer:
         self._scale = optimizer.rescale_grad
         self._shares_sums, self._was_reduced = update_on_kvstore is not None and not update_on_kvstore, False
         self._all_ranks = Ranks(self._params) if has_ranks(store) else None
+        self._kvstore = store if self._all_ranks else None
+        for param in self._params:
+            param._set_trainer(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -116,10 +125,17 @@ class Trainer:
         If backward has not written some gradient since the last step, this raises UserWarning and changes nothing.
         With `ignore_stale_grad` it leaves such gradients out.
         """
-        self._step_params(batch_size, ignore_stale_grad, reduced=False)
+        if self._has_own_stages():
+            self._run_stages(batch_size, ignore_stale_grad, reduces=not self._was_reduced)
+        else:
+            self._step_params(batch_size, ignore_stale_grad, reduced=False)
 
     def allreduce_grads(self) -> None:
         """Put the sum over all contexts in every gradient buffer, where it can be changed before `update` or `step`."""
+        self._allreduce_grads()
+        self._was_reduced = True
+
+    def _allreduce_grads(self) -> None:
         scale = self._scale_of_new_gradients() if _loss_scale.is_in_use() else None
         with autograd.pause():
             if self._all_ranks:
@@ -140,7 +156,30 @@ class Trainer:
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The rest of `step`, after `allreduce_grads` or a reduction of your own. It reads the first context."""
-        self._step_params(batch_size, ignore_stale_grad, reduced=True)
+        if self._has_own_stages():
+            self._run_stages(batch_size, ignore_stale_grad, reduces=False)
+        else:
+            self._step_params(batch_size, ignore_stale_grad, reduced=True)
+
+    def _update(self, ignore_stale_grad: bool = False) -> None:
+        """`update`, with the batch size already in the optimizer's `rescale_grad`."""
+        self._step_params(self._scale / self._optimizer.rescale_grad, ignore_stale_grad, reduced=True)
+
+    def _has_own_stages(self) -> bool:
+        """A library such as Horovod replaces one of the two stages of MXNet's `step`."""
+        kind = type(self)
+        return kind._allreduce_grads is not Trainer._allreduce_grads or kind._update is not Trainer._update
+
+    def _run_stages(self, batch_size: float, ignore_stale_grad: bool, reduces: bool) -> None:
+        _check_batch_size(batch_size)
+        own_scale = self.optimizer.rescale_grad
+        self._check_and_rescale_grad(self._scale / batch_size)
+        try:
+            if reduces:
+                self.allreduce_grads()
+            self._update(ignore_stale_grad)
+        finally:
+            self._optimizer.rescale_grad, self._was_reduced = own_scale, False
 
     def _still_summed(self) -> set[int]:
         """The parameters whose gradients `allreduce_grads` has summed, with no backward since."""
@@ -192,8 +231,7 @@ class Trainer:
         if autograd.is_recording():
             with autograd.pause():
                 return self._step_params(batch_size, ignore_stale_grad, reduced)
-        if not batch_size > 0:
-            raise InvalidValue(f"batch_size must be positive, got {batch_size}")
+        _check_batch_size(batch_size)
         self._updaters[0]._take_turn()
         summed, optimizer = self._still_summed(), self._optimizer
         due = self._due_params(ignore_stale_grad, summed)

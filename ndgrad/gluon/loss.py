@@ -10,6 +10,7 @@ import numbers as _numbers
 from typing import Any as _Any
 
 from ndgrad import ndarray as _nd
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.checks import check_choice as _check_choice
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
@@ -393,3 +394,5 @@ _BUILT_IN = {
     for kind in list(globals().values())
     if isinstance(kind, type) and issubclass(kind, Loss)
 }
+
+_borrow(globals(), "HybridBlock is_np_array ndarray")

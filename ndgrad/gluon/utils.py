@@ -9,6 +9,7 @@ import numpy as _numpy
 
 from ndgrad import autograd as _autograd
 from ndgrad import ndarray as _nd
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
@@ -107,3 +108,12 @@ def _get_repo_file_url(namespace: str, filename: str) -> str:
 def _indent(s_: str, numSpaces: int) -> str:
     """Indent each line but the first. Blocks import this for their `__repr__`."""
     return s_.replace("\n", "\n" + " " * numSpaces)
+
+
+def _brief_print_list(lst: _Iterable[_Any], limit: int = 7) -> str:
+    """The items in quotes, for a message. Past `limit`, those in the middle are left out."""
+    items = [f"'{each}'" for each in lst]
+    return ", ".join(items if len(items) <= limit else [*items[: limit // 2], "...", *items[-limit // 2 :]])
+
+
+_borrow(globals(), "is_np_array is_np_shape ndarray")

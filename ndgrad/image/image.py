@@ -1,5 +1,6 @@
 """The part of `mx.image` that is not for detection."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.image._augmenters import (
     Augmenter,
     CastAug,
@@ -45,3 +46,5 @@ __all__ += ["LightingAug", "RandomCropAug", "RandomGrayAug", "RandomOrderAug", "
 __all__ += ["SaturationJitterAug", "SequentialAug", "center_crop", "color_normalize", "copyMakeBorder", "fixed_crop"]
 __all__ += ["imdecode", "imread", "imresize", "imrotate", "random_crop", "random_rotate", "random_size_crop"]
 __all__ += ["ImageIter", "resize_short", "scale_down"]
+
+_borrow(globals(), "io is_np_array nd recordio")

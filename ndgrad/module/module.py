@@ -1,5 +1,8 @@
 """A symbol with its executors, parameters and optimizer."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.module._module import Module
 
 __all__ = ["Module"]
+
+_borrow(globals(), "BaseModule DataDesc InitDesc load_checkpoint nd opt Uniform")

@@ -8,6 +8,7 @@ import ndgrad._ops.registry as _registry
 from ndgrad._base.missing import no_attribute as _no_attribute
 from ndgrad._core.array import NDArray
 from ndgrad.ndarray import _arithmetic, _internal, _methods, _reshaping, contrib, image, linalg, op, random, sparse  # noqa: F401
+from ndgrad.ndarray._cached_op import CachedOp
 from ndgrad.ndarray._custom import Custom
 from ndgrad.ndarray._exchange import (
     array,
@@ -23,7 +24,7 @@ if _TYPE_CHECKING:
     from ndgrad._stubs.ndarray import *  # noqa: F403
 
 __all__ = ["NDArray", "array", "from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write", "waitall"]
-__all__ += ["Custom", "load", "load_frombuffer", "save"]
+__all__ += ["CachedOp", "Custom", "load", "load_frombuffer", "onehot_encode", "save"]
 
 globals().update(_registry.public())
 __all__ += ["contrib", "image", "linalg", "op", "random", "sparse", *_registry.public()]
@@ -32,6 +33,11 @@ gen_contrib, gen_image, gen_linalg, gen_op, gen_random = contrib, image, linalg,
 
 # These wait for their first use, which keeps `import ndgrad` fast.
 _LATER = dict(np="numpy", npx="numpy_extension", numpy="numpy", numpy_extension="numpy_extension")
+
+
+def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
+    """Fill the matrix `out` with a row for each index, which has 1 there and 0 elsewhere."""
+    return _registry.OPERATORS["_onehot_encode"](indices, out, out=out)
 
 
 def __getattr__(name: str) -> _Any:

@@ -62,8 +62,8 @@ def astype(
     self: NDArray, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
 ) -> NDArray:
     """The elements as `dtype`. With `copy=False`, the array itself if it has that dtype."""
-    if order not in ("C", "A", "K") or not subok:
-        raise InvalidType("astype: every array is an ndarray in C's order")
+    if order not in ("C", "F", "A", "K"):
+        raise InvalidType(f"astype: order must be 'C', 'F', 'A' or 'K', got {order!r}")
     if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
         raise InvalidType(f"astype: the rule {casting!r} does not let {self.dtype} become {numpy.dtype(dtype)}")
     return NDArray.astype(self, dtype, copy)  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy
 
-from ndgrad._base.errors import REPORTED, report
+from ndgrad._base.errors import REPORTED, InvalidValue, report
 from ndgrad._core import write
 from ndgrad._core.array import NDArray, as_numpy, ndarray
 from ndgrad._core.dtypes import NUMBERS, as_dtype
@@ -53,6 +53,12 @@ def reporting(name: str, *args: Any) -> Iterator[None]:
         raise report(error, f"np.{name}", args, {}) from None
 
 
+def _check_order(order: Any) -> None:
+    """An order in memory changes no value, and here it is always C's."""
+    if order not in ("C", "F", "A", "K"):
+        raise InvalidValue(f"order must be 'C', 'F', 'A' or 'K', got {order!r}")
+
+
 def _default_dtype(source: Any) -> Any:
     if isinstance(source, NDArray):
         return source.dtype
@@ -64,8 +70,10 @@ def _default_dtype(source: Any) -> Any:
 
 
 @export
-def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, ndmin: int = 0) -> ndarray:
+def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, order: Any = None, ndmin: int = 0) -> ndarray:
     """A copy of nested lists or of an array. By default arrays and bools keep their dtype; numbers are float32."""
+    if order is not None:
+        _check_order(order)
     if is_watched():
         return watched("array", array, (object,), dict(dtype=dtype, ctx=ctx, ndmin=ndmin))
     try:
@@ -80,8 +88,10 @@ def array(object: Any, dtype: Any = None, ctx: Context | None = None, *, ndmin: 
 
 
 @export
-def asarray(a: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
+def asarray(a: Any, dtype: Any = None, ctx: Context | None = None, *, order: Any = None) -> ndarray:
     """Like `array`, but with no copy of an array that already has this dtype and context."""
+    if order is not None:
+        _check_order(order)
     if isinstance(a, NDArray) and ctx in (None, a.context):
         try:
             if dtype is None or as_dtype(dtype) is a._type:

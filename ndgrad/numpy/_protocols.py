@@ -17,7 +17,9 @@ from ndgrad._core.dtypes import DTYPES
 from ndgrad._core.host import to_numpy
 from ndgrad._core.tape import is_recording
 from ndgrad._core.write import is_live
+from ndgrad._ops.np.keywords import shared_keywords
 from ndgrad._ops.np.promotion import arrays_among
+from ndgrad._ops.np.registry import NumPyOperator
 from ndgrad.numpy import _numpy_meanings
 from ndgrad.numpy._at import add_at
 from ndgrad.numpy._methods import method
@@ -70,8 +72,9 @@ def _ours(module: str, name: str | None, args: Any, kwargs: dict[str, Any]) -> C
         return None
     if function is getattr(numpy, name or "", None):
         return None
+    shared = {"out", *(shared_keywords(function._definition) if isinstance(function, NumPyOperator) else ())}
     try:
-        _signature(function).bind(*args, **{key: each for key, each in kwargs.items() if key != "out"})
+        _signature(function).bind(*args, **{key: each for key, each in kwargs.items() if key not in shared})
     except TypeError:
         return None
     return function

@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from ndgrad import ndarray as _nd
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._ops.optim import layerwise as _layerwise
 from ndgrad._ops.optim import rules as _rules
@@ -43,3 +44,6 @@ class GroupAdaGrad(_Fused):
             raise _Mismatch(f"GroupAdaGrad has no weight decay, but weight {index!r} has wd={wd}")
         lr, _, scale, clip = self._begin_step(index)
         return lr, scale, clip, _layerwise.row_divisors(weight, grad, state, scale, clip, self.float_stable_eps)
+
+
+_borrow(globals(), "NDArray Optimizer")

@@ -1,5 +1,6 @@
 """The optimizers, under the longer of their two paths."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.optimizer._adaptive import FTML, AdaDelta, AdaGrad, Adam, Adamax, Ftrl, Nadam, RMSProp
 from ndgrad.optimizer._base import Optimizer
 from ndgrad.optimizer._layerwise import LAMB, LARS, LBSGD
@@ -14,3 +15,5 @@ __all__ += ["create", "get_updater", "register"]
 
 create = Optimizer.create_optimizer
 register = Optimizer.register
+
+_borrow(globals(), "is_np_array NDArray")

@@ -1,5 +1,6 @@
 """Recurrent cells that build symbols."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.rnn._base import BaseRNNCell, RNNParams
 from ndgrad.rnn._cells import BaseConvRNNCell, ConvGRUCell, ConvLSTMCell, ConvRNNCell, GRUCell, LSTMCell, RNNCell
 from ndgrad.rnn._fused import FusedRNNCell
@@ -30,3 +31,5 @@ __all__ = [
     "SequentialRNNCell",
     "ZoneoutCell",
 ]
+
+_borrow(globals(), "init ndarray symbol")

@@ -42,7 +42,7 @@ def _compose(schema: Schema, hint: str, args: tuple[Any, ...], kwargs: dict[str,
     }
     kinds = {type(each) for each in (*listed, *inputs.values()) if isinstance(each, Symbol)} - {Symbol}
     for key in given:
-        if not is_note(stored_key(key)) and (key not in schema.converters or key == "axis"):
+        if not is_note(stored_key(key)) and key not in schema.converters and not schema.ignores(key):
             schema.convert(key, given[key])  # which refuses one that would otherwise become a note
     params, notes = sort_attributes(schema, AttrScope.current.get(attr) | given)
     if schema.count:

@@ -17,7 +17,7 @@ from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.compiled import held
 from ndgrad._core.composite import is_sparse
 from ndgrad._core.device import device_of
-from ndgrad._core.dispatch import constant, frozen, tie
+from ndgrad._core.dispatch import constant, tie
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tracer import placeholder
 from ndgrad._formats.files import naming
@@ -35,6 +35,7 @@ from ndgrad._graph.binding import (
 from ndgrad._graph.explain import explain
 from ndgrad._graph.infer_stypes import infer_stypes
 from ndgrad._graph.ir import Node
+from ndgrad._graph.monitoring import show
 from ndgrad._graph.report import Report
 from ndgrad._graph.runner import Runner
 from ndgrad._graph.segments import reason_to_cut
@@ -129,7 +130,7 @@ class Executor:
         is_plain = not (self._places or any(reason_to_cut(step.call) for step in self._runner.interpreter.steps))
         self._may_repeat = is_plain and device_of(ctx) is None and not any(map(is_sparse, arrays))
         self._last_pass: _Recorded | _Unrecorded | None = None
-        self._monitor: tuple[Callable[[str, NDArray], Any], bool] | None = None
+        self._monitor: tuple[Callable[[Any, NDArray], Any], bool] | None = None
 
     @functools.cached_property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -332,16 +333,21 @@ class Executor:
             )
         return Executor(self._symbol, self._context, args, grads, self._requests, aux, self._groups)
 
-    def set_monitor_callback(self, callback: Callable[[str, NDArray], Any], monitor_all: bool = False) -> None:
-        """During `forward`, call `callback(name, array)` for each operator's outputs, or also for its inputs."""
+    def set_monitor_callback(self, callback: Callable[[Any, NDArray], Any], monitor_all: bool = False) -> None:
+        """During `forward`, call `callback(name, array)` for each operator's outputs, or also for its inputs.
+
+        As in MXNet, `name` is bytes and `array` serves as a handle. They also work as text and as an NDArray.
+        """
         self._monitor = callback, monitor_all
 
     def _watch(self, node: Node, inputs: list[NDArray], outputs: list[NDArray]) -> None:
         assert self._monitor
         callback, with_inputs = self._monitor
-        with autograd.pause():
-            for name, array in node.named_arrays(inputs if with_inputs else [], outputs):
-                callback(name, frozen(array))
+        named = node.named_arrays(inputs if with_inputs else [], outputs)
+        for at, (source, _) in reversed(list(enumerate(node.inputs))) if with_inputs else ():
+            if not source.call:  # a variable is also shown under its own name
+                named.insert(at, (source.name, inputs[at]))
+        show(callback, named)
 
     def get_optimized_symbol(self) -> Any:
         """The symbol that runs, which is the one that was bound."""

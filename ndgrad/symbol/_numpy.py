@@ -15,6 +15,7 @@ from ndgrad._graph.ir import Entry, is_note, stored_key
 from ndgrad._graph.np_call import NO_ARRAYS, OWN_PREFIX, call_of
 from ndgrad._ops.help import document
 from ndgrad._ops.np.index import key_text
+from ndgrad._ops.np.keywords import call_with_shared, shared_keywords
 from ndgrad._ops.np.methods import ARITHMETIC, COMPARISONS, UNARY, shared_methods
 from ndgrad._ops.np.promotion import checked_source, nearest_dtype
 from ndgrad._ops.np.registry import NumPyOperator
@@ -66,8 +67,8 @@ class _Symbol(Symbol):
     def astype(
         self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> Symbol:
-        if order not in ("C", "A", "K") or casting != "unsafe" or not subok:
-            raise InvalidType("astype: a symbol takes only C's order, casting='unsafe' and subok=True")
+        if order not in ("C", "F", "A", "K") or casting != "unsafe":
+            raise InvalidType("astype: a symbol takes only casting='unsafe', and an order of 'C', 'F', 'A' or 'K'")
         cast = make("Cast", "cast", self, dtype)
         return cast if copy else view_of(self, cast)
 
@@ -159,6 +160,8 @@ def function_for(operator: Any) -> Callable[..., Any]:
         if not args and definition.first in kwargs:
             args = (kwargs.pop(definition.first),)
         try:
+            if not shared_keywords(definition).isdisjoint(kwargs):
+                return call_with_shared(definition, function, find, args, kwargs, None)
             return _compose(operator, args, dict(kwargs))
         except REPORTED as error:
             raise report(error, operator._name, args, kwargs) from None

@@ -40,6 +40,12 @@ def only_output(role: str, symbol: Any) -> Entry:
     return symbol._heads[0]
 
 
+def check_backend(backend: str) -> None:
+    """MXNet's own only fuse operators. Any other would come from a library of the user's, and might do anything."""
+    if backend not in ("MKLDNN", "MKLDNN_QUANTIZE"):
+        raise InvalidValue(f"backend must be 'MKLDNN' or 'MKLDNN_QUANTIZE', got {backend!r}")
+
+
 class Symbol(SymbolMethods):
     """Some outputs of a graph of operators. Make one from `sym.Variable` and the operators of `sym`."""
 
@@ -167,9 +173,15 @@ class Symbol(SymbolMethods):
 
     def get_backend_symbol(self, backend: str) -> "Symbol":
         """The same graph, for 'MKLDNN' or 'MKLDNN_QUANTIZE'. The compiler and the quantizer do their own fusing."""
-        if backend not in ("MKLDNN", "MKLDNN_QUANTIZE"):
-            raise InvalidValue(f"backend must be 'MKLDNN' or 'MKLDNN_QUANTIZE', got {backend!r}")
+        check_backend(backend)
         return type(self)(self._graph.rebuilt({}))
+
+    def optimize_for(
+        self, backend: str, args: Any = None, aux: Any = None, ctx: Context | None = None, shape_dict: Any = None,
+        type_dict: Any = None, stype_dict: Any = None, skip_infer: bool = False, **kwargs: Any,
+    ) -> "Symbol":  # fmt: skip
+        """`get_backend_symbol`. A graph is optimized when it is compiled, so it needs none of the other arguments."""
+        return self.get_backend_symbol(backend)
 
     def as_nd_ndarray(self) -> "Symbol":
         """The same outputs, with the methods and infix forms of `sym`."""

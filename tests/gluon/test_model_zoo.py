@@ -15,7 +15,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import nd
 from ndgrad.gluon import nn
-from ndgrad.gluon.model_zoo import _store, model_store, vision
+from ndgrad.gluon.model_zoo import model_store, vision
 
 SAMPLES = Path(__file__).parents[3] / "shared/mxnet-files"
 NAME = "mobilenet0.25"
@@ -105,7 +105,7 @@ def test_another_model_s_file_is_not_taken(tmp_path):
 @pytest.mark.parametrize("fault", [None, "SHA-1", "no item named", "not a zip"])
 def test_download(tmp_path, repository, monkeypatch, fault):
     digits, root = hashlib.sha1(b"weights").hexdigest()[:8], tmp_path / "new/root"
-    monkeypatch.setitem(_store.SHORT_HASHES, NAME, digits)
+    monkeypatch.setitem(model_store._model_sha1, NAME, hashlib.sha1(b"weights").hexdigest())
     file, packed = f"{NAME}-{digits}.params", repository / f"{NAME}-{digits}.zip"
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("other" if fault == "no item named" else file, b"damaged" if fault else b"weights")

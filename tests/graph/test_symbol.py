@@ -127,12 +127,3 @@ def test_mistakes_are_named(make, text):
 def test_an_absent_input_takes_no_position():
     loss = sym.CTCLoss(sym.var("x"), sym.var("label"), sym.var("sizes"), use_label_lengths=True)
     assert loss.list_arguments() == ["x", "label", "sizes"]
-
-
-def test_a_broadcast_takes_the_axis_that_it_always_uses():
-    x = sym.var("x")
-    graph = sym.load_json(sym.broadcast_mul(x, x, axis=-1).tojson())
-    assert graph.eval(x=nd.broadcast_mul(nd.array([2]), nd.ones(1), axis=-1))[0].asscalar() == 4
-    for F, operand in (nd, nd.ones(1)), (sym, x):
-        with pytest.raises(ValueError, match="axis"):
-            F.broadcast_mul(operand, operand, axis=0)

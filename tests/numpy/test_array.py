@@ -290,7 +290,7 @@ def test_a_widened_total_has_a_gradient():
         onp.fft.rfft,
         lambda x: onp.nextafter(x, 5),
         lambda x: onp.add.outer(x, x),
-        lambda x: onp.sum(x, where=onp.array([True, False])),
+        lambda x: onp.mean(x, where=onp.array([True, False])),
         lambda x: onp.exp(x, out=onp.zeros(2, "float32")),
         lambda x: onp.block([x, x]),
         onp.asarray,

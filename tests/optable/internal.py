@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.optable.spec import NUMBERS, Case, Op, Raises, spaced, uniform
+from tests.optable.spec import NUMBERS, Case, Fixed, Op, Raises, spaced, uniform
 
 FUNCTIONS = dict(
     plus=np.add, minus=np.subtract, mul=np.multiply, div=np.divide, mod=np.mod, power=np.power,
@@ -52,6 +52,13 @@ ROWS = [
         NUMBERS,
     ),
     Op("_internal._slice_assign_scalar", assigned, [Case(A, scalar=7, **each) for each in PARTS], dtypes=NUMBERS),
+    Op(
+        "_internal._onehot_encode",
+        lambda indices, like: 1.0 * (indices.astype(int)[:, None] == np.arange(like.shape[1])),
+        [Case(Fixed([0, 2.7, 5, -1]), spaced(4, 3), smooth=False)],
+        [Raises("a row for each index", Fixed([0]), spaced(4, 3))],
+        compared=False,  # in MXNet it is a function outside the graphs
+    ),
     Op("_internal._identity_with_attr_like_rhs", lambda x, like: x, [Case(A, B)], [Raises("must be equal", A, B[0])]),
     *[row for name, function in FUNCTIONS.items() for row in rows_for(name, function)],
     Op(

@@ -16,6 +16,7 @@ def each_sequence(function, keeps_time=True):
 
 
 def mask(items, length, value=0):
+    length = max(length, 0)
     return np.concatenate([items[:length], np.full_like(items[length:], value)])
 
 
@@ -47,7 +48,6 @@ def padded_with_nan(grad):
 
 
 ERRORS = [
-    refused("sequence_length must be", [-1, 1]),
     refused("sequence_length must be", [NAN, 1]),
     refused("shape (2,)", [1, 1, 1]),
     Raises("together", normal(3, 2), Fixed([1, 1])),
@@ -63,6 +63,7 @@ ROWS = [
         [
             *cases(),
             given(normal(3, 2), [0, 5], value=7),
+            given(normal(3, 2), [-1, 1]),
             given(normal(2, 3), [1, 2], value=-INF, axis=1, smooth=False, dtypes=FLOATS),
             padded_with_nan([[1, 1], [0, 1], [0, 0]]),
         ],
@@ -71,19 +72,23 @@ ROWS = [
     ),
     Op(
         "SequenceLast",
-        each_sequence(lambda items, length: items[length - 1], keeps_time=False),
+        each_sequence(lambda items, length: items[length - 1] if length else np.zeros_like(items[0]), keeps_time=False),
         [
             *cases(differs="sometimes gives zeros without lengths", only="gradient"),
             padded_with_nan([[1, 0], [0, 1], [0, 0]]),
+            given(normal(3, 2, 2), [0, 2], differs="reads outside the array"),
+            given(
+                [[NAN, 2], [INF, 3]], [0, 2], grad=[[0, 0], [0, 1]], dtypes=FLOATS, differs="reads outside the array"
+            ),
         ],
-        [*ERRORS, refused("from 1 to 3", [0, 1]), refused("from 1 to 3", [1, 4]), Raises("empty", normal(0, 2))],
+        [*ERRORS, refused("from 0 to 3", [-1, 1]), refused("from 0 to 3", [1, 4]), Raises("empty", normal(0, 2))],
         EVERY_DTYPE,
     ),
     Op(
         "SequenceReverse",
         each_sequence(reverse),
         [*cases("refuses axis 1"), given(normal(3, 2, 1), [0, 2]), padded_with_nan(np.ones((3, 2)))],
-        [*ERRORS, refused("from 0 to 3", [1, 4])],
+        [*ERRORS, refused("from 0 to 3", [-1, 1]), refused("from 0 to 3", [1, 4])],
         EVERY_DTYPE,
     ),
 ]

@@ -22,7 +22,7 @@ def open_shape(p: Any) -> Partial | None:
     return tuple([length if length > 0 else None for length in p.shape]) or None
 
 
-@operator("zeros", stored_as="_zeros", open_shape=open_shape)
+@operator("zeros", stored_as="_zeros", read_as=["_zeros_without_dtype"], open_shape=open_shape)
 def zeros(shape: Shape, ctx: Context | None = None, dtype: DType = numpy.float32, stype: str | None = None) -> NDArray:
     """An array of zeros, in storage type `stype`."""
     return zeros_stored_as(stype, shape, dtype, device(ctx))
@@ -151,13 +151,13 @@ def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DType
     return diagonal_matrix(layout.full((), 1, dtype, device(ctx)), N, M or N, k)
 
 
-@operator("zeros_like", method=True, same_shape=FIRST)
+@operator("zeros_like", method=True, same_shape=FIRST, takes_any_keyword=True)
 def zeros_like(data: NDArray, *, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
     """Zeros with the shape of `data`, and by default its dtype and context."""
     return layout.full(data.shape, 0, dtype or data.dtype, data.context if ctx is None else device(ctx))
 
 
-@operator("ones_like", method=True, same_shape=FIRST)
+@operator("ones_like", method=True, same_shape=FIRST, takes_any_keyword=True)
 def ones_like(data: NDArray, *, ctx: Context | None = None, dtype: DType | None = None) -> NDArray:
     """Ones with the shape of `data`, and by default its dtype and context."""
     return layout.full(data.shape, 1, dtype or data.dtype, data.context if ctx is None else device(ctx))

@@ -4,7 +4,7 @@ import builtins
 import math
 import operator as python
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy
 
@@ -135,8 +135,7 @@ def _binary(
     """`broadcast_<name>` for two arrays. The first alias also takes numbers, as the infix forms do."""
     is_extreme = function in (prim.maximum, prim.minimum)
 
-    # Shapes always line up at their last axes. GluonTS says so, and MXNet would take any `axis`.
-    def broadcasting(lhs: NDArray, rhs: NDArray, *, axis: Literal[-1] | None = -1) -> NDArray:
+    def broadcasting(lhs: NDArray, rhs: NDArray) -> NDArray:
         return function(lhs, rhs)
 
     def general(lhs: NDArray | float, rhs: NDArray | float) -> NDArray | float:
@@ -152,7 +151,7 @@ def _binary(
     general.__doc__ = f"For each pair of elements, where either operand may be a number: {meaning}."
     operator(*[f"broadcast_{each}" for each in name.split()], broadcasts=True, **facts)(broadcasting)
     if aliases:
-        operator(*aliases, **facts)(general)
+        operator(*aliases, takes_any_keyword=False, **facts)(general)
 
 
 _binary("add plus", prim.add, python.add, "the sum", "add", on_masks="adds")
@@ -195,7 +194,7 @@ _comparison("logical_or", prim.logical_or, lambda a, b: bool(a or b), "1 if eith
 _comparison("logical_xor", prim.logical_xor, lambda a, b: bool(a) != bool(b), "1 if just one is 0")
 
 
-@operator("power", precision="wide")
+@operator("power", precision="wide", takes_any_keyword=False)
 def _power(base: NDArray | float, exp: NDArray | float) -> NDArray | float:
     """`base ** exp` for each pair of elements, where either may be a number."""
     if isinstance(base, NDArray) != isinstance(exp, NDArray):

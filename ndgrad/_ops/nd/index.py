@@ -161,9 +161,18 @@ def one_hot(
     return prim.put(result, rows * depth + nearest, elementwise.where(inside, on_value, off_value))
 
 
+@operator("_onehot_encode", own_dtype=("lhs",), same_shape=slice(1, 2))
+def onehot_encode(lhs: NDArray, rhs: NDArray) -> NDArray:
+    """`one_hot` of `lhs`, with the shape and dtype of the matrix `rhs`."""
+    if rhs.ndim != 2 or lhs.shape != rhs.shape[:1]:
+        raise ValueError(f"needs a matrix with a row for each index, got shapes {lhs.shape} and {rhs.shape}")
+    return one_hot(lhs, rhs.shape[1], dtype=rhs.dtype)
+
+
 def _bounded(shape: Shape) -> Shape:
-    """`shape` with an unknown first length, -1, as long as int64 positions allow."""
-    known = shape[1:] if shape[:1] == (-1,) else shape
+    """`shape`, with an unbounded first axis as long as int64 positions allow."""
+    is_unbounded = bool(shape) and (shape[0] in (-1, 0) or math.prod(shape) > 2**62)
+    known = shape[1:] if is_unbounded else shape
     if not shape or min(known, default=0) < 0 or math.prod(known) > 2**62:
         raise ValueError(f"{shape} is not the shape of an array")
     return shape if known is shape else (2**62 // max(math.prod(known), 1), *known)
@@ -171,7 +180,7 @@ def _bounded(shape: Shape) -> Shape:
 
 @operator("ravel_multi_index", stored_as="_ravel_multi_index")
 def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
-    """Positions in the flattened `shape` for the coordinates in each column of `data`. `shape[0]` may be -1."""
+    """Positions in the flattened `shape` for the coordinates in each column of `data`. See `unravel_index`."""
     shape = _bounded(shape)
     if data.ndim < 2 or data.shape[0] != len(shape):
         raise ValueError(f"data must have a row of coordinates for each of the {len(shape)} axes")
@@ -180,7 +189,10 @@ def ravel_multi_index(data: NDArray, shape: Shape) -> NDArray:
 
 @operator("unravel_index", stored_as="_unravel_index")
 def unravel_index(data: NDArray, shape: Shape) -> NDArray:
-    """Coordinates in `shape`, along a new first axis, for positions in its flattened form. `shape[0]` may be -1."""
+    """Coordinates in `shape`, along a new first axis, for positions in its flattened form.
+
+    The first axis is unbounded if its length is -1, 0, or as huge as `sys.maxsize`.
+    """
     shape = _bounded(shape)
     flat = layout.reshape(prim.as_index(data, math.prod(shape), "raise"), (1, *data.shape))
     return exact_positions(layout.concat(*prim.coordinates(flat, shape), 0), max(shape), data.dtype)

@@ -165,7 +165,7 @@ def rnn(
     _check_inputs(data, dict(state=state, state_cell=state_cell), state_shapes(mode, sweeps, batch, *sizes))
 
     x, inside = layout.reshape(layout.widened(data), (steps * batch, width)), None
-    if (lengths := _lengths(data, sequence_length, use_sequence_length, 0, 0, steps)) is not None:
+    if (lengths := _lengths(data, sequence_length, use_sequence_length, 0, steps)) is not None:
         inside = layout.astype(index.positions((steps, batch), 0, data) < lengths, x.dtype)
         inside = layout.reshape(inside, (steps * batch, 1))
         x = elementwise.where(inside, x, 0)  # padding may hold NaN

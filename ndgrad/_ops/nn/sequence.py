@@ -10,7 +10,7 @@ from ndgrad._primitives import elementwise, index, layout
 _LONGEST = 2**61
 
 
-def _lengths(data: NDArray, given: NDArray | None, used: bool, axis: int, least: int, most: int) -> NDArray | None:
+def _lengths(data: NDArray, given: NDArray | None, used: bool, axis: int, most: int) -> NDArray | None:
     """The checked lengths as int64, ready to broadcast over the first two axes."""
     if used != (given is not None):
         raise ValueError("sequence_length and use_sequence_length=True must be given together")
@@ -21,11 +21,9 @@ def _lengths(data: NDArray, given: NDArray | None, used: bool, axis: int, least:
         raise ValueError(f"sequence_length must have shape {(batch,)}, got {given.shape}")
     try:
         lengths = index.as_index(given, most + 1, "raise")
-        if least:
-            index.as_index(lengths - least, most + 1 - least, "raise")
     except IndexError:
-        bounds = f"at least {least}" if most == _LONGEST else f"from {least} to {most}"
-        raise ValueError(f"each sequence_length must be a number {bounds}") from None
+        bounds = "" if most == _LONGEST else f" from 0 to {most}"
+        raise ValueError(f"each sequence_length must be a number{bounds}") from None
     return layout.reshape(lengths, (batch, 1) if axis else (1, batch))
 
 
@@ -40,6 +38,12 @@ def _at_times(data: NDArray, times: NDArray, axis: int) -> NDArray:
     first, second, *rest = data.shape
     rows = layout.reshape(data, (first * second, *rest))
     return index.gather(rows, index.flat_index((first, second), times, axis), 0)
+
+
+def _kept(data: NDArray, flags: NDArray, value: float) -> NDArray:
+    """`value` in place of the items whose `flags`, a matrix over the first two axes, are 0."""
+    flags = layout.astype(flags, data.dtype)
+    return elementwise.where(layout.reshape(flags, flags.shape + (1,) * (data.ndim - 2)), data, value)
 
 
 _LENGTHS: dict[str, Any] = dict(
@@ -58,25 +62,32 @@ def sequence_mask(
     value: float = 0,
     axis: Literal[0, 1] = 0,
 ) -> NDArray:
-    """`data` with `value` past the end of each sequence. A length beyond the time axis masks nothing."""
+    """`data` with `value` past the end of each sequence. A length beyond the time axis masks nothing.
+
+    A negative one masks everything: programs subtract from the lengths, also of a batch's empty rows.
+    """
     _steps(data, axis)
-    lengths = _lengths(data, sequence_length, use_sequence_length, axis, 0, _LONGEST)
+    if sequence_length is not None:
+        sequence_length = elementwise.maximum(layout.stop_gradient(sequence_length), 0)
+    lengths = _lengths(data, sequence_length, use_sequence_length, axis, _LONGEST)
     if lengths is None:
         return data
-    inside = layout.astype(index.positions(data.shape[:2], axis, data) < lengths, data.dtype)
-    return elementwise.where(layout.reshape(inside, inside.shape + (1,) * (data.ndim - 2)), data, value)
+    return _kept(data, index.positions(data.shape[:2], axis, data) < lengths, value)
 
 
 @operator("SequenceLast", npx="sequence_last", **_LENGTHS)
 def sequence_last(
     data: NDArray, sequence_length: NDArray | None = None, use_sequence_length: bool = False, axis: Literal[0, 1] = 0
 ) -> NDArray:
-    """The last item of each sequence."""
+    """The last item of each sequence, or zeros for one of length 0."""
     steps = _steps(data, axis)
-    lengths = _lengths(data, sequence_length, use_sequence_length, axis, 1, steps)
-    if lengths is None and steps == 0:
-        raise ValueError("an empty sequence has no last item")
-    last = layout.narrow(data, axis, steps - 1, 1) if lengths is None else _at_times(data, lengths - 1, axis)
+    lengths = _lengths(data, sequence_length, use_sequence_length, axis, steps)
+    if steps == 0:
+        raise ValueError("an empty time axis has no last item")
+    if lengths is None:
+        last = layout.narrow(data, axis, steps - 1, 1)
+    else:
+        last = _kept(_at_times(data, elementwise.maximum(lengths - 1, 0), axis), lengths > 0, 0)
     return layout.reshape(last, (data.shape[1 - axis], *data.shape[2:]))
 
 
@@ -86,7 +97,7 @@ def sequence_reverse(
 ) -> NDArray:
     """Each sequence in reverse order, with its padding left in place."""
     steps = _steps(data, axis)
-    lengths = _lengths(data, sequence_length, use_sequence_length, axis, 0, steps)
+    lengths = _lengths(data, sequence_length, use_sequence_length, axis, steps)
     if lengths is None:
         return layout.narrow(data, axis, steps - 1, steps, -1)
     times = index.positions(data.shape[:2], axis, data)

@@ -16,15 +16,13 @@ from ndgrad._ops.nd import creation as nd_creation
 from ndgrad._ops.np import dtype_rules as rules
 from ndgrad._ops.np.promotion import BOOL, Operand, as_array, converted, float_dtype, precision_beside, result_dtype
 from ndgrad._ops.np.registry import function
-from ndgrad._ops.np.reshape import moveaxis
+from ndgrad._ops.np.reshape import Order, moveaxis
 from ndgrad._ops.np.stored import StoredForm, Values, node
 from ndgrad._ops.shared.conversion import assemble
 from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import elementwise, index, layout
 from ndgrad.context import Context
 
-Order = Literal["C"]
-LikeOrder = Literal["C", "A", "K"]
 _LIKE = rules.stated_or(rules.like("a"))
 BETWEEN_ENDS = rules.stated_or(rules.float_of("start stop"))
 
@@ -62,7 +60,7 @@ def full_like(
     a: NDArray,
     fill_value: Operand,
     dtype: DType | None = None,
-    order: LikeOrder = "K",
+    order: Order = "K",
     ctx: Context | None = None,
     *,
     shape: Shape | None = None,
@@ -108,7 +106,7 @@ def empty(shape: Shape, dtype: DType = numpy.float32, order: Order = "C", ctx: C
 def zeros_like(
     a: NDArray,
     dtype: DType | None = None,
-    order: LikeOrder = "K",
+    order: Order = "K",
     ctx: Context | None = None,
     *,
     shape: Shape | None = None,
@@ -121,7 +119,7 @@ def zeros_like(
 def ones_like(
     a: NDArray,
     dtype: DType | None = None,
-    order: LikeOrder = "K",
+    order: Order = "K",
     ctx: Context | None = None,
     *,
     shape: Shape | None = None,
@@ -134,7 +132,7 @@ def ones_like(
 def empty_like(
     a: NDArray,
     dtype: DType | None = None,
-    order: LikeOrder = "K",
+    order: Order = "K",
     ctx: Context | None = None,
     *,
     shape: Shape | None = None,

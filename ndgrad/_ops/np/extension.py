@@ -12,6 +12,7 @@ from ndgrad._ops.np.index import argwhere
 from ndgrad._ops.np.reduce import all_
 from ndgrad._ops.np.registry import function
 from ndgrad._ops.np.reshape import at_least, completed
+from ndgrad._ops.np.reshape import reshape as np_reshape
 from ndgrad._ops.np.stored import INPUT, StoredForm, Values, node
 from ndgrad._primitives import elementwise, layout
 
@@ -44,14 +45,14 @@ def _decoded(shape: Shape, codes: Shape) -> Shape:
     dtypes=rules.like("a"),
     stored=[node("_npx_reshape _npi_reshape", "a", "newshape reverse", order="C")],
 )
-def reshape(a: NDArray, newshape: Shape, reverse: bool = False, order: Literal["C"] = "C") -> NDArray:
+def reshape(a: NDArray, newshape: Shape, reverse: bool = False, order: Literal["C", "F"] = "C") -> NDArray:
     """`np.reshape`, with codes that refer to the old axes in turn, or with `reverse` from the last one back.
 
     -2 keeps an axis, -3 drops one of length 1, -4 keeps all the rest, -5 merges two, and -6 splits one into the next
     two lengths.
     """
     step = -1 if reverse else 1
-    return layout.reshape(a, completed(a.size, _decoded(a.shape[::step], newshape[::step])[::step]))
+    return np_reshape(a, _decoded(a.shape[::step], newshape[::step])[::step], order)
 
 
 @function("nonzero", module="npx", dtypes=rules.INT64, stored=[node("_npx_nonzero _npi_nonzero", "a")])

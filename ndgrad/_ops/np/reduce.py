@@ -58,7 +58,12 @@ def _any_true(a: NDArray, axes: Shape) -> NDArray:
 
 
 @function(
-    "sum", method=True, dtypes=TOTAL, stored=[node("_np_sum", "a", "axis dtype keepdims initial")], precision="wide"
+    "sum",
+    method=True,
+    neutral=0,
+    dtypes=TOTAL,
+    stored=[node("_np_sum", "a", "axis dtype keepdims initial")],
+    precision="wide",
 )
 def sum(
     a: NDArray,
@@ -80,6 +85,7 @@ def sum(
     "prod",
     "product",
     method=True,
+    neutral=1,
     dtypes=TOTAL,
     stored=[node("_np_prod _np_product", "a", "axis dtype keepdims initial")],
     precision="wide",
@@ -100,7 +106,7 @@ def prod(
     return result if initial is None else elementwise.multiply(result, converted(initial, result.dtype))
 
 
-@function("nansum", dtypes=TOTAL, precision="wide")
+@function("nansum", neutral=0, dtypes=TOTAL, precision="wide")
 def nansum(
     a: NDArray,
     axis: Axes = None,
@@ -113,7 +119,7 @@ def nansum(
     return sum(without_nan(a, 0), axis, dtype, None, keepdims, initial)
 
 
-@function("nanprod", dtypes=TOTAL, precision="wide")
+@function("nanprod", neutral=1, dtypes=TOTAL, precision="wide")
 def nanprod(
     a: NDArray,
     axis: Axes = None,
@@ -221,7 +227,7 @@ def ptp(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False)
 # Truth values.
 
 
-@function("all", "alltrue", method=True, dtypes=rules.BOOL, stored=[node("_np_all", "a", "axis keepdims")])
+@function("all", "alltrue", method=True, neutral=1, dtypes=rules.BOOL, stored=[node("_np_all", "a", "axis keepdims")])
 def all(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False) -> NDArray:
     """Whether every element over `axis` is not zero."""
     axes, shape = plan(a.shape, axis, keepdims)
@@ -229,7 +235,12 @@ def all(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False)
 
 
 @function(
-    "any", "sometrue", method=True, dtypes=rules.BOOL, stored=[node("_np_any _np_sometrue", "a", "axis keepdims")]
+    "any",
+    "sometrue",
+    method=True,
+    neutral=0,
+    dtypes=rules.BOOL,
+    stored=[node("_np_any _np_sometrue", "a", "axis keepdims")],
 )
 def any(a: NDArray, axis: Axes = None, out: None = None, keepdims: bool = False) -> NDArray:
     """Whether some element over `axis` is not zero."""

@@ -21,9 +21,10 @@ from ndgrad._ops import arguments
 from ndgrad._ops.arguments import members
 from ndgrad._ops.definition import Definition
 from ndgrad._ops.np.dtype_rules import Rule
+from ndgrad._ops.np.keywords import call_with_shared, shared_keywords
 from ndgrad._ops.np.promotion import array_like
 from ndgrad._ops.np.stored import StoredForm
-from ndgrad._ops.registry import Arguments, Body, Keywords, Operator, enter
+from ndgrad._ops.registry import OPERATORS, Arguments, Body, Keywords, Operator, enter
 from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import layout
 
@@ -32,6 +33,8 @@ from ndgrad._primitives import layout
 class NumPyDefinition(Definition):
     first: str | None = None  # MXNet's name for the first parameter, if that is not NumPy's
     takes_numbers: bool = False  # it is elementwise, and given only numbers it returns one
+    takes_any_keyword: bool | None = False
+    neutral: int | None = None  # of a reduction that takes `where`: what stands for an element that is left out
     floats: DType = numpy.float32  # what Python's floats become, if no array beside them says
     dtypes: Rule | Sequence[Rule] = ()  # of the results, in order; the last rule serves all that remain
 
@@ -93,6 +96,11 @@ class NumPyOperator(Operator):
             strict, unset = arguments.converter(name, annotation, default), False if annotation is bool else default
             return Parameter(bool if annotation is bool else None, lambda x: unset if x is None else strict(x))
         return arguments.parameter(name, annotation, default)
+
+    def _with_other_keywords(self, args: Arguments, kwargs: Keywords, out: Any) -> Any:
+        if shared_keywords(self._definition).isdisjoint(kwargs):
+            return super()._with_other_keywords(args, kwargs, out)
+        return call_with_shared(self._definition, self, lambda name: OPERATORS[f"np.{name}"], args, kwargs, out)
 
     def _take_out(self, args: Arguments, kwargs: Keywords, out: Any, at: int) -> tuple[Arguments, Keywords, Any]:
         if at >= len(self._definition.signature.positional):

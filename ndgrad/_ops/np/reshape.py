@@ -15,7 +15,7 @@ from ndgrad._ops.np.stored import node
 from ndgrad._ops.signature import Arrays
 from ndgrad._primitives import layout
 
-# Every array is laid out in C's order, which is therefore what 'A' and 'K' mean.
+# Every array is laid out in C's order, which is therefore what 'A' and 'K' mean. For a new array, 'F' changes no value.
 Order = Literal["C", "F", "A", "K"]
 
 
@@ -58,7 +58,7 @@ def ravel(a: NDArray, order: Order = "C") -> NDArray:
 
 
 @function("copy", dtypes=rules.like("a"), stored=[node("_np_copy", "a")])
-def copy(a: NDArray, order: Literal["C", "A", "K"] = "K") -> NDArray:
+def copy(a: NDArray, order: Order = "K") -> NDArray:
     """A copy, which gradients flow through."""
     return a
 

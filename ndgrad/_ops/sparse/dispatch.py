@@ -73,8 +73,13 @@ def _arguments(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 
 def operate(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    kwargs = {key: value for key, value in kwargs.items() if key != "name"}
-    out, signature = kwargs.pop("out", None), operator._definition.signature
+    out, signature = kwargs.get("out"), operator._definition.signature
+    kwargs = {
+        key: value
+        for key, value in kwargs.items()
+        if key not in ("name", "out")
+        and (key in signature.python.parameters or not operator._definition.ignores(key, value))
+    }
     if not signature.variadic and len(args) == len(signature.positional) + 1 and out is None:
         *listed, out = args
         args = tuple(listed)

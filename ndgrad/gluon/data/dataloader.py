@@ -6,6 +6,7 @@ import pickle as _pickle
 import weakref as _weakref
 from collections.abc import Callable as _Callable
 from collections.abc import Iterator as _Iterator
+from multiprocessing.reduction import ForkingPickler  # noqa: F401  # for libraries' own loaders
 from typing import Any as _Any
 
 import numpy as _numpy
@@ -13,6 +14,7 @@ import numpy as _numpy
 from ndgrad import context as _context
 from ndgrad import ndarray as _nd
 from ndgrad._base import checks as _checks
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._base.errors import MXNetError as _MXNetError
@@ -69,6 +71,13 @@ def _moved(batch: _Any, context: _context.Context | None) -> _Any:
     if isinstance(batch, list | tuple):
         return getattr(batch, "_make", type(batch))([_moved(each, context) for each in batch])
     return batch
+
+
+def _as_in_context(data: _Any, ctx: _context.Context) -> _Any:
+    """For libraries' own loaders: the arrays in a batch, on `ctx`."""
+    if isinstance(data, _nd.NDArray) and ctx.device_type != "cpu_pinned":
+        return data.as_in_context(ctx)
+    return [_as_in_context(each, ctx) for each in data] if isinstance(data, list | tuple) else _moved(data, ctx)
 
 
 def _fetch(dataset: _Any, batchify_fn: _Callable[[_Any], _Any], indices: _Any) -> _Any:
@@ -253,3 +262,6 @@ class DataLoader:
     def clean(self) -> None:
         """Drop an epoch that was started ahead, with its workers."""
         self._ready = None
+
+
+_borrow(globals(), "context is_np_array is_np_shape nd")

@@ -6,6 +6,7 @@ from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
 from ndgrad._base import checks as _checks
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad._core.array import NDArray as _NDArray
@@ -129,3 +130,6 @@ class RecordFileDataset(Dataset):
 
     def __len__(self) -> int:
         return len(self._records)
+
+
+_borrow(globals(), "ndarray recordio")

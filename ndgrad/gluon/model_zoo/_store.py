@@ -17,8 +17,8 @@ from ndgrad.gluon._download import fetch, repository_url
 
 Root = str | os.PathLike[str] | None
 
-# The start of each published file's SHA-1, which is part of its name.
-SHORT_HASHES = {
+# Each published file's SHA-1, or its first eight digits, which are part of its name. Libraries add their own models.
+HASHES = {
     "alexnet": "44335d1f",
     "densenet121": "f27dbf2d",
     "densenet161": "b6c8a957",
@@ -62,9 +62,9 @@ def _folder(root: Root) -> Path:
 
 def short_hash(name: str) -> str:
     """The eight hexadecimal digits in the name of the file that MXNet published for the model `name`."""
-    if name not in SHORT_HASHES:
+    if name not in HASHES:
         raise InvalidValue(f"MXNet published no weights for {name!r}")
-    return SHORT_HASHES[name]
+    return HASHES[name][:8]
 
 
 def get_model_file(name: str, root: Root = None) -> str:
@@ -75,7 +75,7 @@ def get_model_file(name: str, root: Root = None) -> str:
     """
     folder = _folder(root)
     plain = folder / f"{name}.params"
-    published = folder / f"{name}-{SHORT_HASHES[name]}.params" if name in SHORT_HASHES else None
+    published = folder / f"{name}-{short_hash(name)}.params" if name in HASHES else None
     pattern = re.compile(re.escape(name) + r"-[0-9a-f]{8}\.params")
     others = [each for each in folder.glob("*.params") if pattern.fullmatch(each.name) and each.is_file()]
     for path in published, plain, *sorted(others, key=os.path.getmtime, reverse=True):
@@ -85,7 +85,7 @@ def get_model_file(name: str, root: Root = None) -> str:
         raise MissingFile(f"there are no weights for {name!r}, and MXNet published none; save yours as {plain}")
     url = f"{repository_url()}gluon/models/{published.stem}.zip"
     try:
-        _fetch(url, published, SHORT_HASHES[name])
+        _fetch(url, published, HASHES[name])
     except (OSError, RuntimeError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).partition("; fetch it")[0]  # `fetch`'s own advice would save the archive as the weights
         raise MissingFile(

@@ -1,5 +1,6 @@
 """Layers that slide a window."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.nn._conv import (
     Conv1D,
     Conv1DTranspose,
@@ -8,6 +9,7 @@ from ndgrad.gluon.nn._conv import (
     Conv3D,
     Conv3DTranspose,
     ReflectionPad2D,
+    _Conv,  # noqa: F401  # programs test a layer's kind by this and `_Pooling`
 )
 from ndgrad.gluon.nn._pool import (
     AvgPool1D,
@@ -22,6 +24,7 @@ from ndgrad.gluon.nn._pool import (
     MaxPool1D,
     MaxPool2D,
     MaxPool3D,
+    _Pooling,  # noqa: F401
 )
 
 __all__ = [
@@ -45,3 +48,5 @@ __all__ = [
     "MaxPool3D",
     "ReflectionPad2D",
 ]
+
+_borrow(globals(), "Activation HybridBlock is_np_array symbol")

@@ -40,9 +40,10 @@ cdef class NDArray:
         PyObject_GC_UnTrack(<void*>self)  # until `point_at` finds that it could be in a cycle
 
     def __init__(self, *args, **kwargs):
-        if len(args) != 1 or args[0] is not None or kwargs:  # as MXNet's pickles call it, before `__setstate__`
-            raise TypeError("an array cannot be constructed directly; use nd.array or np.array")
-        self.context = import_module("ndgrad.context").cpu()  # a layer above this one
+        if len(args) == 1 and args[0] is None and not kwargs:  # as MXNet's pickles call it, before `__setstate__`
+            self.context = import_module("ndgrad.context").cpu()  # a layer above this one
+        else:
+            self._become(specials(self)["from_handle"](*args, **kwargs))
 
     def _become(self, NDArray other not None):
         if self.storage is not nothing:

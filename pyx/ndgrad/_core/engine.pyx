@@ -157,9 +157,10 @@ cdef class Pass(Walk):
 
     cdef int propagate_watched(self, Slot slot) except -1:
         cdef Node node = slot.node
-        if node.kind == PART or node.kind == FREED or node.site is None and node.origin is self.reshape:  # no operator
+        cdef Site site = node.site if type(node.site) is Site else None  # it may hold a note; see notes.pyx
+        if node.kind == PART or node.kind == FREED or site is None and node.origin is self.reshape:  # no operator
             return self.propagate(slot)
-        self.site = node.site or Site(getattr(node.origin, "name", None) or repr(node.origin), opaque=node.kind != CALL)
+        self.site = site or Site(getattr(node.origin, "name", None) or repr(node.origin), opaque=node.kind != CALL)
         return differentiate(self.site, partial(self.step, slot))
 
     cdef inline int propagate(self, Slot slot) except -1:

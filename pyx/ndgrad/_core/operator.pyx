@@ -14,6 +14,7 @@ from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
 from ndgrad._core.dtypes cimport BOOL, FLOAT16, INT32, INT64, is_float
 from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
 from ndgrad._core.masks cimport COMPARES, NO_RULE, TRUTHS, derived, is_marked, note_write, state_after
+from ndgrad._core.notes cimport Note, new_note, takes_notes
 from ndgrad._core.replay cimport Replayable, call_as_one
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport Mode, mode
@@ -144,7 +145,8 @@ cdef object finish(object result, tuple given, bint numpy):
 
 
 cdef class Operator(Replayable):
-    """A function on arrays as users call it. A subclass supplies `_describe`, `_inherit` and `_fit`.
+    """A function on arrays as users call it. A subclass supplies `_describe`, `_inherit`, `_fit` and
+    `_with_other_keywords`.
 
     `direct` is a primitive or a function that does the same for operands that need no promotion. Outside NumPy's
     operators it must be an elementwise primitive of one operand.
@@ -175,10 +177,17 @@ cdef class Operator(Replayable):
         if watching():
             check_out(kwargs.get("out"), HOLDERS_OF_OUT + 1)  # it is still in `kwargs`
             return watched(self._name, MethodType(Operator.__call__, self), args, kwargs)
+        cdef Note note = new_note(self, args, kwargs) if takes_notes() and self.needs_note(args, kwargs) else None
         try:
-            return self.call(args, kwargs)
+            return self.call(args, kwargs) if note is None else note.attach(self.call(args, kwargs))
         except REPORTED as error:
             raise report(error, self._name, args, kwargs) from None
+
+    cdef inline bint needs_note(self, tuple args, dict kwargs) except -1:
+        """Not if the tape will hold just the `direct` primitive, which says as much."""
+        if kwargs or self.arity != 1 or type(self.direct) is not Primitive or self.numpy:
+            return True
+        return autocast is not None or not need_no_promotion(args)
 
     cdef object call(self, tuple args, dict kwargs):
         cdef Composite sparse = sparse_argument(args, kwargs)
@@ -234,7 +243,7 @@ cdef class Operator(Replayable):
             for key, value in keywords.items():
                 parameter = self.named.get(key)
                 if parameter is None:
-                    raise TypeError(f"unknown argument {key!r}; the arguments are {', '.join(self.named)}")
+                    return self._with_other_keywords(args, keywords, out)
                 if type(value) is not parameter.plain:
                     kwargs = keywords.copy() if kwargs is keywords else kwargs
                     kwargs[key] = parameter.accept(value, args, keywords, &numpy)
@@ -252,6 +261,9 @@ cdef class Operator(Replayable):
         if out is not None:
             args, kwargs = self._inherit(out, args, kwargs or {})
         return self.run_body(args, kwargs, numpy)
+
+    def _evaluate(self, tuple args, dict kwargs, out):
+        return self.evaluate(args, kwargs, out)
 
     def _on_converted(self, list arrays, dict params):
         """A call with a graph's parameters, which it has converted once for all calls."""
@@ -344,10 +356,24 @@ cdef class Infix:
     cdef inline bint is_plain(self, object value) noexcept:
         return type(value) is self.kind and not (<NDArray>value).storage.truth
 
+    cdef inline bint needs_note(self, object a, object b) except -1:
+        """Not if the tape will hold just the `direct` primitive and both its inputs."""
+        if self.direct is None or self.mask_rule == COMPARES or not (self.is_plain(a) and self.is_plain(b)):
+            return True
+        if (<NDArray>a).code != (<NDArray>b).code or not is_float((<NDArray>a).code):
+            return True
+        return not (is_tracked(<NDArray>a) and is_tracked(<NDArray>b))
+
     def compute(self, a, b):
-        cdef NDArray result
         if watching():
             return watched(self.name, self.compute, (a, b))
+        if takes_notes() and self.needs_note(a, b):
+            note = new_note(self.function if self.kind is ndarray else self.name, (a, b), None)
+            return note.attach(self.result_of(a, b))
+        return self.result_of(a, b)
+
+    cdef inline object result_of(self, object a, object b):
+        cdef NDArray result
         try:
             if autocast is not None and mode().name == NULL:
                 is_steep = self.name == "power" or self.name == "divide" and not isinstance(a, NDArray)

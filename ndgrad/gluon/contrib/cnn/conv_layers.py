@@ -2,6 +2,7 @@
 
 from typing import Any as _Any
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad.gluon._hybrid import HybridBlock as _HybridBlock
 from ndgrad.gluon.nn import Activation as _Activation
@@ -124,3 +125,6 @@ class ModulatedDeformableConvolution(_Deformable):
     def _steering(self, F: _Any, predicted: _Any) -> list[_Any]:
         offset = F.slice_axis(predicted, axis=1, begin=0, end=2 * self._taps)
         return [offset, F.sigmoid(F.slice_axis(predicted, axis=1, begin=2 * self._taps, end=None)) * 2]
+
+
+_borrow(globals(), "Activation HybridBlock symbol")

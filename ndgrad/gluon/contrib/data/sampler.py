@@ -3,6 +3,7 @@
 from collections.abc import Iterator as _Iterator
 
 from ndgrad._base import checks as _checks
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import Mismatch as _Mismatch
 from ndgrad.gluon.data.sampler import Sampler as _Sampler
 
@@ -24,3 +25,6 @@ class IntervalSampler(_Sampler):
 
     def __len__(self) -> int:
         return self._length if self._rollover else -(-self._length // self._interval)
+
+
+_borrow(globals(), "sampler")

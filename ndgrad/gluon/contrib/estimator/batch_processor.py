@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from ndgrad import autograd as _autograd
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.utils import split_and_load as _split_and_load
 
 __all__ = ["BatchProcessor"]
@@ -28,3 +29,6 @@ class BatchProcessor:
             losses = list(map(estimator.loss, predictions, labels))
         _autograd.backward(losses)
         return data, labels, predictions, losses
+
+
+_borrow(globals(), "autograd split_and_load")

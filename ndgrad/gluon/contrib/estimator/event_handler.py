@@ -1,5 +1,6 @@
 """What an `Estimator` calls as it runs."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.contrib.estimator._checkpoints import CheckpointHandler
 from ndgrad.gluon.contrib.estimator._events import (
     BatchBegin,
@@ -17,3 +18,5 @@ from ndgrad.gluon.contrib.estimator._stopping import EarlyStoppingHandler, Stopp
 __all__ = ["BatchBegin", "BatchEnd", "CheckpointHandler", "EarlyStoppingHandler", "EpochBegin", "EpochEnd"]
 __all__ += ["EventHandler", "GradientUpdateHandler", "LoggingHandler", "MetricHandler", "StoppingHandler"]
 __all__ += ["TrainBegin", "TrainEnd", "ValidationHandler"]
+
+_borrow(globals(), "CompositeEvalMetric EvalMetric")

@@ -1,5 +1,6 @@
 """Cells whose inputs and states are images."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.contrib.rnn._conv import (
     Conv1DGRUCell,
     Conv1DLSTMCell,
@@ -23,3 +24,5 @@ __all__ = [
     "Conv3DLSTMCell",
     "Conv3DRNNCell",
 ]
+
+_borrow(globals(), "HybridRecurrentCell")

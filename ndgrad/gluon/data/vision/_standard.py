@@ -22,11 +22,11 @@ def default_root(dataset: str) -> str:
     return os.path.join(data_dir(), "datasets", dataset)
 
 
-def _existing(root: str, names: Sequence[str]) -> str | None:
+def existing(root: str, names: Sequence[str]) -> str | None:
     return next((path for name in names if os.path.isfile(path := os.path.join(root, name))), None)
 
 
-def _downloaded(root: str, dataset: str, name: str) -> str:
+def downloaded(root: str, dataset: str, name: str) -> str:
     from ndgrad.gluon import utils
 
     url = repository(f"dataset/{dataset}/{name}")
@@ -39,7 +39,7 @@ def _downloaded(root: str, dataset: str, name: str) -> str:
 def read_mnist(root: str, dataset: str, train: bool) -> tuple[numpy.ndarray, numpy.ndarray]:
     def find(part: str, ndim: int) -> str:
         names = [f"{'train' if train else 't10k'}-{part}{dot}idx{ndim}-ubyte{gz}" for dot in "-." for gz in (".gz", "")]
-        return _existing(root, names) or _downloaded(root, dataset, names[0])
+        return existing(root, names) or downloaded(root, dataset, names[0])
 
     images, labels = mnist.read_pair(find("images", 3), find("labels", 1))
     return images[..., None], labels
@@ -60,13 +60,13 @@ def read_cifar(
 ) -> tuple[numpy.ndarray, numpy.ndarray]:
     """The images, and a column of labels for each count in `classes`."""
     parts = {}
-    paths = [path for name in names if (path := _existing(root, [name, os.path.join(folder, name)]))]
+    paths = [path for name in names if (path := existing(root, [name, os.path.join(folder, name)]))]
     if len(paths) == len(names):
         for name, path in zip(names, paths, strict=True):
             with files.reading(path) as file:
                 parts[name] = _cifar_rows(file.read(), classes)
     else:
-        path = _existing(root, [archive, archive.removesuffix(".gz")]) or _downloaded(root, dataset, archive)
+        path = existing(root, [archive, archive.removesuffix(".gz")]) or downloaded(root, dataset, archive)
         with mnist.unzipped(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
             for member in tar:
                 name = os.path.basename(member.name)

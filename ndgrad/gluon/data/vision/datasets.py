@@ -10,6 +10,7 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._core.array import NDArray as _NDArray
 from ndgrad._core.modes import is_np_array as _is_np_array
 from ndgrad._formats import files as _files
@@ -142,3 +143,6 @@ class ImageFolderDataset(_dataset.Dataset):
 
     def __len__(self) -> int:
         return len(self.items)
+
+
+_borrow(globals(), "_get_repo_file_url base check_sha1 dataset download image is_np_array nd recordio")

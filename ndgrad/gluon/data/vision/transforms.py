@@ -11,6 +11,7 @@ from typing import Any as _Any
 import numpy as _numpy
 
 from ndgrad._base import checks as _checks
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad._base.errors import InvalidType as _InvalidType
 from ndgrad._base.errors import InvalidValue as _InvalidValue
 from ndgrad._core.array import NDArray as _NDArray
@@ -283,3 +284,6 @@ class RandomRotation(_Rotation):
             return x
         angles = [draw.uniform(*self._limits) for _ in range(_math.prod(x.shape[:-3]))]
         return _rotation.imrotate(x, angles if x.ndim == 4 else angles[0], *self._zooms)
+
+
+_borrow(globals(), "Block HybridBlock HybridSequential image is_np_array Sequential")

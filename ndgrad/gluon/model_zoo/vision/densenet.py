@@ -1,5 +1,6 @@
 """The DenseNet family."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.model_zoo.vision._densenet import DenseNet
 from ndgrad.gluon.model_zoo.vision._parts import named_model as _model
 from ndgrad.gluon.model_zoo.vision._parts import published as _published
@@ -11,3 +12,5 @@ densenet201 = _model("densenet201", DenseNet, 64, 32, (6, 12, 48, 32))
 
 __all__ = ["DenseNet"]
 __all__ += _published(globals())
+
+_borrow(globals(), "base cpu HybridBlock HybridConcurrent Identity nn")

@@ -1,6 +1,14 @@
 """The MobileNet family."""
 
-from ndgrad.gluon.model_zoo.vision._mobilenet import MobileNet, MobileNetV2, get_mobilenet, get_mobilenet_v2
+from ndgrad._base.borrowed import borrow as _borrow
+from ndgrad.gluon.model_zoo.vision._mobilenet import (  # noqa: F401
+    RELU6,
+    LinearBottleneck,
+    MobileNet,
+    MobileNetV2,
+    get_mobilenet,
+    get_mobilenet_v2,
+)
 from ndgrad.gluon.model_zoo.vision._parts import named_model as _model
 from ndgrad.gluon.model_zoo.vision._parts import published as _published
 
@@ -15,3 +23,5 @@ mobilenet_v2_1_0 = _model("mobilenetv2_1.0", MobileNetV2, 1.0)
 
 __all__ = ["MobileNet", "MobileNetV2", "get_mobilenet", "get_mobilenet_v2"]
 __all__ += _published(globals())
+
+_borrow(globals(), "base cpu HybridBlock nn")

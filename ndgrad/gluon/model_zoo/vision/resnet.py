@@ -1,5 +1,6 @@
 """The ResNet family."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.model_zoo.vision._parts import named_model as _model
 from ndgrad.gluon.model_zoo.vision._parts import published as _published
 from ndgrad.gluon.model_zoo.vision._resnet import (
@@ -25,3 +26,5 @@ resnet152_v2 = _model("resnet152_v2", get_resnet, 2, 152)
 
 __all__ = ["BasicBlockV1", "BasicBlockV2", "BottleneckV1", "BottleneckV2", "ResNetV1", "ResNetV2", "get_resnet"]
 __all__ += _published(globals())
+
+_borrow(globals(), "base cpu HybridBlock is_np_array nn")

@@ -1,5 +1,6 @@
 """The VGG family."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.model_zoo.vision._parts import named_model as _model
 from ndgrad.gluon.model_zoo.vision._parts import published as _published
 from ndgrad.gluon.model_zoo.vision._plain import VGG, get_vgg
@@ -15,3 +16,5 @@ vgg19_bn = _model("vgg19_bn", get_vgg, 19, batch_norm=True)
 
 __all__ = ["VGG", "get_vgg"]
 __all__ += _published(globals())
+
+_borrow(globals(), "base cpu HybridBlock nn Xavier")

@@ -1,0 +1,21 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from ndgrad._core.tape cimport mode
+
+
+@cython.final
+cdef class Note:
+    cdef readonly object maker
+    cdef readonly tuple args
+    cdef readonly dict kwargs
+    cdef int64_t time
+
+    cpdef attach(self, result)
+
+cpdef Note new_note(maker, tuple args, dict kwargs)
+
+
+cdef inline bint takes_notes() noexcept:
+    """What an operator's body calls needs none."""
+    return mode().recording and mode().name == NULL
