@@ -1,9 +1,9 @@
 """The MobileNet family."""
 
 from ndgrad._base.borrowed import borrow as _borrow
-from ndgrad.gluon.model_zoo.vision._mobilenet import (  # noqa: F401
-    RELU6,
-    LinearBottleneck,
+from ndgrad.gluon.model_zoo.vision._mobilenet import (
+    RELU6,  # noqa: F401 (MXNet's pickles name these two)
+    LinearBottleneck,  # noqa: F401
     MobileNet,
     MobileNetV2,
     get_mobilenet,
