@@ -30,7 +30,7 @@ class MXNetMembers:
     def _distributed(self) -> bool:
         return self._kvstore is not None
 
-    @property
+    @functools.cached_property
     def _contexts(self) -> list[Context]:
         return list(dict.fromkeys(place for each in self._params for place in each._contexts()))
 

@@ -98,7 +98,9 @@ def _parts(loaded: Any) -> tuple[dict[Any, Any], Instance | None]:
     raise ValueError("this pickle does not hold the states of an optimizer")
 
 
-def read_states(content: bytes, optimizer: Any, keys: Keys | None, trained: Mapping[int, Shape]) -> tuple[Any, list[Any]]:
+def read_states(
+    content: bytes, optimizer: Any, keys: Keys | None, trained: Mapping[int, Shape]
+) -> tuple[Any, list[Any]]:
     """MXNet's file of states, as the tree and the arrays of ndgrad's. `trained` has a module's shapes by index."""
     saved, described = _parts(mxnet_pickle.loads(content))
     if not all(isinstance(key, int | str) for key in saved):

@@ -77,7 +77,9 @@ class Reader:
                 return _of_kind(kind, present)
             case ["named", str(name)]:  # only from MXNet's files
                 if getattr(present, "__name__", None) != name:
-                    raise ValueError(f"the saved optimizer had {name} where this one does not; build it as it was saved")
+                    raise ValueError(
+                        f"the saved optimizer had {name} where this one does not; build it as it was saved"
+                    )
                 return present
             case ["object", str(kind), dict(attributes)]:
                 if kind in lr_scheduler.__all__ and type(present).__name__ != kind:

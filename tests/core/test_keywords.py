@@ -86,3 +86,8 @@ def test_fortran_order_changes_no_value_of_a_new_array():
         assert same.tolist() == [[1, 2], [3, 4]]
     assert (np.zeros_like(x, order="F") + np.eye(2, order="F")).tolist() == [[1, 0], [0, 1]]
     assert mx.npx.reshape(x, -1, order="F").tolist() == [1, 3, 2, 4]
+
+
+def test_an_array_stands_for_its_dtype():
+    model = nd.zeros(2, dtype="int8")
+    assert nd.ones(1).astype(model, copy=False).dtype is nd.zeros(1, dtype=model).dtype is onp.int8

@@ -301,7 +301,7 @@ def test_a_symbol_block_shares_parameters_or_infers_its_own():
         (lambda: ready()(nd.ones((5, 4))), r"\(4, 3\)"),
         (lambda: ready(hybrid=True)(batch(), 3), "arrays, None or lists"),
         (lambda: Net().export("nowhere"), "hybridize"),
-        (lambda: Net().hybridize(backend="MKLDNN"), "backend"),
+        (lambda: Net().hybridize(backend="TensorRT"), "backend"),
         (lambda: Net().register_child(nn.Sequential()), "HybridBlocks"),
         (lambda: setattr(Net(), "first", 3), "is a Block"),
         (lambda: gluon.SymbolBlock(sym.var("a") + 1, sym.var("a") + 1), "must be variables"),

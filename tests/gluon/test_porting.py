@@ -34,7 +34,7 @@ def bases():
     """Each object with the one-word private names that it also has in MXNet."""
     yield gluon.Block(), "alias children name params prefix"
     yield gluon.HybridBlock(), "active alias children flags name params prefix"
-    yield gluon.Trainer([], "sgd"), "optimizer params scale updaters"
+    yield gluon.Trainer([], "sgd"), "contexts distributed kvstore optimizer params scale update updaters"
     yield mx.init.Xavier(), "kwargs verbose"
     yield mx.lr_scheduler.CosineScheduler(1), ""
     for name in "sgd", "adam", "nag", "rmsprop":

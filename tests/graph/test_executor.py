@@ -184,7 +184,7 @@ def test_a_monitor_sees_each_value():
     bound, seen = sym.exp(sym.negative(A, name="n"), name="e").bind(here(), [nd.zeros(1)]), {}
     bound.set_monitor_callback(lambda name, array: seen.update({name: float(array)}), monitor_all=True)
     bound.forward()
-    assert seen == dict(n_data=0, n_output=0, e_data=0, e_output=1)
+    assert seen == dict(a=0, n_data=0, n_output=0, e_data=0, e_output=1)
 
 
 @pytest.mark.parametrize(

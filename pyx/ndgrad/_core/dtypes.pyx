@@ -79,6 +79,8 @@ cdef int code_of(object dtype) except -1:
         pass
     if dtype is None:  # which NumPy would read as float64
         return FLOAT32
+    if not isinstance(dtype, type) and hasattr(dtype, "_type"):  # NumPy 1 took an array of MXNet's for its dtype
+        return code_of(dtype._type)
     try:
         if not (dtype is LAZY or isinstance(dtype, str) and dtype in ("bfloat16", str(MXNET_BFLOAT16))):
             descriptor = numpy.dtype(dtype)
