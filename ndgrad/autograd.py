@@ -19,6 +19,8 @@ from ndgrad._core.device import device_of as _device_of
 from ndgrad._core.scopes import ModeScope as _Scope
 from ndgrad._core.scopes import is_recording, is_training, set_recording, set_training
 from ndgrad._core.tape import note_escape as _note_escape
+from ndgrad._ops.shared.pending import BACKLOG as _BACKLOG
+from ndgrad._ops.shared.pending import Pending as _Pending
 from ndgrad._primitives import layout as _layout
 
 __all__ = [
@@ -96,7 +98,7 @@ def _shaped_like(gradient: _NDArray | None, head: _NDArray) -> _NDArray | None:
 
 
 def _heads(name: str, heads: _Arrays, head_grads: _HeadGrads) -> tuple[list[_NDArray], list[_Any]]:
-    arrays = _listed(f"{name}: heads", heads)
+    arrays = [each._dense() if isinstance(each, _Pending) else each for each in _listed(f"{name}: heads", heads)]
     if not arrays:
         raise _InvalidValue(f"{name}: there are no heads to differentiate")
     if head_grads is None:
@@ -142,7 +144,11 @@ def backward(
 
     A head's gradient defaults to ones.
     """
-    _engine.backward(*_heads("backward", heads, head_grads), retain_graph, train_mode)
+    arrays, gradients = _heads("backward", heads, head_grads)
+    for waiting in _BACKLOG.take_heads():  # the losses of a SyncBatchNorm's other devices
+        more_arrays, more_gradients = _heads("backward", *waiting)
+        arrays, gradients = arrays + more_arrays, gradients + more_gradients
+    _engine.backward(arrays, gradients, retain_graph, train_mode)
 
 
 def grad(

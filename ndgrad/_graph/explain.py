@@ -15,6 +15,7 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.compiled import can_write
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.masks import marks_of, restore_marks
+from ndgrad._core.tape import is_training
 from ndgrad._core.watch import Watching, opens_graphs
 from ndgrad._core.write import needs_gradient
 from ndgrad._graph.control import Flow
@@ -47,6 +48,8 @@ def explain(name: str, runner: Runner, arrays: list[NDArray], context: Context) 
         return Report(name, reason="a debugging tool watches its operators")
     runner.prepare_for_sparse(arrays)
     interpreter, reason = runner.interpreter, runner.versions.reason_to_interpret(arrays, context)
+    if runner.shares_batch and is_training():
+        return Report(name, reason="a SyncBatchNorm in it waits for other devices")
     if reason and runner.partition is None:
         return Report(name, reason=reason)
     with supplied(itertools.count()), Watching(None):  # so that no generator moves, and no profiler sees it

@@ -1,4 +1,4 @@
-"""Runs a graph: compiled whole or in segments, unless its operators are watched or lie on several devices."""
+"""Runs a graph: compiled whole or in segments, unless its operators are watched, or involve several devices."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,12 @@ from ndgrad._core.array import NDArray
 from ndgrad._core.composite import first_composite
 from ndgrad._core.derived import serve
 from ndgrad._core.notes import new_note
-from ndgrad._core.tape import is_recording
+from ndgrad._core.tape import is_recording, is_training
 from ndgrad._core.watch import is_watched, opens_graphs, watched
 from ndgrad._graph.interpret import Interpreter, NodeNeedsValues, Watcher
 from ndgrad._graph.ir import Graph, Node
 from ndgrad._graph.segments import Partition
+from ndgrad._ops.shared.pending import Pending
 from ndgrad.context import Context
 
 
@@ -22,6 +23,8 @@ class Runner:
     def __init__(self, graph: Graph, order: Sequence[Node] = ()) -> None:
         self.interpreter = Interpreter(graph, order)
         self.versions = VersionCache(self.interpreter.run, len(self.interpreter.steps))
+        calls = [each for step in self.interpreter.steps for each in (step.call, *step.call.inner_calls())]
+        self.shares_batch = any(x.facts.shares_batch and x.facts.shares_batch(x.settings) for x in calls)
         self.partition: Partition | None = None  # once the graph has failed to compile whole
 
     def run(
@@ -36,6 +39,8 @@ class Runner:
     def _run(
         self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
     ) -> list[NDArray]:
+        if (self.shares_batch and is_training()) or type(first_composite(arrays)) is Pending:
+            return [each.copy() for each in self.interpreter.run(arrays, context, places, watch)]
         if places or watch or is_watched():
             if places or watch or opens_graphs():
                 return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)

@@ -46,6 +46,8 @@ class GraphFacts:
 
     # The changes of settings that make it act, in every mode, as in training or as in inference. None if none do.
     in_mode: Callable[[Any, bool], Settings | None] = lambda p, training: {}
+    # Whether in training it waits for calls on other devices or ranks, which no program can.
+    shares_batch: Callable[[Any], bool] | None = None
 
     # Shapes. Outputs follow from inputs by running the body, so these only pass shapes sideways and back.
     same_shape: slice = field(default_factory=lambda: slice(0))  # the inputs that are shaped like the first output

@@ -21,6 +21,7 @@ from ndgrad._core.modes import is_np_array, is_np_shape
 from ndgrad._core.watch import Watching
 from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import as_context, as_shape, device
+from ndgrad._ops.contrib import sync_batch_norm
 from ndgrad._ops.shared.conversion import in_current_class
 from ndgrad._ops.shared.storage import DENSE, ROW_SPARSE, checked_stype
 from ndgrad._ops.sparse.selection import pulled
@@ -75,7 +76,7 @@ class Parameter:
     _was_zeroed = False
     _trainer: Any = None  # a weak reference to the newest one, for libraries
     _stype = _grad_stype = DENSE
-    _count_is_traced = False  # a graph states its number of devices, and is traced again when that changes
+    _count_is_traced = False  # a graph depends on `_copy_counts`, and is traced again when they change
 
     def __init__(
         self,
@@ -337,6 +338,10 @@ class Parameter:
             if self._deferred_init
             else []
         )
+
+    def _copy_counts(self) -> tuple[int, int]:
+        """On how many contexts it is, and how many ranks the job has."""
+        return len(self._contexts()) or 1, sync_batch_norm.ranks.size
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The array on `ctx`; by default the only one, or that on the current context."""

@@ -82,12 +82,12 @@ class Trace:
             results = [result, [Symbol((each,)) for each in tracing.written.values() if each]]
             self.updating = Trace(inputs, in_form, results, parameters, Tracing(), reads)
         self.runner = Runner(graph, _order(graph))
-        self.device_counts = {each: len(each._contexts()) for each in self.parameters.values() if each._count_is_traced}
+        self.device_counts = {each: each._copy_counts() for each in self.parameters.values() if each._count_is_traced}
 
     def is_current(self) -> bool:
         """Whether tracing again would give the same graph."""
         counts = self.device_counts
-        return self.reads.hold() and not (counts and any(len(each._contexts()) != n for each, n in counts.items()))
+        return self.reads.hold() and not (counts and any(each._copy_counts() != n for each, n in counts.items()))
 
     def states_old_dtypes(self) -> bool:
         """Whether a parameter has been cast since, which changes no run, but the graph's file."""

@@ -7,6 +7,7 @@ from ndgrad import autograd
 from ndgrad._core.array import NDArray
 from ndgrad._mpi.gradients import is_irregular, summed
 from ndgrad._mpi.replicas import Replicas, Replicated, described, take_from_first
+from ndgrad._mpi.statistics import share_statistics
 from ndgrad._mpi.world import world
 from ndgrad.kvstore._local import Key, KVStore, _grouped
 
@@ -16,7 +17,7 @@ class DistKVStore(KVStore):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        world()
+        share_statistics()
         self._replicas = Replicas()
 
     @property

@@ -18,6 +18,7 @@ from ndgrad._core.watch import is_watched, watched
 from ndgrad._ops.arguments import as_context, device
 from ndgrad._ops.registry import OPERATORS, methods
 from ndgrad._ops.shared import indexing
+from ndgrad._ops.shared.pending import BACKLOG
 from ndgrad._ops.shared.storage import DENSE, zeros_stored_as
 from ndgrad._primitives import layout
 from ndgrad.context import Context, cpu
@@ -146,7 +147,7 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
 @method
 def backward(self: NDArray, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
     """Fill the `grad` of every variable behind this array. `out_grad` defaults to ones."""
-    if out_grad is None or (isinstance(out_grad, NDArray) and out_grad.shape == self.shape):
+    if not BACKLOG.heads and (out_grad is None or (isinstance(out_grad, NDArray) and out_grad.shape == self.shape)):
         engine.backward([self], [out_grad], retain_graph, train_mode)
     else:
         autograd.backward(self, out_grad, retain_graph, train_mode)

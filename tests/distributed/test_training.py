@@ -163,3 +163,27 @@ def test_a_step_after_allreduce_grads_sums_once():
             assert net.weight.data().asnumpy().tolist() == [[-2, -1]], (backwards, reductions)
     """
     succeeded(job(2, source))
+
+
+@pytest.mark.cpu_only
+def test_sync_batch_norm_spans_the_ranks_and_their_devices():
+    source = """
+        def trained(norm, parts, store, hybrid=False):
+            net, places = gluon.nn.HybridSequential(), [mx.cpu(at) for at in range(len(parts))]
+            net.add(gluon.nn.Dense(2, in_units=2), norm, gluon.nn.Activation("tanh"))
+            net.initialize(mx.init.Constant([[1, 2], [3, -1]]), places)
+            net.hybridize(hybrid)
+            trainer = gluon.Trainer(net.collect_params(), "sgd", dict(learning_rate=1), kvstore=store)
+            for _ in range(2):
+                with autograd.record():
+                    autograd.backward([net(nd.array(x, place)).exp() for x, place in zip(parts, places)])
+                trainer.step(9)
+            return np.concatenate([each.list_data()[0].asnumpy().ravel() for each in net.collect_params().values()])
+
+        x = np.random.default_rng(0).normal(1, 2, (9, 2))
+        want, own = trained(gluon.nn.BatchNorm(), [x], "local"), np.split(x, [3])[kv.rank]
+        for stated, parts, hybrid in (None, [own], False), (2, [own], True), (None, np.split(own, [1]), True):
+            got = trained(gluon.contrib.nn.SyncBatchNorm(num_devices=stated), parts, kv, hybrid)
+            np.testing.assert_allclose(got, want, 1e-4, 1e-5)
+    """
+    succeeded(job(2, source))

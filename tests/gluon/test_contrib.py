@@ -55,20 +55,6 @@ def test_sync_batch_norm_on_one_device_is_batch_norm(hybrid):
         assert_close(got, want)
 
 
-@pytest.mark.parametrize("hybrid", [False, True])
-@pytest.mark.parametrize("stated, devices, moved", [(2, 1, False), (None, 2, False), (None, 2, True)])
-def test_sync_batch_norm_refuses_to_train_on_several_devices(hybrid, stated, devices, moved):
-    net, contexts = gluon.nn.HybridSequential(), [mx.cpu(at) for at in range(devices)]
-    x = array(4, 3).as_in_context(mx.cpu())
-    net.add(nn.SyncBatchNorm(num_devices=stated))
-    net.initialize(ctx=contexts[:1] if moved else contexts)
-    net.hybridize(hybrid)
-    assert_close(net(x), x)
-    net.collect_params().reset_ctx(contexts)
-    with autograd.record(), pytest.raises(mx.MXNetError, match="among 2 devices"):
-        net(x)
-
-
 def test_sparse_embedding_has_a_row_sparse_gradient():
     layer = nn.SparseEmbedding(3, 2)
     layer.initialize()

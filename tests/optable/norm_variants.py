@@ -40,7 +40,7 @@ ROWS = [
             *batch(4, 3, 2, 2, key="e", output_mean_var=True),
         ],
         [
-            Raises("among 2 devices", normal(2, 3), *VECTORS, ndev=2, train=True),
+            Raises("needs a sample", normal(0, 3), *VECTORS, ndev=2, train=True),
             Raises("at least 1", normal(2, 3), *VECTORS, ndev=0),
             Raises("2 dimensions", normal(3), *VECTORS),
         ],

@@ -37,7 +37,7 @@ def translate(python, folder):
 def test_it_resumes_a_job_and_then_copies(folder, first):
     train(first, folder, 100)
     train(OURS, folder, 300)
-    assert "resume from saved state" in (folder / "model/log").read_text()
+    assert "Resuming from saved state" in (folder / "model/log").read_text()
     assert len((folder / "model/metrics").read_text().splitlines()) == 3
     assert [text for _, text in translate(OURS, folder)] == (folder / "held").read_text().splitlines()
 

@@ -1,4 +1,4 @@
-"""Fits one of GluonCV's estimators to a few drawn boxes, from 'pretrained' weights that do not depend on the library."""
+"""Fits one of GluonCV's estimators to a few drawn boxes, from weights that do not depend on the library."""
 
 import hashlib
 import importlib

@@ -3,14 +3,16 @@
 from typing import Any
 
 from ndgrad import ndarray as nd
+from ndgrad._ops.contrib.sync_batch_norm import OVER_RANKS
 from ndgrad.gluon._block import Block
 from ndgrad.gluon.nn._norm import BatchNorm
 
 
 class SyncBatchNorm(BatchNorm):
-    """`BatchNorm` along axis 1, of a batch that is spread over `num_devices`: by default, those of its parameters.
+    """`BatchNorm` along axis 1, of a batch that is spread over `num_devices`: by default, those of its parameters
+    on all the ranks of a job.
 
-    Training by the batch's statistics is refused for more than one.
+    In training, results have values once every device has made its call, and one backward pass takes all their losses.
     """
 
     def __init__(
@@ -32,10 +34,12 @@ class SyncBatchNorm(BatchNorm):
         super().__init__(1, momentum, epsilon, center, scale, use_global_stats, *initializers, in_channels, **kwargs)
         del self._kwargs["axis"]
         self._kwargs.update(ndev=1 if num_devices is None else num_devices, key=self.prefix)
-        self._counts_devices = self.gamma._count_is_traced = num_devices is None
+        self._counts_devices, self.gamma._count_is_traced = num_devices is None, True
 
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
-        options = self._kwargs | dict(ndev=len(self.gamma._contexts()) or 1) if self._counts_devices else self._kwargs
+        options, (devices, ranks) = dict(self._kwargs), self.gamma._copy_counts()
+        if self._counts_devices or options["ndev"] == devices * ranks:
+            options.update(ndev=devices, key=options["key"] + OVER_RANKS * (ranks > 1))
         return F.contrib.SyncBatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **options)
 
 
