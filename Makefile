@@ -33,7 +33,8 @@ test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv
 	$(PYTEST) --dist=loadfile -rs tests/compat $(ARGS)
 
 # Other projects' own tests, which take too long for CI.
-test-projects: build .venv/test.ready .venv/peers.ready build/projects/einops/ready build/projects/thinc/ready mxnet-if-possible
+test-projects: build .venv/test.ready .venv/peers.ready build/projects/einops/ready build/projects/thinc/ready .venv-clients/ready mxnet-if-possible
+	for each in $(dir $(wildcard .venv-mxnet/ready)) .venv-clients/; do $${each}bin/python -m pip install --quiet --no-deps --group language || exit; done
 	$(BIN)/python -m pytest -q -rs tests/projects $(ARGS)
 
 # Without the pool, an overrun meets the end of its allocation.

@@ -18,6 +18,7 @@ class Step(NamedTuple):
     primitive: Any
     params: tuple[Any, ...] | None
     parents: list[int | None]
+    operand: Input | float | None
     shape: tuple[int, ...]
     dtype: Any
     note: Note | None

@@ -31,16 +31,8 @@ class Runner:
         self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
     ) -> list[NDArray]:
         """The heads, each an array of its own, from an array for each variable."""
-        if is_recording():
-            note = new_note(self.interpreter.graph, (arrays,), None)
-            return note.attach(self._run(arrays, context, places, watch))
-        return self._run(arrays, context, places, watch)
-
-    def _run(
-        self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
-    ) -> list[NDArray]:
-        if (self.shares_batch and is_training()) or type(first_composite(arrays)) is Pending:
-            return [each.copy() for each in self.interpreter.run(arrays, context, places, watch)]
+        if self.shares_batch and is_training():
+            return self._with_pending(arrays, context, places, watch)
         if places or watch or is_watched():
             if places or watch or opens_graphs():
                 return interpreted(functools.partial(self.interpreter.run, places=places, watch=watch), arrays, context)
@@ -52,8 +44,19 @@ class Runner:
         except NeedsValues:  # in a gradient rule, so there is no node to cut at
             version = None
         if version is None:
+            if type(first_composite(arrays)) is Pending:
+                return self._with_pending(arrays, context, None, None)
             self.prepare_for_sparse(arrays)
-        return serve(version.run if version else self._interpreted, arrays, context)
+        run = version.run if version else self._interpreted
+        if is_recording():
+            return new_note(self.interpreter.graph, (arrays,), None).attach(serve(run, arrays, context))
+        return serve(run, arrays, context)
+
+    def _with_pending(
+        self, arrays: list[NDArray], context: Context, places: Mapping[Node, Context] | None, watch: Watcher | None
+    ) -> list[NDArray]:
+        """Only an operator can be put off until the other devices have come."""
+        return [each.copy() for each in self.interpreter.run(arrays, context, places, watch)]
 
     def prepare_for_sparse(self, arrays: list[NDArray]) -> None:
         """No program reads a sparse array, so the graph is cut at the nodes that do."""

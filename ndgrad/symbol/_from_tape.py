@@ -74,11 +74,11 @@ _REARRANGING: dict[str, Callable[[Step, Symbol], Symbol]] = dict(
 )
 
 
-def _from_primitive(step: Step, inputs: list[Symbol]) -> Symbol:
+def _from_primitive(step: Step, inputs: list[Any]) -> Symbol:
     name = step.primitive.name
     if name in _REARRANGING:
         return _REARRANGING[name](step, *inputs)
-    if name in ("add", "subtract", "multiply", "divide", "maximum", "minimum", "power"):
+    if name in ("add", "subtract", "multiply", "divide", "modulo", "maximum", "minimum", "power"):
         return _arithmetic(name, *inputs)
     for each in *public().values(), *public("np").values():
         if each._definition.direct is step.primitive:
@@ -117,12 +117,13 @@ class _Builder:
                 self.results[step.note] = self.called(step.note)
             result = self.results[step.note]
             return (result._apart() if isinstance(result, Symbol) else result)[step.output or 0]
-        if step.primitive is None or None in step.parents:
+        if step.primitive is None or (None in step.parents and step.operand is None):
             raise InvalidValue(
                 "it was computed in part by what no graph can hold, such as a Function, a gradient, an array as an "
                 "index or an assignment; or under a debugging tool or the profiler"
             )
-        return _from_primitive(step, [self.symbols[each] for each in self.sources(step)])
+        operand = self.argument(step.operand).as_nd_ndarray() if isinstance(step.operand, Input) else step.operand
+        return _from_primitive(step, [operand if each is None else self.symbols[each] for each in step.parents])
 
     def argument(self, given: Input) -> Symbol:
         if (found := self.symbols.get(given.serial)) is None:

@@ -41,6 +41,7 @@ def test_it_holds_operators_and_not_their_primitives():
 FUNCTIONS = [
     lambda x: x * x + 2 * x - 1,
     lambda x: 1 / x - x**2 + 2**x + x**x,
+    lambda x: (3 - x) // 2 + x % 2 + 7 % x,
     lambda x: -abs(x).tanh().exp(),
     lambda x: x.reshape(3, 2).T[1:],
     lambda x: x[1] * x[0, ::-1] + x[:, 1:2],
@@ -86,7 +87,7 @@ def test_what_no_graph_holds_is_refused():
 
     x = variable([1, 2])
     with autograd.record():
-        results = Twice()(x) + 1, x[nd.array([1, 0])], x // 2
+        results = Twice()(x) + 1, x[nd.array([1, 0])]
     for y in results:
         with pytest.raises(mx.MXNetError, match="get_symbol"):
             autograd.get_symbol(y)

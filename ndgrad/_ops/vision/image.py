@@ -151,7 +151,8 @@ def _taps(old: int, new: int, interp: int) -> tuple[numpy.ndarray, numpy.ndarray
     """The old pixels that each new one sums, and their weights, both shaped (taps, new)."""
     at, step = numpy.arange(new), old / new
     if interp == NEAREST:
-        return (at * old // new)[None], numpy.ones((1, new))
+        # Rounded as OpenCV's step is, which decides a place that falls just on the border between two pixels.
+        return numpy.minimum((at * (1 / (new / old))).astype(int), old - 1)[None], numpy.ones((1, new))
     if interp == AREA:
         sources = at * old // new + numpy.arange(-(-old // new) + bool(old % new))[:, None]
         weights = (numpy.minimum(sources + 1, (at + 1) * step) - numpy.maximum(sources, at * step)).clip(0)

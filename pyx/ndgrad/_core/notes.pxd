@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from ndgrad._core.array cimport NDArray
 from ndgrad._core.tape cimport mode
 
 
@@ -14,6 +15,7 @@ cdef class Note:
     cpdef attach(self, result)
 
 cpdef Note new_note(maker, tuple args, dict kwargs)
+cdef NDArray note_operand(NDArray result, primitive, a, b)
 
 
 cdef inline bint takes_notes() noexcept:

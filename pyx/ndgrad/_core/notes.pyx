@@ -4,12 +4,14 @@ A note lies in its node's `site`, unless a watcher has put a Site there. It keep
 """
 
 cimport cython
+from cpython.tuple cimport PyTuple_New
 from cpython.weakref cimport PyWeakref_NewRef
 
 from ndgrad._core.array cimport NDArray, is_tracked, ndarray
 from ndgrad._core.dtypes cimport type_of
 from ndgrad._core.recording cimport history
 from ndgrad._core.tape cimport FREED, PRIMITIVE, VARIABLE, Node, clock
+from ndgrad._core.tuples cimport put
 from ndgrad._core.watch cimport Site
 
 from collections import namedtuple
@@ -19,8 +21,9 @@ import numpy
 cdef object HostArray = numpy.ndarray
 
 # A node of the tape. `parents` has a serial number or None for each input, and `output` is a place among the results
-# of the `note`'s call. `params` is None if the tape did not keep those of the `primitive`.
-Step = namedtuple("Step", "is_variable primitive params parents shape dtype note output")
+# of the `note`'s call. `params` is None if the tape did not keep those of the `primitive`. Without a note, `operand`
+# may stand for a parent that is None.
+Step = namedtuple("Step", "is_variable primitive params parents operand shape dtype note output")
 
 
 @cython.final
@@ -74,10 +77,23 @@ cdef object outline(object value):
 cpdef Note new_note(maker, tuple args, dict kwargs):
     """For a call that is about to run."""
     cdef Note note = Note.__new__(Note)
-    note.maker, note.time, note.args = maker, clock(), tuple([outline(each) for each in args])
+    cdef Py_ssize_t at
+    note.maker, note.time, note.args = maker, clock(), PyTuple_New(len(args))
+    for at in range(len(args)):
+        put(note.args, at, outline(args[at]))
     if kwargs:
         note.kwargs = {key: outline(each) for key, each in kwargs.items()}
     return note
+
+
+cdef NDArray note_operand(NDArray result, primitive, a, b):
+    """Cheaper than a Note, where the tape holds all of a call but an operand that is a number or a constant."""
+    if is_tracked(result) and result.node.origin is primitive and result.node.site is None:
+        if result.node.parents[0] is None or (<Node>result.node.parents[0]).kind == FREED:
+            result.node.site = outline(a)
+        elif result.node.parents[1] is None or (<Node>result.node.parents[1]).kind == FREED:
+            result.node.site = outline(b)
+    return result
 
 
 cdef inline object serial_of(Node node):
@@ -90,7 +106,9 @@ cdef object step_of(Node node):
         params = node.saved[len(node.parents) : len(node.parents) + len(primitive.params)]
     note, output = node.site if type(node.site) is tuple else (node.site if type(node.site) is Note else None, None)
     parents = [serial_of(each) for each in node.parents or ()]
-    return Step(node.kind == VARIABLE, primitive, params, parents, node.shape, type_of(node.code), note, output)
+    operand = node.site if type(node.site) in (Input, float, int) else None
+    dtype = type_of(node.code)
+    return Step(node.kind == VARIABLE, primitive, params, parents, operand, node.shape, dtype, note, output)
 
 
 def steps_behind(NDArray head not None):

@@ -11,10 +11,10 @@ from libc.math cimport INFINITY
 from ndgrad._core.array cimport NDArray, check_together, classed_like, is_tracked, ndarray, turned_numpy, twin
 from ndgrad._core.composite cimport Composite, first_composite, is_composite
 from ndgrad._core.dispatch cimport Primitive, apply, publish, tie
-from ndgrad._core.dtypes cimport BOOL, FLOAT16, INT32, INT64, is_float
+from ndgrad._core.dtypes cimport BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, is_float
 from ndgrad._core.extracts cimport check_out, check_update, mark_extracts
 from ndgrad._core.masks cimport COMPARES, NO_RULE, TRUTHS, derived, is_marked, note_write, state_after
-from ndgrad._core.notes cimport Note, new_note, takes_notes
+from ndgrad._core.notes cimport Note, new_note, note_operand, takes_notes
 from ndgrad._core.replay cimport Replayable, call_as_one
 from ndgrad._core.storage cimport references
 from ndgrad._core.tape cimport Mode, mode
@@ -356,21 +356,25 @@ cdef class Infix:
     cdef inline bint is_plain(self, object value) noexcept:
         return type(value) is self.kind and not (<NDArray>value).storage.truth
 
-    cdef inline bint needs_note(self, object a, object b) except -1:
-        """Not if the tape will hold just the `direct` primitive and both its inputs."""
-        if self.direct is None or self.mask_rule == COMPARES or not (self.is_plain(a) and self.is_plain(b)):
-            return True
-        if (<NDArray>a).code != (<NDArray>b).code or not is_float((<NDArray>a).code):
-            return True
-        return not (is_tracked(<NDArray>a) and is_tracked(<NDArray>b))
+    cdef inline bint is_one_step(self, object a, object b) except -1:
+        """Whether the tape will hold just the `direct` primitive."""
+        if self.direct is None or self.mask_rule == COMPARES or autocast is not None:
+            return False
+        if type(a) is float or type(a) is int:
+            a, b = b, a
+        if not self.is_plain(a) or (<NDArray>a).code != FLOAT32 and (<NDArray>a).code != FLOAT64:
+            return False
+        return type(b) is float or type(b) is int or self.is_plain(b) and (<NDArray>b).code == (<NDArray>a).code
 
     def compute(self, a, b):
         if watching():
             return watched(self.name, self.compute, (a, b))
-        if takes_notes() and self.needs_note(a, b):
-            note = new_note(self.function if self.kind is ndarray else self.name, (a, b), None)
-            return note.attach(self.result_of(a, b))
-        return self.result_of(a, b)
+        if not takes_notes():
+            return self.result_of(a, b)
+        if self.is_one_step(a, b):
+            return note_operand(<NDArray>self.result_of(a, b), self.direct, a, b)
+        cdef Note note = new_note(self.function if self.kind is ndarray else self.name, (a, b), None)
+        return note.attach(self.result_of(a, b))
 
     cdef inline object result_of(self, object a, object b):
         cdef NDArray result
