@@ -42,10 +42,10 @@ class Name(bytes):
     def __contains__(self, part: Any) -> bool:
         return super().__contains__(_encoded(part))
 
-    def startswith(self, prefix: Any, *bounds: Any) -> bool:  # type: ignore[override]
+    def startswith(self, prefix: Any, *bounds: Any) -> bool:
         return super().startswith(_encoded(prefix), *bounds)
 
-    def endswith(self, suffix: Any, *bounds: Any) -> bool:  # type: ignore[override]
+    def endswith(self, suffix: Any, *bounds: Any) -> bool:
         return super().endswith(_encoded(suffix), *bounds)
 
 
@@ -53,7 +53,7 @@ class MonitoredArray(NDArray):
     """`ctypes.cast` takes it for a handle, from which `NDArray(handle)` makes an array for as long as this lives."""
 
     def __init__(self, array: NDArray) -> None:
-        super().__init__(None)
+        super().__init__(None)  # type: ignore[call-arg]
         self._become(frozen(as_dense(array)))
         handle = next(_handles)
         _by_handle[handle], self._as_parameter_ = self, ctypes.c_void_p(handle)

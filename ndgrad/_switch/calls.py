@@ -12,6 +12,7 @@ from ndgrad._base.errors import REPORTED
 from ndgrad._core.operator import Operator
 from ndgrad._graph.ir import is_note, stored_key
 from ndgrad._ops.arguments import converter
+from ndgrad._ops.np.keywords import shared_keywords
 
 _UNKNOWN: Any = object()
 # Making an object of these only checks and stores its arguments, so a trial is harmless.
@@ -46,13 +47,13 @@ def _refused_value(name: str, node: ast.expr, check: Any) -> Iterator[Refusal]:
             yield node.lineno, f"({name}={value!r}): {error}"
 
 
-def _by_operator(signature: Any, call: ast.Call) -> Iterator[Refusal]:
+def _by_operator(definition: Any, call: ast.Call) -> Iterator[Refusal]:
+    signature, shared = definition.signature, shared_keywords(definition) if hasattr(definition, "neutral") else ()
     for name, node in _given(call, signature.positional):
         if name in ("name", "out", "attr") or is_note(stored_key(name)):
             continue
         if name not in signature.python.parameters:
-            # A symbol takes *args by name too, and an operator with no settings ignores any.
-            if signature.attributes and not signature.variadic:
+            if not (signature.variadic or name in shared or definition.ignores(name)):  # a symbol takes *args by name
                 yield node.lineno, f"({name}=)"
         elif name in signature.attributes:
             with contextlib.suppress(LookupError, IndexError):  # an annotation that only `np` converts
@@ -103,7 +104,7 @@ def refusals(function: Any, call: ast.Call) -> list[Refusal]:
     """`function` is one of ndgrad's or NumPy's, a class, or a method that is called on an object."""
     is_operator = isinstance(function, Operator) or getattr(function, "__module__", "") == "ndgrad.symbol"
     if is_operator and (definition := getattr(function, "_definition", None)):
-        return [*_by_operator(definition.signature, call)]
+        return [*_by_operator(definition, call)]
     if not callable(function):
         return []
     positional, keywords = _parameters(function)

@@ -93,6 +93,16 @@ def test_a_trainers_own_reduction_runs_once(in_stages):
     assert_values(w.data(), [-2, -2])
 
 
+def test_the_helpers_of_unroll():
+    helpers, x = gluon.rnn.rnn_cell, nd.arange(6).reshape(2, 3, 1)
+    steps, *facts = helpers._format_sequence(3, x, "NTC", False)
+    assert facts == [1, nd, 2] and steps[2].asnumpy().tolist() == [[2], [5]]
+    assert helpers._format_sequence(3, x, "TNC", True, "NTC")[0].shape == (3, 2, 1)
+    assert helpers._get_begin_state(gluon.rnn.GRUCell(4), nd, None, steps, 2)[0].shape == (2, 4)
+    masked = helpers._mask_sequence_variable_length(nd, steps, 3, nd.array([2, 0]), 1, True)
+    assert_values(masked[..., 0], [[0, 1, 0], [0, 0, 0]])
+
+
 def from_handle(handle):
     return nd.NDArray(ctypes.cast(handle, mx.base.NDArrayHandle), writable=False)
 

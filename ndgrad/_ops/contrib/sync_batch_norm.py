@@ -187,7 +187,8 @@ def sync_batch_norm(
         if not data.size:
             raise ValueError("each device needs a sample of the batch")
         with ModeScope(False, False):  # for its checks alone
-            batch_norm(*[placeholder(each.shape, each._type, TRACING) for each in inputs], eps)
+            x, scale, shift, mean, variance = (placeholder(each.shape, each._type, TRACING) for each in inputs)
+            batch_norm(x, scale, shift, mean, variance, eps)
         return part._replace(data=published(tie(data, ())))  # type: ignore[return-value]
     result: Any = batch_norm(*inputs, eps, momentum, fix_gamma, use_global_stats)
     if not output_mean_var:

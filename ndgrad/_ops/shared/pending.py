@@ -68,7 +68,7 @@ class Pending(Composite):
     def as_in_context(self, context: Context) -> NDArray:
         if isinstance(self._settled(), Pending) and context != self.context:
             moved = Pending(self.shape, self._type, context)
-            return BACKLOG.add(NDArray.as_in_context, (self, context), {}, moved)
+            return BACKLOG.add(lambda x: x.as_in_context(context), (self,), {}, moved)
         return self if context == self.context else self._dense().as_in_context(context)
 
     def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
