@@ -18,7 +18,7 @@ UNCOMPARED = {
         _ONLY_DEFAULT: """contrib.BatchNormWithReLU:axis contrib.boolean_mask:axis SequenceReverse:axis np.sum:initial
             np.linspace:axis np.logspace:axis np.unravel_index:order np.quantile:overwrite_input np.zeros_like:ctx
             np.percentile:overwrite_input np.histogram:weights np.empty_like:shape
-            log_softmax:use_length softmin:use_length""",
+            np.zeros:order np.ones:order np.empty:order np.full:order log_softmax:use_length softmin:use_length""",
         "it needs an earlier result in `out`": "all_finite:init_output multi_all_finite:init_output",
         "arrays have no fields to order by": "np.sort:order np.argsort:order np.partition:order np.argpartition:order",
         "it has no effect on the edges": "np.histogram_bin_edges:weights",

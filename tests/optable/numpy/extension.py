@@ -28,8 +28,11 @@ ROWS = [
     *nd_rows(),
     Op(
         "npx.reshape",
-        lambda x, codes, reverse: x.reshape(SHAPES[codes]),
-        [Case(X, codes, reverse=codes == (-1, -2)) for codes in SHAPES],
+        lambda x, codes, reverse, order="C": x.reshape(SHAPES[codes], order=order),
+        [
+            *[Case(X, codes, reverse=codes == (-1, -2)) for codes in SHAPES],
+            Case(X, (-1, -2), reverse=True, order="F", differs="ignores the order"),
+        ],
         [Raises("the code -3", X, (-3, -4)), Raises("does not split", X, (-6, 3, 1, -4))],
         EVERY_DTYPE,
     ),

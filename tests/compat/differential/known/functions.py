@@ -196,6 +196,14 @@ NUMPY = [
         example("np.quantile", [1, 2], 0.5, interpolation="nearest"),
     ),
     Result(
+        '`reshape(order="F")`',
+        "npx.reshape",
+        "output",
+        lambda c: c["order"] == "F",
+        lambda d: d.call.x.reshape(d.theirs.shape, order="F"),
+        example("npx.reshape", spaced(2, 3), (-1,), order="F", smooth=False),
+    ),
+    Result(
         "its own rules",
         ITS_OWN,
         "output shape",
