@@ -1,5 +1,6 @@
 """The MobileNet family."""
 
+from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon.model_zoo.vision._mobilenet import (
     RELU6,  # noqa: F401 (MXNet's pickles name these two)
     LinearBottleneck,  # noqa: F401
@@ -22,3 +23,5 @@ mobilenet_v2_1_0 = _model("mobilenetv2_1.0", MobileNetV2, 1.0)
 
 __all__ = ["MobileNet", "MobileNetV2", "get_mobilenet", "get_mobilenet_v2"]
 __all__ += _published(globals())
+
+_borrow(globals(), "base cpu HybridBlock nn")
