@@ -8,7 +8,9 @@ from ndgrad._core.tape cimport mode
 @cython.final
 cdef class Note:
     cdef readonly object maker
-    cdef readonly tuple args
+    cdef object first, second  # the first arguments; most calls have no more, and so need no tuple for the collector
+    cdef list others
+    cdef int count
     cdef readonly dict kwargs
     cdef int64_t time
 

@@ -4,14 +4,12 @@ A note lies in its node's `site`, unless a watcher has put a Site there. It keep
 """
 
 cimport cython
-from cpython.tuple cimport PyTuple_New
 from cpython.weakref cimport PyWeakref_NewRef
 
 from ndgrad._core.array cimport NDArray, is_tracked, ndarray
 from ndgrad._core.dtypes cimport type_of
 from ndgrad._core.recording cimport history
 from ndgrad._core.tape cimport FREED, PRIMITIVE, VARIABLE, Node, clock
-from ndgrad._core.tuples cimport put
 from ndgrad._core.watch cimport Site
 
 from collections import namedtuple
@@ -41,6 +39,10 @@ cdef class Input:
 @cython.no_gc
 @cython.freelist(256)
 cdef class Note:
+    @property
+    def args(self):
+        return (self.first, self.second, *(self.others or ()))[:self.count]
+
     cpdef attach(self, result):
         """Give it to the nodes that the call has made, and return the call's result."""
         if isinstance(result, NDArray):
@@ -77,10 +79,13 @@ cdef object outline(object value):
 cpdef Note new_note(maker, tuple args, dict kwargs):
     """For a call that is about to run."""
     cdef Note note = Note.__new__(Note)
-    cdef Py_ssize_t at
-    note.maker, note.time, note.args = maker, clock(), PyTuple_New(len(args))
-    for at in range(len(args)):
-        put(note.args, at, outline(args[at]))
+    note.maker, note.time, note.count = maker, clock(), len(args)
+    if note.count > 0:
+        note.first = outline(args[0])
+    if note.count > 1:
+        note.second = outline(args[1])
+    if note.count > 2:
+        note.others = [outline(each) for each in args[2:]]
     if kwargs:
         note.kwargs = {key: outline(each) for key, each in kwargs.items()}
     return note
