@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy
@@ -61,11 +62,17 @@ def _raise(error: OSError) -> None:
     raise error
 
 
+def _is_loop(root: str, path: str) -> bool:
+    """Whether the folder `path` is one that the walk from `root` came through, as a link may be."""
+    return any(os.path.samefile(path, root / each) for each in Path(path).relative_to(root).parents)
+
+
 def _labelled_images(options: Options) -> Iterator[tuple[int, str]]:
     """The folders that hold images are numbered in the order of their names."""
     label, extensions = 0, {"." + each.lower().removeprefix(".") for each in options.exts}
     for folder, inner, names in os.walk(options.root, onerror=_raise, followlinks=True):
         inner[:] = sorted(inner) if options.recursive else []
+        inner[:] = [name for name in inner if not _is_loop(options.root, os.path.join(folder, name))]
         paths = [os.path.join(folder, name) for name in sorted(names)]
         if found := [each for each in paths if os.path.splitext(each)[1].lower() in extensions]:
             if options.recursive:
@@ -121,6 +128,8 @@ def _resized(pixels: numpy.ndarray, shorter: int) -> numpy.ndarray:
 
 def _encoded(data: bytes, options: Options) -> bytes:
     pixels = images.decode_unchanged(data) if options.color < 0 else images.decode(data, bool(options.color))
+    if pixels.dtype == numpy.uint16 and options.encoding == ".jpg":  # which would clip all but the darkest to white
+        pixels = (pixels >> 8).astype(numpy.uint8)
     if options.center_crop:
         side = min(pixels.shape[:2])
         top, left = ((each - side) // 2 for each in pixels.shape[:2])

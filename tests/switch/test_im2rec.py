@@ -92,3 +92,16 @@ def test_bad_images_are_all_named_and_the_earlier_files_stay():
 def test_nothing_to_do(arguments, cause):
     with pytest.raises(SystemExit, match=cause):
         run(arguments)
+
+
+def test_a_link_back_to_a_folder_lists_no_image_twice():
+    Path("photos/dog/old/again").symlink_to("../..")
+    run("pets photos --list --recursive")
+    assert len(Path("pets.lst").read_bytes().splitlines()) == len(NAMES)
+
+
+def test_16_bits_are_scaled_for_a_jpeg():
+    Image.fromarray(np.full((8, 8), 100 * 257, "uint16")).save("photos/deep.png")
+    run("deep photos --list")
+    run("deep photos --color -1")
+    assert (recordio.unpack_img(records("deep")[0])[1] == 100).all()
