@@ -87,6 +87,7 @@ class Definition(GraphFacts):
 
     # MXNet gives it no parameters, and so takes any keyword. None leaves that to the signature.
     takes_any_keyword: bool | None = None
+    refuses: Sequence[str] = ()  # but not these, with which its kin here or in other libraries give other numbers
 
     # The stored form.
     stored_as: str | None = None  # MXNet's registered name, which files hold, if that is not `name`
@@ -114,7 +115,7 @@ class Definition(GraphFacts):
         if keyword.startswith("__") and keyword.endswith("__"):  # an attribute, which only a graph keeps
             return True
         takes_any = not self.signature.attributes if self.takes_any_keyword is None else self.takes_any_keyword
-        return takes_any and keyword not in _MEANT_FOR_NUMPY and not isinstance(value, NDArray)
+        return takes_any and keyword not in (*_MEANT_FOR_NUMPY, *self.refuses) and not isinstance(value, NDArray)
 
 
 def always(*dtypes: DType | None) -> Callable[[Any, list[Any]], list[Any]]:

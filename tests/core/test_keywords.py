@@ -38,6 +38,15 @@ def test_one_that_asks_for_other_numbers_is_refused(F, x):
             getattr(F, name)(x, **{key: value})
 
 
+@pytest.mark.parametrize("F, x", [(nd, nd.ones((1, 1))), (sym, sym.var("x"))], ids=["nd", "sym"])
+def test_so_is_one_that_an_operators_kin_would_honour(F, x):
+    for name, key, value in ("make_loss", "grad_scale", 3), ("shuffle", "axis", 1), ("flatten", "order", "F"):
+        with pytest.raises(TypeError, match=key):
+            getattr(F, name)(x, **{key: value})
+    with pytest.raises(TypeError, match="batch_dims"):
+        F.gather_nd(x, x, batch_dims=1)
+
+
 @pytest.mark.parametrize("rows", [-1, 0, sys.maxsize])
 def test_an_unbounded_first_axis(rows):
     coordinates = nd.unravel_index(nd.array([3, 17], dtype="int32"), (rows, 5))
@@ -63,6 +72,9 @@ def test_where_in_a_graph():
     x = sym.var("x").as_np_ndarray()
     graph = sym.np.log(x, where=x > 0, order="K") + sym.np.sum(x, where=x < 0)
     assert graph.eval(x=np.array([1, -2, 0]))[0].tolist() == [-2, -2, -2]
+    assert sym.np.all(x > 0, where=x != 0).eval(x=np.array([1, 0]))[0].item() is True
+    with pytest.raises(mx.MXNetError, match="reshape_like"):  # each element would count twice
+        sym.np.sum(x, where=sym.np.ones((2, 3)) > 0).eval(x=np.ones(3))
 
 
 def test_shared_keywords_are_checked():

@@ -23,7 +23,9 @@ def boolean_mask(data: NDArray, index: NDArray, axis: int = 0) -> NDArray:
     return prim.gather(data, kept, axis)
 
 
-@operator("_contrib_index_copy", "contrib.index_copy", same_shape=FIRST, own_dtype=("index_vector",))
+@operator(
+    "_contrib_index_copy", "contrib.index_copy", same_shape=FIRST, own_dtype=("index_vector",), refuses=("axis", "dim")
+)
 def index_copy(old_tensor: NDArray, index_vector: NDArray, new_tensor: NDArray) -> NDArray:
     """`old_tensor` with the rows at `index_vector` replaced by those of `new_tensor`. Of repeats, the last counts."""
     check_rank(old_tensor, 1)

@@ -49,7 +49,7 @@ def pick(
     return picked if keepdims else layout.reshape(picked, dropped or (1,))
 
 
-@operator("batch_take", own_dtype=("indices",))
+@operator("batch_take", own_dtype=("indices",), refuses=("axis",))
 def batch_take(a: NDArray, indices: NDArray) -> NDArray:
     """One element from each row of a matrix. Indices outside a row are clipped."""
     if a.ndim != 2 or indices.size != a.shape[0]:
@@ -122,7 +122,7 @@ def _indexed_axes(indices: NDArray, shape: Shape) -> tuple[Shape, Shape]:
     return shape[: indices.shape[0]], shape[indices.shape[0] :]
 
 
-@operator("gather_nd", npx="gather_nd", own_dtype=("indices",))
+@operator("gather_nd", npx="gather_nd", own_dtype=("indices",), refuses=("batch_dims",))
 def gather_nd(data: NDArray, indices: NDArray) -> NDArray:
     """`data[indices[0], indices[1], ...]`. Negative indices count from the end."""
     indexed, rest = _indexed_axes(indices, data.shape)

@@ -167,7 +167,7 @@ def sample_multinomial(
     return [positions, layout.reshape(elementwise.log(index.take_along(table, chosen, 1)), result_shape)]
 
 
-@random_operator("shuffle", stored_as="_shuffle", same_shape=FIRST)
+@random_operator("shuffle", stored_as="_shuffle", same_shape=FIRST, refuses=("axis",))
 def shuffle(data: NDArray) -> NDArray:
     """A copy with the slices along the first axis in random order."""
     if not data.shape:

@@ -169,7 +169,7 @@ def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False) -> ND
     return _position(prim.argmin, data, axis, keepdims)
 
 
-@operator("argmax_channel", method=True, precision="wide", **_POSITIONS)
+@operator("argmax_channel", method=True, refuses=("axis",), precision="wide", **_POSITIONS)
 def argmax_channel(data: NDArray) -> NDArray:
     """`argmax` along axis 1."""
     return argmax(data, 1)

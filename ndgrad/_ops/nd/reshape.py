@@ -113,7 +113,15 @@ def reshape_like(
     return tie(layout.reshape(lhs, lhs.shape[:begin] + lent + lhs.shape[end:]), (rhs,))
 
 
-@operator("flatten", "Flatten", stored_as="Flatten", npx="batch_flatten", from_output=_of_same_size, rearranges=True)
+@operator(
+    "flatten",
+    "Flatten",
+    stored_as="Flatten",
+    npx="batch_flatten",
+    from_output=_of_same_size,
+    rearranges=True,
+    refuses=("order", "start_dim", "end_dim"),
+)
 def flatten(data: NDArray) -> NDArray:
     """A matrix that keeps the first axis and merges the others."""
     shape = data.shape or (1,)

@@ -278,7 +278,14 @@ def make_scaled_loss(
     return _with_slope(data, data, slope)
 
 
-@operator("make_loss", same_shape=FIRST, needs_head_grad=False, outputs=["loss"], precision="wide")
+@operator(
+    "make_loss",
+    same_shape=FIRST,
+    needs_head_grad=False,
+    outputs=["loss"],
+    precision="wide",
+    refuses=("grad_scale", "normalization"),
+)
 def make_loss(data: NDArray) -> NDArray:
     """`data`, of any dtype, with the gradient 1 whatever the head gradient is."""
     return _with_slope(data, data, lambda: full(data.shape, 1, data.dtype, data.context))

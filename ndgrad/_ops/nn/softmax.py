@@ -111,7 +111,13 @@ def softmax_activation(data: NDArray, mode: Literal["instance", "channel"] = "in
     return layout.reshape(_softmax(layout.reshape(data, (shape[0], math.prod(shape[1:]))), 1, 1.0, False), shape)
 
 
-@operator("softmax_cross_entropy", input_shapes=lambda p, data: dict(label=data[:-1]), precision="wide", **LABELLED)
+@operator(
+    "softmax_cross_entropy",
+    input_shapes=lambda p, data: dict(label=data[:-1]),
+    precision="wide",
+    refuses=("axis", "sparse_label", "from_logits", "ignore_label", "reduction"),
+    **LABELLED,
+)
 def softmax_cross_entropy(data: NDArray, label: NDArray) -> NDArray:
     """Minus the log-probability of each row's class in `label`, summed over the rows.
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ndgrad._core.array import NDArray
 from ndgrad._ops.arguments import parsed
 
 # The values that leave a result as it is. The stricter rules of casting would refuse calls, and are not checked.
@@ -39,6 +40,8 @@ def call_with_shared(
         return find("where")(mask, result, find("zeros_like")(result) if target is None else target)
     first, *others = args or [own.pop("a")]
     kept = find("where")(mask, first, find("full_like")(first, definition.neutral))
-    if getattr(kept, "shape", None) != getattr(first, "shape", getattr(kept, "shape", None)):
+    if not isinstance(kept, NDArray):  # a symbol has no shape yet, so its graph makes the check
+        kept = kept.as_nd_ndarray().reshape_like(first.as_nd_ndarray()).as_np_ndarray()
+    elif kept.shape != getattr(first, "shape", kept.shape):
         raise ValueError(f"where must broadcast to the shape {first.shape}")
     return function(kept, *others, **own)
