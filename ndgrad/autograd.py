@@ -97,13 +97,17 @@ def _shaped_like(gradient: _NDArray | None, head: _NDArray) -> _NDArray | None:
         return _layout.reshape(gradient, head.shape)
 
 
+def _arrived(array: _Any) -> _Any:
+    return array._dense() if isinstance(array, _Pending) else array
+
+
 def _heads(name: str, heads: _Arrays, head_grads: _HeadGrads) -> tuple[list[_NDArray], list[_Any]]:
-    arrays = [each._dense() if isinstance(each, _Pending) else each for each in _listed(f"{name}: heads", heads)]
+    arrays = list(map(_arrived, _listed(f"{name}: heads", heads)))
     if not arrays:
         raise _InvalidValue(f"{name}: there are no heads to differentiate")
     if head_grads is None:
         return arrays, [None] * len(arrays)
-    gradients = _listed(f"{name}: head_grads", head_grads, optional=True)
+    gradients = list(map(_arrived, _listed(f"{name}: head_grads", head_grads, optional=True)))
     if len(gradients) == len(arrays):
         gradients = [_shaped_like(*pair) for pair in zip(gradients, arrays, strict=True)]
     _check_gradients(name, gradients, arrays)

@@ -147,7 +147,10 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
 @method
 def backward(self: NDArray, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
     """Fill the `grad` of every variable behind this array. `out_grad` defaults to ones."""
-    if not BACKLOG.heads and (out_grad is None or (isinstance(out_grad, NDArray) and out_grad.shape == self.shape)):
+    if BACKLOG.is_in_use:
+        if not BACKLOG.puts_off_backward(self, out_grad):
+            autograd.backward(self, out_grad, retain_graph, train_mode)
+    elif out_grad is None or (isinstance(out_grad, NDArray) and out_grad.shape == self.shape):
         engine.backward([self], [out_grad], retain_graph, train_mode)
     else:
         autograd.backward(self, out_grad, retain_graph, train_mode)

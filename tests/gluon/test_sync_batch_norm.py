@@ -25,7 +25,7 @@ class Net(gluon.HybridBlock):
 
     def hybrid_forward(self, F, x):
         y = self.shared(self.conv(self.first(x)).tanh())
-        y = self.shared(F.relu(y + x) ** 2)
+        y = self.shared(F.relu(y + x) ** 2) + self.shared(x * x)  # the last call's input is there first
         return self.last((1 - y).reshape((0, -1))[:, 2:])
 
 
@@ -52,6 +52,32 @@ def together(forward):
 def afterwards(forward):
     for each in (losses := [forward(*each) for each in enumerate(CUTS)]):
         each.backward()
+    return losses
+
+
+def backwards(forward):
+    for each in reversed(losses := [forward(*each) for each in enumerate(CUTS)]):
+        each.backward()
+    return losses
+
+
+def weighed_later(forward):
+    """Each loss is a plain array, and one buffer holds each head gradient in turn."""
+    losses, weights = [forward(*each) for each in enumerate(CUTS)], nd.zeros(len(X))
+    with autograd.record():
+        doubled = [each * 2 for each in losses]
+    for each in doubled:
+        weights[:] = 0.5
+        each.backward(weights[: len(each)].as_in_context(each.context))
+        weights[:] = 9
+    return losses
+
+
+def with_own_gradients(forward):
+    losses = []
+    for each in enumerate(CUTS):
+        losses.append(forward(*each))
+        losses[-1].backward(nd.ones_like(losses[-1]))
     return losses
 
 
@@ -83,7 +109,9 @@ def on_threads(forward):
 
 
 @pytest.mark.parametrize("hybrid", [False, True])
-@pytest.mark.parametrize("way", [together, afterwards, in_turn, summed, on_threads])
+@pytest.mark.parametrize(
+    "way", [together, afterwards, backwards, weighed_later, with_own_gradients, in_turn, summed, on_threads]
+)
 def test_training_is_that_of_the_whole_batch(way, hybrid):
     (whole, alone), (spread, forward) = ready(nn.BatchNorm, DEVICES[:1]), ready(SyncBatchNorm, DEVICES, hybrid)
     trainers = [gluon.Trainer(each.collect_params(), "sgd", dict(learning_rate=0.5)) for each in (whole, spread)]
@@ -113,6 +141,27 @@ def test_a_backward_pass_needs_the_losses_of_all():
     losses[0].backward()
     with pytest.raises(mx.MXNetError, match="only some"):
         forward(0, CUTS[0])
+
+
+def test_no_step_and_no_gradient_lacks_a_devices_backward():
+    net, forward = ready(SyncBatchNorm, DEVICES)
+    trainer = gluon.Trainer(net.collect_params(), "sgd")
+    for read in lambda: trainer.step(1, ignore_stale_grad=True), trainer.allreduce_grads, net.last.weight.list_grad:
+        together(forward)
+        forward(0, CUTS[0]).backward()
+        with pytest.raises(mx.MXNetError, match="only some"):
+            read()
+
+
+def test_a_call_that_is_put_off_gets_its_arguments_as_they_were():
+    norm, columns = SyncBatchNorm(in_channels=2), np.array([1])
+    norm.initialize(ctx=DEVICES[:2])
+    with autograd.record():
+        picked = norm(nd.array([[1, -1]]))[:, columns].copyto(DEVICES[1])
+        columns[:] = 0
+        norm(nd.array([[-1, 1]], DEVICES[1]))
+    assert picked.context == DEVICES[1]
+    assert_values(picked, [[-1]], 1e-4)
 
 
 def test_the_operator_gives_the_statistics_and_second_derivatives():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from ndgrad._base.errors import MXNetError, NeedsValues
+from ndgrad._base.nests import mapped, within
 from ndgrad._compiler.stand_in import TRACING, StandIn
 from ndgrad._core.array import NDArray
 from ndgrad._core.calls import record_call
@@ -19,7 +20,7 @@ from ndgrad._core.tracer import placeholder
 from ndgrad._ops.nn.norm import BATCH_NORM, batch_norm, move
 from ndgrad._ops.registry import Operator, operator
 from ndgrad._ops.shared.checks import check_rank
-from ndgrad._ops.shared.pending import BACKLOG, Pending, settled
+from ndgrad._ops.shared.pending import BACKLOG, Pending, deferred, settled
 from ndgrad._primitives import elementwise, layout
 from ndgrad._primitives import norm as prim
 
@@ -118,6 +119,7 @@ def _normalized(part: _Part, mean: NDArray, variance: NDArray) -> list[NDArray]:
 
 def _meet(part: _Part, results: list[Pending]) -> None:
     """Join the oldest meeting that lacks this device, as a layer may be called twice. The last to come computes."""
+    BACKLOG.is_in_use |= part.ndev > 1
     meetings, context = BACKLOG.meetings.setdefault(part.key, []), part.data.context
     if (meeting := next((each for each in meetings if context not in each), None)) is None:
         if not BACKLOG.is_running and any(not isinstance(settled(head), Pending) for head, _ in BACKLOG.heads):
@@ -134,13 +136,30 @@ def _meet(part: _Part, results: list[Pending]) -> None:
         raise MXNetError(f"the devices give the SyncBatchNorm {part.key!r} different numbers of channels")
     for each, pending, mean, variance in zip(parts, waiting, *_statistics(list(parts)), strict=True):
         for result, value in zip(pending, _normalized(each, mean, variance), strict=True):
-            result.value = value
+            result.value = BACKLOG.shared(value, set(meeting))
 
 
 class _Synchronized(Operator):
     """Its body only checks a part of a shared batch. What the other devices had put off must run outside any body."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Devices pair their calls of a layer by order, so none may pass an earlier one that waits for its input."""
+        given = dict(zip(self._definition.signature.positional, args, strict=False)) | kwargs
+        data = given.get("data")
+        if not (is_training() and isinstance(data, NDArray) and given.get("ndev", 1) != 1):
+            return self._join(*args, **kwargs)
+
+        def after(earlier: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return self._join(*args, **kwargs)
+
+        args, kwargs = mapped(lambda x: x.copy() if x is data else x, (args, kwargs), NDArray)  # as it is now
+        turn = str(given.get("key", "")), data.context
+        result = deferred(after, (BACKLOG.latest.get(turn), *args), kwargs, writes=True)
+        if waiting := within(result, Pending):
+            BACKLOG.latest[turn] = waiting[0]
+        return result
+
+    def _join(self, *args: Any, **kwargs: Any) -> Any:
         part = super().__call__(*args, **kwargs)
         if not isinstance(part, _Part):
             return part

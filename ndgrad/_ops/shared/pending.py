@@ -5,8 +5,11 @@ and is run later, once its inputs are there. The last device waits for nothing, 
 """
 
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy
 
 from ndgrad._base.errors import MXNetError, NeedsValues
 from ndgrad._base.nests import mapped, within
@@ -14,6 +17,7 @@ from ndgrad._base.types import DType, Shape
 from ndgrad._compiler.stand_in import TRACING
 from ndgrad._core import write
 from ndgrad._core.array import NDArray
+from ndgrad._core.calls import nearest_calls, record_call
 from ndgrad._core.composite import Composite
 from ndgrad._core.dispatch import frozen
 from ndgrad._core.scopes import ModeScope
@@ -71,11 +75,10 @@ class Pending(Composite):
             return BACKLOG.add(lambda x: x.as_in_context(context), (self,), {}, moved)
         return self if context == self.context else self._dense().as_in_context(context)
 
-    def backward(self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
-        """The gradients of the devices depend on each other, so this joins the backward pass of the last."""
-        if threading.current_thread() is not threading.main_thread():
-            raise MXNetError("after a SyncBatchNorm, call autograd.backward once, with the losses of all threads")
-        BACKLOG.heads.append((self, out_grad))
+    def copyto(self, other: Any) -> NDArray:
+        if isinstance(other, Context):
+            return self.as_in_context(other).copy()
+        return self._dense().copyto(other)
 
     @property
     def T(self) -> NDArray:
@@ -93,6 +96,23 @@ def settled(value: Any) -> Any:
 
 def _waits(arguments: Any) -> bool:
     return any(isinstance(settled(each), Pending) for each in within(arguments, Pending))
+
+
+def _snapshot(value: Any) -> Any:
+    """What a later write to `value` does not reach. It keeps the history."""
+    if isinstance(value, numpy.ndarray):
+        return value.copy()
+    return value if isinstance(value, Pending) else OPERATORS["identity"](value)
+
+
+class _Share:
+    """On the tape, it marks the result of the device `context`, whose gradient also needs those of all `contexts`."""
+
+    def __init__(self, context: Context, contexts: set[Context]) -> None:
+        self.context, self.contexts = context, contexts
+
+    def __call__(self, gradients: dict[int, NDArray], request: Any) -> list[NDArray]:
+        return [gradients[0]]
 
 
 class _Call(NamedTuple):
@@ -122,11 +142,14 @@ class Backlog:
         self.calls: list[_Call] = []
         self.meetings: dict[str, list[dict[Context, Any]]] = {}
         self.heads: list[tuple[NDArray, NDArray | None]] = []
+        # The result of each device's newest call of a layer, by the layer's key and the device.
+        self.latest = weakref.WeakValueDictionary[tuple[str, Context], Pending]()
         self.is_running = False
+        self.is_in_use = False  # until then, backward need not look for a _Share
 
     def clear(self) -> None:
         """After an error, so that no later batch meets a part of this one."""
-        for each in self.calls, self.meetings, self.heads:
+        for each in self.calls, self.meetings, self.heads, self.latest:
             each.clear()
 
     def add(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], results: Any) -> Any:
@@ -163,6 +186,38 @@ class Backlog:
         ran, self.calls = len(left) < len(self.calls), left
         return ran
 
+    def shared(self, result: NDArray, contexts: set[Context]) -> NDArray:
+        """`result`, marked so that its backward pass waits for the losses of all `contexts`."""
+        return record_call((result,), [result], _Share(result.context, contexts))[0]
+
+    def _lacks_a_device(self, head: NDArray) -> bool:
+        """Whether `head` follows from a shared batch, and some device has not yet given its loss."""
+        if isinstance(head, Pending):
+            return True
+        if not (own := nearest_calls(head, _Share)[0]):
+            return False
+        others = [settled(each) for each, _ in self.heads]
+        shares = own + [share for each in others for share in nearest_calls(each, _Share)[0]]
+        reached = {each.context for each in shares}
+        return any(each.contexts - reached for each in own)
+
+    def puts_off_backward(self, head: NDArray, gradient: Any) -> bool:
+        """The gradients of the devices depend on each other, so all but the last leave their heads here."""
+        if not self._lacks_a_device(settled(head)):
+            return False
+        if threading.current_thread() is not threading.main_thread():
+            raise MXNetError("after a SyncBatchNorm, call autograd.backward once, with the losses of all threads")
+        self.heads.append((head, mapped(_snapshot, gradient, NDArray)))
+        return True
+
+    def check_backward_is_done(self) -> None:
+        if self.heads:
+            self.clear()
+            raise MXNetError(
+                "after a SyncBatchNorm, there are gradients only once backward has been called on the losses of all "
+                "its devices, but it was called on only some"
+            )
+
     def take_heads(self) -> list[tuple[NDArray, NDArray | None]]:
         heads, self.heads = self.heads, []
         return heads
@@ -185,9 +240,7 @@ def deferred(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
         args, kwargs = mapped(Pending._dense, (args, kwargs), Pending)
         return function(*args, **kwargs)
     if not writes:
-        args, kwargs = mapped(
-            lambda x: x if isinstance(x, Pending) else OPERATORS["identity"](x), (args, kwargs), NDArray
-        )
+        args, kwargs = mapped(_snapshot, (args, kwargs), NDArray | numpy.ndarray)
     return BACKLOG.add(function, args, kwargs, mapped(lambda x: Pending(x.shape, x._type, context), blanks, NDArray))
 
 
@@ -206,7 +259,7 @@ def _reading(name: str) -> Callable[..., Any]:
 _BINARY = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"
 _OTHERS = "eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "getitem"
 _COMPUTING = *_BINARY, *[f"r{each}" for each in _BINARY], *_OTHERS
-_READING = """asnumpy asscalar wait_to_read copyto attach_grad as_np_ndarray __array__ __dlpack__ __reduce__ __bool__
+_READING = """asnumpy asscalar wait_to_read attach_grad as_np_ndarray __array__ __dlpack__ __reduce__ __bool__
 __int__ __float__ __setitem__ __iadd__ __isub__ __imul__ __itruediv__"""
 for _name in "reshape", "detach", "astype", *[f"__{each}__" for each in _COMPUTING]:
     setattr(Pending, _name, _deferring(_name))
