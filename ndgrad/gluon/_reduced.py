@@ -18,6 +18,14 @@ def forget(param: Parameter) -> None:
     param._written_before_sum = None
 
 
+def unmark(param: Parameter) -> None:
+    """Set the flags again that the sum has cleared."""
+    if holds_sum(param):
+        for each in param._arrays():
+            each._fresh_grad = each.context in param._written_before_sum
+        forget(param)
+
+
 def holds_sum(param: Parameter) -> bool:
     if param._written_before_sum is None:
         return False

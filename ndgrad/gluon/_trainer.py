@@ -10,6 +10,7 @@ from ndgrad import autograd
 from ndgrad._base.errors import InvalidValue, Mismatch
 from ndgrad._core.array import NDArray, like
 from ndgrad._formats import files, saving
+from ndgrad._ops.shared.pending import BACKLOG
 from ndgrad.gluon import _loss_scale, _reduced
 from ndgrad.gluon._parameter import Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict
@@ -86,6 +87,7 @@ class Trainer(MXNetMembers):
 
     _amp_loss_scaler: _loss_scale.LossScaler | None = None  # from `amp.init_trainer`
     _loaded_loss_scale: tuple[float, int] | None = None  # which waits for that
+    _has_judged_scale = False  # the loss scale is in `rescale_grad` already, for a subclass's `_update`
 
     def __init__(
         self, params: Any, optimizer: str | Optimizer, optimizer_params: Mapping[str, Any] | None = None,
@@ -146,16 +148,16 @@ class Trainer(MXNetMembers):
         With `ignore_stale_grad` it leaves such gradients out.
         """
         if self._has_own_stages():
-            self._run_stages(batch_size, ignore_stale_grad, reduces=not self._was_reduced)
+            self._run_stages(batch_size, ignore_stale_grad, reduces=True)
         else:
             self._step_params(batch_size, ignore_stale_grad, reduced=False)
 
     def allreduce_grads(self) -> None:
         """Put the sum over all contexts in every gradient buffer, where it can be changed before `update` or `step`."""
-        self._allreduce_grads()
-        self._was_reduced = True
+        self._reduce_once()
 
     def _allreduce_grads(self) -> None:
+        BACKLOG.check_backward_is_done()
         scale = self._scale_of_new_gradients() if _loss_scale.is_in_use() else None
         with autograd.pause():
             if self._all_ranks:
@@ -184,22 +186,6 @@ class Trainer(MXNetMembers):
     def _update(self, ignore_stale_grad: bool = False) -> None:
         """`update`, with the batch size already in the optimizer's `rescale_grad`."""
         self._step_params(self._scale / self._optimizer.rescale_grad, ignore_stale_grad, reduced=True)
-
-    def _has_own_stages(self) -> bool:
-        """A library such as Horovod replaces one of the two stages of MXNet's `step`."""
-        kind = type(self)
-        return kind._allreduce_grads is not Trainer._allreduce_grads or kind._update is not Trainer._update
-
-    def _run_stages(self, batch_size: float, ignore_stale_grad: bool, reduces: bool) -> None:
-        _check_batch_size(batch_size)
-        own_scale = self.optimizer.rescale_grad
-        self._check_and_rescale_grad(self._scale / batch_size)
-        try:
-            if reduces:
-                self.allreduce_grads()
-            self._update(ignore_stale_grad)
-        finally:
-            self._optimizer.rescale_grad, self._was_reduced = own_scale, False
 
     def _still_summed(self) -> set[int]:
         """The parameters whose gradients `allreduce_grads` has summed, with no backward since."""
@@ -252,10 +238,11 @@ class Trainer(MXNetMembers):
             with autograd.pause():
                 return self._step_params(batch_size, ignore_stale_grad, reduced)
         _check_batch_size(batch_size)
+        BACKLOG.check_backward_is_done()
         self._updaters[0]._take_turn()
         summed, optimizer = self._still_summed(), self._optimizer
         due = self._due_params(ignore_stale_grad, summed)
-        is_scaled = _loss_scale.is_in_use() and self._is_scaled(due)
+        is_scaled = _loss_scale.is_in_use() and not self._has_judged_scale and self._is_scaled(due)
         if is_scaled and not reduced and (self._all_ranks or any(len(arrays) > 1 for _, arrays in due)):
             self.allreduce_grads()  # so that every rank sees the same sums, and judges them alike
             return self._step_params(batch_size, ignore_stale_grad, True)
@@ -310,6 +297,69 @@ class Trainer(MXNetMembers):
         for each in arrays:
             each._fresh_grad = False
         _reduced.forget(self._params[index])
+
+    # MXNet's `step` has two stages, `_allreduce_grads` and `_update`. A library such as Horovod replaces one.
+
+    def _is_replaced(self, stage: str) -> bool:
+        """By a subclass, or by an assignment to this Trainer or to its class."""
+        return getattr(getattr(self, stage), "__func__", None) is not _STAGES[stage]
+
+    def _has_own_stages(self) -> bool:
+        return self._is_replaced("_allreduce_grads") or self._is_replaced("_update")
+
+    def _trained(self) -> list[Parameter]:
+        return [each for each in self._params if each.grad_req != "null" and each._data]
+
+    def _reduce_once(self) -> None:
+        """A library's reduction cannot tell which gradients are sums already, so it runs once after each backward."""
+        if not self._is_replaced("_allreduce_grads"):
+            self._allreduce_grads()
+            return
+        trained = self._trained()
+        holds_sums = [_reduced.holds_sum(each) for each in trained]
+        if self._was_reduced and all(holds_sums):
+            return
+        for param in trained:
+            _reduced.forget(param)
+        self._allreduce_grads()
+        for param in trained:
+            if not _reduced.holds_sum(param):
+                if _fresh(param._arrays()):
+                    _check_reduced(param, param._arrays())
+                _reduced.mark(param)
+        self._was_reduced = True
+
+    def _run_stages(self, batch_size: float, ignore_stale_grad: bool, reduces: bool) -> None:
+        _check_batch_size(batch_size)
+        own_scale = self.optimizer.rescale_grad
+        self._check_and_rescale_grad(self._scale / batch_size)
+        try:
+            if reduces:
+                self._reduce_once()
+            if self._is_replaced("_update"):
+                self._run_own_update(ignore_stale_grad)
+            else:
+                self._update(ignore_stale_grad)
+        finally:
+            self._optimizer.rescale_grad, self._has_judged_scale = own_scale, False
+
+    def _run_own_update(self, ignore_stale_grad: bool) -> None:
+        """As in MXNet, it finds `_fresh_grad` set and the loss scale in `rescale_grad`, and sees no overflow."""
+        trained, self._was_reduced = self._trained(), False
+        for param in trained:
+            _reduced.unmark(param)
+        if _loss_scale.is_in_use() and self._is_scaled(due := self._due_params(True, set())):
+            finite, scale = self._without_loss_scale(due, 1)
+            if due and not finite:
+                return
+            self._optimizer.rescale_grad /= scale
+            self._has_judged_scale = True
+        self._update(ignore_stale_grad)
+        with autograd.pause():
+            for first, *others in map(Parameter._arrays, trained):  # `_updaters` serves only the first context
+                for each in others:
+                    first.copyto(each)
+                    each._fresh_grad = first._fresh_grad
 
     # Loss scaling.
 
@@ -384,3 +434,6 @@ class Trainer(MXNetMembers):
         if saved != names and sorted(saved) == sorted(names):
             moved = next(own for own, name in zip(names, saved, strict=True) if own != name)
             raise ValueError(f"the parameters were saved in another order, starting at {moved!r}")
+
+
+_STAGES = dict(_allreduce_grads=Trainer._allreduce_grads, _update=Trainer._update)

@@ -10,6 +10,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
+from ndgrad.gluon import _loss_scale
 from tests.core.support import ROOT, assert_values
 
 
@@ -91,6 +92,62 @@ def test_a_trainers_own_reduction_runs_once(in_stages):
             trainer.allreduce_grads()
         trainer.step(4)
     assert_values(w.data(), [-2, -2])
+
+
+def backward(w, slope):
+    with autograd.record():
+        losses = [each * slope for each in w.list_data()]
+    autograd.backward(losses)
+
+
+def test_an_own_reduction_runs_again_after_a_skipped_step():
+    w = weight()
+    trainer = gluon.Trainer([w], "sgd", dict(learning_rate=1))
+    trainer._allreduce_grads = lambda: w.grad().__imul__(3)
+    backward(w, 100)
+    trainer.allreduce_grads()
+    backward(w, 2)
+    trainer.step(1)
+    assert_values(w.data(), [-5, -5])
+
+
+class LikeMXNets(gluon.Trainer):
+    def _update(self, ignore_stale_grad=False):
+        for index, param in enumerate(self._params):
+            for updater, data, grad in zip(self._updaters, param.list_data(), param.list_grad(), strict=False):
+                if data._fresh_grad:
+                    updater(index, grad, data)
+                    data._fresh_grad = False
+
+
+class Wrapping(gluon.Trainer):
+    def _update(self, ignore_stale_grad=False):
+        super()._update(ignore_stale_grad)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("kind", [LikeMXNets, Wrapping])
+def test_an_own_update_reaches_every_context(kind):
+    w = weight([mx.cpu(0), mx.cpu(1)])
+    trainer = kind([w], "sgd", dict(learning_rate=1, rescale_grad=0.5))
+    for _ in range(2):
+        backward(w, 2)
+        trainer.step(2)
+    for each in w.list_data():
+        assert_values(each, [-1, -1])
+
+
+@pytest.mark.parametrize("kind", [LikeMXNets, Wrapping])
+def test_an_own_update_sees_no_loss_scale_and_no_overflow(kind):
+    w = weight()
+    trainer = kind([w], "sgd", dict(learning_rate=1))
+    scaler = trainer._amp_loss_scaler = _loss_scale.LossScaler()
+    for slope in 1e38, 2:
+        with autograd.record():
+            _loss_scale.scaled(w.data() * slope, scaler).backward()
+        trainer.step(1)
+    assert_values(w.data(), [-1, -1])
+    assert (scaler.loss_scale, scaler._unskipped) == (2**15, 1)
 
 
 def test_the_helpers_of_unroll():
