@@ -4,6 +4,7 @@ from ndgrad._core.array import NDArray
 
 class Input:
     serial: int
+    version: int
     constant: object
     in_numpy: bool
 

@@ -27,7 +27,6 @@ from ndgrad._cuda.launch import (
 )
 from ndgrad._cuda.matmul import has_bfloat16
 from ndgrad._cuda.random import stream_argument
-from ndgrad.context import Context
 
 _STEPS = "multiply", "divide", "add", "subtract", "keep_if", "keep_unless"
 _MOST_OPERANDS, _TILE_BYTES, _ROW_ELEMENTS, _MMA_ROWS = 6, 256, 4, 128
@@ -55,7 +54,7 @@ _ON_TENSOR_CORES = {
 }
 
 
-def uses_tensor_cores(context: Context, dtype: Any, *widths: int) -> bool:
+def uses_tensor_cores(context: Any, dtype: Any, *widths: int) -> bool:
     fits = all(width % _PACK == 0 and width <= max(_WIDTHS) for width in widths)
     return fits and dtype in NARROW_FLOATS and has_bfloat16(device_of(context))
 

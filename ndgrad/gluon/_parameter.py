@@ -23,7 +23,6 @@ from ndgrad._formats.files import naming
 from ndgrad._ops.arguments import as_context, as_shape, device
 from ndgrad._ops.contrib import sync_batch_norm
 from ndgrad._ops.shared.conversion import in_current_class
-from ndgrad._ops.shared.pending import BACKLOG
 from ndgrad._ops.shared.storage import DENSE, ROW_SPARSE, checked_stype
 from ndgrad._ops.sparse.selection import pulled
 from ndgrad._primitives.streams import supplied
@@ -373,7 +372,6 @@ class Parameter:
     def _buffer(self, array: NDArray) -> NDArray:
         if array.grad is None:
             raise MXNetError(f"parameter {self.name!r} has no gradient, since its grad_req is 'null'")
-        BACKLOG.check_backward_is_done()
         return array.grad
 
     def grad(self, ctx: Context | None = None) -> NDArray:

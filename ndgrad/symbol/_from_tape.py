@@ -92,7 +92,7 @@ class _Builder:
         self.symbols: dict[int, Symbol] = {}  # by the serial numbers of the nodes
         self.results: dict[Note, Any] = {}
         self.variables = itertools.count()
-        self.constants: dict[int, Symbol] = {}
+        self.constants: dict[tuple[int, ...], Symbol] = {}
 
     def sources(self, step: Step) -> list[int]:
         note = step.note
@@ -127,7 +127,7 @@ class _Builder:
 
     def argument(self, given: Input) -> Symbol:
         if (found := self.symbols.get(given.serial)) is None:
-            key = given.serial or -id(given.constant)
+            key = given.serial, id(given.constant), given.version
             found = self.constants.setdefault(key, var(f"null{len(self.constants)}"))
         return found.as_np_ndarray() if given.in_numpy else found
 

@@ -101,3 +101,12 @@ def test_the_tape_keeps_no_constant_for_it():
     del constant
     gc.collect()
     assert held() is None and len(autograd.get_symbol(y).list_arguments()) == 2
+
+
+def test_a_constant_that_was_overwritten_is_two_variables():
+    w, c = variable([1, 2]), nd.ones(2)
+    with autograd.record():
+        y = w * c + c
+        c[:] = 5
+        y = y * c
+    assert autograd.get_symbol(y).list_arguments() == ["var0", "null0", "null1"]

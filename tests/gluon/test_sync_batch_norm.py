@@ -146,7 +146,8 @@ def test_a_backward_pass_needs_the_losses_of_all():
 def test_no_step_and_no_gradient_lacks_a_devices_backward():
     net, forward = ready(SyncBatchNorm, DEVICES)
     trainer = gluon.Trainer(net.collect_params(), "sgd")
-    for read in lambda: trainer.step(1, ignore_stale_grad=True), trainer.allreduce_grads, net.last.weight.list_grad:
+    of_gradients = net.last.weight.list_grad, lambda: net.last.weight.list_data()[0].grad
+    for read in lambda: trainer.step(1, ignore_stale_grad=True), trainer.allreduce_grads, *of_gradients:
         together(forward)
         forward(0, CUTS[0]).backward()
         with pytest.raises(mx.MXNetError, match="only some"):

@@ -128,7 +128,7 @@ def test_a_variable_brings_the_error_back_to_the_call():
     assert run_alone(script, NDGRAD_GPU_WAIT="1").startswith("take(float32[5], ")
 
 
-@pytest.mark.parametrize("length", [0, 4, float("nan")])
+@pytest.mark.parametrize("length", [-1, 4, float("nan")])
 def test_an_index_that_follows_from_a_refused_value_stays_in_bounds(length):
     before, x = nd.full((2, 1024), 7), nd.ones((3, 2, 1024))
     x.attach_grad()

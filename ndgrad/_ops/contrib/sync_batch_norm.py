@@ -9,7 +9,7 @@ import numpy
 from ndgrad._base.errors import MXNetError, NeedsValues
 from ndgrad._base.nests import mapped, within
 from ndgrad._compiler.stand_in import TRACING, StandIn
-from ndgrad._core.array import NDArray
+from ndgrad._core.array import NDArray, guard_grads
 from ndgrad._core.calls import record_call
 from ndgrad._core.dispatch import tie
 from ndgrad._core.dtypes import compute_dtype
@@ -119,7 +119,9 @@ def _normalized(part: _Part, mean: NDArray, variance: NDArray) -> list[NDArray]:
 
 def _meet(part: _Part, results: list[Pending]) -> None:
     """Join the oldest meeting that lacks this device, as a layer may be called twice. The last to come computes."""
-    BACKLOG.is_in_use |= part.ndev > 1
+    if part.ndev > 1:
+        BACKLOG.is_in_use = True
+        guard_grads(BACKLOG.check_backward_is_done)
     meetings, context = BACKLOG.meetings.setdefault(part.key, []), part.data.context
     if (meeting := next((each for each in meetings if context not in each), None)) is None:
         if not BACKLOG.is_running and any(not isinstance(settled(head), Pending) for head, _ in BACKLOG.heads):

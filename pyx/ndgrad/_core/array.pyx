@@ -25,6 +25,7 @@ cdef extern from *:
     bint overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
 
 cdef dict legacy_specials = {}, numpy_specials = {}
+cdef object before_grad = None
 cdef Storage nothing = new_storage(new_block(0))
 
 
@@ -79,6 +80,8 @@ cdef class NDArray:
         """The buffer that backward fills; None before `attach_grad`."""
         if self.node is None or self.node.kind != VARIABLE:
             return None
+        if before_grad is not None:
+            before_grad()
         return like(self.node.origin, self)
 
     @property
@@ -319,6 +322,12 @@ def define_special(str name, function, kind=NDArray):
     numpy_specials[name] = function
     if kind is NDArray:
         legacy_specials[name] = function
+
+
+def guard_grads(check):
+    """From now on, `check()` comes before each read of `grad`."""
+    global before_grad
+    before_grad = check
 
 
 def define_member(str name, member, kind=NDArray):

@@ -9,6 +9,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 from ndgrad._core.array cimport NDArray, is_tracked, ndarray
 from ndgrad._core.dtypes cimport type_of
 from ndgrad._core.recording cimport history
+from ndgrad._core.storage cimport writes_of
 from ndgrad._core.tape cimport FREED, PRIMITIVE, VARIABLE, Node, clock
 from ndgrad._core.watch cimport Site
 
@@ -28,9 +29,12 @@ Step = namedtuple("Step", "is_variable primitive params parents operand shape dt
 @cython.no_gc
 @cython.freelist(256)
 cdef class Input:
-    """An array among a call's arguments: its node's `serial`, or else a weak reference that tells it from others."""
+    """An array among a call's arguments: its node's `serial`, or else a weak reference that tells it from others.
 
-    cdef readonly int64_t serial
+    A constant that is overwritten gets another `version`.
+    """
+
+    cdef readonly int64_t serial, version
     cdef readonly object constant
     cdef readonly bint in_numpy
 
@@ -70,6 +74,7 @@ cdef object outline(object value):
             found.serial = (<NDArray>value).node.serial
         else:
             found.constant = PyWeakref_NewRef(value, None)
+            found.version = 0 if type(value) is HostArray else writes_of((<NDArray>value).storage).last
         return found
     if type(value) is list or type(value) is tuple and value and isinstance((<tuple>value)[0], NDArray):
         return [outline(each) for each in value]
