@@ -94,6 +94,7 @@ def load_checkpoint(prefix: _files.Path, epoch: int) -> tuple[_sym.Symbol, _Para
 
 _borrow(
     globals(),
-    "Context cpu DataDesc FeedForward get_updater io kvs LogValidationMetricsCallback metric nd opt sym Uniform",
+    "Context cpu DataDesc FeedForward get_updater io kvs LogValidationMetricsCallback metric nd opt sym Uniform "
+    "_create_kvstore _initialize_kvstore _update_params _update_params_on_kvstore",
     starred=True,
 )

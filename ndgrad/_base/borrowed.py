@@ -30,6 +30,7 @@ _HOMES = {
     "initializer": "InitDesc Uniform Xavier",
     "io": "DataBatch DataDesc DataIter",
     "kvstore": "KVStore",
+    "kvstore._steps": "_create_kvstore _initialize_kvstore _update_params _update_params_on_kvstore",
     "metric": "CompositeEvalMetric EvalMetric",
     "model": "BatchEndParam load_checkpoint load_params save_checkpoint",
     "module": "BaseModule Module",

@@ -13,18 +13,13 @@ from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidType
 from ndgrad._formats import files, saving
 from ndgrad.gluon import _from_mxnet, _outline
+from ndgrad.gluon._naming import _BlockScope
 from ndgrad.gluon._parameter import Contexts, Parameter
 from ndgrad.gluon._parameter_dict import ParameterDict, load_all, read_named
 from ndgrad.gluon._reads import Observed, look_again
-from ndgrad.name import NameManager, Prefix
+from ndgrad.name import NameManager
 
 Hook = Callable[..., Any]
-
-
-class _NameScope(Prefix):
-    def __init__(self, block: "Block") -> None:
-        super().__init__(block._prefix)
-        self.block = block
 
 
 class HookHandle:
@@ -70,17 +65,8 @@ class Block(Observed):
     _child_names: NameManager
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
-        parent = next((x.block for x in reversed(NameManager._stack.entered) if isinstance(x, _NameScope)), None)
         self._empty_prefix = prefix == ""
-        if prefix is None:
-            prefix = (parent._child_names if parent else NameManager.current).get(None, self._alias()) + "_"
-        if params is not None:
-            self._params = ParameterDict(params.prefix, params)
-        else:
-            self._params = (
-                ParameterDict(parent.params.prefix + prefix, parent.params._shared) if parent else ParameterDict(prefix)
-            )
-        self._prefix: str = parent.prefix + prefix if parent else prefix
+        self._prefix, self._params = _BlockScope.create(prefix, params, self._alias())
         self._name, self._child_names = self._prefix.removesuffix("_"), NameManager()
         self._children: OrderedDict[str, Block] = OrderedDict()
         self._reg_params: dict[str, Parameter] = {}
@@ -150,7 +136,7 @@ class Block(Observed):
 
     def name_scope(self) -> AbstractContextManager[Any]:
         """A `with` block in which the names of new blocks and symbols start with this one's prefix."""
-        return nullcontext() if self._empty_prefix else _NameScope(self)
+        return nullcontext() if self._empty_prefix else _BlockScope(self)
 
     def _blocks_in_tree(self) -> Iterator["Block"]:
         for child in self._children.values():

@@ -11,16 +11,6 @@ from ndgrad.name import NameManager
 Attributes = dict[str, Any]
 
 
-class _BlockScope(NameManager):
-    """MXNet's pickles name this. Of what it holds there, only the counts of the children's names matter."""
-
-    def __setstate__(self, state: Attributes) -> None:
-        self._counter = {hint: count - 1 for hint, count in state["_counter"].items()}  # here, the last number
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NameManager, (), vars(self)
-
-
 def _symbol_block(saved: Attributes) -> Attributes:
     inputs, outputs = saved["_cached_graph"]
     return dict(_input_names=[each.name for each in inputs], _outputs=outputs, _form=saved["_out_format"])

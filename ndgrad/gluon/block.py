@@ -2,8 +2,8 @@
 
 from ndgrad._base.borrowed import borrow as _borrow
 from ndgrad.gluon._block import Block
-from ndgrad.gluon._from_mxnet import _BlockScope  # noqa: F401
 from ndgrad.gluon._hybrid import HybridBlock, SymbolBlock
+from ndgrad.gluon._naming import _BlockScope  # noqa: F401
 from ndgrad.gluon._nesting import _flatten, _regroup
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock", "_flatten", "_regroup"]

@@ -53,7 +53,8 @@ class Module(BaseModule):
     """
 
     __module__ = "ndgrad.module"
-    _arg_params, _aux_params = _forwarded("_weights", "args"), _forwarded("_weights", "aux")
+    _arg_params = _forwarded("_weights", "args").getter(lambda self: self._weights.unsynced()[0])
+    _aux_params = _forwarded("_weights", "aux").getter(lambda self: self._weights.unsynced()[1])
     _params_dirty, _kvstore = _forwarded("_weights", "dirty"), _forwarded("_stepper", "store")
     _optimizer, _updater = _forwarded("_stepper", "optimizer"), _forwarded("_stepper", "updater")
     _data_shapes = _forwarded("_exec_group", "data_shapes")

@@ -38,6 +38,15 @@ class Weights:
             dict(zip(group.aux_names, group.aux_arrays, strict=True)),
         )
 
+    def unsynced(self) -> tuple[Params, Params]:
+        """The copies as they are. From binding on, there is one of each array, even before it is initialized."""
+        with autograd.pause():
+            for copies, bound in zip((self.args, self.aux), self._bound, strict=True):
+                for name, arrays in bound.items():
+                    if name not in copies:
+                        _keep(copies, name, arrays[0], arrays[0])
+        return self.args, self.aux
+
     def read(self) -> tuple[Params, Params]:
         if self.dirty:
             with autograd.pause():

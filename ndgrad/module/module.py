@@ -5,4 +5,8 @@ from ndgrad.module._module import Module
 
 __all__ = ["Module"]
 
-_borrow(globals(), "BaseModule DataDesc InitDesc load_checkpoint nd opt Uniform")
+_borrow(
+    globals(),
+    "BaseModule DataDesc InitDesc load_checkpoint nd opt Uniform "
+    "_create_kvstore _initialize_kvstore _update_params _update_params_on_kvstore",
+)

@@ -30,6 +30,10 @@ def scatter_nd(x, indices, shape):
     return out
 
 
+def scatter_set_nd(base, x, indices, shape):
+    return np.where(scatter_nd(np.ones(x.shape), indices, shape), scatter_nd(x, indices, shape), base)
+
+
 def one_hot(indices, depth, on_value=1, off_value=0, dtype=None):
     return np.where(whole(indices)[..., None] == np.arange(depth), on_value, off_value)
 
@@ -156,6 +160,21 @@ ROWS = [
             Raises("negative", normal(1), Fixed([[0]]), shape=(-3,)),
         ],
         EVERY_DTYPE,
+    ),
+    Op(
+        "_internal._scatter_set_nd",
+        scatter_set_nd,
+        [
+            Case(normal(3, 4), normal(3), Fixed([[2, 0, 2], [1, 3, 0]]), shape=(3, 4)),
+            Case(normal(3, 2, key=1), normal(3, 2), Fixed([[1, 0, 1]], "int64"), shape=(3, 2)),
+        ],
+        [
+            Raises("index 3", normal(3), normal(1), Fixed([[3]]), shape=(3,)),
+            Raises("that of lhs", normal(3), normal(1), Fixed([[0]]), shape=(4,)),
+            Raises("rhs must have shape (1, 2)", normal(3, 2), normal(1), Fixed([[0]]), shape=(3, 2)),
+        ],
+        EVERY_DTYPE,
+        compared=False,  # MXNet's works only with out=lhs
     ),
     Op(
         "one_hot",

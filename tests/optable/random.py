@@ -197,7 +197,29 @@ def check_shuffle(outputs, x):
     assert len(np.unique(x)) < 100 or (outputs[0] != x).any()
 
 
+def check_unique_zipfian(outputs, range_max, shape):
+    classes, tries = outputs
+    assert classes.shape == shape and tries.shape == shape[:1] and (tries >= shape[1]).all()
+    assert all(len(set(row)) == shape[1] for row in classes.tolist())
+    assert ((classes >= 0) & (classes < range_max)).all()
+    chances = np.diff(np.log1p(np.arange(range_max + 1))) / np.log1p(range_max)
+    assert_follows(classes[:, 0], lambda k: np.log(k + 2) / np.log1p(range_max), discrete=True)
+    if shape[1] == 2:  # more than n tries means that the first n were all alike
+        assert_follows(tries, lambda n: 1 - (chances ** n[:, None]).sum(1), discrete=True)
+        second = chances * ((chances / (1 - chances)).sum() - chances / (1 - chances))
+        assert_follows(classes[:, 1], lambda k: np.append(0, second).cumsum()[k.astype(int) + 1], discrete=True)
+
+
 ROWS = [
+    Op(
+        "_internal._sample_unique_zipfian",
+        check=check_unique_zipfian,
+        cases=[Case(range_max=bound, shape=shape) for bound, shape in [(4, (MANY, 2)), (20, (3, 20)), (1, (2, 1))]],
+        errors=[Raises("from 1 to range_max", range_max=3, shape=shape) for shape in [(2,), (1, 4), (1, 0)]],
+        dtypes=ONCE,
+        result_dtype="int64",
+        compared=False,  # MXNet's does not follow the distribution that it states
+    ),
     multinomial("sample_multinomial"),
     multinomial("random.multinomial"),
     Op(

@@ -7,6 +7,7 @@ import numpy
 import pytest
 
 import ndgrad as mx
+from ndgrad.gluon.block import _BlockScope
 from ndgrad.gluon.data.dataloader import _MultiWorkerIter
 from tests.switch.test_check import missing_in
 from tests.switch.test_import import switched
@@ -104,3 +105,47 @@ def test_dynamic_unroll_is_unroll(hybrid, layout, lengths):
         net.hybridize(hybrid)
     for want, got in zip(*found, strict=True):
         numpy.testing.assert_allclose(got, want, atol=1e-5)
+
+
+def test_a_library_names_its_own_parts_as_blocks_are_named():
+    outer, shared = mx.gluon.Block("outer_"), mx.gluon.ParameterDict("shared_")
+    with _BlockScope(outer):
+        made = [_BlockScope.create(*each, "dense") for each in [(None, None), ("own_", None), (None, shared)]]
+        assert mx.gluon.nn.Dense(1).prefix == "outer_dense2_"
+        assert mx.sym.relu(mx.sym.var("x")).name == "outer_relu0"
+    assert [prefix for prefix, _ in made] == ["outer_dense0_", "outer_own_", "outer_dense1_"]
+    assert [params.prefix for _, params in made] == ["outer_dense0_", "outer_own_", "shared_"]
+    assert _BlockScope.create("own_", None, "dense")[0] == "own_"
+
+
+def test_a_module_has_copies_of_its_parameters_once_it_is_bound():
+    module = mx.mod.Module(mx.sym.BatchNorm(mx.sym.var("data"), name="norm"), label_names=None)
+    module.bind([("data", (2, 3))])
+    assert {name: each.shape for name, each in module._arg_params.items()} == dict(norm_gamma=(3,), norm_beta=(3,))
+    assert list(module._aux_params) == ["norm_moving_mean", "norm_moving_var"]
+    module.init_params()
+    assert module._arg_params["norm_gamma"].asnumpy().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("devices", "in_store"), [(1, False), (2, False), (2, True)])
+def test_a_module_of_ones_own_steps_through_a_store(devices, in_store):
+    names, start = ["trained", "fixed"], dict(trained=mx.nd.ones(2), fixed=mx.nd.ones(2))
+    weights = [[mx.nd.ones(2, mx.cpu(at)) for at in range(devices)] for _ in names]
+    optimizer = mx.optimizer.SGD(learning_rate=0.5, momentum=0.5)
+    updater = mx.optimizer.get_updater(optimizer)
+    store, can_update = mx.model._create_kvstore("local", devices, start)
+    assert (store is not None) == can_update == (devices > 1)
+    if store is not None:
+        mx.model._initialize_kvstore(store, weights, start, names, in_store)
+    if in_store:
+        store.set_optimizer(optimizer)
+    for _ in range(2):
+        grads = [[mx.nd.full(2, 2 / devices, mx.cpu(at)) for at in range(devices)], [None] * devices]
+        if in_store:
+            mx.model._update_params_on_kvstore(weights, grads, store, names)
+        else:
+            mx.model._update_params(weights, grads, updater, devices, store, names)
+    assert [[each.asnumpy().tolist() for each in arrays] for arrays in weights] == [
+        [[-1.5, -1.5]] * devices,
+        [[1, 1]] * devices,
+    ]

@@ -137,12 +137,23 @@ def scatter_nd(data: NDArray, indices: NDArray, shape: Shape) -> NDArray:
 
     Of the values sent to one place the last stays, and it alone gets a gradient.
     """
-    zeros = layout.full(shape, 0, data.dtype, data.context)
-    indexed, rest = _indexed_axes(indices, shape)
+    return _scattered(layout.full(shape, 0, data.dtype, data.context), data, indices, "data")
+
+
+@operator("_scatter_set_nd", own_dtype=("indices",), same_shape=FIRST)
+def scatter_set_nd(lhs: NDArray, rhs: NDArray, indices: NDArray, shape: Shape) -> NDArray:
+    """`scatter_nd` of `rhs`, over a copy of `lhs` in place of zeros. `shape` is that of `lhs`."""
+    if shape != lhs.shape:
+        raise ValueError(f"shape must be that of lhs, {lhs.shape}, got {shape}")
+    return _scattered(lhs, rhs, indices, "rhs")
+
+
+def _scattered(base: NDArray, values: NDArray, indices: NDArray, name: str) -> NDArray:
+    indexed, rest = _indexed_axes(indices, base.shape)
     wanted = indices.shape[1:] + rest
-    if data.shape not in (wanted, wanted or (1,)):
-        raise ValueError(f"data must have shape {wanted}, got {data.shape}")
-    return prim.put(zeros, _flat_positions(indices, indexed, "raise"), layout.reshape(data, wanted))
+    if values.shape not in (wanted, wanted or (1,)):
+        raise ValueError(f"{name} must have shape {wanted}, got {values.shape}")
+    return prim.put(base, _flat_positions(indices, indexed, "raise"), layout.reshape(values, wanted))
 
 
 @operator("one_hot", method=True, npx="one_hot")

@@ -167,6 +167,27 @@ def sample_multinomial(
     return [positions, layout.reshape(elementwise.log(index.take_along(table, chosen, 1)), result_shape)]
 
 
+@random_operator("_sample_unique_zipfian", outputs=2, result_dtypes=lambda p, given: [numpy.int64] * 2)
+def sample_unique_zipfian(range_max: int, shape: Shape, ctx: Where = None) -> list[NDArray]:
+    """Rows of distinct classes below `range_max`, and for each row the number of draws, with repeats, that it took.
+
+    A draw gives `k` in proportion to `log((k + 2) / (k + 1))`.
+    """
+    if len(shape) != 2 or shape[0] < 0 or not 1 <= shape[1] <= range_max:
+        raise ValueError(f"shape must be (rows, n), with n from 1 to range_max = {range_max}, got {shape}")
+    rows, count = shape
+    # Let each class be drawn at random times, at its own rate. The first to be drawn are the row, so nothing is retried.
+    waits = distributions.exponential(1, (rows, range_max), numpy.float64, ctx)
+    classes = layout.astype(index.iota(range_max, waits.context), numpy.float64)
+    rates = elementwise.log1p(1 / (classes + 1))
+    first_times = waits / rates
+    chosen = sort.order(first_times, count, False)
+    times = index.take_along(first_times, chosen, 1)
+    expected_repeats = index.gather(rates, chosen, 0) * (layout.narrow(times, 1, count - 1, 1) - times)
+    repeats = distributions.poisson(reduce.sum(expected_repeats, (1,)), (), numpy.float64, None)
+    return [chosen, layout.astype(layout.reshape(repeats, (rows,)) + count, numpy.int64)]
+
+
 @random_operator("shuffle", stored_as="_shuffle", same_shape=FIRST)
 def shuffle(data: NDArray) -> NDArray:
     """A copy with the slices along the first axis in random order."""
