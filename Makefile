@@ -5,6 +5,7 @@ BIN := .venv/bin
 PYCUDA_WHEELS ?= build/pycuda
 FUZZ_TARGETS ?= params symbol records
 FUZZ_SECONDS ?= 600
+PROJECTS := datawig dgl einops gluoncv2 keras tensorly thinc
 # A waiting OpenMP thread would otherwise spin on a core that another worker needs.
 PYTEST = env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses=8
 # Runs a command on a real GPU if there is one, and otherwise on the emulator.
@@ -33,7 +34,7 @@ test-compat: build .venv/test.ready .venv/parallel.ready .venv/peers.ready .venv
 	$(PYTEST) --dist=loadfile -rs tests/compat $(ARGS)
 
 # Other projects' own tests, which take too long for CI.
-test-projects: build .venv/test.ready .venv/peers.ready build/projects/einops/ready build/projects/thinc/ready .venv-clients/ready mxnet-if-possible
+test-projects: build .venv/test.ready .venv/peers.ready $(PROJECTS:%=build/projects/%/ready) .venv-clients/ready mxnet-if-possible
 	for each in $(dir $(wildcard .venv-mxnet/ready)) .venv-clients/; do $${each}bin/python -m pip install --quiet --no-deps --group language || exit; done
 	$(BIN)/python -m pytest -q -rs tests/projects $(ARGS)
 
@@ -110,18 +111,38 @@ endef
 # One dependency group, in a folder that a test puts on the search path.
 define install_project
 	rm -rf $(@D)
-	$(BIN)/python -m pip install --quiet --no-warn-conflicts --target $(@D) --group $(notdir $(@D))
+	$(BIN)/python -m pip install --quiet --no-warn-conflicts --target $(@D) --group $(notdir $(@D)) $(1)
+endef
+
+# The folder $(3) of a package's sdist, under `source`.
+define unpack_tests
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary $(1) --dest $(@D) $(1)==$(2)
+	mkdir $(@D)/source
+	tar -xzf $(@D)/$(1)-$(2).tar.gz --no-same-owner --strip-components=1 -C $(@D)/source $(1)-$(2)/$(3)
 endef
 
 build/projects/%/ready: .venv/ready pyproject.toml
+	$(call install_project,--no-deps)
+	touch $@
+
+build/projects/thinc/ready: .venv/ready pyproject.toml
 	$(install_project)
 	touch $@
 
 build/projects/einops/ready: .venv/ready pyproject.toml
 	$(install_project)
-	$(BIN)/python -m pip download --quiet --no-deps --no-binary einops --dest $(@D) einops==0.6.0
-	mkdir $(@D)/source
-	tar -xzf $(@D)/einops-*.tar.gz --strip-components=1 -C $(@D)/source
+	$(call unpack_tests,einops,0.6.0)
+	touch $@
+
+# keras-mxnet has no sdist, so the tests are those of the release that it was forked from.
+build/projects/keras/ready: .venv/ready pyproject.toml
+	$(call install_project,--no-deps)
+	$(call unpack_tests,Keras,2.2.4,tests)
+	touch $@
+
+build/projects/datawig/ready: .venv/ready pyproject.toml
+	$(call install_project,--no-deps)
+	$(call unpack_tests,datawig,0.2.0,test)
 	touch $@
 
 .venv/pycuda.ready: .venv/build.ready
