@@ -14,9 +14,9 @@ keras/constraints_test.py keras/regularizers_test.py keras/initializers_test.py 
 keras/test_sequential_model.py keras/engine/test_topology.py test_model_saving.py test_loss_weighting.py
 test_loss_masking.py test_dynamic_trainability.py integration_tests/test_vector_data_tasks.py
 integration_tests/test_image_data_tasks.py integration_tests/test_temporal_data_tasks.py"""
-ZOO_MODULES = """bisenet channelnet condensenet darts dicenet espnetv2 fastscnn fractalnet_cifar ghostnet msdnet nvpattexp
-octresnet_cifar resdropresnet_cifar shakedropresnet_cifar shakeshakeresnet_cifar shufflenetv2 squeezenet visemenet voca
-wrn1bit_cifar"""
+ZOO_MODULES = """bisenet channelnet condensenet darts dicenet espnetv2 fastscnn fractalnet_cifar ghostnet msdnet
+nvpattexp octresnet_cifar resdropresnet_cifar shakedropresnet_cifar shakeshakeresnet_cifar shufflenetv2 squeezenet
+visemenet voca wrn1bit_cifar"""
 
 
 def passing_suite(folder, *arguments, path):

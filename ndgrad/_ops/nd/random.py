@@ -176,7 +176,7 @@ def sample_unique_zipfian(range_max: int, shape: Shape, ctx: Where = None) -> li
     if len(shape) != 2 or shape[0] < 0 or not 1 <= shape[1] <= range_max:
         raise ValueError(f"shape must be (rows, n), with n from 1 to range_max = {range_max}, got {shape}")
     rows, count = shape
-    # Let each class be drawn at random times, at its own rate. The first to be drawn are the row, so nothing is retried.
+    # Let each class be drawn at random times, at its own rate. The first ones make the row, so nothing is retried.
     waits = distributions.exponential(1, (rows, range_max), numpy.float64, ctx)
     classes = layout.astype(index.iota(range_max, waits.context), numpy.float64)
     rates = elementwise.log1p(1 / (classes + 1))
