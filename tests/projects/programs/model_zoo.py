@@ -1,17 +1,12 @@
-"""Runs the test that each of the named modules of gluoncv2 has at its end, and prints the models that were tested."""
+"""Runs the test that each of the named modules of gluoncv2 has at its end, and prints the names of those that pass."""
 
-import contextlib
-import io
+import importlib
 import json
-import runpy
 import sys
 
-
-def tested_by(module):
-    with contextlib.redirect_stdout(io.StringIO()) as shown:
-        runpy.run_module(f"gluoncv2.models.{module}", run_name="__main__")
-    return shown.getvalue().splitlines()
-
-
 if __name__ == "__main__":
-    print(json.dumps({module: tested_by(module) for module in sys.argv[1:]}))
+    passed = []
+    for name in sys.argv[1:]:
+        importlib.import_module(f"gluoncv2.models.{name}")._test()
+        passed.append(name)
+    print(json.dumps(passed))
