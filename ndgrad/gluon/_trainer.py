@@ -307,7 +307,7 @@ class Trainer(MXNetMembers):
     def _has_own_stages(self) -> bool:
         return self._is_replaced("_allreduce_grads") or self._is_replaced("_update")
 
-    def _trained(self) -> list[Parameter]:
+    def _trained_params(self) -> list[Parameter]:
         return [each for each in self._params if each.grad_req != "null" and each._data]
 
     def _reduce_once(self) -> None:
@@ -315,7 +315,7 @@ class Trainer(MXNetMembers):
         if not self._is_replaced("_allreduce_grads"):
             self._allreduce_grads()
             return
-        trained = self._trained()
+        trained = self._trained_params()
         holds_sums = [_reduced.holds_sum(each) for each in trained]
         if self._was_reduced and all(holds_sums):
             return
@@ -345,7 +345,7 @@ class Trainer(MXNetMembers):
 
     def _run_own_update(self, ignore_stale_grad: bool) -> None:
         """As in MXNet, it finds `_fresh_grad` set and the loss scale in `rescale_grad`, and sees no overflow."""
-        trained, self._was_reduced = self._trained(), False
+        trained, self._was_reduced = self._trained_params(), False
         for param in trained:
             _reduced.unmark(param)
         if _loss_scale.is_in_use() and self._is_scaled(due := self._due_params(True, set())):
