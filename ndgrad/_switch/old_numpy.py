@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy
 
-from ndgrad._switch.array_type import allow_one_element_as_number, set_method
+from ndgrad._switch.array_type import loosen_conversions, set_method
 
 _BUILT_IN = dict(complex=complex, float=float, int=int, long=int, object=object, str=str, unicode=str, bool=bool)
 _UNSTARRED = _BUILT_IN | dict(math=math, warnings=warnings)  # `from numpy import *` left these out
@@ -121,7 +121,7 @@ def restore() -> None:
     if version < "1.24.0" or vars(numpy)["__getattr__"].__module__ == __name__:
         return
     _restore_names()
-    allow_one_element_as_number()
+    loosen_conversions()
     vars(numpy)["fromstring"] = _fromstring
     if version.major < 2:
         return

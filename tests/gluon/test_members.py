@@ -12,6 +12,7 @@ import ndgrad as mx
 from ndgrad import autograd, gluon, nd, sym
 from ndgrad.gluon import _loss_scale
 from tests.core.support import ROOT, assert_values
+from tests.precision.conftest import without_amp_afterwards  # noqa: F401
 
 
 def weight(ctx=None):

@@ -63,7 +63,7 @@ def test_keras(tmp_path):
         passed.append(outcomes(python, folder, "keras", *chosen)[0])
     ours, theirs = passed
     assert len(ours) > len(theirs) > 250
-    assert names_of(theirs - ours) == {"test_min_max_norm"}  # NumPy 2 refuses the truth of an empty array
+    assert theirs <= ours
 
 
 def test_datawig(tmp_path):

@@ -26,6 +26,7 @@ HABITS = r"""
     assert float(one.view(Own)) == float(np.matrix(one)) == float(one.view(np.recarray)) == one.__float__() == 2.5
     assert int(np.array([2**62 + 1])) == 2**62 + 1
     assert all([raises(TypeError, kind, np.ones(size)) for kind in (float, int) for size in (0, 2)])
+    assert one and not one[one < 0] and not one[:0].view(Own) and raises(ValueError, np.ones(2).__bool__)
     total = np.zeros(2)
     total[1] = one[0]
     assert total.tolist() == [0, 2.5]
