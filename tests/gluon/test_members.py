@@ -207,7 +207,8 @@ def test_optimize_for_makes_a_block_ready_to_export(tmp_path):
     net.optimize_for(x, backend="MKLDNN", static_alloc=True, dedup_subgraph=True)
     net.export(tmp_path / "net")
     graph, args, aux = mx.model.load_checkpoint(tmp_path / "net", 0)
-    assert_values(graph.optimize_for("MKLDNN", args, aux).eval(data=x, **args, **aux)[0], net(x).asnumpy())
+    params = {name: each.as_in_context(x.context) for name, each in (args | aux).items()}
+    assert_values(graph.optimize_for("MKLDNN", args, aux).eval(data=x, **params)[0], net(x).asnumpy())
     with pytest.raises(mx.MXNetError, match="myPass"):
         net.optimize_for(x, backend="myPass")
 
