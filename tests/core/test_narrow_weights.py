@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, finfo
 
 import ndgrad as mx
 from ndgrad import gluon, nd
@@ -63,7 +63,10 @@ def test_attention_reads_narrow_keys_and_values(dtype, queries, keys, width):
         dtype
     )
     got = nd.scaled_dot_product_attention(*given, causal=queries <= keys)
-    np.testing.assert_array_equal(got.astype("float32").asnumpy(), want.astype("float32").asnumpy())
+    # A GPU's tensor cores round each weight to 16 bits. Everywhere else only the result is rounded.
+    rounds_weights = got.context.device_type == "gpu" and width % 8 == 0
+    bound = rounds_weights * float(finfo(dtype).eps) * float(abs(given[2]).max())
+    np.testing.assert_allclose(got.astype("float32").asnumpy(), want.astype("float32").asnumpy(), 0, bound)
 
 
 @each_narrow
