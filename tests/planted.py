@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-ENGINE, WRITE = "pyx/ndgrad/_core/engine.pyx", "pyx/ndgrad/_core/write.pyx"
+PROPAGATION, WRITE = "pyx/ndgrad/_core/propagation.pyx", "pyx/ndgrad/_core/write.pyx"
 SUMS = "pyx/ndgrad/_core/sums.pyx"
 INDEX, REDUCE = "ndgrad/_primitives/index.py", "ndgrad/_primitives/reduce.py"
 FOLDERS = [f"tests/{each}" for each in ("programs", "autograd", "graph", "core", "optable")]
@@ -26,7 +26,7 @@ FAULTS = {
         "    assert not __import__('ndgrad')._core.write.is_live(indices)\n",
     ),
     "a transpose does not accumulate": (
-        ENGINE,
+        PROPAGATION,
         "        return self.accumulate(slot, gradient, is_use)\n",
         "        if source is primitive('transpose'):\n            slot.gradient = None\n"
         "        return self.accumulate(slot, gradient, is_use)\n",

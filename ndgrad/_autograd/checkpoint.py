@@ -9,7 +9,7 @@ import numpy
 
 from ndgrad._base.errors import MXNetError
 from ndgrad._base.nests import mapped, within
-from ndgrad._core import engine
+from ndgrad._core import propagation
 from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.calls import record_call
 from ndgrad._core.compiled import held
@@ -49,7 +49,7 @@ def _checkpointed(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     outputs = [each for each in within(returned, NDArray) if is_live(each)]
     sources, call.contents = survey(outputs, count)
     call.sources, call.outputs = list(sources), list(map(frozen, outputs))
-    call.has_poles = engine.has_poles(outputs, list(sources.values()))
+    call.has_poles = propagation.has_poles(outputs, list(sources.values()))
     results = iter(record_call(tuple(sources.values()), outputs, call))
     returned = mapped(lambda each: next(results) if is_live(each) else each, returned, NDArray)
     del outputs  # and with them the tape of `f`
@@ -99,7 +99,7 @@ class _Call:
     def __repr__(self) -> str:
         return "checkpoint"
 
-    def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
+    def __call__(self, gradients: dict[int, NDArray], request: propagation.Request) -> list[Any]:
         count, draws = node_count(), itertools.chain(self.draws, itertools.repeat(0))
         with ModeScope(True, self.training), self.context, SHAPE.scope(self.numpy[0]), ARRAY.scope(self.numpy[1]):
             args, kwargs = _held(self.arguments)

@@ -9,7 +9,7 @@ import numpy
 from ndgrad._autograd import function
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.nests import as_arguments, mapped, rebuilt, within
-from ndgrad._core import engine
+from ndgrad._core import engine, propagation
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.dispatch import Primitive, constant, frozen, tie
 from ndgrad._core.host import to_numpy
@@ -43,7 +43,7 @@ def variable(array: NDArray, linked: bool) -> NDArray:
 def pulled(heads: list[NDArray], gradients: Sequence[Any], inputs: list[NDArray], linked: bool) -> list[NDArray]:
     """Zeros for an input that no head depends on."""
     pairs = [pair for pair in zip(heads, gradients, strict=True) if is_live(pair[0]) and pair[1] is not None]
-    found = engine.pull_back([head for head, _ in pairs], [each for _, each in pairs], inputs, linked)
+    found = propagation.pull_back([head for head, _ in pairs], [each for _, each in pairs], inputs, linked)
     with ModeScope(linked, is_training()):
         anchor = (tie(constant(0, numpy.float32, inputs[0].context), tuple(inputs)),) if inputs else ()
         return [published(tie(filled(x, 0) if g is None else g, anchor), x) for x, g in zip(inputs, found, strict=True)]

@@ -11,8 +11,8 @@ from ndgrad._base.nests import mapped, within
 from ndgrad._core.array import NDArray, as_nd, as_numpy, ndarray
 from ndgrad._core.calls import record_call
 from ndgrad._core.dispatch import frozen
-from ndgrad._core.engine import Request
 from ndgrad._core.operator import published
+from ndgrad._core.propagation import Request
 from ndgrad._core.scopes import ModeScope
 from ndgrad._core.tape import escape_count, is_recording, is_training
 from ndgrad._core.watch import is_watched, watched

@@ -21,7 +21,7 @@ from ndgrad._autograd.derivatives import (
 )
 from ndgrad._base.errors import Anomaly, MXNetError
 from ndgrad._base.nests import rebuilt
-from ndgrad._core import engine
+from ndgrad._core import propagation
 from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.batched import Launch, Trace, write_rows
 from ndgrad._core.compiled import RecordedCall
@@ -114,7 +114,7 @@ def _prefers_forward(call: Recorded, passes: list[_TracedPass]) -> bool:
         return False
     if any(each.changes_dtype or _inspects_head(each) for each in launches):  # a cast would round other numbers
         return False
-    return not engine.has_poles([each.head for each in passes if each.trace.launches], call.inputs)
+    return not propagation.has_poles([each.head for each in passes if each.trace.launches], call.inputs)
 
 
 def _are_finite(arrays: list[NDArray]) -> bool:

@@ -15,7 +15,7 @@ from ndgrad._compiler.lower import Function, GradientRequest, Input, Trace
 from ndgrad._compiler.passes import Optimized
 from ndgrad._compiler.plan import plan_memory
 from ndgrad._compiler.simplify import drop_dead_code
-from ndgrad._core import engine
+from ndgrad._core import engine, propagation
 from ndgrad._core.array import NDArray
 from ndgrad._core.compiled import RecordedCall, Version
 from ndgrad._core.dispatch import constant, frozen, tie
@@ -105,7 +105,9 @@ class CompiledVersion(Version):
         with contextlib.nullcontext() if draws is None else supplied(iter(draws)):
             return interpreted(self.source.function, arrays, context)
 
-    def through_the_tape(self, call: RecordedCall, gradients: dict[int, NDArray], request: engine.Request) -> list[Any]:
+    def through_the_tape(
+        self, call: RecordedCall, gradients: dict[int, NDArray], request: propagation.Request
+    ) -> list[Any]:
         """Run the function again, recorded, on copies that take the writes to its states."""
         source, linked = self.source, request.link is not None
         with ModeScope(True, source.training), supplied(iter(call.draws)):

@@ -15,7 +15,7 @@ from ndgrad._compiler import strides
 from ndgrad._compiler.attention import AttentionFinder
 from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
 from ndgrad._compiler.stand_in import StandIn
-from ndgrad._core import engine
+from ndgrad._core import engine, propagation
 from ndgrad._core.array import NDArray
 from ndgrad._core.compiled import held
 from ndgrad._core.device import device_of
@@ -188,7 +188,7 @@ class Trace:
         self.input_count, self.stream_count = len(inputs), next(positions) // 2  # a stream is a key and a count
         self.result_count, self.result_marks = len(self._heads), marks_of(self._heads)
         self.differentiable = tuple([at for at, each in enumerate(self._heads) if is_live(each)])
-        self.has_poles = engine.has_poles([self._heads[at] for at in self.differentiable], self._variables)
+        self.has_poles = propagation.has_poles([self._heads[at] for at in self.differentiable], self._variables)
         before = list(map(layout_of, self._variables))  # a write swaps the shared block for a new one
         self.written = tuple([at for at, each in enumerate(arrays) if layout_of(each) != before[at]])
         outputs = [listener.view(each) for each in self._heads + [arrays[at] for at in self.written]]
@@ -211,7 +211,9 @@ class Trace:
         uses_by_head = dict(zip(request.used, given[count:], strict=True))
         head_uses = [uses_by_head.get(at) for at in request.heads]
         asked = [each if wanted else None for each, wanted in zip(self._variables, request.inputs, strict=True)]
-        gradients, uses = engine.pull_back_uses(heads[:count], given[:count], asked, False, head_uses, request.steep)
+        gradients, uses = propagation.pull_back_uses(
+            heads[:count], given[:count], asked, False, head_uses, request.steep
+        )
         found = gradients + uses if request.steep else gradients
         views = [listener.view(frozen(each)) for each in found if each is not None]
         self.graph = Graph(listener.values, listener.launches, inputs, self.graph.outputs, views)

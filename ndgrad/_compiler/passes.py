@@ -11,9 +11,8 @@ from ndgrad._compiler.ir import Graph
 from ndgrad._compiler.joins import join_depthwise, read_parts
 from ndgrad._compiler.layers import fuse_layers, unfold_transposed
 from ndgrad._compiler.lower import Trace, expand
-from ndgrad._compiler.pieces import forward_pieces
+from ndgrad._compiler.pieces import forward_pieces, join_narrow_pieces
 from ndgrad._compiler.placing import place_attention
-from ndgrad._compiler.round_trips import join_narrow_pieces
 from ndgrad._compiler.simplify import drop_dead_code, fold_constants, merge_common_subexpressions
 from ndgrad._compiler.split import backward_part, choose_saved, forward_part
 from ndgrad._compiler.widening import widen_layers

@@ -5,9 +5,12 @@ import dataclasses
 import math
 from typing import NamedTuple
 
+import numpy
+
 from ndgrad._compiler import strides
-from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View
-from ndgrad._primitives.layout import add_window, concat
+from ndgrad._compiler.ir import Graph, Launch, Rewriter, Values, View, with_replacements
+from ndgrad._compiler.widening import as_stored
+from ndgrad._primitives.layout import add_window, cast, concat
 
 MOST_NESTED = 8  # concatenations that a read looks through; one that grows in a loop has no end of them
 MOST_WINDOWS = 256  # of one value, since each is compared with all the others
@@ -110,3 +113,20 @@ def _window_as_piece(launch: Launch) -> _Piece | None:
 
 def _overlap(a: _Piece, b: _Piece) -> bool:
     return a.start < b.stop and b.start < a.stop
+
+
+def join_narrow_pieces(graph: Graph) -> Graph:
+    """A narrow gradient is gathered in float32. Where its pieces only tile it, they are joined as they are."""
+    replacements: dict[Launch, list[Launch]] = {}
+    for join in graph.launches:
+        if join.primitive is not concat or join.outs[0].dtype is not numpy.float32:
+            continue
+        rounding = graph.only_reader(join.outs[0].value)
+        if not rounding or rounding.primitive is not cast:
+            continue
+        [out], (*wide, axis) = rounding.outs, join.args
+        parts = [as_stored(part, graph) for part in wide]
+        if all(part.dtype is out.dtype for part in parts):
+            joined = View(out.value, out.dtype, join.outs[0].shape)
+            replacements[rounding] = [Launch(concat, (joined,), (*parts, axis), None, rounding.in_backward)]
+    return with_replacements(graph, replacements)

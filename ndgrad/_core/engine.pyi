@@ -3,15 +3,6 @@ from typing import Any
 
 from ndgrad._core.array import NDArray
 
-class Request:
-    wanted: tuple[bool, ...]
-    link: Callable[[list[NDArray]], list[NDArray]] | None
-    retained: bool
-    used: dict[int, NDArray]
-    steep: tuple[bool, ...]
-    input_uses: list[NDArray | None] | None
-    def pull_back(self, outputs: list[NDArray], gradients: dict[int, NDArray], inputs: list[Any]) -> list[Any]: ...
-
 def surround_passes(scope: Callable[..., Any] | None) -> None: ...
 def backward(heads: list[NDArray], head_grads: list[Any], retain: bool, training: bool) -> None: ...
 def grad(
@@ -22,14 +13,4 @@ def grad(
     create_graph: bool,
     training: bool,
 ) -> list[NDArray]: ...
-def pull_back(heads: list[NDArray], head_grads: list[Any], inputs: list[Any], linked: bool) -> list[Any]: ...
-def pull_back_uses(
-    heads: list[NDArray],
-    head_grads: list[Any],
-    inputs: list[Any],
-    linked: bool,
-    head_uses: list[Any] | None,
-    steep: tuple[bool, ...],
-) -> tuple[list[Any], list[Any]]: ...
-def has_poles(heads: list[NDArray], inputs: list[NDArray]) -> bool: ...
 def mark_variable(array: NDArray, buffer: NDArray | None, adds: bool) -> None: ...

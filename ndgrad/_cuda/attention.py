@@ -42,15 +42,15 @@ _CONSTANTS: dict[str, Any] = dict(
 _GENERAL = Family("attention", FLOATS, TILE_BYTES=_TILE_BYTES, **_CONSTANTS)
 _WIDTHS = 64, 128
 # By the width, and whether there are steps: the length of a tile, and the blocks to a multiprocessor.
-_TUNED = {
+_TILINGS = {
     (64, False): dict(FORWARD_TILE=32, BACKWARD_TILE=32, FORWARD_BLOCKS=2, QUERY_BLOCKS=1, KEY_BLOCKS=1),
     (64, True): dict(FORWARD_TILE=64, BACKWARD_TILE=32, FORWARD_BLOCKS=1, QUERY_BLOCKS=1, KEY_BLOCKS=1),
     (128, False): dict(FORWARD_TILE=32, BACKWARD_TILE=32, FORWARD_BLOCKS=1, QUERY_BLOCKS=1, KEY_BLOCKS=1),
     (128, True): dict(FORWARD_TILE=32, BACKWARD_TILE=32, FORWARD_BLOCKS=1, QUERY_BLOCKS=1, KEY_BLOCKS=1),
 }
 _ON_TENSOR_CORES = {
-    key: Family("attention_mma", NARROW_FLOATS, WIDTH=key[0], HAS_STEPS=int(key[1]), **tuned, **_CONSTANTS)
-    for key, tuned in _TUNED.items()
+    key: Family("attention_mma", NARROW_FLOATS, WIDTH=key[0], HAS_STEPS=int(key[1]), **tiling, **_CONSTANTS)
+    for key, tiling in _TILINGS.items()
 }
 
 
@@ -74,14 +74,14 @@ def _matrices(array: NDArray | None) -> tuple[Any, ...]:
 
 
 class _Attention:
-    """One call. If kernels for the tensor cores go `first`, the general ones redo what those have spoilt."""
+    """One call. `mma` has the tensor cores' kernels, if any suit. The general ones redo their non-finite rows."""
 
-    def __init__(self, first: Family | None, q: NDArray, k: NDArray, v: NDArray, *rest: Any) -> None:
+    def __init__(self, mma: Family | None, q: NDArray, k: NDArray, v: NDArray, *rest: Any) -> None:
         ends, *operands, scoring, key, call = rest
         lengths, widths = (q.shape[-2], k.shape[-2]), (q.shape[-1], v.shape[-1])
         if max(lengths) > _MOST_LENGTH:
             raise ValueError(f"on a GPU, attention takes {_MOST_LENGTH} queries and keys, but got {max(lengths)}")
-        names, self._first = scoring.steps + scoring.gates, first
+        names, self._mma = scoring.steps + scoring.gates, mma
         firsts = itertools.accumulate([1 + name.startswith("keep") for name in names], initial=0)
         steps = [*zip(map(_STEPS.index, names), firsts, strict=False), *[(0, 0)] * (_MOST_OPERANDS - len(names))]
         sizes = len(scoring.steps), len(names), *lengths, *widths
@@ -90,15 +90,15 @@ class _Attention:
         self._job = *arrays, *steps, sizes, settings, stream_argument(key, call)
 
     def factor(self, array: NDArray) -> tuple[Any, ...]:
-        return _matrices(array if self._first is None else _in_packs(array))
+        return _matrices(array if self._mma is None else _in_packs(array))
 
     def run(self, name: str, like: NDArray, columns: int, *args: Any) -> None:
         """With a block for each tile of matrices that have the rows of `like`."""
         heads, spoilt = math.prod(like.shape[:-2]), None
-        if self._first is not None:
+        if self._mma is not None:
             down = -(-like.shape[-2] // _MMA_ROWS)
             spoilt = empty((heads, down), like, numpy.uint8)
-            self._first.run(name, like, spoilt.size, self._job, spoilt.size, divider(1), divider(down), spoilt, *args)
+            self._mma.run(name, like, spoilt.size, self._job, spoilt.size, divider(1), divider(down), spoilt, *args)
         tile = _TILE_BYTES // numpy.dtype(compute_dtype(like.dtype)).itemsize
         down, along = -(-like.shape[-2] // tile), -(-columns // tile)
         units = heads * down * along
@@ -111,8 +111,8 @@ def _agrees(family: Family, like: NDArray, scoring: Any) -> bool:
     values = numpy.sin(numpy.arange(3 * 40 * 24) ** 2).reshape(3, 40, 24)
     q, k, v = (from_host(each, like.dtype, like.context) for each in values)
     results = []
-    for first in family, None:
-        out, call = empty(q.shape, q), _Attention(first, q, k, v, *[None] * (1 + _MOST_OPERANDS), scoring, 0, 0)
+    for mma in family, None:
+        out, call = empty(q.shape, q), _Attention(mma, q, k, v, *[None] * (1 + _MOST_OPERANDS), scoring, 0, 0)
         call.run("attend", out, out.shape[-1], _matrices(out), (None, None))
         results.append(numpy.float32(to_numpy(out)))
     if abs(results[0] - results[1]).max() < 0.02:

@@ -11,7 +11,7 @@ import numpy
 
 import ndgrad._cpu.ctc  # noqa: F401
 from ndgrad._base.types import Shape
-from ndgrad._core import engine
+from ndgrad._core import propagation
 from ndgrad._core.array import NDArray
 from ndgrad._core.dispatch import Primitive, tie
 from ndgrad._primitives import elementwise, layout, reduce, softmax
@@ -69,7 +69,7 @@ def _grad_composed(head: NDArray, logits: NDArray, index: NDArray) -> NDArray:
     if not logits.size:
         return logits
     logits = tie(logits, (head,))  # which puts it on the tape even if it is a constant
-    [gradient] = engine.pull_back([_loss_composed(logits, index)], [head], [logits], True)
+    [gradient] = propagation.pull_back([_loss_composed(logits, index)], [head], [logits], True)
     assert gradient is not None
     return gradient
 

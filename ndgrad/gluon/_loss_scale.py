@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad._base.errors import InvalidValue, MXNetError
-from ndgrad._core import engine
+from ndgrad._core import engine, propagation
 from ndgrad._core.array import NDArray, as_nd, like
 from ndgrad._core.calls import nearest_calls, record_call
 from ndgrad._core.composite import as_dense, is_sparse
@@ -115,7 +115,7 @@ class _Scaling:
     def __init__(self, scale: Scale) -> None:
         self.scale, self.factor = scale, 1.0
 
-    def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[NDArray]:
+    def __call__(self, gradients: dict[int, NDArray], request: propagation.Request) -> list[NDArray]:
         return [gradients[0] if self.factor == 1 else gradients[0] * self.factor]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ndgrad._base.errors import InvalidType, InvalidValue, MXNetError
 from ndgrad._base.types import DType, Shape
-from ndgrad._core import engine, write
+from ndgrad._core import propagation, write
 from ndgrad._core.array import NDArray, as_nd
 from ndgrad._core.calls import record_call
 from ndgrad._core.dispatch import frozen
@@ -112,7 +112,7 @@ class _Call:
     def __repr__(self) -> str:
         return f"{self.name}.backward"
 
-    def __call__(self, gradients: dict[int, NDArray], request: engine.Request) -> list[NDArray | None]:
+    def __call__(self, gradients: dict[int, NDArray], request: propagation.Request) -> list[NDArray | None]:
         if request.link:
             raise MXNetError(f"create_graph cannot pass through {self}, since its forward was not recorded")
         heads = [
